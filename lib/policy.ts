@@ -1,0 +1,96 @@
+export type TokenIds = readonly number[] | Int32Array | Uint32Array;
+
+export interface Message {
+  role: string;
+  content?: unknown;
+  /** Anything else that the chat template reads, such as `tool_calls`. */
+  [field: string]: unknown;
+}
+
+/** Raw text, a conversation to render with the chat template, or token ids. */
+export type Prompt = string | readonly Message[] | TokenIds;
+
+export interface SamplingOptions {
+  /** Default: as many as the context and the cache hold. */
+  maxTokens?: number;
+  /** Default 1. 0 is greedy. */
+  temperature?: number;
+  /** Default 0, which keeps every token; so does -1. */
+  topK?: number;
+  /** Default 1. */
+  topP?: number;
+  /** Default 0. */
+  minP?: number;
+  /** A safe integer or a bigint, taken modulo 2^64. Default: random. */
+  seed?: number | bigint;
+  /** Text that ends a sample. It is left out of `text`; the token that completes it stays in `tokens`. */
+  stop?: string | readonly string[];
+  /** Ids that end a sample, beside the model's EOS ids. */
+  stopTokens?: TokenIds;
+  ignoreEos?: boolean;
+}
+
+export interface GenerateRequest extends SamplingOptions {
+  prompt: Prompt;
+  /** Default 1. */
+  n?: number;
+  /** The random stream of the first sample; sample i takes `rngStream + i`. Default 0. */
+  rngStream?: number;
+  /** Also return the logprobs at temperature 1. */
+  rawLogprobs?: boolean;
+  /** Also return this many most likely tokens at each position. */
+  topLogprobs?: number;
+  signal?: AbortSignal;
+}
+
+export type FinishReason = 'stop' | 'length' | 'abort';
+
+/** `count` entries for each position, most likely first. */
+export interface TopLogprobs {
+  count: number;
+  tokens: Int32Array;
+  logprobs: Float32Array;
+}
+
+/** Per-token arrays align with `tokens`. A policy gives null for what it cannot know. */
+export interface Completion {
+  promptTokens: Int32Array;
+  /** Includes the EOS or stop tokens. */
+  tokens: Int32Array;
+  /** Without the EOS or the stop. Empty when the model has no tokenizer. */
+  text: string;
+  /** log softmax(logits / temperature) over the whole vocabulary: what a trainer recomputes. */
+  logprobs: Float32Array | null;
+  /** Under the filtered distribution that was really drawn from. */
+  samplingLogprobs: Float32Array | null;
+  /** Of the distribution behind `logprobs`, in nats. */
+  entropy: Float32Array | null;
+  /** The version of the weights that sampled each token. */
+  versions: Int32Array | null;
+  finishReason: FinishReason;
+  /** The settings in effect, defaults filled in. */
+  sampling: Required<Pick<SamplingOptions, 'temperature' | 'topK' | 'topP' | 'minP'>>;
+  rawLogprobs?: Float32Array;
+  topLogprobs?: TopLogprobs;
+}
+
+export interface ScoreRequest {
+  prompt: Prompt;
+  completions: readonly (string | TokenIds)[];
+  /** Default 1. 0 scores at temperature 1, as greedy sampling reports. */
+  temperature?: number;
+  signal?: AbortSignal;
+}
+
+export interface Score {
+  tokens: Int32Array;
+  logprobs: Float32Array;
+  entropy: Float32Array | null;
+  version: number | null;
+}
+
+/** All that rollouts and jobs know of a model. */
+export interface Policy {
+  generate(request: GenerateRequest): Promise<Completion[]>;
+  score(request: ScoreRequest): Promise<Score[]>;
+}
