@@ -1,0 +1,124 @@
+import { join } from 'node:path';
+import * as check from '../check.js';
+import { CoppiceError, invalid, messageOf } from '../errors.js';
+import type { Message } from '../policy.js';
+import { Fields, isObject } from './fields.js';
+import { FILES, invalidModel, readText } from './files.js';
+import type { Render } from './jinja.js';
+
+export interface ChatOptions {
+  /** JSON schemas of the functions that the model may call. */
+  tools?: readonly object[];
+  /** Further variables for the template, such as `enable_thinking`. */
+  templateArgs?: Readonly<Record<string, unknown>>;
+  /** End with the opening of the assistant's turn. Default true. */
+  addGenerationPrompt?: boolean;
+}
+
+/** Turns messages into text, as transformers' `apply_chat_template` does. */
+export class ChatTemplate {
+  /** Filled on first use, so that a template we cannot parse does not stop work on raw text. */
+  private readonly compiled = new Map<string, Render>();
+
+  private constructor(
+    private readonly folder: string,
+    /** By name. 'default' and 'tool_use' are the ones used. */
+    private readonly sources: ReadonlyMap<string, string>,
+    /** `bos_token` and its like. */
+    private readonly specialTokens: Readonly<Record<string, string>>,
+  ) {}
+
+  /** Null when the model has no template. */
+  static async read(folder: string, tokenizerConfig: Fields): Promise<ChatTemplate | null> {
+    const sources = (await templateFiles(folder)) ?? inlineTemplates(tokenizerConfig);
+    if (sources.size === 0) return null;
+    // The separate map counts only for tokenizers saved before added_tokens_decoder existed.
+    const isRecent = tokenizerConfig.has('added_tokens_decoder');
+    const map = isRecent ? null : await Fields.read(join(folder, FILES.specialTokens));
+    return new ChatTemplate(folder, sources, specialTokens({ ...tokenizerConfig.values, ...map?.values }));
+  }
+
+  async render(messages: readonly Message[], options: ChatOptions): Promise<string> {
+    const variables = { ...this.specialTokens, ...templateVariables(messages, options) };
+    const render = await this.compile(options.tools && this.sources.has('tool_use') ? 'tool_use' : 'default');
+    try {
+      return render(variables);
+    } catch (error) {
+      const message = `messages: the chat template refused them: ${messageOf(error)}`;
+      throw new CoppiceError('INVALID_ARGUMENT', message, { cause: error });
+    }
+  }
+
+  private async compile(name: string): Promise<Render> {
+    const { compile } = await import('./jinja.js');
+    const source = this.sources.get(name);
+    if (source === undefined) throw invalidModel(this.folder, `no chat template is named '${name}'`);
+    try {
+      const render = this.compiled.get(name) ?? compile(source);
+      this.compiled.set(name, render);
+      return render;
+    } catch (error) {
+      throw invalidModel(this.folder, `cannot parse the chat template: ${messageOf(error)}`, error);
+    }
+  }
+}
+
+async function templateFiles(folder: string): Promise<Map<string, string> | null> {
+  const sources = new Map<string, string>();
+  for (const [name, file] of Object.entries({ default: FILES.chatTemplate, tool_use: FILES.toolTemplate })) {
+    const source = await readText(join(folder, file));
+    if (source !== null) sources.set(name, source);
+  }
+  return sources.size > 0 ? sources : null;
+}
+
+function inlineTemplates(config: Fields): Map<string, string> {
+  const value = config.get('chat_template') ?? [];
+  const list = typeof value === 'string' ? [{ name: 'default', template: value }] : value;
+  if (!Array.isArray(list) || !list.every((entry) => typeof entry?.template === 'string')) {
+    throw config.refuse('chat_template', 'a string or a list of { name, template }');
+  }
+  return new Map(list.map(({ name, template }) => [name, template]));
+}
+
+function specialTokens(config: Record<string, unknown>): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(config).flatMap(([name, token]) => {
+      const text = isObject(token) ? token.content : token;
+      return name.endsWith('_token') && typeof text === 'string' ? [[name, text]] : [];
+    }),
+  );
+}
+
+/** A checked copy, in JSON's types: a field that is undefined is absent, as it would be in Python. */
+function templateVariables(messages: readonly Message[], options: ChatOptions): Record<string, unknown> {
+  check.options('options', options, ['tools', 'templateArgs', 'addGenerationPrompt']);
+  const { tools = null, templateArgs = {}, addGenerationPrompt = true } = options;
+  if (!Array.isArray(messages) || messages.length === 0)
+    throw invalid('messages', 'a non-empty array', messages);
+  for (const [i, message] of messages.entries()) check.string(`messages[${i}].role`, message?.role);
+  if (tools !== null && !(Array.isArray(tools) && tools.every(isObject))) {
+    throw invalid('tools', 'an array of JSON schemas', tools);
+  }
+  if (!isObject(templateArgs)) throw invalid('templateArgs', 'an object', templateArgs);
+
+  const variables = {
+    tools,
+    documents: null,
+    add_generation_prompt: check.boolean('addGenerationPrompt', addGenerationPrompt),
+    ...templateArgs,
+    messages: messages.map(withReasoningAliases),
+  };
+  try {
+    return JSON.parse(JSON.stringify(variables));
+  } catch (error) {
+    const message = `messages, tools and templateArgs: expected JSON data: ${messageOf(error)}`;
+    throw new CoppiceError('INVALID_ARGUMENT', message, { cause: error });
+  }
+}
+
+/** Clients and templates know a message's reasoning by three names. */
+function withReasoningAliases(message: Message): Message {
+  const reasoning = message.reasoning_content ?? message.thinking ?? message.reasoning ?? null;
+  return reasoning === null ? message : { thinking: reasoning, ...message, reasoning_content: reasoning };
+}

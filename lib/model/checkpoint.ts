@@ -1,0 +1,75 @@
+import { stat } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import * as check from '../check.js';
+import { CoppiceError, invalid } from '../errors.js';
+import { readConfig } from './config.js';
+import { ifPresent } from './files.js';
+import { fingerprint } from './fingerprint.js';
+import { type DownloadProgress, fetchSnapshot, isHubId } from './hub/snapshot.js';
+import { readHeaders, weightFiles } from './safetensors.js';
+import type { ModelSpec, WeightSources } from './spec.js';
+import { locateWeights } from './weights.js';
+
+export type { DownloadProgress };
+
+export interface CheckpointOptions {
+  /** A branch, tag or commit on the hub. Default 'main'. */
+  revision?: string;
+  onProgress?: (progress: DownloadProgress) => void;
+}
+
+export interface Checkpoint {
+  folder: string;
+  /** The hub commit. Null for a plain folder. */
+  revision: string | null;
+  family: string;
+  spec: ModelSpec;
+  weights: WeightSources;
+  eosTokens: number[];
+  /** Changes with the weights, config, EOS ids, tokenizer or chat template, and not with the location. */
+  fingerprint(): Promise<string>;
+}
+
+/** Finds or downloads a model and checks that the decoder can run it. Weights stay on disk. */
+export async function openCheckpoint(
+  hubIdOrFolder: string,
+  options: CheckpointOptions = {},
+): Promise<Checkpoint> {
+  const { folder, revision } = await locate(check.string('model', hubIdOrFolder), options);
+  const config = await readConfig(folder);
+  const files = await weightFiles(folder);
+  const weights = await locateWeights(folder, config, await readHeaders(folder, files));
+  const { family, spec, eosTokens } = config;
+  return {
+    folder,
+    revision,
+    family,
+    spec,
+    weights,
+    eosTokens,
+    fingerprint: () => fingerprint(folder, files, eosTokens),
+  };
+}
+
+async function locate(
+  model: string,
+  options: CheckpointOptions,
+): Promise<Pick<Checkpoint, 'folder' | 'revision'>> {
+  const { revision, onProgress } = check.options('options', options, ['revision', 'onProgress']);
+  if (onProgress !== undefined && typeof onProgress !== 'function') {
+    throw invalid('onProgress', 'a function', onProgress);
+  }
+
+  const entry = await ifPresent(model, stat);
+  if (entry?.isDirectory()) {
+    if (revision !== undefined) throw invalid('revision', `none, since ${model} is a folder`, revision);
+    return { folder: resolve(model), revision: null };
+  }
+  if (entry || !isHubId(model)) {
+    throw new CoppiceError(
+      'MODEL_NOT_FOUND',
+      `'${model}' is neither a folder nor a hub id like 'owner/name'`,
+    );
+  }
+  return fetchSnapshot(model, revision ?? 'main', onProgress);
+}

@@ -1,0 +1,48 @@
+// The files of a checkpoint folder, and how a missing or broken one is reported.
+import { readFile, stat } from 'node:fs/promises';
+import { CoppiceError, messageOf } from '../errors.js';
+
+export const FILES = {
+  config: 'config.json',
+  generationConfig: 'generation_config.json',
+  weights: 'model.safetensors',
+  weightIndex: 'model.safetensors.index.json',
+  tokenizer: 'tokenizer.json',
+  tokenizerConfig: 'tokenizer_config.json',
+  specialTokens: 'special_tokens_map.json',
+  chatTemplate: 'chat_template.jinja',
+  toolTemplate: 'additional_chat_templates/tool_use.jinja',
+} as const;
+
+/** All that decides how text and messages become ids. Each is optional. */
+export const TOKENIZER_FILES = [
+  FILES.tokenizer,
+  FILES.tokenizerConfig,
+  FILES.specialTokens,
+  FILES.chatTemplate,
+  FILES.toolTemplate,
+];
+
+export function invalidModel(where: string, problem: string, cause?: unknown): CoppiceError {
+  return new CoppiceError('INVALID_MODEL', `${where}: ${problem}`, cause ? { cause } : undefined);
+}
+
+/** Null where the path leads nowhere. Any other failure is an IO_ERROR. */
+export async function ifPresent<T>(path: string, use: (path: string) => Promise<T>): Promise<T | null> {
+  try {
+    return await use(path);
+  } catch (error) {
+    if (error instanceof CoppiceError) throw error;
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === 'ENOENT' || code === 'ENOTDIR') return null;
+    throw new CoppiceError('IO_ERROR', `cannot read ${path}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+export async function exists(path: string): Promise<boolean> {
+  return (await ifPresent(path, stat)) !== null;
+}
+
+export function readText(path: string): Promise<string | null> {
+  return ifPresent(path, async () => new TextDecoder().decode(await readFile(path))); // drops a BOM
+}

@@ -1,0 +1,113 @@
+// One repository in the cache that huggingface_hub also uses:
+//
+//   models--owner--name/blobs/ETAG              contents
+//                      /snapshots/COMMIT/FILE   a relative link to a blob
+//                      /refs/REVISION           the commit that a branch or tag last named
+//                      /.no_exist/COMMIT/FILE   empty: the commit has no such file
+//
+// Entries appear by rename, so concurrent writers need no lock and readers never see half of one.
+import { randomUUID } from 'node:crypto';
+import {
+  copyFile,
+  lstat,
+  mkdir,
+  open,
+  readlink,
+  rename,
+  rm,
+  stat,
+  symlink,
+  writeFile,
+} from 'node:fs/promises';
+import { dirname, join, relative } from 'node:path';
+import { CoppiceError, messageOf } from '../../errors.js';
+import { exists, ifPresent, readText } from '../files.js';
+
+export const isCommit = (revision: string) => /^[0-9a-f]{40}$/.test(revision);
+
+/** Large files are stored under their SHA-256, which saves reading them. Null for any other file. */
+export async function cachedSha256(path: string): Promise<string | null> {
+  if (!(await lstat(path)).isSymbolicLink()) return null;
+  return /^(?:\.\.\/){2,}blobs\/([0-9a-f]{64})$/.exec(await readlink(path))?.[1] ?? null;
+}
+
+export class RepoCache {
+  readonly root: string;
+
+  constructor(cacheFolder: string, repo: string) {
+    this.root = join(cacheFolder, `models--${repo.replace('/', '--')}`);
+  }
+
+  snapshot(commit: string): string {
+    return join(this.root, 'snapshots', commit);
+  }
+
+  async commitOf(revision: string): Promise<string | null> {
+    if (isCommit(revision)) return revision;
+    const commit = (await readText(join(this.root, 'refs', revision)))?.trim();
+    return commit && isCommit(commit) ? commit : null;
+  }
+
+  async setRef(revision: string, commit: string): Promise<void> {
+    if ((await this.commitOf(revision)) === commit) return;
+    await this.place(join(this.root, 'refs', revision), (draft) => writeFile(draft, commit));
+  }
+
+  has(commit: string, file: string): Promise<boolean> {
+    return exists(join(this.snapshot(commit), file));
+  }
+
+  isKnownAbsent(commit: string, file: string): Promise<boolean> {
+    return exists(join(this.root, '.no_exist', commit, file));
+  }
+
+  /** Only saves a request next time, so a read-only cache may go without. */
+  async markAbsent(commit: string, file: string): Promise<void> {
+    await this.place(join(this.root, '.no_exist', commit, file), (draft) => writeFile(draft, '')).catch(
+      () => {},
+    );
+  }
+
+  async hasBlob(etag: string, size: number): Promise<boolean> {
+    return (await ifPresent(this.blob(etag), stat))?.size === size;
+  }
+
+  /** Keeps nothing if `chunks` throws. */
+  addBlob(etag: string, chunks: AsyncIterable<Uint8Array>): Promise<void> {
+    return this.place(this.blob(etag), async (draft) => {
+      const file = await open(draft, 'wx');
+      try {
+        await writeFile(file, chunks);
+        await file.sync();
+      } finally {
+        await file.close();
+      }
+    });
+  }
+
+  /** Copies where the file system has no links. */
+  link(commit: string, file: string, etag: string): Promise<void> {
+    const [path, blob] = [join(this.snapshot(commit), file), this.blob(etag)];
+    return this.place(path, (draft) =>
+      symlink(relative(dirname(path), blob), draft).catch(() => copyFile(blob, draft)),
+    );
+  }
+
+  private blob(etag: string): string {
+    return join(this.root, 'blobs', etag);
+  }
+
+  /** Drafts lie among the blobs, where huggingface_hub's scan does not take a stray one for an entry. */
+  private async place(path: string, write: (draft: string) => Promise<void>): Promise<void> {
+    const draft = this.blob(`${randomUUID()}.incomplete`);
+    try {
+      for (const each of [draft, path]) await mkdir(dirname(each), { recursive: true });
+      await write(draft);
+      await rename(draft, path);
+    } catch (error) {
+      await rm(draft, { force: true }).catch(() => {});
+      if (error instanceof CoppiceError) throw error;
+      throw new CoppiceError('IO_ERROR', `cannot write ${path}: ${messageOf(error)}`, { cause: error });
+    }
+  }
+}

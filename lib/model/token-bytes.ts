@@ -1,0 +1,50 @@
+// What each token adds to decoded text, as bytes: a token may hold only part of a character.
+import type { Tokenizer as Backend } from 'tokenizers';
+
+/** Token i is bytes[offsets[i]] up to bytes[offsets[i + 1]]. */
+export interface TokenBytes {
+  bytes: Uint8Array;
+  offsets: Int32Array;
+}
+
+type Spelling = (token: string) => Iterable<number>;
+
+export function tokenBytes(backend: Backend, vocabSize: number): TokenBytes {
+  const spell = spellingOf(backend);
+  const bytes: number[] = [];
+  const offsets = new Int32Array(vocabSize + 1);
+  for (let id = 0; id < vocabSize; id++) {
+    const token = backend.idToToken(id);
+    if (token !== null) for (const byte of spell(token)) bytes.push(byte);
+    offsets[id + 1] = bytes.length;
+  }
+  return { bytes: Uint8Array.from(bytes), offsets };
+}
+
+/** Asks the decoder how it behaves, which is far cheaper than parsing tokenizer.json again. */
+function spellingOf(backend: Backend): Spelling {
+  const decoder = backend.getDecoder();
+  const decode = (tokens: string[]) => (decoder ? decoder.decode(tokens) : tokens.join(' '));
+  // Decoders drop the space that begins a text, so a token is decoded behind another.
+  const midText = (token: string) => decode(['a', token]).slice(1);
+  if (midText('Ġ') === ' ') return byteLevelSpelling();
+
+  const hasByteFallback = midText('<0x41>') === 'A';
+  return (token) => {
+    const hex = hasByteFallback && /^<0x([0-9A-F]{2})>$/i.exec(token)?.[1];
+    return hex ? Buffer.from(hex, 'hex') : Buffer.from(midText(token));
+  };
+}
+
+/** GPT-2's alphabet: a printable byte stands for itself, and the others count up from U+0100. */
+function byteLevelSpelling(): Spelling {
+  const byteOf = new Map<string, number>();
+  for (let byte = 0, substitute = 0x100; byte < 256; byte++) {
+    const printable = (byte > 0x20 && byte < 0x7f) || (byte > 0xa0 && byte !== 0xad);
+    byteOf.set(String.fromCharCode(printable ? byte : substitute++), byte);
+  }
+  return (token) => {
+    const bytes = Array.from(token, (character) => byteOf.get(character));
+    return bytes.every((byte) => byte !== undefined) ? bytes : Buffer.from(token); // an added token is plain text
+  };
+}

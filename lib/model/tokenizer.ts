@@ -1,0 +1,100 @@
+import { join } from 'node:path';
+import type { Tokenizer as Backend } from 'tokenizers';
+import * as check from '../check.js';
+import { CoppiceError, messageOf } from '../errors.js';
+import type { Message, TokenIds } from '../policy.js';
+import { type ChatOptions, ChatTemplate } from './chat-template.js';
+import { Fields } from './fields.js';
+import { exists, FILES, invalidModel } from './files.js';
+import { type TokenBytes, tokenBytes } from './token-bytes.js';
+
+export type { ChatOptions };
+
+export class Tokenizer {
+  readonly hasChatTemplate: boolean;
+
+  /** @internal */
+  constructor(
+    private readonly backend: Backend,
+    private readonly template: ChatTemplate | null,
+    /** The model's, which may be padded beyond the tokenizer's. */
+    private readonly vocabSize: number,
+  ) {
+    this.hasChatTemplate = template !== null;
+  }
+
+  /** `addSpecialTokens` (default true) adds what the model expects around a text, such as a BOS. */
+  async encode(text: string, options: { addSpecialTokens?: boolean } = {}): Promise<number[]> {
+    const { addSpecialTokens = true } = check.options('options', options, ['addSpecialTokens']);
+    const encoding = await this.backend
+      .encode(check.string('text', text), null, {
+        addSpecialTokens: check.boolean('addSpecialTokens', addSpecialTokens),
+      })
+      .catch((error) => {
+        throw invalidModel(FILES.tokenizer, `cannot encode the text: ${messageOf(error)}`, error);
+      });
+    return encoding.getIds();
+  }
+
+  /** Ids in the padding of the vocabulary decode to nothing. */
+  async decode(ids: TokenIds, options: { skipSpecialTokens?: boolean } = {}): Promise<string> {
+    const { skipSpecialTokens = false } = check.options('options', options, ['skipSpecialTokens']);
+    return this.backend.decode(
+      Array.from(check.tokenIds('ids', ids, this.vocabSize)),
+      check.boolean('skipSpecialTokens', skipSpecialTokens),
+    );
+  }
+
+  async chat(messages: readonly Message[], options: ChatOptions = {}): Promise<number[]> {
+    if (!this.template) {
+      throw new CoppiceError(
+        'INVALID_ARGUMENT',
+        'messages: this model has no chat template; pass text or ids',
+      );
+    }
+    // The template writes the BOS itself.
+    return this.encode(await this.template.render(messages, options), { addSpecialTokens: false });
+  }
+
+  /** @internal What each id adds in the middle of decoded text, special tokens spelled out. */
+  tokenBytes(): TokenBytes {
+    return tokenBytes(this.backend, this.vocabSize);
+  }
+}
+
+/** Null when the folder has no tokenizer.json. */
+export async function loadTokenizer(folder: string, vocabSize: number): Promise<Tokenizer | null> {
+  const path = join(folder, FILES.tokenizer);
+  if (!(await exists(path))) return null;
+  const config = (await Fields.read(join(folder, FILES.tokenizerConfig))) ?? new Fields({}, '');
+  return new Tokenizer(await loadBackend(path, config), await ChatTemplate.read(folder, config), vocabSize);
+}
+
+async function loadBackend(path: string, config: Fields): Promise<Backend> {
+  const library = await import('tokenizers');
+  let backend: Backend;
+  try {
+    backend = library.Tokenizer.fromFile(path); // the vocabulary never enters the JavaScript heap
+  } catch (error) {
+    throw invalidModel(path, `not a valid tokenizer: ${messageOf(error)}`, error);
+  }
+  // Left over from whoever saved the file. Either would change prompts silently.
+  backend.disableTruncation();
+  backend.disablePadding();
+
+  // Some checkpoints declare their newest tokens in the config alone. Integer keys come in order.
+  const added = config.object('added_tokens_decoder');
+  for (const id of Object.keys(added.values)) {
+    const token = added.object(id);
+    if (backend.tokenToId(token.string('content')) !== null) continue;
+    backend.addAddedTokens([
+      new library.AddedToken(token.string('content'), token.flag('special'), {
+        singleWord: token.flag('single_word'),
+        leftStrip: token.flag('lstrip'),
+        rightStrip: token.flag('rstrip'),
+        normalized: token.flag('normalized'),
+      }),
+    ]);
+  }
+  return backend;
+}
