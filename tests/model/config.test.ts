@@ -1,0 +1,161 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { openCheckpoint } from '../../lib/model/checkpoint.js';
+import { readConfig } from '../../lib/model/config.js';
+import { copyOf, expectRefusal, fixture, readJson, temporaryFolder } from './support.js';
+
+const specOf = async (family: string, changes?: object) => (await readConfig(copyOf(family, changes))).spec;
+
+describe('spec', () => {
+  test('of GPT-2', async () => {
+    expect(await specOf('gpt2')).toEqual({
+      vocabSize: 301,
+      hiddenSize: 30,
+      layerCount: 2,
+      headCount: 3,
+      kvHeadCount: 3,
+      headDim: 10,
+      mlpSize: 120,
+      contextLength: 512,
+      norm: 'layer',
+      normEpsilon: 1e-5,
+      activation: 'gelu',
+      ropeFrequencies: null,
+    });
+  });
+
+  test('of Llama, with a head_dim of its own', async () => {
+    expect(await specOf('llama')).toEqual({
+      vocabSize: 299,
+      hiddenSize: 42,
+      layerCount: 2,
+      headCount: 6,
+      kvHeadCount: 2,
+      headDim: 24,
+      mlpSize: 75,
+      contextLength: 512,
+      norm: 'rms',
+      normEpsilon: 1e-5,
+      activation: 'swiglu',
+      ropeFrequencies: expect.any(Float32Array),
+    });
+  });
+
+  test("absent fields take the family's defaults", async () => {
+    const absent = { head_dim: undefined, rms_norm_eps: undefined, num_key_value_heads: null };
+    expect(await specOf('qwen2', absent)).toMatchObject({ headDim: 10, normEpsilon: 1e-6, kvHeadCount: 4 });
+    expect(await specOf('qwen3', absent)).toMatchObject({ headDim: 128 });
+  });
+
+  test.each([
+    { use_sliding_window: false, sliding_window: 16, max_window_layers: 0 },
+    { use_sliding_window: true, sliding_window: 16, max_window_layers: 2 },
+    { use_sliding_window: true, sliding_window: 512, max_window_layers: 0 },
+    { use_sliding_window: true, sliding_window: null, max_window_layers: 0 },
+  ])('a window that never applies is accepted: %o', async (window) => {
+    expect(await specOf('qwen2', { layer_types: undefined, ...window })).toEqual(await specOf('qwen2'));
+  });
+});
+
+describe('RoPE frequencies', () => {
+  const frequencies = async (family: string, changes?: object) => [
+    ...((await specOf(family, changes)).ropeFrequencies ?? []),
+  ];
+
+  test.each(['llama', 'qwen2', 'qwen3'])("of %s have the bits of transformers' inv_freq", async (family) => {
+    expect(await frequencies(family)).toEqual(readJson(fixture(family), 'expected.json').ropeFrequencies);
+  });
+
+  test('are the same in either spelling', async () => {
+    const { rope_theta, rope_scaling } = readJson(fixture('llama'), 'config.json');
+    const respelt = {
+      rope_theta: undefined,
+      rope_scaling: undefined,
+      rope_parameters: { ...rope_scaling, rope_theta },
+    };
+    expect(await frequencies('llama', respelt)).toEqual(await frequencies('llama'));
+  });
+
+  test('are divided by a linear factor', async () => {
+    const scaled = await frequencies('qwen2', { rope_scaling: { type: 'linear', factor: 4 } });
+    expect(scaled).toEqual((await frequencies('qwen2')).map((frequency) => frequency / 4));
+  });
+});
+
+describe('EOS ids', () => {
+  test.each([
+    ['gpt2', [300]],
+    ['llama', [296, 298]],
+    ['qwen2', [292, 290]],
+  ])('of %s', async (family, ids) => {
+    expect((await openCheckpoint(fixture(family))).eosTokens).toEqual(ids);
+  });
+
+  test('come from config.json when generation_config.json has none, and its sampling settings are ignored', async () => {
+    const folder = copyOf('qwen2');
+    writeFileSync(join(folder, 'generation_config.json'), '{"repetition_penalty": 2, "top_k": 1}');
+    expect(await readConfig(folder)).toEqual({ ...(await readConfig(fixture('qwen2'))), eosTokens: [290] });
+  });
+
+  test.each([[null], [50256], [-1]])('are empty for %s', async (id) => {
+    expect((await readConfig(copyOf('gpt2', { eos_token_id: id }))).eosTokens).toEqual([]);
+  });
+});
+
+describe('refusals', () => {
+  test.each<[string, string, object]>([
+    ['llama', 'model_type', { model_type: 'mamba' }],
+    ['llama', 'model_type', { model_type: 'constructor' }],
+    ['llama', 'architectures', { architectures: ['LlamaForSequenceClassification'] }],
+    ['llama', 'hidden_act', { hidden_act: 'gelu' }],
+    ['llama', 'quantization_config', { quantization_config: { quant_method: 'gptq' } }],
+    ['llama', 'rope_scaling.type', { rope_scaling: { type: 'dynamic', factor: 2 } }],
+    ['llama', 'rope_scaling.low_freq_factor', { rope_scaling: { rope_type: 'llama3', factor: 8 } }],
+    ['llama', 'partial_rotary_factor', { partial_rotary_factor: 0.5 }],
+    ['llama', 'num_key_value_heads', { num_key_value_heads: 4 }],
+    ['llama', 'head_dim', { head_dim: 7 }],
+    ['llama', 'hidden_size', { hidden_size: '42' }],
+    ['llama', 'vocab_size', { vocab_size: undefined }],
+    ['llama', 'attention_bias', { attention_bias: 'yes' }],
+    ['qwen3', 'rope_parameters.rope_type', { rope_parameters: { rope_type: 'yarn', factor: 4 } }],
+    ['qwen3', 'layer_types', { layer_types: ['full_attention', 'sliding_attention'] }],
+    [
+      'qwen2',
+      'use_sliding_window',
+      { use_sliding_window: true, sliding_window: 16, max_window_layers: 1, layer_types: null },
+    ],
+    ['gpt2', 'activation_function', { activation_function: 'gelu' }],
+    ['gpt2', 'scale_attn_weights', { scale_attn_weights: false }],
+    ['gpt2', 'scale_attn_by_inverse_layer_idx', { scale_attn_by_inverse_layer_idx: true }],
+    ['gpt2', 'add_cross_attention', { add_cross_attention: true }],
+    ['gpt2', 'n_head', { n_head: 4 }],
+    ['gpt2', 'eos_token_id', { eos_token_id: '</s>' }],
+  ])('%s: %s', async (family, field, changes) => {
+    await expectRefusal(
+      openCheckpoint(copyOf(family, changes)),
+      'INVALID_MODEL',
+      `config.json: ${field}: expected`,
+    );
+  });
+
+  test('a config that is not JSON', async () => {
+    const folder = copyOf('gpt2');
+    writeFileSync(join(folder, 'config.json'), '{"model_type": ');
+    await expectRefusal(openCheckpoint(folder), 'INVALID_MODEL', 'config.json: not valid JSON');
+  });
+
+  test('a path that holds no model', async () => {
+    const folder = temporaryFolder();
+    await expectRefusal(openCheckpoint(folder), 'MODEL_NOT_FOUND', 'config.json');
+    await expectRefusal(
+      openCheckpoint(join(folder, 'typo')),
+      'MODEL_NOT_FOUND',
+      'neither a folder nor a hub id',
+    );
+  });
+
+  test('a revision of a folder', async () => {
+    await expectRefusal(openCheckpoint(fixture('gpt2'), { revision: 'v2' }), 'INVALID_ARGUMENT', 'revision');
+  });
+});
