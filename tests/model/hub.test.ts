@@ -91,6 +91,11 @@ describe('a download', () => {
     });
   });
 
+  test('takes timeouts that are too long for a timer', async () => {
+    for (const name of ['HF_HUB_ETAG_TIMEOUT', 'HF_HUB_DOWNLOAD_TIMEOUT']) vi.stubEnv(name, '1500000000');
+    expect((await openCheckpoint(REPO)).revision).toBe(commit);
+  });
+
   test('may run twice at once', async () => {
     const expected = await fingerprintOf(fixture('qwen3'));
     expect(await Promise.all([fingerprintOf(REPO), fingerprintOf(REPO)])).toEqual([expected, expected]);

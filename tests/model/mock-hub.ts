@@ -83,6 +83,7 @@ export class MockHub {
     if (this.intercept?.(request, response)) return;
     if (owner === 'small') {
       const bytes = this.blobs.get(name);
+      response.setHeader('x-repo-commit', revision);
       return response.writeHead(200, { etag: `W/"${name}"`, 'content-length': bytes?.length }).end(bytes);
     }
     if (`${owner}/${name}` !== REPO) return response.writeHead(401).end();
@@ -93,7 +94,7 @@ export class MockHub {
     response.setHeader('x-repo-commit', commit);
     const etag = this.commits.get(commit)?.get(path.join('/'));
     if (!etag) return response.writeHead(404, { 'x-error-code': 'EntryNotFound' }).end();
-    if (etag.length === 40) return response.writeHead(307, { location: `/small/${etag}` }).end();
+    if (etag.length === 40) return response.writeHead(307, { location: `/small/${etag}/at/${commit}` }).end();
     const linked = { 'x-linked-etag': `"${etag}"`, 'x-linked-size': this.blobs.get(etag)?.length };
     return response.writeHead(302, { location: `${this.storageUrl}/${etag}`, ...linked }).end();
   }

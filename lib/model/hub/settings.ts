@@ -1,6 +1,7 @@
 // The environment variables of huggingface_hub, with its defaults.
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { INT32_MAX } from '../../check.js';
 import { CoppiceError } from '../../errors.js';
 import { readText } from '../files.js';
 
@@ -10,6 +11,12 @@ const isOn = (name: string) => /^(1|on|yes|true)$/i.test(variable(name) ?? '');
 function pathIn(name: string): string | undefined {
   const path = variable(name);
   return path && resolve(path.replace(/^~(?=\/|$)/, homedir));
+}
+
+/** Timers overflow beyond 2^31 ms, and a huge value is how people turn a timeout off. */
+function timeoutMs(name: string, defaultSeconds: number): number {
+  const seconds = Number(variable(name));
+  return Math.min(Math.ceil(1000 * (seconds > 0 ? seconds : defaultSeconds)), INT32_MAX);
 }
 
 function home(): string {
@@ -40,8 +47,6 @@ export async function connection(): Promise<Connection> {
     // The value is left out, since it may hold a password.
     throw new CoppiceError('INVALID_ARGUMENT', 'HF_ENDPOINT: expected an http:// or https:// URL');
   }
-  const timeoutMs = (name: string, seconds: number) =>
-    Math.ceil(1000 * (Number(variable(name)) > 0 ? Number(variable(name)) : seconds));
   return {
     endpoint: new URL(endpoint),
     token: variable('HF_TOKEN') ?? (await readText(pathIn('HF_TOKEN_PATH') ?? join(home(), 'token')))?.trim(),
