@@ -1,5 +1,7 @@
 """Tiny byte-level tokenizers in the style of each family, and the texts and chats they are tested on."""
 
+# mypy: untyped-calls-exclude=transformers
+
 from pathlib import Path
 from typing import Any
 

@@ -4,6 +4,8 @@ Sizes are not multiples of any vector width, and between them the checkpoints co
 storing weights, RoPE settings, EOS ids and chat templates.
 """
 
+# mypy: untyped-calls-exclude=transformers
+
 import json
 import shutil
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """What transformers computes in float32: the values that Coppice must reproduce.
 
 As a script, it answers one JSON request on stdin:
-{model, sequences: [{tokens, temperature}], texts, chats: [{messages, ...}]}.
+{model, sequences: [{tokens, temperature}], texts, chats: [{messages, ...}], tokenizerAsSaved}.
 """
 
 import json
@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
 Json = dict[str, Any]
 
@@ -57,7 +57,8 @@ def main() -> None:
     request = json.load(sys.stdin)
     sequences = request.get("sequences", [])
     model = load_model(request["model"]) if sequences else None
-    tokenizer = AutoTokenizer.from_pretrained(request["model"])
+    tokenizer_class = PreTrainedTokenizerFast if request.get("tokenizerAsSaved") else AutoTokenizer
+    tokenizer = tokenizer_class.from_pretrained(request["model"])
     reply = {
         "sequences": [score(model, **sequence) for sequence in sequences],
         "encodings": [encode(tokenizer, text) for text in request.get("texts", [])],
