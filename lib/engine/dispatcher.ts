@@ -1,0 +1,94 @@
+import { fromNative } from '../addon.js';
+import { CoppiceError } from '../errors.js';
+import type { EngineStats, NativeEngine, NativeRequest, NativeSequence } from './native.js';
+import { type EngineLimits, enforceLimit } from './requests.js';
+
+function sequenceCount(request: NativeRequest): number {
+  if (request.kind === 'generate') return request.n;
+  return request.kind === 'score' ? request.completions.length : 0;
+}
+
+/** Owns the native engine: the calls in flight, their abort signals, and closing. */
+export class Dispatcher {
+  readonly #native: NativeEngine;
+  readonly #limits: EngineLimits;
+  readonly #calls = new Set<Promise<unknown>>();
+  /** Submitted requests by signal: thousands may share one, and get one listener between them. */
+  readonly #watched = new Map<AbortSignal, { ids: Set<number>; abortAll: () => void }>();
+  readonly #closing = new AbortController();
+  #closed: Promise<void> | undefined;
+  #queuedSequences = 0;
+
+  constructor(native: NativeEngine, limits: EngineLimits) {
+    this.#native = native;
+    this.#limits = limits;
+  }
+
+  /** Runs a whole call, tokenizing included, so that `close` can wait for it. */
+  async call<T>(body: () => Promise<T>): Promise<T> {
+    this.#requireOpen();
+    const result = body();
+    this.#calls.add(result);
+    try {
+      return await result;
+    } finally {
+      this.#calls.delete(result);
+    }
+  }
+
+  /** Null if the call was aborted before it got here. */
+  async submit(request: NativeRequest, signal?: AbortSignal): Promise<NativeSequence[] | null> {
+    const signals = signal ? [signal, this.#closing.signal] : [this.#closing.signal];
+    if (signals.some(({ aborted }) => aborted)) return null;
+    const count = sequenceCount(request);
+    enforceLimit(this.#limits, 'queuedSequences', this.#queuedSequences + count);
+    let unwatch: (() => void)[] = [];
+    this.#queuedSequences += count;
+    try {
+      const pending = this.#native.submit(request);
+      unwatch = signals.map((each) => this.#watch(each, pending.id));
+      return await pending;
+    } catch (error) {
+      throw fromNative(error);
+    } finally {
+      this.#queuedSequences -= count;
+      for (const stop of unwatch) stop();
+    }
+  }
+
+  stats(): EngineStats {
+    this.#requireOpen();
+    return this.#native.stats();
+  }
+
+  close(): Promise<void> {
+    this.#closing.abort();
+    this.#closed ??= Promise.allSettled(this.#calls).then(() => this.#native.close());
+    return this.#closed;
+  }
+
+  #requireOpen(): void {
+    if (this.#closed) throw new CoppiceError('CLOSED', 'the engine is closed');
+  }
+
+  #watch(signal: AbortSignal, id: number): () => void {
+    let watch = this.#watched.get(signal);
+    if (!watch) {
+      const ids = new Set<number>();
+      const abortAll = (): void => {
+        for (const each of ids) this.#native.abort(each);
+      };
+      watch = { ids, abortAll };
+      this.#watched.set(signal, watch);
+      signal.addEventListener('abort', abortAll);
+    }
+    const { ids, abortAll } = watch;
+    ids.add(id);
+    return () => {
+      ids.delete(id);
+      if (ids.size > 0) return;
+      this.#watched.delete(signal);
+      signal.removeEventListener('abort', abortAll);
+    };
+  }
+}

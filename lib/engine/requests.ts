@@ -1,0 +1,111 @@
+// Checks requests and copies their arguments, before anything is awaited: a call owns its inputs.
+import * as check from '../check.js';
+import { CoppiceError, invalid } from '../errors.js';
+import { knobs } from '../kernels/knobs.js';
+import type { GenerateRequest, ScoreRequest } from '../policy.js';
+import type { Generation } from './native.js';
+
+export interface EngineLimits {
+  /** Samples in one `generate` call. Default 4,096. */
+  n: number;
+  /** Completions in one `score` call. Default 65,536. */
+  sequencesPerRequest: number;
+  /** Unfinished sequences of all calls. Default 262,144. */
+  queuedSequences: number;
+}
+
+export function checkLimits(limits: Partial<EngineLimits> = {}): EngineLimits {
+  const {
+    n = 4096,
+    sequencesPerRequest = 65_536,
+    queuedSequences = 262_144,
+  } = check.options('limits', limits, ['n', 'sequencesPerRequest', 'queuedSequences']);
+  return {
+    n: check.integer('limits.n', n, 1, check.INT32_MAX),
+    sequencesPerRequest: check.integer('limits.sequencesPerRequest', sequencesPerRequest, 1),
+    queuedSequences: check.integer('limits.queuedSequences', queuedSequences, 1),
+  };
+}
+
+export function enforceLimit(limits: EngineLimits, name: keyof EngineLimits, count: number): void {
+  if (count <= limits[name]) return;
+  throw new CoppiceError(
+    'LIMIT_EXCEEDED',
+    `${name}: expected at most ${limits[name]}, got ${count}; raise limits.${name} of Engine.load`,
+  );
+}
+
+function checkSignal(signal: unknown): void {
+  if (signal !== undefined && !(signal instanceof AbortSignal))
+    throw invalid('signal', 'an AbortSignal', signal);
+}
+
+function stopStrings(stop: unknown): string[] {
+  const stops: unknown[] = Array.isArray(stop) ? [...stop] : [stop];
+  if (stops.every((text): text is string => typeof text === 'string' && text !== '')) return stops;
+  throw invalid('stop', 'a non-empty string, or an array of them', stop);
+}
+
+export function checkGenerate(request: GenerateRequest, vocabSize: number, eosTokens: number[]): Generation {
+  const {
+    n = 1,
+    maxTokens = check.INT32_MAX,
+    stop = [],
+    stopTokens = [],
+    ignoreEos = false,
+    rawLogprobs = false,
+    topLogprobs = 0,
+  } = check.options('generate', request, [
+    'prompt',
+    'n',
+    'maxTokens',
+    'temperature',
+    'topK',
+    'topP',
+    'minP',
+    'seed',
+    'rngStream',
+    'stop',
+    'stopTokens',
+    'ignoreEos',
+    'rawLogprobs',
+    'topLogprobs',
+    'signal',
+  ]);
+  checkSignal(request.signal);
+  return {
+    n: check.integer('n', n, 1),
+    maxTokens: Math.min(check.integer('maxTokens', maxTokens, 0), check.INT32_MAX),
+    temperature: knobs.temperature('temperature', request.temperature),
+    topK: knobs.topK('topK', request.topK),
+    topP: knobs.topP('topP', request.topP),
+    minP: knobs.minP('minP', request.minP),
+    seed: knobs.seed('seed', request.seed),
+    rngStream: knobs.rngStream('rngStream', request.rngStream),
+    stop: stopStrings(stop),
+    stopTokens: Int32Array.from([
+      ...check.tokenIds('stopTokens', stopTokens, vocabSize),
+      ...(check.boolean('ignoreEos', ignoreEos) ? [] : eosTokens),
+    ]),
+    rawLogprobs: check.boolean('rawLogprobs', rawLogprobs),
+    topLogprobs: check.integer('topLogprobs', topLogprobs, 0, vocabSize),
+  };
+}
+
+export function checkScore(
+  request: ScoreRequest,
+  vocabSize: number,
+): { completions: (string | Int32Array)[]; temperature: number } {
+  const { completions } = check.options('score', request, ['prompt', 'completions', 'temperature', 'signal']);
+  checkSignal(request.signal);
+  if (!Array.isArray(completions))
+    throw invalid('completions', 'an array of strings or id arrays', completions);
+  return {
+    completions: Array.from(completions, (completion, i) =>
+      typeof completion === 'string'
+        ? completion
+        : check.tokenIds(`completions[${i}]`, completion, vocabSize),
+    ),
+    temperature: knobs.temperature('temperature', request.temperature),
+  };
+}

@@ -1,0 +1,21 @@
+import type { Tokenizer } from '../model/tokenizer.js';
+import type { NativeSequence } from './native.js';
+
+/** Where the first stop string starts. */
+function stopIndex(text: string, stops: string[]): number {
+  const starts = stops.map((stop) => text.indexOf(stop)).filter((index) => index >= 0);
+  if (starts.length > 0) return Math.min(...starts);
+  // SentencePiece drops the space that opens a text, and the stop may have begun with it.
+  return stops.some((stop) => ` ${text}`.startsWith(stop)) ? 0 : text.length;
+}
+
+/** A sample's text, without the stop token or stop string that ended it. */
+export async function textOf(
+  sequence: NativeSequence,
+  stops: string[],
+  tokenizer: Tokenizer,
+): Promise<string> {
+  const { tokens, finish } = sequence;
+  const text = await tokenizer.decode(finish === 'stop-token' ? tokens.subarray(0, -1) : tokens);
+  return finish === 'stop-string' ? text.slice(0, stopIndex(text, stops)) : text;
+}

@@ -1,0 +1,61 @@
+// Checks on the typed arrays that kernels borrow.
+import * as check from '../check.js';
+import { invalid } from '../errors.js';
+
+/** Dense and row-major. A Uint16Array holds the bits of bf16 or f16 values, and needs `dtype`. */
+export interface Matrix {
+  data: Float32Array | Uint16Array;
+  rows: number;
+  cols: number;
+  dtype?: 'f32' | 'bf16' | 'f16';
+}
+
+interface ArrayType<T> {
+  readonly name: string;
+  new (length: number): T;
+}
+
+/** Unlike instanceof, this recognises arrays from another realm. */
+export function isArrayOf<T>(value: unknown, type: ArrayType<T>): value is T {
+  return ArrayBuffer.isView(value) && (value as Uint8Array)[Symbol.toStringTag] === type.name;
+}
+
+export function typedArray<T extends ArrayLike<unknown>>(
+  name: string,
+  value: unknown,
+  type: ArrayType<T>,
+  length: number,
+): T {
+  if (isArrayOf(value, type) && value.length === length) return value;
+  throw invalid(name, `${type.name}(${length})`, value);
+}
+
+/** The caller's array to write into, or a new one. */
+export function outputArray<T extends ArrayLike<unknown>>(
+  name: string,
+  value: unknown,
+  type: ArrayType<T>,
+  length: number,
+): T {
+  return value === undefined ? new type(length) : typedArray(name, value, type, length);
+}
+
+/** A plain copy of the description, sharing the data. */
+export function matrix(name: string, value: Matrix): Required<Matrix> {
+  if (typeof value !== 'object' || value === null || check.isList(value)) {
+    throw invalid(name, 'a matrix { data, rows, cols }', value);
+  }
+  const { data } = value;
+  const rows = check.integer(`${name}.rows`, value.rows, 0, check.INT32_MAX);
+  const cols = check.integer(`${name}.cols`, value.cols, 1, 2 ** 30);
+  if (isArrayOf(data, Uint16Array)) {
+    const dtype = check.oneOf(`${name}.dtype (of a Uint16Array)`, value.dtype, ['bf16', 'f16']);
+    return { data: typedArray(`${name}.data`, data, Uint16Array, rows * cols), rows, cols, dtype };
+  }
+  return {
+    data: typedArray(`${name}.data`, data, Float32Array, rows * cols),
+    rows,
+    cols,
+    dtype: check.oneOf(`${name}.dtype (of a Float32Array)`, value.dtype ?? 'f32', ['f32']),
+  };
+}

@@ -1,0 +1,32 @@
+import { nativeFunction } from '../addon.js';
+import * as check from '../check.js';
+
+const MAX_THREADS = 256;
+
+export interface CpuInfo {
+  /** The one in use: the fastest, unless COPPICE_ISA names another. */
+  instructionSet: string;
+  /** Those that this machine runs, fastest first. */
+  available: string[];
+  /** The default, from the process's affinity and cgroup limits. */
+  threads: number;
+}
+
+/** '' and 0 leave the choice to the addon. */
+export interface CpuChoice {
+  instructionSet: string;
+  threads: number;
+}
+
+const nativeCpuInfo = nativeFunction<CpuChoice, CpuInfo>('cpuInfo');
+
+export function chooseCpu(threads?: number): CpuChoice {
+  return {
+    instructionSet: process.env.COPPICE_ISA ?? '',
+    threads: threads === undefined ? 0 : check.integer('threads', threads, 1, MAX_THREADS),
+  };
+}
+
+export function cpuInfo(): CpuInfo {
+  return nativeCpuInfo(chooseCpu());
+}

@@ -1,0 +1,14 @@
+#include "binding/exports.h"
+
+namespace {
+
+Napi::Object initialize(Napi::Env /*env*/, Napi::Object exports) {
+  coppice::binding::export_device(exports);
+  coppice::binding::export_sampling(exports);
+  coppice::binding::export_engine(exports);
+  return exports;
+}
+
+}  // namespace
+
+NODE_API_MODULE(coppice, initialize)

@@ -1,0 +1,37 @@
+#include "binding/exports.h"
+#include "binding/values.h"
+#include "core/machine.h"
+#include "kernels/cpu/cpu_backend.h"
+
+namespace coppice::binding {
+namespace {
+
+int default_threads() {
+  static const int cores = usable_cores();
+  return cores;
+}
+
+Napi::Value cpu_info(const Napi::Object& arguments) {
+  const Napi::Env env = arguments.Env();
+  Napi::Array available = Napi::Array::New(env);
+  for (const cpu::InstructionSet& set : cpu::available_instruction_sets()) {
+    available.Set(available.Length(), set.name);
+  }
+  Napi::Object info = Napi::Object::New(env);
+  info.Set("instructionSet", cpu::find_instruction_set(string_at(arguments, "instructionSet")).name);
+  info.Set("available", available);
+  info.Set("threads", default_threads());
+  return info;
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> backend_for(const Napi::Object& arguments) {
+  const int threads = int_at(arguments, "threads");
+  return cpu::make_backend(cpu::find_instruction_set(string_at(arguments, "instructionSet")),
+                           threads > 0 ? threads : default_threads());
+}
+
+void export_device(Napi::Object exports) { export_function(exports, "cpuInfo", cpu_info); }
+
+}  // namespace coppice::binding

@@ -1,0 +1,154 @@
+#include "engine/engine.h"
+
+#include <optional>
+#include <unordered_map>
+#include <utility>
+
+#include "binding/engine_values.h"
+#include "binding/exports.h"
+#include "binding/values.h"
+
+namespace coppice::binding {
+namespace {
+
+// An engine and the promises that it owes. Only JavaScript's thread touches it. It is shared between the
+// JavaScript object and the channel from the engine's thread, which Node tears down in either order.
+struct Connection {
+  std::unique_ptr<Engine> engine;
+  Napi::ThreadSafeFunction channel;
+  std::unordered_map<uint64_t, Napi::Promise::Deferred> promises;
+  uint64_t next_id = 1;
+
+  void settle(Napi::Env env, const Request& request) {
+    const Napi::Promise::Deferred promise = promises.extract(request.id).mapped();
+    if (promises.empty() && engine) channel.Unref(env);  // An idle engine lets the process exit.
+    if (request.error) {
+      promise.Reject(to_js(env, *request.error).Value());
+    } else {
+      promise.Resolve(to_js(env, request));
+    }
+  }
+
+  void close() {
+    if (!engine) return;
+    engine.reset();
+    channel.Release();
+  }
+};
+
+class EngineObject : public Napi::ObjectWrap<EngineObject> {
+ public:
+  using ObjectWrap::ObjectWrap;
+  ~EngineObject() override { connection_->close(); }
+
+  static Napi::Object create(Napi::Env env, std::unique_ptr<StepLoop> loop) {
+    const Napi::Object object = DefineClass(env, "NativeEngine",
+                                            {
+                                                InstanceMethod<&EngineObject::submit>("submit"),
+                                                InstanceMethod<&EngineObject::abort>("abort"),
+                                                InstanceMethod<&EngineObject::stats>("stats"),
+                                                InstanceMethod<&EngineObject::close>("close"),
+                                            })
+                                    .New({});
+    Unwrap(object)->start(env, std::move(loop));
+    return object;
+  }
+
+ private:
+  void start(Napi::Env env, std::unique_ptr<StepLoop> loop) {
+    // When a worker ends, the channel goes first, and the engine's thread must not outlive it.
+    const auto stop_engine = [connection = connection_](Napi::Env) { connection->engine.reset(); };
+    connection_->channel = Napi::ThreadSafeFunction::New(env, Napi::Function(), "coppice.Engine", 0, 1, stop_engine);
+    connection_->channel.Unref(env);
+    const auto deliver = [connection = connection_.get(), open = true](std::unique_ptr<Request> finished) mutable {
+      const std::shared_ptr<Request> request = std::move(finished);
+      const auto settle = [connection, request](Napi::Env main, Napi::Function) { connection->settle(main, *request); };
+      open = open && connection->channel.NonBlockingCall(settle) == napi_ok;
+    };
+    connection_->engine = std::make_unique<Engine>(std::move(loop), deliver);
+  }
+
+  Engine& engine() const {
+    if (!connection_->engine) throw Error("CLOSED", "the engine is closed");
+    return *connection_->engine;
+  }
+
+  Napi::Value submit(const Napi::CallbackInfo& info) {
+    const Napi::Env env = info.Env();
+    return guarded(env, [&] {
+      auto request = request_from(as<Napi::Object>(info[0]));
+      const uint64_t id = request->id = connection_->next_id++;
+      engine().submit(std::move(request));
+      if (connection_->promises.empty()) connection_->channel.Ref(env);
+      const Napi::Promise promise = connection_->promises.emplace(id, env).first->second.Promise();
+      // The pending promise is a root, so through this the engine is not collected in mid-request.
+      promise.Set("engine", info.This());
+      promise.Set("id", static_cast<double>(id));
+      return promise;
+    });
+  }
+
+  void abort(const Napi::CallbackInfo& info) {
+    if (connection_->engine) connection_->engine->abort(as<Napi::Number>(info[0]).Int64Value());
+  }
+
+  Napi::Value stats(const Napi::CallbackInfo& info) {
+    return guarded(info.Env(), [&] { return to_js(info.Env(), engine().stats()); });
+  }
+
+  void close(const Napi::CallbackInfo& /*info*/) { connection_->close(); }
+
+  std::shared_ptr<Connection> connection_ = std::make_shared<Connection>();
+};
+
+// Reads and packs the weights off JavaScript's thread.
+class LoadWorker : public Napi::AsyncWorker {
+ public:
+  explicit LoadWorker(const Napi::Object& arguments)
+      : AsyncWorker(arguments.Env(), "coppice.load"),
+        backend_(backend_for(arguments)),
+        spec_(spec_from(as<Napi::Object>(arguments.Get("spec")))),
+        sources_(sources_from(as<Napi::Object>(arguments.Get("weights")))),
+        options_(options_from(arguments)),
+        promise_(arguments.Env()) {}
+
+  Napi::Promise promise() const { return promise_.Promise(); }
+
+ protected:
+  void Execute() override {
+    try {
+      loop_ = std::make_unique<StepLoop>(std::move(backend_), spec_, sources_, std::move(options_));
+    } catch (const std::exception&) {
+      error_ = current_error();
+    }
+  }
+
+  void OnOK() override {
+    if (error_) {
+      promise_.Reject(to_js(Env(), *error_).Value());
+    } else {
+      promise_.Resolve(EngineObject::create(Env(), std::move(loop_)));
+    }
+  }
+
+ private:
+  std::unique_ptr<Backend> backend_;
+  ModelSpec spec_;
+  WeightSources sources_;
+  EngineOptions options_;
+  Napi::Promise::Deferred promise_;
+  std::unique_ptr<StepLoop> loop_;
+  std::optional<Error> error_;
+};
+
+Napi::Value load_engine(const Napi::Object& arguments) {
+  auto* worker = new LoadWorker(arguments);  // Deletes itself when done.
+  worker->Queue();
+  return worker->promise();
+}
+
+}  // namespace
+
+void export_engine(Napi::Object exports) { export_function(exports, "loadEngine", load_engine); }
+
+}  // namespace coppice::binding

@@ -1,0 +1,20 @@
+// The engine's arguments and results, as lib/engine/native.ts declares them.
+#pragma once
+
+#include <napi.h>
+
+#include <memory>
+
+#include "engine/step_loop.h"
+
+namespace coppice::binding {
+
+ModelSpec spec_from(const Napi::Object& spec);
+WeightSources sources_from(const Napi::Object& weights);
+EngineOptions options_from(const Napi::Object& arguments);
+std::unique_ptr<Request> request_from(const Napi::Object& arguments);
+
+Napi::Value to_js(Napi::Env env, const Request& request);
+Napi::Value to_js(Napi::Env env, const EngineStats& stats);
+
+}  // namespace coppice::binding

@@ -1,0 +1,19 @@
+// What lib/addon.ts declares, by the file that provides it.
+#pragma once
+
+#include <napi.h>
+
+#include <memory>
+
+#include "kernels/backend.h"
+
+namespace coppice::binding {
+
+void export_device(Napi::Object exports);
+void export_sampling(Napi::Object exports);
+void export_engine(Napi::Object exports);
+
+// From { instructionSet, threads }, where '' and 0 mean the machine's best.
+std::unique_ptr<Backend> backend_for(const Napi::Object& arguments);
+
+}  // namespace coppice::binding

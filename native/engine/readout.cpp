@@ -1,0 +1,84 @@
+#include "engine/readout.h"
+
+#include <string>
+
+namespace coppice {
+
+bool Readout::read(const Step& step, int first_output, const Matrix& logits) {
+  samplers_.clear();
+  scorers_.clear();
+  for (const auto& [sequence, position, output] : step.readings) {
+    const int row = output - first_output;
+    if (row < 0 || row >= logits.rows) continue;
+    (sequence->request->kind == Request::Kind::kScore ? scorers_ : samplers_).push_back({sequence, position, row});
+  }
+  all_finite_ = true;
+  sample(logits);
+  add_extras(logits);
+  score(logits);
+  return all_finite_;
+}
+
+void Readout::sample(const Matrix& logits) {
+  sample_queries_.clear();
+  for (const Reading& reading : samplers_) {
+    sample_queries_.push_back({reading.output, reading.sequence->request->knobs, random_key(*reading.sequence)});
+  }
+  results_.resize(samplers_.size());
+  backend_.sample(logits, sample_queries_, results_);
+  for (size_t i = 0; i < samplers_.size(); ++i) {
+    if (!accept(samplers_[i], results_[i])) continue;
+    append_sampled(*samplers_[i].sequence, results_[i], texts_);
+    ++generated_tokens_;
+  }
+  std::erase_if(samplers_, [](const Reading& reading) { return reading.sequence->request->error.has_value(); });
+}
+
+// Raw and top logprobs for the tokens just sampled.
+void Readout::add_extras(const Matrix& logits) {
+  logprob_queries_.clear();
+  top_queries_.clear();
+  for (const auto& [sequence, position, row] : samplers_) {
+    const Request& request = *sequence->request;
+    if (request.raw_logprobs) logprob_queries_.push_back({row, 1, sequence->tokens.back()});
+    if (const int count = request.top_logprobs; count > 0) {
+      std::vector<RankedToken>& top = sequence->top_logprobs;
+      top.resize(top.size() + count);
+      top_queries_.push_back({row, request.knobs.temperature, count, &top[top.size() - count]});
+    }
+  }
+  backend_.top_tokens(logits, top_queries_);
+  results_.resize(logprob_queries_.size());
+  backend_.token_logprobs(logits, logprob_queries_, results_);
+  auto result = results_.begin();
+  for (const Reading& reading : samplers_) {
+    if (reading.sequence->request->raw_logprobs) reading.sequence->raw_logprobs.push_back((result++)->logprob);
+  }
+}
+
+void Readout::score(const Matrix& logits) {
+  logprob_queries_.clear();
+  for (const auto& [sequence, position, row] : scorers_) {
+    const Request& request = *sequence->request;
+    logprob_queries_.push_back(
+        {row, request.knobs.temperature, sequence->tokens[position + 1 - request.prompt.size()]});
+  }
+  results_.resize(scorers_.size());
+  backend_.token_logprobs(logits, logprob_queries_, results_);
+  for (size_t i = 0; i < scorers_.size(); ++i) {
+    if (accept(scorers_[i], results_[i])) record_scored(*scorers_[i].sequence, scorers_[i].position, results_[i]);
+  }
+}
+
+bool Readout::accept(const Reading& reading, const TokenResult& result) {
+  Request& request = *reading.sequence->request;
+  if (result.token == kNoToken && !request.error) {
+    request.error = Error("NON_FINITE", "the logits after " + std::to_string(reading.position + 1) +
+                                            " tokens hold NaN or +Infinity, or nothing but -Infinity");
+    cancel(request);
+    all_finite_ = false;
+  }
+  return !request.error;
+}
+
+}  // namespace coppice

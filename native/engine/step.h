@@ -1,0 +1,41 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/request.h"
+#include "model/decoder.h"
+
+namespace coppice {
+
+// A sequence wants the logits at one of its positions.
+struct Reading {
+  Sequence* sequence;
+  int position;
+  int output;  // an index into Step::output_rows
+};
+
+// One forward pass. Sequences with the same tokens so far read the same row.
+struct Step {
+  std::vector<int> tokens;
+  std::vector<int> positions;
+  std::vector<KvSlot> slots;
+  std::vector<SequenceSpan> spans;
+  std::vector<KvCopy> copies;
+  std::vector<int> output_rows;
+  std::vector<Reading> readings;
+
+  int row_count() const { return static_cast<int>(tokens.size()); }
+  DecoderInput input() const { return {tokens, positions, output_rows, {spans, slots, copies}}; }
+
+  void clear() {
+    tokens.clear();
+    positions.clear();
+    slots.clear();
+    spans.clear();
+    copies.clear();
+    output_rows.clear();
+    readings.clear();
+  }
+};
+
+}  // namespace coppice

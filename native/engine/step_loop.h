@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "engine/readout.h"
+#include "engine/scheduler.h"
+#include "model/decoder.h"
+
+namespace coppice {
+
+struct EngineOptions {
+  std::optional<size_t> cache_bytes;  // default: half the memory left after the weights
+  SchedulerLimits limits;
+  TokenTexts texts;
+};
+
+struct EngineStats {
+  SchedulerCounts counts;
+  int64_t generated_tokens;
+  int64_t steps;
+  size_t running_sequences;
+  size_t waiting_sequences;
+  size_t weight_bytes;
+  size_t block_bytes;
+  int total_blocks;
+  int held_blocks;
+  int idle_blocks;
+  int free_blocks;
+};
+
+// A model, its cache and its requests, advanced one step at a time by a single thread.
+class StepLoop {
+ public:
+  StepLoop(std::unique_ptr<Backend> backend, const ModelSpec& spec, const WeightSources& sources,
+           EngineOptions options);
+
+  void submit(std::unique_ptr<Request> request);
+  void abort(uint64_t id);  // does nothing if the request has finished
+
+  bool idle() const { return requests_.empty(); }
+  void step();
+  std::vector<std::unique_ptr<Request>> take_finished();
+
+  EngineStats stats() const;
+  void verify() const { scheduler_.verify(); }
+
+ private:
+  int count_blocks(std::optional<size_t> cache_bytes) const;
+  void check(const Request& request) const;
+  int max_length() const;
+  void run_step();
+  void retire();
+
+  std::unique_ptr<Backend> backend_;
+  ModelSpec spec_;
+  size_t block_bytes_;
+  Weights weights_;
+  Decoder decoder_;
+  Scheduler scheduler_;
+  Buffer cache_;
+  Readout readout_;
+
+  std::unordered_map<uint64_t, std::unique_ptr<Request>> requests_;
+  std::vector<std::unique_ptr<Request>> finished_;
+  std::vector<Sequence*> retired_;
+  bool cancelled_some_ = false;
+  int64_t steps_ = 0;
+};
+
+}  // namespace coppice

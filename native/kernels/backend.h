@@ -1,0 +1,64 @@
+#pragma once
+
+#include <span>
+
+#include "core/memory.h"
+#include "core/views.h"
+#include "kernels/attention_plan.h"
+#include "kernels/kv_layout.h"
+#include "kernels/layers.h"
+#include "kernels/sampling.h"
+
+namespace coppice {
+
+// How the rows of one step relate to the KV cache. Host memory, borrowed until the step is over.
+struct StepLayout {
+  std::span<const SequenceSpan> spans;
+  std::span<const KvSlot> slots;   // one for each row
+  std::span<const KvCopy> copies;  // in order: a target may be the source of a later copy
+};
+
+// One device, as an ordered queue of operations, used by one thread at a time.
+//
+// Pointers, Rows and PackedWeights are device addresses, which the caller never dereferences. Spans are
+// host memory. Every operation computes a row from that row's inputs alone, with arithmetic that does not
+// depend on the other rows or on the number of threads.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual size_t available_bytes() const = 0;
+  virtual Buffer allocate(size_t bytes) = 0;  // zeroed
+  virtual void upload(std::span<const std::byte> source, void* target) = 0;
+  virtual void download(const void* source, std::span<std::byte> target) = 0;
+
+  virtual size_t packed_bytes(DType dtype, int rows, int cols) const = 0;
+  // Fills rows from `first_row` on. `source` is host memory of the weight's dtype.
+  virtual void pack(const Matrix& source, int first_row, const PackedWeight& weight) = 0;
+
+  // out[i] = table[ids[i]]
+  virtual void embed(const PackedWeight& table, const int* ids, const Rows& out, Write write) = 0;
+  // out[i] = norm(in[rows[i]]), or of in[i] if `rows` is null, in which case `out` may be `in`.
+  virtual void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out) = 0;
+  // out = in * weight^T + bias. `bias` may be null.
+  virtual void linear(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
+                      Write write) = 0;
+  // Rotates dimension i of each head with dimension i + head_dim / 2. A row of `rotations` is [cos | sin].
+  virtual void rope(const Rows& heads, const Rows& rotations) = 0;
+  virtual void activation(ActivationKind kind, const Rows& in, const Rows& out) = 0;
+
+  // Applies to the three operations below, which a layer calls in this order.
+  virtual void prepare(const StepLayout& step, const KvLayout& layout) = 0;
+  virtual void write_kv(const KvLayer& cache, const Rows& keys, const Rows& values) = 0;
+  virtual void copy_kv(const KvLayer& cache) = 0;
+  virtual void attention(const KvLayer& cache, const Rows& queries, const Rows& out) = 0;
+
+  // These wait for their results.
+  virtual void sample(const Matrix& logits, std::span<const SampleQuery> queries,
+                      std::span<TokenResult> results) = 0;
+  virtual void token_logprobs(const Matrix& logits, std::span<const LogprobQuery> queries,
+                              std::span<TokenResult> results) = 0;
+  virtual void top_tokens(const Matrix& logits, std::span<const TopQuery> queries) = 0;
+};
+
+}  // namespace coppice

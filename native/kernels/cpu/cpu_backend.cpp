@@ -1,0 +1,110 @@
+#include "kernels/cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/machine.h"
+#include "core/thread_pool.h"
+#include "kernels/cpu/kv_cache.h"
+#include "kernels/cpu/panels.h"
+
+namespace coppice::cpu {
+namespace {
+
+// A shared segment is read once for each group. Larger groups read less; more groups balance better.
+constexpr int kMaxGroupRows = 32;
+constexpr int kAttentionTasksPerThread = 4;
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const KernelTable& kernels, int threads) : kernels_(kernels), threads_(threads) {}
+
+  size_t available_bytes() const override { return available_memory_bytes(); }
+  Buffer allocate(size_t bytes) override { return allocate_host(bytes); }
+
+  void upload(std::span<const std::byte> source, void* target) override {
+    std::ranges::copy(source, static_cast<std::byte*>(target));
+  }
+
+  void download(const void* source, std::span<std::byte> target) override {
+    std::copy_n(static_cast<const std::byte*>(source), target.size(), target.begin());
+  }
+
+  size_t packed_bytes(DType dtype, int rows, int cols) const override {
+    return cpu::packed_bytes(dtype, rows, cols);
+  }
+
+  void pack(const Matrix& source, int first_row, const PackedWeight& weight) override {
+    cpu::pack(source, first_row, weight, threads_);
+  }
+
+  void embed(const PackedWeight& table, const int* ids, const Rows& out, Write write) override {
+    cpu::embed(table, ids, out, write, threads_);
+  }
+
+  void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out) override {
+    kernels_.norm(norm, in, rows, out, threads_);
+  }
+
+  void linear(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
+              Write write) override {
+    kernels_.linear(in, weight, bias, out, write, threads_);
+  }
+
+  void rope(const Rows& heads, const Rows& rotations) override { kernels_.rope(heads, rotations, threads_); }
+
+  void activation(ActivationKind kind, const Rows& in, const Rows& out) override {
+    kernels_.activation(kind, in, out, threads_);
+  }
+
+  void prepare(const StepLayout& step, const KvLayout& layout) override {
+    step_ = step;
+    const int groups = threads_ == 1 ? 1 : ceil_div(threads_ * kAttentionTasksPerThread, layout.kv_head_count);
+    const int rows = static_cast<int>(step.slots.size());
+    plan_.build(step.spans, std::clamp(ceil_div(rows, groups), 1, kMaxGroupRows));
+  }
+
+  void write_kv(const KvLayer& cache, const Rows& keys, const Rows& values) override {
+    cpu::write_kv(cache, step_.slots, keys, values, threads_);
+  }
+
+  void copy_kv(const KvLayer& cache) override { cpu::copy_kv(cache, step_.copies, threads_); }
+
+  void attention(const KvLayer& cache, const Rows& queries, const Rows& out) override {
+    kernels_.attention(cache, plan_.work(), queries, out, threads_);
+  }
+
+  void sample(const Matrix& logits, std::span<const SampleQuery> queries,
+              std::span<TokenResult> results) override {
+    for_each_query(logits, queries.size(), [&](int i) { results[i] = kernels_.sample(logits, queries[i]); });
+  }
+
+  void token_logprobs(const Matrix& logits, std::span<const LogprobQuery> queries,
+                      std::span<TokenResult> results) override {
+    for_each_query(logits, queries.size(),
+                   [&](int i) { results[i] = kernels_.token_logprob(logits, queries[i]); });
+  }
+
+  void top_tokens(const Matrix& logits, std::span<const TopQuery> queries) override {
+    for_each_query(logits, queries.size(), [&](int i) { kernels_.top_tokens(logits, queries[i]); });
+  }
+
+ private:
+  template <class Body>
+  void for_each_query(const Matrix& logits, size_t count, const Body& body) const {
+    parallel_rows(static_cast<int>(count), logits.cols, threads_, body);
+  }
+
+  const KernelTable& kernels_;
+  int threads_;
+  StepLayout step_;
+  AttentionPlan plan_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(InstructionSet instruction_set, int threads) {
+  return std::make_unique<CpuBackend>(*instruction_set.kernels, threads);
+}
+
+}  // namespace coppice::cpu

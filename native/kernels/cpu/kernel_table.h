@@ -1,0 +1,33 @@
+#pragma once
+
+#include "core/views.h"
+#include "kernels/attention_runs.h"
+#include "kernels/layers.h"
+#include "kernels/sampling.h"
+
+namespace coppice::cpu {
+
+// The kernels that are compiled once for each instruction set. Backend documents them.
+using LinearKernel = void(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
+                          Write write, int threads);
+using AttentionKernel = void(const KvLayer& cache, const AttentionWork& work, const Rows& queries,
+                             const Rows& out, int threads);
+using NormKernel = void(const Norm& norm, const Rows& in, const int* rows, const Rows& out, int threads);
+using RopeKernel = void(const Rows& heads, const Rows& rotations, int threads);
+using ActivationKernel = void(ActivationKind kind, const Rows& in, const Rows& out, int threads);
+using SampleKernel = TokenResult(const Matrix& logits, const SampleQuery& query);
+using LogprobKernel = TokenResult(const Matrix& logits, const LogprobQuery& query);
+using TopKernel = void(const Matrix& logits, const TopQuery& query);
+
+struct KernelTable {
+  LinearKernel* linear;
+  AttentionKernel* attention;
+  NormKernel* norm;
+  RopeKernel* rope;
+  ActivationKernel* activation;
+  SampleKernel* sample;
+  LogprobKernel* token_logprob;
+  TopKernel* top_tokens;
+};
+
+}  // namespace coppice::cpu

@@ -1,0 +1,16 @@
+#include "kernels/cpu/kernels.h"
+
+namespace coppice::COPPICE_ISA {
+
+extern const cpu::KernelTable kKernels = {
+    .linear = linear,
+    .attention = attention,
+    .norm = norm,
+    .rope = rope,
+    .activation = activation,
+    .sample = sample,
+    .token_logprob = token_logprob,
+    .top_tokens = top_tokens,
+};
+
+}  // namespace coppice::COPPICE_ISA

@@ -1,0 +1,18 @@
+// The entry points of the instruction set that is being compiled.
+#pragma once
+
+#include "kernels/cpu/kernel_table.h"
+#include "kernels/cpu/simd/vec.h"
+
+namespace coppice::COPPICE_ISA {
+
+cpu::LinearKernel linear;
+cpu::AttentionKernel attention;
+cpu::NormKernel norm;
+cpu::RopeKernel rope;
+cpu::ActivationKernel activation;
+cpu::SampleKernel sample;
+cpu::LogprobKernel token_logprob;
+cpu::TopKernel top_tokens;
+
+}  // namespace coppice::COPPICE_ISA

@@ -1,0 +1,168 @@
+#include "core/scratch.h"
+#include "kernels/cpu/cutoff.h"
+#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/simd/specialize.h"
+#include "kernels/cpu/softmax.h"
+
+namespace coppice::COPPICE_ISA {
+namespace {
+
+// Top-p and min-p give way by this much, so that rounding does not decide cases such as probabilities
+// 0.5 and 0.3 against p = 0.8.
+constexpr double kBoundarySlack = 1 - 1e-6;
+constexpr float kJustBelowOne = 0x1.fffffep-1F;
+constexpr uint32_t kMaxRejections = 8;
+
+// Draws from one row, narrowing its weights filter by filter.
+class RowSampler {
+ public:
+  RowSampler(const Matrix& logits, const SampleQuery& query) : logits_(logits), query_(query) {
+    const size_t padded = round_up<size_t>(logits.cols, kLanes);
+    float* scratch = thread_scratch(3 * padded + kLanes + ceil_div<size_t>(padded, kStretchTokens)).data;
+    keys_ = scratch + padded;
+    work_ = keys_ + padded;
+    weights_ = {scratch, work_ + padded + kLanes, static_cast<int>(padded)};
+  }
+
+  TokenResult sample() {
+    const SamplingKnobs& knobs = query_.knobs;
+    const bool greedy = knobs.temperature == 0 || knobs.top_k == 1;
+    softmax_ = softmax(logits_, query_.row, knobs.temperature, greedy ? nullptr : &weights_);
+    if (!softmax_.finite()) return {kNoToken, 0, 0, 0};
+    if (greedy) return {best_token(), softmax_.logprob(softmax_.maximum), 0, softmax_.entropy};
+
+    total_ = softmax_.total;
+    if (knobs.top_k > 0 && knobs.top_k < logits_.cols) {
+      widen_logits();
+      keep(keys_, top_k_cutoff(keys_, weights_.padded_count, knobs.top_k, work_));
+    }
+    Cutoff nucleus{0, 0, total_};
+    if (knobs.top_p < 1) nucleus = find_nucleus();
+    // The best token weighs 1, so min-p is a bound on the weights as they are.
+    const auto min_weight = static_cast<float>(knobs.min_p * kBoundarySlack);
+    if (min_weight > 0 && min_weight >= nucleus.key) {
+      keep(weights_.values, {min_weight, 0, 0});
+      nucleus = {0, 0, total_};
+    }
+
+    const int token = draw_within(nucleus);
+    const float logit = element_at(logits_.row(query_.row), logits_.dtype, token);
+    const double log_kept = __builtin_log(lesser(nucleus.kept, softmax_.total));
+    return {token, softmax_.logprob(logit), static_cast<float>(softmax_.log_weight(logit) - log_kept),
+            softmax_.entropy};
+  }
+
+ private:
+  template <class Body>
+  COPPICE_INLINE void for_each_logit_vector(const Body& body) const {
+    with_dtype(logits_.dtype,
+               [&]<DType Type>() { for_each_vector<Type>(logits_.row(query_.row), 0, logits_.cols, body); });
+  }
+
+  int best_token() const {
+    constexpr uint32_t kAllLanes = (1U << kLanes) - 1;
+    const Vec maximum = splat(softmax_.maximum);
+    int best = -1;
+    for_each_logit_vector([&](int first, Vec logit) {
+      const uint32_t below = greater_bits(maximum, logit);
+      if (below != kAllLanes && best < 0) best = first + __builtin_ctz(~below);
+    });
+    return greater(best, 0);  // Shared memory may have changed since the maximum was taken.
+  }
+
+  void widen_logits() {
+    for_each_logit_vector([keys = keys_](int first, Vec logit) { store(keys + first, logit); });
+  }
+
+  Cutoff find_nucleus() {
+    const double target = total_ * query_.knobs.top_p * kBoundarySlack;
+    const Cutoff cutoff = top_p_cutoff(weights_.values, weights_.padded_count, total_, target, work_);
+    if (cutoff.key < 1) return cutoff;
+    // Logits just short of the best also round to weight 1, and must not take its place.
+    for_each_logit_vector([&](int first, Vec logit) {
+      const Vec weight = load(weights_.values + first);
+      store(weights_.values + first,
+            if_greater(splat(softmax_.maximum), logit, min(weight, splat(kJustBelowOne)), weight));
+    });
+    return top_p_cutoff(weights_.values, weights_.padded_count, total_, target, work_);
+  }
+
+  // Zeroes the weights whose keys are cut off.
+  void keep(const float* keys, const Cutoff& cutoff) {
+    float* const weights = weights_.values;
+    const Vec bound = splat(cutoff.key);
+    int ties = cutoff.ties;
+    total_ = 0;
+    for (int begin = 0; begin < weights_.padded_count; begin += kStretchTokens) {
+      const int end = begin + lesser(kStretchTokens, weights_.padded_count - begin);
+      Vec sum = zeros();
+      for (int i = begin; i < end; i += kLanes) {
+        const Vec key = load(keys + i);
+        Vec kept = if_greater(key, bound, load(weights + i), zeros());
+        if (ties > 0 && __builtin_popcount(greater_bits(key, bound) | greater_bits(bound, key)) < kLanes) {
+          float lanes[kLanes];
+          store(lanes, kept);
+          for (int lane = 0; lane < kLanes; ++lane) {
+            if (keys[i + lane] == cutoff.key && ties-- > 0) lanes[lane] = weights[i + lane];
+          }
+          kept = load(lanes);
+        }
+        store(weights + i, kept);
+        sum = sum + kept;
+      }
+      total_ += weights_.stretch_sums[begin / kStretchTokens] = sum_lanes(sum);
+    }
+  }
+
+  // A draw from all the weights usually lands inside the nucleus, which saves a pass over the row.
+  int draw_within(const Cutoff& nucleus) {
+    uint32_t attempt = 0;
+    for (; attempt < kMaxRejections && 2 * nucleus.kept >= total_; ++attempt) {
+      const int token = draw(attempt);
+      const float weight = weights_.values[token];
+      if (weight > nucleus.key || (weight == nucleus.key && equals_before(token) < nucleus.ties)) return token;
+    }
+    keep(weights_.values, nucleus);
+    return draw(attempt);
+  }
+
+  int equals_before(int token) const {
+    int count = 0;
+    for (int i = 0; i < token; ++i) count += weights_.values[i] == weights_.values[token];
+    return count;
+  }
+
+  // The first index at which the running sum passes `remaining`, or the last with any weight if rounding
+  // keeps it from getting there. Leaves in `remaining` what was left on arrival.
+  static int locate(const float* weights, int count, double& remaining) {
+    int found = 0;
+    for (int i = 0; i < count; ++i) {
+      if (weights[i] > 0) found = i;
+      if (remaining < weights[i]) return found;
+      remaining -= weights[i];
+    }
+    remaining += weights[found];
+    return found;
+  }
+
+  int draw(uint32_t attempt) const {
+    double remaining = uniform(query_.random, attempt) * total_;
+    const int stretches = ceil_div(logits_.cols, kStretchTokens);
+    const int begin = locate(weights_.stretch_sums, stretches, remaining) * kStretchTokens;
+    return begin + locate(weights_.values + begin, lesser(kStretchTokens, logits_.cols - begin), remaining);
+  }
+
+  const Matrix& logits_;
+  const SampleQuery& query_;
+  Softmax softmax_{};
+  Weights weights_{};
+  double total_ = 0;  // of weights_
+  float* keys_;       // the logits as float32, for top-k
+  float* work_;
+};
+
+}  // namespace
+
+TokenResult sample(const Matrix& logits, const SampleQuery& query) { return RowSampler(logits, query).sample(); }
+
+}  // namespace coppice::COPPICE_ISA

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <arm_neon.h>
+
+#include <cstdint>
+
+#include "core/inline.h"
+
+namespace coppice::neon {
+
+using Reg = float32x4_t;
+using RegBits = uint32x4_t;
+using Quad = Reg;
+
+// Register tiles, in rows by 16-lane vectors.
+constexpr int kLinearRows = 6;
+constexpr int linear_panels(int rows) { return rows <= 2 ? 2 : 1; }
+constexpr int kAttentionRows = 6;
+constexpr int kAttentionVecs = 1;
+
+COPPICE_INLINE Reg reg_splat(float value) { return vdupq_n_f32(value); }
+COPPICE_INLINE Reg reg_fma(Reg a, Reg b, Reg c) { return vfmaq_f32(c, a, b); }
+COPPICE_INLINE Reg reg_max(Reg a, Reg b) { return vmaxq_f32(a, b); }
+COPPICE_INLINE Reg reg_min(Reg a, Reg b) { return vminq_f32(a, b); }
+
+COPPICE_INLINE Reg reg_load_f16(const uint16_t* data) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(data))); }
+COPPICE_INLINE Reg reg_load_bf16(const uint16_t* data) {
+  return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(data), 16));
+}
+
+template <int Index>
+COPPICE_INLINE Quad reg_quad(Reg value) {
+  return value;
+}
+
+COPPICE_INLINE uint32_t reg_greater_bits(Reg a, Reg b) {
+  return vaddvq_u32(vandq_u32(vcgtq_f32(a, b), RegBits{1, 2, 4, 8}));
+}
+
+COPPICE_INLINE int reg_store_between(float* out, Reg value, Reg low, Reg high) {
+  const RegBits between = vandq_u32(vcgtq_f32(value, low), vcleq_f32(value, high));
+  if (vmaxvq_u32(between) == 0) return 0;
+  int count = 0;
+  for (int lane = 0; lane < 4; ++lane) {
+    out[count] = value[lane];
+    count += static_cast<int>(between[lane] & 1);
+  }
+  return count;
+}
+
+}  // namespace coppice::neon

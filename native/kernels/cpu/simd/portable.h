@@ -1,0 +1,55 @@
+// Whatever the compiler's baseline offers. Without a fused multiply-add, the last bits differ from the
+// other instruction sets'.
+#pragma once
+
+#include <cstdint>
+
+#include "core/dtype.h"
+#include "core/inline.h"
+
+namespace coppice::portable {
+
+using Reg = float __attribute__((vector_size(16)));
+using RegBits = uint32_t __attribute__((vector_size(16)));
+using Quad = Reg;
+
+// Register tiles, in rows by 16-lane vectors.
+constexpr int kLinearRows = 2;
+constexpr int linear_panels(int /*rows*/) { return 1; }
+constexpr int kAttentionRows = 2;
+constexpr int kAttentionVecs = 1;
+
+COPPICE_INLINE Reg reg_splat(float value) { return Reg{value, value, value, value}; }
+COPPICE_INLINE Reg reg_fma(Reg a, Reg b, Reg c) { return a * b + c; }
+COPPICE_INLINE Reg reg_max(Reg a, Reg b) { return a > b ? a : b; }
+COPPICE_INLINE Reg reg_min(Reg a, Reg b) { return a < b ? a : b; }
+
+COPPICE_INLINE Reg reg_load_f16(const uint16_t* data) {
+  return Reg{f16_to_float(data[0]), f16_to_float(data[1]), f16_to_float(data[2]), f16_to_float(data[3])};
+}
+
+COPPICE_INLINE Reg reg_load_bf16(const uint16_t* data) {
+  return __builtin_bit_cast(Reg, RegBits{data[0], data[1], data[2], data[3]} << 16);
+}
+
+template <int Index>
+COPPICE_INLINE Quad reg_quad(Reg value) {
+  return value;
+}
+
+COPPICE_INLINE uint32_t reg_greater_bits(Reg a, Reg b) {
+  const auto above = a > b;
+  return (above[0] & 1) | (above[1] & 2) | (above[2] & 4) | (above[3] & 8);
+}
+
+COPPICE_INLINE int reg_store_between(float* out, Reg value, Reg low, Reg high) {
+  const auto between = (value > low) & (value <= high);
+  int count = 0;
+  for (int lane = 0; lane < 4; ++lane) {
+    out[count] = value[lane];
+    count += between[lane] & 1;
+  }
+  return count;
+}
+
+}  // namespace coppice::portable

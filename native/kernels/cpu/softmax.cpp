@@ -1,0 +1,64 @@
+#include "kernels/cpu/softmax.h"
+
+#include <cfloat>
+
+#include "kernels/cpu/simd/exp.h"
+#include "kernels/cpu/simd/specialize.h"
+
+namespace coppice::COPPICE_ISA {
+namespace {
+
+template <DType Type>
+float row_maximum(const void* logits, int count) {
+  constexpr int kChains = kRegs == 1 ? 4 : 2;  // to hide the latency of max
+  Vec chains[kChains];
+  COPPICE_UNROLL for (Vec& chain : chains) chain = splat(-kInfinity);
+  int first = 0;
+  for (; first <= count - kChains * kLanes; first += kChains * kLanes) {
+    COPPICE_UNROLL for (int c = 0; c < kChains; ++c) {
+      chains[c] = max(chains[c], load_as_float<Type>(logits, first + c * kLanes));
+    }
+  }
+  Vec highest = chains[0];
+  COPPICE_UNROLL for (int c = 1; c < kChains; ++c) highest = max(highest, chains[c]);
+  for_each_vector<Type>(logits, first, count, [&](int, Vec values) { highest = max(highest, values); });
+  return max_lane(highest);
+}
+
+template <DType Type, bool KeepWeights>
+Softmax softmax_of(const void* logits, int count, float scale, const Weights* weights) {
+  const float maximum = row_maximum<Type>(logits, count);
+  float* const values = KeepWeights ? weights->values : nullptr;
+  double total = 0;
+  double weighted_logs = 0;
+  for (int begin = 0; begin < count; begin += kStretchTokens) {
+    Vec sum = zeros();
+    Vec logs = zeros();
+    const int end = begin + lesser(kStretchTokens, count - begin);
+    for_each_vector<Type>(logits, begin, end, [&](int first, Vec logit) __attribute__((always_inline)) {
+      const Vec log_weight = clamp_exponent((logit - splat(maximum)) * splat(scale));
+      const Vec weight = exp_clamped(log_weight);
+      if constexpr (KeepWeights) store(values + first, weight);
+      sum = sum + weight;
+      logs = fma(weight, log_weight, logs);
+    });
+    const float stretch_sum = sum_lanes(sum);
+    if constexpr (KeepWeights) weights->stretch_sums[begin / kStretchTokens] = stretch_sum;
+    total += stretch_sum;
+    weighted_logs += sum_lanes(logs);
+  }
+  const double log_total = __builtin_log(total);
+  return {maximum, scale, total, log_total, static_cast<float>(log_total - weighted_logs / total)};
+}
+
+}  // namespace
+
+Softmax softmax(const Matrix& logits, int row, float temperature, const Weights* weights) {
+  const float scale = temperature > 0 ? lesser(1 / temperature, FLT_MAX) : 1;
+  return with_dtype(logits.dtype, [&]<DType Type>() {
+    return weights ? softmax_of<Type, true>(logits.row(row), logits.cols, scale, weights)
+                   : softmax_of<Type, false>(logits.row(row), logits.cols, scale, nullptr);
+  });
+}
+
+}  // namespace coppice::COPPICE_ISA

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+
+#include "core/inline.h"
+
+namespace coppice {
+
+constexpr int kBlockTokens = 16;
+
+// The float32 KV cache: [block][layer][kv head], and for each head
+//   keys    [head_dim][kBlockTokens]   transposed, so that one vector holds a dimension of 16 positions
+//   values  [kBlockTokens][value_dim]  zero-padded to whole vectors
+// A block is contiguous, so memory is touched only as blocks come into use.
+struct KvLayout {
+  int layer_count;
+  int kv_head_count;
+  int head_dim;
+
+  COPPICE_INLINE int value_dim() const { return round_up(head_dim, 16); }
+  COPPICE_INLINE size_t key_floats() const { return static_cast<size_t>(head_dim) * kBlockTokens; }
+  COPPICE_INLINE size_t head_floats() const {
+    return key_floats() + static_cast<size_t>(value_dim()) * kBlockTokens;
+  }
+  COPPICE_INLINE size_t block_floats() const { return head_floats() * kv_head_count * layer_count; }
+};
+
+// One layer of a cache.
+struct KvLayer {
+  float* blocks;
+  KvLayout layout;
+  int layer;
+
+  COPPICE_INLINE float* keys(int block, int head) const {
+    return blocks + block * layout.block_floats() + (layer * layout.kv_head_count + head) * layout.head_floats();
+  }
+  COPPICE_INLINE float* values(int block, int head) const { return keys(block, head) + layout.key_floats(); }
+};
+
+// Where a row's keys and values go. A block of -1 means that they are in the cache already.
+struct KvSlot {
+  int block;
+  int offset;
+};
+
+// Copies the first `tokens` positions of a block and leaves the target's other positions alone.
+struct KvCopy {
+  int source;
+  int target;
+  int tokens;
+};
+
+}  // namespace coppice

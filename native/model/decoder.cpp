@@ -1,0 +1,120 @@
+#include "model/decoder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace coppice {
+namespace {
+
+// Logits are by far the widest activations, so they are made a few rows at a time.
+int logit_rows_for(int vocab_size, int max_rows) {
+  constexpr int kBudgetFloats = 8 << 20;
+  return std::min(max_rows, std::max(64, kBudgetFloats / vocab_size));
+}
+
+}  // namespace
+
+Decoder::Decoder(Backend& backend, ModelSpec spec, int max_rows)
+    : backend_(backend),
+      spec_(std::move(spec)),
+      tokens_(allocate_indices(max_rows)),
+      positions_(allocate_indices(max_rows)),
+      output_rows_(allocate_indices(max_rows)),
+      rotations_(allocate_rows(max_rows, spec_.head_dim)),
+      residual_(allocate_rows(max_rows, spec_.hidden_size)),
+      normed_(allocate_rows(max_rows, spec_.hidden_size)),
+      qkv_(allocate_rows(max_rows, spec_.qkv_size())),
+      attended_(allocate_rows(max_rows, spec_.query_size())),
+      mlp_in_(allocate_rows(max_rows, spec_.mlp_in_size())),
+      activated_(allocate_rows(max_rows, spec_.mlp_size)),
+      logits_(allocate_rows(logit_rows_for(spec_.vocab_size, max_rows), spec_.vocab_size)),
+      host_rotations_(static_cast<size_t>(max_rows) * spec_.head_dim) {}
+
+void Decoder::forward(const Weights& weights, const DecoderInput& input, float* cache) {
+  const int rows = static_cast<int>(input.tokens.size());
+  const Rows residual = residual_.slice(0, rows);
+  backend_.prepare(input.layout, spec_.kv_layout());
+  backend_.upload(std::as_bytes(input.tokens), tokens_);
+  backend_.upload(std::as_bytes(input.output_rows), output_rows_);
+
+  backend_.embed(weights.embedding, tokens_, residual, Write::kStore);
+  if (spec_.rope_frequencies.empty()) {
+    backend_.upload(std::as_bytes(input.positions), positions_);
+    backend_.embed(weights.positions, positions_, residual, Write::kAdd);
+  } else {
+    upload_rotations(input.positions);
+  }
+  for (int layer = 0; layer < spec_.layer_count; ++layer) {
+    attend(weights.layers[layer], {cache, spec_.kv_layout(), layer}, rows);
+    feed_forward(weights.layers[layer], rows);
+  }
+  backend_.norm(weights.final_norm, residual, output_rows_,
+                normed_.slice(0, static_cast<int>(input.output_rows.size())));
+}
+
+Matrix Decoder::logits(const Weights& weights, int first, int count) {
+  backend_.linear(normed_.slice(first, count), weights.head, nullptr, logits_.slice(0, count), Write::kStore);
+  return {logits_.data, DType::kF32, count, spec_.vocab_size};
+}
+
+void Decoder::attend(const LayerWeights& layer, const KvLayer& cache, int rows) {
+  const Rows residual = residual_.slice(0, rows);
+  const Rows normed = normed_.slice(0, rows);
+  const Rows qkv = qkv_.slice(0, rows);
+  const Rows queries = qkv.columns(0, spec_.query_size());
+  const Rows keys = qkv.columns(spec_.query_size(), spec_.kv_size());
+  const Rows values = qkv.columns(spec_.query_size() + spec_.kv_size(), spec_.kv_size());
+  const Rows attended = attended_.slice(0, rows);
+
+  backend_.norm(layer.attention_norm, residual, nullptr, normed);
+  backend_.linear(normed, layer.qkv.weight, layer.qkv.bias, qkv, Write::kStore);
+  if (layer.query_norm.weight) {
+    backend_.norm(layer.query_norm, queries, nullptr, queries);
+    backend_.norm(layer.key_norm, keys, nullptr, keys);
+  }
+  if (!spec_.rope_frequencies.empty()) backend_.rope(qkv.columns(0, queries.cols + keys.cols), rotations_);
+  backend_.write_kv(cache, keys, values);
+  backend_.copy_kv(cache);
+  backend_.attention(cache, queries, attended);
+  backend_.linear(attended, layer.attention_out.weight, layer.attention_out.bias, residual, Write::kAdd);
+}
+
+void Decoder::feed_forward(const LayerWeights& layer, int rows) {
+  const Rows residual = residual_.slice(0, rows);
+  const Rows normed = normed_.slice(0, rows);
+  const Rows mlp_in = mlp_in_.slice(0, rows);
+  const Rows activated = activated_.slice(0, rows);
+
+  backend_.norm(layer.mlp_norm, residual, nullptr, normed);
+  backend_.linear(normed, layer.mlp_in.weight, layer.mlp_in.bias, mlp_in, Write::kStore);
+  backend_.activation(spec_.activation, mlp_in, activated);
+  backend_.linear(activated, layer.mlp_out.weight, layer.mlp_out.bias, residual, Write::kAdd);
+}
+
+void Decoder::upload_rotations(std::span<const int> positions) {
+  const size_t half = spec_.rope_frequencies.size();
+  float* row = host_rotations_.data();
+  for (const int position : positions) {
+    for (size_t i = 0; i < half; ++i) {
+      // Rounded to float32 first, as trainers do: far into a context that moves the angle noticeably.
+      const double angle = static_cast<float>(position) * spec_.rope_frequencies[i];
+      row[i] = static_cast<float>(std::cos(angle));
+      row[half + i] = static_cast<float>(std::sin(angle));
+    }
+    row += 2 * half;
+  }
+  backend_.upload(std::as_bytes(std::span(host_rotations_.data(), row)), rotations_.data);
+}
+
+Rows Decoder::allocate_rows(int rows, int cols) {
+  buffers_.push_back(backend_.allocate(sizeof(float) * rows * cols));
+  return {static_cast<float*>(buffers_.back().get()), rows, cols, static_cast<size_t>(cols)};
+}
+
+int* Decoder::allocate_indices(int count) {
+  buffers_.push_back(backend_.allocate(sizeof(int) * count));
+  return static_cast<int*>(buffers_.back().get());
+}
+
+}  // namespace coppice

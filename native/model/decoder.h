@@ -1,0 +1,56 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "kernels/backend.h"
+#include "model/spec.h"
+#include "model/weights.h"
+
+namespace coppice {
+
+// The rows of one step, in host memory.
+struct DecoderInput {
+  std::span<const int> tokens;
+  std::span<const int> positions;
+  std::span<const int> output_rows;  // those whose logits are wanted
+  StepLayout layout;
+};
+
+// The forward pass of every model family, on any backend. All its memory is allocated up front.
+class Decoder {
+ public:
+  Decoder(Backend& backend, ModelSpec spec, int max_rows);
+
+  // `cache` is device memory in the spec's KV layout.
+  void forward(const Weights& weights, const DecoderInput& input, float* cache);
+
+  // Of output rows [first, first + count) of the last forward pass; valid until the next call.
+  Matrix logits(const Weights& weights, int first, int count);
+  int max_logit_rows() const { return logits_.rows; }
+
+ private:
+  Rows allocate_rows(int rows, int cols);
+  int* allocate_indices(int count);
+  void upload_rotations(std::span<const int> positions);
+  void attend(const LayerWeights& layer, const KvLayer& cache, int rows);
+  void feed_forward(const LayerWeights& layer, int rows);
+
+  Backend& backend_;
+  ModelSpec spec_;
+  std::vector<Buffer> buffers_;
+  int* tokens_;
+  int* positions_;
+  int* output_rows_;
+  Rows rotations_;
+  Rows residual_;
+  Rows normed_;  // after forward(), the output rows
+  Rows qkv_;
+  Rows attended_;
+  Rows mlp_in_;
+  Rows activated_;
+  Rows logits_;
+  std::vector<float> host_rotations_;
+};
+
+}  // namespace coppice

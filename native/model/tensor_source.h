@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/dtype.h"
+
+namespace coppice {
+
+// Fills `out` from byte `offset` of a tensor, or throws.
+using ByteReader = std::function<void(size_t offset, std::span<std::byte> out)>;
+
+// A [rows, cols] matrix that is read piece by piece, so that loading never holds a second copy of a model.
+struct TensorSource {
+  std::string name;  // for messages
+  DType dtype;
+  int rows;
+  int cols;
+  bool transposed;  // stored as [cols, rows]
+  ByteReader read;
+};
+
+// By the decoder's names, which lib/model/spec.ts lists. The parts of one name are stacked in order.
+using WeightSources = std::map<std::string, std::vector<TensorSource>>;
+
+ByteReader file_reader(const std::string& tensor_name, const std::string& path, uint64_t start);
+
+}  // namespace coppice
