@@ -1,0 +1,54 @@
+const LF = 0x0a;
+const CR = 0x0d;
+
+/**
+ * Splits bytes at LF, CRLF or CR. A line longer than `maxBytes` comes as null, without having been held
+ * in memory.
+ */
+export async function* splitLines(
+  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
+  maxBytes = Infinity,
+): AsyncGenerator<Buffer | null> {
+  let pieces: Buffer[] = [];
+  let size = 0;
+  let afterCr = false;
+
+  const hold = (piece: Buffer) => {
+    size += piece.length;
+    if (size <= maxBytes) pieces.push(piece);
+  };
+  const take = () => {
+    const line = size <= maxBytes ? Buffer.concat(pieces) : null;
+    pieces = [];
+    size = 0;
+    return line;
+  };
+
+  for await (const chunk of chunks) {
+    let start = 0;
+    for (const end of lineBreaks(chunk)) {
+      hold(chunk.subarray(start, end));
+      const endsCrlf = afterCr && size === 0 && chunk[end] === LF;
+      afterCr = chunk[end] === CR;
+      start = end + 1;
+      if (!endsCrlf) yield take();
+    }
+    hold(chunk.subarray(start));
+  }
+  if (size > 0) yield take();
+}
+
+/** The positions of every LF and CR, in order. */
+function* lineBreaks(chunk: Buffer): Generator<number> {
+  let lf = chunk.indexOf(LF);
+  let cr = chunk.indexOf(CR);
+  while (lf >= 0 || cr >= 0) {
+    if (cr < 0 || (lf >= 0 && lf < cr)) {
+      yield lf;
+      lf = chunk.indexOf(LF, lf + 1);
+    } else {
+      yield cr;
+      cr = chunk.indexOf(CR, cr + 1);
+    }
+  }
+}

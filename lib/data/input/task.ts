@@ -1,0 +1,78 @@
+import { createHash } from 'node:crypto';
+import { INT32_MAX, isList } from '../../check.js';
+import { invalid } from '../../errors.js';
+import type { Message, Prompt } from '../../policy.js';
+import { type Cell, type ColumnMap, findCell, missingCell } from './columns.js';
+import { isRow, type Row } from './record.js';
+
+/** An input row, understood. */
+export interface Task<R extends object = Row> {
+  /** The row's id, else its number from 0. */
+  id: string;
+  /** The row's id, else a hash of its prompt. */
+  group: string;
+  prompt: Prompt;
+  answer: unknown;
+  row: R;
+}
+
+/** Throws INVALID_INPUT naming the field. The caller adds where the row came from. */
+export function toTask<R extends object>(row: R, rowNumber: number, map: ColumnMap): Task<R> {
+  if (!isRow(row)) throw invalid('row', 'an object', row, 'INVALID_INPUT');
+  const promptCell = findCell(row, 'prompt', map);
+  if (!promptCell) throw missingCell(row, 'prompt', map);
+  const prompt = toPrompt(promptCell);
+
+  const idCell = findCell(row, 'id', map);
+  if (!idCell && map.id !== undefined) throw missingCell(row, 'id', map);
+  const id = idCell && toId(idCell);
+
+  const answerCell = findCell(row, 'answer', map);
+  if (!answerCell && map.answer !== undefined) throw missingCell(row, 'answer', map);
+
+  return { id: id ?? String(rowNumber), group: id ?? hashOf(prompt), prompt, answer: answerCell?.value, row };
+}
+
+export function isConversation(prompt: Prompt): prompt is readonly Message[] {
+  return typeof prompt[0] === 'object';
+}
+
+function toId({ path, value }: Cell): string {
+  if (typeof value === 'string' && value.trim() !== '') return value;
+  if (typeof value === 'bigint' || (typeof value === 'number' && Math.abs(value) < 2 ** 53))
+    return String(value);
+  throw invalid(`field '${path.join('.')}'`, 'a string or an exact number as the id', value, 'INVALID_INPUT');
+}
+
+function toPrompt({ path, value }: Cell): Prompt {
+  if (typeof value === 'string' && value.trim() !== '') return value;
+  const name = path.join('.');
+  if (!isList(value) || value.length === 0) {
+    throw invalid(
+      `field '${name}'`,
+      'text, a list of messages or a list of token ids',
+      value,
+      'INVALID_INPUT',
+    );
+  }
+  const items = Array.from(value);
+  const [isItem, expected] =
+    typeof items[0] === 'number'
+      ? [isTokenId, 'a token id']
+      : [isMessage, 'a message with a role and content'];
+  const at = items.findIndex((item) => !isItem(item));
+  if (at >= 0) throw invalid(`field '${name}[${at}]'`, expected, items[at], 'INVALID_INPUT');
+  return items as Prompt;
+}
+
+function isTokenId(item: unknown): boolean {
+  return typeof item === 'number' && Number.isInteger(item) && item >= 0 && item <= INT32_MAX;
+}
+
+function isMessage(item: unknown): boolean {
+  return isRow(item) && typeof item.role === 'string' && (item.content ?? item.tool_calls) != null;
+}
+
+function hashOf(prompt: Prompt): string {
+  return createHash('sha256').update(JSON.stringify(prompt)).digest('hex').slice(0, 16);
+}

@@ -1,0 +1,110 @@
+// The columns of a run folder. Their names and types are part of the format.
+
+/** `json` holds any JSON value. Every column may hold null. */
+export const COLUMN_TYPES = [
+  'string',
+  'bool',
+  'int32',
+  'int64',
+  'float32',
+  'float64',
+  'json',
+  'list<int8>',
+  'list<int32>',
+  'list<float32>',
+] as const;
+
+export type ColumnType = (typeof COLUMN_TYPES)[number];
+export type ScalarType = Exclude<ColumnType, `list<${string}>`>;
+
+export interface Column {
+  name: string;
+  type: ColumnType;
+}
+
+/** The type of a list's items; undefined for any other type. */
+export function itemType(type: ColumnType): 'int8' | 'int32' | 'float32' | undefined {
+  return /^list<(.+)>$/.exec(type)?.[1] as ReturnType<typeof itemType>;
+}
+
+/** One sample, as `readRun` gives it. Per-token lists align with `completion_ids`. */
+export interface RunRow extends StandardRow {
+  /** Columns kept from the input. */
+  [column: string]: unknown;
+}
+
+interface StandardRow {
+  task_id: string;
+  group: string;
+  sample: number;
+  parent: number | null;
+  fork_at: number | null;
+  prompt_ids: number[] | null;
+  completion_ids: number[];
+  loss_mask: number[];
+  logprobs: number[] | null;
+  sampling_logprobs: number[] | null;
+  entropy: number[] | null;
+  versions: number[] | null;
+  turns: unknown[] | null;
+  text: string;
+  finish_reason: string;
+  reward: number | null;
+  reward_parts: Record<string, number | null> | null;
+  advantage: number | null;
+  token_advantages: number[] | null;
+  error: string | null;
+}
+
+/** A row to write: its lists may be typed arrays, which take far less memory while they wait. */
+export type NewRow = Record<keyof StandardRow, unknown> & Record<string, unknown>;
+
+const STANDARD_TYPES: Record<keyof StandardRow, ColumnType> = {
+  task_id: 'string',
+  group: 'string',
+  sample: 'int32',
+  parent: 'int32',
+  fork_at: 'int32',
+  prompt_ids: 'list<int32>',
+  completion_ids: 'list<int32>',
+  loss_mask: 'list<int8>',
+  logprobs: 'list<float32>',
+  sampling_logprobs: 'list<float32>',
+  entropy: 'list<float32>',
+  versions: 'list<int32>',
+  turns: 'json',
+  text: 'string',
+  finish_reason: 'string',
+  reward: 'float64',
+  reward_parts: 'json',
+  advantage: 'float32',
+  token_advantages: 'list<float32>',
+  error: 'string',
+};
+
+export const STANDARD_COLUMNS: readonly Column[] = Object.entries(STANDARD_TYPES).map(([name, type]) => ({
+  name,
+  type,
+}));
+
+/**
+ * A value as both formats store it. Adding 0 turns -0 into 0: JSON and Parquet dictionaries drop the sign
+ * anyway, the latter depending on the neighbouring rows.
+ */
+export function storedValue(value: unknown, type: ColumnType): unknown {
+  if (value === null || value === undefined) return null;
+  if (type.startsWith('list')) return Array.from(value as ArrayLike<number>, (item) => item + 0);
+  if (type === 'string') return Buffer.from(String(value)).toString(); // replaces lone surrogates
+  return typeof value === 'number' ? value + 0 : value;
+}
+
+/** Roughly what a row takes, in memory and on disk. */
+export function sizeOf(row: NewRow): number {
+  let bytes = 0;
+  for (const value of Object.values(row)) {
+    if (typeof value === 'string') bytes += value.length;
+    else if (ArrayBuffer.isView(value)) bytes += value.byteLength;
+    else bytes += typeof value === 'object' ? JSON.stringify(value).length : 8;
+  }
+  return bytes;
+}

@@ -1,0 +1,56 @@
+// Writing files so that a crash leaves the old content or the new, and never half of it.
+import { open, rename, rm } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { CoppiceError, messageOf } from '../../errors.js';
+
+type Content = string | Iterable<Uint8Array>;
+
+/** Turns a system error into an IO_ERROR that names the path. */
+export async function attempt<T>(verb: string, path: string, action: () => Promise<T>): Promise<T> {
+  try {
+    return await action();
+  } catch (cause) {
+    if (!(cause instanceof Error && 'syscall' in cause)) throw cause;
+    throw new CoppiceError('IO_ERROR', `cannot ${verb} ${path}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+export function hasCode(error: unknown, ...codes: string[]): boolean {
+  return error instanceof Error && 'code' in error && codes.includes(String(error.code));
+}
+
+/**
+ * Writes a hidden file beside `path`, syncs it and renames it. `finalPath` is asked after the last byte,
+ * so that a name can depend on the content. The caller holds a lock that covers `path`.
+ */
+export async function writeAtomically(path: string, content: Content, finalPath = () => path): Promise<void> {
+  const temporary = join(dirname(path), `.${basename(path)}.tmp`);
+  await attempt('write', path, async () => {
+    try {
+      const file = await open(temporary, 'w');
+      try {
+        for (const chunk of typeof content === 'string' ? [content] : content) await file.appendFile(chunk);
+        await file.sync();
+      } finally {
+        await file.close();
+      }
+      await rename(temporary, finalPath());
+    } catch (error) {
+      await rm(temporary, { force: true });
+      throw error;
+    }
+    await syncFolder(dirname(path));
+  });
+}
+
+/** Makes renames and deletions survive a power cut. */
+export async function syncFolder(path: string): Promise<void> {
+  const folder = await open(path, 'r');
+  try {
+    await folder.sync();
+  } catch (error) {
+    if (!hasCode(error, 'EINVAL', 'ENOTSUP')) throw error; // some network file systems cannot
+  } finally {
+    await folder.close();
+  }
+}

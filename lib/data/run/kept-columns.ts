@@ -1,0 +1,58 @@
+// Input columns copied into a run. Their types come from the whole input, so every part has one schema,
+// however the run is split by shards, limits and interruptions.
+import { CoppiceError } from '../../errors.js';
+import { sameName } from '../input/columns.js';
+import type { Row } from '../input/record.js';
+import { type Column, type ScalarType, STANDARD_COLUMNS } from './columns.js';
+
+export interface KeptColumn extends Column {
+  /** Its name in the input. */
+  source: string;
+}
+
+export async function keptColumns(
+  rows: AsyncIterable<Row>,
+  wanted: 'all' | readonly string[],
+): Promise<KeptColumn[]> {
+  if (wanted.length === 0) return [];
+  const types = new Map<string, ScalarType | undefined>();
+  for await (const row of rows) {
+    for (const [key, value] of Object.entries(row)) types.set(key, widen(types.get(key), typeOf(value)));
+  }
+
+  const present = [...types.keys()];
+  const chosen = new Set(wanted === 'all' ? present : wanted.flatMap((name) => spellingsOf(name, present)));
+  // DuckDB compares column names without regard to case.
+  const taken = new Set(STANDARD_COLUMNS.map(({ name }) => name));
+  return present
+    .filter((source) => chosen.has(source))
+    .map((source) => {
+      let name = source.replaceAll('.', '_'); // Arrow reads a dot as a step into a struct
+      while (name === '' || taken.has(name.toLowerCase())) name = `input_${name}`;
+      taken.add(name.toLowerCase());
+      return { name, type: types.get(source) ?? 'string', source };
+    });
+}
+
+function spellingsOf(name: string, present: string[]): string[] {
+  const matches = present.filter((key) => sameName(key, name));
+  if (matches.length > 0) return matches;
+  throw new CoppiceError(
+    'INVALID_ARGUMENT',
+    `--keep: no column '${name}'; the input has ${present.join(', ')}`,
+  );
+}
+
+function typeOf(value: unknown): ScalarType | undefined {
+  if (value === null) return undefined;
+  if (typeof value === 'number') return Number.isSafeInteger(value) ? 'int64' : 'float64';
+  if (typeof value === 'boolean') return 'bool';
+  return typeof value === 'string' ? 'string' : 'json';
+}
+
+/** The narrowest type that holds both. */
+function widen(a: ScalarType | undefined, b: ScalarType | undefined): ScalarType | undefined {
+  if (a === undefined || b === undefined || a === b) return a ?? b;
+  if (a === 'json' || b === 'json') return 'json';
+  return [a, b].every((type) => type === 'int64' || type === 'float64') ? 'float64' : 'string';
+}

@@ -1,0 +1,96 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { CoppiceError, messageOf } from '../../errors.js';
+import { isRow } from '../input/record.js';
+import { FORMATS, type Format } from './codec.js';
+import { COLUMN_TYPES, type Column } from './columns.js';
+import { writeDatasetCard } from './dataset-card.js';
+import { hasCode, writeAtomically } from './files.js';
+import { withLock } from './lock.js';
+
+/** Raised only for a change that an older release would misread. Every release reads all earlier versions. */
+export const FORMAT_VERSION = 1;
+
+/** The underscore makes Arrow, and so pandas, pass over it. */
+export const MANIFEST_NAME = '_manifest.json';
+
+/** Something that the rows were computed from. Only the fingerprint identifies it: files may move. */
+export interface Source {
+  name: string;
+  fingerprint: string;
+  revision?: string | null;
+}
+
+/** Totals over every invocation that lived to report them. */
+export interface Work {
+  seconds: number;
+  generatedTokens: number;
+  prefilledTokens: number;
+  cachedTokens: number;
+}
+
+export interface Manifest {
+  formatVersion: number;
+  job: string;
+  format: Format;
+  shards: number;
+  /** The largest so far. Null means the whole input. */
+  limit: number | null;
+  /** Flags that decide what the rows hold, in camelCase. */
+  settings: Record<string, unknown>;
+  /** By the flag that names each. */
+  sources: Record<string, Source | null>;
+  columns: readonly Column[];
+  createdWith: { coppice: string; instructionSet: string };
+  work: Work;
+}
+
+/** Undefined when the folder has none. */
+export async function readManifest(folder: string): Promise<Manifest | undefined> {
+  const path = join(folder, MANIFEST_NAME);
+  let manifest: unknown;
+  try {
+    manifest = JSON.parse(await readFile(path, 'utf8'));
+  } catch (cause) {
+    if (hasCode(cause, 'ENOENT', 'ENOTDIR')) return undefined;
+    throw new CoppiceError('INVALID_INPUT', `cannot read ${path}: ${messageOf(cause)}`, { cause });
+  }
+  if (isRow(manifest) && Number(manifest.formatVersion) > FORMAT_VERSION) {
+    throw new CoppiceError(
+      'RUN_MISMATCH',
+      `${folder} has format version ${manifest.formatVersion}, and this release reads up to ${FORMAT_VERSION}; ` +
+        'upgrade coppice',
+    );
+  }
+  if (isManifest(manifest)) return manifest;
+  throw new CoppiceError('INVALID_INPUT', `${path} is not the manifest of a coppice run`);
+}
+
+/** Reads, changes and writes as one step, since the shards of a run share its manifest. */
+export function updateManifest(
+  folder: string,
+  change: (stored: Manifest | undefined) => Manifest,
+): Promise<Manifest> {
+  return withLock(join(folder, '.lock-manifest'), async () => {
+    const stored = await readManifest(folder);
+    const manifest = change(stored);
+    if (!stored) await writeDatasetCard(folder, manifest.format, manifest.columns);
+    if (JSON.stringify(manifest) !== JSON.stringify(stored)) {
+      await writeAtomically(join(folder, MANIFEST_NAME), `${JSON.stringify(manifest, null, 2)}\n`);
+    }
+    return manifest;
+  });
+}
+
+function isManifest(value: unknown): value is Manifest {
+  const isColumn = (column: unknown) =>
+    isRow(column) && typeof column.name === 'string' && COLUMN_TYPES.some((type) => type === column.type);
+  return (
+    isRow(value) &&
+    Number.isInteger(value.formatVersion) &&
+    FORMATS.some((format) => format === value.format) &&
+    [value.settings, value.sources, value.createdWith, value.work].every(isRow) &&
+    Array.isArray(value.columns) &&
+    value.columns.every(isColumn)
+  );
+}

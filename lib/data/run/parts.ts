@@ -1,0 +1,135 @@
+// The part files of a run: part-SHARD-SEQUENCE-CHECKSUM.FORMAT. With the checksum in its name, a part
+// vouches for itself, and committing one takes a single rename.
+import { createHash, type Hash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { readdir, rename, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { codecFor } from './codec.js';
+import { type NewRow, type RunRow, sizeOf } from './columns.js';
+import { attempt, syncFolder, writeAtomically } from './files.js';
+import type { Manifest } from './manifest.js';
+
+/** Encoding takes many times a batch's size in memory, and blocks the event loop meanwhile. */
+const BATCH_BYTES = 2 ** 21;
+
+export interface Part {
+  name: string;
+  shard: number;
+  sequence: number;
+  checksum: string | undefined;
+}
+
+export class Parts {
+  constructor(
+    readonly folder: string,
+    private readonly layout: Pick<Manifest, 'format' | 'columns'>,
+  ) {}
+
+  /** Every file that other tools would take for a part. One that we did not name counts as shard 0's. */
+  async list(): Promise<Part[]> {
+    const names = await attempt('list', this.folder, () => readdir(this.folder));
+    return names
+      .filter((name) => name.startsWith('part-') && name.endsWith(`.${this.layout.format}`))
+      .sort()
+      .map((name) => {
+        const [, shard = 0, sequence = 0, checksum] = /^part-(\d+)-(\d+)-([0-9a-f]+)\.\w+$/.exec(name) ?? [];
+        return { name, shard: Number(shard), sequence: Number(sequence), checksum };
+      });
+  }
+
+  pathOf(part: Part): string {
+    return join(this.folder, part.name);
+  }
+
+  isIntact(part: Part): Promise<boolean> {
+    return attempt('read', this.pathOf(part), async () => {
+      const hash = createHash('sha256');
+      for await (const chunk of createReadStream(this.pathOf(part))) hash.update(chunk);
+      return checksumOf(hash) === part.checksum;
+    });
+  }
+
+  /** With `names`, other columns may be missing from the rows. */
+  async *read(part: Part, names?: readonly string[]): AsyncGenerator<RunRow> {
+    const { format, columns } = this.layout;
+    const wanted = names ? columns.filter(({ name }) => names.includes(name)) : columns;
+    yield* (await codecFor(format)).decode(this.pathOf(part), wanted);
+  }
+
+  async write(shard: number, sequence: number, rows: readonly NewRow[]): Promise<void> {
+    const { chunks, path, finalPath } = await this.encode(shard, sequence, rows);
+    await writeAtomically(path, chunks, finalPath);
+  }
+
+  /**
+   * The new content takes the old file's place before it takes its own name, so no row is ever there
+   * twice. A crash in between leaves a part that counts as damaged.
+   */
+  async replace(part: Part, rows: readonly NewRow[]): Promise<void> {
+    const old = this.pathOf(part);
+    const { chunks, path, finalPath } = await this.encode(part.shard, part.sequence, rows);
+    if (rows.length > 0) await writeAtomically(path, chunks, () => old);
+    await attempt('replace', old, async () => {
+      await (rows.length > 0 ? rename(old, finalPath()) : rm(old));
+      await syncFolder(this.folder);
+    });
+  }
+
+  /** Hides a part from every reader. Returns its new name. */
+  async setAside(part: Part): Promise<string> {
+    const name = `.${part.name}.damaged`;
+    await attempt('rename', this.pathOf(part), () => rename(this.pathOf(part), join(this.folder, name)));
+    return name;
+  }
+
+  /** Deletes what a killed writer of this shard was in the middle of. */
+  async removeUnfinished(shard: number): Promise<void> {
+    await attempt('clean', this.folder, async () => {
+      for (const name of await readdir(this.folder)) {
+        if (name.startsWith(`.part-${pad(shard)}-`) && name.endsWith('.tmp'))
+          await rm(join(this.folder, name));
+      }
+    });
+  }
+
+  /** `finalPath` is known once `chunks` has been consumed. */
+  private async encode(shard: number, sequence: number, rows: readonly NewRow[]) {
+    const { format, columns } = this.layout;
+    const codec = await codecFor(format);
+    const stem = join(this.folder, `part-${pad(shard)}-${pad(sequence)}`);
+    const hash = createHash('sha256');
+    function* chunks() {
+      for (const chunk of codec.encode(batchesOf(rows), columns)) {
+        hash.update(chunk);
+        yield chunk;
+      }
+    }
+    return {
+      chunks: chunks(),
+      path: `${stem}.${format}`,
+      finalPath: () => `${stem}-${checksumOf(hash)}.${format}`,
+    };
+  }
+}
+
+function* batchesOf(rows: readonly NewRow[]): Generator<NewRow[]> {
+  let batch: NewRow[] = [];
+  let bytes = 0;
+  for (const row of rows) {
+    batch.push(row);
+    bytes += sizeOf(row);
+    if (bytes < BATCH_BYTES) continue;
+    yield batch;
+    batch = [];
+    bytes = 0;
+  }
+  if (batch.length > 0) yield batch;
+}
+
+function checksumOf(hash: Hash): string {
+  return hash.digest('hex').slice(0, 8);
+}
+
+function pad(index: number): string {
+  return String(index).padStart(5, '0');
+}
