@@ -1,0 +1,13 @@
+import type { RewardInput } from './define.js';
+import { failure, type Verdict } from './verdict.js';
+
+/** A place where reward calls run. */
+export interface Runner {
+  /** One attempt. Never rejects; once `signal` has aborted, the verdict means nothing. */
+  run(input: RewardInput<unknown>, timeoutMs: number, signal?: AbortSignal): Promise<Verdict>;
+  close(): Promise<void>;
+}
+
+export function timedOut(timeoutMs: number): Verdict {
+  return failure(`reward timed out after ${timeoutMs} ms (timeoutMs, --reward-timeout)`);
+}

@@ -1,0 +1,189 @@
+import { execFileSync } from 'node:child_process';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import type { Environment, Reward } from '../../lib/envs/define.js';
+import { openScorer, type RewardOptions } from '../../lib/envs/scorer.js';
+import { scratchFile } from '../data/scratch.js';
+
+const input = (text: string, answer?: unknown) => ({
+  task: { bonus: 2 },
+  answer,
+  text,
+  tokens: Int32Array.of(4, 5, 6),
+  finishReason: 'stop' as const,
+});
+
+async function open(env: string | Environment<unknown>, options?: RewardOptions) {
+  const scorer = await openScorer(env, options);
+  onTestFinished(() => scorer.close());
+  return (text: string, answer?: unknown) => scorer.score(input(text, answer));
+}
+
+const failed = (error: RegExp) => ({ reward: null, rewardParts: null, error: expect.stringMatching(error) });
+
+/** Misbehaves as its text says. */
+const unruly = (settings = '') =>
+  scratchFile(
+    'unruly.mjs',
+    `export default { ${settings} async reward({ text }) {
+      if (text === 'throw') throw new RangeError('out of range');
+      if (text === 'loop') for (;;);
+      if (text === 'hang') await new Promise(() => {});
+      if (text === 'exit') process.exit(3);
+      if (text === 'crash') await new Promise(() => setTimeout(() => { throw new Error('stray'); }));
+      if (text === 'hoard') for (const all = []; ; ) all.push(new Array(1e5).fill(1));
+      return Number(text);
+    } };`,
+  );
+
+describe('what a reward returns', () => {
+  const verdictOf = async (result: unknown) =>
+    (await open({ reward: () => result as Reward, weights: { style: 0.25 } }))('');
+
+  test.each([
+    [0, 0, null],
+    [true, 1, null],
+    [null, null, null],
+    [
+      { correct: true, style: 2, skipped: null, constructor: 1 },
+      2.5,
+      { correct: 1, style: 2, skipped: null, constructor: 1 },
+    ],
+    [{ correct: null }, null, { correct: null }],
+  ])('%j is a reward of %j', async (result, reward, rewardParts) => {
+    expect(await verdictOf(result)).toEqual({ reward, rewardParts, error: null });
+  });
+
+  test.each([[NaN], [Infinity], [1e39], [undefined], ['1'], [[1]], [{ a: NaN }], [{ a: 3e38, b: 3e38 }]])(
+    '%o is an error',
+    async (result) => {
+      expect(await verdictOf(result)).toEqual(failed(/expected a finite number/));
+    },
+  );
+});
+
+describe("a user's module", () => {
+  const body = '({ reward: ({ task, tokens }) => task.bonus + tokens.length })';
+
+  test.each([
+    [
+      'env.ts',
+      `import { defineEnvironment } from 'coppice'; enum E { A } await E.A; export default defineEnvironment<{}>${body};`,
+    ],
+    ['env.mjs', `import { defineEnvironment } from 'coppice'; export default defineEnvironment${body};`],
+    ['env.js', `export default ${body};`],
+    ['env.cjs', `module.exports = require('coppice').defineEnvironment${body};`],
+  ])('loads from %s, far from any node_modules', async (name, source) => {
+    expect(await (await open(scratchFile(name, source)))('')).toMatchObject({ reward: 5 });
+  });
+
+  test.each([
+    ['export default {', /cannot load .*env.ts/],
+    ['throw new Error("no key")', /no key/],
+    ['process.exit(1)', /exited/],
+    ['export default () => 1', /an object with a reward function/],
+    ['export default { reset() {}, step() {} }', /multi-turn/],
+    ['export default { reward() {}, timeout: 5 }', /unknown option 'timeout'/],
+    ['export default { reward() {}, weights: { a: "1" } }', /weights.a/],
+  ])('is refused if it says: %s', async (source, message) => {
+    await expect(openScorer(scratchFile('env.ts', source))).rejects.toMatchObject({
+      code: 'INVALID_ENVIRONMENT',
+      message: expect.stringMatching(message),
+    });
+  });
+
+  test('is refused if it does not exist', async () => {
+    await expect(openScorer('maths')).rejects.toThrow(/expected 'math' or the path/);
+    await expect(openScorer('./none.ts')).rejects.toThrow(/cannot load .\/none.ts: ENOENT/);
+  });
+
+  test.each([true, false])('runs where mainThread: %s says', async (mainThread) => {
+    Object.assign(globalThis, { isCaller: true });
+    const source = `export default { mainThread: ${mainThread}, reward: () => 'isCaller' in globalThis };`;
+    expect(await (await open(scratchFile('env.mjs', source)))('')).toMatchObject({
+      reward: Number(mainThread),
+    });
+  });
+});
+
+describe('in workers', () => {
+  test('endless loops are ended, and the calls queued behind them complete', async () => {
+    const score = await open(unruly('timeoutMs: 500,'), { workers: 2 });
+    const normal = Array.from({ length: 10 }, (_, i) => i);
+    const verdicts = await Promise.all(
+      ['loop', 'loop', 'hang', ...normal].map((text) => score(String(text))),
+    );
+    expect(verdicts.slice(0, 3)).toEqual(Array(3).fill(failed(/timed out after 500 ms.*--reward-timeout/)));
+    expect(verdicts.slice(3).map(({ reward }) => reward)).toEqual(normal);
+  });
+
+  test('loading the module does not count against the deadline', async () => {
+    const source = `await new Promise((resolve) => setTimeout(resolve, 600)); export default { reward: () => 1 };`;
+    const score = await open(scratchFile('slow.mjs', source), { workers: 2, timeoutMs: 400 });
+    expect(await Promise.all([score(''), score('')])).toMatchObject([{ reward: 1 }, { reward: 1 }]);
+  });
+
+  test('a throw, a NaN or a dead worker costs one call', async () => {
+    const score = await open(unruly(), { workers: 1, heapBytes: 2 ** 26 });
+    const texts = ['throw', 'NaN', 'exit', '1', 'crash', 'hoard', '2'];
+    expect(await Promise.all(texts.map((text) => score(text)))).toMatchObject([
+      failed(/threw RangeError: out of range/),
+      failed(/got NaN/),
+      failed(/exited with code: 3/),
+      { reward: 1 },
+      failed(/stray/),
+      failed(/out of memory \(--reward-memory\)/),
+      { reward: 2 },
+    ]);
+  });
+
+  test('math tells a wrong answer from one that it cannot check', async () => {
+    const score = await open('math');
+    expect(await score('7.41%', '7.41%')).toMatchObject({ reward: 1, error: null });
+    expect(await score('7.42%', '7.41%')).toMatchObject({ reward: 0, error: null });
+    expect(await score('7.41%', 'Paris')).toEqual(failed(/answer: expected a number/));
+  });
+
+  test('an idle pool lets the process end, and what a reward logs stays off stdout', () => {
+    const env = scratchFile(
+      'env.mjs',
+      `setInterval(() => {}, 1000); export default { reward() { console.log('noise'); return 7; } };`,
+    );
+    const script = `
+      import { openScorer } from '${new URL('../../dist/envs/scorer.js', import.meta.url)}';
+      const scorer = await openScorer(${JSON.stringify(env)});
+      console.log(JSON.stringify((await scorer.score({})).reward));`;
+    const options = { encoding: 'utf8', stdio: 'pipe', timeout: 30_000 } as const;
+    expect(execFileSync(process.execPath, [scratchFile('main.mjs', script)], options)).toBe('7\n');
+  });
+});
+
+describe('on the main thread', () => {
+  test('a loop is interrupted and a hang is abandoned', async () => {
+    const score = await open(unruly('mainThread: true,'), { timeoutMs: 200 });
+    const verdicts = await Promise.all(['loop', 'hang', '3'].map((text) => score(text)));
+    expect(verdicts).toMatchObject([failed(/timed out/), failed(/timed out/), { reward: 3 }]);
+  });
+
+  test('the signal aborts at the deadline', async () => {
+    let seen: AbortSignal | undefined;
+    const reward: Environment<unknown>['reward'] = ({ signal }) => {
+      seen = signal;
+      return new Promise(() => {});
+    };
+    await (await open({ reward, timeoutMs: 200 }))('');
+    expect(seen?.aborted).toBe(true);
+  });
+});
+
+test.each([
+  [undefined, 1, null],
+  [1, 2, null],
+  [5, 3, 1],
+])(
+  'with retries: %s, a reward that fails twice is called %i times',
+  async (retries, expectedCalls, reward) => {
+    let calls = 0;
+    const score = await open({ retries, reward: () => (++calls < 3 ? NaN : 1) });
+    expect([(await score('')).reward, calls]).toEqual([reward, expectedCalls]);
+  },
+);
