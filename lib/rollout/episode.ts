@@ -1,0 +1,57 @@
+import type { FinishReason } from '../policy.js';
+
+/** One sample of a task: a row of a run folder, in camelCase. Per-token arrays align with `completionIds`. */
+export interface Episode {
+  taskId: string;
+  group: string;
+  /** Counts from 0 within the task, and is the episode's random stream. */
+  sample: number;
+  /** The sample that this one branched from, and at which token. */
+  parent: number | null;
+  forkAt: number | null;
+  /** Null until the policy has accepted the prompt. */
+  promptIds: Int32Array | null;
+  completionIds: Int32Array;
+  /** 1 at the tokens that the policy sampled. */
+  lossMask: Uint8Array;
+  logprobs: Float32Array | null;
+  samplingLogprobs: Float32Array | null;
+  entropy: Float32Array | null;
+  versions: Int32Array | null;
+  /** Null in a single-turn episode. */
+  turns: readonly unknown[] | null;
+  text: string;
+  /** 'error' when the policy refused the prompt or failed on it. Null before the episode has advanced. */
+  finishReason: FinishReason | 'error' | null;
+  reward: number | null;
+  rewardParts: Record<string, number | null> | null;
+  /** GRPO, among the episodes of the task. Null without an environment. */
+  advantage: number | null;
+  tokenAdvantages: Float32Array | null;
+  error: string | null;
+}
+
+export function newEpisode(taskId: string, group: string, sample: number): Episode {
+  return {
+    taskId,
+    group,
+    sample,
+    parent: null,
+    forkAt: null,
+    promptIds: null,
+    completionIds: new Int32Array(),
+    lossMask: new Uint8Array(),
+    logprobs: new Float32Array(),
+    samplingLogprobs: new Float32Array(),
+    entropy: new Float32Array(),
+    versions: new Int32Array(),
+    turns: null,
+    text: '',
+    finishReason: null,
+    reward: null,
+    rewardParts: null,
+    advantage: null,
+    tokenAdvantages: null,
+    error: null,
+  };
+}
