@@ -1,0 +1,57 @@
+import { freemem, totalmem } from 'node:os';
+import type { Command } from 'commander';
+import { messageOf } from '../errors.js';
+import { VERSION } from '../jobs/version.js';
+import { cpuInfo } from '../kernels/cpu.js';
+import { cacheFolder, isOffline } from '../model/hub/settings.js';
+import { bytes, table } from './format.js';
+
+export function addDoctorCommand(program: Command): void {
+  program
+    .command('doctor')
+    .description('check the installation, and show what this machine offers')
+    .option('--json', 'print the findings as JSON')
+    .action(({ json }: { json?: boolean }) => {
+      const findings = examine();
+      process.stdout.write(`${json ? JSON.stringify(findings) : findingsText(findings)}\n`);
+      if (!findings.addon.loaded) process.exitCode = 1;
+    });
+}
+
+function examine() {
+  const memoryLimit = Math.min(totalmem(), process.constrainedMemory() || Infinity);
+  return {
+    coppice: VERSION,
+    node: process.versions.node,
+    platform: `${process.platform} ${process.arch}`,
+    addon: examineAddon(),
+    memory: { totalBytes: memoryLimit, freeBytes: Math.min(freemem(), process.availableMemory()) },
+    modelCache: { folder: cacheFolder(), offline: isOffline() },
+  };
+}
+
+function examineAddon() {
+  try {
+    return { loaded: true as const, ...cpuInfo() };
+  } catch (error) {
+    return { loaded: false as const, error: messageOf(error) };
+  }
+}
+
+function findingsText({
+  coppice,
+  node,
+  platform,
+  addon,
+  memory,
+  modelCache,
+}: ReturnType<typeof examine>): string {
+  return `coppice ${coppice}\n${table([
+    ['node', `${node} on ${platform}`],
+    ['addon', addon.loaded ? 'loaded' : addon.error],
+    ['instruction set', addon.loaded && `${addon.instructionSet} (available: ${addon.available.join(', ')})`],
+    ['threads', addon.loaded && String(addon.threads)],
+    ['memory', `${bytes(memory.freeBytes)} free of ${bytes(memory.totalBytes)}`],
+    ['model cache', `${modelCache.folder}${modelCache.offline ? ' (offline)' : ''}`],
+  ])}`;
+}

@@ -1,0 +1,58 @@
+#!/usr/bin/env node
+import { Console } from 'node:console';
+import { Command, CommanderError } from 'commander';
+import { CoppiceError, type ErrorCode } from '../errors.js';
+import { VERSION } from '../jobs/version.js';
+import { addDoctorCommand } from './doctor.js';
+import { addRolloutCommand } from './rollout.js';
+
+const FAILURE = 1;
+const BAD_USAGE = 2;
+
+/** Errors that the same command will always meet again. */
+const USAGE_ERRORS: readonly ErrorCode[] = [
+  'INVALID_ARGUMENT',
+  'INVALID_INPUT',
+  'INVALID_MODEL',
+  'INVALID_ENVIRONMENT',
+  'LIMIT_EXCEEDED',
+  'MODEL_NOT_FOUND',
+  'RUN_MISMATCH',
+];
+
+function report(error: unknown): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : BAD_USAGE; // it has been printed
+  if (!(error instanceof CoppiceError)) {
+    console.error(error);
+    return FAILURE;
+  }
+  console.error(`error: ${error.message} [${error.code}]`);
+  return USAGE_ERRORS.includes(error.code) ? BAD_USAGE : FAILURE;
+}
+
+// Standard output is for results alone, whatever a user's module logs.
+globalThis.console = new Console(process.stderr);
+// A reader that leaves early, such as `head`, is no reason to lose work.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on('error', (error) => {
+    if (error.code !== 'EPIPE') process.exitCode = FAILURE;
+  });
+}
+
+const program = new Command('coppice')
+  .description('A fast, bit-exact rollout backend for reinforcement learning')
+  .version(VERSION)
+  .exitOverride();
+addRolloutCommand(program);
+addDoctorCommand(program);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  process.exitCode = report(error);
+}
+
+// An environment on the main thread may have left a socket or a timer open.
+for (const stream of [process.stdout, process.stderr])
+  await new Promise((resolve) => stream.write('', resolve));
+process.exit();

@@ -1,0 +1,66 @@
+// Parsers for the values of flags. Commander adds the flag's name and its value to what they throw.
+import { InvalidArgumentError } from 'commander';
+import { type ColumnMap, ROLES } from '../data/input/columns.js';
+
+type Parser<T> = (text: string) => T;
+
+const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+
+function expected(what: string): InvalidArgumentError {
+  return new InvalidArgumentError(`Expected ${what}.`);
+}
+
+export function number(what: string, isValid: (value: number) => boolean): Parser<number> {
+  return (text) => {
+    const value = Number(text) + 0; // not -0, which a manifest would not give back
+    if (DECIMAL.test(text) && Number.isFinite(value) && isValid(value)) return value;
+    throw expected(what);
+  };
+}
+
+export function integer(min: number, max = Number.MAX_SAFE_INTEGER): Parser<number> {
+  const range = max === Number.MAX_SAFE_INTEGER ? `of at least ${min}` : `from ${min} to ${max}`;
+  return number(`an integer ${range}`, (value) => Number.isInteger(value) && value >= min && value <= max);
+}
+
+/** Up to what a timer can hold. */
+export const seconds = number('seconds, from 0.001 to 2000000', (value) => value >= 0.001 && value <= 2e6);
+
+/** K, M, G and T are powers of 1024, with or without "B" or "iB". */
+export function size(text: string): number {
+  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?$/i.exec(text) ?? [];
+  const bytes = Math.floor(
+    Number(amount) * 1024 ** (unit === '' ? 0 : 'kmgt'.indexOf(unit.toLowerCase()) + 1),
+  );
+  if (bytes >= 1 && Number.isSafeInteger(bytes)) return bytes;
+  throw expected('a size such as 512M or 2GiB');
+}
+
+export function shard(text: string): { index: number; count: number } {
+  const [index, count] = (/^(\d{1,5})\/(\d{1,5})$/.exec(text) ?? []).slice(1).map(Number);
+  if (index < count) return { index, count };
+  throw expected('I/N with I from 0 to N-1, such as 0/4');
+}
+
+export function columnMap(text: string, earlier: ColumnMap): ColumnMap {
+  const map = { ...earlier };
+  for (const pair of text.split(',')) {
+    const [, name, column] = /^\s*(\w+)\s*=\s*(\S.*?)\s*$/.exec(pair) ?? [];
+    const role = ROLES.find((known) => known === name?.toLowerCase());
+    if (!role) throw expected(`ROLE=COLUMN, where ROLE is one of ${ROLES.join(', ')}`);
+    map[role] = column;
+  }
+  return map;
+}
+
+export function keep(text: string, earlier: string | string[]): 'all' | 'none' | string[] {
+  if (text === 'all' || text === 'none') return text;
+  const names = text.split(',').map((name) => name.trim());
+  if (names.includes('')) throw expected("'all', 'none' or column names separated by commas");
+  return Array.isArray(earlier) ? [...earlier, ...names] : names;
+}
+
+export function stopText(text: string, earlier: string[]): string[] {
+  if (text === '') throw expected('text that is not empty');
+  return [...earlier, text];
+}

@@ -1,0 +1,144 @@
+import { constants } from 'node:os';
+import { type Command, Option } from 'commander';
+import { INT32_MAX } from '../check.js';
+import { FORMATS } from '../data/run/codec.js';
+import { CoppiceError } from '../errors.js';
+import { type RolloutJob, runRolloutJob } from '../jobs/rollout-job.js';
+import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES } from '../rollout/run-tasks.js';
+import * as parse from './parsers.js';
+import { downloadDisplay, rolloutStatus, summaryText } from './rollout-display.js';
+import { StatusLine } from './status-line.js';
+
+type Flags = RolloutJob & { json?: boolean; maxN: number };
+
+const share = parse.number('a number from 0 to 1', (value) => value >= 0 && value <= 1);
+const nonNegative = parse.number('a number of at least 0', (value) => value >= 0);
+
+/** An option whose default reads better in words than as JSON. */
+function described<T>(
+  flags: string,
+  help: string,
+  parser: (text: string, earlier: T) => T,
+  value: T,
+  shown: string,
+) {
+  return new Option(flags, help).argParser(parser).default(value, shown);
+}
+
+export function addRolloutCommand(program: Command): void {
+  program
+    .command('rollout')
+    .description('sample groups of completions for a file of prompts, score them, and write a run folder')
+
+    .optionsGroup('Model:')
+    .requiredOption('--model <id>', 'a Hugging Face hub id or a folder')
+    .option('--revision <name>', 'a branch, tag or commit on the hub')
+    .addOption(new Option('--device <name>', 'where the model runs').choices(['auto', 'cpu']))
+    .option('--threads <n>', 'threads for the model (default: one a core)', parse.integer(1))
+    .option('--cache-size <size>', 'the most memory for the KV cache, such as 2G', parse.size)
+
+    .optionsGroup('Input:')
+    .requiredOption('--data <file>', 'JSON Lines, plain or gzip')
+    .addOption(
+      described(
+        '--map <pairs>',
+        'such as prompt=problem,answer=solution',
+        parse.columnMap,
+        {},
+        'usual names',
+      ),
+    )
+    .option('--limit <n>', 'take only the first n tasks', parse.integer(1))
+    .addOption(
+      described(
+        '--shard <i/n>',
+        'take every nth task, from the ith',
+        parse.shard,
+        { index: 0, count: 1 },
+        '0/1',
+      ),
+    )
+    .option('--no-chat', 'send text prompts as they are, without the chat template')
+    .option('--skip-bad-rows', 'count and skip malformed rows', false)
+
+    .optionsGroup('Sampling:')
+    .option('--n <n>', 'samples for each task', parse.integer(1), 8)
+    .option('--max-tokens <n>', 'the longest completion', parse.integer(1, INT32_MAX), 512)
+    .option('--temperature <t>', '0 is greedy', nonNegative, 1)
+    .option('--top-k <k>', 'keep the k likeliest tokens; 0 keeps all', parse.integer(-1, INT32_MAX), 0)
+    .option('--top-p <p>', 'keep the likeliest tokens that add up to p', share, 1)
+    .option('--min-p <p>', 'keep tokens at least p times as likely as the best', share, 0)
+    .addOption(described('--stop <text>', 'ends a sample; may be repeated', parse.stopText, [], 'none'))
+    .option(
+      '--seed <n>',
+      'the same seed gives the same rows (default: random, and recorded)',
+      parse.integer(0),
+    )
+
+    .optionsGroup('Rewards:')
+    .option('--env <name>', "'math', or the path of a .ts or .js module (default: no rewards)")
+    .option('--reward-timeout <seconds>', "for one call (default: the module's, else 60)", parse.seconds)
+    .option('--reward-retries <n>', "after a failed call (default: the module's, else 0)", parse.integer(0))
+    .option('--reward-workers <n>', 'threads for rewards (default: one a core, up to 4)', parse.integer(1))
+    .option('--reward-memory <size>', 'the heap of each (default: 1G)', parse.size)
+
+    .optionsGroup('Output:')
+    .requiredOption('--out <folder>', 'the run folder; the same command resumes it')
+    .addOption(new Option('--format <name>', 'of its parts').choices(FORMATS).default('parquet'))
+    .addOption(
+      described(
+        '--keep <columns>',
+        "more input columns, 'all' or 'none'",
+        parse.keep,
+        [],
+        'prompt and answer',
+      ),
+    )
+    .option('--retry-errors', 'run the groups that hold an error again', false)
+    .option('--commit-interval <seconds>', 'the longest that a finished group waits', parse.seconds, 30)
+    .option('--json', 'print the summary as JSON')
+
+    .optionsGroup('Limits:')
+    .option('--concurrency <n>', 'samples in flight', parse.integer(1), DEFAULT_CONCURRENCY)
+    .option(
+      '--max-failures <n>',
+      'stop after this many failed groups in a row',
+      parse.integer(1),
+      DEFAULT_MAX_FAILURES,
+    )
+    .option('--max-n <n>', 'the largest --n', parse.integer(1), 4096)
+    .addOption(described('--max-row-size <size>', 'the largest input row', parse.size, 2 ** 26, '64M'))
+    .action(run);
+}
+
+async function run(flags: Flags): Promise<void> {
+  if (flags.n > flags.maxN) {
+    throw new CoppiceError('LIMIT_EXCEEDED', `--n: expected at most ${flags.maxN} (--max-n), got ${flags.n}`);
+  }
+  const line = new StatusLine();
+  let interruption: AbortSignal | undefined;
+  const result = await runRolloutJob(flags, {
+    onDownload: downloadDisplay(line),
+    onWarning(message) {
+      line.end();
+      console.error(`warning: ${message}`);
+    },
+    onStart(progress) {
+      interruption = catchInterruption();
+      line.show(rolloutStatus(progress));
+      return interruption;
+    },
+    onEnd: () => line.end(),
+  }).finally(() => line.end());
+
+  process.stdout.write(`${flags.json ? JSON.stringify(result) : summaryText(result)}\n`);
+  if (interruption?.aborted) process.exitCode = 128 + interruption.reason;
+}
+
+/** Aborts with the signal's number. A repeat must not cut the commit short: under npm, one Ctrl-C comes twice. */
+function catchInterruption(): AbortSignal {
+  const controller = new AbortController();
+  for (const name of ['SIGINT', 'SIGTERM'] as const)
+    process.on(name, () => controller.abort(constants.signals[name]));
+  return controller.signal;
+}

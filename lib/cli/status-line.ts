@@ -1,0 +1,36 @@
+import { SingleBar } from 'cli-progress';
+
+const BAR_WIDTH = 20;
+const PIPED_INTERVAL_MS = 10_000;
+
+export type Status = () => { label: string; share: number; detail: string };
+
+/** Progress on stderr: a bar that redraws itself in a terminal, and a plain line now and then in a log. */
+export class StatusLine {
+  private bar: SingleBar | undefined;
+
+  /** Ends the line being shown, if any, and starts another. `status` is asked at every redraw. */
+  show(status: Status): void {
+    this.end();
+    const format = () => {
+      const { label, share, detail } = status();
+      const filled = '█'.repeat(Math.floor(Math.min(share, 1) * BAR_WIDTH));
+      return process.stderr.isTTY
+        ? `${label} ${filled.padEnd(BAR_WIDTH, '░')} ${detail}`
+        : `${label} ${detail}`;
+    };
+    this.bar = new SingleBar({
+      format,
+      fps: 4,
+      linewrap: true,
+      noTTYOutput: true,
+      notTTYSchedule: PIPED_INTERVAL_MS,
+    });
+    this.bar.start(1, 0);
+  }
+
+  end(): void {
+    this.bar?.stop();
+    this.bar = undefined;
+  }
+}

@@ -1,0 +1,81 @@
+import { type ColumnMap, findCell } from '../data/input/columns.js';
+import { isConversation, type Task } from '../data/input/task.js';
+import { TaskFile, type TaskFileOptions } from '../data/input/task-file.js';
+import { type KeptColumn, keptColumns } from '../data/run/kept-columns.js';
+import { CoppiceError } from '../errors.js';
+
+export interface InputOptions {
+  data: string;
+  map: ColumnMap;
+  /** A list is kept beside the prompt and the answer. */
+  keep: 'all' | 'none' | readonly string[];
+  /** Counted over all shards together. */
+  limit?: number;
+  /** This process takes every `count`th task, starting at `index`. */
+  shard: { index: number; count: number };
+  skipBadRows: boolean;
+  maxRowSize: number;
+}
+
+/** An input file that has been read through once, so that its faults show before any work is done. */
+export interface JobInput {
+  fingerprint: string;
+  kept: KeptColumn[];
+  /** In this shard. */
+  taskCount: number;
+  skippedRows: number;
+  hasConversations: boolean;
+  /** Reads this shard's tasks again. */
+  tasks(): AsyncGenerator<Task>;
+}
+
+const WARNINGS_SHOWN = 5;
+
+export async function surveyInput(
+  options: InputOptions,
+  checkAnswer: TaskFileOptions['checkAnswer'],
+  warn: (message: string) => void,
+): Promise<JobInput> {
+  const { data, map, limit, shard, skipBadRows } = options;
+  const file = await TaskFile.open(data, { map, maxRowBytes: options.maxRowSize, checkAnswer });
+  const read = (onBadRow: (problem: string) => void) =>
+    file.tasks({ limit, onBadRow: skipBadRows ? onBadRow : undefined });
+
+  let total = 0;
+  let taskCount = 0;
+  let skippedRows = 0;
+  let hasConversations = false;
+  let first: Task | undefined;
+  const onBadRow = (problem: string) => {
+    if (++skippedRows <= WARNINGS_SHOWN) warn(`skipped ${problem}`);
+  };
+  for await (const task of read(onBadRow)) {
+    first ??= task;
+    hasConversations ||= isConversation(task.prompt);
+    if (total++ % shard.count === shard.index) taskCount++;
+  }
+  if (!first)
+    throw new CoppiceError('INVALID_INPUT', `${data} has no ${skippedRows > 0 ? 'usable ' : ''}rows`);
+
+  return {
+    fingerprint: file.fingerprint,
+    kept: await keptColumns(file.rows(), columnsToKeep(first, options)),
+    taskCount,
+    skippedRows,
+    hasConversations,
+    async *tasks() {
+      let position = 0;
+      for await (const task of read(() => {})) if (position++ % shard.count === shard.index) yield task;
+    },
+  };
+}
+
+/** Goes by the first task alone, so that a larger limit keeps the same columns. */
+function columnsToKeep(first: Task, { keep, map }: InputOptions): 'all' | string[] {
+  if (keep === 'all') return keep;
+  if (keep === 'none') return [];
+  const usual = (['prompt', 'answer'] as const).flatMap(
+    (role) => findCell(first.row, role, map)?.path[0] ?? [],
+  );
+  return [...usual, ...keep];
+}

@@ -1,0 +1,90 @@
+import type { Row } from '../data/input/record.js';
+import type { NewRow } from '../data/run/columns.js';
+import type { KeptColumn } from '../data/run/kept-columns.js';
+import type { Manifest } from '../data/run/manifest.js';
+import { PartWriter } from '../data/run/part-writer.js';
+import { Parts } from '../data/run/parts.js';
+import { type RecoverOptions, recoverShard } from '../data/run/recover.js';
+import type { Episode } from '../rollout/episode.js';
+import type { Group } from '../rollout/run-tasks.js';
+import type { Tally } from './summary.js';
+
+const COMMIT_BYTES = 64 * 2 ** 20;
+
+export interface OutputOptions {
+  out: string;
+  shard: { index: number };
+  retryErrors: boolean;
+  /** In seconds. */
+  commitInterval: number;
+}
+
+/** One claimed shard of a run folder. Its groups, stored and new alike, are counted in the tally. */
+export interface JobOutput {
+  /** The tasks that were there when it was opened. */
+  storedIds: ReadonlySet<string>;
+  append(group: Group<Row>): Promise<void>;
+  flush(): Promise<void>;
+}
+
+export async function openOutput(
+  { out, shard, retryErrors, commitInterval }: OutputOptions,
+  layout: { format: Manifest['format']; columns: Manifest['columns']; kept: readonly KeptColumn[] },
+  tally: Tally,
+  onWarning: RecoverOptions['onWarning'],
+): Promise<JobOutput> {
+  const parts = new Parts(out, layout);
+  const storedIds = new Set<string>();
+  let sequence = await recoverShard(parts, shard.index, {
+    dropErrors: retryErrors,
+    onWarning,
+    onGroup(rows) {
+      storedIds.add(rows[0].task_id);
+      tally.add(
+        rows.map((row) => ({ ...row, tokens: row.completion_ids.length, finishReason: row.finish_reason })),
+      );
+    },
+  });
+  const writer = new PartWriter((rows) => parts.write(shard.index, sequence++, rows), {
+    intervalMs: commitInterval * 1000,
+    bytes: COMMIT_BYTES,
+  });
+
+  return {
+    storedIds,
+    append({ task, episodes }) {
+      tally.add(episodes.map((episode) => ({ ...episode, tokens: episode.completionIds.length })));
+      const cells = layout.kept.map(({ name, source }) => [
+        name,
+        Object.hasOwn(task, source) ? task[source] : null,
+      ]);
+      return writer.append(episodes.map((episode) => ({ ...toRow(episode), ...Object.fromEntries(cells) })));
+    },
+    flush: () => writer.flush(),
+  };
+}
+
+function toRow(episode: Episode): NewRow {
+  return {
+    task_id: episode.taskId,
+    group: episode.group,
+    sample: episode.sample,
+    parent: episode.parent,
+    fork_at: episode.forkAt,
+    prompt_ids: episode.promptIds,
+    completion_ids: episode.completionIds,
+    loss_mask: episode.lossMask,
+    logprobs: episode.logprobs,
+    sampling_logprobs: episode.samplingLogprobs,
+    entropy: episode.entropy,
+    versions: episode.versions,
+    turns: episode.turns,
+    text: episode.text,
+    finish_reason: episode.finishReason,
+    reward: episode.reward,
+    reward_parts: episode.rewardParts,
+    advantage: episode.advantage,
+    token_advantages: episode.tokenAdvantages,
+    error: episode.error,
+  };
+}

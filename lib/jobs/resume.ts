@@ -1,0 +1,65 @@
+// Whether a command may add to a run folder that already exists.
+import { isDeepStrictEqual } from 'node:util';
+import type { Manifest, Source } from '../data/run/manifest.js';
+import { CoppiceError } from '../errors.js';
+
+/** What a command asks for. Settings and sources that it leaves out are not compared. */
+export type Request = Pick<
+  Manifest,
+  'job' | 'format' | 'shards' | 'limit' | 'settings' | 'sources' | 'columns'
+>;
+
+/** Throws RUN_MISMATCH naming every change that would mix two kinds of rows in one folder. */
+export function checkResumable(folder: string, stored: Manifest, request: Request): void {
+  const changes: string[] = [];
+  const compare = (what: string, was: unknown, now: unknown) => {
+    if (!isDeepStrictEqual(was, now)) changes.push(`${what} was ${show(was)}, now ${show(now)}`);
+  };
+
+  compare('the command', stored.job, request.job);
+  compare('--format', stored.format, request.format);
+  compare('the number of shards (--shard)', stored.shards, request.shards);
+  if ((request.limit ?? Infinity) < (stored.limit ?? Infinity)) {
+    compare('--limit, which may only grow,', stored.limit, request.limit);
+  }
+  for (const [name, value] of Object.entries(request.settings)) {
+    if (value !== undefined) compare(flagOf(name), stored.settings[name], value);
+  }
+  for (const [name, source] of Object.entries(request.sources)) {
+    const was = stored.sources[name];
+    if (was?.fingerprint !== source?.fingerprint) changes.push(sourceChange(flagOf(name), was, source));
+  }
+  // Other input has other columns, which goes without saying.
+  if (changes.length === 0 && !isDeepStrictEqual(stored.columns, request.columns)) {
+    compare('--keep', keptBy(stored), keptBy(request));
+  }
+
+  if (changes.length === 0) return;
+  throw new CoppiceError(
+    'RUN_MISMATCH',
+    `cannot resume ${folder}: ${changes.join('; ')}. Undo the change, or choose another --out`,
+  );
+}
+
+const SOURCE_NOUNS: Record<string, string> = { '--data': 'input', '--env': 'reward', '--model': 'model' };
+
+function sourceChange(flag: string, was: Source | null, now: Source | null): string {
+  const what = `the ${SOURCE_NOUNS[flag]} (${flag})`;
+  const nameOf = (source: Source | null) =>
+    source?.revision ? `${source.name}@${source.revision}` : source?.name;
+  if (nameOf(was) === nameOf(now)) return `${what} ${nameOf(now)} has changed`;
+  return `${what} was ${show(nameOf(was))}, now ${show(nameOf(now))}`;
+}
+
+function keptBy({ columns }: Request): string[] {
+  return columns.flatMap((column) => ('source' in column ? `${column.source}: ${column.type}` : []));
+}
+
+function flagOf(name: string): string {
+  return `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
+}
+
+function show(value: unknown): string {
+  if (value === null || value === undefined) return 'not given';
+  return typeof value === 'string' ? value : JSON.stringify(value);
+}

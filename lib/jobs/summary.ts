@@ -1,0 +1,112 @@
+import type { Work } from '../data/run/manifest.js';
+
+/** A sample passes, for pass@k, when its reward is at least this. */
+const PASSING_REWARD = 1;
+
+export interface Sample {
+  tokens: number;
+  finishReason: string | null;
+  reward: number | null;
+  error: string | null;
+}
+
+/** A figure that has nothing to be computed from is null. */
+export interface Summary {
+  tasks: number;
+  samples: number;
+  /** Over the samples that have a reward. */
+  meanReward: number | null;
+  /** By k: the powers of two below the group size, and the group size. */
+  passAtK: Record<number, number>;
+  /** Tasks whose rewards differ. The others have zero advantages, and teach nothing. */
+  tasksWithSignal: number;
+  meanTokens: number | null;
+  /** Samples that were cut off by the token limit or the context. */
+  truncated: number;
+  /** Samples with neither a reward nor an error. */
+  unscored: number;
+  errors: number;
+  firstError: string | null;
+  tokensPerSecond: number | null;
+  /** The share of prompt tokens that came from the cache. */
+  promptTokensSaved: number | null;
+}
+
+/** Sums up groups as they pass, in constant memory. */
+export class Tally {
+  private readonly counts = {
+    tasks: 0,
+    samples: 0,
+    tasksWithSignal: 0,
+    truncated: 0,
+    unscored: 0,
+    errors: 0,
+  };
+  private readonly reward = new Mean();
+  private readonly tokens = new Mean();
+  private readonly passAtK = new Map<number, Mean>();
+  private firstError: string | null = null;
+
+  constructor(groupSize: number) {
+    for (let k = 1; k < groupSize; k *= 2) this.passAtK.set(k, new Mean());
+    this.passAtK.set(groupSize, new Mean());
+  }
+
+  add(group: readonly Sample[]): void {
+    const { counts } = this;
+    for (const { tokens, finishReason, reward, error } of group) {
+      counts.samples++;
+      if (finishReason !== 'error') this.tokens.add(tokens);
+      if (finishReason === 'length') counts.truncated++;
+      if (reward !== null) this.reward.add(reward);
+      else if (error === null) counts.unscored++;
+      else counts.errors++;
+      this.firstError ??= error;
+    }
+
+    const rewards = group.flatMap(({ reward }) => reward ?? []);
+    const passes = rewards.filter((reward) => reward >= PASSING_REWARD).length;
+    for (const [k, mean] of this.passAtK)
+      if (k <= rewards.length) mean.add(passAtK(rewards.length, passes, k));
+    if (new Set(rewards).size > 1) counts.tasksWithSignal++;
+    counts.tasks++;
+  }
+
+  summary({ seconds, generatedTokens, prefilledTokens, cachedTokens }: Work): Summary {
+    const known = [...this.passAtK].flatMap(([k, { value }]) => (value === null ? [] : [[k, value]]));
+    return {
+      ...this.counts,
+      firstError: this.firstError,
+      meanReward: this.reward.value,
+      passAtK: Object.fromEntries(known),
+      meanTokens: this.tokens.value,
+      tokensPerSecond: ratio(generatedTokens, seconds),
+      promptTokensSaved: ratio(cachedTokens, prefilledTokens + cachedTokens),
+    };
+  }
+}
+
+/** The chance that k of the n samples, drawn without replacement, hold a pass: 1 - C(n-c, k) / C(n, k). */
+function passAtK(n: number, passes: number, k: number): number {
+  let allFail = 1;
+  for (let i = 0; i < k && allFail > 0; i++) allFail *= (n - passes - i) / (n - i);
+  return 1 - allFail;
+}
+
+class Mean {
+  private sum = 0;
+  private count = 0;
+
+  add(value: number): void {
+    this.sum += value;
+    this.count++;
+  }
+
+  get value(): number | null {
+    return ratio(this.sum, this.count);
+  }
+}
+
+function ratio(part: number, whole: number): number | null {
+  return whole > 0 ? part / whole : null;
+}

@@ -1,0 +1,57 @@
+// pandas, DuckDB and datasets read a run folder as it is, and find what readRun finds.
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { FORMATS } from '../../lib/data/run/codec.js';
+import type { RunRow } from '../../lib/data/run/columns.js';
+import { job, manifestOf, ROOT, rollout, rowsOf } from '../cli/coppice.js';
+import { jsonl, scratchFile } from '../data/scratch.js';
+import { requirePython, runPython } from './python.js';
+
+// The first part has nothing but nulls and empty lists where the second has values, and the other way round.
+const TASKS = [
+  { id: 'long', question: 'x y '.repeat(600), answer: 1 },
+  {
+    id: 'plain',
+    question: 'Größe 🌳',
+    answer: '1/2',
+    level: 2 ** 40,
+    weight: 0.5,
+    hard: true,
+    Text: 'clash',
+  },
+  { id: 'nested', question: 'a', answer: 3, level: 2, weight: 2, hard: false, extra: { tags: ['a'], n: 1 } },
+];
+const REWARD = 'export default { reward: ({ tokens }) => ({ odd: tokens[0] % 2, fixed: 0.1 }) };';
+
+test.for(FORMATS)('a %s run', { timeout: 180_000 }, async (format, context) => {
+  const python = requirePython(context);
+  const data = scratchFile('tasks.jsonl', jsonl(TASKS));
+  const flags = job({ data, env: scratchFile('reward.mjs', REWARD), keep: 'all', format });
+  await rollout({ ...flags, limit: 1 });
+  await rollout(flags);
+  // What a killed writer and a damaged part leave behind.
+  for (const name of [
+    '.lock-0',
+    `.part-00000-00002.${format}.tmp`,
+    `.part-00000-00003-0.${format}.damaged`,
+  ]) {
+    writeFileSync(join(flags.out, name), 'junk');
+  }
+
+  const expected = await rowsOf(flags.out);
+  const jsonColumns = manifestOf(flags.out).columns.filter(({ type }) => type === 'json');
+  const script = join(ROOT, 'tests/reference/read_run_folder.py');
+  const found = await runPython<Record<string, RunRow[]>>(python, [script, flags.out]);
+
+  expect(Object.keys(found)).toEqual(['pandas', 'duckdb', 'datasets']);
+  for (const [reader, rows] of Object.entries(found)) {
+    for (const row of rows) {
+      // Some readers give JSON as text.
+      for (const { name } of jsonColumns)
+        if (typeof row[name] === 'string') row[name] = JSON.parse(row[name]);
+    }
+    rows.sort((a, b) => a.task_id.localeCompare(b.task_id) || a.sample - b.sample);
+    expect.soft(rows, reader).toEqual(expected);
+  }
+});
