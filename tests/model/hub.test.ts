@@ -128,11 +128,13 @@ describe('a faulty transfer', () => {
     'goes on after a dropped connection (ranges honoured: %s)',
     async (honoursRanges) => {
       hub.honoursRanges = honoursRanges;
-      hub.sendWeights = (bytes, response) =>
-        storageRequests().length > 1
-          ? response.end(bytes)
-          : response.write(bytes.subarray(0, 1000), () => setTimeout(() => response.destroy(), 200));
-      const { folder } = await openCheckpoint(REPO);
+      let first: ServerResponse | undefined;
+      hub.sendWeights = (bytes, response) => {
+        first ??= response;
+        return response === first ? response.write(bytes.subarray(0, 1000)) : response.end(bytes);
+      };
+      const onProgress = ({ receivedBytes }: DownloadProgress) => receivedBytes === 1000 && first?.destroy();
+      const { folder } = await openCheckpoint(REPO, { onProgress });
       const [actual, expected] = [folder, fixture('qwen3')].map((each) =>
         readFileSync(join(each, 'model.safetensors')),
       );
