@@ -1,0 +1,22 @@
+import { fileURLToPath } from 'node:url';
+import type { WorkloadName } from '../workload.js';
+import { startChild } from './child.js';
+import type { System } from './system.js';
+
+const SCRIPT = fileURLToPath(new URL('transformers_child.py', import.meta.url));
+
+/** Plain `generate` prefills a prompt once per sample, which on the long prefix is 131,072 tokens. */
+export function transformers(
+  workload: WorkloadName,
+  python: string,
+  folder: string,
+  threads: number,
+): System[] {
+  const child = startChild(python, [SCRIPT, folder, String(threads)]);
+  return (workload === 'group' ? [false, true] : [true]).map((prefillOnce) => ({
+    name: `transformers generate${prefillOnce ? ', cache copied to samples' : ''}`,
+    tolerance: 1e-3,
+    run: (workload) => child.ask({ ...workload, prefillOnce }),
+    close: child.close,
+  }));
+}
