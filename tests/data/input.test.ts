@@ -113,6 +113,11 @@ describe('columns', () => {
     );
   });
 
+  test("Python's NaN is a missing value, and its Infinity is kept as text", async () => {
+    const tasks = await read('{"prompt":"a","answer":NaN}\n{"prompt":"b","answer":-Infinity}');
+    expect(tasks.map(({ answer }) => answer)).toEqual([undefined, '-Infinity']);
+  });
+
   test('a repeated id is refused with both lines, even when skipping', async () => {
     const content = jsonl([
       { id: 7, prompt: 'a' },
@@ -131,7 +136,7 @@ describe('a malformed row', () => {
 
   test.each<[string | Buffer, RegExp]>([
     ['{"prompt": "cut', /one JSON object/],
-    ['["prompt"]', /one JSON object/],
+    ['[{"prompt":"x"}]', /one JSON object.*JSON array/],
     ['{"text":"x"}', /no prompt.*\[text\].*--map prompt=/],
     ['{"prompt":12}', /field 'prompt'.*got 12/],
     ['{"prompt":" "}', /field 'prompt'/],

@@ -29,21 +29,22 @@ function parseLine(line: number, text: string): InputRecord {
   } catch (error) {
     reason = ` (${messageOf(error)})`;
   }
+  if (text.startsWith('[')) reason = "; jq -c '.[]' turns a JSON array into lines";
   return { line, problem: `expected one JSON object on each line, got ${describe(text)}${reason}` };
 }
 
 /**
- * JSON.parse, except that an integer too large for a double becomes a string of its digits, and that
- * NaN, which Python writes for a missing value, becomes null.
+ * JSON.parse, for what Python writes too. NaN, its missing value, becomes null. Infinity, and an integer too
+ * large for a double, become strings.
  */
 function parseJson(text: string): unknown {
-  if (!/\d{16}|NaN/.test(text)) return JSON.parse(text);
+  if (!/\d{16}|NaN|Infinity/.test(text)) return JSON.parse(text);
   let inString = false;
-  const exact = text.replace(/\\.|"|NaN|-?\d[\d.eE+-]*/g, (token) => {
+  const exact = text.replace(/\\.|"|NaN|-?Infinity|-?\d[\d.eE+-]*/g, (token) => {
     if (token === '"') inString = !inString;
     if (inString) return token;
     if (token === 'NaN') return 'null';
-    return /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : token;
+    return /^-?(\d+|Infinity)$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : token;
   });
   return JSON.parse(exact);
 }
