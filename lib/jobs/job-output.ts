@@ -9,7 +9,8 @@ import type { Episode } from '../rollout/episode.js';
 import type { Group } from '../rollout/run-tasks.js';
 import type { Tally } from './summary.js';
 
-const COMMIT_BYTES = 64 * 2 ** 20;
+/** Rows that wait cost several times this, with the collector's slack and the encoding. */
+const COMMIT_BYTES = 16 * 2 ** 20;
 
 export interface OutputOptions {
   out: string;

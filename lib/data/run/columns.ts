@@ -98,9 +98,12 @@ export function storedValue(value: unknown, type: ColumnType): unknown {
   return typeof value === 'number' ? value + 0 : value;
 }
 
-/** Roughly what a row takes, in memory and on disk. */
+/** The row's object and the headers of its typed arrays, which outweigh a short completion. */
+const ROW_OVERHEAD_BYTES = 2048;
+
+/** Roughly what a row takes in memory. It takes less on disk as Parquet. */
 export function sizeOf(row: NewRow): number {
-  let bytes = 0;
+  let bytes = ROW_OVERHEAD_BYTES;
   for (const value of Object.values(row)) {
     if (typeof value === 'string') bytes += value.length;
     else if (ArrayBuffer.isView(value)) bytes += value.byteLength;
