@@ -1,13 +1,42 @@
-// Whether a command may add to a run folder that already exists.
+// Starting a run folder, and deciding whether a command may add to one that exists.
 import { isDeepStrictEqual } from 'node:util';
-import type { Manifest, Source } from '../data/run/manifest.js';
+import { FORMAT_VERSION, type Manifest, type Source, updateManifest } from '../data/run/manifest.js';
 import { CoppiceError } from '../errors.js';
+import { cpuInfo } from '../kernels/cpu.js';
+import { randomSeed } from '../rollout/seed.js';
+import { VERSION } from './version.js';
 
 /** What a command asks for. Settings and sources that it leaves out are not compared. */
 export type Request = Pick<
   Manifest,
   'job' | 'format' | 'shards' | 'limit' | 'settings' | 'sources' | 'columns'
 >;
+
+/** Starts the run, or resumes it. An omitted seed is drawn by whichever shard comes first. */
+export async function joinRun(
+  folder: string,
+  request: Request,
+  onWarning: (message: string) => void,
+): Promise<Manifest> {
+  const createdWith = { coppice: VERSION, instructionSet: cpuInfo().instructionSet };
+  const manifest = await updateManifest(folder, (stored) => {
+    if (stored) {
+      checkResumable(folder, stored, request);
+      return { ...stored, limit: request.limit };
+    }
+    const settings = { ...request.settings, seed: request.settings.seed ?? randomSeed() };
+    const work = { seconds: 0, generatedTokens: 0, prefilledTokens: 0, cachedTokens: 0 };
+    return { formatVersion: FORMAT_VERSION, ...request, settings, createdWith, work };
+  });
+
+  const build = ({ coppice, instructionSet }: typeof createdWith) =>
+    `coppice ${coppice} on ${instructionSet}`;
+  if (build(manifest.createdWith) !== build(createdWith)) {
+    const builds = `${folder} was started by ${build(manifest.createdWith)}, and this is ${build(createdWith)}`;
+    onWarning(`${builds}: new rows may differ from those of an unbroken run`);
+  }
+  return manifest;
+}
 
 /** Throws RUN_MISMATCH naming every change that would mix two kinds of rows in one folder. */
 export function checkResumable(folder: string, stored: Manifest, request: Request): void {

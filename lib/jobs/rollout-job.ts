@@ -3,26 +3,17 @@ import type { Task } from '../data/input/task.js';
 import { claimShard } from '../data/run/claim.js';
 import type { Format } from '../data/run/codec.js';
 import { STANDARD_COLUMNS } from '../data/run/columns.js';
-import {
-  FORMAT_VERSION,
-  type Manifest,
-  readManifest,
-  updateManifest,
-  type Work,
-} from '../data/run/manifest.js';
+import { addWork, type Manifest, readManifest, type Work } from '../data/run/manifest.js';
 import { Engine } from '../engine/engine.js';
 import { findEnvironment, openScorer, type Scorer } from '../envs/scorer.js';
 import { CoppiceError } from '../errors.js';
-import { cpuInfo } from '../kernels/cpu.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import { runTasks } from '../rollout/run-tasks.js';
-import { randomSeed } from '../rollout/seed.js';
 import { group } from '../rollout/strategies.js';
 import { type InputOptions, type JobInput, surveyInput } from './job-input.js';
 import { type JobOutput, type OutputOptions, openOutput } from './job-output.js';
-import { checkResumable, type Request } from './resume.js';
+import { checkResumable, joinRun, type Request } from './resume.js';
 import { type Summary, Tally } from './summary.js';
-import { VERSION } from './version.js';
 
 /** The flags of `coppice rollout`, parsed. Times are in seconds and sizes in bytes. */
 export type RolloutJob = InputOptions &
@@ -111,7 +102,11 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
       revision: engine.model.revision,
       fingerprint: await engine.fingerprint(),
     };
-    const manifest = await joinRun(job.out, { ...request, sources: { model, ...request.sources } }, observer);
+    const manifest = await joinRun(
+      job.out,
+      { ...request, sources: { model, ...request.sources } },
+      observer.onWarning,
+    );
     return await complete(job, { input, manifest, engine, scorer }, observer);
   } finally {
     for (const cleanUp of cleanUps.reverse()) await cleanUp();
@@ -138,28 +133,6 @@ function rewardOptions({ rewardTimeout, rewardRetries, rewardWorkers, rewardMemo
 
 function hasChatTemplate(engine: Engine): boolean {
   return engine.hasTokenizer && engine.tokenizer.hasChatTemplate;
-}
-
-/** Starts the run, or resumes it. An omitted seed is drawn by whichever shard comes first. */
-async function joinRun(folder: string, request: Request, { onWarning }: Observer): Promise<Manifest> {
-  const createdWith = { coppice: VERSION, instructionSet: cpuInfo().instructionSet };
-  const manifest = await updateManifest(folder, (stored) => {
-    if (stored) {
-      checkResumable(folder, stored, request);
-      return { ...stored, limit: request.limit };
-    }
-    const settings = { ...request.settings, seed: request.settings.seed ?? randomSeed() };
-    const work = { seconds: 0, generatedTokens: 0, prefilledTokens: 0, cachedTokens: 0 };
-    return { formatVersion: FORMAT_VERSION, ...request, settings, createdWith, work };
-  });
-
-  const build = ({ coppice, instructionSet }: typeof createdWith) =>
-    `coppice ${coppice} on ${instructionSet}`;
-  if (build(manifest.createdWith) !== build(createdWith)) {
-    const builds = `${folder} was started by ${build(manifest.createdWith)}, and this is ${build(createdWith)}`;
-    onWarning(`${builds}: new rows may differ from those of an unbroken run`);
-  }
-  return manifest;
 }
 
 interface Ready {
@@ -208,32 +181,18 @@ async function complete(
   });
   try {
     for await (const finished of groups) {
-      if (finished.episodes.every(({ finishReason }) => finishReason !== 'abort'))
-        await output.append(finished);
+      const isWhole = finished.episodes.every(({ finishReason }) => finishReason !== 'abort');
+      if (isWhole) await output.append(finished);
     }
   } finally {
     observer.onEnd();
     await output.flush();
   }
 
-  const done = work();
-  const updated = await updateManifest(job.out, (stored = manifest) => ({
-    ...stored,
-    work: sum(stored.work, done),
-  }));
-  const summary = tally.summary(updated.work);
+  const summary = tally.summary(await addWork(job.out, manifest, work()));
   return { status: summary.tasks < counts.totalTasks ? 'interrupted' : 'finished', ...about, ...summary };
 }
 
 async function* missingTasks(input: JobInput, output: JobOutput): AsyncGenerator<Task> {
   for await (const task of input.tasks()) if (!output.storedIds.has(task.id)) yield task;
-}
-
-function sum(a: Work, b: Work): Work {
-  return {
-    seconds: a.seconds + b.seconds,
-    generatedTokens: a.generatedTokens + b.generatedTokens,
-    prefilledTokens: a.prefilledTokens + b.prefilledTokens,
-    cachedTokens: a.cachedTokens + b.cachedTokens,
-  };
 }

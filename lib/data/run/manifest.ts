@@ -82,6 +82,16 @@ export function updateManifest(
   });
 }
 
+/** Returns the new totals. */
+export async function addWork(folder: string, manifest: Manifest, done: Work): Promise<Work> {
+  const updated = await updateManifest(folder, (stored = manifest) => {
+    const work = { ...stored.work };
+    for (const key of Object.keys(done) as (keyof Work)[]) work[key] += done[key];
+    return { ...stored, work };
+  });
+  return updated.work;
+}
+
 function isManifest(value: unknown): value is Manifest {
   const isColumn = (column: unknown) =>
     isRow(column) && typeof column.name === 'string' && COLUMN_TYPES.some((type) => type === column.type);
