@@ -37,7 +37,7 @@ function nodeGyp(...args) {
 
 const recipes = ['binding.gyp', 'native/sources.gypi'];
 const sources = readdirSync(join(root, 'native'), { recursive: true, encoding: 'utf8' })
-  .filter((name) => /\.(h|cpp)$/.test(name) && !name.startsWith('tests'))
+  .filter((name) => /\.(h|cpp)$/.test(name))
   .map((name) => join('native', name));
 
 if (isOutdated(addon, [...recipes, ...sources])) {

@@ -58,11 +58,15 @@ class EngineObject : public Napi::ObjectWrap<EngineObject> {
   void start(Napi::Env env, std::unique_ptr<StepLoop> loop) {
     // When a worker ends, the channel goes first, and the engine's thread must not outlive it.
     const auto stop_engine = [connection = connection_](Napi::Env) { connection->engine.reset(); };
-    connection_->channel = Napi::ThreadSafeFunction::New(env, Napi::Function(), "coppice.Engine", 0, 1, stop_engine);
+    connection_->channel =
+        Napi::ThreadSafeFunction::New(env, Napi::Function(), "coppice.Engine", 0, 1, stop_engine);
     connection_->channel.Unref(env);
-    const auto deliver = [connection = connection_.get(), open = true](std::unique_ptr<Request> finished) mutable {
+    const auto deliver = [connection = connection_.get(),
+                          open = true](std::unique_ptr<Request> finished) mutable {
       const std::shared_ptr<Request> request = std::move(finished);
-      const auto settle = [connection, request](Napi::Env main, Napi::Function) { connection->settle(main, *request); };
+      const auto settle = [connection, request](Napi::Env main, Napi::Function) {
+        connection->settle(main, *request);
+      };
       open = open && connection->channel.NonBlockingCall(settle) == napi_ok;
     };
     connection_->engine = std::make_unique<Engine>(std::move(loop), deliver);

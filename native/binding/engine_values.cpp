@@ -70,7 +70,8 @@ ModelSpec spec_from(const Napi::Object& spec) {
       .context_length = int_at(spec, "contextLength"),
       .norm = string_at(spec, "norm") == "rms" ? NormKind::kRms : NormKind::kLayer,
       .norm_epsilon = static_cast<float>(number_at(spec, "normEpsilon")),
-      .activation = string_at(spec, "activation") == "swiglu" ? ActivationKind::kSwiglu : ActivationKind::kGelu,
+      .activation =
+          string_at(spec, "activation") == "swiglu" ? ActivationKind::kSwiglu : ActivationKind::kGelu,
       .rope_frequencies = vector_at<float>(spec, "ropeFrequencies"),
   };
 }
@@ -84,7 +85,8 @@ WeightSources sources_from(const Napi::Object& weights) {
       const auto part = as<Napi::Object>(value);
       const std::string name = string_at(part, "name");
       sources[key].push_back(
-          {name, dtype_at(part, "dtype"), int_at(part, "rows"), int_at(part, "cols"), bool_at(part, "transposed"),
+          {name, dtype_at(part, "dtype"), int_at(part, "rows"), int_at(part, "cols"),
+           bool_at(part, "transposed"),
            file_reader(name, string_at(part, "path"), static_cast<uint64_t>(number_at(part, "offset")))});
     });
   }

@@ -15,13 +15,17 @@ void export_function(Napi::Object exports, const char* name, Napi::Value (*funct
   exports.Set(name, Napi::Function::New(exports.Env(), call, name));
 }
 
-int int_at(const Napi::Object& object, const char* key) { return as<Napi::Number>(object.Get(key)).Int32Value(); }
+int int_at(const Napi::Object& object, const char* key) {
+  return as<Napi::Number>(object.Get(key)).Int32Value();
+}
 
 double number_at(const Napi::Object& object, const char* key) {
   return as<Napi::Number>(object.Get(key)).DoubleValue();
 }
 
-bool bool_at(const Napi::Object& object, const char* key) { return as<Napi::Boolean>(object.Get(key)).Value(); }
+bool bool_at(const Napi::Object& object, const char* key) {
+  return as<Napi::Boolean>(object.Get(key)).Value();
+}
 
 std::string string_at(const Napi::Object& object, const char* key) {
   return as<Napi::String>(object.Get(key)).Utf8Value();

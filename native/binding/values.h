@@ -64,8 +64,8 @@ template <class T>
 std::span<T> span_at(const Napi::Object& object, const char* key, size_t length) {
   const std::span<T> span = span_at<T>(object, key);
   if (span.size() == length) return span;
-  throw Error("INVALID_ARGUMENT", std::string(key) + ": expected " + std::to_string(length) + " elements, got " +
-                                      std::to_string(span.size()));
+  throw Error("INVALID_ARGUMENT", std::string(key) + ": expected " + std::to_string(length) +
+                                      " elements, got " + std::to_string(span.size()));
 }
 
 // Empty if it was left out.

@@ -57,10 +57,12 @@ std::optional<double> core_quota(const std::string& folder) {
   return std::nullopt;
 }
 
-// Page cache counts towards a cgroup's usage but is given up on demand, so only anonymous memory is taken off.
+// Page cache counts towards a cgroup's usage but is given up on demand, so only anonymous memory is taken
+// off.
 std::optional<double> memory_headroom(const std::string& folder) {
   const std::string stat = folder + "/memory.stat";
-  if (const auto limit = read_limit(folder + "/memory.max")) return *limit - read_field(stat, "anon").value_or(0);
+  if (const auto limit = read_limit(folder + "/memory.max"))
+    return *limit - read_field(stat, "anon").value_or(0);
   if (const auto limit = read_limit(folder + "/memory.limit_in_bytes")) {
     return *limit - read_field(stat, "total_rss").value_or(0);
   }

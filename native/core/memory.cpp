@@ -26,7 +26,8 @@ Buffer allocate_host(size_t bytes) {
   const size_t mapped_bytes = bytes + kHugePageBytes;
   void* mapping =
       mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (mapping == MAP_FAILED) throw Error("OUT_OF_MEMORY", "cannot reserve " + std::to_string(bytes) + " bytes");
+  if (mapping == MAP_FAILED)
+    throw Error("OUT_OF_MEMORY", "cannot reserve " + std::to_string(bytes) + " bytes");
   const auto address = reinterpret_cast<uintptr_t>(mapping);
   void* data = static_cast<char*>(mapping) + (round_up<uintptr_t>(address, kHugePageBytes) - address);
 #ifdef MADV_HUGEPAGE

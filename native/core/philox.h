@@ -17,8 +17,9 @@ COPPICE_INLINE PhiloxBlock philox(PhiloxBlock counter, uint64_t key) {
   for (int round = 0; round < 10; ++round) {
     const uint64_t first = uint64_t{0xD2511F53} * counter.words[0];
     const uint64_t second = uint64_t{0xCD9E8D57} * counter.words[2];
-    counter = {{static_cast<uint32_t>(second >> 32) ^ counter.words[1] ^ key_low, static_cast<uint32_t>(second),
-                static_cast<uint32_t>(first >> 32) ^ counter.words[3] ^ key_high, static_cast<uint32_t>(first)}};
+    counter = {
+        {static_cast<uint32_t>(second >> 32) ^ counter.words[1] ^ key_low, static_cast<uint32_t>(second),
+         static_cast<uint32_t>(first >> 32) ^ counter.words[3] ^ key_high, static_cast<uint32_t>(first)}};
     key_low += 0x9E3779B9;
     key_high += 0xBB67AE85;
   }

@@ -24,7 +24,8 @@ COPPICE_INLINE void parallel_for(int task_count, int threads, const Body& body) 
 template <class Body>
 COPPICE_INLINE void parallel_rows(int rows, size_t elements_per_row, int threads, const Body& body) {
   constexpr size_t kElementsPerTask = 8192;
-  const int rows_per_task = static_cast<int>(ceil_div(kElementsPerTask, greater<size_t>(elements_per_row, 1)));
+  const int rows_per_task =
+      static_cast<int>(ceil_div(kElementsPerTask, greater<size_t>(elements_per_row, 1)));
   const int task_count = static_cast<int>(ceil_div<size_t>(rows, rows_per_task));
   parallel_for(task_count, threads, [&](int task) {
     const int first = task * rows_per_task;

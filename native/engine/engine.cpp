@@ -54,7 +54,8 @@ void Engine::run() {
 // Hands the loop what has arrived, waiting if it has nothing to do. False when it is time to stop.
 bool Engine::receive() {
   std::unique_lock lock(mutex_);
-  wakeup_.wait(lock, [this] { return stopping_ || !submitted_.empty() || !aborted_.empty() || !loop_->idle(); });
+  wakeup_.wait(lock,
+               [this] { return stopping_ || !submitted_.empty() || !aborted_.empty() || !loop_->idle(); });
   if (stopping_) return false;
   auto submitted = std::exchange(submitted_, {});
   const auto aborted = std::exchange(aborted_, {});

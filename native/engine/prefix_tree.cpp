@@ -14,7 +14,8 @@ bool PrefixTree::ByParentThenTokens::operator()(const Node* a, const Node* b) co
 }
 
 // The node that holds the part of `tokens` at `depth` blocks along `path`.
-PrefixTree::Node PrefixTree::make_node(int block, const Path& path, size_t depth, std::span<const int> tokens) {
+PrefixTree::Node PrefixTree::make_node(int block, const Path& path, size_t depth,
+                                       std::span<const int> tokens) {
   const auto rest = tokens.subspan(depth * kBlockTokens);
   const int size = static_cast<int>(std::min<size_t>(rest.size(), kBlockTokens));
   Node node{block, depth == 0 ? kRoot : path.blocks[depth - 1], size, {}};
@@ -33,7 +34,8 @@ void PrefixTree::follow(Path& path, std::span<const int> tokens) {
     const auto consider = [&](const Node* node) {
       if (node->parent != wanted.parent) return;
       int common = 0;
-      while (common < std::min(node->size, wanted.size) && node->tokens[common] == wanted.tokens[common]) ++common;
+      while (common < std::min(node->size, wanted.size) && node->tokens[common] == wanted.tokens[common])
+        ++common;
       if (common <= matched) return;
       best = node;
       matched = common;

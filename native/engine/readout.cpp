@@ -10,7 +10,8 @@ bool Readout::read(const Step& step, int first_output, const Matrix& logits) {
   for (const auto& [sequence, position, output] : step.readings) {
     const int row = output - first_output;
     if (row < 0 || row >= logits.rows) continue;
-    (sequence->request->kind == Request::Kind::kScore ? scorers_ : samplers_).push_back({sequence, position, row});
+    (sequence->request->kind == Request::Kind::kScore ? scorers_ : samplers_)
+        .push_back({sequence, position, row});
   }
   all_finite_ = true;
   sample(logits);
@@ -22,7 +23,8 @@ bool Readout::read(const Step& step, int first_output, const Matrix& logits) {
 void Readout::sample(const Matrix& logits) {
   sample_queries_.clear();
   for (const Reading& reading : samplers_) {
-    sample_queries_.push_back({reading.output, reading.sequence->request->knobs, random_key(*reading.sequence)});
+    sample_queries_.push_back(
+        {reading.output, reading.sequence->request->knobs, random_key(*reading.sequence)});
   }
   results_.resize(samplers_.size());
   backend_.sample(logits, sample_queries_, results_);
@@ -31,7 +33,8 @@ void Readout::sample(const Matrix& logits) {
     append_sampled(*samplers_[i].sequence, results_[i], texts_);
     ++generated_tokens_;
   }
-  std::erase_if(samplers_, [](const Reading& reading) { return reading.sequence->request->error.has_value(); });
+  std::erase_if(samplers_,
+                [](const Reading& reading) { return reading.sequence->request->error.has_value(); });
 }
 
 // Raw and top logprobs for the tokens just sampled.
@@ -52,7 +55,8 @@ void Readout::add_extras(const Matrix& logits) {
   backend_.token_logprobs(logits, logprob_queries_, results_);
   auto result = results_.begin();
   for (const Reading& reading : samplers_) {
-    if (reading.sequence->request->raw_logprobs) reading.sequence->raw_logprobs.push_back((result++)->logprob);
+    if (reading.sequence->request->raw_logprobs)
+      reading.sequence->raw_logprobs.push_back((result++)->logprob);
   }
 }
 
@@ -66,7 +70,8 @@ void Readout::score(const Matrix& logits) {
   results_.resize(scorers_.size());
   backend_.token_logprobs(logits, logprob_queries_, results_);
   for (size_t i = 0; i < scorers_.size(); ++i) {
-    if (accept(scorers_[i], results_[i])) record_scored(*scorers_[i].sequence, scorers_[i].position, results_[i]);
+    if (accept(scorers_[i], results_[i]))
+      record_scored(*scorers_[i].sequence, scorers_[i].position, results_[i]);
   }
 }
 

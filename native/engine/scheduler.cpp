@@ -64,7 +64,8 @@ bool Scheduler::advance(size_t index) {
     preempt_youngest();
   }
   if (end > cached) {
-    if (const auto copy = tree_.grow(path, std::span(sequence.inputs).first(end))) step_.copies.push_back(*copy);
+    if (const auto copy = tree_.grow(path, std::span(sequence.inputs).first(end)))
+      step_.copies.push_back(*copy);
   }
   if (end > first) add_rows(sequence, first, end, cached);
   count(sequence, first, end);

@@ -43,7 +43,8 @@ void start(Sequence& sequence) {
 
 int given_inputs(const Sequence& sequence) {
   const Request& request = *sequence.request;
-  return static_cast<int>(request.kind == Request::Kind::kScore ? sequence.inputs.size() : request.prompt.size());
+  return static_cast<int>(request.kind == Request::Kind::kScore ? sequence.inputs.size()
+                                                                : request.prompt.size());
 }
 
 RandomKey random_key(const Sequence& sequence) {

@@ -22,7 +22,8 @@ int StepLoop::count_blocks(std::optional<size_t> cache_bytes) const {
   const size_t bytes = cache_bytes.value_or(std::max(block_bytes_, backend_->available_bytes() / 2));
   if (bytes < block_bytes_) {
     throw Error("INVALID_ARGUMENT", "cacheBytes: expected at least " + std::to_string(block_bytes_) +
-                                        ", which holds 16 tokens of this model, got " + std::to_string(bytes));
+                                        ", which holds 16 tokens of this model, got " +
+                                        std::to_string(bytes));
   }
   return static_cast<int>(std::min<size_t>(bytes / block_bytes_, INT_MAX / kBlockTokens));
 }
@@ -42,15 +43,16 @@ void StepLoop::check(const Request& request) const {
   require(request.top_logprobs <= spec_.vocab_size, "topLogprobs: more than the vocabulary has");
   size_t length = request.prompt.size();
   for (const Sequence& sequence : request.sequences) {
-    require(std::ranges::all_of(sequence.tokens, in_vocabulary), "completions: a token is outside the vocabulary");
+    require(std::ranges::all_of(sequence.tokens, in_vocabulary),
+            "completions: a token is outside the vocabulary");
     length = std::max(length, request.prompt.size() + sequence.tokens.size());
   }
   if (std::cmp_less_equal(length, max_length())) return;
   const bool scoring = request.kind == Request::Kind::kScore;
   const bool cache_is_limit = std::cmp_less_equal(length, spec_.context_length);
   throw Error("CONTEXT_LENGTH",
-              std::string(scoring ? "prompt and completion have " : "the prompt has ") + std::to_string(length) +
-                  " tokens, more than the " +
+              std::string(scoring ? "prompt and completion have " : "the prompt has ") +
+                  std::to_string(length) + " tokens, more than the " +
                   (cache_is_limit ? "context length that the cache holds (" + std::to_string(max_length()) +
                                         "); raise cacheBytes or --cache-size"
                                   : "model's context length (" + std::to_string(spec_.context_length) + ")"));
@@ -68,7 +70,8 @@ void StepLoop::submit(std::unique_ptr<Request> request) {
     finished_.push_back(std::move(request));
     return;
   }
-  request->max_tokens = std::min(request->max_tokens, max_length() - static_cast<int>(request->prompt.size()));
+  request->max_tokens =
+      std::min(request->max_tokens, max_length() - static_cast<int>(request->prompt.size()));
   uint32_t stream = request->first_stream;
   for (Sequence& sequence : request->sequences) {
     sequence.request = request.get();

@@ -32,7 +32,8 @@ struct KvLayer {
   int layer;
 
   COPPICE_INLINE float* keys(int block, int head) const {
-    return blocks + block * layout.block_floats() + (layer * layout.kv_head_count + head) * layout.head_floats();
+    return blocks + block * layout.block_floats() +
+           (layer * layout.kv_head_count + head) * layout.head_floats();
   }
   COPPICE_INLINE float* values(int block, int head) const { return keys(block, head) + layout.key_floats(); }
 };

@@ -13,14 +13,16 @@ constexpr size_t kAlignment = 256;
 
 using Parts = std::vector<TensorSource>;
 
+std::string shape_text(int rows, int cols) { return std::to_string(rows) + " x " + std::to_string(cols); }
+
 template <class Element>
 void transpose(const std::byte* source, size_t rows, size_t cols, std::byte* target) {
   constexpr size_t kBand = 32;
   for (size_t band = 0; band < rows; band += kBand) {
     for (size_t col = 0; col < cols; ++col) {
       for (size_t row = band; row < std::min(rows, band + kBand); ++row) {
-        std::memcpy(target + (col * rows + row) * sizeof(Element), source + (row * cols + col) * sizeof(Element),
-                    sizeof(Element));
+        std::memcpy(target + (col * rows + row) * sizeof(Element),
+                    source + (row * cols + col) * sizeof(Element), sizeof(Element));
       }
     }
   }
@@ -97,16 +99,15 @@ class Loader {
       right_cols &= part.cols == cols;
       if (part.dtype != dtype) dtype = DType::kF32;
     }
-    if (total_rows != rows || !right_cols) {
-      throw mismatch(parts, "[" + std::to_string(rows) + ", " + std::to_string(cols) + "]");
-    }
+    if (total_rows != rows || !right_cols) throw mismatch(parts, shape_text(rows, cols));
 
     const PackedWeight weight{reserve(backend_.packed_bytes(dtype, rows, cols)), dtype, rows, cols};
     if (!weight.data) return weight;
     int first_row = 0;
     for (const TensorSource& part : parts) {
-      const int slab_rows =
-          part.transposed ? part.rows : round_up(static_cast<int>(kSlabBytes / size_of(dtype) / cols) + 1, 64);
+      const int slab_rows = part.transposed
+                                ? part.rows
+                                : round_up(static_cast<int>(kSlabBytes / size_of(dtype) / cols) + 1, 64);
       for (int row = 0; row < part.rows; row += slab_rows) {
         const Matrix slab = read_rows(part, row, std::min(slab_rows, part.rows - row));
         backend_.pack(slab.dtype == dtype ? slab : widen(slab), first_row + row, weight);
@@ -136,15 +137,14 @@ class Loader {
 
   const Parts& find(const std::string& name) const {
     const auto found = sources_.find(name);
-    if (found == sources_.end() || found->second.empty()) throw Error("INVALID_MODEL", "no tensor for " + name);
+    if (found == sources_.end() || found->second.empty())
+      throw Error("INVALID_MODEL", "no tensor for " + name);
     return found->second;
   }
 
   static Error mismatch(const Parts& parts, const std::string& expected) {
     std::string got;
-    for (const TensorSource& part : parts) {
-      got += " " + part.name + " [" + std::to_string(part.rows) + ", " + std::to_string(part.cols) + "]";
-    }
+    for (const TensorSource& part : parts) got += " " + part.name + " " + shape_text(part.rows, part.cols);
     return {"INVALID_MODEL", "expected " + expected + ", got" + got};
   }
 

@@ -21,8 +21,9 @@ void activation(ActivationKind kind, const Rows& in, const Rows& out, int thread
     for (int i = 0; i < width; i += kLanes) {
       const int count = width - i;
       const Vec x = load_some(source + i, count);
-      store_some(target + i, count,
-                 kind == ActivationKind::kGelu ? gelu(x) : x * sigmoid(x) * load_some(source + width + i, count));
+      store_some(
+          target + i, count,
+          kind == ActivationKind::kGelu ? gelu(x) : x * sigmoid(x) * load_some(source + width + i, count));
     }
   });
 }

@@ -78,7 +78,8 @@ class HeadTask {
   void fold(const AttentionRun& run, const AttentionRun* next) {
     const int first = run.first_row * heads_per_kv_;
     const int end = first + run.row_count * heads_per_kv_;
-    for (int block = 0; block < run.block_count; ++block) keys_[block] = cache_.keys(run.blocks[block], kv_head_);
+    for (int block = 0; block < run.block_count; ++block)
+      keys_[block] = cache_.keys(run.blocks[block], kv_head_);
     look_ahead(run, next);
 
     for (int query = first; query < end; query += kAttentionRows) {
@@ -132,7 +133,8 @@ class HeadTask {
     const int vecs = ceil_div(head_dim_, kLanes);
     const int calls_per_tile =
         ceil_div(run.block_count, kAttentionVecs) * vecs + ceil_div(vecs, kAttentionVecs) * run.block_count;
-    const size_t calls = static_cast<size_t>(calls_per_tile) * ceil_div(run.row_count * heads_per_kv_, kAttentionRows);
+    const size_t calls =
+        static_cast<size_t>(calls_per_tile) * ceil_div(run.row_count * heads_per_kv_, kAttentionRows);
     lookahead_.done_floats = 0;
     lookahead_.total_floats = cache_.layout.head_floats();
     lookahead_.floats_per_call = round_up<size_t>(ceil_div(lookahead_.total_floats, calls), kLanes);
@@ -154,7 +156,8 @@ class HeadTask {
     }
     float* target = weights_ + query * kSegmentTokens + block * kLanes;
     COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
-      COPPICE_UNROLL for (int v = 0; v < Width; ++v) store(target + row * kSegmentTokens + v * kLanes, scores[row][v]);
+      COPPICE_UNROLL for (int v = 0; v < Width; ++v)
+          store(target + row * kSegmentTokens + v * kLanes, scores[row][v]);
     }
   }
 
@@ -198,7 +201,8 @@ class HeadTask {
     for (int row = first_row; row <= last_row; ++row) {
       if (visible(run, row) == common) continue;
       const int begin = greater(first, row * heads_per_kv_);
-      add_positions(begin, lesser(first + count, (row + 1) * heads_per_kv_) - begin, common, visible(run, row));
+      add_positions(begin, lesser(first + count, (row + 1) * heads_per_kv_) - begin, common,
+                    visible(run, row));
     }
   }
 
@@ -222,7 +226,8 @@ class HeadTask {
       lookahead_.advance();
       const int offset = position % kBlockTokens;
       const int depth = lesser(kBlockTokens - offset, end - position);
-      const float* first = keys_[position / kBlockTokens] + cache_.layout.key_floats() + offset * stride + dim;
+      const float* first =
+          keys_[position / kBlockTokens] + cache_.layout.key_floats() + offset * stride + dim;
       const float* values[Width];
       COPPICE_UNROLL for (int v = 0; v < Width; ++v) values[v] = first + v * kLanes;
       multiply_add(sums, weights_ + query * kSegmentTokens + position, kSegmentTokens, values, stride, depth);
@@ -260,7 +265,8 @@ void attention(const KvLayer& cache, const AttentionWork& work, const Rows& quer
   parallel_for(kv_heads * work.group_count, threads, [&](int index) {
     const AttentionGroup& group = work.groups[index % work.group_count];
     const AttentionRun* runs = work.runs + group.first_run;
-    HeadTask task(cache, index / work.group_count, heads_per_kv, work.rows + group.first_row, group.row_count);
+    HeadTask task(cache, index / work.group_count, heads_per_kv, work.rows + group.first_row,
+                  group.row_count);
     task.start(queries);
     for (int run = 0; run < group.run_count; ++run) {
       task.fold(runs[run], run + 1 < group.run_count ? &runs[run + 1] : nullptr);

@@ -59,7 +59,8 @@ class CpuBackend final : public Backend {
 
   void prepare(const StepLayout& step, const KvLayout& layout) override {
     step_ = step;
-    const int groups = threads_ == 1 ? 1 : ceil_div(threads_ * kAttentionTasksPerThread, layout.kv_head_count);
+    const int groups =
+        threads_ == 1 ? 1 : ceil_div(threads_ * kAttentionTasksPerThread, layout.kv_head_count);
     const int rows = static_cast<int>(step.slots.size());
     plan_.build(step.spans, std::clamp(ceil_div(rows, groups), 1, kMaxGroupRows));
   }

@@ -157,7 +157,8 @@ Cutoff top_p_cutoff(const float* weights, int padded_count, double total, double
   const Keys sample = take_sample(row, work);
   const double dropped = (total - target) * kSampleCount / padded_count;
   const auto mass_below = [&](float bound, double errors) {
-    const double mass = sum_over(sample, [&](Vec key) { return if_greater(key, splat(bound), zeros(), key); });
+    const double mass =
+        sum_over(sample, [&](Vec key) { return if_greater(key, splat(bound), zeros(), key); });
     return mass + errors * (__builtin_sqrt(0.6 * bound * mass) + bound);
   };
   // Shrinks [low, high] around the bound at which that estimate crosses `dropped`.

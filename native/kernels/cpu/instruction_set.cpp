@@ -38,8 +38,8 @@ InstructionSet find_instruction_set(std::string_view name) {
     if (name.empty() || name == set.name) return set;
     names += (names.empty() ? "" : ", ") + std::string(set.name);
   }
-  throw Error("UNAVAILABLE", "COPPICE_ISA: expected an instruction set of this machine (" + names + "), got '" +
-                                 std::string(name) + "'");
+  throw Error("UNAVAILABLE", "COPPICE_ISA: expected an instruction set of this machine (" + names +
+                                 "), got '" + std::string(name) + "'");
 }
 
 }  // namespace cpu

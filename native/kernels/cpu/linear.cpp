@@ -45,10 +45,11 @@ template <DType Type, int Odd, int Height, int Panels>
 COPPICE_INLINE void add_column(Vec (&sums)[Height][Panels], const float* inputs, const char* pair,
                                size_t panel_bytes) {
   Vec weights[Panels];
-  COPPICE_UNROLL for (int p = 0; p < Panels; ++p) weights[p] = load_weights<Type, Odd>(pair + p * panel_bytes);
+  COPPICE_UNROLL for (int p = 0; p < Panels; ++p) weights[p] =
+      load_weights<Type, Odd>(pair + p * panel_bytes);
   COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
     const Vec input = splat(inputs[row * kChunkCols + Odd]);
-    COPPICE_UNROLL for (int p = 0; p < Panels; ++p) sums[row][p] = fma(input, weights[p], sums[row][p]);
+    COPPICE_UNROLL for (int p = 0; p < Panels; ++p) accumulate(sums[row][p], input, weights[p]);
   }
 }
 
@@ -69,6 +70,7 @@ void write_tile(const Tile& tile, const float* sums, int width) {
 template <DType Type, int Height>
 __attribute__((noinline)) void multiply_tile(const Tile& tile) {
   constexpr int kPanels = linear_panels(Height);
+  static_assert(kPanels <= cpu::kMaxTilePanels);
   constexpr size_t kPairBytes = size_of(Type) * 2 * kLanes;
   Vec sums[Height][kPanels];
   COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
@@ -88,7 +90,8 @@ __attribute__((noinline)) void multiply_tile(const Tile& tile) {
   }
   alignas(64) float spilled[Height * kPanels * kLanes];
   COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
-    COPPICE_UNROLL for (int p = 0; p < kPanels; ++p) store(spilled + (row * kPanels + p) * kLanes, sums[row][p]);
+    COPPICE_UNROLL for (int p = 0; p < kPanels; ++p)
+        store(spilled + (row * kPanels + p) * kLanes, sums[row][p]);
   }
   write_tile(tile, spilled, kPanels * kLanes);
 }
@@ -121,7 +124,8 @@ void linear(const Rows& in, const PackedWeight& weight, const float* bias, const
   const int strips = ceil_div(out.cols, strip_cols);
 
   const int tiles = ceil_div(in.rows, kLinearRows);
-  const int block_rows = greater(kMinRowBlock, static_cast<int>(kRowBlockBytes / sizeof(float) / padded_cols));
+  const int block_rows =
+      greater(kMinRowBlock, static_cast<int>(kRowBlockBytes / sizeof(float) / padded_cols));
   const int blocks = ceil_div(tiles, ceil_div(block_rows, kLinearRows));
   const size_t block_floats = padded_cols * kLinearRows * ceil_div(tiles, blocks);
   const uint64_t first_tag = fresh_scratch_tags(blocks);

@@ -16,7 +16,11 @@ void pack_row(const Element* source, const PackedWeight weight, int row) {
 }  // namespace
 
 size_t packed_bytes(DType dtype, int rows, int cols) {
-  return panel_bytes(dtype, cols) * round_up(ceil_div(rows, kPanelRows), kPanelMultiple);
+  int panels = 0;  // enough for whole register tiles of every width
+  for (int width = 1; width <= kMaxTilePanels; ++width) {
+    panels = greater(panels, round_up(ceil_div(rows, kPanelRows), width));
+  }
+  return panel_bytes(dtype, cols) * panels;
 }
 
 void pack(const Matrix& source, int first_row, const PackedWeight& weight, int threads) {

@@ -10,7 +10,7 @@
 namespace coppice::cpu {
 
 constexpr int kPanelRows = 16;
-constexpr int kPanelMultiple = 4;  // the widest register tile
+constexpr int kMaxTilePanels = 4;
 constexpr int kChunkCols = 16;
 
 COPPICE_INLINE size_t panel_bytes(DType dtype, int cols) {

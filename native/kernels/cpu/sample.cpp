@@ -120,7 +120,8 @@ class RowSampler {
     for (; attempt < kMaxRejections && 2 * nucleus.kept >= total_; ++attempt) {
       const int token = draw(attempt);
       const float weight = weights_.values[token];
-      if (weight > nucleus.key || (weight == nucleus.key && equals_before(token) < nucleus.ties)) return token;
+      if (weight > nucleus.key || (weight == nucleus.key && equals_before(token) < nucleus.ties))
+        return token;
     }
     keep(weights_.values, nucleus);
     return draw(attempt);
@@ -163,6 +164,8 @@ class RowSampler {
 
 }  // namespace
 
-TokenResult sample(const Matrix& logits, const SampleQuery& query) { return RowSampler(logits, query).sample(); }
+TokenResult sample(const Matrix& logits, const SampleQuery& query) {
+  return RowSampler(logits, query).sample();
+}
 
 }  // namespace coppice::COPPICE_ISA

@@ -28,7 +28,8 @@ void top_tokens(const Matrix& logits, const TopQuery& query) {
   for (int token = 0; token <= last; ++token) insert(token, token);
   with_dtype(logits.dtype, [&]<DType Type>() {
     for_each_vector<Type>(values, query.count, logits.cols, [&](int first, Vec logit) {
-      for (uint32_t better = greater_bits(logit, splat(best[last].logprob)); better != 0; better &= better - 1) {
+      for (uint32_t better = greater_bits(logit, splat(best[last].logprob)); better != 0;
+           better &= better - 1) {
         insert(first + __builtin_ctz(better), last);
       }
     });

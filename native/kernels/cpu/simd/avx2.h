@@ -20,6 +20,7 @@ constexpr int kAttentionVecs = 1;
 
 COPPICE_INLINE Reg reg_splat(float value) { return _mm256_set1_ps(value); }
 COPPICE_INLINE Reg reg_fma(Reg a, Reg b, Reg c) { return _mm256_fmadd_ps(a, b, c); }
+COPPICE_INLINE void reg_pin(Reg& value) { __asm__ volatile("" : "+x"(value)); }
 COPPICE_INLINE Reg reg_max(Reg a, Reg b) { return _mm256_max_ps(a, b); }
 COPPICE_INLINE Reg reg_min(Reg a, Reg b) { return _mm256_min_ps(a, b); }
 

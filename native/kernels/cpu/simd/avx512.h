@@ -1,6 +1,13 @@
 #pragma once
 
+// GCC 12 warns about the intrinsics' own undefined vectors.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 
 #include <cstdint>
 
@@ -13,13 +20,14 @@ using RegBits = uint32_t __attribute__((vector_size(64)));
 using Quad = float __attribute__((vector_size(16)));
 
 // Register tiles, in rows by 16-lane vectors.
-constexpr int kLinearRows = 14;
-constexpr int linear_panels(int rows) { return rows <= 6 ? 4 : 2; }
+constexpr int kLinearRows = 8;
+constexpr int linear_panels(int /*rows*/) { return 3; }
 constexpr int kAttentionRows = 6;
 constexpr int kAttentionVecs = 4;
 
 COPPICE_INLINE Reg reg_splat(float value) { return _mm512_set1_ps(value); }
 COPPICE_INLINE Reg reg_fma(Reg a, Reg b, Reg c) { return _mm512_fmadd_ps(a, b, c); }
+COPPICE_INLINE void reg_pin(Reg& value) { __asm__ volatile("" : "+v"(value)); }
 COPPICE_INLINE Reg reg_max(Reg a, Reg b) { return _mm512_max_ps(a, b); }
 COPPICE_INLINE Reg reg_min(Reg a, Reg b) { return _mm512_min_ps(a, b); }
 

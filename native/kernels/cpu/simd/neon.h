@@ -20,10 +20,13 @@ constexpr int kAttentionVecs = 1;
 
 COPPICE_INLINE Reg reg_splat(float value) { return vdupq_n_f32(value); }
 COPPICE_INLINE Reg reg_fma(Reg a, Reg b, Reg c) { return vfmaq_f32(c, a, b); }
+COPPICE_INLINE void reg_pin(Reg& value) { __asm__ volatile("" : "+w"(value)); }
 COPPICE_INLINE Reg reg_max(Reg a, Reg b) { return vmaxq_f32(a, b); }
 COPPICE_INLINE Reg reg_min(Reg a, Reg b) { return vminq_f32(a, b); }
 
-COPPICE_INLINE Reg reg_load_f16(const uint16_t* data) { return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(data))); }
+COPPICE_INLINE Reg reg_load_f16(const uint16_t* data) {
+  return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(data)));
+}
 COPPICE_INLINE Reg reg_load_bf16(const uint16_t* data) {
   return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(data), 16));
 }

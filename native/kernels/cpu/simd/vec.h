@@ -40,11 +40,11 @@ struct Vec {
 };
 
 // Defines a function whose result is `expression` for each register r.
-#define COPPICE_PER_REG(declaration, expression)                            \
-  COPPICE_INLINE Vec declaration {                                          \
-    Vec result;                                                             \
+#define COPPICE_PER_REG(declaration, expression)                                  \
+  COPPICE_INLINE Vec declaration {                                                \
+    Vec result;                                                                   \
     COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) result.regs[r] = (expression); \
-    return result;                                                          \
+    return result;                                                                \
   }
 
 COPPICE_INLINE RegBits bits_of(Reg value) { return __builtin_bit_cast(RegBits, value); }
@@ -77,6 +77,15 @@ COPPICE_PER_REG(and_bits(Vec a, uint32_t mask), from_bits(bits_of(a.regs[r]) & m
 
 COPPICE_INLINE Vec zeros() { return splat(0); }
 
+// sum += a * b, here and in place. Left to itself, GCC reorders the products of a tile and spills its sums.
+COPPICE_INLINE void accumulate(Vec& sum, Vec a, Vec b) {
+  COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) {
+    Reg reg = reg_fma(a.regs[r], b.regs[r], sum.regs[r]);
+    reg_pin(reg);
+    sum.regs[r] = reg;
+  }
+}
+
 COPPICE_INLINE void store(float* out, Vec value) {
   COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) {
     const Reg reg = value.regs[r];
@@ -86,14 +95,16 @@ COPPICE_INLINE void store(float* out, Vec value) {
 
 // Reads min(count, 16) floats. Tails go through the same vector arithmetic as everything else.
 COPPICE_INLINE Vec load_some(const float* data, int count, float fill = 0) {
-  if (count >= kLanes) [[likely]] return load(data);
+  if (count >= kLanes) [[likely]]
+    return load(data);
   float lanes[kLanes];
   for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = lane < count ? data[lane] : fill;
   return load(lanes);
 }
 
 COPPICE_INLINE void store_some(float* out, int count, Vec value) {
-  if (count >= kLanes) [[likely]] return store(out, value);
+  if (count >= kLanes) [[likely]]
+    return store(out, value);
   float lanes[kLanes];
   store(lanes, value);
   for (int lane = 0; lane < count; ++lane) out[lane] = lanes[lane];
@@ -116,7 +127,8 @@ COPPICE_INLINE Vec keep_first(Vec value, int count, float fill) {
 // Bit i is set where a[i] > b[i].
 COPPICE_INLINE uint32_t greater_bits(Vec a, Vec b) {
   uint32_t bits = 0;
-  COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) bits |= reg_greater_bits(a.regs[r], b.regs[r]) << (r * kRegLanes);
+  COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) bits |= reg_greater_bits(a.regs[r], b.regs[r])
+                                                         << (r * kRegLanes);
   return bits;
 }
 

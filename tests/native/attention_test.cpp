@@ -1,0 +1,184 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "support.h"
+
+namespace coppice::test {
+namespace {
+
+// Sequences that fork from one another at any token, in a cache that starts out as NaN.
+class Forest {
+ public:
+  Forest(Backend& backend, int kv_heads, int heads_per_kv, int head_dim)
+      : backend_(backend),
+        layout_{2, kv_heads, head_dim},
+        heads_per_kv_(heads_per_kv),
+        cache_(backend, std::vector<float>(kBlocks * layout_.block_floats(), kNan)) {}
+
+  // A sequence of `length` tokens whose first `shared` are those of `parent`.
+  void add(int parent, int shared, int length, float last_value = 1) {
+    Branch branch = parent < 0 ? Branch{} : branches_[parent];
+    std::vector<KvCopy> copies;
+    const int source = shared % kBlockTokens == 0 ? -1 : branch.blocks[shared / kBlockTokens];
+    branch.blocks.resize(shared / kBlockTokens);
+    while (std::ssize(branch.blocks) * kBlockTokens < length)
+      branch.blocks.push_back(used_blocks_++ * 7 % kBlocks);
+    if (source >= 0) copies.push_back({source, branch.blocks[shared / kBlockTokens], shared % kBlockTokens});
+
+    const int fresh = length - shared;
+    const auto keys = normals(random_, static_cast<size_t>(fresh) * kv_size(), 2);
+    auto values = normals(random_, keys.size());
+    values.back() = last_value;
+    const auto extend = [&](std::vector<float>& all, const std::vector<float>& added, int width) {
+      all.resize(static_cast<size_t>(shared) * width);
+      all.insert(all.end(), added.begin(), added.end());
+    };
+    extend(branch.keys, keys, kv_size());
+    extend(branch.values, values, kv_size());
+    extend(branch.queries, normals(random_, static_cast<size_t>(fresh) * query_size()), query_size());
+
+    std::vector<KvSlot> slots;
+    for (int at = shared; at < length; ++at)
+      slots.push_back({branch.blocks[at / kBlockTokens], at % kBlockTokens});
+    const SequenceSpan span{0, fresh, shared, branch.blocks};
+    backend_.prepare({{&span, 1}, slots, copies}, layout_);
+    backend_.write_kv(layer(), DeviceArray(backend_, keys).rows(fresh),
+                      DeviceArray(backend_, values).rows(fresh));
+    backend_.copy_kv(layer());
+    branches_.push_back(std::move(branch));
+  }
+
+  struct Range {
+    int branch;
+    int first;
+    int count;
+  };
+
+  // All the ranges in one step.
+  std::vector<float> attend(const std::vector<Range>& ranges) {
+    std::vector<SequenceSpan> spans;
+    std::vector<float> queries;
+    int rows = 0;
+    for (const auto [branch, first, count] : ranges) {
+      spans.push_back({rows, count, first, branches_[branch].blocks});
+      const auto begin = branches_[branch].queries.begin() + ptrdiff_t{first} * query_size();
+      queries.insert(queries.end(), begin, begin + ptrdiff_t{count} * query_size());
+      rows += count;
+    }
+    const std::vector<KvSlot> slots(rows, {-1, 0});
+    const DeviceArray out(backend_, std::vector<float>(queries.size(), kNan));
+    backend_.prepare({spans, slots, {}}, layout_);
+    backend_.attention(layer(), DeviceArray(backend_, queries).rows(rows), out.rows(rows));
+    return out.download();
+  }
+
+  void check_against_float64(int index, int position, std::span<const float> out) const {
+    const Branch& branch = branches_[index];
+    const int dims = layout_.head_dim;
+    for (int head = 0; head < query_size() / dims; ++head) {
+      const int kv_start = head / heads_per_kv_ * dims;
+      std::vector<double> weights(position + 1);
+      for (int at = 0; at <= position; ++at) {
+        double score = 0;
+        for (int dim = 0; dim < dims; ++dim) {
+          score += double{branch.queries[position * query_size() + head * dims + dim]} *
+                   branch.keys[at * kv_size() + kv_start + dim];
+        }
+        weights[at] = std::exp(score / std::sqrt(dims));
+      }
+      const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+      for (int dim = 0; dim < dims; ++dim) {
+        double sum = 0;
+        for (int at = 0; at <= position; ++at)
+          sum += weights[at] * branch.values[at * kv_size() + kv_start + dim];
+        check_close(out[head * dims + dim], sum / total, 1e-5);
+      }
+    }
+  }
+
+  int query_size() const { return kv_size() * heads_per_kv_; }
+
+ private:
+  static constexpr int kBlocks = 41;
+
+  struct Branch {
+    std::vector<int> blocks;
+    std::vector<float> keys;
+    std::vector<float> values;
+    std::vector<float> queries;
+  };
+
+  int kv_size() const { return layout_.kv_head_count * layout_.head_dim; }
+  KvLayer layer() const { return {cache_.data(), layout_, 1}; }
+
+  Backend& backend_;
+  KvLayout layout_;
+  int heads_per_kv_;
+  DeviceArray<float> cache_;
+  Random random_{7};
+  std::vector<Branch> branches_;
+  int used_blocks_ = 0;
+};
+
+TEST_CASE("attention matches float64 on a tree, and each row has the bits that it has alone") {
+  struct Shape {
+    int kv_heads, heads_per_kv, head_dim;
+  };
+  on_each_backend([](Backend& backend) {
+    for (const Shape shape : {Shape{3, 3, 64}, {2, 1, 10}, {1, 7, 24}, {1, 2, 136}}) {
+      INFO("head_dim ", shape.head_dim);
+      Forest forest(backend, shape.kv_heads, shape.heads_per_kv, shape.head_dim);
+      forest.add(-1, 0, 149);
+      forest.add(0, 128, 201);
+      forest.add(1, 195, 197);
+      forest.add(0, 67, 70);
+      forest.add(-1, 0, 1);
+      forest.add(0, 148, 150);
+      const std::vector<Forest::Range> ranges = {{2, 196, 1}, {0, 55, 23}, {4, 0, 1},   {1, 190, 11},
+                                                 {3, 69, 1},  {0, 0, 18},  {5, 149, 1}, {0, 148, 1}};
+      const std::vector<float> together = forest.attend(ranges);
+      auto row = together.begin();
+      for (const auto [branch, first, count] : ranges) {
+        for (int position = first; position < first + count; ++position, row += forest.query_size()) {
+          const std::vector<float> out(row, row + forest.query_size());
+          forest.check_against_float64(branch, position, out);
+          REQUIRE(same_bits(out, forest.attend({{branch, position, 1}})));
+        }
+      }
+    }
+  });
+}
+
+TEST_CASE("a NaN value does not reach the positions before it") {
+  on_each_backend([](Backend& backend) {
+    Forest forest(backend, 1, 1, 16);
+    forest.add(-1, 0, 5, kNan);
+    const std::vector<float> out = forest.attend({{0, 0, 5}});
+    for (int position = 0; position < 4; ++position) {
+      forest.check_against_float64(0, position, std::span(out).subspan(position * size_t{16}));
+    }
+    CHECK(std::isnan(out.back()));
+  });
+}
+
+TEST_CASE("the plan reads a shared segment once, at every level of the tree") {
+  const std::vector<std::vector<int>> tables = {{0, 1, 2, 3, 4, 5, 6, 7, 20},
+                                                {0, 1, 2, 3, 8, 9, 10, 11, 21},
+                                                {0, 1, 2, 3, 4, 5, 6, 7, 22},
+                                                {0, 1, 2, 3, 8, 9, 10, 11, 23}};
+  std::vector<SequenceSpan> spans;
+  spans.reserve(tables.size());
+  for (int row = 0; row < 4; ++row) spans.push_back({row, 1, 130, tables[row]});
+  AttentionPlan plan;
+  plan.build(spans, 32);
+  const AttentionWork work = plan.work();
+  REQUIRE(work.group_count == 1);
+  std::vector<int> readers;
+  readers.reserve(work.groups[0].run_count);
+  for (int run = 0; run < work.groups[0].run_count; ++run) readers.push_back(work.runs[run].row_count);
+  CHECK(readers == std::vector<int>{4, 2, 2, 1, 1, 1, 1});
+}
+
+}  // namespace
+}  // namespace coppice::test

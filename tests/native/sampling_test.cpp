@@ -1,0 +1,231 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "support.h"
+
+namespace coppice::test {
+namespace {
+
+// One row of logits, and its distribution worked out in float64 by sorting.
+class Row {
+ public:
+  Row(Backend& backend, const std::vector<float>& logits, DType dtype = DType::kF32)
+      : backend_(backend),
+        encoded_(encode(logits, dtype)),
+        device_(backend, encoded_.bytes),
+        matrix_{device_.data(), dtype, 1, static_cast<int>(logits.size())},
+        ranking_(logits.size()) {
+    std::iota(ranking_.begin(), ranking_.end(), 0);
+    std::ranges::stable_sort(ranking_, [&](int a, int b) { return encoded_.values[a] > encoded_.values[b]; });
+  }
+
+  std::vector<TokenResult> draw(const SamplingKnobs& knobs, int count) const {
+    std::vector<SampleQuery> queries(count);
+    for (int i = 0; i < count; ++i) queries[i] = {0, knobs, {11, 5, static_cast<uint32_t>(i)}};
+    std::vector<TokenResult> results(count);
+    backend_.sample(matrix_, queries, results);
+    return results;
+  }
+
+  TokenResult score(int token, float temperature) const {
+    const LogprobQuery query{0, temperature, token};
+    TokenResult result{};
+    backend_.token_logprobs(matrix_, {&query, 1}, {&result, 1});
+    return result;
+  }
+
+  std::vector<RankedToken> top(int count, float temperature) const {
+    std::vector<RankedToken> ranked(count);
+    const TopQuery query{0, temperature, count, ranked.data()};
+    backend_.top_tokens(matrix_, {&query, 1});
+    return ranked;
+  }
+
+  std::vector<double> probabilities(const SamplingKnobs& knobs) const {
+    std::vector<double> weights(ranking_.size());
+    const int top_k = knobs.top_k > 0 ? std::min(knobs.top_k, matrix_.cols) : matrix_.cols;
+    double total = 0;
+    for (const int token : std::span(ranking_).first(top_k)) {
+      total += weights[token] =
+          std::exp((encoded_.values[token] - encoded_.values[ranking_[0]]) / knobs.temperature);
+    }
+    double kept = 0;
+    for (const int token : ranking_) {
+      const bool enough = knobs.top_p < 1 && kept > 0 && kept >= total * knobs.top_p * (1 - 1e-6);
+      if (enough || weights[token] < knobs.min_p) weights[token] = 0;
+      kept += weights[token];
+    }
+    for (double& weight : weights) weight /= kept;
+    return weights;
+  }
+
+  const std::vector<int>& ranking() const { return ranking_; }
+
+ private:
+  Backend& backend_;
+  Encoded encoded_;
+  DeviceArray<std::byte> device_;
+  Matrix matrix_;
+  std::vector<int> ranking_;
+};
+
+constexpr SamplingKnobs kFilters[] = {
+    {1, 0, 1, 0},          {0.6F, 0, 1, 0},     {1, 7, 1, 0},         {1.3F, 3000, 1, 0},
+    {1, 0, 0.95F, 0},      {1, 0, 0.6F, 0},     {2, 0, 0.2F, 0},      {1, 0, 1, 0.07F},
+    {1, 0, 0.9F, 0.0003F}, {0.8F, 20, 0.8F, 0}, {1, 30, 0.97F, 0.2F}, {1, 0, 0.9999F, 0},
+};
+
+// Includes rows that fool an estimate from a sample, in both directions.
+std::vector<std::vector<float>> awkward_rows(Random& random, int size) {
+  std::vector<std::vector<float>> rows = {normals(random, size, 1), normals(random, size, 4),
+                                          std::vector<float>(size, 1.5F)};
+  rows.push_back(rows[0]);
+  rows.back()[size / 2] = 14;
+  rows.push_back(rows[1]);
+  std::ranges::sort(rows.back());
+  rows.push_back(rows[1]);
+  for (int i = 1; i < size; ++i) rows.back()[i] = i % 3 == 0 ? std::round(rows[1][i]) : -kInf;
+  for (const float lift : {-3.0F, 3.0F}) {
+    rows.push_back(rows[0]);
+    for (int i = 0; i < size; ++i) rows.back()[i] += i / 16 % 2 == 0 ? lift : 0;
+  }
+  return rows;
+}
+
+void check_row(const Row& row, const SamplingKnobs& knobs) {
+  INFO("T ", knobs.temperature, " k ", knobs.top_k, " p ", knobs.top_p, " min ", knobs.min_p);
+  const std::vector<double> full = row.probabilities({knobs.temperature});
+  const std::vector<double> filtered = row.probabilities(knobs);
+  double entropy = 0;
+  double least_kept = 1;
+  for (const double p : full) entropy -= p > 0 ? p * std::log(p) : 0;
+  for (const double p : filtered) least_kept = p > 0 ? std::min(least_kept, p) : least_kept;
+  for (const TokenResult& result : row.draw(knobs, 3)) {
+    REQUIRE(filtered.at(result.token) > 0);
+    check_close(result.logprob, std::log(full[result.token]), 3e-6);
+    // Where single tokens weigh as little as the rounding of the sum, the cut may move by one.
+    check_close(result.sampling_logprob, std::log(filtered[result.token]), least_kept < 1e-5 ? 1.5e-5 : 3e-6);
+    check_close(result.entropy, entropy, 5e-6);
+    const TokenResult scored = row.score(result.token, knobs.temperature);
+    REQUIRE(scored.logprob == result.logprob);
+    REQUIRE(scored.entropy == result.entropy);
+  }
+}
+
+TEST_CASE("sample and token_logprobs match a float64 sort under every filter") {
+  on_each_backend([](Backend& backend) {
+    Random random(1);
+    int turn = 0;
+    for (const int size : {1, 2, 15, 17, 513, 8192}) {
+      for (const auto& logits : awkward_rows(random, size)) {
+        INFO("size ", size, " row ", turn);
+        const Row row(backend, logits, kAllDTypes[turn++ % 3]);
+        for (const SamplingKnobs& knobs : kFilters) check_row(row, knobs);
+      }
+    }
+  });
+}
+
+TEST_CASE("sums over a large vocabulary keep their accuracy") {
+  on_each_backend([](Backend& backend) {
+    Random random(2);
+    std::vector<float> flat(151'937, -0.1F);
+    flat[77] = 0;
+    check_row(Row(backend, flat), {1, 0, 0.95F, 0});
+    check_row(Row(backend, normals(random, 151'937, 3)), {1, 0, 0.95F, 0});
+  });
+}
+
+// Tokens are pooled in order until a cell expects 20 draws.
+void check_frequencies(const Row& row, const SamplingKnobs& knobs, int draws) {
+  INFO("T ", knobs.temperature, " k ", knobs.top_k, " p ", knobs.top_p, " min ", knobs.min_p);
+  const std::vector<double> probabilities = row.probabilities(knobs);
+  std::vector<int> counts(probabilities.size());
+  for (const TokenResult& result : row.draw(knobs, draws)) {
+    REQUIRE(probabilities.at(result.token) > 0);
+    ++counts[result.token];
+  }
+  double chi_square = 0;
+  double cells = 0;
+  double expected = 0;
+  double observed = 0;
+  for (const int token : row.ranking()) {
+    expected += probabilities[token] * draws;
+    observed += counts[token];
+    if (expected < 20) continue;
+    chi_square += (observed - expected) * (observed - expected) / expected;
+    ++cells;
+    expected = observed = 0;
+  }
+  // Wilson and Hilferty's normal approximation, at 4.5 deviations: a false alarm in 300,000.
+  const double variance = 2 / (9 * cells);
+  CHECK(chi_square < cells * std::pow(1 - variance + 4.5 * std::sqrt(variance), 3));
+}
+
+TEST_CASE("frequencies pass a chi-square test under every filter") {
+  on_each_backend([](Backend& backend) {
+    Random random(3);
+    const Row smooth(backend, normals(random, 67, 1.5F));
+    std::vector<float> logits = normals(random, 531, 2);
+    for (float& logit : logits) logit = std::round(logit);
+    const Row tied(backend, logits);
+    for (const SamplingKnobs& knobs : kFilters) {
+      check_frequencies(smooth, knobs, 6000);
+      check_frequencies(tied, knobs, 1500);
+    }
+  });
+}
+
+TEST_CASE("the best token survives every filter, and ties go to the lower id") {
+  on_each_backend([](Backend& backend) {
+    const Row row(backend, {0, 1, 3, 2.999F, 3, -kInf});
+    for (const SamplingKnobs knobs :
+         {SamplingKnobs{0}, {1, 1}, {1, 0, 0}, {1e30F, 0, 1e-9F}, {1e-42F, 0, 0.5F}}) {
+      for (const TokenResult& result : row.draw(knobs, 20)) {
+        REQUIRE(result.token == 2);
+        REQUIRE(result.sampling_logprob == 0);
+      }
+    }
+    for (const TokenResult& result : row.draw({1e30F, 2}, 50))
+      REQUIRE((result.token == 2 || result.token == 4));
+    CHECK(row.draw({0}, 1)[0].logprob == row.score(2, 1).logprob);
+    CHECK(row.score(5, 1).logprob == -kInf);
+  });
+}
+
+TEST_CASE("a row that is not finite gives no token") {
+  on_each_backend([](Backend& backend) {
+    for (const DType dtype : kAllDTypes) {
+      for (const int at : {0, 31, 98}) {
+        for (const float poison : {kNan, kInf, -kInf}) {
+          std::vector<float> logits(99, poison == -kInf ? -kInf : 1);
+          logits[at] = poison;
+          const Row row(backend, logits, dtype);
+          CHECK(row.draw({1, 5, 0.9F}, 1)[0].token == kNoToken);
+          CHECK(row.draw({0}, 1)[0].token == kNoToken);
+          CHECK(row.score(1, 1).token == kNoToken);
+        }
+      }
+    }
+  });
+}
+
+TEST_CASE("top_tokens is the start of a stable sort") {
+  on_each_backend([](Backend& backend) {
+    Random random(4);
+    for (const auto& logits : awkward_rows(random, 203)) {
+      const Row row(backend, logits, DType::kBf16);
+      for (const int count : {1, 5, 203}) {
+        const std::vector<RankedToken> top = row.top(count, 0.7F);
+        for (int place = 0; place < count; ++place) {
+          REQUIRE(top[place].token == row.ranking()[place]);
+          REQUIRE(top[place].logprob == row.score(top[place].token, 0.7F).logprob);
+        }
+      }
+    }
+  });
+}
+
+}  // namespace
+}  // namespace coppice::test

@@ -1,0 +1,51 @@
+#include "tiny_model.h"
+
+#include <string>
+
+namespace coppice::test {
+
+std::unique_ptr<StepLoop> tiny_loop(std::unique_ptr<Backend> backend, int blocks, SchedulerLimits limits) {
+  const ModelSpec spec{
+      kTinyVocabulary, 21, 2, 4, 2, 6, 35, 400, NormKind::kRms, 1e-5F, ActivationKind::kSwiglu,
+      {1, 0.1F, 0.01F}};
+  Random random(5);
+  WeightSources sources;
+  const auto add = [&](const std::string& name, int rows, int cols, float deviation) {
+    const auto bytes =
+        encode(normals(random, static_cast<size_t>(rows) * cols, deviation), DType::kBf16).bytes;
+    const auto read = [bytes](size_t offset, std::span<std::byte> out) {
+      std::memcpy(out.data(), &bytes[offset], out.size());
+    };
+    sources[name].push_back({name, DType::kBf16, rows, cols, false, read});
+  };
+  add("embedding", spec.vocab_size, spec.hidden_size, 0.5F);
+  add("finalNorm.weight", 1, spec.hidden_size, 1);
+  for (const std::string layer : {"layers.0.", "layers.1."}) {
+    add(layer + "attentionNorm.weight", 1, spec.hidden_size, 1);
+    add(layer + "qkv.weight", spec.qkv_size(), spec.hidden_size, 0.3F);
+    add(layer + "attentionOut.weight", spec.hidden_size, spec.query_size(), 0.3F);
+    add(layer + "mlpNorm.weight", 1, spec.hidden_size, 1);
+    add(layer + "mlpIn.weight", spec.mlp_in_size(), spec.hidden_size, 0.2F);
+    add(layer + "mlpOut.weight", spec.hidden_size, spec.mlp_size, 0.2F);
+  }
+  const size_t cache_bytes = spec.kv_layout().block_floats() * sizeof(float) * blocks;
+  return std::make_unique<StepLoop>(std::move(backend), spec, sources,
+                                    EngineOptions{cache_bytes, limits, {}});
+}
+
+std::unique_ptr<Request> generation(uint64_t id, std::vector<int> prompt, int samples, int max_tokens) {
+  auto request = std::make_unique<Request>();
+  request->id = id;
+  request->prompt = std::move(prompt);
+  request->sequences.resize(samples);
+  request->max_tokens = max_tokens;
+  return request;
+}
+
+std::unique_ptr<Request> run_alone(StepLoop& loop, std::unique_ptr<Request> request) {
+  loop.submit(std::move(request));
+  while (!loop.idle()) loop.step();
+  return std::move(loop.take_finished().at(0));
+}
+
+}  // namespace coppice::test
