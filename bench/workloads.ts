@@ -23,6 +23,7 @@ interface Options {
   shrink: number;
   llamaBin?: string;
   gguf?: string;
+  llamaFlash: string[];
   llamaArgs: string;
   python: string;
   json?: boolean;
@@ -44,6 +45,7 @@ const command = new Command('workloads')
     new Option('--llama-bin <folder>', 'programs of a native llama.cpp build').env('COPPICE_LLAMA_BIN'),
   )
   .addOption(new Option('--gguf <file>', 'the same model in F16').env('COPPICE_GGUF'))
+  .option('--llama-flash <list>', 'flash attention', listOf('--llama-flash', ['on', 'off']), ['on', 'off'])
   .option('--llama-args <text>', 'further flags for llama.cpp', '')
   .addOption(
     new Option('--python <path>', 'with torch and transformers').env('COPPICE_PYTHON').default('python3'),
@@ -63,7 +65,7 @@ function startPeers(name: WorkloadName): System[] {
   const extraArgs = options.llamaArgs.split(' ').filter(Boolean);
   return options.peers.flatMap((peer) =>
     peer === 'llama'
-      ? llama(name, { bin, gguf, threads, extraArgs })
+      ? llama(name, { bin, gguf, threads, flash: options.llamaFlash, extraArgs })
       : transformers(name, python, folder, threads),
   );
 }

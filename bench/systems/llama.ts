@@ -14,14 +14,17 @@ export interface LlamaSetup {
   bin: string;
   gguf: string;
   threads: number;
+  /** The settings of flash attention to run. */
+  flash: string[];
   /** Added to every command, to try other settings. */
   extraArgs: string[];
 }
 
-export function llama(workload: WorkloadName, { bin, gguf, threads, extraArgs }: LlamaSetup): System[] {
+export function llama(workload: WorkloadName, setup: LlamaSetup): System[] {
+  const { bin, gguf, threads, extraArgs } = setup;
   const [program, run] =
     workload === 'group' ? ['llama-server', runServer] : ['llama-batched-bench', runBatchedBench];
-  return ['on', 'off'].map((flash) => ({
+  return setup.flash.map((flash) => ({
     name: `${program} -fa ${flash}`,
     tolerance: 0.25, // activations and KV are rounded to float16
     run({ prompts, n, newTokens, ...sampling }) {
@@ -30,18 +33,9 @@ export function llama(workload: WorkloadName, { bin, gguf, threads, extraArgs }:
       const args = [
         '-m',
         gguf,
-        '-t',
-        threads,
-        '-tb',
-        threads,
-        '-fa',
-        flash,
-        '-kvu',
-        '-c',
-        2 * cells,
-        ...extraArgs,
+        ...`-t ${threads} -tb ${threads} -fa ${flash} -kvu -c ${2 * cells}`.split(' '),
       ];
-      return run(join(bin, program), args.map(String), { prompts, n, newTokens, ...sampling });
+      return run(join(bin, program), [...args, ...extraArgs], { prompts, n, newTokens, ...sampling });
     },
   }));
 }
