@@ -1,0 +1,100 @@
+import { Groups } from '../core/groups.js';
+import { type Divisor, type Moments, moments, variances } from '../core/statistics.js';
+import type { Vector } from '../core/vector.js';
+
+export const BASELINES = ['none', 'mean', 'leave-one-out', 'runner-up'] as const;
+
+export interface Normalization {
+  /** Default: the whole batch. */
+  groups?: Groups;
+  /** A statistic of the group, or one value for each row. Default 'mean'. */
+  baseline?: (typeof BASELINES)[number] | Vector;
+  /** A standard deviation of the raw values, or one value for each row. Default 'none'. */
+  scale?: 'none' | Divisor | Vector;
+  /** Default: `groups`. */
+  scaleGroups?: Groups;
+  /** Added to the scale. */
+  epsilon?: number;
+  /** Added to the variance, under the root. */
+  varianceEpsilon?: number;
+  /** A row counts this many times in the statistics. */
+  weights?: Vector;
+  /** Values that every group's statistics also hold. */
+  virtual?: readonly number[];
+  /** What a group of one gives: 0 like any equal group, or its value unchanged. */
+  singleton?: 'zero' | 'raw';
+}
+
+/** (value - baseline) / (scale + epsilon), and 0 where that divisor is 0. */
+export function normalize(values: Vector, how: Normalization): Vector {
+  const { groups = Groups.whole(values.length), baseline = 'mean', scale = 'none', scaleGroups } = how;
+  const { epsilon = 0, varianceEpsilon = 0, weights, virtual } = how;
+  const own = moments(values, groups, weights, virtual);
+
+  const result = centred(values, baseline, groups, own, how);
+  if (scale !== 'none') {
+    const deviations = (divisor: Divisor) => {
+      const of = scaleGroups ? moments(values, scaleGroups, weights, virtual) : own;
+      const perGroup = variances(of, divisor).map((variance) => Math.sqrt(variance + varianceEpsilon));
+      return (scaleGroups ?? groups).spread(perGroup);
+    };
+    const scales = typeof scale === 'string' ? deviations(scale) : scale;
+    for (let row = 0; row < result.length; row++) result[row] /= scales[row] + epsilon || Infinity;
+  }
+  if (how.singleton !== 'raw') return result;
+  const sizes = moments(values, groups).count;
+  return result.map((value, row) => (sizes[groups.ids[row]] === 1 ? values[row] : value));
+}
+
+function centred(
+  values: Vector,
+  baseline: NonNullable<Normalization['baseline']>,
+  groups: Groups,
+  { count, mean }: Moments,
+  { weights, virtual = [] }: Normalization,
+): Vector {
+  const { ids } = groups;
+  switch (baseline) {
+    case 'none':
+      return values.slice();
+    case 'mean':
+      return values.map((value, row) => value - mean[ids[row]]);
+    case 'leave-one-out':
+      return values.map((value, row) => {
+        const others = count[ids[row]] - (weights ? weights[row] : 1);
+        return (value - mean[ids[row]]) * (others > 0 ? count[ids[row]] / others : 0);
+      });
+    case 'runner-up': {
+      const second = runnersUp(values, groups, virtual);
+      return values.map((value, row) => value - second[ids[row]]);
+    }
+    default:
+      return values.map((value, row) => value - baseline[row]);
+  }
+}
+
+/** The second highest value of each group, which is the highest in a tie and in a group of one. */
+function runnersUp(values: Vector, { ids, count }: Groups, virtual: readonly number[]): Vector {
+  const best = new Float64Array(count).fill(-Infinity);
+  const second = best.slice();
+  const enter = (group: number, value: number) => {
+    if (value > second[group]) second[group] = Math.min(value, best[group]);
+    if (value > best[group]) best[group] = value;
+  };
+  for (let row = 0; row < values.length; row++) enter(ids[row], values[row]);
+  for (const value of virtual) for (let group = 0; group < count; group++) enter(group, value);
+  return second.map((value, group) => (value === -Infinity ? best[group] : value));
+}
+
+export function centre(values: Vector, groups?: Groups): Vector {
+  return normalize(values, { groups });
+}
+
+export function zScore(values: Vector, groups: Groups | undefined, epsilon: number): Vector {
+  return normalize(values, { groups, scale: 'sample', epsilon });
+}
+
+/** Over all tokens of the batch. With `lengths`, each value stands for that many tokens. */
+export function whiten(values: Vector, lengths?: Vector): Vector {
+  return normalize(values, { scale: 'sample', varianceEpsilon: 1e-8, weights: lengths });
+}

@@ -1,0 +1,97 @@
+// From scores to a mask or to weights, within each group. A row without a score is never chosen.
+import type { Groups } from '../core/groups.js';
+import { uniforms } from '../core/random.js';
+import { moments } from '../core/statistics.js';
+import { flagsOf, type Vector } from '../core/vector.js';
+
+/** The rows of the groups that pass a test. */
+export function where(scores: Vector, { ids }: Groups, passes: (group: number) => boolean): Uint8Array {
+  return flagsOf(scores.length, (row) => !Number.isNaN(scores[row]) && passes(ids[row]));
+}
+
+/** Lets `choose` mark rows of each group, which it gets from the highest score down, ties by index. */
+function fromRanking(
+  scores: Vector,
+  groups: Groups,
+  choose: (ranked: Int32Array, group: number, keep: (rows: Int32Array) => void) => void,
+): Uint8Array {
+  const kept = new Uint8Array(scores.length);
+  const keep = (rows: Int32Array) => {
+    for (const row of rows) kept[row] = 1;
+  };
+  const byScore = (a: number, b: number) => scores[b] - scores[a] || a - b;
+  groups.forEach(scores, (rows, group) => choose(rows.sort(byScore), group, keep));
+  return kept;
+}
+
+/** The highest scores of each group. */
+export function top(
+  scores: Vector,
+  groups: Groups,
+  countOf: (size: number, group: number) => number,
+): Uint8Array {
+  return fromRanking(scores, groups, (ranked, group, keep) =>
+    keep(ranked.subarray(0, countOf(ranked.length, group))),
+  );
+}
+
+/** The highest share of each group, rounded up. */
+export function topShare(scores: Vector, groups: Groups, share: number): Uint8Array {
+  return top(scores, groups, (size) => Math.ceil(share * size - 1e-9)); // 0.28 * 25 is just above 7
+}
+
+/** The `count` rows of each group that vary most. They are always some highest ones and some lowest ones. */
+export function maxVariance(scores: Vector, groups: Groups, count: number): Uint8Array {
+  return fromRanking(scores, groups, (ranked, _, keep) => {
+    const spare = ranked.length - count;
+    if (spare <= 0) return keep(ranked);
+
+    // Start with the lowest, and trade them one by one for the highest.
+    let [sum, squares] = [0, 0];
+    const add = (rank: number, sign: 1 | -1) => {
+      const score = scores[ranked[rank]] - scores[ranked[0]];
+      sum += sign * score;
+      squares += sign * score ** 2;
+    };
+    for (let rank = spare; rank < ranked.length; rank++) add(rank, 1);
+    let [highest, widest] = [0, squares - sum ** 2 / count];
+    for (let traded = 1; traded <= count; traded++) {
+      add(traded - 1, 1);
+      add(spare + traded - 1, -1);
+      const spread = squares - sum ** 2 / count;
+      if (spread >= widest) [highest, widest] = [traded, spread];
+    }
+    keep(ranked.subarray(0, highest));
+    keep(ranked.subarray(spare + highest));
+  });
+}
+
+export function softmax(scores: Vector, groups: Groups, temperature: number): Vector {
+  const { ids } = groups;
+  const { max } = moments(scores, groups);
+  const weights = scores.map((score, row) => Math.exp((score - max[ids[row]]) / temperature));
+  const { sum } = moments(weights, groups);
+  return weights.map((weight, row) => weight / sum[ids[row]]);
+}
+
+/** For each row with a weight, a row of its group, drawn with replacement in proportion to the weights. */
+export function resample(weights: Vector, groups: Groups, seed: number): Int32Array {
+  const draws = uniforms(weights.length, seed);
+  const cumulative = new Float64Array(weights.length);
+  const drawn = new Int32Array(weights.length).fill(-1);
+  groups.forEach(weights, (rows) => {
+    let total = 0;
+    for (const row of rows) cumulative[row] = total += weights[row];
+    if (total === 0) return;
+    for (const row of rows) {
+      let [low, high] = [0, rows.length - 1];
+      while (low < high) {
+        const middle = (low + high) >>> 1;
+        if (cumulative[rows[middle]] > draws[row] * total) high = middle;
+        else low = middle + 1;
+      }
+      drawn[row] = rows[low];
+    }
+  });
+  return drawn.filter((row) => row >= 0);
+}

@@ -1,0 +1,65 @@
+// From raw scores to rewards.
+import { CoppiceError } from '../../errors.js';
+import { tabulate, type Vector } from '../core/vector.js';
+
+/** At least one named score, each with an entry for every row. */
+export type Parts = ReadonlyMap<string, Vector>;
+
+export const REDUCTIONS = ['sum', 'mean', 'min'] as const;
+
+export interface Combination {
+  reduce: (typeof REDUCTIONS)[number];
+  /** Factors by name. Default 1. */
+  weights?: Readonly<Record<string, number>>;
+  /** This multiple of the parts' population variance is subtracted. */
+  variancePenalty?: number;
+  /** The name of a part. The others count only in rows where it is positive. */
+  gate?: string;
+}
+
+/** One reward for each row, from the parts that it has. A row without any is absent. */
+export function combine(parts: Parts, how: Combination): Vector {
+  const { reduce, weights = {}, variancePenalty = 0, gate } = how;
+  const named = (option: string, name: string) => {
+    const part = parts.get(name);
+    if (part) return part;
+    const known = [...parts.keys()].join(', ');
+    throw new CoppiceError('INVALID_ARGUMENT', `${option}: unknown part '${name}', expected one of ${known}`);
+  };
+  for (const name of Object.keys(weights)) named('weights', name);
+  const opener = gate === undefined ? undefined : named('gate', gate);
+  const columns = [...parts.values()];
+  const factors = [...parts.keys()].map((name) => (Object.hasOwn(weights, name) ? weights[name] : 1));
+
+  return tabulate(columns[0].length, (row) => {
+    let [count, sum, mean, squares, min] = [0, 0, 0, 0, Infinity];
+    for (let k = 0; k < columns.length; k++) {
+      const score = factors[k] * columns[k][row];
+      const isShut = opener !== undefined && opener !== columns[k] && !(opener[row] > 0);
+      if (isShut || Number.isNaN(score)) continue;
+      const gap = score - mean;
+      sum += score;
+      mean += gap / ++count;
+      squares += gap * (score - mean);
+      min = Math.min(min, score);
+    }
+    const reduced = reduce === 'sum' ? sum : reduce === 'mean' ? mean : min;
+    return count > 0 ? reduced - (variancePenalty * squares) / count : NaN;
+  });
+}
+
+export type LengthCurve = (reward: number, length: number, row: number) => number;
+
+/** Replaces the reward of each scored row. */
+export function byLength(rewards: Vector, lengths: Vector, curve: LengthCurve): Vector {
+  return rewards.map((reward, row) => (Number.isNaN(reward) ? NaN : curve(reward, lengths[row], row)));
+}
+
+export function klPenalty(
+  rewards: Vector,
+  logprobs: Vector,
+  refLogprobs: Vector,
+  coefficient: number,
+): Vector {
+  return rewards.map((reward, t) => reward - coefficient * (logprobs[t] - refLogprobs[t]));
+}

@@ -1,0 +1,65 @@
+import { Groups } from './groups.js';
+import { moments } from './statistics.js';
+import { tabulate, type Vector } from './vector.js';
+
+/** Packed sequences, of tokens or of an agent's steps. */
+export class Sequences {
+  readonly count: number;
+  /** Tokens, grouped by their sequence. */
+  readonly rows: Groups;
+
+  constructor(
+    readonly offsets: Int32Array,
+    /** Nonzero at the tokens that count. */
+    readonly mask: Uint8Array,
+  ) {
+    this.count = offsets.length - 1;
+    this.rows = new Groups(new Int32Array(mask.length), this.count);
+    for (let row = 0; row < this.count; row++) this.rows.ids.fill(row, offsets[row], offsets[row + 1]);
+  }
+
+  /** Copies each sequence's value to its tokens. Masked ones are absent. */
+  spread(perRow: ArrayLike<number>): Vector {
+    return tabulate(this.mask.length, (token) => (this.mask[token] ? perRow[this.rows.ids[token]] : NaN));
+  }
+
+  /** Tokens, grouped as their sequences are. */
+  groupTokens({ ids, count }: Groups): Groups {
+    return new Groups(
+      this.rows.ids.map((row) => ids[row]),
+      count,
+    );
+  }
+
+  /** Absent for a sequence without unmasked tokens. */
+  means(perToken: Vector): Vector {
+    return moments(perToken, this.rows).mean;
+  }
+
+  /** In unmasked tokens. */
+  lengths(): Vector {
+    return moments(this.spread(new Float64Array(this.count)), this.rows).count;
+  }
+
+  /** The indices of a sequence's unmasked tokens. */
+  unmasked(row: number): number[] {
+    const tokens: number[] = [];
+    for (let token = this.offsets[row]; token < this.offsets[row + 1]; token++) {
+      if (this.mask[token]) tokens.push(token);
+    }
+    return tokens;
+  }
+
+  /** For each token, the value at the next unmasked one. After a sequence's last comes `final`, or 0. */
+  next(perToken: Vector, final?: Vector): Vector {
+    const shifted = new Float64Array(perToken.length);
+    for (let row = 0; row < this.count; row++) {
+      let following = final ? final[row] : 0;
+      for (let token = this.offsets[row + 1] - 1; token >= this.offsets[row]; token--) {
+        shifted[token] = following;
+        if (this.mask[token]) following = perToken[token];
+      }
+    }
+    return shifted;
+  }
+}

@@ -1,0 +1,60 @@
+import { invalid } from '../../errors.js';
+
+/**
+ * The working form of every input: a private float64 copy in which NaN means "absent", be it an unscored
+ * row or a masked token. Statistics pass over NaN, and arithmetic carries it through to `finish`.
+ */
+export type Vector = Float64Array;
+
+export function tabulate(length: number, entry: (index: number) => number): Vector {
+  const values = new Float64Array(length);
+  for (let i = 0; i < length; i++) values[i] = entry(i);
+  return values;
+}
+
+export function flagsOf(length: number, holds: (index: number) => boolean): Uint8Array {
+  const flags = new Uint8Array(length);
+  for (let i = 0; i < length; i++) flags[i] = holds(i) ? 1 : 0;
+  return flags;
+}
+
+/** `values`, absent wherever the condition fails. */
+export function only(values: Vector, holds: (index: number) => boolean): Vector {
+  return values.map((value, i) => (holds(i) ? value : NaN));
+}
+
+/** `values`, absent wherever `other` is. */
+export function alongside(values: Vector, other: Vector): Vector {
+  return only(values, (i) => !Number.isNaN(other[i]));
+}
+
+/** 1 wherever there is a value. */
+export function presence(values: Vector): Vector {
+  return values.map((value) => (Number.isNaN(value) ? NaN : 1));
+}
+
+/** 1 for a reward that passes, 0 for one that does not, absent for an unscored row. */
+export function outcomes(rewards: Vector, passingReward: number): Vector {
+  return rewards.map((reward) => (Number.isNaN(reward) ? NaN : Number(reward >= passingReward)));
+}
+
+export function clamp(value: number, low: number, high: number): number {
+  return Math.min(Math.max(value, low), high);
+}
+
+/** Rewards as callers get them. An unscored row stays NaN, so that it never passes for a 0. */
+export function finishRewards(values: Vector): Float32Array {
+  const rounded = new Float32Array(values);
+  for (let i = 0; i < rounded.length; i++) {
+    if (Math.abs(rounded[i]) !== Infinity) continue;
+    throw invalid(`result[${i}]`, 'a finite float32 value', values[i], 'NON_FINITE');
+  }
+  return rounded;
+}
+
+/** Advantages as callers get them: float32, with 0 for what is absent and for -0. */
+export function finish(values: Vector): Float32Array {
+  const rounded = finishRewards(values);
+  for (let i = 0; i < rounded.length; i++) rounded[i] ||= 0;
+  return rounded;
+}

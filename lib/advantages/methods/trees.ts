@@ -1,0 +1,96 @@
+// Rollouts that branch. Where there are `parents`, a row is a node, and a root stands for the prompt.
+
+import { centre, normalize, whiten, zScore } from '../blocks/normalize.js';
+import { atLeaves, pathSums, ROOT, treesOf, treeValue } from '../blocks/tree-value.js';
+import { finish, only } from '../core/vector.js';
+import { overRows } from '../signature/define.js';
+import * as input from '../signature/inputs.js';
+import * as option from '../signature/options.js';
+
+/** Only the rewards of leaves are read. */
+const forest = { parents: input.parents, rewards: input.scores };
+
+/** A row is a whole path: GRPO among those of its prompt, plus GRPO among those of its tree. */
+export const treeGrpo = overRows(
+  { ...input.grouped, trees: input.groups },
+  { epsilon: option.epsilon },
+  ({ rewards, groups, trees }, { epsilon }) => {
+    const inTree = zScore(rewards, groups.splitBy(trees.ids), epsilon);
+    return finish(zScore(rewards, groups, epsilon).map((inPrompt, row) => inPrompt + inTree[row]));
+  },
+);
+
+/** Each leaf gets the advantage of its whole path: its mean margin over the subtrees that hold it, whitened. */
+export const treePo = overRows(
+  { ...forest, lengths: input.lengths },
+  { weighting: option.choice(['equal', 'leaves'], 'equal') },
+  ({ parents, rewards, lengths }, { weighting }) => {
+    // Margins ignore a shift, and with this one a tree of equal rewards is all exact zeros.
+    const centred = centre(atLeaves(parents, rewards), treesOf(parents));
+    const { values, leaves } = treeValue(parents, centred, 'leaves');
+    const weights = leaves.map((count, node) => {
+      if (count < 2 && parents[node] !== ROOT) return 0;
+      return weighting === 'leaves' ? count : 1;
+    });
+    const totals = pathSums(parents, weights);
+    const baselines = pathSums(
+      parents,
+      values.map((value, node) => weights[node] * value),
+    );
+    const margins = centred.map((reward, node) => reward - baselines[node] / totals[node]);
+    return finish(
+      whiten(
+        margins,
+        pathSums(
+          parents,
+          only(lengths, (node) => parents[node] !== ROOT),
+        ),
+      ),
+    );
+  },
+);
+
+/** Segment PO on a tree: a node's value less its parent's, where a value is the mean of the children's. */
+export const segmentPo = overRows(
+  forest,
+  { divideByStd: option.flag(false), epsilon: option.nonNegative(1e-8) },
+  ({ parents, rewards }, { divideByStd, epsilon }) => {
+    const { values, std } = treeValue(parents, rewards, 'children');
+    const ofParent = (perNode: Float64Array) => perNode.map((_, node) => perNode[parents[node]] ?? NaN);
+    const scale = divideByStd ? ofParent(std) : 'none';
+    return finish(normalize(values, { baseline: ofParent(values), scale, epsilon }));
+  },
+);
+
+/** A gain in value below this counts as none. */
+const NO_GAIN = 1e-8;
+
+/** A node's value plus its gain over its parent's. `training` marks the leaves to train on; default all. */
+export const treeRl = overRows(
+  { ...forest, lengths: input.lengths, training: input.optional(input.flags) },
+  {},
+  ({ parents, rewards, lengths, training }) => {
+    const groups = treesOf(parents);
+    const margins = normalize(atLeaves(parents, rewards), { groups, baseline: 'leave-one-out' });
+    const { values: means, leaves } = treeValue(parents, margins, 'leaves');
+    const trained = training
+      ? treeValue(
+          parents,
+          only(margins, (node) => training[node] > 0),
+          'leaves',
+        ).leaves
+      : leaves;
+    // A node's tokens count once for each path through it.
+    const weights = lengths.map((length, node) => (parents[node] === ROOT ? 0 : length * leaves[node]));
+    const values = normalize(means, { groups, weights, scale: trained.map(Math.sqrt) });
+
+    const gains = new Float64Array(parents.length);
+    parents.forEach((parent, node) => {
+      if (parent === ROOT) return;
+      const gain = values[node] - values[parent];
+      gains[node] = Math.abs(gain) < NO_GAIN ? gains[parent] : gain;
+    });
+    const sums = values.map((value, node) => value + gains[node]);
+    return finish(only(sums, (node) => parents[node] !== ROOT && trained[node] > 0));
+  },
+);

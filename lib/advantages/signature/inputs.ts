@@ -1,0 +1,192 @@
+// Readers of inputs. Each copies first and checks the copy: shared memory can change under us.
+import * as check from '../../check.js';
+import { invalid } from '../../errors.js';
+import { isArrayOf, typedArray } from '../../kernels/arrays.js';
+import { NONE } from '../blocks/consensus.js';
+import type { Parts } from '../blocks/shape.js';
+import { Tracker } from '../blocks/tracker.js';
+import { ROOT } from '../blocks/tree-value.js';
+import { Groups } from '../core/groups.js';
+import { Sequences } from '../core/sequences.js';
+import type { Vector } from '../core/vector.js';
+
+export type Floats = Float32Array | Float64Array;
+export type Numbers = NodeJS.TypedArray;
+/** Any values, in any order: entries with equal labels belong together. */
+export type Labels = Int32Array | readonly string[];
+
+export interface Packed {
+  /** One more entry than there are sequences. */
+  offsets: Int32Array;
+  /** Nonzero at the tokens that count. Default: all. */
+  mask?: Uint8Array;
+}
+
+/** The first input that is read sets the number of rows. */
+export interface Layout {
+  rows: number | undefined;
+}
+
+export interface TokenLayout extends Layout {
+  sequences: Sequences;
+}
+
+export type Reader<In, Out, L = Layout> = (name: string, value: In, layout: L) => Out;
+
+export function optional<In, Out, L>(read: Reader<In, Out, L>): Reader<In | undefined, Out | undefined, L> {
+  return (name, value, layout) => (value === undefined ? undefined : read(name, value, layout));
+}
+
+function rowsOf(layout: Layout, value: unknown): number | undefined {
+  if (check.isList(value)) layout.rows ??= value.length;
+  return layout.rows;
+}
+
+const sized = (type: string, length: number | undefined) =>
+  length === undefined ? type : `${type}(${length})`;
+
+function copyFloats(name: string, value: Floats, length: number | undefined): Vector {
+  const isFloats = isArrayOf(value, Float32Array) || isArrayOf(value, Float64Array);
+  if (isFloats && value.length === length) return new Float64Array(value);
+  throw invalid(name, `a ${sized('Float32Array', length)} or a ${sized('Float64Array', length)}`, value);
+}
+
+function copyNumbers(name: string, value: Numbers, length: number | undefined): Vector {
+  if (!ArrayBuffer.isView(value) || value.length !== length || length === undefined) {
+    throw invalid(name, length === undefined ? 'a typed array' : `a typed array of length ${length}`, value);
+  }
+  const holdsBigints = typeof value[0] === 'bigint';
+  return holdsBigints ? Float64Array.from(value as BigInt64Array, Number) : new Float64Array(value as Floats);
+}
+
+interface Range {
+  min?: number;
+  max?: number;
+  /** Whether NaN may stand for a missing value. */
+  absent?: boolean;
+}
+
+/** Finite means finite in float32, which is what trainers compute in. */
+function checked(name: string, values: Vector, range: Range, mask?: Uint8Array): Vector {
+  const { min = -Infinity, max = Infinity, absent = false } = range;
+  for (let i = 0; i < values.length; i++) {
+    const value = values[i];
+    if (mask && !mask[i]) values[i] = NaN;
+    else if (!Number.isFinite(Math.fround(value))) {
+      if (absent && Number.isNaN(value)) continue;
+      throw invalid(`${name}[${i}]`, `a finite float32 value${absent ? ' or NaN' : ''}`, value, 'NON_FINITE');
+    } else if (value < min || value > max) check.finite(`${name}[${i}]`, value, min, max);
+  }
+  return values;
+}
+
+function floats(range: Range): Reader<Floats, Vector> {
+  return (name, value, layout) => checked(name, copyFloats(name, value, rowsOf(layout, value)), range);
+}
+
+export function numbers(range: Range): Reader<Numbers, Vector> {
+  return (name, value, layout) => checked(name, copyNumbers(name, value, rowsOf(layout, value)), range);
+}
+
+/** NaN marks a row that could not be scored. */
+export const scores = floats({ absent: true });
+export const unitScores = floats({ absent: true, min: 0, max: 1 });
+export const finite = floats({});
+export const lengths = numbers({ min: 0 });
+
+export const flags: Reader<Uint8Array, Uint8Array> = (name, value, layout) =>
+  new Uint8Array(typedArray(name, value, Uint8Array, rowsOf(layout, value) ?? 0));
+
+function copyLabels(name: string, value: Labels, length: number | undefined): ArrayLike<number | string> {
+  if (isArrayOf(value, Int32Array) && value.length === length) return new Int32Array(value);
+  if (Array.isArray(value) && value.length === length) {
+    return Array.from(value, (label, i) => check.string(`${name}[${i}]`, label));
+  }
+  throw invalid(name, `an ${sized('Int32Array', length)} or as many strings`, value);
+}
+
+export const groups: Reader<Labels, Groups> = (name, value, layout) =>
+  Groups.of(copyLabels(name, value, rowsOf(layout, value)));
+
+/** Groups that are known again in a later step, by their labels. */
+export const prompts: Reader<Labels, { groups: Groups; keys: (number | string)[] }> = (
+  name,
+  value,
+  layout,
+) => {
+  const keys: (number | string)[] = [];
+  return { groups: Groups.of(copyLabels(name, value, rowsOf(layout, value)), keys), keys };
+};
+
+/** A negative label or an empty string marks a row without an answer. */
+export const answers: Reader<Labels, Int32Array> = (name, value, layout) => {
+  const labels = copyLabels(name, value, rowsOf(layout, value));
+  const isMissing = (label: number | string) => (typeof label === 'number' ? label < 0 : label === '');
+  return Groups.of(labels).ids.map((id, row) => (isMissing(labels[row]) ? NONE : id));
+};
+
+export const parts: Reader<Readonly<Record<string, Floats>>, Parts> = (name, value, layout) => {
+  const entries =
+    typeof value === 'object' && value !== null && !check.isList(value) ? Object.entries(value) : [];
+  if (entries.length === 0) throw invalid(name, 'an object with at least one array of scores', value);
+  return new Map(entries.map(([part, values]) => [part, scores(`${name}.${part}`, values, layout)]));
+};
+
+export const parents: Reader<Int32Array, Int32Array> = (name, value, layout) => {
+  const copy = new Int32Array(typedArray(name, value, Int32Array, rowsOf(layout, value) ?? 0));
+  const at = copy.findIndex((parent, node) => parent < ROOT || parent >= node);
+  if (at >= 0) throw invalid(`${name}[${at}]`, 'the index of an earlier node, or -1', copy[at]);
+  return copy;
+};
+
+/** The one input that is not copied: the call updates it. */
+export const tracker: Reader<Tracker, Tracker> = (name, value) => {
+  if (value instanceof Tracker) return value;
+  throw invalid(name, 'a tracker, from advantages.blocks.tracker()', value);
+};
+
+/** What most methods take. */
+export const grouped = { rewards: scores, groups, lengths: optional(lengths) };
+export const groupedWithLengths = { rewards: scores, groups, lengths };
+
+export function readSequences({ offsets, mask }: Packed): Sequences {
+  if (!isArrayOf(offsets, Int32Array) || offsets.length === 0) {
+    throw invalid('offsets', 'an Int32Array with one more entry than there are sequences', offsets);
+  }
+  const copy = new Int32Array(offsets);
+  const at = copy.findIndex((offset, i) => (i === 0 ? offset !== 0 : offset < copy[i - 1]));
+  if (at >= 0) throw invalid(`offsets[${at}]`, at === 0 ? '0' : `at least ${copy[at - 1]}`, copy[at]);
+  const size = copy[copy.length - 1];
+  return new Sequences(
+    copy,
+    mask === undefined ? new Uint8Array(size).fill(1) : flags('mask', mask, { rows: size }),
+  );
+}
+
+/** Any reader of rows, applied to tokens. */
+export function perToken<In, Out>(read: Reader<In, Out>): Reader<In, Out, TokenLayout> {
+  return (name, value, { sequences }) => read(name, value, { rows: sequences.mask.length });
+}
+
+function tokenFloats(range: Range): Reader<Floats, Vector, TokenLayout> {
+  return (name, value, { sequences: { mask } }) =>
+    checked(name, copyFloats(name, value, mask.length), range, mask);
+}
+
+/** Masked tokens may hold anything, and come out absent. */
+export const tokenValues = tokenFloats({});
+
+/** One NaN among a sequence's unmasked rewards leaves the whole sequence unscored. */
+export const tokenRewards: Reader<Floats, Vector, TokenLayout> = (name, value, layout) => {
+  const rewards = tokenFloats({ absent: true })(name, value, layout);
+  const { offsets, count, mask } = layout.sequences;
+  for (let row = 0; row < count; row++) {
+    let t = offsets[row];
+    while (t < offsets[row + 1] && !(mask[t] && Number.isNaN(rewards[t]))) t++;
+    if (t < offsets[row + 1]) rewards.fill(NaN, offsets[row], offsets[row + 1]);
+  }
+  return rewards;
+};
+
+export const tokenIds: Reader<Int32Array, Int32Array, TokenLayout> = (name, value, { sequences }) =>
+  new Int32Array(typedArray(name, value, Int32Array, sequences.mask.length));
