@@ -1,6 +1,7 @@
 // Parsers for the values of flags. Commander adds the flag's name and its value to what they throw.
 import { InvalidArgumentError } from 'commander';
 import { type ColumnMap, ROLES } from '../data/input/columns.js';
+import { isRow } from '../data/input/record.js';
 
 type Parser<T> = (text: string) => T;
 
@@ -58,6 +59,15 @@ export function keep(text: string, earlier: string | string[]): 'all' | 'none' |
   const names = text.split(',').map((name) => name.trim());
   if (names.includes('')) throw expected("'all', 'none' or column names separated by commas");
   return Array.isArray(earlier) ? [...earlier, ...names] : names;
+}
+
+/** As a manifest would give it back, so that the two compare equal. */
+export function jsonObject(text: string): Record<string, unknown> {
+  try {
+    const value = JSON.parse(JSON.stringify(JSON.parse(text)));
+    if (isRow(value)) return value;
+  } catch {} // the same complaint serves for text that is not JSON
+  throw expected('a JSON object, such as {"k":4}');
 }
 
 export function stopText(text: string, earlier: string[]): string[] {

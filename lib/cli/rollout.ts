@@ -4,6 +4,7 @@ import { INT32_MAX } from '../check.js';
 import { FORMATS } from '../data/run/codec.js';
 import { CoppiceError } from '../errors.js';
 import { type RolloutJob, runRolloutJob } from '../jobs/rollout-job.js';
+import { DEFAULT_ADVANTAGE } from '../rollout/advantage.js';
 import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES } from '../rollout/run-tasks.js';
 import * as parse from './parsers.js';
 import { downloadDisplay, rolloutStatus, summaryText } from './rollout-display.js';
@@ -81,6 +82,10 @@ export function addRolloutCommand(program: Command): void {
     .option('--reward-retries <n>', "after a failed call (default: the module's, else 0)", parse.integer(0))
     .option('--reward-workers <n>', 'threads for rewards (default: one a core, up to 4)', parse.integer(1))
     .option('--reward-memory <size>', 'the heap of each (default: 1G)', parse.size)
+    .option('--advantage <name>', 'the estimator, such as drGrpo, rloo or passAtK', DEFAULT_ADVANTAGE)
+    .addOption(
+      described('--advantage-options <json>', 'its options, such as {"k":4}', parse.jsonObject, {}, 'none'),
+    )
 
     .optionsGroup('Output:')
     .requiredOption('--out <folder>', 'the run folder; the same command resumes it')

@@ -12,6 +12,9 @@ export type Request = Pick<
   'job' | 'format' | 'shards' | 'limit' | 'settings' | 'sources' | 'columns'
 >;
 
+/** What a manifest means by leaving a setting out. These never follow the defaults of the flags. */
+const IMPLIED_SETTINGS = { advantage: 'grpo', advantageOptions: {} };
+
 /** Starts the run, or resumes it. An omitted seed is drawn by whichever shard comes first. */
 export async function joinRun(
   folder: string,
@@ -51,8 +54,9 @@ export function checkResumable(folder: string, stored: Manifest, request: Reques
   if ((request.limit ?? Infinity) < (stored.limit ?? Infinity)) {
     compare('--limit, which may only grow,', stored.limit, request.limit);
   }
+  const settings: Manifest['settings'] = { ...IMPLIED_SETTINGS, ...stored.settings };
   for (const [name, value] of Object.entries(request.settings)) {
-    if (value !== undefined) compare(flagOf(name), stored.settings[name], value);
+    if (value !== undefined) compare(flagOf(name), settings[name], value);
   }
   for (const [name, source] of Object.entries(request.sources)) {
     const was = stored.sources[name];

@@ -8,6 +8,7 @@ import { Engine } from '../engine/engine.js';
 import { findEnvironment, openScorer, type Scorer } from '../envs/scorer.js';
 import { CoppiceError } from '../errors.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
+import { type AdvantageOptions, type Estimator, estimatorOf } from '../rollout/advantage.js';
 import { runTasks } from '../rollout/run-tasks.js';
 import { group } from '../rollout/strategies.js';
 import { type InputOptions, type JobInput, surveyInput } from './job-input.js';
@@ -28,6 +29,8 @@ export type RolloutJob = InputOptions &
     rewardRetries?: number;
     rewardWorkers?: number;
     rewardMemory?: number;
+    advantage: string;
+    advantageOptions: AdvantageOptions;
     format: Format;
     n: number;
     chat: boolean;
@@ -69,6 +72,7 @@ export interface Result extends Summary {
 }
 
 export async function runRolloutJob(job: RolloutJob, observer: Observer): Promise<Result> {
+  const estimator = estimatorOf(job.advantage, job.advantageOptions, job.env !== undefined);
   const env = job.env === undefined ? undefined : { name: job.env, ...(await findEnvironment(job.env)) };
   const input = await surveyInput(job, env?.checkAnswer, observer.onWarning);
   const request = requestOf(job, input, env ? { name: env.name, fingerprint: env.fingerprint } : null);
@@ -107,20 +111,34 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
       { ...request, sources: { model, ...request.sources } },
       observer.onWarning,
     );
-    return await complete(job, { input, manifest, engine, scorer }, observer);
+    return await complete(job, { input, manifest, engine, scorer, estimator }, observer);
   } finally {
     for (const cleanUp of cleanUps.reverse()) await cleanUp();
   }
 }
 
 function requestOf(job: RolloutJob, input: JobInput, env: Request['sources'][string]): Request {
-  const { n, maxTokens, temperature, topK, topP, minP, stop, seed, chat, map } = job;
+  const { n, maxTokens, temperature, topK, topP, minP, stop, seed, chat, map, advantage, advantageOptions } =
+    job;
   return {
     job: 'rollout',
     format: job.format,
     shards: job.shard.count,
     limit: job.limit ?? null,
-    settings: { n, maxTokens, temperature, topK, topP, minP, stop, seed, noChat: !chat, map },
+    settings: {
+      n,
+      maxTokens,
+      temperature,
+      topK,
+      topP,
+      minP,
+      stop,
+      seed,
+      noChat: !chat,
+      map,
+      advantage,
+      advantageOptions,
+    },
     sources: { data: { name: job.data, fingerprint: input.fingerprint }, env },
     columns: [...STANDARD_COLUMNS, ...input.kept],
   };
@@ -140,12 +158,13 @@ interface Ready {
   manifest: Manifest;
   engine: Engine;
   scorer: Scorer | undefined;
+  estimator: Estimator;
 }
 
 /** Computes whatever the shard lacks. */
 async function complete(
   job: RolloutJob,
-  { input, manifest, engine, scorer }: Ready,
+  { input, manifest, engine, scorer, estimator }: Ready,
   observer: Observer,
 ): Promise<Result> {
   const tally = new Tally(job.n);
@@ -172,6 +191,7 @@ async function complete(
     policy: engine,
     scorer,
     strategy: group({ n: job.n }),
+    estimator,
     sampling: { maxTokens, temperature, topK, topP, minP, stop, seed },
     step: 0,
     chat: job.chat && hasChatTemplate(engine),

@@ -25,7 +25,7 @@ export interface Episode {
   finishReason: FinishReason | 'error' | null;
   reward: number | null;
   rewardParts: Record<string, number | null> | null;
-  /** GRPO, among the episodes of the task. Null without an environment. */
+  /** Among the episodes of the task. An estimator fills one of these two; both are null without an environment. */
   advantage: number | null;
   tokenAdvantages: Float32Array | null;
   error: string | null;

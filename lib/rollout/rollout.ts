@@ -5,6 +5,7 @@ import type { Environment } from '../envs/define.js';
 import { openScorer, type RewardOptions } from '../envs/scorer.js';
 import { CoppiceError, invalid } from '../errors.js';
 import type { Policy, SamplingOptions } from '../policy.js';
+import { type AdvantageName, type AdvantageOptions, DEFAULT_ADVANTAGE, estimatorOf } from './advantage.js';
 import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES, type Group, type Plan, runTasks } from './run-tasks.js';
 import { randomSeed } from './seed.js';
 import { group } from './strategies.js';
@@ -18,6 +19,9 @@ export interface RolloutOptions<Row extends object> {
   env?: string | Environment<Row>;
   /** Default: one sample of each task. */
   strategy?: Strategy<Row>;
+  /** One of the `advantages` that need only a task's own episodes. Default 'grpo'. */
+  advantage?: AdvantageName;
+  advantageOptions?: AdvantageOptions;
   /** Each task samples with a seed derived from `seed`, its id and `step`. */
   sampling?: SamplingOptions;
   /** The training step, so that a task gets fresh samples each time it comes round. Default 0. */
@@ -40,6 +44,8 @@ const OPTIONS = [
   'tasks',
   'env',
   'strategy',
+  'advantage',
+  'advantageOptions',
   'sampling',
   'step',
   'chat',
@@ -87,6 +93,8 @@ function planOf<Row extends object>(options: RolloutOptions<Row>): Omit<Plan<Row
   const {
     policy,
     strategy = group({ n: 1 }),
+    advantage = DEFAULT_ADVANTAGE,
+    advantageOptions = {},
     sampling = {},
     signal,
   } = check.options('options', options, OPTIONS);
@@ -103,6 +111,7 @@ function planOf<Row extends object>(options: RolloutOptions<Row>): Omit<Plan<Row
   return {
     policy,
     strategy,
+    estimator: estimatorOf(advantage, advantageOptions, options.env !== undefined),
     sampling: { ...sampling, seed },
     step: check.integer('step', options.step ?? 0, 0),
     chat: check.boolean('chat', options.chat ?? false),

@@ -1,11 +1,11 @@
 import { setMaxListeners } from 'node:events';
-import { grpo } from '../advantages/index.js';
 import type { Task } from '../data/input/task.js';
 import type { Scorer } from '../envs/scorer.js';
 import { Semaphore } from '../envs/semaphore.js';
 import { invalid } from '../errors.js';
 import type { Policy, SamplingOptions } from '../policy.js';
 import { advance } from './advance.js';
+import type { Estimator } from './advantage.js';
 import { type Episode, newEpisode } from './episode.js';
 import { FailureStreak } from './failure-streak.js';
 import { type Admission, overlap } from './overlap.js';
@@ -21,6 +21,7 @@ export interface Plan<Row> {
   policy: Policy;
   scorer: Scorer | undefined;
   strategy: Strategy<Row>;
+  estimator: Estimator;
   sampling: SamplingOptions & { seed: number | bigint };
   step: number;
   chat: boolean;
@@ -66,7 +67,7 @@ export async function* runTasks<Row extends object>(
       },
     });
     if (!Array.isArray(episodes)) throw invalid('strategy', 'to resolve to an array of episodes', episodes);
-    return { task: task.row, episodes: plan.scorer ? withAdvantages(episodes) : [...episodes] };
+    return { task: task.row, episodes: plan.estimator(episodes, request.seed) };
   }
 
   const streak = new FailureStreak(plan.maxFailures);
@@ -78,10 +79,4 @@ export async function* runTasks<Row extends object>(
   } finally {
     leaving.abort();
   }
-}
-
-function withAdvantages(episodes: readonly Episode[]): Episode[] {
-  const rewards = Float64Array.from(episodes, ({ reward }) => reward ?? Number.NaN);
-  const advantages = grpo({ rewards, groups: new Int32Array(episodes.length) });
-  return episodes.map((episode, i) => ({ ...episode, advantage: advantages[i] }));
 }

@@ -123,6 +123,9 @@ describe('exit 2', () => {
     [/unknown option '--max-token'/, () => ({ 'max-token': 3 })],
     [/--top-p.*'1.5'.*from 0 to 1/, () => ({ 'top-p': 1.5 })],
     [/--n: .*4096 \(--max-n\)/, () => ({ n: 5000 })],
+    [/advantage: 'bnpo' takes statistics over the whole batch/, () => ({ advantage: 'bnpo' })],
+    [/unknown option 'k'/, () => ({ 'advantage-options': '{"k":4}' })],
+    [/--advantage-options.*a JSON object/, () => ({ 'advantage-options': 'k=4' })],
     [/--keep: no column 'level'/, () => ({ keep: 'level' })],
     [/bad.jsonl has no rows/, data('\n')],
     [

@@ -66,14 +66,33 @@ test('every other change is refused by name, and leaves the folder as it was', a
     'top-p': 0.9,
   };
   const more = { 'min-p': 0.1, stop: 'x', seed: 1, 'no-chat': true, map: 'id=answer' } as const;
+  const estimator = { advantage: 'passAtK', 'advantage-options': '{"k":2}' };
   appendFileSync(flags.data, '{"question":"more","answer":0}\n');
   appendFileSync(env, '// edited');
-  const exit = await tryRollout({ ...flags, ...changes, ...more });
+  const exit = await tryRollout({ ...flags, ...changes, ...more, ...estimator });
   expect(exit).toEqual(
     refused(/--temperature was 1, now 0.5.*tasks.jsonl has changed.*reward.mjs has changed/),
   );
-  for (const name of Object.keys({ ...changes, ...more })) expect(exit.stderr).toContain(`--${name}`);
+  for (const name of Object.keys({ ...changes, ...more, ...estimator }))
+    expect(exit.stderr).toContain(`--${name}`);
   expect(snapshot()).toEqual(before);
+});
+
+test.each([
+  ['balancedDrop', {}],
+  ['gtpoTrajectory', { maxEntropy: 100 }],
+])('--advantage %s gives the same rows across a resume', async (advantage, advantageOptions) => {
+  const env = scratchFile('reward.mjs', 'export default { reward: ({ tokens }) => (tokens[0] % 5) ** 4 };');
+  const flags = job({ env, n: 5, advantage, 'advantage-options': JSON.stringify(advantageOptions) });
+  await rollout({ ...flags, limit: 2 });
+  await rollout({ ...flags, concurrency: 1 });
+  expect(manifestOf(flags.out).settings).toMatchObject({ advantage, advantageOptions });
+
+  const unbroken = { ...flags, out: newFolder() };
+  await rollout(unbroken);
+  const rows = await rowsOf(flags.out);
+  expect(rows).toEqual(await rowsOf(unbroken.out));
+  expect(rows.some((row) => row.advantage || row.token_advantages?.some(Boolean))).toBe(true);
 });
 
 test('shards that run at once add up to the whole', async () => {
@@ -138,6 +157,13 @@ describe.each(['parquet', 'jsonl'])('a stored %s run of format version 1', (form
     expect(rows).toHaveLength(4);
     expect(rows).toEqual(expect.arrayContaining(lines.map((line) => JSON.parse(line))));
     expect(rows[0]).toMatchObject({ task_id: '9007199254740993', level: 1, tags: ['easy'] });
+  });
+
+  test('has the advantages of GRPO, though its manifest does not say so', () => {
+    const manifest = manifestOf(stored);
+    expect(() => checkResumable('run', manifest, { ...manifest, settings: { advantage: 'rloo' } })).toThrow(
+      /--advantage was grpo, now rloo/,
+    );
   });
 
   test('is resumed', async () => {

@@ -1,0 +1,142 @@
+// The estimators that a rollout can apply. Each sees one task's episodes and nothing else, so a row never
+// depends on which tasks ran beside it, or on where a run was resumed.
+import * as advantages from '../advantages/index.js';
+import * as check from '../check.js';
+import { CoppiceError, invalid } from '../errors.js';
+import type { Episode } from './episode.js';
+import { GroupInputs } from './group-inputs.js';
+
+export type AdvantageOptions = Readonly<Record<string, unknown>>;
+
+/** Fills in the advantages of one task's episodes. `seed` is the task's. */
+export type Estimator = (episodes: readonly Episode[], seed: number) => Episode[];
+
+/** Gives one advantage for each episode, or one for each of the group's packed tokens. */
+type Method = (
+  group: GroupInputs,
+  options: AdvantageOptions,
+  seed: number,
+) => Float32Array | { perToken: Float32Array };
+
+function ofRewards(estimate: (input: GroupInputs['rows'], options: object) => Float32Array): Method {
+  return (group, options) => estimate(group.rows, options);
+}
+
+function ofLogprobs(estimate: typeof advantages.xrpo | typeof advantages.drpo): Method {
+  return (group, options) => estimate({ ...group.packed(), logprobs: group.perToken('logprobs') }, options);
+}
+
+/** For the methods that only change the rewards, which their papers then train on with GRPO or PPO. */
+function thenGrpo(reshape: (group: GroupInputs, options: object) => Float32Array): Method {
+  return (group, options) => advantages.grpo({ ...group.rows, rewards: reshape(group, options) });
+}
+
+const METHODS = {
+  grpo: ofRewards(advantages.grpo),
+  drGrpo: ofRewards(advantages.drGrpo),
+  rloo: ofRewards(advantages.rloo),
+  opo: ofRewards(advantages.opo),
+  ngrpo: ofRewards(advantages.ngrpo),
+  pshw: ofRewards(advantages.pshw),
+  grpoLead: ofRewards(advantages.grpoLead),
+  passAtK: ofRewards(advantages.passAtK),
+  passAtKBest: ofRewards(advantages.passAtKBest),
+  poppy: ofRewards(advantages.poppy),
+  hapoToken: ofRewards(advantages.hapoToken),
+  apoAsymmetric: ofRewards(advantages.apoAsymmetric),
+  xrpo: ofLogprobs(advantages.xrpo),
+  drpo: ofLogprobs(advantages.drpo),
+  wco: thenGrpo((group, options) => advantages.wco({ parts: group.parts() }, options)),
+  uwo: thenGrpo((group, options) => advantages.uwo({ parts: group.parts() }, options)),
+  dapoOverlong: thenGrpo((group, options) => advantages.dapoOverlong(group.rows, options)),
+  balancedDrop: (group, options, seed) =>
+    advantages.balancedDrop(group.rows, { seed, ...options }).advantages,
+  gdpo(group, options) {
+    if (options.batchNormalize !== false)
+      throw refusal('gdpo', `${NEEDS_BATCH}, unless batchNormalize is false`);
+    // A group in which no reward had some part still has a column for it.
+    const parts = group.parts(Object.keys(options.weights ?? {}));
+    return advantages.gdpo({ ...group.rows, parts }, options);
+  },
+  gtpoTrajectory(group, options) {
+    const input = { ...group.packed(), tokens: group.tokens(), entropy: group.perToken('entropy') };
+    // Its loss is linear in both, so a row needs only their product.
+    const { advantages: perToken, weights } = advantages.gtpoTrajectory(input, options);
+    return { perToken: perToken.map((advantage, t) => advantage * weights[t] + 0) };
+  },
+} satisfies Record<string, Method>;
+
+export type AdvantageName = keyof typeof METHODS;
+export const DEFAULT_ADVANTAGE = 'grpo';
+
+const NEEDS_BATCH = 'takes statistics over the whole batch, so a row would depend on the tasks run beside it';
+
+const REFUSALS: [reason: string, names: (keyof typeof advantages)[]][] = [
+  [
+    NEEDS_BATCH,
+    [
+      'litePpo',
+      'gpg',
+      'bnpo',
+      'copo',
+      'reinforcePlusPlus',
+      'reinforcePlusPlusBaseline',
+      'aepoAgentic',
+      'empg',
+      'hapoTokenRedistributed',
+    ],
+  ],
+  [
+    'keeps state from one training step to the next',
+    [
+      'dcpo',
+      'riskPo',
+      'hapoHistory',
+      'singleStream',
+      'singleStreamWarmUp',
+      'singleStreamPriority',
+      'adaptiveKlInReward',
+    ],
+  ],
+  [
+    'needs a tree or the steps of an episode',
+    ['treeGrpo', 'treePo', 'treeRl', 'segmentPo', 'segmentPoChain', 'gigpo', 'brpo', 'polychromic'],
+  ],
+  ['needs a critic, a reference model or a greedy rollout', ['gae', 'vTrace', 'klInReward', 'remax']],
+  ['needs the answers, parsed from the text', ['majorityVote', 'coReward', 'empo', 'seedGrpo', 'aer']],
+  [
+    'needs marks or budgets that a rollout does not record',
+    ['hicra', 'attentionCredit', 'rlPlus', 'aspo', 'hbpo', 'hbpoReward'],
+  ],
+  ['chooses rows and gives no advantages', ['dynamicSampling', 'restGrpo', 'pfPpo', 'pfPpoResample']],
+];
+
+function refusal(name: string, reason: string): CoppiceError {
+  return new CoppiceError(
+    'INVALID_ARGUMENT',
+    `advantage: '${name}' ${reason}. Call advantages.${name} on the finished rows`,
+  );
+}
+
+/** Checks the name and the options at once, and not at the first group. */
+export function estimatorOf(name: string, options: AdvantageOptions, hasRewards: boolean): Estimator {
+  const refused = REFUSALS.find(([, names]) => names.some((known) => known === name));
+  if (refused) throw refusal(name, refused[0]);
+  const method: Method = METHODS[check.oneOf('advantage', name, Object.keys(METHODS) as AdvantageName[])];
+  const names = Object.keys(check.options('advantageOptions', options, Object.keys(options ?? {})));
+  method(new GroupInputs([]), options, 0);
+
+  if (!hasRewards) {
+    if (name === DEFAULT_ADVANTAGE && names.length === 0) return (episodes) => [...episodes];
+    throw invalid('env', `an environment, to give '${name}' its rewards`, undefined);
+  }
+  return (episodes, seed) => {
+    const group = new GroupInputs(episodes);
+    const result = method(group, options, seed);
+    return episodes.map((episode, i) =>
+      'perToken' in result
+        ? { ...episode, tokenAdvantages: result.perToken.slice(group.offsets[i], group.offsets[i + 1]) }
+        : { ...episode, advantage: result[i] },
+    );
+  };
+}
