@@ -7,9 +7,17 @@ export type { EngineStats } from './engine/native.js';
 export { defineEnvironment, type Environment, type Reward, type RewardInput } from './envs/define.js';
 export { CoppiceError, type ErrorCode } from './errors.js';
 export type { Matrix } from './kernels/arrays.js';
+export type { LossBatch, Totals } from './kernels/loss/batch.js';
+export { headLoss, logitsLoss } from './kernels/loss/logits-loss.js';
+export type { Objective, SequenceTerm, TokenTerm } from './kernels/loss/objective.js';
+export { lossTotals, policyLoss, preferenceLoss } from './kernels/loss/policy-loss.js';
+export type { Loss, LossMetrics } from './kernels/loss/result.js';
+export type { Signal } from './kernels/loss/signal.js';
+export { valueLoss } from './kernels/loss/value-loss.js';
 export { type Sampled, type SampleOptions, sample } from './kernels/sample.js';
 export { tokenLogprobs } from './kernels/token-logprobs.js';
 export type { Tokenizer } from './model/tokenizer.js';
+export * as objectives from './objectives/index.js';
 export type {
   Completion,
   GenerateRequest,

@@ -2,9 +2,9 @@ import { nativeFunction } from '../addon.js';
 import * as check from '../check.js';
 import type { TopLogprobs } from '../policy.js';
 import { type Matrix, matrix, outputArray } from './arrays.js';
-import { type CpuChoice, chooseCpu } from './cpu.js';
+import { chooseCpu } from './cpu.js';
 import { knobs, perRow } from './knobs.js';
-import { tokenLogprobs } from './token-logprobs.js';
+import { type RowArguments, tokenLogprobs } from './token-logprobs.js';
 
 type PerRow<T = number> = T | ArrayLike<T>;
 
@@ -47,8 +47,6 @@ export interface Sampled extends SampledArrays {
   rawLogprobs?: Float32Array;
   topLogprobs?: TopLogprobs;
 }
-
-type RowArguments = CpuChoice & { logits: Matrix; temperature: Float32Array };
 
 const nativeSample = nativeFunction<
   RowArguments & {

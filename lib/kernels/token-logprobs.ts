@@ -10,6 +10,8 @@ export interface TokenLogprobsOptions {
   /** One number, or one for each row. Default 1. 0 counts as 1, as greedy sampling reports. */
   temperature?: number | ArrayLike<number>;
   threads?: number;
+  /** Also return each row's mean logprob over the vocabulary, which ROVER needs. */
+  meanLogprobs?: boolean;
 }
 
 export interface TokenLogprobs {
@@ -17,18 +19,15 @@ export interface TokenLogprobs {
   logprobs: Float32Array;
   /** Of that distribution, in nats. */
   entropy: Float32Array;
+  meanLogprobs?: Float32Array;
 }
 
-const nativeTokenLogprobs = nativeFunction<
-  CpuChoice & { logits: Matrix; tokens: Int32Array; temperature: Float32Array; out: TokenLogprobs }
->('tokenLogprobs');
+export type RowArguments = CpuChoice & { logits: Matrix; temperature: Float32Array };
 
-/** A checked copy of one token for each row of `logits`. */
-export function rowTokens(tokens: TokenIds, rows: number, vocabSize: number): Int32Array {
-  const ids = check.tokenIds('tokens', tokens, vocabSize);
-  if (ids.length !== rows) throw invalid('tokens', `one id for each of ${rows} rows`, tokens);
-  return ids;
-}
+const nativeTokenLogprobs = nativeFunction<RowArguments & { tokens: Int32Array; out: TokenLogprobs }>(
+  'tokenLogprobs',
+);
+const nativeMeanLogprobs = nativeFunction<RowArguments, Float32Array>('meanLogprobs');
 
 /** Bit for bit what `sample` reports for the same logits, token and temperature. */
 export function tokenLogprobs(
@@ -36,15 +35,22 @@ export function tokenLogprobs(
   tokens: TokenIds,
   options: TokenLogprobsOptions = {},
 ): TokenLogprobs {
-  const { temperature, threads } = check.options('options', options, ['temperature', 'threads']);
+  const {
+    temperature,
+    threads,
+    meanLogprobs = false,
+  } = check.options('options', options, ['temperature', 'threads', 'meanLogprobs']);
   const checked = matrix('logits', logits);
-  const out = { logprobs: new Float32Array(checked.rows), entropy: new Float32Array(checked.rows) };
-  nativeTokenLogprobs({
+  const { rows, cols } = checked;
+  const ids = check.tokenIds('tokens', tokens, cols);
+  if (ids.length !== rows) throw invalid('tokens', `one id for each of ${rows} rows`, tokens);
+  const shared = {
     ...chooseCpu(threads),
     logits: checked,
-    tokens: rowTokens(tokens, checked.rows, checked.cols),
-    temperature: perRow('temperature', temperature, checked.rows, Float32Array, knobs.temperature),
-    out,
-  });
+    temperature: perRow('temperature', temperature, rows, Float32Array, knobs.temperature),
+  };
+  const out: TokenLogprobs = { logprobs: new Float32Array(rows), entropy: new Float32Array(rows) };
+  nativeTokenLogprobs({ ...shared, tokens: ids, out });
+  if (check.boolean('meanLogprobs', meanLogprobs)) out.meanLogprobs = nativeMeanLogprobs(shared);
   return out;
 }

@@ -5,6 +5,7 @@ namespace {
 Napi::Object initialize(Napi::Env /*env*/, Napi::Object exports) {
   coppice::binding::export_device(exports);
   coppice::binding::export_sampling(exports);
+  coppice::binding::export_losses(exports);
   coppice::binding::export_engine(exports);
   return exports;
 }

@@ -11,6 +11,10 @@ int default_threads() {
   return cores;
 }
 
+cpu::InstructionSet instruction_set_for(const Napi::Object& arguments) {
+  return cpu::find_instruction_set(string_at(arguments, "instructionSet"));
+}
+
 Napi::Value cpu_info(const Napi::Object& arguments) {
   const Napi::Env env = arguments.Env();
   Napi::Array available = Napi::Array::New(env);
@@ -18,7 +22,7 @@ Napi::Value cpu_info(const Napi::Object& arguments) {
     available.Set(available.Length(), set.name);
   }
   Napi::Object info = Napi::Object::New(env);
-  info.Set("instructionSet", cpu::find_instruction_set(string_at(arguments, "instructionSet")).name);
+  info.Set("instructionSet", instruction_set_for(arguments).name);
   info.Set("available", available);
   info.Set("threads", default_threads());
   return info;
@@ -26,10 +30,17 @@ Napi::Value cpu_info(const Napi::Object& arguments) {
 
 }  // namespace
 
-std::unique_ptr<Backend> backend_for(const Napi::Object& arguments) {
+const cpu::KernelTable& kernels_for(const Napi::Object& arguments) {
+  return *instruction_set_for(arguments).kernels;
+}
+
+int threads_for(const Napi::Object& arguments) {
   const int threads = int_at(arguments, "threads");
-  return cpu::make_backend(cpu::find_instruction_set(string_at(arguments, "instructionSet")),
-                           threads > 0 ? threads : default_threads());
+  return threads > 0 ? threads : default_threads();
+}
+
+std::unique_ptr<Backend> backend_for(const Napi::Object& arguments) {
+  return cpu::make_backend(instruction_set_for(arguments), threads_for(arguments));
 }
 
 void export_device(Napi::Object exports) { export_function(exports, "cpuInfo", cpu_info); }

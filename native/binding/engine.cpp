@@ -111,8 +111,8 @@ class LoadWorker : public Napi::AsyncWorker {
   explicit LoadWorker(const Napi::Object& arguments)
       : AsyncWorker(arguments.Env(), "coppice.load"),
         backend_(backend_for(arguments)),
-        spec_(spec_from(as<Napi::Object>(arguments.Get("spec")))),
-        sources_(sources_from(as<Napi::Object>(arguments.Get("weights")))),
+        spec_(spec_from(object_at(arguments, "spec"))),
+        sources_(sources_from(object_at(arguments, "weights"))),
         options_(options_from(arguments)),
         promise_(arguments.Env()) {}
 

@@ -6,14 +6,18 @@
 #include <memory>
 
 #include "kernels/backend.h"
+#include "kernels/cpu/kernel_table.h"
 
 namespace coppice::binding {
 
 void export_device(Napi::Object exports);
 void export_sampling(Napi::Object exports);
+void export_losses(Napi::Object exports);
 void export_engine(Napi::Object exports);
 
 // From { instructionSet, threads }, where '' and 0 mean the machine's best.
+const cpu::KernelTable& kernels_for(const Napi::Object& arguments);
+int threads_for(const Napi::Object& arguments);
 std::unique_ptr<Backend> backend_for(const Napi::Object& arguments);
 
 }  // namespace coppice::binding

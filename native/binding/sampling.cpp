@@ -1,5 +1,8 @@
+#include <cmath>
+
 #include "binding/exports.h"
 #include "binding/values.h"
+#include "core/thread_pool.h"
 
 namespace coppice::binding {
 namespace {
@@ -33,7 +36,7 @@ void scatter(const std::vector<Item>& items, Field Item::* field, const Napi::Ob
 
 void write_results(const std::vector<TokenResult>& results, const Napi::Object& arguments) {
   require_finite(results);
-  const auto out = as<Napi::Object>(arguments.Get("out"));
+  const auto out = object_at(arguments, "out");
   scatter(results, &TokenResult::token, out, "tokens");
   scatter(results, &TokenResult::logprob, out, "logprobs");
   scatter(results, &TokenResult::sampling_logprob, out, "samplingLogprobs");
@@ -80,6 +83,22 @@ Napi::Value token_logprobs(const Napi::Object& arguments) {
   return arguments.Env().Undefined();
 }
 
+Napi::Value mean_logprobs(const Napi::Object& arguments) {
+  const Matrix logits = matrix_at(arguments, "logits");
+  const PerRow<float> temperature(arguments, "temperature", logits.rows);
+  const cpu::KernelTable& kernels = kernels_for(arguments);
+  std::vector<float> means(logits.rows);
+  parallel_rows(logits.rows, logits.cols, threads_for(arguments), [&](int index) {
+    LogitsRow row{};
+    row.logits = {logits.row(index), logits.dtype, 1, logits.cols};
+    row.temperature = temperature[index];
+    row.wants_mean = true;
+    loss::RowValues values{};
+    means[index] = kernels.logits_row(row, values) ? values.mean_logprob : NAN;
+  });
+  return to_js(arguments.Env(), means);
+}
+
 Napi::Value top_tokens(const Napi::Object& arguments) {
   const Matrix logits = matrix_at(arguments, "logits");
   const PerRow<float> temperature(arguments, "temperature", logits.rows);
@@ -92,7 +111,7 @@ Napi::Value top_tokens(const Napi::Object& arguments) {
     queries[row] = {row, temperature[row], count, &ranked[static_cast<size_t>(row) * count]};
   }
   backend_for(arguments)->top_tokens(logits, queries);
-  const auto out = as<Napi::Object>(arguments.Get("out"));
+  const auto out = object_at(arguments, "out");
   scatter(ranked, &RankedToken::token, out, "tokens");
   scatter(ranked, &RankedToken::logprob, out, "logprobs");
   return arguments.Env().Undefined();
@@ -103,6 +122,7 @@ Napi::Value top_tokens(const Napi::Object& arguments) {
 void export_sampling(Napi::Object exports) {
   export_function(exports, "sample", sample);
   export_function(exports, "tokenLogprobs", token_logprobs);
+  export_function(exports, "meanLogprobs", mean_logprobs);
   export_function(exports, "topTokens", top_tokens);
 }
 

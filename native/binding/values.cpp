@@ -15,6 +15,12 @@ void export_function(Napi::Object exports, const char* name, Napi::Value (*funct
   exports.Set(name, Napi::Function::New(exports.Env(), call, name));
 }
 
+bool has(const Napi::Object& object, const char* key) { return !object.Get(key).IsUndefined(); }
+
+Napi::Object object_at(const Napi::Object& object, const char* key) {
+  return as<Napi::Object>(object.Get(key));
+}
+
 int int_at(const Napi::Object& object, const char* key) {
   return as<Napi::Number>(object.Get(key)).Int32Value();
 }

@@ -33,6 +33,8 @@ Napi::Value guarded(Napi::Env env, const Body& body) {
 // Exports `function(arguments)`, which takes one object.
 void export_function(Napi::Object exports, const char* name, Napi::Value (*function)(const Napi::Object&));
 
+bool has(const Napi::Object& object, const char* key);
+Napi::Object object_at(const Napi::Object& object, const char* key);
 int int_at(const Napi::Object& object, const char* key);
 double number_at(const Napi::Object& object, const char* key);
 bool bool_at(const Napi::Object& object, const char* key);
@@ -71,7 +73,7 @@ std::span<T> span_at(const Napi::Object& object, const char* key, size_t length)
 // Empty if it was left out.
 template <class T>
 std::span<T> optional_span_at(const Napi::Object& object, const char* key, size_t length) {
-  return object.Get(key).IsUndefined() ? std::span<T>() : span_at<T>(object, key, length);
+  return has(object, key) ? span_at<T>(object, key, length) : std::span<T>();
 }
 
 template <class T>

@@ -18,6 +18,16 @@ constexpr std::align_val_t kCacheLine{64};
 
 }  // namespace
 
+void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  // Whole huge pages only, so that the ends are not rounded up.
+  const auto address = reinterpret_cast<uintptr_t>(data);
+  const size_t lead = round_up<uintptr_t>(address, kHugePageBytes) - address;
+  if (bytes < lead + kHugePageBytes) return;
+  madvise(static_cast<char*>(data) + lead, (bytes - lead) / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+#endif
+}
+
 Buffer allocate_host(size_t bytes) {
   if (bytes < kHugePageBytes) {
     void* data = ::operator new(bytes, kCacheLine);
@@ -30,10 +40,7 @@ Buffer allocate_host(size_t bytes) {
     throw Error("OUT_OF_MEMORY", "cannot reserve " + std::to_string(bytes) + " bytes");
   const auto address = reinterpret_cast<uintptr_t>(mapping);
   void* data = static_cast<char*>(mapping) + (round_up<uintptr_t>(address, kHugePageBytes) - address);
-#ifdef MADV_HUGEPAGE
-  // Whole huge pages only, so that the tail is not rounded up.
-  madvise(data, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
-#endif
+  advise_huge_pages(data, bytes);
   return {data, [mapping, mapped_bytes](void*) { munmap(mapping, mapped_bytes); }};
 }
 

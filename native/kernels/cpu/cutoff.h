@@ -17,7 +17,7 @@ struct Cutoff {
 // The k largest. `logits` is padded with -Inf, which is never kept.
 Cutoff top_k_cutoff(const float* logits, int padded_count, int k, float* work);
 
-// The fewest largest weights that sum to `target` or more, and at least one. `weights` lie in [0, 1], sum to
+// The fewest largest weights that sum to `target`, which is above 0. `weights` lie in [0, 1], sum to
 // `total`, and are padded with 0, which is never kept.
 Cutoff top_p_cutoff(const float* weights, int padded_count, double total, double target, float* work);
 

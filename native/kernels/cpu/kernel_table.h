@@ -3,11 +3,22 @@
 #include "core/views.h"
 #include "kernels/attention_runs.h"
 #include "kernels/layers.h"
+#include "kernels/logits_row.h"
 #include "kernels/sampling.h"
 
 namespace coppice::cpu {
 
-// The kernels that are compiled once for each instruction set. Backend documents them.
+// A factor of a matrix product, in host memory: [rows, cols] as stored, and used transposed or not.
+struct Operand {
+  const void* data;
+  DType dtype;
+  int rows;
+  int cols;
+  size_t stride;  // in elements
+  bool transposed;
+};
+
+// The kernels that are compiled once for each instruction set. Backend documents most of them.
 using LinearKernel = void(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
                           Write write, int threads);
 using AttentionKernel = void(const KvLayer& cache, const AttentionWork& work, const Rows& queries,
@@ -18,6 +29,11 @@ using ActivationKernel = void(ActivationKind kind, const Rows& in, const Rows& o
 using SampleKernel = TokenResult(const Matrix& logits, const SampleQuery& query);
 using LogprobKernel = TokenResult(const Matrix& logits, const LogprobQuery& query);
 using TopKernel = void(const Matrix& logits, const TopQuery& query);
+// False if the row, or its teacher's, holds NaN or +Inf, or nothing but -Inf.
+using LogitsRowKernel = bool(const LogitsRow& row, loss::RowValues& values);
+// out = left * right
+using MatmulKernel = void(const Operand& left, const Operand& right, const Rows& out, Write write,
+                          int threads);
 
 struct KernelTable {
   LinearKernel* linear;
@@ -28,6 +44,8 @@ struct KernelTable {
   SampleKernel* sample;
   LogprobKernel* token_logprob;
   TopKernel* top_tokens;
+  LogitsRowKernel* logits_row;
+  MatmulKernel* matmul;
 };
 
 }  // namespace coppice::cpu

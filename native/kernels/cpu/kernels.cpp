@@ -11,6 +11,8 @@ extern const cpu::KernelTable kKernels = {
     .sample = sample,
     .token_logprob = token_logprob,
     .top_tokens = top_tokens,
+    .logits_row = logits_row,
+    .matmul = matmul,
 };
 
 }  // namespace coppice::COPPICE_ISA

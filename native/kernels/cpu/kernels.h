@@ -14,5 +14,7 @@ cpu::ActivationKernel activation;
 cpu::SampleKernel sample;
 cpu::LogprobKernel token_logprob;
 cpu::TopKernel top_tokens;
+cpu::LogitsRowKernel logits_row;
+cpu::MatmulKernel matmul;
 
 }  // namespace coppice::COPPICE_ISA

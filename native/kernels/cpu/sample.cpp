@@ -75,7 +75,8 @@ class RowSampler {
   }
 
   Cutoff find_nucleus() {
-    const double target = total_ * query_.knobs.top_p * kBoundarySlack;
+    // The best token weighs 1, and always survives.
+    const double target = greater(total_ * query_.knobs.top_p * kBoundarySlack, 0.5);
     const Cutoff cutoff = top_p_cutoff(weights_.values, weights_.padded_count, total_, target, work_);
     if (cutoff.key < 1) return cutoff;
     // Logits just short of the best also round to weight 1, and must not take its place.

@@ -26,7 +26,7 @@ float row_maximum(const void* logits, int count) {
 }
 
 template <DType Type, bool KeepWeights>
-Softmax softmax_of(const void* logits, int count, float scale, const Weights* weights) {
+Softmax softmax_of(const void* logits, int count, float scale, const Weights* weights, const char* ahead) {
   const float maximum = row_maximum<Type>(logits, count);
   float* const values = KeepWeights ? weights->values : nullptr;
   double total = 0;
@@ -36,6 +36,7 @@ Softmax softmax_of(const void* logits, int count, float scale, const Weights* we
     Vec logs = zeros();
     const int end = begin + lesser(kStretchTokens, count - begin);
     for_each_vector<Type>(logits, begin, end, [&](int first, Vec logit) __attribute__((always_inline)) {
+      __builtin_prefetch(ahead + first * size_of(Type), 0, 2);
       const Vec log_weight = clamp_exponent((logit - splat(maximum)) * splat(scale));
       const Vec weight = exp_clamped(log_weight);
       if constexpr (KeepWeights) store(values + first, weight);
@@ -55,9 +56,10 @@ Softmax softmax_of(const void* logits, int count, float scale, const Weights* we
 
 Softmax softmax(const Matrix& logits, int row, float temperature, const Weights* weights) {
   const float scale = temperature > 0 ? lesser(1 / temperature, FLT_MAX) : 1;
+  const auto* ahead = static_cast<const char*>(logits.row(lesser(row + 1, logits.rows - 1)));
   return with_dtype(logits.dtype, [&]<DType Type>() {
-    return weights ? softmax_of<Type, true>(logits.row(row), logits.cols, scale, weights)
-                   : softmax_of<Type, false>(logits.row(row), logits.cols, scale, nullptr);
+    return weights ? softmax_of<Type, true>(logits.row(row), logits.cols, scale, weights, ahead)
+                   : softmax_of<Type, false>(logits.row(row), logits.cols, scale, nullptr, ahead);
   });
 }
 

@@ -31,6 +31,7 @@ struct Weights {
 };
 
 // Temperature 0 counts as 1. Fills `weights` unless it is null.
+// The next row, if the matrix has one, is fetched meanwhile: the exponentials leave the memory idle.
 Softmax softmax(const Matrix& logits, int row, float temperature, const Weights* weights = nullptr);
 
 // Calls body(first, vector) for the tokens [begin, end) of a row, padding the last vector with -Inf.

@@ -33,6 +33,22 @@ COPPICE_INLINE Reg reg_load_bf16(const uint16_t* data) {
   return _mm256_castsi256_ps(_mm256_slli_epi32(widened, 16));
 }
 
+COPPICE_INLINE void reg_store_f16(uint16_t* out, Reg value) {
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+COPPICE_INLINE void reg_store_low_halves(uint16_t* out, RegBits words) {
+  const auto both = __builtin_bit_cast(__m256i, words);
+  _mm_storeu_si128(reinterpret_cast<__m128i*>(out),
+                   _mm_packus_epi32(_mm256_castsi256_si128(both), _mm256_extracti128_si256(both, 1)));
+}
+
+// Alternates the lanes of the lower halves of a and b, or of their upper halves.
+template <int Half>
+COPPICE_INLINE Reg reg_interleave(Reg a, Reg b) {
+  return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x20 + Half * 0x11);
+}
+
 template <int Index>
 COPPICE_INLINE Quad reg_quad(Reg value) {
   return _mm256_extractf128_ps(value, Index);

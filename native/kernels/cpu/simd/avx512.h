@@ -40,6 +40,22 @@ COPPICE_INLINE Reg reg_load_bf16(const uint16_t* data) {
   return _mm512_castsi512_ps(_mm512_slli_epi32(widened, 16));
 }
 
+COPPICE_INLINE void reg_store_f16(uint16_t* out, Reg value) {
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+COPPICE_INLINE void reg_store_low_halves(uint16_t* out, RegBits words) {
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(out),
+                      _mm512_cvtepi32_epi16(__builtin_bit_cast(__m512i, words)));
+}
+
+// Alternates the lanes of the lower halves of a and b, or of their upper halves.
+template <int Half>
+COPPICE_INLINE Reg reg_interleave(Reg a, Reg b) {
+  const RegBits lanes = RegBits{0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23} + Half * 8;
+  return _mm512_permutex2var_ps(a, __builtin_bit_cast(__m512i, lanes), b);
+}
+
 template <int Index>
 COPPICE_INLINE Quad reg_quad(Reg value) {
   return _mm512_extractf32x4_ps(value, Index);

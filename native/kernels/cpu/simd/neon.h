@@ -31,6 +31,17 @@ COPPICE_INLINE Reg reg_load_bf16(const uint16_t* data) {
   return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(data), 16));
 }
 
+COPPICE_INLINE void reg_store_f16(uint16_t* out, Reg value) {
+  vst1_u16(out, vreinterpret_u16_f16(vcvt_f16_f32(value)));
+}
+COPPICE_INLINE void reg_store_low_halves(uint16_t* out, RegBits words) { vst1_u16(out, vmovn_u32(words)); }
+
+// Alternates the lanes of the lower halves of a and b, or of their upper halves.
+template <int Half>
+COPPICE_INLINE Reg reg_interleave(Reg a, Reg b) {
+  return Half == 0 ? vzip1q_f32(a, b) : vzip2q_f32(a, b);
+}
+
 template <int Index>
 COPPICE_INLINE Quad reg_quad(Reg value) {
   return value;

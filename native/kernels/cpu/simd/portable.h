@@ -33,6 +33,20 @@ COPPICE_INLINE Reg reg_load_bf16(const uint16_t* data) {
   return __builtin_bit_cast(Reg, RegBits{data[0], data[1], data[2], data[3]} << 16);
 }
 
+COPPICE_INLINE void reg_store_f16(uint16_t* out, Reg value) {
+  for (int lane = 0; lane < 4; ++lane) out[lane] = float_to_f16(value[lane]);
+}
+
+COPPICE_INLINE void reg_store_low_halves(uint16_t* out, RegBits words) {
+  for (int lane = 0; lane < 4; ++lane) out[lane] = static_cast<uint16_t>(words[lane]);
+}
+
+// Alternates the lanes of the lower halves of a and b, or of their upper halves.
+template <int Half>
+COPPICE_INLINE Reg reg_interleave(Reg a, Reg b) {
+  return Reg{a[2 * Half], b[2 * Half], a[2 * Half + 1], b[2 * Half + 1]};
+}
+
 template <int Index>
 COPPICE_INLINE Quad reg_quad(Reg value) {
   return value;

@@ -118,6 +118,23 @@ COPPICE_INLINE Vec load_as_float(const void* data, size_t first) {
   return load_f16(static_cast<const uint16_t*>(data) + first);
 }
 
+// Writes min(count, 16) elements from `first` on, rounded to nearest even.
+template <DType Type>
+COPPICE_INLINE void store_as(void* data, size_t first, int count, Vec value) {
+  if constexpr (Type == DType::kF32) return store_some(static_cast<float*>(data) + first, count, value);
+  uint16_t tail[kLanes];
+  uint16_t* const target = static_cast<uint16_t*>(data) + first;
+  uint16_t* const out = count >= kLanes ? target : tail;
+  COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) {
+    const RegBits bits = bits_of(value.regs[r]);
+    if constexpr (Type == DType::kF16) reg_store_f16(out + r * kRegLanes, value.regs[r]);
+    if constexpr (Type == DType::kBf16) {
+      reg_store_low_halves(out + r * kRegLanes, (bits + 0x7fffU + (bits >> 16 & 1U)) >> 16);
+    }
+  }
+  if (count < kLanes) std::memcpy(target, tail, count * sizeof(uint16_t));
+}
+
 // Replaces the lanes from `count` on.
 COPPICE_INLINE Vec keep_first(Vec value, int count, float fill) {
   static constexpr float kIndices[kLanes] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};

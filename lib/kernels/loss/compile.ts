@@ -1,0 +1,83 @@
+// Binds an objective to a batch, for one native call.
+import * as check from '../../check.js';
+import { invalid } from '../../errors.js';
+import type { CheckedBatch } from './batch.js';
+import type { Objective, SequenceTerm, Term, TokenTerm } from './objective.js';
+import { Program, type Source } from './program.js';
+import type { Signal } from './signal.js';
+import { compileSequenceTerm, compileTokenTerm } from './terms.js';
+
+export interface Compiled {
+  program: Program;
+  tokenTerms: TokenTerm[];
+  sequenceTerms: SequenceTerm[];
+  metricNames: string[];
+  /** As native/binding/objective_values.cpp reads it. */
+  native: object;
+}
+
+function checkTerms(objective: Objective): readonly Term[] {
+  if (typeof objective !== 'object' || !Array.isArray(objective?.terms)) {
+    throw invalid('objective', 'an objective, such as objectives.grpo()', objective);
+  }
+  for (const term of check.options('objective', objective, ['name', 'terms', 'teacher', 'metrics']).terms) {
+    if (typeof term !== 'object' || term === null) throw invalid('objective.terms', 'objects', term);
+    check.oneOf('over', term.over ?? 'tokens', ['tokens', 'pairs', 'sequences', 'groups']);
+  }
+  return objective.terms;
+}
+
+const isTokenTerm = (term: Term): term is TokenTerm => (term.over ?? 'tokens') === 'tokens';
+
+/** `variable` names the array that the gradient is for. */
+export function compile(
+  objective: Objective,
+  batch: CheckedBatch,
+  source: Source,
+  variable: Signal = 'logprobs',
+): Compiled {
+  const terms = checkTerms(objective);
+  const tokenTerms = terms.filter(isTokenTerm);
+  const sequenceTerms = terms.filter((term): term is SequenceTerm => !isTokenTerm(term));
+  const hasEntropy = tokenTerms.some(({ entropy }) => entropy);
+  const hasDivergence = tokenTerms.some(({ divergence }) => divergence);
+  if (hasDivergence && !objective.teacher)
+    throw invalid('objective.teacher', 'one for `divergence`', undefined);
+
+  // The caller's weights leave a lone regularizer alone, unless the objective has nothing else.
+  const weights = batch.has('weights') ? 'weights' : undefined;
+  const hasSurrogate = sequenceTerms.length > 0 || tokenTerms.some(({ shape }) => shape);
+  const program = new Program(batch, source);
+  const compiledTerms = {
+    tokenTerms: tokenTerms.map((term) =>
+      compileTokenTerm(program, term, term.shape || !hasSurrogate ? weights : 1),
+    ),
+    sequenceTerms: sequenceTerms.map((term) => compileSequenceTerm(program, term, weights)),
+  };
+  const local =
+    program.liveUses === 0 &&
+    sequenceTerms.length === 0 &&
+    tokenTerms.every(({ ratio }) => (ratio?.level ?? 'token') === 'token');
+
+  const metrics: Record<string, Signal> = {
+    ...((source === 'logits' || batch.has('entropy')) && { entropy: 'entropy' }),
+    ...(hasDivergence && { kl: 'divergence' }),
+    ...objective.metrics,
+  };
+  const native = {
+    ...compiledTerms,
+    local,
+    logprobs: program.node(variable),
+    entropy: program.node(hasEntropy ? 'entropy' : 0),
+    divergence: program.node(hasDivergence ? 'divergence' : 0),
+    metrics: Int32Array.from(Object.values(metrics), (signal) => program.node(signal)),
+    // These come last, when the program is whole.
+    statistics: Int32Array.from(program.statistics, ({ node }) => node),
+    signals: program.code,
+    inputs: program.inputs,
+    groups: program.groups,
+    offsets: batch.offsets,
+    mask: batch.mask,
+  };
+  return { program, tokenTerms, sequenceTerms, metricNames: Object.keys(metrics), native };
+}

@@ -1,0 +1,194 @@
+// Checks terms, and writes them as native/binding/objective_values.cpp reads them.
+import * as check from '../../check.js';
+import { invalid } from '../../errors.js';
+import { denominator, groupCount } from './aggregate.js';
+import {
+  ACTIONS,
+  ESTIMATORS,
+  LEVELS,
+  LINKS,
+  type Ratio,
+  type Regularizer,
+  type SequenceTerm,
+  SHAPES,
+  type Shape,
+  type TokenTerm,
+  TRUST_RULES,
+  type TrustRegion,
+} from './objective.js';
+import type { Program } from './program.js';
+import { product, type Signal } from './signal.js';
+
+/** Keeps e^x, and with it every gradient, far inside float32. */
+export const MAX_LOG = 20;
+const SHAPE_PARAMETERS: Record<string, number> = { gate: 1, saturate: 1, gamma: 2, nft: 2 };
+
+function indexIn<T extends string>(name: string, value: unknown, choices: readonly T[]): number {
+  return choices.indexOf(check.oneOf(name, value, choices));
+}
+
+function limit(name: string, value: number | undefined, fallback = Infinity): number {
+  return value === undefined ? fallback : check.finite(name, value, 0);
+}
+
+function compileRatio(program: Program, ratio: Ratio, isNeeded: boolean): object {
+  const {
+    level = 'token',
+    route = 'pooled',
+    denominator = 'oldLogprobs',
+    clamp = [-MAX_LOG, MAX_LOG],
+  } = check.options('ratio', ratio, ['level', 'route', 'denominator', 'clamp']);
+  const minLog = check.finite('ratio.clamp[0]', clamp?.[0]);
+  return {
+    level: indexIn('level', level, LEVELS),
+    pooled: check.oneOf('route', route, ['pooled', 'local']) === 'pooled',
+    denominator: isNeeded && denominator !== null ? program.node(denominator) : undefined,
+    minLog,
+    maxLog: check.finite('ratio.clamp[1]', clamp[1], minLog),
+  };
+}
+
+function compileSide(
+  program: Program,
+  shape: Shape | 'none',
+  trust: TrustRegion,
+  isNegative: boolean,
+): object {
+  const [name, ...parameters] = (Array.isArray(shape) ? shape : [shape]) as Signal[];
+  const index = indexIn('shape', name, SHAPES);
+  const needed = SHAPE_PARAMETERS[SHAPES[index]] ?? 0;
+  if (parameters.length < needed) throw invalid('shape', `['${name}', ...] with ${needed} parameters`, shape);
+
+  const { rule, low, high, dual, holdSlopes = [1, 1] } = trust;
+  const rules = Object.keys(TRUST_RULES) as (keyof typeof TRUST_RULES)[];
+  const actions = Array.isArray(rule) ? rule : TRUST_RULES[check.oneOf('trust.rule', rule, rules)];
+  const corner = (action: unknown, bound: Signal, end: 0 | 1): object => ({
+    action: indexIn('trust.rule', action, ACTIONS),
+    bound: program.node(bound),
+    holdSlope: check.finite('trust.holdSlopes', holdSlopes?.[end]),
+  });
+  const first = isNegative ? 2 : 0;
+  return {
+    shape: index,
+    first: program.node(parameters[0] ?? 0),
+    second: program.node(parameters[1] ?? 0),
+    low: corner(actions[first], low, 0),
+    high: isNegative && dual !== undefined ? corner('zero', dual, 1) : corner(actions[first + 1], high, 1),
+  };
+}
+
+function compileRegularizer(program: Program, regularizer: Regularizer): object {
+  const {
+    estimator,
+    k2Slope = false,
+    timesRatio = false,
+  } = check.options('regularizer', regularizer, [
+    'estimator',
+    'anchor',
+    'coefficient',
+    'maxGap',
+    'maxValue',
+    'maxSlope',
+    'k2Slope',
+    'timesRatio',
+  ]);
+  const exponentiates = ['k3', 'ufkl', 'rkl', 'urkl'].includes(estimator);
+  return {
+    estimator: indexIn('estimator', estimator, ESTIMATORS),
+    anchor: program.node(regularizer.anchor),
+    coefficient: program.node(regularizer.coefficient),
+    maxGap: limit('maxGap', regularizer.maxGap, exponentiates ? MAX_LOG : Infinity),
+    maxValue: limit('maxValue', regularizer.maxValue),
+    maxSlope: limit('maxSlope', regularizer.maxSlope),
+    k2Slope: check.boolean('k2Slope', k2Slope),
+    timesRatio: check.boolean('timesRatio', timesRatio),
+  };
+}
+
+/** Whether the term forms a ratio, and so needs its denominator. */
+export function hasRatio({ shape, trust, regularizers = [] }: TokenTerm): boolean {
+  const isShaped = shape !== undefined && (shape !== 'log' || trust !== undefined);
+  return isShaped || regularizers.some(({ timesRatio }) => timesRatio);
+}
+
+/** `weights` are the caller's. They go on the surrogate if there is one, and otherwise on the whole term. */
+export function compileTokenTerm(program: Program, term: TokenTerm, weights: Signal | undefined): object {
+  const {
+    shape,
+    regularizers = [],
+    trust = { rule: 'none', low: 0, high: 0 },
+  } = check.options('term', term, [
+    'over',
+    'tokens',
+    'shape',
+    'advantage',
+    'weight',
+    'ratio',
+    'trust',
+    'regularizers',
+    'entropy',
+    'divergence',
+    'offset',
+    'aggregate',
+    'maxLength',
+    'scale',
+  ]);
+  check.options('trust', trust, ['rule', 'low', 'high', 'dual', 'holdSlopes']);
+  if (!Array.isArray(regularizers)) throw invalid('regularizers', 'an array', regularizers);
+  const sides =
+    typeof shape === 'object' && shape !== null && 'positive' in shape
+      ? shape
+      : { positive: shape, negative: shape };
+  const scale = product(term.scale, shape ? 1 : weights);
+  return {
+    regularizers: regularizers.map((regularizer) => compileRegularizer(program, regularizer)),
+    tokens: program.node(term.tokens ?? 1),
+    factor: program.node(['div', scale, denominator(term, program.batch.totals)]),
+    advantage: program.node(shape ? (term.advantage ?? 'advantages') : 0),
+    weight: program.node(shape ? product(term.weight, weights) : 0),
+    ratio: compileRatio(program, term.ratio ?? {}, hasRatio(term)),
+    positive: compileSide(program, sides.positive ?? 'none', trust, false),
+    negative: compileSide(program, sides.negative ?? 'none', trust, true),
+    entropy: program.node(term.entropy ?? 0),
+    divergence: program.node(term.divergence ?? 0),
+    offset: program.node(term.offset ?? 0),
+  };
+}
+
+export function compileSequenceTerm(
+  program: Program,
+  term: SequenceTerm,
+  weights: Signal | undefined,
+): object {
+  const { over, pairs: name = 'pairs' } = check.options('term', term, [
+    'over',
+    'link',
+    'anchor',
+    'average',
+    'logOdds',
+    'slope',
+    'offset',
+    'weight',
+    'pairs',
+    'chosen',
+    'rejected',
+    'margin',
+  ]);
+  const { batch } = program;
+  const pairs = over === 'pairs' ? batch.pairs(name) : undefined;
+  let count: Signal = over === 'groups' ? groupCount() : batch.totals.sequences;
+  if (pairs) count = batch.has(name) ? program.count(name, pairs.length / 2) : batch.totals.sequences / 2;
+  return {
+    pairs,
+    link: indexIn('link', term.link, LINKS),
+    anchor: program.node(term.anchor),
+    average: check.boolean('average', term.average ?? false),
+    logOdds: check.boolean('logOdds', term.logOdds ?? false),
+    slope: program.node(term.slope ?? 1),
+    offset: program.node(term.offset ?? 0),
+    factor: program.node(['div', product(term.weight, weights), count]),
+    chosen: check.finite('chosen', term.chosen ?? 1),
+    rejected: check.finite('rejected', term.rejected ?? -1),
+    margin: check.finite('margin', term.margin ?? 0),
+  };
+}

@@ -1,0 +1,208 @@
+// out = left * right for the caller's own matrices, which are packed a cache-sized piece at a time.
+#include "core/scratch.h"
+#include "core/thread_pool.h"
+#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/panels.h"
+#include "kernels/cpu/simd/specialize.h"
+#include "kernels/cpu/simd/transpose.h"
+#include "kernels/cpu/tile.h"
+
+namespace coppice::COPPICE_ISA {
+namespace {
+
+using cpu::Operand;
+
+constexpr int kBlockRows = 256;
+constexpr int kBlockDepth = 288;
+constexpr int kMaxBlockStrips = 64;
+constexpr int kTasksPerThread = 1;
+
+// A rectangle of a matrix as it is stored.
+struct Piece {
+  const char* data;
+  DType dtype;
+  int rows;
+  int cols;
+  size_t stride_bytes;
+
+  void prefetch_with(Prefetcher& prefetcher) const {
+    prefetcher.add(data, cols * size_of(dtype), rows, stride_bytes);
+  }
+
+  // Up to 16 elements, padded with zeros. So are the rows past the last.
+  template <DType Type>
+  COPPICE_INLINE Vec read(int row, int col) const {
+    if (row >= rows) return zeros();
+    const char* source = data + row * stride_bytes;
+    if (col + kLanes <= cols) [[likely]] {
+      return load_as_float<Type>(source, col);
+    }
+    float lanes[kLanes];
+    for (int lane = 0; lane < kLanes; ++lane)
+      lanes[lane] = col + lane < cols ? element_at(source, Type, col + lane) : 0;
+    return load(lanes);
+  }
+};
+
+// The part of an operand that plays rows [row, row + rows) and columns [col, col + cols) in the product.
+Piece piece_of(const Operand& operand, int row, int rows, int col, int cols) {
+  const size_t size = size_of(operand.dtype);
+  const auto* data = static_cast<const char*>(operand.data);
+  if (operand.transposed) {
+    return {data + (col * operand.stride + row) * size, operand.dtype, cols, rows, operand.stride * size};
+  }
+  return {data + (row * operand.stride + col) * size, operand.dtype, rows, cols, operand.stride * size};
+}
+
+// Calls put(i, vector) for the 16 rows of the square at (row, col), or for its 16 columns.
+template <DType Type, class Put>
+COPPICE_INLINE void read_square(const Piece& piece, int row, int col, bool by_columns, const Put& put) {
+  if (!by_columns) {
+    for (int i = 0; i < kLanes; ++i) put(i, piece.read<Type>(row + i, col));
+    return;
+  }
+  Vec square[kLanes];
+  COPPICE_UNROLL for (int i = 0; i < kLanes; ++i) square[i] = piece.read<Type>(row + i, col);
+  transpose(square);
+  COPPICE_UNROLL for (int i = 0; i < kLanes; ++i) put(i, square[i]);
+}
+
+// A block of the output, computed by one thread.
+class BlockProduct {
+ public:
+  BlockProduct(const Operand& left, const Operand& right, const Rows& out, int first_row, int first_col)
+      : left_(left),
+        right_(right),
+        out_(out),
+        first_row_(first_row),
+        first_col_(first_col),
+        tiles_(ceil_div(out.rows, kLinearRows)),
+        strip_cols_(linear_panels(lesser(out.rows, kLinearRows)) * kLanes) {
+    inputs_ = thread_scratch(size_t{kBlockDepth} * (kBlockRows + strip_cols_)).data;
+    panels_ = inputs_ + size_t{kBlockDepth} * kBlockRows;
+  }
+
+  void compute(Write write) {
+    const int total_depth = left_.transposed ? left_.rows : left_.cols;
+    const int strips = ceil_div(out_.cols, strip_cols_);
+    for (int k = 0; k < total_depth; k += kBlockDepth, write = Write::kAdd) {
+      const int depth = lesser(kBlockDepth, total_depth - k);
+      const int next_depth = lesser(kBlockDepth, total_depth - k - depth);
+      const int chunks = ceil_div(depth, kLanes);
+      pack_left(k, depth);
+      for (int strip = 0; strip < strips; ++strip) {
+        pack_right(right_piece(k, depth, strip), chunks);
+        Prefetcher prefetcher;
+        if (next_depth > 0) {
+          const int row = part_start(out_.rows, strips, strip);
+          const int rows = part_start(out_.rows, strips, strip + 1) - row;
+          piece_of(left_, first_row_ + row, rows, k + depth, next_depth).prefetch_with(prefetcher);
+        }
+        if (strip + 1 < strips) {
+          const Rows next = out_strip(strip + 1);
+          prefetcher.add(next.data, next.cols * sizeof(float), next.rows, next.stride * sizeof(float));
+          right_piece(k, depth, strip + 1).prefetch_with(prefetcher);
+        } else if (next_depth > 0) {
+          right_piece(k + depth, next_depth, 0).prefetch_with(prefetcher);
+        }
+        prefetcher.spread_over(static_cast<size_t>(tiles_) * chunks);
+        multiply_strip(out_strip(strip), chunks, write, prefetcher);
+      }
+    }
+  }
+
+ private:
+  Rows out_strip(int strip) const {
+    return out_.columns(strip * strip_cols_, lesser(strip_cols_, out_.cols - strip * strip_cols_));
+  }
+
+  Piece right_piece(int k, int depth, int strip) const {
+    return piece_of(right_, k, depth, first_col_ + strip * strip_cols_, out_strip(strip).cols);
+  }
+
+  void pack_left(int k, int depth) {
+    const int chunks = ceil_div(depth, kLanes);
+    // Where each row's first chunk goes, and how far apart its chunks are.
+    float* targets[kBlockRows];
+    int steps[kBlockRows];
+    for (int tile = 0; tile < tiles_; ++tile) {
+      const int first = part_start(out_.rows, tiles_, tile);
+      const int height = part_start(out_.rows, tiles_, tile + 1) - first;
+      for (int row = 0; row < height; ++row) {
+        targets[first + row] = inputs_ + (first * chunks + row) * kLanes;
+        steps[first + row] = height * kLanes;
+      }
+    }
+    const Piece piece = piece_of(left_, first_row_, out_.rows, k, depth);
+    const bool turned = left_.transposed;
+    const int rows = out_.rows;
+    with_dtype(piece.dtype, [&]<DType Type>() {
+      for (int i = 0; i < piece.rows; i += kLanes) {
+        for (int j = 0; j < piece.cols; j += kLanes) {
+          const int first = turned ? j : i;
+          const int chunk = (turned ? i : j) / kLanes;
+          read_square<Type>(piece, i, j, turned, [&](int row, Vec values) {
+            if (first + row < rows) store(targets[first + row] + chunk * steps[first + row], values);
+          });
+        }
+      }
+    });
+  }
+
+  // Panels past the piece keep whatever they held: their products are never written out.
+  void pack_right(const Piece& piece, int chunks) {
+    const bool turned = right_.transposed;
+    with_dtype(piece.dtype, [&]<DType Type>() {
+      for (int i = 0; i < piece.rows; i += kLanes) {
+        for (int j = 0; j < piece.cols; j += kLanes) {
+          float* target = panels_ + (turned ? i * chunks + j : j * chunks + i) * kLanes;
+          read_square<Type>(piece, i, j, turned,
+                            [&](int k, Vec values) { store(target + k * kLanes, values); });
+        }
+      }
+    });
+  }
+
+  void multiply_strip(const Rows& out, int chunks, Write write, Prefetcher& prefetcher) const {
+    const size_t panel_bytes = cpu::panel_bytes(DType::kF32, chunks * kLanes);
+    for (int tile = 0; tile < tiles_; ++tile) {
+      const int first = part_start(out.rows, tiles_, tile);
+      const int height = part_start(out.rows, tiles_, tile + 1) - first;
+      multiply({inputs_ + first * chunks * kLanes, reinterpret_cast<const char*>(panels_), DType::kF32,
+                panel_bytes, chunks, nullptr, out.slice(first, height), write},
+               prefetcher);
+    }
+  }
+
+  const Operand& left_;
+  const Operand& right_;
+  Rows out_;
+  int first_row_;
+  int first_col_;
+  int tiles_;
+  int strip_cols_;
+  float* inputs_;
+  float* panels_;
+};
+
+}  // namespace
+
+void matmul(const Operand& left, const Operand& right, const Rows& out, Write write, int threads) {
+  static_assert(cpu::kChunkCols == kLanes && kBlockDepth % kLanes == 0);
+  if (out.rows == 0) return;
+  constexpr int kStripCols = linear_panels(kLinearRows) * kLanes;
+  const int strips = ceil_div(out.cols, kStripCols);
+  const int row_blocks = ceil_div(out.rows, kBlockRows);
+  const int wanted = ceil_div(threads * kTasksPerThread, row_blocks);
+  const int col_blocks = lesser(strips, greater(wanted, ceil_div(strips, kMaxBlockStrips)));
+  parallel_for(row_blocks * col_blocks, threads, [&](int task) {
+    const int row = part_start(out.rows, row_blocks, task / col_blocks);
+    const int end_row = part_start(out.rows, row_blocks, task / col_blocks + 1);
+    const int col = part_start(strips, col_blocks, task % col_blocks) * kStripCols;
+    const int end_col = lesser(out.cols, part_start(strips, col_blocks, task % col_blocks + 1) * kStripCols);
+    BlockProduct(left, right, out.slice(row, end_row - row).columns(col, end_col - col), row, col)
+        .compute(write);
+  });
+}
+
+}  // namespace coppice::COPPICE_ISA

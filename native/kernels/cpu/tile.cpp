@@ -1,0 +1,84 @@
+#include "kernels/cpu/tile.h"
+
+#include "kernels/cpu/panels.h"
+#include "kernels/cpu/simd/specialize.h"
+
+namespace coppice::COPPICE_ISA {
+namespace {
+
+using cpu::kChunkCols;
+
+// Column `Odd` of the pair of columns at `pair`.
+template <DType Type, int Odd>
+COPPICE_INLINE Vec load_weights(const char* pair) {
+  if constexpr (Type == DType::kBf16) {
+    // Hides that both columns load the same address: keeping the word for the second would spill a register.
+    if constexpr (Odd) __asm__("" : "+r"(pair));
+    const Vec words = load(reinterpret_cast<const float*>(pair));
+    return Odd ? and_bits(words, 0xffff0000U) : shift_bits_left(words, 16);
+  }
+  return load_as_float<Type>(pair, size_t{Odd} * kLanes);
+}
+
+template <DType Type, int Odd, int Height, int Panels>
+COPPICE_INLINE void add_column(Vec (&sums)[Height][Panels], const float* inputs, const char* pair,
+                               size_t panel_bytes) {
+  Vec weights[Panels];
+  COPPICE_UNROLL for (int p = 0; p < Panels; ++p) weights[p] =
+      load_weights<Type, Odd>(pair + p * panel_bytes);
+  COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
+    const Vec input = splat(inputs[row * kChunkCols + Odd]);
+    COPPICE_UNROLL for (int p = 0; p < Panels; ++p) accumulate(sums[row][p], input, weights[p]);
+  }
+}
+
+// sums: [rows][width]
+void write_tile(const Tile& tile, const float* sums, int width) {
+  const Rows out = tile.out;
+  for (int col = 0; col < out.cols; col += kLanes) {
+    const int count = out.cols - col;
+    const Vec bias = tile.bias ? load_some(tile.bias + col, count) : zeros();
+    for (int row = 0; row < out.rows; ++row) {
+      float* target = out.row(row) + col;
+      const Vec value = load(sums + row * width + col) + bias;
+      store_some(target, count, tile.write == Write::kAdd ? load_some(target, count) + value : value);
+    }
+  }
+}
+
+template <DType Type, int Height>
+__attribute__((noinline)) void multiply_tile(const Tile& tile, Prefetcher& prefetcher) {
+  constexpr int kPanels = linear_panels(Height);
+  static_assert(kPanels <= cpu::kMaxTilePanels);
+  constexpr size_t kPairBytes = size_of(Type) * 2 * kLanes;
+  Vec sums[Height][kPanels];
+  COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
+    COPPICE_UNROLL for (int p = 0; p < kPanels; ++p) sums[row][p] = zeros();
+  }
+  const float* inputs = tile.inputs;
+  const char* pair = tile.panels;
+  for (int chunk = 0; chunk < tile.chunks; ++chunk, inputs += Height * kChunkCols) {
+    prefetcher.step();
+    _Pragma("GCC unroll 1") for (int col = 0; col < kChunkCols; col += 2, pair += kPairBytes) {
+      add_column<Type, 0>(sums, inputs + col, pair, tile.panel_bytes);
+      add_column<Type, 1>(sums, inputs + col, pair, tile.panel_bytes);
+    }
+  }
+  alignas(64) float spilled[Height * kPanels * kLanes];
+  COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
+    COPPICE_UNROLL for (int p = 0; p < kPanels; ++p)
+        store(spilled + (row * kPanels + p) * kLanes, sums[row][p]);
+  }
+  write_tile(tile, spilled, kPanels * kLanes);
+}
+
+}  // namespace
+
+void multiply(const Tile& tile, Prefetcher& prefetcher) {
+  with_dtype(tile.dtype, [&]<DType Type>() {
+    with_count<kLinearRows>(tile.out.rows,
+                            [&]<int Height>() { multiply_tile<Type, Height>(tile, prefetcher); });
+  });
+}
+
+}  // namespace coppice::COPPICE_ISA

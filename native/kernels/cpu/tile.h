@@ -1,0 +1,76 @@
+// The register tile behind every matrix product. Output columns lie in the vector lanes and each is one FMA
+// chain over k, from 0 upwards, so the tile's shape cannot change a bit of the result.
+#pragma once
+
+#include "core/views.h"
+#include "kernels/cpu/simd/vec.h"
+#include "kernels/layers.h"
+
+namespace coppice::COPPICE_ISA {
+
+constexpr size_t kCacheLineBytes = 64;
+
+// Memory to bring into L2, a few lines at each step of a tile, so that fetching overlaps computing.
+class Prefetcher {
+ public:
+  // Up to three regions of `rows` stretches of `row_bytes`, `stride` bytes apart.
+  void add(const void* data, size_t row_bytes, int rows = 1, size_t stride = 0) {
+    if (rows <= 0) return;
+    regions_[count_++] = {static_cast<const char*>(data), row_bytes, stride, rows};
+    lines_ += ceil_div(row_bytes, kCacheLineBytes) * rows;
+  }
+
+  // Call once, after add().
+  void spread_over(size_t steps) { lines_ = ceil_div(lines_, steps); }
+
+  COPPICE_INLINE void step() {
+    for (size_t lines = lines_; lines > 0 && count_ > 0;) {
+      Region& region = regions_[count_ - 1];
+      size_t at = done_bytes_;
+      for (; lines > 0 && at < region.row_bytes; --lines, at += kCacheLineBytes) {
+        __builtin_prefetch(region.row + at, 0, 2);
+      }
+      done_bytes_ = at;
+      if (at < region.row_bytes) return;
+      done_bytes_ = 0;
+      region.row += region.stride;
+      if (--region.rows == 0) --count_;
+    }
+  }
+
+ private:
+  struct Region {
+    const char* row;
+    size_t row_bytes;
+    size_t stride;
+    int rows;
+  };
+
+  Region regions_[3] = {};
+  int count_ = 0;
+  size_t lines_ = 0;
+  size_t done_bytes_ = 0;
+};
+
+// Up to kLinearRows input rows times a strip of linear_panels(rows) adjacent panels.
+struct Tile {
+  const float* inputs;  // [chunk][row][kChunkCols], so that all rows are at constant offsets of one pointer
+  const char* panels;
+  DType dtype;
+  size_t panel_bytes;
+  int chunks;  // the prefetcher steps once for each
+  const float* bias;
+  Rows out;
+  Write write;
+};
+
+void multiply(const Tile& tile, Prefetcher& prefetcher);
+
+// Part `index` of `total` things in `parts` nearly equal parts starts here. Rows divided into tiles this
+// way are at least half the full height, so all the tiles of a product are equally wide.
+COPPICE_INLINE int part_start(int total, int parts, int index) {
+  static_assert(linear_panels((kLinearRows + 1) / 2) == linear_panels(kLinearRows));
+  return static_cast<int>(int64_t{total} * index / parts);
+}
+
+}  // namespace coppice::COPPICE_ISA

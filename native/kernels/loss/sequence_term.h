@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+
+#include "kernels/loss/signals.h"
+
+namespace coppice::loss {
+
+// Sums over a term's pairs. A reward is slope * S, the implicit reward of the DPO paper.
+struct PairTally {
+  double loss = 0;
+  double pairs = 0;
+  double chosen_reward = 0;
+  double rejected_reward = 0;
+  double ranked_right = 0;
+};
+
+// Adds the term to `slopes`, which has an entry for each token of the batch.
+PairTally add_sequence_term(const SequenceTerm& term, const Objective& objective, const Signals& signals,
+                            const Packing& packing, std::span<Slopes> slopes);
+
+}  // namespace coppice::loss
