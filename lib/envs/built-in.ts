@@ -10,5 +10,5 @@ export interface BuiltIn {
 }
 
 export const BUILT_INS: ReadonlyMap<string, BuiltIn> = new Map([
-  ['math', { environment: math, version: 1, checkAnswer: checkMathAnswer }],
+  ['math', { environment: math, version: 2, checkAnswer: checkMathAnswer }],
 ]);

@@ -26,7 +26,16 @@ test.each<[text: string, right: unknown, wrong: unknown]>([
   ['Answer:\n9 boxes of 4', 9, 4],
   ['so 16 - 3\nA: 13 eggs in 2 days', 13, 2],
   ['<answer> 42 </answer> 7', 42, 7],
+  ['The answer is 72 (48 + 24 = 72).', 72, 48],
+  ['The answer is 12, 3 more than before', 12, 3],
+  ['The answer is 0.5 or 50%', 0.5, 5],
+  ['\\boxed{0.5}, or \\boxed{\\frac12}', 0.5, 2],
+  ['\\boxed{x_1 = 2 \\times 3 = 6}', 6, 2],
+  ['\\boxed{\\text{Total cost} = 6}', 'y = 6', 2],
+  ['so 2 + 3 = <<2+3=5>>5', 5, 3],
+  ['it is <b>5</b>', 5, 3],
   // How it is written
+  ['\\boxed{4cm}', '4 m', 3],
   ['$1,234,567.50', 1234567.5, 567.5],
   ['\\boxed{\\$1{,}200}', '1,200', 200],
   ['\\boxed{10,\\!000}', 10000, 10],
@@ -79,6 +88,48 @@ test.each([
   'Answer: 2π',
 ])('%j is not 2', (text) => expect(grade(text, 2)).toBe(0));
 
+test.each([
+  '\\boxed{x=3 \\text{ or } x=5}',
+  '\\boxed{x=3, y=5}',
+  '\\boxed{x=3=5}',
+  '\\boxed{x <= 5}',
+  '\\boxed{x >= 5}',
+  '\\boxed{x != 5}',
+  '\\boxed{x^2 = 5}',
+  '\\boxed{2x + y = 5}',
+  '\\boxed{5ab}',
+  '\\boxed{5pq}',
+  '\\boxed{5 xy}',
+  '\\boxed{5 \\text{ or more}}',
+  '\\boxed{3} or \\boxed{5}',
+  '$x = \\boxed{3}$, $x = \\boxed{5}$',
+  '\\boxed{3} \\quad \\text{or} \\quad \\boxed{5}',
+  'The answer is x=3 or x=5',
+  'The answer is x=3, y=5',
+  'The answer is 3 apples, or maybe 5',
+  'The answer is 3, 4, or 5.',
+  'The answer is 3 to 5',
+  'The answer is 3 + 5',
+  'The answer is 5ab',
+  'The answer is not 5',
+  'Answer: x <= 5',
+  '<answer>3 or 5</answer>',
+  '#### 3, 5',
+  'so x = 3 or x = 5',
+  'so x \\geq 5',
+])('%j commits to neither 3 nor 5', (text) => expect([grade(text, 3), grade(text, 5)]).toEqual([0, 0]));
+
+test.each([
+  'x=3, y=4',
+  'x=1 or x=2',
+  'x^2+y^2=25',
+  'x^2=25',
+  'x <= 5',
+  '2xy',
+  '#### 3, 4',
+  '\\boxed{1} or \\boxed{2}',
+])('the reference %j is not one number', (answer) => expect(checkMathAnswer(answer)).toMatch(/a number/));
+
 test.each([undefined, '', 'Paris', '1,5', '3 or 4', '\\boxed{\\sqrt{2}}', 'Add 2 and 3', [4], true])(
   'the reference %j is an error, not a wrong answer',
   (answer) => {
@@ -87,7 +138,17 @@ test.each([undefined, '', 'Paris', '1,5', '3 or 4', '\\boxed{\\sqrt{2}}', 'Add 2
   },
 );
 
-test.each(['9', '\\boxed{', '1,', ' ', '1 ', '#', 'answer is ', '<answer>', '\\frac{1', '\n'])(
-  'a completion that repeats %j is graded',
-  (unit) => expect(grade(unit.repeat(100_000), 2)).toBe(0),
-);
+test.each([
+  '\\boxed{1},',
+  '1 or ',
+  '9',
+  '\\boxed{',
+  '1,',
+  ' ',
+  '1 ',
+  '#',
+  'answer is ',
+  '<answer>',
+  '\\frac{1',
+  '\n',
+])('a completion that repeats %j is graded', (unit) => expect(grade(unit.repeat(100_000), 2)).toBe(0));

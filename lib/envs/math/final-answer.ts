@@ -1,36 +1,53 @@
 // Finding the number that a text gives as its final answer.
-import { mentions, plainText, type Quantity } from './quantity.js';
+import { AND, areRivals, isBound, NAME, OR } from './hedges.js';
+import { areEqual, mentions, plainText, type Quantity } from './quantity.js';
+import { continuesNumber, isUnit } from './units.js';
 
-/** The answer of a completion: the one that it marks, else its last number. */
+/** The answer of a completion: the one that it marks, else its last number. A hedge is no answer. */
 export function givenAnswer(text: string): Quantity | undefined {
-  const boxed = lastBox(text);
-  if (boxed !== undefined) return soleNumber(plainText(boxed));
+  const boxes = finalBoxes(text);
+  if (boxes.length > 0) return agreed(boxes.map((box) => soleNumber(plainText(box))));
   const plain = plainText(text);
   const marked = markedAnswer(plain);
-  return (marked === undefined ? mentions(plain).at(-1) : mentions(marked)[0])?.quantity;
+  return marked === undefined ? lastNumber(plain) : statedNumber(marked);
 }
 
 /** The answer of a data set: a number, or a worked solution that marks one. It is never guessed. */
 export function referenceAnswer(answer: unknown): Quantity | undefined {
   if (!['string', 'number', 'bigint'].includes(typeof answer)) return undefined;
   const text = String(answer);
-  const plain = plainText(lastBox(text) ?? text);
-  return soleNumber(markedAnswer(plain) ?? plain);
+  const boxes = finalBoxes(text);
+  const plain = (boxes.length > 0 ? boxes : [text]).map(plainText);
+  return agreed(plain.map((each) => soleNumber(markedAnswer(each) ?? each)));
 }
 
-/** The content of the last \boxed{...} that is closed. */
-function lastBox(text: string): string | undefined {
-  const open: (number | undefined)[] = []; // for each open brace, where its content starts if it is a box
-  let last: string | undefined;
+function agreed([first, ...others]: (Quantity | undefined)[]): Quantity | undefined {
+  return first && others.every((other) => other && areEqual(other, first)) ? first : undefined;
+}
+
+/** The content of the last \boxed{...} that is closed, then of those listed before it: \boxed{3} or \boxed{5}. */
+function finalBoxes(text: string): string[] {
+  const open: ({ start: number; content: number } | undefined)[] = []; // for each open brace, its box if any
+  let boxes: string[] = [];
+  let end = 0;
   for (const { 0: token, index } of text.matchAll(/\\(?:boxed|fbox) ?\{|[{}]/g)) {
     if (token !== '}') {
-      open.push(token === '{' ? undefined : index + token.length);
+      open.push(token === '{' ? undefined : { start: index, content: index + token.length });
       continue;
     }
-    const start = open.pop();
-    if (start !== undefined) last = text.slice(start, index);
+    const box = open.pop();
+    if (!box) continue;
+    if (!isListing(text.slice(end, box.start))) boxes = [];
+    boxes.push(text.slice(box.content, index));
+    end = index + 1;
   }
-  return last;
+  return boxes.reverse();
+}
+
+function isListing(between: string): boolean {
+  if (between.length > 100) return false;
+  const plain = plainText(between.replace(/\\q?quad|\s/g, ' '));
+  return OR.test(plain) || AND.test(plain);
 }
 
 /** Strongest first. Each captures the text that follows it. */
@@ -41,25 +58,54 @@ const MARKERS = [
   /(?:\banswer(?: is\b:?| ?[:=])|^A:)\s{0,9}(?=(.{0,200}))/gim,
 ];
 
-/** The sentence after the last of the strongest markers, from its last equals sign on: "2 + 3 = 5" is 5. */
+/** A comma ends it too, unless a list of values goes on. */
+const SENTENCE_END =
+  /[.!] |[;,] (?!or\b|(?:and )?(?:\p{L} ?=|-?[\d./]+(?:$|[,;]| or\b| and\b|(?<=\.) )))| \(?(?:because|since|which|as)\b/u;
+
+/** The sentence after the last of the strongest markers. */
 function markedAnswer(plain: string): string | undefined {
   for (const marker of MARKERS) {
-    const sentences = Array.from(plain.matchAll(marker), ([, rest]) => {
-      const [sentence] = rest.split(/[.!;,] | \(?(?:because|since|which|as)\b/, 1);
-      return sentence.slice(sentence.lastIndexOf('=') + 1);
-    });
-    const last = sentences.findLast((sentence) => /\d/.test(sentence));
+    const sentences = Array.from(plain.matchAll(marker), ([, rest]) => rest.split(SENTENCE_END, 1)[0]);
+    const last = sentences.findLast((sentence) => /\d/.test(sentence.slice(sentence.lastIndexOf('=') + 1)));
     if (last !== undefined) return last;
   }
   return undefined;
 }
 
-/** One number, with at most "x =" before it and a unit after it. 2\sqrt{3} is not 2, and neither is 2x. */
+/** The first number after a sentence's last equals sign: "2 + 3 = 5 apples in 2 bags" is 5. */
+function statedNumber(sentence: string): Quantity | undefined {
+  const all = mentions(sentence);
+  const hasRivals = all.some(
+    (mention, i) => i > 0 && [OR, AND].some((link) => areRivals(sentence, all[i - 1], mention, link)),
+  );
+  const equals = sentence.lastIndexOf('=');
+  const stated = all.find(({ start }) => start > equals);
+  if (!stated || hasRivals || isBound(sentence, stated)) return undefined;
+  return continuesNumber(sentence.slice(stated.end)) ? undefined : stated.quantity;
+}
+
+function lastNumber(plain: string): Quantity | undefined {
+  const [last, previous] = mentions(plain).slice(-2).reverse();
+  if (!last || isBound(plain, last) || (previous && areRivals(plain, previous, last, OR))) return undefined;
+  return last.quantity;
+}
+
+const IS_NAME = new RegExp(`^${NAME}$`, 'u');
+
+/** What a number may be said to equal: a name, or arithmetic without unknowns. */
+function isLeftSide(side: string): boolean {
+  if (IS_NAME.test(side)) return !/\b(?:or|not)\b/i.test(side);
+  const text = side.replace(/\\(?:times|cdot|div)/g, '*');
+  return /^[-+*/×÷·^%(){}\d., ]+$/.test(text) && /[\d)%] ?[-+*/×÷·^]/.test(text) && !text.includes(', ');
+}
+
+/** One number, with at most "x =" or "2 + 3 =" before it and a unit after it. 2\sqrt{3} is not 2, nor is 2x. */
 function soleNumber(plain: string): Quantity | undefined {
-  const text = plain.slice(plain.lastIndexOf('=') + 1).trim();
+  const [text, ...leftSides] = plain
+    .split('=')
+    .map((side) => side.trim())
+    .reverse();
   const [first] = mentions(text);
   if (!first || !/^\+?$/.test(text.slice(0, first.start))) return undefined;
-  const unit = text.slice(first.end);
-  const isUnit = /^(?:(?: |(?=\p{L}{2}))\p{L}[\p{L} /'-]*)? ?\.?$/u.test(unit);
-  return isUnit && !/\b(?:pi|hundred|thousand|[mb]illion)\b/i.test(unit) ? first.quantity : undefined;
+  return leftSides.every(isLeftSide) && isUnit(text.slice(first.end)) ? first.quantity : undefined;
 }

@@ -34,7 +34,7 @@ export function plainText(text: string): string {
     .replace(/[−–]/g, '-')
     .replaceAll('⁄', '/')
     .replace(/\\(?:text[a-z]{0,2}|math(?:rm|bf)|mbox)\{([^{}]*)\}/g, ' $1')
-    .replace(/(?<=\p{L})\^(?:[23]|\{[23]\})/gu, '') // square and cubic units
+    .replace(/(?<=\p{L})\^(?:[23]|\{[23]\})(?!\s{0,9}=)/gu, '') // square and cubic units, but not x^2 = 4
     .replace(/\\[dt]?frac(?:\{ ?(-?[\d.,]+) ?\}|(\d))(?:\{ ?(-?[\d.,]+) ?\}|(\d))/g, fractionText)
     .replace(/\^\{?\\circ\}?|°|\\?\p{Sc}|\\[()[\]!]|\*\*/gu, '')
     .replace(/\\[,; ]/g, ' ')

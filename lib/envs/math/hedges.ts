@@ -1,0 +1,30 @@
+// Telling an answer from a text that only has the right number in it.
+import { areEqual, type Mention } from './quantity.js';
+
+/** What may be given a value: x, x_1, f(2), \theta, "total cost". */
+export const NAME = String.raw`\\?\p{L}[\p{L} ]{0,40}(?:_\{?\w{1,9}\}?)?(?:\(\w{1,9}\))?`;
+
+const NEXT = ` ?(?:maybe |perhaps |possibly )?(?:${NAME} ?= ?)?$`;
+/** The text between the numbers of "3 or 5" and of "x = 3 cm, or x = 5". */
+export const OR = new RegExp(String.raw`^(?: \p{L}+)?,? \(?or\b${NEXT}`, 'iu');
+/** The same for "3, 5" and "x = 3 and y = 5". */
+export const AND = new RegExp(String.raw`^(?:,? and\b| ?[,;])${NEXT}`, 'iu');
+
+/** Whether `link` joins two numbers that differ. "0.5 or 50%" says one thing twice. */
+export function areRivals(text: string, a: Mention, b: Mention, link: RegExp): boolean {
+  if (!link.test(text.slice(a.end, b.start))) return false;
+  return !(a.quantity && b.quantity && areEqual(a.quantity, b.quantity));
+}
+
+// The > of an arrow, a tag or GSM8K's <<2+3=5>> compares nothing.
+const BOUND_BEFORE =
+  /(?:[<≤≥≠±]|(?<![>=-]|<\/?\w+)>|[<>!]=|\+\/-|\\(?:[lg]eq?(?:slant)?|[lg]t|neq?|pm)|\bnot) ?$/i;
+const BOUND_AFTER = /^ or (?:more|less|fewer)\b/i;
+
+/** "x <= 5", "not 5" and "5 or more" do not say 5. */
+export function isBound(text: string, { start, end }: Mention): boolean {
+  return (
+    BOUND_BEFORE.test(text.slice(Math.max(start - 20, 0), start)) ||
+    BOUND_AFTER.test(text.slice(end, end + 20))
+  );
+}
