@@ -1,12 +1,13 @@
 import { fromNative } from '../addon.js';
 import * as check from '../check.js';
-import { CoppiceError, invalid } from '../errors.js';
+import { CoppiceError } from '../errors.js';
 import { chooseCpu, cpuInfo } from '../kernels/cpu.js';
 import { type Checkpoint, openCheckpoint } from '../model/checkpoint.js';
 import { loadTokenizer, type Tokenizer } from '../model/tokenizer.js';
-import type { Completion, GenerateRequest, Message, Policy, Prompt, Score, ScoreRequest } from '../policy.js';
+import type { Completion, GenerateRequest, Policy, Score, ScoreRequest } from '../policy.js';
 import { Dispatcher } from './dispatcher.js';
 import { type EngineStats, type Generation, loadEngine, type NativeSequence } from './native.js';
+import { Prompts } from './prompts.js';
 import { checkGenerate, checkLimits, checkScore, type EngineLimits, enforceLimit } from './requests.js';
 import { textOf } from './text.js';
 
@@ -66,6 +67,7 @@ export class Engine implements Policy {
   readonly model: ModelInfo;
   readonly #checkpoint: Checkpoint;
   readonly #tokenizer: Tokenizer | null;
+  readonly #prompts: Prompts;
   readonly #limits: EngineLimits;
   readonly #dispatcher: Dispatcher;
 
@@ -79,6 +81,7 @@ export class Engine implements Policy {
     this.model = { family, revision, vocabSize: spec.vocabSize, contextLength: spec.contextLength };
     this.#checkpoint = checkpoint;
     this.#tokenizer = tokenizer;
+    this.#prompts = new Prompts(() => this.tokenizer, spec.vocabSize);
     this.#limits = limits;
     this.#dispatcher = dispatcher;
   }
@@ -127,7 +130,7 @@ export class Engine implements Policy {
       const generation = checkGenerate(request, this.model.vocabSize, this.#checkpoint.eosTokens);
       enforceLimit(this.#limits, 'n', generation.n);
       const { signal } = request;
-      const prompt = await this.#promptIds(request.prompt);
+      const prompt = await this.#prompts.ids(request.prompt);
       const sequences =
         (await this.#dispatcher.submit({ kind: 'generate', prompt, ...generation }, signal)) ??
         Array.from({ length: generation.n }, () => neverStarted(generation));
@@ -142,7 +145,7 @@ export class Engine implements Policy {
       enforceLimit(this.#limits, 'sequencesPerRequest', given.length);
       const { signal } = request;
       const [prompt, ...completions] = await Promise.all([
-        this.#promptIds(request.prompt),
+        this.#prompts.ids(request.prompt),
         ...given.map((completion) => this.#completionIds(completion)),
       ]);
       const sequences = await this.#dispatcher.submit(
@@ -179,19 +182,6 @@ export class Engine implements Policy {
   /** Aborts the calls in flight, then frees the weights and the cache. */
   close(): Promise<void> {
     return this.#dispatcher.close();
-  }
-
-  async #promptIds(prompt: Prompt): Promise<Int32Array> {
-    const { vocabSize } = this.model;
-    if (typeof prompt === 'string')
-      return check.tokenIds('prompt', await this.tokenizer.encode(prompt), vocabSize);
-    if (!check.isList(prompt)) throw invalid('prompt', 'a string, messages or token ids', prompt);
-    const isChat = typeof prompt[0] === 'object';
-    return check.tokenIds(
-      'prompt',
-      isChat ? await this.tokenizer.chat(prompt as Message[]) : prompt,
-      vocabSize,
-    );
   }
 
   async #completionIds(completion: string | Int32Array): Promise<Int32Array> {

@@ -38,11 +38,11 @@ export class ChatTemplate {
     return new ChatTemplate(folder, sources, specialTokens({ ...tokenizerConfig.values, ...map?.values }));
   }
 
-  async render(messages: readonly Message[], options: ChatOptions): Promise<string> {
+  async render(messages: readonly Message[], options: ChatOptions, now?: Date): Promise<string> {
     const variables = { ...this.specialTokens, ...templateVariables(messages, options) };
     const render = await this.compile(options.tools && this.sources.has('tool_use') ? 'tool_use' : 'default');
     try {
-      return render(variables);
+      return render(variables, now);
     } catch (error) {
       const message = `messages: the chat template refused them: ${messageOf(error)}`;
       throw new CoppiceError('INVALID_ARGUMENT', message, { cause: error });

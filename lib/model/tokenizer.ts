@@ -12,6 +12,8 @@ export type { ChatOptions };
 
 export class Tokenizer {
   readonly hasChatTemplate: boolean;
+  /** @internal What a template's `strftime_now` formats, in UTC. Unset, it reads the local clock. */
+  now: Date | undefined;
 
   /** @internal */
   constructor(
@@ -31,7 +33,8 @@ export class Tokenizer {
         addSpecialTokens: check.boolean('addSpecialTokens', addSpecialTokens),
       })
       .catch((error) => {
-        throw invalidModel(FILES.tokenizer, `cannot encode the text: ${messageOf(error)}`, error);
+        const message = `text: ${FILES.tokenizer} cannot encode it: ${messageOf(error)}`;
+        throw new CoppiceError('INVALID_ARGUMENT', message, { cause: error });
       });
     return encoding.getIds();
   }
@@ -46,20 +49,19 @@ export class Tokenizer {
   }
 
   async chat(messages: readonly Message[], options: ChatOptions = {}): Promise<number[]> {
-    if (!this.template) {
-      throw new CoppiceError(
-        'INVALID_ARGUMENT',
-        'messages: this model has no chat template; pass text or ids',
-      );
-    }
+    if (!this.template) throw noChatTemplate();
     // The template writes the BOS itself.
-    return this.encode(await this.template.render(messages, options), { addSpecialTokens: false });
+    return this.encode(await this.template.render(messages, options, this.now), { addSpecialTokens: false });
   }
 
   /** @internal What each id adds in the middle of decoded text, special tokens spelled out. */
   tokenBytes(): TokenBytes {
     return tokenBytes(this.backend, this.vocabSize);
   }
+}
+
+export function noChatTemplate(): CoppiceError {
+  return new CoppiceError('INVALID_ARGUMENT', 'messages: this model has no chat template; pass text or ids');
 }
 
 /** Null when the folder has no tokenizer.json. */

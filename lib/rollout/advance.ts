@@ -5,7 +5,7 @@ import type { Completion, GenerateRequest, Policy } from '../policy.js';
 import type { Episode } from './episode.js';
 
 /** These spoil one episode. Any other error of the policy would spoil them all, and ends the rollout. */
-const EPISODE_ERRORS: readonly ErrorCode[] = ['CONTEXT_LENGTH', 'NON_FINITE'];
+const EPISODE_ERRORS: readonly ErrorCode[] = ['INVALID_PROMPT', 'CONTEXT_LENGTH', 'NON_FINITE'];
 
 /** Takes a new episode through its single turn: generate, then score. */
 export async function advance(

@@ -62,5 +62,5 @@ test('an id from the padded vocabulary is valid input', async () => {
   expect(await engine.tokenizer.decode([last])).toBe('');
   const [score] = await engine.score({ prompt: [last], completions: [[last]] });
   expect(score.logprobs[0]).toBeLessThan(0);
-  await expectRefusal(engine.generate({ prompt: [last + 1] }), 'INVALID_ARGUMENT', 'prompt[0]');
+  await expectRefusal(engine.generate({ prompt: [last + 1] }), 'INVALID_PROMPT', 'prompt[0]');
 });

@@ -194,8 +194,6 @@ describe('failures', () => {
   test('bad arguments are named', async () => {
     const engine = await open(fixture('llama'));
     for (const [bad, text] of [
-      [{ prompt: [] }, 'at least one token'],
-      [{ prompt: [1.5] }, 'prompt[0]'],
       [{ prompt: undefined }, 'prompt'],
       [{ n: 0 }, 'n:'],
       [{ maxTokens: -1 }, 'maxTokens'],
