@@ -1,4 +1,3 @@
-import { constants } from 'node:os';
 import { type Command, Option } from 'commander';
 import { INT32_MAX } from '../check.js';
 import { FORMATS } from '../data/run/codec.js';
@@ -6,6 +5,7 @@ import { CoppiceError } from '../errors.js';
 import { type RolloutJob, runRolloutJob } from '../jobs/rollout-job.js';
 import { DEFAULT_ADVANTAGE } from '../rollout/advantage.js';
 import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES } from '../rollout/run-tasks.js';
+import { catchInterruption } from './interruption.js';
 import * as parse from './parsers.js';
 import { downloadDisplay, rolloutStatus, summaryText } from './rollout-display.js';
 import { StatusLine } from './status-line.js';
@@ -53,7 +53,7 @@ export function addRolloutCommand(program: Command): void {
     .addOption(
       described(
         '--shard <i/n>',
-        'take every nth task, from the ith',
+        'take every nth row, from the ith',
         parse.shard,
         { index: 0, count: 1 },
         '0/1',
@@ -138,12 +138,4 @@ async function run(flags: Flags): Promise<void> {
 
   process.stdout.write(`${flags.json ? JSON.stringify(result) : summaryText(result)}\n`);
   if (interruption?.aborted) process.exitCode = 128 + interruption.reason;
-}
-
-/** Aborts with the signal's number. A repeat must not cut the commit short: under npm, one Ctrl-C comes twice. */
-function catchInterruption(): AbortSignal {
-  const controller = new AbortController();
-  for (const name of ['SIGINT', 'SIGTERM'] as const)
-    process.on(name, () => controller.abort(constants.signals[name]));
-  return controller.signal;
 }

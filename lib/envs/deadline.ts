@@ -1,7 +1,7 @@
 /** An abort signal that fires when the time is up, or as soon as `outer` does. */
 export class Deadline {
   private readonly controller = new AbortController();
-  private readonly abort = () => this.controller.abort();
+  readonly abort = () => this.controller.abort();
   private timer: NodeJS.Timeout | undefined;
   readonly signal = this.controller.signal;
 

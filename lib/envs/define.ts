@@ -21,7 +21,7 @@ type Points = number | boolean | null;
 export type Reward = Points | Readonly<Record<string, Points>>;
 
 export interface Environment<Task = Record<string, unknown>> {
-  /** `signal` aborts at the deadline, for work on the main thread. A worker is simply ended. */
+  /** `signal` aborts at the deadline, or when the rollout stops. Pass it to child processes and requests. */
   reward(input: RewardInput<Task> & { signal: AbortSignal }): Reward | Promise<Reward>;
   /** Factors for named parts. A part that is not listed has weight 1. */
   weights?: Readonly<Record<string, number>>;

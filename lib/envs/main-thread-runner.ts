@@ -28,6 +28,7 @@ export class MainThreadRunner implements Runner {
       });
       return await Promise.race([expiry, verdict]);
     } catch {
+      deadline.abort();
       return timedOut(timeoutMs); // `judge` never throws, so this is the interruption
     } finally {
       deadline.clear();

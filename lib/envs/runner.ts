@@ -3,7 +3,7 @@ import { failure, type Verdict } from './verdict.js';
 
 /** A place where reward calls run. */
 export interface Runner {
-  /** One attempt. Never rejects; once `signal` has aborted, the verdict means nothing. */
+  /** One attempt. Rejects only if the module has changed. Once `signal` has aborted, the verdict means nothing. */
   run(input: RewardInput<unknown>, timeoutMs: number, signal?: AbortSignal): Promise<Verdict>;
   close(): Promise<void>;
 }

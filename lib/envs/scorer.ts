@@ -1,12 +1,11 @@
-import { createHash } from 'node:crypto';
-import { readFile } from 'node:fs/promises';
 import { availableParallelism } from 'node:os';
 import { resolve } from 'node:path';
 import * as check from '../check.js';
 import { CoppiceError, invalid, messageOf } from '../errors.js';
 import { BUILT_INS, type BuiltIn } from './built-in.js';
 import { defineEnvironment, type Environment, type RewardInput } from './define.js';
-import { loadEnvironment } from './load.js';
+import { moduleFingerprint } from './fingerprint.js';
+import { type EnvironmentId, loadEnvironment, moduleChanged } from './load.js';
 import { MainThreadRunner } from './main-thread-runner.js';
 import type { Runner } from './runner.js';
 import type { Verdict } from './verdict.js';
@@ -25,15 +24,12 @@ export interface RewardOptions {
 
 /** An environment that is loaded and ready to score. While idle it does not keep the process alive. */
 export interface Scorer {
-  /** Never rejects; once `signal` has aborted, the verdict means nothing. */
+  /** Rejects only if the module has changed. Once `signal` has aborted, the verdict means nothing. */
   score(input: RewardInput<unknown>, signal?: AbortSignal): Promise<Verdict>;
   close(): Promise<void>;
 }
 
-export interface FoundEnvironment {
-  /** A built-in's name or a module's absolute path. */
-  nameOrPath: string;
-  fingerprint: string;
+export interface FoundEnvironment extends EnvironmentId {
   checkAnswer?: BuiltIn['checkAnswer'];
 }
 
@@ -46,14 +42,18 @@ export async function findEnvironment(env: string): Promise<FoundEnvironment> {
     const names = [...BUILT_INS.keys()].map((name) => `'${name}'`).join(', ');
     throw invalid('env', `${names} or the path of a .ts or .js module`, env, 'INVALID_ENVIRONMENT');
   }
-  const source = await readFile(env).catch((error) => Promise.reject(loadError(env, error)));
-  return { nameOrPath: resolve(env), fingerprint: createHash('sha256').update(source).digest('hex') };
+  const fingerprint = await moduleFingerprint(env).catch((error) => Promise.reject(loadError(env, error)));
+  return { nameOrPath: resolve(env), fingerprint };
 }
 
-/** A name or a path runs in workers, unless it asks for the main thread. An object cannot leave this thread. */
+/**
+ * A name or a path runs in workers, unless it asks for the main thread. An object cannot leave this thread.
+ * A module is only ever loaded with `fingerprint`, which defaults to the one that it has now.
+ */
 export async function openScorer(
   env: string | Environment<unknown>,
   options: RewardOptions = {},
+  fingerprint?: string,
 ): Promise<Scorer> {
   check.options('rewards', options, ['timeoutMs', 'retries', 'workers', 'heapBytes']);
   if (options.timeoutMs !== undefined)
@@ -63,7 +63,9 @@ export async function openScorer(
   const heapBytes = check.integer('rewards.heapBytes', options.heapBytes ?? 2 ** 30, 2 ** 25);
 
   const [runner, settings] =
-    typeof env === 'string' ? await start(env, { workers, heapBytes }) : onMainThread(defineEnvironment(env));
+    typeof env === 'string'
+      ? await start(env, { workers, heapBytes }, fingerprint)
+      : onMainThread(defineEnvironment(env));
   const timeoutMs = options.timeoutMs ?? settings.timeoutMs ?? 60_000;
   const retries = options.retries ?? settings.retries ?? 0;
 
@@ -81,20 +83,24 @@ export async function openScorer(
 async function start(
   env: string,
   limits: { workers: number; heapBytes: number },
+  fingerprint: string | undefined,
 ): Promise<[Runner, Settings]> {
-  const { nameOrPath } = await findEnvironment(env);
+  const found = await findEnvironment(env);
+  const id = { nameOrPath: found.nameOrPath, fingerprint: fingerprint ?? found.fingerprint };
   // Imported here, so that a worker whose module imports this package does not load a pool of its own.
   const { WorkerRunner } = await import('./worker-runner.js');
-  const runner = new WorkerRunner(nameOrPath, limits);
+  const runner = new WorkerRunner(id, limits);
   try {
     const settings = await runner.settings();
-    if (!settings.mainThread) return [runner, settings];
+    if (settings && !settings.mainThread) return [runner, settings];
     await runner.close();
-    return onMainThread(await loadEnvironment(nameOrPath));
+    const environment = settings && (await loadEnvironment(id));
+    if (environment) return onMainThread(environment);
   } catch (error) {
     await runner.close();
     throw loadError(env, error);
   }
+  throw moduleChanged(id);
 }
 
 function onMainThread(environment: Environment<unknown>): [Runner, Settings] {
