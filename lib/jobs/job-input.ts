@@ -11,7 +11,7 @@ export interface InputOptions {
   keep: 'all' | 'none' | readonly string[];
   /** Counted over all shards together. */
   limit?: number;
-  /** This process takes every `count`th task, starting at `index`. */
+  /** This process takes every `count`th row, starting at `index`. Skipped rows count, as a limit may admit them later. */
   shard: { index: number; count: number };
   skipBadRows: boolean;
   maxRowSize: number;
@@ -41,7 +41,8 @@ export async function surveyInput(
   const read = (onBadRow: (problem: string) => void) =>
     file.tasks({ limit, onBadRow: skipBadRows ? onBadRow : undefined });
 
-  let total = 0;
+  const isInShard = (task: Task) => task.rowNumber % shard.count === shard.index;
+
   let taskCount = 0;
   let skippedRows = 0;
   let hasConversations = false;
@@ -52,7 +53,7 @@ export async function surveyInput(
   for await (const task of read(onBadRow)) {
     first ??= task;
     hasConversations ||= isConversation(task.prompt);
-    if (total++ % shard.count === shard.index) taskCount++;
+    if (isInShard(task)) taskCount++;
   }
   if (!first)
     throw new CoppiceError('INVALID_INPUT', `${data} has no ${skippedRows > 0 ? 'usable ' : ''}rows`);
@@ -64,8 +65,7 @@ export async function surveyInput(
     skippedRows,
     hasConversations,
     async *tasks() {
-      let position = 0;
-      for await (const task of read(() => {})) if (position++ % shard.count === shard.index) yield task;
+      for await (const task of read(() => {})) if (isInShard(task)) yield task;
     },
   };
 }

@@ -22,14 +22,15 @@ export async function joinRun(
   onWarning: (message: string) => void,
 ): Promise<Manifest> {
   const createdWith = { coppice: VERSION, instructionSet: cpuInfo().instructionSet };
+  const startedAt = new Date().toISOString();
   const manifest = await updateManifest(folder, (stored) => {
     if (stored) {
       checkResumable(folder, stored, request);
-      return { ...stored, limit: request.limit };
+      return { ...stored, limit: request.limit, startedAt: stored.startedAt ?? startedAt };
     }
     const settings = { ...request.settings, seed: request.settings.seed ?? randomSeed() };
     const work = { seconds: 0, generatedTokens: 0, prefilledTokens: 0, cachedTokens: 0 };
-    return { formatVersion: FORMAT_VERSION, ...request, settings, createdWith, work };
+    return { formatVersion: FORMAT_VERSION, ...request, settings, createdWith, startedAt, work };
   });
 
   const build = ({ coppice, instructionSet }: typeof createdWith) =>

@@ -11,6 +11,7 @@ import type { DownloadProgress } from '../model/checkpoint.js';
 import { type AdvantageOptions, type Estimator, estimatorOf } from '../rollout/advantage.js';
 import { runTasks } from '../rollout/run-tasks.js';
 import { group } from '../rollout/strategies.js';
+import { cacheWarning } from './cache-warning.js';
 import { type InputOptions, type JobInput, surveyInput } from './job-input.js';
 import { type JobOutput, type OutputOptions, openOutput } from './job-output.js';
 import { checkResumable, joinRun, type Request } from './resume.js';
@@ -82,7 +83,7 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
     const stored = await readManifest(job.out);
     if (stored) checkResumable(job.out, stored, request);
 
-    const scorer = env && (await openScorer(env.name, rewardOptions(job)));
+    const scorer = env && (await openScorer(env.name, rewardOptions(job), env.fingerprint));
     if (scorer) cleanUps.push(() => scorer.close());
 
     const { revision, device, threads, cacheSize: cacheBytes } = job;
@@ -111,6 +112,7 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
       { ...request, sources: { model, ...request.sources } },
       observer.onWarning,
     );
+    if (engine.hasTokenizer && manifest.startedAt) engine.tokenizer.now = new Date(manifest.startedAt);
     return await complete(job, { input, manifest, engine, scorer, estimator }, observer);
   } finally {
     for (const cleanUp of cleanUps.reverse()) await cleanUp();
@@ -170,7 +172,7 @@ async function complete(
   const tally = new Tally(job.n);
   const output = await openOutput(job, { ...manifest, kept: input.kept }, tally, observer.onWarning);
   const seed = manifest.settings.seed as number;
-  const counts = { storedTasks: output.storedIds.size, totalTasks: input.taskCount };
+  const counts = { storedTasks: output.storedIds.size, totalTasks: await totalTasks(input, output) };
   const about = { out: job.out, seed, ...counts, skippedRows: input.skippedRows };
   if (counts.storedTasks >= counts.totalTasks) {
     return { status: 'already-finished', ...about, ...tally.summary(manifest.work) };
@@ -199,10 +201,16 @@ async function complete(
     maxFailures,
     signal: observer.onStart(() => ({ summary: tally.summary(work()), ...counts })),
   });
+  const checkCache = cacheWarning(
+    { maxTokens, contextLength: engine.model.contextLength },
+    observer.onWarning,
+  );
   try {
     for await (const finished of groups) {
       const isWhole = finished.episodes.every(({ finishReason }) => finishReason !== 'abort');
-      if (isWhole) await output.append(finished);
+      if (!isWhole) continue;
+      checkCache(finished.episodes);
+      await output.append(finished);
     }
   } finally {
     observer.onEnd();
@@ -211,6 +219,14 @@ async function complete(
 
   const summary = tally.summary(await addWork(job.out, manifest, work()));
   return { status: summary.tasks < counts.totalTasks ? 'interrupted' : 'finished', ...about, ...summary };
+}
+
+/** The folder may hold tasks that this invocation skips, as under a smaller --max-row-size. */
+async function totalTasks(input: JobInput, output: JobOutput): Promise<number> {
+  let total = output.storedIds.size;
+  if (total === 0) return input.taskCount;
+  for await (const _ of missingTasks(input, output)) total++;
+  return total;
 }
 
 async function* missingTasks(input: JobInput, output: JobOutput): AsyncGenerator<Task> {

@@ -11,7 +11,7 @@ async function read(content: string | Uint8Array, options: Partial<TaskFileOptio
     maxRowBytes: 2 ** 20,
     ...options,
   });
-  return (await collect(file.tasks(options))).map(({ row, ...task }) => task);
+  return (await collect(file.tasks(options))).map(({ row, rowNumber, ...task }) => task);
 }
 
 const refusal = (message: RegExp) => ({ code: 'INVALID_INPUT', message: expect.stringMatching(message) });

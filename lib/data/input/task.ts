@@ -11,6 +11,8 @@ export interface Task<R extends object = Row> {
   id: string;
   /** The row's id, else a hash of its prompt. */
   group: string;
+  /** From 0. Malformed rows count too. */
+  rowNumber: number;
   prompt: Prompt;
   answer: unknown;
   row: R;
@@ -30,7 +32,14 @@ export function toTask<R extends object>(row: R, rowNumber: number, map: ColumnM
   const answerCell = findCell(row, 'answer', map);
   if (!answerCell && map.answer !== undefined) throw missingCell(row, 'answer', map);
 
-  return { id: id ?? String(rowNumber), group: id ?? hashOf(prompt), prompt, answer: answerCell?.value, row };
+  return {
+    id: id ?? String(rowNumber),
+    group: id ?? hashOf(prompt),
+    rowNumber,
+    prompt,
+    answer: answerCell?.value,
+    row,
+  };
 }
 
 export function isConversation(prompt: Prompt): prompt is readonly Message[] {

@@ -42,6 +42,8 @@ export interface Manifest {
   sources: Record<string, Source | null>;
   columns: readonly Column[];
   createdWith: { coppice: string; instructionSet: string };
+  /** ISO 8601. The time that chat templates see, so that it is the same after a resume. */
+  startedAt?: string;
   work: Work;
 }
 
@@ -100,7 +102,13 @@ function isManifest(value: unknown): value is Manifest {
     Number.isInteger(value.formatVersion) &&
     FORMATS.some((format) => format === value.format) &&
     [value.settings, value.sources, value.createdWith, value.work].every(isRow) &&
+    (value.startedAt === undefined || isTime(value.startedAt)) &&
     Array.isArray(value.columns) &&
     value.columns.every(isColumn)
   );
+}
+
+/** In UTC, since any other time would be read differently from place to place. */
+function isTime(value: unknown): boolean {
+  return typeof value === 'string' && value.endsWith('Z') && !Number.isNaN(Date.parse(value));
 }
