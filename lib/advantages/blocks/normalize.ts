@@ -1,6 +1,6 @@
 import { Groups } from '../core/groups.js';
 import { type Divisor, type Moments, moments, variances } from '../core/statistics.js';
-import type { Vector } from '../core/vector.js';
+import { minus, type Vector } from '../core/vector.js';
 
 export const BASELINES = ['none', 'mean', 'leave-one-out', 'runner-up'] as const;
 
@@ -58,18 +58,16 @@ function centred(
     case 'none':
       return values.slice();
     case 'mean':
-      return values.map((value, row) => value - mean[ids[row]]);
+      return minus(values, groups.spread(mean));
     case 'leave-one-out':
       return values.map((value, row) => {
         const others = count[ids[row]] - (weights ? weights[row] : 1);
         return (value - mean[ids[row]]) * (others > 0 ? count[ids[row]] / others : 0);
       });
-    case 'runner-up': {
-      const second = runnersUp(values, groups, virtual);
-      return values.map((value, row) => value - second[ids[row]]);
-    }
+    case 'runner-up':
+      return minus(values, groups.spread(runnersUp(values, groups, virtual)));
     default:
-      return values.map((value, row) => value - baseline[row]);
+      return minus(values, baseline);
   }
 }
 

@@ -8,20 +8,20 @@ export class Groups {
     readonly count: number,
   ) {}
 
-  /** Rows with equal labels form a group. `distinct` gets the label of each group. */
-  static of<Label>(labels: ArrayLike<Label>, distinct: Label[] = []): Groups {
+  /** Rows with equal labels form a group. Open addressing, since a Map is several times slower. */
+  static of(labels: Int32Array | Vector): Groups {
     const ids = new Int32Array(labels.length);
-    const idOf = new Map<Label, number>();
+    const shift = Math.clz32(labels.length | 1) - 1; // leaves the table less than half full
+    const firstRows = new Int32Array(2 ** (32 - shift)).fill(-1);
+    let count = 0;
     for (let row = 0; row < ids.length; row++) {
       const label = labels[row];
-      let id = idOf.get(label);
-      if (id === undefined) {
-        id = distinct.push(label) - 1;
-        idOf.set(label, id);
-      }
-      ids[row] = id;
+      let slot = Math.imul(label ^ (label / 2 ** 32), 0x9e3779b1) >>> shift;
+      while (firstRows[slot] >= 0 && labels[firstRows[slot]] !== label) slot = (slot + 1) % firstRows.length;
+      if (firstRows[slot] < 0) firstRows[slot] = row;
+      ids[row] = firstRows[slot] === row ? count++ : ids[firstRows[slot]];
     }
-    return new Groups(ids, distinct.length);
+    return new Groups(ids, count);
   }
 
   static whole(rows: number): Groups {
@@ -35,7 +35,10 @@ export class Groups {
 
   /** From one value for each group to one for each row. */
   spread(perGroup: ArrayLike<number>): Vector {
-    return tabulate(this.ids.length, (row) => perGroup[this.ids[row]]);
+    const { ids } = this;
+    const perRow = new Float64Array(ids.length);
+    for (let row = 0; row < ids.length; row++) perRow[row] = perGroup[ids[row]];
+    return perRow;
   }
 
   /** The reverse of `spread`, for values that the rows of a group share. */

@@ -1,6 +1,6 @@
 import { Groups } from './groups.js';
 import { moments } from './statistics.js';
-import { tabulate, type Vector } from './vector.js';
+import { only, type Vector } from './vector.js';
 
 /** Packed sequences, of tokens or of an agent's steps. */
 export class Sequences {
@@ -20,15 +20,12 @@ export class Sequences {
 
   /** Copies each sequence's value to its tokens. Masked ones are absent. */
   spread(perRow: ArrayLike<number>): Vector {
-    return tabulate(this.mask.length, (token) => (this.mask[token] ? perRow[this.rows.ids[token]] : NaN));
+    return only(this.rows.spread(perRow), (token) => this.mask[token] > 0);
   }
 
   /** Tokens, grouped as their sequences are. */
   groupTokens({ ids, count }: Groups): Groups {
-    return new Groups(
-      this.rows.ids.map((row) => ids[row]),
-      count,
-    );
+    return new Groups(new Int32Array(this.rows.spread(ids)), count);
   }
 
   /** Absent for a sequence without unmasked tokens. */

@@ -22,25 +22,32 @@ export function moments(
   virtual: readonly number[] = [],
 ): Moments {
   const filled = (value: number) => new Float64Array(groupCount).fill(value);
-  const [count, sum, squares, min, max] = [0, 0, 0, Infinity, -Infinity].map(filled);
-  const pass = (visit: (group: number, value: number, weight: number) => void) => {
-    for (let row = 0; row < values.length; row++) {
-      const weight = weights ? weights[row] : 1;
-      if (weight > 0 && !Number.isNaN(values[row])) visit(ids[row], values[row], weight);
-    }
-    for (const value of virtual) for (let group = 0; group < groupCount; group++) visit(group, value, 1);
-  };
-
-  pass((group, value, weight) => {
+  const count = filled(virtual.length);
+  const sum = filled(virtual.reduce((total, value) => total + value, 0));
+  const min = filled(Math.min(...virtual));
+  const max = filled(Math.max(...virtual));
+  for (let row = 0; row < values.length; row++) {
+    const group = ids[row];
+    const value = values[row];
+    const weight = weights ? weights[row] : 1;
+    if (!(weight > 0) || Number.isNaN(value)) continue;
     count[group] += weight;
     sum[group] += weight * value;
     if (value < min[group]) min[group] = value;
     if (value > max[group]) max[group] = value;
-  });
-  const mean = sum.map((total, group) => (min[group] === max[group] ? min[group] : total / count[group]));
-  pass((group, value, weight) => {
-    squares[group] += weight * (value - mean[group]) ** 2;
-  });
+  }
+
+  const mean = filled(0);
+  const squares = filled(0);
+  for (let group = 0; group < groupCount; group++) {
+    mean[group] = min[group] === max[group] ? min[group] : sum[group] / count[group];
+    for (const value of virtual) squares[group] += (value - mean[group]) ** 2;
+  }
+  for (let row = 0; row < values.length; row++) {
+    const gap = values[row] - mean[ids[row]];
+    const weight = weights ? weights[row] : 1;
+    if (weight > 0 && !Number.isNaN(gap)) squares[ids[row]] += weight * gap ** 2;
+  }
   return { count, sum, mean, squares, min, max };
 }
 

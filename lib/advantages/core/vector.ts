@@ -20,12 +20,16 @@ export function flagsOf(length: number, holds: (index: number) => boolean): Uint
 
 /** `values`, absent wherever the condition fails. */
 export function only(values: Vector, holds: (index: number) => boolean): Vector {
-  return values.map((value, i) => (holds(i) ? value : NaN));
+  const kept = values.slice();
+  for (let i = 0; i < kept.length; i++) if (!holds(i)) kept[i] = NaN;
+  return kept;
 }
 
 /** `values`, absent wherever `other` is. */
 export function alongside(values: Vector, other: Vector): Vector {
-  return only(values, (i) => !Number.isNaN(other[i]));
+  const kept = values.slice();
+  for (let i = 0; i < kept.length; i++) if (Number.isNaN(other[i])) kept[i] = NaN;
+  return kept;
 }
 
 /** 1 wherever there is a value. */
@@ -36,6 +40,16 @@ export function presence(values: Vector): Vector {
 /** 1 for a reward that passes, 0 for one that does not, absent for an unscored row. */
 export function outcomes(rewards: Vector, passingReward: number): Vector {
   return rewards.map((reward) => (Number.isNaN(reward) ? NaN : Number(reward >= passingReward)));
+}
+
+export function minus(values: Vector, others: Vector): Vector {
+  const differences = new Float64Array(values.length);
+  for (let i = 0; i < values.length; i++) differences[i] = values[i] - others[i];
+  return differences;
+}
+
+export function negated(values: Vector): Vector {
+  return minus(new Float64Array(values.length), values);
 }
 
 export function clamp(value: number, low: number, high: number): number {

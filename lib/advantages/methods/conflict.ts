@@ -18,22 +18,18 @@ export const gtpoTrajectory = overTokens(
   ({ rewards, groups, tokens, entropy, sequences }, { conflictWeight, entropyPenalty, maxEntropy }) => {
     const centred = centre(rewards, groups);
     const weights = sequences.spread(new Float64Array(sequences.count).fill(1));
-    groups.forEach(
-      only(centred, (row) => centred[row] !== 0),
-      (rows) => {
-        const paths = Array.from(rows, (row) => sequences.unmasked(row));
-        const wins = Array.from(rows, (row) => centred[row] > 0);
-        weighConflicts(weights, paths, wins, tokens, conflictWeight);
-      },
-    );
+    const decided = only(centred, (row) => centred[row] !== 0);
+    groups.forEach(decided, (rows) => {
+      const paths = Array.from(rows, (row) => sequences.unmasked(row));
+      const wins = Array.from(rows, (row) => centred[row] > 0);
+      weighConflicts(weights, paths, wins, tokens, conflictWeight);
+    });
 
     const meanEntropy = sequences.means(entropy);
-    const advantages = modulate(
-      only(centred, (row) => meanEntropy[row] <= maxEntropy),
-      {
-        bonus: (row) => -entropyPenalty * meanEntropy[row],
-      },
-    );
+    const confident = only(centred, (row) => meanEntropy[row] <= maxEntropy);
+    const advantages = modulate(confident, {
+      bonus: (row) => -entropyPenalty * meanEntropy[row],
+    });
     return { advantages: finish(sequences.spread(advantages)), weights: finish(weights) };
   },
 );
@@ -47,11 +43,8 @@ function weighConflicts(
   winWeight: number,
 ): void {
   const heads = conflictRuns(paths, wins, tokens);
-  const tails = conflictRuns(
-    paths.map((path) => path.toReversed()),
-    wins,
-    tokens,
-  );
+  const reversed = paths.map((path) => path.toReversed());
+  const tails = conflictRuns(reversed, wins, tokens);
   paths.forEach((path, i) => {
     const factor = wins[i] ? winWeight : 0;
     const conflicts = Math.min(heads[i] + tails[i], path.length);

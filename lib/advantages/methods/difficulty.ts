@@ -8,7 +8,7 @@ import { byLength } from '../blocks/shape.js';
 import { betaDensity } from '../core/beta.js';
 import { Groups } from '../core/groups.js';
 import { groupMeans, moments, variances } from '../core/statistics.js';
-import { alongside, finish, only, outcomes, presence } from '../core/vector.js';
+import { alongside, finish, negated, only, outcomes, presence } from '../core/vector.js';
 import { overRows, overTokens } from '../signature/define.js';
 import * as input from '../signature/inputs.js';
 import * as option from '../signature/options.js';
@@ -60,23 +60,10 @@ export const grpoLead = overRows(
   ({ rewards, groups, lengths, answered }, options) => {
     const { lengthPenalty, freeLength, minWeight, maxWeight, midpoint, steepness, epsilon } = options;
     const correct = outcomes(rewards, options.passingReward);
-    const isShortest = top(
-      alongside(
-        lengths.map((length) => -length),
-        rewards,
-      ),
-      groups,
-      () => 3,
-    );
-    const shortLengths = groupMeans(
-      only(lengths, (row) => isShortest[row] === 1),
-      groups,
-    );
-    const excess = zScore(
-      only(lengths, (row) => correct[row] === 1),
-      groups,
-      epsilon,
-    );
+    const isShortest = top(alongside(negated(lengths), rewards), groups, () => 3);
+    const shortLengths = groups.spread(moments(lengths, groups, Float64Array.from(isShortest)).mean);
+    const correctLengths = only(lengths, (row) => correct[row] === 1);
+    const excess = zScore(correctLengths, groups, epsilon);
     const shaped = byLength(rewards, lengths, (reward, _, row) => {
       if (!correct[row]) return answered && !answered[row] ? 0 : -1;
       return shortLengths[row] > freeLength ? reward * Math.exp(-lengthPenalty * excess[row]) : reward;
@@ -101,13 +88,10 @@ export const copo = overRows(
   { steepness: option.nonNegative(5), midpoint: option.number(1), epsilon },
   ({ rewards, groups, answers }, { steepness, midpoint, epsilon }) => {
     const local = zScore(rewards, groups, epsilon);
-    const global = alongside(
-      groups.spread(zScore(moments(rewards, groups).mean, undefined, epsilon)),
-      rewards,
-    );
-    const bits = groups.spread(
-      consensus(answers, groups, presence(rewards)).entropy.map((nats) => nats / Math.LN2),
-    );
+    const standings = zScore(moments(rewards, groups).mean, undefined, epsilon);
+    const global = alongside(groups.spread(standings), rewards);
+    const { entropy } = consensus(answers, groups, presence(rewards));
+    const bits = groups.spread(entropy.map((nats) => nats / Math.LN2));
     const weights = rewards.map((reward, row) =>
       reward ? 1 / (1 + Math.exp(steepness * (midpoint - bits[row]))) : 0,
     );

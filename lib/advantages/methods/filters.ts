@@ -5,7 +5,7 @@ import { resample, softmax, top, where } from '../blocks/select.js';
 import { Groups } from '../core/groups.js';
 import { uniforms } from '../core/random.js';
 import { deviations, moments } from '../core/statistics.js';
-import { alongside, finish, flagsOf, only, outcomes } from '../core/vector.js';
+import { alongside, finish, flagsOf, negated, only, outcomes, type Vector } from '../core/vector.js';
 import { overRows, overTokens } from '../signature/define.js';
 import * as input from '../signature/inputs.js';
 import * as option from '../signature/options.js';
@@ -36,15 +36,9 @@ export const pfPpo = overRows(
   { other: option.choice(['random', 'worst'], 'random'), seed },
   ({ rewards, groups }, { other, seed }) => {
     const best = top(rewards, groups, () => 1);
-    const appeal =
-      other === 'worst'
-        ? rewards.map((reward) => -reward)
-        : alongside(uniforms(rewards.length, seed), rewards);
-    const second = top(
-      only(appeal, (row) => !best[row]),
-      groups,
-      () => 1,
-    );
+    const appeal = other === 'worst' ? negated(rewards) : alongside(uniforms(rewards.length, seed), rewards);
+    const rest = only(appeal, (row) => !best[row]);
+    const second = top(rest, groups, () => 1);
     return best.map((isBest, row) => isBest | second[row]);
   },
 );
@@ -61,36 +55,20 @@ export const pfPpoResample = overRows(
       extremes: (reward: number) => Number(reward === min[0] || reward === max[0]),
       best: (reward: number) => (reward === max[0] ? 0.4 : 0.1),
     }[weighting];
-    return resample(
-      alongside(
-        rewards.map((reward) => weightOf(reward) + 1e-8),
-        rewards,
-      ),
-      batch,
-      seed,
-    );
+    const weights = rewards.map((reward) => weightOf(reward) + 1e-8);
+    return resample(alongside(weights, rewards), batch, seed);
   },
 );
 
 /** Drops random rows below their group's mean until they do not outnumber the rest, and centres again. */
 export const balancedDrop = overRows(input.grouped, { seed }, ({ rewards, groups }, { seed }) => {
   const centred = centre(rewards, groups);
-  const others = moments(
-    only(centred, (row) => centred[row] >= 0),
-    groups,
-  ).count;
+  const others = moments(outcomes(centred, 0), groups).sum;
   const lots = only(uniforms(rewards.length, seed), (row) => centred[row] < 0);
   const spared = top(lots, groups, (_, group) => others[group]);
   const keep = flagsOf(rewards.length, (row) => centred[row] >= 0 || spared[row] > 0);
-  return {
-    advantages: finish(
-      centre(
-        only(rewards, (row) => keep[row] > 0),
-        groups,
-      ),
-    ),
-    keep,
-  };
+  const kept = only(rewards, (row) => keep[row] > 0);
+  return { advantages: finish(centre(kept, groups)), keep };
 });
 
 /**
@@ -112,16 +90,9 @@ export const drpo = overTokens(
     const likelihoods = sequences.means(logprobs);
     const correct = alongside(outcomes(rewards, passingReward), likelihoods);
     const brevity = sequences.lengths().map((length) => 1 - length / maxLength);
-    const credit = softmax(
-      only(brevity, (row) => correct[row] === 1),
-      groups,
-      lengthTemperature,
-    );
-    const blame = softmax(
-      only(likelihoods, (row) => correct[row] === 0),
-      groups,
-      temperature,
-    );
+    const among = (outcome: number, values: Vector) => only(values, (row) => correct[row] === outcome);
+    const credit = softmax(among(1, brevity), groups, lengthTemperature);
+    const blame = softmax(among(0, likelihoods), groups, temperature);
     const { min, max } = moments(correct, groups);
     const mixed = where(correct, groups, (group) => min[group] < max[group]);
     return finish(correct.map((isCorrect, row) => mixed[row] * (isCorrect ? credit[row] : -blame[row])));

@@ -9,7 +9,7 @@ import { overRows } from '../signature/define.js';
 import * as input from '../signature/inputs.js';
 import * as option from '../signature/options.js';
 
-const remembered = { groups: input.prompts, tracker: input.tracker };
+const remembered = { groups: input.labelled, tracker: input.tracker };
 
 const beliefOf = (tracker: Tracker, key: number | string) =>
   tracker.read('singleStream', key, { successes: 0.5, failures: 0.5 });
@@ -110,10 +110,8 @@ export const hapoHistory = overRows(
   { weight: option.nonNegative(1), correctFloor: option.number(-0.7), passingReward: option.passingReward },
   ({ rewards, lengths, groups: { groups, keys }, tracker }, { weight, correctFloor, passingReward }) => {
     const records = keys.map((key) => tracker.read('hapoHistory', key, { shortest: Infinity }).shortest);
-    moments(
-      only(lengths, (row) => rewards[row] >= passingReward),
-      groups,
-    ).min.forEach((shortest, group) => {
+    const correctLengths = only(lengths, (row) => rewards[row] >= passingReward);
+    moments(correctLengths, groups).min.forEach((shortest, group) => {
       if (shortest < records[group]) tracker.write('hapoHistory', keys[group], { shortest });
     });
     const shaped = byLength(rewards, lengths, (reward, length, row) => {

@@ -3,7 +3,7 @@
 import { whiten } from '../blocks/normalize.js';
 import { scan } from '../blocks/scan.js';
 import type { Sequences } from '../core/sequences.js';
-import { finish, type Vector } from '../core/vector.js';
+import { finish, minus, type Vector } from '../core/vector.js';
 import { overTokens } from '../signature/define.js';
 import * as input from '../signature/inputs.js';
 import * as option from '../signature/options.js';
@@ -48,7 +48,7 @@ export const vTrace = overTokens(
   { gamma, lambda, clipValue: option.positive(1), clipPolicy: option.positive(1) },
   (batch, { gamma, lambda, clipValue, clipPolicy }) => {
     const { sequences, logprobs, behaviorLogprobs } = batch;
-    const ratios = logprobs.map((logprob, t) => Math.exp(logprob - behaviorLogprobs[t]));
+    const ratios = minus(logprobs, behaviorLogprobs).map(Math.exp);
     const deltas = temporalDifferences(batch, gamma);
     const corrections = scan(
       deltas.map((delta, t) => Math.min(clipValue, ratios[t]) * delta),
@@ -74,8 +74,6 @@ export const reinforcePlusPlus = overTokens(
 export const remax = overTokens(
   { rewards: input.tokenRewards, greedyRewards: input.scores },
   {},
-  ({ rewards, greedyRewards, sequences }) => {
-    const baselines = sequences.spread(greedyRewards);
-    return finish(scan(rewards, 1, sequences).map((toGo, t) => toGo - baselines[t]));
-  },
+  ({ rewards, greedyRewards, sequences }) =>
+    finish(minus(scan(rewards, 1, sequences), sequences.spread(greedyRewards))),
 );

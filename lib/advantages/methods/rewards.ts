@@ -5,7 +5,7 @@ import { combine, klPenalty } from '../blocks/shape.js';
 import { Groups } from '../core/groups.js';
 import type { Sequences } from '../core/sequences.js';
 import { moments } from '../core/statistics.js';
-import { alongside, clamp, finishRewards, type Vector } from '../core/vector.js';
+import { alongside, clamp, finishRewards, minus, type Vector } from '../core/vector.js';
 import { overRows, overTokens } from '../signature/define.js';
 import * as input from '../signature/inputs.js';
 import * as option from '../signature/options.js';
@@ -61,10 +61,7 @@ export const adaptiveKlInReward = overTokens(
   { coefficient, target: option.positive(0.1), horizon: option.positive(10_000) },
   ({ rewards, logprobs, refLogprobs, sequences, tracker }, { coefficient: initial, target, horizon }) => {
     const { coefficient } = tracker.read('adaptiveKlInReward', 'batch', { coefficient: initial });
-    const logRatios = alongside(
-      logprobs.map((logprob, t) => logprob - refLogprobs[t]),
-      rewards,
-    );
+    const logRatios = alongside(minus(logprobs, refLogprobs), rewards);
     const { count, mean } = moments(sequences.means(logRatios), Groups.whole(sequences.count));
     if (count[0] > 0) {
       const change = (clamp(mean[0] / target - 1, -0.2, 0.2) * count[0]) / horizon;

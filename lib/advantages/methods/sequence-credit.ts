@@ -43,12 +43,10 @@ export const apoAsymmetric = overRows(
   input.groupedWithLengths,
   { base: option.number(1.00001, 1), epsilon, passingReward },
   ({ rewards, groups, lengths }, { base, epsilon, passingReward }) => {
-    const correctLengths = groupMeans(
-      only(lengths, (row) => rewards[row] >= passingReward),
-      groups,
-    );
+    const isCorrect = (row: number) => rewards[row] >= passingReward;
+    const correctLengths = groupMeans(only(lengths, isCorrect), groups);
     const penalised = modulate(zScore(rewards, groups, epsilon), {
-      gate: (row) => rewards[row] < passingReward && lengths[row] > correctLengths[row],
+      gate: (row) => !isCorrect(row) && lengths[row] > correctLengths[row],
       multiplier: (row) => 2 - base ** (correctLengths[row] - lengths[row]),
     });
     return finish(penalised);

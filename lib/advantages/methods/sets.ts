@@ -60,14 +60,9 @@ export const polychromic = overRows(
     const sets = groups.splitBy(labels.ids);
     const { count, mean } = moments(rewards, sets);
     const { shares } = consensus(answers, sets, presence(rewards));
-    // The rows of one answer add 1 / share each, and so the set's size between them.
-    const distinct = moments(
-      alongside(
-        shares.map((share) => 1 / share),
-        rewards,
-      ),
-      sets,
-    ).mean.map(Math.round);
+    // Over a set, the mean of 1 / share is the number of distinct answers.
+    const rarities = alongside(shares, rewards).map((share) => 1 / share);
+    const distinct = moments(rarities, sets).mean.map(Math.round);
     const first = diversity === 'distinct' ? 0 : 1;
     const scores = mean.map(
       (reward, set) => reward * (distinct[set] > 1 ? (distinct[set] - first) / (count[set] - first) : 0),

@@ -81,11 +81,8 @@ export const brpo = overTokens(
       });
     }
 
-    const returns = scan(
-      rewards.map((reward, step) => priors[budgets[step]] * reward),
-      1,
-      sequences,
-    );
+    const expected = rewards.map((reward, step) => priors[budgets[step]] * reward);
+    const returns = scan(expected, 1, sequences);
     const priorsLeft = priors.map((_, budget) => priors.slice(budget).reduce((sum, prior) => sum + prior));
     const againstGroup = centre(returns, sequences.groupTokens(groups).splitBy(budgets));
     const blended = returns.map((toGo, step) => {

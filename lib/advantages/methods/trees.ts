@@ -2,13 +2,15 @@
 
 import { centre, normalize, whiten, zScore } from '../blocks/normalize.js';
 import { atLeaves, pathSums, ROOT, treesOf, treeValue } from '../blocks/tree-value.js';
-import { finish, only } from '../core/vector.js';
+import { finish, only, type Vector } from '../core/vector.js';
 import { overRows } from '../signature/define.js';
 import * as input from '../signature/inputs.js';
 import * as option from '../signature/options.js';
 
 /** Only the rewards of leaves are read. */
 const forest = { parents: input.parents, rewards: input.scores };
+
+const belowRoots = (parents: Int32Array, values: Vector) => only(values, (node) => parents[node] !== ROOT);
 
 /** A row is a whole path: GRPO among those of its prompt, plus GRPO among those of its tree. */
 export const treeGrpo = overRows(
@@ -33,20 +35,10 @@ export const treePo = overRows(
       return weighting === 'leaves' ? count : 1;
     });
     const totals = pathSums(parents, weights);
-    const baselines = pathSums(
-      parents,
-      values.map((value, node) => weights[node] * value),
-    );
+    const weighted = values.map((value, node) => weights[node] * value);
+    const baselines = pathSums(parents, weighted);
     const margins = centred.map((reward, node) => reward - baselines[node] / totals[node]);
-    return finish(
-      whiten(
-        margins,
-        pathSums(
-          parents,
-          only(lengths, (node) => parents[node] !== ROOT),
-        ),
-      ),
-    );
+    return finish(whiten(margins, pathSums(parents, belowRoots(parents, lengths))));
   },
 );
 
@@ -56,7 +48,7 @@ export const segmentPo = overRows(
   { divideByStd: option.flag(false), epsilon: option.nonNegative(1e-8) },
   ({ parents, rewards }, { divideByStd, epsilon }) => {
     const { values, std } = treeValue(parents, rewards, 'children');
-    const ofParent = (perNode: Float64Array) => perNode.map((_, node) => perNode[parents[node]] ?? NaN);
+    const ofParent = (perNode: Vector) => perNode.map((_, node) => perNode[parents[node]] ?? NaN);
     const scale = divideByStd ? ofParent(std) : 'none';
     return finish(normalize(values, { baseline: ofParent(values), scale, epsilon }));
   },
@@ -73,15 +65,10 @@ export const treeRl = overRows(
     const groups = treesOf(parents);
     const margins = normalize(atLeaves(parents, rewards), { groups, baseline: 'leave-one-out' });
     const { values: means, leaves } = treeValue(parents, margins, 'leaves');
-    const trained = training
-      ? treeValue(
-          parents,
-          only(margins, (node) => training[node] > 0),
-          'leaves',
-        ).leaves
-      : leaves;
+    const chosen = only(margins, (node) => !training || training[node] > 0);
+    const trained = treeValue(parents, chosen, 'leaves').leaves;
     // A node's tokens count once for each path through it.
-    const weights = lengths.map((length, node) => (parents[node] === ROOT ? 0 : length * leaves[node]));
+    const weights = belowRoots(parents, lengths).map((length, node) => length * leaves[node]);
     const values = normalize(means, { groups, weights, scale: trained.map(Math.sqrt) });
 
     const gains = new Float64Array(parents.length);
@@ -91,6 +78,6 @@ export const treeRl = overRows(
       gains[node] = Math.abs(gain) < NO_GAIN ? gains[parent] : gain;
     });
     const sums = values.map((value, node) => value + gains[node]);
-    return finish(only(sums, (node) => parents[node] !== ROOT && trained[node] > 0));
+    return finish(only(belowRoots(parents, sums), (node) => trained[node] > 0));
   },
 );

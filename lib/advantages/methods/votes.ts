@@ -9,7 +9,7 @@ import * as input from '../signature/inputs.js';
 
 const votes = { answers: input.answers, groups: input.groups };
 
-/** 1 for each row whose answer is that of the row `winnerOf` names. */
+/** 1 for each row that has the answer of the row that `winnerOf` names. No row has that of NONE. */
 function agreement(answers: Int32Array, winnerOf: (row: number) => number): Float32Array {
   return finishRewards(tabulate(answers.length, (row) => Number(answers[row] === answers[winnerOf(row)])));
 }

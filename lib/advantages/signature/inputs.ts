@@ -97,32 +97,38 @@ export const lengths = numbers({ min: 0 });
 export const flags: Reader<Uint8Array, Uint8Array> = (name, value, layout) =>
   new Uint8Array(typedArray(name, value, Uint8Array, rowsOf(layout, value) ?? 0));
 
-function copyLabels(name: string, value: Labels, length: number | undefined): ArrayLike<number | string> {
-  if (isArrayOf(value, Int32Array) && value.length === length) return new Int32Array(value);
-  if (Array.isArray(value) && value.length === length) {
-    return Array.from(value, (label, i) => check.string(`${name}[${i}]`, label));
-  }
-  throw invalid(name, `an ${sized('Int32Array', length)} or as many strings`, value);
+/** Groups that can be known again in a later step, by their labels. */
+interface Labelled {
+  groups: Groups;
+  /** The label of each group. */
+  keys: (number | string)[];
 }
 
-export const groups: Reader<Labels, Groups> = (name, value, layout) =>
-  Groups.of(copyLabels(name, value, rowsOf(layout, value)));
-
-/** Groups that are known again in a later step, by their labels. */
-export const prompts: Reader<Labels, { groups: Groups; keys: (number | string)[] }> = (
-  name,
-  value,
-  layout,
-) => {
-  const keys: (number | string)[] = [];
-  return { groups: Groups.of(copyLabels(name, value, rowsOf(layout, value)), keys), keys };
+export const labelled: Reader<Labels, Labelled> = (name, value, layout) => {
+  const rows = rowsOf(layout, value);
+  if (isArrayOf(value, Int32Array) && value.length === rows) {
+    const labels = new Int32Array(value);
+    const groups = Groups.of(labels);
+    return { groups, keys: Array.from(groups.gather(labels)) };
+  }
+  if (Array.isArray(value) && value.length === rows) {
+    const idOf = new Map<string, number>();
+    const ids = Int32Array.from(value, (label, row) => {
+      if (!idOf.has(label)) idOf.set(check.string(`${name}[${row}]`, label), idOf.size);
+      return idOf.get(label) as number;
+    });
+    return { groups: new Groups(ids, idOf.size), keys: [...idOf.keys()] };
+  }
+  throw invalid(name, `an ${sized('Int32Array', rows)} or as many strings`, value);
 };
+
+export const groups: Reader<Labels, Groups> = (name, value, layout) => labelled(name, value, layout).groups;
 
 /** A negative label or an empty string marks a row without an answer. */
 export const answers: Reader<Labels, Int32Array> = (name, value, layout) => {
-  const labels = copyLabels(name, value, rowsOf(layout, value));
-  const isMissing = (label: number | string) => (typeof label === 'number' ? label < 0 : label === '');
-  return Groups.of(labels).ids.map((id, row) => (isMissing(labels[row]) ? NONE : id));
+  const { groups, keys } = labelled(name, value, layout);
+  const isMissing = keys.map((key) => (typeof key === 'number' ? key < 0 : key === ''));
+  return groups.ids.map((id) => (isMissing[id] ? NONE : id));
 };
 
 export const parts: Reader<Readonly<Record<string, Floats>>, Parts> = (name, value, layout) => {
