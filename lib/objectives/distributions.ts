@@ -7,7 +7,9 @@ import { OFF, preset } from './preset.js';
 const AGGREGATION = { aggregate: 'token-mean' as Aggregate, maxLength: OFF };
 
 const aggregation = ({ aggregate, maxLength }: typeof AGGREGATION): TokenTerm =>
-  maxLength === null ? { aggregate } : { aggregate, maxLength };
+  aggregate === 'constant'
+    ? { aggregate, maxLength: check.finite("maxLength (for aggregate 'constant')", maxLength, 1) }
+    : { aggregate };
 
 /** The exact KL between the policy and `teacherLogits`. 'reverse' is KL(policy || teacher). */
 export const distill = preset(

@@ -1,4 +1,5 @@
 // Methods that pick or weigh tokens.
+import * as check from '../check.js';
 import { product, type Signal } from '../kernels/loss/signal.js';
 import { policyPreset } from './policy-preset.js';
 import { centred, clip, clipped, isClipped, oldProbability } from './quantities.js';
@@ -15,6 +16,7 @@ export const clipCov = policyPreset(
   'clipCov',
   { ...clip(), fraction: 2e-4, covLow: 1, covHigh: 5, seed: 0 },
   (o) => {
+    check.finite('covHigh', o.covHigh, o.covLow);
     const term = clipped(o);
     const isCandidate = product(
       ['gt', covariance, o.covLow],

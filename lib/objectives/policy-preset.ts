@@ -69,6 +69,10 @@ function addKl(objective: Objective, term: TokenTerm, kl: KlOptions, scale: Sign
     ...details
   } = check.options('kl', kl, ['estimator', 'coefficient', 'maxValue', 'k2Slope', 'timesRatio']);
   check.oneOf('kl.estimator', estimator, [...ESTIMATORS, 'exact']);
+  const { maxValue = 0, k2Slope = false, timesRatio = false } = details;
+  check.finite('kl.maxValue', maxValue, 0);
+  check.boolean('kl.k2Slope', k2Slope);
+  check.boolean('kl.timesRatio', timesRatio);
   if (check.finite('kl.coefficient', strength, 0) === 0) return;
   const coefficient = product(strength, scale);
   if (estimator !== 'exact') {

@@ -115,7 +115,7 @@ export const opaDpo = preset(
   (o) => [
     pairs(o.beta),
     pairs(o.beta, { pairs: 'imagePairs', weight: o.imageWeight }),
-    pairs(o.beta, { rejected: 0, margin: -o.anchorValue, weight: o.anchorWeight }),
+    pairs(o.beta, { rejected: 0, margin: 0 - o.anchorValue, weight: o.anchorWeight }),
   ],
 );
 

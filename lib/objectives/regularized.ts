@@ -65,6 +65,7 @@ export const apoAsymmetric = policyPreset(
   'apoAsymmetric',
   { ...clip(), lengthBase: 1.00001, kl: { coefficient: 0.001 }, aggregate: 'sequence-mean' },
   (o) => {
+    check.finite('lengthBase', o.lengthBase, 1);
     const isMixed = product(['gt', accuracy, 0], ['lt', accuracy, 1]);
     const correctLength: Signal = ['div', ['groupSum', product(isCorrect, length)], ['groupSum', isCorrect]];
     const excess: Signal = ['max', ['sub', length, correctLength], 0];
@@ -98,6 +99,7 @@ export const epo = policyPreset(
   'epo',
   { ...clip(), entropyCoefficient: 0.001, kappa: 1, penalty: 0.1, bandLow: 0.8, bandHigh: 1.2 },
   (o) => {
+    check.finite('bandHigh', o.bandHigh, o.bandLow);
     const band = [o.bandLow, o.bandHigh].map((edge) => product(edge, 'historicalEntropy'));
     const isOutside: Signal = ['not', isWithin('entropy', band[0], band[1])];
     return { ...clipped(o), offset: product(o.entropyCoefficient * o.kappa * o.penalty, isOutside) };

@@ -64,6 +64,8 @@ export const bapo = policyPreset(
     dualClip: 3 as number | null,
   },
   (o) => {
+    check.finite('lowEnd', o.lowEnd, o.lowStart);
+    check.finite('highEnd', o.highEnd, o.highStart);
     const isBalanced = (low: number, high: number): Signal => [
       'ge',
       ['sum', ['mul', 'advantages', ['min', ratio, high]], isPositive],

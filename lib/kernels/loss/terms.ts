@@ -48,6 +48,17 @@ function compileRatio(program: Program, ratio: Ratio, isNeeded: boolean): object
   };
 }
 
+function sidesOf(shape: TokenTerm['shape']): Record<'positive' | 'negative', Shape | 'none'> {
+  if (typeof shape !== 'object' || shape === null || Array.isArray(shape)) {
+    const both = (shape as Shape | undefined) ?? 'none';
+    return { positive: both, negative: both };
+  }
+  const names = ['positive', 'negative'] as const;
+  const sides = check.options('shape', shape as Record<'positive' | 'negative', Shape>, names);
+  for (const name of names) if (!sides[name]) throw invalid(`shape.${name}`, 'a shape', sides[name]);
+  return sides;
+}
+
 function compileSide(
   program: Program,
   shape: Shape | 'none',
@@ -57,7 +68,9 @@ function compileSide(
   const [name, ...parameters] = (Array.isArray(shape) ? shape : [shape]) as Signal[];
   const index = indexIn('shape', name, SHAPES);
   const needed = SHAPE_PARAMETERS[SHAPES[index]] ?? 0;
-  if (parameters.length < needed) throw invalid('shape', `['${name}', ...] with ${needed} parameters`, shape);
+  // 'log-ratio' alone has an optional one.
+  if (parameters.length < needed || parameters.length > (name === 'log-ratio' ? 1 : needed))
+    throw invalid('shape', `['${name}', ...] with ${needed} parameters`, shape);
 
   const { rule, low, high, dual, holdSlopes = [1, 1] } = trust;
   const rules = Object.keys(TRUST_RULES) as (keyof typeof TRUST_RULES)[];
@@ -135,10 +148,7 @@ export function compileTokenTerm(program: Program, term: TokenTerm, weights: Sig
   ]);
   check.options('trust', trust, ['rule', 'low', 'high', 'dual', 'holdSlopes']);
   if (!Array.isArray(regularizers)) throw invalid('regularizers', 'an array', regularizers);
-  const sides =
-    typeof shape === 'object' && shape !== null && 'positive' in shape
-      ? shape
-      : { positive: shape, negative: shape };
+  const sides = sidesOf(shape);
   const scale = product(term.scale, shape ? 1 : weights);
   return {
     regularizers: regularizers.map((regularizer) => compileRegularizer(program, regularizer)),
@@ -147,8 +157,8 @@ export function compileTokenTerm(program: Program, term: TokenTerm, weights: Sig
     advantage: program.node(shape ? (term.advantage ?? 'advantages') : 0),
     weight: program.node(shape ? product(term.weight, weights) : 0),
     ratio: compileRatio(program, term.ratio ?? {}, hasRatio(term)),
-    positive: compileSide(program, sides.positive ?? 'none', trust, false),
-    negative: compileSide(program, sides.negative ?? 'none', trust, true),
+    positive: compileSide(program, sides.positive, trust, false),
+    negative: compileSide(program, sides.negative, trust, true),
     entropy: program.node(term.entropy ?? 0),
     divergence: program.node(term.divergence ?? 0),
     offset: program.node(term.offset ?? 0),
