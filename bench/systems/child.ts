@@ -8,8 +8,8 @@ export interface Child {
 }
 
 /** A process that answers each line of JSON with one, and ends when its input does. */
-export function startChild(command: string, args: string[]): Child {
-  const child = spawn(command, args, { stdio: ['pipe', 'pipe', 'inherit'] });
+export function startChild(command: string, args: string[], env: NodeJS.ProcessEnv = {}): Child {
+  const child = spawn(command, args, { stdio: ['pipe', 'pipe', 'inherit'], env: { ...process.env, ...env } });
   const ending = new Promise<string>((resolve) => {
     child.on('error', (error) => resolve(error.message));
     child.on('close', (code, signal) => resolve(`ended with ${signal ?? code}`));

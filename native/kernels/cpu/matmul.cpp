@@ -15,7 +15,6 @@ using cpu::Operand;
 constexpr int kBlockRows = 256;
 constexpr int kBlockDepth = 288;
 constexpr int kMaxBlockStrips = 64;
-constexpr int kTasksPerThread = 1;
 
 // A rectangle of a matrix as it is stored.
 struct Piece {
@@ -27,20 +26,6 @@ struct Piece {
 
   void prefetch_with(Prefetcher& prefetcher) const {
     prefetcher.add(data, cols * size_of(dtype), rows, stride_bytes);
-  }
-
-  // Up to 16 elements, padded with zeros. So are the rows past the last.
-  template <DType Type>
-  COPPICE_INLINE Vec read(int row, int col) const {
-    if (row >= rows) return zeros();
-    const char* source = data + row * stride_bytes;
-    if (col + kLanes <= cols) [[likely]] {
-      return load_as_float<Type>(source, col);
-    }
-    float lanes[kLanes];
-    for (int lane = 0; lane < kLanes; ++lane)
-      lanes[lane] = col + lane < cols ? element_at(source, Type, col + lane) : 0;
-    return load(lanes);
   }
 };
 
@@ -54,17 +39,36 @@ Piece piece_of(const Operand& operand, int row, int rows, int col, int cols) {
   return {data + (row * operand.stride + col) * size, operand.dtype, rows, cols, operand.stride * size};
 }
 
-// Calls put(i, vector) for the 16 rows of the square at (row, col), or for its 16 columns.
-template <DType Type, class Put>
-COPPICE_INLINE void read_square(const Piece& piece, int row, int col, bool by_columns, const Put& put) {
-  if (!by_columns) {
-    for (int i = 0; i < kLanes; ++i) put(i, piece.read<Type>(row + i, col));
-    return;
+// The 16 x 16 square at (row, col) as float32, padded with zeros.
+void widen_square(const Piece& piece, int row, int col, float* out) {
+  const int cols = lesser(kLanes, piece.cols - col);
+  for (int i = 0; i < kLanes; ++i, out += kLanes) {
+    store(out, zeros());
+    if (row + i >= piece.rows) continue;
+    const char* source = piece.data + (row + i) * piece.stride_bytes;
+    if (cols == kLanes) {
+      with_dtype(piece.dtype, [&]<DType Type>() { store(out, load_as_float<Type>(source, col)); });
+    } else {
+      for (int lane = 0; lane < cols; ++lane) out[lane] = element_at(source, piece.dtype, col + lane);
+    }
+  }
+}
+
+// Writes the square's 16 rows, or its 16 columns, one after another.
+__attribute__((noinline)) void copy_square(const Piece& piece, int row, int col, bool by_columns,
+                                           float* out) {
+  const char* source = piece.data + row * piece.stride_bytes + col * sizeof(float);
+  size_t stride_bytes = piece.stride_bytes;
+  if (piece.dtype != DType::kF32 || row + kLanes > piece.rows || col + kLanes > piece.cols) {
+    widen_square(piece, row, col, out);
+    source = reinterpret_cast<const char*>(out);
+    stride_bytes = kLanes * sizeof(float);
   }
   Vec square[kLanes];
-  COPPICE_UNROLL for (int i = 0; i < kLanes; ++i) square[i] = piece.read<Type>(row + i, col);
-  transpose(square);
-  COPPICE_UNROLL for (int i = 0; i < kLanes; ++i) put(i, square[i]);
+  COPPICE_UNROLL for (int i = 0; i < kLanes; ++i) square[i] =
+      load(reinterpret_cast<const float*>(source + i * stride_bytes));
+  if (by_columns) transpose(square);
+  COPPICE_UNROLL for (int i = 0; i < kLanes; ++i) store(out + i * kLanes, square[i]);
 }
 
 // A block of the output, computed by one thread.
@@ -135,32 +139,27 @@ class BlockProduct {
     }
     const Piece piece = piece_of(left_, first_row_, out_.rows, k, depth);
     const bool turned = left_.transposed;
-    const int rows = out_.rows;
-    with_dtype(piece.dtype, [&]<DType Type>() {
-      for (int i = 0; i < piece.rows; i += kLanes) {
-        for (int j = 0; j < piece.cols; j += kLanes) {
-          const int first = turned ? j : i;
-          const int chunk = (turned ? i : j) / kLanes;
-          read_square<Type>(piece, i, j, turned, [&](int row, Vec values) {
-            if (first + row < rows) store(targets[first + row] + chunk * steps[first + row], values);
-          });
+    alignas(64) float square[kLanes * kLanes];
+    for (int i = 0; i < piece.rows; i += kLanes) {
+      for (int j = 0; j < piece.cols; j += kLanes) {
+        copy_square(piece, i, j, turned, square);
+        const int first = turned ? j : i;
+        const int chunk = (turned ? i : j) / kLanes;
+        for (int row = first; row < lesser(first + kLanes, out_.rows); ++row) {
+          store(targets[row] + chunk * steps[row], load(square + (row - first) * kLanes));
         }
       }
-    });
+    }
   }
 
   // Panels past the piece keep whatever they held: their products are never written out.
   void pack_right(const Piece& piece, int chunks) {
     const bool turned = right_.transposed;
-    with_dtype(piece.dtype, [&]<DType Type>() {
-      for (int i = 0; i < piece.rows; i += kLanes) {
-        for (int j = 0; j < piece.cols; j += kLanes) {
-          float* target = panels_ + (turned ? i * chunks + j : j * chunks + i) * kLanes;
-          read_square<Type>(piece, i, j, turned,
-                            [&](int k, Vec values) { store(target + k * kLanes, values); });
-        }
+    for (int i = 0; i < piece.rows; i += kLanes) {
+      for (int j = 0; j < piece.cols; j += kLanes) {
+        copy_square(piece, i, j, turned, panels_ + (turned ? i * chunks + j : j * chunks + i) * kLanes);
       }
-    });
+    }
   }
 
   void multiply_strip(const Rows& out, int chunks, Write write, Prefetcher& prefetcher) const {
@@ -193,7 +192,7 @@ void matmul(const Operand& left, const Operand& right, const Rows& out, Write wr
   constexpr int kStripCols = linear_panels(kLinearRows) * kLanes;
   const int strips = ceil_div(out.cols, kStripCols);
   const int row_blocks = ceil_div(out.rows, kBlockRows);
-  const int wanted = ceil_div(threads * kTasksPerThread, row_blocks);
+  const int wanted = ceil_div(threads, row_blocks);
   const int col_blocks = lesser(strips, greater(wanted, ceil_div(strips, kMaxBlockStrips)));
   parallel_for(row_blocks * col_blocks, threads, [&](int task) {
     const int row = part_start(out.rows, row_blocks, task / col_blocks);

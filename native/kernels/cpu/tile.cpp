@@ -23,6 +23,10 @@ COPPICE_INLINE Vec load_weights(const char* pair) {
 template <DType Type, int Odd, int Height, int Panels>
 COPPICE_INLINE void add_column(Vec (&sums)[Height][Panels], const float* inputs, const char* pair,
                                size_t panel_bytes) {
+  if constexpr (Type == DType::kF32) {  // Twice the traffic from L2, which needs a head start.
+    COPPICE_UNROLL for (int p = 0; p < Panels; ++p)
+        __builtin_prefetch(pair + p * panel_bytes + (8 + Odd) * kCacheLineBytes);
+  }
   Vec weights[Panels];
   COPPICE_UNROLL for (int p = 0; p < Panels; ++p) weights[p] =
       load_weights<Type, Odd>(pair + p * panel_bytes);
@@ -37,7 +41,8 @@ void write_tile(const Tile& tile, const float* sums, int width) {
   const Rows out = tile.out;
   for (int col = 0; col < out.cols; col += kLanes) {
     const int count = out.cols - col;
-    const Vec bias = tile.bias ? load_some(tile.bias + col, count) : zeros();
+    const Vec bias =
+        tile.bias ? load_some(tile.bias + col, count) : splat(-0.0F);  // x + -0 is x, even for -0
     for (int row = 0; row < out.rows; ++row) {
       float* target = out.row(row) + col;
       const Vec value = load(sums + row * width + col) + bias;
@@ -59,10 +64,22 @@ __attribute__((noinline)) void multiply_tile(const Tile& tile, Prefetcher& prefe
   const char* pair = tile.panels;
   for (int chunk = 0; chunk < tile.chunks; ++chunk, inputs += Height * kChunkCols) {
     prefetcher.step();
-    _Pragma("GCC unroll 1") for (int col = 0; col < kChunkCols; col += 2, pair += kPairBytes) {
+    COPPICE_UNROLL for (int col = 0; col < kChunkCols; col += 2, pair += kPairBytes) {
       add_column<Type, 0>(sums, inputs + col, pair, tile.panel_bytes);
       add_column<Type, 1>(sums, inputs + col, pair, tile.panel_bytes);
     }
+  }
+  if (!tile.bias && tile.out.cols == kPanels * kLanes)
+      [[likely]] {  // write_tile, straight from the registers
+    const Rows out = tile.out;
+    const bool adding = tile.write == Write::kAdd;
+    COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
+      COPPICE_UNROLL for (int p = 0; p < kPanels; ++p) {
+        float* target = out.row(row) + p * kLanes;
+        store(target, adding ? load(target) + sums[row][p] : sums[row][p]);
+      }
+    }
+    return;
   }
   alignas(64) float spilled[Height * kPanels * kLanes];
   COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
