@@ -17,8 +17,8 @@ struct Distribution {
   Softmax softmax;
   Weights weights;
 
-  bool compute(const Matrix& logits, float temperature) {
-    softmax = COPPICE_ISA::softmax(logits, 0, temperature, &weights);
+  bool compute(const Matrix& logits, float temperature, Ahead ahead = Ahead::kWholeRow) {
+    softmax = COPPICE_ISA::softmax(logits, 0, temperature, &weights, ahead);
     return softmax.finite();
   }
   COPPICE_INLINE Vec probabilities(int first) const {
@@ -46,7 +46,8 @@ class RowPass {
   }
 
   bool forward(loss::RowValues& values) {
-    if (!policy_.compute(row_.logits, row_.temperature)) return false;
+    if (!policy_.compute(row_.logits, row_.temperature, row_.gradient ? Ahead::kFirstHalf : Ahead::kWholeRow))
+      return false;
     const Softmax& softmax = policy_.softmax;
     values = {softmax.logprob(element_at(row_.logits.data, row_.logits.dtype, row_.token)), softmax.entropy,
               0, 0};
@@ -79,9 +80,11 @@ class RowPass {
     void* const gradient = row_.gradient;
     const int count = count_;
     const int token = row_.token;
+    const char* const second_half = next_row(row_.logits, 0) + count * size_of(Type) / 2;
 
     for_each_vector<Type>(
         row_.logits.data, 0, count, [&](int first, Vec logit) __attribute__((always_inline)) {
+          __builtin_prefetch(second_half + first * size_of(Type) / 2, 0, 2);
           const Vec log_weight = clamp_exponent((logit - splat(softmax.maximum)) * splat(softmax.scale));
           Vec slope = load(weights + first) * fma(tilt, log_weight, level);
           if (extra) slope = fma(extra_factor, load(extra + first), slope);

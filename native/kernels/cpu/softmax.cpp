@@ -26,7 +26,9 @@ float row_maximum(const void* logits, int count) {
 }
 
 template <DType Type, bool KeepWeights>
-Softmax softmax_of(const void* logits, int count, float scale, const Weights* weights, const char* ahead) {
+Softmax softmax_of(const void* logits, int count, float scale, const Weights* weights, const char* next,
+                   Ahead ahead) {
+  const size_t ahead_step = size_of(Type) / (ahead == Ahead::kFirstHalf ? 2 : 1);
   const float maximum = row_maximum<Type>(logits, count);
   float* const values = KeepWeights ? weights->values : nullptr;
   double total = 0;
@@ -35,14 +37,28 @@ Softmax softmax_of(const void* logits, int count, float scale, const Weights* we
     Vec sum = zeros();
     Vec logs = zeros();
     const int end = begin + lesser(kStretchTokens, count - begin);
-    for_each_vector<Type>(logits, begin, end, [&](int first, Vec logit) __attribute__((always_inline)) {
-      __builtin_prefetch(ahead + first * size_of(Type), 0, 2);
-      const Vec log_weight = clamp_exponent((logit - splat(maximum)) * splat(scale));
-      const Vec weight = exp_clamped(log_weight);
-      if constexpr (KeepWeights) store(values + first, weight);
-      sum = sum + weight;
-      logs = fma(weight, log_weight, logs);
-    });
+    const auto add = [&]<int Count>(int first, const Vec(&logit)[Count]) __attribute__((always_inline)) {
+      Vec log_weight[Count];
+      Vec weight[Count];
+      COPPICE_UNROLL for (int i = 0; i < Count; ++i) {
+        __builtin_prefetch(next + (first + i * kLanes) * ahead_step, 0, 2);
+        log_weight[i] = clamp_exponent((logit[i] - splat(maximum)) * splat(scale));
+      }
+      exp_clamped(log_weight, weight);
+      COPPICE_UNROLL for (int i = 0; i < Count; ++i) {
+        if constexpr (KeepWeights) store(values + first + i * kLanes, weight[i]);
+        sum = sum + weight[i];
+        logs = fma(weight[i], log_weight[i], logs);
+      }
+    };
+    int first = begin;
+    for (; first <= end - kExpBatch * kLanes; first += kExpBatch * kLanes) {
+      Vec batch[kExpBatch];
+      COPPICE_UNROLL for (int i = 0; i < kExpBatch; ++i) batch[i] =
+          load_as_float<Type>(logits, first + i * kLanes);
+      add(first, batch);
+    }
+    for_each_vector<Type>(logits, first, end, [&](int rest, Vec logit) { add(rest, {logit}); });
     const float stretch_sum = sum_lanes(sum);
     if constexpr (KeepWeights) weights->stretch_sums[begin / kStretchTokens] = stretch_sum;
     total += stretch_sum;
@@ -54,12 +70,12 @@ Softmax softmax_of(const void* logits, int count, float scale, const Weights* we
 
 }  // namespace
 
-Softmax softmax(const Matrix& logits, int row, float temperature, const Weights* weights) {
+Softmax softmax(const Matrix& logits, int row, float temperature, const Weights* weights, Ahead ahead) {
   const float scale = temperature > 0 ? lesser(1 / temperature, FLT_MAX) : 1;
-  const auto* ahead = static_cast<const char*>(logits.row(lesser(row + 1, logits.rows - 1)));
+  const char* next = next_row(logits, row);
   return with_dtype(logits.dtype, [&]<DType Type>() {
-    return weights ? softmax_of<Type, true>(logits.row(row), logits.cols, scale, weights, ahead)
-                   : softmax_of<Type, false>(logits.row(row), logits.cols, scale, nullptr, ahead);
+    return weights ? softmax_of<Type, true>(logits.row(row), logits.cols, scale, weights, next, ahead)
+                   : softmax_of<Type, false>(logits.row(row), logits.cols, scale, nullptr, next, ahead);
   });
 }
 

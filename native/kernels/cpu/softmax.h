@@ -30,9 +30,16 @@ struct Weights {
   int padded_count;  // whole vectors
 };
 
+// How much of the next row to fetch during the exponentials, which leave the memory idle.
+enum class Ahead : uint8_t { kWholeRow, kFirstHalf };
+
+COPPICE_INLINE const char* next_row(const Matrix& logits, int row) {
+  return static_cast<const char*>(logits.row(lesser(row + 1, logits.rows - 1)));
+}
+
 // Temperature 0 counts as 1. Fills `weights` unless it is null.
-// The next row, if the matrix has one, is fetched meanwhile: the exponentials leave the memory idle.
-Softmax softmax(const Matrix& logits, int row, float temperature, const Weights* weights = nullptr);
+Softmax softmax(const Matrix& logits, int row, float temperature, const Weights* weights = nullptr,
+                Ahead ahead = Ahead::kWholeRow);
 
 // Calls body(first, vector) for the tokens [begin, end) of a row, padding the last vector with -Inf.
 template <DType Type, class Body>

@@ -77,13 +77,15 @@ COPPICE_PER_REG(and_bits(Vec a, uint32_t mask), from_bits(bits_of(a.regs[r]) & m
 
 COPPICE_INLINE Vec zeros() { return splat(0); }
 
-// sum += a * b, here and in place. Left to itself, GCC reorders the products of a tile and spills its sums.
-COPPICE_INLINE void accumulate(Vec& sum, Vec a, Vec b) {
+// Has the value computed here, in a register. Left to itself, GCC reorders independent chains and spills
+// them.
+COPPICE_INLINE Vec pinned(Vec value) {
   COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) {
-    Reg reg = reg_fma(a.regs[r], b.regs[r], sum.regs[r]);
+    Reg reg = value.regs[r];
     reg_pin(reg);
-    sum.regs[r] = reg;
+    value.regs[r] = reg;
   }
+  return value;
 }
 
 COPPICE_INLINE void store(float* out, Vec value) {
