@@ -58,7 +58,7 @@ export const apoDown = preset('apoDown', BETA, (o) => [
   pairs(o.beta, { link: 'sigmoid', ...FLIPPED }),
 ]);
 
-/** A reward above 0 is desirable. `mismatchedScores` are S of completions scored under other prompts. */
+/** A reward of at least 1 is desirable. `mismatchedScores` are S of completions scored under other prompts. */
 export const kto = preset('kto', { ...BETA, desirableWeight: 1, undesirableWeight: 1 }, (o) => {
   const slope: Signal = ['where', isCorrect, -o.beta, o.beta];
   return {

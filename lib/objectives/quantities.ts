@@ -12,8 +12,8 @@ export const ratio: Signal = boundedExp(['sub', 'logprobs', 'oldLogprobs']);
 export const length: Signal = ['sequenceSum', 1];
 export const isPositive: Signal = ['gt', 'advantages', 0];
 export const isNegative: Signal = ['lt', 'advantages', 0];
-/** An answer counts as correct when its reward is above 0. */
-export const isCorrect: Signal = ['gt', 'rewards', 0];
+/** An answer counts as correct when its reward is at least 1, so that a format bonus does not make it so. */
+export const isCorrect: Signal = ['ge', 'rewards', 1];
 export const accuracy: Signal = ['groupMean', isCorrect];
 
 export const isWithin = (value: Signal, low: Signal, high: Signal): Signal => [

@@ -121,8 +121,9 @@ class Passes {
                          (problem_.teacher && problem_.teacher->head ? 1 : 0) +
                          (problem_.contrast && problem_.contrast->head ? 1 : 0);
     if (computed == 0) return tokens;
+    constexpr size_t kMaxRows = 1024;  // More gain nothing, and their hidden states take memory too.
     const size_t fitting = problem_.chunk_bytes / (sizeof(float) * computed * problem_.policy.vocab_size());
-    return ceil_div(tokens, ceil_div(tokens, static_cast<int>(std::clamp<size_t>(fitting, 1, tokens))));
+    return ceil_div(tokens, ceil_div(tokens, static_cast<int>(std::clamp<size_t>(fitting, 1, kMaxRows))));
   }
 
   void pass(bool with_gradient) {

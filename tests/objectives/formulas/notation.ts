@@ -101,7 +101,7 @@ export const sgD = (t: Token) => t.sgL - t.lo;
 export const r = (t: Token) => Math.exp(d(t));
 export const sgR = (t: Token) => Math.exp(sgD(t));
 export const k3 = (x: number) => Math.exp(-x) + x - 1;
-export const isCorrect = (s: Sequence) => s.R > 0;
+export const isCorrect = (s: Sequence) => s.R >= 1;
 export const accuracy = (s: Sequence) => mean(s.group, (member) => Number(isCorrect(member)));
 
 /** PPO's loss in the papers' form, with the dual clip if there is one. */
