@@ -46,6 +46,23 @@ test('bnpo is drGrpo where the group means fit no distribution', () => {
   }
 });
 
+test.each([Float32Array, Float64Array])(
+  'riskPo takes sums that differ by rounding as equal, in a $name',
+  (type) => {
+    const groups = integers(0, 0, 1, 1, 2, 2, 3, 3);
+    const firstBundle = (...rewards: number[]) =>
+      advantages
+        .riskPo(
+          { rewards: new type([...rewards, 1, 1, 1, 0]), groups, tracker: advantages.blocks.tracker() },
+          { bundleSize: 2 },
+        )
+        .subarray(0, 4);
+    expectClose(firstBundle(0.1, 0.3, 0.2, 0), [0, 0, 0, 0], 0);
+    expectClose(firstBundle(100.1, 0.1, -100, 0), [0, 0, 0, 0], 0);
+    expect(firstBundle(0.1, 0.3, 0.201, 0)[0]).toBeLessThan(0);
+  },
+);
+
 test('names a value that is out of range', () => {
   const tokens = { rewards: floats(0, 1), values: floats(0, 0) };
   const tracker = advantages.blocks.tracker();
@@ -64,6 +81,7 @@ test('names a value that is out of range', () => {
   expectError(() => advantages.grpo(null as never), 'input: expected an object');
   expectError(() => advantages.passAtK(pair, { k: 0 }), 'k: expected');
   expectError(() => advantages.riskPo({ ...pair, tracker }, { highLevel: 0.1 }), 'highLevel');
+  expectError(() => advantages.singleStream({ ...pair, tracker }, { minDecay: 0.99 }), 'minDecay');
   expectError(
     () => advantages.dapoOverlong({ ...pair, lengths: integers(1, 1) }, { maxLength: 100 }),
     'buffer',

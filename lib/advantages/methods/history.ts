@@ -1,5 +1,6 @@
 // Methods that remember each prompt in a tracker. The labels in `groups` must be the same in every step.
 
+import { invalid } from '../../errors.js';
 import { normalize, zScore } from '../blocks/normalize.js';
 import { byLength } from '../blocks/shape.js';
 import type { Tracker } from '../blocks/tracker.js';
@@ -32,6 +33,7 @@ export const singleStream = overRows(
     epsilon: option.nonNegative(1e-8),
   },
   ({ rewards, groups: { groups, keys }, tracker, drift }, { halfLife, minDecay, maxDecay, epsilon }) => {
+    if (minDecay > maxDecay) throw invalid('minDecay', `at most maxDecay (${maxDecay})`, minDecay);
     const baseline = groups.spread(keys.map((key) => successRate(tracker, key)));
     groups.forEach(rewards, (rows, group) => {
       if (rows.length === 0) return;

@@ -12,6 +12,8 @@ import * as option from '../signature/options.js';
 
 /** With `promptStd`, a prompt whose rewards vary no more than this is left unscaled. */
 const MIN_PROMPT_STD = 1e-3;
+/** Sums that vary by less than this share of their terms differ only by the float32 rounding of those. */
+const ROUNDING = 2 ** -22;
 
 /** Bundles are runs of `bundleSize` groups, in the order of their first rows. */
 export const riskPo = overRows(
@@ -38,7 +40,12 @@ export const riskPo = overRows(
       return (middle + tailWeight * tail) / (1 + tailWeight);
     });
     // A bundle of equal sums would be divided by epsilon alone, so it gets 0.
-    const scale = bundles.spread(deviations(moments(sums, bundles)).map((std) => std || Infinity));
+    const magnitudes = moments(alongside(moments(rewards.map(Math.abs), draws).sum, sums), bundles).max;
+    const scale = bundles.spread(
+      deviations(moments(sums, bundles)).map((std, bundle) =>
+        std > ROUNDING * magnitudes[bundle] ? std : Infinity,
+      ),
+    );
     const advantages = alongside(
       draws.spread(normalize(risks, { baseline: 'none', scale, epsilon })),
       rewards,
