@@ -147,7 +147,8 @@ export class CheckedBatch {
     }
     const input = {
       name,
-      perToken: perToken && length === this.rows,
+      perToken:
+        perToken && length === this.rows && !(perSequence && this.#servesSequences(name, values as Values)),
       holdsLogprobs: /logprobs$/i.test(name),
     };
     if (isArrayOf(values, Float32Array)) return { ...input, floats: values };
@@ -189,6 +190,25 @@ export class CheckedBatch {
       'INVALID_ARGUMENT',
       `batch: unknown input '${unknown}'; the objective does not read it`,
     );
+  }
+
+  /**
+   * With as many tokens as sequences, an array's length does not say which it is for. Where both readings agree
+   * it counts as the sequences', which every kind of term takes.
+   */
+  #servesSequences(name: string, values: Values): boolean {
+    if (this.rows !== this.sequences) return false;
+    for (let sequence = 0; sequence < this.sequences; sequence++) {
+      for (let row = this.offsets[sequence]; row < this.offsets[sequence + 1]; row++) {
+        if (row === sequence || this.mask?.[row] === 0 || values[row] === values[sequence]) continue;
+        throw new CoppiceError(
+          'INVALID_ARGUMENT',
+          `${name}: could be for each of ${this.rows} tokens or for each of as many sequences. ` +
+            'Give a masked token to a sequence that has none',
+        );
+      }
+    }
+    return true;
   }
 
   #ownTotals(): Totals {

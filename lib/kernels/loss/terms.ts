@@ -168,7 +168,7 @@ export function compileTokenTerm(program: Program, term: TokenTerm, weights: Sig
 export function compileSequenceTerm(
   program: Program,
   term: SequenceTerm,
-  weights: Signal | undefined,
+  weights: string | undefined,
 ): object {
   const { over, pairs: name = 'pairs' } = check.options('term', term, [
     'over',
@@ -187,7 +187,15 @@ export function compileSequenceTerm(
   const { batch } = program;
   const pairs = over === 'pairs' ? batch.pairs(name) : undefined;
   let count: Signal = over === 'groups' ? groupCount() : batch.totals.sequences;
-  if (pairs) count = batch.has(name) ? program.count(name, pairs.length / 2) : batch.totals.sequences / 2;
+  if (pairs) {
+    // The whole step may list its pairs, though this micro-batch has the default ones.
+    const isListed = batch.has(name) || Object.hasOwn(Object(batch.totals.statistics), name);
+    count = isListed ? program.count(name, pairs.length / 2) : batch.totals.sequences / 2;
+  }
+  if (weights && batch.input(weights).perToken) {
+    const expected = `one for each of ${batch.sequences} sequences, since the objective scores whole ones`;
+    throw invalid(weights, expected, batch.field(weights));
+  }
   return {
     pairs,
     link: indexIn('link', term.link, LINKS),
