@@ -1,6 +1,6 @@
 // Gradients with respect to logits, hidden states and the head, against finite differences in float64.
 import { describe, expect, test, vi } from 'vitest';
-import { headLoss, logitsLoss, objectives, policyLoss, tokenLogprobs } from '../../lib/index.js';
+import { headLoss, logitsLoss, lossTotals, objectives, policyLoss, tokenLogprobs } from '../../lib/index.js';
 import { cpuInfo } from '../../lib/kernels/cpu.js';
 import { expectClose, expectError } from '../expect.js';
 import { seeded } from '../random.js';
@@ -165,6 +165,13 @@ describe('logitsLoss', () => {
     expect({ ...result, gradLogits: data.slice() }).toEqual(expected);
   });
 
+  test('a masked id may be anything, in any kind of array', () => {
+    for (const ids of [[...tokens].with(1, Number.NaN), new Uint32Array(tokens.with(1, -100))]) {
+      expect(logitsLoss(logits, ids, batch, objective, options)).toEqual(expected);
+    }
+    expectError(() => logitsLoss(logits, [...tokens].with(2, 0.5), batch, objective), 'tokens[2]');
+  });
+
   test('small importance weights shrink the fused gradient as they do the plain one', () => {
     const weighted = { ...batch, weights: new Float32Array(4).fill(0.01) };
     const [small, whole] = [weighted, batch].map(
@@ -288,6 +295,33 @@ describe('headLoss', () => {
     );
     expectClose([result.loss, ...result.gradHidden], [loss, ...expected], 1e-6);
   });
+
+  test.each([objectives.grpo(), objectives.klCov({ fraction: 0.3 }), objectives.dpo()])(
+    'micro-batches of $name add up',
+    (objective) => {
+      const whole = headLoss(hidden, weight, tokens, batch, objective, options);
+      const totals = lossTotals({ ...batch, logprobs: whole.logprobs }, objective);
+      const gradWeight = new Float32Array(weight.data.length);
+      const parts = [0, 2].map((first) => {
+        const offsets = batch.offsets.subarray(first, first + 3);
+        const [start, , end] = offsets;
+        const rows = Object.fromEntries(
+          Object.entries(batch).map(([name, all]) => [name, all.subarray(start, end)]),
+        );
+        return headLoss(
+          { data: hidden.data.subarray(start * WIDTH, end * WIDTH), rows: end - start, cols: WIDTH },
+          weight,
+          tokens.subarray(start, end),
+          { ...rows, offsets: offsets.map((offset) => offset - start), totals },
+          objective,
+          { ...threeRows, gradWeight },
+        );
+      });
+      expectClose([parts[0].loss + parts[1].loss], [whole.loss], 1e-12);
+      expectClose([...parts[0].gradHidden, ...parts[1].gradHidden], whole.gradHidden, 1e-7);
+      expectClose(gradWeight, whole.gradWeight, 1e-6 * Math.max(...whole.gradWeight.map(Math.abs)));
+    },
+  );
 
   test('a teacher may be a head, and the gradient of the weight added to or skipped', () => {
     const student = matrixOf(ROWS, WIDTH, 0.3);

@@ -84,12 +84,12 @@ function teacherArguments({ teacher }: Objective, batch: CheckedBatch, policy: L
 }
 
 /** Native code checks the ids that are not masked against the vocabulary. */
-function copyTokens(tokens: TokenIds, rows: number): Int32Array {
+function copyTokens(tokens: TokenIds, { rows, mask }: CheckedBatch): Int32Array {
   if (!check.isList(tokens) || tokens.length !== rows)
     throw invalid('tokens', `an id for each of ${rows} rows`, tokens);
   if (isArrayOf(tokens, Int32Array)) return new Int32Array(tokens);
   return Int32Array.from(tokens, (id, i) =>
-    check.integer(`tokens[${i}]`, id, -check.INT32_MAX, check.INT32_MAX),
+    mask?.[i] === 0 ? 0 : check.integer(`tokens[${i}]`, id, -check.INT32_MAX, check.INT32_MAX),
   );
 }
 
@@ -115,7 +115,7 @@ function fusedLoss(
     ...gradients,
     policy,
     program: compiled.native,
-    tokens: copyTokens(tokens, checked.rows),
+    tokens: copyTokens(tokens, checked),
     temperature: knobs.temperature('temperature', options.temperature),
     gradScale: check.finite('gradScale', options.gradScale ?? 1),
     chunkBytes: check.integer('chunkBytes', options.chunkBytes ?? DEFAULT_CHUNK_BYTES, 1),
