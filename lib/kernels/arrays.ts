@@ -40,6 +40,11 @@ export function outputArray<T extends ArrayLike<unknown>>(
   return value === undefined ? new type(length) : typedArray(name, value, type, length);
 }
 
+export function overlap(a: ArrayBufferView, b: ArrayBufferView): boolean {
+  const end = Math.min(a.byteOffset + a.byteLength, b.byteOffset + b.byteLength);
+  return a.buffer === b.buffer && Math.max(a.byteOffset, b.byteOffset) < end;
+}
+
 /** A plain copy of the description, sharing the data. */
 export function matrix(name: string, value: Matrix): Required<Matrix> {
   if (typeof value !== 'object' || value === null || check.isList(value)) {

@@ -323,6 +323,19 @@ describe('headLoss', () => {
     },
   );
 
+  test('names hidden when it holds NaN, and refuses to add the gradient to the weight itself', () => {
+    const broken = { ...hidden, data: hidden.data.with(3 * WIDTH, Number.NaN) };
+    expectError(
+      () => headLoss(broken, weight, tokens, batch, objectives.ppo()),
+      'hidden and weight: row 3',
+      'NON_FINITE',
+    );
+    expectError(
+      () => headLoss(hidden, weight, tokens, batch, objectives.ppo(), { gradWeight: weight.data }),
+      'gradWeight',
+    );
+  });
+
   test('a teacher may be a head, and the gradient of the weight added to or skipped', () => {
     const student = matrixOf(ROWS, WIDTH, 0.3);
     const run = (teacher, more) =>

@@ -2,7 +2,7 @@ import { nativeFunction } from '../../addon.js';
 import * as check from '../../check.js';
 import { invalid } from '../../errors.js';
 import type { TokenIds } from '../../policy.js';
-import { isArrayOf, type Matrix, matrix, outputArray } from '../arrays.js';
+import { isArrayOf, type Matrix, matrix, outputArray, overlap } from '../arrays.js';
 import { chooseCpu } from '../cpu.js';
 import { knobs } from '../knobs.js';
 import { CheckedBatch, type Head, type LossBatch } from './batch.js';
@@ -172,6 +172,10 @@ export function headLoss(
   const gradHidden = new Float32Array(policy.rows.data.length);
   const gradWeight =
     given === false ? null : outputArray('gradWeight', given, Float32Array, policy.head.data.length);
+  for (const { data } of [policy.rows, policy.head]) {
+    if (gradWeight && overlap(gradWeight, data))
+      throw invalid('gradWeight', 'memory apart from hidden and weight', given);
+  }
   const loss = fusedLoss(policy, tokens, batch, objective, options, {
     rowGradient: { data: gradHidden, fresh: true },
     headGradient: gradWeight ? { data: gradWeight, fresh: !given } : undefined,
