@@ -1,7 +1,9 @@
-# The native library and its tests, without Node; through cmake-js, the addon too.
+# The native library, its CUDA back end and its tests, without Node; through cmake-js, the addon too.
 cmake_minimum_required(VERSION 3.21)
 project(coppice LANGUAGES CXX)
 
+option(COPPICE_CUDA "Build the CUDA back end (needs nvcc)" OFF)
+option(COPPICE_EMULATOR "Also build it for the host emulator, and test that one" OFF)
 option(COPPICE_TESTS "Build the native tests (needs doctest)" OFF)
 set(COPPICE_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
@@ -26,9 +28,13 @@ foreach(name library_sources simd_sources binding_sources common_flags avx2_flag
 endforeach()
 
 include_directories(native)
-add_compile_options(${common_flags} -Wall -Wextra)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${common_flags};-Wall;-Wextra>")
 if(COPPICE_SANITIZE)
   add_compile_options(-fsanitize=${COPPICE_SANITIZE} -fno-sanitize-recover=all)
+  if(COPPICE_SANITIZE MATCHES address)
+    # It sees what these lead to, and they are slow to compile in unrolled kernels.
+    add_compile_options(-fno-sanitize=null,object-size,pointer-overflow)
+  endif()
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${COPPICE_SANITIZE})
 endif()
@@ -51,22 +57,54 @@ foreach(set IN LISTS instruction_sets)
   target_sources(coppice_core PRIVATE $<TARGET_OBJECTS:coppice_${set}>)
 endforeach()
 
+# Writes a source that includes every .cu file: nvcc takes longer over the headers than over the kernels.
+function(cuda_unit name)
+  file(GLOB includes CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/native/kernels/cuda/*.cu)
+  list(TRANSFORM includes REPLACE "(.+)" "#include \"\\1\"\n")
+  string(JOIN "" text ${includes})
+  file(CONFIGURE OUTPUT ${name} CONTENT "${text}" @ONLY)
+endfunction()
+
+if(COPPICE_CUDA)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)  # 90 includes PTX, which later GPUs compile as they load it.
+  endif()
+  set(CMAKE_CUDA_STANDARD 20)
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
+  enable_language(CUDA)
+  cuda_unit(kernels.cu)
+  add_library(coppice_cuda STATIC ${CMAKE_CURRENT_BINARY_DIR}/kernels.cu)
+  # Relaxed constexpr lets kernels use std::span and std::optional.
+  target_compile_options(coppice_cuda PRIVATE -fmad=false --expt-relaxed-constexpr --threads=0
+    -Xptxas=--warn-on-spills -Xcompiler=-fvisibility=hidden,-Wall,-Wextra)
+  target_include_directories(coppice_cuda SYSTEM INTERFACE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+else()
+  add_library(coppice_cuda STATIC native/kernels/cuda/absent.cpp)
+endif()
+target_link_libraries(coppice_cuda PUBLIC coppice_core)
+
 if(CMAKE_JS_VERSION)
   execute_process(
     COMMAND node -p "require('path').resolve(require('node-addon-api').include_dir)"
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     OUTPUT_VARIABLE addon_api_dir OUTPUT_STRIP_TRAILING_WHITESPACE)
-  add_library(coppice MODULE ${binding_sources})
-  set_target_properties(coppice PROPERTIES PREFIX "" SUFFIX ".node")
-  target_include_directories(coppice SYSTEM PRIVATE ${CMAKE_JS_INC} ${addon_api_dir})
-  target_compile_definitions(coppice PRIVATE
+  add_library(coppice_binding OBJECT ${binding_sources})
+  target_include_directories(coppice_binding SYSTEM PRIVATE ${CMAKE_JS_INC} ${addon_api_dir})
+  target_compile_definitions(coppice_binding PRIVATE
     NAPI_VERSION=9 NAPI_CPP_EXCEPTIONS NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
-  target_link_libraries(coppice PRIVATE coppice_core ${CMAKE_JS_LIB})
-  # Without nodelete, a worker's exit unloads the library under the thread pool.
-  target_link_options(coppice PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
+
+  function(add_addon name cuda_library)
+    add_library(${name} MODULE)
+    set_target_properties(${name} PROPERTIES PREFIX "" SUFFIX ".node")
+    target_link_libraries(${name} PRIVATE coppice_binding ${cuda_library} ${CMAKE_JS_LIB})
+    # Without nodelete, a worker's exit unloads the library under the thread pool.
+    target_link_options(${name} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
+  endfunction()
+  add_addon(coppice coppice_cuda)
 endif()
 
-if(COPPICE_TESTS)
+# An installed package has no tests.
+if(EXISTS ${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt)
   enable_testing()
-  add_subdirectory(tests/native)
+  add_subdirectory(tests)
 endif()

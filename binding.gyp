@@ -19,7 +19,7 @@
   "targets": [
     {
       "target_name": "coppice",
-      "sources": ["<@(library_sources)", "<@(binding_sources)"],
+      "sources": ["<@(library_sources)", "<@(binding_sources)", "native/kernels/cuda/absent.cpp"],
       "include_dirs": ["<!(node -p \"require('node-addon-api').include_dir\")"],
       "defines": ["NAPI_VERSION=9", "NAPI_CPP_EXCEPTIONS", "NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS"],
       "dependencies": ["portable"],

@@ -1,4 +1,5 @@
-// Builds the addon with node-gyp if it is missing or older than its sources. This is npm's install script.
+// Builds the addon if it is missing or older than its sources. This is npm's install script.
+// With COPPICE_CUDA=1, and from then on while build-cuda/ holds one, it builds the CUDA addon instead.
 import { spawnSync } from 'node:child_process';
 import { existsSync, readdirSync, realpathSync, statSync, utimesSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
@@ -6,7 +7,10 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
-const addon = join(root, 'build/Release/coppice.node');
+const cudaAddon = join(root, 'build-cuda/Release/coppice.node');
+const withCuda = process.env.COPPICE_CUDA === '1' || existsSync(cudaAddon);
+const addon = withCuda ? cudaAddon : join(root, 'build/Release/coppice.node');
+const jobs = Math.min(availableParallelism(), 16);
 
 /** @param {string} target @param {string[]} sources relative to the package */
 function isOutdated(target, sources) {
@@ -22,28 +26,41 @@ function headerArguments() {
   return hasHeaders && !process.env.npm_config_nodedir ? [`--nodedir=${prefix}`] : [];
 }
 
-/** Runs the node-gyp that npm puts on PATH, showing its output only if it fails. @param {string[]} args */
-function nodeGyp(...args) {
-  const { status, stdout, stderr, error } = spawnSync('node-gyp', [...args, ...headerArguments()], {
+/**
+ * Runs a program that npm puts on PATH, showing its output only if it fails.
+ * @param {string} program @param {string[]} args
+ */
+function run(program, ...args) {
+  const { status, stdout, stderr, error } = spawnSync(program, args, {
     cwd: root,
     encoding: 'utf8',
     maxBuffer: 64 << 20,
   });
   if (status === 0) return;
   console.error(error ? error.message : stdout + stderr);
-  console.error('coppice: the native build failed. It needs GCC 11+ or Clang 16+, make and python3.');
+  const needs = withCuda
+    ? 'CMake 3.25+ and nvcc 13 on PATH. To do without CUDA, delete build-cuda/'
+    : 'make and python3';
+  console.error(`coppice: the native build failed. It needs GCC 11+ or Clang 16+, ${needs}.`);
   process.exit(1);
 }
 
-const recipes = ['binding.gyp', 'native/sources.gypi'];
+const recipes = [withCuda ? 'CMakeLists.txt' : 'binding.gyp', 'native/sources.gypi'];
 const sources = readdirSync(join(root, 'native'), { recursive: true, encoding: 'utf8' })
-  .filter((name) => /\.(h|cpp)$/.test(name))
+  .filter((name) => /\.(h|cpp|cu)$/.test(name))
   .map((name) => join('native', name));
 
 if (isOutdated(addon, [...recipes, ...sources])) {
-  console.error('coppice: compiling the native addon');
-  if (isOutdated(join(root, 'build/Makefile'), recipes)) nodeGyp('configure');
-  nodeGyp('build', `--jobs=${Math.min(availableParallelism(), 16)}`);
+  console.error(`coppice: compiling the native addon${withCuda ? ', with CUDA' : ''}`);
+  if (withCuda) {
+    const options = ['--CDCOPPICE_CUDA=ON', '--CDCMAKE_UNITY_BUILD=ON', '--CDCMAKE_UNITY_BUILD_BATCH_SIZE=0'];
+    // Left to itself, cmake-js would answer a compile error by building everything again.
+    run('cmake-js', 'configure', '--out=build-cuda', ...options);
+    run('cmake-js', 'build', '--out=build-cuda', '--target=coppice', `--parallel=${jobs}`);
+  } else {
+    if (isOutdated(join(root, 'build/Makefile'), recipes)) run('node-gyp', 'configure', ...headerArguments());
+    run('node-gyp', 'build', `--jobs=${jobs}`, ...headerArguments());
+  }
   const now = new Date();
   utimesSync(addon, now, now);
 }

@@ -18,11 +18,12 @@
       "native/kernels/cpu/kv_cache.cpp",
       "native/kernels/cpu/logits_loss.cpp",
       "native/kernels/cpu/panels.cpp",
+      "native/kernels/cpu/policy_loss.cpp",
+      "native/kernels/logits_problem.cpp",
       "native/kernels/loss/loss.cpp",
       "native/kernels/loss/packing.cpp",
       "native/kernels/loss/sequence_term.cpp",
       "native/kernels/loss/signals.cpp",
-      "native/kernels/loss/token_term.cpp",
       "native/model/decoder.cpp",
       "native/model/tensor_source.cpp",
       "native/model/weights.cpp"

@@ -2,6 +2,7 @@
 #include "binding/values.h"
 #include "core/machine.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/cuda/cuda_backend.h"
 
 namespace coppice::binding {
 namespace {
@@ -28,6 +29,14 @@ Napi::Value cpu_info(const Napi::Object& arguments) {
   return info;
 }
 
+Napi::Value gpu_info(const Napi::Object& arguments) {
+  const cuda::Gpu gpu = cuda::find_gpu();
+  Napi::Object info = Napi::Object::New(arguments.Env());
+  info.Set("usable", gpu.usable);
+  info.Set("description", gpu.description);
+  return info;
+}
+
 }  // namespace
 
 const cpu::KernelTable& kernels_for(const Napi::Object& arguments) {
@@ -43,6 +52,20 @@ std::unique_ptr<Backend> backend_for(const Napi::Object& arguments) {
   return cpu::make_backend(instruction_set_for(arguments), threads_for(arguments));
 }
 
-void export_device(Napi::Object exports) { export_function(exports, "cpuInfo", cpu_info); }
+BackendMaker backend_maker_for(const Napi::Object& arguments) {
+  if (string_at(arguments, "device") == "cuda") {
+    return [options = cuda::Options{.tensor_cores = bool_at(arguments, "tensorCores")}] {
+      return cuda::make_backend(options);
+    };
+  }
+  return [set = instruction_set_for(arguments), threads = threads_for(arguments)] {
+    return cpu::make_backend(set, threads);
+  };
+}
+
+void export_device(Napi::Object exports) {
+  export_function(exports, "cpuInfo", cpu_info);
+  export_function(exports, "gpuInfo", gpu_info);
+}
 
 }  // namespace coppice::binding

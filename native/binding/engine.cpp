@@ -110,7 +110,7 @@ class LoadWorker : public Napi::AsyncWorker {
  public:
   explicit LoadWorker(const Napi::Object& arguments)
       : AsyncWorker(arguments.Env(), "coppice.load"),
-        backend_(backend_for(arguments)),
+        make_backend_(backend_maker_for(arguments)),
         spec_(spec_from(object_at(arguments, "spec"))),
         sources_(sources_from(object_at(arguments, "weights"))),
         options_(options_from(arguments)),
@@ -121,7 +121,7 @@ class LoadWorker : public Napi::AsyncWorker {
  protected:
   void Execute() override {
     try {
-      loop_ = std::make_unique<StepLoop>(std::move(backend_), spec_, sources_, std::move(options_));
+      loop_ = std::make_unique<StepLoop>(make_backend_(), spec_, sources_, std::move(options_));
     } catch (const std::exception&) {
       error_ = current_error();
     }
@@ -136,7 +136,7 @@ class LoadWorker : public Napi::AsyncWorker {
   }
 
  private:
-  std::unique_ptr<Backend> backend_;
+  BackendMaker make_backend_;
   ModelSpec spec_;
   WeightSources sources_;
   EngineOptions options_;

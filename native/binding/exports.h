@@ -3,6 +3,7 @@
 
 #include <napi.h>
 
+#include <functional>
 #include <memory>
 
 #include "kernels/backend.h"
@@ -18,6 +19,10 @@ void export_engine(Napi::Object exports);
 // From { instructionSet, threads }, where '' and 0 mean the machine's best.
 const cpu::KernelTable& kernels_for(const Napi::Object& arguments);
 int threads_for(const Napi::Object& arguments);
-std::unique_ptr<Backend> backend_for(const Napi::Object& arguments);
+std::unique_ptr<Backend> backend_for(const Napi::Object& arguments);  // on the CPU
+
+// From those and { device, tensorCores }. Starting a GPU takes a while, so that is left to another thread.
+using BackendMaker = std::function<std::unique_ptr<Backend>()>;
+BackendMaker backend_maker_for(const Napi::Object& arguments);
 
 }  // namespace coppice::binding

@@ -2,7 +2,6 @@
 #include "binding/objective_values.h"
 #include "binding/values.h"
 #include "core/memory.h"
-#include "kernels/cpu/logits_loss.h"
 
 namespace coppice::binding {
 namespace {
@@ -31,16 +30,16 @@ Napi::Value policy_loss(const Napi::Object& arguments) {
   const loss::Objective objective = objective_from(program);
   const loss::Packing packing = packing_from(program);
   loss::Loss loss(objective, packing);
-  loss.evaluate({}, threads_for(arguments));
+  backend_for(arguments)->policy_loss(loss);
   return result_of(loss, program);
 }
 
-cpu::LogitsSource source_from(const Napi::Object& source) {
+LogitsSource source_from(const Napi::Object& source) {
   return {matrix_at(source, "rows"),
           has(source, "head") ? std::optional(matrix_at(source, "head")) : std::nullopt};
 }
 
-std::optional<cpu::LogitsSource> optional_source_at(const Napi::Object& arguments, const char* key) {
+std::optional<LogitsSource> optional_source_at(const Napi::Object& arguments, const char* key) {
   return has(arguments, key) ? std::optional(source_from(object_at(arguments, key))) : std::nullopt;
 }
 
@@ -53,8 +52,8 @@ T* gradient_at(const Napi::Object& arguments, const char* key, const Matrix& sha
   return data.data();
 }
 
-cpu::LogitsProblem problem_from(const Napi::Object& arguments) {
-  const cpu::LogitsSource policy = source_from(object_at(arguments, "policy"));
+LogitsProblem problem_from(const Napi::Object& arguments) {
+  const LogitsSource policy = source_from(object_at(arguments, "policy"));
   const bool narrow = !policy.head && policy.rows.dtype != DType::kF32;
   return {
       .policy = policy,
@@ -82,7 +81,7 @@ Napi::Value logits_loss(const Napi::Object& arguments) {
   const loss::Packing packing = packing_from(program);
   loss::Loss loss(objective, packing);
   const std::vector<loss::RowValues> values =
-      cpu::logits_loss(kernels_for(arguments), problem_from(arguments), loss, threads_for(arguments));
+      backend_for(arguments)->logits_loss(problem_from(arguments), loss);
 
   Napi::Object result = result_of(loss, program);
   result.Set("logprobs", unpack(program.Env(), packing, std::span(values), &loss::RowValues::logprob));

@@ -45,15 +45,18 @@ Regularizer regularizer_from(const Napi::Object& regularizer) {
   };
 }
 
-template <class Item>
-std::vector<Item> list_at(const Napi::Object& object, const char* key, Item (*convert)(const Napi::Object&)) {
+template <class Convert, class Item = std::invoke_result_t<Convert, Napi::Object>>
+std::vector<Item> list_at(const Napi::Object& object, const char* key, Convert convert) {
   std::vector<Item> items;
   for_each_at(object, key,
               [&](const Napi::Value& item) { items.push_back(convert(as<Napi::Object>(item))); });
   return items;
 }
 
-TokenTerm token_term_from(const Napi::Object& term) {
+// Appends the term's regularizers to `regularizers`.
+TokenTerm token_term_from(const Napi::Object& term, std::vector<Regularizer>& regularizers) {
+  const std::vector<Regularizer> own = list_at(term, "regularizers", regularizer_from);
+  regularizers.insert(regularizers.end(), own.begin(), own.end());
   return {
       .tokens = int_at(term, "tokens"),
       .factor = int_at(term, "factor"),
@@ -62,7 +65,8 @@ TokenTerm token_term_from(const Napi::Object& term) {
       .ratio = ratio_from(object_at(term, "ratio")),
       .positive = side_from(object_at(term, "positive")),
       .negative = side_from(object_at(term, "negative")),
-      .regularizers = list_at(term, "regularizers", regularizer_from),
+      .first_regularizer = static_cast<int>(regularizers.size() - own.size()),
+      .regularizer_count = static_cast<int>(own.size()),
       .entropy = int_at(term, "entropy"),
       .divergence = int_at(term, "divergence"),
       .offset = int_at(term, "offset"),
@@ -110,13 +114,16 @@ void push_record(Napi::Array list, std::initializer_list<std::pair<const char*, 
 }  // namespace
 
 Objective objective_from(const Napi::Object& program) {
+  std::vector<Regularizer> regularizers;
+  const auto token_term = [&](const Napi::Object& term) { return token_term_from(term, regularizers); };
   return {
       .signals = nodes_from(span_at<double>(program, "signals")),
       .inputs = list_at(program, "inputs", input_from),
       .logprobs = int_at(program, "logprobs"),
       .entropy = int_at(program, "entropy"),
       .divergence = int_at(program, "divergence"),
-      .token_terms = list_at(program, "tokenTerms", token_term_from),
+      .token_terms = list_at(program, "tokenTerms", token_term),
+      .regularizers = std::move(regularizers),
       .sequence_terms = list_at(program, "sequenceTerms", sequence_term_from),
       .local = bool_at(program, "local"),
   };

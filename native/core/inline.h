@@ -1,8 +1,15 @@
 #pragma once
 
+// For a function that CUDA kernels call too.
+#ifdef __CUDACC__
+#define COPPICE_ANYWHERE __host__ __device__
+#else
+#define COPPICE_ANYWHERE
+#endif
+
 // The linker keeps one copy of an inline function, whichever instruction set it was compiled for.
 // Anything that the per-instruction-set kernels call from a shared header must leave no copy behind.
-#define COPPICE_INLINE inline __attribute__((always_inline))
+#define COPPICE_INLINE COPPICE_ANYWHERE inline __attribute__((always_inline))
 
 namespace coppice {
 

@@ -1,12 +1,15 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "core/memory.h"
 #include "core/views.h"
 #include "kernels/attention_plan.h"
 #include "kernels/kv_layout.h"
 #include "kernels/layers.h"
+#include "kernels/logits_problem.h"
+#include "kernels/loss/loss.h"
 #include "kernels/sampling.h"
 
 namespace coppice {
@@ -33,7 +36,8 @@ class Backend {
   virtual void download(const void* source, std::span<std::byte> target) = 0;
 
   virtual size_t packed_bytes(DType dtype, int rows, int cols) const = 0;
-  // Fills rows from `first_row` on. `source` is host memory of the weight's dtype.
+  // Fills rows from `first_row` on. `source` is host memory of the weight's dtype, and the weight
+  // began as zeros.
   virtual void pack(const Matrix& source, int first_row, const PackedWeight& weight) = 0;
 
   // out[i] = table[ids[i]]
@@ -59,6 +63,12 @@ class Backend {
   virtual void token_logprobs(const Matrix& logits, std::span<const LogprobQuery> queries,
                               std::span<TokenResult> results) = 0;
   virtual void top_tokens(const Matrix& logits, std::span<const TopQuery> queries) = 0;
+  // Evaluates `loss`, from logprobs that are among its inputs.
+  virtual void policy_loss(loss::Loss& loss) = 0;
+  // Evaluates `loss`, writes the gradients, and returns each unmasked token's values. A local objective
+  // takes one pass: a row goes from logits to gradient while it is in the cache. Any other needs all
+  // logprobs first, and so a pass before that.
+  virtual std::vector<loss::RowValues> logits_loss(const LogitsProblem& problem, loss::Loss& loss) = 0;
 };
 
 }  // namespace coppice

@@ -7,12 +7,18 @@
 
 namespace coppice {
 
+// Top-p and min-p give way by this much, so that rounding does not decide cases such as probabilities
+// 0.5 and 0.3 against p = 0.8.
+constexpr double kBoundarySlack = 1 - 1e-6;
+
 // Filters apply in this order. Ties go to the lower id, and the best token always survives.
 struct SamplingKnobs {
   float temperature = 1;  // 0 is greedy, and reports at temperature 1
   int top_k = 0;          // 0 keeps every token
   float top_p = 1;
   float min_p = 0;
+
+  bool operator==(const SamplingKnobs&) const = default;
 };
 
 struct SampleQuery {

@@ -1,10 +1,12 @@
 find_path(DOCTEST_DIR doctest.h PATH_SUFFIXES doctest HINTS /usr/include NO_CMAKE_FIND_ROOT_PATH REQUIRED)
-file(GLOB test_sources CONFIGURE_DEPENDS *.cpp)
-add_executable(coppice_tests ${test_sources})
+file(GLOB test_sources CONFIGURE_DEPENDS *_test.cpp)
+if(NOT COPPICE_EMULATOR)
+  list(FILTER test_sources EXCLUDE REGEX emulator_test.cpp)
+endif()
+add_executable(coppice_tests main.cpp support.cpp ${test_sources})
 target_include_directories(coppice_tests SYSTEM PRIVATE ${DOCTEST_DIR})
-target_compile_definitions(coppice_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
-target_link_libraries(coppice_tests PRIVATE coppice_core)
+target_compile_definitions(coppice_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)  # shortens the build
+target_link_libraries(coppice_tests PRIVATE coppice_fixtures ${tested_cuda})
 add_test(NAME native COMMAND coppice_tests)
-# Both shorten the build. main.cpp must be the first to include doctest.
-target_compile_options(coppice_tests PRIVATE -O1)
+# main.cpp must be the first to include doctest.
 set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

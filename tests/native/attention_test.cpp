@@ -125,7 +125,7 @@ TEST_CASE("attention matches float64 on a tree, and each row has the bits that i
   struct Shape {
     int kv_heads, heads_per_kv, head_dim;
   };
-  on_each_backend([](Backend& backend) {
+  on_each_device([](Backend& backend, const Device&) {
     for (const Shape shape : {Shape{3, 3, 64}, {2, 1, 10}, {1, 7, 24}, {1, 2, 136}}) {
       INFO("head_dim ", shape.head_dim);
       Forest forest(backend, shape.kv_heads, shape.heads_per_kv, shape.head_dim);
@@ -159,6 +159,29 @@ TEST_CASE("a NaN value does not reach the positions before it") {
       forest.check_against_float64(0, position, std::span(out).subspan(position * size_t{16}));
     }
     CHECK(std::isnan(out.back()));
+  });
+}
+
+TEST_CASE("KV copies act in order, and leave the other positions of their targets alone") {
+  on_each_backend([](Backend& backend) {
+    const KvLayout layout{1, 2, 10};
+    Random random(1);
+    std::vector<float> expected = normals(random, 6 * layout.block_floats());
+    const DeviceArray cache(backend, expected);
+    const std::vector<KvCopy> copies = {{0, 1, 7}, {0, 2, 15}, {1, 3, 9}, {4, 1, 2}, {5, 3, 1}};
+    backend.prepare({{}, {}, copies}, layout);
+    backend.copy_kv({cache.data(), layout, 0});
+
+    const KvLayer host{expected.data(), layout, 0};
+    for (const auto [source, target, tokens] : copies) {
+      for (int head = 0; head < layout.kv_head_count; ++head) {
+        for (size_t i = 0; i < layout.key_floats(); i += kBlockTokens) {
+          std::copy_n(host.keys(source, head) + i, tokens, host.keys(target, head) + i);
+        }
+        std::copy_n(host.values(source, head), tokens * layout.value_dim(), host.values(target, head));
+      }
+    }
+    CHECK(same_bits(cache.download(), expected));
   });
 }
 

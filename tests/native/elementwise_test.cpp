@@ -42,7 +42,7 @@ TEST_CASE("norms match float64, head by head, on gathered rows") {
   on_each_backend([](Backend& backend) {
     Random random(1);
     for (const NormKind kind : {NormKind::kRms, NormKind::kLayer}) {
-      for (const int width : {1, 7, 16, 33, 577}) check_norm(backend, random, kind, width);
+      for (const int width : {1, 7, 16, 33, 577, 1100}) check_norm(backend, random, kind, width);
     }
   });
 }

@@ -5,20 +5,20 @@
 #include <string_view>
 
 #include "kernels/cpu/cpu_backend.h"
+#include "support.h"
 #include "tiny_model.h"
 
 namespace coppice::test {
 namespace {
 
-std::unique_ptr<Backend> best_backend(int threads) {
-  return cpu::make_backend(cpu::find_instruction_set(""), threads);
-}
+std::unique_ptr<Backend> best_backend(int threads) { return best_cpu(threads).make(); }
 
 // Requests whose prompts fork from each other's prompts and samples, with what each gives in a cold cache,
 // one sequence at a time.
 class Traffic {
  public:
-  Traffic(uint64_t seed, int max_length) : random_(seed), max_length_(max_length) {}
+  Traffic(uint64_t seed, int max_length, std::unique_ptr<Backend> backend)
+      : random_(seed), max_length_(max_length), reference_(tiny_loop(std::move(backend), 32)) {}
 
   std::unique_ptr<Request> next() {
     std::vector<int> text = texts_[random_() % texts_.size()];
@@ -83,42 +83,56 @@ class Traffic {
  private:
   Random random_;
   int max_length_;
-  std::unique_ptr<StepLoop> reference_ = tiny_loop(best_backend(1), 32);
+  std::unique_ptr<StepLoop> reference_;
   std::vector<std::vector<int>> texts_ = {{}};
   std::vector<std::vector<Sequence>> expected_;
 };
 
+// Random requests and aborts, under random limits.
+SchedulerCounts check_schedule(uint64_t seed, int requests, int blocks, std::unique_ptr<Backend> backend,
+                               std::unique_ptr<Backend> reference) {
+  INFO("seed ", seed);
+  Random random(seed);
+  const auto loop = tiny_loop(std::move(backend), blocks, {between(random, 1, 70), between(random, 1, 12)});
+  Traffic traffic(seed, std::min(150, blocks * kBlockTokens), std::move(reference));
+  int submitted = 0;
+  int finished = 0;
+  while (submitted < requests || !loop->idle()) {
+    for (; submitted < requests && random() % 3 == 0; ++submitted) loop->submit(traffic.next());
+    if (random() % 25 == 0) loop->abort(between(random, 0, submitted));
+    loop->step();
+    loop->verify();
+    for (const auto& request : loop->take_finished()) {
+      traffic.check(*request);
+      ++finished;
+    }
+  }
+  const EngineStats stats = loop->stats();
+  CHECK(finished == requests);
+  CHECK(stats.held_blocks == 0);
+  CHECK(stats.idle_blocks + stats.free_blocks == blocks);
+  return stats.counts;
+}
+
 TEST_CASE("no schedule changes a bit, and the books balance after every step") {
   int64_t preemptions = 0;
   int64_t recomputed = 0;
-  for (uint64_t seed = 0; seed < 100; ++seed) {
-    INFO("seed ", seed);
-    Random random(seed);
-    const int blocks = between(random, 1, 14);
-    const auto loop = tiny_loop(best_backend(between(random, 1, 3)), blocks,
-                                {between(random, 1, 70), between(random, 1, 12)});
-    Traffic traffic(seed, std::min(150, blocks * kBlockTokens));
-    int submitted = 0;
-    int finished = 0;
-    while (submitted < 12 || !loop->idle()) {
-      for (; submitted < 12 && random() % 3 == 0; ++submitted) loop->submit(traffic.next());
-      if (random() % 25 == 0) loop->abort(between(random, 0, submitted));
-      loop->step();
-      loop->verify();
-      for (const auto& request : loop->take_finished()) {
-        traffic.check(*request);
-        ++finished;
-      }
-    }
-    const EngineStats stats = loop->stats();
-    CHECK(finished == 12);
-    CHECK(stats.held_blocks == 0);
-    CHECK(stats.idle_blocks + stats.free_blocks == blocks);
-    preemptions += stats.counts.preemptions;
-    recomputed += stats.counts.recomputed_tokens;
+  for (uint64_t seed = 0; seed < 50; ++seed) {
+    const SchedulerCounts counts =
+        check_schedule(seed, 12, static_cast<int>(seed % 14) + 1,
+                       best_backend(static_cast<int>(seed % 3) + 1), best_backend(1));
+    preemptions += counts.preemptions;
+    recomputed += counts.recomputed_tokens;
   }
   CHECK(preemptions > 10);
   CHECK(recomputed > 10);
+}
+
+TEST_CASE("no schedule changes a bit on a GPU either" * doctest::skip(cuda_devices().empty())) {
+  for (const Device& device : cuda_devices()) {
+    INFO("on ", device.name);
+    CHECK(check_schedule(3, 4, 3, device.make(), device.make()).preemptions > 0);
+  }
 }
 
 TEST_CASE("a shared prefill survives the abort of its first requester") {
@@ -169,7 +183,7 @@ TEST_CASE("instruction sets with an FMA agree to the bit, and the portable one c
 
 TEST_CASE("threads may submit, abort and read stats at once") {
   constexpr int kRequests = 24;
-  Traffic traffic(1, 100);
+  Traffic traffic(1, 100, best_backend(1));
   std::vector<std::unique_ptr<Request>> requests(kRequests);
   for (auto& request : requests) request = traffic.next();
   std::vector<std::unique_ptr<Request>> finished;

@@ -25,7 +25,8 @@ struct TestWeight {
   }
 };
 
-void check_linear(Backend& backend, Random& random, DType dtype, int rows, int outputs, int depth) {
+void check_linear(Backend& backend, Random& random, DType dtype, int rows, int outputs, int depth,
+                  double error) {
   INFO(rows, " x ", depth, " -> ", outputs, ", dtype ", static_cast<int>(dtype));
   const TestWeight weight(backend, random, dtype, outputs, depth);
   const bool with_bias = random() % 2 == 0;
@@ -54,32 +55,35 @@ void check_linear(Backend& backend, Random& random, DType dtype, int rows, int o
         sum += product;
         magnitude += std::abs(product);
       }
-      // A few float32 roundings of the terms' total size; one wrong term is thousands of times that.
-      check_close(out[row * out_stride + col], sum, 4e-7 * magnitude);
+      check_close(out[row * out_stride + col], sum, error * magnitude);
     }
     REQUIRE(out[row * out_stride + outputs] == before[row * out_stride + outputs]);
   }
 }
 
 TEST_CASE("linear matches float64 at every tile height and at odd sizes") {
-  on_each_backend([](Backend& backend) {
+  on_each_device([](Backend& backend, const Device& device) {
+    // Of the terms' total size: a few float32 roundings, or one to 16 bits. One wrong term is far more.
+    const double error = device.tensor_cores ? 8e-6 : 4e-7;
     Random random(1);
     for (const DType dtype : kAllDTypes) {
+      if (device.tensor_cores && dtype != DType::kBf16) continue;
       for (int rows = 1; rows <= 17; ++rows) {
-        check_linear(backend, random, dtype, rows, between(random, 1, 140), between(random, 1, 70));
+        check_linear(backend, random, dtype, rows, between(random, 1, 140), between(random, 1, 70), error);
       }
-      check_linear(backend, random, dtype, 151, 35, 1601);  // several row blocks
+      check_linear(backend, random, dtype, 151, 35, 1601, error);  // several row blocks
     }
   });
 }
 
 TEST_CASE("a row of linear has the same bits among any other rows") {
-  on_each_backend([](Backend& backend) {
-    constexpr int kRows = 97;
-    constexpr int kOutputs = 83;
-    constexpr int kDepth = 131;
+  on_each_device([](Backend& backend, const Device& device) {
+    constexpr int kRows = 67;
+    constexpr int kOutputs = 51;
+    constexpr int kDepth = 259;
     Random random(2);
     for (const DType dtype : kAllDTypes) {
+      if (device.tensor_cores && dtype != DType::kBf16) continue;
       const TestWeight weight(backend, random, dtype, kOutputs, kDepth);
       const DeviceArray in(backend, normals(random, size_t{kRows} * kDepth));
       const auto in_batches_of = [&](int batch) {

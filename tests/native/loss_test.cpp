@@ -1,9 +1,11 @@
-// The vector kernels under the losses. The objectives themselves are tested from TypeScript.
+// The kernels under the losses. The presets are tested from TypeScript.
+#include <algorithm>
 #include <cmath>
 #include <string>
 
 #include "kernels/cpu/instruction_set.h"
-#include "kernels/cpu/logits_loss.h"
+#include "kernels/cpu/kernel_table.h"
+#include "objectives.h"
 #include "support.h"
 
 namespace coppice::test {
@@ -58,29 +60,6 @@ TEST_CASE("matmul matches float64 for every orientation, across its blocks") {
   });
 }
 
-// Minus the mean of logprob + 0.3 entropy - 0.5 KL(policy || teacher) over `count` tokens.
-loss::Objective mixed_objective(int count, bool local) {
-  using loss::Op;
-  loss::Objective objective{};
-  const auto node = [&](Op op, double value) {
-    objective.signals.push_back({op, {-1, -1, -1}, value});
-    return static_cast<int>(objective.signals.size()) - 1;
-  };
-  node(Op::kConstant, 0);  // What a zeroed term points at.
-  objective.logprobs = node(Op::kLive, 0);
-  objective.entropy = node(Op::kLive, 1);
-  objective.divergence = node(Op::kLive, 2);
-  objective.local = local;
-  loss::TokenTerm term{};
-  term.tokens = term.advantage = term.weight = node(Op::kConstant, 1);
-  term.factor = node(Op::kConstant, 1.0 / count);
-  term.positive.shape = loss::Shape::kLog;
-  term.entropy = node(Op::kConstant, 0.3);
-  term.divergence = node(Op::kConstant, 0.5);
-  objective.token_terms.push_back(term);
-  return objective;
-}
-
 std::vector<double> log_softmax(std::span<const double> logits) {
   double total = 0;
   for (const double logit : logits) total += std::exp(logit);
@@ -97,26 +76,29 @@ double mixed_loss(std::span<const double> logits, std::span<const double> teache
   return loss;
 }
 
-void check_logits_gradient(const cpu::KernelTable& kernels, DType dtype, int vocabulary, bool local) {
+void check_logits_gradient(Backend& backend, DType dtype, int vocabulary, bool local) {
   constexpr int kRows = 23;
   Random random(2);
-  Encoded logits = encode(normals(random, static_cast<size_t>(kRows) * vocabulary, 2), dtype);
+  const Encoded logits = encode(normals(random, static_cast<size_t>(kRows) * vocabulary, 2), dtype);
   const Encoded teacher = encode(normals(random, logits.values.size(), 2), dtype);
   std::vector<int> tokens(kRows);
   for (int& token : tokens) token = between(random, 0, vocabulary - 1);
   std::vector<uint8_t> mask(kRows, 1);
   mask[4] = 0;
   const loss::Packing packing(std::vector<int>{0, 9, kRows}, mask, {});
-  const loss::Objective objective = mixed_objective(kRows - 1, local);
+  const loss::Objective objective = mixed_objective(1.0 / (kRows - 1), local);
   loss::Loss loss(objective, packing);
-  cpu::LogitsProblem problem{};
-  problem.policy.rows = {logits.bytes.data(), dtype, kRows, vocabulary};
-  problem.teacher = cpu::LogitsSource{{teacher.bytes.data(), dtype, kRows, vocabulary}, {}};
+  const DeviceArray device_logits(backend, logits.bytes);
+  const DeviceArray device_teacher(backend, teacher.bytes);
+  LogitsProblem problem{};
+  problem.policy.rows = {device_logits.data(), dtype, kRows, vocabulary};
+  problem.teacher = LogitsSource{{device_teacher.data(), dtype, kRows, vocabulary}, {}};
   problem.tokens = tokens;
   problem.temperature = 1;
   problem.gradient_scale = kRows - 1;
-  problem.row_gradient = logits.bytes.data();
-  cpu::logits_loss(kernels, problem, loss, 3);
+  problem.row_gradient = device_logits.data();
+  backend.logits_loss(problem, loss);
+  const std::vector<std::byte> gradient = device_logits.download();
 
   double expected_loss = 0;
   for (int row = 0; row < kRows; ++row) {
@@ -131,7 +113,7 @@ void check_logits_gradient(const cpu::KernelTable& kernels, DType dtype, int voc
       };
       const double slope = mask[row] * (moved(1e-5) - moved(-1e-5)) / 2e-5;
       const double rounding = dtype == DType::kF32 ? 0 : dtype == DType::kBf16 ? 0x1p-8 : 0x1p-11;
-      check_close(element_at(problem.policy.rows.row(row), dtype, col), slope,
+      check_close(element_at(gradient.data(), dtype, row * vocabulary + col), slope,
                   1e-6 + rounding * std::abs(slope));
     }
   }
@@ -139,10 +121,90 @@ void check_logits_gradient(const cpu::KernelTable& kernels, DType dtype, int voc
 }
 
 TEST_CASE("the gradient of the logits, written in place, matches finite differences") {
-  on_each_table([](const cpu::KernelTable& kernels) {
+  on_each_backend([](Backend& backend) {
     for (const DType dtype : kAllDTypes) {
-      check_logits_gradient(kernels, dtype, 5, false);
-      check_logits_gradient(kernels, dtype, 1031, true);
+      check_logits_gradient(backend, dtype, 5, false);
+      check_logits_gradient(backend, dtype, 1031, true);
+    }
+  });
+}
+
+TEST_CASE("a loss sees the bits that scoring gives, and names a row that is not finite") {
+  on_each_backend([](Backend& backend) {
+    constexpr int kVocabulary = 20'001;
+    Random random(3);
+    std::vector<float> logits = normals(random, size_t{3} * kVocabulary, 3);
+    logits.back() = kNan;
+    const DeviceArray device_logits(backend, logits);
+    const DeviceArray gradient(backend, logits);
+    const std::vector<int> tokens = {5, kVocabulary - 1, 0};
+    LogitsProblem problem{};
+    problem.policy.rows = {device_logits.data(), DType::kF32, 3, kVocabulary};
+    problem.tokens = tokens;
+    problem.temperature = 0.7F;
+    problem.row_gradient = gradient.data();
+    const auto run = [&](const std::vector<uint8_t>& mask) {
+      const loss::Packing packing(std::vector<int>{0, 3}, mask, {});
+      const loss::Objective objective = mixed_objective(1, true);
+      loss::Loss loss(objective, packing);
+      return backend.logits_loss(problem, loss);
+    };
+    const std::vector<loss::RowValues> values = run({1, 1, 0});
+    for (int row = 0; row < 2; ++row) {
+      const LogprobQuery query{row, 0.7F, tokens[row]};
+      TokenResult scored{};
+      backend.token_logprobs(problem.policy.rows, {&query, 1}, {&scored, 1});
+      CHECK(values[row].logprob == scored.logprob);
+      CHECK(values[row].entropy == scored.entropy);
+    }
+    CHECK(gradient.download().back() == 0);
+    CHECK_THROWS_WITH(run({0, 1, 1}), doctest::Contains("row 2 holds NaN"));
+  });
+}
+
+// What clipped_objective() says, written out. `starts` are the offsets of the sequences.
+double clipped_loss(const PolicyBatch& batch, const std::vector<int>& starts,
+                    const std::vector<double>& logprobs, bool by_sequence) {
+  double loss = 0;
+  std::vector<double> gaps;
+  for (size_t sequence = 0; sequence + 1 < starts.size(); ++sequence) {
+    double& gap = gaps.emplace_back();
+    for (int t = starts[sequence]; t < starts[sequence + 1]; ++t) gap += logprobs[t] - batch.old_logprobs[t];
+    for (int t = starts[sequence]; t < starts[sequence + 1]; ++t) {
+      const double own_gap = logprobs[t] - batch.old_logprobs[t];
+      const double ratio = std::exp(by_sequence ? gap / (starts[sequence + 1] - starts[sequence]) : own_gap);
+      loss -= std::min(ratio * batch.advantages[t], std::clamp(ratio, 0.8, 1.2) * batch.advantages[t]);
+      loss += 0.1 * (std::exp(-own_gap) + own_gap - 1);
+    }
+  }
+  return by_sequence ? loss + std::log1p(std::exp(-0.05 * (gaps.front() - gaps.back()))) : loss;
+}
+
+TEST_CASE("the policy loss matches its formula and finite differences, by token and by sequence") {
+  on_each_backend([](Backend& backend) {
+    const std::vector<int> starts = {0, 301, 301, 302, 303, 304, 305, 306, 307, 310, 434};
+    Random random(4);
+    const PolicyBatch batch(random, starts.back());
+    const loss::Packing packing(starts, {}, {});
+    for (const bool by_sequence : {false, true}) {
+      loss::Objective objective = clipped_objective(batch, by_sequence, false);
+      const std::vector<int> pair = {0, 9};
+      if (by_sequence) add_preference(objective, pair);
+      loss::Loss loss(objective, packing);
+      backend.policy_loss(loss);
+
+      const auto moved = [&](int token, double step) {
+        std::vector<double> logprobs(batch.logprobs.begin(), batch.logprobs.end());
+        logprobs[token] += step;
+        return clipped_loss(batch, starts, logprobs, by_sequence);
+      };
+      check_close(loss.value(), moved(0, 0), 1e-10);
+      for (int token = 0; token < starts.back(); ++token) {
+        check_close(loss.slopes()[token].logprob, (moved(token, 1e-6) - moved(token, -1e-6)) / 2e-6, 1e-6);
+      }
+      const loss::TokenTally& tally = loss.token_tallies()[0];
+      CHECK(tally.tokens == starts.back());
+      CHECK(tally.clipped_low + tally.clipped_high > 0);
     }
   });
 }

@@ -3,9 +3,9 @@
 
 #include <cstdio>
 
-#include "kernels/cpu/instruction_set.h"
+#include "devices.h"
 
 int main(int argc, char** argv) {
-  for (const auto& set : coppice::cpu::available_instruction_sets()) std::printf("testing %s\n", set.name);
+  for (const auto& device : coppice::test::all_devices()) std::printf("testing %s\n", device.name.c_str());
   return doctest::Context(argc, argv).run();
 }

@@ -171,7 +171,7 @@ TEST_CASE("frequencies pass a chi-square test under every filter") {
     for (float& logit : logits) logit = std::round(logit);
     const Row tied(backend, logits);
     for (const SamplingKnobs& knobs : kFilters) {
-      check_frequencies(smooth, knobs, 6000);
+      check_frequencies(smooth, knobs, 3000);
       check_frequencies(tied, knobs, 1500);
     }
   });

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "data.h"
 #include "engine/step_loop.h"
-#include "support.h"
 
 namespace coppice::test {
 

@@ -6,7 +6,9 @@
 #include "core/machine.h"
 #include "core/thread_pool.h"
 #include "kernels/cpu/kv_cache.h"
+#include "kernels/cpu/logits_loss.h"
 #include "kernels/cpu/panels.h"
+#include "kernels/cpu/policy_loss.h"
 
 namespace coppice::cpu {
 namespace {
@@ -88,6 +90,12 @@ class CpuBackend final : public Backend {
 
   void top_tokens(const Matrix& logits, std::span<const TopQuery> queries) override {
     for_each_query(logits, queries.size(), [&](int i) { kernels_.top_tokens(logits, queries[i]); });
+  }
+
+  void policy_loss(loss::Loss& loss) override { cpu::policy_loss(loss, {}, threads_); }
+
+  std::vector<loss::RowValues> logits_loss(const LogitsProblem& problem, loss::Loss& loss) override {
+    return cpu::logits_loss(kernels_, problem, loss, threads_);
   }
 
  private:

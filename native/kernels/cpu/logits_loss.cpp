@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
-#include <string>
 
-#include "core/error.h"
 #include "core/memory.h"
 #include "core/thread_pool.h"
+#include "kernels/cpu/policy_loss.h"
+#include "kernels/loss/token_term.h"
 
 namespace coppice::cpu {
 namespace {
@@ -103,7 +103,7 @@ class Passes {
 
   std::vector<loss::RowValues> run() && {
     pass(loss_.local());
-    loss_.evaluate(values_, threads_);
+    policy_loss(loss_, values_, threads_);
     if (!loss_.local()) pass(true);
     clear_masked_rows();
     return std::move(values_);
@@ -117,9 +117,7 @@ class Passes {
 
   int choose_chunk_rows() const {
     const int tokens = std::max(1, static_cast<int>(rows_.size()));
-    const int computed = (problem_.policy.head ? 1 : 0) +
-                         (problem_.teacher && problem_.teacher->head ? 1 : 0) +
-                         (problem_.contrast && problem_.contrast->head ? 1 : 0);
+    const int computed = problem_.head_count();
     if (computed == 0) return tokens;
     constexpr size_t kMaxRows = 1024;  // More gain nothing, and their hidden states take memory too.
     const size_t fitting = problem_.chunk_bytes / (sizeof(float) * computed * problem_.policy.vocab_size());
@@ -155,19 +153,15 @@ class Passes {
         .slopes = slopes_of,
         .context = &context,
     };
-    if (kernels_.logits_row(row, values_[token])) return;
-    throw Error("NON_FINITE", std::string(teacher_ ? "logits or their teacher's" : "logits") + ": row " +
-                                  std::to_string(rows_[token]) +
-                                  " holds NaN or +Infinity, or nothing but -Infinity");
+    if (!kernels_.logits_row(row, values_[token])) throw problem_.non_finite(rows_[token]);
   }
 
   static loss::Slopes slopes_of(const void* context, const loss::RowValues& values) {
     const auto [passes, token] = *static_cast<const TokenOf*>(context);
     const loss::Loss& loss = passes->loss_;
-    const loss::Slopes slopes =
-        loss.local() ? loss.local_slopes(token, values.logprob) : loss.slopes()[token];
-    const double scale = passes->problem_.gradient_scale;
-    return {slopes.logprob * scale, slopes.entropy * scale, slopes.divergence * scale};
+    const loss::Place at{token, loss.packing().sequences[token]};
+    return (loss.local() ? loss::local_slopes(loss.program(), at, values.logprob) : loss.slopes()[token])
+        .times(passes->problem_.gradient_scale);
   }
 
   void clear_masked_rows() const {
@@ -193,29 +187,11 @@ class Passes {
   std::vector<loss::RowValues> values_;
 };
 
-void check(const LogitsProblem& problem, const loss::Packing& packing) {
-  const int vocab_size = problem.policy.vocab_size();
-  const auto fits = [&](const std::optional<LogitsSource>& source) {
-    return !source || (source->rows.rows == packing.row_count && source->vocab_size() == vocab_size &&
-                       (!source->head || source->head->cols == source->rows.cols));
-  };
-  if (!fits(problem.policy) || !fits(problem.teacher) || !fits(problem.contrast) ||
-      std::ssize(problem.tokens) != packing.row_count) {
-    throw Error("INVALID_ARGUMENT", "logits, tokens and offsets do not fit together");
-  }
-  for (const int row : packing.rows) {
-    if (problem.tokens[row] >= 0 && problem.tokens[row] < vocab_size) continue;
-    throw Error("INVALID_ARGUMENT", "tokens[" + std::to_string(row) + "]: expected a token id from 0 to " +
-                                        std::to_string(vocab_size - 1) + ", got " +
-                                        std::to_string(problem.tokens[row]));
-  }
-}
-
 }  // namespace
 
 std::vector<loss::RowValues> logits_loss(const KernelTable& kernels, const LogitsProblem& problem,
                                          loss::Loss& loss, int threads) {
-  check(problem, loss.packing());
+  problem.check(loss.packing());
   return Passes(kernels, problem, loss, threads).run();
 }
 

@@ -1,8 +1,3 @@
-// With p = softmax(z), z = logits / temperature, and q the teacher's distribution:
-//   d logprob / dz    = onehot - p
-//   d entropy / dz    = -p (ln p + entropy)
-//   d KL(p || q) / dz = p (ln p - ln q - KL)
-//   d KL(q || p) / dz = p - q
 #include "core/scratch.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/simd/exp.h"
@@ -67,14 +62,11 @@ class RowPass {
   template <DType Type>
   void backward(const loss::Slopes& slopes) const {
     const Softmax softmax = policy_.softmax;
-    const double scale = softmax.scale;
-    // Without a teacher the gradient is weight * (level + tilt * log_weight), plus the one-hot part.
-    const double pull = slopes.divergence * scale / extrapolation_;
-    const double from_teacher = row_.divergence.forward ? pull : -pull * divergence_;
-    const double from_policy = -slopes.logprob - slopes.entropy * (softmax.entropy - softmax.log_total);
-    const Vec level = splat(static_cast<float>((from_policy * scale + from_teacher) / softmax.total));
-    const Vec tilt = splat(static_cast<float>(-slopes.entropy * scale / softmax.total));
-    const Vec extra_factor = splat(static_cast<float>(row_.divergence.forward ? -pull : pull));
+    const GradientFactors factors =
+        gradient_factors(softmax, slopes, row_.divergence.forward, divergence_, extrapolation_);
+    const Vec level = splat(factors.level);
+    const Vec tilt = splat(factors.tilt);
+    const Vec extra_factor = splat(factors.extra);
     const float* const weights = policy_.weights.values;
     const float* const extra = extra_;
     void* const gradient = row_.gradient;
@@ -90,7 +82,7 @@ class RowPass {
           if (extra) slope = fma(extra_factor, load(extra + first), slope);
           if (first == token / kLanes * kLanes) [[unlikely]] {
             float onehot[kLanes] = {};
-            onehot[token - first] = static_cast<float>(slopes.logprob * scale);
+            onehot[token - first] = factors.onehot;
             slope = slope + load(onehot);
           }
           store_as<Type>(gradient, first, count - first, slope);

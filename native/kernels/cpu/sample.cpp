@@ -7,9 +7,6 @@
 namespace coppice::COPPICE_ISA {
 namespace {
 
-// Top-p and min-p give way by this much, so that rounding does not decide cases such as probabilities
-// 0.5 and 0.3 against p = 0.8.
-constexpr double kBoundarySlack = 1 - 1e-6;
 constexpr float kJustBelowOne = 0x1.fffffep-1F;
 constexpr uint32_t kMaxRejections = 8;
 

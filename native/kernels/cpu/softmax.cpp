@@ -1,7 +1,5 @@
 #include "kernels/cpu/softmax.h"
 
-#include <cfloat>
-
 #include "kernels/cpu/simd/exp.h"
 #include "kernels/cpu/simd/specialize.h"
 
@@ -71,7 +69,7 @@ Softmax softmax_of(const void* logits, int count, float scale, const Weights* we
 }  // namespace
 
 Softmax softmax(const Matrix& logits, int row, float temperature, const Weights* weights, Ahead ahead) {
-  const float scale = temperature > 0 ? lesser(1 / temperature, FLT_MAX) : 1;
+  const float scale = scale_for(temperature);
   const char* next = next_row(logits, row);
   return with_dtype(logits.dtype, [&]<DType Type>() {
     return weights ? softmax_of<Type, true>(logits.row(row), logits.cols, scale, weights, next, ahead)

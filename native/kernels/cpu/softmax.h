@@ -3,26 +3,9 @@
 
 #include "core/views.h"
 #include "kernels/cpu/simd/vec.h"
+#include "kernels/softmax.h"
 
 namespace coppice::COPPICE_ISA {
-
-// A float32 sum over a whole vocabulary would be off by parts in a thousand. So sums run in float32 within
-// a stretch of this many tokens, and in float64 across stretches.
-constexpr int kStretchTokens = 512;
-
-// Of one row of logits. A token's weight is exp((logit - maximum) / temperature), so the best has 1.
-struct Softmax {
-  float maximum;
-  float scale;  // 1 / temperature
-  double total;
-  double log_total;
-  float entropy;
-
-  // False if the row holds NaN or +Inf, or nothing but -Inf.
-  bool finite() const { return total >= 1; }
-  float log_weight(float logit) const { return (logit - maximum) * scale; }
-  float logprob(float logit) const { return static_cast<float>(log_weight(logit) - log_total); }
-};
 
 struct Weights {
   float* values;  // [padded_count], zero past the vocabulary
@@ -37,7 +20,7 @@ COPPICE_INLINE const char* next_row(const Matrix& logits, int row) {
   return static_cast<const char*>(logits.row(lesser(row + 1, logits.rows - 1)));
 }
 
-// Temperature 0 counts as 1. Fills `weights` unless it is null.
+// Fills `weights` unless it is null.
 Softmax softmax(const Matrix& logits, int row, float temperature, const Weights* weights = nullptr,
                 Ahead ahead = Ahead::kWholeRow);
 

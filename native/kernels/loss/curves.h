@@ -14,15 +14,16 @@ struct Curve {
   double slope;
 };
 
-inline double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+COPPICE_ANYWHERE inline double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 
 // Whether the gradient flows through the ratio, and not straight to the token's logprob.
-inline bool follows_ratio(Shape shape) {
+COPPICE_ANYWHERE inline bool follows_ratio(Shape shape) {
   return shape != Shape::kWeightedLog && shape != Shape::kLog && shape != Shape::kGamma;
 }
 
 // The slope is with respect to the log of the ratio, or to the logprob.
-inline Curve shape_at(Shape shape, double ratio, double log_ratio, double logprob, double a, double b) {
+COPPICE_ANYWHERE inline Curve shape_at(Shape shape, double ratio, double log_ratio, double logprob, double a,
+                                       double b) {
   switch (shape) {
     case Shape::kRatio:
       return {ratio, ratio};
@@ -52,7 +53,7 @@ inline Curve shape_at(Shape shape, double ratio, double log_ratio, double logpro
 }
 
 // x = logprob - anchor
-inline Curve estimate(Estimator estimator, double x) {
+COPPICE_ANYWHERE inline Curve estimate(Estimator estimator, double x) {
   switch (estimator) {
     case Estimator::kK1:
       return {x, 1};
@@ -77,7 +78,7 @@ inline Curve estimate(Estimator estimator, double x) {
   }
 }
 
-inline Curve regularize(const Regularizer& regularizer, double gap) {
+COPPICE_ANYWHERE inline Curve regularize(const Regularizer& regularizer, double gap) {
   const double x = std::clamp(gap, -regularizer.max_gap, regularizer.max_gap);
   const Curve free = estimate(regularizer.estimator, x);
   const double value = std::clamp(free.value, -regularizer.max_value, regularizer.max_value);
@@ -85,7 +86,7 @@ inline Curve regularize(const Regularizer& regularizer, double gap) {
   return {value, std::min(slope, regularizer.max_slope)};
 }
 
-inline Curve link_at(Link link, double x) {
+COPPICE_ANYWHERE inline Curve link_at(Link link, double x) {
   switch (link) {
     case Link::kLogistic:  // -ln sigmoid(x)
       return {std::max(-x, 0.0) + std::log1p(std::exp(-std::abs(x))), -sigmoid(-x)};

@@ -1,29 +1,34 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
+#include "kernels/loss/program.h"
 #include "kernels/loss/sequence_term.h"
 #include "kernels/loss/signals.h"
-#include "kernels/loss/token_term.h"
 
 namespace coppice::loss {
 
 // An objective on a batch. Tokens are numbered as in Packing. Sums are float64, in a fixed order.
+//
+// The host evaluates the signals and what joins sequences, such as pairs. A device runs the Program.
 class Loss {
  public:
+  // Both arguments are host memory.
+  using Runner = std::function<void(const Program&, const ProgramOutput&)>;
+
   // Copies what it needs of the inputs; borrows the rest of its arguments.
-  Loss(const Objective& objective, const Packing& packing)
-      : objective_(objective), packing_(packing), signals_(objective, packing) {}
+  Loss(const Objective& objective, const Packing& packing);
 
   const Packing& packing() const { return packing_; }
   bool local() const { return objective_.local; }
 
-  // For a local objective, before evaluate(). Any thread may call it.
-  Slopes local_slopes(int token, double logprob) const;
+  // Until evaluate(), it lacks the signals that depend on the logits, and serves local_slopes() alone.
+  Program program() const;
 
   // `live` is what the logits gave, if the objective reads any. Throws unless the results are finite.
-  void evaluate(std::span<const RowValues> live, int threads);
+  void evaluate(std::span<const RowValues> live, const Runner& run);
 
   // After evaluate().
   double value() const { return value_; }
@@ -33,11 +38,14 @@ class Loss {
   const Signals& signals() const { return signals_; }
 
  private:
+  void view_columns();
   void require_finite() const;
 
   const Objective& objective_;
   const Packing& packing_;
   Signals signals_;
+  std::vector<Signal> anchors_;
+  std::vector<ColumnView> columns_;
   double value_ = 0;
   std::vector<Slopes> slopes_;
   std::vector<TokenTally> token_tallies_;

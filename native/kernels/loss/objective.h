@@ -127,7 +127,8 @@ struct TokenTerm {
   Ratio ratio;
   Side positive;
   Side negative;
-  std::vector<Regularizer> regularizers;
+  int first_regularizer;  // in Objective::regularizers
+  int regularizer_count;
   Signal entropy;
   Signal divergence;
   Signal offset;
@@ -159,6 +160,7 @@ struct Objective {
   Signal entropy;
   Signal divergence;
   std::vector<TokenTerm> token_terms;
+  std::vector<Regularizer> regularizers;
   std::vector<SequenceTerm> sequence_terms;
   // Whether a token's slopes follow from its own logprob and from signals that the logits do not affect.
   bool local;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/inline.h"
+
 namespace coppice::loss {
 
 // What one row of logits gives.
@@ -15,6 +17,10 @@ struct Slopes {
   double logprob = 0;
   double entropy = 0;
   double divergence = 0;
+
+  COPPICE_INLINE Slopes times(double scale) const {
+    return {logprob * scale, entropy * scale, divergence * scale};
+  }
 };
 
 }  // namespace coppice::loss

@@ -13,13 +13,11 @@ struct Score {
   double loss_slope = 0;  // of the loss, with respect to the value
 };
 
-Score score_of(const SequenceTerm& term, const Column& logprobs, const Signals& signals,
-               const Packing& packing, int sequence) {
+Score score_of(const SequenceTerm& term, double gap_sum, const Signals& signals, const Packing& packing,
+               int sequence) {
   if (packing.length(sequence) == 0) return {};
-  Curve sum{0, term.average ? 1.0 / packing.length(sequence) : 1};
-  for (Place at{packing.starts[sequence], sequence}; at.token < packing.starts[sequence + 1]; ++at.token) {
-    sum.value += (logprobs[at] - signals[term.anchor][at]) * sum.slope;
-  }
+  const double share = term.average ? 1.0 / packing.length(sequence) : 1;
+  Curve sum{gap_sum * share, share};
   if (term.log_odds) {
     const double rest = std::max(-std::expm1(sum.value), 1e-12);  // A certain sequence has infinite odds.
     sum = {sum.value - std::log(rest), sum.slope / rest};
@@ -30,15 +28,15 @@ Score score_of(const SequenceTerm& term, const Column& logprobs, const Signals& 
 
 }  // namespace
 
-PairTally add_sequence_term(const SequenceTerm& term, const Objective& objective, const Signals& signals,
-                            const Packing& packing, std::span<Slopes> slopes) {
+PairTally add_sequence_term(const SequenceTerm& term, std::span<const double> gap_sums,
+                            const Signals& signals, const Packing& packing, std::span<Slopes> slopes) {
   for (const Signal signal : {term.slope, term.offset, term.factor}) {
     if (signals[signal].level != Level::kToken) continue;
     throw Error("INVALID_ARGUMENT", "a sequence term takes one slope, offset and weight for each sequence");
   }
   std::vector<Score> scores(packing.sequence_count());
   for (int sequence = 0; sequence < packing.sequence_count(); ++sequence) {
-    scores[sequence] = score_of(term, signals[objective.logprobs], signals, packing, sequence);
+    scores[sequence] = score_of(term, gap_sums[sequence], signals, packing, sequence);
   }
 
   PairTally tally;

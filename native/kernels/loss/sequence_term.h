@@ -15,8 +15,9 @@ struct PairTally {
   double ranked_right = 0;
 };
 
-// Adds the term to `slopes`, which has an entry for each token of the batch.
-PairTally add_sequence_term(const SequenceTerm& term, const Objective& objective, const Signals& signals,
-                            const Packing& packing, std::span<Slopes> slopes);
+// Adds the term to `slopes`, which has an entry for each token of the batch. `gap_sums` has one for each
+// sequence: its sum of logprob - anchor.
+PairTally add_sequence_term(const SequenceTerm& term, std::span<const double> gap_sums,
+                            const Signals& signals, const Packing& packing, std::span<Slopes> slopes);
 
 }  // namespace coppice::loss

@@ -4,15 +4,10 @@
 #include <span>
 #include <vector>
 
-#include "kernels/loss/objective.h"
 #include "kernels/loss/packing.h"
+#include "kernels/loss/program.h"
 
 namespace coppice::loss {
-
-struct Place {
-  int token;
-  int sequence;
-};
 
 // The values of one signal.
 struct Column {
@@ -21,6 +16,9 @@ struct Column {
 
   double operator[](Place place) const {
     return values[level == Level::kToken ? place.token : level == Level::kSequence ? place.sequence : 0];
+  }
+  ColumnView view() const {
+    return level == Level::kBatch ? ColumnView{level, values[0], {}} : ColumnView{level, 0, values};
   }
 };
 

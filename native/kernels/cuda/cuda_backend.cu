@@ -1,0 +1,130 @@
+#include "kernels/cuda/attention.h"
+#include "kernels/cuda/cuda_backend.h"
+#include "kernels/cuda/kernels.h"
+#include "kernels/cuda/kv_cache.h"
+#include "kernels/cuda/linear.h"
+
+namespace coppice::cuda {
+namespace {
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(const Options& options)
+      : tensor_cores_(options.tensor_cores), attention_(options.attention_bytes) {}
+
+  size_t available_bytes() const override {
+    size_t free = 0;
+    size_t total = 0;
+    check(cudaMemGetInfo(&free, &total), "reading the free memory");
+    return free;
+  }
+
+  Buffer allocate(size_t bytes) override {
+    Buffer buffer = allocate_device(bytes);
+    queue_.zero(buffer.get(), bytes);
+    return buffer;
+  }
+
+  void upload(std::span<const std::byte> source, void* target) override { queue_.upload(source, target); }
+  void download(const void* source, std::span<std::byte> target) override { queue_.download(source, target); }
+
+  size_t packed_bytes(DType dtype, int rows, int cols) const override {
+    return rows * packed_row_bytes(dtype, cols);
+  }
+
+  void pack(const Matrix& source, int first_row, const PackedWeight& weight) override {
+    cuda::pack(queue_.stream(), source, first_row, weight);
+  }
+
+  void embed(const PackedWeight& table, const int* ids, const Rows& out, Write write) override {
+    cuda::embed(queue_.stream(), table, ids, out, write);
+  }
+
+  void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out) override {
+    cuda::norm(queue_.stream(), norm, in, rows, out);
+  }
+
+  void linear(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
+              Write write) override {
+    const bool on_tensor_cores = tensor_cores_ && weight.dtype == DType::kBf16;
+    cuda::linear(scratch_.reset(), {in, weight, bias, out, write},
+                 on_tensor_cores ? mma_tiling(in.rows) : fma_tiling(in.rows));
+  }
+
+  void rope(const Rows& heads, const Rows& rotations) override {
+    cuda::rope(queue_.stream(), heads, rotations);
+  }
+
+  void activation(ActivationKind kind, const Rows& in, const Rows& out) override {
+    cuda::activation(queue_.stream(), kind, in, out);
+  }
+
+  void prepare(const StepLayout& step, const KvLayout& layout) override {
+    step_arrays_.reset();
+    kv_updates_.prepare(step_arrays_, step.slots, step.copies);
+    attention_.prepare(step_arrays_, step.spans, layout);
+  }
+
+  void write_kv(const KvLayer& cache, const Rows& keys, const Rows& values) override {
+    kv_updates_.write(queue_.stream(), cache, keys, values);
+  }
+
+  void copy_kv(const KvLayer& cache) override { kv_updates_.copy(queue_.stream(), cache); }
+
+  void attention(const KvLayer& cache, const Rows& queries, const Rows& out) override {
+    attention_.run(scratch_.reset(), cache, queries, out);
+  }
+
+  void sample(const Matrix& logits, std::span<const SampleQuery> queries,
+              std::span<TokenResult> results) override {
+    cuda::sample(scratch_.reset(), logits, queries, results);
+  }
+
+  void token_logprobs(const Matrix& logits, std::span<const LogprobQuery> queries,
+                      std::span<TokenResult> results) override {
+    cuda::token_logprobs(scratch_.reset(), logits, queries, results);
+  }
+
+  void top_tokens(const Matrix& logits, std::span<const TopQuery> queries) override {
+    cuda::top_tokens(scratch_.reset(), logits, queries);
+  }
+
+  void policy_loss(loss::Loss& loss) override { cuda::policy_loss(scratch_.reset(), loss, {}); }
+
+  std::vector<loss::RowValues> logits_loss(const LogitsProblem& problem, loss::Loss& loss) override {
+    return cuda::logits_loss(scratch_.reset(), problem, loss);
+  }
+
+ private:
+  bool tensor_cores_;
+  Queue queue_;
+  Arena step_arrays_{queue_};  // from one prepare() to the next
+  Arena scratch_{queue_};      // for one operation
+  KvUpdates kv_updates_;
+  Attention attention_;
+};
+
+}  // namespace
+
+Gpu find_gpu() {
+  int count = 0;
+  cudaDeviceProp device{};
+  cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess) status = cudaGetDeviceProperties(&device, 0);
+  if (status == cudaErrorInsufficientDriver) {
+    return {false,
+            "there is no NVIDIA driver, or it is too old for CUDA " + std::to_string(CUDART_VERSION / 1000)};
+  }
+  if (status != cudaSuccess) return {false, cudaGetErrorString(status)};
+  const std::string name =
+      std::string(device.name) + " (sm_" + std::to_string(device.major * 10 + device.minor) + ")";
+  if (device.major < 8) return {false, name + " is older than sm_80"};
+  return {true, name};
+}
+
+std::unique_ptr<Backend> make_backend(const Options& options) {
+  if (const Gpu gpu = find_gpu(); !gpu.usable) throw Error("UNAVAILABLE", gpu.description);
+  return std::make_unique<CudaBackend>(options);
+}
+
+}  // namespace coppice::cuda

@@ -1,0 +1,178 @@
+// After the softmax, a block narrows each distinct row to what its filters keep, and then a warp makes each
+// draw. Draws use their random numbers as the CPU's do, so that a seed picks the same token up to rounding.
+#include "kernels/cuda/cutoff.h"
+#include "kernels/cuda/kernels.h"
+
+namespace coppice::cuda {
+namespace {
+
+// Each attempt succeeds at least half the time.
+constexpr uint32_t kMaxAttempts = 64;
+
+struct Filter {
+  Rank least;
+  float min_weight;
+
+  __device__ bool is_open() const { return least == least_rank(-INFINITY) && min_weight == 0; }
+
+  // 0 for a token that is filtered out.
+  __device__ float weight(const Softmax& softmax, float logit, int token) const {
+    const float free = weight_of(softmax, logit);
+    return rank_of(logit, token) >= least && free > min_weight ? free : 0;
+  }
+};
+
+// A token is drawn from the pool until it is among the kept. That saves top-p a pass over the row.
+struct Narrowed {
+  Softmax softmax;
+  Filter pool;
+  double pool_weight;
+  Rank least_kept;
+  double kept_weight;
+};
+
+struct Draw {
+  int query;
+  RandomKey random;
+};
+
+// By a whole block. Writes what the filter keeps of each stretch, and returns the sum.
+__device__ double weigh_stretches(const SummedRow& row, const Filter& filter, BlockReducer& reducer,
+                                  float* weights) {
+  double total = 0;
+  for (int stretch = warp_index(); stretch < row.logits.stretches(); stretch += warp_count()) {
+    const StretchSum sum = row.sums[stretch];
+    const float best = filter.weight(row.softmax, sum.maximum, stretch * kStretchTokens);  // or a bound on it
+    float weight = best * sum.total;
+    if (best > 0 && !filter.is_open()) {
+      const Stretch logits = row.logits.load(stretch);
+      weight = 0;
+      COPPICE_CUDA_UNROLL for (int i = 0; i < kLaneTokens; ++i) {
+        weight += filter.weight(row.softmax, logits[i], Stretch::token(stretch, i));
+      }
+      weight = warp_sum(weight);
+    }
+    if (lane_index() == 0) total += weights[stretch] = weight;
+  }
+  return filter.is_open() ? row.softmax.total : reducer.sum(total);
+}
+
+__global__ void __launch_bounds__(kCutoffThreads)
+    narrow_kernel(SummedRows rows, Narrowed* results, float* all_weights) {
+  const SummedRow row = rows.fold(blockIdx.x);
+  const Softmax& softmax = row.softmax;
+  if (!softmax.finite()) {
+    if (thread_index() == 0) results[blockIdx.x] = {softmax, {}, 0, 0, 0};
+    return;
+  }
+  const SamplingKnobs knobs = rows.queries[blockIdx.x].knobs;
+  CutoffFinder& finder = *shared_memory<CutoffFinder>();
+  finder.start();
+  float* const weights = all_weights + size_t{blockIdx.x} * row.logits.stretches();
+
+  Filter pool{least_rank(-INFINITY), 0};
+  const int top_k = knobs.temperature == 0 ? 1 : knobs.top_k;
+  if (top_k > 0 && top_k < row.logits.count) pool.least = finder.top_k(row, top_k).least;
+  double pool_weight = weigh_stretches(row, pool, finder.reducer, weights);
+
+  Cutoff nucleus{pool.least, pool_weight};
+  if (knobs.top_p < 1) {
+    // The best token weighs 1, and always survives.
+    nucleus =
+        finder.top_p(row, pool.least, pool_weight, fmax(pool_weight * knobs.top_p * kBoundarySlack, 0.5));
+  }
+  // For the same reason, min-p is a bound on the weights as they are.
+  const auto min_weight = static_cast<float>(knobs.min_p * kBoundarySlack);
+  const bool min_p_cuts = min_weight > 0 && min_weight >= weight_of(softmax, logit_of(nucleus.least));
+  if (min_p_cuts || 2 * nucleus.kept < pool_weight) {
+    pool = {nucleus.least, min_p_cuts ? min_weight : 0};
+    nucleus.kept = pool_weight = weigh_stretches(row, pool, finder.reducer, weights);
+  }
+  if (thread_index() == 0) results[blockIdx.x] = {softmax, pool, pool_weight, nucleus.least, nucleus.kept};
+}
+
+// By a whole warp. The first index at which the running sum of weight_at(index) passes `remaining`, or the
+// last with any weight if rounding keeps it from getting there. Leaves in `remaining` what was left on
+// arrival.
+template <class WeightAt>
+__device__ int locate(int count, const WeightAt& weight_at, double& remaining) {
+  const int slice = ceil_div(count, kWarpLanes);
+  const int begin = lesser(lane_index() * slice, count);
+  const int end = lesser(begin + slice, count);
+  double own = 0;
+  for (int i = begin; i < end; ++i) own += weight_at(i);
+  double before = warp_sum_before(own);
+  const int owner = greater(last_lane_where(own > 0 && before <= remaining), 0);
+
+  int found = 0;
+  double left = 0;
+  for (int i = begin; lane_index() == owner && i < end && before <= remaining; ++i) {
+    const float weight = weight_at(i);
+    if (weight == 0) continue;
+    found = i;
+    left = remaining - before;
+    before += weight;
+  }
+  remaining = __shfl_sync(kAllLanes, left, owner);
+  return __shfl_sync(kAllLanes, found, owner);
+}
+
+__global__ void draw_kernel(SummedRows rows, const Narrowed* all_narrowed, const float* all_weights,
+                            std::span<const Draw> draws, TokenResult* results) {
+  const size_t index = grid_thread() / kWarpLanes;
+  if (index >= draws.size()) return;
+  const Draw draw = draws[index];
+  const Narrowed narrowed = all_narrowed[draw.query];
+  const Softmax& softmax = narrowed.softmax;
+  const LogitRow logits = LogitRow::of(rows.logits, rows.queries[draw.query].row);
+  const float* const weights = all_weights + static_cast<size_t>(draw.query) * logits.stretches();
+
+  TokenResult result{kNoToken, 0, 0, 0};
+  if (softmax.finite()) {
+    int token = token_of(narrowed.least_kept);
+    for (uint32_t attempt = 0; attempt < kMaxAttempts; ++attempt) {
+      double remaining = uniform(draw.random, attempt) * narrowed.pool_weight;
+      const int first = locate(
+                            logits.stretches(), [&](int stretch) { return weights[stretch]; }, remaining) *
+                        kStretchTokens;
+      const auto weight_at = [&](int i) {
+        return narrowed.pool.weight(softmax, logits[first + i], first + i);
+      };
+      const int drawn = first + locate(lesser(kStretchTokens, logits.count - first), weight_at, remaining);
+      if (rank_of(logits[drawn], drawn) < narrowed.least_kept) continue;
+      token = drawn;
+      break;
+    }
+    const double log_kept = log(fmin(narrowed.kept_weight, softmax.total));
+    result = {token, softmax.logprob(logits[token]),
+              static_cast<float>(softmax.log_weight(logits[token]) - log_kept), softmax.entropy};
+  }
+  if (lane_index() == 0) results[index] = result;
+}
+
+}  // namespace
+
+void sample(Arena& arena, const Matrix& logits, std::span<const SampleQuery> queries,
+            std::span<TokenResult> results) {
+  // The samples of a group draw their first tokens from one row, and are neighbours.
+  std::vector<RowQuery> distinct;
+  std::vector<Draw> draws;
+  for (const SampleQuery& query : queries) {
+    const RowQuery row{query.row, query.knobs};
+    if (distinct.empty() || distinct.back() != row) distinct.push_back(row);
+    draws.push_back({static_cast<int>(distinct.size()) - 1, query.random});
+  }
+  const std::span<const Draw> device_draws = arena.put(draws);
+  const SummedRows rows = sum_rows(arena, logits, distinct);
+  Narrowed* const narrowed = arena.take<Narrowed>(distinct.size()).data();
+  float* const weights = arena.take<float>(distinct.size() * stretch_count(logits.cols)).data();
+  TokenResult* const device_results = arena.take<TokenResult>(draws.size()).data();
+  launch(arena.stream(),
+         {"sample", dim3(static_cast<unsigned>(distinct.size())), kCutoffThreads, sizeof(CutoffFinder)},
+         narrow_kernel, rows, narrowed, weights);
+  launch(arena.stream(), warp_for_each("sample", draws.size()), draw_kernel, rows, narrowed, weights,
+         device_draws, device_results);
+  arena.queue().download_all(device_results, results);
+}
+
+}  // namespace coppice::cuda
