@@ -1,14 +1,22 @@
+import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { CoppiceError, type ErrorCode, messageOf } from './errors.js';
 
-const ADDON_PATH = fileURLToPath(new URL('../build/Release/coppice.node', import.meta.url));
+/** A CUDA build can do all that the default one does. native/build.mjs keeps it up to date. */
+function addonPath(): string {
+  if (process.env.COPPICE_ADDON) return resolve(process.env.COPPICE_ADDON);
+  const builtIn = (folder: string): string =>
+    fileURLToPath(new URL(`../${folder}/Release/coppice.node`, import.meta.url));
+  return existsSync(builtIn('build-cuda')) ? builtIn('build-cuda') : builtIn('build');
+}
 
 let addon: Record<string, (args: object) => unknown> | undefined;
 
 function load(): NonNullable<typeof addon> {
   try {
-    return createRequire(import.meta.url)(ADDON_PATH);
+    return createRequire(import.meta.url)(addonPath());
   } catch (cause) {
     throw new CoppiceError(
       'UNAVAILABLE',

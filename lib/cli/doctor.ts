@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import { messageOf } from '../errors.js';
 import { VERSION } from '../jobs/version.js';
 import { cpuInfo } from '../kernels/cpu.js';
+import { type GpuInfo, gpuInfo, wantsTensorCores } from '../kernels/device.js';
 import { cacheFolder, isOffline } from '../model/hub/settings.js';
 import { bytes, table } from './format.js';
 
@@ -32,10 +33,14 @@ function examine() {
 
 function examineAddon() {
   try {
-    return { loaded: true as const, ...cpuInfo() };
+    return { loaded: true as const, ...cpuInfo(), cuda: { ...gpuInfo(), tensorCores: wantsTensorCores() } };
   } catch (error) {
     return { loaded: false as const, error: messageOf(error) };
   }
+}
+
+function cudaText({ usable, description, tensorCores }: GpuInfo & { tensorCores: boolean }): string {
+  return usable ? `${description}, tensor cores ${tensorCores ? 'on' : 'off'}` : `not in use: ${description}`;
 }
 
 function findingsText({
@@ -51,6 +56,7 @@ function findingsText({
     ['addon', addon.loaded ? 'loaded' : addon.error],
     ['instruction set', addon.loaded && `${addon.instructionSet} (available: ${addon.available.join(', ')})`],
     ['threads', addon.loaded && String(addon.threads)],
+    ['cuda', addon.loaded && cudaText(addon.cuda)],
     ['memory', `${bytes(memory.freeBytes)} free of ${bytes(memory.totalBytes)}`],
     ['model cache', `${modelCache.folder}${modelCache.offline ? ' (offline)' : ''}`],
   ])}`;

@@ -3,6 +3,7 @@ import { INT32_MAX } from '../check.js';
 import { FORMATS } from '../data/run/codec.js';
 import { CoppiceError } from '../errors.js';
 import { type RolloutJob, runRolloutJob } from '../jobs/rollout-job.js';
+import { DEVICE_OPTIONS } from '../kernels/device.js';
 import { DEFAULT_ADVANTAGE } from '../rollout/advantage.js';
 import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES } from '../rollout/run-tasks.js';
 import { catchInterruption } from './interruption.js';
@@ -34,7 +35,7 @@ export function addRolloutCommand(program: Command): void {
     .optionsGroup('Model:')
     .requiredOption('--model <id>', 'a Hugging Face hub id or a folder')
     .option('--revision <name>', 'a branch, tag or commit on the hub')
-    .addOption(new Option('--device <name>', 'where the model runs').choices(['auto', 'cpu']))
+    .addOption(new Option('--device <name>', 'where the model runs').choices(DEVICE_OPTIONS))
     .option('--threads <n>', 'threads for the model (default: one a core)', parse.integer(1))
     .option('--cache-size <size>', 'the most memory for the KV cache, such as 2G', parse.size)
 

@@ -2,6 +2,7 @@ import { fromNative } from '../addon.js';
 import * as check from '../check.js';
 import { CoppiceError } from '../errors.js';
 import { chooseCpu, cpuInfo } from '../kernels/cpu.js';
+import { chooseDevice, type Device, type DeviceOption } from '../kernels/device.js';
 import { type Checkpoint, openCheckpoint } from '../model/checkpoint.js';
 import { loadTokenizer, type Tokenizer } from '../model/tokenizer.js';
 import type { Completion, GenerateRequest, Policy, Score, ScoreRequest } from '../policy.js';
@@ -14,10 +15,10 @@ import { textOf } from './text.js';
 export interface EngineOptions {
   /** Default: the cores that the process may use. Results do not depend on it. */
   threads?: number;
-  /** The KV cache grows on demand up to this. Default: half the memory left after the weights. */
+  /** The most that the KV cache takes. Default: half the device's memory left after the weights. */
   cacheBytes?: number;
-  /** Default 'auto'. */
-  device?: 'cpu' | 'auto';
+  /** Default 'auto': a GPU if the addon was built with CUDA and finds one, else the CPU. */
+  device?: DeviceOption;
   /** A branch, tag or commit of a hub model. */
   revision?: string;
   /** Called while files download. */
@@ -41,11 +42,6 @@ export type EngineScore = Known<Score>;
 /** The version of the weights that an engine is loaded with. */
 const FIRST_VERSION = 0;
 
-function checkDevice(device: unknown = 'auto'): void {
-  if (device === 'cuda') throw new CoppiceError('UNAVAILABLE', "device: this build has no CUDA; use 'cpu'");
-  check.oneOf('device', device, ['cpu', 'auto']);
-}
-
 function neverStarted({ rawLogprobs, topLogprobs: count }: Generation): NativeSequence {
   const none = (): Float32Array => new Float32Array(0);
   return {
@@ -65,6 +61,8 @@ function neverStarted({ rawLogprobs, topLogprobs: count }: Generation): NativeSe
  */
 export class Engine implements Policy {
   readonly model: ModelInfo;
+  /** Where the model runs. */
+  readonly device: Device;
   readonly #checkpoint: Checkpoint;
   readonly #tokenizer: Tokenizer | null;
   readonly #prompts: Prompts;
@@ -76,9 +74,11 @@ export class Engine implements Policy {
     tokenizer: Tokenizer | null,
     limits: EngineLimits,
     dispatcher: Dispatcher,
+    device: Device,
   ) {
     const { family, revision, spec } = checkpoint;
     this.model = { family, revision, vocabSize: spec.vocabSize, contextLength: spec.contextLength };
+    this.device = device;
     this.#checkpoint = checkpoint;
     this.#tokenizer = tokenizer;
     this.#prompts = new Prompts(() => this.tokenizer, spec.vocabSize);
@@ -95,20 +95,25 @@ export class Engine implements Policy {
       'onProgress',
       'limits',
     ]);
-    checkDevice(device);
     if (cacheBytes !== undefined) check.finite('cacheBytes', cacheBytes, 1, Number.MAX_SAFE_INTEGER);
     const limits = checkLimits(options.limits);
-    const cpu = chooseCpu(threads);
-    cpuInfo(); // A missing addon or instruction set should fail before a long download.
+    // A missing addon, device or instruction set should fail before a long download.
+    const hardware = { ...chooseCpu(threads), ...chooseDevice(device) };
+    cpuInfo();
 
     const checkpoint = await openCheckpoint(check.string('model', hubIdOrFolder), { revision, onProgress });
     const { spec, weights } = checkpoint;
     const tokenizer = await loadTokenizer(checkpoint.folder, spec.vocabSize);
     const { bytes: tokenBytes, offsets: tokenOffsets } = tokenizer?.tokenBytes() ?? {};
-    const native = await loadEngine({ ...cpu, spec, weights, cacheBytes, tokenBytes, tokenOffsets }).catch(
-      (error: unknown) => Promise.reject(fromNative(error)),
-    );
-    return new Engine(checkpoint, tokenizer, limits, new Dispatcher(native, limits));
+    const native = await loadEngine({
+      ...hardware,
+      spec,
+      weights,
+      cacheBytes,
+      tokenBytes,
+      tokenOffsets,
+    }).catch((error: unknown) => Promise.reject(fromNative(error)));
+    return new Engine(checkpoint, tokenizer, limits, new Dispatcher(native, limits), hardware.device);
   }
 
   /** A model folder without a tokenizer works with ids. */

@@ -1,6 +1,7 @@
 // The engine as native/binding exposes it.
 import { nativeFunction } from '../addon.js';
 import type { CpuChoice } from '../kernels/cpu.js';
+import type { DeviceChoice } from '../kernels/device.js';
 import type { ModelSpec, WeightSources } from '../model/spec.js';
 import type { Completion, TopLogprobs } from '../policy.js';
 
@@ -60,12 +61,13 @@ export interface NativeEngine {
 }
 
 export const loadEngine = nativeFunction<
-  CpuChoice & {
-    spec: ModelSpec;
-    weights: WeightSources;
-    cacheBytes?: number;
-    tokenBytes?: Uint8Array;
-    tokenOffsets?: Int32Array;
-  },
+  CpuChoice &
+    DeviceChoice & {
+      spec: ModelSpec;
+      weights: WeightSources;
+      cacheBytes?: number;
+      tokenBytes?: Uint8Array;
+      tokenOffsets?: Int32Array;
+    },
   Promise<NativeEngine>
 >('loadEngine');

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { FORMAT_VERSION, type Manifest, type Source, updateManifest } from '../data/run/manifest.js';
 import { CoppiceError } from '../errors.js';
-import { cpuInfo } from '../kernels/cpu.js';
+import { type Device, instructionSetOf } from '../kernels/device.js';
 import { randomSeed } from '../rollout/seed.js';
 import { VERSION } from './version.js';
 
@@ -19,9 +19,10 @@ const IMPLIED_SETTINGS = { advantage: 'grpo', advantageOptions: {} };
 export async function joinRun(
   folder: string,
   request: Request,
+  device: Device,
   onWarning: (message: string) => void,
 ): Promise<Manifest> {
-  const createdWith = { coppice: VERSION, instructionSet: cpuInfo().instructionSet };
+  const createdWith = { coppice: VERSION, instructionSet: instructionSetOf(device) };
   const startedAt = new Date().toISOString();
   const manifest = await updateManifest(folder, (stored) => {
     if (stored) {

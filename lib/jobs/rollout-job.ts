@@ -1,4 +1,5 @@
 // A file of tasks in, a run folder out. Whatever is cheap to check is checked before the model loads.
+
 import type { Task } from '../data/input/task.js';
 import { claimShard } from '../data/run/claim.js';
 import type { Format } from '../data/run/codec.js';
@@ -7,6 +8,7 @@ import { addWork, type Manifest, readManifest, type Work } from '../data/run/man
 import { Engine } from '../engine/engine.js';
 import { findEnvironment, openScorer, type Scorer } from '../envs/scorer.js';
 import { CoppiceError } from '../errors.js';
+import type { DeviceOption } from '../kernels/device.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import { type AdvantageOptions, type Estimator, estimatorOf } from '../rollout/advantage.js';
 import { runTasks } from '../rollout/run-tasks.js';
@@ -22,7 +24,7 @@ export type RolloutJob = InputOptions &
   OutputOptions & {
     model: string;
     revision?: string;
-    device?: 'cpu' | 'auto';
+    device?: DeviceOption;
     threads?: number;
     cacheSize?: number;
     env?: string;
@@ -110,6 +112,7 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
     const manifest = await joinRun(
       job.out,
       { ...request, sources: { model, ...request.sources } },
+      engine.device,
       observer.onWarning,
     );
     if (engine.hasTokenizer && manifest.startedAt) engine.tokenizer.now = new Date(manifest.startedAt);

@@ -2,29 +2,14 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { cpuInfo } from '../../lib/kernels/cpu.js';
-import { expectClose } from '../expect.js';
-import { copyOf, editTensors, expectRefusal, FAMILIES, fixture, readJson } from '../model/support.js';
-import { open } from './support.js';
+import { copyOf, editTensors, expectRefusal, FAMILIES, fixture } from '../model/support.js';
+import { expectLikeTransformers, open } from './support.js';
 
 describe.each(FAMILIES)('%s against transformers', (family) => {
-  const { sequences, greedy } = readJson(fixture(family), 'expected.json');
-
   test.for(cpuInfo().available)('on %s', async (instructionSet, { onTestFinished }) => {
     vi.stubEnv('COPPICE_ISA', instructionSet);
     onTestFinished(() => void vi.unstubAllEnvs());
-    const engine = await open(fixture(family));
-    for (const { tokens, logprobs, entropy } of sequences) {
-      const [score] = await engine.score({ prompt: tokens.slice(0, 1), completions: [tokens.slice(1)] });
-      expectClose(score.logprobs, logprobs, 5e-5);
-      expectClose(score.entropy, entropy, 5e-5);
-    }
-    const [best] = await engine.generate({
-      prompt: greedy.prompt,
-      temperature: 0,
-      maxTokens: 24,
-      ignoreEos: true,
-    });
-    expect([...best.tokens]).toEqual(greedy.tokens);
+    await expectLikeTransformers(await open(fixture(family), { device: 'cpu' }), family, 5e-5);
   });
 });
 

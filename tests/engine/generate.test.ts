@@ -208,7 +208,7 @@ describe('failures', () => {
     }
     await expectRefusal(engine.score({ prompt, completions: [1, 2] }), 'INVALID_ARGUMENT', 'completions[0]');
     await expectRefusal(open(fixture('llama'), { cacheBytes: 100 }), 'INVALID_ARGUMENT', 'cacheBytes');
-    await expectRefusal(open(fixture('llama'), { device: 'cuda' }), 'UNAVAILABLE', 'CUDA');
+    await expectRefusal(open(fixture('llama'), { device: 'tpu' }), 'INVALID_ARGUMENT', 'device');
   });
 
   test('limits name their setting', async () => {

@@ -1,5 +1,7 @@
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { Engine, type EngineOptions } from '../../lib/index.js';
+import { expectClose } from '../expect.js';
+import { fixture, readJson } from '../model/support.js';
 
 /** Closed when the test ends. */
 export async function open(folder: string, options?: EngineOptions): Promise<Engine> {
@@ -11,4 +13,25 @@ export async function open(folder: string, options?: EngineOptions): Promise<Eng
 export function bytesForBlocks(engine: Engine, blocks: number): number {
   const stats = engine.stats();
   return (stats.cacheBytes / stats.blocks.total) * blocks;
+}
+
+/** For an engine on one of the fixtures. */
+export async function expectLikeTransformers(
+  engine: Engine,
+  family: string,
+  tolerance: number,
+): Promise<void> {
+  const { sequences, greedy } = readJson(fixture(family), 'expected.json');
+  for (const { tokens, logprobs, entropy } of sequences) {
+    const [score] = await engine.score({ prompt: tokens.slice(0, 1), completions: [tokens.slice(1)] });
+    expectClose(score.logprobs, logprobs, tolerance);
+    expectClose(score.entropy, entropy, tolerance);
+  }
+  const [best] = await engine.generate({
+    prompt: greedy.prompt,
+    temperature: 0,
+    maxTokens: 24,
+    ignoreEos: true,
+  });
+  expect([...best.tokens]).toEqual(greedy.tokens);
 }
