@@ -1,4 +1,4 @@
-// llama.cpp, with flash attention on and off: which is faster depends on the workload and the CPU.
+// llama.cpp in several settings: which is fastest depends on the workload and the CPU.
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
@@ -24,18 +24,19 @@ export function llama(workload: WorkloadName, setup: LlamaSetup): System[] {
   const { bin, gguf, threads, extraArgs } = setup;
   const [program, run] =
     workload === 'group' ? ['llama-server', runServer] : ['llama-batched-bench', runBatchedBench];
-  return setup.flash.map((flash) => ({
-    name: `${program} -fa ${flash}`,
+  // With -kvu the samples of a prompt share its cells in one pool. Without, each has a copy of them, which on
+  // the long prefix would take gigabytes.
+  const pools = workload === 'group' ? ['-kvu', '-no-kvu'] : ['-kvu'];
+  const settings = setup.flash.flatMap((flash) => pools.map((pool) => ({ flash, pool })));
+  return settings.map(({ flash, pool }) => ({
+    name: `${program} -fa ${flash} ${pool}`,
     tolerance: 0.25, // activations and KV are rounded to float16
-    run({ prompts, n, newTokens, ...sampling }) {
-      // One KV pool, in which the samples of a prompt share its cells.
-      const cells = prompts.length * (prompts[0].length + n * newTokens);
-      const args = [
-        '-m',
-        gguf,
-        ...`-t ${threads} -tb ${threads} -fa ${flash} -kvu -c ${2 * cells}`.split(' '),
-      ];
-      return run(join(bin, program), [...args, ...extraArgs], { prompts, n, newTokens, ...sampling });
+    run(sizes) {
+      const { prompts, n, newTokens } = sizes;
+      const cells = prompts.length * (prompts[0].length * (pool === '-kvu' ? 1 : n) + n * newTokens);
+      const context = Math.ceil(cells * (pool === '-kvu' ? 2 : 1.5));
+      const args = `-t ${threads} -tb ${threads} -fa ${flash} ${pool} -c ${context}`.split(' ');
+      return run(join(bin, program), ['-m', gguf, ...args, ...extraArgs], sizes);
     },
   }));
 }
