@@ -69,9 +69,10 @@ if(COPPICE_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
     set(CMAKE_CUDA_ARCHITECTURES 80-real 90)  # 90 includes PTX, which later GPUs compile as they load it.
   endif()
-  set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)
+  set(CMAKE_CUDA_STANDARD 20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)  # Debian 12's CMake does not know the flag.
   cuda_unit(kernels.cu)
   add_library(coppice_cuda STATIC ${CMAKE_CURRENT_BINARY_DIR}/kernels.cu)
   # Relaxed constexpr lets kernels use std::span and std::optional.

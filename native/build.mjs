@@ -39,7 +39,7 @@ function run(program, ...args) {
   if (status === 0) return;
   console.error(error ? error.message : stdout + stderr);
   const needs = withCuda
-    ? 'CMake 3.25+ and nvcc 13 on PATH. To do without CUDA, delete build-cuda/'
+    ? 'CMake 3.21+ and nvcc 13 on PATH. To do without CUDA, delete build-cuda/'
     : 'make and python3';
   console.error(`coppice: the native build failed. It needs GCC 11+ or Clang 16+, ${needs}.`);
   process.exit(1);

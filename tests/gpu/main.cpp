@@ -10,7 +10,7 @@
 #include "comparisons.h"
 #include "data.h"
 #include "kernels/cuda/cuda_backend.h"
-#include "kernels/cuda/platform.h"
+#include "kernels/cuda/status.h"
 #include "timings.h"
 
 namespace coppice::test {

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <sstream>
 
-#include "kernels/cuda/platform.h"
+#include "kernels/cuda/status.h"
 #include "objectives.h"
 
 namespace coppice::test {

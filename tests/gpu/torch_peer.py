@@ -20,7 +20,9 @@ BEYOND_CACHE_BYTES = 256 << 20 if ON_GPU else 1
 ROUNDS, TURNS = (9, 30) if ON_GPU else (1, 1)
 
 
-def rotating(*shape: int, dtype: torch.dtype = torch.float32, deviation: float = 1) -> Callable[[int], Tensor]:
+def rotating(
+    *shape: int, dtype: torch.dtype = torch.float32, deviation: float = 1
+) -> Callable[[int], Tensor]:
     """Gives each turn another tensor, where one alone would fit the L2 cache."""
     first = torch.randn(shape, dtype=dtype) * deviation
     copies = [first.clone() for _ in range(-(-BEYOND_CACHE_BYTES // first.nbytes))]
@@ -70,7 +72,9 @@ def policy_loss(rows: int) -> Turn:
 
 
 def logits_loss(rows: int, vocab: int, bits: int) -> Turn:
-    logits = torch.randn(rows, vocab, dtype=torch.float32 if bits == 32 else torch.bfloat16, requires_grad=True)
+    logits = torch.randn(
+        rows, vocab, dtype=torch.float32 if bits == 32 else torch.bfloat16, requires_grad=True
+    )
     old, advantages = torch.randn(rows), torch.randn(rows)
 
     def run(_: int) -> float:
@@ -106,7 +110,16 @@ def swiglu(rows: int, width: int) -> Turn:
     return lambda _: functional.silu(gate) * up
 
 
-PEERS: list[Callable[..., Turn]] = [token_logprobs, sample, policy_loss, logits_loss, attention, linear, norm, swiglu]
+PEERS: list[Callable[..., Turn]] = [
+    token_logprobs,
+    sample,
+    policy_loss,
+    logits_loss,
+    attention,
+    linear,
+    norm,
+    swiglu,
+]
 
 
 def microseconds(turn: Turn) -> float:

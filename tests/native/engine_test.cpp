@@ -131,7 +131,11 @@ TEST_CASE("no schedule changes a bit, and the books balance after every step") {
 TEST_CASE("no schedule changes a bit on a GPU either" * doctest::skip(cuda_devices().empty())) {
   for (const Device& device : cuda_devices()) {
     INFO("on ", device.name);
-    CHECK(check_schedule(3, 4, 3, device.make(), device.make()).preemptions > 0);
+    int64_t preemptions = 0;
+    for (uint64_t seed = 0; seed < 8 && preemptions == 0; ++seed) {
+      preemptions = check_schedule(seed, 6, 3, device.make(), device.make()).preemptions;
+    }
+    CHECK(preemptions > 0);
   }
 }
 

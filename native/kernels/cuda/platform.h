@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <string>
 
-#include "core/error.h"
+#include "kernels/cuda/status.h"
 
 #ifdef __CUDACC__
 #include <cuda_bf16.h>
@@ -88,13 +88,6 @@ __device__ inline size_t grid_thread() { return size_t{blockIdx.x} * blockDim.x 
 template <class T>
 __device__ T* shared_memory() {
   return static_cast<T*>(shared_base());
-}
-
-inline void check(cudaError_t status, const char* doing) {
-  if (status == cudaSuccess) return;
-  const std::string message = std::string("CUDA, ") + doing + ": " + cudaGetErrorString(status);
-  cudaGetLastError();  // The same error again; reading it keeps it from a later call.
-  throw Error(status == cudaErrorMemoryAllocation ? "OUT_OF_MEMORY" : "INTERNAL", message);
 }
 
 struct Stream {

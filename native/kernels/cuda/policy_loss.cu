@@ -13,8 +13,8 @@ struct BlockTeam {
   __device__ static double sum(double value) { return shared_memory<BlockReducer>()->sum(value); }
 };
 
-// A block takes a sequence.
-__global__ void __launch_bounds__(kSequenceThreads)
+// A block takes a sequence. Told that one block at a time will do, the compiler spills no registers.
+__global__ void __launch_bounds__(kSequenceThreads, 1)
     policy_loss_kernel(loss::Program program, loss::ProgramOutput out) {
   loss::SequencePass(program, out, static_cast<int>(blockIdx.x), BlockTeam()).run();
 }
