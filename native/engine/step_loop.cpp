@@ -14,12 +14,16 @@ StepLoop::StepLoop(std::unique_ptr<Backend> backend, const ModelSpec& spec, cons
       block_bytes_(spec.kv_layout().block_floats() * sizeof(float)),
       weights_(load_weights(*backend_, spec, sources)),
       decoder_(*backend_, spec, options.limits.step_rows),
-      scheduler_(count_blocks(options.cache_bytes), options.limits),
+      scheduler_(count_blocks(options), options.limits),
       cache_(backend_->allocate(block_bytes_ * scheduler_.pool().capacity())),
       readout_(*backend_, std::move(options.texts)) {}
 
-int StepLoop::count_blocks(std::optional<size_t> cache_bytes) const {
-  const size_t bytes = cache_bytes.value_or(std::max(block_bytes_, backend_->available_bytes() / 2));
+int StepLoop::count_blocks(const EngineOptions& options) const {
+  // A GPU takes its cache at once, so a tiny model gets no more than four times what can be running.
+  const size_t ample = size_t{4} * options.limits.running_sequences *
+                       ceil_div(spec_.context_length, kBlockTokens) * block_bytes_;
+  const size_t bytes =
+      options.cache_bytes.value_or(std::clamp(backend_->available_bytes() / 2, block_bytes_, ample));
   if (bytes < block_bytes_) {
     throw Error("INVALID_ARGUMENT", "cacheBytes: expected at least " + std::to_string(block_bytes_) +
                                         ", which holds 16 tokens of this model, got " +

@@ -13,7 +13,8 @@
 namespace coppice {
 
 struct EngineOptions {
-  std::optional<size_t> cache_bytes;  // default: half the memory left after the weights
+  std::optional<size_t>
+      cache_bytes;  // default: half the memory left after the weights, or less for a tiny model
   SchedulerLimits limits;
   TokenTexts texts;
 };
@@ -49,7 +50,7 @@ class StepLoop {
   void verify() const { scheduler_.verify(); }
 
  private:
-  int count_blocks(std::optional<size_t> cache_bytes) const;
+  int count_blocks(const EngineOptions& options) const;
   void check(const Request& request) const;
   int max_length() const;
   void run_step();

@@ -31,7 +31,9 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual size_t available_bytes() const = 0;
+  virtual size_t logits_bytes() const = 0;    // worth holding at once
   virtual Buffer allocate(size_t bytes) = 0;  // zeroed
+  // The source may go once this returns, provided that it is not pinned: a GPU would read that later.
   virtual void upload(std::span<const std::byte> source, void* target) = 0;
   virtual void download(const void* source, std::span<std::byte> target) = 0;
 
@@ -51,7 +53,8 @@ class Backend {
   virtual void rope(const Rows& heads, const Rows& rotations) = 0;
   virtual void activation(ActivationKind kind, const Rows& in, const Rows& out) = 0;
 
-  // Applies to the three operations below, which a layer calls in this order.
+  // Applies to the three operations below, which a layer calls in this order. Throws if the device
+  // cannot run the layout.
   virtual void prepare(const StepLayout& step, const KvLayout& layout) = 0;
   virtual void write_kv(const KvLayer& cache, const Rows& keys, const Rows& values) = 0;
   virtual void copy_kv(const KvLayer& cache) = 0;

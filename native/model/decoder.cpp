@@ -8,9 +8,9 @@ namespace coppice {
 namespace {
 
 // Logits are by far the widest activations, so they are made a few rows at a time.
-int logit_rows_for(int vocab_size, int max_rows) {
-  constexpr int kBudgetFloats = 8 << 20;
-  return std::min(max_rows, std::max(64, kBudgetFloats / vocab_size));
+int logit_rows_for(const Backend& backend, int vocab_size, int max_rows) {
+  return std::min(max_rows,
+                  std::max(64, static_cast<int>(backend.logits_bytes() / sizeof(float) / vocab_size)));
 }
 
 }  // namespace
@@ -28,8 +28,10 @@ Decoder::Decoder(Backend& backend, ModelSpec spec, int max_rows)
       attended_(allocate_rows(max_rows, spec_.query_size())),
       mlp_in_(allocate_rows(max_rows, spec_.mlp_in_size())),
       activated_(allocate_rows(max_rows, spec_.mlp_size)),
-      logits_(allocate_rows(logit_rows_for(spec_.vocab_size, max_rows), spec_.vocab_size)),
-      host_rotations_(static_cast<size_t>(max_rows) * spec_.head_dim) {}
+      logits_(allocate_rows(logit_rows_for(backend, spec_.vocab_size, max_rows), spec_.vocab_size)),
+      host_rotations_(static_cast<size_t>(max_rows) * spec_.head_dim) {
+  backend.prepare({}, spec_.kv_layout());  // So that a model that cannot run fails to load.
+}
 
 void Decoder::forward(const Weights& weights, const DecoderInput& input, float* cache) {
   const int rows = static_cast<int>(input.tokens.size());

@@ -20,10 +20,10 @@ struct Device {
   std::map<const void*, size_t> shared_bytes;  // that a kernel has been allowed
 };
 
-// Never destroyed: an engine's thread may still be at work when the process exits.
+// Destroyed at exit, as CUDA's own state is.
 Device& device() {
-  static auto* const instance = new Device;
-  return *instance;
+  static Device instance;
+  return instance;
 }
 
 thread_local std::string last_fault;
@@ -89,12 +89,11 @@ const char* cudaGetErrorString(cudaError_t status) {
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = 1;
-  return cudaSuccess;
+  return call([&](DeviceMemory&) { *count = 1; });
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  *properties = {"host emulator", 8, 0, 108, emulator::kMaxSharedBytes};
+  *properties = {"host emulator", 8, 0, 108, emulator::kDeviceBytes, emulator::kMaxSharedBytes};
   return cudaSuccess;
 }
 

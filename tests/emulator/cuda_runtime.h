@@ -87,6 +87,7 @@ struct cudaDeviceProp {
   int major;
   int minor;
   int multiProcessorCount;
+  size_t totalGlobalMem;
   size_t sharedMemPerBlockOptin;
 };
 

@@ -127,8 +127,7 @@ struct Scheduler {
   }
 };
 
-// Never destroyed: an engine's thread may still be at work when the process exits.
-Scheduler& scheduler = *new Scheduler;
+Scheduler scheduler;
 
 void thread_main() {
   while (true) {

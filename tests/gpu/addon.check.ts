@@ -1,5 +1,5 @@
 // The CUDA addon, and the same addon on the emulator. `.ci/run cuda` builds both.
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
@@ -78,6 +78,19 @@ describe('on the emulator', () => {
     const scores = await judge.score({ prompt, completions: samples.map(({ tokens }) => tokens) });
     expect(engine.stats().preemptions).toBeGreaterThan(0);
     expect(scores.map(({ logprobs }) => logprobs)).toEqual(samples.map(({ logprobs }) => logprobs));
+  });
+
+  test('a process may exit in the middle of a step', () => {
+    const script = `import { Engine } from './dist/index.js';
+      const engine = await Engine.load(process.argv[1]);
+      engine.generate({ prompt: [1, 2], n: 64, ignoreEos: true });
+      setTimeout(() => process.exit(engine.device === 'cuda' ? 7 : 1), 200);`;
+    const { status, stderr } = spawnSync(
+      process.execPath,
+      ['--input-type=module', '-e', script, fixture('llama')],
+      { cwd: ROOT, encoding: 'utf8', timeout: 60_000 },
+    );
+    expect([status, stderr]).toEqual([7, '']);
   });
 
   test('a cache that the device cannot hold is an error', async () => {

@@ -10,7 +10,7 @@
 #include "comparisons.h"
 #include "data.h"
 #include "kernels/cuda/cuda_backend.h"
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/runtime.h"
 #include "timings.h"
 
 namespace coppice::test {
@@ -62,13 +62,19 @@ bool compare(const Comparison& comparison, const Device& gpu) {
   return passed;
 }
 
-bool compare_all(const Flags& flags) {
+struct Verdict {
+  bool plain = true;
+  bool tensor_cores = true;
+};
+
+Verdict compare_all(const Flags& flags) {
   std::printf("\n%-52s %9s %9s  %s\n", "against the CPU", "error", "limit", "bits in smaller batches");
-  bool passed = true;
+  Verdict passed;
   for (const Comparison& comparison : comparisons(flags.small)) {
     for (const Device& gpu : cuda_devices()) {
-      if (!gpu.tensor_cores || comparison.uses_options) passed &= compare(comparison, gpu);
-      if (!passed && flags.compare_only) return false;
+      if ((gpu.tensor_cores && !comparison.uses_options) || compare(comparison, gpu)) continue;
+      (gpu.tensor_cores ? passed.tensor_cores : passed.plain) = false;
+      if (flags.compare_only) return passed;
     }
   }
   std::printf("* with tensor cores, and attention in turns\n");
@@ -82,10 +88,10 @@ std::vector<double> measure(const Timing& timing, int rounds, int turns) {
   const Turn turn = timing.prepare(*backend);
   std::vector<double> microseconds;
   for (int round = 0; round <= rounds; ++round) {
-    cuda::check(cudaDeviceSynchronize(), "timing");
+    cuda::checked("timing", [&] { return cudaDeviceSynchronize(); });
     const auto start = std::chrono::steady_clock::now();
     for (int i = 0; i < turns; ++i) turn(round * turns + i);
-    cuda::check(cudaDeviceSynchronize(), "timing");
+    cuda::checked("timing", [&] { return cudaDeviceSynchronize(); });
     const std::chrono::duration<double, std::micro> elapsed = std::chrono::steady_clock::now() - start;
     if (round > 0) microseconds.push_back(elapsed.count() / turns);
   }
@@ -103,13 +109,14 @@ std::map<std::string, double> read_torch_times(const std::string& path) {
   return times;
 }
 
-void time_all(const Flags& flags) {
+void time_all(const Flags& flags, bool with_tensor_cores) {
   const std::map<std::string, double> torch = read_torch_times(flags.torch_file);
   std::printf("\n%-54s %28s %8s %8s %s\n", "job", "microseconds: median (range)", "GB/s", "of copy",
               torch.empty() ? "" : " torch / ours");
   double copy_speed = 0;
   double previous = 0;
   for (const Timing& timing : timings(flags.small)) {
+    if (timing.tensor_cores && !with_tensor_cores) continue;
     const std::vector<double> times = flags.small ? measure(timing, 1, 1) : measure(timing, 9, 30);
     const double median = times[times.size() / 2];
     const double speed = timing.bytes / median / 1e3;
@@ -131,9 +138,9 @@ int check_gpu(const Flags& flags) {
   const cuda::Gpu gpu = cuda::find_gpu();
   if (!gpu.usable) throw Error("UNAVAILABLE", "no GPU to check: " + gpu.description);
   std::printf("%s\n", gpu.description.c_str());
-  if (!compare_all(flags)) return 1;
-  if (!flags.compare_only) time_all(flags);
-  return 0;
+  const Verdict passed = compare_all(flags);
+  if (passed.plain && !flags.compare_only) time_all(flags, passed.tensor_cores);
+  return passed.plain && passed.tensor_cores ? 0 : 1;
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <sstream>
 
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/runtime.h"
 #include "objectives.h"
 
 namespace coppice::test {
@@ -44,8 +44,9 @@ class Jobs {
     const size_t bytes = beyond_cache_;
     return {text("copy bytes=", bytes), 2.0 * bytes, [=](Backend& backend) -> Turn {
               return [=, from = noise(backend, bytes / 4), to = noise(backend, bytes / 4)](int) {
-                cuda::check(cudaMemcpyAsync(to.get(), from.get(), bytes, cudaMemcpyDeviceToDevice, nullptr),
-                            "copying");
+                cuda::checked("copying", [&] {
+                  return cudaMemcpyAsync(to.get(), from.get(), bytes, cudaMemcpyDeviceToDevice, nullptr);
+                });
               };
             }};
   }
@@ -166,7 +167,7 @@ std::vector<Timing> timings(bool small) {
   std::vector<Timing> all = {jobs.copy()};
   for (const auto& [rows, vocabulary] : {std::pair(size(64, 1), size(49'152, 300)),
                                          {size(64, 1), size(151'936, 600)},
-                                         {size(512, 2), size(151'936, 600)}}) {
+                                         {size(2048, 2), size(151'936, 600)}}) {
     all.push_back(jobs.sampling(rows, vocabulary, 0, 4));
     all.push_back(jobs.sampling(rows, vocabulary, 1, 4));
     for (const float deviation : {4.0F, 1.0F})
@@ -175,6 +176,7 @@ std::vector<Timing> timings(bool small) {
   all.push_back(Jobs::loss(size(65'536, 20), 0, DType::kF32));
   for (const DType dtype : {DType::kF32, DType::kBf16})
     all.push_back(Jobs::loss(size(1024, 2), size(49'152, 100), dtype));
+  all.push_back(Jobs::loss(size(4096, 3), size(151'936, 200), DType::kBf16));
   for (const bool shared : {false, true}) all.push_back(jobs.attention(size(2048, 64), size(64, 2), shared));
   for (const int rows : {1, size(64, 2), size(512, 3)}) {
     for (const bool tensor_cores : {false, true})

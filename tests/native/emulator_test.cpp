@@ -88,7 +88,7 @@ TEST_CASE("the emulator refuses what a GPU would") {
   const Kernel kernel = [](float*) {};
   const auto launch = [&](dim3 blocks, int threads, size_t shared_bytes, float* argument = nullptr) {
     const cudaLaunchConfig_t config{blocks, dim3(threads), shared_bytes, nullptr};
-    cuda::check(cudaLaunchKernelEx(&config, kernel, argument), "test");
+    cuda::checked("test", [&] { return cudaLaunchKernelEx(&config, kernel, argument); });
   };
   std::vector<float> host(4);
   CHECK_NOTHROW(launch(1, 1024, size_t{48} << 10));

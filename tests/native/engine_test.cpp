@@ -139,6 +139,10 @@ TEST_CASE("no schedule changes a bit on a GPU either" * doctest::skip(cuda_devic
   }
 }
 
+TEST_CASE("a GPU refuses heads that its shared memory cannot hold" * doctest::skip(cuda_devices().empty())) {
+  CHECK_THROWS_WITH(cuda_devices()[0].make()->prepare({}, {1, 1, 1024}), doctest::Contains("use 'cpu'"));
+}
+
 TEST_CASE("a shared prefill survives the abort of its first requester") {
   const auto loop = tiny_loop(best_backend(1), 32, {20, 8});
   const std::vector<int> prompt(90, 3);

@@ -22,6 +22,7 @@ class CpuBackend final : public Backend {
   CpuBackend(const KernelTable& kernels, int threads) : kernels_(kernels), threads_(threads) {}
 
   size_t available_bytes() const override { return available_memory_bytes(); }
+  size_t logits_bytes() const override { return size_t{32} << 20; }
   Buffer allocate(size_t bytes) override { return allocate_host(bytes); }
 
   void upload(std::span<const std::byte> source, void* target) override {

@@ -265,6 +265,10 @@ int rows_per_group(std::span<const SequenceSpan> spans, int kv_heads, int multip
 }  // namespace
 
 void Attention::prepare(Arena& arena, std::span<const SequenceSpan> spans, const KvLayout& layout) {
+  if (attention_shared_bytes(layout) > arena.stream().max_shared_bytes) {
+    throw Error("UNAVAILABLE", "device: heads of " + std::to_string(layout.head_dim) +
+                                   " do not fit this GPU's shared memory; use 'cpu'");
+  }
   plan_.build(spans, rows_per_group(spans, layout.kv_head_count, arena.queue().multiprocessors()));
   const AttentionWork work = plan_.work();
   std::vector<AttentionRun> runs;

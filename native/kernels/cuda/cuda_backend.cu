@@ -7,17 +7,27 @@
 namespace coppice::cuda {
 namespace {
 
+// Taken at the start, so that a step needs no memory that a neighbour could have taken since. Both suffice
+// for the scheduler's 512 rows.
+constexpr size_t kStepBytes = size_t{16} << 20;
+constexpr size_t kProductBytes = size_t{64} << 20;
+
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const Options& options)
-      : tensor_cores_(options.tensor_cores), attention_(options.attention_bytes) {}
+      : tensor_cores_(options.tensor_cores),
+        step_arrays_(queue_, affordable(kStepBytes)),
+        scratch_(queue_, affordable(2 * options.attention_bytes + kProductBytes)),
+        attention_(options.attention_bytes) {}
 
   size_t available_bytes() const override {
     size_t free = 0;
     size_t total = 0;
-    check(cudaMemGetInfo(&free, &total), "reading the free memory");
+    checked("reading the free memory", [&] { return cudaMemGetInfo(&free, &total); });
     return free;
   }
+
+  size_t logits_bytes() const override { return affordable(size_t{320} << 20); }
 
   Buffer allocate(size_t bytes) override {
     Buffer buffer = allocate_device(bytes);
@@ -48,7 +58,7 @@ class CudaBackend final : public Backend {
               Write write) override {
     const bool on_tensor_cores = tensor_cores_ && weight.dtype == DType::kBf16;
     cuda::linear(scratch_.reset(), {in, weight, bias, out, write},
-                 on_tensor_cores ? mma_tiling(in.rows) : fma_tiling(in.rows));
+                 on_tensor_cores ? mma_tiling(in.rows) : fma_tiling(weight.dtype, in.rows));
   }
 
   void rope(const Rows& heads, const Rows& rotations) override {
@@ -96,10 +106,12 @@ class CudaBackend final : public Backend {
   }
 
  private:
+  size_t affordable(size_t bytes) const { return lesser(bytes, queue_.memory_bytes() / 128); }
+
   bool tensor_cores_;
   Queue queue_;
-  Arena step_arrays_{queue_};  // from one prepare() to the next
-  Arena scratch_{queue_};      // for one operation
+  Arena step_arrays_;  // from one prepare() to the next
+  Arena scratch_;      // for one operation
   KvUpdates kv_updates_;
   Attention attention_;
 };
@@ -109,8 +121,8 @@ class CudaBackend final : public Backend {
 Gpu find_gpu() {
   int count = 0;
   cudaDeviceProp device{};
-  cudaError_t status = cudaGetDeviceCount(&count);
-  if (status == cudaSuccess) status = cudaGetDeviceProperties(&device, 0);
+  cudaError_t status = status_of([&] { return cudaGetDeviceCount(&count); });
+  if (status == cudaSuccess) status = status_of([&] { return cudaGetDeviceProperties(&device, 0); });
   if (status == cudaErrorInsufficientDriver) {
     return {false,
             "there is no NVIDIA driver, or it is too old for CUDA " + std::to_string(CUDART_VERSION / 1000)};

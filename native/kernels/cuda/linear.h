@@ -48,7 +48,7 @@ struct Tiling {
   size_t shared_bytes;
 };
 
-Tiling fma_tiling(int rows);
+Tiling fma_tiling(DType dtype, int rows);
 Tiling mma_tiling(int rows);  // for bf16 weights
 
 void linear(Arena& arena, Product product, const Tiling& tiling);

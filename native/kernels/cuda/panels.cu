@@ -22,10 +22,11 @@ __global__ void embed_kernel(PackedWeight table, const int* ids, Rows out, Write
 void pack(const Stream& stream, const Matrix& source, int first_row, const PackedWeight& weight) {
   if (source.rows == 0) return;
   const size_t row_bytes = source.cols * size_of(source.dtype);
-  check(cudaMemcpy2DAsync(packed_row(weight, first_row), packed_row_bytes(weight.dtype, weight.cols),
-                          source.data, row_bytes, row_bytes, source.rows, cudaMemcpyHostToDevice,
-                          stream.handle),
-        "uploading weights");
+  checked("uploading weights", [&] {
+    return cudaMemcpy2DAsync(packed_row(weight, first_row), packed_row_bytes(weight.dtype, weight.cols),
+                             source.data, row_bytes, row_bytes, source.rows, cudaMemcpyHostToDevice,
+                             stream.handle);
+  });
 }
 
 void embed(const Stream& stream, const PackedWeight& table, const int* ids, const Rows& out, Write write) {

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <string>
 
-#include "kernels/cuda/status.h"
+#include "kernels/cuda/runtime.h"
 
 #ifdef __CUDACC__
 #include <cuda_bf16.h>
@@ -114,16 +114,17 @@ void launch(const Stream& stream, const Launch& shape, void (*kernel)(Parameters
   constexpr size_t kSharedBytesUnasked = size_t{48} << 10;
   if (shape.shared_bytes > kSharedBytesUnasked) {
     // Always the most there is: the setting belongs to the process, where another engine may need more.
-    check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               static_cast<int>(stream.max_shared_bytes)),
-          shape.name);
+    checked(shape.name, [&] {
+      return cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  static_cast<int>(stream.max_shared_bytes));
+    });
   }
   cudaLaunchConfig_t config{};
   config.gridDim = shape.blocks;
   config.blockDim = dim3(shape.threads);
   config.dynamicSmemBytes = shape.shared_bytes;
   config.stream = stream.handle;
-  check(cudaLaunchKernelEx(&config, kernel, arguments...), shape.name);
+  checked(shape.name, [&] { return cudaLaunchKernelEx(&config, kernel, arguments...); });
 }
 
 // For kernels in which a thread, or a warp, takes one item by itself.

@@ -2,6 +2,8 @@
 // which element never depends on addresses, so neither does any result.
 #pragma once
 
+#include <type_traits>
+
 #include "core/dtype.h"
 #include "kernels/cuda/platform.h"
 
@@ -16,6 +18,9 @@ struct alignas(16) Quad {
 struct alignas(8) NarrowQuad {
   uint32_t pairs[2];
 };
+
+template <DType Type>
+using StoredQuad = std::conditional_t<Type == DType::kF32, Quad, NarrowQuad>;
 
 // Calls body.operator()<Type>(). The branch is the same for a whole grid, and costs next to nothing.
 template <class Body>
@@ -32,6 +37,16 @@ __device__ float widen(uint32_t low_bits) {
 }
 
 template <DType Type>
+__device__ Quad widen_quad(const StoredQuad<Type>& stored) {
+  if constexpr (Type == DType::kF32) {
+    return stored;
+  } else {
+    return {{widen<Type>(stored.pairs[0]), widen<Type>(stored.pairs[0] >> 16), widen<Type>(stored.pairs[1]),
+             widen<Type>(stored.pairs[1] >> 16)}};
+  }
+}
+
+template <DType Type>
 __device__ uint32_t narrow(float first, float second) {
   return Type == DType::kBf16 ? narrow_to_bf16(first, second) : narrow_to_f16(first, second);
 }
@@ -44,15 +59,13 @@ __device__ bool is_quad_aligned(const void* row) {
 // In all of these, `first` is a multiple of 4.
 
 template <DType Type>
+__device__ StoredQuad<Type> load_stored_quad(const void* row, int first) {
+  return wide_at<StoredQuad<Type>>(static_cast<const char*>(row) + first * size_of(Type));
+}
+
+template <DType Type>
 __device__ Quad load_aligned_quad(const void* row, int first) {
-  const char* const address = static_cast<const char*>(row) + first * size_of(Type);
-  if constexpr (Type == DType::kF32) {
-    return wide_at<Quad>(address);
-  } else {
-    const NarrowQuad bits = wide_at<NarrowQuad>(address);
-    return {{widen<Type>(bits.pairs[0]), widen<Type>(bits.pairs[0] >> 16), widen<Type>(bits.pairs[1]),
-             widen<Type>(bits.pairs[1] >> 16)}};
-  }
+  return widen_quad<Type>(load_stored_quad<Type>(row, first));
 }
 
 // Elements from `count` on read as `fill`.

@@ -5,40 +5,53 @@ namespace coppice::cuda {
 
 Buffer allocate_device(size_t bytes) {
   void* data = nullptr;
-  check(cudaMalloc(&data, greater<size_t>(bytes, 1)),
-        ("allocating " + std::to_string(bytes) + " bytes").c_str());
-  // Freeing fails only at exit, or with an earlier fault that every later call reports as well.
-  return {data, [](void* each) { cudaFree(each); }};
+  checked(("allocating " + std::to_string(bytes) + " bytes").c_str(),
+          [&] { return cudaMalloc(&data, greater<size_t>(bytes, 1)); });
+  // Freeing fails only with an earlier fault that every later call reports as well.
+  return {data, [](void* each) { status_of([&] { return cudaFree(each); }); }};
 }
 
 Queue::Queue() {
   cudaDeviceProp device{};
-  check(cudaGetDeviceProperties(&device, 0), "reading the GPU's properties");
+  checked("reading the GPU's properties", [&] { return cudaGetDeviceProperties(&device, 0); });
+  memory_bytes_ = device.totalGlobalMem;
   multiprocessors_ = device.multiProcessorCount;
   stream_.max_shared_bytes = device.sharedMemPerBlockOptin;
-  check(cudaStreamCreateWithFlags(&stream_.handle, cudaStreamNonBlocking), "creating a stream");
+  checked("creating a stream",
+          [&] { return cudaStreamCreateWithFlags(&stream_.handle, cudaStreamNonBlocking); });
+  shut_gate_at_exit();
 }
 
-Queue::~Queue() { cudaStreamDestroy(stream_.handle); }  // It fails as freeing does.
+Queue::~Queue() {
+  status_of([&] { return cudaStreamDestroy(stream_.handle); });  // It fails as freeing does.
+}
 
 void Queue::zero(void* target, size_t bytes) const {
-  if (bytes > 0) check(cudaMemsetAsync(target, 0, bytes, stream_.handle), "zeroing memory");
+  if (bytes > 0) checked("zeroing memory", [&] { return cudaMemsetAsync(target, 0, bytes, stream_.handle); });
 }
 
 void Queue::upload(std::span<const std::byte> source, void* target) const {
   if (source.empty()) return;
-  check(cudaMemcpyAsync(target, source.data(), source.size(), cudaMemcpyHostToDevice, stream_.handle),
-        "uploading");
+  checked("uploading", [&] {
+    return cudaMemcpyAsync(target, source.data(), source.size(), cudaMemcpyHostToDevice, stream_.handle);
+  });
 }
 
 void Queue::download(const void* source, std::span<std::byte> target) const {
   if (target.empty()) return;
-  check(cudaMemcpyAsync(target.data(), source, target.size(), cudaMemcpyDeviceToHost, stream_.handle),
-        "downloading");
+  checked("downloading", [&] {
+    return cudaMemcpyAsync(target.data(), source, target.size(), cudaMemcpyDeviceToHost, stream_.handle);
+  });
   wait();
 }
 
-void Queue::wait() const { check(cudaStreamSynchronize(stream_.handle), "running kernels"); }
+void Queue::wait() const {
+  checked("running kernels", [&] { return cudaStreamSynchronize(stream_.handle); });
+}
+
+Arena::Arena(const Queue& queue, size_t bytes) : queue_(queue), capacity_(bytes) {
+  slabs_.push_back(allocate_device(bytes));
+}
 
 Arena& Arena::reset() {
   if (slabs_.size() > 1) {

@@ -19,10 +19,10 @@ class Queue {
   Queue& operator=(const Queue&) = delete;
 
   const Stream& stream() const { return stream_; }
+  size_t memory_bytes() const { return memory_bytes_; }
   int multiprocessors() const { return multiprocessors_; }
 
   void zero(void* target, size_t bytes) const;
-  // The source is pageable memory, which CUDA has read by the time this returns.
   void upload(std::span<const std::byte> source, void* target) const;
   // Waits for everything before it.
   void download(const void* source, std::span<std::byte> target) const;
@@ -35,14 +35,15 @@ class Queue {
 
  private:
   Stream stream_{};
+  size_t memory_bytes_;
   int multiprocessors_;
 };
 
 // Device memory for arrays that are given up together. The stream's order makes their reuse safe. It
-// allocates only when more is asked of it than ever before.
+// allocates again only if more is asked of it than it has.
 class Arena {
  public:
-  explicit Arena(const Queue& queue) : queue_(queue) {}
+  Arena(const Queue& queue, size_t bytes);
 
   const Queue& queue() const { return queue_; }
   const Stream& stream() const { return queue_.stream(); }
@@ -69,7 +70,7 @@ class Arena {
 
   const Queue& queue_;
   std::vector<Buffer> slabs_;  // arrays come from the last
-  size_t capacity_ = 0;        // of the last
+  size_t capacity_;            // of the last
   size_t used_ = 0;            // since reset(), in all of them
 };
 

@@ -44,12 +44,17 @@ __device__ void split_into_halves(const Quad (&quads)[2], Octet& high_out, Octet
 }
 
 // 16 weight rows times 8 tokens, over one slice. `upper` is from the row 8 after that of `lower`.
-__device__ void multiply_slice(const Octet& lower, const Octet& upper, const Octet& tokens,
+__device__ void multiply_slice(const Octet& lower, const Octet& upper, const Octet& low, const Octet& high,
                                float (&sums)[4]) {
-  COPPICE_CUDA_UNROLL for (int p = 0; p < 4; p += 2) {
+  // Tensor cores truncate as they add. Along all of k that would pull the sums towards 0.
+  float slice[4] = {};
+  COPPICE_CUDA_UNROLL for (int i = 0; i < 4; ++i) {
+    const Octet& tokens = i < 2 ? low : high;
+    const int p = i % 2 * 2;
     mma_bf16({lower.pairs[p], upper.pairs[p], lower.pairs[p + 1], upper.pairs[p + 1]},
-             {tokens.pairs[p], tokens.pairs[p + 1]}, sums);
+             {tokens.pairs[p], tokens.pairs[p + 1]}, slice);
   }
+  COPPICE_CUDA_UNROLL for (int i = 0; i < 4; ++i) sums[i] += slice[i];
 }
 
 template <int TileRows>
@@ -65,19 +70,17 @@ __global__ void __launch_bounds__(kMmaThreads) mma_kernel(Product product) {
   const int load_row = thread_index() / kSliceOctets % kRowsAtOnce;
   const int load_slice = thread_index() / kSliceOctets / kRowsAtOnce;
 
-  // The next step waits in registers while this one is multiplied.
-  struct Weights {
-    Octet at[kSlices][4];
-  } next_weights;
-  Quad next_in[kLoads][2];
-  const auto fetch = [&](int k) {
+  // Each is fetched for the next step as soon as this one is done with it.
+  Octet weights[kSlices][4];
+  const auto fetch_weights = [&](int k, int slice) {
+    const int first = k + slice * kSliceDepth + octet * kOctet;
     COPPICE_CUDA_UNROLL for (int j = 0; j < 4; ++j) {
-      const char* const row = packed_row(product.weight, own_col + j * 8);
-      COPPICE_CUDA_UNROLL for (int slice = 0; slice < kSlices; ++slice) {
-        next_weights.at[slice][j] =
-            wide_at<Octet>(row + (k + slice * kSliceDepth + octet * kOctet) * sizeof(uint16_t));
-      }
+      weights[slice][j] =
+          wide_at<Octet>(packed_row(product.weight, own_col + j * 8) + first * sizeof(uint16_t));
     }
+  };
+  Quad next_in[kLoads][2];
+  const auto fetch_in = [&](int k) {
     COPPICE_CUDA_UNROLL for (int i = 0; i < kLoads; ++i) {
       const float* const row =
           product.in.row(lesser(first_row + i * kRowsAtOnce + load_row, product.in.rows - 1));
@@ -88,24 +91,25 @@ __global__ void __launch_bounds__(kMmaThreads) mma_kernel(Product product) {
   };
 
   float sums[kTokenGroups][2][4] = {};
-  fetch(product.first_k());
+  COPPICE_CUDA_UNROLL for (int slice = 0; slice < kSlices; ++slice) fetch_weights(product.first_k(), slice);
+  fetch_in(product.first_k());
   for (int k = product.first_k(); k < product.end_k(); k += kPanelDepth) {
-    const Weights weights = next_weights;
+    const bool has_next = k + kPanelDepth < product.end_k();
     COPPICE_CUDA_UNROLL for (int i = 0; i < kLoads; ++i) {
       const int row = i * kRowsAtOnce + load_row;
       split_into_halves(next_in[i], step.high[load_slice][row][octet], step.low[load_slice][row][octet]);
     }
     __syncthreads();
-    if (k + kPanelDepth < product.end_k()) fetch(k + kPanelDepth);
+    if (has_next) fetch_in(k + kPanelDepth);
     COPPICE_CUDA_UNROLL for (int slice = 0; slice < kSlices; ++slice) {
       COPPICE_CUDA_UNROLL for (int t = 0; t < kTokenGroups; ++t) {
         const Octet low = step.low[slice][t * kMmaTokens + group][octet];
         const Octet high = step.high[slice][t * kMmaTokens + group][octet];
         COPPICE_CUDA_UNROLL for (int j = 0; j < 4; j += 2) {
-          multiply_slice(weights.at[slice][j], weights.at[slice][j + 1], low, sums[t][j / 2]);
-          multiply_slice(weights.at[slice][j], weights.at[slice][j + 1], high, sums[t][j / 2]);
+          multiply_slice(weights[slice][j], weights[slice][j + 1], low, high, sums[t][j / 2]);
         }
       }
+      if (has_next) fetch_weights(k + kPanelDepth, slice);
     }
     __syncthreads();
   }
@@ -126,6 +130,7 @@ Tiling mma_tiling_of() {
 
 }  // namespace
 
-Tiling mma_tiling(int rows) { return rows <= 32 ? mma_tiling_of<16>() : mma_tiling_of<64>(); }
+// A tile of 64 rows would spill registers.
+Tiling mma_tiling(int rows) { return rows <= 16 ? mma_tiling_of<16>() : mma_tiling_of<32>(); }
 
 }  // namespace coppice::cuda

@@ -21,30 +21,27 @@ struct TopMemory {
   unsigned found;
 };
 
-// Block i fills places starts[i] to starts[i + 1] of `ranks`, in any order, and then of `results`, best
-// first.
+struct TopEntry {
+  Rank rank;
+  RankedToken value;
+};
+
+// Block i fills places starts[i] to starts[i + 1], in any order.
 __global__ void __launch_bounds__(kCutoffThreads)
-    top_tokens_kernel(SummedRows rows, const size_t* starts, Rank* ranks, RankedToken* results) {
+    top_tokens_kernel(SummedRows rows, const size_t* starts, TopEntry* all_entries) {
   const SummedRow row = rows.fold(blockIdx.x);
   const int count = static_cast<int>(starts[blockIdx.x + 1] - starts[blockIdx.x]);
-  ranks += starts[blockIdx.x];
-  results += starts[blockIdx.x];
+  TopEntry* const entries = all_entries + starts[blockIdx.x];
   if (!row.softmax.finite()) {
-    for (int i = thread_index(); i < count; i += thread_count()) results[i] = {kNoToken, 0};
+    for (int i = thread_index(); i < count; i += thread_count()) entries[i] = {0, {kNoToken, 0}};
     return;
   }
   TopMemory& memory = *shared_memory<TopMemory>();
   if (thread_index() == 0) memory.found = 0;
   memory.finder.start();
-  const Rank least = memory.finder.top_k(row, count).least;
-  for_each_rank_from(row, least, [&](Rank rank) { ranks[atomicAdd(&memory.found, 1U)] = rank; });
-  __syncthreads();
-  for (int i = thread_index(); i < count; i += thread_count()) {
-    const Rank own = ranks[i];
-    int place = 0;
-    for (int other = 0; other < count; ++other) place += ranks[other] > own ? 1 : 0;
-    results[place] = {token_of(own), row.softmax.logprob(logit_of(own))};
-  }
+  for_each_rank_from(row, memory.finder.top_k(row, count).least, [&](Rank rank) {
+    entries[atomicAdd(&memory.found, 1U)] = {rank, {token_of(rank), row.softmax.logprob(logit_of(rank))}};
+  });
 }
 
 template <class Query>
@@ -76,17 +73,18 @@ void top_tokens(Arena& arena, const Matrix& logits, std::span<const TopQuery> qu
   for (const TopQuery& query : queries) starts.push_back(starts.back() + query.count);
   const size_t* const device_starts = arena.put(starts).data();
   const SummedRows rows = sum_rows(arena, logits, rows_of(queries));
-  Rank* const ranks = arena.take<Rank>(starts.back()).data();
-  RankedToken* const device_results = arena.take<RankedToken>(starts.back()).data();
+  TopEntry* const device_entries = arena.take<TopEntry>(starts.back()).data();
   launch(arena.stream(),
          {"top_tokens", dim3(static_cast<unsigned>(queries.size())), kCutoffThreads, sizeof(TopMemory)},
-         top_tokens_kernel, rows, device_starts, ranks, device_results);
+         top_tokens_kernel, rows, device_starts, device_entries);
 
-  std::vector<RankedToken> results(starts.back());
-  arena.queue().download_all(device_results, std::span(results));
+  std::vector<TopEntry> entries(starts.back());
+  arena.queue().download_all(device_entries, std::span(entries));
   for (size_t i = 0; i < queries.size(); ++i) {
-    if (results[starts[i]].token != kNoToken)
-      std::copy_n(&results[starts[i]], queries[i].count, queries[i].out);
+    const auto own = std::span(entries).subspan(starts[i], queries[i].count);
+    if (own.front().value.token == kNoToken) continue;
+    std::sort(own.begin(), own.end(), [](const TopEntry& a, const TopEntry& b) { return a.rank > b.rank; });
+    for (size_t place = 0; place < own.size(); ++place) queries[i].out[place] = own[place].value;
   }
 }
 
