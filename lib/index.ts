@@ -5,6 +5,9 @@ export type { EngineCompletion, EngineOptions, EngineScore } from './engine/engi
 export { Engine } from './engine/engine.js';
 export type { EngineStats } from './engine/native.js';
 export { defineEnvironment, type Environment, type Reward, type RewardInput } from './envs/define.js';
+export * as environments from './envs/index.js';
+export * as tasks from './envs/tasks/index.js';
+export * from './envs/vector/index.js';
 export { CoppiceError, type ErrorCode } from './errors.js';
 export type { Matrix } from './kernels/arrays.js';
 export type { LossBatch, Totals } from './kernels/loss/batch.js';

@@ -1,17 +1,89 @@
 import * as check from '../check.js';
 import { CoppiceError, invalid } from '../errors.js';
+import type { Message, Prompt } from '../policy.js';
 
-/** What a reward function sees of one finished episode. */
-export interface RewardInput<Task = Record<string, unknown>> {
+/** A call that the policy wrote. One that could not be read has an `error`, and no arguments. */
+export interface ToolCall {
+  /** Unique within the episode. */
+  id: string;
+  name: string;
+  arguments: Record<string, unknown>;
+  error?: string;
+}
+
+/** What the policy wrote in one turn of an episode, and what the environment made of it. */
+export interface Turn {
+  /** In `completionIds`, the policy wrote from `start` to `end`, and the reply runs from there to `replyEnd`. */
+  start: number;
+  end: number;
+  replyEnd: number;
+  text: string;
+  toolCalls: ToolCall[];
+  /** The reply. That of the last turn is recorded, but has no ids. */
+  messages: Prompt;
+  reward: number | null;
+  /** How long `step` took, without any wait for a worker. */
+  durationMs: number;
+}
+
+interface CallInput<Task> {
   /** The whole input row. */
   task: Task;
   /** The row's answer, from whichever column holds it. Undefined when it has none. */
   answer: unknown;
-  /** The completion, without its EOS or stop. */
+}
+
+/** What a reward function sees of one finished episode. */
+export interface RewardInput<Task = Record<string, unknown>, State = unknown> extends CallInput<Task> {
+  /** The row's prompt. Undefined when it has none, since `reset` makes it. */
+  prompt?: Prompt;
+  /** The completion, or the last of its turns, without the EOS or stop. */
   text: string;
   /** The completion's ids, with its EOS or stop. */
   tokens: Int32Array;
   finishReason: 'stop' | 'length';
+  /** Of an episode with `reset` or `step`. */
+  state?: State;
+  turns?: readonly Turn[];
+}
+
+export interface ResetInput<Task = Record<string, unknown>> extends CallInput<Task> {
+  /** The row's prompt, if it has one. */
+  prompt?: Prompt;
+  /** Below 2^31, and the same for all the episodes of a task, so that a group faces one problem. */
+  seed: number;
+}
+
+export interface ResetResult<State = unknown> {
+  state?: State;
+  /** The whole prompt. Default: the row's. */
+  messages?: Prompt;
+  /** JSON schemas of the functions that the policy may call. */
+  tools?: readonly object[];
+}
+
+export interface StepInput<Task = Record<string, unknown>, State = unknown> extends CallInput<Task> {
+  /** This call's own copy. */
+  state: State;
+  /** Counts from 0. */
+  turn: number;
+  /** What the policy wrote in this turn, without the EOS or stop. */
+  text: string;
+  tokens: Int32Array;
+  /** 'length' when `maxTokens` cut the turn short. */
+  finishReason: 'stop' | 'length';
+  toolCalls: ToolCall[];
+}
+
+export interface StepResult<State = unknown> {
+  /** Default: the state that was passed in, with any changes made to it. */
+  state?: State;
+  /** Messages go through the chat template. Text and ids are appended as they are, within the turn. */
+  messages?: Prompt;
+  reward?: Reward;
+  done?: boolean;
+  /** Ends the episode as cut short. */
+  truncated?: boolean;
 }
 
 /** True counts as 1 and false as 0. Null means that there is nothing to score. */
@@ -20,26 +92,71 @@ type Points = number | boolean | null;
 /** One value, or named parts that are summed. */
 export type Reward = Points | Readonly<Record<string, Points>>;
 
-export interface Environment<Task = Record<string, unknown>> {
-  /** `signal` aborts at the deadline, or when the rollout stops. Pass it to child processes and requests. */
-  reward(input: RewardInput<Task> & { signal: AbortSignal }): Reward | Promise<Reward>;
+/** `signal` aborts at the deadline, or when the rollout stops. Pass it to child processes and requests. */
+type Method<Input, Result> = {
+  method(input: Input & { signal: AbortSignal }): Result | Promise<Result>;
+}['method'];
+
+interface Settings {
   /** Factors for named parts. A part that is not listed has weight 1. */
   weights?: Readonly<Record<string, number>>;
-  /** How long one call may take, counted from its start. Default 60,000. */
+  /** How long one call may take, counted from its start. Default 60,000 for `reward`, else 600,000. */
   timeoutMs?: number;
   /** Further attempts after a failure. Default 0, since a call may have side effects. */
   retries?: number;
   /** Run beside the caller, not in a worker: for an environment that holds a live resource. */
   mainThread?: boolean;
+  /** Calls that one worker takes at once. Default 1, or with `step` 1,024, so that tools wait together. */
+  callsPerWorker?: number;
+  /** Runs before the first call on each thread, outside its deadline. If it throws, the rollout does not start. */
+  setUp?(): void | Promise<void>;
+  /** Runs when the rollout ends, on the main thread only: a worker's resources end with it. */
+  tearDown?(): void | Promise<void>;
 }
+
+/** Scores a completion. */
+export interface Environment<Task = Record<string, unknown>> extends Settings {
+  reward: Method<RewardInput<Task>, Reward>;
+}
+
+/** Makes the prompt, or answers the policy turn by turn, or both. */
+export interface InteractiveEnvironment<Task = Record<string, unknown>, State = unknown> extends Settings {
+  reset?: Method<ResetInput<Task>, ResetResult<State>>;
+  step?: Method<StepInput<Task, State>, StepResult<State>>;
+  /** Added to the rewards of the steps. */
+  reward?: Method<RewardInput<Task, State> & { state: State; turns: readonly Turn[] }, Reward>;
+  /** Default 500. */
+  maxTurns?: number;
+  /** Episodes that may advance at once, for a resource that has room for only so many. */
+  maxEpisodes?: number;
+  /** On the main thread only. Called whenever an episode stops advancing: finished, failed, paused or aborted. */
+  release?(input: { task: Task; state: State }): void | Promise<void>;
+}
+
+export type AnyEnvironment<Task = unknown> = Environment<Task> | InteractiveEnvironment<Task>;
+
+const METHODS = ['reward', 'reset', 'step', 'release', 'setUp', 'tearDown'] as const;
+const COUNTS = ['callsPerWorker', 'maxTurns', 'maxEpisodes'] as const;
+const OPTIONS = [...METHODS, ...COUNTS, 'weights', 'timeoutMs', 'retries', 'mainThread'] as const;
 
 /** Checks an environment and gives it its type. Make the result a module's default export. */
 export function defineEnvironment<Task = Record<string, unknown>>(
-  environment: Environment<Task>,
-): Environment<Task> {
-  if (typeof environment?.reward !== 'function' || isMultiTurn(environment)) throw unusable(environment);
-  check.options('environment', environment, ['reward', 'weights', 'timeoutMs', 'retries', 'mainThread']);
-  const { weights = {}, timeoutMs, retries, mainThread } = environment;
+  environment: Environment<Task> & { reset?: never; step?: never },
+): Environment<Task>;
+export function defineEnvironment<Task = Record<string, unknown>, State = unknown>(
+  environment: InteractiveEnvironment<Task, State>,
+): InteractiveEnvironment<Task, State>;
+export function defineEnvironment(environment: InteractiveEnvironment): InteractiveEnvironment {
+  if (typeof (environment?.reward ?? environment?.step) !== 'function') {
+    const expected = 'an object with a reward function, a step function or both';
+    throw invalid('environment', expected, environment, 'INVALID_ENVIRONMENT');
+  }
+  const { weights = {}, timeoutMs, retries, mainThread } = check.options('environment', environment, OPTIONS);
+  for (const name of METHODS) {
+    const method = environment[name];
+    if (method !== undefined && typeof method !== 'function') throw invalid(name, 'a function', method);
+  }
+  for (const name of COUNTS) if (environment[name] !== undefined) check.integer(name, environment[name], 1);
   if (typeof weights !== 'object' || weights === null || check.isList(weights)) {
     throw invalid('weights', 'an object with a number for each named part', weights);
   }
@@ -50,16 +167,9 @@ export function defineEnvironment<Task = Record<string, unknown>>(
   return environment;
 }
 
-function isMultiTurn(environment: unknown): boolean {
-  return ['reset', 'step', 'maxTurns'].some((key) => key in Object(environment));
-}
-
-function unusable(environment: unknown): CoppiceError {
-  if (!isMultiTurn(environment)) {
-    return invalid('environment', 'an object with a reward function', environment, 'INVALID_ENVIRONMENT');
-  }
-  return new CoppiceError(
-    'INVALID_ENVIRONMENT',
-    'reset, step and maxTurns are for multi-turn episodes, which this release does not run; define only reward',
-  );
+/** A prompt as the opening of a conversation. Ids cannot be one. */
+export function asMessages(prompt: Prompt | undefined): Message[] {
+  if (typeof prompt === 'string') return [{ role: 'user', content: prompt }];
+  if (typeof prompt?.[0] === 'object') return [...(prompt as readonly Message[])];
+  throw new CoppiceError('INVALID_INPUT', 'this environment needs a prompt of text or messages');
 }

@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { CoppiceError } from '../errors.js';
-import { BUILT_INS } from './built-in.js';
+import { builtInNamed } from './catalog.js';
 import { defineEnvironment, type Environment } from './define.js';
 import { moduleFingerprint } from './fingerprint.js';
 
@@ -18,8 +18,8 @@ export async function loadEnvironment({
   nameOrPath,
   fingerprint,
 }: EnvironmentId): Promise<Environment<unknown> | null> {
-  const builtIn = BUILT_INS.get(nameOrPath);
-  if (builtIn) return builtIn.environment;
+  const builtIn = builtInNamed(nameOrPath);
+  if (builtIn) return builtIn() as Environment<unknown>;
 
   const { createJiti } = await import('jiti');
   const jiti = createJiti(import.meta.url, { alias: { coppice: PACKAGE_ENTRY } });

@@ -2,7 +2,7 @@ import { availableParallelism } from 'node:os';
 import { resolve } from 'node:path';
 import * as check from '../check.js';
 import { CoppiceError, invalid, messageOf } from '../errors.js';
-import { BUILT_INS, type BuiltIn } from './built-in.js';
+import { builtInNamed, builtInNames } from './catalog.js';
 import { defineEnvironment, type Environment, type RewardInput } from './define.js';
 import { moduleFingerprint } from './fingerprint.js';
 import { type EnvironmentId, loadEnvironment, moduleChanged } from './load.js';
@@ -30,16 +30,22 @@ export interface Scorer {
 }
 
 export interface FoundEnvironment extends EnvironmentId {
-  checkAnswer?: BuiltIn['checkAnswer'];
+  checkAnswer?: (answer: unknown) => string | undefined;
 }
 
 /** Identifies an environment without running any of it. */
 export async function findEnvironment(env: string): Promise<FoundEnvironment> {
-  const builtIn = BUILT_INS.get(env);
+  const builtIn = builtInNamed(env)?.builtIn;
   if (builtIn)
-    return { nameOrPath: env, fingerprint: `${env}@${builtIn.version}`, checkAnswer: builtIn.checkAnswer };
+    return {
+      nameOrPath: env,
+      fingerprint: `${env}@${builtIn.version}`,
+      checkAnswer: (answer) => builtIn.checkAnswer?.(answer, {}),
+    };
   if (!/\.[cm]?[jt]s$/.test(env)) {
-    const names = [...BUILT_INS.keys()].map((name) => `'${name}'`).join(', ');
+    const names = builtInNames()
+      .map((name) => `'${name}'`)
+      .join(', ');
     throw invalid('env', `${names} or the path of a .ts or .js module`, env, 'INVALID_ENVIRONMENT');
   }
   const fingerprint = await moduleFingerprint(env).catch((error) => Promise.reject(loadError(env, error)));

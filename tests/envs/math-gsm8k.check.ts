@@ -2,8 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { givenAnswer, referenceAnswer } from '../../lib/envs/math/final-answer.js';
-import { areEqual } from '../../lib/envs/math/quantity.js';
+import { givenAnswer, referenceAnswer } from '../../lib/envs/rewards/math/final-answer.js';
+import { areEqual } from '../../lib/envs/rewards/math/quantity.js';
 
 function rowsOf<Row>(name: string): Row[] {
   const folder = process.env.COPPICE_DATA;

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { checkMathAnswer, math } from '../../lib/envs/math/reward.js';
+import { math } from '../../lib/envs/rewards/math/reward.js';
 
 const grade = (text: string, answer: unknown) =>
-  math.reward({
+  math().reward({
     task: {},
     answer,
     text,
@@ -128,12 +128,14 @@ test.each([
   '2xy',
   '#### 3, 4',
   '\\boxed{1} or \\boxed{2}',
-])('the reference %j is not one number', (answer) => expect(checkMathAnswer(answer)).toMatch(/a number/));
+])('the reference %j is not one number', (answer) =>
+  expect(math.builtIn.checkAnswer?.(answer, {})).toMatch(/a number/),
+);
 
 test.each([undefined, '', 'Paris', '1,5', '3 or 4', '\\boxed{\\sqrt{2}}', 'Add 2 and 3', [4], true])(
   'the reference %j is an error, not a wrong answer',
   (answer) => {
-    expect(checkMathAnswer(answer)).toMatch(/a number/);
+    expect(math.builtIn.checkAnswer?.(answer, {})).toMatch(/a number/);
     expect(() => grade('4', answer)).toThrow(/answer: expected a number/);
   },
 );
