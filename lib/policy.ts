@@ -10,11 +10,25 @@ export interface Message {
 /** Raw text, a conversation to render with the chat template, or token ids. */
 export type Prompt = string | readonly Message[] | TokenIds;
 
+/**
+ * Draws each token at temperature × (1 + strength × z). z follows the log of the untempered distribution's
+ * entropy: -1 at `min` and below, 0 at `pivot`, 1 at `max` and above. All three are in nats.
+ */
+export interface AdaptiveTemperature {
+  pivot: number;
+  min: number;
+  max: number;
+  /** At least 0 and below 1. Default 0.05. */
+  strength?: number;
+}
+
 export interface SamplingOptions {
   /** Default: as many as the context and the cache hold. */
   maxTokens?: number;
   /** Default 1. 0 is greedy. */
   temperature?: number;
+  /** Cools confident tokens and heats uncertain ones. `logprobs` and `entropy` stay at `temperature`. */
+  adaptiveTemperature?: AdaptiveTemperature;
   /** Default 0, which keeps every token; so does -1. */
   topK?: number;
   /** Default 1. */
@@ -61,7 +75,7 @@ export interface Completion {
   text: string;
   /** log softmax(logits / temperature) over the whole vocabulary: what a trainer recomputes. */
   logprobs: Float32Array | null;
-  /** Under the filtered distribution that was really drawn from. */
+  /** Under the distribution really drawn from: the adapted temperature, if any, and then the filters. */
   samplingLogprobs: Float32Array | null;
   /** Of the distribution behind `logprobs`, in nats. */
   entropy: Float32Array | null;
@@ -69,7 +83,9 @@ export interface Completion {
   versions: Int32Array | null;
   finishReason: FinishReason;
   /** The settings in effect, defaults filled in. */
-  sampling: Required<Pick<SamplingOptions, 'temperature' | 'topK' | 'topP' | 'minP'>>;
+  sampling: Required<Pick<SamplingOptions, 'temperature' | 'topK' | 'topP' | 'minP'>> & {
+    adaptiveTemperature?: Required<AdaptiveTemperature>;
+  };
   rawLogprobs?: Float32Array;
   topLogprobs?: TopLogprobs;
 }

@@ -199,7 +199,7 @@ export class Engine implements Policy {
     generation: Generation,
     sequence: NativeSequence,
   ): Promise<EngineCompletion> {
-    const { temperature, topK, topP, minP, stop } = generation;
+    const { temperature, adaptiveTemperature, topK, topP, minP, stop } = generation;
     const { finish, ...arrays } = sequence;
     return {
       promptTokens: prompt,
@@ -207,7 +207,7 @@ export class Engine implements Policy {
       text: this.#tokenizer ? await textOf(sequence, stop, this.#tokenizer) : '',
       versions: new Int32Array(arrays.tokens.length).fill(FIRST_VERSION),
       finishReason: finish === 'length' || finish === 'abort' ? finish : 'stop',
-      sampling: { temperature, topK, topP, minP },
+      sampling: { temperature, topK, topP, minP, ...(adaptiveTemperature && { adaptiveTemperature }) },
     };
   }
 }

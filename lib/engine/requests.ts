@@ -1,6 +1,7 @@
 // Checks requests and copies their arguments, before anything is awaited: a call owns its inputs.
 import * as check from '../check.js';
 import { CoppiceError, invalid } from '../errors.js';
+import { checkAdaptiveTemperature } from '../kernels/adaptive-temperature.js';
 import { knobs } from '../kernels/knobs.js';
 import type { GenerateRequest, ScoreRequest } from '../policy.js';
 import type { Generation } from './native.js';
@@ -60,6 +61,7 @@ export function checkGenerate(request: GenerateRequest, vocabSize: number, eosTo
     'n',
     'maxTokens',
     'temperature',
+    'adaptiveTemperature',
     'topK',
     'topP',
     'minP',
@@ -77,6 +79,7 @@ export function checkGenerate(request: GenerateRequest, vocabSize: number, eosTo
     n: check.integer('n', n, 1),
     maxTokens: Math.min(check.integer('maxTokens', maxTokens, 0), check.INT32_MAX),
     temperature: knobs.temperature('temperature', request.temperature),
+    adaptiveTemperature: checkAdaptiveTemperature('adaptiveTemperature', request.adaptiveTemperature),
     topK: knobs.topK('topK', request.topK),
     topP: knobs.topP('topP', request.topP),
     minP: knobs.minP('minP', request.minP),

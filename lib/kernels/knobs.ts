@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import * as check from '../check.js';
 import { invalid } from '../errors.js';
 
-const FLOAT32_MAX = 3.4e38;
+export const FLOAT32_MAX = 3.4e38;
 
 export const knobs = {
   temperature: (name: string, value: unknown = 1): number => check.finite(name, value, 0, FLOAT32_MAX),

@@ -1,6 +1,7 @@
 import { nativeFunction } from '../addon.js';
 import * as check from '../check.js';
-import type { TopLogprobs } from '../policy.js';
+import type { AdaptiveTemperature, TopLogprobs } from '../policy.js';
+import { checkAdaptiveTemperature } from './adaptive-temperature.js';
 import { type Matrix, matrix, outputArray } from './arrays.js';
 import { chooseCpu } from './cpu.js';
 import { knobs, perRow } from './knobs.js';
@@ -24,6 +25,8 @@ export interface SampleOptions {
   rngStream?: PerRow;
   /** Default 0. */
   position?: PerRow;
+  /** Cools confident rows and heats uncertain ones. `logprobs` and `entropy` stay at `temperature`. */
+  adaptiveTemperature?: AdaptiveTemperature;
   threads?: number;
   /** Arrays to fill instead of new ones. */
   out?: Partial<SampledArrays>;
@@ -37,7 +40,7 @@ interface SampledArrays {
   tokens: Int32Array;
   /** log softmax(logits / temperature) over the whole vocabulary: what a trainer recomputes. */
   logprobs: Float32Array;
-  /** Under the filtered distribution. The filters kept a mass of exp(logprobs - samplingLogprobs). */
+  /** Under the distribution really drawn from: the adapted temperature, if any, and then the filters. */
   samplingLogprobs: Float32Array;
   /** Of the distribution behind `logprobs`, in nats. */
   entropy: Float32Array;
@@ -56,6 +59,7 @@ const nativeSample = nativeFunction<
     seed: BigUint64Array;
     rngStream: Uint32Array;
     position: Float64Array;
+    adaptiveTemperature: Required<AdaptiveTemperature> | undefined;
     out: SampledArrays;
   }
 >('sample');
@@ -69,6 +73,7 @@ const OPTIONS = [
   'seed',
   'rngStream',
   'position',
+  'adaptiveTemperature',
   'threads',
   'out',
   'rawLogprobs',
@@ -114,6 +119,7 @@ export function sample(logits: Matrix, options: SampleOptions = {}): Sampled {
         ? new Uint32Array(rows).map((_, row) => row)
         : perRow('rngStream', rngStream, rows, Uint32Array, knobs.rngStream),
     position: perRow('position', options.position, rows, Float64Array, knobs.position),
+    adaptiveTemperature: checkAdaptiveTemperature('adaptiveTemperature', options.adaptiveTemperature),
     out,
   });
   if (wantsRaw) out.rawLogprobs = tokenLogprobs(checked, out.tokens, { threads }).logprobs;

@@ -1,5 +1,6 @@
 #include "binding/engine_values.h"
 
+#include "binding/sampling_values.h"
 #include "binding/values.h"
 
 namespace coppice::binding {
@@ -45,6 +46,7 @@ void read_generation(const Napi::Object& arguments, Request& request) {
   request.knobs.top_k = int_at(arguments, "topK");
   request.knobs.top_p = static_cast<float>(number_at(arguments, "topP"));
   request.knobs.min_p = static_cast<float>(number_at(arguments, "minP"));
+  request.knobs.adaptive = adaptive_temperature_at(arguments, "adaptiveTemperature");
   bool lossless = true;
   request.seed = as<Napi::BigInt>(arguments.Get("seed")).Uint64Value(&lossless);
   request.first_stream = as<Napi::Number>(arguments.Get("rngStream")).Uint32Value();

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "binding/exports.h"
+#include "binding/sampling_values.h"
 #include "binding/values.h"
 #include "core/thread_pool.h"
 
@@ -44,6 +45,7 @@ void write_results(const std::vector<TokenResult>& results, const Napi::Object& 
 }
 
 Napi::Value sample(const Napi::Object& arguments) {
+  const AdaptiveTemperature adaptive = adaptive_temperature_at(arguments, "adaptiveTemperature");
   const Matrix logits = matrix_at(arguments, "logits");
   const PerRow<float> temperature(arguments, "temperature", logits.rows);
   const PerRow<int32_t> top_k(arguments, "topK", logits.rows);
@@ -56,7 +58,7 @@ Napi::Value sample(const Napi::Object& arguments) {
   std::vector<SampleQuery> queries(logits.rows);
   for (int row = 0; row < logits.rows; ++row) {
     queries[row] = {row,
-                    {temperature[row], top_k[row], top_p[row], min_p[row]},
+                    {temperature[row], top_k[row], top_p[row], min_p[row], adaptive},
                     {seed[row], static_cast<uint64_t>(position[row]), stream[row]}};
   }
   std::vector<TokenResult> results(logits.rows);

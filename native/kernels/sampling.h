@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/philox.h"
+#include "kernels/adaptive_temperature.h"
 
 namespace coppice {
 
@@ -17,7 +18,11 @@ struct SamplingKnobs {
   int top_k = 0;          // 0 keeps every token
   float top_p = 1;
   float min_p = 0;
+  AdaptiveTemperature adaptive{};  // changes the temperature of the draw and its filters, not of the report
 
+  // Only the best token can be drawn.
+  COPPICE_INLINE bool is_greedy() const { return temperature == 0 || top_k == 1; }
+  COPPICE_INLINE bool adapts() const { return adaptive.strength > 0 && !is_greedy(); }
   bool operator==(const SamplingKnobs&) const = default;
 };
 
@@ -39,7 +44,7 @@ constexpr int32_t kNoToken = -1;
 struct TokenResult {
   int32_t token;
   float logprob;           // log softmax(logits / temperature), over the whole vocabulary
-  float sampling_logprob;  // under the filtered distribution; equal to `logprob` where nothing is drawn
+  float sampling_logprob;  // under the distribution drawn from; equal to `logprob` where nothing is drawn
   float entropy;           // of the distribution behind `logprob`
 };
 

@@ -15,6 +15,7 @@ const requests = fc
     n: fc.integer({ min: 1, max: 5 }),
     maxTokens: fc.integer({ min: 2, max: 30 }),
     temperature: fc.constantFrom(0, 0.3, 1, 1.4),
+    adaptiveTemperature: fc.constantFrom(undefined, { pivot: 3, min: 0, max: 6, strength: 0.5 }),
     topK: fc.constantFrom(0, 20),
     topP: fc.constantFrom(1, 0.9),
     minP: fc.constantFrom(0, 0.05),

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { expectClose } from '../expect.js';
 import { copyOf, editTensors, expectRefusal, fixture } from '../model/support.js';
 import { seeded } from '../random.js';
 import { bytesForBlocks, open } from './support.js';
@@ -33,6 +34,29 @@ describe('sampling', () => {
     expect(new Set(keysOf(samples)).size).toBeGreaterThan(20);
     expect(samples[0].sampling).toEqual({ temperature: 1, topK: 0, topP: 1, minP: 0 });
     for (const sample of samples) expect(sample.samplingLogprobs).toEqual(sample.logprobs);
+  });
+
+  test('an adaptive temperature moves the draw, and logprobs stay as scored', async () => {
+    const engine = await open(fixture('qwen3'));
+    const [temperature, pivot, min, max] = [0.7, 1, 0.01, 6];
+    const adaptiveTemperature = { pivot, min, max };
+    const [sample] = await engine.generate({ ...plain, maxTokens: 8, temperature, adaptiveTemperature });
+    expect(sample.sampling.adaptiveTemperature).toEqual({ pivot, min, max, strength: 0.05 });
+
+    const scoreAt = async (temperature: number) =>
+      (await engine.score({ prompt, completions: [sample.tokens], temperature }))[0];
+    const [base, untempered] = await Promise.all([temperature, 1].map(scoreAt));
+    expect([sample.logprobs, sample.entropy]).toEqual([base.logprobs, base.entropy]);
+    const drawnAt = Array.from(untempered.entropy, async (nats, i) => {
+      const z = Math.log(nats / pivot) / Math.abs(Math.log((nats > pivot ? max : min) / pivot));
+      return (await scoreAt(temperature * (1 + 0.05 * z))).logprobs[i];
+    });
+    expectClose(sample.samplingLogprobs, await Promise.all(drawnAt), 1e-5);
+
+    const disordered = { pivot: 7, min, max };
+    await expect(engine.generate({ ...plain, adaptiveTemperature: disordered })).rejects.toThrow(
+      'adaptiveTemperature: expected min <= pivot <= max',
+    );
   });
 
   test('raw and top logprobs come on request', async () => {

@@ -111,9 +111,9 @@ Comparison attention(KvLayout layout, int heads_per_kv, int prefix, int samples)
 // In a large vocabulary, rounding alone may move a draw to the next token. So there the outputs are those
 // that do not depend on the token: its logprob is compared with the same device's score for it instead.
 Comparison sampling(DType dtype, int vocabulary) {
-  static constexpr SamplingKnobs kKnobs[] = {{1, 0, 1, 0},           {0, 0, 1, 0},   {1, 0, 0.95F, 0},
-                                             {0.7F, 9, 0.9F, 0},     {2, 700, 1, 0}, {1, 0, 0.3F, 0},
-                                             {1.2F, 0, 0.99F, 0.05F}};
+  static constexpr SamplingKnobs kKnobs[] = {
+      {1, 0, 1, 0},   {0, 0, 1, 0},    {1, 0, 0.95F, 0},        {0.7F, 9, 0.9F, 0},
+      {2, 700, 1, 0}, {1, 0, 0.3F, 0}, {1.2F, 0, 0.99F, 0.05F}, {0.8F, 0, 0.9F, 0, {1, 0.1F, 12, 0.3F}}};
   const auto run = [=](const Device& device, int first, int count) {
     constexpr int kTop = 70;
     const auto backend = device.make();

@@ -21,9 +21,15 @@ class Row {
   }
 
   std::vector<TokenResult> draw(const SamplingKnobs& knobs, int count) const {
-    std::vector<SampleQuery> queries(count);
-    for (int i = 0; i < count; ++i) queries[i] = {0, knobs, {11, 5, static_cast<uint32_t>(i)}};
-    std::vector<TokenResult> results(count);
+    return draw_batch(std::vector(count, knobs));
+  }
+
+  // In one batch. Draw i takes stream `first_stream` + i.
+  std::vector<TokenResult> draw_batch(std::span<const SamplingKnobs> batch, uint32_t first_stream = 0) const {
+    std::vector<SampleQuery> queries;
+    queries.reserve(batch.size());
+    for (const SamplingKnobs& knobs : batch) queries.push_back({0, knobs, {11, 5, first_stream++}});
+    std::vector<TokenResult> results(queries.size());
     backend_.sample(matrix_, queries, results);
     return results;
   }
@@ -43,12 +49,33 @@ class Row {
   }
 
   std::vector<double> probabilities(const SamplingKnobs& knobs) const {
+    return probabilities_at(knobs.adaptive.strength > 0 ? adapted(knobs) : knobs.temperature, knobs);
+  }
+
+  double entropy(double temperature) const {
+    double sum = 0;
+    for (const double p : probabilities_at(temperature, {})) sum -= p > 0 ? p * std::log(p) : 0;
+    return sum;
+  }
+
+  const std::vector<int>& ranking() const { return ranking_; }
+
+ private:
+  double adapted(const SamplingKnobs& knobs) const {
+    const auto [pivot, min, max, strength] = knobs.adaptive;
+    const double nats = std::clamp<double>(entropy(1), min, max);
+    const double z = nats > pivot ? std::log(nats / pivot) / std::log(double{max} / pivot)
+                                  : -std::log(nats / pivot) / std::log(double{min} / pivot);
+    return knobs.temperature * (1 + strength * z);
+  }
+
+  std::vector<double> probabilities_at(double temperature, const SamplingKnobs& knobs) const {
     std::vector<double> weights(ranking_.size());
     const int top_k = knobs.top_k > 0 ? std::min(knobs.top_k, matrix_.cols) : matrix_.cols;
     double total = 0;
     for (const int token : std::span(ranking_).first(top_k)) {
       total += weights[token] =
-          std::exp((encoded_.values[token] - encoded_.values[ranking_[0]]) / knobs.temperature);
+          std::exp((encoded_.values[token] - encoded_.values[ranking_[0]]) / temperature);
     }
     double kept = 0;
     for (const int token : ranking_) {
@@ -60,9 +87,6 @@ class Row {
     return weights;
   }
 
-  const std::vector<int>& ranking() const { return ranking_; }
-
- private:
   Backend& backend_;
   Encoded encoded_;
   DeviceArray<std::byte> device_;
@@ -97,9 +121,8 @@ void check_row(const Row& row, const SamplingKnobs& knobs) {
   INFO("T ", knobs.temperature, " k ", knobs.top_k, " p ", knobs.top_p, " min ", knobs.min_p);
   const std::vector<double> full = row.probabilities({knobs.temperature});
   const std::vector<double> filtered = row.probabilities(knobs);
-  double entropy = 0;
+  const double entropy = row.entropy(knobs.temperature);
   double least_kept = 1;
-  for (const double p : full) entropy -= p > 0 ? p * std::log(p) : 0;
   for (const double p : filtered) least_kept = p > 0 ? std::min(least_kept, p) : least_kept;
   for (const TokenResult& result : row.draw(knobs, 3)) {
     REQUIRE(filtered.at(result.token) > 0);
@@ -177,6 +200,46 @@ TEST_CASE("frequencies pass a chi-square test under every filter") {
   });
 }
 
+TEST_CASE("an adaptive temperature changes the draw, and not the logprob or the entropy") {
+  on_each_backend([](Backend& backend) {
+    // The rows' entropies fall below the minimum, on both sides of the pivot, and above the maximum.
+    constexpr AdaptiveTemperature kAdaptive{3, 0.3F, 6, 0.4F};
+    Random random(5);
+    int turn = 0;
+    for (const int size : {1, 17, 1027}) {
+      for (const float spread : {1.0F, 2.5F, 30.0F}) {
+        INFO("size ", size, " spread ", spread);
+        const Row row(backend, normals(random, size, spread), kAllDTypes[turn++ / 2 % 3]);
+        check_row(row, {1, 0, 1, 0, kAdaptive});
+        check_row(row, {0.7F, 0, 0.9F, 0, kAdaptive});
+        check_row(row, {1.3F, 12, 1, 0.05F, kAdaptive});
+      }
+    }
+    check_frequencies(Row(backend, normals(random, 19, 2)), {0.8F, 0, 0.95F, 0, kAdaptive}, 600);
+  });
+}
+
+TEST_CASE("an adaptive temperature leaves its neighbours in a batch alone") {
+  on_each_backend([](Backend& backend) {
+    Random random(6);
+    const Row row(backend, normals(random, 67, 2));
+    const SamplingKnobs batch[] = {{0.7F},
+                                   {0.7F, 0, 1, 0, {1, 0, 4, 0.5F}},
+                                   {0.7F, 0, 1, 0, {4, 0, 5, 0.5F}},
+                                   {0, 0, 1, 0, {1, 0, 4, 0.5F}},
+                                   {1, 0, 0.9F, 0, {1, 0, 4, 0.5F}},
+                                   {1}};
+    const std::vector<TokenResult> together = row.draw_batch(batch);
+    for (uint32_t i = 0; i < std::size(batch); ++i) {
+      const TokenResult alone = row.draw_batch({batch + i, 1}, i)[0];
+      CHECK(together[i].token == alone.token);
+      CHECK(together[i].logprob == alone.logprob);
+      CHECK(together[i].sampling_logprob == alone.sampling_logprob);
+      CHECK(together[i].entropy == alone.entropy);
+    }
+  });
+}
+
 TEST_CASE("the best token survives every filter, and ties go to the lower id") {
   on_each_backend([](Backend& backend) {
     const Row row(backend, {0, 1, 3, 2.999F, 3, -kInf});
@@ -204,6 +267,7 @@ TEST_CASE("a row that is not finite gives no token") {
           const Row row(backend, logits, dtype);
           CHECK(row.draw({1, 5, 0.9F}, 1)[0].token == kNoToken);
           CHECK(row.draw({0}, 1)[0].token == kNoToken);
+          if (at == 31) CHECK(row.draw({0.7F, 0, 1, 0, {1, 0, 2, 0.5F}}, 1)[0].token == kNoToken);
           CHECK(row.score(1, 1).token == kNoToken);
         }
       }

@@ -23,7 +23,7 @@ class RowSampler {
 
   TokenResult sample() {
     const SamplingKnobs& knobs = query_.knobs;
-    const bool greedy = knobs.temperature == 0 || knobs.top_k == 1;
+    const bool greedy = knobs.is_greedy();
     softmax_ = softmax(logits_, query_.row, knobs.temperature, greedy ? nullptr : &weights_);
     if (!softmax_.finite()) return {kNoToken, 0, 0, 0};
     if (greedy) return {best_token(), softmax_.logprob(softmax_.maximum), 0, softmax_.entropy};
@@ -160,10 +160,23 @@ class RowSampler {
   float* work_;
 };
 
+// Draws at the adapted temperature, and reports at the base one.
+TokenResult sample_adaptively(const Matrix& logits, SampleQuery query) {
+  SamplingKnobs& knobs = query.knobs;
+  const Softmax base = softmax(logits, query.row, knobs.temperature);
+  const Softmax untempered = knobs.temperature == 1 ? base : softmax(logits, query.row, 1);
+  if (!base.finite() || !untempered.finite()) return {kNoToken, 0, 0, 0};
+  knobs.temperature = adapted_temperature(knobs.adaptive, knobs.temperature, untempered.entropy);
+  const TokenResult drawn = RowSampler(logits, query).sample();
+  if (drawn.token == kNoToken) return drawn;
+  const float logit = element_at(logits.row(query.row), logits.dtype, drawn.token);
+  return {drawn.token, base.logprob(logit), drawn.sampling_logprob, base.entropy};
+}
+
 }  // namespace
 
 TokenResult sample(const Matrix& logits, const SampleQuery& query) {
-  return RowSampler(logits, query).sample();
+  return query.knobs.adapts() ? sample_adaptively(logits, query) : RowSampler(logits, query).sample();
 }
 
 }  // namespace coppice::COPPICE_ISA

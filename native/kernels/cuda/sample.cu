@@ -36,6 +36,57 @@ struct Draw {
   RandomKey random;
 };
 
+// A query whose temperature adapts, and where its row is among the probes: the sums that decide how.
+struct Adaptation {
+  int query;
+  int base_probe;
+  int untempered_probe;
+};
+
+__global__ void adapt_kernel(SummedRows probes, std::span<const Adaptation> adaptations, RowQuery* queries,
+                             Softmax* bases) {
+  const size_t index = grid_thread() / kWarpLanes;
+  if (index >= adaptations.size()) return;
+  const Adaptation own = adaptations[index];
+  const Softmax base = probes.fold(own.base_probe).softmax;
+  const Softmax untempered =
+      own.untempered_probe == own.base_probe ? base : probes.fold(own.untempered_probe).softmax;
+  if (lane_index() != 0 || !untempered.finite()) return;
+  bases[own.query] = base;
+  SamplingKnobs& knobs = queries[own.query].knobs;
+  knobs.temperature = adapted_temperature(knobs.adaptive, knobs.temperature, untempered.entropy);
+}
+
+// On the device.
+struct AdaptedQueries {
+  std::span<const RowQuery> queries;  // with the temperatures to draw at
+  const Softmax* bases;               // [query], at the base temperature; written for finite rows that adapt
+};
+
+// Only the rows that adapt are read here.
+AdaptedQueries adapt_temperatures(Arena& arena, const Matrix& logits, std::span<const RowQuery> queries) {
+  std::vector<RowQuery> probes;
+  std::vector<Adaptation> adaptations;
+  for (size_t i = 0; i < queries.size(); ++i) {
+    const RowQuery& query = queries[i];
+    if (!query.knobs.adapts()) continue;
+    const int base_probe = static_cast<int>(probes.size());
+    probes.push_back(query);
+    if (query.knobs.temperature != 1) probes.push_back({query.row, {.temperature = 1}});
+    adaptations.push_back({static_cast<int>(i), base_probe, static_cast<int>(probes.size()) - 1});
+  }
+  if (adaptations.empty()) return {arena.put(queries), nullptr};
+
+  const std::span<RowQuery> adapted = arena.take<RowQuery>(queries.size());
+  arena.queue().upload(std::as_bytes(queries), adapted.data());
+  const std::span<const Adaptation> device_adaptations = arena.put(adaptations);
+  const SummedRows summed = sum_rows(arena, logits, probes);
+  Softmax* const bases = arena.take<Softmax>(queries.size()).data();
+  launch(arena.stream(), warp_for_each("sample", adaptations.size()), adapt_kernel, summed,
+         device_adaptations, adapted.data(), bases);
+  return {adapted, bases};
+}
+
 // By a whole block. Writes what the filter keeps of each stretch, and returns the sum.
 __device__ double weigh_stretches(const SummedRow& row, const Filter& filter, BlockReducer& reducer,
                                   float* weights) {
@@ -117,8 +168,8 @@ __device__ int locate(int count, const WeightAt& weight_at, double& remaining) {
   return __shfl_sync(kAllLanes, found, owner);
 }
 
-__global__ void draw_kernel(SummedRows rows, const Narrowed* all_narrowed, const float* all_weights,
-                            std::span<const Draw> draws, TokenResult* results) {
+__global__ void draw_kernel(SummedRows rows, const Softmax* bases, const Narrowed* all_narrowed,
+                            const float* all_weights, std::span<const Draw> draws, TokenResult* results) {
   const size_t index = grid_thread() / kWarpLanes;
   if (index >= draws.size()) return;
   const Draw draw = draws[index];
@@ -144,8 +195,9 @@ __global__ void draw_kernel(SummedRows rows, const Narrowed* all_narrowed, const
       break;
     }
     const double log_kept = log(fmin(narrowed.kept_weight, softmax.total));
-    result = {token, softmax.logprob(logits[token]),
-              static_cast<float>(softmax.log_weight(logits[token]) - log_kept), softmax.entropy};
+    const Softmax base = rows.queries[draw.query].knobs.adapts() ? bases[draw.query] : softmax;
+    result = {token, base.logprob(logits[token]),
+              static_cast<float>(softmax.log_weight(logits[token]) - log_kept), base.entropy};
   }
   if (lane_index() == 0) results[index] = result;
 }
@@ -163,15 +215,16 @@ void sample(Arena& arena, const Matrix& logits, std::span<const SampleQuery> que
     draws.push_back({static_cast<int>(distinct.size()) - 1, query.random});
   }
   const std::span<const Draw> device_draws = arena.put(draws);
-  const SummedRows rows = sum_rows(arena, logits, distinct);
+  const AdaptedQueries adapted = adapt_temperatures(arena, logits, distinct);
+  const SummedRows rows = sum_device_rows(arena, logits, adapted.queries);
   Narrowed* const narrowed = arena.take<Narrowed>(distinct.size()).data();
   float* const weights = arena.take<float>(distinct.size() * stretch_count(logits.cols)).data();
   TokenResult* const device_results = arena.take<TokenResult>(draws.size()).data();
   launch(arena.stream(),
          {"sample", dim3(static_cast<unsigned>(distinct.size())), kCutoffThreads, sizeof(CutoffFinder)},
          narrow_kernel, rows, narrowed, weights);
-  launch(arena.stream(), warp_for_each("sample", draws.size()), draw_kernel, rows, narrowed, weights,
-         device_draws, device_results);
+  launch(arena.stream(), warp_for_each("sample", draws.size()), draw_kernel, rows, adapted.bases, narrowed,
+         weights, device_draws, device_results);
   arena.queue().download_all(device_results, results);
 }
 

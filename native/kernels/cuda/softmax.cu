@@ -16,8 +16,12 @@ __global__ void sum_stretches_kernel(SummedRows rows) {
 }  // namespace
 
 SummedRows sum_rows(Arena& arena, const Matrix& logits, std::span<const RowQuery> queries) {
+  return sum_device_rows(arena, logits, arena.put(queries));
+}
+
+SummedRows sum_device_rows(Arena& arena, const Matrix& logits, std::span<const RowQuery> queries) {
   const size_t items = queries.size() * stretch_count(logits.cols);
-  const SummedRows rows{logits, arena.put(queries), arena.take<StretchSum>(items).data()};
+  const SummedRows rows{logits, queries, arena.take<StretchSum>(items).data()};
   launch(arena.stream(), warp_for_each("softmax", items), sum_stretches_kernel, rows);
   return rows;
 }

@@ -138,5 +138,7 @@ struct SummedRows {
 };
 
 SummedRows sum_rows(Arena& arena, const Matrix& logits, std::span<const RowQuery> queries);
+// The same for queries that are on the device already.
+SummedRows sum_device_rows(Arena& arena, const Matrix& logits, std::span<const RowQuery> queries);
 
 }  // namespace coppice::cuda
