@@ -5,6 +5,7 @@ import { CoppiceError, type ErrorCode } from '../errors.js';
 import { VERSION } from '../jobs/version.js';
 import { addDoctorCommand } from './doctor.js';
 import { addRolloutCommand } from './rollout.js';
+import { addTasksCommand } from './tasks.js';
 
 const FAILURE = 1;
 const BAD_USAGE = 2;
@@ -44,6 +45,7 @@ const program = new Command('coppice')
   .version(VERSION)
   .exitOverride();
 addRolloutCommand(program);
+addTasksCommand(program);
 addDoctorCommand(program);
 
 try {

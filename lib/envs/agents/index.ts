@@ -1,1 +1,3 @@
-export {};
+export { type CalculatorOptions, calculator } from './calculator/environment.js';
+export { type CountdownOptions, countdown } from './countdown.js';
+export { type GridWorldOptions, gridWorld } from './grid/environment.js';

@@ -1,0 +1,55 @@
+import type { Command } from 'commander';
+import { sameName } from '../data/input/columns.js';
+import { MAX_DIFFICULTY, TASK_DEFAULTS, type TaskOptions } from '../envs/tasks/generator.js';
+import * as generators from '../envs/tasks/index.js';
+import { CoppiceError, invalid } from '../errors.js';
+import * as parse from './parsers.js';
+
+const BATCH_CHARS = 65_536;
+const NAMES = Object.keys(generators)
+  .map((name) => name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`))
+  .join(', ');
+
+export function addTasksCommand(program: Command): void {
+  const difficulty = parse.number(
+    `a number from 0 to ${MAX_DIFFICULTY}`,
+    (d) => d >= 0 && d <= MAX_DIFFICULTY,
+  );
+  program
+    .command('tasks')
+    .description('generate tasks, as JSON Lines on standard output')
+    .argument('<name>', NAMES)
+    .option('--count <n>', 'how many rows', parse.integer(0), TASK_DEFAULTS.count)
+    .option(
+      '--difficulty <d>',
+      `from 0 to ${MAX_DIFFICULTY}, fractions included`,
+      difficulty,
+      TASK_DEFAULTS.difficulty,
+    )
+    .option('--seed <n>', 'the same seed gives the same rows', parse.integer(0), TASK_DEFAULTS.seed)
+    .action(async (name: string, options: TaskOptions) => {
+      const generate = Object.entries(generators).find(([known]) => sameName(known, name))?.[1];
+      if (!generate) throw invalid('name', `one of ${NAMES}`, name);
+      await print(generate(options));
+    });
+}
+
+async function print(rows: Iterable<object>): Promise<void> {
+  let batch = '';
+  for (const row of rows) {
+    batch += `${JSON.stringify(row)}\n`;
+    if (batch.length < BATCH_CHARS) continue;
+    if (!(await write(batch))) return;
+    batch = '';
+  }
+  await write(batch);
+}
+
+/** Waits for the reader. False once it has left, as `head` does. */
+async function write(text: string): Promise<boolean> {
+  const error = await new Promise<NodeJS.ErrnoException | null | undefined>((resolve) =>
+    process.stdout.write(text, resolve),
+  );
+  if (!error || error.code === 'EPIPE') return !error;
+  throw new CoppiceError('IO_ERROR', `cannot write to standard output: ${error.message}`, { cause: error });
+}

@@ -1,0 +1,92 @@
+import * as check from '../../../check.js';
+import { invalid } from '../../../errors.js';
+import { defineBuiltIn } from '../../built-in.js';
+import { asMessages, type InteractiveEnvironment } from '../../define.js';
+import { problemOf, rowField } from '../rows.js';
+import {
+  AGENT,
+  briefing,
+  distancesFrom,
+  GOAL,
+  type Move,
+  moved,
+  type Position,
+  picture,
+  positionsOf,
+} from './grid.js';
+
+export interface GridWorldOptions {
+  /** 'progress', the default, pays each move the share of the way that it gains or loses. 'goal' pays on arrival. */
+  rewards?: 'progress' | 'goal';
+  /** Taken off for a turn that names no move or a blocked one. Default 0.1. */
+  penalty?: number;
+  /** Turns beyond those of the shortest way, after which the episode is cut short. Default 8. */
+  spareTurns?: number;
+}
+
+/** A walk to the goal of the row's `grid`, one move a turn. Without penalties, arriving adds up to 1. */
+export const gridWorld = defineBuiltIn({
+  name: 'grid-world',
+  version: 1,
+  options: ['rewards', 'penalty', 'spareTurns'],
+  create(options: GridWorldOptions): InteractiveEnvironment<unknown, Position> {
+    const { rewards = 'progress', penalty = 0.1, spareTurns = 8 } = options;
+    check.oneOf('rewards', rewards, ['progress', 'goal']);
+    check.finite('penalty', penalty, 0);
+    check.integer('spareTurns', spareTurns, 0);
+    return {
+      maxTurns: check.INT32_MAX, // each maze sets its own
+      reset({ task, prompt }) {
+        const { grid, start } = mazeOf(task);
+        return { state: start, messages: asMessages(prompt ?? briefing(grid)) };
+      },
+      step({ task, state, turn, text }) {
+        const { grid, start, distance } = mazeOf(task);
+        const worth = (at: Position) =>
+          rewards === 'goal' ? Number(distance(at) === 0) : 1 - distance(at) / distance(start);
+        const move = lastMove(text);
+        const next = move && moved(grid, state, move);
+        const position = next ?? state;
+        const done = distance(position) === 0;
+        const content = done
+          ? 'You reached the goal.'
+          : `${outcome(move, next)}\n\n${picture(grid, position)}`;
+        return {
+          state: position,
+          messages: [{ role: 'user', content }],
+          reward: next ? worth(next) - worth(state) : 0 - penalty,
+          done,
+          truncated: !done && turn + 1 >= distance(start) + spareTurns,
+        };
+      },
+    };
+  },
+  checkRow: (row) => problemOf(() => mazeOf(row)),
+});
+
+/** The last, so that the policy may think aloud first. */
+function lastMove(text: string): Move | undefined {
+  return text
+    .toLowerCase()
+    .match(/\b(?:up|down|left|right)\b/g)
+    ?.at(-1) as Move | undefined;
+}
+
+function outcome(move: Move | undefined, next: Position | undefined): string {
+  if (!move) return 'That is not a move. Reply with up, down, left or right.';
+  return next ? `You moved ${move}.` : `You cannot move ${move}.`;
+}
+
+function mazeOf(row: unknown) {
+  const grid = rowField(row, 'grid');
+  const refuse = (expected: string) => invalid("field 'grid'", expected, grid, 'INVALID_INPUT');
+  const isLine = (line: unknown): line is string => typeof line === 'string' && /^[AG#.]+$/.test(line);
+  if (!Array.isArray(grid) || !grid.every(isLine) || grid.some((line) => line.length !== grid[0].length)) {
+    throw refuse("a list of lines of equal length, made of 'A', 'G', '#' and '.'");
+  }
+  const [starts, goals] = [positionsOf(grid, AGENT), positionsOf(grid, GOAL)];
+  if (starts.length !== 1 || goals.length !== 1) throw refuse("one 'A' and one 'G'");
+  const distance = distancesFrom(grid, goals[0]);
+  if (distance(starts[0]) === Infinity) throw refuse("a way from 'A' to 'G'");
+  return { grid, start: starts[0], distance };
+}
