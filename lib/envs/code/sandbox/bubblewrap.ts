@@ -1,0 +1,87 @@
+import { execFile } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
+import { delimiter, dirname, isAbsolute, join } from 'node:path';
+import { promisify } from 'node:util';
+import type { Installation } from './installation.js';
+import { MIB } from './sandbox.js';
+
+export interface Jail {
+  bwrap: string;
+  /** Up to the command, without the seccomp filter. */
+  args: string[];
+  /** The whole environment, also of bubblewrap's own processes. */
+  env: Record<string, string>;
+  /** The kernel exempts root from the limit on processes, so the program must become another user. */
+  mustLeaveRoot: boolean;
+}
+
+/** Not all of /usr: containers keep their application, and its answers, in /usr/src. */
+const SYSTEM = [
+  ...['/bin', '/lib', '/lib64', '/usr/bin', '/usr/lib', '/usr/lib64', '/usr/share/zoneinfo'],
+  ...['/etc/alternatives', '/etc/ld.so.cache'],
+];
+/** Where the system's interpreter keeps what pip installs. */
+const SYSTEM_PACKAGES = ['/usr/local/lib', '/usr/local/lib64'];
+const NOBODY = '65534';
+
+export async function planJail(python: Installation, scratchBytes: number): Promise<Jail> {
+  const bwrap = findBubblewrap();
+  const { stdout: help } = await promisify(execFile)(bwrap, ['--help']);
+  // Before 0.7 a tmpfs cannot be given a size, and none is safer than an unbounded one.
+  const scratch = (path: string, bytes: number) =>
+    help.includes('--size') ? ['--perms', '1777', '--size', `${bytes}`, '--tmpfs', path] : ['--dir', path];
+  const mustLeaveRoot = isHostRoot();
+  const args = [
+    ...['--unshare-pid', '--unshare-net', '--unshare-ipc', '--unshare-uts', '--unshare-cgroup-try'],
+    ...['--die-with-parent', '--new-session', '--hostname', 'sandbox', '--cap-drop', 'ALL'],
+    ...(mustLeaveRoot
+      ? ['--cap-add', 'CAP_SETUID', '--cap-add', 'CAP_SETGID']
+      : ['--unshare-user', '--uid', NOBODY, '--gid', NOBODY]),
+    ...['--dev', '/dev', ...scratch('/dev/shm', MIB), ...scratch('/tmp', scratchBytes)],
+    ...readOnlyFiles(python),
+    ...['--remount-ro', '/dev', '--remount-ro', '/', '--chdir', '/tmp'],
+  ];
+  const env = {
+    PATH: `${dirname(python.executable)}:/usr/bin:/bin`,
+    HOME: '/tmp',
+    LANG: 'C.UTF-8',
+    PYTHONHASHSEED: '0',
+    PYTHONUTF8: '1',
+    // A thread for each core would use up the processes and the address space.
+    OMP_NUM_THREADS: '1',
+    OPENBLAS_NUM_THREADS: '1',
+    MKL_NUM_THREADS: '1',
+    MALLOC_ARENA_MAX: '1',
+  };
+  return { bwrap, args, env, mustLeaveRoot };
+}
+
+function readOnlyFiles({ executable, binary, libraries }: Installation): string[] {
+  const shown: string[] = [];
+  const isShown = (path: string) => shown.some((folder) => `${path}/`.startsWith(`${folder}/`));
+  const packages = binary.startsWith('/usr/') ? SYSTEM_PACKAGES : [];
+  for (const path of [...SYSTEM, ...packages, ...libraries, binary]) {
+    if (existsSync(path) && !isShown(path)) shown.push(path);
+  }
+  // Left to itself, bubblewrap may make a parent folder that only its owner can enter.
+  const args = shown.flatMap((path) => ['--dir', dirname(path), '--ro-bind', path, path]);
+  return isShown(executable)
+    ? args
+    : [...args, '--dir', dirname(executable), '--symlink', binary, executable];
+}
+
+function findBubblewrap(): string {
+  if (process.platform !== 'linux')
+    throw new Error(`bubblewrap needs Linux, and this is ${process.platform}`);
+  const folders = (process.env.PATH ?? '').split(delimiter).filter(isAbsolute);
+  const found = folders.map((folder) => join(folder, 'bwrap')).find(existsSync);
+  if (!found) throw new Error('bwrap is not on the PATH. Install it: apt-get install bubblewrap');
+  return found;
+}
+
+/** Root of a rootless container is an ordinary user to the kernel, and has few ids to change to. */
+function isHostRoot(): boolean {
+  if (process.getuid?.() !== 0) return false;
+  const map = '/proc/self/uid_map';
+  return !existsSync(map) || /^\s*0\s+0\s+4294967295\s*$/.test(readFileSync(map, 'utf8'));
+}

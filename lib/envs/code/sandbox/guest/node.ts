@@ -1,0 +1,146 @@
+// Runs inside QuickJS, from its source text: it may use nothing from outside itself.
+import type { Assert } from './assert.js';
+import type { Inspect } from './inspect.js';
+
+interface Host {
+  write(isError: 0 | 1, text: string): void;
+  stop(code: number): void;
+  stdin: string;
+  inspect: Inspect;
+  assert: Assert;
+  isMain: boolean;
+}
+
+/** Imitates as much of Node as short programs use: the console, standard input and timers. */
+export function installNode({ write, stop, stdin, inspect, assert, isMain }: Host) {
+  type Listener = (...args: unknown[]) => void;
+  const show = (value: unknown) => (typeof value === 'string' ? value : inspect(value));
+  const printer =
+    (isError: 0 | 1) =>
+    (...values: unknown[]) =>
+      write(isError, `${values.map(show).join(' ')}\n`);
+  const [log, error] = [printer(0), printer(1)];
+
+  // Timers fire in order, without waiting.
+  let timers: { id: number; at: number; action: () => void }[] = [];
+  let [now, lastId] = [0, 0];
+  function setTimeout(action: Listener, ms = 0, ...args: unknown[]): number {
+    const timer = { id: ++lastId, at: now + ms, action: () => action(...args) };
+    timers.splice(timers.findLastIndex(({ at }) => at <= timer.at) + 1, 0, timer);
+    return timer.id;
+  }
+
+  const lines = () => (stdin === '' ? [] : stdin.replace(/\r?\n$/, '').split(/\r?\n/));
+  function reader(itemEvent: string, items: string[]) {
+    const listeners: [string, Listener][] = [];
+    const emit = (event: string, item?: string) => {
+      for (const [name, listener] of listeners) if (name === event) listener(item);
+    };
+    let next = 0;
+    const self = {
+      on(event: string, listener: Listener) {
+        if (listeners.push([event, listener]) === 1) setTimeout(flow);
+        return self;
+      },
+      question: (_: string, listener: Listener) => setTimeout(() => listener(items[next++])),
+      close: () => setTimeout(finish),
+      setEncoding: () => self,
+      resume: () => self,
+      async *[Symbol.asyncIterator]() {
+        while (next < items.length) yield items[next++];
+      },
+    };
+    function flow() {
+      if (next >= items.length) return finish();
+      emit(itemEvent, items[next++]);
+      setTimeout(flow);
+    }
+    function finish() {
+      next = items.length;
+      emit('end');
+      emit('close');
+      listeners.length = 0;
+    }
+    return self;
+  }
+
+  const modules: Record<string, unknown> = {
+    assert,
+    'assert/strict': (assert as { strict?: Assert }).strict,
+    util: { inspect },
+    readline: { createInterface: () => reader('line', lines()) },
+    fs: {
+      readFileSync(path: unknown) {
+        if (path === 0 || path === '/dev/stdin') return stdin;
+        throw new Error(`ENOENT: no such file, open ${inspect(path)}`);
+      },
+    },
+  };
+  const module = { exports: {} };
+  function require(name: string): unknown {
+    const plain = name.replace(/^node:/, '');
+    if (Object.hasOwn(modules, plain)) return modules[plain];
+    throw new Error(`Cannot find module '${name}'`);
+  }
+
+  let seed = 1;
+  Math.random = () => {
+    seed = (seed + 0x9e3779b9) | 0;
+    let bits = Math.imul(seed ^ (seed >>> 16), 0x85ebca6b);
+    bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
+    return ((bits ^ (bits >>> 16)) >>> 0) / 2 ** 32;
+  };
+
+  Object.assign(globalThis, {
+    console: {
+      ...{ log, info: log, debug: log, error, warn: error },
+      assert: (holds: unknown, ...values: unknown[]) => void (holds || error('Assertion failed', ...values)),
+    },
+    process: {
+      argv: ['node', 'main.js'],
+      env: {},
+      stdin: Object.assign(reader('data', stdin === '' ? [] : [stdin]), { fd: 0 }),
+      stdout: { write: (text: unknown) => write(0, String(text)) },
+      stderr: { write: (text: unknown) => write(1, String(text)) },
+      exit(code = 0) {
+        stop(code);
+        throw new Error('exit');
+      },
+    },
+    require: Object.assign(require, { main: isMain ? module : undefined }),
+    module,
+    exports: module.exports,
+    setTimeout,
+    setImmediate: (action: Listener) => setTimeout(action),
+    clearTimeout(id: number) {
+      timers = timers.filter((timer) => timer.id !== id);
+    },
+  });
+
+  return {
+    runPreamble(source: string) {
+      try {
+        // As `var`s in an eval, its names may be declared again by the program.
+        // biome-ignore lint/security/noGlobalEval: this is the sandbox's own
+        globalThis.eval(source.replace(/^(const|let) /gm, 'var '));
+      } catch {}
+    },
+    runNextTimer(): 0 | 1 {
+      const timer = timers.shift();
+      if (!timer) return 0;
+      now = timer.at;
+      timer.action();
+      return 1;
+    },
+    echo(value: unknown) {
+      if (value !== undefined && !(value instanceof Promise)) log(inspect(value));
+    },
+    report(thrown: unknown) {
+      const line = thrown instanceof Error && /main\.js:(\d+)/.exec(thrown.stack ?? '')?.[1];
+      // With no memory left for an error, QuickJS throws null.
+      error(
+        thrown === null ? 'InternalError: out of memory' : show(thrown) + (line ? ` (line ${line})` : ''),
+      );
+    },
+  };
+}

@@ -1,0 +1,152 @@
+import { spawn } from 'node:child_process';
+import { randomInt, randomUUID } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+import type { Duplex } from 'node:stream';
+import { CoppiceError, messageOf } from '../../../errors.js';
+import { type Jail, planJail } from './bubblewrap.js';
+import { findInstallation } from './installation.js';
+import { Output } from './output.js';
+import { aborted, badTest, type Limits, type Outcome, type Program, type Sandbox } from './sandbox.js';
+import { seccompFilter } from './seccomp.js';
+
+const HARNESS = new URL('../../../../python/harness/', import.meta.url);
+const START_TIMEOUT_MS = 30_000;
+const MAX_REPORT_CHARS = 4096;
+
+/** Some kernels, and root under another name, ignore the limit on processes without a word. */
+const TRIAL = `
+import os, resource
+resource.setrlimit(resource.RLIMIT_NPROC, (1, 1))
+try:
+    os.fork()
+except OSError:
+    os._exit(0)
+raise SystemExit("the limit on processes does not hold for this user")
+`;
+
+export async function openPython(limits: Limits, python?: string): Promise<Sandbox> {
+  const installation = await findInstallation(python);
+  const jail = await planJail(installation, limits.scratchBytes);
+  const [harness, testing] = await Promise.all(
+    ['run_program.py', 'run_test.py'].map((name) => readFile(new URL(name, HARNESS), 'utf8')),
+  );
+  const sandbox = new PythonSandbox(jail, [installation.executable, '-sBc', harness], testing, limits);
+  const { status, stderr } = await sandbox.run({ code: TRIAL }, START_TIMEOUT_MS);
+  if (status !== 'ok') throw new Error(`a trial program ended with '${status}': ${stderr.trim()}`);
+  return sandbox;
+}
+
+/** Starts bubblewrap afresh for each program. File descriptor 3 takes the job in and brings the report out. */
+class PythonSandbox implements Sandbox {
+  private readonly filter = seccompFilter();
+
+  constructor(
+    private readonly jail: Jail,
+    private readonly command: string[],
+    private readonly testing: string,
+    private readonly limits: Limits,
+  ) {}
+
+  async run(program: Program, timeLimitMs: number, signal?: AbortSignal): Promise<Outcome> {
+    if (signal?.aborted) throw aborted();
+    const proof = randomUUID();
+    const job = this.job(program, proof, timeLimitMs);
+    const ended = await this.launch(job, program.stdin ?? '', timeLimitMs, signal).catch((error) => {
+      throw fault(messageOf(error));
+    });
+    if (signal?.aborted) throw aborted();
+    const { report, output, exitCode, killedBy, isLate, durationMs } = ended;
+    const [stdout, stderr] = [output.text('stdout'), output.text('stderr')];
+    // The first line is written before any of the program runs, so the program cannot pose as a fault.
+    if (report.startsWith('bad test: ')) throw badTest(report.slice('bad test: '.length).trim());
+    if (!report.startsWith('started\n')) throw fault(whyNotStarted(stderr, isLate));
+    const outcome = { stdout, stderr, durationMs };
+    if (output.hasOverflowed) return { status: 'output-limit', ...outcome };
+    if (isLate) return { status: 'time-limit', ...outcome };
+    if (killedBy) throw fault(`bubblewrap was ended from outside, by ${killedBy}`);
+    const isOk = exitCode === 0 && (program.test === undefined || report === `started\n${proof}\n`);
+    return { status: isOk ? 'ok' : 'failed', ...outcome };
+  }
+
+  private job({ code, preamble, test, echo }: Program, proof: string, timeLimitMs: number): string {
+    const { memoryBytes, maxProcesses } = this.limits;
+    const { mustLeaveRoot } = this.jail;
+    return JSON.stringify({
+      code,
+      preamble: preamble ?? '',
+      echo: echo ?? false,
+      test: test === undefined ? null : { source: test, runner: this.testing, proof },
+      // Processes are counted by user, so each run gets its own.
+      user: mustLeaveRoot ? randomInt(2 ** 30, 2 ** 31 - 2 ** 20) : null,
+      memory_bytes: memoryBytes,
+      // Otherwise bubblewrap's init process is of the same user, and counts.
+      processes: mustLeaveRoot ? maxProcesses : maxProcesses + 1,
+      cpu_seconds: Math.ceil(timeLimitMs / 1000) * maxProcesses + 1,
+    });
+  }
+
+  private async launch(job: string, stdin: string, timeLimitMs: number, signal?: AbortSignal) {
+    const { bwrap, args, env } = this.jail;
+    // Detached, so that Ctrl-C reaches only us. --die-with-parent ties it to this very thread.
+    const child = spawn(bwrap, [...args, '--seccomp', '4', '--', ...this.command], {
+      env,
+      cwd: '/',
+      detached: true,
+      stdio: ['pipe', 'pipe', 'pipe', 'pipe', 'pipe'],
+    });
+    await new Promise((resolve, reject) => child.once('spawn', resolve).on('error', reject));
+    const [input, , , control, filter] = child.stdio as unknown as Duplex[];
+    for (const stream of child.stdio) stream?.on('error', () => {}); // a program need not read its input
+
+    const output = new Output(this.limits.outputBytes);
+    let [report, isLate, startedAt] = ['', false, performance.now()];
+    const kill = () => {
+      child.kill('SIGKILL');
+      control.destroy();
+    };
+    const expire = () => {
+      isLate = child.exitCode === null;
+      kill();
+    };
+    // If this thread was busy, an exit that came in time is still in its queue: let that be read first.
+    const expireIn = (ms: number) => setTimeout(() => setImmediate(expire), ms);
+    let timer = expireIn(START_TIMEOUT_MS);
+    control.on('data', (chunk: Buffer) => {
+      if (report === '') {
+        clearTimeout(timer);
+        [timer, startedAt] = [expireIn(timeLimitMs), performance.now()];
+      }
+      if (report.length < MAX_REPORT_CHARS) report += chunk.toString();
+    });
+    for (const stream of ['stdout', 'stderr'] as const) {
+      child[stream].on('data', (chunk: Buffer) => {
+        output.add(stream, chunk);
+        if (output.hasOverflowed) kill();
+      });
+    }
+    signal?.addEventListener('abort', kill);
+    if (signal?.aborted) kill();
+    filter.end(this.filter).resume();
+    control.write(`${job}\n`);
+    input.end(stdin);
+
+    const [exitCode, killedBy] = await new Promise<[number | null, string | null]>((resolve) =>
+      child.once('close', (...ending) => resolve(ending)),
+    );
+    clearTimeout(timer);
+    signal?.removeEventListener('abort', kill);
+    return { report, output, exitCode, killedBy, isLate, durationMs: performance.now() - startedAt };
+  }
+}
+
+function whyNotStarted(stderr: string, isLate: boolean): string {
+  if (isLate) return `it had not started after ${START_TIMEOUT_MS} ms`;
+  const hint = /namespace|uid map|not permitted/i.test(stderr)
+    ? ' (bubblewrap must be allowed to create namespaces: see docs/code.md)'
+    : '';
+  return `${stderr.trim().slice(-1000) || 'it ended before the program started'}${hint}`;
+}
+
+function fault(reason: string): CoppiceError {
+  return new CoppiceError('UNAVAILABLE', `the Python sandbox failed: ${reason}`);
+}
