@@ -1,0 +1,72 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import type { Socket } from 'node:net';
+import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
+import { aborted } from '../sandbox/sandbox.js';
+
+const HARNESS = fileURLToPath(new URL('../../../../python/harness/reward_file.py', import.meta.url));
+
+/** The Python process that holds a reward file. It takes one request at a time. */
+export class RewardProcess {
+  private readonly child: ChildProcess;
+  private readonly channel: Socket | undefined;
+  private pending: { resolve(line: string): void; reject(error: Error): void } | undefined;
+  private ending: Error | undefined;
+
+  constructor(python: string) {
+    // Its prints go to our stderr. Descriptor 4 carries nothing: when it closes, as it does however this
+    // thread ends, the harness kills its process group.
+    this.child = spawn(python, ['-u', HARNESS], { detached: true, stdio: ['ignore', 2, 2, 'pipe', 'pipe'] });
+    this.child.on('error', (error) =>
+      this.end(new Error(`python: cannot run '${python}' (${error.message})`)),
+    );
+    this.child.on('exit', (code, signal) => {
+      this.end(new Error(`'${python}' ended with ${signal ?? `exit code ${code}`}`));
+    });
+    const sockets = (this.child.stdio?.slice(3) ?? []) as Socket[];
+    for (const socket of sockets) socket.on('error', () => {}).unref();
+    [this.channel] = sockets;
+    if (!this.channel) return; // it could not be started, and 'error' follows
+    createInterface({ input: this.channel })
+      .on('line', (line) => this.pending?.resolve(line))
+      .on('error', () => {});
+  }
+
+  get hasEnded(): boolean {
+    return this.ending !== undefined;
+  }
+
+  /** An abort ends the process, since nothing else stops a reward that hangs. */
+  async request<Result>(request: object, signal?: AbortSignal): Promise<Result> {
+    if (signal?.aborted) throw aborted();
+    if (this.ending) throw this.ending;
+    const abort = () => this.end();
+    signal?.addEventListener('abort', abort);
+    this.child.ref();
+    try {
+      const line = await new Promise<string>((resolve, reject) => {
+        this.pending = { resolve, reject };
+        this.channel?.write(`${JSON.stringify(request, forPython)}\n`);
+      });
+      const { result, error } = JSON.parse(line);
+      if (error !== undefined) throw new Error(error);
+      return result;
+    } finally {
+      this.pending = undefined;
+      this.child.unref();
+      signal?.removeEventListener('abort', abort);
+    }
+  }
+
+  end(reason: Error = aborted()): void {
+    this.ending ??= reason;
+    this.child.kill('SIGKILL');
+    for (const stream of this.child.stdio ?? []) stream?.destroy();
+    this.pending?.reject(this.ending);
+  }
+}
+
+function forPython(_: string, value: unknown): unknown {
+  if (typeof value === 'bigint') return { $bigint: `${value}` };
+  return ArrayBuffer.isView(value) ? Array.from(value as Uint8Array) : (value ?? null);
+}

@@ -1,0 +1,92 @@
+// Finds the program in a completion.
+import type { Language, Program } from '../sandbox/sandbox.js';
+import { languageNamed, type Problem } from './row.js';
+
+interface Block {
+  /** The word after the opening fence, or ''. */
+  tag: string;
+  code: string;
+}
+
+/** A block that is never closed runs to the end. */
+export function fencedBlocks(text: string): Block[] {
+  const blocks: { tag: string; lines: string[] }[] = [];
+  let open: { indent: number; fence: string } | undefined;
+  for (const line of text.split(/\r?\n/)) {
+    const indent = line.length - line.trimStart().length;
+    const bare = line.trim();
+    if (!open) {
+      // A tagged fence may follow a sentence on its line.
+      const [, fence, tag] = /^(`{3,}|~{3,}) ?([\w+#-]*)[^`]*$/.exec(bare) ?? /(```)(\w+)$/.exec(bare) ?? [];
+      if (fence === undefined) continue;
+      open = { indent, fence };
+      blocks.push({ tag, lines: [] });
+    } else if (bare.startsWith(open.fence) && indent < open.indent + 4) open = undefined;
+    else blocks.at(-1)?.lines.push(line.slice(Math.min(indent, open.indent)));
+  }
+  return blocks.map(({ tag, lines }) => ({ tag, code: lines.join('\n') }));
+}
+
+const DEFINITIONS: Record<Language, RegExp> = {
+  python: /^(?:(?:async )?def|class) +([\p{ID_Continue}]+)|^([\p{ID_Continue}]+) *= *lambda\b/gmu,
+  javascript:
+    /^(?:export )?(?:default )?(?:(?:async )?function\*?|class|const|let|var) +([\p{ID_Continue}$]+)/gmu,
+};
+
+/** The names that code defines at its top level, each with where it last does. */
+function definitions(code: string, language: Language): Map<string, number> {
+  return new Map(
+    [...code.matchAll(DEFINITIONS[language])].map((match) => [match[1] ?? match[2], match.index]),
+  );
+}
+
+/** `prompt` counts only if it holds the start of the function that the tests call. */
+export function extractProgram(completion: string, prompt: string, problem: Problem): Program {
+  const { language } = problem;
+  const wanted = wantedNames(problem);
+  const definedAt = (code: string) =>
+    [...definitions(code, language)].findLast(([name]) => wanted.has(name))?.[1];
+  const isSolution = (code: string) => definedAt(code) !== undefined;
+
+  const stub = fencedBlocks(prompt).findLast(({ code }) => isSolution(code))?.code ?? prompt;
+  const stubAt = definedAt(stub);
+  const text = afterThinking(completion);
+  const beforeFence = text.split(/^```/m, 1)[0];
+  const continuesStub = stubAt !== undefined && /^(\r?\n)*( {2}|\t)(?!\s*```)/.test(text);
+  const code = continuesStub ? beforeFence : (chooseBlock(text, language, isSolution) ?? beforeFence);
+
+  if (stubAt === undefined) return { code };
+  if (!continuesStub && isSolution(code))
+    return { code, preamble: stub.slice(0, stubAt).replace(/^@.*\n$/m, '') };
+  const startsLine = !stub.endsWith('\n') && stub !== prompt;
+  return { code: stub + (startsLine ? '\n' : '') + code };
+}
+
+/** The last block that defines what the tests call, since an example of its use often follows. */
+function chooseBlock(text: string, language: Language, isSolution: (code: string) => boolean) {
+  const blocks = fencedBlocks(text).filter(({ code }) => code.trim() !== '');
+  const tagged = blocks.filter(({ tag }) => languageNamed(tag) === language);
+  const untagged = blocks.filter(({ tag }) => tag === '');
+  const solves = ({ code }: Block) => isSolution(code);
+  const solution = tagged.findLast(solves) ?? untagged.findLast(solves);
+  // The prompt may have opened a block, which the completion only closes.
+  if (!solution && isSolution(text.split(/^```/m, 1)[0])) return undefined;
+  return (solution ?? tagged.at(-1) ?? untagged.at(-1))?.code;
+}
+
+function wantedNames({ entryPoint, tests }: Problem): Set<string> {
+  if (entryPoint !== undefined) return new Set([entryPoint.split(/[(.]/)[0]]);
+  const source = tests.map((test) => ('source' in test ? test.source : '')).join('\n');
+  // Called, or given another name, as in `let candidate = add;`.
+  const used = source.matchAll(
+    /(?<![\p{ID_Continue}$.])([\p{ID_Continue}$]+)\(|candidate = ([\p{ID_Continue}$]+)/gu,
+  );
+  return new Set([...used].map((match) => match[1] ?? match[2]));
+}
+
+/** Drafts in the reasoning are not the answer, also when it was cut short. */
+function afterThinking(text: string): string {
+  const end = text.lastIndexOf('</think>');
+  if (end >= 0) return text.slice(end + '</think>'.length);
+  return text.trimStart().startsWith('<think>') ? '' : text;
+}

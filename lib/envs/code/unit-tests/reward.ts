@@ -1,0 +1,90 @@
+import * as check from '../../../check.js';
+import { CoppiceError } from '../../../errors.js';
+import type { Prompt } from '../../../policy.js';
+import { defineBuiltIn } from '../../built-in.js';
+import type { Environment } from '../../define.js';
+import { sandboxes } from '../sandbox/open.js';
+import {
+  LANGUAGES,
+  type Language,
+  limitsOf,
+  SANDBOX_OPTIONS,
+  type SandboxOptions,
+} from '../sandbox/sandbox.js';
+import { extractProgram } from './extract.js';
+import { readProblem } from './row.js';
+
+export interface CodeOptions extends SandboxOptions {
+  /** Of every row. Default: the row's `language`, else 'python'. */
+  language?: Language;
+  /** 'all' gives 1 when every test passes, and 'fraction' the share that does. Default 'all'. */
+  scoring?: 'all' | 'fraction';
+  /** For each test, while `timeLimitMs` is for all of them together. Default: no limit of its own. */
+  testTimeLimitMs?: number;
+}
+
+/** For the sandboxes to start, so that a loop meets the time limit, which scores 0, before the deadline. */
+const MARGIN_MS = 120_000;
+
+/** Runs the completion's code against the row's tests, each in a fresh sandbox. */
+export const code = defineBuiltIn({
+  name: 'code',
+  version: 1,
+  options: ['language', 'scoring', 'testTimeLimitMs', ...SANDBOX_OPTIONS],
+  create(options: CodeOptions): Environment<unknown> {
+    const { language = 'python', scoring = 'all' } = options;
+    const { timeLimitMs } = limitsOf(options, check.oneOf('language', language, LANGUAGES));
+    const { testTimeLimitMs = timeLimitMs } = options;
+    check.integer('testTimeLimitMs', testTimeLimitMs, 1);
+    check.oneOf('scoring', scoring, ['all', 'fraction']);
+    const sandboxFor = sandboxes(options);
+    return {
+      timeoutMs: timeLimitMs + MARGIN_MS,
+      async setUp() {
+        await sandboxFor(language);
+      },
+      async reward({ task, prompt, text, signal }) {
+        const problem = readProblem(task, options.language);
+        const program = extractProgram(text, promptText(prompt ?? Object(task).prompt), problem);
+        const sandbox = await sandboxFor(problem.language);
+        if (program.code.trim() === '') return 0;
+        let [passed, leftMs] = [0, timeLimitMs];
+        for (const test of problem.tests) {
+          const given = 'source' in test ? { test: test.source } : { stdin: test.stdin };
+          const outcome = await sandbox.run(
+            { ...program, ...given },
+            Math.min(leftMs, testTimeLimitMs),
+            signal,
+          );
+          if (outcome.status === 'ok' && ('source' in test || isSameOutput(outcome.stdout, test.stdout)))
+            passed++;
+          else if (scoring === 'all') break;
+          leftMs -= outcome.durationMs;
+          if (leftMs <= 0) break;
+        }
+        return scoring === 'all' ? (passed === problem.tests.length ? 1 : 0) : passed / problem.tests.length;
+      },
+    };
+  },
+  checkRow(row, { language }) {
+    try {
+      readProblem(row, language);
+      return undefined;
+    } catch (error) {
+      if (error instanceof CoppiceError) return error.message;
+      throw error;
+    }
+  },
+});
+
+function promptText(prompt: Prompt | undefined): string {
+  const text = Array.isArray(prompt) ? prompt.at(-1)?.content : prompt;
+  return typeof text === 'string' ? text : '';
+}
+
+/** As judges compare: spaces at the ends of lines, and empty lines at the end, do not count. */
+function isSameOutput(given: string, expected: string): boolean {
+  const wanted = expected.trimEnd().split('\n');
+  const lines = given.trimEnd().split('\n', wanted.length + 1);
+  return lines.length === wanted.length && lines.every((line, i) => line.trimEnd() === wanted[i].trimEnd());
+}

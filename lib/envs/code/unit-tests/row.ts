@@ -1,0 +1,115 @@
+// Reads the tests of a row, in the shapes that public data sets use.
+import { CoppiceError, invalid } from '../../../errors.js';
+import type { Language } from '../sandbox/sandbox.js';
+
+/** Code that must run to its end, or an input with the output that it must bring. */
+export type Test = { source: string } | { stdin: string; stdout: string };
+
+export interface Problem {
+  language: Language;
+  tests: Test[];
+  entryPoint?: string;
+}
+
+const TEST_COLUMNS = ['tests', 'test', 'test_list', 'test_cases', 'input_output'];
+const SHAPES = 'test code, a list of it, or a list of { input, output }';
+const SPELLINGS: Record<Language, string[]> = {
+  python: ['python', 'python3', 'py'],
+  javascript: ['javascript', 'js', 'node', 'nodejs'],
+};
+
+export function languageNamed(name: string): Language | undefined {
+  return (Object.keys(SPELLINGS) as Language[]).find((key) => SPELLINGS[key].includes(name.toLowerCase()));
+}
+
+/** Throws INVALID_INPUT, naming the field. */
+export function readProblem(task: unknown, chosen?: Language): Problem {
+  const entries = Object.entries(task ?? {}).filter(([, value]) => value !== null && value !== '');
+  const row = new Map<string, unknown>(entries.map(([name, value]) => [name.toLowerCase(), value]));
+  const language = chosen ?? languageOf(row.get('language'));
+  const entryPoint = entryPointOf(row.get('entry_point'));
+  const [column, value] = testColumn(row);
+  const setUp = ['test_imports', 'test_setup_code'].flatMap((name) => lines(name, row.get(name) ?? []));
+  const tests = listed(column, value).map(([name, item]): Test => {
+    if (typeof item !== 'string') return inputAndOutput(name, item);
+    if (item.trim() === '') throw bad(name, 'test code', item);
+    return { source: [...setUp, item, ...checkCall(item, entryPoint)].join('\n') };
+  });
+  return { language, tests, entryPoint };
+}
+
+function languageOf(value: unknown = 'python'): Language {
+  const language = typeof value === 'string' && languageNamed(value);
+  if (!language) throw bad('language', "'python' or 'javascript'", value);
+  return language;
+}
+
+function entryPointOf(value: unknown): string | undefined {
+  // LeetCode's rows have 'Solution().twoSum'.
+  const name = /^[\p{ID_Continue}$]+((\(\))?\.[\p{ID_Continue}$]+)*$/u;
+  if (value === undefined || (typeof value === 'string' && name.test(value))) return value;
+  throw bad('entry_point', 'the name of a function', value);
+}
+
+function testColumn(row: Map<string, unknown>): [string, unknown] {
+  const column = TEST_COLUMNS.find((name) => row.get(name) !== undefined);
+  if (column) return [column, parsed(row.get(column))];
+  // Text that is not JSON could be any answer, and as code, '42' would pass.
+  const truth = parsed((row.get('reward_model') as { ground_truth?: unknown } | undefined)?.ground_truth);
+  if (typeof truth === 'object' && truth !== null) return ['reward_model.ground_truth', truth];
+  const message = `tests: expected a column named one of ${TEST_COLUMNS.join(', ')}, got ${[...row.keys()].join(', ') || 'none'}`;
+  throw new CoppiceError('INVALID_INPUT', message);
+}
+
+/** CSV files, and many data sets, hold lists as JSON text. */
+function parsed(value: unknown): unknown {
+  if (typeof value !== 'string' || !/^\s*[[{]/.test(value)) return value;
+  try {
+    return JSON.parse(value);
+  } catch {
+    // As code, a Python list of strings would run without a complaint, and pass.
+    return /^\s*\[\s*['"{].*\]\s*$/s.test(value) ? { unreadable: value } : value;
+  }
+}
+
+/** Each test, with its name for messages. */
+function listed(column: string, value: unknown): [string, unknown][] {
+  if (typeof value === 'string') return [[column, value]];
+  if (Array.isArray(value) && value.length > 0) return value.map((item, i) => [`${column}[${i}]`, item]);
+  const { inputs, outputs, fn_name, unreadable } = Object(value);
+  if (unreadable) throw bad(column, 'a list in JSON', unreadable);
+  if (fn_name) throw bad(`${column}.fn_name`, 'none, since cases go through stdin and stdout', fn_name);
+  if (!Array.isArray(inputs) || inputs.length === 0) throw bad(column, SHAPES, value);
+  if (!Array.isArray(outputs) || outputs.length !== inputs.length) {
+    throw bad(`${column}.outputs`, `a list of ${inputs.length}, one for each input`, outputs);
+  }
+  return inputs.map((input, i) => [`${column}[${i}]`, { input, output: outputs[i] }]);
+}
+
+function inputAndOutput(name: string, item: unknown): Test {
+  if (typeof item !== 'object' || item === null) throw bad(name, 'test code or { input, output }', item);
+  const { input, stdin, output, stdout } = item as Record<string, unknown>;
+  return {
+    stdin: lines(`${name}.input`, input ?? stdin).join('\n'),
+    stdout: lines(`${name}.output`, output ?? stdout).join('\n'),
+  };
+}
+
+function lines(name: string, value: unknown): string[] {
+  const items = [value].flat();
+  if (items.every((item) => typeof item === 'string')) return items;
+  throw bad(name, 'text or a list of lines', value);
+}
+
+/** HumanEval's tests define `check` and leave it to the harness to call. */
+function checkCall(test: string, entryPoint: string | undefined): string[] {
+  const definesCheck = /^(def|function) check\s*\(/m.test(test);
+  if (!definesCheck || /^(?!def |function )[^#'"\n]*(?<![\w.])check\s*\(/m.test(test)) return [];
+  if (entryPoint === undefined)
+    throw bad('entry_point', "the function to pass to the test's check()", entryPoint);
+  return [`check(${entryPoint})`];
+}
+
+function bad(name: string, expected: string, value: unknown): CoppiceError {
+  return invalid(name, expected, value, 'INVALID_INPUT');
+}

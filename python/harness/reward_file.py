@@ -1,0 +1,215 @@
+"""Serves a user's reward file: a line of JSON for each request and each reply, on descriptor 3."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.machinery
+import importlib.util
+import inspect
+import json
+import math
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Awaitable, Callable, Mapping
+from functools import lru_cache
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import asyncio
+
+CHANNEL, LIFELINE = 3, 4
+SIGNATURES = "verl's (data_source, solution_str, ground_truth, extra_info) or TRL's (completions, **kwargs)"
+
+
+class Refusal(Exception):
+    """A complaint of ours, which needs no traceback."""
+
+
+def end_with_caller() -> None:
+    """The watcher is a process, since native code in a reward can keep a thread from running."""
+    if child := os.fork():
+        os.waitpid(child, 0)
+        os.close(LIFELINE)
+    elif os.fork():  # twice, so that the reward's own waits do not see it
+        os._exit(0)
+    else:
+        try:
+            os.close(CHANNEL)
+            os.read(LIFELINE, 1)
+        finally:
+            os.killpg(0, signal.SIGKILL)
+
+
+def load(path: str) -> ModuleType:
+    sys.path[0] = os.path.dirname(path)
+    sys.argv = [path]
+    name = os.path.splitext(os.path.basename(path))[0]
+    if name in sys.modules:  # such as math.py
+        name = f"{name}_reward"
+    loader = importlib.machinery.SourceFileLoader(name, path)
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    # From the source: cached bytecode misses an edit within the same second.
+    exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def style_of(function: Callable[..., Any]) -> str | None:
+    parameters = inspect.signature(function).parameters
+    return "verl" if "solution_str" in parameters else "trl" if "completions" in parameters else None
+
+
+def choose(module: ModuleType, names: list[str] | None) -> dict[str, Callable[..., Any]]:
+    if names is None and hasattr(module, "compute_score"):
+        names = ["compute_score"]
+    if names is not None:
+        for name in names:
+            if not callable(getattr(module, name, None)):
+                raise Refusal(f"function: expected the name of one of its functions, got {name!r}")
+        return {name: getattr(module, name) for name in names}
+    if isinstance(listed := getattr(module, "reward_funcs", None), (list, tuple)) and listed:
+        chosen: dict[str, Callable[..., Any]] = {}
+        for i, function in enumerate(listed):
+            name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+            chosen[f"{name}_{i}" if name in chosen else name] = function
+        return chosen
+    found: dict[str, Callable[..., Any]] = {
+        name: value
+        for name, value in vars(module).items()
+        if inspect.isfunction(value) and value.__module__ == module.__name__
+        if not name.startswith("_") and style_of(value)
+    }
+    if not found:
+        raise Refusal(f"expected a function with the signature {SIGNATURES}, found none")
+    if len(found) > 1 and any(style_of(function) == "verl" for function in found.values()):
+        raise Refusal(f"choose one of {', '.join(found)} with the option `function`")
+    return found
+
+
+def weights_of(module: ModuleType, names: list[str]) -> dict[str, float]:
+    weights = [float(weight) for weight in getattr(module, "reward_weights", [1] * len(names))]
+    if len(weights) != len(names) or not all(map(math.isfinite, weights)):
+        raise Refusal(f"reward_weights: expected a finite number for each of {names}, got {weights}")
+    return {name: weights[i] for i, name in enumerate(names)}
+
+
+def arguments(style: str | None, call: dict[str, Any]) -> dict[str, Any]:
+    row, prompt, text = call["row"], call["prompt"], call["text"]
+    if style == "verl":
+        return {
+            "data_source": row.get("data_source"),
+            "solution_str": text,
+            "ground_truth": call["answer"],
+            "extra_info": row.get("extra_info") or {},
+        }
+    is_conversation = isinstance(prompt, list) and bool(prompt) and isinstance(prompt[0], dict)
+    return {
+        "trainer_state": None,
+        "log_extra": lambda *_, **__: None,
+        "log_metric": lambda *_, **__: None,
+        **{name: [value] for name, value in row.items() if name not in ("prompt", "completion")},
+        "prompts": [prompt],
+        "completions": [[{"role": "assistant", "content": text}] if is_conversation else text],
+        "completion_ids": [call["tokens"]],
+    }
+
+
+@lru_cache(maxsize=1)
+def event_loop() -> asyncio.AbstractEventLoop:
+    """One for all calls, since a client that the file keeps is bound to the loop that first ran it."""
+    import asyncio
+
+    return asyncio.new_event_loop()
+
+
+def as_number(value: Any) -> float | None:
+    """Also of NumPy's and torch's scalars. None for anything else."""
+    if not isinstance(value, (str, bytes)):
+        with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):
+            return float(value)
+    return None
+
+
+def as_score(name: str, value: Any) -> float | None:
+    number = as_number(value)
+    if value is None or (number is not None and math.isfinite(number)):
+        return number
+    raise Refusal(f"{name}: expected a finite number or None, got {value!r:.200}")
+
+
+def score(
+    name: str, function: Callable[..., Any], call: dict[str, Any], kwargs: dict[str, Any]
+) -> dict[str, Any]:
+    style, parameters = style_of(function), inspect.signature(function).parameters
+    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    offered = {key: value for key, value in arguments(style, call).items() if takes_all or key in parameters}
+    result = function(**{**offered, **kwargs})
+    if isinstance(result, Awaitable):
+        result = event_loop().run_until_complete(result)
+    extras = {}
+    if style == "trl":
+        if isinstance(result, (str, Mapping)) or not hasattr(result, "__len__") or len(result) != 1:
+            raise Refusal(f"{name}: expected a list with one reward for each completion, got {result!r:.200}")
+        result = result[0]
+    elif isinstance(result, Mapping):
+        if "score" not in result:
+            raise Refusal(f"{name}: expected a dict with 'score', got {result!r:.200}")
+        for key, value in result.items():
+            if key != "score" and (number := as_number(value)) is not None:
+                extras[str(key)] = number if abs(number) < 3e38 else None  # parts are stored as float32
+        result = result["score"]
+    return {"name": name, "score": as_score(name, result), "extras": extras}
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, Refusal):
+        return str(error)
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if frame.filename != __file__ and not frame.filename.startswith("<")
+    ]
+    place = f" ({os.path.basename(frames[-1].filename)}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"
+
+
+def parse(line: bytes) -> Any:
+    return json.loads(line, object_hook=lambda value: int(value["$bigint"]) if "$bigint" in value else value)
+
+
+def main() -> None:
+    end_with_caller()
+    os.set_inheritable(CHANNEL, False)
+    functions: dict[str, Callable[..., Any]] = {}
+    kwargs: dict[str, Any] = {}
+
+    def answer(line: bytes) -> Any:
+        request = parse(line)
+        if "path" not in request:  # each function gets its own copy of the row
+            return [score(name, function, parse(line), kwargs) for name, function in functions.items()]
+        module = load(request["path"])
+        functions.update(choose(module, request["functions"]))
+        kwargs.update(request["kwargs"])
+        for name, function in functions.items():
+            if not style_of(function):
+                raise Refusal(f"{name}: expected {SIGNATURES}, got {inspect.signature(function)}")
+        names = list(functions)
+        is_listed = request["functions"] is None and not hasattr(module, "compute_score")
+        return weights_of(module, names) if is_listed else dict.fromkeys(names, 1)
+
+    with open(CHANNEL, "rb") as requests, open(CHANNEL, "wb", closefd=False) as replies:
+        for line in requests:
+            try:
+                reply = {"result": answer(line)}
+            except (Exception, SystemExit) as error:
+                reply = {"error": explain(error)}
+            replies.write(json.dumps(reply).encode() + b"\n")
+            replies.flush()
+
+
+if __name__ == "__main__":
+    main()
