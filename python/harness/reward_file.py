@@ -97,6 +97,20 @@ def weights_of(module: ModuleType, names: list[str]) -> dict[str, float]:
     return {name: weights[i] for i, name in enumerate(names)}
 
 
+def check_signature(name: str, function: Callable[..., Any], kwargs: dict[str, Any]) -> None:
+    """A TRL function may ask for any column, so only verl's arguments are known beforehand."""
+    style, signature = style_of(function), inspect.signature(function)
+    known = {"data_source", "solution_str", "ground_truth", "extra_info", *kwargs}
+    needed = {
+        key
+        for key, parameter in signature.parameters.items()
+        if parameter.default is parameter.empty
+        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    }
+    if style is None or (style == "verl" and not needed <= known):
+        raise Refusal(f"{name}: expected {SIGNATURES}, got {signature}")
+
+
 def arguments(style: str | None, call: dict[str, Any]) -> dict[str, Any]:
     row, prompt, text = call["row"], call["prompt"], call["text"]
     if style == "verl":
@@ -195,8 +209,7 @@ def main() -> None:
         functions.update(choose(module, request["functions"]))
         kwargs.update(request["kwargs"])
         for name, function in functions.items():
-            if not style_of(function):
-                raise Refusal(f"{name}: expected {SIGNATURES}, got {inspect.signature(function)}")
+            check_signature(name, function, kwargs)
         names = list(functions)
         is_listed = request["functions"] is None and not hasattr(module, "compute_score")
         return weights_of(module, names) if is_listed else dict.fromkeys(names, 1)

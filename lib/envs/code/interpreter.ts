@@ -93,6 +93,7 @@ function observation({ status, stdout, stderr }: Outcome, limits: Limits): strin
     ok: '',
     failed: stderr === '' ? 'Error: the program failed without a message' : '',
     'time-limit': `Error: the program was stopped after ${limits.timeLimitMs / 1000} s`,
+    'memory-limit': 'Error: the program ran out of memory',
     'output-limit': `Error: the program was stopped after ${limits.outputBytes} bytes of output`,
   }[status];
   const parts = [stdout, stderr, ending].map((part) => part.trimEnd()).filter((part) => part !== '');

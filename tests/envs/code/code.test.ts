@@ -18,6 +18,7 @@ describe('Python', () => {
   test.each([
     ['a continuation', '    return operator.add(a, b)\n'],
     ['a continuation that closes a fence', '    return a + b\n```\nDone.'],
+    ['a reply that starts with spaces', `  Sure! ${fenced(right)}`],
     ['a fenced body', fenced('    return a + b')],
     ["a function that needs the prompt's import", fenced('def add(a, b): return operator.add(a, b)')],
     ['a correction, then an example', fenced(wrong) + fenced(right) + fenced('print(add(1, 2))')],

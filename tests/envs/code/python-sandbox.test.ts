@@ -61,6 +61,11 @@ test('bounds time, memory, output and processes', async () => {
   expect((await run(COUNT_FORKS)).stdout).toBe('3\n');
 });
 
+test('bounds the memory of all its processes together', async () => {
+  const code = 'import os, time\nos.fork(); os.fork()\nheld = b"x" * (40 << 20)\ntime.sleep(60)';
+  expect((await run(code)).status).toBe('memory-limit');
+});
+
 test('has only bounded scratch space, which is new each time', async () => {
   const code = `
 import errno, os

@@ -137,6 +137,7 @@ test.each([
   ['def broken(', {}, /SyntaxError.*line 1/],
   ['def helper(x): pass', {}, /verl's .* or TRL's .*, found none/],
   ['def compute_score(a, b): pass', {}, /compute_score: expected .*, got \(a, b\)/],
+  ['def compute_score(solution_str, b): pass', {}, /got \(solution_str, b\)/],
   ['def a(solution_str): pass\ndef b(solution_str): pass', {}, /choose one of a, b/],
   [TRL, { function: 'absent' }, /function: .*got 'absent'/],
   [TRL, { weights: { slwo: 1 } }, /weights: unknown option 'slwo'/],

@@ -5,6 +5,7 @@ import type { Duplex } from 'node:stream';
 import { CoppiceError, messageOf } from '../../../errors.js';
 import { type Jail, planJail } from './bubblewrap.js';
 import { findInstallation } from './installation.js';
+import { watchMemory } from './memory-watch.js';
 import { Output } from './output.js';
 import { aborted, badTest, type Limits, type Outcome, type Program, type Sandbox } from './sandbox.js';
 import { seccompFilter } from './seccomp.js';
@@ -55,14 +56,13 @@ class PythonSandbox implements Sandbox {
       throw fault(messageOf(error));
     });
     if (signal?.aborted) throw aborted();
-    const { report, output, exitCode, killedBy, isLate, durationMs } = ended;
+    const { report, output, exitCode, killedBy, limit, durationMs } = ended;
     const [stdout, stderr] = [output.text('stdout'), output.text('stderr')];
     // The first line is written before any of the program runs, so the program cannot pose as a fault.
     if (report.startsWith('bad test: ')) throw badTest(report.slice('bad test: '.length).trim());
-    if (!report.startsWith('started\n')) throw fault(whyNotStarted(stderr, isLate));
+    if (!report.startsWith('started\n')) throw fault(whyNotStarted(stderr, limit === 'time-limit'));
     const outcome = { stdout, stderr, durationMs };
-    if (output.hasOverflowed) return { status: 'output-limit', ...outcome };
-    if (isLate) return { status: 'time-limit', ...outcome };
+    if (limit) return { status: limit, ...outcome };
     if (killedBy) throw fault(`bubblewrap was ended from outside, by ${killedBy}`);
     const isOk = exitCode === 0 && (program.test === undefined || report === `started\n${proof}\n`);
     return { status: isOk ? 'ok' : 'failed', ...outcome };
@@ -99,15 +99,20 @@ class PythonSandbox implements Sandbox {
     for (const stream of child.stdio) stream?.on('error', () => {}); // a program need not read its input
 
     const output = new Output(this.limits.outputBytes);
-    let [report, isLate, startedAt] = ['', false, performance.now()];
+    let [report, startedAt] = ['', performance.now()];
+    let limit: Outcome['status'] | undefined;
     const kill = () => {
       child.kill('SIGKILL');
       control.destroy();
     };
-    const expire = () => {
-      isLate = child.exitCode === null;
+    const exceed = (which: typeof limit) => {
+      limit ??= which;
       kill();
     };
+    const stopWatching = watchMemory(child.pid as number, this.limits.memoryBytes, () =>
+      exceed('memory-limit'),
+    );
+    const expire = () => child.exitCode === null && exceed('time-limit');
     // If this thread was busy, an exit that came in time is still in its queue: let that be read first.
     const expireIn = (ms: number) => setTimeout(() => setImmediate(expire), ms);
     let timer = expireIn(START_TIMEOUT_MS);
@@ -121,7 +126,7 @@ class PythonSandbox implements Sandbox {
     for (const stream of ['stdout', 'stderr'] as const) {
       child[stream].on('data', (chunk: Buffer) => {
         output.add(stream, chunk);
-        if (output.hasOverflowed) kill();
+        if (output.hasOverflowed) exceed('output-limit');
       });
     }
     signal?.addEventListener('abort', kill);
@@ -134,8 +139,9 @@ class PythonSandbox implements Sandbox {
       child.once('close', (...ending) => resolve(ending)),
     );
     clearTimeout(timer);
+    stopWatching();
     signal?.removeEventListener('abort', kill);
-    return { report, output, exitCode, killedBy, isLate, durationMs: performance.now() - startedAt };
+    return { report, output, exitCode, killedBy, limit, durationMs: performance.now() - startedAt };
   }
 }
 

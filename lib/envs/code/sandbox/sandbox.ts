@@ -7,7 +7,7 @@ export type Language = (typeof LANGUAGES)[number];
 export interface SandboxOptions {
   /** By the clock, from the program's first line. Default 30,000. */
   timeLimitMs?: number;
-  /** Default 256 MiB for JavaScript, and 2 GiB of address space for each Python process. */
+  /** Default 256 MiB for JavaScript, and 2 GiB for Python. */
   memoryBytes?: number;
   /** Of stdout and stderr together. Default 16 MiB. */
   outputBytes?: number;
@@ -42,7 +42,7 @@ export interface Program {
 }
 
 export interface Outcome {
-  status: 'ok' | 'failed' | 'time-limit' | 'output-limit';
+  status: 'ok' | 'failed' | 'time-limit' | 'memory-limit' | 'output-limit';
   stdout: string;
   stderr: string;
   /** Without the sandbox's own start. */

@@ -52,8 +52,10 @@ export function extractProgram(completion: string, prompt: string, problem: Prob
   const stubAt = definedAt(stub);
   const text = afterThinking(completion);
   const beforeFence = text.split(/^```/m, 1)[0];
-  const continuesStub = stubAt !== undefined && /^(\r?\n)*( {2}|\t)(?!\s*```)/.test(text);
-  const code = continuesStub ? beforeFence : (chooseBlock(text, language, isSolution) ?? beforeFence);
+  const block = chooseBlock(text, language, isSolution);
+  const isIndented = /^(\r?\n)*( {2}|\t)(?!\s*```)/.test(text);
+  const continuesStub = stubAt !== undefined && isIndented && !isSolution(block ?? '');
+  const code = continuesStub ? beforeFence : (block ?? beforeFence);
 
   if (stubAt === undefined) return { code };
   if (!continuesStub && isSolution(code))
