@@ -2,8 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { givenAnswer, referenceAnswer } from '../../lib/envs/rewards/math/final-answer.js';
-import { areEqual } from '../../lib/envs/rewards/math/quantity.js';
+import { math } from '../../lib/envs/rewards/math/reward.js';
+import { rewardOf } from './rewards/support.js';
 
 function rowsOf<Row>(name: string): Row[] {
   const folder = process.env.COPPICE_DATA;
@@ -15,9 +15,9 @@ function rowsOf<Row>(name: string): Row[] {
 }
 
 function isCorrect(text: string, answer: string): boolean {
-  const [given, reference] = [givenAnswer(text), referenceAnswer(answer)];
-  if (!reference) throw new Error(`no reference in ${answer}`);
-  return given !== undefined && areEqual(given, reference);
+  const reward = rewardOf(math(), text, answer);
+  if (typeof reward !== 'number') throw new Error(`plain numbers needed the parser: ${text}`);
+  return reward === 1;
 }
 
 test('agrees with at least 99.8% of the published labels', () => {

@@ -1,15 +1,10 @@
 import { expect, test } from 'vitest';
 import { math } from '../../lib/envs/rewards/math/reward.js';
+import { rewardOf } from './rewards/support.js';
 
-const grade = (text: string, answer: unknown) =>
-  math().reward({
-    task: {},
-    answer,
-    text,
-    tokens: new Int32Array(),
-    finishReason: 'stop',
-    signal: AbortSignal.abort(),
-  });
+const grade = async (text: string, answer: unknown) => rewardOf(math(), text, answer);
+const grades = (text: string, ...answers: unknown[]) =>
+  Promise.all(answers.map((answer) => grade(text, answer)));
 
 test.each<[text: string, right: unknown, wrong: unknown]>([
   // Where the answer stands
@@ -65,11 +60,34 @@ test.each<[text: string, right: unknown, wrong: unknown]>([
   ['\\boxed{90^\\circ}', '90 degrees', 9],
   ['４２', 42, 4],
   ['9007199254740993', '9007199254740993', '9007199254740992'],
+  // Formulas
+  ['The answer is $2^3$.', 8, 2],
+  ['It has 1024 subsets in all', '2^{10}', '2^{11}'],
+  ['\\boxed{1.414214}', '\\sqrt2', '\\sqrt{2.0001}'],
+  ['\\boxed{3^{200} + 1}', '9^{100} + 1', '9^{100}'],
+  ['\\boxed{\\sqrt{2} \\cdot 10^{-20}}', '\\frac{\\sqrt8}{2 \\cdot 10^{20}}', 0],
+  ['\\boxed{e^{i\\pi} + 1}', 0, 2],
+  ['\\boxed{\\sqrt{x^2}}', '|x|', 'x'],
+  ['\\boxed{\\ln(x^2)}', '2 \\ln x', '\\ln(2x)'],
+  ['\\boxed{(-1)^{n+2}}', '(-1)^n', 1],
+  ['\\boxed{\\ln 2 \\ln 3}', '\\ln(3) \\ln(2)', '\\ln(2 \\ln 3)'],
+  ['\\boxed{2\\frac12 + \\pi}', '2.5 + \\pi', '1 + \\pi'],
+  ['\\boxed{\\sin 30^\\circ}', 0.5, '\\sin 30'],
+  ['\\boxed{\\tan^{-1}(1)}', '\\pi/4', '\\cot 1'],
+  ['\\boxed{R + r}', 'r + R', '2r'],
+  ['\\boxed{east}', 'East', 'seat'],
+  ['\\boxed{6:8}', '\\frac34', '4:3'],
+  ['\\boxed{y = 2, x = 5}', '(5, 2)', '(2, 5)'],
+  ['\\boxed{2x < 6}', 'x < 3', '-x < -3'],
+  ['\\boxed{x \\ne 1}', '(-\\infty, 1) \\cup (1, \\infty)', 1],
+  ['\\boxed{2x + 2y = 10}', 'x + y = 5', 'x - y = 5'],
+  ['\\boxed{9^{9^{9}}}', '9^{9^9}', '9^{9^8}'],
   // A worked solution as the reference
   ['18', 'She makes 9 * 2 = $<<9*2=18>>18.\n#### 18', 'So 18 - 9\n#### 9'],
+  ['\\boxed{2\\pi}', 'The circle has length $\\boxed{\\pi + \\pi}$.', 'It is half of that.\n#### \\pi'],
   ['4', 'Hence $x = \\boxed{4}$ for 2 reasons', '\\boxed{2} not 4'],
-])('%j', (text, right, wrong) => {
-  expect([grade(text, right), grade(text, wrong)]).toEqual([1, 0]);
+])('%j', async (text, right, wrong) => {
+  expect(await grades(text, right, wrong)).toEqual([1, 0]);
 });
 
 test.each([
@@ -86,7 +104,7 @@ test.each([
   'it is √2',
   '3^2',
   'Answer: 2π',
-])('%j is not 2', (text) => expect(grade(text, 2)).toBe(0));
+])('%j is not 2', async (text) => expect(await grade(text, 2)).toBe(0));
 
 test.each([
   '\\boxed{x=3 \\text{ or } x=5}',
@@ -117,28 +135,78 @@ test.each([
   '#### 3, 5',
   'so x = 3 or x = 5',
   'so x \\geq 5',
-])('%j commits to neither 3 nor 5', (text) => expect([grade(text, 3), grade(text, 5)]).toEqual([0, 0]));
+  'The answer is $3$ to $5$',
+  'The answer is $3$ or $5$',
+  'The answer is $\\frac{x}{5}$',
+  'so we get $\\frac{3x}{5}$',
+  '\\boxed{\\{3, 5\\}}',
+  '\\boxed{[3, 5]}',
+  '\\boxed{4 \\pm 1}',
+  '\\boxed{5 i}',
+])('%j commits to neither 3 nor 5', async (text) => expect(await grades(text, 3, 5)).toEqual([0, 0]));
 
 test.each([
-  'x=3, y=4',
-  'x=1 or x=2',
-  'x^2+y^2=25',
-  'x^2=25',
-  'x <= 5',
-  '2xy',
-  '#### 3, 4',
-  '\\boxed{1} or \\boxed{2}',
-])('the reference %j is not one number', (answer) =>
-  expect(math.builtIn.checkAnswer?.(answer, {})).toMatch(/a number/),
+  '\\boxed{\\pi \\text{ or } 2\\pi}',
+  '\\boxed{2\\pi} or \\boxed{\\pi}',
+  'The answer is $\\pi$ or $2\\pi$',
+  'The answer is $\\pi$, or maybe 7',
+  'The answer is not $\\pi$',
+  'The answer is at least $\\pi$',
+  'so it is $2\\pi$ or $\\pi$',
+  'so it is not \\pi',
+  '\\boxed{x \\le \\pi}',
+  '\\boxed{\\pm\\pi}',
+  '\\boxed{\\pi \\text{ million}}',
+])('%j does not commit to pi', async (text) => expect(await grade(text, '\\pi')).toBe(0));
+
+test('a long polynomial is within the bound on parsing', async () => {
+  const terms = Array.from({ length: 30 }, (_, power) => `\\frac{${power + 1}}{7}x^{${power}}`);
+  expect(await grade(`\\boxed{${terms.toReversed().join(' + ')}}`, terms.join('+'))).toBe(1);
+});
+
+test.each(['x = x', '0 = 0', '1 = 2', 'y = y + 0x'])('%j is not every equation', async (equation) =>
+  expect(await grades(`\\boxed{${equation}}`, 'y = 2x', 'x^2 + y^2 = 1')).toEqual([0, 0]),
 );
 
-test.each([undefined, '', 'Paris', '1,5', '3 or 4', '\\boxed{\\sqrt{2}}', 'Add 2 and 3', [4], true])(
+test.each([
+  ['x=3, y=4', 4],
+  ['x=1 or x=2', 2],
+  ['x^2+y^2=25', 25],
+  ['x + y = 25', 25],
+  ['x <= 5', 5],
+  ['2xy', 2],
+  ['#### 3, 4', 3],
+  ['\\boxed{1} or \\boxed{2}', 2],
+])('the reference %j is not the number %d', async (answer, number) => {
+  expect([await grade(answer, answer), await grade(`\\boxed{${number}}`, answer)]).toEqual([1, 0]);
+});
+
+test.each([undefined, '', '\\boxed{}', '?', 'Add 2 and 3', 'It is the one on the left', NaN, [4], true])(
   'the reference %j is an error, not a wrong answer',
-  (answer) => {
+  async (answer) => {
     expect(math.builtIn.checkAnswer?.(answer, {})).toMatch(/a number/);
-    expect(() => grade('4', answer)).toThrow(/answer: expected a number/);
+    await expect(grade('4', answer)).rejects.toThrow(/answer: expected a number/);
   },
 );
+
+// Without a bound on the work, each of these would outlast the test.
+test.each([
+  '(10^{8})!',
+  '9^{9^{9}}',
+  '2^{2^{2^{2^{2^{2}}}}}',
+  '((9!)!)!',
+  '\\binom{10^{9}}{10^{8}}',
+  '10^{-10^{10}}',
+  'x^{x^{x^{x^{x}}}}',
+  '1e999999999',
+  '\\sum_{k=1}^{10^{12}} k',
+  '\\lfloor '.repeat(40),
+  `${'(1+'.repeat(40)}1${']'.repeat(40)}`,
+  `${'('.repeat(40)}1${')'.repeat(40)}`,
+  `${'\\sin('.repeat(6)}.${')'.repeat(6)}`.repeat(16),
+  '|x'.repeat(60),
+  `${'+'.repeat(200)}1`,
+])('%j scores 0', async (latex) => expect(await grades(`\\boxed{${latex}}`, 0, '\\pi')).toEqual([0, 0]));
 
 test.each([
   '\\boxed{1},',
@@ -149,8 +217,12 @@ test.each([
   ' ',
   '1 ',
   '#',
+  '$x',
+  '\\[',
   'answer is ',
   '<answer>',
   '\\frac{1',
   '\n',
-])('a completion that repeats %j is graded', (unit) => expect(grade(unit.repeat(100_000), 2)).toBe(0));
+])('a completion that repeats %j is graded', async (unit) =>
+  expect(await grade(unit.repeat(200_000 / unit.length), 2)).toBe(0),
+);

@@ -81,7 +81,7 @@ function toQuantity({
   };
 }
 
-function toRatio(decimal: string): [numerator: bigint, denominator: bigint] {
+export function toRatio(decimal: string): [numerator: bigint, denominator: bigint] {
   const [digits, exponent = '0'] = decimal.replaceAll(',', '').split(/e/i);
   const [whole, places = ''] = digits.split('.');
   const power = Number(exponent) - places.length;

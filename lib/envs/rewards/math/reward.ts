@@ -1,23 +1,37 @@
+import * as check from '../../../check.js';
 import { invalid } from '../../../errors.js';
 import { defineBuiltIn } from '../../built-in.js';
 import type { Environment } from '../../define.js';
-import { givenAnswer, referenceAnswer } from './final-answer.js';
-import { areEqual } from './quantity.js';
+import { isCorrect } from './grade.js';
+import { loadParser } from './parser.js';
+import { readReference } from './reference.js';
 
-const USABLE_ANSWER = 'a number, or a solution that marks one with #### or \\boxed{}';
+export interface MathOptions {
+  /** Load the LaTeX parser at set-up, outside any deadline. Default false: the first formula loads it. */
+  preload?: boolean;
+}
 
-/** 1 when the completion's final number equals the task's answer, else 0. */
+const USABLE_ANSWER =
+  'a number, a formula or a few words, or a solution that marks one with #### or \\boxed{}';
+
+/** 1 when the completion's final answer equals the task's, else 0. */
 export const math = defineBuiltIn({
   name: 'math',
-  version: 2,
-  options: [],
-  create: (_: object): Environment<unknown> => ({
-    reward({ answer, text }) {
-      const reference = referenceAnswer(answer);
-      if (!reference) throw invalid('answer', USABLE_ANSWER, answer, 'INVALID_INPUT');
-      const given = givenAnswer(text);
-      return given && areEqual(given, reference) ? 1 : 0;
-    },
-  }),
-  checkAnswer: (answer) => (referenceAnswer(answer) ? undefined : USABLE_ANSWER),
+  version: 3,
+  options: ['preload'],
+  create({ preload = false }: MathOptions): Environment<unknown> {
+    check.boolean('preload', preload);
+    return {
+      async setUp() {
+        if (preload) await loadParser();
+      },
+      reward({ answer, text }) {
+        const reference = readReference(answer);
+        if (!reference) throw invalid('answer', USABLE_ANSWER, answer, 'INVALID_INPUT');
+        const verdict = isCorrect(text, reference);
+        return typeof verdict === 'boolean' ? Number(verdict) : verdict.then(Number);
+      },
+    };
+  },
+  checkAnswer: (answer) => (readReference(answer) ? undefined : USABLE_ANSWER),
 });

@@ -1,10 +1,11 @@
 // Finding the number that a text gives as its final answer.
+import { finalBoxes } from './boxes.js';
 import { AND, areRivals, isBound, NAME, OR } from './hedges.js';
 import { areEqual, mentions, plainText, type Quantity } from './quantity.js';
 import { continuesNumber, isUnit } from './units.js';
 
 /** The answer of a completion: the one that it marks, else its last number. A hedge is no answer. */
-export function givenAnswer(text: string): Quantity | undefined {
+export function givenNumber(text: string): Quantity | undefined {
   const boxes = finalBoxes(text);
   if (boxes.length > 0) return agreed(boxes.map((box) => soleNumber(plainText(box))));
   const plain = plainText(text);
@@ -13,9 +14,7 @@ export function givenAnswer(text: string): Quantity | undefined {
 }
 
 /** The answer of a data set: a number, or a worked solution that marks one. It is never guessed. */
-export function referenceAnswer(answer: unknown): Quantity | undefined {
-  if (!['string', 'number', 'bigint'].includes(typeof answer)) return undefined;
-  const text = String(answer);
+export function referenceNumber(text: string): Quantity | undefined {
   const boxes = finalBoxes(text);
   const plain = (boxes.length > 0 ? boxes : [text]).map(plainText);
   return agreed(plain.map((each) => soleNumber(markedAnswer(each) ?? each)));
@@ -23,31 +22,6 @@ export function referenceAnswer(answer: unknown): Quantity | undefined {
 
 function agreed([first, ...others]: (Quantity | undefined)[]): Quantity | undefined {
   return first && others.every((other) => other && areEqual(other, first)) ? first : undefined;
-}
-
-/** The content of the last \boxed{...} that is closed, then of those listed before it: \boxed{3} or \boxed{5}. */
-function finalBoxes(text: string): string[] {
-  const open: ({ start: number; content: number } | undefined)[] = []; // for each open brace, its box if any
-  let boxes: string[] = [];
-  let end = 0;
-  for (const { 0: token, index } of text.matchAll(/\\(?:boxed|fbox) ?\{|[{}]/g)) {
-    if (token !== '}') {
-      open.push(token === '{' ? undefined : { start: index, content: index + token.length });
-      continue;
-    }
-    const box = open.pop();
-    if (!box) continue;
-    if (!isListing(text.slice(end, box.start))) boxes = [];
-    boxes.push(text.slice(box.content, index));
-    end = index + 1;
-  }
-  return boxes.reverse();
-}
-
-function isListing(between: string): boolean {
-  if (between.length > 100) return false;
-  const plain = plainText(between.replace(/\\q?quad|\s/g, ' '));
-  return OR.test(plain) || AND.test(plain);
 }
 
 /** Strongest first. Each captures the text that follows it. */
@@ -100,7 +74,7 @@ function isLeftSide(side: string): boolean {
 }
 
 /** One number, with at most "x =" or "2 + 3 =" before it and a unit after it. 2\sqrt{3} is not 2, nor is 2x. */
-function soleNumber(plain: string): Quantity | undefined {
+export function soleNumber(plain: string): Quantity | undefined {
   const [text, ...leftSides] = plain
     .split('=')
     .map((side) => side.trim())

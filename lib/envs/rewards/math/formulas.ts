@@ -1,0 +1,115 @@
+// Comparing formulas by their values at fixed points, which needs no algebra and gives the same verdict each time.
+import { evaluate, type Point } from './evaluate.js';
+import { soleNumber } from './final-number.js';
+import type { Parse, Tree } from './parser.js';
+import { areEqual, plainText } from './quantity.js';
+import { areSame, divide, isKnown, magnitude, ratio, type Value } from './value.js';
+
+/** The values that variables take: fractions, integers for n! and (-1)^n, and both signs for |x|. */
+const RANGES: [least: number, most: number, denominator: number][] = [
+  [10, 90, 101],
+  [110, 400, 103],
+  [500, 2000, 107],
+  [2, 12, 1],
+  [3, 20, 1],
+  [5, 30, 1],
+  [6, 41, 1],
+  [-90, -10, 109],
+  [-3000, -150, 113],
+  [-900, 900, 127],
+  [-900, 900, 131],
+  [-900, 900, 137],
+];
+
+function pointAt(index: number): Point {
+  const [least, most, denominator] = RANGES[index];
+  return {
+    variable(name) {
+      let hash = index + 1;
+      for (const letter of `${name}..`) {
+        hash = Math.imul(hash ^ letter.charCodeAt(0), 0x9e3779b1);
+        hash ^= hash >>> 15;
+      }
+      return ratio(BigInt(least + ((hash >>> 0) % (most - least + 1))), BigInt(denominator));
+    },
+  };
+}
+
+interface Sample {
+  value: Value;
+  isReal: boolean;
+}
+
+/** At each point, or undefined where it has no value. A constant is evaluated once. */
+function samplesOf(tree: Tree): (Sample | undefined)[] {
+  let hasVariables = false;
+  const sample = (index: number): Sample | undefined => {
+    const { variable } = pointAt(index);
+    const point: Point = {
+      variable(name) {
+        hasVariables = true;
+        return variable(name);
+      },
+    };
+    const value = evaluate(tree, point);
+    return isKnown(value) ? { value, isReal: !point.leftTheReals } : undefined;
+  };
+  const first = sample(0);
+  return RANGES.map((_, index) => (index > 0 && hasVariables ? sample(index) : first));
+}
+
+const spelling = (latex: string): string => latex.replace(/ |^\+|(?<=[_^])\{(\w)\}/g, '$1');
+const isDecimal = (latex: string): boolean => /^-?\d*\.\d+$/.test(latex);
+
+/** As for plain numbers: within 1e-6, and within 1e-4 of the value. */
+function isRounded(a: Value, b: Value): boolean {
+  const gap = Math.hypot(a.re - b.re, a.im - b.im);
+  return gap < 1e-6 && gap < 1e-4 * magnitude(b);
+}
+
+/** Remembers what it has evaluated, so make one for each comparison of answers. */
+export class Formulas {
+  /** Without a parser, a verdict that needed one sets this, and counts for nothing. */
+  neededParser = false;
+  readonly #samples = new Map<string, (Sample | undefined)[]>();
+
+  constructor(private readonly parse?: Parse) {}
+
+  equal(given: string, reference: string): boolean {
+    if (given === '') return false;
+    if (spelling(given) === spelling(reference)) return true;
+    const [a, b] = [given, reference].map((latex) => soleNumber(plainText(latex)));
+    if (a && b) return areEqual(a, b);
+    const mayRound = isDecimal(given) || isDecimal(reference);
+    const pairs = this.#pairs(given, reference);
+    return pairs.length > 0 && pairs.every(([x, y]) => areSame(x, y) || (mayRound && isRounded(x, y)));
+  }
+
+  /** The sign of the constant by which one is a multiple of the other, or 0 if there is none. */
+  factor(given: string, reference: string): number {
+    const pairs = this.#pairs(given, reference).filter((pair) => pair.some((value) => magnitude(value) > 0));
+    const factors = pairs.map(([x, y]) => divide(x, y));
+    const varies = pairs.some(([, y]) => !areSame(y, pairs[0][1]));
+    return varies && factors.every((factor) => areSame(factor, factors[0])) ? Math.sign(factors[0].re) : 0;
+  }
+
+  /** Where both are defined, and over the reals if they can be: ln(x^2) is 2 ln(x). */
+  #pairs(given: string, reference: string): [Value, Value][] {
+    const [a, b] = [this.#evaluated(given), this.#evaluated(reference)];
+    const defined = a.flatMap((x, i) => (x && b[i] ? [[x, b[i]]] : []));
+    const overReals = defined.filter(([x, y]) => x.isReal && y.isReal);
+    const pairs = overReals.length >= 2 ? overReals : defined;
+    return pairs.length >= 2 ? pairs.map(([x, y]) => [x.value, y.value]) : [];
+  }
+
+  #evaluated(latex: string): (Sample | undefined)[] {
+    if (!this.parse) this.neededParser = true;
+    let samples = this.#samples.get(latex);
+    if (!samples) {
+      const tree = this.parse?.(latex);
+      samples = tree === undefined ? [] : samplesOf(tree);
+      this.#samples.set(latex, samples);
+    }
+    return samples;
+  }
+}

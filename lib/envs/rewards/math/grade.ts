@@ -1,0 +1,41 @@
+// Choosing between the exact comparison of plain numbers, which is quick, and that of formulas.
+import { finalLatex, MAX_ANSWER_LENGTH, type Statement } from './final-latex.js';
+import { givenNumber, soleNumber } from './final-number.js';
+import { Formulas } from './formulas.js';
+import { loadParser } from './parser.js';
+import { areEqual, plainText } from './quantity.js';
+import { latexOf, type Reference } from './reference.js';
+import { namesDiffer, sameShape } from './same-shape.js';
+import { type Shape, shapeOf } from './shape.js';
+
+/** A promise only when the verdict needs the parser. */
+export function isCorrect(text: string, reference: Reference): boolean | Promise<boolean> {
+  const expected = shapeOf(reference.latex);
+  const stated = finalLatex(text, reference.number ? 'number' : isWords(expected) ? 'words' : 'formula');
+  const number = givenNumber(text);
+  if (reference.number && (!stated || isAboutNumber(stated, number !== undefined))) {
+    if (stated && namesDiffer(nameIn(stated.latex), nameIn(reference.latex))) return false;
+    return number !== undefined && areEqual(number, reference.number);
+  }
+
+  const latex = stated?.latex ?? (number && latexOf(number));
+  if (!latex || latex.length > MAX_ANSWER_LENGTH) return false;
+  const given = shapeOf(latex);
+  const unparsed = new Formulas();
+  const verdict = sameShape(given, expected, unparsed);
+  if (!unparsed.neededParser) return verdict;
+  return loadParser().then((parse) => sameShape(given, expected, new Formulas(parse)));
+}
+
+function isWords(shape: Shape): boolean {
+  return shape.kind === 'words' || (shape.kind === 'formula' && /^[a-z]{2,3}$/i.test(shape.latex));
+}
+
+const nameIn = (latex: string): string => /^\s*([a-z])\s*=/.exec(latex)?.[1] ?? '';
+
+/** Whether the rules for numbers have the last word. They would find a 2 in \frac{x}{2}. */
+function isAboutNumber({ latex, within }: Statement, hasNumber: boolean): boolean {
+  if (within === 'box') return hasNumber;
+  if (soleNumber(plainText(latex.slice(latex.lastIndexOf('=') + 1)))) return true;
+  return within === 'text' && hasNumber && !/\\(?:frac|sqrt|pi)/.test(plainText(latex));
+}

@@ -1,0 +1,121 @@
+// The structure of an answer. The formulas at its leaves stay LaTeX.
+import { NAME } from './hedges.js';
+import { cut, normalize, tokens, unwrap, withoutUnit } from './latex.js';
+
+export type Shape =
+  | { kind: 'formula'; latex: string }
+  | { kind: 'words'; text: string }
+  /** A 'list' has no brackets, and may stand for a set or a tuple. */
+  | { kind: 'list' | 'set' | 'union'; items: Shape[] }
+  /** A tuple or an interval. `brackets` is such as '(]'. */
+  | { kind: 'sequence'; brackets: string; items: Shape[] }
+  | { kind: 'matrix'; columns: number; items: Shape[] }
+  | { kind: 'ratio'; terms: string[] }
+  | { kind: 'equation'; sides: string[]; value: Shape }
+  /** Turned so that its signs are <, ≤ and ≠. */
+  | { kind: 'inequality'; sides: string[]; signs: string[] };
+
+export const formula = (latex: string): Shape => ({ kind: 'formula', latex });
+
+const MAX_DEPTH = 12;
+const GROUPED_DIGITS = /(?<![\d,.([]|\\\{)\d{1,3}(?:,\d{3})+(?![\d,)\]])/g;
+
+export function shapeOf(written: string): Shape {
+  const latex = normalize(written).replace(GROUPED_DIGITS, (digits) => digits.replaceAll(',', ''));
+  return tokens(latex).some(({ depth }) => depth > MAX_DEPTH) ? formula(latex) : read(latex);
+}
+
+function read(latex: string): Shape {
+  const items = members(latex);
+  return items.length > 1 ? { kind: 'list', items } : items[0];
+}
+
+function members(latex: string): Shape[] {
+  return cut(latex, [',']).parts.flatMap(bothSigns).map(readMember);
+}
+
+/** The signs of a formula change together. Those in a set are left for its members. */
+function bothSigns(latex: string): string[] {
+  if (!/\\(?:pm|mp)(?![a-z])/.test(latex) || latex.includes('\\{')) return [latex];
+  const signed = (pm: string, mp: string) =>
+    latex.replace(/\\pm(?![a-z])/g, pm).replace(/\\mp(?![a-z])/g, mp);
+  return [signed('+', '-'), signed('-', '+')];
+}
+
+function readMember(latex: string): Shape {
+  return (
+    readRelation(latex) ?? readUnion(latex) ?? readMatrix(latex) ?? readBrackets(latex) ?? readLeaf(latex)
+  );
+}
+
+function readRelation(latex: string): Shape | undefined {
+  const { parts: sides, between: signs } = cut(latex, ['=', '\\in', '<', '≤', '>', '≥', '≠']);
+  if (signs.length === 0) return undefined;
+  if (signs.every((sign) => sign === '=' || sign === '\\in')) {
+    return { kind: 'equation', sides, value: readMember(sides[sides.length - 1]) };
+  }
+  if (!signs.every((sign) => '>≥'.includes(sign))) return { kind: 'inequality', sides, signs };
+  const turned = signs.map((sign) => (sign === '>' ? '<' : '≤'));
+  return { kind: 'inequality', sides: sides.reverse(), signs: turned.reverse() };
+}
+
+function readUnion(latex: string): Shape | undefined {
+  const { parts } = cut(latex, ['\\cup']);
+  return parts.length > 1 ? { kind: 'union', items: parts.map(readMember) } : undefined;
+}
+
+const MATRIX =
+  /^(.*?)[([]? ?\\begin\{(?:[pbB]?matrix\}|array\} ?\{[lcr| ]*\})(.*)\\end\{[a-zA-Z]+\} ?[)\]]?$/;
+
+function readMatrix(latex: string): Shape | undefined {
+  const [, factor, body] = MATRIX.exec(latex) ?? [];
+  if (body === undefined) return undefined;
+  const rows = cut(body, ['\\cr'])
+    .parts.filter((row) => row !== '')
+    .map((row) => cut(row, ['&']).parts);
+  if (rows.length === 0 || rows.some((row) => row.length !== rows[0].length)) return undefined;
+  const items = rows.flat().map((entry) => formula(factor ? `${factor}(${entry})` : entry));
+  return { kind: 'matrix', columns: rows[0].length, items };
+}
+
+function readBrackets(latex: string): Shape | undefined {
+  const { open, inside = '', close } = unwrap(latex) ?? {};
+  if (open === '{' && close === '}') return read(inside);
+  if (open === '\\{' && close === '\\}') {
+    const { parts } = cut(inside, ['|', ':']);
+    if (parts.length === 2 && /[<≤>≥≠]/.test(parts[1])) return read(parts[1]); // {x | x > 0}
+    return { kind: 'set', items: inside === '' ? [] : members(inside) };
+  }
+  const brackets = `${open}${close}`;
+  const { parts } = cut(inside, [',']);
+  if (!/^[([][)\]]$/.test(brackets) || parts.length < 2) return undefined;
+  return { kind: 'sequence', brackets, items: parts.map(readMember) };
+}
+
+const ALL_REALS = /^(?:\\mathbb ?\{?R\}?|(?:\\text\{ ?)?all real numbers ?\}?)$/i;
+
+function readLeaf(latex: string): Shape {
+  if (latex === '\\emptyset') return { kind: 'set', items: [] };
+  if (ALL_REALS.test(latex)) return read('(-\\infty, \\infty)');
+  const [, excluded] = /^\\mathbb ?\{R\} ?(?:\\setminus|\\backslash|-) ?\\\{([^,]*)\\\}$/.exec(latex) ?? [];
+  if (excluded) return read(`(-\\infty, ${excluded}) \\cup (${excluded}, \\infty)`);
+  if (/^\d+:\d\d.*[ap]\.?m/i.test(latex)) return { kind: 'words', text: latex };
+  const value = withoutUnit(latex);
+  // Read as a product, "east" would equal "seat".
+  if (/^\(?\\text\{[^{}]*\}\)?$|^(?=.*\p{L}{4})(?=.*[eiou])[\p{L} '-]+$/u.test(value)) {
+    return { kind: 'words', text: value };
+  }
+  const { parts: terms } = cut(value, [':']);
+  // With a leading zero it is a time of day.
+  return terms.length > 1 && !/:\s?0\d/.test(value) ? { kind: 'ratio', terms } : formula(value);
+}
+
+const IS_NAME = new RegExp(`^(?:${NAME}|\\(${NAME}(?:, ?${NAME})+\\))$`, 'u');
+
+/** x, f(x), \angle A, \text{Area}, f^{-1}(x) or (a, b). */
+export function isName(side: string): boolean {
+  const bare = side
+    .replace(/\\(?:text|vec|overline|hat)\{([^{}]*)\}/g, '$1')
+    .replace(/(?:\^\{-1\}|'+)(?=\(|$)/, '');
+  return IS_NAME.test(bare.trim()) && !/\b(?:or|not)\b/i.test(bare);
+}

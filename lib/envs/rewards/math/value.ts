@@ -1,0 +1,101 @@
+// Complex floating-point numbers that also stay exact for as long as they are rational and of bounded size.
+
+type Ratio = readonly [numerator: bigint, denominator: bigint];
+
+export interface Value {
+  re: number;
+  im: number;
+  /** With a positive denominator, not reduced. */
+  exact?: Ratio;
+}
+
+/** Enough for 2^{2025} and 2025!. Beyond it a value overflows, and equals nothing. */
+const MAX_BITS = 65_536;
+/** What is left of a sum, below this share of its terms, is rounding error. */
+const NOISE = 1e-14;
+
+export const real = (re: number): Value => ({ re, im: 0 });
+export const magnitude = ({ re, im }: Value): number => Math.hypot(re, im);
+const bits = (value: bigint): number => value.toString(16).length * 4;
+
+export function ratio(top: bigint, bottom = 1n): Value {
+  if (bottom === 0n) return real(NaN);
+  if (bottom < 0n) return ratio(-top, -bottom);
+  const [topBits, bottomBits] = [bits(top), bits(bottom)];
+  const excess = BigInt(Math.max(Math.min(topBits, bottomBits) - 128, 0));
+  const re = Number(top >> excess) / Number(bottom >> excess);
+  if (Math.max(topBits, bottomBits) <= MAX_BITS) return { re, im: 0, exact: [top, bottom] };
+  return real(re === 0 ? NaN : re);
+}
+
+export function integerOf({ exact }: Value): bigint | undefined {
+  return exact && exact[0] % exact[1] === 0n ? exact[0] / exact[1] : undefined;
+}
+
+export const denoise = (value: number, scale: number): number =>
+  Math.abs(value) < NOISE * scale ? 0 : value;
+
+export function add(a: Value, b: Value): Value {
+  if (a.exact && b.exact)
+    return ratio(a.exact[0] * b.exact[1] + b.exact[0] * a.exact[1], a.exact[1] * b.exact[1]);
+  return { re: denoise(a.re + b.re, Math.abs(a.re)), im: denoise(a.im + b.im, Math.abs(a.im)) };
+}
+
+export function multiply(a: Value, b: Value): Value {
+  if (a.exact && b.exact) return ratio(a.exact[0] * b.exact[0], a.exact[1] * b.exact[1]);
+  return add({ re: a.re * b.re, im: a.re * b.im }, { re: -a.im * b.im, im: a.im * b.re });
+}
+
+export const negate = (a: Value): Value => multiply(ratio(-1n), a);
+
+export function divide(a: Value, b: Value): Value {
+  if (b.exact) return multiply(a, ratio(b.exact[1], b.exact[0]));
+  const size = magnitude(b);
+  return multiply(a, { re: b.re / size / size, im: -b.im / size / size });
+}
+
+export const log = (a: Value): Value => ({ re: Math.log(magnitude(a)), im: Math.atan2(a.im || 0, a.re) });
+
+function exp({ re, im }: Value): Value {
+  const size = Math.exp(re) || NaN; // an underflow is not 0
+  return { re: size * denoise(Math.cos(im), 1), im: size * denoise(Math.sin(im), Math.abs(im)) };
+}
+
+export function power(base: Value, exponent: Value): Value {
+  if (base.exact?.[0] === 0n) return exponent.re > 0 ? base : real(NaN);
+  const whole = integerOf(exponent);
+  if (base.exact && whole !== undefined) {
+    const [top, bottom] = base.exact;
+    const times = whole < 0n ? -whole : whole;
+    if (top === bottom || top === -bottom) return times % 2n === 0n ? ratio(1n) : base;
+    const growth = Math.max(...[top, bottom].map((part) => part.toString(2).length - 1));
+    if (growth * Number(times) <= MAX_BITS) {
+      return whole < 0n ? ratio(bottom ** times, top ** times) : ratio(top ** times, bottom ** times);
+    }
+  }
+  if (base.im === 0 && base.re < 0 && exponent.exact && exponent.exact[1] % 2n === 1n) {
+    // An odd root of a negative number is the real one.
+    const root = power(negate(base), real(exponent.re));
+    return exponent.exact[0] % 2n === 0n ? root : negate(root);
+  }
+  return exp(multiply(exponent, log(base)));
+}
+
+const MAX_FACTORS = 3000n;
+
+/** from * (from - step) * ..., `count` factors in all. */
+export function fallingProduct(from: bigint, count: bigint, step = 1n): Value {
+  if (count < 0n || count > MAX_FACTORS || bits(from) * Number(count) > MAX_BITS) return real(NaN);
+  let product = 1n;
+  for (let i = 0n; i < count; i++) product *= from - i * step;
+  return ratio(product);
+}
+
+export const isKnown = (value: Value): boolean =>
+  value.exact !== undefined || Number.isFinite(magnitude(value));
+
+export function areSame(a: Value, b: Value): boolean {
+  if (a.exact && b.exact) return a.exact[0] * b.exact[1] === b.exact[0] * a.exact[1];
+  const size = Math.max(magnitude(a), magnitude(b));
+  return Number.isFinite(size) && Math.hypot(a.re - b.re, a.im - b.im) <= 1e-11 * size;
+}
