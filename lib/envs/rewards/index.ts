@@ -1,1 +1,7 @@
-export { math } from './math/reward.js';
+export type { MultipleChoiceOptions } from './choice/question.js';
+export { multipleChoice } from './choice/reward.js';
+export { type FormatOptions, format } from './format.js';
+export type { JudgeOptions } from './judge/options.js';
+export { judge } from './judge/reward.js';
+export { type MathOptions, math } from './math/reward.js';
+export { exactMatch, type TextMatchOptions, tokenF1 } from './text/reward.js';

@@ -1,0 +1,75 @@
+// The options of a row, and which of them is right.
+import { describe } from '../../../errors.js';
+
+export interface MultipleChoiceOptions {
+  /** The column that lists the options. Default: `choices` or `options`, in any letter case, if there is one. */
+  choicesColumn?: string;
+  /** The index of the first option, where the answer is an index. Default 0. */
+  indexBase?: 0 | 1;
+}
+
+export interface Choices {
+  /** Empty when only the prompt has them. */
+  texts: string[];
+  /** The row's own names for them, if it has any. */
+  labels: string[];
+}
+
+export const MAX_CHOICES = 26;
+export const letterIndex = (letter: string): number => letter.toUpperCase().charCodeAt(0) - 65;
+
+const isText = (value: unknown) => ['string', 'number', 'bigint'].includes(typeof value);
+const isTexts = (value: unknown): value is unknown[] => Array.isArray(value) && value.every(isText);
+
+/** A string says what is wrong with the row. */
+export function choicesOf(task: unknown, { choicesColumn }: MultipleChoiceOptions): Choices | string {
+  const row = (task ?? {}) as Record<string, unknown>;
+  const column =
+    choicesColumn ?? Object.keys(row).find((key) => /^(?:choices|options)$/i.test(key) && row[key] != null);
+  if (column === undefined) return { texts: [], labels: [] };
+  const value = row[column];
+  const choices = readChoices(value);
+  if (choices && choices.texts.length >= 2 && choices.texts.length <= MAX_CHOICES) return choices;
+  const expected = `2 to ${MAX_CHOICES} options, as a list, as { text, label } lists or by letter`;
+  return `${column}: expected ${expected}, got ${describe(value)}`;
+}
+
+function readChoices(value: unknown): Choices | undefined {
+  if (isTexts(value)) return { texts: value.map(String), labels: [] };
+  if (typeof value !== 'object' || value === null) return undefined;
+  const { text, label = [] } = value as { text?: unknown; label?: unknown };
+  if (isTexts(text) && isTexts(label)) return { texts: text.map(String), labels: label.map(String) };
+  const entries = Object.entries(value).sort(([a], [b]) => letterIndex(a) - letterIndex(b));
+  const isByLetter = entries.every(
+    ([key, each], i) => key.length === 1 && letterIndex(key) === i && isText(each),
+  );
+  return isByLetter ? { texts: entries.map(([, each]) => String(each)), labels: [] } : undefined;
+}
+
+/** Signs and decimal points stay, since options may differ in nothing else. */
+export function comparable(text: string): string {
+  return text
+    .toLowerCase()
+    .replace(/[*$"`]/g, '')
+    .replace(/\s+/g, ' ')
+    .trim()
+    .replace(/\.$/, '');
+}
+
+/** The index of the right option. A string says what was expected. */
+export function rightChoice(answer: unknown, { texts, labels }: Choices, indexBase = 0): number | string {
+  const count = texts.length || MAX_CHOICES;
+  const last = String.fromCharCode(64 + count);
+  const expected = `a letter from A to ${last}, an index from ${indexBase} to ${count - 1 + indexBase} or an option's text`;
+  if (!isText(answer)) return expected;
+  const written = String(answer).trim();
+  const isString = typeof answer === 'string';
+  if (isString && labels.includes(written)) return labels.indexOf(written);
+
+  const letter = /^\(?([a-z])[).]?$/i.exec(written)?.[1];
+  const index = letter ? letterIndex(letter) : /^\d+$/.test(written) ? Number(written) - indexBase : -1;
+  const byText = isString ? texts.findIndex((text) => comparable(text) === comparable(written)) : -1;
+  if (index < 0 || index >= count) return byText >= 0 ? byText : expected;
+  if (letter || byText < 0 || byText === index) return index;
+  return 'a letter, since these digits are the index of one option and the text of another';
+}

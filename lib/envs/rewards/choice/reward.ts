@@ -1,0 +1,36 @@
+import * as check from '../../../check.js';
+import { CoppiceError, invalid } from '../../../errors.js';
+import { defineBuiltIn } from '../../built-in.js';
+import type { Environment } from '../../define.js';
+import { chosen } from './chosen.js';
+import { choicesOf, type MultipleChoiceOptions, rightChoice } from './question.js';
+
+/** 1 when the completion commits to the right option and to no other, else 0. */
+export const multipleChoice = defineBuiltIn({
+  name: 'multiple-choice',
+  version: 1,
+  options: ['choicesColumn', 'indexBase'],
+  create(options: MultipleChoiceOptions): Environment<unknown> {
+    if (options.choicesColumn !== undefined) check.string('choicesColumn', options.choicesColumn);
+    if (options.indexBase !== undefined) check.integer('indexBase', options.indexBase, 0, 1);
+    return {
+      reward({ task, answer, text }) {
+        const choices = choicesOf(task, options);
+        if (typeof choices === 'string') throw new CoppiceError('INVALID_INPUT', choices);
+        const right = rightChoice(answer, choices, options.indexBase);
+        if (typeof right === 'string') throw invalid('answer', right, answer, 'INVALID_INPUT');
+        return Number(chosen(text, choices.texts) === right);
+      },
+    };
+  },
+  // Whether a text is one of the options depends on the row, which this does not see.
+  checkAnswer(answer, { indexBase = 0 }) {
+    if (typeof answer === 'string' && answer.trim() !== '') return undefined;
+    const right = rightChoice(answer, { texts: [], labels: [] }, indexBase);
+    return typeof right === 'string' ? right : undefined;
+  },
+  checkRow(row, options) {
+    const choices = choicesOf(row, options);
+    return typeof choices === 'string' ? choices : undefined;
+  },
+});

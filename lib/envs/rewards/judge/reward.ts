@@ -1,0 +1,64 @@
+import type { Policy } from '../../../policy.js';
+import { defineBuiltIn } from '../../built-in.js';
+import type { Environment, RewardInput } from '../../define.js';
+import { checkJudgeOptions, JUDGE_OPTIONS, type JudgeOptions } from './options.js';
+import { SharedEngine } from './shared-engine.js';
+import { columnOf, defaultTemplate, fill, namesIn } from './template.js';
+import { generatedVerdict, instruction, probabilityOfYes } from './verdicts.js';
+
+function question(
+  { rubric, template, method = 'generate', scale }: JudgeOptions,
+  input: RewardInput<unknown>,
+): string {
+  const quality = input.answer == null ? 'correct and helpful' : 'in agreement with the reference';
+  const asked = rubric ?? (scale ? `How far is the response ${quality}?` : `Is the response ${quality}?`);
+  return `${fill(template ?? defaultTemplate(input), asked, input)}\n\n${instruction(method, scale)}`;
+}
+
+/** A model's grade of the completion, from 0 to 1. */
+export const judge = defineBuiltIn({
+  name: 'judge',
+  version: 1,
+  options: JUDGE_OPTIONS,
+  create(options: JudgeOptions): Environment<unknown> {
+    checkJudgeOptions(options);
+    const {
+      model,
+      revision,
+      method,
+      scale,
+      maxTokens = 512,
+      temperature = 0,
+      seed = 0,
+      timeoutMs = 600_000,
+    } = options;
+    const shared = model === undefined ? undefined : new SharedEngine(model, revision);
+    return {
+      mainThread: true,
+      timeoutMs,
+      setUp: () => shared?.open(),
+      tearDown: () => shared?.close(),
+      async reward(input) {
+        const engine = await shared?.get();
+        const policy = engine ?? (options.policy as Policy);
+        const content = question(options, input);
+        const chat = options.chat ?? engine?.tokenizer.hasChatTemplate ?? true;
+        const prompt = chat ? [{ role: 'user', content }] : `${content}\n\nReply:`;
+        const { signal } = input;
+        if (method === 'probability') return probabilityOfYes(policy, prompt, signal);
+        return generatedVerdict(policy, { prompt, maxTokens, temperature, seed, signal }, scale);
+      },
+    };
+  },
+  checkAnswer: (answer, { template = '' }) =>
+    answer == null && namesIn(template).includes('answer')
+      ? "a value for the template's {{answer}}"
+      : undefined,
+  checkRow(row, { template = '' }) {
+    const missing = namesIn(template).find((name) => name.startsWith('task.') && columnOf(row, name) == null);
+    return (
+      missing &&
+      `${missing.slice('task.'.length)}: expected a value for the template's {{${missing}}}, got none`
+    );
+  },
+});

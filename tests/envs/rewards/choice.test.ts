@@ -1,0 +1,104 @@
+import { expect, test } from 'vitest';
+import { type MultipleChoiceOptions, multipleChoice } from '../../../lib/envs/rewards/index.js';
+import { expectError } from '../../expect.js';
+import { rewardOf } from './support.js';
+
+const PLANETS = { choices: ['Venus', 'Mars', 'A gas giant', 'Both A and B'] };
+
+/** The answers for which the text is rewarded. */
+const rewarded = (text: string, task: Record<string, unknown> = PLANETS) =>
+  [...'ABCD'].filter((letter) => rewardOf(multipleChoice(), text, letter, { task })).join('');
+
+test.each([
+  ['B', 'B'],
+  [' b.', 'B'],
+  ['(B)', 'B'],
+  ['B. Mars', 'B'],
+  ['B) Mars\n\nIt is red.', 'B'],
+  ['A', 'A'],
+  ['The answer is (B).', 'B'],
+  ['The answer is A because it is hot, and B is not.', 'A'],
+  ['The answer is B, I think', 'B'],
+  ['The answer is B, not C.', 'B'],
+  ['**Answer:** B', 'B'],
+  ['Answer:\n\nOption C', 'C'],
+  ['The correct option is **D**', 'D'],
+  ['The answer is A. No, the answer is B. This answer is final.', 'B'],
+  ['(A) is hot and (C) is large, so $\\boxed{\\text{(B)}}$', 'B'],
+  ['\\boxed{B}', 'B'],
+  ['\\boxed{\\text{Mars}}', 'B'],
+  ['A or C? <answer>B</answer>', 'B'],
+  ['mars', 'B'],
+  ['The answer is Mars. It is red.', 'B'],
+  ['The answer is A gas giant.', 'C'],
+  ['The answer is both A and B', 'D'],
+  ['The answer is D. Both A and B', 'D'],
+  ['The red one must be (B).', 'B'],
+])('%j chooses %s', (text, letter) => expect(rewarded(text)).toBe(letter));
+
+test.each([
+  '',
+  'A planet is round.',
+  'The answer is a planet',
+  'A or B',
+  'A B C D',
+  'A\nB\nC\nD',
+  'A. Venus\nB. Mars',
+  'The answer is A or B',
+  'The answer is (A), (B) or (C)',
+  'The answer is A/B',
+  'The answer is AB',
+  'The answer is (A) Venus, or maybe (B) Mars',
+  'The answer is A. Or B.',
+  'The answer is Venus or Mars',
+  'The answer is A or Mars',
+  'The answer is A. Mars',
+  'The answer is not B',
+  'The answer is A. No, the answer is either A or B',
+  'B is wrong',
+  '\\boxed{A, B}',
+  '\\boxed{A} or \\boxed{B}',
+  '<answer>A and C</answer>',
+])('%j chooses nothing', (text) => expect(rewarded(text)).toBe(''));
+
+test('letters need no column of options', () => expect(rewarded('Answer: C', {})).toBe('C'));
+
+test('options that differ in a sign or a point stay apart', () => {
+  expect(rewarded('The answer is -1.5', { choices: [15, 1.5, -1.5, -15] })).toBe('C');
+});
+
+test.each<[answer: unknown, task: Record<string, unknown>, options?: MultipleChoiceOptions]>([
+  ['(b)', {}],
+  [1, {}],
+  [1n, PLANETS],
+  ['1', PLANETS],
+  [2, PLANETS, { indexBase: 1 }],
+  ['Mars', PLANETS],
+  ['Mars', { Options: { B: 'Mars', A: 'Venus' } }],
+  ['Mars', { endings: PLANETS.choices }, { choicesColumn: 'endings' }],
+  ['2', { choices: { text: PLANETS.choices, label: ['1', '2', '3', '4'] } }],
+  ['20', { choices: ['10', '20'] }],
+])('the answer %s is the second option (%#)', (answer, task, options) => {
+  expect(multipleChoice.builtIn.checkAnswer?.(answer, options ?? {})).toBeUndefined();
+  expect([...'ABC'].map((text) => rewardOf(multipleChoice(options), text, answer, { task }))).toEqual([
+    0, 1, 0,
+  ]);
+});
+
+test.each([undefined, 'E', 4, -1, 1.5, 'Pluto', true])('the answer %j is an error', (answer) => {
+  const grade = () => rewardOf(multipleChoice(), 'A', answer, { task: PLANETS });
+  expectError(grade, 'answer: expected a letter from A to D, an index from 0 to 3', 'INVALID_INPUT');
+});
+
+test('digits that could mean two options are an error', () => {
+  const grade = () => rewardOf(multipleChoice(), 'A', '1', { task: { choices: ['1', '2'] } });
+  expectError(grade, 'the index of one option and the text of another', 'INVALID_INPUT');
+});
+
+test('rows are checked before a job', () => {
+  const { checkRow, checkAnswer } = multipleChoice.builtIn;
+  expect(checkRow?.(PLANETS, {})).toBeUndefined();
+  expect(checkRow?.({ choices: 'Venus, Mars' }, {})).toMatch(/^choices: expected 2 to 26 options/);
+  expect(checkRow?.(PLANETS, { choicesColumn: 'endings' })).toMatch(/^endings: .* got undefined/);
+  expect(checkAnswer?.(0, { indexBase: 1 })).toMatch(/an index from 1/);
+});
