@@ -4,11 +4,20 @@ export { readRun } from './data/run/read-run.js';
 export type { EngineCompletion, EngineOptions, EngineScore } from './engine/engine.js';
 export { Engine } from './engine/engine.js';
 export type { EngineStats } from './engine/native.js';
-export { defineEnvironment, type Environment, type Reward, type RewardInput } from './envs/define.js';
+export {
+  defineEnvironment,
+  type Environment,
+  type InteractiveEnvironment,
+  type Reward,
+  type RewardInput,
+  type ToolCall,
+  type Turn,
+} from './envs/define.js';
 export * as environments from './envs/index.js';
 export * as tasks from './envs/tasks/index.js';
 export * from './envs/vector/index.js';
 export { CoppiceError, type ErrorCode } from './errors.js';
+export { fitAdaptiveTemperature } from './kernels/adaptive-temperature.js';
 export type { Matrix } from './kernels/arrays.js';
 export type { LossBatch, Totals } from './kernels/loss/batch.js';
 export { headLoss, logitsLoss } from './kernels/loss/logits-loss.js';
@@ -22,6 +31,7 @@ export { tokenLogprobs } from './kernels/token-logprobs.js';
 export type { Tokenizer } from './model/tokenizer.js';
 export * as objectives from './objectives/index.js';
 export type {
+  AdaptiveTemperature,
   Completion,
   GenerateRequest,
   Message,
@@ -33,5 +43,5 @@ export type {
 } from './policy.js';
 export type { Episode } from './rollout/episode.js';
 export { type RolloutOptions, rollout } from './rollout/rollout.js';
-export * as strategies from './rollout/strategies.js';
-export type { Strategy, StrategyContext } from './rollout/strategy.js';
+export * as strategies from './rollout/strategies/index.js';
+export type { BatchStrategy, Strategy, StrategyContext } from './rollout/strategy.js';

@@ -2,6 +2,8 @@
 import { InvalidArgumentError } from 'commander';
 import { type ColumnMap, ROLES } from '../data/input/columns.js';
 import { isRow } from '../data/input/record.js';
+import { messageOf } from '../errors.js';
+import { checkAdaptiveTemperature } from '../kernels/adaptive-temperature.js';
 
 type Parser<T> = (text: string) => T;
 
@@ -73,4 +75,21 @@ export function jsonObject(text: string): Record<string, unknown> {
 export function stopText(text: string, earlier: string[]): string[] {
   if (text === '') throw expected('text that is not empty');
   return [...earlier, text];
+}
+
+export function adaptiveTemperature(text: string): ReturnType<typeof checkAdaptiveTemperature> {
+  const options = jsonObject(text);
+  try {
+    return checkAdaptiveTemperature('adaptiveTemperature', options as never);
+  } catch (error) {
+    throw new InvalidArgumentError(`${messageOf(error)}.`);
+  }
+}
+
+type WeightedReward = { env: string; weight: number };
+
+export function weightedReward(text: string, earlier: WeightedReward[]): WeightedReward[] {
+  // A path may hold '=' too, but ends in a letter.
+  const [, env = text, weight = '1'] = /\.[a-z]+$/.test(text) ? [] : (/^(.+)=(.*)$/.exec(text) ?? []);
+  return [...earlier, { env, weight: number('NAME or NAME=WEIGHT, such as format=0.1', () => true)(weight) }];
 }

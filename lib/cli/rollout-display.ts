@@ -50,6 +50,7 @@ export function summaryText(result: Result): string {
   const resumed = result.status === 'finished' && result.storedTasks > 0;
   return `${headline(result)}\n${table([
     ['tasks', `${count(tasks)}${resumed ? ` (resumed after ${count(result.storedTasks)})` : ''}`],
+    ['dropped tasks', result.droppedTasks > 0 && count(result.droppedTasks)],
     ['samples', count(samples)],
     ['mean reward', meanReward?.toFixed(3)],
     ...passAtK,

@@ -1,7 +1,9 @@
 import { type Command, Option } from 'commander';
 import { INT32_MAX } from '../check.js';
 import { FORMATS } from '../data/run/codec.js';
+import { builtInNames } from '../envs/catalog.js';
 import { CoppiceError } from '../errors.js';
+import { DEFAULT_N, DEFAULT_STRATEGY } from '../jobs/job-strategy.js';
 import { type RolloutJob, runRolloutJob } from '../jobs/rollout-job.js';
 import { DEVICE_OPTIONS } from '../kernels/device.js';
 import { DEFAULT_ADVANTAGE } from '../rollout/advantage.js';
@@ -61,12 +63,32 @@ export function addRolloutCommand(program: Command): void {
       ),
     )
     .option('--no-chat', 'send text prompts as they are, without the chat template')
+    .option(
+      '--template-args <json>',
+      'for the chat template, such as {"enable_thinking":false}',
+      parse.jsonObject,
+    )
     .option('--skip-bad-rows', 'count and skip malformed rows', false)
 
     .optionsGroup('Sampling:')
-    .option('--n <n>', 'samples for each task', parse.integer(1), 8)
-    .option('--max-tokens <n>', 'the longest completion', parse.integer(1, INT32_MAX), 512)
+    .option('--n <n>', `samples for each task (default: ${DEFAULT_N})`, parse.integer(1))
+    .option('--strategy <name>', 'such as dapo, treePo or arpo, or the path of a module', DEFAULT_STRATEGY)
+    .addOption(
+      described(
+        '--strategy-options <json>',
+        'its options, such as {"rounds":2}',
+        parse.jsonObject,
+        {},
+        'none',
+      ),
+    )
+    .option('--max-tokens <n>', 'the longest completion, or turn', parse.integer(1, INT32_MAX), 512)
     .option('--temperature <t>', '0 is greedy', nonNegative, 1)
+    .option(
+      '--adaptive-temperature <json>',
+      'by entropy, such as {"pivot":1,"min":0.01,"max":6}',
+      parse.adaptiveTemperature,
+    )
     .option('--top-k <k>', 'keep the k likeliest tokens; 0 keeps all', parse.integer(-1, INT32_MAX), 0)
     .option('--top-p <p>', 'keep the likeliest tokens that add up to p', share, 1)
     .option('--min-p <p>', 'keep tokens at least p times as likely as the best', share, 0)
@@ -77,11 +99,31 @@ export function addRolloutCommand(program: Command): void {
       parse.integer(0),
     )
 
-    .optionsGroup('Rewards:')
-    .option('--env <name>', "'math', or the path of a .ts or .js module (default: no rewards)")
+    .optionsGroup('Environment and rewards:')
+    .option('--env <name>', `${builtInNames().join(', ')}, or a .ts, .js or .py file (default: no rewards)`)
+    .option('--env-options <json>', "a built-in's options", parse.jsonObject)
+    .addOption(
+      described(
+        '--reward <name[=weight]>',
+        'one more reward; may be repeated',
+        parse.weightedReward,
+        [],
+        'none',
+      ),
+    )
+    .addOption(described('--reward-options <json>', 'their options, by name', parse.jsonObject, {}, 'none'))
+    .option(
+      '--tool-timeout <seconds>',
+      "for one reset or step (default: the module's, else 600)",
+      parse.seconds,
+    )
     .option('--reward-timeout <seconds>', "for one call (default: the module's, else 60)", parse.seconds)
     .option('--reward-retries <n>', "after a failed call (default: the module's, else 0)", parse.integer(0))
-    .option('--reward-workers <n>', 'threads for rewards (default: one a core, up to 4)', parse.integer(1))
+    .option(
+      '--reward-workers <n>',
+      'threads for each environment (default: one a core, up to 4)',
+      parse.integer(1),
+    )
     .option('--reward-memory <size>', 'the heap of each (default: 1G)', parse.size)
     .option('--advantage <name>', 'the estimator, such as drGrpo, rloo or passAtK', DEFAULT_ADVANTAGE)
     .addOption(
@@ -112,14 +154,23 @@ export function addRolloutCommand(program: Command): void {
       parse.integer(1),
       DEFAULT_MAX_FAILURES,
     )
+    .option('--max-turns <n>', "of an episode (default: the environment's, else 500)", parse.integer(1))
+    .option(
+      '--max-episode-tokens <n>',
+      'of all its turns and replies (default: the context)',
+      parse.integer(1),
+    )
     .option('--max-n <n>', 'the largest --n', parse.integer(1), 4096)
     .addOption(described('--max-row-size <size>', 'the largest input row', parse.size, 2 ** 26, '64M'))
     .action(run);
 }
 
 async function run(flags: Flags): Promise<void> {
-  if (flags.n > flags.maxN) {
-    throw new CoppiceError('LIMIT_EXCEEDED', `--n: expected at most ${flags.maxN} (--max-n), got ${flags.n}`);
+  if ((flags.n ?? DEFAULT_N) > flags.maxN) {
+    throw new CoppiceError(
+      'LIMIT_EXCEEDED',
+      `--n: expected at most ${flags.maxN} (--max-n), got ${flags.n ?? DEFAULT_N}`,
+    );
   }
   const line = new StatusLine();
   let interruption: AbortSignal | undefined;

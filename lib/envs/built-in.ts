@@ -10,6 +10,8 @@ export interface BuiltIn<Options> {
   version: number;
   /** The names of its options. Their values are JSON data, unless the environment runs on the main thread. */
   options: readonly (keyof Options & string)[];
+  /** Those that a resume may change, since they only say where or how fast it runs. */
+  operational?: readonly (keyof Options & string)[];
   /** Checks the options' values. Whatever is slow, such as an import or reading a file, belongs in `setUp`. */
   create(options: Options): AnyEnvironment;
   /** Files that its results depend on. A change to one refuses a resume. */

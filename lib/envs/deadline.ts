@@ -14,10 +14,18 @@ export class Deadline {
     this.restart(ms);
   }
 
-  restart(ms: number): void {
+  /** `extraMs` is asked when the time is up, and may grant more. */
+  restart(ms: number, extraMs = () => 0): void {
     clearTimeout(this.timer);
+    const expire = () => {
+      if (this.timer !== timer) return;
+      const extra = extraMs();
+      if (extra > 0) this.restart(extra, extraMs);
+      else this.abort();
+    };
     // If this thread was busy, a result that came in time is still in its queue: let that be read first.
-    this.timer = setTimeout(() => setImmediate(() => this.timer && this.abort()), ms);
+    const timer = setTimeout(() => setImmediate(expire), ms);
+    this.timer = timer;
   }
 
   clear(): void {

@@ -22,6 +22,7 @@ export interface Turn {
   /** The reply. That of the last turn is recorded, but has no ids. */
   messages: Prompt;
   reward: number | null;
+  rewardParts: Record<string, number | null> | null;
   /** How long `step` took, without any wait for a worker. */
   durationMs: number;
 }

@@ -1,39 +1,79 @@
-import { fileURLToPath } from 'node:url';
-import { CoppiceError } from '../errors.js';
+// What a worker needs to make its own copy of an environment, and to know that it is the same one.
+import { createHash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
+import { CoppiceError, invalid } from '../errors.js';
 import { builtInNamed } from './catalog.js';
-import { defineEnvironment, type Environment } from './define.js';
-import { moduleFingerprint } from './fingerprint.js';
+import { defineEnvironment, type InteractiveEnvironment } from './define.js';
+import { importModule } from './import-module.js';
+
+/** A module's absolute path, or a built-in. */
+export type Locator = { path: string } | { name: string; options: object };
 
 export interface EnvironmentId {
-  /** A built-in's name or a module's absolute path. */
-  nameOrPath: string;
+  locator: Locator;
   fingerprint: string;
 }
 
-/** What `import 'coppice'` means in a user's module, wherever that module lives. */
-const PACKAGE_ENTRY = fileURLToPath(new URL('../../dist/index.js', import.meta.url));
+/** What the host must know of an environment that runs elsewhere. */
+export type Traits = ReturnType<typeof traitsOf>;
 
-/** Loads a built-in, or a .ts or .js module, on this thread. Null if the file no longer has the fingerprint. */
+export function traitsOf(environment: InteractiveEnvironment<unknown>) {
+  const { timeoutMs, retries, mainThread, callsPerWorker, maxTurns, maxEpisodes, reward, reset, step } =
+    environment;
+  const has = { reward: Boolean(reward), reset: Boolean(reset), step: Boolean(step) };
+  return { timeoutMs, retries, mainThread, callsPerWorker, maxTurns, maxEpisodes, has };
+}
+
+/** Loads it on this thread, without `setUp`. Null if its files no longer have the fingerprint. */
 export async function loadEnvironment({
-  nameOrPath,
+  locator,
   fingerprint,
-}: EnvironmentId): Promise<Environment<unknown> | null> {
-  const builtIn = builtInNamed(nameOrPath);
-  if (builtIn) return builtIn() as Environment<unknown>;
-
-  const { createJiti } = await import('jiti');
-  const jiti = createJiti(import.meta.url, { alias: { coppice: PACKAGE_ENTRY } });
-  const hasChanged = async () => (await moduleFingerprint(nameOrPath).catch(() => null)) !== fingerprint;
+}: EnvironmentId): Promise<InteractiveEnvironment<unknown> | null> {
+  const hasChanged = async () => (await fingerprintOf(locator).catch(() => null)) !== fingerprint;
   if (await hasChanged()) return null;
-  const loading = jiti.import<Environment<unknown>>(nameOrPath, { default: true });
+  if ('name' in locator) return factoryOf(locator.name)(locator.options);
+
+  const loading = importModule<InteractiveEnvironment<unknown>>(locator.path);
   // The import reads the file for itself, so an edit may have come between.
   await loading.catch(() => {});
   return (await hasChanged()) ? null : defineEnvironment(await loading);
 }
 
-export function moduleChanged({ nameOrPath }: EnvironmentId): CoppiceError {
+/** Of a module's own file, not of what it imports. Files count by their content, so they may move. */
+export async function fingerprintOf(locator: Locator): Promise<string> {
+  if ('path' in locator) return fileFingerprint(locator.path);
+  const { name, version, files, operational = [] } = factoryOf(locator.name).builtIn;
+  const paths = files?.(locator.options) ?? [];
+  const options = Object.entries(locator.options)
+    .filter(
+      ([key, value]) => value !== undefined && !paths.includes(value) && !operational.includes(key as never),
+    )
+    .sort(([a], [b]) => (a < b ? -1 : 1));
+  if (options.length + paths.length === 0) return `${name}@${version}`;
+  return `${name}@${version}:${hashOf([options, await Promise.all(paths.map(fileFingerprint))])}`;
+}
+
+export async function fileFingerprint(path: string): Promise<string> {
+  const hash = createHash('sha256');
+  for await (const chunk of createReadStream(path)) hash.update(chunk);
+  return hash.digest('hex');
+}
+
+export function hashOf(data: unknown): string {
+  return createHash('sha256').update(JSON.stringify(data)).digest('hex');
+}
+
+export function moduleChanged({ locator }: EnvironmentId): CoppiceError {
+  const what =
+    'path' in locator ? `the reward module ${locator.path}` : `a file of the environment '${locator.name}'`;
   return new CoppiceError(
     'RUN_MISMATCH',
-    `the reward module ${nameOrPath} was changed or removed while in use. Restore it to resume, or start a new run`,
+    `${what} was changed or removed while in use. Restore it to resume, or start a new run`,
   );
+}
+
+function factoryOf(name: string) {
+  const factory = builtInNamed(name);
+  if (!factory) throw invalid('env', 'a built-in of this release', name, 'INVALID_ENVIRONMENT');
+  return factory;
 }

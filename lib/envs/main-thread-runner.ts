@@ -1,39 +1,34 @@
 import { once } from 'node:events';
-import { createContext, Script } from 'node:vm';
+import { type Call, type Outcome, perform, type Runner, timedOut } from './call.js';
+import { copyData } from './copy-data.js';
 import { Deadline } from './deadline.js';
-import type { Environment, RewardInput } from './define.js';
-import { type Runner, timedOut } from './runner.js';
-import { judge, type Verdict } from './verdict.js';
+import type { InteractiveEnvironment } from './define.js';
+import { interruptible } from './interruptible.js';
 
 /**
  * Runs calls on this thread, any number at once. At the deadline a call that has not yet reached its first
  * `await` is interrupted; any other is told through its signal and abandoned.
  */
 export class MainThreadRunner implements Runner {
-  /** The timeout of node:vm is the only way to interrupt a loop on one's own thread. */
-  private readonly script = new Script('start()');
-  private readonly context = createContext({});
+  constructor(private readonly environment: InteractiveEnvironment<unknown>) {}
 
-  constructor(private readonly environment: Environment<unknown>) {}
-
-  async run(input: RewardInput<unknown>, timeoutMs: number, signal?: AbortSignal): Promise<Verdict> {
+  async run({ method, input }: Call, timeoutMs: number, signal?: AbortSignal): Promise<Outcome> {
+    if (signal?.aborted) return { error: `${method} was aborted` };
     const deadline = new Deadline(timeoutMs, signal);
-    const expiry = once(deadline.signal, 'abort').then(() => timedOut(timeoutMs));
+    const expiry = once(deadline.signal, 'abort').then(() => timedOut(method, timeoutMs));
+    // Copied both ways, as for a worker, so that no call can alter an episode or a fork of it.
+    const { task, answer, ...rest } = input;
+    const call = { method, input: { task, answer, ...copyData(rest) } };
     try {
-      // The ids are copied, as they would be for a worker, so that a reward cannot alter the episode.
-      this.context.start = () =>
-        judge(this.environment, { ...input, tokens: input.tokens.slice() }, deadline.signal);
-      const verdict: Promise<Verdict> = this.script.runInContext(this.context, {
-        timeout: Math.ceil(timeoutMs),
-      });
-      return await Promise.race([expiry, verdict]);
-    } catch {
-      deadline.abort();
-      return timedOut(timeoutMs); // `judge` never throws, so this is the interruption
+      const outcome = interruptible(() => perform(this.environment, call, deadline.signal), timeoutMs);
+      if (!outcome) deadline.abort();
+      return copyData(await Promise.race(outcome ? [expiry, outcome] : [expiry]));
     } finally {
       deadline.clear();
     }
   }
 
-  async close(): Promise<void> {}
+  async close(): Promise<void> {
+    await this.environment.tearDown?.();
+  }
 }

@@ -1,129 +1,86 @@
-import { MessageChannel } from 'node:worker_threads';
-import { Piscina } from 'piscina';
-import { messageOf } from '../errors.js';
-import { Deadline } from './deadline.js';
-import type { RewardInput } from './define.js';
-import { noteEnded, waitForEndedWorkers } from './ended-workers.js';
-import { type EnvironmentId, moduleChanged } from './load.js';
-import { type Runner, timedOut } from './runner.js';
-import { Semaphore } from './semaphore.js';
-import { failure, type Verdict } from './verdict.js';
-import type { Call, Settings } from './worker.js';
+import type { Call, Outcome, Runner } from './call.js';
+import { waitForEndedWorkers } from './ended-workers.js';
+import { Lane, type LaneReply } from './lane.js';
+import { type EnvironmentId, moduleChanged, type Traits } from './load.js';
 
-/** For a worker to start and import the module, which a call's own deadline does not count. */
-const LOAD_TIMEOUT_MS = 60_000;
-/** From the abort of a call's signal to the end of its worker: time to stop a child process or a request. */
-const GRACE_MS = 500;
+/** Steps mostly wait, for a tool or a server. A thread for each would cost more than the waiting. */
+const STEPS_PER_WORKER = 1024;
 
-/** Runs each call in a worker thread of its own, which is ended and replaced if the call overruns. */
+interface Waiting {
+  signal: AbortSignal | undefined;
+  /** Without a lane, the call is not to run. */
+  dispatch(lane?: Lane): void;
+}
+
+/** Hands calls to worker threads, in order of arrival. Their clocks do not run while they queue here. */
 export class WorkerRunner implements Runner {
-  private readonly pool: Piscina;
-  /** Calls queue here and not in the pool, where their clock would already be running. */
-  private readonly places: Semaphore;
-  private readonly onStarted = new Map<number, () => void>();
-  private readonly running = new Map<Deadline, Promise<unknown>>();
-  private nextId = 0;
-  private hasChanged = false;
-  private isClosed = false;
+  readonly #lanes = new Set<Lane>();
+  readonly #queue: Waiting[] = [];
+  #callsPerWorker = 1;
+  #hasChanged = false;
+  #isClosed = false;
 
   constructor(
     private readonly environment: EnvironmentId,
-    { workers, heapBytes }: { workers: number; heapBytes: number },
-  ) {
-    this.places = new Semaphore(workers);
-    this.pool = new Piscina({
-      filename: new URL('../../dist/envs/worker.js', import.meta.url).href,
-      name: 'reward',
-      minThreads: 0,
-      maxThreads: workers,
-      idleTimeout: Infinity,
-      atomics: 'disabled', // or an idle worker's timers, sockets and output would freeze
-      recordTiming: false,
-      resourceLimits: { maxOldGenerationSizeMb: heapBytes / 2 ** 20, maxYoungGenerationSizeMb: 8 },
-    });
-    this.pool.on('message', (message) => this.onStarted.get(message?.started)?.());
-    // A worker that dies between calls costs nothing: the next call starts another.
-    this.pool.on('error', () => {});
-  }
+    private readonly limits: { workers: number; heapBytes: number },
+  ) {}
 
   /** Loads the module in a worker. Rejects with whatever that throws. Null if the module has changed. */
-  async settings(): Promise<Settings | null> {
-    const deadline = new Deadline(LOAD_TIMEOUT_MS);
-    const end = new AbortController();
-    deadline.signal.addEventListener('abort', () => this.endWorkers(() => end.abort()));
-    try {
-      return await this.pool.run(this.environment, { name: 'settings', signal: end.signal });
-    } catch (error) {
-      throw deadline.signal.aborted ? new Error(`it was still loading after ${LOAD_TIMEOUT_MS} ms`) : error;
-    } finally {
-      deadline.clear();
-    }
+  async load(): Promise<Traits | null> {
+    const traits = await this.#addLane().traits();
+    this.#callsPerWorker = traits?.callsPerWorker ?? (traits?.has.step ? STEPS_PER_WORKER : 1);
+    return traits;
   }
 
-  run(input: RewardInput<unknown>, timeoutMs: number, signal?: AbortSignal): Promise<Verdict> {
-    return this.places.run(async () => {
-      if (this.isClosed || signal?.aborted) return failure('reward was aborted');
-      if (this.hasChanged) throw moduleChanged(this.environment);
-      const deadline = new Deadline(LOAD_TIMEOUT_MS, signal);
-      const pending = this.call(input, timeoutMs, deadline);
-      this.running.set(deadline, pending);
-      const verdict = await pending;
-      this.running.delete(deadline);
-      if (verdict) return verdict;
-      this.hasChanged = true;
-      throw moduleChanged(this.environment);
-    });
+  async run(call: Call, timeoutMs: number, signal?: AbortSignal): Promise<Outcome> {
+    let reply: LaneReply = 'withdrawn';
+    while (reply === 'withdrawn') {
+      reply = await new Promise<LaneReply>((resolve) => {
+        const dispatch = (lane?: Lane) => {
+          if (lane) resolve(lane.run(call, timeoutMs, this.#callsPerWorker > 1, signal));
+          else resolve(this.#hasChanged ? 'changed' : { error: `${call.method} was aborted` });
+        };
+        this.#queue.push({ signal, dispatch });
+        this.#pump();
+      });
+    }
+    if (reply !== 'changed') return reply;
+    this.#hasChanged = true;
+    throw moduleChanged(this.environment);
   }
 
   /** Aborts the calls in flight. It does not wait for a worker that is blocked in native code. */
   async close(): Promise<void> {
-    this.isClosed = true;
-    for (const deadline of this.running.keys()) deadline.abort();
-    await Promise.all(this.running.values());
-    this.endWorkers(() => void this.pool.destroy());
+    this.#isClosed = true;
+    const lanes = [...this.#lanes];
+    for (const lane of lanes) lane.close();
+    await Promise.all(lanes.map((lane) => lane.ended));
     await waitForEndedWorkers();
   }
 
-  /** Never rejects. Null if the module has changed. */
-  private async call(
-    input: RewardInput<unknown>,
-    timeoutMs: number,
-    deadline: Deadline,
-  ): Promise<Verdict | null> {
-    const { port1, port2: aborts } = new MessageChannel();
-    const call: Call = { id: this.nextId++, environment: this.environment, input, aborts };
-    const end = new AbortController();
-    let grace: NodeJS.Timeout | undefined;
-    deadline.signal.addEventListener('abort', () => {
-      port1.postMessage(null);
-      grace = setTimeout(() => this.endWorkers(() => end.abort()), GRACE_MS);
-    });
-    this.onStarted.set(call.id, () => deadline.restart(timeoutMs));
-    try {
-      const verdict = await this.pool.run(call, { signal: end.signal, transferList: [aborts] });
-      return deadline.signal.aborted ? timedOut(timeoutMs) : verdict;
-    } catch (error) {
-      return deadline.signal.aborted ? timedOut(timeoutMs) : workerFailure(error);
-    } finally {
-      deadline.clear();
-      clearTimeout(grace);
-      port1.close();
-      this.onStarted.delete(call.id);
+  #pump(): void {
+    for (let next = this.#queue[0]; next; next = this.#queue[0]) {
+      const isWanted = !this.#isClosed && !this.#hasChanged && !next.signal?.aborted;
+      const lane = isWanted ? this.#freeLane() : undefined;
+      if (isWanted && !lane) return;
+      this.#queue.shift();
+      next.dispatch(lane);
     }
   }
 
-  /** The pool forgets a worker as soon as it has told it to end, which `action` makes it do. */
-  private endWorkers(action: () => void): void {
-    const before = this.pool.threads;
-    action();
-    const kept = new Set(this.pool.threads);
-    for (const worker of before) if (!kept.has(worker)) noteEnded(worker);
+  #freeLane(): Lane | undefined {
+    const active = [...this.#lanes].filter((lane) => !lane.isRetired);
+    const free = active.filter((lane) => lane.isFree && lane.calls < this.#callsPerWorker);
+    if (free.length > 0) return free.reduce((best, lane) => (lane.calls < best.calls ? lane : best));
+    return active.length < this.limits.workers ? this.#addLane() : undefined;
   }
-}
 
-function workerFailure(error: unknown): Verdict {
-  const outOfMemory = error instanceof Error && 'code' in error && error.code === 'ERR_WORKER_OUT_OF_MEMORY';
-  return failure(
-    `reward worker failed: ${outOfMemory ? 'out of memory (--reward-memory)' : messageOf(error)}`,
-  );
+  #addLane(): Lane {
+    const lane: Lane = new Lane(this.environment, this.limits.heapBytes, () => {
+      void lane.ended?.then(() => this.#lanes.delete(lane));
+      this.#pump();
+    });
+    this.#lanes.add(lane);
+    return lane;
+  }
 }

@@ -1,48 +1,75 @@
-// The entry of a reward worker. Piscina calls its exports by name.
+// The entry of an environment's worker. Piscina calls its exports by name.
 import { Console } from 'node:console';
-import { type MessagePort, parentPort } from 'node:worker_threads';
-import type { Environment, RewardInput } from './define.js';
-import { type EnvironmentId, loadEnvironment } from './load.js';
-import { judge, type Verdict } from './verdict.js';
+import { parentPort } from 'node:worker_threads';
+import { invalid } from '../errors.js';
+import { type Call, type Outcome, perform } from './call.js';
+import type { InteractiveEnvironment } from './define.js';
+import { interruptible } from './interruptible.js';
+import { type EnvironmentId, loadEnvironment, type Traits, traitsOf } from './load.js';
 
-export interface Call {
+export interface Order extends Call {
   id: number;
   environment: EnvironmentId;
-  input: RewardInput<unknown>;
-  /** A message here aborts the call's signal. The worker is ended soon after. */
-  aborts: MessagePort;
+  /** Shared, and holds `id`. Whoever clears it first decides: this worker starts the call, or the host takes it back. */
+  ticket: Int32Array;
+  /** Where other calls may be waiting on this thread, a loop is interrupted rather than the thread ended. */
+  interruptAfterMs: number | undefined;
 }
 
-export type Settings = Pick<Environment, 'timeoutMs' | 'retries' | 'mainThread'>;
+export type Reply = Outcome | 'changed' | 'interrupted' | 'withdrawn';
+
+/** The deadline runs from `started`. After `waiting`, the thread is free for another call. */
+export type Notice = { started: number } | { waiting: number };
 
 // Standard output belongs to the job's results.
 globalThis.console = new Console(process.stderr);
 process.stdout.write = process.stderr.write.bind(process.stderr);
 
-let loaded: Environment<unknown> | null = null;
+const running = new Map<number, AbortController>();
+let loading: Promise<InteractiveEnvironment<unknown> | null> | undefined;
 
-/** Null if the module has changed. */
-export async function settings(environment: EnvironmentId): Promise<Settings | null> {
-  loaded ??= await loadEnvironment(environment);
-  if (!loaded) return null;
-  const { timeoutMs, retries, mainThread } = loaded;
-  return { timeoutMs, retries, mainThread };
+async function load(id: EnvironmentId): Promise<InteractiveEnvironment<unknown> | null> {
+  const environment = await loadEnvironment(id);
+  if (!environment || environment.mainThread) return environment;
+  if (environment.release)
+    throw invalid('mainThread', 'true, since release is defined', environment.mainThread);
+  await environment.setUp?.();
+  return environment;
 }
 
 /** Null if the module has changed. */
-export async function reward({ id, environment, input, aborts }: Call): Promise<Verdict | null> {
+export async function traits(id: EnvironmentId): Promise<Traits | null> {
+  loading ??= load(id);
+  const environment = await loading;
+  return environment && traitsOf(environment);
+}
+
+export async function run({
+  id,
+  environment: source,
+  ticket,
+  interruptAfterMs,
+  ...call
+}: Order): Promise<Reply> {
+  loading ??= load(source);
+  const environment = await loading;
+  if (!environment) return 'changed';
+  if (Atomics.compareExchange(ticket, 0, id, 0) !== id) return 'withdrawn';
+
   const controller = new AbortController();
-  const { signal } = controller;
-  aborts.once('message', () => controller.abort());
-  loaded ??= await loadEnvironment(environment);
-  if (!loaded) return null;
-  if (signal.aborted) return untilEnded();
-  parentPort?.postMessage({ started: id }); // the deadline runs from here
-  const verdict = await judge(loaded, input, signal);
-  return signal.aborted ? untilEnded() : verdict;
+  running.set(id, controller);
+  notify({ started: id });
+  const start = () => perform(environment, call, controller.signal);
+  const outcome = interruptAfterMs === undefined ? start() : interruptible(start, interruptAfterMs);
+  if (!outcome) return 'interrupted';
+  if (interruptAfterMs !== undefined) setImmediate(() => running.has(id) && notify({ waiting: id }));
+  return outcome.finally(() => running.delete(id));
 }
 
-/** An aborted call may have left work running, so its worker must not become free for another. */
-function untilEnded(): Promise<never> {
-  return new Promise(() => {});
+export function abort(id: number): void {
+  running.get(id)?.abort();
+}
+
+function notify(notice: Notice): void {
+  parentPort?.postMessage(notice);
 }

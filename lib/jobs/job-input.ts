@@ -1,8 +1,9 @@
 import { type ColumnMap, findCell } from '../data/input/columns.js';
 import { isConversation, type Task } from '../data/input/task.js';
-import { TaskFile, type TaskFileOptions } from '../data/input/task-file.js';
+import { TaskFile } from '../data/input/task-file.js';
 import { type KeptColumn, keptColumns } from '../data/run/kept-columns.js';
 import { CoppiceError } from '../errors.js';
+import type { RowChecks } from './job-environments.js';
 
 export interface InputOptions {
   data: string;
@@ -33,11 +34,11 @@ const WARNINGS_SHOWN = 5;
 
 export async function surveyInput(
   options: InputOptions,
-  checkAnswer: TaskFileOptions['checkAnswer'],
+  rowChecks: RowChecks,
   warn: (message: string) => void,
 ): Promise<JobInput> {
   const { data, map, limit, shard, skipBadRows } = options;
-  const file = await TaskFile.open(data, { map, maxRowBytes: options.maxRowSize, checkAnswer });
+  const file = await TaskFile.open(data, { map, maxRowBytes: options.maxRowSize, ...rowChecks });
   const read = (onBadRow: (problem: string) => void) =>
     file.tasks({ limit, onBadRow: skipBadRows ? onBadRow : undefined });
 

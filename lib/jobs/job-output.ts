@@ -1,12 +1,14 @@
 import type { Row } from '../data/input/record.js';
+import type { Task } from '../data/input/task.js';
 import type { NewRow } from '../data/run/columns.js';
+import { DroppedTasks } from '../data/run/dropped.js';
 import type { KeptColumn } from '../data/run/kept-columns.js';
 import type { Manifest } from '../data/run/manifest.js';
 import { PartWriter } from '../data/run/part-writer.js';
 import { Parts } from '../data/run/parts.js';
 import { type RecoverOptions, recoverShard } from '../data/run/recover.js';
+import type { Turn } from '../envs/define.js';
 import type { Episode } from '../rollout/episode.js';
-import type { Group } from '../rollout/run-tasks.js';
 import type { Tally } from './summary.js';
 
 /** Rows that wait cost several times this, with the collector's slack and the encoding. */
@@ -24,7 +26,7 @@ export interface OutputOptions {
 export interface JobOutput {
   /** The tasks that were there when it was opened. */
   storedIds: ReadonlySet<string>;
-  append(group: Group<Row>): Promise<void>;
+  append(task: Task<Row>, episodes: readonly Episode[]): Promise<void>;
   flush(): Promise<void>;
 }
 
@@ -46,6 +48,11 @@ export async function openOutput(
       );
     },
   });
+  const dropped = new DroppedTasks(out, shard.index);
+  for (const id of await dropped.read()) {
+    if (!storedIds.has(id)) tally.add([]);
+    storedIds.add(id);
+  }
   const writer = new PartWriter((rows) => parts.write(shard.index, sequence++, rows), {
     intervalMs: commitInterval * 1000,
     bytes: COMMIT_BYTES,
@@ -53,11 +60,12 @@ export async function openOutput(
 
   return {
     storedIds,
-    append({ task, episodes }) {
+    append({ id, row }, episodes) {
       tally.add(episodes.map((episode) => ({ ...episode, tokens: episode.completionIds.length })));
+      if (episodes.length === 0) return dropped.add(id);
       const cells = layout.kept.map(({ name, source }) => [
         name,
-        Object.hasOwn(task, source) ? task[source] : null,
+        Object.hasOwn(row, source) ? row[source] : null,
       ]);
       return writer.append(episodes.map((episode) => ({ ...toRow(episode), ...Object.fromEntries(cells) })));
     },
@@ -79,7 +87,7 @@ function toRow(episode: Episode): NewRow {
     sampling_logprobs: episode.samplingLogprobs,
     entropy: episode.entropy,
     versions: episode.versions,
-    turns: episode.turns,
+    turns: episode.turns?.map(toStoredTurn) ?? null,
     text: episode.text,
     finish_reason: episode.finishReason,
     reward: episode.reward,
@@ -87,5 +95,29 @@ function toRow(episode: Episode): NewRow {
     advantage: episode.advantage,
     token_advantages: episode.tokenAdvantages,
     error: episode.error,
+  };
+}
+
+function toStoredTurn({
+  start,
+  end,
+  replyEnd,
+  text,
+  toolCalls,
+  messages,
+  reward,
+  rewardParts,
+  durationMs,
+}: Turn) {
+  return {
+    start,
+    end,
+    reply_end: replyEnd,
+    text,
+    tool_calls: toolCalls,
+    messages,
+    reward,
+    reward_parts: rewardParts,
+    duration_ms: Math.round(durationMs * 1000) / 1000,
   };
 }

@@ -13,7 +13,15 @@ export type Request = Pick<
 >;
 
 /** What a manifest means by leaving a setting out. These never follow the defaults of the flags. */
-const IMPLIED_SETTINGS = { advantage: 'grpo', advantageOptions: {} };
+const IMPLIED_SETTINGS = {
+  advantage: 'grpo',
+  advantageOptions: {},
+  strategyOptions: {},
+  adaptiveTemperature: null,
+  templateArgs: null,
+  maxTurns: null,
+  maxEpisodeTokens: null,
+};
 
 /** Starts the run, or resumes it. An omitted seed is drawn by whichever shard comes first. */
 export async function joinRun(
@@ -76,7 +84,12 @@ export function checkResumable(folder: string, stored: Manifest, request: Reques
   );
 }
 
-const SOURCE_NOUNS: Record<string, string> = { '--data': 'input', '--env': 'reward', '--model': 'model' };
+const SOURCE_NOUNS: Record<string, string> = {
+  '--data': 'input',
+  '--env': 'reward',
+  '--model': 'model',
+  '--strategy': 'strategy',
+};
 
 function sourceChange(flag: string, was: Source | null, now: Source | null): string {
   const what = `the ${SOURCE_NOUNS[flag]} (${flag})`;

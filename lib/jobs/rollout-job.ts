@@ -1,42 +1,45 @@
 // A file of tasks in, a run folder out. Whatever is cheap to check is checked before the model loads.
 
-import type { Task } from '../data/input/task.js';
+import type { Row } from '../data/input/record.js';
 import { claimShard } from '../data/run/claim.js';
 import type { Format } from '../data/run/codec.js';
 import { STANDARD_COLUMNS } from '../data/run/columns.js';
 import { addWork, type Manifest, readManifest, type Work } from '../data/run/manifest.js';
 import { Engine } from '../engine/engine.js';
-import { findEnvironment, openScorer, type Scorer } from '../envs/scorer.js';
+import type { OpenEnvironments } from '../envs/open.js';
 import { CoppiceError } from '../errors.js';
 import type { DeviceOption } from '../kernels/device.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
+import type { AdaptiveTemperature } from '../policy.js';
 import { type AdvantageOptions, type Estimator, estimatorOf } from '../rollout/advantage.js';
-import { runTasks } from '../rollout/run-tasks.js';
-import { group } from '../rollout/strategies.js';
+import { Dialogue, tokenizerOf } from '../rollout/dialogue.js';
+import { type Batch, batchesOf, runBatches } from '../rollout/run-tasks.js';
 import { cacheWarning } from './cache-warning.js';
+import { type EnvironmentOptions, hasRewards, openJobEnvironments } from './job-environments.js';
 import { type InputOptions, type JobInput, surveyInput } from './job-input.js';
 import { type JobOutput, type OutputOptions, openOutput } from './job-output.js';
+import { findStrategy, type JobStrategy, type StrategyOptions } from './job-strategy.js';
 import { checkResumable, joinRun, type Request } from './resume.js';
 import { type Summary, Tally } from './summary.js';
 
 /** The flags of `coppice rollout`, parsed. Times are in seconds and sizes in bytes. */
 export type RolloutJob = InputOptions &
-  OutputOptions & {
+  OutputOptions &
+  EnvironmentOptions &
+  StrategyOptions & {
     model: string;
     revision?: string;
     device?: DeviceOption;
     threads?: number;
     cacheSize?: number;
-    env?: string;
-    rewardTimeout?: number;
-    rewardRetries?: number;
-    rewardWorkers?: number;
-    rewardMemory?: number;
     advantage: string;
     advantageOptions: AdvantageOptions;
     format: Format;
-    n: number;
     chat: boolean;
+    templateArgs?: Record<string, unknown>;
+    maxTurns?: number;
+    maxEpisodeTokens?: number;
+    adaptiveTemperature?: AdaptiveTemperature;
     maxTokens: number;
     temperature: number;
     topK: number;
@@ -75,18 +78,17 @@ export interface Result extends Summary {
 }
 
 export async function runRolloutJob(job: RolloutJob, observer: Observer): Promise<Result> {
-  const estimator = estimatorOf(job.advantage, job.advantageOptions, job.env !== undefined);
-  const env = job.env === undefined ? undefined : { name: job.env, ...(await findEnvironment(job.env)) };
-  const input = await surveyInput(job, env?.checkAnswer, observer.onWarning);
-  const request = requestOf(job, input, env ? { name: env.name, fingerprint: env.fingerprint } : null);
+  const estimator = estimatorOf(job.advantage, job.advantageOptions, hasRewards(job));
+  const strategy = await findStrategy(job);
+  const { environments, source: env, rowChecks } = await openJobEnvironments(job);
 
-  const cleanUps: (() => Promise<void>)[] = [await claimShard(job.out, job.shard.index)];
+  const cleanUps: (() => Promise<void> | undefined)[] = [() => environments?.close()];
   try {
+    const input = await surveyInput(job, rowChecks, observer.onWarning);
+    const request = requestOf({ ...job, n: strategy.n }, input, { env, strategy: strategy.source });
+    cleanUps.push(await claimShard(job.out, job.shard.index));
     const stored = await readManifest(job.out);
     if (stored) checkResumable(job.out, stored, request);
-
-    const scorer = env && (await openScorer(env.name, rewardOptions(job), env.fingerprint));
-    if (scorer) cleanUps.push(() => scorer.close());
 
     const { revision, device, threads, cacheSize: cacheBytes } = job;
     const engine = await Engine.load(job.model, {
@@ -97,7 +99,7 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
       onProgress: observer.onDownload,
     });
     cleanUps.push(() => engine.close());
-    if (input.hasConversations && !hasChatTemplate(engine)) {
+    if (input.hasConversations && !environments?.interactive && !hasChatTemplate(engine)) {
       throw new CoppiceError(
         'INVALID_INPUT',
         `${job.data} holds messages, but ${job.model} has no chat template`,
@@ -116,42 +118,31 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
       observer.onWarning,
     );
     if (engine.hasTokenizer && manifest.startedAt) engine.tokenizer.now = new Date(manifest.startedAt);
-    return await complete(job, { input, manifest, engine, scorer, estimator }, observer);
+    return await complete(job, { input, manifest, engine, environments, strategy, estimator }, observer);
   } finally {
     for (const cleanUp of cleanUps.reverse()) await cleanUp();
   }
 }
 
-function requestOf(job: RolloutJob, input: JobInput, env: Request['sources'][string]): Request {
-  const { n, maxTokens, temperature, topK, topP, minP, stop, seed, chat, map, advantage, advantageOptions } =
-    job;
+function requestOf(job: RolloutJob, input: JobInput, sources: Request['sources']): Request {
+  const { n, seed, chat, map, advantage, advantageOptions, strategyOptions } = job;
+  const { adaptiveTemperature = null, templateArgs = null, maxTurns = null, maxEpisodeTokens = null } = job;
   return {
     job: 'rollout',
     format: job.format,
     shards: job.shard.count,
     limit: job.limit ?? null,
     settings: {
-      n,
-      maxTokens,
-      temperature,
-      topK,
-      topP,
-      minP,
-      stop,
-      seed,
-      noChat: !chat,
-      map,
-      advantage,
-      advantageOptions,
+      ...{ n, ...samplingOf(job), adaptiveTemperature, seed, maxTurns, maxEpisodeTokens, strategyOptions },
+      ...{ noChat: !chat, templateArgs, map, advantage, advantageOptions },
     },
-    sources: { data: { name: job.data, fingerprint: input.fingerprint }, env },
+    sources: { data: { name: job.data, fingerprint: input.fingerprint }, ...sources },
     columns: [...STANDARD_COLUMNS, ...input.kept],
   };
 }
 
-function rewardOptions({ rewardTimeout, rewardRetries, rewardWorkers, rewardMemory }: RolloutJob) {
-  const timeoutMs = rewardTimeout === undefined ? undefined : rewardTimeout * 1000;
-  return { timeoutMs, retries: rewardRetries, workers: rewardWorkers, heapBytes: rewardMemory };
+function samplingOf({ maxTokens, temperature, adaptiveTemperature, topK, topP, minP, stop }: RolloutJob) {
+  return { maxTokens, temperature, adaptiveTemperature, topK, topP, minP, stop };
 }
 
 function hasChatTemplate(engine: Engine): boolean {
@@ -162,17 +153,18 @@ interface Ready {
   input: JobInput;
   manifest: Manifest;
   engine: Engine;
-  scorer: Scorer | undefined;
+  environments: OpenEnvironments | undefined;
+  strategy: JobStrategy;
   estimator: Estimator;
 }
 
 /** Computes whatever the shard lacks. */
 async function complete(
   job: RolloutJob,
-  { input, manifest, engine, scorer, estimator }: Ready,
+  { input, manifest, engine, environments, strategy, estimator }: Ready,
   observer: Observer,
 ): Promise<Result> {
-  const tally = new Tally(job.n);
+  const tally = new Tally(strategy.n);
   const output = await openOutput(job, { ...manifest, kept: input.kept }, tally, observer.onWarning);
   const seed = manifest.settings.seed as number;
   const counts = { storedTasks: output.storedIds.size, totalTasks: await totalTasks(input, output) };
@@ -191,29 +183,31 @@ async function complete(
       cachedTokens,
     };
   };
-  const { maxTokens, temperature, topK, topP, minP, stop, concurrency, maxFailures } = job;
-  const groups = runTasks(missingTasks(input, output), {
+  const { templateArgs, maxTokens, maxTurns, maxEpisodeTokens, concurrency, maxFailures } = job;
+  const chat = job.chat && hasChatTemplate(engine);
+  const groups = runBatches(unfinishedBatches(input, output, strategy), {
     policy: engine,
-    scorer,
-    strategy: group({ n: job.n }),
+    dialogue: new Dialogue({ tokenizer: tokenizerOf(engine), chat, templateArgs }),
+    environments,
     estimator,
-    sampling: { maxTokens, temperature, topK, topP, minP, stop, seed },
+    sampling: { ...samplingOf(job), seed },
     step: 0,
-    chat: job.chat && hasChatTemplate(engine),
-    concurrency,
-    maxFailures,
+    ...{ maxTurns, maxEpisodeTokens, concurrency, maxFailures },
     signal: observer.onStart(() => ({ summary: tally.summary(work()), ...counts })),
   });
   const checkCache = cacheWarning(
-    { maxTokens, contextLength: engine.model.contextLength },
+    {
+      maxTokens: Math.min(maxTokens, maxEpisodeTokens ?? Infinity),
+      contextLength: engine.model.contextLength,
+    },
     observer.onWarning,
   );
   try {
-    for await (const finished of groups) {
-      const isWhole = finished.episodes.every(({ finishReason }) => finishReason !== 'abort');
-      if (!isWhole) continue;
-      checkCache(finished.episodes);
-      await output.append(finished);
+    for await (const { task, episodes, wasAborted } of groups) {
+      if (wasAborted || output.storedIds.has(task.id)) continue;
+      // Strategies and steps have reasons of their own to cut an episode short.
+      if (!strategy.source && !environments?.interactive) checkCache(episodes);
+      await output.append(task, episodes);
     }
   } finally {
     observer.onEnd();
@@ -228,10 +222,17 @@ async function complete(
 async function totalTasks(input: JobInput, output: JobOutput): Promise<number> {
   let total = output.storedIds.size;
   if (total === 0) return input.taskCount;
-  for await (const _ of missingTasks(input, output)) total++;
+  for await (const { id } of input.tasks()) if (!output.storedIds.has(id)) total++;
   return total;
 }
 
-async function* missingTasks(input: JobInput, output: JobOutput): AsyncGenerator<Task> {
-  for await (const task of input.tasks()) if (!output.storedIds.has(task.id)) yield task;
+/** A batch that is partly stored runs whole, since its tasks depend on each other. */
+async function* unfinishedBatches(
+  input: JobInput,
+  output: JobOutput,
+  { run }: JobStrategy,
+): AsyncGenerator<Batch<Row>> {
+  for await (const batch of batchesOf<Row>(input.tasks(), run)) {
+    if (batch.tasks.some(({ id }) => !output.storedIds.has(id))) yield batch;
+  }
 }

@@ -20,6 +20,8 @@ export interface Summary {
   passAtK: Record<number, number>;
   /** Tasks whose rewards differ. The others have zero advantages, and teach nothing. */
   tasksWithSignal: number;
+  /** Tasks of which the strategy kept no sample. */
+  droppedTasks: number;
   meanTokens: number | null;
   /** Samples that were cut off by the token limit or the context. */
   truncated: number;
@@ -38,6 +40,7 @@ export class Tally {
     tasks: 0,
     samples: 0,
     tasksWithSignal: 0,
+    droppedTasks: 0,
     truncated: 0,
     unscored: 0,
     errors: 0,
@@ -69,6 +72,7 @@ export class Tally {
     for (const [k, mean] of this.passAtK)
       if (k <= rewards.length) mean.add(passAtK(rewards.length, passes, k));
     if (new Set(rewards).size > 1) counts.tasksWithSignal++;
+    if (group.length === 0) counts.droppedTasks++;
     counts.tasks++;
   }
 

@@ -49,9 +49,24 @@ export class Tokenizer {
   }
 
   async chat(messages: readonly Message[], options: ChatOptions = {}): Promise<number[]> {
-    if (!this.template) throw noChatTemplate();
     // The template writes the BOS itself.
-    return this.encode(await this.template.render(messages, options, this.now), { addSpecialTokens: false });
+    return this.encode(await this.render(messages, options), { addSpecialTokens: false });
+  }
+
+  /** @internal */
+  async render(messages: readonly Message[], options: ChatOptions): Promise<string> {
+    if (!this.template) throw noChatTemplate();
+    return this.template.render(messages, options, this.now);
+  }
+
+  /** @internal Encodes text that follows other tokens. Alone, SentencePiece would put a space before it. */
+  async encodeAppended(text: string): Promise<number[]> {
+    const encode = (piece: string) => this.encode(piece, { addSpecialTokens: false });
+    for (const anchor of ['\n', '0']) {
+      const [head, whole] = await Promise.all([encode(anchor), encode(anchor + text)]);
+      if (head.every((id, i) => id === whole[i])) return whole.slice(head.length);
+    }
+    return encode(text);
   }
 
   /** @internal What each id adds in the middle of decoded text, special tokens spelled out. */

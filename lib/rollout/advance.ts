@@ -1,53 +1,272 @@
+// Takes one episode forward: reset, then turns and steps by turns, then the reward.
 import type { Task } from '../data/input/task.js';
-import type { Scorer } from '../envs/scorer.js';
-import { CoppiceError, type ErrorCode } from '../errors.js';
-import type { Completion, GenerateRequest, Policy } from '../policy.js';
-import type { Episode } from './episode.js';
+import type { Inputs, Results } from '../envs/call.js';
+import type { Turn } from '../envs/define.js';
+import type { Host } from '../envs/host.js';
+import type { OpenEnvironments } from '../envs/open.js';
+import { parseToolCalls } from '../envs/tools/tool-calls.js';
+import { CoppiceError, type ErrorCode, messageOf } from '../errors.js';
+import type { Completion, GenerateRequest, Policy, SamplingOptions, TokenIds } from '../policy.js';
+import type { Dialogue } from './dialogue.js';
+import type { Episode, Progress } from './episode.js';
+import type { AdvanceOptions } from './strategy.js';
+import { joined, truncated, turnStart, withGiven, withSampled } from './tokens.js';
+import { readTurn } from './turn-text.js';
 
 /** These spoil one episode. Any other error of the policy would spoil them all, and ends the rollout. */
 const EPISODE_ERRORS: readonly ErrorCode[] = ['INVALID_PROMPT', 'CONTEXT_LENGTH', 'NON_FINITE'];
 
-/** Takes a new episode through its single turn: generate, then score. */
-export async function advance(
-  episode: Episode,
-  task: Task<object>,
-  request: GenerateRequest & { signal: AbortSignal },
-  policy: Policy,
-  scorer: Scorer | undefined,
-): Promise<Episode> {
-  const { signal } = request;
-  if (signal.aborted) return { ...episode, finishReason: 'abort' };
+/** What the episodes of one task have in common. */
+export interface Setting {
+  task: Task<object>;
+  policy: Policy;
+  dialogue: Dialogue;
+  environments: OpenEnvironments | undefined;
+  /** With the task's own seed. */
+  sampling: SamplingOptions & { seed: number };
+  maxTurns: number;
+  maxEpisodeTokens: number;
+  signal: AbortSignal;
+}
 
-  let completion: Completion;
-  try {
-    [completion] = await policy.generate({ ...request, n: 1, rngStream: episode.sample });
-  } catch (cause) {
-    if (!(cause instanceof CoppiceError)) throw cause;
-    if (EPISODE_ERRORS.includes(cause.code)) {
-      return { ...episode, finishReason: 'error', error: `${cause.code}: ${cause.message}` };
-    }
-    throw new CoppiceError(cause.code, `task '${task.id}': ${cause.message}`, { cause });
+/** Ends an episode's advance early. Without a message, the rollout was aborted. */
+class Halt extends Error {}
+
+/** One stretch of one episode. It holds the latest version, so that a failure or an abort loses none of it. */
+export class Stretch {
+  #episode: Episode;
+  readonly #host: Host | undefined;
+
+  constructor(
+    private readonly setting: Setting,
+    episode: Episode,
+  ) {
+    this.#host = setting.environments?.interactive;
+    this.#episode = { ...episode, finishReason: null, advantage: null, tokenAdvantages: null };
   }
 
-  const { promptTokens, tokens, text, logprobs, samplingLogprobs, entropy, versions, finishReason } =
-    completion;
-  const generated: Episode = {
-    ...episode,
-    promptIds: promptTokens,
-    completionIds: tokens,
-    lossMask: new Uint8Array(tokens.length).fill(1),
-    logprobs,
-    samplingLogprobs,
-    entropy,
-    versions,
-    text,
-    finishReason,
-  };
-  if (!scorer || finishReason === 'abort') return generated;
+  advance(options: AdvanceOptions): Promise<Episode> {
+    return this.#guard(async () => {
+      let { tokens = Infinity, turns = Infinity } = options;
+      while (!this.#progress.ending) {
+        if (!this.#progress.turnEnding) {
+          if (tokens <= 0 || turns <= 0) return;
+          tokens -= await this.#write(tokens, options);
+          if (this.#progress.ending) break;
+          if (!this.#progress.turnEnding) return;
+        }
+        await this.#step(options);
+        turns--;
+      }
+      await this.#score(this.#progress.ending as 'stop' | 'length');
+    });
+  }
 
-  const verdict = await scorer.score(
-    { task: task.row, answer: task.answer, text, tokens, finishReason },
-    signal,
-  );
-  return signal.aborted ? { ...generated, finishReason: 'abort' } : { ...generated, ...verdict };
+  append(given: string | TokenIds, isTrained: boolean): Promise<Episode> {
+    return this.#guard(async () => {
+      const { policy, dialogue, sampling, signal } = this.setting;
+      const tokens = typeof given === 'string' ? await dialogue.encode(given) : Int32Array.from(given);
+      if (!this.#episode.promptIds) await this.#generate({ maxTokens: 0 });
+      const request = {
+        prompt: this.#context(),
+        completions: [tokens],
+        temperature: sampling.temperature,
+        signal,
+      };
+      const scores = isTrained && tokens.length > 0 ? (await policy.score(request))[0] : undefined;
+      const episode = withGiven(this.#episode, tokens, scores);
+      const written = episode.completionIds.subarray(turnStart(episode));
+      this.#episode = { ...episode, text: dialogue.hasTokenizer ? await dialogue.decode(written) : '' };
+    });
+  }
+
+  async #guard(work: () => Promise<void>): Promise<Episode> {
+    const { task, signal } = this.setting;
+    try {
+      if (signal.aborted) throw new Halt();
+      if (this.#host && !this.#progress.states) await this.#reset(this.#host);
+      await work();
+    } catch (cause) {
+      const code = cause instanceof CoppiceError ? cause.code : undefined;
+      if (cause instanceof Halt && cause.message) this.#fail(cause.message);
+      else if (cause instanceof Halt || (code === 'ABORTED' && signal.aborted))
+        this.#set({ finishReason: 'abort' });
+      else if (code && EPISODE_ERRORS.includes(code)) this.#fail(`${code}: ${messageOf(cause)}`);
+      else throw code ? new CoppiceError(code, `task '${task.id}': ${messageOf(cause)}`, { cause }) : cause;
+    } finally {
+      if (this.#host?.release && this.#progress.states) await this.#release(this.#host);
+    }
+    return this.#episode;
+  }
+
+  async #reset(host: Host): Promise<void> {
+    const { task, sampling } = this.setting;
+    const prompt = this.#progress.prompt ?? task.prompt;
+    const input = { task: task.row, answer: task.answer, prompt, seed: sampling.seed % 2 ** 31 };
+    const {
+      state,
+      messages = prompt,
+      tools,
+    } = host.traits.has.reset ? (await this.#call('reset', input)).value : NO_RESET;
+    this.#set(
+      { state, turns: host.traits.has.step ? [] : null },
+      { prompt: messages, tools, states: [state] },
+    );
+    if (!messages?.length) throw new Halt('reset gave no messages, and the task has no prompt');
+  }
+
+  /** Samples up to `budget` more tokens of the open turn. Returns their number. */
+  async #write(budget: number, options: AdvanceOptions): Promise<number> {
+    const { completionIds } = this.#episode;
+    const sampling = { ...this.setting.sampling, ...options.sampling };
+    const earlier = completionIds.subarray(turnStart(this.#episode));
+    const room = Math.min(
+      (sampling.maxTokens ?? Infinity) - earlier.length,
+      this.#limit(options) - completionIds.length,
+    );
+    const stops = [sampling.stop ?? []].flat();
+    const pauses = [options.pauseAt ?? []].flat();
+
+    const request = { ...sampling, ...(pauses.length > 0 && { stop: [...stops, ...pauses] }) };
+    const limit = Math.min(room, budget);
+    if (limit < (sampling.maxTokens ?? Infinity)) request.maxTokens = Math.max(limit, 0);
+    const completion = await this.#generate(request);
+    const isOutOfRoom =
+      !completion || (completion.tokens.length === 0 && completion.finishReason === 'length');
+    if (isOutOfRoom && earlier.length === 0 && completionIds.length > 0) return this.#dropLastReply();
+
+    const written = completion ?? { tokens: new Int32Array(), text: '', finishReason: 'length' };
+    const { text, count, finishReason } = await readTurn(this.setting.dialogue, earlier, written, {
+      stops,
+      pauses,
+    });
+    if (completion) this.#episode = withSampled(this.#episode, completion);
+    if (count < written.tokens.length) this.#episode = truncated(this.#episode, completionIds.length + count);
+    this.#set({ text });
+    if (finishReason === 'abort') throw new Halt();
+    const isPaused =
+      finishReason === null || (finishReason === 'length' && count === budget && budget < room);
+    if (!isPaused) this.#set({}, { turnEnding: finishReason });
+    return count;
+  }
+
+  /** Undefined if the episode has outgrown the context. */
+  async #generate(sampling: SamplingOptions): Promise<Completion | undefined> {
+    const { policy, dialogue, task, signal } = this.setting;
+    const { prompt: own = task.prompt ?? [], tools } = this.#progress;
+    const opening = this.#episode.promptIds
+      ? this.#context()
+      : dialogue.opening(own, tools, Boolean(this.#host));
+    const prompt = opening instanceof Promise ? await opening : opening;
+    const request: GenerateRequest = { ...sampling, prompt, n: 1, rngStream: this.#episode.sample, signal };
+    try {
+      const [completion] = await policy.generate(request);
+      if (!this.#episode.promptIds) this.#set({ promptIds: completion.promptTokens }, { prompt: undefined });
+      return completion;
+    } catch (error) {
+      const isTooLong = error instanceof CoppiceError && error.code === 'CONTEXT_LENGTH';
+      if (isTooLong && this.#episode.lossMask.includes(1)) return undefined;
+      throw error;
+    }
+  }
+
+  /** Nothing can follow it, and a trainer may have no room for it either. */
+  #dropLastReply(): number {
+    const turns = [...(this.#episode.turns ?? [])];
+    const last = turns.pop() as Turn;
+    const { forkAt } = this.#episode;
+    this.#episode = truncated(this.#episode, last.end);
+    turns.push({ ...last, replyEnd: last.end });
+    this.#set({ turns, text: last.text, forkAt: forkAt && Math.min(forkAt, last.end) }, { ending: 'length' });
+    return 0;
+  }
+
+  async #step(options: AdvanceOptions): Promise<void> {
+    const { turns, text, completionIds, state } = this.#episode;
+    const { turnEnding: finishReason = 'stop', tools, states = [] } = this.#progress;
+    if (!turns) return this.#set({}, { turnEnding: undefined, ending: finishReason });
+
+    const { task, dialogue, maxTurns } = this.setting;
+    const [start, end] = [turnStart(this.#episode), completionIds.length];
+    const toolCalls = parseToolCalls(text, tools ?? [], turns.length);
+    const about = { task: task.row, answer: task.answer, state, turn: turns.length };
+    const input = { ...about, text, tokens: completionIds.slice(start), finishReason, toolCalls };
+    const { value, durationMs } = await this.#call('step', input);
+    const { messages, reward, rewardParts } = value;
+
+    let ending = value.ending ?? (turns.length + 1 >= maxTurns ? 'length' : undefined);
+    const turn = { start, end, replyEnd: end, text, toolCalls, messages, reward, rewardParts, durationMs };
+    const record = () =>
+      this.#set(
+        { turns: [...turns, turn], state: value.state },
+        { states: [...states, value.state], turnEnding: undefined, ending },
+      );
+    try {
+      if (ending) return;
+      const reply = await dialogue.reply(
+        messages,
+        tools,
+        finishReason === 'stop' ? completionIds[end - 1] : undefined,
+      );
+      if (end + reply.length >= this.#limit(options)) ending = 'length';
+      else this.#episode = withGiven(this.#episode, reply);
+      turn.replyEnd = this.#episode.completionIds.length;
+    } finally {
+      record();
+    }
+  }
+
+  async #score(finishReason: 'stop' | 'length'): Promise<void> {
+    const { task, environments, signal } = this.setting;
+    const { text, completionIds: tokens, state, turns } = this.#episode;
+    const input = { task: task.row, answer: task.answer, prompt: task.prompt, text, tokens, finishReason };
+    const verdict = await environments?.score(
+      this.#host ? { ...input, state, turns: turns ?? [] } : input,
+      signal,
+    );
+    if (verdict && signal.aborted) throw new Halt();
+    const { progress, ...rest } = this.#episode;
+    this.#episode = { ...rest, ...verdict, finishReason, ...(this.#host && { progress }) };
+  }
+
+  async #call<M extends 'reset' | 'step'>(method: M, input: Inputs[M]) {
+    const outcome = await (this.#host as Host).call(method, input, this.setting.signal);
+    // A result that came as the rollout stopped is kept: the call may have had effects.
+    if ('value' in outcome) return outcome;
+    throw new Halt(this.setting.signal.aborted ? '' : outcome.error);
+  }
+
+  async #release(host: Host): Promise<void> {
+    try {
+      await host.release?.({ task: this.setting.task.row, state: this.#episode.state });
+    } catch (error) {
+      if (this.#episode.error === null) this.#fail(`release threw ${messageOf(error)}`);
+    }
+  }
+
+  get #progress(): Progress {
+    return this.#episode.progress ?? {};
+  }
+
+  #context(): Int32Array {
+    return joined(this.#episode.promptIds as Int32Array, this.#episode.completionIds);
+  }
+
+  #limit(options: AdvanceOptions): number {
+    return Math.min(options.maxEpisodeTokens ?? Infinity, this.setting.maxEpisodeTokens);
+  }
+
+  #set(fields: Partial<Episode>, progress?: Progress): void {
+    this.#episode = {
+      ...this.#episode,
+      ...fields,
+      ...(progress && { progress: { ...this.#progress, ...progress } }),
+    };
+  }
+
+  #fail(error: string): void {
+    this.#set({ finishReason: 'error', error, reward: null, rewardParts: null });
+  }
 }
+
+const NO_RESET: Results['reset'] = {};

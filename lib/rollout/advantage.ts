@@ -5,18 +5,15 @@ import * as check from '../check.js';
 import { CoppiceError, invalid } from '../errors.js';
 import type { Episode } from './episode.js';
 import { GroupInputs } from './group-inputs.js';
+import * as treeMethods from './tree-advantages.js';
 
 export type AdvantageOptions = Readonly<Record<string, unknown>>;
 
 /** Fills in the advantages of one task's episodes. `seed` is the task's. */
 export type Estimator = (episodes: readonly Episode[], seed: number) => Episode[];
 
-/** Gives one advantage for each episode, or one for each of the group's packed tokens. */
-type Method = (
-  group: GroupInputs,
-  options: AdvantageOptions,
-  seed: number,
-) => Float32Array | { perToken: Float32Array };
+/** Gives one advantage for each episode, or one for each token of each. */
+type Method = (group: GroupInputs, options: AdvantageOptions, seed: number) => Float32Array | Float32Array[];
 
 function ofRewards(estimate: (input: GroupInputs['rows'], options: object) => Float32Array): Method {
   return (group, options) => estimate(group.rows, options);
@@ -62,8 +59,10 @@ const METHODS = {
     const input = { ...group.packed(), tokens: group.tokens(), entropy: group.perToken('entropy') };
     // Its loss is linear in both, so a row needs only their product.
     const { advantages: perToken, weights } = advantages.gtpoTrajectory(input, options);
-    return { perToken: perToken.map((advantage, t) => advantage * weights[t] + 0) };
+    const products = perToken.map((advantage, t) => advantage * weights[t] + 0);
+    return group.episodes.map((_, i) => products.slice(group.offsets[i], group.offsets[i + 1]));
   },
+  ...treeMethods,
 } satisfies Record<string, Method>;
 
 export type AdvantageName = keyof typeof METHODS;
@@ -98,10 +97,7 @@ const REFUSALS: [reason: string, names: (keyof typeof advantages)[]][] = [
       'adaptiveKlInReward',
     ],
   ],
-  [
-    'needs a tree or the steps of an episode',
-    ['treeGrpo', 'treePo', 'treeRl', 'segmentPo', 'segmentPoChain', 'gigpo', 'brpo', 'polychromic'],
-  ],
+  ['needs a measure of how episodes differ', ['polychromic']],
   ['needs a critic, a reference model or a greedy rollout', ['gae', 'vTrace', 'klInReward', 'remax']],
   ['needs the answers, parsed from the text', ['majorityVote', 'coReward', 'empo', 'seedGrpo', 'aer']],
   [
@@ -131,12 +127,15 @@ export function estimatorOf(name: string, options: AdvantageOptions, hasRewards:
     throw invalid('env', `an environment, to give '${name}' its rewards`, undefined);
   }
   return (episodes, seed) => {
-    const group = new GroupInputs(episodes);
-    const result = method(group, options, seed);
+    const result = method(new GroupInputs(episodes), options, seed);
     return episodes.map((episode, i) =>
-      'perToken' in result
-        ? { ...episode, tokenAdvantages: result.perToken.slice(group.offsets[i], group.offsets[i + 1]) }
-        : { ...episode, advantage: result[i] },
+      Array.isArray(result)
+        ? {
+            ...episode,
+            advantage: null,
+            tokenAdvantages: result[i].map((value, t) => (episode.lossMask[t] ? value : 0)),
+          }
+        : { ...episode, advantage: result[i], tokenAdvantages: null },
     );
   };
 }

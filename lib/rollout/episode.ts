@@ -1,4 +1,5 @@
-import type { FinishReason } from '../policy.js';
+import type { Turn } from '../envs/define.js';
+import type { FinishReason, Prompt } from '../policy.js';
 
 /** One sample of a task: a row of a run folder, in camelCase. Per-token arrays align with `completionIds`. */
 export interface Episode {
@@ -19,9 +20,10 @@ export interface Episode {
   entropy: Float32Array | null;
   versions: Int32Array | null;
   /** Null in a single-turn episode. */
-  turns: readonly unknown[] | null;
+  turns: readonly Turn[] | null;
+  /** The completion, or the last of its turns. */
   text: string;
-  /** 'error' when the policy refused the prompt or failed on it. Null before the episode has advanced. */
+  /** 'error' when the policy, `reset` or `step` failed on it. Null while it is new or paused. */
   finishReason: FinishReason | 'error' | null;
   reward: number | null;
   rewardParts: Record<string, number | null> | null;
@@ -29,6 +31,22 @@ export interface Episode {
   advantage: number | null;
   tokenAdvantages: Float32Array | null;
   error: string | null;
+  /** The environment's, after the last step. */
+  state?: unknown;
+  /** Opaque: what it takes to fork the episode or go on with it. It can be cloned if the state can. */
+  progress?: Progress;
+}
+
+export interface Progress {
+  /** In place of the task's, until there are `promptIds`. */
+  prompt?: Prompt;
+  tools?: readonly object[];
+  /** The state before each turn, the open one included. Set once an interactive episode has been reset. */
+  states?: readonly unknown[];
+  /** The open turn has been written, and ended so. It awaits its step. */
+  turnEnding?: 'stop' | 'length';
+  /** The episode is over, and ended so. It awaits its reward. */
+  ending?: 'stop' | 'length';
 }
 
 export function newEpisode(taskId: string, group: string, sample: number): Episode {

@@ -6,7 +6,7 @@ export class GroupInputs {
   readonly rows: { rewards: Float64Array; groups: Int32Array; lengths: Int32Array };
   readonly offsets: Int32Array;
 
-  constructor(private readonly episodes: readonly Episode[]) {
+  constructor(readonly episodes: readonly Episode[]) {
     this.rows = {
       rewards: Float64Array.from(episodes, ({ reward }) => reward ?? NaN),
       groups: new Int32Array(episodes.length),

@@ -1,33 +1,57 @@
 import * as check from '../check.js';
 import { type ColumnMap, ROLES } from '../data/input/columns.js';
-import { type Task, toTask } from '../data/input/task.js';
-import type { Environment } from '../envs/define.js';
-import { openScorer, type RewardOptions } from '../envs/scorer.js';
+import { type Task, type TaskRules, toTask } from '../data/input/task.js';
+import { type EnvironmentSource, findEnvironments } from '../envs/find.js';
+import type { RewardOptions } from '../envs/host.js';
+import { openEnvironments } from '../envs/open.js';
 import { CoppiceError, invalid } from '../errors.js';
+import type { Tokenizer } from '../model/tokenizer.js';
 import type { Policy, SamplingOptions } from '../policy.js';
 import { type AdvantageName, type AdvantageOptions, DEFAULT_ADVANTAGE, estimatorOf } from './advantage.js';
-import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES, type Group, type Plan, runTasks } from './run-tasks.js';
+import { checkEpisode } from './context.js';
+import { Dialogue, tokenizerOf } from './dialogue.js';
+import type { Episode } from './episode.js';
+import {
+  type Batch,
+  batchesOf,
+  DEFAULT_CONCURRENCY,
+  DEFAULT_MAX_FAILURES,
+  type Group,
+  type Plan,
+  runBatches,
+} from './run-tasks.js';
+import { SAMPLING_OPTIONS } from './sampling.js';
 import { randomSeed } from './seed.js';
-import { group } from './strategies.js';
-import type { Strategy } from './strategy.js';
+import { group } from './strategies/index.js';
+import { type BatchStrategy, checkStrategy, type Strategy } from './strategy.js';
 
 export interface RolloutOptions<Row extends object> {
   policy: Policy;
   /** Input rows, read as there is room for them. Their columns are found by the usual names. */
   tasks: Iterable<Row> | AsyncIterable<Row>;
-  /** A built-in's name, a module's path, or an environment to run on this thread. Without one, no rewards. */
-  env?: string | Environment<Row>;
+  /** Groups of an aborted rollout, whose episodes are finished first. With its seed and step, nothing differs. */
+  resume?: Iterable<Group<Row>> | AsyncIterable<Group<Row>>;
+  /** Names, paths and built-ins run in workers, your own objects on this thread. Without one, no rewards. */
+  env?: EnvironmentSource<Row>;
   /** Default: one sample of each task. */
-  strategy?: Strategy<Row>;
+  strategy?: Strategy<Row> | BatchStrategy<Row>;
   /** One of the `advantages` that need only a task's own episodes. Default 'grpo'. */
   advantage?: AdvantageName;
   advantageOptions?: AdvantageOptions;
-  /** Each task samples with a seed derived from `seed`, its id and `step`. */
+  /** Each task samples with a seed derived from `seed`, its id and `step`. `maxTokens` is for one turn. */
   sampling?: SamplingOptions;
   /** The training step, so that a task gets fresh samples each time it comes round. Default 0. */
   step?: number;
   /** Send a text prompt as a user message. Default false: raw text, as `Policy` takes it. */
   chat?: boolean;
+  /** Further variables for the chat template, such as `enable_thinking`. */
+  templateArgs?: Readonly<Record<string, unknown>>;
+  /** For an environment's messages, and for the text of forks. Default: the policy's. */
+  tokenizer?: Tokenizer;
+  /** Overrides the environment's own. */
+  maxTurns?: number;
+  /** The most ids in a completion, those of the replies included. Default: as many as the context holds. */
+  maxEpisodeTokens?: number;
   /** Columns to use in place of the usual ones. */
   map?: ColumnMap;
   /** Episodes being generated or scored at once. Default 256. */
@@ -42,6 +66,7 @@ export interface RolloutOptions<Row extends object> {
 const OPTIONS = [
   'policy',
   'tasks',
+  'resume',
   'env',
   'strategy',
   'advantage',
@@ -49,81 +74,104 @@ const OPTIONS = [
   'sampling',
   'step',
   'chat',
+  'templateArgs',
+  'tokenizer',
+  'maxTurns',
+  'maxEpisodeTokens',
   'map',
   'concurrency',
   'maxFailures',
   'rewards',
   'signal',
 ] as const;
-const SAMPLING_OPTIONS = [
-  'maxTokens',
-  'temperature',
-  'topK',
-  'topP',
-  'minP',
-  'seed',
-  'stop',
-  'stopTokens',
-  'ignoreEos',
-] as const;
 
 /** Yields the episodes of each task as soon as all of them have been generated and scored. */
 export async function* rollout<Row extends object>(options: RolloutOptions<Row>): AsyncGenerator<Group<Row>> {
   const plan = planOf(options);
-  const { tasks, env, map = {}, rewards } = options;
-  if (
-    !(Symbol.iterator in Object(tasks) || Symbol.asyncIterator in Object(tasks)) ||
-    typeof tasks === 'string'
-  ) {
-    throw invalid('tasks', 'an iterable or an async iterable of rows', tasks);
-  }
+  const { tasks, resume = [], env, map = {}, rewards } = options;
+  const strategy = checkStrategy(options.strategy ?? group({ n: 1 }));
+  checkIterable('tasks', tasks, 'rows');
+  checkIterable('resume', resume, 'groups');
   for (const [role, name] of Object.entries(check.options('map', map, ROLES)))
     check.string(`map.${role}`, name);
 
-  const scorer =
-    env === undefined ? undefined : await openScorer(env as string | Environment<unknown>, rewards);
+  const environments =
+    env === undefined ? undefined : await openEnvironments(await findEnvironments(env), rewards);
+  const rules = { map, needsPrompt: !environments?.interactive?.traits.has.reset };
+  async function* batches(): AsyncGenerator<Batch<Row>> {
+    for await (const unfinished of resume) yield* resumed(unfinished, rules);
+    yield* batchesOf(parse(tasks, rules), strategy);
+  }
   try {
-    yield* runTasks(parse(tasks, map), { ...plan, scorer });
+    for await (const { task, episodes } of runBatches(batches(), { ...plan, environments })) {
+      yield { task: task.row, episodes };
+    }
   } finally {
-    await scorer?.close();
+    await environments?.close();
   }
 }
 
-function planOf<Row extends object>(options: RolloutOptions<Row>): Omit<Plan<Row>, 'scorer'> {
+function planOf<Row extends object>(options: RolloutOptions<Row>): Omit<Plan, 'environments'> {
   const {
     policy,
-    strategy = group({ n: 1 }),
     advantage = DEFAULT_ADVANTAGE,
     advantageOptions = {},
     sampling = {},
+    templateArgs,
     signal,
   } = check.options('options', options, OPTIONS);
   if (typeof policy?.generate !== 'function') throw invalid('policy', 'an object with generate()', policy);
-  if (typeof strategy !== 'function')
-    throw invalid('strategy', 'a function, like strategies.group({ n })', strategy);
   if (signal !== undefined && !(signal instanceof AbortSignal))
     throw invalid('signal', 'an AbortSignal', signal);
+  const { tokenizer = tokenizerOf(policy) } = options;
+  if (tokenizer !== undefined && typeof tokenizer?.encodeAppended !== 'function') {
+    throw invalid('tokenizer', "an engine's tokenizer", tokenizer);
+  }
 
-  // The policy checks the values.
   const { seed = randomSeed() } = check.options('sampling', sampling, SAMPLING_OPTIONS);
   if (typeof seed !== 'bigint' && !Number.isSafeInteger(seed)) throw invalid('seed', 'an integer', seed);
+  if (sampling.maxTokens !== undefined) check.integer('maxTokens', sampling.maxTokens, 0);
+  const limit = (name: 'maxTurns' | 'maxEpisodeTokens') =>
+    options[name] === undefined ? undefined : check.integer(name, options[name], 1);
 
   return {
     policy,
-    strategy,
+    dialogue: new Dialogue({ tokenizer, templateArgs, chat: check.boolean('chat', options.chat ?? false) }),
     estimator: estimatorOf(advantage, advantageOptions, options.env !== undefined),
     sampling: { ...sampling, seed },
     step: check.integer('step', options.step ?? 0, 0),
-    chat: check.boolean('chat', options.chat ?? false),
+    maxTurns: limit('maxTurns'),
+    maxEpisodeTokens: limit('maxEpisodeTokens'),
     concurrency: check.integer('concurrency', options.concurrency ?? DEFAULT_CONCURRENCY, 1),
     maxFailures: check.integer('maxFailures', options.maxFailures ?? DEFAULT_MAX_FAILURES, 1),
     signal,
   };
 }
 
+function checkIterable(name: string, value: unknown, items: string): void {
+  const isIterable = Symbol.iterator in Object(value) || Symbol.asyncIterator in Object(value);
+  if (isIterable && typeof value !== 'string') return;
+  throw invalid(name, `an iterable or an async iterable of ${items}`, value);
+}
+
+function* resumed<Row extends object>(unfinished: Group<Row>, rules: TaskRules): Generator<Batch<Row>> {
+  if (!Array.isArray(unfinished?.episodes))
+    throw invalid('resume', 'groups of { task, episodes }', unfinished);
+  const episodes = unfinished.episodes.map(checkEpisode);
+  if (episodes.length === 0) return;
+  const [{ taskId: id, group }] = episodes;
+  const isOver = ({ finishReason }: Episode) => finishReason !== null && finishReason !== 'abort';
+  yield {
+    tasks: [{ ...toTask(unfinished.task, 0, rules), id, group }],
+    run: async ([{ advance }]) => [
+      await Promise.all(episodes.map((each) => (isOver(each) ? each : advance(each)))),
+    ],
+  };
+}
+
 async function* parse<Row extends object>(
   rows: Iterable<Row> | AsyncIterable<Row>,
-  map: ColumnMap,
+  rules: TaskRules,
 ): AsyncGenerator<Task<Row>> {
   const indexOfId = new Map<string, number>();
   for await (const row of rows) {
@@ -131,7 +179,7 @@ async function* parse<Row extends object>(
     const refuse = (problem: string) => new CoppiceError('INVALID_INPUT', `tasks[${index}]: ${problem}`);
     let task: Task<Row>;
     try {
-      task = toTask(row, index, map);
+      task = toTask(row, index, rules);
     } catch (error) {
       throw error instanceof CoppiceError ? refuse(error.message) : error;
     }

@@ -1,30 +1,34 @@
 import { setMaxListeners } from 'node:events';
 import type { Task } from '../data/input/task.js';
-import type { Scorer } from '../envs/scorer.js';
+import type { OpenEnvironments } from '../envs/open.js';
 import { Semaphore } from '../envs/semaphore.js';
 import { invalid } from '../errors.js';
 import type { Policy, SamplingOptions } from '../policy.js';
-import { advance } from './advance.js';
 import type { Estimator } from './advantage.js';
-import { type Episode, newEpisode } from './episode.js';
+import { taskRun } from './context.js';
+import type { Dialogue } from './dialogue.js';
+import type { Episode } from './episode.js';
 import { FailureStreak } from './failure-streak.js';
 import { type Admission, overlap } from './overlap.js';
 import { taskSeed } from './seed.js';
-import type { Strategy } from './strategy.js';
+import type { BatchStrategy, Strategy } from './strategy.js';
 
 /** Enough to fill the engine's steps. More would only queue there, and be lost in a crash. */
 export const DEFAULT_CONCURRENCY = 256;
 export const DEFAULT_MAX_FAILURES = 100;
+const DEFAULT_MAX_TURNS = 500;
 
-/** The options of `rollout`, checked and with defaults filled in. The caller owns the scorer. */
-export interface Plan<Row> {
+/** The options of `rollout`, checked and with defaults filled in. The caller owns the environments. */
+export interface Plan {
   policy: Policy;
-  scorer: Scorer | undefined;
-  strategy: Strategy<Row>;
+  dialogue: Dialogue;
+  environments: OpenEnvironments | undefined;
   estimator: Estimator;
   sampling: SamplingOptions & { seed: number | bigint };
   step: number;
-  chat: boolean;
+  /** Undefined leaves it to the environment. */
+  maxTurns: number | undefined;
+  maxEpisodeTokens: number | undefined;
   concurrency: number;
   maxFailures: number;
   signal: AbortSignal | undefined;
@@ -35,46 +39,78 @@ export interface Group<Row> {
   episodes: Episode[];
 }
 
-export async function* runTasks<Row extends object>(
+/** Tasks that one call of a strategy serves. */
+export interface Batch<Row extends object> {
+  tasks: Task<Row>[];
+  run: BatchStrategy<Row>['run'];
+}
+
+export interface Finished<Row extends object> {
+  task: Task<Row>;
+  episodes: Episode[];
+  /** An abort reached it, even if the strategy then left those episodes out. */
+  wasAborted: boolean;
+}
+
+export async function* batchesOf<Row extends object>(
   tasks: AsyncIterable<Task<Row>>,
-  plan: Plan<Row>,
-): AsyncGenerator<Group<Row>> {
+  strategy: Strategy<Row> | BatchStrategy<Row>,
+): AsyncGenerator<Batch<Row>> {
+  const { batchSize, run }: BatchStrategy<Row> =
+    typeof strategy === 'function'
+      ? { batchSize: 1, run: async ([context]) => [await strategy(context)] }
+      : { batchSize: strategy.batchSize, run: (contexts) => strategy.run(contexts) };
+  const batch: Task<Row>[] = [];
+  for await (const task of tasks) if (batch.push(task) === batchSize) yield { tasks: batch.splice(0), run };
+  if (batch.length > 0) yield { tasks: batch, run };
+}
+
+export async function* runBatches<Row extends object>(
+  batches: AsyncIterable<Batch<Row>>,
+  plan: Plan,
+): AsyncGenerator<Finished<Row>> {
+  const { policy, dialogue, environments, concurrency } = plan;
   const leaving = new AbortController();
   const signal = AbortSignal.any(plan.signal ? [plan.signal, leaving.signal] : [leaving.signal]);
   setMaxListeners(0, signal); // one for each episode in flight
 
-  // An episode holds its place until it is scored, so slow rewards stop the reading of tasks too.
-  const places = new Semaphore(plan.concurrency);
-  const admission: Admission = { isOpen: (running) => places.hasRoom && running < plan.concurrency };
+  const traits = environments?.interactive?.traits;
+  const maxTurns = plan.maxTurns ?? traits?.maxTurns ?? DEFAULT_MAX_TURNS;
+  const maxEpisodeTokens = plan.maxEpisodeTokens ?? Infinity;
 
-  async function runTask(task: Task<Row>): Promise<Group<Row>> {
-    const prompt =
-      plan.chat && typeof task.prompt === 'string' ? [{ role: 'user', content: task.prompt }] : task.prompt;
-    const request = {
-      ...plan.sampling,
-      prompt,
-      seed: taskSeed(plan.sampling.seed, task.id, plan.step),
-      signal,
-    };
-    let samples = 0;
-    const episodes = await plan.strategy({
-      task: task.row,
-      start: () => newEpisode(task.id, task.group, samples++),
-      async advance(episode) {
-        if (episode?.finishReason !== null) throw invalid('episode', 'a new episode, from start()', episode);
-        const advancing = places.run(() => advance(episode, task, request, plan.policy, plan.scorer));
-        return advancing.finally(() => admission.onChange?.());
-      },
+  // An episode holds its place until it is scored, so slow tools and rewards stop the reading of tasks too.
+  const places = new Semaphore(Math.min(concurrency, traits?.maxEpisodes ?? Infinity));
+  const admission: Admission = { isOpen: (running) => places.hasRoom && running < concurrency };
+  const admit = (stretch: () => Promise<Episode>) =>
+    places.run(stretch).finally(() => admission.onChange?.());
+
+  async function runBatch({ tasks, run }: Batch<Row>): Promise<Finished<Row>[]> {
+    const seeds = tasks.map(({ id }) => taskSeed(plan.sampling.seed, id, plan.step));
+    const runs = tasks.map((task, i) => {
+      const sampling = { ...plan.sampling, seed: seeds[i] };
+      const setting = { task, policy, dialogue, environments, sampling, maxTurns, maxEpisodeTokens, signal };
+      return taskRun<Row>(setting, plan.step, admit);
     });
-    if (!Array.isArray(episodes)) throw invalid('strategy', 'to resolve to an array of episodes', episodes);
-    return { task: task.row, episodes: plan.estimator(episodes, request.seed) };
+    const groups = await run(runs.map(({ context }) => context));
+    if (groups?.length !== tasks.length)
+      throw invalid('strategy', 'to resolve to a group for each task', groups);
+    const results = runs.map(({ finish }, i) => finish(groups[i]));
+    const wasAborted = results.some((result) => result.wasAborted);
+    return results.map(({ episodes }, i) => ({
+      task: tasks[i],
+      episodes: plan.estimator(episodes, seeds[i]),
+      wasAborted,
+    }));
   }
 
   const streak = new FailureStreak(plan.maxFailures);
   try {
-    for await (const [group, index] of overlap(tasks, runTask, admission, signal)) {
-      yield group;
-      streak.record(index, group.episodes);
+    for await (const [groups, index] of overlap(batches, runBatch, admission, signal)) {
+      yield* groups;
+      streak.record(
+        index,
+        groups.map(({ episodes }) => episodes),
+      );
     }
   } finally {
     leaving.abort();

@@ -1,13 +1,64 @@
+import * as check from '../check.js';
+import { invalid } from '../errors.js';
+import type { Prompt, SamplingOptions, TokenIds } from '../policy.js';
 import type { Episode } from './episode.js';
 
+/** Without any, an episode runs to its end. A paused one has `finishReason: null`, and can advance or fork. */
+export interface AdvanceOptions {
+  /** Pause once this many more tokens have been sampled. */
+  tokens?: number;
+  /** Pause after this many more steps, with the last one's reply appended. */
+  turns?: number;
+  /** Pause after this text. Unlike a stop, it stays in the turn. */
+  pauseAt?: string | readonly string[];
+  /** End, with 'length', once the completion has this many ids. */
+  maxEpisodeTokens?: number;
+  /** In place of the rollout's. `maxTokens` counts from the start of the turn. */
+  sampling?: Omit<SamplingOptions, 'seed'>;
+}
+
+/**
+ * An episode's sample number is its random stream, and is given out by `start` and `fork` in the order of the
+ * calls. So for results that do not depend on timing, call them, and `random`, between rounds of `advance`.
+ */
 export interface StrategyContext<Task = unknown> {
-  /** The whole input row. */
+  /** The whole input row, and the values of its prompt and answer columns. */
   task: Task;
-  /** A new episode, with the next sample number and nothing generated. */
-  start(): Episode;
-  /** Generates a new episode to its end and scores it. A failure of that episode alone is in its `error`. */
-  advance(episode: Episode): Promise<Episode>;
+  prompt: Prompt | undefined;
+  answer: unknown;
+  /** The rollout's. */
+  sampling: Readonly<SamplingOptions>;
+  step: number;
+  /** A new episode with nothing generated, on the task's prompt or another. */
+  start(options?: { prompt?: Prompt }): Episode;
+  /** Goes on with a new, paused or aborted episode, and scores it if it ends. Its own failure is in its `error`. */
+  advance(episode: Episode, options?: AdvanceOptions): Promise<Episode>;
+  /** A paused episode that shares the first `at` ids, by default all, and the environment's state there. */
+  fork(episode: Episode, at?: number): Episode;
+  /** Writes for the policy. The tokens are masked, unless `train` has them scored and counted as its own. */
+  append(episode: Episode, given: string | TokenIds, options?: { train?: boolean }): Promise<Episode>;
+  /** In [0, 1), seeded by the task's seed. */
+  random(): number;
+  /** As text within a turn. */
+  encode(text: string): Promise<Int32Array>;
+  decode(ids: TokenIds): Promise<string>;
 }
 
 /** Decides which episodes a task gets. */
 export type Strategy<Task = unknown> = (context: StrategyContext<Task>) => Promise<readonly Episode[]>;
+
+/** Shares a budget among tasks: consecutive ones, `batchSize` at a time, so that timing decides nothing. */
+export interface BatchStrategy<Task = unknown> {
+  batchSize: number;
+  run(contexts: readonly StrategyContext<Task>[]): Promise<readonly (readonly Episode[])[]>;
+}
+
+export function checkStrategy<Task>(
+  strategy: Strategy<Task> | BatchStrategy<Task>,
+): Strategy<Task> | BatchStrategy<Task> {
+  if (typeof strategy === 'function') return strategy;
+  if (typeof strategy?.run !== 'function')
+    throw invalid('strategy', 'a function, like strategies.group({ n })', strategy);
+  check.integer('strategy.batchSize', strategy.batchSize, 1);
+  return strategy;
+}

@@ -8,6 +8,7 @@ import { collect, jsonl, scratchFile, scratchFolder } from './scratch.js';
 async function read(content: string | Uint8Array, options: Partial<TaskFileOptions> & ReadOptions = {}) {
   const file = await TaskFile.open(scratchFile('tasks.jsonl', content), {
     map: {},
+    needsPrompt: true,
     maxRowBytes: 2 ** 20,
     ...options,
   });

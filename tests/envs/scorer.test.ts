@@ -1,8 +1,9 @@
 import { execFileSync } from 'node:child_process';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import type { Environment, Reward } from '../../lib/envs/define.js';
-import { openScorer, type RewardOptions } from '../../lib/envs/scorer.js';
+import type { RewardOptions } from '../../lib/envs/host.js';
 import { scratchFile } from '../data/scratch.js';
+import { openScorer } from './support.js';
 
 const input = (text: string, answer?: unknown) => ({
   task: { bonus: 2 },
@@ -14,7 +15,6 @@ const input = (text: string, answer?: unknown) => ({
 
 async function open(env: string | Environment<unknown>, options?: RewardOptions) {
   const scorer = await openScorer(env, options);
-  onTestFinished(() => scorer.close());
   return (text: string, answer?: unknown) => scorer.score(input(text, answer));
 }
 
@@ -81,7 +81,9 @@ describe("a user's module", () => {
     ['throw new Error("no key")', /no key/],
     ['process.exit(1)', /exited/],
     ['export default () => 1', /an object with a reward function/],
-    ['export default { reset() {}, step() {} }', /multi-turn/],
+    ['export default { reset() {} }', /a reward function, a step function or both/],
+    ['export default { step() {}, release() {} }', /mainThread: expected true/],
+    ['export default { reward() {}, setUp() { throw new Error("no sandbox"); } }', /no sandbox/],
     ['export default { reward() {}, timeout: 5 }', /unknown option 'timeout'/],
     ['export default { reward() {}, weights: { a: "1" } }', /weights.a/],
   ])('is refused if it says: %s', async (source, message) => {
@@ -92,7 +94,7 @@ describe("a user's module", () => {
   });
 
   test('is refused if it does not exist', async () => {
-    await expect(openScorer('maths')).rejects.toThrow(/expected 'math' or the path/);
+    await expect(openScorer('maths')).rejects.toThrow(/expected one of .*math.* or the path/);
     await expect(openScorer('./none.ts')).rejects.toThrow(/cannot load .\/none.ts: ENOENT/);
   });
 
@@ -149,8 +151,9 @@ describe('in workers', () => {
       `setInterval(() => {}, 1000); export default { reward() { console.log('noise'); return 7; } };`,
     );
     const script = `
-      import { openScorer } from '${new URL('../../dist/envs/scorer.js', import.meta.url)}';
-      const scorer = await openScorer(${JSON.stringify(env)});
+      import { findEnvironments } from '${new URL('../../dist/envs/find.js', import.meta.url)}';
+      import { openEnvironments } from '${new URL('../../dist/envs/open.js', import.meta.url)}';
+      const scorer = await openEnvironments(await findEnvironments(${JSON.stringify(env)}));
       console.log(JSON.stringify((await scorer.score({})).reward));`;
     const options = { encoding: 'utf8', stdio: 'pipe', timeout: 30_000 } as const;
     expect(execFileSync(process.execPath, [scratchFile('main.mjs', script)], options)).toBe('7\n');

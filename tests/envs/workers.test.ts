@@ -1,9 +1,12 @@
 // How reward workers are ended and replaced.
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test, vi } from 'vitest';
-import { findEnvironment, openScorer, type RewardOptions } from '../../lib/envs/scorer.js';
+import { expect, test, vi } from 'vitest';
+import { findEnvironments } from '../../lib/envs/find.js';
+import type { RewardOptions } from '../../lib/envs/host.js';
+import { openEnvironments } from '../../lib/envs/open.js';
 import { scratchFile, scratchFolder } from '../data/scratch.js';
+import { openScorer } from './support.js';
 
 const input = (text: string) => ({
   task: {},
@@ -14,11 +17,7 @@ const input = (text: string) => ({
 });
 const until = (condition: () => boolean) => vi.waitUntil(condition, { timeout: 10_000, interval: 5 });
 
-async function open(env: string, options?: RewardOptions) {
-  const scorer = await openScorer(env, { workers: 1, ...options });
-  onTestFinished(() => scorer.close());
-  return scorer;
-}
+const open = (env: string, options?: RewardOptions) => openScorer(env, { workers: 1, ...options });
 
 function isAlive(pid: number): boolean {
   try {
@@ -78,7 +77,7 @@ test.each<[string, (path: string) => void]>([
 
 test('a module that changed before it was first loaded is refused', async () => {
   const path = scratchFile('env.mjs', EXITING);
-  const { fingerprint } = await findEnvironment(path);
+  const found = await findEnvironments(path);
   writeFileSync(path, 'throw new Error("it ran")');
-  await expect(openScorer(path, {}, fingerprint)).rejects.toMatchObject({ code: 'RUN_MISMATCH' });
+  await expect(openEnvironments(found)).rejects.toMatchObject({ code: 'RUN_MISMATCH' });
 });

@@ -90,6 +90,7 @@ test('gtpoTrajectory fills the advantages of tokens, with its weights multiplied
 
 test('every other method is refused with a reason', () => {
   const accepted = ['blocks', ...DIRECT, 'wco', 'uwo', 'dapoOverlong', 'gtpoTrajectory', 'balancedDrop'];
+  accepted.push('treeGrpo', 'treePo', 'treeRl', 'segmentPo', 'segmentPoChain', 'brpo', 'gigpo');
   for (const name of Object.keys(advantages).filter((name) => !accepted.includes(name))) {
     expectError(() => estimatorOf(name, {}, true), `Call advantages.${name} on the finished rows`);
   }

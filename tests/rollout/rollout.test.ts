@@ -4,7 +4,7 @@ import { CoppiceError } from '../../lib/errors.js';
 import type { GenerateRequest, Policy } from '../../lib/policy.js';
 import { type RolloutOptions, rollout } from '../../lib/rollout/rollout.js';
 import { taskSeed } from '../../lib/rollout/seed.js';
-import { group } from '../../lib/rollout/strategies.js';
+import { group } from '../../lib/rollout/strategies/index.js';
 import { collect } from '../data/scratch.js';
 
 /** Answers with its random stream, once `before` has let it. */

@@ -8,7 +8,11 @@ function scramble(word: number): number {
 }
 
 /** Numbers in [0, 1), each a function of the seed and its index. Stored runs rely on these never changing. */
-export function uniforms(count: number, seed: number): Vector {
+export function uniformsOf(seed: number): (index: number) => number {
   const key = scramble(scramble(Math.floor(seed / 2 ** 32) + 0x9e3779b9) ^ seed);
-  return tabulate(count, (i) => scramble(scramble(i + 1) ^ key) / 2 ** 32);
+  return (i) => scramble(scramble(i + 1) ^ key) / 2 ** 32;
+}
+
+export function uniforms(count: number, seed: number): Vector {
+  return tabulate(count, uniformsOf(seed));
 }

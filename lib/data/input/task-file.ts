@@ -2,16 +2,17 @@ import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { CoppiceError, describe, messageOf } from '../../errors.js';
-import { type ColumnMap, findCell, missingCell } from './columns.js';
+import { findCell, missingCell } from './columns.js';
 import { readJsonl } from './jsonl.js';
 import type { InputRecord, Row } from './record.js';
-import { type Task, toTask } from './task.js';
+import { type Task, type TaskRules, toTask } from './task.js';
 
-export interface TaskFileOptions {
-  map: ColumnMap;
+export interface TaskFileOptions extends TaskRules {
   maxRowBytes: number;
   /** Makes the answer required. Returns what was expected when it cannot use this one. */
   checkAnswer?: (answer: unknown) => string | undefined;
+  /** Returns what is wrong with the row, if anything. */
+  checkRow?: (row: Row) => string | undefined;
 }
 
 export interface ReadOptions {
@@ -79,8 +80,10 @@ export class TaskFile {
 
   private toTask(record: InputRecord, rowNumber: number): Task {
     if ('problem' in record) throw new CoppiceError('INVALID_INPUT', record.problem);
-    const { map, checkAnswer } = this.options;
-    const task = toTask(record.row, rowNumber, map);
+    const { map, checkAnswer, checkRow } = this.options;
+    const task = toTask(record.row, rowNumber, this.options);
+    const fault = checkRow?.(record.row);
+    if (fault !== undefined) throw new CoppiceError('INVALID_INPUT', fault);
     const expected = checkAnswer?.(task.answer);
     if (expected === undefined) return task;
 

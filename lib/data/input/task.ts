@@ -9,21 +9,32 @@ import { isRow, type Row } from './record.js';
 export interface Task<R extends object = Row> {
   /** The row's id, else its number from 0. */
   id: string;
-  /** The row's id, else a hash of its prompt. */
+  /** The row's id, else a hash of its prompt, else of the row. */
   group: string;
   /** From 0. Malformed rows count too. */
   rowNumber: number;
-  prompt: Prompt;
+  /** Undefined only where the environment makes the prompt. */
+  prompt: Prompt | undefined;
   answer: unknown;
   row: R;
 }
 
+export interface TaskRules {
+  map: ColumnMap;
+  /** False if the environment has `reset`. */
+  needsPrompt: boolean;
+}
+
 /** Throws INVALID_INPUT naming the field. The caller adds where the row came from. */
-export function toTask<R extends object>(row: R, rowNumber: number, map: ColumnMap): Task<R> {
+export function toTask<R extends object>(
+  row: R,
+  rowNumber: number,
+  { map, needsPrompt }: TaskRules,
+): Task<R> {
   if (!isRow(row)) throw invalid('row', 'an object', row, 'INVALID_INPUT');
   const promptCell = findCell(row, 'prompt', map);
-  if (!promptCell) throw missingCell(row, 'prompt', map);
-  const prompt = toPrompt(promptCell);
+  if (!promptCell && (needsPrompt || map.prompt !== undefined)) throw missingCell(row, 'prompt', map);
+  const prompt = promptCell && toPrompt(promptCell);
 
   const idCell = findCell(row, 'id', map);
   if (!idCell && map.id !== undefined) throw missingCell(row, 'id', map);
@@ -34,7 +45,7 @@ export function toTask<R extends object>(row: R, rowNumber: number, map: ColumnM
 
   return {
     id: id ?? String(rowNumber),
-    group: id ?? hashOf(prompt),
+    group: id ?? hashOf(prompt ?? row),
     rowNumber,
     prompt,
     answer: answerCell?.value,
@@ -42,8 +53,8 @@ export function toTask<R extends object>(row: R, rowNumber: number, map: ColumnM
   };
 }
 
-export function isConversation(prompt: Prompt): prompt is readonly Message[] {
-  return typeof prompt[0] === 'object';
+export function isConversation(prompt: Prompt | undefined): prompt is readonly Message[] {
+  return typeof prompt?.[0] === 'object';
 }
 
 function toId({ path, value }: Cell): string {
@@ -82,6 +93,6 @@ function isMessage(item: unknown): boolean {
   return isRow(item) && typeof item.role === 'string' && (item.content ?? item.tool_calls) != null;
 }
 
-function hashOf(prompt: Prompt): string {
-  return createHash('sha256').update(JSON.stringify(prompt)).digest('hex').slice(0, 16);
+function hashOf(content: object | string): string {
+  return createHash('sha256').update(JSON.stringify(content)).digest('hex').slice(0, 16);
 }

@@ -1,0 +1,122 @@
+// One call of an environment, on whichever thread runs it. What comes back is checked before it leaves.
+import * as check from '../check.js';
+import { describe, invalid } from '../errors.js';
+import type { Prompt } from '../policy.js';
+import type {
+  InteractiveEnvironment,
+  ResetInput,
+  ResetResult,
+  RewardInput,
+  StepInput,
+  StepResult,
+} from './define.js';
+import { type Points, toPoints } from './verdict.js';
+
+export interface Inputs {
+  reward: RewardInput<unknown>;
+  reset: ResetInput<unknown>;
+  step: StepInput<unknown>;
+}
+
+export interface Results {
+  reward: Points;
+  reset: ResetResult;
+  step: Points & { state: unknown; messages: Prompt; ending: 'stop' | 'length' | null };
+}
+
+export type Method = keyof Inputs;
+
+export interface Call<M extends Method = Method> {
+  method: M;
+  input: Inputs[M];
+}
+
+export type Outcome<M extends Method = Method> =
+  { value: Results[M]; durationMs: number } | { error: string };
+
+/** A place where calls run. */
+export interface Runner {
+  /** One attempt. Rejects only if the module has changed. Once `signal` has aborted, the outcome means nothing. */
+  run(call: Call, timeoutMs: number, signal?: AbortSignal): Promise<Outcome>;
+  close(): Promise<void>;
+}
+
+export function timedOut(method: Method, timeoutMs: number): Outcome {
+  const flag = method === 'reward' ? '--reward-timeout' : '--tool-timeout';
+  return { error: `${method} timed out after ${timeoutMs} ms (timeoutMs, ${flag})` };
+}
+
+/** Never rejects. */
+export async function perform(
+  environment: InteractiveEnvironment<unknown>,
+  { method, input }: Call,
+  signal: AbortSignal,
+): Promise<Outcome> {
+  const startedAt = performance.now();
+  let result: unknown;
+  try {
+    result = await environment[method]?.({ ...input, signal } as never);
+  } catch (error) {
+    return { error: `${method} threw ${error instanceof Error ? String(error) : describe(error)}` };
+  }
+  const durationMs = performance.now() - startedAt;
+  try {
+    if (method === 'reward') return { value: toPoints(result, environment.weights), durationMs };
+    if (method === 'reset') return { value: checkReset(result as ResetResult), durationMs };
+    return { value: checkStep(result as StepResult, input as Inputs['step'], environment), durationMs };
+  } catch (error) {
+    return { error: error instanceof Error ? error.message : describe(error) };
+  }
+}
+
+function checkReset(result: ResetResult): Results['reset'] {
+  const { state, messages, tools } = check.options('the result of reset', result, [
+    'state',
+    'messages',
+    'tools',
+  ]);
+  if (tools !== undefined && !(Array.isArray(tools) && tools.every(isObject))) {
+    throw invalid('the tools from reset', 'an array of JSON schemas', tools);
+  }
+  return {
+    state,
+    messages: messages === undefined ? undefined : checkMessages('reset', messages),
+    tools: tools?.length ? asJson(tools) : undefined,
+  };
+}
+
+function checkStep(
+  result: StepResult,
+  input: Inputs['step'],
+  { weights }: InteractiveEnvironment<unknown>,
+): Results['step'] {
+  check.options('the result of step', result, ['state', 'messages', 'reward', 'done', 'truncated']);
+  const { state = input.state, messages, reward = null, done = false, truncated = false } = result;
+  const isDone = check.boolean('done', done);
+  return {
+    ...toPoints(reward, weights),
+    state,
+    messages: checkMessages('step', messages ?? []),
+    ending: check.boolean('truncated', truncated) ? 'length' : isDone ? 'stop' : null,
+  };
+}
+
+/** A copy in JSON's types, as a run folder will hold it. */
+function checkMessages(method: Method, messages: unknown): Prompt {
+  if (typeof messages === 'string') return messages;
+  const name = `the messages from ${method}`;
+  if (!check.isList(messages)) throw invalid(name, 'an array of messages, text or token ids', messages);
+  if (typeof messages[0] === 'number') return Array.from(check.tokenIds(name, messages, check.INT32_MAX));
+  const list = Array.from(messages);
+  const at = list.findIndex((message) => !isObject(message) || typeof message.role !== 'string');
+  if (at >= 0) throw invalid(`${name}[${at}]`, 'a message with a role', list[at]);
+  return asJson(list) as Prompt;
+}
+
+function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !check.isList(value);
+}
+
+function asJson<T>(value: T): T {
+  return JSON.parse(JSON.stringify(value));
+}

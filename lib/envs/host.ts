@@ -1,0 +1,84 @@
+import { availableParallelism } from 'node:os';
+import * as check from '../check.js';
+import type { Inputs, Method, Outcome, Runner } from './call.js';
+import type { InteractiveEnvironment } from './define.js';
+import { type Found, loadError } from './find.js';
+import { type EnvironmentId, loadEnvironment, moduleChanged, type Traits, traitsOf } from './load.js';
+import { MainThreadRunner } from './main-thread-runner.js';
+
+export interface RewardOptions {
+  /** For a call of `reward`. Overrides the environment's own. */
+  timeoutMs?: number;
+  /** For a call of `reset` or `step`. Overrides the environment's own. */
+  toolTimeoutMs?: number;
+  /** Overrides the environment's own. */
+  retries?: number;
+  /** The most worker threads of an environment, each started when it is first needed. Default: one a core, up to 4. */
+  workers?: number;
+  /** The JavaScript heap of one worker. Default 1 GiB. */
+  heapBytes?: number;
+}
+
+/** One environment, loaded where it runs. While idle it does not keep the process alive. */
+export interface Host {
+  traits: Traits;
+  /** With retries. Rejects only if the module has changed. Once `signal` has aborted, the outcome means nothing. */
+  call<M extends Method>(method: M, input: Inputs[M], signal?: AbortSignal): Promise<Outcome<M>>;
+  release?: InteractiveEnvironment<unknown>['release'];
+  close(): Promise<void>;
+}
+
+export async function openHost(found: Found, options: RewardOptions): Promise<Host> {
+  check.options('rewards', options, ['timeoutMs', 'toolTimeoutMs', 'retries', 'workers', 'heapBytes']);
+  for (const name of ['timeoutMs', 'toolTimeoutMs'] as const) {
+    if (options[name] !== undefined) check.finite(`rewards.${name}`, options[name], 1, check.INT32_MAX);
+  }
+  if (options.retries !== undefined) check.integer('rewards.retries', options.retries, 0);
+  const workers = check.integer('rewards.workers', options.workers ?? Math.min(availableParallelism(), 4), 1);
+  const heapBytes = check.integer('rewards.heapBytes', options.heapBytes ?? 2 ** 30, 2 ** 25);
+
+  const starting = found.environment
+    ? onMainThread(found.environment)
+    : inWorkers(found.id as EnvironmentId, { workers, heapBytes });
+  const started = await starting.catch((error) => Promise.reject(loadError(found.label, error)));
+  if (!started) throw moduleChanged(found.id as EnvironmentId);
+  const { runner, traits, release } = started;
+  const rewardMs = options.timeoutMs ?? traits.timeoutMs ?? 60_000;
+  const toolMs = options.toolTimeoutMs ?? traits.timeoutMs ?? 600_000;
+  const retries = options.retries ?? traits.retries ?? 0;
+
+  return {
+    traits,
+    release,
+    async call<M extends Method>(method: M, input: Inputs[M], signal?: AbortSignal) {
+      for (let attempt = 0; ; attempt++) {
+        const outcome = await runner.run({ method, input }, method === 'reward' ? rewardMs : toolMs, signal);
+        if ('value' in outcome || attempt === retries || signal?.aborted) return outcome as Outcome<M>;
+      }
+    },
+    close: () => runner.close(),
+  };
+}
+
+type Started = Pick<Host, 'traits' | 'release'> & { runner: Runner };
+
+async function onMainThread(environment: InteractiveEnvironment<unknown>): Promise<Started> {
+  await environment.setUp?.();
+  const release = environment.release?.bind(environment);
+  return { runner: new MainThreadRunner(environment), traits: traitsOf(environment), release };
+}
+
+/** Unless the module asks for the main thread. Null if it has changed. */
+async function inWorkers(
+  id: EnvironmentId,
+  limits: { workers: number; heapBytes: number },
+): Promise<Started | null> {
+  // Imported here, so that a worker whose module imports this package does not load a pool of its own.
+  const { WorkerRunner } = await import('./worker-runner.js');
+  const runner = new WorkerRunner(id, limits);
+  const traits = await runner.load().catch((error) => runner.close().then(() => Promise.reject(error)));
+  if (traits && !traits.mainThread) return { runner, traits };
+  await runner.close();
+  const environment = traits && (await loadEnvironment(id));
+  return environment && onMainThread(environment);
+}

@@ -1,0 +1,56 @@
+import { CoppiceError } from '../errors.js';
+import type { RewardInput } from './define.js';
+import type { Found } from './find.js';
+import { type Host, openHost, type RewardOptions } from './host.js';
+import { failure, type Verdict, weightedSum, withSteps } from './verdict.js';
+
+/** The environments of a rollout, loaded and ready. */
+export interface OpenEnvironments {
+  /** The one with `reset` or `step`, if there is one. */
+  interactive: Host | undefined;
+  /** Rejects only if a module has changed. Once `signal` has aborted, the verdict means nothing. */
+  score(input: RewardInput<unknown>, signal?: AbortSignal): Promise<Verdict>;
+  close(): Promise<void>;
+}
+
+const isInteractive = ({ traits: { has } }: Host): boolean => has.reset || has.step;
+
+export async function openEnvironments(
+  found: readonly Found[],
+  options: RewardOptions = {},
+): Promise<OpenEnvironments> {
+  const hosts: Host[] = [];
+  const close = async () => void (await Promise.all(hosts.map((host) => host.close())));
+  try {
+    for (const each of found) hosts.push(await openHost(each, options));
+    const names = found.filter((_, i) => isInteractive(hosts[i])).map(({ name }) => `'${name}'`);
+    if (names.length > 1) {
+      const problem = `${names.join(' and ')} have reset or step, and only one of the environments may`;
+      throw new CoppiceError('INVALID_ENVIRONMENT', problem);
+    }
+  } catch (error) {
+    await close();
+    throw error;
+  }
+
+  return {
+    interactive: hosts.find(isInteractive),
+    async score(input, signal) {
+      const verdicts = await Promise.all(hosts.map((host) => score(host, input, signal)));
+      if (found.length === 1 && found[0].weight === 1) return verdicts[0];
+      return weightedSum(found.map(({ name, weight }, i) => ({ name, weight, verdict: verdicts[i] })));
+    },
+    close,
+  };
+}
+
+async function score(host: Host, input: RewardInput<unknown>, signal?: AbortSignal): Promise<Verdict> {
+  const { has } = host.traits;
+  // The state is the interactive environment's own, and may hold what cannot leave this thread.
+  const own = isInteractive(host) ? input : { ...input, state: undefined };
+  const outcome = has.reward ? await host.call('reward', own, signal) : undefined;
+  if (outcome && 'error' in outcome) return failure(outcome.error);
+  return outcome && !has.step
+    ? { ...outcome.value, error: null }
+    : withSteps(input.turns ?? [], outcome?.value);
+}

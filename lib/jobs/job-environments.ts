@@ -1,0 +1,74 @@
+import type { TaskFileOptions } from '../data/input/task-file.js';
+import type { Source } from '../data/run/manifest.js';
+import { type Found, findEnvironments } from '../envs/find.js';
+import { hashOf } from '../envs/load.js';
+import { type OpenEnvironments, openEnvironments } from '../envs/open.js';
+import { invalid } from '../errors.js';
+
+/** Times are in seconds and sizes in bytes. */
+export interface EnvironmentOptions {
+  env?: string;
+  envOptions?: Record<string, unknown>;
+  /** Further rewards, and their options by name. */
+  reward: { env: string; weight: number }[];
+  rewardOptions: Record<string, unknown>;
+  rewardTimeout?: number;
+  toolTimeout?: number;
+  rewardRetries?: number;
+  rewardWorkers?: number;
+  rewardMemory?: number;
+}
+
+export type RowChecks = Pick<TaskFileOptions, 'needsPrompt' | 'checkAnswer' | 'checkRow'>;
+
+export interface JobEnvironments {
+  environments: OpenEnvironments | undefined;
+  source: Source | null;
+  rowChecks: RowChecks;
+}
+
+export function hasRewards({ env, reward }: EnvironmentOptions): boolean {
+  return env !== undefined || reward.length > 0;
+}
+
+export async function openJobEnvironments(job: EnvironmentOptions): Promise<JobEnvironments> {
+  const { env, envOptions, reward, rewardOptions } = job;
+  if (env === undefined && envOptions) throw invalid('--env', 'an environment for --env-options', env);
+  const stray = Object.keys(rewardOptions).find((name) => !reward.some((each) => each.env === name));
+  if (stray !== undefined) throw invalid('--reward-options', 'options under the name of a --reward', stray);
+  if (!hasRewards(job)) return { environments: undefined, source: null, rowChecks: { needsPrompt: true } };
+
+  const found = await findEnvironments([
+    ...(env === undefined ? [] : [{ env, options: envOptions }]),
+    ...reward.map((each) => ({ ...each, options: rewardOptions[each.env] as object | undefined })),
+  ]);
+  const milliseconds = (seconds: number | undefined) => seconds && seconds * 1000;
+  const environments = await openEnvironments(found, {
+    timeoutMs: milliseconds(job.rewardTimeout),
+    toolTimeoutMs: milliseconds(job.toolTimeout),
+    retries: job.rewardRetries,
+    workers: job.rewardWorkers,
+    heapBytes: job.rewardMemory,
+  });
+  const needsPrompt = !environments.interactive?.traits.has.reset;
+  return { environments, source: sourceOf(found), rowChecks: { needsPrompt, ...checksOf(found) } };
+}
+
+function sourceOf(found: readonly Found[]): Source {
+  const [{ label, weight, id }] = found;
+  if (found.length === 1 && weight === 1 && id) return { name: label, fingerprint: id.fingerprint };
+  return {
+    name: found.map((each) => (each.weight === 1 ? each.label : `${each.weight} ${each.label}`)).join(' + '),
+    fingerprint: hashOf(found.map((each) => [each.name, each.weight, each.id?.fingerprint])),
+  };
+}
+
+function checksOf(found: readonly Found[]): Omit<RowChecks, 'needsPrompt'> {
+  const recipes = found.flatMap(({ recipe }) => recipe ?? []);
+  const first = (problems: (string | undefined)[]) => problems.find((problem) => problem !== undefined);
+  return {
+    checkAnswer: (answer) =>
+      first(recipes.map(({ builtIn, options }) => builtIn.checkAnswer?.(answer, options))),
+    checkRow: (row) => first(recipes.map(({ builtIn, options }) => builtIn.checkRow?.(row, options))),
+  };
+}

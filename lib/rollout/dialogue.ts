@@ -1,0 +1,136 @@
+// From an environment's messages to ids. What the policy wrote never passes through here.
+import { isConversation } from '../data/input/task.js';
+import { CoppiceError } from '../errors.js';
+import type { Tokenizer } from '../model/tokenizer.js';
+import type { Message, Policy, Prompt, TokenIds } from '../policy.js';
+
+/** Stands for the policy's last turn. Whatever a template writes after it is what comes between two turns. */
+const MARK = 'coppice0turn0mark';
+const BEFORE_REPLY: readonly Message[] = [
+  { role: 'user', content: '?' },
+  { role: 'assistant', content: MARK },
+];
+
+export interface DialogueOptions {
+  tokenizer: Tokenizer | undefined;
+  /** Send a text prompt as a user message. */
+  chat: boolean;
+  templateArgs: Readonly<Record<string, unknown>> | undefined;
+}
+
+/** An engine has one, unless its model works with ids. */
+export function tokenizerOf(policy: Policy): Tokenizer | undefined {
+  const owner = policy as { hasTokenizer?: boolean; tokenizer?: Tokenizer };
+  const tokenizer = owner.hasTokenizer === false ? undefined : owner.tokenizer;
+  return typeof tokenizer?.encodeAppended === 'function' ? tokenizer : undefined;
+}
+
+export class Dialogue {
+  constructor(private readonly options: DialogueOptions) {}
+
+  get hasTokenizer(): boolean {
+    return this.options.tokenizer !== undefined;
+  }
+
+  get tokenizer(): Tokenizer {
+    if (this.options.tokenizer) return this.options.tokenizer;
+    throw new CoppiceError(
+      'INVALID_ARGUMENT',
+      'tokenizer: this rollout adds text to an episode or reads it in pieces, and the policy has no tokenizer. ' +
+        'Pass one to rollout(), or work with ids',
+    );
+  }
+
+  /** What to send the policy first. It renders a plain conversation itself, once for a whole group. */
+  opening(
+    given: Prompt,
+    tools: readonly object[] | undefined,
+    isInteractive: boolean,
+  ): Prompt | Promise<Prompt> {
+    const { chat, templateArgs, tokenizer } = this.options;
+    const prompt = typeof given === 'string' && (chat || tools) ? [{ role: 'user', content: given }] : given;
+    if (!isConversation(prompt)) return prompt;
+    if (isInteractive && tokenizer?.hasChatTemplate === false) return plainText(describeTools(prompt, tools));
+    return tools || templateArgs ? blameThePrompt(this.#chat(prompt, tools)) : prompt;
+  }
+
+  /**
+   * The ids from the end of the policy's turn to the start of its next. `stopToken` is the turn's last token if it
+   * was not cut short: where that is the template's end of a turn, it is not written again.
+   */
+  async reply(
+    messages: Prompt,
+    tools: readonly object[] | undefined,
+    stopToken?: number,
+  ): Promise<Int32Array> {
+    if (typeof messages === 'string') return this.encode(messages);
+    if (messages.length > 0 && !isConversation(messages)) return Int32Array.from(messages);
+    const ids = await this.encode(await blameThePrompt(this.#between(messages as readonly Message[], tools)));
+    const at = stopToken === undefined ? -1 : ids.subarray(0, 2).indexOf(stopToken);
+    const isRepeated = at === 0 || (at === 1 && (await this.decode(ids.subarray(0, 1))).trim() === '');
+    return isRepeated ? ids.slice(at + 1) : ids;
+  }
+
+  async encode(text: string): Promise<Int32Array> {
+    return Int32Array.from(await blameThePrompt(this.tokenizer.encodeAppended(text)));
+  }
+
+  decode(ids: TokenIds): Promise<string> {
+    return this.tokenizer.decode(ids);
+  }
+
+  async #chat(messages: readonly Message[], tools: readonly object[] | undefined): Promise<number[]> {
+    const { templateArgs } = this.options;
+    const render = (shown?: readonly object[]) =>
+      this.tokenizer.render(messages, { tools: shown, templateArgs });
+    const text = await render(tools);
+    // Some templates ignore tools, and the policy would never hear of them.
+    if (tools && text === (await render().catch(() => ''))) {
+      return this.tokenizer.chat(describeTools(messages, tools), { templateArgs });
+    }
+    return this.tokenizer.encode(text, { addSpecialTokens: false });
+  }
+
+  async #between(messages: readonly Message[], tools: readonly object[] | undefined): Promise<string> {
+    if (!this.tokenizer.hasChatTemplate) return `\n${plainText(messages)}`;
+    const { templateArgs } = this.options;
+    const text = await this.tokenizer.render([...BEFORE_REPLY, ...messages], { tools, templateArgs });
+    const at = text.indexOf(MARK);
+    if (at >= 0) return text.slice(at + MARK.length);
+    throw new CoppiceError('INVALID_MODEL', "the chat template leaves out the assistant's earlier turns");
+  }
+}
+
+/** What one episode's messages can cause spoils that episode alone. */
+function blameThePrompt<T>(work: Promise<T>): Promise<T> {
+  return work.catch((cause) => {
+    const isContent = cause instanceof CoppiceError && /^(messages|text)\b/.test(cause.message);
+    throw isContent ? new CoppiceError('INVALID_PROMPT', cause.message, { cause }) : cause;
+  });
+}
+
+/** For a model without a chat template. */
+function plainText(messages: readonly Message[]): string {
+  const lines = messages.map(
+    ({ role, content = '' }) =>
+      `${role}: ${typeof content === 'string' ? content : JSON.stringify(content)}\n`,
+  );
+  return `${lines.join('')}assistant:`;
+}
+
+function describeTools(
+  messages: readonly Message[],
+  tools: readonly object[] | undefined,
+): readonly Message[] {
+  if (!tools) return messages;
+  const description = [
+    'You can call these tools:',
+    ...tools.map((tool) => JSON.stringify(tool)),
+    'To call one, write <tool_call>{"name": "its name", "arguments": {...}}</tool_call> and wait for its result.',
+  ].join('\n');
+  const [first, ...rest] = messages;
+  if (first.role !== 'system' || typeof first.content !== 'string') {
+    return [{ role: 'system', content: description }, ...messages];
+  }
+  return [{ ...first, content: `${first.content}\n\n${description}` }, ...rest];
+}

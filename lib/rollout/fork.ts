@@ -1,0 +1,72 @@
+import * as check from '../check.js';
+import { invalid } from '../errors.js';
+import type { Episode } from './episode.js';
+import { truncated } from './tokens.js';
+
+export function fork(parent: Episode, sample: number, at = parent.completionIds.length): Episode {
+  const { completionIds, progress = {}, finishReason } = parent;
+  check.integer('at', at, 0, completionIds.length);
+  const child: Episode = {
+    ...truncated(parent, at),
+    sample,
+    parent: parent.sample,
+    forkAt: at,
+    ...{
+      finishReason: null,
+      reward: null,
+      rewardParts: null,
+      advantage: null,
+      tokenAdvantages: null,
+      error: null,
+    },
+  };
+  if (at === completionIds.length && (finishReason === null || finishReason === 'abort')) return child;
+
+  const turns = parent.turns?.filter(({ start, replyEnd }) => start < at && replyEnd <= at) ?? null;
+  const open = parent.turns?.[turns?.length ?? 0];
+  if (at > 0 && (at === completionIds.length || (open && at > open.start && at >= open.end))) {
+    throw invalid('at', 'the position of a token that the policy wrote, or the end of a paused episode', at);
+  }
+  const states = progress.states?.slice(0, (turns?.length ?? 0) + 1);
+  const { prompt, tools } = progress;
+  return {
+    ...child,
+    turns,
+    text: '',
+    progress: { prompt, tools, states },
+    ...(states && { state: states.at(-1) }),
+  };
+}
+
+type Link = Pick<Episode, 'parent' | 'forkAt'>;
+
+/**
+ * A strategy may leave episodes out, and then the links of the others would point nowhere. This ties each to the
+ * earlier one with which it shares most by descent. `links` are those of all the task's episodes, by sample.
+ */
+export function relink(kept: readonly Episode[], links: ReadonlyMap<number, Link>): Episode[] {
+  const samples = new Set(kept.map(({ sample }) => sample));
+  if (kept.every(({ parent }) => parent === null || samples.has(parent))) return [...kept];
+
+  /** By sample, the kept episodes so far that descend from it or are it, and how many of its ids each has. */
+  const heirs = new Map<number, { sample: number; shared: number }[]>();
+  const linked = new Map<number, Link>();
+  for (const episode of kept.toSorted((a, b) => a.sample - b.sample)) {
+    let best: Link = { parent: null, forkAt: null };
+    let shared = episode.completionIds.length;
+    for (let sample: number | null = episode.sample; sample !== null; ) {
+      const others = heirs.get(sample) ?? [];
+      for (const other of others) {
+        const forkAt = Math.min(shared, other.shared);
+        if (forkAt > (best.forkAt ?? -1)) best = { parent: other.sample, forkAt };
+      }
+      others.push({ sample: episode.sample, shared });
+      heirs.set(sample, others);
+      const link: Link | undefined = links.get(sample);
+      shared = Math.min(shared, link?.forkAt ?? 0);
+      sample = link?.parent ?? null;
+    }
+    linked.set(episode.sample, best);
+  }
+  return kept.map((episode) => ({ ...episode, ...linked.get(episode.sample) }));
+}

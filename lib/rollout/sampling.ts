@@ -1,0 +1,15 @@
+import type { SamplingOptions } from '../policy.js';
+
+/** The policy checks their values. */
+export const SAMPLING_OPTIONS = [
+  'maxTokens',
+  'temperature',
+  'topK',
+  'topP',
+  'minP',
+  'adaptiveTemperature',
+  'seed',
+  'stop',
+  'stopTokens',
+  'ignoreEos',
+] as const satisfies (keyof SamplingOptions)[];

@@ -1,0 +1,101 @@
+import { invalid } from '../../errors.js';
+import type { Prompt } from '../../policy.js';
+import type { Episode } from '../episode.js';
+import type { BatchStrategy, StrategyContext } from '../strategy.js';
+import { isSolved, isWrong, questionOf, sampleGroup, withQuestion } from './common.js';
+import { count, defineStrategy, number } from './options.js';
+
+/**
+ * XRPO: after `initial` samples each, the rest of a batch's `n` a task go where they narrow the estimate of the
+ * mean reward most. A task with no success sees solved neighbours first.
+ */
+export const xrpo = defineStrategy(
+  {
+    n: count(16, 2),
+    initial: count(4, 2),
+    rounds: count(2),
+    batchSize: count(16),
+    exploration: number(0.1),
+    examples: count(2, 0),
+  },
+  ({ n, initial, rounds, batchSize, exploration, examples }): BatchStrategy => {
+    if (n < initial) throw invalid('n', `at least initial, ${initial}`, n);
+    return {
+      batchSize,
+      async run(contexts) {
+        let groups = await Promise.all(contexts.map((context) => sampleGroup(context, initial)));
+        for (let round = 0, left = (n - initial) * contexts.length; round < rounds; round++) {
+          const budget = Math.ceil(left / (rounds - round));
+          left -= budget;
+          const shares = allocate(groups, budget, exploration);
+          const more = contexts.map((context, i) => {
+            const prompt = groups[i].every(isWrong) ? withExamples(i, contexts, groups, examples) : undefined;
+            return sampleGroup(context, shares[i], prompt);
+          });
+          groups = (await Promise.all(more)).map((added, i) => [...groups[i], ...added]);
+        }
+        return groups;
+      },
+    };
+  },
+);
+
+function allocate(groups: readonly Episode[][], budget: number, exploration: number): number[] {
+  const deviations = groups.map((episodes) => deviation(episodes.flatMap(({ reward }) => reward ?? [])));
+  const shares = groups.map(() => 0);
+  for (let given = 0; given < budget; given++) {
+    const priorities = groups.map(({ length }, i) => {
+      const size = length + shares[i];
+      const narrowing = deviations[i] * (halfWidth(size) - halfWidth(size + 1));
+      return narrowing + exploration * Math.sqrt(Math.log(1 + Math.max(given, 1)) / size);
+    });
+    shares[priorities.indexOf(Math.max(...priorities))]++;
+  }
+  return shares;
+}
+
+function deviation(values: readonly number[]): number {
+  if (values.length < 2) return 0;
+  const mean = values.reduce((sum, value) => sum + value) / values.length;
+  return Math.sqrt(values.reduce((sum, value) => sum + (value - mean) ** 2, 0) / (values.length - 1));
+}
+
+/** Student's t at 0.975, for 1 to 5 degrees of freedom. Beyond, its expansion in 1/df is good to 3 decimals. */
+const T_TABLE = [12.7062, 4.3027, 3.1824, 2.7764, 2.5706];
+const T_EXPANSION = [1.959964, 2.372272, 2.822499, 2.555855, 1.589535];
+
+/** Of the 95% interval around the mean of `size` values with deviation 1. */
+function halfWidth(size: number): number {
+  const freedom = size - 1;
+  const t = T_TABLE[freedom - 1] ?? T_EXPANSION.reduceRight((sum, term) => term + sum / freedom, 0);
+  return t / Math.sqrt(size);
+}
+
+/** The prompt of task `index`, after the solved ones that share most words with it. */
+function withExamples(
+  index: number,
+  contexts: readonly StrategyContext[],
+  groups: readonly Episode[][],
+  most: number,
+): Prompt | undefined {
+  const questions = contexts.map(({ prompt }) => questionOf(prompt));
+  const own = wordsOf(questions[index] ?? '');
+  const solved = groups.flatMap((episodes, i) => {
+    const [question, solution] = [questions[i], episodes.find(isSolved)];
+    if (question === undefined || !solution) return [];
+    const words = wordsOf(question);
+    const common = [...words].filter((word) => own.has(word)).length;
+    return {
+      likeness: common / (words.size + own.size - common || 1),
+      text: `${question}\n${solution.text.trim()}\n\n`,
+    };
+  });
+  const examples = solved.sort((a, b) => b.likeness - a.likeness).slice(0, most);
+  if (examples.length === 0 || questions[index] === undefined) return undefined;
+  const preface = `Solved examples:\n\n${examples.map(({ text }) => text).join('')}Now solve this:\n\n`;
+  return withQuestion(contexts[index].prompt, (question) => preface + question);
+}
+
+function wordsOf(text: string): Set<string> {
+  return new Set(text.toLowerCase().match(/[\p{L}\p{N}]+/gu));
+}

@@ -1,0 +1,83 @@
+import { invalid } from '../../errors.js';
+import type { Message, Prompt } from '../../policy.js';
+import type { Episode } from '../episode.js';
+import type { AdvanceOptions, StrategyContext } from '../strategy.js';
+
+export const isPaused = (episode: Episode): boolean => episode.finishReason === null;
+export const isOver = (episode: Episode): boolean => episode.finishReason !== null;
+/** As for pass@k. */
+export const isSolved = ({ reward }: Episode): boolean => reward !== null && reward >= 1;
+export const isWrong = (episode: Episode): boolean => episode.reward !== null && !isSolved(episode);
+
+export function times<T>(count: number, make: (index: number) => T): T[] {
+  return Array.from({ length: count }, (_, index) => make(index));
+}
+
+/** One round: every episode advances, and the order stays. */
+export function advanceAll(
+  { advance }: StrategyContext,
+  episodes: readonly Episode[],
+  options?: AdvanceOptions,
+): Promise<Episode[]> {
+  return Promise.all(episodes.map((episode) => advance(episode, options)));
+}
+
+export function sampleGroup(context: StrategyContext, n: number, prompt?: Prompt): Promise<Episode[]> {
+  return advanceAll(
+    context,
+    times(n, () => context.start({ prompt })),
+  );
+}
+
+/** A paused episode and its forks, `width` in all. */
+export function branch({ fork }: StrategyContext, episode: Episode, width: number): Episode[] {
+  return times(width, (i) => (i === 0 ? episode : fork(episode)));
+}
+
+export function sampledPositions({ lossMask }: Episode): number[] {
+  return [...lossMask.keys()].filter((position) => lossMask[position] === 1);
+}
+
+export function bySample(episodes: readonly Episode[]): Episode[] {
+  return episodes.toSorted((a, b) => a.sample - b.sample);
+}
+
+export function pick<T>({ random }: StrategyContext, items: readonly T[]): T {
+  return items[Math.floor(random() * items.length)];
+}
+
+export function shuffled<T>({ random }: StrategyContext, items: readonly T[]): T[] {
+  const keyed = items.map((item) => ({ item, key: random() }));
+  return keyed.sort((a, b) => a.key - b.key).map(({ item }) => item);
+}
+
+export function perToken(episode: Episode, name: 'logprobs' | 'entropy'): Float32Array {
+  const values = episode[name];
+  if (values) return values;
+  throw invalid('strategy', `a policy that reports ${name}`, values);
+}
+
+/** A share of the rollout's `maxTokens`, for lengths that the papers set in proportion to theirs. */
+export function shareOfMaxTokens({ sampling }: StrategyContext, share: number, theirs: number): number {
+  return Math.max(1, Math.ceil((sampling.maxTokens ?? theirs) * share));
+}
+
+/** The text of a prompt, or of its last user message. Undefined for ids. */
+export function questionOf(prompt: Prompt | undefined): string | undefined {
+  const content =
+    typeof prompt === 'string' ? prompt : (prompt as Message[] | undefined)?.findLast(isQuestion)?.content;
+  return content as string | undefined;
+}
+
+export function withQuestion(prompt: Prompt | undefined, edit: (question: string) => string): Prompt {
+  if (typeof prompt === 'string') return edit(prompt);
+  const messages = Array.from((prompt ?? []) as readonly Message[]);
+  const at = messages.findLastIndex(isQuestion);
+  if (at < 0)
+    throw invalid('prompt', 'text, or messages with a user message of text', prompt, 'INVALID_INPUT');
+  return messages.with(at, { ...messages[at], content: edit(messages[at].content as string) });
+}
+
+function isQuestion({ role, content }: Message): boolean {
+  return role === 'user' && typeof content === 'string';
+}

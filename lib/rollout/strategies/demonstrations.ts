@@ -1,0 +1,112 @@
+// Strategies that lean on a worked solution in the task.
+import { sameName } from '../../data/input/columns.js';
+import { CoppiceError, invalid } from '../../errors.js';
+import type { Episode } from '../episode.js';
+import type { Strategy, StrategyContext } from '../strategy.js';
+import { isWrong, perToken, sampleGroup, times, withQuestion } from './common.js';
+import { count, defineStrategy, list, optional, share, text } from './options.js';
+
+const USUAL_COLUMNS = ['demonstration', 'completion', 'response', 'solution'];
+const column = optional(text(''));
+
+/** DR-PO: an episode starts from a random prefix of the demonstration, which is masked. */
+export const drPo = defineStrategy(
+  { n: count(8), probability: share(1), column },
+  ({ n, probability, column }): Strategy =>
+    async (context) => {
+      const { start, append, advance, random } = context;
+      const ids = await context.encode(demonstrationOf(context, column));
+      const longest = longestPrefix(context, ids);
+      const episodes = times(n, async () => {
+        const length = random() < probability && longest > 0 ? 1 + Math.floor(random() * longest) : 0;
+        return advance(await append(start(), ids.subarray(0, length)));
+      });
+      return Promise.all(episodes);
+    },
+);
+
+/**
+ * Prefix-RFT: `prefixed` of the group start from a share of the demonstration between `low` and `high`, and are
+ * trained on at its most uncertain tokens. Over `decaySteps` the lower bound falls from `high` along a cosine.
+ */
+export const prefixRft = defineStrategy(
+  {
+    n: count(8),
+    prefixed: count(1),
+    low: share(0.05),
+    high: share(0.95),
+    decaySteps: count(0, 0),
+    trained: share(0.2),
+    column,
+  },
+  ({ n, prefixed, low, high, decaySteps, trained, column }): Strategy => {
+    if (low > high) throw invalid('low', `at most high, ${high}`, low);
+    return async (context) => {
+      const { start, append, advance, random, step } = context;
+      const ids = await context.encode(demonstrationOf(context, column));
+      const ahead = step < decaySteps ? (1 + Math.cos((Math.PI * step) / decaySteps)) / 2 : 0;
+      const floor = low + (high - low) * ahead;
+      const episodes = times(n, async (i) => {
+        if (i >= prefixed) return advance(start());
+        const wanted = Math.floor(ids.length * (floor + random() * (high - floor)));
+        const prefix = ids.subarray(0, Math.min(wanted, longestPrefix(context, ids)));
+        return advance(keepUncertain(await append(start(), prefix, { train: true }), trained));
+      });
+      return Promise.all(episodes);
+    };
+  },
+);
+
+function keepUncertain(episode: Episode, share: number): Episode {
+  const entropy = perToken(episode, 'entropy');
+  const ranked = [...entropy.keys()].sort((a, b) => entropy[b] - entropy[a]);
+  const lossMask = new Uint8Array(ranked.length);
+  for (const at of ranked.slice(0, Math.ceil(share * ranked.length))) lossMask[at] = 1;
+  return { ...episode, lossMask };
+}
+
+/** GHPO: while a whole group is wrong, it is sampled again with more of the solution as a hint in the prompt. */
+export const ghpo = defineStrategy(
+  {
+    n: count(8),
+    hints: list(share(0), [0.25, 0.5, 0.75]),
+    hintHeading: text('\n\nA solution begins like this:\n'),
+    column,
+  },
+  ({ n, hints, hintHeading, column }): Strategy =>
+    async (context) => {
+      const solution = [...demonstrationOf(context, column)];
+      let episodes = await sampleGroup(context, n);
+      for (const share of hints) {
+        if (!episodes.every(isWrong)) break;
+        const hint = solution.slice(0, Math.floor(share * solution.length)).join('');
+        episodes = await sampleGroup(
+          context,
+          n,
+          withQuestion(context.prompt, (question) => question + hintHeading + hint),
+        );
+      }
+      return episodes;
+    },
+);
+
+/** The policy always has a token left to write. */
+function longestPrefix({ sampling }: StrategyContext, ids: Int32Array): number {
+  return Math.max(Math.min(ids.length, sampling.maxTokens ?? Infinity) - 1, 0);
+}
+
+/** Failing the usual columns, the answer, since GSM8K's is a worked solution. */
+function demonstrationOf({ task, answer }: StrategyContext, column: string | undefined): string {
+  const cells = Object.entries(task as object);
+  const names = column === undefined ? USUAL_COLUMNS : [column];
+  const values = names.map((name) => cells.find(([key]) => sameName(key, name))?.[1]);
+  const found = [...values, column === undefined && answer].find(
+    (value) => typeof value === 'string' && value !== '',
+  );
+  if (found) return found;
+  throw new CoppiceError(
+    'INVALID_INPUT',
+    `no demonstration: expected text in ${names.map((name) => `'${name}'`).join(' or ')}, got the columns ` +
+      `[${cells.map(([key]) => key).join(', ')}]; name its column with the strategy's option 'column'`,
+  );
+}

@@ -1,0 +1,11 @@
+import { onTestFinished } from 'vitest';
+import { type EnvironmentSource, findEnvironments } from '../../lib/envs/find.js';
+import type { RewardOptions } from '../../lib/envs/host.js';
+import { openEnvironments } from '../../lib/envs/open.js';
+
+/** Closed when the test ends. */
+export async function openScorer(env: EnvironmentSource<never>, options?: RewardOptions) {
+  const environments = await openEnvironments(await findEnvironments(env), options);
+  onTestFinished(() => environments.close());
+  return environments;
+}
