@@ -1,6 +1,7 @@
 {
   "variables": {
     "library_sources": [
+      "native/control/control.cpp",
       "native/core/machine.cpp",
       "native/core/memory.cpp",
       "native/core/scratch.cpp",
@@ -14,6 +15,7 @@
       "native/engine/step_loop.cpp",
       "native/kernels/attention_plan.cpp",
       "native/kernels/cpu/cpu_backend.cpp",
+      "native/kernels/cpu/gaussian.cpp",
       "native/kernels/cpu/instruction_set.cpp",
       "native/kernels/cpu/kv_cache.cpp",
       "native/kernels/cpu/logits_loss.cpp",
@@ -29,6 +31,7 @@
       "native/model/weights.cpp"
     ],
     "simd_sources": [
+      "native/control/episodes.cpp",
       "native/kernels/cpu/activation.cpp",
       "native/kernels/cpu/attention.cpp",
       "native/kernels/cpu/cutoff.cpp",
@@ -45,9 +48,11 @@
     ],
     "binding_sources": [
       "native/binding/addon.cpp",
+      "native/binding/control.cpp",
       "native/binding/device.cpp",
       "native/binding/engine.cpp",
       "native/binding/engine_values.cpp",
+      "native/binding/gaussian.cpp",
       "native/binding/losses.cpp",
       "native/binding/objective_values.cpp",
       "native/binding/sampling.cpp",

@@ -5,8 +5,10 @@ namespace {
 Napi::Object initialize(Napi::Env /*env*/, Napi::Object exports) {
   coppice::binding::export_device(exports);
   coppice::binding::export_sampling(exports);
+  coppice::binding::export_gaussian(exports);
   coppice::binding::export_losses(exports);
   coppice::binding::export_engine(exports);
+  coppice::binding::export_control(exports);
   return exports;
 }
 

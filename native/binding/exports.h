@@ -13,8 +13,10 @@ namespace coppice::binding {
 
 void export_device(Napi::Object exports);
 void export_sampling(Napi::Object exports);
+void export_gaussian(Napi::Object exports);
 void export_losses(Napi::Object exports);
 void export_engine(Napi::Object exports);
+void export_control(Napi::Object exports);
 
 // From { instructionSet, threads }, where '' and 0 mean the machine's best.
 const cpu::KernelTable& kernels_for(const Napi::Object& arguments);

@@ -1,1 +1,6 @@
-export {};
+export { type GaussianOptions, type SampledGaussian, sampleGaussian } from '../../kernels/sample-gaussian.js';
+export type { VectorResult } from './arrays.js';
+export { defineVectorEnvironment, type VectorEnvironment } from './define.js';
+export type { VectorEnvOptions } from './settings.js';
+export type { Space, VectorSpec } from './spec.js';
+export { VectorEnv } from './vector-env.js';
