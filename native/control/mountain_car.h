@@ -18,7 +18,8 @@ struct Valley {
     auto& [position, velocity] = state;
     velocity = clip(velocity + (thrust - kGravity * sin_cos(3 * position).cos), -kMaxSpeed, kMaxSpeed);
     position = clip(position + velocity, kTrack.low, kTrack.high);
-    velocity = (position == kTrack.low) & (velocity < 0) ? all(0) : velocity;
+    const Flags hits_wall = (position == kTrack.low) & (velocity < 0);
+    velocity = hits_wall ? all(0) : velocity;
     return (position >= goal) & (velocity >= 0);
   }
 
