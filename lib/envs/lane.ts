@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { Piscina } from 'piscina';
 import { messageOf } from '../errors.js';
 import { type Call, type Outcome, timedOut } from './call.js';
@@ -213,8 +214,12 @@ export class Lane {
 }
 
 function workerFailure({ method }: Call, error: unknown): Outcome {
-  const outOfMemory = error instanceof Error && 'code' in error && error.code === 'ERR_WORKER_OUT_OF_MEMORY';
-  return {
-    error: `${method} worker failed: ${outOfMemory ? 'out of memory (--reward-memory)' : messageOf(error)}`,
-  };
+  return { error: `${method} worker failed: ${reasonOf(error)}` };
+}
+
+function reasonOf(error: unknown): string {
+  if (Object(error).code === 'ERR_WORKER_OUT_OF_MEMORY') return 'out of memory (--reward-memory)';
+  // A DOMException crosses threads as an empty object.
+  if (isDeepStrictEqual(error, {})) return 'the state could not be cloned; keep it plain data, or set mainThread';
+  return messageOf(error);
 }
