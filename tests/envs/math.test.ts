@@ -29,6 +29,14 @@ test.each<[text: string, right: unknown, wrong: unknown]>([
   ['\\boxed{\\text{Total cost} = 6}', 'y = 6', 2],
   ['so 2 + 3 = <<2+3=5>>5', 5, 3],
   ['it is <b>5</b>', 5, 3],
+  ['We get 18 for $x$.', 18, 1],
+  ['The answer is $x$ = 18', 18, 1],
+  ['Answer: The area of $\\triangle ABC$ is $3\\pi$.', '3\\pi', 3],
+  ['\\[ 20 - 2 = 18 \\text{ (dollars)} \\]', 18, 2],
+  ['\\[\\begin{aligned} x &= 9 \\cdot 2 \\\\ &= 18 \\end{aligned}\\]', 18, 2],
+  ['She makes $9 * $2 = $18', 18, 9],
+  ['\\boxed{\\textbf{(B) } 12}', 12, 'C'],
+  ['\\boxed{\\textbf{(C)}\\ 12}', '\\text{(C)}', 13],
   // How it is written
   ['\\boxed{4cm}', '4 m', 3],
   ['$1,234,567.50', 1234567.5, 567.5],
@@ -143,6 +151,7 @@ test.each([
   '\\boxed{[3, 5]}',
   '\\boxed{4 \\pm 1}',
   '\\boxed{5 i}',
+  '\\boxed{\\text{(A) } 3 \\text{ or (B) } 5}',
 ])('%j commits to neither 3 nor 5', async (text) => expect(await grades(text, 3, 5)).toEqual([0, 0]));
 
 test.each([

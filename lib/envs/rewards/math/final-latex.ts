@@ -2,6 +2,7 @@
 import { finalBoxes, isListing } from './boxes.js';
 import { OR } from './hedges.js';
 import { isProse } from './latex.js';
+import { isName } from './shape.js';
 
 export interface Statement {
   /** Answers that are listed together are joined by commas, so a hedge becomes a list. */
@@ -87,8 +88,13 @@ function formulas(text: string): Formula[] {
   })).filter(({ latex }) => !isProse(latex));
 }
 
+const NAMING = /^[\p{L} ]*(?:\b(?:is|are|equals|be)\b:?|=)\s*$/u;
+
 function firstFormula(text: string): Statement | undefined {
   const all = formulas(text);
+  // "The value of $x$ is $5$" names a thing before it gives the answer.
+  while (all.length > 1 && isName(all[0].latex) && NAMING.test(text.slice(all[0].end, all[1].start)))
+    all.shift();
   if (all.length === 0) return undefined;
   const lead = text.slice(0, all[0].start).trimEnd();
   if (/\d/.test(lead) || END_OF_SENTENCE.test(lead)) return undefined;

@@ -2,6 +2,7 @@
 import { finalLatex, MAX_ANSWER_LENGTH, type Statement } from './final-latex.js';
 import { givenNumber, soleNumber } from './final-number.js';
 import { Formulas } from './formulas.js';
+import { normalize } from './latex.js';
 import { loadParser } from './parser.js';
 import { areEqual, plainText } from './quantity.js';
 import { latexOf, type Reference } from './reference.js';
@@ -20,7 +21,7 @@ export function isCorrect(text: string, reference: Reference): boolean | Promise
 
   const latex = stated?.latex ?? (number && latexOf(number));
   if (!latex || latex.length > MAX_ANSWER_LENGTH) return false;
-  const given = shapeOf(latex);
+  const given = shapeOf(optionOrValue(latex, reference));
   const unparsed = new Formulas();
   const verdict = sameShape(given, expected, unparsed);
   if (!unparsed.neededParser) return verdict;
@@ -31,11 +32,20 @@ function isWords(shape: Shape): boolean {
   return shape.kind === 'words' || (shape.kind === 'formula' && /^[a-z]{2,3}$/i.test(shape.latex));
 }
 
+/** A contest's "\textbf{(B)} 12" gives a letter and a value, of which the reference has one. */
+function optionOrValue(latex: string, reference: Reference): string {
+  const [, letter, value] = /^\\text\{ ?\(([A-E])\) ?\} ?([-\d\\].*)$/.exec(normalize(latex)) ?? [];
+  if (letter === undefined || /\([A-E]\)/.test(value)) return latex;
+  return /^(?:\\text\{)?\(?[A-E]\)?\}?$/.test(normalize(reference.latex)) ? letter : value;
+}
+
 const nameIn = (latex: string): string => /^\s*([a-z])\s*=/.exec(latex)?.[1] ?? '';
 
 /** Whether the rules for numbers have the last word. They would find a 2 in \frac{x}{2}. */
 function isAboutNumber({ latex, within }: Statement, hasNumber: boolean): boolean {
   if (within === 'box') return hasNumber;
-  if (soleNumber(plainText(latex.slice(latex.lastIndexOf('=') + 1)))) return true;
+  const result = latex.slice(latex.lastIndexOf('=') + 1).replace(/\\(?:end|text)\{[^{}\d]*\}|\\\\/g, '');
+  if (soleNumber(plainText(result))) return true;
+  if (hasNumber && /^\D+$/.test(result)) return true; // "18 for $x$" only mentions x
   return within === 'text' && hasNumber && !/\\(?:frac|sqrt|pi)/.test(plainText(latex));
 }
