@@ -2,6 +2,7 @@ import { defineBuiltIn } from '../../built-in.js';
 import type { InteractiveEnvironment } from '../../define.js';
 import { math } from '../../rewards/index.js';
 import { type Tool, withTools } from '../../tools/with-tools.js';
+import { lastTurnScoredBy } from '../last-turn.js';
 import { calculate } from './evaluate.js';
 
 export interface CalculatorOptions {
@@ -29,14 +30,13 @@ export const calculator = defineBuiltIn({
   version: 1 + math.builtIn.version, // rises with that of its reward
   options: ['system', 'maxTurns'],
   create({ system = SYSTEM, maxTurns = 8 }: CalculatorOptions): InteractiveEnvironment<unknown> {
-    const { setUp, reward } = math();
+    const scorer = math();
     return withTools<unknown>({
       tools: { calculator: tool },
       system,
       maxTurns,
-      setUp,
-      // A call that the turn limit cut off is no answer, whatever numbers it holds.
-      reward: (input) => (input.turns.at(-1)?.toolCalls.length ? 0 : reward(input)),
+      setUp: () => scorer.setUp?.(),
+      reward: lastTurnScoredBy(scorer),
     });
   },
   checkAnswer: (answer) => math.builtIn.checkAnswer?.(answer, {}),

@@ -16,6 +16,7 @@ export const openEnv = defineBuiltIn({
   name: 'open-env',
   version: 1,
   options: OPTION_NAMES,
+  operational: ['url', 'tokenVariable', 'connections', 'capacityWaitMs', 'timeoutMs'],
   create,
   checkRow: (row, { resetFields }) => problemOf(() => fieldsOf(row, resetFields)),
 });
@@ -109,8 +110,7 @@ function create(given: OpenEnvOptions): InteractiveEnvironment<unknown, OpenEnvS
       return { ...rest, messages };
     },
 
-    // A failed reset leaves no state.
-    release: ({ state }) => state && sessions.release(state),
+    release: ({ state }) => sessions.release(state),
     tearDown: () => pool.closeIdle(),
   };
 }
