@@ -7,7 +7,7 @@ import { Worker } from 'node:worker_threads';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { sandboxes } from '../../../lib/envs/code/sandbox/open.js';
 import type { SandboxOptions } from '../../../lib/envs/code/sandbox/sandbox.js';
-import { DIST, MIB, needsBubblewrap, PATIENTLY, sleeper, temporaryFolder } from './support.js';
+import { DIST, findPython, MIB, needsBubblewrap, PATIENTLY, sleeper, temporaryFolder } from './support.js';
 
 const folder = temporaryFolder();
 const LIMITS = { memoryBytes: 128 * MIB, outputBytes: 10_000, scratchBytes: MIB, maxProcesses: 4 };
@@ -163,7 +163,7 @@ test("shows a venv's packages, and not the project around them", async () => {
 
 test('refuses to open without bubblewrap or an interpreter', async () => {
   const refusal = (message: RegExp) => ({ code: 'UNAVAILABLE', message: expect.stringMatching(message) });
-  const python = execFileSync('python3', ['-c', 'import sys; print(sys.executable, end="")']).toString();
+  const python = findPython();
   await expect(open({ python: join(folder, 'absent') })).rejects.toMatchObject(
     refusal(/python: .*absent.*ENOENT/),
   );

@@ -2,12 +2,15 @@ import { spawn, spawnSync } from 'node:child_process';
 import { appendFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { type PythonOptions, python } from '../../../lib/envs/code/index.js';
-import { DIST, PATIENTLY, rewardOf, sleeper, temporaryFolder } from './support.js';
+import { DIST, findPython, PATIENTLY, rewardOf, sleeper, temporaryFolder } from './support.js';
 
 const folder = temporaryFolder();
+const interpreter = findPython();
 let count = 0;
+
+beforeEach(() => void vi.stubEnv('COPPICE_PYTHON', interpreter));
 
 function write(source: string): string {
   const path = join(folder, `it's $(reward) ${count++}.py`);
@@ -152,6 +155,5 @@ test.each([
 
 test('uses COPPICE_PYTHON', async () => {
   vi.stubEnv('COPPICE_PYTHON', './named');
-  onTestFinished(() => void vi.unstubAllEnvs());
   await expect(load(TRL)).rejects.toThrow("cannot run './named'");
 });

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { chmodSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -8,6 +9,10 @@ import type { Environment, RewardInput } from '../../../lib/envs/define.js';
 
 export const MIB = 2 ** 20;
 export const DIST = new URL('../../../dist/', import.meta.url).href;
+
+/** The interpreter behind `python3`, which may be a slow shim. */
+export const findPython = () =>
+  execFileSync('python3', ['-c', 'import sys; print(sys.executable, end="")']).toString();
 
 let trial: Promise<unknown> | undefined;
 

@@ -44,7 +44,8 @@ export const python = defineBuiltIn({
       tearDown: () => file.close(),
     };
   },
-  files: ({ path }) => [resolve(path)],
+  files: ({ path }) => [path],
+  operational: ['timeoutMs'],
 });
 
 class RewardFile {
