@@ -14,6 +14,13 @@ test('examples/group.mjs', async () => {
   expect(stdout).toMatch(/^(".*"\n){8}ratio is exactly 1: true\ntokens prefilled for 4 forks: 1\n$/s);
 });
 
+test('examples/agent.ts', async () => {
+  const { stdout } = await node('node_modules/jiti/lib/jiti-cli.mjs', 'examples/agent.ts', fixture('qwen3'));
+  expect(
+    stdout.match(/^sample \d: reward 0, \d+ of \d+ tokens to train on\n {2}".*" -> \[\]$/gms),
+  ).not.toBeNull();
+});
+
 const pages = ['README.md', ...readdirSync(`${root}/docs`).map((name) => `docs/${name}`)];
 const programs = pages.flatMap((page) =>
   [...readFileSync(`${root}/${page}`, 'utf8').matchAll(/```ts\n(import [^`]*from 'coppice';.*?)```/gs)].map(

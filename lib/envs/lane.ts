@@ -220,6 +220,7 @@ function workerFailure({ method }: Call, error: unknown): Outcome {
 function reasonOf(error: unknown): string {
   if (Object(error).code === 'ERR_WORKER_OUT_OF_MEMORY') return 'out of memory (--reward-memory)';
   // A DOMException crosses threads as an empty object.
-  if (isDeepStrictEqual(error, {})) return 'the state could not be cloned; keep it plain data, or set mainThread';
+  if (isDeepStrictEqual(error, {}))
+    return 'the state could not be cloned; keep it plain data, or set mainThread';
   return messageOf(error);
 }

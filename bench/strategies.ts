@@ -1,0 +1,108 @@
+// What a leaf costs under each tree strategy, beside flat sampling: npx jiti bench/strategies.ts --help
+// It counts tokens and not seconds, so the figures are the same in every run.
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { Command } from 'commander';
+import { Engine, environments, type RolloutOptions, rollout, strategies, tasks } from '../lib/index.js';
+import { formatTable } from './measure.js';
+
+const options = new Command()
+  .requiredOption('--data <file>', 'maths questions as JSON Lines, such as GSM8K')
+  .option('--model <id>', 'a hub id or a folder', 'HuggingFaceTB/SmolLM2-135M-Instruct')
+  .option('--tasks <n>', 'for each strategy', Number, 4)
+  .option('--max-tokens <n>', 'of an answer', Number, 224)
+  .parse()
+  .opts<{ data: string; model: string; tasks: number; maxTokens: number }>();
+
+type Setting = Omit<RolloutOptions<object>, 'policy' | 'strategy'>;
+type Contenders = Record<string, RolloutOptions<object>['strategy']>;
+
+const policy = await Engine.load(options.model);
+
+async function measure(setting: Setting, strategy: Contenders[string]) {
+  await policy.clearCache();
+  const before = policy.stats();
+  let [leaves, leafTokens, promptTokens] = [0, 0, 0];
+  for await (const { episodes } of rollout({ policy, strategy, chat: true, ...setting })) {
+    for (const { error, completionIds } of episodes) {
+      assert.equal(error, null);
+      leaves++;
+      leafTokens += completionIds.length;
+    }
+    promptTokens += episodes[0].promptIds?.length ?? 0;
+  }
+  const { prefilledTokens, generatedTokens } = policy.stats();
+  const computed = prefilledTokens + generatedTokens - before.prefilledTokens - before.generatedTokens;
+  return {
+    leaves,
+    length: leafTokens / leaves,
+    perLeaf: computed / leaves,
+    unshared: (promptTokens + leafTokens) / leaves,
+  };
+}
+
+/** The first contender is the flat one. */
+async function compare(title: string, setting: Setting, contenders: Contenders): Promise<void> {
+  const rows: string[][] = [];
+  let flat: number | undefined;
+  for (const [name, strategy] of Object.entries(contenders)) {
+    const { leaves, length, perLeaf, unshared } = await measure(setting, strategy);
+    flat ??= perLeaf;
+    const saved = (baseline: number) => `${Math.round(100 * (1 - perLeaf / baseline)) + 0}%`;
+    rows.push([
+      name,
+      `${leaves / options.tasks}`,
+      length.toFixed(0),
+      perLeaf.toFixed(0),
+      saved(flat),
+      saved(unshared),
+    ]);
+  }
+  const header = [
+    title,
+    'Leaves',
+    'Leaf length',
+    'Computed a leaf',
+    'Saved on flat',
+    'Saved on the same leaves',
+  ];
+  console.log(`${formatTable(header, rows)}\n`);
+}
+
+const questions = readFileSync(options.data, 'utf8').split('\n', options.tasks);
+const segmentTokens = Math.ceil(options.maxTokens / 7);
+await compare(
+  'One turn',
+  {
+    tasks: questions.map((line) => JSON.parse(line)),
+    env: 'math',
+    sampling: { maxTokens: options.maxTokens, seed: 0 },
+  },
+  {
+    group: strategies.group({ n: 16 }),
+    treePo: strategies.treePo(),
+    'treePo, segments twice as long': strategies.treePo({ segmentTokens }),
+    treeRl: strategies.treeRl({ chains: 3 }),
+    'treeRl by entropy': strategies.treeRl({ chains: 3, by: 'entropy' }),
+    segmentPo: strategies.segmentPo({ widths: [2, 3, 3] }),
+    segmentPoChain: strategies.segmentPoChain({ n: 1, every: 20, continuations: 3 }),
+    brpo: strategies.brpo({ n: 2, summaries: 2, summaryTokens: 16 }),
+    mcts: strategies.mcts({ iterations: 3, children: 3, depth: 6 }),
+  },
+);
+await compare(
+  'Four turns',
+  {
+    tasks: [...tasks.gridWorld({ seed: 0, count: options.tasks })],
+    env: environments.gridWorld(),
+    maxTurns: 4,
+    sampling: { maxTokens: 16, seed: 0 },
+  },
+  {
+    group: strategies.group({ n: 8 }),
+    arpo: strategies.arpo({ n: 8 }),
+    aepo: strategies.aepo({ n: 8 }),
+    treeGrpo: strategies.treeGrpo(),
+  },
+);
+await policy.close();
