@@ -9,7 +9,7 @@ import { NATIVE, open, randomActions, root, snapshot } from './support.js';
 const COUNT = 5;
 const MODES = ['next-step', 'same-step', 'disabled'] as const;
 
-/** Actions that reach what random ones do not: the goal, the wall, the top speed and CartPole's time limit. */
+/** Actions that reach what random ones do not: the goal, the top speed and CartPole's time limit. */
 const SKILLED: Record<string, (state: number[]) => number> = {
   'Acrobot-v1': ([, , , elbowRate]) => (elbowRate > 0 ? 2 : 0),
   'CartPole-v1': ([x, velocity, angle, rate]) => (0.1 * x + 0.3 * velocity + 5 * angle + rate > 0 ? 1 : 0),
@@ -22,8 +22,8 @@ const SKILLED: Record<string, (state: number[]) => number> = {
 const WILD: Record<string, number[]> = {
   'Acrobot-v1': [3, 3, 12, 28],
   'CartPole-v1': [2.5, 3, 0.22, 3],
-  'MountainCar-v0': [0.6, 0.07],
-  'MountainCarContinuous-v0': [0.6, 0.07],
+  'MountainCar-v0': [1.2, 0.07],
+  'MountainCarContinuous-v0': [1.2, 0.07],
   'Pendulum-v1': [50, 8],
 };
 
@@ -98,6 +98,8 @@ test('observations, rewards, flags and spaces are those of Gymnasium', async (co
     const expectedSpaces = replays[i].spaces.flatMap((space) => Object.values(space).flat());
     expectClose(spaces.flatMap(numbersOf), expectedSpaces, 1e-6);
     expect(column(frames, 'truncated').includes(1), label).toBe(!isWild);
+    const meetsWall = isWild && input.name.startsWith('MountainCar');
+    if (meetsWall) expect(column(frames, 'observations'), label).toContain(Math.fround(-1.2));
     expect(column(frames, 'terminated').includes(1), label).toBe(input.name !== 'Pendulum-v1');
   });
 });
