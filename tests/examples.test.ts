@@ -16,9 +16,8 @@ test('examples/group.mjs', async () => {
 
 test('examples/agent.ts', async () => {
   const { stdout } = await node('node_modules/jiti/lib/jiti-cli.mjs', 'examples/agent.ts', fixture('qwen3'));
-  expect(
-    stdout.match(/^sample \d: reward 0, \d+ of \d+ tokens to train on\n {2}".*" -> \[\]$/gms),
-  ).not.toBeNull();
+  // A model with random weights calls no tool, so each episode is one turn that is all its own.
+  expect(stdout.match(/^sample \d: reward 0, (\d+) of \1 tokens to train on$/gm)).toHaveLength(8);
 });
 
 const pages = ['README.md', ...readdirSync(`${root}/docs`).map((name) => `docs/${name}`)];

@@ -129,11 +129,11 @@ describe('exit 2', () => {
     [/--keep: no column 'level'/, () => ({ keep: 'level' })],
     [/bad.jsonl has no rows/, data('\n')],
     [
-      /bad.jsonl, line 2: field 'answer'.*'Paris'/,
+      /bad.jsonl, line 2: field 'answer'.*'Add 2 and 3'/,
       data(
         jsonl([
           { prompt: 'a', answer: 1 },
-          { prompt: 'b', answer: 'Paris' },
+          { prompt: 'b', answer: 'Add 2 and 3' },
         ]),
       ),
     ],

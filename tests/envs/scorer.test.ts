@@ -142,7 +142,7 @@ describe('in workers', () => {
     const score = await open('math');
     expect(await score('7.41%', '7.41%')).toMatchObject({ reward: 1, error: null });
     expect(await score('7.42%', '7.41%')).toMatchObject({ reward: 0, error: null });
-    expect(await score('7.41%', 'Paris')).toEqual(failed(/answer: expected a number/));
+    expect(await score('7.41%', 'Add 2 and 3')).toEqual(failed(/answer: expected a number/));
   });
 
   test('an idle pool lets the process end, and what a reward logs stays off stdout', () => {
