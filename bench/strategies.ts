@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
-import { Engine, environments, type RolloutOptions, rollout, strategies, tasks } from '../lib/index.js';
+import { Engine, environments, type RolloutOptions, rollout, strategies, tasks } from 'coppice';
 import { formatTable } from './measure.js';
 
 const options = new Command()

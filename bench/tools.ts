@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
 import { Command } from 'commander';
-import { Engine, rollout, strategies, tasks } from '../lib/index.js';
+import { Engine, rollout, strategies, tasks } from 'coppice';
 import { describeMachine, formatSummary, formatTable, interleave, summarize, timed } from './measure.js';
 
 const options = new Command()

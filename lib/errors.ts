@@ -5,7 +5,7 @@ export type ErrorCode =
   | 'INVALID_ARGUMENT' // an argument, option or flag
   | 'INVALID_INPUT' // a data file or one of its rows
   | 'INVALID_MODEL' // a checkpoint, its config, tokenizer or chat template
-  | 'INVALID_ENVIRONMENT' // an environment that cannot be found or loaded
+  | 'INVALID_ENVIRONMENT' // an environment that cannot be found or loaded, or a vector environment that fails
   | 'INVALID_PROMPT' // one prompt that the chat template, the tokenizer or the vocabulary refuses
   | 'CONTEXT_LENGTH' // a prompt longer than the context or the cache
   | 'NON_FINITE' // NaN or infinity where a number is needed

@@ -27,6 +27,7 @@ export type { Loss, LossMetrics } from './kernels/loss/result.js';
 export type { Signal } from './kernels/loss/signal.js';
 export { valueLoss } from './kernels/loss/value-loss.js';
 export { type Sampled, type SampleOptions, sample } from './kernels/sample.js';
+export { type GaussianOptions, type SampledGaussian, sampleGaussian } from './kernels/sample-gaussian.js';
 export { tokenLogprobs } from './kernels/token-logprobs.js';
 export type { Tokenizer } from './model/tokenizer.js';
 export * as objectives from './objectives/index.js';

@@ -1,14 +1,20 @@
+import { readFile } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 
 /** What `import 'coppice'` means in a user's module, wherever that module lives. */
-const PACKAGE_ENTRY = fileURLToPath(new URL('../../dist/index.js', import.meta.url));
+const PACKAGE_ENTRY = new URL('../../dist/index.js', import.meta.url);
 
 export const MODULE_PATH = /\.[cm]?[jt]s$/;
 
 /** The default export of a user's .ts or .js module, by its absolute path. */
 export async function importModule<T>(path: string): Promise<T> {
-  const { createJiti } = await import('jiti');
-  return createJiti(import.meta.url, { alias: { coppice: PACKAGE_ENTRY } }).import<T>(path, {
-    default: true,
+  const [{ createJiti }, source] = await Promise.all([import('jiti'), readFile(path, 'utf8')]);
+  // To answer a `require`, jiti would spend seconds on turning the whole package into CommonJS.
+  const isRequired = /\brequire\(\s*['"]coppice['"]/.test(source);
+  const virtualModules = isRequired ? { coppice: await import(PACKAGE_ENTRY.href) } : undefined;
+  const jiti = createJiti(import.meta.url, {
+    alias: { coppice: fileURLToPath(PACKAGE_ENTRY) },
+    virtualModules,
   });
+  return jiti.import<T>(path, { default: true });
 }

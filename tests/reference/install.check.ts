@@ -24,7 +24,16 @@ async function expectJobRuns(project: string, source: string): Promise<void> {
   await run(project, 'npm', 'install', source);
   const examples = 'node_modules/coppice/examples';
   const flags = `--data ${examples}/arithmetic.jsonl --env ${examples}/reward.ts --limit 3 --n 4 --max-tokens 8`;
-  const command = ['coppice', 'rollout', '--model', fixture('llama'), ...flags.split(' ')];
+  writeFileSync(join(project, 'reward.py'), 'def compute_score(solution_str, **_): return len(solution_str)');
+  const command = [
+    'coppice',
+    'rollout',
+    '--model',
+    fixture('llama'),
+    '--reward',
+    'reward.py',
+    ...flags.split(' '),
+  ];
   const summary = JSON.parse(await run(project, 'npx', '--no', ...command, '--out', 'run', '--json'));
   expect(summary).toMatchObject({ status: 'finished', tasks: 3, samples: 12, errors: 0 });
 }

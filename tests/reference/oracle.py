@@ -1,6 +1,6 @@
 """What transformers computes in float32: the values that Coppice must reproduce.
 
-As a script, it answers one JSON request on stdin:
+As a script, it answers a JSON list of requests on stdin, since its imports are slow:
 {model, sequences: [{tokens, temperature}], texts, chats: [{messages, ...}], tokenizerAsSaved}.
 """
 
@@ -53,19 +53,17 @@ def chat(tokenizer: Any, case: Json) -> Json:
     return {**case, "ids": ids}
 
 
-def main() -> None:
-    request = json.load(sys.stdin)
+def answer(request: Json) -> Json:
     sequences = request.get("sequences", [])
     model = load_model(request["model"]) if sequences else None
     tokenizer_class = PreTrainedTokenizerFast if request.get("tokenizerAsSaved") else AutoTokenizer
     tokenizer = tokenizer_class.from_pretrained(request["model"])
-    reply = {
+    return {
         "sequences": [score(model, **sequence) for sequence in sequences],
         "encodings": [encode(tokenizer, text) for text in request.get("texts", [])],
         "chats": [chat(tokenizer, case) for case in request.get("chats", [])],
     }
-    json.dump(reply, sys.stdout, allow_nan=False)
 
 
 if __name__ == "__main__":
-    main()
+    json.dump([answer(request) for request in json.load(sys.stdin)], sys.stdout, allow_nan=False)

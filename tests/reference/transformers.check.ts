@@ -1,6 +1,6 @@
 // Real checkpoints against transformers in float32.
 import { fileURLToPath } from 'node:url';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { Engine } from '../../lib/index.js';
 import { openCheckpoint } from '../../lib/model/checkpoint.js';
 import { requirePython, runPython } from './python.js';
@@ -53,52 +53,66 @@ function largestDifference(actual: Float32Array | null, expected: number[], leng
   return Math.max(...expected.slice(-length).map((value, i) => Math.abs(value - Number(actual?.[i]))));
 }
 
+const LOADERS = [
+  { loader: 'AutoTokenizer', tokenizerAsSaved: false, texts: TEXTS },
+  { loader: 'PreTrainedTokenizerFast', tokenizerAsSaved: true, texts: [...TEXTS, SPACES_BEFORE_DIGITS] },
+];
+
+async function casesOf(engine: Engine) {
+  const { tokenizer } = engine;
+  const long = (await tokenizer.encode(STORY)).slice(0, 900);
+  const short = await tokenizer.encode(TEXTS[0]);
+  expect(long).toHaveLength(900);
+
+  const cases = [];
+  for (const [prompt, temperature, n] of [
+    [short, 1, 3],
+    [short, 0.7, 1],
+    [long, 1, 1],
+  ] as const) {
+    const samples = await engine.generate({
+      prompt,
+      temperature,
+      n,
+      maxTokens: 24,
+      ignoreEos: true,
+      seed: 1,
+    });
+    cases.push(...samples.map((result) => ({ prompt, temperature, result })));
+  }
+  for (const ids of [long, await tokenizer.encode(TEXTS[1])]) {
+    const prompt = ids.slice(0, 1);
+    const [result] = await engine.score({ prompt, completions: [ids.slice(1)] });
+    cases.push({ prompt, temperature: 1, result });
+  }
+  return cases;
+}
+
 describe.each([
   { model: 'HuggingFaceTB/SmolLM2-135M-Instruct', chats: CHATS },
   { model: 'openai-community/gpt2', chats: [] },
 ])('$model', { timeout: TIMEOUT_MS }, ({ model, chats }) => {
-  async function load(python: string) {
+  async function compute(python: string) {
     const { folder } = await openCheckpoint(model);
     const engine = await Engine.load(folder);
-    onTestFinished(() => engine.close());
-    const ask = (request: object) => runPython<Reference>(python, [ORACLE], { model: folder, ...request });
-    return { engine, tokenizer: engine.tokenizer, ask };
+    const cases = await casesOf(engine).finally(() => engine.close());
+    const sequences = cases.map(({ prompt, temperature, result }) => ({
+      tokens: [...prompt, ...result.tokens],
+      temperature,
+    }));
+    const requests = [{ sequences }, ...LOADERS.map((each) => ({ ...each, chats }))];
+    const [scored, ...tokenized] = await runPython<Reference[]>(
+      python,
+      [ORACLE],
+      requests.map((request) => ({ model: folder, ...request })),
+    );
+    return { tokenizer: engine.tokenizer, cases, sequences: scored.sequences, tokenized };
   }
+  let computed: ReturnType<typeof compute> | undefined;
 
   test('generate and score give its logprobs and entropy', async (context) => {
-    const { engine, tokenizer, ask } = await load(requirePython(context));
-    const long = (await tokenizer.encode(STORY)).slice(0, 900);
-    const short = await tokenizer.encode(TEXTS[0]);
-    expect(long).toHaveLength(900);
-
-    const cases = [];
-    for (const [prompt, temperature, n] of [
-      [short, 1, 3],
-      [short, 0.7, 1],
-      [long, 1, 1],
-    ] as const) {
-      const samples = await engine.generate({
-        prompt,
-        temperature,
-        n,
-        maxTokens: 24,
-        ignoreEos: true,
-        seed: 1,
-      });
-      cases.push(...samples.map((result) => ({ prompt, temperature, result })));
-    }
-    for (const ids of [long, await tokenizer.encode(TEXTS[1])]) {
-      const prompt = ids.slice(0, 1);
-      const [result] = await engine.score({ prompt, completions: [ids.slice(1)] });
-      cases.push({ prompt, temperature: 1, result });
-    }
-
-    const { sequences } = await ask({
-      sequences: cases.map(({ prompt, temperature, result }) => ({
-        tokens: [...prompt, ...result.tokens],
-        temperature,
-      })),
-    });
+    computed ??= compute(requirePython(context));
+    const { cases, sequences } = await computed;
     for (const series of ['logprobs', 'entropy'] as const) {
       const largest = Math.max(
         ...cases.map(({ result }, i) =>
@@ -110,13 +124,11 @@ describe.each([
     }
   });
 
-  test.for([
-    { loader: 'AutoTokenizer', tokenizerAsSaved: false, texts: TEXTS },
-    { loader: 'PreTrainedTokenizerFast', tokenizerAsSaved: true, texts: [...TEXTS, SPACES_BEFORE_DIGITS] },
-  ])('texts and chats give the ids of $loader', async ({ tokenizerAsSaved, texts }, context) => {
-    const { tokenizer, ask } = await load(requirePython(context));
-    const reference = await ask({ texts, chats, tokenizerAsSaved });
-    for (const [i, text] of texts.entries()) {
+  test.for(LOADERS)('texts and chats give the ids of $loader', async (each, context) => {
+    computed ??= compute(requirePython(context));
+    const { tokenizer, tokenized } = await computed;
+    const reference = tokenized[LOADERS.indexOf(each)];
+    for (const [i, text] of each.texts.entries()) {
       const { ids, decoded } = reference.encodings[i];
       expect.soft(await tokenizer.encode(text), text).toEqual(ids);
       expect.soft(await tokenizer.decode(ids)).toBe(decoded);

@@ -1,4 +1,3 @@
-export { type GaussianOptions, type SampledGaussian, sampleGaussian } from '../../kernels/sample-gaussian.js';
 export type { VectorResult } from './arrays.js';
 export { defineVectorEnvironment, type VectorEnvironment } from './define.js';
 export type { VectorEnvOptions } from './settings.js';

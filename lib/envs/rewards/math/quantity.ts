@@ -6,6 +6,8 @@ export interface Quantity {
   denominator: bigint;
   /** Written with a percent sign, which the value does not include: 50% is 50. */
   percent: boolean;
+  /** Written with a decimal point, so it may have been rounded. */
+  isDecimal: boolean;
 }
 
 export interface Mention {
@@ -78,6 +80,7 @@ function toQuantity({
     numerator: sign * (BigInt(whole) * denominator + a * d),
     denominator,
     percent: percent !== undefined,
+    isDecimal: `${top}${bottom}`.includes('.'),
   };
 }
 
@@ -95,10 +98,11 @@ export function areEqual(a: Quantity, b: Quantity): boolean {
   return areClose(a, b) || (a.percent !== b.percent && areClose(asShare(a), asShare(b)));
 }
 
-/** Closer than 1e-6, and than 1e-4 of the value: 0.333333 is 1/3, but 1e-12 is not 0. */
+/** For decimals, closer than 1e-6, and than 1e-4 of the value: 0.333333 is 1/3, but 1e-12 is not 0. */
 function areClose(a: Quantity, b: Quantity): boolean {
   const abs = (value: bigint) => (value < 0n ? -value : value);
   const gap = abs(a.numerator * b.denominator - b.numerator * a.denominator);
+  if (!a.isDecimal && !b.isDecimal) return gap === 0n;
   return (
     gap * 1_000_000n < a.denominator * b.denominator && gap * 10_000n <= abs(b.numerator) * a.denominator
   );
