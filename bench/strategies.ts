@@ -11,8 +11,9 @@ const options = new Command()
   .option('--model <id>', 'a hub id or a folder', 'HuggingFaceTB/SmolLM2-135M-Instruct')
   .option('--tasks <n>', 'for each strategy', Number, 4)
   .option('--max-tokens <n>', 'of an answer', Number, 224)
+  .option('--only <pattern>', 'the strategies to run beside the flat one', '')
   .parse()
-  .opts<{ data: string; model: string; tasks: number; maxTokens: number }>();
+  .opts<{ data: string; model: string; tasks: number; maxTokens: number; only: string }>();
 
 type Setting = Omit<RolloutOptions<object>, 'policy' | 'strategy'>;
 type Contenders = Record<string, RolloutOptions<object>['strategy']>;
@@ -46,6 +47,7 @@ async function compare(title: string, setting: Setting, contenders: Contenders):
   const rows: string[][] = [];
   let flat: number | undefined;
   for (const [name, strategy] of Object.entries(contenders)) {
+    if (flat !== undefined && !name.match(options.only)) continue;
     const { leaves, length, perLeaf, unshared } = await measure(setting, strategy);
     flat ??= perLeaf;
     const saved = (baseline: number) => `${Math.round(100 * (1 - perLeaf / baseline)) + 0}%`;
@@ -70,7 +72,9 @@ async function compare(title: string, setting: Setting, contenders: Contenders):
 }
 
 const questions = readFileSync(options.data, 'utf8').split('\n', options.tasks);
-const segmentTokens = Math.ceil(options.maxTokens / 7);
+const treePo = (segmentTokens: number) => ({
+  [`treePo, segments of ${segmentTokens}`]: strategies.treePo({ segmentTokens }),
+});
 await compare(
   'One turn',
   {
@@ -80,8 +84,9 @@ await compare(
   },
   {
     group: strategies.group({ n: 16 }),
-    treePo: strategies.treePo(),
-    'treePo, segments twice as long': strategies.treePo({ segmentTokens }),
+    ...treePo(16),
+    ...treePo(32),
+    ...treePo(64),
     treeRl: strategies.treeRl({ chains: 3 }),
     'treeRl by entropy': strategies.treeRl({ chains: 3, by: 'entropy' }),
     segmentPo: strategies.segmentPo({ widths: [2, 3, 3] }),

@@ -12,7 +12,6 @@ from transformers import AutoModelForCausalLM, GenerationConfig
 from transformers.utils import logging
 
 
-@torch.inference_mode()
 def run(model: Any, workload: dict[str, Any]) -> dict[str, Any]:
     start = time.perf_counter()
     prompts = torch.tensor(workload["prompts"])
@@ -50,8 +49,9 @@ def main() -> None:
     # The precision that Coppice computes in, and torch's fastest on CPUs without bfloat16 instructions.
     model: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="sdpa")
     model.generation_config = GenerationConfig()  # no EOS, so every sample has the full length
-    for line in sys.stdin:
-        print(json.dumps(run(model, json.loads(line)), allow_nan=False), flush=True)
+    with torch.inference_mode():
+        for line in sys.stdin:
+            print(json.dumps(run(model, json.loads(line)), allow_nan=False), flush=True)
 
 
 if __name__ == "__main__":

@@ -15,14 +15,16 @@ export class MainThreadRunner implements Runner {
   async run({ method, input }: Call, timeoutMs: number, signal?: AbortSignal): Promise<Outcome> {
     if (signal?.aborted) return { error: `${method} was aborted` };
     const deadline = new Deadline(timeoutMs, signal);
-    const expiry = once(deadline.signal, 'abort').then(() => timedOut(method, timeoutMs));
+    const expiry = once(deadline.signal, 'abort');
     // Copied both ways, as for a worker, so that no call can alter an episode or a fork of it.
     const { task, answer, ...rest } = input;
     const call = { method, input: { task, answer, ...copyData(rest) } };
     try {
-      const outcome = interruptible(() => perform(this.environment, call, deadline.signal), timeoutMs);
-      if (!outcome) deadline.abort();
-      return copyData(await Promise.race(outcome ? [expiry, outcome] : [expiry]));
+      const pending = interruptible(() => perform(this.environment, call, deadline.signal), timeoutMs);
+      if (!pending) deadline.abort();
+      await Promise.race([expiry, pending]);
+      // What a call makes of its own abort, such as a killed process's status, is no result.
+      return pending && !deadline.signal.aborted ? copyData(await pending) : timedOut(method, timeoutMs);
     } finally {
       deadline.clear();
     }

@@ -1,4 +1,4 @@
-import { CoppiceError } from '../errors.js';
+import { CoppiceError, invalid } from '../errors.js';
 import type { RewardInput } from './define.js';
 import type { Found } from './find.js';
 import { type Host, openHost, type RewardOptions } from './host.js';
@@ -28,6 +28,9 @@ export async function openEnvironments(
       const problem = `${names.join(' and ')} have reset or step, and only one of the environments may`;
       throw new CoppiceError('INVALID_ENVIRONMENT', problem);
     }
+    // The rewards of its steps are recorded one by one, and must add up to its share.
+    const weighted = found.find(({ weight }, i) => weight !== 1 && hosts[i].traits.has.step);
+    if (weighted) throw invalid(`the weight of '${weighted.name}'`, '1, since it has steps', weighted.weight);
   } catch (error) {
     await close();
     throw error;

@@ -1,21 +1,15 @@
-import type { Episode } from '../rollout/episode.js';
-
-/** Looks at finished groups, and warns of the first sample that only the cache's size can have cut short. */
+/** Hears of every sample that ran out of room, and warns of the first that the context would have held. */
 export function cacheWarning(
-  limits: { maxTokens: number; contextLength: number },
+  contextLength: number,
   warn: (message: string) => void,
-): (episodes: readonly Episode[]) => void {
+): (taskId: string, length: number) => void {
   let hasWarned = false;
-  return (episodes) => {
-    for (const { taskId, finishReason, promptIds, completionIds } of episodes) {
-      if (hasWarned || finishReason !== 'length') continue;
-      const length = (promptIds?.length ?? 0) + completionIds.length;
-      if (completionIds.length >= limits.maxTokens || length >= limits.contextLength) continue;
-      hasWarned = true;
-      warn(
-        `the cache holds ${length} tokens, which cut a sample of task '${taskId}' short of --max-tokens; ` +
-          'with a larger --cache-size such rows would differ',
-      );
-    }
+  return (taskId, length) => {
+    if (hasWarned || length >= contextLength) return;
+    hasWarned = true;
+    warn(
+      `the cache cut a sample of task '${taskId}' short, at ${length} tokens with its prompt; ` +
+        'with a larger --cache-size such rows would differ',
+    );
   };
 }

@@ -5,7 +5,7 @@ import { importModule, MODULE_PATH } from '../envs/import-module.js';
 import { fileFingerprint } from '../envs/load.js';
 import { CoppiceError, invalid, messageOf } from '../errors.js';
 import * as strategies from '../rollout/strategies/index.js';
-import { type BatchStrategy, checkStrategy, type Strategy } from '../rollout/strategy.js';
+import { type BatchStrategy, type ChecksRows, checkStrategy, type Strategy } from '../rollout/strategy.js';
 
 export const DEFAULT_STRATEGY = 'group';
 export const DEFAULT_N = 8;
@@ -18,7 +18,7 @@ export interface StrategyOptions {
 }
 
 export interface JobStrategy {
-  run: Strategy | BatchStrategy;
+  run: (Strategy | BatchStrategy) & ChecksRows;
   n: number;
   /** Null for the default, which a manifest leaves out. */
   source: Source | null;

@@ -7,7 +7,7 @@ import { STANDARD_COLUMNS } from '../data/run/columns.js';
 import { addWork, type Manifest, readManifest, type Work } from '../data/run/manifest.js';
 import { Engine } from '../engine/engine.js';
 import type { OpenEnvironments } from '../envs/open.js';
-import { CoppiceError } from '../errors.js';
+import { CoppiceError, invalid } from '../errors.js';
 import type { DeviceOption } from '../kernels/device.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import type { AdaptiveTemperature } from '../policy.js';
@@ -84,7 +84,9 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
 
   const cleanUps: (() => Promise<void> | undefined)[] = [() => environments?.close()];
   try {
-    const input = await surveyInput(job, rowChecks, observer.onWarning);
+    const checkRow = (row: Row, answer: unknown) =>
+      rowChecks.checkRow?.(row, answer) ?? strategy.run.checkRow?.(row, answer);
+    const input = await surveyInput(job, { ...rowChecks, checkRow }, observer.onWarning);
     const request = requestOf({ ...job, n: strategy.n }, input, { env, strategy: strategy.source });
     cleanUps.push(await claimShard(job.out, job.shard.index));
     const stored = await readManifest(job.out);
@@ -183,7 +185,7 @@ async function complete(
       cachedTokens,
     };
   };
-  const { templateArgs, maxTokens, maxTurns, maxEpisodeTokens, concurrency, maxFailures } = job;
+  const { templateArgs, maxTurns, maxEpisodeTokens, concurrency, maxFailures } = job;
   const chat = job.chat && hasChatTemplate(engine);
   const groups = runBatches(unfinishedBatches(input, output, strategy), {
     policy: engine,
@@ -193,20 +195,15 @@ async function complete(
     sampling: { ...samplingOf(job), seed },
     step: 0,
     ...{ maxTurns, maxEpisodeTokens, concurrency, maxFailures },
+    onOutOfRoom: cacheWarning(engine.model.contextLength, observer.onWarning),
     signal: observer.onStart(() => ({ summary: tally.summary(work()), ...counts })),
   });
-  const checkCache = cacheWarning(
-    {
-      maxTokens: Math.min(maxTokens, maxEpisodeTokens ?? Infinity),
-      contextLength: engine.model.contextLength,
-    },
-    observer.onWarning,
-  );
   try {
     for await (const { task, episodes, wasAborted } of groups) {
       if (wasAborted || output.storedIds.has(task.id)) continue;
-      // Strategies and steps have reasons of their own to cut an episode short.
-      if (!strategy.source && !environments?.interactive) checkCache(episodes);
+      const paused = episodes.find(({ finishReason }) => finishReason === null);
+      if (paused)
+        throw invalid('--strategy', 'to return finished episodes', `sample ${paused.sample}, paused`);
       await output.append(task, episodes);
     }
   } finally {

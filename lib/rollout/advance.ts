@@ -9,6 +9,7 @@ import { CoppiceError, type ErrorCode, messageOf } from '../errors.js';
 import type { Completion, GenerateRequest, Policy, SamplingOptions, TokenIds } from '../policy.js';
 import type { Dialogue } from './dialogue.js';
 import type { Episode, Progress } from './episode.js';
+import { framed } from './question.js';
 import type { AdvanceOptions } from './strategy.js';
 import { joined, truncated, turnStart, withGiven, withSampled } from './tokens.js';
 import { readTurn } from './turn-text.js';
@@ -27,6 +28,8 @@ export interface Setting {
   maxTurns: number;
   maxEpisodeTokens: number;
   signal: AbortSignal;
+  /** Told when the context or the cache ends an episode, with the length that its ids had or would have had. */
+  onOutOfRoom?(taskId: string, length: number): void;
 }
 
 /** Ends an episode's advance early. Without a message, the rollout was aborted. */
@@ -46,7 +49,7 @@ export class Stretch {
   }
 
   advance(options: AdvanceOptions): Promise<Episode> {
-    return this.#guard(async () => {
+    return this.#guard(options.sampling !== undefined, async () => {
       let { tokens = Infinity, turns = Infinity } = options;
       while (!this.#progress.ending) {
         if (!this.#progress.turnEnding) {
@@ -63,9 +66,10 @@ export class Stretch {
   }
 
   append(given: string | TokenIds, isTrained: boolean): Promise<Episode> {
-    return this.#guard(async () => {
+    return this.#guard(true, async () => {
       const { policy, dialogue, sampling, signal } = this.setting;
-      const tokens = typeof given === 'string' ? await dialogue.encode(given) : Int32Array.from(given);
+      const ids = typeof given === 'string' ? await dialogue.encode(given) : Int32Array.from(given);
+      const tokens = ids.subarray(0, Math.max(this.#limit({}) - this.#episode.completionIds.length - 1, 0));
       if (!this.#episode.promptIds) await this.#generate({ maxTokens: 0 });
       const request = {
         prompt: this.#context(),
@@ -74,13 +78,12 @@ export class Stretch {
         signal,
       };
       const scores = isTrained && tokens.length > 0 ? (await policy.score(request))[0] : undefined;
-      const episode = withGiven(this.#episode, tokens, scores);
-      const written = episode.completionIds.subarray(turnStart(episode));
-      this.#episode = { ...episode, text: dialogue.hasTokenizer ? await dialogue.decode(written) : '' };
+      this.#episode = withGiven(this.#episode, tokens, scores);
+      this.#set({ text: await this.#openText() });
     });
   }
 
-  async #guard(work: () => Promise<void>): Promise<Episode> {
+  async #guard(needsStrategy: boolean, work: () => Promise<void>): Promise<Episode> {
     const { task, signal } = this.setting;
     try {
       if (signal.aborted) throw new Halt();
@@ -90,7 +93,7 @@ export class Stretch {
       const code = cause instanceof CoppiceError ? cause.code : undefined;
       if (cause instanceof Halt && cause.message) this.#fail(cause.message);
       else if (cause instanceof Halt || (code === 'ABORTED' && signal.aborted))
-        this.#set({ finishReason: 'abort' });
+        this.#set({ finishReason: 'abort' }, needsStrategy ? { isStranded: true } : undefined);
       else if (code && EPISODE_ERRORS.includes(code)) this.#fail(`${code}: ${messageOf(cause)}`);
       else throw code ? new CoppiceError(code, `task '${task.id}': ${messageOf(cause)}`, { cause }) : cause;
     } finally {
@@ -131,17 +134,20 @@ export class Stretch {
     const limit = Math.min(room, budget);
     if (limit < (sampling.maxTokens ?? Infinity)) request.maxTokens = Math.max(limit, 0);
     const completion = await this.#generate(request);
-    const isOutOfRoom =
-      !completion || (completion.tokens.length === 0 && completion.finishReason === 'length');
-    if (isOutOfRoom && earlier.length === 0 && completionIds.length > 0) return this.#dropLastReply();
+    const added = completion?.tokens.length ?? 0;
+    const isOutOfRoom = !completion || (completion.finishReason === 'length' && added < limit);
+    if (isOutOfRoom) this.setting.onOutOfRoom?.(this.setting.task.id, this.#context().length + added);
+    if (added === 0 && (isOutOfRoom || limit <= 0) && earlier.length === 0 && completionIds.length > 0) {
+      return this.#dropLastReply();
+    }
+    if (!completion) return this.#dropAppended();
 
-    const written = completion ?? { tokens: new Int32Array(), text: '', finishReason: 'length' };
-    const { text, count, finishReason } = await readTurn(this.setting.dialogue, earlier, written, {
+    const { text, count, finishReason } = await readTurn(this.setting.dialogue, earlier, completion, {
       stops,
       pauses,
     });
-    if (completion) this.#episode = withSampled(this.#episode, completion);
-    if (count < written.tokens.length) this.#episode = truncated(this.#episode, completionIds.length + count);
+    this.#episode = withSampled(this.#episode, completion);
+    if (count < added) this.#episode = truncated(this.#episode, completionIds.length + count);
     this.#set({ text });
     if (finishReason === 'abort') throw new Halt();
     const isPaused =
@@ -154,9 +160,14 @@ export class Stretch {
   async #generate(sampling: SamplingOptions): Promise<Completion | undefined> {
     const { policy, dialogue, task, signal } = this.setting;
     const { prompt: own = task.prompt ?? [], tools } = this.#progress;
+    const hasSteps = this.#episode.turns !== null;
     const opening = this.#episode.promptIds
       ? this.#context()
-      : dialogue.opening(own, tools, Boolean(this.#host));
+      : dialogue.opening(framed(own, this.#progress), {
+          tools,
+          isInteractive: Boolean(this.#host),
+          hasSteps,
+        });
     const prompt = opening instanceof Promise ? await opening : opening;
     const request: GenerateRequest = { ...sampling, prompt, n: 1, rngStream: this.#episode.sample, signal };
     try {
@@ -174,10 +185,20 @@ export class Stretch {
   #dropLastReply(): number {
     const turns = [...(this.#episode.turns ?? [])];
     const last = turns.pop() as Turn;
-    const { forkAt } = this.#episode;
+
     this.#episode = truncated(this.#episode, last.end);
     turns.push({ ...last, replyEnd: last.end });
-    this.#set({ turns, text: last.text, forkAt: forkAt && Math.min(forkAt, last.end) }, { ending: 'length' });
+    this.#set({ turns, text: last.text, forkAt: this.#forkWithin(last.end) }, { ending: 'length' });
+    return 0;
+  }
+
+  /** The open turn ends with the last token that the policy wrote, which did fit. */
+  async #dropAppended(): Promise<number> {
+    const start = turnStart(this.#episode);
+    const end = Math.max(this.#episode.lossMask.lastIndexOf(1) + 1, start);
+    this.#episode = truncated(this.#episode, end);
+    if (end === start) return this.#dropLastReply();
+    this.#set({ text: await this.#openText(), forkAt: this.#forkWithin(end) }, { turnEnding: 'length' });
     return 0;
   }
 
@@ -231,7 +252,7 @@ export class Stretch {
 
   async #call<M extends 'reset' | 'step'>(method: M, input: Inputs[M]) {
     const outcome = await (this.#host as Host).call(method, input, this.setting.signal);
-    // A result that came as the rollout stopped is kept: the call may have had effects.
+
     if ('value' in outcome) return outcome;
     throw new Halt(this.setting.signal.aborted ? '' : outcome.error);
   }
@@ -250,6 +271,17 @@ export class Stretch {
 
   #context(): Int32Array {
     return joined(this.#episode.promptIds as Int32Array, this.#episode.completionIds);
+  }
+
+  async #openText(): Promise<string> {
+    const { dialogue } = this.setting;
+    const written = this.#episode.completionIds.subarray(turnStart(this.#episode));
+    return dialogue.hasTokenizer ? dialogue.decode(written) : '';
+  }
+
+  #forkWithin(length: number): number | null {
+    const { forkAt } = this.#episode;
+    return forkAt && Math.min(forkAt, length);
   }
 
   #limit(options: AdvanceOptions): number {

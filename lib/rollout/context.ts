@@ -51,15 +51,22 @@ export function taskRun<Row>(
     step,
     start(options = {}) {
       // `Array.from({ length }, start)` and `map(start)` pass what is no options.
-      const { prompt } = Object(options);
+      const { prompt, preface, hint } = Object(options);
       const episode = newEpisode(task.id, task.group, links.size);
-      return noted(prompt === undefined ? episode : { ...episode, progress: { prompt } });
+      return noted(
+        (prompt ?? preface ?? hint) === undefined
+          ? episode
+          : { ...episode, progress: { prompt, preface, hint } },
+      );
     },
     async advance(episode, given) {
       const options = typeof given === 'number' ? {} : checkAdvance(given ?? {}); // `episodes.map(advance)`
       return go(episode, (stretch) => stretch.advance(options));
     },
-    fork: (episode, at) => noted(fork(checkEpisode(episode), links.size, at)),
+    fork(episode, at, ...more: unknown[]) {
+      const isFromMap = Array.isArray(more[0]); // whose index is no position
+      return noted(fork(checkEpisode(episode), links.size, isFromMap ? undefined : at));
+    },
     async append(episode, given, options = {}) {
       const { train = false } = check.options('append', options, ['train']);
       const piece = typeof given === 'string' ? given : check.tokenIds('given', given, check.INT32_MAX);
@@ -74,7 +81,11 @@ export function taskRun<Row>(
     context,
     finish(episodes) {
       if (!Array.isArray(episodes)) throw invalid('strategy', 'to resolve to an array of episodes', episodes);
-      return { episodes: relink(episodes.map(checkEpisode), links), wasAborted };
+      const samples = episodes.map((episode) => checkEpisode(episode).sample);
+      if (new Set(samples).size < samples.length) {
+        throw invalid('strategy', 'each sample once; to go on twice from one episode, fork it', samples);
+      }
+      return { episodes: relink(episodes, links), wasAborted };
     },
   };
 }

@@ -13,8 +13,8 @@ const BEFORE_REPLY: readonly Message[] = [
 
 export interface DialogueOptions {
   tokenizer: Tokenizer | undefined;
-  /** Send a text prompt as a user message. */
-  chat: boolean;
+  /** Send a text prompt as a user message. Default: only where there are steps, and a chat template. */
+  chat: boolean | undefined;
   templateArgs: Readonly<Record<string, unknown>> | undefined;
 }
 
@@ -44,10 +44,13 @@ export class Dialogue {
   /** What to send the policy first. It renders a plain conversation itself, once for a whole group. */
   opening(
     given: Prompt,
-    tools: readonly object[] | undefined,
-    isInteractive: boolean,
+    {
+      tools,
+      isInteractive,
+      hasSteps,
+    }: { tools?: readonly object[]; isInteractive: boolean; hasSteps: boolean },
   ): Prompt | Promise<Prompt> {
-    const { chat, templateArgs, tokenizer } = this.options;
+    const { templateArgs, tokenizer, chat = hasSteps && tokenizer?.hasChatTemplate } = this.options;
     const prompt = typeof given === 'string' && (chat || tools) ? [{ role: 'user', content: given }] : given;
     if (!isConversation(prompt)) return prompt;
     if (isInteractive && tokenizer?.hasChatTemplate === false) return plainText(describeTools(prompt, tools));

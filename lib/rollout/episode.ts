@@ -1,5 +1,6 @@
 import type { Turn } from '../envs/define.js';
 import type { FinishReason, Prompt } from '../policy.js';
+import type { Frame } from './question.js';
 
 /** One sample of a task: a row of a run folder, in camelCase. Per-token arrays align with `completionIds`. */
 export interface Episode {
@@ -37,7 +38,7 @@ export interface Episode {
   progress?: Progress;
 }
 
-export interface Progress {
+export interface Progress extends Frame {
   /** In place of the task's, until there are `promptIds`. */
   prompt?: Prompt;
   tools?: readonly object[];
@@ -47,6 +48,10 @@ export interface Progress {
   turnEnding?: 'stop' | 'length';
   /** The episode is over, and ended so. It awaits its reward. */
   ending?: 'stop' | 'length';
+  /** It was aborted while its strategy was giving it a prefix or settings of its own, and cannot go on alone. */
+  isStranded?: boolean;
+  /** Of a summary from `strategies.brpo`: at which of the budgets its thought was cut, and where that is. */
+  cut?: { budget: number; budgets: number; at: number };
 }
 
 export function newEpisode(taskId: string, group: string, sample: number): Episode {

@@ -28,12 +28,12 @@ export function fork(parent: Episode, sample: number, at = parent.completionIds.
     throw invalid('at', 'the position of a token that the policy wrote, or the end of a paused episode', at);
   }
   const states = progress.states?.slice(0, (turns?.length ?? 0) + 1);
-  const { prompt, tools } = progress;
+  const { prompt, preface, hint, tools } = progress;
   return {
     ...child,
     turns,
     text: '',
-    progress: { prompt, tools, states },
+    progress: { prompt, preface, hint, tools, states },
     ...(states && { state: states.at(-1) }),
   };
 }

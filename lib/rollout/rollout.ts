@@ -23,13 +23,13 @@ import {
 import { SAMPLING_OPTIONS } from './sampling.js';
 import { randomSeed } from './seed.js';
 import { group } from './strategies/index.js';
-import { type BatchStrategy, checkStrategy, type Strategy } from './strategy.js';
+import { asBatched, type BatchStrategy, checkStrategy, type Strategy } from './strategy.js';
 
 export interface RolloutOptions<Row extends object> {
   policy: Policy;
   /** Input rows, read as there is room for them. Their columns are found by the usual names. */
   tasks: Iterable<Row> | AsyncIterable<Row>;
-  /** Groups of an aborted rollout, whose episodes are finished first. With its seed and step, nothing differs. */
+  /** Groups of an aborted rollout, whose episodes are finished first. They keep their random streams. */
   resume?: Iterable<Group<Row>> | AsyncIterable<Group<Row>>;
   /** Names, paths and built-ins run in workers, your own objects on this thread. Without one, no rewards. */
   env?: EnvironmentSource<Row>;
@@ -42,7 +42,7 @@ export interface RolloutOptions<Row extends object> {
   sampling?: SamplingOptions;
   /** The training step, so that a task gets fresh samples each time it comes round. Default 0. */
   step?: number;
-  /** Send a text prompt as a user message. Default false: raw text, as `Policy` takes it. */
+  /** Send a text prompt as a user message. Default: raw text, unless the environment has `step`. */
   chat?: boolean;
   /** Further variables for the chat template, such as `enable_thinking`. */
   templateArgs?: Readonly<Record<string, unknown>>;
@@ -99,7 +99,7 @@ export async function* rollout<Row extends object>(options: RolloutOptions<Row>)
     env === undefined ? undefined : await openEnvironments(await findEnvironments(env), rewards);
   const rules = { map, needsPrompt: !environments?.interactive?.traits.has.reset };
   async function* batches(): AsyncGenerator<Batch<Row>> {
-    for await (const unfinished of resume) yield* resumed(unfinished, rules);
+    for await (const unfinished of resume) yield* resumed(unfinished, rules, strategy);
     yield* batchesOf(parse(tasks, rules), strategy);
   }
   try {
@@ -136,7 +136,11 @@ function planOf<Row extends object>(options: RolloutOptions<Row>): Omit<Plan, 'e
 
   return {
     policy,
-    dialogue: new Dialogue({ tokenizer, templateArgs, chat: check.boolean('chat', options.chat ?? false) }),
+    dialogue: new Dialogue({
+      tokenizer,
+      templateArgs,
+      chat: options.chat === undefined ? undefined : check.boolean('chat', options.chat),
+    }),
     estimator: estimatorOf(advantage, advantageOptions, options.env !== undefined),
     sampling: { ...sampling, seed },
     step: check.integer('step', options.step ?? 0, 0),
@@ -154,18 +158,23 @@ function checkIterable(name: string, value: unknown, items: string): void {
   throw invalid(name, `an iterable or an async iterable of ${items}`, value);
 }
 
-function* resumed<Row extends object>(unfinished: Group<Row>, rules: TaskRules): Generator<Batch<Row>> {
+function* resumed<Row extends object>(
+  unfinished: Group<Row>,
+  rules: TaskRules,
+  strategy: Strategy<Row> | BatchStrategy<Row>,
+): Generator<Batch<Row>> {
   if (!Array.isArray(unfinished?.episodes))
     throw invalid('resume', 'groups of { task, episodes }', unfinished);
   const episodes = unfinished.episodes.map(checkEpisode);
   if (episodes.length === 0) return;
   const [{ taskId: id, group }] = episodes;
   const isOver = ({ finishReason }: Episode) => finishReason !== null && finishReason !== 'abort';
+  const finish: Strategy<Row> = ({ advance }) =>
+    Promise.all(episodes.map((each) => (isOver(each) ? each : advance(each))));
+  const mustRestart = episodes.some(({ progress }) => progress?.isStranded);
   yield {
     tasks: [{ ...toTask(unfinished.task, 0, rules), id, group }],
-    run: async ([{ advance }]) => [
-      await Promise.all(episodes.map((each) => (isOver(each) ? each : advance(each)))),
-    ],
+    run: asBatched(mustRestart ? strategy : finish).run,
   };
 }
 

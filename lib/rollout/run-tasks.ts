@@ -4,6 +4,7 @@ import type { OpenEnvironments } from '../envs/open.js';
 import { Semaphore } from '../envs/semaphore.js';
 import { invalid } from '../errors.js';
 import type { Policy, SamplingOptions } from '../policy.js';
+import type { Setting } from './advance.js';
 import type { Estimator } from './advantage.js';
 import { taskRun } from './context.js';
 import type { Dialogue } from './dialogue.js';
@@ -11,7 +12,7 @@ import type { Episode } from './episode.js';
 import { FailureStreak } from './failure-streak.js';
 import { type Admission, overlap } from './overlap.js';
 import { taskSeed } from './seed.js';
-import type { BatchStrategy, Strategy } from './strategy.js';
+import { asBatched, type BatchStrategy, type Strategy } from './strategy.js';
 
 /** Enough to fill the engine's steps. More would only queue there, and be lost in a crash. */
 export const DEFAULT_CONCURRENCY = 256;
@@ -32,6 +33,7 @@ export interface Plan {
   concurrency: number;
   maxFailures: number;
   signal: AbortSignal | undefined;
+  onOutOfRoom?: Setting['onOutOfRoom'];
 }
 
 export interface Group<Row> {
@@ -56,10 +58,7 @@ export async function* batchesOf<Row extends object>(
   tasks: AsyncIterable<Task<Row>>,
   strategy: Strategy<Row> | BatchStrategy<Row>,
 ): AsyncGenerator<Batch<Row>> {
-  const { batchSize, run }: BatchStrategy<Row> =
-    typeof strategy === 'function'
-      ? { batchSize: 1, run: async ([context]) => [await strategy(context)] }
-      : { batchSize: strategy.batchSize, run: (contexts) => strategy.run(contexts) };
+  const { batchSize, run } = asBatched(strategy);
   const batch: Task<Row>[] = [];
   for await (const task of tasks) if (batch.push(task) === batchSize) yield { tasks: batch.splice(0), run };
   if (batch.length > 0) yield { tasks: batch, run };
@@ -69,7 +68,7 @@ export async function* runBatches<Row extends object>(
   batches: AsyncIterable<Batch<Row>>,
   plan: Plan,
 ): AsyncGenerator<Finished<Row>> {
-  const { policy, dialogue, environments, concurrency } = plan;
+  const { policy, dialogue, environments, concurrency, onOutOfRoom } = plan;
   const leaving = new AbortController();
   const signal = AbortSignal.any(plan.signal ? [plan.signal, leaving.signal] : [leaving.signal]);
   setMaxListeners(0, signal); // one for each episode in flight
@@ -88,7 +87,17 @@ export async function* runBatches<Row extends object>(
     const seeds = tasks.map(({ id }) => taskSeed(plan.sampling.seed, id, plan.step));
     const runs = tasks.map((task, i) => {
       const sampling = { ...plan.sampling, seed: seeds[i] };
-      const setting = { task, policy, dialogue, environments, sampling, maxTurns, maxEpisodeTokens, signal };
+      const setting = {
+        task,
+        policy,
+        dialogue,
+        environments,
+        sampling,
+        maxTurns,
+        maxEpisodeTokens,
+        signal,
+        onOutOfRoom,
+      };
       return taskRun<Row>(setting, plan.step, admit);
     });
     const groups = await run(runs.map(({ context }) => context));

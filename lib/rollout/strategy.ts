@@ -2,6 +2,7 @@ import * as check from '../check.js';
 import { invalid } from '../errors.js';
 import type { Prompt, SamplingOptions, TokenIds } from '../policy.js';
 import type { Episode } from './episode.js';
+import type { Frame } from './question.js';
 
 /** Without any, an episode runs to its end. A paused one has `finishReason: null`, and can advance or fork. */
 export interface AdvanceOptions {
@@ -29,8 +30,8 @@ export interface StrategyContext<Task = unknown> {
   /** The rollout's. */
   sampling: Readonly<SamplingOptions>;
   step: number;
-  /** A new episode with nothing generated, on the task's prompt or another. */
-  start(options?: { prompt?: Prompt }): Episode;
+  /** A new episode, on the task's prompt or another. `preface` and `hint` go around the question, after `reset`. */
+  start(options?: { prompt?: Prompt } & Frame): Episode;
   /** Goes on with a new, paused or aborted episode, and scores it if it ends. Its own failure is in its `error`. */
   advance(episode: Episode, options?: AdvanceOptions): Promise<Episode>;
   /** A paused episode that shares the first `at` ids, by default all, and the environment's state there. */
@@ -47,6 +48,11 @@ export interface StrategyContext<Task = unknown> {
 /** Decides which episodes a task gets. */
 export type Strategy<Task = unknown> = (context: StrategyContext<Task>) => Promise<readonly Episode[]>;
 
+/** A strategy that needs more of a row than its prompt. A job asks it what is wrong with each, before it starts. */
+export interface ChecksRows {
+  checkRow?(row: object, answer: unknown): string | undefined;
+}
+
 /** Shares a budget among tasks: consecutive ones, `batchSize` at a time, so that timing decides nothing. */
 export interface BatchStrategy<Task = unknown> {
   batchSize: number;
@@ -61,4 +67,10 @@ export function checkStrategy<Task>(
     throw invalid('strategy', 'a function, like strategies.group({ n })', strategy);
   check.integer('strategy.batchSize', strategy.batchSize, 1);
   return strategy;
+}
+
+export function asBatched<Task>(strategy: Strategy<Task> | BatchStrategy<Task>): BatchStrategy<Task> {
+  if (typeof strategy === 'function')
+    return { batchSize: 1, run: async ([context]) => [await strategy(context)] };
+  return { batchSize: strategy.batchSize, run: (contexts) => strategy.run(contexts) };
 }

@@ -50,31 +50,29 @@ export function segmentPoChain({ episodes }: GroupInputs, options: Options): Flo
 
 /** For the rows of `strategies.brpo`. Thinking gets BRPO's advantage, and a summary GRPO's among those of its cut. */
 export function brpo({ episodes, rows }: GroupInputs, options: Options): Float32Array[] {
-  const budgets = Array.isArray(options.priors) ? options.priors.length : 4;
-  const { origins } = new Tree(episodes);
-  const traces = [...new Set(origins)].map((origin) =>
-    [...origins.keys()].filter((row) => origins[row] === origin),
-  );
-  /** For each trace and budget, the rows of its summaries. */
-  const cuts = traces.flatMap((own) => {
-    if (own.length % budgets !== 0)
-      throw invalid('priors', 'one for each budget of the strategy', options.priors);
-    const summaries = own.length / budgets;
-    return Array.from({ length: budgets }, (_, budget) =>
-      own.slice(budget * summaries, (budget + 1) * summaries),
-    );
+  const marks = episodes.map(({ progress }) => {
+    if (progress?.cut) return progress.cut;
+    throw invalid('strategy', "'brpo', for the advantage of that name", 'another');
   });
+  const { origins } = new Tree(episodes);
+  const traces = [...new Set(origins)];
+  const budgets = marks[0]?.budgets ?? 1;
+  /** Each row's cut, counted over all the traces. */
+  const groups = origins.map((origin, row) => traces.indexOf(origin) * budgets + marks[row].budget);
+  const cuts = Array.from({ length: traces.length * budgets }, (_, cut) =>
+    [...groups.keys()].filter((row) => groups[row] === cut),
+  );
   const thinking = advantages.brpo(
     {
       offsets: Int32Array.from({ length: traces.length + 1 }, (_, trace) => trace * budgets),
       rewards: Float64Array.from(cuts, (cut) => meanReward(cut.map((row) => episodes[row]))),
       groups: new Int32Array(traces.length),
     },
-    options,
+    { priors: Array(budgets).fill(1 / budgets), ...options },
   );
-  const groups = Int32Array.from(episodes, (_, row) => cuts.findIndex((cut) => cut.includes(row)));
+
   const summary = advantages.grpo({ rewards: rows.rewards, groups });
-  const thoughtEnds = cuts.map(([row]) => Math.max(episodes[row].lossMask.indexOf(0), 0));
+  const thoughtEnds = cuts.map(([row]) => marks[row].at);
   return episodes.map(({ lossMask }, row) => {
     const [first, last] = [groups[row] - (groups[row] % budgets), groups[row] + 1];
     return inSegments(lossMask.length, thoughtEnds.slice(first, last), [

@@ -15,7 +15,7 @@ export interface TurnText {
 export async function readTurn(
   dialogue: Dialogue,
   earlier: Int32Array,
-  { tokens, text, finishReason }: Pick<Completion, 'tokens' | 'text' | 'finishReason'>,
+  { tokens, text, finishReason }: Completion,
   { stops, pauses }: { stops: readonly string[]; pauses: readonly string[] },
 ): Promise<TurnText> {
   const count = tokens.length;

@@ -62,6 +62,14 @@ test('the signal of a loop on the main thread aborts too', async () => {
   expect(seen?.aborted).toBe(true);
 });
 
+test('on the main thread, what a call returns once it is aborted is no reward', async () => {
+  const reward = ({ signal }: { signal: AbortSignal }) =>
+    new Promise<number>((resolve) => signal.addEventListener('abort', () => resolve(0)));
+  expect(await (await openScorer({ timeoutMs: 20, reward })).score(input(''))).toMatchObject({
+    reward: null,
+  });
+});
+
 const EXITING = `export default { reward: ({ text }) => text === 'exit' ? process.exit() : 1 };`;
 
 test.each<[string, (path: string) => void]>([

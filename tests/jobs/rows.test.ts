@@ -47,7 +47,7 @@ test("a template sees the run's start, whenever and wherever it is resumed", asy
 test('a sample that the cache cuts short gets one warning; other cuts get none', async () => {
   const flags = { data: dataOf([1, 2], [3], Array(510).fill(1)), 'max-tokens': 100 };
   const tight = await rollout(job({ ...flags, 'cache-size': '64K' }));
-  expect(tight.stderr.match(/warning: the cache holds \d+ tokens.*--cache-size/g)).toHaveLength(1);
+  expect(tight.stderr.match(/warning: the cache cut a sample.*--cache-size/g)).toHaveLength(1);
   const roomy = await rollout(job(flags));
   expect(roomy.truncated).toBeGreaterThan(3);
   expect(roomy.stderr).not.toContain('warning');

@@ -117,6 +117,7 @@ test('examples/strategy.ts', async () => {
 
 test.each([
   [{ strategy: 'tree' }, /--strategy: expected one of .*treePo/],
+  [{ strategy: 'drPo' }, /line 1: no demonstration/],
   [{ strategy: 'mcts' }, /mcts takes no --n/],
   [{ strategy: 'tree-po', 'strategy-options': '{"depth": 1}' }, /unknown option 'depth'/],
   [{ env: 'math', 'reward-options': '{"format": {}}' }, /under the name of a --reward/],

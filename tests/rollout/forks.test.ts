@@ -132,15 +132,17 @@ describe('a strategy is told when it', () => {
     ['forks beyond it', ({ fork }, chain) => fork(chain, 9999), /at: expected an integer/],
     ['advances a finished episode', ({ advance }, chain) => advance(chain), /a new, paused or aborted/],
     ['passes a promise', ({ advance, start }) => advance(advance(start()) as never), /expected an episode/],
+    ['returns one twice', (_, chain) => chain, /each sample once/],
     [
       'misspells an option',
       ({ advance, start }) => advance(start(), { token: 1 } as never),
       /unknown option 'token'/,
     ],
   ])('%s', async (_, misuse, message) => {
-    const strategy: Strategy = async (context) => [
-      (await misuse(context, await context.advance(context.start()))) as Episode,
-    ];
+    const strategy: Strategy = async (context) => {
+      const chain = await context.advance(context.start());
+      return [chain, (await misuse(context, chain)) as Episode];
+    };
     await expect(
       episodesOf({ policy: await open(fixture('llama')), env: diary(2), sampling, strategy }),
     ).rejects.toThrow(message);

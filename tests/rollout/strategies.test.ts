@@ -1,5 +1,12 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { Engine, type Episode, type RolloutOptions, rollout, strategies } from '../../lib/index.js';
+import {
+  advantages,
+  Engine,
+  type Episode,
+  type RolloutOptions,
+  rollout,
+  strategies,
+} from '../../lib/index.js';
 import { collect } from '../data/scratch.js';
 import { fixture } from '../model/support.js';
 import { scriptedPolicy } from './scripted.js';
@@ -69,6 +76,43 @@ describe.each(Object.keys(strategies) as (keyof typeof SMALL)[])('%s', (name) =>
     const aborted = await run(SMALL[name], { env, signal: controller.signal });
     expect(new Set(aborted.map(({ finishReason }) => finishReason))).toEqual(new Set(['abort']));
   });
+});
+
+test.each(['drPo', 'prefixRft', 'brpo'] as const)(
+  '%s keeps to the limits, and starts again if an abort stranded it',
+  async (name) => {
+    const lengths = (episodes: Episode[]) => episodes.map(({ completionIds }) => completionIds.length);
+    expect(Math.max(...lengths(await run(SMALL[name], { maxEpisodeTokens: 6 })))).toBe(6);
+
+    const controller = new AbortController();
+    const generate: Engine['generate'] = (request) =>
+      policy.generate(request).finally(() => controller.abort());
+    const options = { tasks: [task], sampling, env: parity, strategy: SMALL[name], chat: true };
+    const stopping = {
+      policy: { generate, score: policy.score.bind(policy) },
+      tokenizer: policy.tokenizer,
+      signal: controller.signal,
+    };
+    const resume = await collect(rollout({ ...options, ...stopping }));
+    expect(resume[0].episodes[0].finishReason).toBe('abort');
+    const [{ episodes }] = await collect(rollout({ ...options, policy, tasks: [], resume }));
+    expect(withoutDurations(episodes)).toEqual(withoutDurations(await run(SMALL[name])));
+  },
+);
+
+test('brpo gives up a closing that the context has no room for, and its advantage finds the budgets', async () => {
+  const strategy = strategies.brpo({ n: 2, budgets: [3, 480], summaries: 3, summaryTokens: 2 });
+  const episodes = await run(strategy, { advantage: 'brpo' });
+  expect(episodes.slice(3, 6).map(({ lossMask }) => count([...lossMask], 1) - lossMask.length)).toEqual([
+    0, 0, 0,
+  ]);
+  const { rewards, groups } = {
+    rewards: Float32Array.from(episodes.slice(0, 3), ({ reward }) => reward ?? NaN),
+    groups: new Int32Array(3),
+  };
+  expect(episodes.slice(0, 3).map(({ tokenAdvantages }) => tokenAdvantages?.at(-1))).toEqual([
+    ...advantages.grpo({ rewards, groups }),
+  ]);
 });
 
 test('options are checked at once', () => {
@@ -267,14 +311,14 @@ describe('demonstrations', () => {
     );
     const episodes = await run(SMALL.ghpo, {
       policy: scripted,
-      env: { reward: ({ text }) => text === 'yes' },
+      env: { reset: () => ({ messages: 'Its own.' }), reward: ({ text }) => text === 'yes' },
     });
     expect(episodes.map(({ sample, reward }) => [sample, reward])).toEqual([
       [4, 0],
       [5, 1],
     ]);
     expect(await scripted.tokenizer.decode(episodes[0].promptIds ?? [])).toContain(
-      'like this:\nFirst one, then two, <|im_end|>',
+      'Its own.\n\nA solution begins like this:\nFirst one, then two, <|im_end|>',
     );
   });
 });

@@ -111,9 +111,12 @@ test('brpo credits thinking by budget, and a summary against its siblings', () =
     ['1101', c, first, 1],
     ['1101', d, first + 2, 2],
   ];
-  const episodes = estimate('brpo', episodesOf([...trace(0, [1, 0, 1, 1]), ...trace(4, [0, 0, 0, 0])]), {
-    priors: [0.5, 0.5],
-  });
+  const rows = episodesOf([...trace(0, [1, 0, 1, 1]), ...trace(4, [0, 0, 0, 0])]);
+  const cutOf = (row: number) => ({ budget: (row >> 1) % 2, budgets: 2, at: 1 + ((row >> 1) % 2) });
+  const episodes = estimate(
+    'brpo',
+    rows.map((episode, row) => ({ ...episode, progress: { cut: cutOf(row) } })),
+  );
   const z = Math.SQRT1_2;
   // Returns 0.75 and 0.5 against the group's 0.375 and 0.25; the second half against its own past, 0.25.
   expectPerToken(episodes.slice(0, 4), [
@@ -122,9 +125,7 @@ test('brpo credits thinking by budget, and a summary against its siblings', () =
     [0.375, 0.25, 0, 0],
     [0.375, 0.25, 0, 0],
   ]);
-  expect(() => estimate('brpo', episodesOf(trace(0, [1, 0, 1, 1])), { priors: [1, 1, 1] })).toThrow(
-    /one for each budget/,
-  );
+  expect(() => estimate('brpo', rows)).toThrow(/strategy: expected 'brpo'/);
 });
 
 test('gigpo compares the steps that follow the same reply', () => {

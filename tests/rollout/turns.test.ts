@@ -164,7 +164,7 @@ describe('the transcript', () => {
     async (family) => {
       const policy = await scriptedPolicy(() => 'one', family);
       const expected = await policy.tokenizer.render(conversation, { addGenerationPrompt: false });
-      const [ended] = await episodesOf({ policy, env: diary(2) });
+      const [ended] = await episodesOf({ policy, env: diary(2), chat: undefined });
       expect(await policy.tokenizer.decode(whole(ended))).toBe(
         await policy.tokenizer.decode(
           await policy.tokenizer.encode(expected.trimEnd(), { addSpecialTokens: false }),
@@ -312,6 +312,9 @@ describe('rewards', () => {
     expect(episodes.map(({ reward }) => reward)).toEqual([-1.5, 8.5, null]);
     expect(episodes[1].rewardParts).toEqual({ 'reward0.steps': 0.5, 'reward0.style': 4, math: 1, picky: 3 });
     expect(episodes[2].error).toMatch(/^picky: reward: expected a finite/);
+    await expect(episodesOf({ policy, env: [{ env: steps, weight: 2 }] })).rejects.toThrow(
+      /1, since it has steps/,
+    );
     await expect(episodesOf({ policy, env: [steps, steps] })).rejects.toThrow(/only one of the environments/);
   });
 });

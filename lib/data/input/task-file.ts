@@ -12,7 +12,7 @@ export interface TaskFileOptions extends TaskRules {
   /** Makes the answer required. Returns what was expected when it cannot use this one. */
   checkAnswer?: (answer: unknown) => string | undefined;
   /** Returns what is wrong with the row, if anything. */
-  checkRow?: (row: Row) => string | undefined;
+  checkRow?: (row: Row, answer: unknown) => string | undefined;
 }
 
 export interface ReadOptions {
@@ -82,7 +82,7 @@ export class TaskFile {
     if ('problem' in record) throw new CoppiceError('INVALID_INPUT', record.problem);
     const { map, checkAnswer, checkRow } = this.options;
     const task = toTask(record.row, rowNumber, this.options);
-    const fault = checkRow?.(record.row);
+    const fault = checkRow?.(record.row, task.answer);
     if (fault !== undefined) throw new CoppiceError('INVALID_INPUT', fault);
     const expected = checkAnswer?.(task.answer);
     if (expected === undefined) return task;

@@ -1,8 +1,8 @@
 import { invalid } from '../../errors.js';
-import type { Prompt } from '../../policy.js';
 import type { Episode } from '../episode.js';
+import { questionOf } from '../question.js';
 import type { BatchStrategy, StrategyContext } from '../strategy.js';
-import { isSolved, isWrong, questionOf, sampleGroup, withQuestion } from './common.js';
+import { isSolved, isWrong, sampleGroup } from './common.js';
 import { count, defineStrategy, number } from './options.js';
 
 /**
@@ -29,8 +29,8 @@ export const xrpo = defineStrategy(
           left -= budget;
           const shares = allocate(groups, budget, exploration);
           const more = contexts.map((context, i) => {
-            const prompt = groups[i].every(isWrong) ? withExamples(i, contexts, groups, examples) : undefined;
-            return sampleGroup(context, shares[i], prompt);
+            const preface = groups[i].every(isWrong) ? examplesFor(i, contexts, groups, examples) : undefined;
+            return sampleGroup(context, shares[i], { preface });
           });
           groups = (await Promise.all(more)).map((added, i) => [...groups[i], ...added]);
         }
@@ -71,13 +71,13 @@ function halfWidth(size: number): number {
   return t / Math.sqrt(size);
 }
 
-/** The prompt of task `index`, after the solved ones that share most words with it. */
-function withExamples(
+/** The solved tasks that share most words with task `index`, as a preface to its question. */
+function examplesFor(
   index: number,
   contexts: readonly StrategyContext[],
   groups: readonly Episode[][],
   most: number,
-): Prompt | undefined {
+): string | undefined {
   const questions = contexts.map(({ prompt }) => questionOf(prompt));
   const own = wordsOf(questions[index] ?? '');
   const solved = groups.flatMap((episodes, i) => {
@@ -92,8 +92,7 @@ function withExamples(
   });
   const examples = solved.sort((a, b) => b.likeness - a.likeness).slice(0, most);
   if (examples.length === 0 || questions[index] === undefined) return undefined;
-  const preface = `Solved examples:\n\n${examples.map(({ text }) => text).join('')}Now solve this:\n\n`;
-  return withQuestion(contexts[index].prompt, (question) => preface + question);
+  return `Solved examples:\n\n${examples.map(({ text }) => text).join('')}Now solve this:\n\n`;
 }
 
 function wordsOf(text: string): Set<string> {

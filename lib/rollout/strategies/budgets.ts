@@ -20,7 +20,7 @@ export const brpo = defineStrategy(
   ({ n, budgets: given, summaries, summaryTokens, endOfThinking, answerHeading }): Strategy => {
     if (given?.some((budget, i) => i > 0 && budget <= given[i - 1]))
       throw invalid('budgets', 'a rising list', given);
-    if (answerHeading === '') throw invalid('answerHeading', 'some text', answerHeading);
+
     return async (context) => {
       const budgets = given ?? times(4, (i) => shareOfMaxTokens(context, (i + 1) / 4, 8000));
       const tokens = budgets[budgets.length - 1];
@@ -32,21 +32,21 @@ export const brpo = defineStrategy(
         options,
       );
 
-      async function summarize(trace: Episode, budget: number): Promise<Episode> {
+      async function summarize(trace: Episode, index: number): Promise<Episode> {
+        const budget = budgets[index];
         const length = trace.turns?.[0]?.end ?? trace.completionIds.length;
         // A trace that ended its turn is kept without the token that did so.
         const whole = isPaused(trace) && !trace.turns?.length ? length : Math.max(length - 1, 0);
         const isClosed = budget >= length && endOfThinking !== '' && trace.text.includes(endOfThinking);
         const closing = isClosed ? answerHeading : `...\n${endOfThinking}${answerHeading}`;
-        const closed = await context.append(context.fork(trace, Math.min(budget, whole)), closing);
-        return context.advance(closed, {
-          sampling: { maxTokens: closed.completionIds.length + summaryTokens },
-        });
+        const cut = { budget: index, budgets: budgets.length, at: Math.min(budget, whole) };
+        const closed = await context.append(context.fork(trace, cut.at), closing);
+        const maxTokens = closed.completionIds.length + summaryTokens;
+        const summary = await context.advance(closed, { sampling: { maxTokens } });
+        return { ...summary, progress: { ...summary.progress, cut } };
       }
-      const cuts = traces.flatMap((trace) => budgets.map((budget) => ({ trace, budget })));
-      return Promise.all(
-        cuts.flatMap(({ trace, budget }) => times(summaries, () => summarize(trace, budget))),
-      );
+      const cuts = traces.flatMap((trace) => budgets.map((_, index) => ({ trace, index })));
+      return Promise.all(cuts.flatMap(({ trace, index }) => times(summaries, () => summarize(trace, index))));
     };
   },
 );

@@ -1,6 +1,7 @@
 import { invalid } from '../../errors.js';
-import type { Message, Prompt } from '../../policy.js';
+
 import type { Episode } from '../episode.js';
+import type { Frame } from '../question.js';
 import type { AdvanceOptions, StrategyContext } from '../strategy.js';
 
 export const isPaused = (episode: Episode): boolean => episode.finishReason === null;
@@ -22,10 +23,10 @@ export function advanceAll(
   return Promise.all(episodes.map((episode) => advance(episode, options)));
 }
 
-export function sampleGroup(context: StrategyContext, n: number, prompt?: Prompt): Promise<Episode[]> {
+export function sampleGroup(context: StrategyContext, n: number, frame?: Frame): Promise<Episode[]> {
   return advanceAll(
     context,
-    times(n, () => context.start({ prompt })),
+    times(n, () => context.start(frame)),
   );
 }
 
@@ -60,24 +61,4 @@ export function perToken(episode: Episode, name: 'logprobs' | 'entropy'): Float3
 /** A share of the rollout's `maxTokens`, for lengths that the papers set in proportion to theirs. */
 export function shareOfMaxTokens({ sampling }: StrategyContext, share: number, theirs: number): number {
   return Math.max(1, Math.ceil((sampling.maxTokens ?? theirs) * share));
-}
-
-/** The text of a prompt, or of its last user message. Undefined for ids. */
-export function questionOf(prompt: Prompt | undefined): string | undefined {
-  const content =
-    typeof prompt === 'string' ? prompt : (prompt as Message[] | undefined)?.findLast(isQuestion)?.content;
-  return content as string | undefined;
-}
-
-export function withQuestion(prompt: Prompt | undefined, edit: (question: string) => string): Prompt {
-  if (typeof prompt === 'string') return edit(prompt);
-  const messages = Array.from((prompt ?? []) as readonly Message[]);
-  const at = messages.findLastIndex(isQuestion);
-  if (at < 0)
-    throw invalid('prompt', 'text, or messages with a user message of text', prompt, 'INVALID_INPUT');
-  return messages.with(at, { ...messages[at], content: edit(messages[at].content as string) });
-}
-
-function isQuestion({ role, content }: Message): boolean {
-  return role === 'user' && typeof content === 'string';
 }

@@ -2,8 +2,8 @@
 import { sameName } from '../../data/input/columns.js';
 import { CoppiceError, invalid } from '../../errors.js';
 import type { Episode } from '../episode.js';
-import type { Strategy, StrategyContext } from '../strategy.js';
-import { isWrong, perToken, sampleGroup, times, withQuestion } from './common.js';
+import type { ChecksRows, Strategy, StrategyContext } from '../strategy.js';
+import { isWrong, perToken, sampleGroup, times } from './common.js';
 import { count, defineStrategy, list, optional, share, text } from './options.js';
 
 const USUAL_COLUMNS = ['demonstration', 'completion', 'response', 'solution'];
@@ -13,16 +13,16 @@ const column = optional(text(''));
 export const drPo = defineStrategy(
   { n: count(8), probability: share(1), column },
   ({ n, probability, column }): Strategy =>
-    async (context) => {
+    withDemonstration(column, async (context, demonstration) => {
       const { start, append, advance, random } = context;
-      const ids = await context.encode(demonstrationOf(context, column));
+      const ids = await context.encode(demonstration);
       const longest = longestPrefix(context, ids);
       const episodes = times(n, async () => {
         const length = random() < probability && longest > 0 ? 1 + Math.floor(random() * longest) : 0;
         return advance(await append(start(), ids.subarray(0, length)));
       });
       return Promise.all(episodes);
-    },
+    }),
 );
 
 /**
@@ -41,9 +41,9 @@ export const prefixRft = defineStrategy(
   },
   ({ n, prefixed, low, high, decaySteps, trained, column }): Strategy => {
     if (low > high) throw invalid('low', `at most high, ${high}`, low);
-    return async (context) => {
+    return withDemonstration(column, async (context, demonstration) => {
       const { start, append, advance, random, step } = context;
-      const ids = await context.encode(demonstrationOf(context, column));
+      const ids = await context.encode(demonstration);
       const ahead = step < decaySteps ? (1 + Math.cos((Math.PI * step) / decaySteps)) / 2 : 0;
       const floor = low + (high - low) * ahead;
       const episodes = times(n, async (i) => {
@@ -53,7 +53,7 @@ export const prefixRft = defineStrategy(
         return advance(keepUncertain(await append(start(), prefix, { train: true }), trained));
       });
       return Promise.all(episodes);
-    };
+    });
   },
 );
 
@@ -74,20 +74,16 @@ export const ghpo = defineStrategy(
     column,
   },
   ({ n, hints, hintHeading, column }): Strategy =>
-    async (context) => {
-      const solution = [...demonstrationOf(context, column)];
+    withDemonstration(column, async (context, demonstration) => {
+      const solution = [...demonstration];
       let episodes = await sampleGroup(context, n);
       for (const share of hints) {
         if (!episodes.every(isWrong)) break;
         const hint = solution.slice(0, Math.floor(share * solution.length)).join('');
-        episodes = await sampleGroup(
-          context,
-          n,
-          withQuestion(context.prompt, (question) => question + hintHeading + hint),
-        );
+        episodes = await sampleGroup(context, n, { hint: hintHeading + hint });
       }
       return episodes;
-    },
+    }),
 );
 
 /** The policy always has a token left to write. */
@@ -95,18 +91,28 @@ function longestPrefix({ sampling }: StrategyContext, ids: Int32Array): number {
   return Math.max(Math.min(ids.length, sampling.maxTokens ?? Infinity) - 1, 0);
 }
 
-/** Failing the usual columns, the answer, since GSM8K's is a worked solution. */
-function demonstrationOf({ task, answer }: StrategyContext, column: string | undefined): string {
-  const cells = Object.entries(task as object);
+/** Failing the usual columns it takes the answer, since GSM8K's is a worked solution. */
+function withDemonstration(
+  column: string | undefined,
+  run: (context: StrategyContext, demonstration: string) => Promise<Episode[]>,
+): Strategy & ChecksRows {
   const names = column === undefined ? USUAL_COLUMNS : [column];
-  const values = names.map((name) => cells.find(([key]) => sameName(key, name))?.[1]);
-  const found = [...values, column === undefined && answer].find(
-    (value) => typeof value === 'string' && value !== '',
-  );
-  if (found) return found;
-  throw new CoppiceError(
-    'INVALID_INPUT',
+  const find = (row: object, answer: unknown): string | undefined => {
+    const values = names.map((name) => Object.entries(row).find(([key]) => sameName(key, name))?.[1]);
+    return [...values, column === undefined && answer].find(
+      (value) => typeof value === 'string' && value !== '',
+    );
+  };
+  const missing = (row: object) =>
     `no demonstration: expected text in ${names.map((name) => `'${name}'`).join(' or ')}, got the columns ` +
-      `[${cells.map(([key]) => key).join(', ')}]; name its column with the strategy's option 'column'`,
-  );
+    `[${Object.keys(row).join(', ')}]; name its column with the strategy's option 'column'`;
+
+  const strategy: Strategy = async (context) => {
+    const demonstration = find(context.task as object, context.answer);
+    if (demonstration === undefined) throw new CoppiceError('INVALID_INPUT', missing(context.task as object));
+    return run(context, demonstration);
+  };
+  return Object.assign(strategy, {
+    checkRow: (row: object, answer: unknown) => (find(row, answer) ? undefined : missing(row)),
+  });
 }
