@@ -1,0 +1,16 @@
+# Puts the C library into the wheel: the one that COPPICE_LIBRARY names, or else a new build of it.
+cmake_minimum_required(VERSION 3.21)
+project(coppice_rl LANGUAGES NONE)
+
+add_custom_target(packaged_library)
+if(COPPICE_LIBRARY)
+  file(REAL_PATH ${COPPICE_LIBRARY} library)
+else()
+  enable_language(CXX)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+  add_subdirectory(.. coppice EXCLUDE_FROM_ALL)
+  add_dependencies(packaged_library coppice_c)
+  set(library $<TARGET_FILE:coppice_c>)
+endif()
+install(PROGRAMS ${library} DESTINATION coppice_rl RENAME libcoppice.so COMPONENT python)
