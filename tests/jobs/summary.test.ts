@@ -29,6 +29,7 @@ test('failed and unscored samples are counted apart, never as zeros', () => {
   tally.add([sample(null), sample(null, { error: 'second' })]);
   expect(tally.summary({ seconds: 4, generatedTokens: 60, prefilledTokens: 10, cachedTokens: 30 })).toEqual({
     tasks: 3,
+    droppedTasks: 0,
     samples: 6,
     meanReward: 2 / 3,
     passAtK: { 1: 0.75, 2: 1 },
