@@ -35,6 +35,15 @@ export interface SamplingOptions {
   topP?: number;
   /** Default 0. */
   minP?: number;
+  /** Default 1. Divides the positive logits of tokens in the prompt or the sample, and multiplies their negative ones. */
+  repetitionPenalty?: number;
+  /** Default 0. Subtracted from the logit of a token that this call has sampled: once, and once for each time. */
+  presencePenalty?: number;
+  frequencyPenalty?: number;
+  /** Added to the logits of these ids. Like the penalties, it changes the draw and `samplingLogprobs` alone. */
+  logitBias?: Readonly<Record<number, number>>;
+  /** Default 0. Until then no stop token is drawn, and no stop string counts. */
+  minTokens?: number;
   /** A safe integer or a bigint, taken modulo 2^64. Default: random. */
   seed?: number | bigint;
   /** Text that ends a sample. It is left out of `text`; the token that completes it stays in `tokens`. */
@@ -54,7 +63,25 @@ export interface GenerateRequest extends SamplingOptions {
   rawLogprobs?: boolean;
   /** Also return this many most likely tokens at each position. */
   topLogprobs?: number;
+  /** The name of a loaded LoRA adapter. */
+  adapter?: string;
+  /** Called with each sample's tokens as they come. If it throws, the call is aborted and rejects with that. */
+  onTokens?: (news: NewTokens) => void;
   signal?: AbortSignal;
+}
+
+export interface NewTokens {
+  /** Of the sample, from 0. */
+  index: number;
+  tokens: Int32Array;
+  logprobs: Float32Array;
+  samplingLogprobs: Float32Array;
+  entropy: Float32Array;
+  versions: Int32Array;
+  rawLogprobs?: Float32Array;
+  topLogprobs?: TopLogprobs;
+  /** Null until the sample's last news. */
+  finishReason: FinishReason | null;
 }
 
 export type FinishReason = 'stop' | 'length' | 'abort';
@@ -95,6 +122,8 @@ export interface ScoreRequest {
   completions: readonly (string | TokenIds)[];
   /** Default 1. 0 scores at temperature 1, as greedy sampling reports. */
   temperature?: number;
+  topLogprobs?: number;
+  adapter?: string;
   signal?: AbortSignal;
 }
 
@@ -103,6 +132,7 @@ export interface Score {
   logprobs: Float32Array;
   entropy: Float32Array | null;
   version: number | null;
+  topLogprobs?: TopLogprobs;
 }
 
 /** All that rollouts and jobs know of a model. */

@@ -8,6 +8,8 @@
       "native/core/thread_pool.cpp",
       "native/engine/block_pool.cpp",
       "native/engine/engine.cpp",
+      "native/engine/gate.cpp",
+      "native/engine/logit_edits.cpp",
       "native/engine/prefix_tree.cpp",
       "native/engine/readout.cpp",
       "native/engine/scheduler.cpp",
@@ -56,6 +58,7 @@
       "native/binding/losses.cpp",
       "native/binding/objective_values.cpp",
       "native/binding/sampling.cpp",
+      "native/binding/staging.cpp",
       "native/binding/values.cpp"
     ],
     "common_flags": [

@@ -1,11 +1,29 @@
 import { fromNative } from '../addon.js';
 import { CoppiceError } from '../errors.js';
-import type { EngineStats, NativeEngine, NativeRequest, NativeSequence } from './native.js';
+import {
+  type EngineStats,
+  loadEngine,
+  type NativeEngine,
+  type NativeRequest,
+  type NativeSequence,
+  type ProgressListener,
+  type Staged,
+  type Staging,
+} from './native.js';
 import { type EngineLimits, enforceLimit } from './requests.js';
+
+function rethrow(error: unknown): never {
+  throw fromNative(error);
+}
 
 function sequenceCount(request: NativeRequest): number {
   if (request.kind === 'generate') return request.n;
   return request.kind === 'score' ? request.completions.length : 0;
+}
+
+/** The addon holds the result for good, so it must not be able to reach the engine, which could never be collected. */
+function routeTo(listeners: ReadonlyMap<number, ProgressListener>) {
+  return (id: number, ...news: Parameters<ProgressListener>) => listeners.get(id)?.(...news);
 }
 
 /** Owns the native engine: the calls in flight, their abort signals, and closing. */
@@ -19,9 +37,31 @@ export class Dispatcher {
   #closed: Promise<void> | undefined;
   #queuedSequences = 0;
 
-  constructor(native: NativeEngine, limits: EngineLimits) {
+  private constructor(
+    native: NativeEngine,
+    limits: EngineLimits,
+    /** By id, for the requests that stream. */
+    private readonly listeners: Map<number, ProgressListener>,
+  ) {
     this.#native = native;
     this.#limits = limits;
+  }
+
+  static async load(
+    model: Omit<Parameters<typeof loadEngine>[0], 'onProgress'>,
+    limits: EngineLimits,
+  ): Promise<Dispatcher> {
+    const listeners = new Map<number, ProgressListener>();
+    const native = await loadEngine({ ...model, onProgress: routeTo(listeners) }).catch(rethrow);
+    return new Dispatcher(native, limits, listeners);
+  }
+
+  get closing(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  stage(staging: Staging): Promise<Staged> {
+    return this.#native.stage(staging).catch(rethrow);
   }
 
   /** Runs a whole call, tokenizing included, so that `close` can wait for it. */
@@ -37,16 +77,24 @@ export class Dispatcher {
   }
 
   /** Null if the call was aborted before it got here. */
-  async submit(request: NativeRequest, signal?: AbortSignal): Promise<NativeSequence[] | null> {
+  async submit(
+    request: NativeRequest,
+    signal?: AbortSignal,
+    listener?: ProgressListener,
+  ): Promise<NativeSequence[] | null> {
     const signals = signal ? [signal, this.#closing.signal] : [this.#closing.signal];
     if (signals.some(({ aborted }) => aborted)) return null;
     const count = sequenceCount(request);
     enforceLimit(this.#limits, 'queuedSequences', this.#queuedSequences + count);
-    let unwatch: (() => void)[] = [];
+    let unwatch: (() => unknown)[] = [];
     this.#queuedSequences += count;
     try {
       const pending = this.#native.submit(request);
       unwatch = signals.map((each) => this.#watch(each, pending.id));
+      if (listener) {
+        this.listeners.set(pending.id, listener);
+        unwatch.push(() => this.listeners.delete(pending.id));
+      }
       return await pending;
     } catch (error) {
       throw fromNative(error);

@@ -1,4 +1,3 @@
-import { fromNative } from '../addon.js';
 import * as check from '../check.js';
 import { CoppiceError } from '../errors.js';
 import { chooseCpu, cpuInfo } from '../kernels/cpu.js';
@@ -7,10 +6,12 @@ import { type Checkpoint, openCheckpoint } from '../model/checkpoint.js';
 import { loadTokenizer, type Tokenizer } from '../model/tokenizer.js';
 import type { Completion, GenerateRequest, Policy, Score, ScoreRequest } from '../policy.js';
 import { Dispatcher } from './dispatcher.js';
-import { type EngineStats, type Generation, loadEngine, type NativeSequence } from './native.js';
+import type { EngineStats, Generation, Hardware, NativeSequence } from './native.js';
 import { Prompts } from './prompts.js';
 import { checkGenerate, checkLimits, checkScore, type EngineLimits, enforceLimit } from './requests.js';
+import { finishReasonOf, neverStarted, TokenStream } from './results.js';
 import { textOf } from './text.js';
+import { type UpdateOptions, Versions, type WeightsSource } from './versions.js';
 
 export interface EngineOptions {
   /** Default: the cores that the process may use. Results do not depend on it. */
@@ -32,28 +33,16 @@ export interface ModelInfo {
   revision: string | null;
   vocabSize: number;
   contextLength: number;
+  /** The ids that end a sample. */
+  eosTokens: readonly number[];
+  /** A tied head is counted once. */
+  parameterCount: number;
 }
 
 type Known<T> = { [Key in keyof T]: NonNullable<T[Key]> };
 /** The engine knows every field that a remote policy may not. */
 export type EngineCompletion = Known<Completion>;
 export type EngineScore = Known<Score>;
-
-/** The version of the weights that an engine is loaded with. */
-const FIRST_VERSION = 0;
-
-function neverStarted({ rawLogprobs, topLogprobs: count }: Generation): NativeSequence {
-  const none = (): Float32Array => new Float32Array(0);
-  return {
-    tokens: new Int32Array(0),
-    logprobs: none(),
-    samplingLogprobs: none(),
-    entropy: none(),
-    finish: 'abort',
-    ...(rawLogprobs && { rawLogprobs: none() }),
-    ...(count > 0 && { topLogprobs: { count, tokens: new Int32Array(0), logprobs: none() } }),
-  };
-}
 
 /**
  * A model on its own native thread. Concurrent calls share steps and cached prefixes, and never change
@@ -68,17 +57,24 @@ export class Engine implements Policy {
   readonly #prompts: Prompts;
   readonly #limits: EngineLimits;
   readonly #dispatcher: Dispatcher;
+  readonly #versions: Versions;
+  #isPaused = false;
 
   private constructor(
     checkpoint: Checkpoint,
     tokenizer: Tokenizer | null,
     limits: EngineLimits,
     dispatcher: Dispatcher,
-    device: Device,
+    hardware: Hardware,
   ) {
-    const { family, revision, spec } = checkpoint;
-    this.model = { family, revision, vocabSize: spec.vocabSize, contextLength: spec.contextLength };
-    this.device = device;
+    const { family, revision, spec, eosTokens, weights } = checkpoint;
+    const { vocabSize, contextLength } = spec;
+    const parameterCount = Object.values(weights)
+      .flat()
+      .reduce((sum, { rows, cols }) => sum + rows * cols, 0);
+    this.model = { family, revision, vocabSize, contextLength, eosTokens: [...eosTokens], parameterCount };
+    this.device = hardware.device;
+    this.#versions = new Versions(dispatcher, hardware, checkpoint);
     this.#checkpoint = checkpoint;
     this.#tokenizer = tokenizer;
     this.#prompts = new Prompts(() => this.tokenizer, spec.vocabSize);
@@ -105,15 +101,11 @@ export class Engine implements Policy {
     const { spec, weights } = checkpoint;
     const tokenizer = await loadTokenizer(checkpoint.folder, spec.vocabSize);
     const { bytes: tokenBytes, offsets: tokenOffsets } = tokenizer?.tokenBytes() ?? {};
-    const native = await loadEngine({
-      ...hardware,
-      spec,
-      weights,
-      cacheBytes,
-      tokenBytes,
-      tokenOffsets,
-    }).catch((error: unknown) => Promise.reject(fromNative(error)));
-    return new Engine(checkpoint, tokenizer, limits, new Dispatcher(native, limits), hardware.device);
+    const dispatcher = await Dispatcher.load(
+      { ...hardware, spec, weights, cacheBytes, tokenBytes, tokenOffsets },
+      limits,
+    );
+    return new Engine(checkpoint, tokenizer, limits, dispatcher, hardware);
   }
 
   /** A model folder without a tokenizer works with ids. */
@@ -134,11 +126,15 @@ export class Engine implements Policy {
     return this.#dispatcher.call(async () => {
       const generation = checkGenerate(request, this.model.vocabSize, this.#checkpoint.eosTokens);
       enforceLimit(this.#limits, 'n', generation.n);
-      const { signal } = request;
+      const { adapter, onTokens } = request;
+      const stream = onTokens && new TokenStream(onTokens);
+      const signal = stream ? AbortSignal.any([stream.signal, request.signal ?? []].flat()) : request.signal;
       const prompt = await this.#prompts.ids(request.prompt);
+      const native = { kind: 'generate', prompt, ...generation, ...this.#adapter(adapter) } as const;
       const sequences =
-        (await this.#dispatcher.submit({ kind: 'generate', prompt, ...generation }, signal)) ??
+        (await this.#dispatcher.submit(native, signal, stream?.onProgress)) ??
         Array.from({ length: generation.n }, () => neverStarted(generation));
+      stream?.finish(sequences);
       return Promise.all(sequences.map((sequence) => this.#completion(prompt, generation, sequence)));
     });
   }
@@ -146,27 +142,83 @@ export class Engine implements Policy {
   /** Strings are tokenized apart from the prompt, without special tokens. An aborted call rejects. */
   score(request: ScoreRequest): Promise<EngineScore[]> {
     return this.#dispatcher.call(async () => {
-      const { completions: given, temperature } = checkScore(request, this.model.vocabSize);
+      const { completions: given, ...settings } = checkScore(request, this.model.vocabSize);
       enforceLimit(this.#limits, 'sequencesPerRequest', given.length);
-      const { signal } = request;
+      const { adapter, signal } = request;
       const [prompt, ...completions] = await Promise.all([
         this.#prompts.ids(request.prompt),
         ...given.map((completion) => this.#completionIds(completion)),
       ]);
-      const sequences = await this.#dispatcher.submit(
-        { kind: 'score', prompt, completions, temperature },
-        signal,
-      );
+      const native = { kind: 'score', prompt, completions, ...settings, ...this.#adapter(adapter) } as const;
+      const sequences = await this.#dispatcher.submit(native, signal);
       if (!sequences || sequences.some(({ finish }) => finish === 'abort')) {
         throw new CoppiceError('ABORTED', 'score was aborted');
       }
-      return sequences.map(({ tokens, logprobs, entropy }) => ({
+      return sequences.map(({ tokens, logprobs, entropy, versions, topLogprobs }) => ({
         tokens,
         logprobs,
         entropy,
-        version: FIRST_VERSION,
+        version: versions[0] ?? Math.max(this.version, native.version ?? 0),
+        ...(topLogprobs && { topLogprobs }),
       }));
     });
+  }
+
+  /** Of the weights: 0 as loaded, and higher after each update. */
+  get version(): number {
+    return this.#versions.current;
+  }
+
+  /** All or nothing. The old weights serve until the new are ready. Resolves with their version. */
+  updateWeights(source: WeightsSource, options: UpdateOptions = {}): Promise<number> {
+    return this.#dispatcher.call(() => this.#versions.update(source, options));
+  }
+
+  get isPaused(): boolean {
+    return this.#isPaused;
+  }
+
+  /** New calls queue until `resume`. Those that have started are kept where they are, finished first, or aborted. */
+  pause(options: { inFlight?: 'keep' | 'wait' | 'abort' } = {}): Promise<void> {
+    return this.#dispatcher.call(async () => {
+      const { inFlight = 'keep' } = check.options('pause', options, ['inFlight']);
+      await this.#dispatcher.submit({
+        kind: 'pause',
+        inFlight: check.oneOf('inFlight', inFlight, ['keep', 'wait', 'abort']),
+      });
+      this.#isPaused = true;
+    });
+  }
+
+  resume(): Promise<void> {
+    return this.#dispatcher.call(async () => {
+      await this.#dispatcher.submit({ kind: 'resume' });
+      this.#isPaused = false;
+    });
+  }
+
+  /** The names of the loaded LoRA adapters. */
+  get adapters(): string[] {
+    return this.#versions.adapterNames;
+  }
+
+  /** From a PEFT folder. It replaces one of the same name, except in calls in flight. Resolves with its version. */
+  loadAdapter(name: string, folder: string): Promise<number> {
+    return this.#dispatcher.call(async () => this.#versions.loadAdapter(name, folder));
+  }
+
+  unloadAdapter(name: string): void {
+    this.#versions.unloadAdapter(name);
+  }
+
+  /** A policy whose calls use whichever adapter has this name when they are made. */
+  withAdapter(name: string): Pick<Engine, 'generate' | 'score'> & { tokenizer: Tokenizer | undefined } {
+    this.#versions.adapter(name);
+    return {
+      generate: (request) => this.generate({ ...request, adapter: name }),
+      score: (request) => this.score({ ...request, adapter: name }),
+      tokenizer: this.#tokenizer ?? undefined,
+    };
   }
 
   /** Drops what no running sequence needs. This affects speed alone, as in a cold benchmark. */
@@ -179,14 +231,20 @@ export class Engine implements Policy {
     return this.#dispatcher.stats();
   }
 
-  /** @internal A hash of the weights, config and tokenizer. */
+  /** @internal A hash of the weights as loaded, the config and the tokenizer. */
   fingerprint(): Promise<string> {
     return this.#checkpoint.fingerprint();
   }
 
   /** Aborts the calls in flight, then frees the weights and the cache. */
   close(): Promise<void> {
-    return this.#dispatcher.close();
+    return this.#dispatcher.close().then(() => {
+      for (const name of this.adapters) this.unloadAdapter(name);
+    });
+  }
+
+  #adapter(name: string | undefined) {
+    return name === undefined ? undefined : this.#versions.adapter(name);
   }
 
   async #completionIds(completion: string | Int32Array): Promise<Int32Array> {
@@ -205,8 +263,8 @@ export class Engine implements Policy {
       promptTokens: prompt,
       ...arrays,
       text: this.#tokenizer ? await textOf(sequence, stop, this.#tokenizer) : '',
-      versions: new Int32Array(arrays.tokens.length).fill(FIRST_VERSION),
-      finishReason: finish === 'length' || finish === 'abort' ? finish : 'stop',
+
+      finishReason: finishReasonOf(sequence),
       sampling: { temperature, topK, topP, minP, ...(adaptiveTemperature && { adaptiveTemperature }) },
     };
   }

@@ -35,24 +35,53 @@ export type Generation = Completion['sampling'] & {
   stopTokens: Int32Array;
   rawLogprobs: boolean;
   topLogprobs: number;
+  repetitionPenalty: number;
+  presencePenalty: number;
+  frequencyPenalty: number;
+  minTokens: number;
+  biasTokens: Int32Array;
+  biases: Float32Array;
+  streams: boolean;
 };
 
+/** Weights or an adapter on the device. Submitting an update empties it. */
+export type Staged = { readonly opaque: unique symbol };
+export type InFlight = 'keep' | 'wait' | 'abort';
+export type Hardware = CpuChoice & DeviceChoice;
+
+export type Staging = Hardware & {
+  spec: ModelSpec;
+  weights: WeightSources;
+  isAdapter: boolean;
+  dtype?: 'bf16' | 'f16';
+};
+
+/** With an adapter, `staged` and `version` are its. */
+type Work = { prompt: Int32Array; staged?: Staged; version?: number };
+
 export type NativeRequest =
-  | ({ kind: 'generate'; prompt: Int32Array } & Generation)
-  | { kind: 'score'; prompt: Int32Array; completions: Int32Array[]; temperature: number }
-  | { kind: 'clear-cache' };
+  | ({ kind: 'generate' } & Work & Generation)
+  | ({ kind: 'score'; completions: Int32Array[]; temperature: number; topLogprobs: number } & Work)
+  | { kind: 'update'; staged: Staged; version: number; inFlight: InFlight }
+  | { kind: 'pause'; inFlight: InFlight }
+  | { kind: 'resume' | 'clear-cache' };
 
 export interface NativeSequence {
   tokens: Int32Array;
   logprobs: Float32Array;
   samplingLogprobs: Float32Array;
   entropy: Float32Array;
-  finish: 'stop-token' | 'stop-string' | 'length' | 'abort';
+  versions: Int32Array;
+  /** 'running' only in the news of a request that streams. */
+  finish: 'stop-token' | 'stop-string' | 'length' | 'abort' | 'running';
   rawLogprobs?: Float32Array;
   topLogprobs?: TopLogprobs;
 }
 
+export type ProgressListener = (news: (NativeSequence & { index: number })[]) => void;
+
 export interface NativeEngine {
+  stage(staging: Staging): Promise<Staged>;
   submit(request: NativeRequest): Promise<NativeSequence[]> & { id: number };
   abort(id: number): void;
   stats(): EngineStats;
@@ -61,13 +90,15 @@ export interface NativeEngine {
 }
 
 export const loadEngine = nativeFunction<
-  CpuChoice &
-    DeviceChoice & {
-      spec: ModelSpec;
-      weights: WeightSources;
-      cacheBytes?: number;
-      tokenBytes?: Uint8Array;
-      tokenOffsets?: Int32Array;
-    },
+  Hardware & {
+    onProgress(id: number, ...news: Parameters<ProgressListener>): void;
+    spec: ModelSpec;
+    weights: WeightSources;
+    cacheBytes?: number;
+    tokenBytes?: Uint8Array;
+    tokenOffsets?: Int32Array;
+  },
   Promise<NativeEngine>
 >('loadEngine');
+
+export const discardStaged = nativeFunction<{ staged: Staged }, void>('discardStaged');

@@ -3,7 +3,7 @@ import * as check from '../check.js';
 import { CoppiceError, invalid } from '../errors.js';
 import { checkAdaptiveTemperature } from '../kernels/adaptive-temperature.js';
 import { knobs } from '../kernels/knobs.js';
-import type { GenerateRequest, ScoreRequest } from '../policy.js';
+import type { GenerateRequest, SamplingOptions, ScoreRequest } from '../policy.js';
 import type { Generation } from './native.js';
 
 export interface EngineLimits {
@@ -36,7 +36,7 @@ export function enforceLimit(limits: EngineLimits, name: keyof EngineLimits, cou
   );
 }
 
-function checkSignal(signal: unknown): void {
+export function checkSignal(signal: unknown): void {
   if (signal !== undefined && !(signal instanceof AbortSignal))
     throw invalid('signal', 'an AbortSignal', signal);
 }
@@ -45,6 +45,34 @@ function stopStrings(stop: unknown): string[] {
   const stops: unknown[] = Array.isArray(stop) ? [...stop] : [stop];
   if (stops.every((text): text is string => typeof text === 'string' && text !== '')) return stops;
   throw invalid('stop', 'a non-empty string, or an array of them', stop);
+}
+
+/** Bounds that keep a finite logit finite in float32. */
+const MAX_EDIT = 1e6;
+
+function checkEdits(request: SamplingOptions, vocabSize: number) {
+  const {
+    repetitionPenalty = 1,
+    presencePenalty = 0,
+    frequencyPenalty = 0,
+    minTokens = 0,
+    logitBias = {},
+  } = request;
+  if (Object.prototype.toString.call(logitBias) !== '[object Object]') {
+    throw invalid('logitBias', 'an object with a number under each token id', logitBias);
+  }
+  const entries = Object.entries(logitBias);
+  const ids = entries.map(([id]) => (/^\d+$/.test(id) ? Number(id) : id));
+  return {
+    repetitionPenalty: check.finite('repetitionPenalty', repetitionPenalty, 1 / MAX_EDIT, MAX_EDIT),
+    presencePenalty: check.finite('presencePenalty', presencePenalty, -MAX_EDIT, MAX_EDIT),
+    frequencyPenalty: check.finite('frequencyPenalty', frequencyPenalty, -MAX_EDIT, MAX_EDIT),
+    minTokens: check.integer('minTokens', minTokens, 0, check.INT32_MAX),
+    biasTokens: check.tokenIds('the keys of logitBias', ids, vocabSize),
+    biases: Float32Array.from(entries, ([id, bias]) =>
+      bias === -Infinity ? bias : check.finite(`logitBias[${id}]`, bias, -MAX_EDIT, MAX_EDIT),
+    ),
+  };
 }
 
 export function checkGenerate(request: GenerateRequest, vocabSize: number, eosTokens: number[]): Generation {
@@ -72,10 +100,22 @@ export function checkGenerate(request: GenerateRequest, vocabSize: number, eosTo
     'ignoreEos',
     'rawLogprobs',
     'topLogprobs',
+    'repetitionPenalty',
+    'presencePenalty',
+    'frequencyPenalty',
+    'logitBias',
+    'minTokens',
+    'adapter',
+    'onTokens',
     'signal',
   ]);
   checkSignal(request.signal);
+  const { onTokens } = request;
+  if (onTokens !== undefined && typeof onTokens !== 'function')
+    throw invalid('onTokens', 'a function', onTokens);
   return {
+    ...checkEdits(request, vocabSize),
+    streams: onTokens !== undefined,
     n: check.integer('n', n, 1),
     maxTokens: Math.min(check.integer('maxTokens', maxTokens, 0), check.INT32_MAX),
     temperature: knobs.temperature('temperature', request.temperature),
@@ -98,8 +138,15 @@ export function checkGenerate(request: GenerateRequest, vocabSize: number, eosTo
 export function checkScore(
   request: ScoreRequest,
   vocabSize: number,
-): { completions: (string | Int32Array)[]; temperature: number } {
-  const { completions } = check.options('score', request, ['prompt', 'completions', 'temperature', 'signal']);
+): { completions: (string | Int32Array)[]; temperature: number; topLogprobs: number } {
+  const { completions, topLogprobs = 0 } = check.options('score', request, [
+    'prompt',
+    'completions',
+    'temperature',
+    'topLogprobs',
+    'adapter',
+    'signal',
+  ]);
   checkSignal(request.signal);
   if (!Array.isArray(completions))
     throw invalid('completions', 'an array of strings or id arrays', completions);
@@ -110,5 +157,6 @@ export function checkScore(
         : check.tokenIds(`completions[${i}]`, completion, vocabSize),
     ),
     temperature: knobs.temperature('temperature', request.temperature),
+    topLogprobs: check.integer('topLogprobs', topLogprobs, 0, vocabSize),
   };
 }

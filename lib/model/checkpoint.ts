@@ -2,7 +2,7 @@ import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import * as check from '../check.js';
 import { CoppiceError, invalid } from '../errors.js';
-import { readConfig } from './config.js';
+import { type ModelConfig, readConfig } from './config.js';
 import { ifPresent } from './files.js';
 import { fingerprint } from './fingerprint.js';
 import { type DownloadProgress, fetchSnapshot, isHubId } from './hub/snapshot.js';
@@ -24,6 +24,7 @@ export interface Checkpoint {
   revision: string | null;
   family: string;
   spec: ModelSpec;
+  config: ModelConfig;
   weights: WeightSources;
   eosTokens: number[];
   /** Changes with the weights, config, EOS ids, tokenizer or chat template, and not with the location. */
@@ -45,6 +46,7 @@ export async function openCheckpoint(
     revision,
     family,
     spec,
+    config,
     weights,
     eosTokens,
     fingerprint: () => fingerprint(folder, files, eosTokens),

@@ -10,9 +10,12 @@ export interface StoredTensor {
   /** In bytes from the start of the file. */
   offset: number;
   byteLength: number;
+  /** Its bytes, if it is in memory. */
+  data?: Uint8Array;
   /** As the file spells it, such as 'BF16'. */
   dtype: string;
-  shape: number[];
+  /** A tensor in memory may come without. */
+  shape: number[] | undefined;
 }
 
 const LENGTH_BYTES = 8;
@@ -100,6 +103,7 @@ function sizes(entry: Fields, field: string): number[] {
 /** Whether two tensors are copies of each other. Reads up to the first difference. */
 export async function areCopies(a: StoredTensor, b: StoredTensor): Promise<boolean> {
   if (a.dtype !== b.dtype || a.byteLength !== b.byteLength) return false;
+  if (a.data && b.data) return Buffer.compare(a.data, b.data) === 0;
   const chunkBytes = 2 ** 22;
   const buffers = [Buffer.alloc(chunkBytes), Buffer.alloc(chunkBytes)];
   for (let done = 0; done < a.byteLength; done += chunkBytes) {
@@ -111,6 +115,28 @@ export async function areCopies(a: StoredTensor, b: StoredTensor): Promise<boole
     if (!left.equals(right)) return false;
   }
   return true;
+}
+
+/** For small tensors in a file, whose dtype has been checked. */
+export async function readFloats({ path, offset, byteLength, dtype }: StoredTensor): Promise<Float32Array> {
+  const { buffer } = await withFile(path, (file) =>
+    readAt(file, offset, Buffer.from(new ArrayBuffer(byteLength))),
+  );
+  if (dtype === 'F32') return new Float32Array(buffer);
+  const halves = new Uint16Array(buffer);
+  if (dtype === 'BF16') return new Float32Array(Uint32Array.from(halves, (bits) => bits << 16).buffer);
+  return Float32Array.from(halves, (bits) => {
+    const [exponent, fraction] = [(bits >> 10) & 31, (bits & 1023) / 1024];
+    const magnitude =
+      exponent === 31
+        ? fraction
+          ? NaN
+          : Infinity
+        : exponent
+          ? (1 + fraction) * 2 ** (exponent - 15)
+          : fraction * 2 ** -14;
+    return bits >> 15 ? -magnitude : magnitude;
+  });
 }
 
 async function withFile<T>(path: string, use: (file: FileHandle) => Promise<T>): Promise<T> {

@@ -17,13 +17,15 @@ export interface ModelSpec {
   ropeFrequencies: Float32Array | null;
 }
 
-/** Where a [rows, cols] matrix lies on disk. A vector is one row. */
+/** Where a [rows, cols] matrix lies. A vector is one row. Without a place, it keeps the engine's values. */
 export interface TensorSource {
   /** The checkpoint's name for it, for messages. */
   name: string;
-  path: string;
+  path?: string;
   /** In bytes from the start of the file. */
-  offset: number;
+  offset?: number;
+  /** Its bytes, in place of a file. */
+  data?: Uint8Array;
   dtype: 'f32' | 'bf16' | 'f16';
   rows: number;
   cols: number;

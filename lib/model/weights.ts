@@ -1,11 +1,11 @@
 // Matches a checkpoint's tensors to the decoder's parameters, accounting for every one on both sides.
 import type { ModelConfig } from './config.js';
-import type { LayerPart, Module } from './families.js';
+import type { LayerPart, Layout, Module } from './families.js';
 import { invalidModel } from './files.js';
 import { areCopies, type StoredTensor } from './safetensors.js';
 import type { ModelSpec, TensorSource, WeightSources } from './spec.js';
 
-const HEAD = 'lm_head.weight';
+export const HEAD = 'lm_head.weight';
 /** Saved beside the policy by PPO trainers. The logits do not depend on it. */
 const VALUE_HEAD = /^v_head\./;
 
@@ -21,7 +21,7 @@ interface Shape {
   inputs?: number;
 }
 
-function layerShapes(spec: ModelSpec): Record<LayerPart | 'queryNorm' | 'keyNorm', Shape> {
+export function layerShapes(spec: ModelSpec): Record<LayerPart | 'queryNorm' | 'keyNorm', Shape> {
   const { hiddenSize, headDim, mlpSize } = spec;
   const querySize = spec.headCount * headDim;
   const kvSize = spec.kvHeadCount * headDim;
@@ -35,6 +35,16 @@ function layerShapes(spec: ModelSpec): Record<LayerPart | 'queryNorm' | 'keyNorm
     mlpIn: { outputs: spec.activation === 'swiglu' ? [mlpSize, mlpSize] : [mlpSize], inputs: hiddenSize },
     mlpOut: { outputs: [hiddenSize], inputs: mlpSize },
   };
+}
+
+/** One name for several parts means that the checkpoint has them stacked already. */
+export function partSizes(names: readonly string[], outputs: number[]): number[] {
+  return names.length === outputs.length ? outputs : [outputs.reduce((a, b) => a + b)];
+}
+
+/** Whether a checkpoint may hold the tensor although the decoder has no use for it. */
+export function isSpare(name: string, { buffers }: Layout): boolean {
+  return buffers.test(name) || VALUE_HEAD.test(name);
 }
 
 export async function locateWeights(
@@ -54,8 +64,7 @@ export async function locateWeights(
   }
 
   function addModule(parameter: string, scope: string, { names, bias }: Module, { outputs, inputs }: Shape) {
-    // One name for several parts means that the checkpoint has them stacked already.
-    const sizes = names.length === outputs.length ? outputs : [outputs.reduce((a, b) => a + b)];
+    const sizes = partSizes(names, outputs);
     const vector = (kind: string) => names.map((name, i) => take(`${scope}${name}.${kind}`, [sizes[i]]));
     weights[`${parameter}.weight`] = inputs
       ? names.map((name, i) => take(`${scope}${name}.weight`, [sizes[i], inputs], layout.transposed))
@@ -86,24 +95,25 @@ export async function locateWeights(
   addModule('finalNorm', prefix, layout.finalNorm, { outputs: [spec.hiddenSize] });
 
   for (const name of unused) {
-    if (layout.buffers.test(name) || VALUE_HEAD.test(name)) continue;
+    if (isSpare(name, layout)) continue;
     throw invalidModel(folder, `tensor ${name} has no place in the model that config.json describes`);
   }
   return weights;
 }
 
 /** `shape` is [length] or [outputs, inputs]. */
-function toSource(tensor: StoredTensor, shape: number[], transposed: boolean): TensorSource {
-  const { name, path, offset } = tensor;
+export function toSource(tensor: StoredTensor, shape: number[], transposed: boolean): TensorSource {
+  const { name, path, offset, data } = tensor;
   const mismatch = (expected: string, got: string) =>
     invalidModel(path, `tensor ${name}: expected ${expected}, got ${got}`);
 
   const type = DTYPES.get(tensor.dtype);
   if (!type) throw mismatch(`dtype ${[...DTYPES.keys()].join(' or ')}`, tensor.dtype);
-  const [expected, actual] = [transposed ? shape.toReversed() : shape, tensor.shape].map((s) => s.join(', '));
+  const expected = (transposed ? shape.toReversed() : shape).join(', ');
+  const actual = tensor.shape?.join(', ') ?? expected;
   if (expected !== actual) throw mismatch(`shape [${expected}]`, `[${actual}]`);
   const [rows, cols] = shape.length === 2 ? shape : [1, shape[0]];
   const byteLength = rows * cols * type.bytes;
   if (tensor.byteLength !== byteLength) throw mismatch(`${byteLength} bytes`, `${tensor.byteLength}`);
-  return { name, path, offset, dtype: type.dtype, rows, cols, transposed };
+  return { name, ...(data ? { data } : { path, offset }), dtype: type.dtype, rows, cols, transposed };
 }

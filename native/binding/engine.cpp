@@ -6,6 +6,7 @@
 
 #include "binding/engine_values.h"
 #include "binding/exports.h"
+#include "binding/staging.h"
 #include "binding/values.h"
 
 namespace coppice::binding {
@@ -19,7 +20,11 @@ struct Connection {
   std::unordered_map<uint64_t, Napi::Promise::Deferred> promises;
   uint64_t next_id = 1;
 
-  void settle(Napi::Env env, const Request& request) {
+  void settle(Napi::Env env, const Napi::Function& on_progress, const Request& request) {
+    if (request.is_progress) {
+      on_progress({Napi::Number::New(env, static_cast<double>(request.id)), to_js(env, request)});
+      return;
+    }
     const Napi::Promise::Deferred promise = promises.extract(request.id).mapped();
     if (promises.empty() && engine) channel.Unref(env);  // An idle engine lets the process exit.
     if (request.error) {
@@ -41,31 +46,33 @@ class EngineObject : public Napi::ObjectWrap<EngineObject> {
   using ObjectWrap::ObjectWrap;
   ~EngineObject() override { connection_->close(); }
 
-  static Napi::Object create(Napi::Env env, std::unique_ptr<StepLoop> loop) {
+  static Napi::Object create(Napi::Env env, std::unique_ptr<StepLoop> loop,
+                             const Napi::Function& on_progress) {
     const Napi::Object object = DefineClass(env, "NativeEngine",
                                             {
                                                 InstanceMethod<&EngineObject::submit>("submit"),
+                                                InstanceMethod<&EngineObject::stage>("stage"),
                                                 InstanceMethod<&EngineObject::abort>("abort"),
                                                 InstanceMethod<&EngineObject::stats>("stats"),
                                                 InstanceMethod<&EngineObject::close>("close"),
                                             })
                                     .New({});
-    Unwrap(object)->start(env, std::move(loop));
+    Unwrap(object)->start(env, std::move(loop), on_progress);
     return object;
   }
 
  private:
-  void start(Napi::Env env, std::unique_ptr<StepLoop> loop) {
+  void start(Napi::Env env, std::unique_ptr<StepLoop> loop, const Napi::Function& on_progress) {
     // When a worker ends, the channel goes first, and the engine's thread must not outlive it.
     const auto stop_engine = [connection = connection_](Napi::Env) { connection->engine.reset(); };
     connection_->channel =
-        Napi::ThreadSafeFunction::New(env, Napi::Function(), "coppice.Engine", 0, 1, stop_engine);
+        Napi::ThreadSafeFunction::New(env, on_progress, "coppice.Engine", 0, 1, stop_engine);
     connection_->channel.Unref(env);
     const auto deliver = [connection = connection_.get(),
                           open = true](std::unique_ptr<Request> finished) mutable {
       const std::shared_ptr<Request> request = std::move(finished);
-      const auto settle = [connection, request](Napi::Env main, Napi::Function) {
-        connection->settle(main, *request);
+      const auto settle = [connection, request](Napi::Env main, Napi::Function listener) {
+        connection->settle(main, listener, *request);
       };
       open = open && connection->channel.NonBlockingCall(settle) == napi_ok;
     };
@@ -92,6 +99,10 @@ class EngineObject : public Napi::ObjectWrap<EngineObject> {
     });
   }
 
+  Napi::Value stage(const Napi::CallbackInfo& info) {
+    return guarded(info.Env(), [&] { return start_staging(as<Napi::Object>(info[0]), engine().weights()); });
+  }
+
   void abort(const Napi::CallbackInfo& info) {
     if (connection_->engine) connection_->engine->abort(as<Napi::Number>(info[0]).Int64Value());
   }
@@ -114,6 +125,7 @@ class LoadWorker : public Napi::AsyncWorker {
         spec_(spec_from(object_at(arguments, "spec"))),
         sources_(sources_from(object_at(arguments, "weights"))),
         options_(options_from(arguments)),
+        on_progress_(Napi::Persistent(as<Napi::Function>(arguments.Get("onProgress")))),
         promise_(arguments.Env()) {}
 
   Napi::Promise promise() const { return promise_.Promise(); }
@@ -131,7 +143,7 @@ class LoadWorker : public Napi::AsyncWorker {
     if (error_) {
       promise_.Reject(to_js(Env(), *error_).Value());
     } else {
-      promise_.Resolve(EngineObject::create(Env(), std::move(loop_)));
+      promise_.Resolve(EngineObject::create(Env(), std::move(loop_), on_progress_.Value()));
     }
   }
 
@@ -140,6 +152,7 @@ class LoadWorker : public Napi::AsyncWorker {
   ModelSpec spec_;
   WeightSources sources_;
   EngineOptions options_;
+  Napi::FunctionReference on_progress_;
   Napi::Promise::Deferred promise_;
   std::unique_ptr<StepLoop> loop_;
   std::optional<Error> error_;
@@ -153,6 +166,9 @@ Napi::Value load_engine(const Napi::Object& arguments) {
 
 }  // namespace
 
-void export_engine(Napi::Object exports) { export_function(exports, "loadEngine", load_engine); }
+void export_engine(Napi::Object exports) {
+  export_function(exports, "loadEngine", load_engine);
+  export_function(exports, "discardStaged", discard_staged);
+}
 
 }  // namespace coppice::binding

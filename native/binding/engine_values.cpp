@@ -1,6 +1,7 @@
 #include "binding/engine_values.h"
 
 #include "binding/sampling_values.h"
+#include "binding/staging.h"
 #include "binding/values.h"
 
 namespace coppice::binding {
@@ -14,6 +15,8 @@ const char* name_of(Finish finish) {
       return "stop-string";
     case Finish::kLength:
       return "length";
+    case Finish::kRunning:
+      return "running";
     default:
       return "abort";
   }
@@ -25,6 +28,8 @@ Napi::Value sequence_to_js(Napi::Env env, const Request& request, const Sequence
   result.Set("logprobs", to_js(env, sequence.logprobs));
   result.Set("samplingLogprobs", to_js(env, sequence.sampling_logprobs));
   result.Set("entropy", to_js(env, sequence.entropy));
+  result.Set("versions", to_js(env, sequence.versions));
+  if (request.is_progress) result.Set("index", sequence.stream);
   result.Set("finish", name_of(sequence.finish));
   if (request.raw_logprobs) result.Set("rawLogprobs", to_js(env, sequence.raw_logprobs));
   if (request.top_logprobs > 0) {
@@ -55,7 +60,37 @@ void read_generation(const Napi::Object& arguments, Request& request) {
   for_each_at(arguments, "stop",
               [&](const Napi::Value& stop) { request.stop_strings.push_back(as<Napi::String>(stop)); });
   request.raw_logprobs = bool_at(arguments, "rawLogprobs");
-  request.top_logprobs = int_at(arguments, "topLogprobs");
+  request.streams = bool_at(arguments, "streams");
+
+  LogitEdits& edits = request.edits;
+  edits.repetition_penalty = static_cast<float>(number_at(arguments, "repetitionPenalty"));
+  edits.presence_penalty = static_cast<float>(number_at(arguments, "presencePenalty"));
+  edits.frequency_penalty = static_cast<float>(number_at(arguments, "frequencyPenalty"));
+  edits.min_tokens = int_at(arguments, "minTokens");
+  const auto tokens = span_at<int32_t>(arguments, "biasTokens");
+  const auto biases = span_at<float>(arguments, "biases", tokens.size());
+  for (size_t i = 0; i < tokens.size(); ++i) edits.bias.emplace_back(tokens[i], biases[i]);
+}
+
+void read_control(const Napi::Object& arguments, const std::string& kind, Request& request) {
+  if (kind == "clear-cache" || kind == "resume") {
+    request.kind = kind == "resume" ? Request::Kind::kResume : Request::Kind::kClearCache;
+    return;
+  }
+  request.kind = kind == "pause" ? Request::Kind::kPause : Request::Kind::kUpdate;
+  const std::string mode = string_at(arguments, "inFlight");
+  if (mode != "keep") request.in_flight = mode == "wait" ? InFlight::kWait : InFlight::kAbort;
+  if (kind == "pause") return;
+  request.weights = std::move(staged_at(arguments, "staged").weights);
+  request.version = int_at(arguments, "version");
+  if (!request.weights) throw Error("INTERNAL", "the staged weights are gone");
+}
+
+ByteReader reader_of(const Napi::Object& part) {
+  if (has(part, "data")) return memory_reader(std::as_bytes(span_at<uint8_t>(part, "data")));
+  if (!has(part, "offset")) return {};
+  return file_reader(string_at(part, "name"), string_at(part, "path"),
+                     static_cast<uint64_t>(number_at(part, "offset")));
 }
 
 }  // namespace
@@ -85,11 +120,8 @@ WeightSources sources_from(const Napi::Object& weights) {
     const std::string key = as<Napi::String>(keys.Get(i));
     for_each_at(weights, key.c_str(), [&](const Napi::Value& value) {
       const auto part = as<Napi::Object>(value);
-      const std::string name = string_at(part, "name");
-      sources[key].push_back(
-          {name, dtype_at(part, "dtype"), int_at(part, "rows"), int_at(part, "cols"),
-           bool_at(part, "transposed"),
-           file_reader(name, string_at(part, "path"), static_cast<uint64_t>(number_at(part, "offset")))});
+      sources[key].push_back({string_at(part, "name"), dtype_at(part, "dtype"), int_at(part, "rows"),
+                              int_at(part, "cols"), bool_at(part, "transposed"), reader_of(part)});
     });
   }
   return sources;
@@ -108,10 +140,16 @@ EngineOptions options_from(const Napi::Object& arguments) {
 std::unique_ptr<Request> request_from(const Napi::Object& arguments) {
   auto request = std::make_unique<Request>();
   const std::string kind = string_at(arguments, "kind");
-  if (kind == "clear-cache") {
-    request->kind = Request::Kind::kClearCache;
+  if (kind != "generate" && kind != "score") {
+    read_control(arguments, kind, *request);
     return request;
   }
+  if (has(arguments, "staged")) {
+    request->adapter = staged_at(arguments, "staged").adapter;
+    request->version = int_at(arguments, "version");
+    if (!request->adapter) throw Error("INTERNAL", "the staged adapter is gone");
+  }
+  request->top_logprobs = int_at(arguments, "topLogprobs");
   request->prompt = vector_at<int32_t>(arguments, "prompt");
   request->knobs.temperature = static_cast<float>(number_at(arguments, "temperature"));
   if (kind == "generate") {

@@ -22,7 +22,13 @@ COPPICE_INLINE float f16_to_float(uint16_t bits) {
   return __builtin_bit_cast(float, widened | ((bits & 0x8000U) << 16));
 }
 
-// Rounds to nearest even.
+// These two round to nearest even.
+COPPICE_INLINE uint16_t float_to_bf16(float value) {
+  const auto bits = __builtin_bit_cast(uint32_t, value);
+  if ((bits & 0x7fffffffU) > 0x7f800000U) return bits >> 16 | 0x40U;  // NaN must not carry into infinity
+  return (bits + 0x7fffU + (bits >> 16 & 1)) >> 16;
+}
+
 COPPICE_INLINE uint16_t float_to_f16(float value) {
   const auto bits = __builtin_bit_cast(uint32_t, value);
   const uint32_t sign = bits >> 16 & 0x8000U;

@@ -8,6 +8,7 @@ Engine::Engine(std::unique_ptr<StepLoop> loop, Completion on_finished)
     : loop_(std::move(loop)),
       on_finished_(std::move(on_finished)),
       stats_(loop_->stats()),
+      weights_(loop_->weights()),
       thread_(&Engine::run, this) {}
 
 Engine::~Engine() {
@@ -36,6 +37,11 @@ EngineStats Engine::stats() const {
   return stats_;
 }
 
+std::shared_ptr<const Weights> Engine::weights() const {
+  const std::lock_guard lock(mutex_);
+  return weights_;
+}
+
 void Engine::run() {
   while (receive()) {
     auto finished = loop_->take_finished();
@@ -46,6 +52,7 @@ void Engine::run() {
     {
       const std::lock_guard lock(mutex_);
       stats_ = loop_->stats();
+      weights_ = loop_->weights();
     }
     for (auto& request : finished) on_finished_(std::move(request));
   }

@@ -26,6 +26,7 @@ class Engine {
   void submit(std::unique_ptr<Request> request);  // with an id that no other live request has
   void abort(uint64_t id);
   EngineStats stats() const;
+  std::shared_ptr<const Weights> weights() const;  // as of the last request that was handed back
 
  private:
   void run();
@@ -40,6 +41,7 @@ class Engine {
   std::vector<uint64_t> aborted_;
   bool stopping_ = false;
   EngineStats stats_;
+  std::shared_ptr<const Weights> weights_;
 
   std::thread thread_;
 };

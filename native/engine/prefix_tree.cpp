@@ -18,7 +18,7 @@ PrefixTree::Node PrefixTree::make_node(int block, const Path& path, size_t depth
                                        std::span<const int> tokens) {
   const auto rest = tokens.subspan(depth * kBlockTokens);
   const int size = static_cast<int>(std::min<size_t>(rest.size(), kBlockTokens));
-  Node node{block, depth == 0 ? kRoot : path.blocks[depth - 1], size, {}};
+  Node node{block, depth == 0 ? path.root : path.blocks[depth - 1], size, {}};
   std::ranges::copy(rest.first(size), node.tokens.begin());
   return node;
 }
@@ -27,7 +27,7 @@ void PrefixTree::follow(Path& path, std::span<const int> tokens) {
   while (path.length < std::ssize(tokens)) {
     const int depth = path.length / kBlockTokens;
     const bool inside_block = path.length % kBlockTokens != 0;
-    const Node wanted = make_node(kRoot, path, depth, tokens);
+    const Node wanted = make_node(-1, path, depth, tokens);
 
     const Node* best = nullptr;
     int matched = 0;
@@ -134,7 +134,7 @@ void PrefixTree::verify(std::span<const Path* const> paths) const {
   }
   const Node* previous = nullptr;
   for (const Node* node : index_) {
-    require(node->parent == kRoot || (in_tree[node->parent] && nodes_[node->parent].size == kBlockTokens),
+    require(node->parent < 0 || (in_tree[node->parent] && nodes_[node->parent].size == kBlockTokens),
             "a parent is missing or partial");
     require(!previous || previous->parent != node->parent || previous->size > node->size ||
                 !std::ranges::equal(previous->content(), node->content().first(previous->size)),

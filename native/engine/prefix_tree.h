@@ -16,6 +16,7 @@ namespace coppice {
 struct Path {
   std::vector<int> blocks;
   int length = 0;  // in tokens
+  int root = -1;   // negative; paths from different roots share nothing
 };
 
 // The KV cache's index, addressed by content. A node is one block and the up to 16 tokens that it holds.
@@ -50,11 +51,9 @@ class PrefixTree {
   void verify(std::span<const Path* const> paths) const;
 
  private:
-  static constexpr int kRoot = -1;
-
   struct Node {
     int block;
-    int parent;
+    int parent;  // a block, or a root
     int size;
     std::array<int, kBlockTokens> tokens;
 

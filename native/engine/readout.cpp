@@ -1,10 +1,12 @@
 #include "engine/readout.h"
 
+#include <algorithm>
 #include <string>
 
 namespace coppice {
 
-bool Readout::read(const Step& step, int first_output, const Matrix& logits) {
+bool Readout::read(const Step& step, int first_output, const Matrix& logits, int version) {
+  version_ = version;
   samplers_.clear();
   scorers_.clear();
   for (const auto& [sequence, position, output] : step.readings) {
@@ -21,16 +23,20 @@ bool Readout::read(const Step& step, int first_output, const Matrix& logits) {
 }
 
 void Readout::sample(const Matrix& logits) {
+  const auto edited =
+      std::ranges::partition(samplers_, [](const Reading& each) { return !needs_edits(*each.sequence); });
+  const size_t plain = samplers_.size() - edited.size();
   sample_queries_.clear();
-  for (const Reading& reading : samplers_) {
+  for (const Reading& reading : std::span(samplers_).first(plain)) {
     sample_queries_.push_back(
         {reading.output, reading.sequence->request->knobs, random_key(*reading.sequence)});
   }
   results_.resize(samplers_.size());
-  backend_.sample(logits, sample_queries_, results_);
+  backend_.sample(logits, sample_queries_, std::span(results_).first(plain));
+  edited_.sample(logits, std::span(samplers_).subspan(plain), std::span(results_).subspan(plain));
   for (size_t i = 0; i < samplers_.size(); ++i) {
     if (!accept(samplers_[i], results_[i])) continue;
-    append_sampled(*samplers_[i].sequence, results_[i], texts_);
+    append_sampled(*samplers_[i].sequence, results_[i], version_, texts_);
     ++generated_tokens_;
   }
   std::erase_if(samplers_,
@@ -62,16 +68,21 @@ void Readout::add_extras(const Matrix& logits) {
 
 void Readout::score(const Matrix& logits) {
   logprob_queries_.clear();
+  top_queries_.clear();
   for (const auto& [sequence, position, row] : scorers_) {
     const Request& request = *sequence->request;
-    logprob_queries_.push_back(
-        {row, request.knobs.temperature, sequence->tokens[position + 1 - request.prompt.size()]});
+    const size_t index = position + 1 - request.prompt.size();
+    logprob_queries_.push_back({row, request.knobs.temperature, sequence->tokens[index]});
+    if (const int count = request.top_logprobs; count > 0) {
+      top_queries_.push_back({row, request.knobs.temperature, count, &sequence->top_logprobs[index * count]});
+    }
   }
+  backend_.top_tokens(logits, top_queries_);
   results_.resize(scorers_.size());
   backend_.token_logprobs(logits, logprob_queries_, results_);
   for (size_t i = 0; i < scorers_.size(); ++i) {
     if (accept(scorers_[i], results_[i]))
-      record_scored(*scorers_[i].sequence, scorers_[i].position, results_[i]);
+      record_scored(*scorers_[i].sequence, scorers_[i].position, results_[i], version_);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/logit_edits.h"
 #include "engine/sequence.h"
 #include "engine/step.h"
 #include "kernels/backend.h"
@@ -13,11 +14,12 @@ namespace coppice {
 // Turns logits into each reader's next token or score.
 class Readout {
  public:
-  Readout(Backend& backend, TokenTexts texts) : backend_(backend), texts_(std::move(texts)) {}
+  Readout(Backend& backend, int vocab_size, TokenTexts texts)
+      : backend_(backend), edited_(backend, vocab_size), texts_(std::move(texts)) {}
 
   // `logits` are those of the step's outputs from `first_output` on. A reader of a row that is not finite
   // fails its whole request, and false is returned.
-  bool read(const Step& step, int first_output, const Matrix& logits);
+  bool read(const Step& step, int first_output, const Matrix& logits, int version);
 
   bool has_texts() const { return !texts_.offsets.empty(); }
   int64_t generated_tokens() const { return generated_tokens_; }
@@ -29,7 +31,9 @@ class Readout {
   bool accept(const Reading& reading, const TokenResult& result);
 
   Backend& backend_;
+  EditedSampler edited_;
   TokenTexts texts_;
+  int version_ = 0;
   int64_t generated_tokens_ = 0;
   bool all_finite_ = true;
 

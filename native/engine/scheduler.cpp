@@ -82,6 +82,13 @@ void Scheduler::preempt_youngest() {
 
 void Scheduler::add_rows(Sequence& sequence, int first, int end, int first_uncached) {
   step_.spans.push_back({step_.row_count(), end - first, first, sequence.path.blocks});
+  if (const Adapter* adapter = sequence.request->adapter.get()) {
+    auto& runs = step_.adapter_runs;
+    const bool continues = !runs.empty() && runs.back().adapter == adapter &&
+                           runs.back().first + runs.back().count == step_.row_count();
+    if (!continues) runs.push_back({adapter, step_.row_count(), 0});
+    runs.back().count += end - first;
+  }
   for (int position = first; position < end; ++position) {
     const int row = step_.row_count();
     const KvSlot slot = slot_of(sequence.path, position);
@@ -123,6 +130,11 @@ void Scheduler::retire(bool waiting_too, std::vector<Sequence*>& retired) {
   };
   std::erase_if(running_, retire_if_finished);
   if (waiting_too) std::erase_if(waiting_, retire_if_finished);
+}
+
+void Scheduler::drop_cache() {
+  for (Sequence* sequence : running_) tree_.release(sequence->path);
+  tree_.evict_idle();
 }
 
 void Scheduler::reset() {

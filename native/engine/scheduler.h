@@ -43,6 +43,8 @@ class Scheduler {
   // Forgets every sequence and all of the cache, after a step that did not complete.
   void reset();
 
+  // Between steps. The running sequences compute theirs again.
+  void drop_cache();
   void evict_idle() { tree_.evict_idle(); }
   void verify() const;
 

@@ -1,6 +1,7 @@
 #include "engine/sequence.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace coppice {
 namespace {
@@ -18,8 +19,11 @@ bool completes_stop_string(Sequence& sequence, std::string_view added) {
   std::string& text = sequence.recent_text;
   text += added;
   size_t longest = 0;
+  const bool counts = std::ssize(sequence.tokens) > sequence.request->edits.min_tokens;
+  const size_t earlier = text.size() - added.size();
   for (const std::string& stop : sequence.request->stop_strings) {
-    if (text.find(stop) != std::string::npos) return true;
+    const size_t from = earlier - std::min(earlier, stop.size() - 1);
+    if (counts && text.find(stop, from) != std::string::npos) return true;
     longest = std::max(longest, stop.size());
   }
   if (text.size() > longest) text.erase(0, text.size() - longest);
@@ -31,11 +35,14 @@ bool completes_stop_string(Sequence& sequence, std::string_view added) {
 void start(Sequence& sequence) {
   const Request& request = *sequence.request;
   sequence.inputs = request.prompt;
+  if (request.adapter) sequence.path.root = -1 - request.version;
   sequence.next_output = static_cast<int>(request.prompt.size()) - 1;
   if (request.kind == Request::Kind::kScore) {
     sequence.inputs.insert(sequence.inputs.end(), sequence.tokens.begin(), sequence.tokens.end() - 1);
     sequence.logprobs.resize(sequence.tokens.size());
     sequence.entropy.resize(sequence.tokens.size());
+    sequence.versions.resize(sequence.tokens.size());
+    sequence.top_logprobs.resize(sequence.tokens.size() * request.top_logprobs);
   } else {
     for (const int token : request.prompt) sequence.inputs_hash = extend_hash(sequence.inputs_hash, token);
   }
@@ -51,12 +58,19 @@ RandomKey random_key(const Sequence& sequence) {
   return {sequence.request->seed, sequence.inputs_hash, sequence.stream};
 }
 
-void append_sampled(Sequence& sequence, const TokenResult& result, const TokenTexts& texts) {
+bool needs_edits(const Sequence& sequence) {
+  const LogitEdits& edits = sequence.request->edits;
+  return edits.repetition_penalty != 1 || edits.presence_penalty != 0 || edits.frequency_penalty != 0 ||
+         !edits.bias.empty() || std::ssize(sequence.tokens) < edits.min_tokens;
+}
+
+void append_sampled(Sequence& sequence, const TokenResult& result, int version, const TokenTexts& texts) {
   const Request& request = *sequence.request;
   sequence.tokens.push_back(result.token);
   sequence.logprobs.push_back(result.logprob);
   sequence.sampling_logprobs.push_back(result.sampling_logprob);
   sequence.entropy.push_back(result.entropy);
+  sequence.versions.push_back(std::max(version, request.version));
   sequence.inputs.push_back(result.token);
   sequence.inputs_hash = extend_hash(sequence.inputs_hash, result.token);
 
@@ -69,11 +83,48 @@ void append_sampled(Sequence& sequence, const TokenResult& result, const TokenTe
   }
 }
 
-void record_scored(Sequence& sequence, int position, const TokenResult& result) {
+void record_scored(Sequence& sequence, int position, const TokenResult& result, int version) {
   const size_t index = position + 1 - sequence.request->prompt.size();
   sequence.logprobs[index] = result.logprob;
   sequence.entropy[index] = result.entropy;
+  sequence.versions[index] = std::max(version, sequence.request->version);
   if (index + 1 == sequence.tokens.size()) sequence.finish = Finish::kLength;
+}
+
+void restart_scores(Request& request) {
+  if (request.kind != Request::Kind::kScore) return;
+  for (Sequence& sequence : request.sequences)
+    sequence.next_output = static_cast<int>(request.prompt.size()) - 1;
+}
+
+std::unique_ptr<Request> take_progress(Request& request) {
+  std::vector<Sequence> news;
+  for (Sequence& sequence : request.sequences) {
+    const size_t reached = sequence.tokens.size() + (sequence.finish == Finish::kRunning ? 0 : 1);
+    if (reached == sequence.reported) continue;
+    const size_t first = std::exchange(sequence.reported, reached);
+    const auto copy_new = [first](const auto& all, auto& added, size_t width = 1) {
+      if (!all.empty()) added.assign(all.data() + first * width, all.data() + all.size());
+    };
+    Sequence& added = news.emplace_back();
+    copy_new(sequence.tokens, added.tokens);
+    copy_new(sequence.logprobs, added.logprobs);
+    copy_new(sequence.sampling_logprobs, added.sampling_logprobs);
+    copy_new(sequence.entropy, added.entropy);
+    copy_new(sequence.versions, added.versions);
+    copy_new(sequence.raw_logprobs, added.raw_logprobs);
+    copy_new(sequence.top_logprobs, added.top_logprobs, request.top_logprobs);
+    added.finish = sequence.finish;
+    added.stream = sequence.stream - request.first_stream;
+  }
+  if (news.empty()) return nullptr;
+  auto progress = std::make_unique<Request>();
+  progress->id = request.id;
+  progress->sequences = std::move(news);
+  progress->top_logprobs = request.top_logprobs;
+  progress->raw_logprobs = request.raw_logprobs;
+  progress->is_progress = true;
+  return progress;
 }
 
 void cancel(Request& request) {

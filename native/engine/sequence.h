@@ -1,6 +1,7 @@
 // The life of a sequence: what it reads, what it draws with, and when it ends.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,8 +30,17 @@ int given_inputs(const Sequence& sequence);
 // from its own tokens carries on exactly, and different prompts share no noise.
 RandomKey random_key(const Sequence& sequence);
 
-void append_sampled(Sequence& sequence, const TokenResult& result, const TokenTexts& texts);
-void record_scored(Sequence& sequence, int position, const TokenResult& result);
+bool needs_edits(const Sequence& sequence);
+
+// `version` is that of the model's own weights.
+void append_sampled(Sequence& sequence, const TokenResult& result, int version, const TokenTexts& texts);
+void record_scored(Sequence& sequence, int position, const TokenResult& result, int version);
+
+// A score has one version throughout, so after an update the unfinished ones begin again.
+void restart_scores(Request& request);
+
+// Null if there is no news since the last call.
+std::unique_ptr<Request> take_progress(Request& request);
 
 // Ends the sequences that are still running. They keep the tokens that they have.
 void cancel(Request& request);

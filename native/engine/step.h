@@ -22,10 +22,13 @@ struct Step {
   std::vector<SequenceSpan> spans;
   std::vector<KvCopy> copies;
   std::vector<int> output_rows;
+  std::vector<AdapterRun> adapter_runs;
   std::vector<Reading> readings;
 
   int row_count() const { return static_cast<int>(tokens.size()); }
-  DecoderInput input() const { return {tokens, positions, output_rows, {spans, slots, copies}}; }
+  DecoderInput input() const {
+    return {tokens, positions, output_rows, {spans, slots, copies}, adapter_runs};
+  }
 
   void clear() {
     tokens.clear();
@@ -34,6 +37,7 @@ struct Step {
     spans.clear();
     copies.clear();
     output_rows.clear();
+    adapter_runs.clear();
     readings.clear();
   }
 };

@@ -28,6 +28,7 @@ Decoder::Decoder(Backend& backend, ModelSpec spec, int max_rows)
       attended_(allocate_rows(max_rows, spec_.query_size())),
       mlp_in_(allocate_rows(max_rows, spec_.mlp_in_size())),
       activated_(allocate_rows(max_rows, spec_.mlp_size)),
+      low_rank_(allocate_rows(max_rows, Adapter::kMaxRank)),
       logits_(allocate_rows(logit_rows_for(backend, spec_.vocab_size, max_rows), spec_.vocab_size)),
       host_rotations_(static_cast<size_t>(max_rows) * spec_.head_dim) {
   backend.prepare({}, spec_.kv_layout());  // So that a model that cannot run fails to load.
@@ -36,6 +37,7 @@ Decoder::Decoder(Backend& backend, ModelSpec spec, int max_rows)
 void Decoder::forward(const Weights& weights, const DecoderInput& input, float* cache) {
   const int rows = static_cast<int>(input.tokens.size());
   const Rows residual = residual_.slice(0, rows);
+  adapter_runs_ = input.adapter_runs;
   backend_.prepare(input.layout, spec_.kv_layout());
   backend_.upload(std::as_bytes(input.tokens), tokens_);
   backend_.upload(std::as_bytes(input.output_rows), output_rows_);
@@ -49,7 +51,7 @@ void Decoder::forward(const Weights& weights, const DecoderInput& input, float* 
   }
   for (int layer = 0; layer < spec_.layer_count; ++layer) {
     attend(weights.layers[layer], {cache, spec_.kv_layout(), layer}, rows);
-    feed_forward(weights.layers[layer], rows);
+    feed_forward(weights.layers[layer], layer, rows);
   }
   backend_.norm(weights.final_norm, residual, output_rows_,
                 normed_.slice(0, static_cast<int>(input.output_rows.size())));
@@ -71,6 +73,7 @@ void Decoder::attend(const LayerWeights& layer, const KvLayer& cache, int rows) 
 
   backend_.norm(layer.attention_norm, residual, nullptr, normed);
   backend_.linear(normed, layer.qkv.weight, layer.qkv.bias, qkv, Write::kStore);
+  adapt(cache.layer, &LayerAdapter::qkv, normed, qkv);
   if (layer.query_norm.weight) {
     backend_.norm(layer.query_norm, queries, nullptr, queries);
     backend_.norm(layer.key_norm, keys, nullptr, keys);
@@ -80,9 +83,10 @@ void Decoder::attend(const LayerWeights& layer, const KvLayer& cache, int rows) 
   backend_.copy_kv(cache);
   backend_.attention(cache, queries, attended);
   backend_.linear(attended, layer.attention_out.weight, layer.attention_out.bias, residual, Write::kAdd);
+  adapt(cache.layer, &LayerAdapter::attention_out, attended, residual);
 }
 
-void Decoder::feed_forward(const LayerWeights& layer, int rows) {
+void Decoder::feed_forward(const LayerWeights& layer, int index, int rows) {
   const Rows residual = residual_.slice(0, rows);
   const Rows normed = normed_.slice(0, rows);
   const Rows mlp_in = mlp_in_.slice(0, rows);
@@ -90,8 +94,20 @@ void Decoder::feed_forward(const LayerWeights& layer, int rows) {
 
   backend_.norm(layer.mlp_norm, residual, nullptr, normed);
   backend_.linear(normed, layer.mlp_in.weight, layer.mlp_in.bias, mlp_in, Write::kStore);
+  adapt(index, &LayerAdapter::mlp_in, normed, mlp_in);
   backend_.activation(spec_.activation, mlp_in, activated);
   backend_.linear(activated, layer.mlp_out.weight, layer.mlp_out.bias, residual, Write::kAdd);
+  adapt(index, &LayerAdapter::mlp_out, activated, residual);
+}
+
+void Decoder::adapt(int layer, LowRank LayerAdapter::* part, const Rows& in, const Rows& out) {
+  for (const auto& [adapter, first, count] : adapter_runs_) {
+    const auto& [down, up] = adapter->layers[layer].*part;
+    if (!down.data) continue;
+    const Rows inner{low_rank_.data, count, down.rows, static_cast<size_t>(down.rows)};
+    backend_.linear(in.slice(first, count), down, nullptr, inner, Write::kStore);
+    backend_.linear(inner, up, nullptr, out.slice(first, count), Write::kAdd);
+  }
 }
 
 void Decoder::upload_rotations(std::span<const int> positions) {

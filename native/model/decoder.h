@@ -9,12 +9,20 @@
 
 namespace coppice {
 
+// Consecutive rows with the same adapter.
+struct AdapterRun {
+  const Adapter* adapter;
+  int first;
+  int count;
+};
+
 // The rows of one step, in host memory.
 struct DecoderInput {
   std::span<const int> tokens;
   std::span<const int> positions;
   std::span<const int> output_rows;  // those whose logits are wanted
   StepLayout layout;
+  std::span<const AdapterRun> adapter_runs;
 };
 
 // The forward pass of every model family, on any backend. All its memory is allocated up front.
@@ -34,7 +42,8 @@ class Decoder {
   int* allocate_indices(int count);
   void upload_rotations(std::span<const int> positions);
   void attend(const LayerWeights& layer, const KvLayer& cache, int rows);
-  void feed_forward(const LayerWeights& layer, int rows);
+  void feed_forward(const LayerWeights& layer, int index, int rows);
+  void adapt(int layer, LowRank LayerAdapter::* part, const Rows& in, const Rows& out);
 
   Backend& backend_;
   ModelSpec spec_;
@@ -49,8 +58,10 @@ class Decoder {
   Rows attended_;
   Rows mlp_in_;
   Rows activated_;
+  Rows low_rank_;
   Rows logits_;
   std::vector<float> host_rotations_;
+  std::span<const AdapterRun> adapter_runs_;  // during forward()
 };
 
 }  // namespace coppice

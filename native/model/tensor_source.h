@@ -21,12 +21,14 @@ struct TensorSource {
   int rows;
   int cols;
   bool transposed;  // stored as [cols, rows]
-  ByteReader read;
+  ByteReader read;  // empty in a partial update, where the tensor keeps its values
 };
 
 // By the decoder's names, which lib/model/spec.ts lists. The parts of one name are stacked in order.
 using WeightSources = std::map<std::string, std::vector<TensorSource>>;
 
+// The bytes must outlive it.
+ByteReader memory_reader(std::span<const std::byte> bytes);
 ByteReader file_reader(const std::string& tensor_name, const std::string& path, uint64_t start);
 
 }  // namespace coppice

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
+#include <utility>
 
 #include "core/error.h"
 
@@ -31,10 +33,32 @@ void transpose(const std::byte* source, size_t rows, size_t cols, std::byte* tar
 // Walks a model's parameters twice: without memory, to check shapes and add up sizes, and then to fill it.
 class Loader {
  public:
-  Loader(Backend& backend, const ModelSpec& spec, const WeightSources& sources, void* memory)
-      : backend_(backend), spec_(spec), sources_(sources), memory_(static_cast<std::byte*>(memory)) {}
+  Loader(Backend& backend, const ModelSpec& spec, const WeightSources& sources, const LoadOptions& options,
+         void* memory)
+      : backend_(backend),
+        spec_(spec),
+        sources_(sources),
+        options_(options),
+        memory_(static_cast<std::byte*>(memory)) {}
 
-  Weights load() {
+  size_t used_bytes() const { return used_bytes_; }
+
+  Adapter adapter() {
+    const int hidden = spec_.hidden_size;
+    Adapter adapter{};
+    for (int layer = 0; layer < spec_.layer_count; ++layer) {
+      const std::string prefix = "layers." + std::to_string(layer) + ".";
+      adapter.layers.push_back({
+          .qkv = low_rank(prefix + "qkv", spec_.qkv_size(), hidden),
+          .attention_out = low_rank(prefix + "attentionOut", hidden, spec_.query_size()),
+          .mlp_in = low_rank(prefix + "mlpIn", spec_.mlp_in_size(), hidden),
+          .mlp_out = low_rank(prefix + "mlpOut", hidden, spec_.mlp_size),
+      });
+    }
+    return adapter;
+  }
+
+  Weights weights() {
     const int hidden = spec_.hidden_size;
     Weights weights{};
     weights.embedding = matrix("embedding", spec_.vocab_size, hidden);
@@ -56,6 +80,7 @@ class Loader {
     weights.final_norm = norm("finalNorm", hidden);
     weights.head = sources_.contains("head") ? matrix("head", spec_.vocab_size, hidden) : weights.embedding;
     weights.bytes = used_bytes_;
+    weights.by_name = std::move(by_name_);
     return weights;
   }
 
@@ -66,6 +91,13 @@ class Loader {
 
   LinearWeights linear(const std::string& name, int rows, int cols) {
     return {matrix(name + ".weight", rows, cols), bias(name, rows)};
+  }
+
+  LowRank low_rank(const std::string& name, int rows, int cols) {
+    if (!sources_.contains(name + ".up")) return {};
+    const int rank = find(name + ".up").front().cols;
+    if (rank < 1 || rank > Adapter::kMaxRank) throw mismatch(find(name + ".up"), "a lower rank");
+    return {matrix(name + ".down", rank, cols), matrix(name + ".up", rows, rank)};
   }
 
   const float* bias(const std::string& name, int size) {
@@ -82,25 +114,37 @@ class Loader {
     if (!data) return nullptr;
     float* next = data;
     for (const TensorSource& part : parts) {
-      const Matrix values = widen(read_rows(part, 0, part.rows));
+      const size_t count = static_cast<size_t>(part.rows) * part.cols;
+      if (part.read) {
+        widen(read_rows(part, 0, part.rows));
+      } else {
+        widened_.resize(count);
+        backend_.download(static_cast<const float*>(current(name).data) + (next - data),
+                          std::as_writable_bytes(std::span(widened_)));
+      }
       backend_.upload(std::as_bytes(std::span(widened_)), next);
-      next += static_cast<size_t>(values.rows) * values.cols;
+      next += count;
     }
+    by_name_[name] = {data, DType::kF32, 1, size};
     return data;
   }
 
   PackedWeight matrix(const std::string& name, int rows, int cols) {
     const Parts& parts = find(name);
-    DType dtype = parts.front().dtype;
+    const auto dtype_of = [&](const TensorSource& part) {
+      return part.read ? part.dtype : current(name).dtype;
+    };
+    DType dtype = dtype_of(parts.front());
     int64_t total_rows = 0;
     bool right_cols = true;
     for (const TensorSource& part : parts) {
       total_rows += part.rows;
       right_cols &= part.cols == cols;
-      if (part.dtype != dtype) dtype = DType::kF32;
+      if (dtype_of(part) != dtype) dtype = DType::kF32;
     }
     if (total_rows != rows || !right_cols) throw mismatch(parts, shape_text(rows, cols));
 
+    dtype = options_.matrix_dtype.value_or(dtype);
     const PackedWeight weight{reserve(backend_.packed_bytes(dtype, rows, cols)), dtype, rows, cols};
     if (!weight.data) return weight;
     int first_row = 0;
@@ -109,12 +153,49 @@ class Loader {
                                 ? part.rows
                                 : round_up(static_cast<int>(kSlabBytes / size_of(dtype) / cols) + 1, 64);
       for (int row = 0; row < part.rows; row += slab_rows) {
-        const Matrix slab = read_rows(part, row, std::min(slab_rows, part.rows - row));
-        backend_.pack(slab.dtype == dtype ? slab : widen(slab), first_row + row, weight);
+        const int count = std::min(slab_rows, part.rows - row);
+        const Matrix slab =
+            part.read ? read_rows(part, row, count) : read_back(current(name), first_row + row, count);
+        backend_.pack(converted(slab, dtype), first_row + row, weight);
       }
       first_row += part.rows;
     }
-    return weight;
+    return by_name_[name] = weight;
+  }
+
+  const PackedWeight& current(const std::string& name) const {
+    if (!options_.current || !options_.current->by_name.contains(name))
+      throw Error("INVALID_MODEL", "no values for " + name);
+    return options_.current->by_name.at(name);
+  }
+
+  // Only the backend knows the packed layout, and looking rows up is its way out of it.
+  Matrix read_back(const PackedWeight& weight, int first, int count) {
+    std::vector<int> ids(count);
+    std::iota(ids.begin(), ids.end(), first);
+    widened_.resize(static_cast<size_t>(count) * weight.cols);
+    const Buffer device_ids = backend_.allocate(ids.size() * sizeof(int));
+    const Buffer rows = backend_.allocate(widened_.size() * sizeof(float));
+    backend_.upload(std::as_bytes(std::span(ids)), device_ids.get());
+    backend_.embed(weight, static_cast<const int*>(device_ids.get()),
+                   {static_cast<float*>(rows.get()), count, weight.cols, static_cast<size_t>(weight.cols)},
+                   Write::kStore);
+    backend_.download(rows.get(), std::as_writable_bytes(std::span(widened_)));
+    return {widened_.data(), DType::kF32, count, weight.cols};
+  }
+
+  Matrix converted(const Matrix& values, DType dtype) {
+    if (values.dtype == dtype) return values;
+    const Matrix wide = values.dtype == DType::kF32 ? values : widen(values);
+    if (dtype == DType::kF32) return wide;
+    const std::span floats(static_cast<const float*>(wide.data), static_cast<size_t>(wide.rows) * wide.cols);
+    narrowed_.resize(floats.size());
+    if (dtype == DType::kBf16) {
+      std::ranges::transform(floats, narrowed_.begin(), [](float value) { return float_to_bf16(value); });
+    } else {
+      std::ranges::transform(floats, narrowed_.begin(), [](float value) { return float_to_f16(value); });
+    }
+    return {narrowed_.data(), dtype, wide.rows, wide.cols};
   }
 
   // A transposed tensor is read whole.
@@ -157,20 +238,39 @@ class Loader {
   Backend& backend_;
   const ModelSpec& spec_;
   const WeightSources& sources_;
+  const LoadOptions& options_;
   std::byte* memory_;
   size_t used_bytes_ = 0;
   std::vector<std::byte> stored_;
   std::vector<std::byte> upright_;
   std::vector<float> widened_;
+  std::vector<uint16_t> narrowed_;
+  std::map<std::string, PackedWeight> by_name_;
 };
+
+template <class Result>
+Result load_with(Result (Loader::*walk)(), Backend& backend, const ModelSpec& spec,
+                 const WeightSources& sources, const LoadOptions& options) {
+  Loader sizer(backend, spec, sources, options, nullptr);
+  (sizer.*walk)();
+  Buffer memory = backend.allocate(std::max<size_t>(sizer.used_bytes(), 1));
+  Loader loader(backend, spec, sources, options, memory.get());
+  Result result = (loader.*walk)();
+  std::byte first{};
+  backend.download(memory.get(), {&first, 1});  // waits for the queue
+  result.memory = std::move(memory);
+  return result;
+}
 
 }  // namespace
 
-Weights load_weights(Backend& backend, const ModelSpec& spec, const WeightSources& sources) {
-  Buffer memory = backend.allocate(Loader(backend, spec, sources, nullptr).load().bytes);
-  Weights weights = Loader(backend, spec, sources, memory.get()).load();
-  weights.memory = std::move(memory);
-  return weights;
+Weights load_weights(Backend& backend, const ModelSpec& spec, const WeightSources& sources,
+                     const LoadOptions& options) {
+  return load_with(&Loader::weights, backend, spec, sources, options);
+}
+
+Adapter load_adapter(Backend& backend, const ModelSpec& spec, const WeightSources& sources) {
+  return load_with(&Loader::adapter, backend, spec, sources, {});
 }
 
 }  // namespace coppice

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "kernels/backend.h"
@@ -32,9 +35,38 @@ struct Weights {
   PackedWeight positions;  // null data with RoPE
   std::vector<LayerWeights> layers;
   Norm final_norm;
-  PackedWeight head;  // the embedding itself when they are tied
+  PackedWeight head;                            // the embedding itself when they are tied
+  std::map<std::string, PackedWeight> by_name;  // all of the above; a vector is plain floats
 };
 
-Weights load_weights(Backend& backend, const ModelSpec& spec, const WeightSources& sources);
+// LoRA: a linear layer's output gains up * (down * input). Both have null data where a layer has none.
+struct LowRank {
+  PackedWeight down;
+  PackedWeight up;  // with the adapter's scale multiplied in
+};
+
+struct LayerAdapter {
+  LowRank qkv;
+  LowRank attention_out;
+  LowRank mlp_in;
+  LowRank mlp_out;
+};
+
+struct Adapter {
+  static constexpr int kMaxRank = 768;  // of the parts of one stacked layer together
+
+  Buffer memory;
+  std::vector<LayerAdapter> layers;
+};
+
+struct LoadOptions {
+  std::optional<DType> matrix_dtype;  // to round to; default: the sources' own
+  const Weights* current = nullptr;   // for the sources that keep their values
+};
+
+// When these return, the result is whole, and any backend of the same device may use it.
+Weights load_weights(Backend& backend, const ModelSpec& spec, const WeightSources& sources,
+                     const LoadOptions& options = {});
+Adapter load_adapter(Backend& backend, const ModelSpec& spec, const WeightSources& sources);
 
 }  // namespace coppice

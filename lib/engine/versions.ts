@@ -1,0 +1,145 @@
+// What an engine computes with: its weights and its adapters. One counter numbers both.
+import * as check from '../check.js';
+import { CoppiceError, invalid } from '../errors.js';
+import { readAdapter } from '../model/adapter.js';
+import type { Checkpoint } from '../model/checkpoint.js';
+import type { ModelConfig } from '../model/config.js';
+import type { WeightSources } from '../model/spec.js';
+import { collectTensors, IN_MEMORY, type Tensors } from '../model/tensors.js';
+import { overlay, readUpdate, type Update, withoutValues } from '../model/update.js';
+import { locateWeights } from '../model/weights.js';
+import type { Dispatcher } from './dispatcher.js';
+import { discardStaged, type Hardware, type Staged } from './native.js';
+import { checkSignal } from './requests.js';
+
+/** A folder, one safetensors file, tensors, or buckets of them in any order. */
+export type WeightsSource = string | Tensors | Iterable<Tensors> | AsyncIterable<Tensors>;
+
+export interface UpdateOptions {
+  /** Calls that have started go on with the new weights (the default), finish with the old, or are aborted. */
+  inFlight?: 'continue' | 'wait' | 'abort';
+  /** Round the matrices to this. Default: they keep the precision that they come in. */
+  dtype?: 'bf16' | 'f16';
+  /** Tensors that are left out keep their values. Default false: the update is refused. */
+  partial?: boolean;
+  /** Abandons the update, unless it has taken effect. */
+  signal?: AbortSignal;
+}
+
+export interface LoadedAdapter {
+  staged: Staged;
+  version: number;
+}
+
+export class Versions {
+  /** Of the weights. */
+  current = 0;
+  readonly #config: ModelConfig;
+  readonly #adapters = new Map<string, LoadedAdapter>();
+  #outline: WeightSources;
+  #latest = 0;
+  #lastChange: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly dispatcher: Dispatcher,
+    private readonly hardware: Hardware,
+    checkpoint: Checkpoint,
+  ) {
+    this.#config = checkpoint.config;
+    this.#outline = withoutValues(checkpoint.weights);
+  }
+
+  get adapterNames(): string[] {
+    return [...this.#adapters.keys()];
+  }
+
+  async update(source: WeightsSource, options: UpdateOptions): Promise<number> {
+    const {
+      inFlight = 'continue',
+      dtype,
+      partial = false,
+    } = check.options('updateWeights', options, ['inFlight', 'dtype', 'partial', 'signal']);
+    check.oneOf('inFlight', inFlight, ['continue', 'wait', 'abort']);
+    if (dtype !== undefined) check.oneOf('dtype', dtype, ['bf16', 'f16']);
+    check.boolean('partial', partial);
+    checkSignal(options.signal);
+    const signal = AbortSignal.any([this.dispatcher.closing, options.signal ?? []].flat());
+
+    const change = async (read: () => Promise<Update>) => {
+      const update = await read();
+      const weights = await (partial
+        ? overlay(update, this.#outline)
+        : locateWeights(update.where, update.config, update.tensors));
+      const staged = await this.#stage(weights, { isAdapter: false, dtype });
+      const version = ++this.#latest;
+      try {
+        const mode = inFlight === 'continue' ? 'keep' : inFlight;
+        if (!(await this.dispatcher.submit({ kind: 'update', staged, version, inFlight: mode }, signal)))
+          throw abandoned();
+      } finally {
+        discardStaged({ staged });
+      }
+      this.#outline = withoutValues(weights);
+      this.current = version;
+      return version;
+    };
+    if (typeof source === 'string') return this.#inTurn(() => change(() => readUpdate(source, this.#config)));
+    // A push that stalls must hold up neither other updates nor close().
+    const tensors = await untilAborted(collectTensors(source, signal), signal);
+    return this.#inTurn(() => change(async () => ({ where: IN_MEMORY, config: this.#config, tensors })));
+  }
+
+  loadAdapter(name: string, folder: string): Promise<number> {
+    if (check.string('name', name) === '') throw invalid('name', 'a name that is not empty', name);
+    check.string('folder', folder);
+    return this.#inTurn(async () => {
+      const staged = await this.#stage(await readAdapter(folder, this.#config), { isAdapter: true });
+      if (this.#adapters.has(name)) this.unloadAdapter(name);
+      this.#adapters.set(name, { staged, version: ++this.#latest });
+      return this.#latest;
+    });
+  }
+
+  /** Calls that the engine has accepted keep it alive. */
+  unloadAdapter(name: string): void {
+    discardStaged(this.adapter(name));
+    this.#adapters.delete(name);
+  }
+
+  adapter(name: string): LoadedAdapter {
+    const adapter = this.#adapters.get(name);
+    if (adapter) return adapter;
+    throw invalid(
+      'adapter',
+      `the name of a loaded one (${this.adapterNames.join(', ') || 'there are none'})`,
+      name,
+    );
+  }
+
+  #stage(
+    weights: WeightSources,
+    how: { isAdapter: boolean; dtype?: UpdateOptions['dtype'] },
+  ): Promise<Staged> {
+    return this.dispatcher.stage({ ...this.hardware, ...how, spec: this.#config.spec, weights });
+  }
+
+  /** So that changes take effect in order, a partial one builds on the last, and only one is staged at a time. */
+  #inTurn<T>(change: () => Promise<T>): Promise<T> {
+    const result = this.#lastChange.then(change);
+    this.#lastChange = result.catch(() => {});
+    return result;
+  }
+}
+
+function abandoned(): CoppiceError {
+  return new CoppiceError('ABORTED', 'the update was aborted; the old weights still serve');
+}
+
+function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(abandoned());
+    if (signal.aborted) abort();
+    signal.addEventListener('abort', abort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}
