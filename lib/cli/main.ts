@@ -5,6 +5,7 @@ import { CoppiceError, type ErrorCode } from '../errors.js';
 import { VERSION } from '../jobs/version.js';
 import { addDoctorCommand } from './doctor.js';
 import { addRolloutCommand } from './rollout.js';
+import { addServeCommand } from './serve.js';
 import { addTasksCommand } from './tasks.js';
 
 const FAILURE = 1;
@@ -45,6 +46,7 @@ const program = new Command('coppice')
   .version(VERSION)
   .exitOverride();
 addRolloutCommand(program);
+addServeCommand(program);
 addTasksCommand(program);
 addDoctorCommand(program);
 

@@ -15,6 +15,9 @@ export interface ChatOptions {
   addGenerationPrompt?: boolean;
 }
 
+/** `bos_token` and its like. */
+export type SpecialTokens = Readonly<Record<string, string>>;
+
 /** Turns messages into text, as transformers' `apply_chat_template` does. */
 export class ChatTemplate {
   /** Filled on first use, so that a template we cannot parse does not stop work on raw text. */
@@ -24,18 +27,22 @@ export class ChatTemplate {
     private readonly folder: string,
     /** By name. 'default' and 'tool_use' are the ones used. */
     private readonly sources: ReadonlyMap<string, string>,
-    /** `bos_token` and its like. */
-    private readonly specialTokens: Readonly<Record<string, string>>,
+    private readonly specialTokens: SpecialTokens,
   ) {}
 
   /** Null when the model has no template. */
-  static async read(folder: string, tokenizerConfig: Fields): Promise<ChatTemplate | null> {
+  static async read(
+    folder: string,
+    tokenizerConfig: Fields,
+    specialTokens: SpecialTokens,
+  ): Promise<ChatTemplate | null> {
     const sources = (await templateFiles(folder)) ?? inlineTemplates(tokenizerConfig);
     if (sources.size === 0) return null;
-    // The separate map counts only for tokenizers saved before added_tokens_decoder existed.
-    const isRecent = tokenizerConfig.has('added_tokens_decoder');
-    const map = isRecent ? null : await Fields.read(join(folder, FILES.specialTokens));
-    return new ChatTemplate(folder, sources, specialTokens({ ...tokenizerConfig.values, ...map?.values }));
+    return new ChatTemplate(folder, sources, specialTokens);
+  }
+
+  get source(): string | undefined {
+    return this.sources.get('default');
   }
 
   async render(messages: readonly Message[], options: ChatOptions, now?: Date): Promise<string> {
@@ -81,9 +88,12 @@ function inlineTemplates(config: Fields): Map<string, string> {
   return new Map(list.map(({ name, template }) => [name, template]));
 }
 
-function specialTokens(config: Record<string, unknown>): Record<string, string> {
+export async function readSpecialTokens(folder: string, tokenizerConfig: Fields): Promise<SpecialTokens> {
+  // The separate map counts only for tokenizers saved before added_tokens_decoder existed.
+  const isRecent = tokenizerConfig.has('added_tokens_decoder');
+  const map = isRecent ? null : await Fields.read(join(folder, FILES.specialTokens));
   return Object.fromEntries(
-    Object.entries(config).flatMap(([name, token]) => {
+    Object.entries({ ...tokenizerConfig.values, ...map?.values }).flatMap(([name, token]) => {
       const text = isObject(token) ? token.content : token;
       return name.endsWith('_token') && typeof text === 'string' ? [[name, text]] : [];
     }),

@@ -3,7 +3,7 @@ import type { Tokenizer as Backend } from 'tokenizers';
 import * as check from '../check.js';
 import { CoppiceError, messageOf } from '../errors.js';
 import type { Message, TokenIds } from '../policy.js';
-import { type ChatOptions, ChatTemplate } from './chat-template.js';
+import { type ChatOptions, ChatTemplate, readSpecialTokens, type SpecialTokens } from './chat-template.js';
 import { Fields } from './fields.js';
 import { exists, FILES, invalidModel } from './files.js';
 import { type TokenBytes, tokenBytes } from './token-bytes.js';
@@ -19,6 +19,7 @@ export class Tokenizer {
   constructor(
     private readonly backend: Backend,
     private readonly template: ChatTemplate | null,
+    private readonly specialTokens: SpecialTokens,
     /** The model's, which may be padded beyond the tokenizer's. */
     private readonly vocabSize: number,
   ) {
@@ -73,6 +74,25 @@ export class Tokenizer {
   tokenBytes(): TokenBytes {
     return tokenBytes(this.backend, this.vocabSize);
   }
+
+  /** @internal The ids that `skipSpecialTokens` leaves out. */
+  async specialIds(): Promise<Set<number>> {
+    const decode = (ids: number[], skip: boolean) =>
+      this.backend.decodeBatch(
+        ids.map((id) => [id]),
+        skip,
+      );
+    const all = Array.from({ length: this.vocabSize }, (_, id) => id);
+    const skipped = await decode(all, true);
+    const silent = all.filter((id) => skipped[id] === '');
+    const spelled = await decode(silent, false);
+    return new Set(silent.filter((_, i) => spelled[i] !== ''));
+  }
+
+  /** @internal The special tokens and the chat template, under their names in the tokenizer's config. */
+  describe(): Record<string, string | undefined> {
+    return { ...this.specialTokens, chat_template: this.template?.source };
+  }
 }
 
 export function noChatTemplate(): CoppiceError {
@@ -84,7 +104,14 @@ export async function loadTokenizer(folder: string, vocabSize: number): Promise<
   const path = join(folder, FILES.tokenizer);
   if (!(await exists(path))) return null;
   const config = (await Fields.read(join(folder, FILES.tokenizerConfig))) ?? new Fields({}, '');
-  return new Tokenizer(await loadBackend(path, config), await ChatTemplate.read(folder, config), vocabSize);
+  const backend = await loadBackend(path, config);
+  const specialTokens = await readSpecialTokens(folder, config);
+  return new Tokenizer(
+    backend,
+    await ChatTemplate.read(folder, config, specialTokens),
+    specialTokens,
+    vocabSize,
+  );
 }
 
 async function loadBackend(path: string, config: Fields): Promise<Backend> {

@@ -1,7 +1,7 @@
 // From an environment's messages to ids. What the policy wrote never passes through here.
 import { isConversation } from '../data/input/task.js';
 import { CoppiceError } from '../errors.js';
-import type { Tokenizer } from '../model/tokenizer.js';
+import type { ChatOptions, Tokenizer } from '../model/tokenizer.js';
 import type { Message, Policy, Prompt, TokenIds } from '../policy.js';
 
 /** Stands for the policy's last turn. Whatever a template writes after it is what comes between two turns. */
@@ -84,13 +84,7 @@ export class Dialogue {
 
   async #chat(messages: readonly Message[], tools: readonly object[] | undefined): Promise<number[]> {
     const { templateArgs } = this.options;
-    const render = (shown?: readonly object[]) =>
-      this.tokenizer.render(messages, { tools: shown, templateArgs });
-    const text = await render(tools);
-    // Some templates ignore tools, and the policy would never hear of them.
-    if (tools && text === (await render().catch(() => ''))) {
-      return this.tokenizer.chat(describeTools(messages, tools), { templateArgs });
-    }
+    const text = await renderWithTools(this.tokenizer, messages, { tools, templateArgs });
     return this.tokenizer.encode(text, { addSpecialTokens: false });
   }
 
@@ -102,6 +96,18 @@ export class Dialogue {
     if (at >= 0) return text.slice(at + MARK.length);
     throw new CoppiceError('INVALID_MODEL', "the chat template leaves out the assistant's earlier turns");
   }
+}
+
+/** Some templates ignore tools, and the policy would never hear of them. Those get `rewrite`n messages and a description. */
+export async function renderWithTools(
+  tokenizer: Tokenizer,
+  messages: readonly Message[],
+  { tools, ...options }: ChatOptions,
+  rewrite = (message: Message) => message,
+): Promise<string> {
+  const text = await tokenizer.render(messages, { tools, ...options });
+  if (!tools || text !== (await tokenizer.render(messages, options).catch(() => ''))) return text;
+  return tokenizer.render(describeTools(messages.map(rewrite), tools), options);
 }
 
 /** What one episode's messages can cause spoils that episode alone. */

@@ -1,0 +1,56 @@
+import { z } from 'zod';
+import * as check from '../../check.js';
+import { CoppiceError } from '../../errors.js';
+import { chatFields, chatIds } from '../chat-prompt.js';
+import { fields, ids, neutral } from '../schema.js';
+import type { App, Service } from '../service.js';
+
+const tokenizeBody = fields({
+  ...chatFields,
+  model: z.string().optional(),
+  prompt: z.string().optional(),
+  messages: chatFields.messages.optional(),
+  return_token_strs: neutral(false),
+});
+
+const detokenizeBody = fields({
+  model: z.string().optional(),
+  tokens: ids,
+  skip_special_tokens: z.boolean().optional(),
+});
+
+export function addTokenizerRoutes(app: App, service: Service): void {
+  const { engine } = service;
+
+  function tokenize(body: z.output<typeof tokenizeBody>): Promise<number[]> {
+    const { model, prompt, add_special_tokens, return_token_strs: _, ...chat } = body;
+    const { messages } = chat;
+    service.adapterOf(model);
+    if (messages && prompt === undefined) {
+      return chatIds(engine.tokenizer, { ...chat, messages, add_special_tokens });
+    }
+    if (prompt !== undefined && Object.keys(chat).length === 0) {
+      return engine.tokenizer.encode(prompt, { addSpecialTokens: add_special_tokens });
+    }
+    throw new CoppiceError(
+      'INVALID_ARGUMENT',
+      'body: expected either a prompt, or messages and their options',
+    );
+  }
+
+  app.post('/tokenize', async (c) => {
+    const tokens = await tokenize(await service.body(c, tokenizeBody));
+    return c.json({ tokens, count: tokens.length, max_model_len: engine.model.contextLength });
+  });
+
+  app.post('/detokenize', async (c) => {
+    const { model, tokens, skip_special_tokens } = await service.body(c, detokenizeBody);
+    service.adapterOf(model);
+    const checked = check.tokenIds('tokens', tokens, engine.model.vocabSize);
+    return c.json({
+      prompt: await engine.tokenizer.decode(checked, { skipSpecialTokens: skip_special_tokens }),
+    });
+  });
+
+  app.get('/tokenizer_info', (c) => c.json(engine.tokenizer.describe()));
+}

@@ -1,0 +1,163 @@
+// New weights and adapters, from the body or from the server's disk.
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { CoppiceError, invalid, messageOf } from '../../errors.js';
+import { chunksOf } from '../body.js';
+import { errorReply, HttpError } from '../errors.js';
+import { confine } from '../paths.js';
+import { fields, neutral, parse, queryFlag } from '../schema.js';
+import type { App, Call, Service } from '../service.js';
+
+/** Each takes the model's size in temporary files. */
+const MAX_UPLOADS = 4;
+/** The header of a safetensors file counts too, and a tiny model's is more than a tenth of it. */
+const MIN_UPLOAD_MARGIN = 2 ** 16;
+
+const updateFields = {
+  in_flight: z.enum(['continue', 'wait', 'abort']).optional(),
+  dtype: z.enum(['bf16', 'f16']).optional(),
+};
+
+const uploadQuery = fields({ ...updateFields, partial: queryFlag.optional() });
+
+const diskBody = fields({
+  ...updateFields,
+  model_path: z.string(),
+  partial: z.boolean().optional(),
+  weight_version: z.union([z.string(), z.number()], 'a string').transform(String).optional(),
+  abort_all_requests: z.boolean().optional(),
+  keep_pause: z.boolean().optional(),
+  flush_cache: z.boolean().optional(), // the cache never outlives its weights
+  load_format: neutral('auto', 'safetensors'),
+  is_async: neutral(false),
+  torch_empty_cache: neutral(false),
+  recapture_cuda_graph: neutral(false),
+});
+
+const loadBody = fields({
+  lora_name: z.string(),
+  lora_path: z.string(),
+  load_inplace: z.boolean().optional(),
+  pinned: z.boolean().optional(), // every adapter stays in memory
+});
+
+const unloadBody = fields({ lora_name: z.string() });
+
+const SERIALIZED_ROUTES = [
+  '/update_weights_from_tensor',
+  '/update_weights_from_distributed',
+  '/init_weights_update_group',
+  '/init_weight_transfer_engine',
+  '/start_weight_update',
+  '/update_weights',
+];
+
+function uploadLimit({ engine, settings }: Service): number {
+  const float32Bytes = 4 * engine.model.parameterCount;
+  return settings.maxUploadSize ?? float32Bytes + Math.max(Math.ceil(float32Bytes / 10), MIN_UPLOAD_MARGIN);
+}
+
+/** The body as a file, for the time of `use`. */
+async function withUpload<T>(c: Call, limit: number, use: (path: string) => Promise<T>): Promise<T> {
+  const unwritable = (cause: unknown): never => {
+    if (cause instanceof CoppiceError) throw cause;
+    throw new CoppiceError('IO_ERROR', `cannot store the upload in ${tmpdir()}: ${messageOf(cause)}`, {
+      cause,
+    });
+  };
+  const folder = await mkdtemp(join(tmpdir(), 'coppice-upload-')).catch(unwritable);
+  try {
+    const path = join(folder, 'upload.safetensors');
+    await writeFile(path, chunksOf(c.env.incoming, limit, '--max-upload-size')).catch(unwritable);
+    return await use(path);
+  } finally {
+    await rm(folder, { recursive: true, force: true });
+  }
+}
+
+/** SGLang's clients read `success` and `message`, of a failure too. */
+function withSuccess(handle: (c: Call) => Promise<object>) {
+  return (c: Call) =>
+    handle(c).then(
+      (reply) => c.json({ success: true, ...reply }),
+      (error) => errorReply(error, c, (message) => ({ success: false, message })),
+    );
+}
+
+export function addWeightRoutes(app: App, service: Service): void {
+  const { engine, settings, traffic } = service;
+  let uploads = 0;
+
+  app.put('/coppice/weights', async (c) => {
+    const given = Object.entries(c.req.query()).filter(([, value]) => value !== '');
+    const { in_flight: inFlight, ...options } = parse(uploadQuery, Object.fromEntries(given));
+    if (uploads === MAX_UPLOADS)
+      throw new HttpError(503, 'LIMIT_EXCEEDED', `${uploads} uploads are under way`);
+    uploads++;
+    const version = await withUpload(c, uploadLimit(service), (path) =>
+      traffic.whileConnected(c.env.outgoing, (signal) =>
+        engine.updateWeights(path, { ...options, inFlight, signal }),
+      ),
+    ).finally(() => uploads--);
+    return c.json({ version });
+  });
+
+  app.post(
+    '/update_weights_from_disk',
+    withSuccess(async (c) => {
+      const body = await service.body(c, diskBody);
+      const {
+        dtype,
+        partial,
+        abort_all_requests: aborts,
+        in_flight: inFlight = aborts ? 'abort' : undefined,
+      } = body;
+      if (aborts && inFlight !== 'abort')
+        throw invalid('in_flight', "'abort', as abort_all_requests says", inFlight);
+      const path = await confine(settings.weightsRoot, 'model_path', body.model_path);
+      const version = await traffic.whileConnected(c.env.outgoing, (signal) =>
+        engine.updateWeights(path, { inFlight, dtype, partial, signal }),
+      );
+      if (body.weight_version !== undefined) service.labels.set(version, body.weight_version);
+      if (body.keep_pause) await engine.pause();
+      return { message: `the weights are at version ${version}`, num_paused_requests: 0, version };
+    }),
+  );
+
+  app.get('/get_weight_version', (c) =>
+    c.json({ weight_version: service.labelOf(engine.version), version: engine.version }),
+  );
+
+  async function load(c: Call) {
+    const { lora_name: name, lora_path, load_inplace } = await service.body(c, loadBody);
+    if (load_inplace === false && service.adapters.has(name)) {
+      throw invalid('lora_name', 'a new name, since load_inplace is false', name);
+    }
+    const version = await service.loadAdapter(
+      name,
+      await confine(settings.weightsRoot, 'lora_path', lora_path),
+    );
+    return { message: `loaded the adapter '${name}'`, version };
+  }
+
+  async function unload(c: Call) {
+    const { lora_name: name } = await service.body(c, unloadBody);
+    if (!service.adapters.delete(name))
+      throw invalid('lora_name', 'a loaded adapter', name, 'MODEL_NOT_FOUND');
+    engine.unloadAdapter(name);
+    return { message: `unloaded the adapter '${name}'` };
+  }
+
+  app.on('POST', ['/v1/load_lora_adapter', '/load_lora_adapter'], withSuccess(load));
+  app.on('POST', ['/v1/unload_lora_adapter', '/unload_lora_adapter'], withSuccess(unload));
+
+  app.on('POST', SERIALIZED_ROUTES, (c) => {
+    const instead = 'use PUT /coppice/weights or POST /update_weights_from_disk';
+    throw new CoppiceError(
+      'INVALID_ARGUMENT',
+      `${c.req.path}: pickled tensors and NCCL are not supported; ${instead}`,
+    );
+  });
+}

@@ -1,0 +1,92 @@
+// The pieces of request schemas. They check types; the engine checks ranges.
+import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
+import { CoppiceError, describe, invalid } from '../errors.js';
+import { isObject } from '../model/fields.js';
+
+function withoutNulls(value: unknown): unknown {
+  if (!isObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).filter(([, entry]) => entry !== null));
+}
+
+/** An object in which null means absent, and an unknown field is an error. */
+export function fields<Shape extends z.ZodRawShape>(shape: Shape) {
+  return z.preprocess(withoutNulls, z.strictObject(shape));
+}
+
+/** An option that we lack, which clients send at a value that asks for nothing. */
+export function neutral(...values: unknown[]) {
+  const expected = values.map((value) => JSON.stringify(value)).join(' or ');
+  const isNeutral = (given: unknown) => values.some((value) => isDeepStrictEqual(value, given));
+  return z.custom(isNeutral, `${expected}, since nothing else is supported`).optional();
+}
+
+export function isIds(value: unknown): value is number[] {
+  return Array.isArray(value) && value.every(Number.isInteger);
+}
+
+export const ids = z.custom<number[]>(isIds, 'a list of token ids');
+export const count = z.custom<number>(
+  (n) => Number.isSafeInteger(n) && Number(n) >= 0,
+  'an integer of at least 0',
+);
+export const positive = z.custom<number>(
+  (n) => Number.isSafeInteger(n) && Number(n) > 0,
+  'an integer of at least 1',
+);
+export const jsonObject = z.custom<Record<string, unknown>>(isObject, 'an object');
+
+export const seed = z
+  .custom<number | string>(
+    (value) => Number.isSafeInteger(value) || (typeof value === 'string' && /^-?\d{1,20}$/.test(value)),
+    'an integer, or one in a decimal string',
+  )
+  .transform((value) => BigInt(value));
+
+/** A boolean in a query string, as Python or JavaScript writes it. */
+export const queryFlag = z.stringbool({ error: 'true or false' });
+
+/** The knobs that have the same name in every protocol. */
+export const knobFields = {
+  temperature: z.number().optional(),
+  top_k: z.number().optional(),
+  top_p: z.number().optional(),
+  min_p: z.number().optional(),
+  repetition_penalty: z.number().optional(),
+  presence_penalty: z.number().optional(),
+  frequency_penalty: z.number().optional(),
+  logit_bias: z.record(z.string(), z.number()).optional(),
+  stop: z.union([z.string(), z.array(z.string())], 'a string or a list of strings').optional(),
+  ignore_eos: z.boolean().optional(),
+};
+
+export function knobsOf(body: z.infer<z.ZodObject<typeof knobFields>>) {
+  return {
+    temperature: body.temperature,
+    topK: body.top_k,
+    topP: body.top_p,
+    minP: body.min_p,
+    repetitionPenalty: body.repetition_penalty,
+    presencePenalty: body.presence_penalty,
+    frequencyPenalty: body.frequency_penalty,
+    logitBias: body.logit_bias,
+    stop: body.stop,
+    ignoreEos: body.ignore_eos,
+  };
+}
+
+export function parse<Schema extends z.ZodType>(schema: Schema, value: unknown): z.output<Schema> {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const [issue] = result.error.issues;
+  const path = issue.code === 'unrecognized_keys' ? [...issue.path, issue.keys[0]] : issue.path;
+  const name = z.core.toDotPath(path) || 'body';
+  const received = path.reduce((inner, key) => Object(inner)[key], value);
+  if (issue.code === 'unrecognized_keys') {
+    throw new CoppiceError(
+      'INVALID_ARGUMENT',
+      `${name}: this option is not supported, got ${describe(received)}`,
+    );
+  }
+  throw invalid(name, issue.message.replace(/^Invalid \w+: expected |, received \w+$/g, ''), received);
+}

@@ -1,0 +1,84 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { type AddressInfo, isIPv6 } from 'node:net';
+import { getRequestListener } from '@hono/node-server';
+import { Hono } from 'hono';
+import type { Engine } from '../engine/engine.js';
+import { CoppiceError, messageOf } from '../errors.js';
+import { guardAccess } from './access.js';
+import { errorReply, HttpError } from './errors.js';
+import { addCoppiceRoutes } from './routes/coppice.js';
+import { addInfoRoutes } from './routes/info.js';
+import { addTokenizerRoutes } from './routes/tokenizer.js';
+import { addWeightRoutes } from './routes/weights.js';
+import { type App, Service } from './service.js';
+import { checkExposure, type Settings } from './settings.js';
+
+/** Longer than clients keep an idle connection, so that none sends into one that is closing. */
+const KEEP_ALIVE_MS = 620_000;
+/** A trainer opens all its connections at once. */
+const BACKLOG = 4096;
+/** How long a stopping server waits for clients to take their replies. */
+const GRACE_MS = 2000;
+
+export interface Server {
+  url: string;
+  /** Requests in flight reply with the tokens so far. The engine stays open. */
+  close(): Promise<void>;
+}
+
+function createApp(service: Service): App {
+  const app: App = new Hono();
+  app.use(guardAccess(service.settings));
+  for (const addRoutes of [addInfoRoutes, addTokenizerRoutes, addCoppiceRoutes, addWeightRoutes]) {
+    addRoutes(app, service);
+  }
+  app.notFound(({ req }) => {
+    throw new HttpError(404, 'INVALID_ARGUMENT', `there is no route ${req.method} ${req.path}`);
+  });
+  app.onError((error, c) => errorReply(error, c));
+  return app;
+}
+
+/** `adapters` are loaded first: folders by name. */
+export async function serve(
+  engine: Engine,
+  settings: Settings,
+  adapters: ReadonlyMap<string, string> = new Map(),
+): Promise<Server> {
+  checkExposure(settings);
+  const service = new Service(engine, settings, await engine.fingerprint());
+  for (const [name, folder] of adapters) await service.loadAdapter(name, folder);
+
+  const listener = getRequestListener(createApp(service).fetch, { overrideGlobalObjects: false });
+  const handling = new Set<Promise<void>>();
+  // No deadline for a whole request: an upload may take long, and `chunksOf` ends one that stalls.
+  const options = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: 0, headersTimeout: 60_000 };
+  const server = createServer(options, (request, response) => {
+    const closed = new Promise((resolve) => response.once('close', resolve));
+    const handled = Promise.allSettled([listener(request, response), closed]).then(() => {
+      handling.delete(handled);
+    });
+    handling.add(handled);
+  });
+
+  const { host, port } = settings;
+  await once(server.listen({ host, port, backlog: BACKLOG }), 'listening').catch((cause) => {
+    throw new CoppiceError('IO_ERROR', `cannot listen on ${host}, port ${port}: ${messageOf(cause)}`, {
+      cause,
+    });
+  });
+
+  async function close(): Promise<void> {
+    server.close();
+    service.traffic.close();
+    const deadline = setTimeout(() => server.closeAllConnections(), GRACE_MS);
+    while (handling.size > 0) await Promise.all(handling);
+    clearTimeout(deadline);
+    server.closeAllConnections();
+  }
+  return {
+    url: `http://${isIPv6(host) ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
+    close,
+  };
+}

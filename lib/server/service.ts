@@ -1,0 +1,62 @@
+import type { HttpBindings } from '@hono/node-server';
+import type { Context, Hono } from 'hono';
+import type { z } from 'zod';
+import type { Engine } from '../engine/engine.js';
+import { invalid } from '../errors.js';
+import { readJson } from './body.js';
+import { parse } from './schema.js';
+import type { Settings } from './settings.js';
+import { enforce, Traffic } from './traffic.js';
+
+export type Env = { Bindings: HttpBindings };
+export type App = Hono<Env>;
+export type Call = Context<Env>;
+
+/** What the routes share. */
+export class Service {
+  readonly name: string;
+  readonly traffic: Traffic;
+  /** The folder of each adapter, by name. */
+  readonly adapters = new Map<string, string>();
+  /** What SGLang's clients have called versions of the weights. */
+  readonly labels = new Map<number, string>();
+
+  constructor(
+    readonly engine: Engine,
+    readonly settings: Settings,
+    /** Of the checkpoint as loaded. */
+    readonly fingerprint: string,
+  ) {
+    this.name = settings.servedModelName ?? settings.model;
+    this.traffic = new Traffic(settings);
+  }
+
+  async body<Schema extends z.ZodType>(c: Call, schema: Schema): Promise<z.output<Schema>> {
+    return parse(schema, await readJson(c.env.incoming, this.settings.maxBodySize));
+  }
+
+  /** The adapter that a request's `model` names. Undefined for the base model. */
+  adapterOf(model: string | undefined, field = 'model'): string | undefined {
+    if (model === undefined || model === this.name) return undefined;
+    if (this.adapters.has(model)) return model;
+    const names = [this.name, ...this.adapters.keys()].map((name) => `'${name}'`);
+    throw invalid(field, names.join(' or '), model, 'MODEL_NOT_FOUND');
+  }
+
+  async loadAdapter(name: string, folder: string): Promise<number> {
+    if (name === this.name) throw invalid('adapter', "a name other than the model's", name);
+    const version = await this.engine.loadAdapter(name, folder);
+    this.adapters.set(name, folder);
+    return version;
+  }
+
+  labelOf(version: number): string {
+    return this.labels.get(version) ?? String(version);
+  }
+
+  /** How many of the likeliest tokens a request may ask for. */
+  topCount(field: string, count = 0): number {
+    enforce(field, count, this.settings.maxLogprobs, '--max-logprobs');
+    return Math.min(count, this.engine.model.vocabSize);
+  }
+}
