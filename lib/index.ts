@@ -4,6 +4,7 @@ export { readRun } from './data/run/read-run.js';
 export type { EngineCompletion, EngineOptions, EngineScore } from './engine/engine.js';
 export { Engine } from './engine/engine.js';
 export type { EngineStats } from './engine/native.js';
+export { RemotePolicy, type RemotePolicyOptions } from './engine/remote/remote-policy.js';
 export type { UpdateOptions, WeightsSource } from './engine/versions.js';
 export {
   defineEnvironment,

@@ -72,6 +72,10 @@ export function jsonObject(text: string): Record<string, unknown> {
   throw expected('a JSON object, such as {"k":4}');
 }
 
+export function repeated(text: string, earlier: string[]): string[] {
+  return [...earlier, text];
+}
+
 export function stopText(text: string, earlier: string[]): string[] {
   if (text === '') throw expected('text that is not empty');
   return [...earlier, text];

@@ -1,6 +1,8 @@
 import { type Command, Option } from 'commander';
 import { INT32_MAX } from '../check.js';
 import { FORMATS } from '../data/run/codec.js';
+import { LOGPROBS_MODES } from '../engine/remote/logprob-kinds.js';
+import { DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS } from '../engine/remote/options.js';
 import { builtInNames } from '../envs/catalog.js';
 import { CoppiceError } from '../errors.js';
 import { DEFAULT_N, DEFAULT_STRATEGY } from '../jobs/job-strategy.js';
@@ -17,6 +19,8 @@ type Flags = RolloutJob & { json?: boolean; maxN: number };
 
 const share = parse.number('a number from 0 to 1', (value) => value >= 0 && value <= 1);
 const nonNegative = parse.number('a number of at least 0', (value) => value >= 0);
+const positive = parse.number('a number above 0', (value) => value > 0);
+const penalty = parse.number('a number from -2 to 2', (value) => Math.abs(value) <= 2);
 
 /** An option whose default reads better in words than as JSON. */
 function described<T>(
@@ -35,11 +39,41 @@ export function addRolloutCommand(program: Command): void {
     .description('sample groups of completions for a file of prompts, score them, and write a run folder')
 
     .optionsGroup('Model:')
-    .requiredOption('--model <id>', 'a Hugging Face hub id or a folder')
+    .option('--model <id>', "a Hugging Face hub id or a folder; with --endpoint, one of the server's models")
+    .option('--adapter <folder>', 'a PEFT LoRA adapter for the model')
     .option('--revision <name>', 'a branch, tag or commit on the hub')
     .addOption(new Option('--device <name>', 'where the model runs').choices(DEVICE_OPTIONS))
     .option('--threads <n>', 'threads for the model (default: one a core)', parse.integer(1))
     .option('--cache-size <size>', 'the most memory for the KV cache, such as 2G', parse.size)
+
+    .optionsGroup('A model on a server:')
+    .addOption(
+      described(
+        '--endpoint <url>',
+        'a vLLM, SGLang or Coppice server; may be repeated',
+        parse.repeated,
+        [],
+        'none',
+      ),
+    )
+    .option('--api-key-env <name>', 'the environment variable that holds its key (default: COPPICE_API_KEY)')
+    .option('--tokenizer <id>', 'a hub id or a folder (default: the model that the server names)')
+    .addOption(
+      new Option(
+        '--endpoint-logprobs <mode>',
+        'what vLLM or SGLang returns (default: found by a probe)',
+      ).choices(LOGPROBS_MODES),
+    )
+    .option(
+      '--endpoint-retries <n>',
+      `after a failed request (default: ${DEFAULT_RETRIES})`,
+      parse.integer(0),
+    )
+    .option(
+      '--endpoint-timeout <seconds>',
+      `for one request (default: ${DEFAULT_TIMEOUT_MS / 1000})`,
+      parse.seconds,
+    )
 
     .optionsGroup('Input:')
     .requiredOption('--data <file>', 'JSON Lines, plain or gzip')
@@ -92,6 +126,14 @@ export function addRolloutCommand(program: Command): void {
     .option('--top-k <k>', 'keep the k likeliest tokens; 0 keeps all', parse.integer(-1, INT32_MAX), 0)
     .option('--top-p <p>', 'keep the likeliest tokens that add up to p', share, 1)
     .option('--min-p <p>', 'keep tokens at least p times as likely as the best', share, 0)
+    .option(
+      '--repetition-penalty <r>',
+      'above 1, discourages tokens of the prompt and the sample',
+      positive,
+      1,
+    )
+    .option('--presence-penalty <p>', 'taken from the logit of each token of the sample', penalty, 0)
+    .option('--frequency-penalty <p>', 'the same, for each time that it has occurred', penalty, 0)
     .addOption(described('--stop <text>', 'ends a sample; may be repeated', parse.stopText, [], 'none'))
     .option(
       '--seed <n>',

@@ -2,7 +2,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { FORMAT_VERSION, type Manifest, type Source, updateManifest } from '../data/run/manifest.js';
 import { CoppiceError } from '../errors.js';
-import { type Device, instructionSetOf } from '../kernels/device.js';
 import { randomSeed } from '../rollout/seed.js';
 import { VERSION } from './version.js';
 
@@ -21,16 +20,19 @@ const IMPLIED_SETTINGS = {
   templateArgs: null,
   maxTurns: null,
   maxEpisodeTokens: null,
+  repetitionPenalty: 1,
+  presencePenalty: 0,
+  frequencyPenalty: 0,
 };
 
 /** Starts the run, or resumes it. An omitted seed is drawn by whichever shard comes first. */
 export async function joinRun(
   folder: string,
   request: Request,
-  device: Device,
+  instructionSet: string,
   onWarning: (message: string) => void,
 ): Promise<Manifest> {
-  const createdWith = { coppice: VERSION, instructionSet: instructionSetOf(device) };
+  const createdWith = { coppice: VERSION, instructionSet };
   const startedAt = new Date().toISOString();
   const manifest = await updateManifest(folder, (stored) => {
     if (stored) {
@@ -70,6 +72,7 @@ export function checkResumable(folder: string, stored: Manifest, request: Reques
   }
   for (const [name, source] of Object.entries(request.sources)) {
     const was = stored.sources[name];
+    if (name === 'tokenizer' && !was) continue; // The model's fingerprint covered it, or the server tokenized.
     if (was?.fingerprint !== source?.fingerprint) changes.push(sourceChange(flagOf(name), was, source));
   }
   // Other input has other columns, which goes without saying.
@@ -85,10 +88,12 @@ export function checkResumable(folder: string, stored: Manifest, request: Reques
 }
 
 const SOURCE_NOUNS: Record<string, string> = {
+  '--adapter': 'adapter',
   '--data': 'input',
   '--env': 'reward',
   '--model': 'model',
   '--strategy': 'strategy',
+  '--tokenizer': 'tokenizer',
 };
 
 function sourceChange(flag: string, was: Source | null, now: Source | null): string {
@@ -103,7 +108,7 @@ function keptBy({ columns }: Request): string[] {
   return columns.flatMap((column) => ('source' in column ? `${column.source}: ${column.type}` : []));
 }
 
-function flagOf(name: string): string {
+export function flagOf(name: string): string {
   return `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 }
 

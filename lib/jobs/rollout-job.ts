@@ -5,19 +5,18 @@ import { claimShard } from '../data/run/claim.js';
 import type { Format } from '../data/run/codec.js';
 import { STANDARD_COLUMNS } from '../data/run/columns.js';
 import { addWork, type Manifest, readManifest, type Work } from '../data/run/manifest.js';
-import { Engine } from '../engine/engine.js';
 import type { OpenEnvironments } from '../envs/open.js';
 import { CoppiceError, invalid } from '../errors.js';
-import type { DeviceOption } from '../kernels/device.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import type { AdaptiveTemperature } from '../policy.js';
 import { type AdvantageOptions, type Estimator, estimatorOf } from '../rollout/advantage.js';
-import { Dialogue, tokenizerOf } from '../rollout/dialogue.js';
+import { Dialogue } from '../rollout/dialogue.js';
 import { type Batch, batchesOf, runBatches } from '../rollout/run-tasks.js';
 import { cacheWarning } from './cache-warning.js';
 import { type EnvironmentOptions, hasRewards, openJobEnvironments } from './job-environments.js';
 import { type InputOptions, type JobInput, surveyInput } from './job-input.js';
 import { type JobOutput, type OutputOptions, openOutput } from './job-output.js';
+import { checkPolicyFlags, type JobPolicy, openPolicy, type PolicyOptions } from './job-policy.js';
 import { findStrategy, type JobStrategy, type StrategyOptions } from './job-strategy.js';
 import { checkResumable, joinRun, type Request } from './resume.js';
 import { type Summary, Tally } from './summary.js';
@@ -26,12 +25,8 @@ import { type Summary, Tally } from './summary.js';
 export type RolloutJob = InputOptions &
   OutputOptions &
   EnvironmentOptions &
+  PolicyOptions &
   StrategyOptions & {
-    model: string;
-    revision?: string;
-    device?: DeviceOption;
-    threads?: number;
-    cacheSize?: number;
     advantage: string;
     advantageOptions: AdvantageOptions;
     format: Format;
@@ -45,9 +40,11 @@ export type RolloutJob = InputOptions &
     topK: number;
     topP: number;
     minP: number;
+    repetitionPenalty: number;
+    presencePenalty: number;
+    frequencyPenalty: number;
     stop: string[];
     seed?: number;
-    concurrency: number;
     maxFailures: number;
   };
 
@@ -78,6 +75,7 @@ export interface Result extends Summary {
 }
 
 export async function runRolloutJob(job: RolloutJob, observer: Observer): Promise<Result> {
+  checkPolicyFlags(job);
   const estimator = estimatorOf(job.advantage, job.advantageOptions, hasRewards(job));
   const strategy = await findStrategy(job);
   const { environments, source: env, rowChecks } = await openJobEnvironments(job);
@@ -92,35 +90,24 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
     const stored = await readManifest(job.out);
     if (stored) checkResumable(job.out, stored, request);
 
-    const { revision, device, threads, cacheSize: cacheBytes } = job;
-    const engine = await Engine.load(job.model, {
-      revision,
-      device,
-      threads,
-      cacheBytes,
-      onProgress: observer.onDownload,
-    });
-    cleanUps.push(() => engine.close());
-    if (input.hasConversations && !environments?.interactive && !hasChatTemplate(engine)) {
+    const model = await openPolicy(job, observer);
+    cleanUps.push(model.close);
+    if (input.hasConversations && !environments?.interactive && !(await model.hasChatTemplate())) {
       throw new CoppiceError(
         'INVALID_INPUT',
-        `${job.data} holds messages, but ${job.model} has no chat template`,
+        `${job.data} holds messages, but ${model.sources.model.name} has no chat template`,
       );
     }
 
-    const model = {
-      name: job.model,
-      revision: engine.model.revision,
-      fingerprint: await engine.fingerprint(),
-    };
+    const chat = job.chat && (await model.hasChatTemplate());
     const manifest = await joinRun(
       job.out,
-      { ...request, sources: { model, ...request.sources } },
-      engine.device,
+      { ...request, sources: { ...model.sources, ...request.sources } },
+      model.instructionSet,
       observer.onWarning,
     );
-    if (engine.hasTokenizer && manifest.startedAt) engine.tokenizer.now = new Date(manifest.startedAt);
-    return await complete(job, { input, manifest, engine, environments, strategy, estimator }, observer);
+    if (model.tokenizer && manifest.startedAt) model.tokenizer.now = new Date(manifest.startedAt);
+    return await complete(job, { input, manifest, model, chat, environments, strategy, estimator }, observer);
   } finally {
     for (const cleanUp of cleanUps.reverse()) await cleanUp();
   }
@@ -143,18 +130,20 @@ function requestOf(job: RolloutJob, input: JobInput, sources: Request['sources']
   };
 }
 
-function samplingOf({ maxTokens, temperature, adaptiveTemperature, topK, topP, minP, stop }: RolloutJob) {
-  return { maxTokens, temperature, adaptiveTemperature, topK, topP, minP, stop };
-}
-
-function hasChatTemplate(engine: Engine): boolean {
-  return engine.hasTokenizer && engine.tokenizer.hasChatTemplate;
+function samplingOf(job: RolloutJob) {
+  const { maxTokens, temperature, adaptiveTemperature, topK, topP, minP, stop } = job;
+  const { repetitionPenalty, presencePenalty, frequencyPenalty } = job;
+  return {
+    ...{ maxTokens, temperature, adaptiveTemperature, topK, topP, minP, stop },
+    ...{ repetitionPenalty, presencePenalty, frequencyPenalty },
+  };
 }
 
 interface Ready {
   input: JobInput;
   manifest: Manifest;
-  engine: Engine;
+  model: JobPolicy;
+  chat: boolean;
   environments: OpenEnvironments | undefined;
   strategy: JobStrategy;
   estimator: Estimator;
@@ -163,7 +152,7 @@ interface Ready {
 /** Computes whatever the shard lacks. */
 async function complete(
   job: RolloutJob,
-  { input, manifest, engine, environments, strategy, estimator }: Ready,
+  { input, manifest, model, chat, environments, strategy, estimator }: Ready,
   observer: Observer,
 ): Promise<Result> {
   const tally = new Tally(strategy.n);
@@ -176,26 +165,17 @@ async function complete(
   }
 
   const startedAt = performance.now();
-  const work = (): Work => {
-    const { generatedTokens, prefilledTokens, cachedTokens } = engine.stats();
-    return {
-      seconds: (performance.now() - startedAt) / 1000,
-      generatedTokens,
-      prefilledTokens,
-      cachedTokens,
-    };
-  };
+  const work = (): Work => ({ seconds: (performance.now() - startedAt) / 1000, ...model.tokenCounts() });
   const { templateArgs, maxTurns, maxEpisodeTokens, concurrency, maxFailures } = job;
-  const chat = job.chat && hasChatTemplate(engine);
   const groups = runBatches(unfinishedBatches(input, output, strategy), {
-    policy: engine,
-    dialogue: new Dialogue({ tokenizer: tokenizerOf(engine), chat, templateArgs }),
+    policy: model.policy,
+    dialogue: new Dialogue({ tokenizer: model.tokenizer, chat, templateArgs }),
     environments,
     estimator,
     sampling: { ...samplingOf(job), seed },
     step: 0,
     ...{ maxTurns, maxEpisodeTokens, concurrency, maxFailures },
-    onOutOfRoom: cacheWarning(engine.model.contextLength, observer.onWarning),
+    onOutOfRoom: cacheWarning(model, observer.onWarning),
     signal: observer.onStart(() => ({ summary: tally.summary(work()), ...counts })),
   });
   try {

@@ -9,7 +9,7 @@ import type { Tokenizer } from '../model/tokenizer.js';
 import type { Policy, SamplingOptions } from '../policy.js';
 import { type AdvantageName, type AdvantageOptions, DEFAULT_ADVANTAGE, estimatorOf } from './advantage.js';
 import { checkEpisode } from './context.js';
-import { Dialogue, tokenizerOf } from './dialogue.js';
+import { Dialogue, type DialogueOptions, tokenizerOf } from './dialogue.js';
 import type { Episode } from './episode.js';
 import {
   type Batch,
@@ -87,7 +87,7 @@ const OPTIONS = [
 
 /** Yields the episodes of each task as soon as all of them have been generated and scored. */
 export async function* rollout<Row extends object>(options: RolloutOptions<Row>): AsyncGenerator<Group<Row>> {
-  const plan = planOf(options);
+  const { dialogue, ...plan } = planOf(options);
   const { tasks, resume = [], env, map = {}, rewards } = options;
   const strategy = checkStrategy(options.strategy ?? group({ n: 1 }));
   checkIterable('tasks', tasks, 'rows');
@@ -95,6 +95,8 @@ export async function* rollout<Row extends object>(options: RolloutOptions<Row>)
   for (const [role, name] of Object.entries(check.options('map', map, ROLES)))
     check.string(`map.${role}`, name);
 
+  const remote = options.policy as { loadTokenizer?(): Promise<Tokenizer | null> };
+  const tokenizer = dialogue.tokenizer ?? (await remote.loadTokenizer?.()) ?? undefined;
   const environments =
     env === undefined ? undefined : await openEnvironments(await findEnvironments(env), rewards);
   const rules = { map, needsPrompt: !environments?.interactive?.traits.has.reset };
@@ -103,7 +105,12 @@ export async function* rollout<Row extends object>(options: RolloutOptions<Row>)
     yield* batchesOf(parse(tasks, rules), strategy);
   }
   try {
-    for await (const { task, episodes } of runBatches(batches(), { ...plan, environments })) {
+    const groups = runBatches(batches(), {
+      ...plan,
+      dialogue: new Dialogue({ ...dialogue, tokenizer }),
+      environments,
+    });
+    for await (const { task, episodes } of groups) {
       yield { task: task.row, episodes };
     }
   } finally {
@@ -111,7 +118,9 @@ export async function* rollout<Row extends object>(options: RolloutOptions<Row>)
   }
 }
 
-function planOf<Row extends object>(options: RolloutOptions<Row>): Omit<Plan, 'environments'> {
+function planOf<Row extends object>(
+  options: RolloutOptions<Row>,
+): Omit<Plan, 'environments' | 'dialogue'> & { dialogue: DialogueOptions } {
   const {
     policy,
     advantage = DEFAULT_ADVANTAGE,
@@ -136,11 +145,11 @@ function planOf<Row extends object>(options: RolloutOptions<Row>): Omit<Plan, 'e
 
   return {
     policy,
-    dialogue: new Dialogue({
+    dialogue: {
       tokenizer,
       templateArgs,
       chat: options.chat === undefined ? undefined : check.boolean('chat', options.chat),
-    }),
+    },
     estimator: estimatorOf(advantage, advantageOptions, options.env !== undefined),
     sampling: { ...sampling, seed },
     step: check.integer('step', options.step ?? 0, 0),

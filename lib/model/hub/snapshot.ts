@@ -19,6 +19,9 @@ interface Snapshot {
   revision: string;
 }
 
+/** 'tokenizer' leaves out the weights, and takes a model of any architecture. */
+type Wanted = 'model' | 'tokenizer';
+
 export function isHubId(text: string): boolean {
   return /^(\w[\w.-]*\/)?\w[\w.-]*$/.test(text) && !/--|\.\./.test(text);
 }
@@ -27,13 +30,14 @@ export async function fetchSnapshot(
   repo: string,
   revision: string,
   onProgress?: (progress: DownloadProgress) => void,
+  wanted: Wanted = 'model',
 ): Promise<Snapshot> {
   if (typeof revision !== 'string' || revision.split('/').some((part) => /^\.*$/.test(part))) {
     throw invalid('revision', 'a branch, tag or commit', revision);
   }
   const cache = new RepoCache(cacheFolder(), repo);
   if (isOffline()) {
-    const cached = await cachedSnapshot(cache, revision);
+    const cached = await cachedSnapshot(cache, revision, wanted);
     if (cached) return cached;
     throw new CoppiceError(
       'MODEL_NOT_FOUND',
@@ -45,10 +49,10 @@ export async function fetchSnapshot(
   const hub = new HubClient(repo, await connection());
   const download = new Download(repo, hub, cache, onProgress);
   try {
-    return await download.snapshot(revision);
+    return await download.snapshot(revision, wanted);
   } catch (error) {
     // A hub that cannot be asked leaves the cached copy in force. A failed transfer is reported.
-    const cached = download.hubFailed && (await cachedSnapshot(cache, revision));
+    const cached = download.hubFailed && (await cachedSnapshot(cache, revision, wanted));
     if (cached) return cached;
     throw error;
   } finally {
@@ -56,12 +60,13 @@ export async function fetchSnapshot(
   }
 }
 
-/** Null unless the config and all weights are there. Ours are fetched last, so they vouch for the rest. */
-async function cachedSnapshot(cache: RepoCache, revision: string): Promise<Snapshot | null> {
+/** Null unless the config and all weights, or the tokenizer, are there. We fetch those last, so they vouch for the rest. */
+async function cachedSnapshot(cache: RepoCache, revision: string, wanted: Wanted): Promise<Snapshot | null> {
   const commit = await cache.commitOf(revision);
   if (!commit) return null;
   const folder = cache.snapshot(commit);
   const has = (file: string) => cache.has(commit, file);
+  if (wanted === 'tokenizer') return (await has(FILES.tokenizer)) ? { folder, revision: commit } : null;
   if (!(await has(FILES.weights)) && !(await has(FILES.weightIndex))) return null;
   const found = await Promise.all([FILES.config, ...(await weightFiles(folder))].map(has));
   return found.every(Boolean) ? { folder, revision: commit } : null;
@@ -78,7 +83,7 @@ class Download {
     private readonly onProgress?: (progress: DownloadProgress) => void,
   ) {}
 
-  async snapshot(revision: string): Promise<Snapshot> {
+  async snapshot(revision: string, wanted: Wanted): Promise<Snapshot> {
     // Everything comes from one commit, even if the branch moves meanwhile.
     const commit = isCommit(revision) ? revision : await this.resolve(revision);
     if (!commit || !(await this.fetch(commit, FILES.config))) {
@@ -88,9 +93,19 @@ class Download {
       );
     }
     const folder = this.cache.snapshot(commit);
-    await readConfig(folder); // refuses an unsupported model before its weights are fetched
+    if (wanted === 'model') await readConfig(folder); // refuses an unsupported model before its weights are fetched
 
-    for (const file of [FILES.generationConfig, ...TOKENIZER_FILES]) await this.fetch(commit, file);
+    for (const file of [FILES.generationConfig, ...TOKENIZER_FILES.toReversed()])
+      await this.fetch(commit, file);
+    if (wanted === 'model') await this.fetchWeights(commit, folder);
+    // A branch stays on a commit whose weights are cached, or the model would no longer load offline.
+    if (wanted === 'model' || !(await cachedSnapshot(this.cache, revision, 'model'))) {
+      await this.cache.setRef(revision, commit);
+    }
+    return { folder, revision: commit };
+  }
+
+  private async fetchWeights(commit: string, folder: string): Promise<void> {
     if (!(await this.fetch(commit, FILES.weights))) await this.fetch(commit, FILES.weightIndex);
     for (const file of await weightFiles(folder)) {
       if (await this.fetch(commit, file)) continue;
@@ -99,8 +114,6 @@ class Download {
         `${this.repo} lacks ${file}, which ${FILES.weightIndex} lists`,
       );
     }
-    await this.cache.setRef(revision, commit);
-    return { folder, revision: commit };
   }
 
   private async resolve(revision: string): Promise<string | null> {

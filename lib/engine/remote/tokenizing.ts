@@ -1,0 +1,104 @@
+// The served model's tokenizer: its files if they can be had, and else the server's /tokenize.
+import { stat } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { INT32_MAX } from '../../check.js';
+import { CoppiceError, invalid, messageOf } from '../../errors.js';
+import { Fields } from '../../model/fields.js';
+import { FILES, ifPresent } from '../../model/files.js';
+import { fingerprint } from '../../model/fingerprint.js';
+import { fetchSnapshot, isHubId } from '../../model/hub/snapshot.js';
+import { loadTokenizer, type Tokenizer } from '../../model/tokenizer.js';
+import type { Message } from '../../policy.js';
+import type { Endpoints } from './endpoints.js';
+import { isRefusal } from './http.js';
+import type { Settings } from './options.js';
+import type { ServedModel } from './served-model.js';
+
+const SAMPLE_TEXT = 'The 12345 quick brown foxes,\n  naïve or not, jumped: def f(x): return x**2';
+
+export interface LocalTokenizer {
+  tokenizer: Tokenizer;
+  vocabSize: number;
+  name: string;
+  fingerprint(): Promise<string>;
+}
+
+export class ServerTokenizer {
+  /** Until a conversation is refused. */
+  readonly hasChatTemplate = true;
+
+  constructor(
+    private readonly endpoints: Endpoints,
+    private readonly closing: AbortSignal,
+  ) {}
+
+  encode(text: string, { addSpecialTokens = true } = {}): Promise<number[]> {
+    return this.#tokenize({ prompt: text, add_special_tokens: addSpecialTokens });
+  }
+
+  chat(messages: readonly Message[]): Promise<number[]> {
+    return this.#tokenize({ messages, add_generation_prompt: true, add_special_tokens: false });
+  }
+
+  #tokenize(fields: object): Promise<number[]> {
+    return this.endpoints.run(undefined, this.closing, async ({ model }, http) => {
+      const reply = await http.post('/tokenize', { model: model.id, ...fields }, this.closing);
+      return [...reply.at('tokens').ids()];
+    });
+  }
+}
+
+/** One that the user named must load. One that only the server names is a guess, and gives null if it fails. */
+export async function findTokenizer(
+  model: ServedModel,
+  server: ServerTokenizer,
+  settings: Settings,
+): Promise<LocalTokenizer | null> {
+  if (settings.tokenizer === false) return null;
+  const load = async (name: string) => verified(await open(name, model, settings), server);
+  if (settings.tokenizer) return load(settings.tokenizer);
+
+  const isAliasOfHubId = model.id !== model.root && model.adapter === null && model.id.includes('/');
+  const problems: string[] = [];
+  for (const name of isAliasOfHubId ? [model.root, model.id] : [model.root]) {
+    try {
+      return await load(name);
+    } catch (error) {
+      if (!isRefusal(error)) throw error;
+      problems.push(messageOf(error));
+    }
+  }
+  settings.warn(
+    `the server will tokenize, since ${problems.join(', and ')}. For turns, forks and template arguments, ` +
+      'name a hub id or a folder with --tokenizer or tokenizer',
+  );
+  return null;
+}
+
+async function open(name: string, model: ServedModel, settings: Settings): Promise<LocalTokenizer> {
+  const folder = await locate(name, settings);
+  const config = await Fields.read(join(folder, FILES.config));
+  const vocabSize = model.vocabSize ?? config?.count('vocab_size', INT32_MAX) ?? INT32_MAX;
+  const tokenizer = await loadTokenizer(folder, vocabSize);
+  if (!tokenizer) throw new CoppiceError('INVALID_MODEL', `${name} has no ${FILES.tokenizer}`);
+  return { tokenizer, vocabSize, name, fingerprint: () => fingerprint(folder, [], []) };
+}
+
+async function locate(name: string, { revision, onProgress }: Settings): Promise<string> {
+  if ((await ifPresent(name, stat))?.isDirectory()) {
+    if (revision !== undefined) throw invalid('revision', `none, since ${name} is a folder`, revision);
+    return resolve(name);
+  }
+  if (isHubId(name)) return (await fetchSnapshot(name, revision ?? 'main', onProgress, 'tokenizer')).folder;
+  throw new CoppiceError('MODEL_NOT_FOUND', `'${name}' is neither a folder here nor a hub id`);
+}
+
+/** Another model's ids would be taken without complaint, and give nonsense. A server may lack the route. */
+async function verified(local: LocalTokenizer, server: ServerTokenizer): Promise<LocalTokenizer> {
+  const options = { addSpecialTokens: false };
+  const theirs = await server.encode(SAMPLE_TEXT, options).catch((error) => {
+    if (!isRefusal(error)) throw error;
+  });
+  if (!theirs || String(theirs) === String(await local.tokenizer.encode(SAMPLE_TEXT, options))) return local;
+  throw new CoppiceError('INVALID_MODEL', `the tokenizer of ${local.name} gives other ids than the server's`);
+}

@@ -1,0 +1,56 @@
+// The model of a job: loaded here, or on servers.
+import type { Source, Work } from '../data/run/manifest.js';
+import { CoppiceError } from '../errors.js';
+import type { DownloadProgress } from '../model/checkpoint.js';
+import type { Tokenizer } from '../model/tokenizer.js';
+import type { Policy } from '../policy.js';
+import { type LocalOptions, openLocal } from './local-policy.js';
+import { openRemote, type RemoteOptions } from './remote-policy.js';
+import { flagOf } from './resume.js';
+
+export type PolicyOptions = LocalOptions & RemoteOptions;
+
+export interface PolicyObserver {
+  onWarning(message: string): void;
+  onDownload(progress: DownloadProgress): void;
+}
+
+export interface JobPolicy {
+  policy: Policy;
+  tokenizer: Tokenizer | undefined;
+  hasChatTemplate(): Promise<boolean>;
+  /** For the manifest. */
+  sources: { model: Source; adapter: Source | null; tokenizer?: Source };
+  /** Names the arithmetic, or the kind of server. */
+  instructionSet: string;
+  /** A sample that ends short of this was cut by the cache, which `cacheFlag` sets. */
+  contextLength: number;
+  cacheFlag: string;
+  tokenCounts(): Omit<Work, 'seconds'>;
+  close(): Promise<void>;
+}
+
+const LOCAL_ONLY = ['adapter', 'device', 'threads', 'cacheSize'] as const;
+const REMOTE_ONLY = [
+  'apiKeyEnv',
+  'tokenizer',
+  'endpointLogprobs',
+  'endpointRetries',
+  'endpointTimeout',
+] as const;
+
+export function checkPolicyFlags(job: PolicyOptions): void {
+  const refusal = (message: string) => new CoppiceError('INVALID_ARGUMENT', message);
+  const isRemote = job.endpoint.length > 0;
+  if (!isRemote && job.model === undefined)
+    throw refusal('--model is required, unless there is an --endpoint');
+  const stray = (isRemote ? LOCAL_ONLY : REMOTE_ONLY).find((name) => job[name] !== undefined);
+  if (!stray) return;
+  if (!isRemote) throw refusal(`${flagOf(stray)} needs an --endpoint`);
+  const hint = stray === 'adapter' ? ', and give its name there as --model' : '';
+  throw refusal(`${flagOf(stray)} does not go with --endpoint: set it on the server${hint}`);
+}
+
+export function openPolicy(job: PolicyOptions, observer: PolicyObserver): Promise<JobPolicy> {
+  return job.endpoint.length > 0 ? openRemote(job, observer) : openLocal(job, observer);
+}

@@ -1,0 +1,88 @@
+import { isRefusal } from '../engine/remote/http.js';
+import type { LogprobsMode } from '../engine/remote/logprob-kinds.js';
+import { RemotePolicy } from '../engine/remote/remote-policy.js';
+import type { ServedModel } from '../engine/remote/served-model.js';
+import { hashOf } from '../envs/load.js';
+import { CoppiceError } from '../errors.js';
+import type { JobPolicy, PolicyObserver } from './job-policy.js';
+
+/** The timeout is in seconds. */
+export interface RemoteOptions {
+  endpoint: string[];
+  model?: string;
+  revision?: string;
+  apiKeyEnv?: string;
+  tokenizer?: string;
+  endpointLogprobs?: LogprobsMode;
+  endpointRetries?: number;
+  endpointTimeout?: number;
+  concurrency: number;
+}
+
+/** SGLang ends a sample this far before the end of the context. */
+const SGLANG_MARGIN = 2;
+
+export async function openRemote(job: RemoteOptions, observer: PolicyObserver): Promise<JobPolicy> {
+  const { model, revision, concurrency } = job;
+  const remote = new RemotePolicy({
+    ...{ url: job.endpoint, model, apiKey: apiKeyOf(job), concurrency, tokenizer: job.tokenizer, revision },
+    logprobsMode: job.endpointLogprobs,
+    retries: job.endpointRetries,
+    timeoutMs: job.endpointTimeout && job.endpointTimeout * 1000,
+    retryAborted: true,
+    onWarning: observer.onWarning,
+    onProgress: observer.onDownload,
+  });
+  try {
+    const served = await remote.connect();
+    const tokenizer = await remote.tokenizerSource();
+    let generatedTokens = 0;
+    return {
+      policy: {
+        async generate(request) {
+          const completions = await remote.generate(request);
+          for (const { tokens } of completions) generatedTokens += tokens.length;
+          return completions;
+        },
+        score: (request) => remote.score(request),
+      },
+      tokenizer: (await remote.loadTokenizer()) ?? undefined,
+      hasChatTemplate: () => remote.hasChatTemplate().catch(askForTokenizer),
+      sources: { ...sourcesOf(served), ...(tokenizer && { tokenizer }) },
+      instructionSet: `a ${served.server} server`,
+      contextLength: served.contextLength - (served.server === 'sglang' ? SGLANG_MARGIN : 0),
+      cacheFlag: 'cache on the server',
+      tokenCounts: () => ({ generatedTokens, prefilledTokens: 0, cachedTokens: 0 }),
+      close: () => remote.close(),
+    };
+  } catch (error) {
+    await remote.close();
+    throw error;
+  }
+}
+
+function apiKeyOf({ apiKeyEnv }: RemoteOptions): string | undefined {
+  const key = process.env[apiKeyEnv ?? 'COPPICE_API_KEY']?.trim();
+  if (key || apiKeyEnv === undefined) return key;
+  // The name is left out, since it may be the key itself.
+  throw new CoppiceError('INVALID_ARGUMENT', '--api-key-env: expected the name of a variable that is set');
+}
+
+/** A Coppice server's fingerprint is that of a local job, until its weights are updated. Others tell only names. */
+function sourcesOf({ root, adapter, fingerprint, version }: ServedModel): JobPolicy['sources'] {
+  const named = (name: string) => ({ name, fingerprint: hashOf(['served', name]) });
+  const ours = fingerprint && {
+    name: root,
+    fingerprint: version ? hashOf([fingerprint, version]) : fingerprint,
+  };
+  return { model: ours || named(root), adapter: adapter === null ? null : named(adapter) };
+}
+
+function askForTokenizer(cause: unknown): never {
+  if (!isRefusal(cause)) throw cause;
+  throw new CoppiceError(
+    'INVALID_ARGUMENT',
+    `the server cannot apply a chat template; pass --tokenizer, or --no-chat for raw text: ${cause.message}`,
+    { cause },
+  );
+}

@@ -1,0 +1,54 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { taskSeed } from '../../lib/rollout/seed.js';
+import { job, model, rollout, rowsOf, tryRollout } from '../cli/coppice.js';
+import { open } from '../engine/support.js';
+import { editTensors, readJson, temporaryFolder } from '../model/support.js';
+
+/** Of rank 1, on one projection. */
+function adapterOf(scale: number): string {
+  const folder = temporaryFolder();
+  const { hidden_size: size, intermediate_size: inner } = readJson(model('llama'), 'config.json');
+  const tensor = (...shape: number[]) => {
+    const values = Float32Array.from({ length: shape[0] * shape[1] }, (_, i) => scale * Math.sin(i));
+    return { dtype: 'F32', shape, data: Buffer.from(values.buffer) };
+  };
+  const name = 'base_model.model.model.layers.0.mlp.down_proj.lora';
+  const tensors = { [`${name}_A.weight`]: tensor(1, inner), [`${name}_B.weight`]: tensor(size, 1) };
+  writeFileSync(
+    join(folder, 'adapter_config.json'),
+    JSON.stringify({ peft_type: 'LORA', r: 1, lora_alpha: 1 }),
+  );
+  writeFileSync(join(folder, 'adapter_model.safetensors'), Buffer.from('\x02\0\0\0\0\0\0\0{}'));
+  editTensors(folder, (all) => Object.assign(all, tensors), 'adapter_model.safetensors');
+  return folder;
+}
+
+test('--adapter and the penalties shape the rows, and a resume must keep them', async () => {
+  const adapter = adapterOf(0.5);
+  const penalties = { 'repetition-penalty': 1.5, 'presence-penalty': 0.5, 'frequency-penalty': -0.25 };
+  const flags = job({ adapter, ...penalties, n: 1, limit: 1, 'max-tokens': 30 });
+  await rollout(flags);
+  const [row] = await rowsOf(flags.out);
+
+  const engine = await open(model('llama'));
+  await engine.loadAdapter('a', adapter);
+  const [expected] = await engine.generate({
+    ...{ prompt: row.prompt_ids ?? [], maxTokens: 30, seed: taskSeed(0, '0', 0), adapter: 'a' },
+    ...{ repetitionPenalty: 1.5, presencePenalty: 0.5, frequencyPenalty: -0.25 },
+  });
+  expect(row).toMatchObject({
+    logprobs: [...expected.logprobs],
+    sampling_logprobs: [...expected.samplingLogprobs],
+  });
+
+  const refusals = await Promise.all([
+    tryRollout({ ...flags, adapter: adapterOf(0.25) }),
+    tryRollout({ ...flags, 'presence-penalty': undefined }),
+  ]);
+  expect(refusals).toMatchObject([
+    { code: 2, stderr: expect.stringContaining('the adapter (--adapter) was') },
+    { code: 2, stderr: expect.stringContaining('--presence-penalty was 0.5, now 0') },
+  ]);
+});

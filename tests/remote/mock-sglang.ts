@@ -1,0 +1,62 @@
+import { type Json, MockServer, Refusal, type Seen } from './mock-server.js';
+
+export class MockSglang extends MockServer {
+  readonly owner = 'sglang';
+  readonly route = '/generate';
+  isDeterministic = true;
+
+  protected errorBody(message: string): Json {
+    return { error: { message } };
+  }
+
+  protected async answer({ path, body }: Seen): Promise<Json> {
+    if (path === this.route) return this.generate(body);
+    if (path === '/get_server_info') return { enable_deterministic_inference: this.isDeterministic };
+    if (path !== '/tokenize') throw new Refusal('Not Found', 404);
+    if (body.prompt === undefined) throw new Refusal('prompt: Field required');
+    return {
+      tokens: await this.engine.tokenizer.encode(body.prompt, { addSpecialTokens: body.add_special_tokens }),
+    };
+  }
+
+  private async generate(body: Json): Promise<Json> {
+    const {
+      input_ids: ids,
+      sampling_params: params,
+      logprob_start_len: start = -1,
+      top_logprobs_num = 0,
+    } = body;
+    const { max_new_tokens = 128, sampling_seed = 42 } = params;
+    const { contextLength } = this.engine.model;
+    if (params.top_k === 0) throw new Refusal('top_k must be -1 (disable) or at least 1, got 0.');
+    if (ids.length + max_new_tokens >= contextLength) {
+      throw new Refusal(
+        `Requested token count exceeds the model's maximum context length of ${contextLength}`,
+      );
+    }
+    const seed = this.isDeterministic ? sampling_seed : undefined;
+    const { positions, ...sample } = await this.draw(ids, params, max_new_tokens, seed, top_logprobs_num);
+    const scored = start < 0 ? [] : (await this.scorePrompt(ids, top_logprobs_num)).slice(start);
+    const entry = ({ id, value }: { id: number; value: number }) => [value, id, null];
+    const top = (each: { top: number[][] }) => each.top.map(([id, value]) => entry({ id, value }));
+    return {
+      text: sample.text,
+      output_ids: [...sample.tokens],
+      meta_info: {
+        prompt_tokens: ids.length,
+        completion_tokens: positions.length,
+        weight_version: 'default',
+        finish_reason:
+          sample.finishReason === 'stop'
+            ? { type: 'stop', matched: sample.stopString ?? sample.tokens.at(-1) }
+            : { type: 'length', length: positions.length },
+        ...(body.return_logprob && {
+          input_token_logprobs: [[null, ids.at(start), null], ...scored.map(entry)],
+          input_top_logprobs: [null, ...scored.map(top)],
+          output_token_logprobs: positions.map(entry),
+          output_top_logprobs: positions.map(top),
+        }),
+      },
+    };
+  }
+}
