@@ -4,13 +4,11 @@
 
 namespace coppice::test {
 
-std::unique_ptr<StepLoop> tiny_loop(std::unique_ptr<Backend> backend, int blocks, SchedulerLimits limits) {
-  const ModelSpec spec{
-      kTinyVocabulary, 21, 2, 4, 2, 6, 35, 400, NormKind::kRms, 1e-5F, ActivationKind::kSwiglu,
-      {1, 0.1F, 0.01F}};
-  Random random(5);
-  WeightSources sources;
-  const auto add = [&](const std::string& name, int rows, int cols, float deviation) {
+namespace {
+
+// Returns add(name, rows, cols, deviation).
+auto tensor_adder(WeightSources& sources, Random& random) {
+  return [&](const std::string& name, int rows, int cols, float deviation) {
     const auto bytes =
         encode(normals(random, static_cast<size_t>(rows) * cols, deviation), DType::kBf16).bytes;
     const auto read = [bytes](size_t offset, std::span<std::byte> out) {
@@ -18,6 +16,20 @@ std::unique_ptr<StepLoop> tiny_loop(std::unique_ptr<Backend> backend, int blocks
     };
     sources[name].push_back({name, DType::kBf16, rows, cols, false, read});
   };
+}
+
+}  // namespace
+
+ModelSpec tiny_spec() {
+  return {kTinyVocabulary, 21, 2, 4, 2, 6, 35, 400, NormKind::kRms, 1e-5F, ActivationKind::kSwiglu,
+          {1, 0.1F, 0.01F}};
+}
+
+WeightSources tiny_weights(uint64_t seed) {
+  const ModelSpec spec = tiny_spec();
+  Random random(seed);
+  WeightSources sources;
+  const auto add = tensor_adder(sources, random);
   add("embedding", spec.vocab_size, spec.hidden_size, 0.5F);
   add("finalNorm.weight", 1, spec.hidden_size, 1);
   for (const std::string layer : {"layers.0.", "layers.1."}) {
@@ -28,8 +40,25 @@ std::unique_ptr<StepLoop> tiny_loop(std::unique_ptr<Backend> backend, int blocks
     add(layer + "mlpIn.weight", spec.mlp_in_size(), spec.hidden_size, 0.2F);
     add(layer + "mlpOut.weight", spec.hidden_size, spec.mlp_size, 0.2F);
   }
+  return sources;
+}
+
+WeightSources tiny_adapter(uint64_t seed) {
+  const ModelSpec spec = tiny_spec();
+  Random random(seed);
+  WeightSources sources;
+  const auto add = tensor_adder(sources, random);
+  add("layers.0.qkv.down", 3, spec.hidden_size, 0.3F);
+  add("layers.0.qkv.up", spec.qkv_size(), 3, 0.3F);
+  add("layers.1.mlpOut.down", 1, spec.mlp_size, 0.3F);
+  add("layers.1.mlpOut.up", spec.hidden_size, 1, 0.3F);
+  return sources;
+}
+
+std::unique_ptr<StepLoop> tiny_loop(std::unique_ptr<Backend> backend, int blocks, SchedulerLimits limits) {
+  const ModelSpec spec = tiny_spec();
   const size_t cache_bytes = spec.kv_layout().block_floats() * sizeof(float) * blocks;
-  return std::make_unique<StepLoop>(std::move(backend), spec, sources,
+  return std::make_unique<StepLoop>(std::move(backend), spec, tiny_weights(5),
                                     EngineOptions{cache_bytes, limits, {}});
 }
 

@@ -9,7 +9,12 @@ namespace coppice::test {
 
 constexpr int kTinyVocabulary = 19;
 
-// A random two-layer decoder, the same on every call, with a cache of `blocks` blocks.
+// A two-layer decoder, and random tensors for it.
+ModelSpec tiny_spec();
+WeightSources tiny_weights(uint64_t seed);
+WeightSources tiny_adapter(uint64_t seed);
+
+// With the same weights on every call, and a cache of `blocks` blocks.
 std::unique_ptr<StepLoop> tiny_loop(std::unique_ptr<Backend> backend, int blocks,
                                     SchedulerLimits limits = {});
 
