@@ -39,8 +39,13 @@ test('a job where only vLLM can tokenize: error rows, one warning, no key, and a
     code: 2,
     stderr: expect.stringContaining('the model (--model) was /on/the/server, now /another'),
   });
-  const moved = { ...flags, endpoint: (await start()).url };
-  expect(await rollout(moved, options)).toMatchObject({ storedTasks: 4, tasks: 5 });
+  const moved = { ...flags, [`endpoint=${(await start()).url}`]: true as const };
+  mock.stop();
+  expect(await rollout(moved, options)).toMatchObject({
+    storedTasks: 4,
+    tasks: 5,
+    stderr: expect.stringContaining(`starting without ${mock.url}`),
+  });
 });
 
 test('SGLang renders no chat, so the job asks for a tokenizer, and records it', async () => {

@@ -62,6 +62,18 @@ test('waits double, Retry-After is a lower bound, and the retries run out', asyn
   expect(waits.map((wait, i) => wait >= [100, 20, 40][i])).toEqual([true, true, true]);
 });
 
+test('an overloaded server that gets work done uses up no retries', async () => {
+  const mock = await start();
+  const { policy } = await connect(mock, { retries: 1 });
+  let refusals = 0;
+  mock.intercept = async ({ body }, response) => {
+    if (body.prompt[0] !== 5 || ++refusals > 3) return false;
+    await policy.generate({ ...request, prompt: [9] });
+    return !!response.writeHead(503, { 'retry-after': '0.001' }).end();
+  };
+  expect(await policy.generate(request)).toMatchObject([{ finishReason: 'length' }]);
+});
+
 test('a server that never answers runs into the timeout', async () => {
   const { url } = await listen(() => {});
   const policy = new RemotePolicy({ url, timeoutMs: 1, retries: 0 });

@@ -20,6 +20,7 @@ export class Endpoints {
   readonly #all: Endpoint[];
   /** By seed, which the turns and forks of a group share. The least recently used comes first. */
   readonly #homes = new Map<bigint, Endpoint>();
+  #successes = 0;
   #first: { model: ServedModel; root: string } | undefined;
 
   constructor(
@@ -56,6 +57,7 @@ export class Endpoints {
   /** Requests of one `group` go to one server for as long as it works. */
   async run<T>(group: bigint | undefined, signal: AbortSignal, action: Action<T>): Promise<T> {
     const { settings } = this;
+    let seen = this.#successes;
     for (let attempts = 0; ; ) {
       const endpoint = this.#choose(group);
       if (!endpoint) {
@@ -67,9 +69,12 @@ export class Endpoints {
       if ('value' in outcome) return outcome.value;
 
       const { failure, isServerWell } = outcome;
+      // Being turned away while others are served is waiting, not failing.
+      if (failure.isOverload && this.#successes > seen) attempts = 0;
+      seen = this.#successes;
       if (++attempts > settings.retries) {
         const code = isServerWell && failure.blames === 'either' ? 'INVALID_PROMPT' : 'UNAVAILABLE';
-        throw new CoppiceError(code, `${failure.message} (attempt ${attempts} of ${attempts})`);
+        throw new CoppiceError(code, `${failure.message} (after ${settings.retries} retries)`);
       }
       if (isServerWell) {
         await sleep(Math.max(backoffMs(settings, attempts - 1), failure.retryAfterMs), undefined, { signal });
@@ -95,6 +100,7 @@ export class Endpoints {
         try {
           const value = await action(await endpoint.server(), endpoint.http);
           endpoint.succeeded();
+          this.#successes++;
           return { value };
         } catch (failure) {
           if (!(failure instanceof Transient)) throw failure;

@@ -101,8 +101,7 @@ function failure(response: Dispatcher.ResponseData, code: unknown, message: stri
   if (known) return new CoppiceError(known[0], message);
   if (status === 413) return new CoppiceError('INVALID_PROMPT', message);
   if (status === 404) return new CoppiceError('MODEL_NOT_FOUND', message);
-  if (status >= 500 || code === 'ABORTED')
-    return new Transient(message, 'either', waitOf(headers['retry-after']));
+  if (status >= 500) return new Transient(message, 'either', waitOf(headers['retry-after']));
   return new CoppiceError('INVALID_ARGUMENT', message);
 }
 

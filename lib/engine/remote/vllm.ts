@@ -20,7 +20,7 @@ export function vllm(http: Http, model: ServedModel): Dialect {
       ...fields,
     };
     const [choice] = (await http.post('/v1/completions', body, signal)).at('choices').items(1);
-    choice.at('prompt_token_ids').expectIds(prompt, 'the prompt (return_token_ids, from vLLM 0.10.2 on)');
+    choice.at('prompt_token_ids').expectIds(prompt, 'the prompt (an old vLLM lacks return_token_ids)');
     return choice;
   }
 
@@ -49,13 +49,14 @@ export function vllm(http: Http, model: ServedModel): Dialect {
         max_tokens: draw.maxTokens,
         min_tokens: draw.minTokens,
         include_stop_str_in_output: false,
+        watermarking: false,
         logprobs: draw.topLogprobs,
       };
       const choice = await complete(prompt, fields, signal);
       const ids = choice.at('token_ids').ids();
       const finishReason = choice.at('finish_reason').oneOf('stop', 'length', 'abort');
       if (finishReason === 'length' && ids.length < draw.maxTokens) {
-        const cause = "max_new_tokens in the server's generation config is a limit";
+        const cause = 'does the server set max_new_tokens?';
         throw choice.at('token_ids').refuse(`${draw.maxTokens} ids before 'length' (${cause})`);
       }
       return {
