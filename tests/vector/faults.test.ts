@@ -24,12 +24,17 @@ test.each([
   ['nanObservation', 'environment 3 failed: observation[0]', 'NON_FINITE'],
   ['twoRewards', 'reward: expected a number, got [ 1, 2 ]', 'INVALID_ENVIRONMENT'],
   ['numericFlag', 'terminated: expected true or false', 'INVALID_ENVIRONMENT'],
+  ['done', "changed in place, got 'done'", 'INVALID_ENVIRONMENT'],
   ['nothing', 'its result: expected { reward', 'INVALID_ENVIRONMENT'],
   ['promise', 'must be synchronous', 'INVALID_ENVIRONMENT'],
 ])('the fault %s fails this call and the next', async (fault, text, code) => {
   const envs = await beforeFault(fault);
   await expectRejection(envs.step(actions), text, code);
   await expectRejection(envs.reset(), text, code);
+});
+
+test('a first step may return no unknown key', async () => {
+  await expectRejection(beforeFault('misspelt'), "got 'terminal'", 'INVALID_ENVIRONMENT');
 });
 
 test('a hang ends at the deadline, which idle time does not count towards', async () => {

@@ -17,6 +17,7 @@ const FAULTS = {
   nanReward: () => ({ reward: Number.NaN }),
   twoRewards: () => ({ reward: [1, 2] }),
   numericFlag: () => ({ reward: 0, terminated: 1 }),
+  done: () => ({ reward: 0, done: true }),
   nothing() {},
   promise: async () => ({ reward: 0 }),
   nanObservation(observation) {
@@ -36,6 +37,7 @@ export default {
     if (config?.gate && index === 0) Atomics.wait(config.gate, 0, 0);
     if (config?.says) console.log(`step ${state.steps}`);
     observation[0] = ++state.steps;
+    if (config?.fault === 'misspelt') return { reward: 0, terminal: false };
     if (config?.fault && index === 3 && state.steps === 2) return FAULTS[config.fault](observation);
     return { reward: action[0], terminated: state.steps === 3 };
   },

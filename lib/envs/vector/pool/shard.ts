@@ -24,7 +24,10 @@ interface Instance {
   input: VectorStepInput & { state: unknown };
   series: RandomSeries;
   steps: number;
+  hasStepped: boolean;
 }
+
+const OUTCOME_KEYS = ['reward', 'terminated', 'truncated'];
 
 /** The environments of one worker: steps, time limits and resets around the user's two functions. */
 export class Shard {
@@ -50,7 +53,7 @@ export class Shard {
       );
       const action = arrays.actions.subarray(index * actionWidth, (index + 1) * actionWidth);
       const input = { index, config, random: series.next, observation, action, state: undefined };
-      this.instances.push({ input, series, steps: 0 });
+      this.instances.push({ input, series, steps: 0, hasStepped: false });
     }
   }
 
@@ -88,6 +91,11 @@ export class Shard {
       throw invalid('its result', '{ reward, terminated, truncated }', outcome);
     }
     refusePromise(outcome);
+    // Listing the keys is too slow for every step, so later ones are checked for the likely mistakes.
+    if (!instance.hasStepped || 'done' in outcome || 'state' in outcome || 'observation' in outcome) {
+      refuseUnknownKeys(outcome);
+      instance.hasStepped = true;
+    }
     const { reward, terminated = false, truncated = false } = outcome;
     this.writeReward(env, reward);
     checkObservation(input.observation);
@@ -118,6 +126,13 @@ export class Shard {
     terminated[env] = 0;
     truncated[env] = 0;
   }
+}
+
+function refuseUnknownKeys(outcome: object): void {
+  const key = Object.keys(outcome).find((name) => !OUTCOME_KEYS.includes(name));
+  if (key === undefined) return;
+  const expected = 'only reward, terminated and truncated, with state and observation changed in place';
+  throw invalid('the keys of its result', expected, key);
 }
 
 function finiteReward(value: unknown): number {
