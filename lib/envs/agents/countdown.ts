@@ -2,6 +2,9 @@ import * as check from '../../check.js';
 import { invalid } from '../../errors.js';
 import { defineBuiltIn } from '../built-in.js';
 import type { Environment } from '../define.js';
+import { lastAnswerTag } from '../rewards/answer-tag.js';
+import { finalBoxes } from '../rewards/math/boxes.js';
+import { afterThinking } from '../rewards/thinking.js';
 import { evaluate } from './calculator/evaluate.js';
 import { type Expression, parse } from './calculator/parse.js';
 import { problemOf, rowField } from './rows.js';
@@ -25,7 +28,10 @@ export const countdown = defineBuiltIn({
   options: ['useAll'],
   create({ useAll = true }: CountdownOptions): Environment<unknown> {
     check.boolean('useAll', useAll);
-    return { reward: ({ task, text }) => (solves(finalExpression(text), puzzleOf(task), useAll) ? 1 : 0) };
+    return {
+      reward: ({ task, text }) =>
+        solves(finalExpression(afterThinking(text)), puzzleOf(task), useAll) ? 1 : 0,
+    };
   },
   checkRow: (row) => problemOf(() => puzzleOf(row)),
 });
@@ -51,10 +57,12 @@ function whole(name: string, value: unknown): bigint {
 
 /** The last <answer>, else the last \boxed{}, else the last line after any colon. Without its LaTeX. */
 function finalExpression(text: string): string {
-  const tagged = [...text.matchAll(/<answer>([^<]*)<\/answer>/gi)].at(-1)?.[1];
+  const tagged = lastAnswerTag(text);
   const scope = (tagged ?? text).trim();
-  const chosen =
-    lastBox(scope) ?? tagged ?? scope.slice(Math.max(scope.lastIndexOf('\n'), scope.lastIndexOf(':')) + 1);
+  const boxes = finalBoxes(scope);
+  const lastLine = scope.slice(Math.max(scope.lastIndexOf('\n'), scope.lastIndexOf(':')) + 1);
+  // Boxes that are listed together become a list, which is no expression.
+  const chosen = boxes.length > 0 ? [...new Set(boxes)].join(' or ') : (tagged ?? lastLine);
   return withoutFractions(chosen)
     .replace(/\\(?:times|cdot)/g, '*')
     .replaceAll('\\div', '/')
@@ -67,16 +75,6 @@ function finalExpression(text: string): string {
 function withoutFractions(text: string, depth = 20): string {
   const plainer = text.replace(/\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}/g, '(($1)/($2))');
   return plainer === text || depth === 0 ? text : withoutFractions(plainer, depth - 1);
-}
-
-function lastBox(text: string): string | undefined {
-  const start = text.lastIndexOf('\\boxed{');
-  let depth = 0;
-  for (let i = start; start >= 0 && i < text.length; i++) {
-    if (text[i] === '{') depth++;
-    if (text[i] === '}' && --depth === 0) return text.slice(start + '\\boxed{'.length, i);
-  }
-  return undefined;
 }
 
 function solves(text: string, { numbers, target }: Puzzle, useAll: boolean): boolean {

@@ -4,3 +4,8 @@ import type { Environment, InteractiveEnvironment } from '../define.js';
 export function lastTurnScoredBy(scorer: Environment<unknown>): InteractiveEnvironment<unknown>['reward'] {
   return (input) => (input.turns.at(-1)?.toolCalls.length ? 0 : scorer.reward(input));
 }
+
+/** The version of an environment that another built-in scores: it rises when either does. */
+export function versionWith(own: number, scorer: { builtIn: { version: number } }): number {
+  return own + scorer.builtIn.version;
+}

@@ -25,6 +25,8 @@ test.each([
   ['a function', 'max(8, 3) * min(8, 3)'],
   ['a division by zero', '8 / (3 - 3) + 8'],
   ['two tries', '8 + 8 + 3 + 3 or 8 / (3 - 8 / 3)'],
+  ['two boxes', '\\boxed{8 + 8 + 3 + 3} or \\boxed{8 / (3 - 8 / 3)}'],
+  ['a draft', '8 / (3 - 8 / 3)</answer></think><answer'],
   ['nothing', ''],
 ])('refuses %s', (_, text) => expect(score(countdown(), puzzle, `<answer>${text}</answer>`)).toBe(0));
 

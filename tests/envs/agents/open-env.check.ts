@@ -19,7 +19,7 @@ const guess = (number: unknown) => JSON.stringify({ number });
 
 test('plays, forks and waits on the real server', async (context) => {
   const url = await serve(requirePython(context));
-  const env = openEnv({ url, reset: { top: 50 }, capacityWaitMs: 0 });
+  const env = openEnv({ url, reset: { top: 50 }, capacityWaitMs: 0, tolerateStepErrors: true });
   await env.setUp?.();
 
   // Python's random.Random(0).randint(1, 50) is 25.

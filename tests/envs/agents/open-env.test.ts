@@ -136,7 +136,7 @@ describe('actions', () => {
   });
 
   test('a rejected one is an observation', async () => {
-    const episode = await begin((await connect({ penalty: 1 })).env);
+    const episode = await begin((await connect({ penalty: 1, tolerateStepErrors: true })).env);
     expect(await episode.say('{}')).toMatchObject({
       replies: ['Error: add: Field required'],
       reward: -1,
@@ -144,11 +144,20 @@ describe('actions', () => {
     });
     expect(await episode.say(add(13))).toMatchObject({ replies: ['Error: unlucky'], reward: -1 });
   });
+
+  test("by default an exception in the server's step is an error, and no reward", async () => {
+    const episode = await begin((await connect()).env);
+    expect((await episode.say('{}')).replies).toEqual(['Error: add: Field required']);
+    await expect(episode.say(add(13))).rejects.toMatchObject({
+      code: 'UNAVAILABLE',
+      message: expect.stringContaining('unlucky'),
+    });
+  });
 });
 
 describe('replay', () => {
   test('rebuilds a released episode from JSON, with what a rejected action changed', async () => {
-    const { mock, env } = await connect();
+    const { mock, env } = await connect({ tolerateStepErrors: true });
     const episode = await begin(env, {}, 2);
     for (const amount of [1, 13]) await episode.say(add(amount));
     await episode.release();

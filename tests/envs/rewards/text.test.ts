@@ -19,6 +19,7 @@ test.each<[text: string, answer: unknown, exact: number, f1: number]>([
   ['Paris', { target: ['Lyon', 'Paris'] }, 1, 1],
   ['a', 'A', 1, 1],
   ['', 'A', 0, 0],
+  ['', ['', 'Paris'], 0, 0],
 ])('%j against %j', (text, answer, exact, f1) => {
   expect([rewardOf(exactMatch(), text, answer), rewardOf(tokenF1(), text, answer)]).toEqual([exact, f1]);
 });
@@ -35,10 +36,13 @@ test.each([
   expect(rewardOf(exactMatch(options), text, 'Paris')).toBe(reward),
 );
 
-test.each([[undefined], [null], [[]], [['a', null]], [{}], [NaN]])('the answer %j is an error', (answer) => {
-  expect(tokenF1.builtIn.checkAnswer?.(answer, {})).toMatch(/a string or a number/);
-  expectError(() => rewardOf(tokenF1(), 'x', answer), 'answer: expected a string', 'INVALID_INPUT');
-});
+test.each([[undefined], [null], [''], [[' ']], [[]], [['a', null]], [{}], [NaN]])(
+  'the answer %j is an error',
+  (answer) => {
+    expect(tokenF1.builtIn.checkAnswer?.(answer, {})).toMatch(/a string or a number/);
+    expectError(() => rewardOf(tokenF1(), 'x', answer), 'answer: expected a string', 'INVALID_INPUT');
+  },
+);
 
 test('format matches across lines, and remembers nothing', () => {
   const pattern = '^<think>.*</think>\\s*\\S';

@@ -2,7 +2,7 @@ import { defineBuiltIn } from '../../built-in.js';
 import type { InteractiveEnvironment } from '../../define.js';
 import { math } from '../../rewards/index.js';
 import { type Tool, withTools } from '../../tools/with-tools.js';
-import { lastTurnScoredBy } from '../last-turn.js';
+import { lastTurnScoredBy, versionWith } from '../last-turn.js';
 import { calculate } from './evaluate.js';
 
 export interface CalculatorOptions {
@@ -27,7 +27,7 @@ const tool: Tool<unknown> = {
 /** Math problems with a calculator at hand. The last turn is scored by `math`. */
 export const calculator = defineBuiltIn({
   name: 'calculator',
-  version: 1 + math.builtIn.version, // rises with that of its reward
+  version: versionWith(1, math),
   options: ['system', 'maxTurns'],
   create({ system = SYSTEM, maxTurns = 8 }: CalculatorOptions): InteractiveEnvironment<unknown> {
     const scorer = math();

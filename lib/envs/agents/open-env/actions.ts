@@ -2,6 +2,7 @@
 import { isRow, type Row } from '../../../data/input/record.js';
 import { invalid } from '../../../errors.js';
 import type { ToolCall } from '../../define.js';
+import { afterThinking } from '../../rewards/thinking.js';
 
 export const ACTION_FORMS = ['text', 'json', 'tool', 'mcp'] as const;
 export type ActionForm = (typeof ACTION_FORMS)[number];
@@ -84,10 +85,6 @@ function soleTextField(schema: Row | undefined): string | undefined {
   if (entries.length !== 1) return undefined;
   const [[name, property]] = entries;
   return isRow(property) && property.type === 'string' && !property.enum ? name : undefined;
-}
-
-function afterThinking(text: string): string {
-  return text.split('</think>').at(-1) ?? text;
 }
 
 /** The last outermost pair of braces that holds JSON. */

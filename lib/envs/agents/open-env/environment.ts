@@ -32,7 +32,8 @@ function create(given: OpenEnvOptions): InteractiveEnvironment<unknown, OpenEnvS
     done: false,
   });
   const pool = new Pool(server, { connections, capacityWaitMs });
-  const sessions = new Sessions(server, pool, (reply) =>
+  const rejections = ['VALIDATION_ERROR', ...(options.tolerateStepErrors ? ['EXECUTION_ERROR'] : [])];
+  const sessions = new Sessions(server, pool, rejections, (reply) =>
     'code' in reply
       ? rejection(reply.message)
       : { text: write(reply.observation), reward: reply.reward, done: reply.done },

@@ -28,6 +28,8 @@ export interface OpenEnvOptions {
   instructions?: string;
   /** Taken off for each action that is unreadable or rejected. Default 0. */
   penalty?: number;
+  /** Take an exception in the server's `step` for a rejected action. Default false: the episode has an error. */
+  tolerateStepErrors?: boolean;
   maxTurns?: number;
   timeoutMs?: number;
 }
@@ -44,17 +46,19 @@ export const OPTION_NAMES = [
   'observation',
   'instructions',
   'penalty',
+  'tolerateStepErrors',
   'maxTurns',
   'timeoutMs',
 ] as const;
 
 /** With the defaults. The address and `observation` are checked where they are read. */
 export function checkOptions(options: OpenEnvOptions) {
-  const { connections = 1, capacityWaitMs = 60_000, penalty = 0 } = options;
+  const { connections = 1, capacityWaitMs = 60_000, penalty = 0, tolerateStepErrors = false } = options;
   const { reset, resetFields = [], action, field, instructions } = options;
   check.integer('connections', connections, 1);
   check.finite('capacityWaitMs', capacityWaitMs, 0);
   check.finite('penalty', penalty, 0);
+  check.boolean('tolerateStepErrors', tolerateStepErrors);
   if (reset !== undefined && typeof reset !== 'function' && !isRow(reset)) {
     throw invalid('reset', 'an object or a function', reset);
   }

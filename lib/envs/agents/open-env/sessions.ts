@@ -30,13 +30,12 @@ interface Progress {
   result: Result;
 }
 
-/** The server refused the action and carries on. Any other code is no fault of the policy's. */
-const REJECTIONS = ['VALIDATION_ERROR', 'EXECUTION_ERROR'];
-
 export class Sessions {
   constructor(
     private readonly server: Server,
     private readonly pool: Pool,
+    /** The codes of errors that are the policy's fault, after which the episode goes on. */
+    private readonly rejections: readonly string[],
     private readonly toResult: (reply: Reply) => Result,
   ) {}
 
@@ -90,7 +89,8 @@ export class Sessions {
 
   private async step(connection: Connection, action: Row, signal: AbortSignal): Promise<Result> {
     const reply = await connection.request('step', action, signal);
-    if ('code' in reply && !REJECTIONS.includes(reply.code)) throw this.server.error(failure('step', reply));
+    if ('code' in reply && !this.rejections.includes(reply.code))
+      throw this.server.error(failure('step', reply));
     return this.toResult(reply);
   }
 

@@ -4,7 +4,7 @@ import { defineBuiltIn } from '../../built-in.js';
 import type { InteractiveEnvironment } from '../../define.js';
 import { exactMatch } from '../../rewards/index.js';
 import { type Tool, withTools } from '../../tools/with-tools.js';
-import { lastTurnScoredBy } from '../last-turn.js';
+import { lastTurnScoredBy, versionWith } from '../last-turn.js';
 import { indexPassages, type Ranker } from './bm25.js';
 import { type CorpusOptions, FORMATS, type Passage, readCorpus } from './corpus.js';
 
@@ -27,7 +27,7 @@ const SYSTEM =
 /** Questions with a corpus to search. The last turn is scored by `exactMatch`. */
 export const search = defineBuiltIn({
   name: 'search',
-  version: 1 + exactMatch.builtIn.version, // rises with that of its reward
+  version: versionWith(1, exactMatch),
   options: [
     'corpus',
     'format',

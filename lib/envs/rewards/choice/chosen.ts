@@ -34,7 +34,8 @@ export function chosen(completion: string, texts: string[]): number | undefined 
 function undecorated(text: string): string {
   return text
     .replace(/\\(?:text[a-z]*|math[a-z]{2})\{([^{}]*)\}/g, '$1')
-    .replace(/[*$`]|\\[()[\]]/g, '')
+    .replace(/(?<!\w)['‘]([A-Z]|[Aa]nswer)['’](?!\w)/g, '$1')
+    .replace(/[*$`"“”]|\\[()[\]]/g, '')
     .replace(/\\[ ,]/g, ' ')
     .trim();
 }
@@ -58,11 +59,23 @@ function named(text: string, texts: string[]): Naming | undefined {
       ? { index, rest: text.slice(letter[0].length) }
       : undefined;
   if (byLetter && line.length <= 3) return byLetter;
-  for (const sentence of [line, line.split(/\. |,? (?:because|since)\b/, 1)[0]]) {
+  const clause = line.split(/\. |,? (?:because|since)\b|\}$|, ?\w+:/, 1)[0]; // the last two end a value in JSON
+  for (const sentence of [line, clause, withoutAside(clause, texts)]) {
     const byText = textIndex(sentence, texts);
     if (byText >= 0) return { index: byText, rest: text.slice(sentence.length) };
   }
   return byLetter;
+}
+
+/** "Mars, the red planet" is Mars, unless the aside has an option in it. */
+function withoutAside(clause: string, texts: string[]): string {
+  const aside = /, (?:the|an?|which) [^,]*$/.exec(clause);
+  if (!aside) return clause;
+  const words = (text: string) => ` ${comparable(text).replace(/[^\p{L}\p{N}]+/gu, ' ')} `;
+  const said = words(aside[0]);
+  const isPlain =
+    !/ (?:or|not|wrong|incorrect) /.test(said) && !texts.some((each) => said.includes(words(each)));
+  return isPlain ? clause.slice(0, aside.index) : clause;
 }
 
 function textIndex(text: string, texts: string[]): number {

@@ -20,6 +20,7 @@ export const judge = defineBuiltIn({
   name: 'judge',
   version: 1,
   options: JUDGE_OPTIONS,
+  operational: ['timeoutMs'],
   create(options: JudgeOptions): Environment<unknown> {
     checkJudgeOptions(options);
     const {

@@ -1,7 +1,8 @@
 // Finding the formula, or the words, that a text gives as its final answer.
 import { finalBoxes, isListing } from './boxes.js';
-import { OR } from './hedges.js';
+import { isHedged, OR } from './hedges.js';
 import { isProse } from './latex.js';
+import { HASHES, PHRASE } from './markers.js';
 import { isName } from './shape.js';
 
 export interface Statement {
@@ -53,12 +54,8 @@ export function markedLatex(text: string, wantsWords: boolean): Statement | null
 }
 
 const END_OF_SENTENCE = /\n|\.(?:\s|$)|,? \(?(?:because|since|which|as|where)\b/;
-/** Strongest first. A Markdown heading such as "#### Step 1" or "#### 2. Add" is no marker. */
-const MARKERS = [
-  /<answer>/gi,
-  /####(?! ?(?:\d+\. )?[A-Z][a-z])/g,
-  /\banswers?(?: is\b:?| are\b:?|\*{0,2} ?[:=])|^A:/gim,
-];
+/** Strongest first. */
+const MARKERS = [/<answer>/gi, new RegExp(HASHES, 'g'), new RegExp(PHRASE, 'gim')];
 
 /** What follows the last few markers of each kind, latest first. */
 function afterMarkers(text: string): string[] {
@@ -114,13 +111,8 @@ function lastFormula(text: string): Statement | undefined {
   return statement(text, all.slice(first));
 }
 
-const DENIAL_BEFORE = /\b(?:not|at least|at most|than)\s*$/i;
-const RIVAL_AFTER = /^,? \(?(?:or\b(?! (?:about|approx|roughly))|to [-\d$\\])/i;
-
 /** A denied or hedged formula states nothing. */
 function statement(text: string, listed: Formula[]): Statement {
-  const isHedged =
-    DENIAL_BEFORE.test(text.slice(0, listed[0].start)) ||
-    RIVAL_AFTER.test(text.slice(listed[listed.length - 1].end));
-  return { latex: isHedged ? '' : listed.map(({ latex }) => latex).join(', '), within: 'math' };
+  const isDenied = isHedged(text.slice(0, listed[0].start), text.slice(listed[listed.length - 1].end));
+  return { latex: isDenied ? '' : listed.map(({ latex }) => latex).join(', '), within: 'math' };
 }

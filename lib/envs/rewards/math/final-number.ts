@@ -1,8 +1,9 @@
 // Finding the number that a text gives as its final answer.
 import { finalBoxes } from './boxes.js';
 import { AND, areRivals, isBound, NAME, OR } from './hedges.js';
+import { HASHES, PHRASE } from './markers.js';
 import { areEqual, mentions, plainText, type Quantity } from './quantity.js';
-import { continuesNumber, isUnit } from './units.js';
+import { continuesNumber, isScaled, isUnit, leadsIntoNumber } from './units.js';
 
 /** The answer of a completion: the one that it marks, else its last number. A hedge is no answer. */
 export function givenNumber(text: string): Quantity | undefined {
@@ -27,9 +28,8 @@ function agreed([first, ...others]: (Quantity | undefined)[]): Quantity | undefi
 /** Strongest first. Each captures the text that follows it. */
 const MARKERS = [
   /<answer>([^<]*)<\/answer>/gi,
-  // A Markdown heading such as "#### Step 1" or "#### 2. Add" is no marker.
-  /####\s{0,9}(?!\d+\. [A-Z])(?=(-?\.?\d.{0,200}))/g,
-  /(?:\banswer(?: is\b:?| ?[:=])|^A:)\s{0,9}(?=(.{0,200}))/gim,
+  new RegExp(String.raw`${HASHES}\s{0,9}(?=(-?\.?\d.{0,200}))`, 'g'),
+  new RegExp(String.raw`${PHRASE}\s{0,9}(?=(.{0,200}))`, 'gim'),
 ];
 
 /** A comma ends it too, unless a list of values goes on. */
@@ -55,13 +55,14 @@ function statedNumber(sentence: string): Quantity | undefined {
   const equals = sentence.lastIndexOf('=');
   const stated = all.find(({ start }) => start > equals);
   if (!stated || hasRivals || isBound(sentence, stated)) return undefined;
-  return continuesNumber(sentence.slice(stated.end)) ? undefined : stated.quantity;
+  const [before, after] = [sentence.slice(0, stated.start), sentence.slice(stated.end)];
+  return leadsIntoNumber(before, after) || continuesNumber(after) ? undefined : stated.quantity;
 }
 
 function lastNumber(plain: string): Quantity | undefined {
   const [last, previous] = mentions(plain).slice(-2).reverse();
   if (!last || isBound(plain, last) || (previous && areRivals(plain, previous, last, OR))) return undefined;
-  return last.quantity;
+  return isScaled(plain.slice(last.end)) ? undefined : last.quantity;
 }
 
 const IS_NAME = new RegExp(`^${NAME}$`, 'u');

@@ -17,14 +17,19 @@ export function areRivals(text: string, a: Mention, b: Mention, link: RegExp): b
 }
 
 // The > of an arrow, a tag or GSM8K's <<2+3=5>> compares nothing.
-const BOUND_BEFORE =
-  /(?:[<≤≥≠±]|(?<![>=-]|<\/?\w+)>|[<>!]=|\+\/-|\\(?:[lg]eq?(?:slant)?|[lg]t|neq?|pm)|\bnot) ?$/i;
-const BOUND_AFTER = /^ or (?:more|less|fewer)\b/i;
+const RELATION = /(?:[<≤≥≠±]|(?<![>=-]|<\/?\w+)>|[<>!]=|\+\/-|\\(?:[lg]eq?(?:slant)?|[lg]t|neq?|pm)) ?$/i;
+const DENIAL =
+  /\b(?:not|at least|at most|than(?: or equal to)?|(?:is |are |^)(?:over|under|above|below|up to))\s*$/i;
+const BOUND = /^,? \(?(?:or (?:more|less|fewer|greater|higher|lower)\b|at (?:least|most)\b(?! \w))/i;
+const RIVAL = /^,? \(?(?:or\b(?! (?:about|approx|roughly))|to [-\d$\\])/i;
 
-/** "x <= 5", "not 5" and "5 or more" do not say 5. */
+/** Whether the words around a formula deny it, make it a bound or offer another. */
+export function isHedged(before: string, after: string): boolean {
+  return DENIAL.test(before.slice(-30)) || BOUND.test(after) || RIVAL.test(after);
+}
+
+/** "x <= 5", "not 5", "at least 5" and "5 or more" do not say 5. A number's rivals are told by their value. */
 export function isBound(text: string, { start, end }: Mention): boolean {
-  return (
-    BOUND_BEFORE.test(text.slice(Math.max(start - 20, 0), start)) ||
-    BOUND_AFTER.test(text.slice(end, end + 20))
-  );
+  const before = text.slice(Math.max(start - 30, 0), start);
+  return RELATION.test(before) || DENIAL.test(before) || BOUND.test(text.slice(end, end + 20));
 }

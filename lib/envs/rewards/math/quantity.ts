@@ -20,7 +20,7 @@ export interface Mention {
 const DECIMAL = String.raw`(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][+-]?\d{1,3}(?!\d))?`;
 const NUMBER = new RegExp(
   // After a word, a digit or a bracket, a hyphen is a dash or a subtraction.
-  String.raw`(?<minus>(?<![\w)\]}%])-)?(?:(?<whole>\d+) (?=\d+/\d))?(?<top>${DECIMAL})` +
+  String.raw`(?<minus>(?<![\w)\]}%])-|\b[Nn]egative )?(?:(?<whole>\d+) (?=\d+/\d))?(?<top>${DECIMAL})` +
     `(?: ?/ ?(?<bottom>-?${DECIMAL}))?(?<percent> ?(?:%|percent))?`,
   'g',
 );

@@ -2,6 +2,7 @@ import * as check from '../../../check.js';
 import { invalid } from '../../../errors.js';
 import { defineBuiltIn } from '../../built-in.js';
 import type { Environment } from '../../define.js';
+import { afterThinking } from '../thinking.js';
 import { isCorrect } from './grade.js';
 import { loadParser } from './parser.js';
 import { readReference } from './reference.js';
@@ -19,6 +20,7 @@ export const math = defineBuiltIn({
   name: 'math',
   version: 3,
   options: ['preload'],
+  operational: ['preload'],
   create({ preload = false }: MathOptions): Environment<unknown> {
     check.boolean('preload', preload);
     return {
@@ -28,7 +30,7 @@ export const math = defineBuiltIn({
       reward({ answer, text }) {
         const reference = readReference(answer);
         if (!reference) throw invalid('answer', USABLE_ANSWER, answer, 'INVALID_INPUT');
-        const verdict = isCorrect(text, reference);
+        const verdict = isCorrect(afterThinking(text), reference);
         return typeof verdict === 'boolean' ? Number(verdict) : verdict.then(Number);
       },
     };

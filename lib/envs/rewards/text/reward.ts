@@ -16,7 +16,7 @@ export interface TextMatchOptions {
 }
 
 const USABLE_ANSWER =
-  'a string or a number, a list of those, or an object with such a list as text or target';
+  'a string or a number that is not blank, a list of those, or an object with such a list as text or target';
 
 /** SQuAD keeps its answers under `text`, and Search-R1's data under `target`. */
 function acceptedAnswers(answer: unknown): string[] | undefined {
@@ -24,7 +24,9 @@ function acceptedAnswers(answer: unknown): string[] | undefined {
   const answers = [text ?? target ?? answer].flat();
   const isUsable = (each: unknown) =>
     typeof each === 'string' || typeof each === 'bigint' || Number.isFinite(each);
-  return answers.length > 0 && answers.every(isUsable) ? answers.map(String) : undefined;
+  // A blank one would pay an empty completion.
+  const written = answers.every(isUsable) ? answers.map(String).filter((each) => each.trim() !== '') : [];
+  return written.length > 0 ? written : undefined;
 }
 
 function extractor({
