@@ -71,18 +71,26 @@ def choose(module: ModuleType, names: list[str] | None) -> dict[str, Callable[..
             if not callable(getattr(module, name, None)):
                 raise Refusal(f"function: expected the name of one of its functions, got {name!r}")
         return {name: getattr(module, name) for name in names}
+    return own_functions(module)
+
+
+def own_functions(module: ModuleType) -> dict[str, Callable[..., Any]]:
+    """Those that the file lists or defines, in the order of its `reward_weights`."""
     if isinstance(listed := getattr(module, "reward_funcs", None), (list, tuple)) and listed:
         chosen: dict[str, Callable[..., Any]] = {}
         for i, function in enumerate(listed):
             name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
             chosen[f"{name}_{i}" if name in chosen else name] = function
         return chosen
-    found: dict[str, Callable[..., Any]] = {
-        name: value
-        for name, value in vars(module).items()
-        if inspect.isfunction(value) and value.__module__ == module.__name__
-        if not name.startswith("_") and style_of(value)
-    }
+    found: dict[str, Callable[..., Any]] = {}
+    for name, value in vars(module).items():
+        if name.startswith("_") or any(value is function for function in found.values()):
+            continue
+        if inspect.isfunction(value) and value.__module__ == module.__name__:
+            if style_of(value):
+                found[name] = value
+        elif is_trl_reward(value):
+            raise Refusal(f"{name} may be a reward or a helper: list the rewards in `reward_funcs`")
     if not found:
         raise Refusal(f"expected a function with the signature {SIGNATURES}, found none")
     if len(found) > 1 and any(style_of(function) == "verl" for function in found.values()):
@@ -90,11 +98,26 @@ def choose(module: ModuleType, names: list[str] | None) -> dict[str, Callable[..
     return found
 
 
-def weights_of(module: ModuleType, names: list[str]) -> dict[str, float]:
-    weights = [float(weight) for weight in getattr(module, "reward_weights", [1] * len(names))]
-    if len(weights) != len(names) or not all(map(math.isfinite, weights)):
-        raise Refusal(f"reward_weights: expected a finite number for each of {names}, got {weights}")
-    return {name: weights[i] for i, name in enumerate(names)}
+def is_trl_reward(value: Any) -> bool:
+    with contextlib.suppress(TypeError, ValueError):  # it has no signature
+        return not inspect.isclass(value) and style_of(value) == "trl"
+    return False
+
+
+def weights_of(module: ModuleType, chosen: dict[str, Callable[..., Any]]) -> dict[str, float]:
+    """A function keeps its weight whichever others are chosen, and in whatever order."""
+    if not hasattr(module, "reward_weights") or list(chosen) == ["compute_score"]:
+        return dict.fromkeys(chosen, 1)
+    own = own_functions(module)
+    weights = [float(weight) for weight in module.reward_weights]
+    if len(weights) != len(own) or not all(map(math.isfinite, weights)):
+        raise Refusal(f"reward_weights: expected a finite number for each of {list(own)}, got {weights}")
+    by_name = {name: weights[i] for i, name in enumerate(own)}
+    by_identity = {id(function): by_name[name] for name, function in own.items()}
+    return {
+        name: by_name[name] if own.get(name) is function else by_identity.get(id(function), 1)
+        for name, function in chosen.items()
+    }
 
 
 def check_signature(name: str, function: Callable[..., Any], kwargs: dict[str, Any]) -> None:
@@ -161,7 +184,11 @@ def score(
     style, parameters = style_of(function), inspect.signature(function).parameters
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     offered = {key: value for key, value in arguments(style, call).items() if takes_all or key in parameters}
-    result = function(**{**offered, **kwargs})
+    given = {**offered, **kwargs}
+    truth = parameters.get("ground_truth")
+    if style == "verl" and truth and truth.default is truth.empty and given["ground_truth"] is None:
+        raise Refusal(f"{name}: ground_truth: expected the row's answer, got none; a default allows that")
+    result = function(**given)
     if isinstance(result, Awaitable):
         result = event_loop().run_until_complete(result)
     extras = {}
@@ -210,9 +237,7 @@ def main() -> None:
         kwargs.update(request["kwargs"])
         for name, function in functions.items():
             check_signature(name, function, kwargs)
-        names = list(functions)
-        is_listed = request["functions"] is None and not hasattr(module, "compute_score")
-        return weights_of(module, names) if is_listed else dict.fromkeys(names, 1)
+        return weights_of(module, functions)
 
     with open(CHANNEL, "rb") as requests, open(CHANNEL, "wb", closefd=False) as replies:
         for line in requests:

@@ -36,11 +36,14 @@ def confine(job: dict[str, Any]) -> None:
         resource.setrlimit(kind, (limit, limit))
 
 
-def prepare_test(test: dict[str, str]) -> Callable[[ModuleType], None]:
-    runner: dict[str, Any] = {"__name__": "run_test"}
-    exec(test["runner"], runner)
+def prepare_test(test: dict[str, Any]) -> Callable[[ModuleType], bool]:
+    """No file of ours is in the sandbox, so the runner's modules come as source."""
+    for name, source in zip(("read_test", "run_test"), test["runner"]):  # noqa: B905
+        sys.modules[name] = ModuleType(name)
+        runner = vars(sys.modules[name])
+        exec(source, runner)
     try:
-        prepared: Callable[[ModuleType], None] = runner["prepare"](test["source"])
+        prepared: Callable[[ModuleType], bool] = runner["prepare"](test["source"])
     except (SyntaxError, ValueError) as error:
         os.write(CONTROL, f"bad test: {error}\n".encode(errors="replace"))
         os._exit(1)
@@ -96,8 +99,8 @@ def main() -> None:
     try:
         execute(job["code"], vars(module), job["echo"])
         if test:
-            test(module)
-            os.write(CONTROL, f"{job['test']['proof']}\n".encode())
+            remark = "" if test(module) else " unchecked"
+            os.write(CONTROL, f"{job['test']['proof']}{remark}\n".encode())
             os._exit(0)  # without waiting for threads that the program left
     except Exception as error:
         if test:

@@ -6,6 +6,8 @@ import ast
 import random
 from types import CoroutineType, ModuleType
 
+from read_test import NOTE, note_assertions, refuse_bare_comparison, try_imports, uncalled_functions
+
 TYPE_CHECKING = False  # importing typing would add a third to the start
 if TYPE_CHECKING:
     from typing import Any, Callable  # noqa: UP035
@@ -51,23 +53,6 @@ def guard_comparisons(tree: ast.Module) -> None:
             node.args = [arg if isinstance(arg, ast.Starred) else guarded(arg) for arg in node.args]
 
 
-def uncalled_functions(tree: ast.Module) -> list[str]:
-    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    names = []
-    for node in tree.body:
-        if not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
-            continue
-        if node.name.startswith("test") and node.name not in used:
-            if len(node.args.args) > len(node.args.defaults) and not is_patched(node):
-                raise ValueError(f"{node.name} takes arguments, and pytest's fixtures are not supported")
-            names.append(node.name)
-    return names
-
-
-def is_patched(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
-    return any("patch" in ast.dump(decorator) for decorator in function.decorator_list)
-
-
 def call(function: Callable[[], object]) -> None:
     result = function()
     if isinstance(result, CoroutineType):
@@ -88,19 +73,33 @@ def run_class(tests: type) -> None:
             assert any(getattr(marked, "__unittest_skip__", False) for marked in (tests, method))
         assert result.wasSuccessful()
     elif tests.__name__.startswith("Test"):
+        call_hook(tests, "setup_class", tests)
         for name in dir(tests):
-            if name.startswith("test"):
+            if name.startswith("test") and callable(getattr(tests, name)):
                 instance = tests()
-                getattr(instance, "setup_method", lambda: None)()
-                call(getattr(instance, name))
+                method = getattr(instance, name)
+                call_hook(instance, "setup_method", method)
+                call(method)
+                call_hook(instance, "teardown_method", method)
 
 
-def prepare(source: str) -> Callable[[ModuleType], None]:
-    """Raises SyntaxError or ValueError for a test that no program could pass."""
+def call_hook(owner: object, name: str, argument: object) -> None:
+    """As in pytest, a hook may leave its argument out."""
+    if hook := getattr(owner, name, None):
+        takes_it = hook.__code__.co_argcount > hasattr(hook, "__self__")
+        hook(*[argument] * takes_it)
+
+
+def prepare(source: str) -> Callable[[ModuleType], bool]:
+    """Raises SyntaxError or ValueError for a bad test. The run is False if it missed all assertions."""
     tree = ast.parse(source, "test.py")
+    try_imports(tree.body)
     functions = uncalled_functions(tree)
     classes = [node.name for node in tree.body if isinstance(node, ast.ClassDef)]
     guard_comparisons(tree)
+    has_assertions = note_assertions(tree)
+    if not has_assertions:
+        refuse_bare_comparison(tree)
     compiled = compile(tree, "test.py", "exec", dont_inherit=True)
     if "unittest" in source:
         import unittest
@@ -108,14 +107,22 @@ def prepare(source: str) -> Callable[[ModuleType], None]:
         # It would exit, which counts as a failure. The classes are run below.
         vars(unittest)["main"] = lambda *_, **__: None
 
-    def run(program: ModuleType) -> None:
+    has_asserted = False
+
+    def note(value: object) -> object:
+        nonlocal has_asserted
+        has_asserted = True
+        return value
+
+    def run(program: ModuleType) -> bool:
         # A copy, so that the test's helpers do not replace the program's.
-        names = {**vars(program), "__name__": "__main__", GUARD: refuse_wildcard}
+        names = {**vars(program), "__name__": "__main__", GUARD: refuse_wildcard, NOTE: note}
         random.seed(0)
         exec(compiled, names)
         for name in functions:
             call(names[name])
         for name in classes:
             run_class(names[name])
+        return has_asserted or not has_assertions
 
     return run

@@ -1,4 +1,5 @@
 import * as check from '../../check.js';
+import { lastTurnScoredBy, versionWith } from '../agents/last-turn.js';
 import { defineBuiltIn } from '../built-in.js';
 import type { InteractiveEnvironment } from '../define.js';
 import { math } from '../rewards/index.js';
@@ -38,8 +39,9 @@ const MARGIN_MS = 60_000;
 /** ReTool: the policy may run code while it works, and its last turn is scored as by `math`. */
 export const interpreter = defineBuiltIn({
   name: 'interpreter',
-  version: 1000 + math.builtIn.version, // its verdicts change with math's
+  version: versionWith(1, math),
   options: ['language', 'maxTurns', 'maxCalls', 'maxResultChars', 'system', ...SANDBOX_OPTIONS],
+  operational: ['python'],
   create(options: InterpreterOptions): InteractiveEnvironment<unknown> {
     const { language = 'python', maxTurns = 8, maxCalls = 4, maxResultChars, system = SYSTEM } = options;
     const limits = limitsOf(options, check.oneOf('language', language, LANGUAGES));
@@ -82,7 +84,7 @@ export const interpreter = defineBuiltIn({
         await sandboxFor(language);
         await scorer.setUp?.();
       },
-      reward: (input) => scorer.reward(input),
+      reward: lastTurnScoredBy(scorer),
     });
   },
   checkAnswer: (answer) => math.builtIn.checkAnswer?.(answer, {}),

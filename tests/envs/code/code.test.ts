@@ -3,6 +3,7 @@ import { code } from '../../../lib/envs/code/index.js';
 import { fenced, MIB, needsBubblewrap, rewardOf } from './support.js';
 
 const LIMITS = { memoryBytes: 64 * MIB, outputBytes: 10_000 };
+const badTest = (reason: string) => ({ code: 'INVALID_INPUT', message: expect.stringContaining(reason) });
 
 describe('Python', () => {
   beforeEach(needsBubblewrap);
@@ -49,6 +50,10 @@ describe('Python', () => {
     { test: 'class TestAdd:\n    async def test_a(self):\n        assert add(1, 2) == 3' },
     { test: 'if __name__ == "__main__":\n    assert add(1, 2) == 3' },
     { test: `${unit}\nunittest.main()` },
+    {
+      test: 'class TestAdd:\n    def setup_method(self, method): self.name = method.__name__\n    def test_a(self): assert (add(1, 2), self.name) == (3, "test_a")',
+    },
+    { test: 'try: import absent\nexcept ImportError: pass\nif add(1, 2) != 3: assert False' },
   ])('tells right from wrong by %j', async (row) => {
     expect([await rewardOf(env, row, fenced(right)), await rewardOf(env, row, fenced(wrong))]).toEqual([
       1, 0,
@@ -69,12 +74,26 @@ describe('Python', () => {
     expect(await Promise.all(scores)).toEqual([1, 1, 0, 0]);
   });
 
-  test.each(['assert add(1, 2) ==', 'def test_add(fixture): pass'])(
-    '%s is an error of the row',
-    async (source) => {
-      await expect(rewardOf(env, { test: source }, right)).rejects.toMatchObject({ code: 'INVALID_INPUT' });
-    },
-  );
+  test.each([
+    ['assert add(1, 2) ==', 'invalid syntax'],
+    ['def test_add(fixture): pass', 'fixtures'],
+    ['class TestAdd:\n    def test_a(self, fixture): pass', 'fixtures'],
+    ['import solution, absent\nassert add(1, 2) == 3', 'cannot import absent'],
+    ['add(1, 2) == 3', 'without `assert`'],
+    ['def run_tests():\n    assert add(1, 2) == 3', 'none of them ran'],
+    ['class AddTests:\n    def test_a(self): self.assertEqual(add(1, 2), 3)', 'none of them ran'],
+  ])('%j is an error of the row', async (source, reason) => {
+    await expect(rewardOf(env, { test: source }, wrong)).rejects.toMatchObject(badTest(reason));
+  });
+
+  test.each(['', '    # Done.'])('%j earns nothing from a prompt that works', async (text) => {
+    expect(await rewardOf(env, { ...stub, prompt: `Speed it up. ${fenced(right)}` }, text)).toBe(0);
+  });
+
+  test("a test has a copy of the program's names, and `solution` the live ones", async () => {
+    const row = { test: 'import solution\ninc()\nassert (n, solution.n) == (0, 1)' };
+    expect(await rewardOf(env, row, 'n = 0\ndef inc():\n    global n\n    n += 1')).toBe(1);
+  });
 
   test("takes a row's language from its column", async () => {
     const row = { language: 'JS', test: 'assert(add(1, 2) === 3)' };
@@ -90,6 +109,8 @@ describe('JavaScript', () => {
     "const assert = require('node:assert');\nfunction test() { assert.deepEqual(add(1, 2), 3) }\ntest();",
     'const testAdd = () => { console.assert(add(1, 2) === 3) }\ntestAdd()',
     'function check(candidate) { if (candidate(1, 2) !== 3) throw new Error() }',
+    "const it = (_, run) => run() // not require('mocha')\nit('Buffer.from', () => assert(add(1, 2) === 3))",
+    'if (add(1, 2) !== 3) assert.fail()',
     'assert.strictEqual(await add(1, 2), 3)',
     'async function test() { assert(true); await 0; assert.equal(add(1, 2).valueOf(), 3) }\ntest()',
   ])('tells right from wrong by %s', async (source) => {
@@ -105,6 +126,10 @@ describe('JavaScript', () => {
       rewardOf(env, { test: source, entry_point: 'add' }, fenced(text, 'js')),
     );
     expect(await Promise.all(scores)).toEqual([1, 1, 0, 0, 0, 0]);
+  });
+
+  test('a program that keeps the assertions from running gets 0', async () => {
+    expect(await rewardOf(env, { test: 'each((x) => assert(x === 1))' }, 'function each() {}')).toBe(0);
   });
 
   test('continues a prompt, or uses its helpers', async () => {
@@ -130,8 +155,15 @@ describe('JavaScript', () => {
     expect(await rewardOf(env, row, right)).toBe(0);
   });
 
-  test('a test that does not compile is an error of the row', async () => {
-    await expect(rewardOf(env, { test: 'assert(' }, right)).rejects.toMatchObject({ code: 'INVALID_INPUT' });
+  test.each([
+    ['assert(', 'SyntaxError'],
+    ["test('adds', () => { assert(add(1, 2) === 3) })", "no global 'test'"],
+    ['expect(add(1, 2)).toBe(3)', "no global 'expect'"],
+    ["const { it } = require('node:test')", "no module 'node:test'"],
+    ['await assert.rejects(add)', 'no assert.rejects'],
+    ['function run() { assert(add(1, 2) === 3) }', 'none of them ran'],
+  ])('%j is an error of the row', async (source, reason) => {
+    await expect(rewardOf(env, { test: source }, right)).rejects.toMatchObject(badTest(reason));
   });
 });
 
@@ -144,6 +176,7 @@ test.each([
   [{ input_output: { inputs: ['1'], outputs: [] } }, /^input_output\.outputs: /],
   [{ input_output: { inputs: ['1'], outputs: ['1'], fn_name: 'f' } }, /^input_output\.fn_name: /],
   [{ test: 'def check(f):\n    # check(f) is called for you\n    assert f()' }, /^entry_point: /],
+  [{ tests: [{ input: '1', output: '1' }], entry_point: 'f' }, /^entry_point: expected none/],
   [{ test: 'a', entry_point: 'a b' }, /^entry_point: /],
   [{ test: 'a', language: 'rust' }, /^language: .*got 'rust'/],
   [{ reward_model: { ground_truth: '42' } }, /^tests: /],

@@ -47,7 +47,9 @@ test('does not start without a sandbox', async () => {
 test('scores the last turn as math does', async () => {
   const env = interpreter({ language: 'javascript' });
   await env.setUp?.();
-  const score = (text: string) => rewardOf(env as never, { answer: '42' }, text);
+  const score = (text: string, toolCalls: object[] = []) =>
+    rewardOf(env as never, { answer: '42' }, text, { turns: [{ toolCalls }] as never });
+  expect(await score('print(42)', [{ name: 'code_interpreter' }])).toBe(0);
   expect([await score('\\boxed{42}'), await score('\\boxed{41}')]).toEqual([1, 0]);
   expect(interpreter.builtIn.checkAnswer?.(undefined, {})).toBeTypeOf('string');
 });

@@ -9,6 +9,7 @@ import { DIST, findPython, PATIENTLY, rewardOf, sleeper, temporaryFolder } from 
 const folder = temporaryFolder();
 const interpreter = findPython();
 let count = 0;
+writeFileSync(join(folder, 'shared.py'), 'def accuracy(completions): return [1]');
 
 beforeEach(() => void vi.stubEnv('COPPICE_PYTHON', interpreter));
 
@@ -40,6 +41,7 @@ def compute_score(data_source, solution_str, ground_truth, extra_info=None, bonu
   const row = { data_source: 'set', answer: 'é\u2028', extra_info: { index: 2n ** 63n - 1n } };
   expect(await rewardOf(env, row, 'é\u2028')).toEqual({ compute_score: 2.5, acc: 1, odd: null });
   expect({ ...env.weights }).toEqual({ compute_score: 1, acc: 0, odd: 0 });
+  await expect(rewardOf(env, {}, '')).rejects.toThrow("ground_truth: expected the row's answer");
 });
 
 const TRL = `
@@ -54,6 +56,7 @@ async def slow(completions, level):
     return level
 def unsure(completions): return [None]
 def _helper(completions): raise ValueError
+alias = slow
 `;
 
 test("passes TRL's arguments to each function", async () => {
@@ -72,6 +75,11 @@ test('takes the functions and weights that are named', async () => {
   });
   expect(await rewardOf(env, row, 'hi')).toEqual({ slow: 3, shape: 3 });
   expect({ ...env.weights }).toEqual({ slow: 2, shape: 5 });
+});
+
+test("the file's weights follow the functions that are named", async () => {
+  const env = await load(`${TRL}reward_weights = [2, 3, 4]`, { function: ['unsure', 'alias'] });
+  expect({ ...env.weights }).toEqual({ unsure: 4, alias: 3 });
 });
 
 test('a failure costs one call, and only a crash or a hang the process', async () => {
@@ -142,6 +150,7 @@ test.each([
   ['def compute_score(a, b): pass', {}, /compute_score: expected .*, got \(a, b\)/],
   ['def compute_score(solution_str, b): pass', {}, /got \(solution_str, b\)/],
   ['def a(solution_str): pass\ndef b(solution_str): pass', {}, /choose one of a, b/],
+  [`from shared import accuracy${TRL}`, {}, /accuracy .*`reward_funcs`/],
   [TRL, { function: 'absent' }, /function: .*got 'absent'/],
   [TRL, { weights: { slwo: 1 } }, /weights: unknown option 'slwo'/],
   [TRL, { python: './absent' }, /python: cannot run '.\/absent'/],

@@ -45,7 +45,7 @@ export const python = defineBuiltIn({
     };
   },
   files: ({ path }) => [path],
-  operational: ['timeoutMs'],
+  operational: ['python', 'timeoutMs'],
 });
 
 class RewardFile {

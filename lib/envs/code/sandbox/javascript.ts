@@ -7,9 +7,19 @@ import { makeAssert } from './guest/assert.js';
 import { makeInspect } from './guest/inspect.js';
 import { installNode } from './guest/node.js';
 import { makeTester } from './guest/tester.js';
+import { findUnsupported } from './guest/unsupported.js';
 import { makeWriter } from './guest/writer.js';
 import { Output, type Stream } from './output.js';
-import { aborted, badTest, type Limits, MIB, type Outcome, type Program, type Sandbox } from './sandbox.js';
+import {
+  aborted,
+  badTest,
+  type Limits,
+  MIB,
+  NOTHING_ASSERTED,
+  type Outcome,
+  type Program,
+  type Sandbox,
+} from './sandbox.js';
 
 /** Node has it, but its types come only with the DOM's. */
 declare const WebAssembly: {
@@ -29,7 +39,7 @@ const GUEST = `(send, stop, outputBytes, stdin, test) => {
   const inspect = (${makeInspect})();
   const assertWith = (observer) => (${makeAssert})(inspect, observer);
   const node = (${installNode})({ write, stop, stdin, inspect, assert: assertWith(), isMain: test === undefined });
-  return { ...node, ...(test !== undefined && (${makeTester})(test, assertWith, stop)) };
+  return { ...node, ...(test !== undefined && (${makeTester})(test, assertWith, stop, ${findUnsupported})) };
 }`;
 
 /** V8's timeout also ends QuickJS's built-in functions, some of which never poll its interrupt handler. */
@@ -82,6 +92,7 @@ class Run {
   private readonly guest: QuickJSHandle;
   /** The first one holds, even if the program catches what was thrown to stop it. */
   private status: Outcome['status'] | undefined;
+  private isUnchecked = false;
 
   constructor(
     private readonly context: QuickJSContext,
@@ -117,6 +128,7 @@ class Run {
       // Otherwise the program has run the engine out of stack or memory.
       else if (!(error instanceof Stopped)) this.write('stderr', `${error}\n`);
     }
+    if (this.isUnchecked) throw badTest(NOTHING_ASSERTED);
     const [stdout, stderr] = [this.output.text('stdout'), this.output.text('stderr')];
     return { status: this.status ?? 'failed', stdout, stderr, durationMs: performance.now() - startedAt };
   }
@@ -134,7 +146,7 @@ class Run {
     if (echo) this.call('echo', last);
     if (test !== undefined) {
       this.settle(this.call('runTest'));
-      this.call('checkAsserted');
+      this.isUnchecked = context.dump(this.call('isUnchecked'));
     }
     this.status ??= 'ok';
   }

@@ -7,7 +7,15 @@ import { type Jail, planJail } from './bubblewrap.js';
 import { findInstallation } from './installation.js';
 import { watchMemory } from './memory-watch.js';
 import { Output } from './output.js';
-import { aborted, badTest, type Limits, type Outcome, type Program, type Sandbox } from './sandbox.js';
+import {
+  aborted,
+  badTest,
+  type Limits,
+  NOTHING_ASSERTED,
+  type Outcome,
+  type Program,
+  type Sandbox,
+} from './sandbox.js';
 import { seccompFilter } from './seccomp.js';
 
 const HARNESS = new URL('../../../../python/harness/', import.meta.url);
@@ -28,8 +36,8 @@ raise SystemExit("the limit on processes does not hold for this user")
 export async function openPython(limits: Limits, python?: string): Promise<Sandbox> {
   const installation = await findInstallation(python);
   const jail = await planJail(installation, limits.scratchBytes);
-  const [harness, testing] = await Promise.all(
-    ['run_program.py', 'run_test.py'].map((name) => readFile(new URL(name, HARNESS), 'utf8')),
+  const [harness, ...testing] = await Promise.all(
+    ['run_program.py', 'read_test.py', 'run_test.py'].map((name) => readFile(new URL(name, HARNESS), 'utf8')),
   );
   const sandbox = new PythonSandbox(jail, [installation.executable, '-sBc', harness], testing, limits);
   const { status, stderr } = await sandbox.run({ code: TRIAL }, START_TIMEOUT_MS);
@@ -44,7 +52,7 @@ class PythonSandbox implements Sandbox {
   constructor(
     private readonly jail: Jail,
     private readonly command: string[],
-    private readonly testing: string,
+    private readonly testing: string[],
     private readonly limits: Limits,
   ) {}
 
@@ -64,6 +72,7 @@ class PythonSandbox implements Sandbox {
     const outcome = { stdout, stderr, durationMs };
     if (limit) return { status: limit, ...outcome };
     if (killedBy) throw fault(`bubblewrap was ended from outside, by ${killedBy}`);
+    if (report === `started\n${proof} unchecked\n`) throw badTest(NOTHING_ASSERTED);
     const isOk = exitCode === 0 && (program.test === undefined || report === `started\n${proof}\n`);
     return { status: isOk ? 'ok' : 'failed', ...outcome };
   }

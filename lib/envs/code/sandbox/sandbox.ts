@@ -89,7 +89,9 @@ export function aborted(): CoppiceError {
   return new CoppiceError('ABORTED', 'the call was aborted');
 }
 
-/** A test that does not compile would give every completion 0, so it is an error of the row. */
+/** A test that cannot run, or checks nothing, would score all completions alike, so it is an error of the row. */
 export function badTest(reason: string): CoppiceError {
   return new CoppiceError('INVALID_INPUT', `the row's test cannot be run: ${reason}`);
 }
+
+export const NOTHING_ASSERTED = 'it has assertions, and none of them ran';

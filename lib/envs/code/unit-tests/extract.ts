@@ -1,4 +1,5 @@
 // Finds the program in a completion.
+import { afterThinking } from '../../rewards/thinking.js';
 import type { Language, Program } from '../sandbox/sandbox.js';
 import { languageNamed, type Problem } from './row.js';
 
@@ -33,6 +34,11 @@ const DEFINITIONS: Record<Language, RegExp> = {
     /^(?:export )?(?:default )?(?:(?:async )?function\*?|class|const|let|var) +([\p{ID_Continue}$]+)/gmu,
 };
 
+const COMMENTS: Record<Language, RegExp> = {
+  python: /#.*/g,
+  javascript: /\/\/.*|\/\*[\s\S]*?(?:\*\/|$)/g,
+};
+
 /** The names that code defines at its top level, each with where it last does. */
 function definitions(code: string, language: Language): Map<string, number> {
   return new Map(
@@ -58,6 +64,8 @@ export function extractProgram(completion: string, prompt: string, problem: Prob
   const code = continuesStub ? beforeFence : (block ?? beforeFence);
 
   if (stubAt === undefined) return { code };
+  // The prompt's function may work as it stands.
+  if (code.replace(COMMENTS[language], '').trim() === '') return { code: '' };
   if (!continuesStub && isSolution(code))
     return { code, preamble: stub.slice(0, stubAt).replace(/^@.*\n$/m, '') };
   const startsLine = !stub.endsWith('\n') && stub !== prompt;
@@ -84,11 +92,4 @@ function wantedNames({ entryPoint, tests }: Problem): Set<string> {
     /(?<![\p{ID_Continue}$.])([\p{ID_Continue}$]+)\(|candidate = ([\p{ID_Continue}$]+)/gu,
   );
   return new Set([...used].map((match) => match[1] ?? match[2]));
-}
-
-/** Drafts in the reasoning are not the answer, also when it was cut short. */
-function afterThinking(text: string): string {
-  const end = text.lastIndexOf('</think>');
-  if (end >= 0) return text.slice(end + '</think>'.length);
-  return text.trimStart().startsWith('<think>') ? '' : text;
 }

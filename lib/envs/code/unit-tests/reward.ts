@@ -1,6 +1,6 @@
 import * as check from '../../../check.js';
-import { CoppiceError } from '../../../errors.js';
 import type { Prompt } from '../../../policy.js';
+import { problemOf } from '../../agents/rows.js';
 import { defineBuiltIn } from '../../built-in.js';
 import type { Environment } from '../../define.js';
 import { sandboxes } from '../sandbox/open.js';
@@ -31,6 +31,7 @@ export const code = defineBuiltIn({
   name: 'code',
   version: 1,
   options: ['language', 'scoring', 'testTimeLimitMs', ...SANDBOX_OPTIONS],
+  operational: ['python'],
   create(options: CodeOptions): Environment<unknown> {
     const { language = 'python', scoring = 'all' } = options;
     const { timeLimitMs } = limitsOf(options, check.oneOf('language', language, LANGUAGES));
@@ -66,15 +67,7 @@ export const code = defineBuiltIn({
       },
     };
   },
-  checkRow(row, { language }) {
-    try {
-      readProblem(row, language);
-      return undefined;
-    } catch (error) {
-      if (error instanceof CoppiceError) return error.message;
-      throw error;
-    }
-  },
+  checkRow: (row, { language }) => problemOf(() => readProblem(row, language)),
 });
 
 function promptText(prompt: Prompt | undefined): string {

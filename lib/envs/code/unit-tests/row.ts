@@ -13,6 +13,7 @@ export interface Problem {
 
 const TEST_COLUMNS = ['tests', 'test', 'test_list', 'test_cases', 'input_output'];
 const SHAPES = 'test code, a list of it, or a list of { input, output }';
+const NO_FUNCTION = 'none, since cases go through stdin and stdout';
 const SPELLINGS: Record<Language, string[]> = {
   python: ['python', 'python3', 'py'],
   javascript: ['javascript', 'js', 'node', 'nodejs'],
@@ -35,6 +36,9 @@ export function readProblem(task: unknown, chosen?: Language): Problem {
     if (item.trim() === '') throw bad(name, 'test code', item);
     return { source: [...setUp, item, ...checkCall(item, entryPoint)].join('\n') };
   });
+  if (entryPoint !== undefined && tests.some((test) => 'stdin' in test)) {
+    throw bad('entry_point', NO_FUNCTION, entryPoint);
+  }
   return { language, tests, entryPoint };
 }
 
@@ -78,7 +82,7 @@ function listed(column: string, value: unknown): [string, unknown][] {
   if (Array.isArray(value) && value.length > 0) return value.map((item, i) => [`${column}[${i}]`, item]);
   const { inputs, outputs, fn_name, unreadable } = Object(value);
   if (unreadable) throw bad(column, 'a list in JSON', unreadable);
-  if (fn_name) throw bad(`${column}.fn_name`, 'none, since cases go through stdin and stdout', fn_name);
+  if (fn_name) throw bad(`${column}.fn_name`, NO_FUNCTION, fn_name);
   if (!Array.isArray(inputs) || inputs.length === 0) throw bad(column, SHAPES, value);
   if (!Array.isArray(outputs) || outputs.length !== inputs.length) {
     throw bad(`${column}.outputs`, `a list of ${inputs.length}, one for each input`, outputs);
