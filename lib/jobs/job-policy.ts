@@ -3,7 +3,7 @@ import type { Source, Work } from '../data/run/manifest.js';
 import { CoppiceError } from '../errors.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import type { Tokenizer } from '../model/tokenizer.js';
-import type { Policy } from '../policy.js';
+import type { Policy, SamplingOptions } from '../policy.js';
 import { type LocalOptions, openLocal } from './local-policy.js';
 import { openRemote, type RemoteOptions } from './remote-policy.js';
 import { flagOf } from './resume.js';
@@ -51,6 +51,10 @@ export function checkPolicyFlags(job: PolicyOptions): void {
   throw refusal(`${flagOf(stray)} does not go with --endpoint: set it on the server${hint}`);
 }
 
-export function openPolicy(job: PolicyOptions, observer: PolicyObserver): Promise<JobPolicy> {
-  return job.endpoint.length > 0 ? openRemote(job, observer) : openLocal(job, observer);
+export function openPolicy(
+  job: PolicyOptions,
+  sampling: SamplingOptions,
+  observer: PolicyObserver,
+): Promise<JobPolicy> {
+  return job.endpoint.length > 0 ? openRemote(job, sampling, observer) : openLocal(job, observer);
 }

@@ -1,9 +1,11 @@
+import { TRIAL_PROMPT } from '../engine/remote/draw.js';
 import { isRefusal } from '../engine/remote/http.js';
 import type { LogprobsMode } from '../engine/remote/logprob-kinds.js';
 import { RemotePolicy } from '../engine/remote/remote-policy.js';
 import type { ServedModel } from '../engine/remote/served-model.js';
 import { hashOf } from '../envs/load.js';
 import { CoppiceError } from '../errors.js';
+import type { SamplingOptions } from '../policy.js';
 import type { JobPolicy, PolicyObserver } from './job-policy.js';
 
 /** The timeout is in seconds. */
@@ -22,7 +24,11 @@ export interface RemoteOptions {
 /** SGLang ends a sample this far before the end of the context. */
 const SGLANG_MARGIN = 2;
 
-export async function openRemote(job: RemoteOptions, observer: PolicyObserver): Promise<JobPolicy> {
+export async function openRemote(
+  job: RemoteOptions,
+  sampling: SamplingOptions,
+  observer: PolicyObserver,
+): Promise<JobPolicy> {
   const { model, revision, concurrency } = job;
   const remote = new RemotePolicy({
     ...{ url: job.endpoint, model, apiKey: apiKeyOf(job), concurrency, tokenizer: job.tokenizer, revision },
@@ -35,6 +41,8 @@ export async function openRemote(job: RemoteOptions, observer: PolicyObserver): 
   });
   try {
     const served = await remote.connect();
+    // A setting that the server refuses must not get into the manifest, where it could no longer be changed.
+    await remote.generate({ ...sampling, prompt: TRIAL_PROMPT, maxTokens: 1 });
     const tokenizer = await remote.tokenizerSource();
     let generatedTokens = 0;
     return {

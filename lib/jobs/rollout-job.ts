@@ -90,7 +90,7 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
     const stored = await readManifest(job.out);
     if (stored) checkResumable(job.out, stored, request);
 
-    const model = await openPolicy(job, observer);
+    const model = await openPolicy(job, samplingOf(job), observer);
     cleanUps.push(model.close);
     if (input.hasConversations && !environments?.interactive && !(await model.hasChatTemplate())) {
       throw new CoppiceError(

@@ -1,9 +1,11 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { checkResumable } from '../../lib/jobs/resume.js';
 import { taskSeed } from '../../lib/rollout/seed.js';
-import { job, model, rollout, rowsOf, tryRollout } from '../cli/coppice.js';
+import { job, manifestOf, model, rollout, rowsOf, tryRollout } from '../cli/coppice.js';
 import { open } from '../engine/support.js';
+import { expectError } from '../expect.js';
 import { editTensors, readJson, temporaryFolder } from '../model/support.js';
 
 /** Of rank 1, on one projection. */
@@ -43,12 +45,15 @@ test('--adapter and the penalties shape the rows, and a resume must keep them', 
     sampling_logprobs: [...expected.samplingLogprobs],
   });
 
-  const refusals = await Promise.all([
-    tryRollout({ ...flags, adapter: adapterOf(0.25) }),
-    tryRollout({ ...flags, 'presence-penalty': undefined }),
-  ]);
-  expect(refusals).toMatchObject([
-    { code: 2, stderr: expect.stringContaining('the adapter (--adapter) was') },
-    { code: 2, stderr: expect.stringContaining('--presence-penalty was 0.5, now 0') },
-  ]);
+  expect(await tryRollout({ ...flags, adapter: adapterOf(0.25) })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('the adapter (--adapter) was'),
+  });
+  const stored = manifestOf(flags.out);
+  const neutral = { ...stored, settings: { presencePenalty: 0 } };
+  expectError(
+    () => checkResumable('run', stored, neutral),
+    '--presence-penalty was 0.5, now 0',
+    'RUN_MISMATCH',
+  );
 });

@@ -1,5 +1,5 @@
 // `coppice rollout --endpoint`, against mocks of vLLM and SGLang.
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { checkPolicyFlags } from '../../lib/jobs/job-policy.js';
@@ -48,12 +48,14 @@ test('a job where only vLLM can tokenize: error rows, one warning, no key, and a
   });
 });
 
-test('SGLang renders no chat, so the job asks for a tokenizer, and records it', async () => {
+test('SGLang renders no chat, so the job asks for a tokenizer; a refused setting leaves no run', async () => {
   const flags = remoteJob({
     endpoint: (await new MockSglang({ root: '/on/the/server' }).start()).url,
     limit: 1,
   });
   expect(await tryRollout(flags)).toMatchObject({ code: 2, stderr: expect.stringContaining('or --no-chat') });
+  const refused = await tryRollout({ ...flags, 'no-chat': true, 'repetition-penalty': 1.1 });
+  expect([refused.code, existsSync(flags.out)]).toEqual([2, false]);
   const { stderr } = await rollout({ ...flags, tokenizer: model('llama'), temperature: 0.7 });
   expect(stderr).not.toContain('warning');
   expect(manifestOf(flags.out).sources.tokenizer).toMatchObject({ name: model('llama') });
