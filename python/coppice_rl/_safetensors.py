@@ -1,7 +1,9 @@
 """Streams tensors as one safetensors file, and finds those of a checkpoint on disk."""
 
 import json
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -36,6 +38,21 @@ def file_body(entries: Mapping[str, Entry]) -> Body:
             yield from entry.chunks()
 
     return Body(8 + len(text) + end, chunks)
+
+
+@contextmanager
+def temporary_file(folder: Path, body: Body) -> Iterator[str]:
+    """Yields its name. Unlike tempfile's, it can be read by a server that runs as another user."""
+    path = folder / f".update-{uuid.uuid4().hex}.safetensors"
+    try:
+        with path.open("xb") as file:
+            file.writelines(body.chunks())
+        yield path.name
+    except OSError as cause:
+        raise CoppiceError("IO_ERROR", f"cannot write {path}: {cause.strerror}") from cause
+    finally:
+        with suppress(OSError):
+            path.unlink()
 
 
 def stored_entries(path: Path) -> dict[str, Entry]:

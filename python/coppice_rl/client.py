@@ -8,7 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from ._safetensors import Entry, file_body, stored_entries
+from ._safetensors import Entry, file_body, stored_entries, temporary_file
 from ._transport import Transport, json_body
 from .errors import CoppiceError, invalid
 from .results import Completion, Model, Score, to_completion, to_score
@@ -21,13 +21,24 @@ Prompt = str | Sequence[int] | Sequence[Mapping[str, Any]]
 
 
 class Client:
-    """Safe to share between threads. `api_key` defaults to COPPICE_API_KEY, and `timeout` is in seconds."""
+    """Safe to share between threads. `api_key` defaults to COPPICE_API_KEY, and `timeout` is in seconds.
+
+    `weights_root` is the server's --weights-root, if this machine can write to it. Updates then pass
+    through a file there, which is faster than an upload.
+    """
 
     def __init__(
-        self, url: str, *, api_key: str | None = None, timeout: float | None = None, retries: int = 8
+        self,
+        url: str,
+        *,
+        api_key: str | None = None,
+        timeout: float | None = None,
+        retries: int = 8,
+        weights_root: str | os.PathLike[str] | None = None,
     ) -> None:
         key = os.environ.get("COPPICE_API_KEY") if api_key is None else api_key
         self._transport = Transport(url, key, timeout, retries)
+        self._weights_root = None if weights_root is None else Path(weights_root).absolute()
 
     @property
     def url(self) -> str:
@@ -112,13 +123,22 @@ class Client:
         dtype: Literal["bf16", "f16"] | None = None,
         partial: bool = False,
     ) -> int:
-        """Uploads a module, a state dict, or a folder or file of this machine, and returns the new version.
+        """Sends a module, a state dict, or a folder or file of this machine, and returns the new version.
 
         All or nothing. Tensors keep their precision, unless `dtype` asks to round the matrices.
         """
         body = file_body(_entries(source))
-        query = {"in_flight": in_flight, "dtype": dtype, "partial": "true" if partial else None}
-        return int(self._transport.request("PUT", "/coppice/weights", body, **query)["version"])
+        options: dict[str, str | None] = {"in_flight": in_flight, "dtype": dtype}
+        if self._weights_root:
+            with temporary_file(self._weights_root, body) as name:
+                reply = self._post(
+                    "/update_weights_from_disk", {"model_path": name, "partial": partial, **options}
+                )
+        else:
+            reply = self._transport.request(
+                "PUT", "/coppice/weights", body, partial="true" if partial else None, **options
+            )
+        return int(reply["version"])
 
     def pause(self, in_flight: Literal["keep", "wait", "abort"] = "keep") -> None:
         """New calls wait until `resume`."""

@@ -3,6 +3,7 @@
 import os
 import secrets
 import subprocess
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -11,21 +12,40 @@ from .errors import CoppiceError, invalid
 
 _READY = "listening on "
 _GRACE_S = 10
+_OWN_FLAGS = ("--api-key", "--weights-root")
 
 _Argument = str | os.PathLike[str]
 
 
 @contextmanager
 def serve(
-    model: _Argument, *flags: _Argument, command: Sequence[_Argument] = ("coppice",)
+    model: _Argument,
+    *flags: _Argument,
+    command: Sequence[_Argument] = ("coppice",),
+    weights_root: _Argument | None = None,
 ) -> Iterator[Client]:
-    """Runs `coppice serve` on a free loopback port, with a key that only the yielded client has."""
-    if isinstance(command, str):
+    """Runs `coppice serve` on a free loopback port, with a key that only the yielded client has.
+
+    Updates pass through `weights_root`, by default a temporary folder. Adapters must lie inside it.
+    """
+    if isinstance(command, str) or not command:
         raise invalid("command", 'a list such as ["node_modules/.bin/coppice"]', command)
+    for flag in map(str, flags):
+        if flag.partition("=")[0] in _OWN_FLAGS:
+            raise invalid("flags", f"none of {', '.join(_OWN_FLAGS)}, which serve() sets", flag)
     key = secrets.token_hex()
+    with tempfile.TemporaryDirectory(prefix="coppice-") as temporary:
+        root = weights_root or temporary
+        arguments = ["serve", "--model", model, "--port", "0", "--weights-root", root, *flags]
+        with _running([*command, *arguments], key) as url:
+            yield Client(url, api_key=key, weights_root=root)
+
+
+@contextmanager
+def _running(command: list[_Argument], key: str) -> Iterator[str]:
     try:
         process = subprocess.Popen(
-            [*command, "serve", "--model", model, "--port", "0", *flags],
+            command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             env={**os.environ, "COPPICE_API_KEY": key},
@@ -40,7 +60,7 @@ def serve(
             if line is None:
                 ending = f"ended with status {process.wait()} before it listened; see its message on stderr"
                 raise CoppiceError("UNAVAILABLE", f"coppice serve {ending}")
-            yield Client(line.removeprefix(_READY).strip(), api_key=key)
+            yield line.removeprefix(_READY).strip()
         finally:
             process.terminate()
             try:
