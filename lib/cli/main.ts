@@ -4,6 +4,7 @@ import { Command, CommanderError } from 'commander';
 import { CoppiceError, type ErrorCode } from '../errors.js';
 import { VERSION } from '../jobs/version.js';
 import { addDoctorCommand } from './doctor.js';
+import { addObjectiveCommand } from './objective.js';
 import { addRolloutCommand } from './rollout.js';
 import { addServeCommand } from './serve.js';
 import { addTasksCommand } from './tasks.js';
@@ -48,6 +49,7 @@ const program = new Command('coppice')
 addRolloutCommand(program);
 addServeCommand(program);
 addTasksCommand(program);
+addObjectiveCommand(program);
 addDoctorCommand(program);
 
 try {

@@ -1,5 +1,4 @@
 import * as check from '../../check.js';
-import type { Totals } from './batch.js';
 import { AGGREGATES, type TokenTerm } from './objective.js';
 import type { Signal } from './signal.js';
 
@@ -11,7 +10,7 @@ export function groupCount(counts: Signal = 1): Signal {
 /** What a token's part of the term is divided by. */
 export function denominator(
   { tokens: selected, aggregate = 'token-mean', maxLength }: TokenTerm,
-  totals: Totals,
+  totals: Record<'tokens' | 'sequences', Signal>,
 ): Signal {
   const length: Signal = ['sequenceSum', selected === undefined ? 1 : ['where', selected, 1, 0]];
   const sequences: Signal = selected === undefined ? totals.sequences : ['sum', ['gt', length, 0]];

@@ -45,7 +45,7 @@ export interface LossBatch {
   [input: string]: Values | Int32Array | Uint8Array | Matrix | Head | Totals | undefined;
 }
 
-const PER_TOKEN = [
+export const PER_TOKEN = [
   'logprobs',
   'advantages',
   'oldLogprobs',
@@ -60,9 +60,9 @@ const PER_TOKEN = [
   'oldValues',
   'returns',
 ];
-const PER_SEQUENCE = ['sequenceAdvantages', 'rewards', 'mismatchedScores', 'backwardLogprobs'];
+export const PER_SEQUENCE = ['sequenceAdvantages', 'rewards', 'mismatchedScores', 'backwardLogprobs'];
 /** One batch may serve several presets, so what any of them reads is never an unknown input. */
-const STANDARD = new Set([
+export const STANDARD = new Set([
   ...PER_TOKEN,
   ...PER_SEQUENCE,
   ...['offsets', 'mask', 'groups', 'pairs', 'imagePairs', 'totals'],

@@ -2,10 +2,10 @@
 import * as check from '../../check.js';
 import { invalid } from '../../errors.js';
 import type { CheckedBatch } from './batch.js';
-import type { Objective, SequenceTerm, Term, TokenTerm } from './objective.js';
+import type { Objective, SequenceTerm, Teacher, Term, TokenTerm } from './objective.js';
 import { Program, type Source } from './program.js';
 import type { Signal } from './signal.js';
-import { compileSequenceTerm, compileTokenTerm } from './terms.js';
+import { compileSequenceTerm, compileTokenTerm, type Target } from './terms.js';
 
 export interface Compiled {
   program: Program;
@@ -29,13 +29,8 @@ function checkTerms(objective: Objective): readonly Term[] {
 
 const isTokenTerm = (term: Term): term is TokenTerm => (term.over ?? 'tokens') === 'tokens';
 
-/** `variable` names the array that the gradient is for. */
-export function compile(
-  objective: Objective,
-  batch: CheckedBatch,
-  source: Source,
-  variable: Signal = 'logprobs',
-): Compiled {
+/** Checks an objective's terms, and writes them for `target`. `weights` are the caller's. */
+export function lowerTerms(objective: Objective, target: Target, weights: Signal | undefined) {
   const terms = checkTerms(objective);
   const tokenTerms = terms.filter(isTokenTerm);
   const sequenceTerms = terms.filter((term): term is SequenceTerm => !isTokenTerm(term));
@@ -45,15 +40,48 @@ export function compile(
     throw invalid('objective.teacher', 'one for `divergence`', undefined);
 
   // The caller's weights leave a lone regularizer alone, unless the objective has nothing else.
-  const weights = batch.has('weights') ? 'weights' : undefined;
   const hasSurrogate = sequenceTerms.length > 0 || tokenTerms.some(({ shape }) => shape);
-  const program = new Program(batch, source);
-  const compiledTerms = {
+  const lowered = {
     tokenTerms: tokenTerms.map((term) =>
-      compileTokenTerm(program, term, term.shape || !hasSurrogate ? weights : 1),
+      compileTokenTerm(target, term, term.shape || !hasSurrogate ? weights : 1),
     ),
-    sequenceTerms: sequenceTerms.map((term) => compileSequenceTerm(program, term, weights)),
+    sequenceTerms: sequenceTerms.map((term) => compileSequenceTerm(target, term, weights)),
   };
+  return { tokenTerms, sequenceTerms, hasEntropy, hasDivergence, lowered };
+}
+
+/** A checked teacher, with the names of its logits. */
+export function lowerTeacher(teacher: Teacher | undefined) {
+  const { direction = 'reverse', contrast } = teacher
+    ? check.options('teacher', teacher, ['logits', 'direction', 'contrast'])
+    : {};
+  return {
+    teacher: teacher && check.string('teacher.logits', teacher.logits),
+    contrast: contrast && check.string('contrast.logits', contrast.logits),
+    forward: check.oneOf('direction', direction, ['reverse', 'forward']) === 'forward',
+    extrapolation: contrast ? check.finite('contrast.rate', contrast.rate, 0) : 0,
+    minExtrapolation: contrast ? check.finite('contrast.floor', contrast.floor, 1e-12) : 0,
+  };
+}
+
+/** `variable` names the array that the gradient is for. */
+export function compile(
+  objective: Objective,
+  batch: CheckedBatch,
+  source: Source,
+  variable: Signal = 'logprobs',
+): Compiled {
+  const weights = batch.has('weights') ? 'weights' : undefined;
+  const program = new Program(batch, source);
+  const { tokenTerms, sequenceTerms, hasEntropy, hasDivergence, lowered } = lowerTerms(
+    objective,
+    program,
+    weights,
+  );
+  if (weights && sequenceTerms.length > 0 && batch.input(weights).perToken) {
+    const expected = `one for each of ${batch.sequences} sequences, since the objective scores whole ones`;
+    throw invalid(weights, expected, batch.field(weights));
+  }
   const local =
     program.liveUses === 0 &&
     sequenceTerms.length === 0 &&
@@ -65,7 +93,7 @@ export function compile(
     ...objective.metrics,
   };
   const native = {
-    ...compiledTerms,
+    ...lowered,
     local,
     logprobs: program.node(variable),
     entropy: program.node(hasEntropy ? 'entropy' : 0),

@@ -6,7 +6,7 @@ import { isArrayOf, type Matrix, matrix, outputArray, overlap } from '../arrays.
 import { chooseCpu } from '../cpu.js';
 import { knobs } from '../knobs.js';
 import { CheckedBatch, type Head, type LossBatch } from './batch.js';
-import { compile } from './compile.js';
+import { compile, lowerTeacher } from './compile.js';
 import type { Objective } from './objective.js';
 import type { LossOptions } from './policy-loss.js';
 import { type Loss, lossOf, type NativeLoss } from './result.js';
@@ -62,7 +62,7 @@ function headSource(prefix: string, { hidden, weight }: Head): Required<LogitsSo
 const shapeOf = ({ rows, head }: LogitsSource): number[] => [rows.rows, head ? head.rows : rows.cols];
 
 function sourceIn(batch: CheckedBatch, name: string, policy: LogitsSource): LogitsSource {
-  const given = batch.field(check.string('teacher.logits', name)) as Matrix | Head;
+  const given = batch.field(name) as Matrix | Head;
   const source = Object.hasOwn(Object(given), 'hidden')
     ? headSource(`${name}.`, given as Head)
     : { rows: matrix(name, given as Matrix) };
@@ -70,17 +70,10 @@ function sourceIn(batch: CheckedBatch, name: string, policy: LogitsSource): Logi
   throw invalid(name, `the policy's shape, [${shapeOf(policy).join(', ')}]`, shapeOf(source));
 }
 
-function teacherArguments({ teacher }: Objective, batch: CheckedBatch, policy: LogitsSource): object {
-  const { direction = 'reverse', contrast } = teacher
-    ? check.options('teacher', teacher, ['logits', 'direction', 'contrast'])
-    : {};
-  return {
-    teacher: teacher && sourceIn(batch, teacher.logits, policy),
-    contrast: contrast && sourceIn(batch, contrast.logits, policy),
-    forward: check.oneOf('direction', direction, ['reverse', 'forward']) === 'forward',
-    extrapolation: contrast ? check.finite('contrast.rate', contrast.rate, 0) : 0,
-    minExtrapolation: contrast ? check.finite('contrast.floor', contrast.floor, 1e-12) : 0,
-  };
+function teacherArguments(objective: Objective, batch: CheckedBatch, policy: LogitsSource): object {
+  const { teacher, contrast, ...divergence } = lowerTeacher(objective.teacher);
+  const source = (name: string | undefined) => (name === undefined ? name : sourceIn(batch, name, policy));
+  return { ...divergence, teacher: source(teacher), contrast: source(contrast) };
 }
 
 /** Native code checks the ids that are not masked against the vocabulary. */

@@ -1,13 +1,13 @@
 // Compiles signals into the list of nodes that native code evaluates. Equal signals share a node.
 import * as check from '../../check.js';
-import { CoppiceError, invalid } from '../../errors.js';
-import type { CheckedBatch, Input } from './batch.js';
-import { MACROS, PRIMITIVES, type Signal } from './signal.js';
+import { CoppiceError } from '../../errors.js';
+import type { CheckedBatch, Input, Totals } from './batch.js';
+import { isMacro, MACROS, OVER_BATCH, PRIMITIVES, partsOf, type Signal } from './signal.js';
+import type { Target } from './terms.js';
 
 type Primitive = keyof typeof PRIMITIVES;
 
 const OPERATIONS = Object.keys(PRIMITIVES);
-const OVER_BATCH = ['sum', 'mean', 'largest', 'quantile'];
 const OVER_GROUPS = ['groupSum', 'groupMax'];
 /** In the order of RowValues. */
 const LIVE = ['logprobs', 'entropy', 'divergence', 'meanLogprobs'];
@@ -23,7 +23,7 @@ export interface Statistic {
   byGroup: boolean;
 }
 
-export class Program {
+export class Program implements Target {
   readonly inputs: Input[] = [];
   readonly statistics: Statistic[] = [];
   groups: Int32Array | undefined;
@@ -36,6 +36,10 @@ export class Program {
     readonly batch: CheckedBatch,
     readonly source: Source,
   ) {}
+
+  get totals(): Totals {
+    return this.batch.totals;
+  }
 
   /** Five numbers for each node: operation, three operands, value. */
   get code(): Float64Array {
@@ -60,8 +64,15 @@ export class Program {
     return node;
   }
 
+  pairs(name: string): { pairs: Int32Array; count: number } {
+    const pairs = this.batch.pairs(name);
+    // The whole step may list its pairs, though this micro-batch has the default ones.
+    const isListed = this.batch.has(name) || Object.hasOwn(Object(this.totals.statistics), name);
+    return { pairs, count: isListed ? this.#count(name, pairs.length / 2) : this.totals.sequences / 2 };
+  }
+
   /** A count that the caller has taken of this batch, or else the whole step's. */
-  count(key: string, own: number): number {
+  #count(key: string, own: number): number {
     const stored = this.#stored(key);
     if (stored !== undefined) return check.finite(`totals.statistics.${key}`, stored, 0);
     this.statistics.push({ key, signal: own, node: this.node(own), byGroup: false });
@@ -71,28 +82,11 @@ export class Program {
   #compile(signal: Signal, key: string): number {
     if (typeof signal === 'number') return this.#emit('constant', [], signal);
     if (typeof signal === 'string') return this.#named(signal);
-    if (!Array.isArray(signal))
-      throw invalid('signal', 'a number, a name or [operation, ...signals]', signal);
+    const [operation, operands] = partsOf(signal);
+    if (operation === 'given') return this.node(operands[this.batch.has(operands[0] as string) ? 0 : 1]);
+    if (isMacro(operation)) return this.node(MACROS[operation](...operands));
 
-    const [operation, ...operands] = signal;
-    const requireOperands = (count: number): void => {
-      if (operands.length !== count) throw invalid(`signal '${operation}'`, `${count} operands`, operands);
-    };
-    if (operation === 'given') {
-      requireOperands(2);
-      return this.node(operands[this.batch.has(check.string('given', operands[0])) ? 0 : 1]);
-    }
-    if (Object.hasOwn(MACROS, operation)) {
-      const expand = MACROS[operation as keyof typeof MACROS];
-      requireOperands(expand.length);
-      return this.node(expand(...operands));
-    }
-    const arity = PRIMITIVES[operation as Primitive];
-    if (!(arity > 0)) throw invalid('signal', 'a known operation', operation);
     const overBatch = OVER_BATCH.includes(operation);
-    if (overBatch && operands.length === arity - 1) operands.push(1); // everywhere
-    requireOperands(arity);
-
     const byGroup = OVER_GROUPS.includes(operation);
     if (byGroup) this.groups = this.batch.groups();
     const stored = overBatch || byGroup ? this.#stored(key) : undefined;
@@ -102,7 +96,7 @@ export class Program {
       return this.#input({ name: "totals.statistics, by the batch's groups", perToken: false, doubles });
     }
     const node = this.#emit(
-      operation as Primitive,
+      operation,
       operands.map((operand) => this.node(operand)),
     );
     if (overBatch || byGroup) this.statistics.push({ key, signal, node, byGroup });

@@ -1,5 +1,5 @@
 import type { Compiled } from './compile.js';
-import { hasRatio } from './terms.js';
+import { hasKl, hasRatio } from './terms.js';
 
 /** Means over the tokens or pairs of this call. One that does not apply to the objective is absent. */
 export interface LossMetrics {
@@ -62,8 +62,7 @@ export function lossOf(result: NativeLoss, { tokenTerms, sequenceTerms, metricNa
     metrics.approxKl = share(sums.approximateKl, sums.tokens);
     metrics.effectiveSampleSize = share(sums.importance ** 2, sums.importanceSquared);
   }
-  if (term?.regularizers?.[0]?.anchor === 'refLogprobs')
-    metrics.kl = share(sums.firstRegularizer, sums.tokens);
+  if (term && hasKl(term)) metrics.kl = share(sums.firstRegularizer, sums.tokens);
   if (sequenceTerms[0]?.over === 'pairs') {
     const { pairs, chosenReward, rejectedReward, rankedRight } = result.sequenceTerms[0];
     metrics.chosenReward = share(chosenReward, pairs);

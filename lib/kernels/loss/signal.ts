@@ -1,3 +1,6 @@
+import * as check from '../../check.js';
+import { invalid } from '../../errors.js';
+
 /**
  * A quantity that carries no gradient: a number, the name of an array in the batch, or an operation on
  * signals. It has one value for the batch, for each sequence or for each token, whichever is finest among its
@@ -56,6 +59,23 @@ export const MACROS: Record<Macro, (...operands: Signal[]) => Signal> = {
     return ['sqrt', ['div', ['sum', ['pow', ['sub', a, ['mean', a]], 2]], ['max', ['sub', count, 1], 1]]];
   },
 };
+
+export const OVER_BATCH = ['sum', 'mean', 'largest', 'quantile'];
+
+export const isMacro = (operation: string): operation is Macro => Object.hasOwn(MACROS, operation);
+
+/** A checked operation, and all its operands. */
+export function partsOf(signal: Exclude<Signal, number | string>): [Operation, Signal[]] {
+  if (!Array.isArray(signal)) throw invalid('signal', 'a number, a name or [operation, ...signals]', signal);
+  const [operation, ...operands] = signal as [Operation, ...Signal[]];
+  const arity =
+    operation === 'given' ? 2 : isMacro(operation) ? MACROS[operation].length : PRIMITIVES[operation];
+  if (!(arity > 0)) throw invalid('signal', 'a known operation', operation);
+  if (OVER_BATCH.includes(operation) && operands.length === arity - 1) operands.push(1); // everywhere
+  if (operands.length !== arity) throw invalid(`signal '${operation}'`, `${arity} operands`, operands);
+  if (operation === 'given') check.string('given', operands[0]);
+  return [operation, operands];
+}
 
 export function product(...factors: (Signal | undefined)[]): Signal {
   const present = factors.filter((factor): factor is Signal => factor !== undefined && factor !== 1);

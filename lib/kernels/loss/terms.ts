@@ -16,8 +16,15 @@ import {
   TRUST_RULES,
   type TrustRegion,
 } from './objective.js';
-import type { Program } from './program.js';
 import { product, type Signal } from './signal.js';
+
+/** What terms are written for: one batch, or any that the C library is given. */
+export interface Target {
+  readonly totals: Record<'tokens' | 'sequences', Signal>;
+  node(signal: Signal): number | string;
+  /** The batch's array of that name, and how many pairs the whole step has. */
+  pairs(name: string): { pairs: Int32Array | string; count: Signal };
+}
 
 /** Keeps e^x, and with it every gradient, far inside float32. */
 export const MAX_LOG = 20;
@@ -31,7 +38,7 @@ function limit(name: string, value: number | undefined, fallback = Infinity): nu
   return value === undefined ? fallback : check.finite(name, value, 0);
 }
 
-function compileRatio(program: Program, ratio: Ratio, isNeeded: boolean): object {
+function compileRatio(program: Target, ratio: Ratio, isNeeded: boolean): object {
   const {
     level = 'token',
     route = 'pooled',
@@ -60,7 +67,7 @@ function sidesOf(shape: TokenTerm['shape']): Record<'positive' | 'negative', Sha
 }
 
 function compileSide(
-  program: Program,
+  program: Target,
   shape: Shape | 'none',
   trust: TrustRegion,
   isNegative: boolean,
@@ -90,7 +97,7 @@ function compileSide(
   };
 }
 
-function compileRegularizer(program: Program, regularizer: Regularizer): object {
+function compileRegularizer(program: Target, regularizer: Regularizer): object {
   const {
     estimator,
     k2Slope = false,
@@ -124,8 +131,11 @@ export function hasRatio({ shape, trust, regularizers = [] }: TokenTerm): boolea
   return isShaped || regularizers.some(({ timesRatio }) => timesRatio);
 }
 
+/** Whether the first regularizer is the KL to the reference. */
+export const hasKl = ({ regularizers }: TokenTerm): boolean => regularizers?.[0]?.anchor === 'refLogprobs';
+
 /** `weights` are the caller's. They go on the surrogate if there is one, and otherwise on the whole term. */
-export function compileTokenTerm(program: Program, term: TokenTerm, weights: Signal | undefined): object {
+export function compileTokenTerm(program: Target, term: TokenTerm, weights: Signal | undefined): object {
   const {
     shape,
     regularizers = [],
@@ -153,7 +163,7 @@ export function compileTokenTerm(program: Program, term: TokenTerm, weights: Sig
   return {
     regularizers: regularizers.map((regularizer) => compileRegularizer(program, regularizer)),
     tokens: program.node(term.tokens ?? 1),
-    factor: program.node(['div', scale, denominator(term, program.batch.totals)]),
+    factor: program.node(['div', scale, denominator(term, program.totals)]),
     advantage: program.node(shape ? (term.advantage ?? 'advantages') : 0),
     weight: program.node(shape ? product(term.weight, weights) : 0),
     ratio: compileRatio(program, term.ratio ?? {}, hasRatio(term)),
@@ -166,9 +176,9 @@ export function compileTokenTerm(program: Program, term: TokenTerm, weights: Sig
 }
 
 export function compileSequenceTerm(
-  program: Program,
+  program: Target,
   term: SequenceTerm,
-  weights: string | undefined,
+  weights: Signal | undefined,
 ): object {
   const { over, pairs: name = 'pairs' } = check.options('term', term, [
     'over',
@@ -184,18 +194,10 @@ export function compileSequenceTerm(
     'rejected',
     'margin',
   ]);
-  const { batch } = program;
-  const pairs = over === 'pairs' ? batch.pairs(name) : undefined;
-  let count: Signal = over === 'groups' ? groupCount() : batch.totals.sequences;
-  if (pairs) {
-    // The whole step may list its pairs, though this micro-batch has the default ones.
-    const isListed = batch.has(name) || Object.hasOwn(Object(batch.totals.statistics), name);
-    count = isListed ? program.count(name, pairs.length / 2) : batch.totals.sequences / 2;
-  }
-  if (weights && batch.input(weights).perToken) {
-    const expected = `one for each of ${batch.sequences} sequences, since the objective scores whole ones`;
-    throw invalid(weights, expected, batch.field(weights));
-  }
+  const { pairs, count } =
+    over === 'pairs'
+      ? program.pairs(name)
+      : { pairs: undefined, count: over === 'groups' ? groupCount() : program.totals.sequences };
   return {
     pairs,
     link: indexIn('link', term.link, LINKS),

@@ -1,0 +1,19 @@
+import type { Command } from 'commander';
+import { sameName } from '../data/input/columns.js';
+import { invalid } from '../errors.js';
+import { portableText } from '../kernels/loss/portable.js';
+import * as presets from '../objectives/index.js';
+import * as parse from './parsers.js';
+
+export function addObjectiveCommand(program: Command): void {
+  program
+    .command('objective')
+    .description('print an objective, compiled for the C library and for Python')
+    .argument('<name>', 'a preset of docs/objectives.md, such as grpo or dpo')
+    .option('--options <json>', 'the options of the preset, such as {"clipHigh":0.28}', parse.jsonObject)
+    .action((name: string, { options }: { options?: object }) => {
+      const preset = Object.entries(presets).find(([known]) => sameName(known, name))?.[1];
+      if (!preset) throw invalid('name', `one of ${Object.keys(presets).join(', ')}`, name);
+      process.stdout.write(portableText(preset(options)));
+    });
+}
