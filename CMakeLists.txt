@@ -1,4 +1,4 @@
-# The native library, its CUDA back end and its tests, without Node; through cmake-js, the addon too.
+# The native library, its CUDA back end, the C library and the tests, without Node; through cmake-js, the addon too.
 cmake_minimum_required(VERSION 3.21)
 project(coppice LANGUAGES CXX)
 
@@ -83,6 +83,10 @@ else()
   add_library(coppice_cuda STATIC native/kernels/cuda/absent.cpp)
 endif()
 target_link_libraries(coppice_cuda PUBLIC coppice_core)
+
+if(NOT COPPICE_SANITIZE STREQUAL thread)  # shortens that build; it starts no threads of its own
+  add_subdirectory(native/capi)
+endif()
 
 if(CMAKE_JS_VERSION)
   execute_process(

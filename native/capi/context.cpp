@@ -1,0 +1,33 @@
+#include "capi/context.h"
+
+#include <cstdlib>
+
+#include "core/machine.h"
+#include "core/thread_pool.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cuda/cuda_backend.h"
+
+namespace coppice::capi {
+namespace {
+
+std::unique_ptr<Backend> backend_on(int device, int threads) {
+  require_within("threads", threads, 0, kMaxThreads);
+  if (device == COPPICE_CUDA) return cuda::make_backend({.attention_bytes = 0});
+  if (device != COPPICE_CPU) refuse("device", "COPPICE_CPU or COPPICE_CUDA", show(device));
+  const char* name = std::getenv("COPPICE_ISA");  // NOLINT(concurrency-mt-unsafe): we never set any
+  return cpu::make_backend(cpu::find_instruction_set(name ? name : ""),
+                           threads > 0 ? threads : usable_cores());
+}
+
+}  // namespace
+}  // namespace coppice::capi
+
+coppice_status coppice_context_create(int32_t device, int32_t threads, coppice_context** context) {
+  using namespace coppice::capi;
+  return guarded([&] {
+    required("context", context) = nullptr;
+    *context = new coppice_context{backend_on(device, threads), {}};
+  });
+}
+
+void coppice_context_destroy(coppice_context* context) { delete context; }

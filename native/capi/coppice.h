@@ -1,0 +1,205 @@
+/* Coppice's sampling and loss kernels, in plain C. docs/c-library.md has the details.
+ *
+ * Every call is synchronous, and borrows its arguments only until it returns. Matrices and their gradients
+ * are in the memory of the context's device. Every other pointer is to host memory.
+ *
+ * A CUDA context works on a stream of its own, which does not wait for yours: synchronize the stream that
+ * wrote a matrix before the call. Once a call has returned COPPICE_OK, any stream may read what it wrote. */
+#ifndef COPPICE_H
+#define COPPICE_H
+
+/* NOLINTBEGIN(modernize-*, performance-enum-size, readability-identifier-naming): this is C */
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* Raised whenever a declaration here changes. Compare it with coppice_abi_version(). */
+#define COPPICE_ABI_VERSION 1
+int32_t coppice_abi_version(void);
+
+typedef enum coppice_status {
+  COPPICE_OK,
+  COPPICE_INVALID_ARGUMENT,
+  COPPICE_NON_FINITE, /* NaN or an infinity where a number is needed */
+  COPPICE_OUT_OF_MEMORY,
+  COPPICE_UNAVAILABLE, /* a device, or a kernel on it, that this build or this machine lacks */
+  COPPICE_INTERNAL
+} coppice_status;
+
+/* Why this thread's last failed call failed. Valid until another of its calls fails. */
+const char* coppice_last_error(void);
+
+/* ---- Contexts ---- */
+
+enum { COPPICE_CPU, COPPICE_CUDA /* the first visible GPU */ };
+
+/* Calls that share a context take turns. */
+typedef struct coppice_context coppice_context;
+
+/* `threads` is for the CPU, up to 256; 0 takes one for each core. Results do not depend on it. */
+coppice_status coppice_context_create(int32_t device, int32_t threads, coppice_context** context);
+void coppice_context_destroy(coppice_context* context); /* NULL is allowed */
+
+/* ---- Sampling and logprobs ---- */
+
+enum { COPPICE_F32, COPPICE_BF16, COPPICE_F16, COPPICE_F64, COPPICE_I32 };
+
+/* Dense and row-major. */
+typedef struct coppice_matrix {
+  const void* data;
+  int32_t dtype; /* F32, BF16 or F16 */
+  int64_t rows;
+  int64_t cols;
+} coppice_matrix;
+
+typedef struct coppice_sampling {
+  float temperature; /* 0 is greedy */
+  int32_t top_k;     /* 0 and -1 keep all */
+  float top_p;
+  float min_p;
+  uint64_t seed;
+  uint64_t position; /* pass the step, so that each step gets fresh noise */
+  uint32_t rng_stream;
+  /* The adaptive temperature, which a strength of 0 turns off. */
+  float adaptive_strength, adaptive_pivot, adaptive_min, adaptive_max;
+} coppice_sampling;
+#define COPPICE_SAMPLING_DEFAULTS {1, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0}
+
+typedef struct coppice_token {
+  int32_t id;
+  float logprob;          /* log softmax(logits / temperature), over the whole vocabulary */
+  float sampling_logprob; /* under the distribution that was drawn from */
+  float entropy;          /* of the distribution behind `logprob`, in nats */
+} coppice_token;
+
+/* Draws one of `tokens` for each row. `knob_count` is the number of rows, or 1: then row i takes the stream
+ * rng_stream + i. */
+coppice_status coppice_sample(coppice_context* context, const coppice_matrix* logits,
+                              const coppice_sampling* knobs, int64_t knob_count, coppice_token* tokens);
+
+typedef struct coppice_targets {
+  const int32_t* ids;  /* [count] */
+  const uint8_t* mask; /* [count] or NULL. Where it is 0, nothing is read and the results are 0. */
+  int64_t count;       /* the number of rows */
+  float temperature;   /* 0 counts as 1 */
+} coppice_targets;
+
+/* Both results are [count]. `entropy` may be NULL. */
+coppice_status coppice_token_logprobs(coppice_context* context, const coppice_matrix* logits,
+                                      const coppice_targets* targets, float* logprobs, float* entropy);
+
+/* Carries the gradients of those results back. `grad_entropy` may be NULL. `grad_logits` has the shape and
+ * dtype of the logits, and may be their own memory. */
+coppice_status coppice_token_logprobs_backward(coppice_context* context, const coppice_matrix* logits,
+                                               const coppice_targets* targets, const float* grad_logprobs,
+                                               const float* grad_entropy, void* grad_logits);
+
+/* ---- Objectives ---- */
+
+/* Never changes, so threads and contexts may share one. */
+typedef struct coppice_objective coppice_objective;
+
+/* ppo, grpo, drGrpo, dapo, rloo, gspo, gspoToken or cispo. `options` is NULL, or settings such as
+ * "clipHigh=0.28 kl.coefficient=0.04", out of aggregate, maxLength, level, clipLow, clipHigh, dualClip,
+ * entropyCoefficient, kl.estimator and kl.coefficient. */
+coppice_status coppice_objective_preset(const char* name, const char* options, coppice_objective** objective);
+/* Any preset with any options, from the text that `coppice objective NAME --options JSON` prints. */
+coppice_status coppice_objective_parse(const char* text, coppice_objective** objective);
+void coppice_objective_destroy(coppice_objective* objective); /* NULL is allowed */
+
+/* ---- Losses ---- */
+
+enum { COPPICE_PER_TOKEN, COPPICE_PER_SEQUENCE };
+
+/* An input by its name in docs/losses.md, such as "oldLogprobs". "advantages" may be of either level. */
+typedef struct coppice_array {
+  const char* name;
+  const void* data;
+  int32_t dtype; /* F32 or F64; I32 for "groups" and lists of pairs */
+  int32_t level; /* ignored for I32 */
+  int64_t length;
+} coppice_array;
+
+/* The logits of another model, such as "refLogits": `rows`, or rows * head^T where `head.data` is set. */
+typedef struct coppice_teacher {
+  const char* name;
+  coppice_matrix rows;
+  coppice_matrix head;
+} coppice_teacher;
+
+/* Of the whole step, so that its micro-batches add up. */
+typedef struct coppice_totals {
+  double tokens; /* those that are not masked */
+  double sequences;
+  /* Set it to let an objective that reduces over the step, or over groups, use each micro-batch's own
+   * statistics. The parts then no longer add up. */
+  int32_t local_statistics;
+} coppice_totals;
+
+/* Packed sequences. Start from {0}. */
+typedef struct coppice_batch {
+  const int32_t* offsets; /* [sequence_count + 1], from 0 to token_count */
+  int64_t sequence_count;
+  int64_t token_count;
+  const uint8_t* mask; /* [token_count] or NULL. Where it is 0, every input may hold anything. */
+  const coppice_array* arrays;
+  int64_t array_count;
+  const coppice_teacher* teachers;
+  int64_t teacher_count;
+  const coppice_totals* totals; /* NULL if the batch is the whole step */
+} coppice_batch;
+
+#define COPPICE_MAX_METRICS 32
+
+typedef struct coppice_metric {
+  const char* name; /* lives as long as the objective */
+  double value;
+} coppice_metric;
+
+/* Start from {0}, and point the arrays that you want at [token_count] floats. Masked places get 0. */
+typedef struct coppice_loss {
+  float* grad_logprobs;
+  float* grad_entropy;
+  float* logprobs; /* these two are what the logits gave; coppice_policy_loss leaves them alone */
+  float* entropy;
+  double value;
+  int32_t metric_count;
+  coppice_metric metrics[COPPICE_MAX_METRICS];
+} coppice_loss;
+
+/* From the batch's "logprobs", and its "entropy" if the objective reads that. */
+coppice_status coppice_policy_loss(coppice_context* context, const coppice_objective* objective,
+                                   const coppice_batch* batch, coppice_loss* loss);
+
+typedef struct coppice_loss_options {
+  float temperature;   /* that the tokens were sampled at; 0 counts as 1 */
+  double grad_scale;   /* a factor on grad_logits, grad_hidden and grad_weight */
+  int64_t chunk_bytes; /* the most logits that coppice_head_loss holds at once */
+} coppice_loss_options;
+#define COPPICE_LOSS_DEFAULTS {1, 1, 48 << 20}
+
+/* The logits have a row, and `ids` an entry, for each token. `options` may be NULL. `grad_logits` has the
+ * shape and dtype of the logits, and may be their own memory; after COPPICE_NON_FINITE it is spoiled. */
+coppice_status coppice_logits_loss(coppice_context* context, const coppice_objective* objective,
+                                   const coppice_batch* batch, const coppice_matrix* logits,
+                                   const int32_t* ids, const coppice_loss_options* options, void* grad_logits,
+                                   coppice_loss* loss);
+
+/* The same for logits = hidden * weight^T, on the CPU only. `weight` is [vocabulary, width]. It writes
+ * `grad_hidden`, and adds to `grad_weight`, which is NULL for a frozen head. */
+coppice_status coppice_head_loss(coppice_context* context, const coppice_objective* objective,
+                                 const coppice_batch* batch, const coppice_matrix* hidden,
+                                 const coppice_matrix* weight, const int32_t* ids,
+                                 const coppice_loss_options* options, float* grad_hidden, float* grad_weight,
+                                 coppice_loss* loss);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming) */
+
+#endif
