@@ -6,23 +6,13 @@ import os
 from ctypes import POINTER, Structure, c_char_p, c_double, c_float, c_int32, c_int64, c_void_p
 from pathlib import Path
 
+from .errors import CoppiceError
+
 ABI_VERSION = 1
 CPU, CUDA = range(2)
 F32, BF16, F16, F64, I32 = range(5)
 PER_TOKEN, PER_SEQUENCE = range(2)
 CODES = ["OK", "INVALID_ARGUMENT", "NON_FINITE", "OUT_OF_MEMORY", "UNAVAILABLE", "INTERNAL"]
-
-
-class KernelError(RuntimeError):
-    """`code` is INVALID_ARGUMENT, NON_FINITE, OUT_OF_MEMORY, UNAVAILABLE or INTERNAL."""
-
-    def __init__(self, message: str, code: str = "INVALID_ARGUMENT") -> None:
-        super().__init__(message)
-        self.code = code
-
-
-def invalid(name: str, expected: str, received: object) -> KernelError:
-    return KernelError(f"{name}: expected {expected}, got {received}")
 
 
 class Matrix(Structure):
@@ -92,9 +82,9 @@ def library() -> ctypes.CDLL:
         loaded = ctypes.CDLL(os.fspath(path))
     except OSError as error:
         advice = "install coppice-rl again, without COPPICE_CLIENT_ONLY"
-        raise KernelError(f"cannot load the C library ({error}); {advice}", "UNAVAILABLE") from error
+        raise CoppiceError("UNAVAILABLE", f"cannot load the C library ({error}); {advice}") from error
     if (version := loaded.coppice_abi_version()) != ABI_VERSION:
-        raise KernelError(f"{path}: expected ABI version {ABI_VERSION}, got {version}", "UNAVAILABLE")
+        raise CoppiceError("UNAVAILABLE", f"{path}: expected ABI version {ABI_VERSION}, got {version}")
     loaded.coppice_last_error.restype = c_char_p
     loaded.coppice_objective_destroy.restype = None
     return loaded
@@ -104,7 +94,7 @@ def call(name: str, *arguments: object) -> None:
     """Structures go by reference. A Python int is an int32, so wrap an address in c_void_p."""
     passed = [ctypes.byref(each) if isinstance(each, Structure) else each for each in arguments]
     if status := getattr(library(), f"coppice_{name}")(*passed):
-        raise KernelError(library().coppice_last_error().decode(errors="replace"), CODES[status])
+        raise CoppiceError(CODES[status], library().coppice_last_error().decode(errors="replace"))
 
 
 def create(name: str, *arguments: object) -> c_void_p:

@@ -10,8 +10,8 @@ import torch
 from torch.testing import assert_close
 
 sys.path.insert(0, sys.argv[1])
+from coppice_rl import CoppiceError  # noqa: E402
 from coppice_rl.torch import (
-    KernelError,
     Objective,
     Totals,
     head_loss,
@@ -67,7 +67,7 @@ def compare(ours, eager, *leaves):
 def raises(text, call, code="INVALID_ARGUMENT"):
     try:
         call()
-    except RuntimeError as error:
+    except (CoppiceError, RuntimeError) as error:
         assert text in str(error) and getattr(error, "code", None) == code, error
     else:
         raise AssertionError(f"nothing raised '{text}'")
@@ -195,7 +195,7 @@ def run_case(case, batch):
             Objective.parse(case["text"]) if "text" in case else Objective(case["name"], **case["settings"])
         )
         loss, metrics, *_ = policy_loss(variables[0], objective, entropy=variables[1], **others)
-    except KernelError as error:
+    except CoppiceError as error:
         return error.code
     gradients = [(each + 0.0).tolist() for each in torch.autograd.grad(loss, variables)]
     return {

@@ -1,13 +1,11 @@
 """Coppice's losses as autograd functions. docs/c-library.md describes them."""
 
-from .._library import KernelError
 from .._objective import Objective
 from ._batch import Totals
 from ._logprobs import token_logprobs
 from ._losses import Loss, head_loss, logits_loss, policy_loss
 
 __all__ = [
-    "KernelError",
     "Loss",
     "Objective",
     "Totals",

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from .. import _library as c
-from .._library import invalid
 from .._objective import camel_case
+from ..errors import CoppiceError, invalid
 from ._layout import Layout, integers, matrix_of
 
 
@@ -65,7 +65,7 @@ class Batch:
 
     def _array(self, name: str, value: object) -> c.Array:
         if not isinstance(value, Tensor):
-            raise invalid(name, "a tensor", type(value).__name__)
+            raise invalid(name, "a tensor", value)
         tensor: Tensor = value
         key = camel_case(name.replace("sequence_advantages", "advantages")).encode()
         if name == "groups" or name.endswith("pairs"):
@@ -91,7 +91,8 @@ class Batch:
         if name.endswith("logprobs") or name == "entropy":
             return False
         if self._has_empty_sequence:
-            raise invalid(name, "more tokens than sequences, or a masked token in each empty one", "neither")
+            advice = "Give a masked token to a sequence that has none"
+            raise CoppiceError("INVALID_ARGUMENT", f"{name}: could be for tokens or for sequences. {advice}")
         return True
 
     def _teacher(self, name: str, value: Tensor | tuple[Tensor, Tensor]) -> c.Teacher:

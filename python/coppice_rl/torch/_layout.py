@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .. import _library as c
-from .._library import invalid
+from ..errors import CoppiceError, invalid
 
 DTYPES = {torch.float32: c.F32, torch.bfloat16: c.BF16, torch.float16: c.F16}
 
@@ -19,7 +19,7 @@ def run(name: str, device: torch.device, *arguments: object) -> None:
     if device.type == "cpu":
         return c.call(name, c.context(c.CPU, min(torch.get_num_threads(), 256)), *arguments)
     if device != torch.device("cuda", 0):
-        raise c.KernelError(f"expected tensors on the CPU or on cuda:0, got {device}", "UNAVAILABLE")
+        raise CoppiceError("UNAVAILABLE", f"expected tensors on the CPU or on cuda:0, got {device}")
     with torch.cuda.device(device):
         torch.cuda.current_stream().synchronize()  # The library's stream does not wait for torch's.
         return c.call(name, c.context(c.CUDA, 0), *arguments)

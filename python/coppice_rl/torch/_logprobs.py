@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from .. import _library as c
+from ..errors import CoppiceError
 from ._layout import Layout, address, matrix_of, run
 
 
@@ -35,7 +36,7 @@ class _TokenLogprobs(torch.autograd.Function):  # type: ignore[misc]
         problem = matrix_of("logits", rows, layout.rows), ctx.targets, *map(address, slopes)
         try:
             run("token_logprobs_backward", rows.device, *problem, address(gradient))
-        except c.KernelError as error:
+        except CoppiceError as error:
             if error.code != "NON_FINITE":
                 raise
             gradient.fill_(torch.nan)  # A loss scaler has overflowed, and expects to find that here.

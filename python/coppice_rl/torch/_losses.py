@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from .. import _library as c
-from .._library import invalid
 from .._objective import Objective
+from ..errors import CoppiceError, invalid
 from ._batch import Batch, head_of
 from ._layout import Layout, address, matrix_of, run
 
@@ -39,8 +39,9 @@ class _Known(torch.autograd.Function):  # type: ignore[misc]
         # Holding on to them would make autograd copy them.
         gradients, ctx.gradients = ctx.gradients, None
         if gradients is None:
-            raise c.KernelError(
-                "this loss has given its gradient away; compute it again for a second backward"
+            raise CoppiceError(
+                "INVALID_ARGUMENT",
+                "this loss has given its gradient away; compute it again for a second backward",
             )
         if (factor := upstream.item() / ctx.scale) != 1:
             gradients = [None if each is None else each.mul_(factor) for each in gradients]
@@ -56,7 +57,7 @@ def _metrics(loss: c.Loss) -> dict[str, float]:
 
 def _handle(objective: Objective) -> object:
     if not isinstance(objective, Objective):
-        raise invalid("objective", "an Objective, such as Objective('grpo')", repr(objective))
+        raise invalid("objective", "an Objective, such as Objective('grpo')", objective)
     return objective.handle
 
 
@@ -119,7 +120,7 @@ def head_loss(
 ) -> Loss:
     """`logits_loss` for hidden @ weight.T, of which at most `chunk_bytes` exist at once. On the CPU only."""
     if hidden.device.type != "cpu" or weight.device.type != "cpu":
-        raise c.KernelError("head_loss runs on the CPU only; use logits_loss", "UNAVAILABLE")
+        raise CoppiceError("UNAVAILABLE", "head_loss runs on the CPU only; use logits_loss")
     layout = Layout("hidden", hidden, has_columns=True)
     rows, head, ids = layout.placed("hidden", hidden), head_of("weight", weight), layout.ids(tokens)
     batch = Batch(layout, hidden.device, inputs)
