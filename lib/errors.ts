@@ -19,7 +19,7 @@ export type ErrorCode =
   | 'OUT_OF_MEMORY'
   | 'ABORTED'
   | 'CLOSED'
-  | 'UNAVAILABLE' // the addon, a device or an instruction set that this machine lacks
+  | 'UNAVAILABLE' // an addon, device or instruction set that this machine lacks, or a server that fails
   | 'INTERNAL';
 
 export class CoppiceError extends Error {

@@ -34,6 +34,9 @@ export class Dispatcher {
   /** Submitted requests by signal: thousands may share one, and get one listener between them. */
   readonly #watched = new Map<AbortSignal, { ids: Set<number>; abortAll: () => void }>();
   readonly #closing = new AbortController();
+  /** Requests that have been made, and are still being tokenized or wait for their turn. */
+  readonly #unsent = new Set<Promise<unknown>>();
+  #lastControl: Promise<unknown> | undefined;
   #closed: Promise<void> | undefined;
   #queuedSequences = 0;
 
@@ -76,8 +79,31 @@ export class Dispatcher {
     }
   }
 
-  /** Null if the call was aborted before it got here. */
+  /**
+   * Null if the call was aborted before the engine got it. Work comes as a promise, since it is tokenized first.
+   * Anything else, such as a pause, reaches the engine after all earlier requests and before all later ones.
+   */
   async submit(
+    request: NativeRequest | Promise<NativeRequest>,
+    signal?: AbortSignal,
+    listener?: ProgressListener,
+  ): Promise<NativeSequence[] | null> {
+    const isWork = request instanceof Promise;
+    const sending = Promise.all([request, isWork ? this.#lastControl : this.allSent()]).then(([ready]) => ({
+      result: this.#send(ready, signal, listener),
+    }));
+    const sent: Promise<unknown> = sending.catch(() => {}).then(() => this.#unsent.delete(sent));
+    this.#unsent.add(sent);
+    if (!isWork) this.#lastControl = sent;
+    return (await sending).result;
+  }
+
+  /** Resolves when the engine has every request that has been made so far. */
+  allSent(): Promise<unknown> {
+    return Promise.all(this.#unsent);
+  }
+
+  async #send(
     request: NativeRequest,
     signal?: AbortSignal,
     listener?: ProgressListener,

@@ -126,15 +126,18 @@ export class Engine implements Policy {
     return this.#dispatcher.call(async () => {
       const generation = checkGenerate(request, this.model.vocabSize, this.#checkpoint.eosTokens);
       enforceLimit(this.#limits, 'n', generation.n);
-      const { adapter, onTokens } = request;
+      const { onTokens } = request;
+      const adapter = this.#adapter(request.adapter);
       const stream = onTokens && new TokenStream(onTokens);
       const signal = stream ? AbortSignal.any([stream.signal, request.signal ?? []].flat()) : request.signal;
-      const prompt = await this.#prompts.ids(request.prompt);
-      const native = { kind: 'generate', prompt, ...generation, ...this.#adapter(adapter) } as const;
+      const native = this.#prompts
+        .ids(request.prompt)
+        .then((prompt) => ({ kind: 'generate', prompt, ...generation, ...adapter }) as const);
       const sequences =
         (await this.#dispatcher.submit(native, signal, stream?.onProgress)) ??
         Array.from({ length: generation.n }, () => neverStarted(generation));
       stream?.finish(sequences);
+      const { prompt } = await native;
       return Promise.all(sequences.map((sequence) => this.#completion(prompt, generation, sequence)));
     });
   }
@@ -144,13 +147,16 @@ export class Engine implements Policy {
     return this.#dispatcher.call(async () => {
       const { completions: given, ...settings } = checkScore(request, this.model.vocabSize);
       enforceLimit(this.#limits, 'sequencesPerRequest', given.length);
-      const { adapter, signal } = request;
-      const [prompt, ...completions] = await Promise.all([
+      const adapter = this.#adapter(request.adapter);
+      const ids = [
         this.#prompts.ids(request.prompt),
         ...given.map((completion) => this.#completionIds(completion)),
-      ]);
-      const native = { kind: 'score', prompt, completions, ...settings, ...this.#adapter(adapter) } as const;
-      const sequences = await this.#dispatcher.submit(native, signal);
+      ];
+      const native = Promise.all(ids).then(
+        ([prompt, ...completions]) =>
+          ({ kind: 'score', prompt, completions, ...settings, ...adapter }) as const,
+      );
+      const sequences = await this.#dispatcher.submit(native, request.signal);
       if (!sequences || sequences.some(({ finish }) => finish === 'abort')) {
         throw new CoppiceError('ABORTED', 'score was aborted');
       }
@@ -158,7 +164,7 @@ export class Engine implements Policy {
         tokens,
         logprobs,
         entropy,
-        version: versions[0] ?? Math.max(this.version, native.version ?? 0),
+        version: versions[0] ?? Math.max(this.version, adapter?.version ?? 0),
         ...(topLogprobs && { topLogprobs }),
       }));
     });
@@ -257,12 +263,12 @@ export class Engine implements Policy {
     generation: Generation,
     sequence: NativeSequence,
   ): Promise<EngineCompletion> {
-    const { temperature, adaptiveTemperature, topK, topP, minP, stop } = generation;
+    const { temperature, adaptiveTemperature, topK, topP, minP } = generation;
     const { finish, ...arrays } = sequence;
     return {
       promptTokens: prompt,
       ...arrays,
-      text: this.#tokenizer ? await textOf(sequence, stop, this.#tokenizer) : '',
+      text: this.#tokenizer ? await textOf(sequence, generation, this.#tokenizer) : '',
 
       finishReason: finishReasonOf(sequence),
       sampling: { temperature, topK, topP, minP, ...(adaptiveTemperature && { adaptiveTemperature }) },

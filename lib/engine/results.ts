@@ -49,7 +49,12 @@ export class TokenStream {
     const isRunning = finish === 'running';
     this.#sent.set(index, isRunning ? (this.#sent.get(index) ?? 0) + records.tokens.length : Infinity);
     try {
-      this.listener({ ...records, index, finishReason: isRunning ? null : finishReasonOf(sequence) });
+      const result: unknown = this.listener({
+        ...records,
+        index,
+        finishReason: isRunning ? null : finishReasonOf(sequence),
+      });
+      if (result instanceof Promise) result.catch((error) => this.#failure.abort(error));
     } catch (error) {
       this.#failure.abort(error);
     }

@@ -64,8 +64,11 @@ export class Versions {
     check.boolean('partial', partial);
     checkSignal(options.signal);
     const signal = AbortSignal.any([this.dispatcher.closing, options.signal ?? []].flat());
+    let hasBegun = false;
 
     const change = async (read: () => Promise<Update>) => {
+      if (signal.aborted) throw abandoned();
+      hasBegun = true;
       const update = await read();
       const weights = await (partial
         ? overlay(update, this.#outline)
@@ -73,6 +76,7 @@ export class Versions {
       const staged = await this.#stage(weights, { isAdapter: false, dtype });
       const version = ++this.#latest;
       try {
+        await update.checkUnchanged?.();
         const mode = inFlight === 'continue' ? 'keep' : inFlight;
         if (!(await this.dispatcher.submit({ kind: 'update', staged, version, inFlight: mode }, signal)))
           throw abandoned();
@@ -83,10 +87,20 @@ export class Versions {
       this.current = version;
       return version;
     };
-    if (typeof source === 'string') return this.#inTurn(() => change(() => readUpdate(source, this.#config)));
-    // A push that stalls must hold up neither other updates nor close().
-    const tensors = await untilAborted(collectTensors(source, signal), signal);
-    return this.#inTurn(() => change(async () => ({ where: IN_MEMORY, config: this.#config, tensors })));
+    // Once it has begun, only the engine can say whether an abort came in time.
+    const inTurn = (read: () => Promise<Update>) =>
+      untilAborted(
+        this.#inTurn(() => change(read)),
+        signal,
+        () => !hasBegun,
+      );
+    if (typeof source === 'string') return inTurn(() => readUpdate(source, this.#config));
+
+    const collecting = collectTensors(source, signal);
+    collecting.catch(() => {}); // it is awaited in its turn
+    // A push that stalls must hold up neither other updates nor close(), so it takes its turn when it ends.
+    if (Symbol.asyncIterator in Object(source)) await untilAborted(collecting, signal, () => true);
+    return inTurn(async () => ({ where: IN_MEMORY, config: this.#config, tensors: await collecting }));
   }
 
   loadAdapter(name: string, folder: string): Promise<number> {
@@ -100,9 +114,10 @@ export class Versions {
     });
   }
 
-  /** Calls that the engine has accepted keep it alive. */
+  /** Calls that have been made keep it alive. */
   unloadAdapter(name: string): void {
-    discardStaged(this.adapter(name));
+    const adapter = this.adapter(name);
+    void this.dispatcher.allSent().then(() => discardStaged(adapter));
     this.#adapters.delete(name);
   }
 
@@ -135,9 +150,9 @@ function abandoned(): CoppiceError {
   return new CoppiceError('ABORTED', 'the update was aborted; the old weights still serve');
 }
 
-function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+function untilAborted<T>(work: Promise<T>, signal: AbortSignal, mayLeave: () => boolean): Promise<T> {
   return new Promise((resolve, reject) => {
-    const abort = () => reject(abandoned());
+    const abort = () => mayLeave() && reject(abandoned());
     if (signal.aborted) abort();
     signal.addEventListener('abort', abort);
     work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));

@@ -77,11 +77,11 @@ function apiKeyOf({ apiKeyEnv }: RemoteOptions): string | undefined {
 }
 
 /** A Coppice server's fingerprint is that of a local job, until its weights are updated. Others tell only names. */
-function sourcesOf({ root, adapter, fingerprint, version }: ServedModel): JobPolicy['sources'] {
+function sourcesOf({ root, adapter, fingerprint, version, startedAt }: ServedModel): JobPolicy['sources'] {
   const named = (name: string) => ({ name, fingerprint: hashOf(['served', name]) });
   const ours = fingerprint && {
     name: root,
-    fingerprint: version ? hashOf([fingerprint, version]) : fingerprint,
+    fingerprint: version ? hashOf([fingerprint, version, startedAt]) : fingerprint,
   };
   return { model: ours || named(root), adapter: adapter === null ? null : named(adapter) };
 }

@@ -14,6 +14,8 @@ export interface Update {
   where: string;
   config: ModelConfig;
   tensors: ReadonlyMap<string, StoredTensor>;
+  /** Throws if a file was written or replaced since its header was read. */
+  checkUnchanged?(): Promise<void>;
 }
 
 /** A folder or one safetensors file. A folder's config.json, if it has one, must describe the loaded model. */
@@ -22,7 +24,7 @@ export async function readUpdate(path: string, loaded: ModelConfig): Promise<Upd
   const entry = await ifPresent(where, stat);
   if (!entry) throw new CoppiceError('MODEL_NOT_FOUND', `${where}: no such folder or file`);
   if (!entry.isDirectory()) {
-    return { where, config: loaded, tensors: await readHeaders(dirname(where), [basename(where)]) };
+    return { where, config: loaded, ...(await watchedHeaders(dirname(where), [basename(where)])) };
   }
   const config = (await exists(join(where, FILES.config))) ? await readConfig(where) : loaded;
   const [was, now] = [loaded, config].map(({ family, spec }) => ({ family, ...spec }));
@@ -33,7 +35,26 @@ export async function readUpdate(path: string, loaded: ModelConfig): Promise<Upd
       `another model: its ${key} is ${describe(now[key])}, and the engine's ${describe(was[key])}`,
     );
   }
-  return { where, config, tensors: await readHeaders(where, await weightFiles(where)) };
+  return { where, config, ...(await watchedHeaders(where, await weightFiles(where))) };
+}
+
+/** A trainer may save its next checkpoint over the one that is being read, and a mix of the two must never serve. */
+async function watchedHeaders(
+  folder: string,
+  files: string[],
+): Promise<Pick<Update, 'tensors' | 'checkUnchanged'>> {
+  const stampOf = (path: string) =>
+    stat(path, { bigint: true }).then(({ ino, size, mtimeNs }) => [ino, size, mtimeNs]);
+  const stamps = () => Promise.all(files.map((file) => ifPresent(join(folder, file), stampOf)));
+  const before = await stamps();
+  return {
+    tensors: await readHeaders(folder, files),
+    async checkUnchanged() {
+      const changed = (await stamps()).findIndex((stamp, i) => !isDeepStrictEqual(stamp, before[i]));
+      if (changed >= 0)
+        throw invalidModel(join(folder, files[changed]), 'it changed while it was being read');
+    },
+  };
 }
 
 /** Names and shapes alone, which is how the engine is told that a tensor keeps its values. */

@@ -132,7 +132,7 @@ class Loader {
   PackedWeight matrix(const std::string& name, int rows, int cols) {
     const Parts& parts = find(name);
     const auto dtype_of = [&](const TensorSource& part) {
-      return part.read ? part.dtype : current(name).dtype;
+      return part.read ? options_.matrix_dtype.value_or(part.dtype) : current(name).dtype;
     };
     DType dtype = dtype_of(parts.front());
     int64_t total_rows = 0;
@@ -144,7 +144,6 @@ class Loader {
     }
     if (total_rows != rows || !right_cols) throw mismatch(parts, shape_text(rows, cols));
 
-    dtype = options_.matrix_dtype.value_or(dtype);
     const PackedWeight weight{reserve(backend_.packed_bytes(dtype, rows, cols)), dtype, rows, cols};
     if (!weight.data) return weight;
     int first_row = 0;
@@ -156,7 +155,7 @@ class Loader {
         const int count = std::min(slab_rows, part.rows - row);
         const Matrix slab =
             part.read ? read_rows(part, row, count) : read_back(current(name), first_row + row, count);
-        backend_.pack(converted(slab, dtype), first_row + row, weight);
+        backend_.pack(converted(converted(slab, dtype_of(part)), dtype), first_row + row, weight);
       }
       first_row += part.rows;
     }

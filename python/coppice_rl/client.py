@@ -85,7 +85,8 @@ class Client:
             "repetition_penalty": repetition_penalty,
             "presence_penalty": presence_penalty,
             "frequency_penalty": frequency_penalty,
-            "logit_bias": logit_bias,
+            # JSON has no infinity.
+            "logit_bias": logit_bias and {token: max(bias, -9999.0) for token, bias in logit_bias.items()},
             "min_tokens": min_tokens,
             "seed": None if seed is None else _decimal(seed),
             "rng_stream": rng_stream,

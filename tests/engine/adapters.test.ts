@@ -92,8 +92,8 @@ test('several in one batch equal each alone, and a name that is loaded again reu
   await engine.pause();
   const together = Promise.all(['p', undefined, 'q'].map((name) => bits(engine, name)));
   // Calls that were made keep their adapter.
-  await engine.loadAdapter('p', y);
   engine.unloadAdapter('q');
+  await engine.loadAdapter('p', y);
   await engine.resume();
   expect(await together).toEqual(expected);
   expect(engine.stats().steps).toBeLessThan(2 * request.maxTokens);

@@ -65,6 +65,9 @@ test('no stop counts before minTokens', async () => {
     await lengthWith({ logitBias: { [eos]: 100 } }),
     await lengthWith({ logitBias: { [a]: 100 }, stop: '77' }),
   ]).toEqual([6, 6]);
+  expect(await engine.generate({ prompt, minTokens: 5, logitBias: { [a]: 100 }, stop: '77' })).toMatchObject([
+    { text: '7777' },
+  ]);
   await expectRefusal(lengthWith({ logitBias: { 9999: 1 } }), 'INVALID_ARGUMENT', 'logitBias');
   await expectRefusal(lengthWith({ repetitionPenalty: 0 }), 'INVALID_ARGUMENT', 'repetitionPenalty');
 });

@@ -1,7 +1,9 @@
-import { readdirSync, rmSync, statSync, truncateSync } from 'node:fs';
+import { readdirSync, renameSync, rmSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { type Engine, rollout } from '../../lib/index.js';
+import { readConfig } from '../../lib/model/config.js';
+import { readUpdate } from '../../lib/model/update.js';
 import { collect } from '../data/scratch.js';
 import {
   copyOf,
@@ -203,6 +205,38 @@ describe('calls in flight', { retry: 3 }, () => {
     await engine.close();
     expect(await running).toMatchObject(Array(16).fill({ finishReason: 'abort' }));
   });
+});
+
+test('calls, pauses and updates keep the order in which they were made', async () => {
+  const [folder, engine] = [trained('qwen3'), await open(fixture('qwen3'))];
+  const earlier = engine.generate({ prompt: 'text to tokenize', maxTokens: 4, ignoreEos: true });
+  await engine.pause({ inFlight: 'wait' });
+  expect((await earlier)[0].tokens).toHaveLength(4);
+  await engine.resume();
+  expect(
+    await Promise.all([engine.updateWeights(tensorsOf(fixture('qwen3'))), engine.updateWeights(folder)]),
+  ).toEqual([1, 2]);
+});
+
+test('rounding a partial update leaves the other tensors as they are', async () => {
+  const family = FAMILIES.find(
+    (each) => Object.values(tensorsOf(fixture(each)))[0].dtype === 'f32',
+  ) as string;
+  const engine = await open(fixture(family));
+  const before = await bits(engine);
+  const vector = Object.entries(tensorsOf(fixture(family))).filter(([name]) =>
+    /(ln_f|model\.norm)\.weight/.test(name),
+  );
+  await engine.updateWeights(new Map(vector), { partial: true, dtype: 'bf16' });
+  expect(await bits(engine)).toEqual(before);
+});
+
+test('a file that is replaced while it is read is refused', async () => {
+  const [folder, next] = [trained('qwen3'), copyOf('qwen3')];
+  const update = await readUpdate(folder, await readConfig(folder));
+  await update.checkUnchanged?.();
+  renameSync(join(next, 'model.safetensors'), join(folder, 'model.safetensors'));
+  await expect(update.checkUnchanged?.()).rejects.toThrow(/changed while it was being read/);
 });
 
 test('truncated, mismatched and abandoned updates under load leave the old version serving', async () => {

@@ -43,6 +43,13 @@ test.each([
   expect(await filled(mock, await connect(mock))).toBe(expected);
 });
 
+test("with a top-k of 1, SGLang's value may be untempered, and is not passed on", async () => {
+  const { policy } = await connect(await new MockSglang().start());
+  expect(await policy.generate({ ...request, temperature: 0.7, topK: 1 })).toMatchObject([
+    { logprobs: null },
+  ]);
+});
+
 test('processed logprobs are found by a probe, or stated', async () => {
   const mock = await new MockVllm({ mode: 'processed' }).start();
   expect(await filled(mock, await connect(mock))).toBe('lsr ls s s s');

@@ -125,7 +125,7 @@ export abstract class MockServer {
       ...{ stop: fields.stop, stopTokens: fields.stop_token_ids, ignoreEos: fields.ignore_eos },
     });
     const { mode = this.owner === 'vllm' ? 'raw' : 'tempered' } = this.options;
-    const isRaw = mode === 'raw' || mode === 'logits';
+    const isRaw = mode === 'raw' || mode === 'logits' || (this.owner === 'sglang' && topK === 1);
     const shift = mode === 'logits' ? 7 : 0;
     const values = isRaw
       ? sample.rawLogprobs
@@ -134,7 +134,7 @@ export abstract class MockServer {
         : sample.samplingLogprobs;
     const scoring = { prompt, completions: [sample.tokens], topLogprobs: topCount };
     const [{ topLogprobs }] = await this.engine.score({ ...scoring, temperature: isRaw ? 1 : temperature });
-    const isOneHot = mode === 'processed' && topK === 1;
+    const isOneHot = mode === 'processed' && (topK === 1 || fields.top_p <= 0.001);
     const whole = await this.engine.tokenizer.decode(sample.tokens);
     return {
       ...sample,

@@ -154,7 +154,14 @@ export class Endpoints {
   #admit(model: ServedModel, root: string): void {
     this.#first ??= { model, root };
     const first = this.#first;
-    if (isSameModel(first.model, model)) return;
+    if (isSameModel(first.model, model)) {
+      // Not refused: a trainer may have updated them all since the first was asked.
+      if ((first.model.version ?? 0) === (model.version ?? 0)) return;
+      this.settings.warn(
+        `${root} serves version ${model.version} of the weights, and ${first.root} had ${first.model.version}`,
+      );
+      return;
+    }
     const name = ({ root, adapter, fingerprint }: ServedModel) =>
       `${root}${fingerprint ? ` (${fingerprint.slice(0, 8)})` : ''}${adapter ? ` with ${adapter}` : ''}`;
     throw new CoppiceError(

@@ -29,9 +29,12 @@ export function knownKinds(taps: readonly Tap[], draw: Draw): KnownKinds {
     // To a server, a greedy draw may be a filter that keeps one token.
     filters: draw.temperature === 0 || draw.topK > 0 || draw.topP < 1 || draw.minP > 0,
   };
+  // SGLang leaves the temperature out when every request of a batch has a top-k of 1.
+  const shortcuts = draw.topK === 1 ? taps.filter((tap) => !tap.includes('filters')) : [];
+  const possible = [...taps, ...shortcuts.map((tap) => tap.filter((stage) => stage !== 'temperature'))];
   const equals = (kind: Tap) =>
     taps.length > 0 &&
-    taps.every((tap) => STAGES.every((at) => !isActive[at] || tap.includes(at) === kind.includes(at)));
+    possible.every((tap) => STAGES.every((at) => !isActive[at] || tap.includes(at) === kind.includes(at)));
   return {
     logprobs: equals(['temperature']),
     samplingLogprobs: draw.temperature > 0 && equals(STAGES),

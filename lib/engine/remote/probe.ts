@@ -21,7 +21,7 @@ export async function probe(dialect: Dialect, signal: AbortSignal): Promise<Tap[
   try {
     plain = await ask({ maxTokens: 8 });
     [hot] = await ask({ temperature: HEAT });
-    [cut] = await ask({ temperature: HEAT, topK: 1, topP: 0.001 });
+    [cut] = await ask({ temperature: HEAT, topK: 2, topP: 0.001 }); // a top-k of 1 can skip the temperature
   } catch (error) {
     if (isRefusal(error)) return all;
     throw error;

@@ -179,12 +179,12 @@ const FINISHES = { token: 'stop-token', string: 'stop-string', nothing: 'length'
 
 async function completionOf(
   promptTokens: Int32Array,
-  { temperature, topK, topP, minP, adaptiveTemperature, stop }: Draw,
+  { temperature, topK, topP, minP, adaptiveTemperature, stop, minTokens }: Draw,
   { stoppedBy, ...sample }: Sample,
   tokenizer: Tokenizer | undefined,
 ): Promise<Completion> {
   const sampling = { temperature, topK, topP, minP, ...(adaptiveTemperature && { adaptiveTemperature }) };
   if (!stoppedBy || !tokenizer) return { promptTokens, ...sample, sampling };
   const sequence = { tokens: sample.tokens, finish: FINISHES[stoppedBy] } as Parameters<typeof textOf>[0];
-  return { promptTokens, ...sample, text: await textOf(sequence, stop, tokenizer), sampling };
+  return { promptTokens, ...sample, text: await textOf(sequence, { stop, minTokens }, tokenizer), sampling };
 }

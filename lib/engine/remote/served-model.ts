@@ -11,9 +11,11 @@ export interface ServedModel {
   /** Where it loaded the adapter from, if `id` is one. */
   adapter: string | null;
   contextLength: number;
-  /** Only a Coppice server tells these three. `version` is that of its weights when it was asked. */
+  /** Only a Coppice server tells these four. `version` is that of its weights when it was asked. */
   fingerprint: string | null;
   version: number | null;
+  /** When it started. Its versions count from there. */
+  startedAt: number | null;
   vocabSize: number | null;
 }
 
@@ -53,6 +55,7 @@ export function findModel(reply: Reply, url: string, wanted: string | undefined)
     contextLength: base.at('max_model_len').count(),
     fingerprint: isOurs ? base.at('fingerprint').string() : null,
     version: isOurs ? base.at('version').count() : null,
+    startedAt: isOurs ? base.at('created').count() : null,
     vocabSize: isOurs ? base.at('vocab_size').count() : null,
   };
 }
