@@ -4,14 +4,18 @@ import { z } from 'zod';
 import { CoppiceError, describe, invalid } from '../errors.js';
 import { isObject } from '../model/fields.js';
 
-function withoutNulls(value: unknown): unknown {
-  if (!isObject(value)) return value;
-  return Object.fromEntries(Object.entries(value).filter(([, entry]) => entry !== null));
+/** An object in which an unknown field is an error, and null means absent unless the field gives it a meaning. */
+export function fields<Shape extends z.ZodRawShape>(shape: Shape) {
+  const nullable = Object.keys(shape).filter((key) => z.safeParse(shape[key], null).success);
+  const isGiven = ([key, entry]: [string, unknown]) => entry !== null || nullable.includes(key);
+  return z.preprocess(
+    (value) => (isObject(value) ? Object.fromEntries(Object.entries(value).filter(isGiven)) : value),
+    z.strictObject(shape),
+  );
 }
 
-/** An object in which null means absent, and an unknown field is an error. */
-export function fields<Shape extends z.ZodRawShape>(shape: Shape) {
-  return z.preprocess(withoutNulls, z.strictObject(shape));
+export function oneOrMore<Item extends z.ZodType>(item: Item) {
+  return z.preprocess((value) => (Array.isArray(value) ? value : [value]), z.array(item));
 }
 
 /** An option that we lack, which clients send at a value that asks for nothing. */
@@ -26,6 +30,13 @@ export function isIds(value: unknown): value is number[] {
 }
 
 export const ids = z.custom<number[]>(isIds, 'a list of token ids');
+
+/** One prompt or several, as a list. */
+export const textsOrIds = z.preprocess(
+  (value) => (typeof value === 'string' || isIds(value) ? [value] : value),
+  z.array(z.union([z.string(), ids], 'text or token ids'), 'text, token ids, or a list of either'),
+);
+
 export const count = z.custom<number>(
   (n) => Number.isSafeInteger(n) && Number(n) >= 0,
   'an integer of at least 0',
@@ -70,7 +81,7 @@ export function knobsOf(body: z.infer<z.ZodObject<typeof knobFields>>) {
     presencePenalty: body.presence_penalty,
     frequencyPenalty: body.frequency_penalty,
     logitBias: body.logit_bias,
-    stop: body.stop,
+    stop: body.stop === '' ? undefined : body.stop,
     ignoreEos: body.ignore_eos,
   };
 }
@@ -81,7 +92,10 @@ export function parse<Schema extends z.ZodType>(schema: Schema, value: unknown):
   const [issue] = result.error.issues;
   const path = issue.code === 'unrecognized_keys' ? [...issue.path, issue.keys[0]] : issue.path;
   const name = z.core.toDotPath(path) || 'body';
-  const received = path.reduce((inner, key) => Object(inner)[key], value);
+  // `oneOrMore` puts an index into the path of a lone value.
+  const step = (inner: unknown, key: PropertyKey) =>
+    key === 0 && !Array.isArray(inner) ? inner : Object(inner)[key];
+  const received = path.reduce(step, value);
   if (issue.code === 'unrecognized_keys') {
     throw new CoppiceError(
       'INVALID_ARGUMENT',

@@ -7,12 +7,31 @@ import type { Engine } from '../engine/engine.js';
 import { CoppiceError, messageOf } from '../errors.js';
 import { guardAccess } from './access.js';
 import { errorReply, HttpError } from './errors.js';
+import { createMetrics } from './metrics.js';
+import { addChatRoutes } from './routes/chat.js';
+import { addCompletionRoutes } from './routes/completions.js';
+import { addControlRoutes } from './routes/control.js';
 import { addCoppiceRoutes } from './routes/coppice.js';
+import { addInferenceRoutes } from './routes/inference.js';
 import { addInfoRoutes } from './routes/info.js';
+import { addSglangRoutes } from './routes/sglang.js';
 import { addTokenizerRoutes } from './routes/tokenizer.js';
 import { addWeightRoutes } from './routes/weights.js';
 import { type App, Service } from './service.js';
 import { checkExposure, type Settings } from './settings.js';
+import { Vocabulary } from './vocabulary.js';
+
+const ROUTES = [
+  addChatRoutes,
+  addCompletionRoutes,
+  addControlRoutes,
+  addCoppiceRoutes,
+  addInferenceRoutes,
+  addInfoRoutes,
+  addSglangRoutes,
+  addTokenizerRoutes,
+  addWeightRoutes,
+];
 
 /** Longer than clients keep an idle connection, so that none sends into one that is closing. */
 const KEEP_ALIVE_MS = 620_000;
@@ -29,10 +48,10 @@ export interface Server {
 
 function createApp(service: Service): App {
   const app: App = new Hono();
-  app.use(guardAccess(service.settings));
-  for (const addRoutes of [addInfoRoutes, addTokenizerRoutes, addCoppiceRoutes, addWeightRoutes]) {
-    addRoutes(app, service);
-  }
+  const metrics = createMetrics(service);
+  app.use(metrics.measure, guardAccess(service.settings));
+  app.get('/metrics', metrics.expose);
+  for (const addRoutes of ROUTES) addRoutes(app, service);
   app.notFound(({ req }) => {
     throw new HttpError(404, 'INVALID_ARGUMENT', `there is no route ${req.method} ${req.path}`);
   });
@@ -47,7 +66,8 @@ export async function serve(
   adapters: ReadonlyMap<string, string> = new Map(),
 ): Promise<Server> {
   checkExposure(settings);
-  const service = new Service(engine, settings, await engine.fingerprint());
+  const vocabulary = await Vocabulary.of(engine.hasTokenizer ? engine.tokenizer : undefined);
+  const service = new Service(engine, settings, vocabulary, await engine.fingerprint());
   for (const [name, folder] of adapters) await service.loadAdapter(name, folder);
 
   const listener = getRequestListener(createApp(service).fetch, { overrideGlobalObjects: false });

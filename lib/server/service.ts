@@ -2,11 +2,12 @@ import type { HttpBindings } from '@hono/node-server';
 import type { Context, Hono } from 'hono';
 import type { z } from 'zod';
 import type { Engine } from '../engine/engine.js';
-import { invalid } from '../errors.js';
+import { CoppiceError, invalid } from '../errors.js';
 import { readJson } from './body.js';
 import { parse } from './schema.js';
 import type { Settings } from './settings.js';
 import { enforce, Traffic } from './traffic.js';
+import type { Vocabulary } from './vocabulary.js';
 
 export type Env = { Bindings: HttpBindings };
 export type App = Hono<Env>;
@@ -24,6 +25,7 @@ export class Service {
   constructor(
     readonly engine: Engine,
     readonly settings: Settings,
+    readonly vocabulary: Vocabulary,
     /** Of the checkpoint as loaded. */
     readonly fingerprint: string,
   ) {
@@ -33,6 +35,36 @@ export class Service {
 
   async body<Schema extends z.ZodType>(c: Call, schema: Schema): Promise<z.output<Schema>> {
     return parse(schema, await readJson(c.env.incoming, this.settings.maxBodySize));
+  }
+
+  /** Checks every prompt before any runs, so that a stream is not refused halfway. */
+  promptIds(
+    field: string,
+    prompts: readonly (string | number[])[],
+    addSpecialTokens = true,
+  ): Promise<number[][]> {
+    const { vocabSize, contextLength } = this.engine.model;
+    return Promise.all(
+      prompts.map(async (prompt) => {
+        const ids =
+          typeof prompt === 'string'
+            ? await this.engine.tokenizer.encode(prompt, { addSpecialTokens })
+            : prompt;
+        if (ids.length === 0) throw invalid(field, 'at least one token', prompt, 'INVALID_PROMPT');
+        if (ids.length > contextLength) {
+          const message = `the prompt has ${ids.length} tokens, more than the model's context length (${contextLength})`;
+          throw new CoppiceError('CONTEXT_LENGTH', message);
+        }
+        const bad = ids.findIndex((id) => id < 0 || id >= vocabSize);
+        if (bad < 0) return ids;
+        throw invalid(
+          `${field}[${bad}]`,
+          `a token id from 0 to ${vocabSize - 1}`,
+          ids[bad],
+          'INVALID_PROMPT',
+        );
+      }),
+    );
   }
 
   /** The adapter that a request's `model` names. Undefined for the base model. */

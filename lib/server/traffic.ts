@@ -27,7 +27,9 @@ export class Traffic {
   /** The total of a request's samples, given for each of its prompts. */
   countSamples(counts: readonly number[]): number {
     for (const n of counts) enforce('n', n, this.limits.maxN, '--max-n');
-    return counts.reduce((sum, n) => sum + n, 0);
+    const total = counts.reduce((sum, n) => sum + n, 0);
+    enforce('sequences', total, this.limits.maxSequences, '--max-sequences');
+    return total;
   }
 
   async admit<T>(ticket: Ticket, work: (signal: AbortSignal) => Promise<T>): Promise<T> {

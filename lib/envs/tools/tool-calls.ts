@@ -3,6 +3,8 @@ import type { ToolCall } from '../define.js';
 
 type Parsed = Omit<ToolCall, 'id'>;
 
+const OPENING_TAG = '<tool_call>';
+const PYTHON_TAG = '<|python_tag|>';
 /** Where a stop string or the token limit took the closing tag, the call runs to the end. */
 const TAGGED = /<tool_call>(.*?)(?:<\/tool_call>|(?=<tool_call>)|$)/gs;
 const XML_FUNCTION = /^<function=([^>\n]+)>/;
@@ -17,6 +19,27 @@ export function parseToolCalls(text: string, tools: readonly object[], turn: num
       ? bodies.flatMap((body) => (XML_FUNCTION.test(body) ? fromXml(body, tools) : fromJson(body)))
       : fromBareJson(spoken, tools);
   return calls.map((call, i) => ({ id: `call_${turn}_${i}`, ...call }));
+}
+
+/** What is left of a turn that holds calls: all before the first, and any words between and after them. */
+export function withoutToolCalls(text: string): string {
+  const spokenStart = text.length - withoutThoughts(text).length;
+  const start = text.indexOf(OPENING_TAG, spokenStart);
+  if (start < 0) return text.slice(0, spokenStart); // bare JSON
+  return text.slice(0, start) + text.slice(start).replace(TAGGED, '').trim();
+}
+
+/** How much of an unfinished turn `withoutToolCalls` will keep, however it goes on. */
+export function lengthBeforeCalls(text: string): number {
+  const thoughtsEnd = text.indexOf('</think>');
+  const mayBeBareJson = (start: number) => {
+    const rest = text.slice(start).trimStart();
+    return /^[[{]/.test(rest) || PYTHON_TAG.startsWith(rest.slice(0, PYTHON_TAG.length));
+  };
+  const bare = (thoughtsEnd < 0 ? [0] : [0, thoughtsEnd + '</think>'.length]).find(mayBeBareJson);
+  const [tag, last] = [text.indexOf(OPENING_TAG), text.lastIndexOf('<')];
+  const unfinishedTag = last >= 0 && OPENING_TAG.startsWith(text.slice(last)) ? last : text.length;
+  return Math.min(bare ?? text.length, tag < 0 ? unfinishedTag : tag);
 }
 
 /** A call that the policy only thinks about is not made. The template may have written the opening tag. */

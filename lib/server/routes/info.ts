@@ -29,12 +29,15 @@ export function addInfoRoutes(app: App, service: Service): void {
     const id = service.adapterOf(c.req.param('id')) ?? name;
     return c.json(cards().find((each) => each.id === id));
   });
+  app.get('/get_world_size', (c) => c.json({ world_size: 1 }));
+  app.get('/workers', (c) => c.json({ workers: [{ url: new URL(c.req.url).origin }] }));
   app.on('GET', ['/server_info', '/get_server_info'], (c) =>
     c.json({
       model_path: settings.model,
       served_model_name: name,
       context_length: engine.model.contextLength,
       device: engine.device,
+      vllm_config: { model_config: { dtype: 'float32' } }, // of the arithmetic, whatever the weights have
       tp_size: 1,
       pp_size: 1,
       dp_size: 1,

@@ -1,0 +1,86 @@
+import { z } from 'zod';
+import { invalid } from '../../errors.js';
+import { chatFields, chatIds } from '../chat-prompt.js';
+import { logprobsContent } from '../logprobs.js';
+import type { Piece } from '../sampling.js';
+import { count, fields, ids, jsonObject, neutral } from '../schema.js';
+import type { App, Service } from '../service.js';
+import { strictChecks, ToolReader } from '../tool-reader.js';
+import { openAiFields } from '../vllm-options.js';
+import { reply } from '../vllm-reply.js';
+
+const chatBody = fields({
+  ...openAiFields,
+  ...chatFields,
+  /** The real prompt, where a client has kept the ids of earlier turns. */
+  tokens: ids.optional(),
+  max_tokens: count.optional(),
+  max_completion_tokens: count.optional(),
+  logprobs: z.boolean().default(false),
+  top_logprobs: count.optional(),
+  tool_choice: z.enum(['auto', 'none'], '"auto" or "none", since a call cannot be forced').default('auto'),
+  parallel_tool_calls: z.boolean().default(true),
+  metadata: jsonObject.optional(),
+  echo: neutral(false),
+  store: neutral(false),
+  modalities: neutral(['text']),
+  service_tier: neutral('auto', 'default'),
+});
+
+function messageOf(piece: Piece, reader: ToolReader | undefined, streams: boolean) {
+  const { text, isFirst, finishReason } = piece;
+  const { content, calls } = reader?.push(text, finishReason !== null) ?? { content: text, calls: [] };
+  const hasCalls = calls.length > 0;
+  const message = {
+    ...(isFirst && { role: 'assistant' }),
+    content: hasCalls && content === '' ? null : content,
+    ...(hasCalls && { tool_calls: streams ? calls.map((call, index) => ({ index, ...call })) : calls }),
+  };
+  return {
+    [streams ? 'delta' : 'message']: message,
+    finish_reason: hasCalls && finishReason === 'stop' ? 'tool_calls' : finishReason,
+  };
+}
+
+export function addChatRoutes(app: App, service: Service): void {
+  const { engine, vocabulary } = service;
+
+  app.on('POST', ['/v1/chat/completions', '/v1/chat/completions/tokens'], async (c) => {
+    const body = await service.body(c, chatBody);
+    if (body.top_logprobs && !body.logprobs)
+      throw invalid('logprobs', 'true, since top_logprobs is set', false);
+    const [prompt] = await service.promptIds('tokens', [
+      body.tokens ?? (await chatIds(engine.tokenizer, body)),
+    ]);
+    const tools = body.tool_choice === 'none' ? [] : (body.tools ?? []);
+    const rules = {
+      tools,
+      checks: await strictChecks(tools),
+      maxCalls: body.parallel_tool_calls ? Infinity : 1,
+      turn: body.messages.length,
+    };
+    const readers: ToolReader[] = [];
+    const plan = {
+      // To some models the tags of a call are special tokens.
+      options: { skip_special_tokens: tools.length === 0, ...body },
+      prompts: [prompt],
+      maxTokens: body.max_completion_tokens ?? body.max_tokens ?? null,
+      topLogprobs: service.topCount('top_logprobs', body.top_logprobs),
+    };
+    return reply(c, service, plan, {
+      idPrefix: 'chatcmpl',
+      objects: ['chat.completion', 'chat.completion.chunk'],
+      returnsIds: body.return_token_ids,
+      promptIn: 'reply',
+      choice(piece) {
+        if (tools.length > 0) readers[piece.index] ??= new ToolReader(rules);
+        return {
+          ...messageOf(piece, readers[piece.index], body.stream),
+          logprobs: body.logprobs
+            ? logprobsContent(piece.positions, vocabulary, body.return_tokens_as_token_ids)
+            : null,
+        };
+      },
+    });
+  });
+}

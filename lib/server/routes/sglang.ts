@@ -1,0 +1,186 @@
+// SGLang's native generation route.
+import { randomUUID } from 'node:crypto';
+import { z } from 'zod';
+import * as check from '../../check.js';
+import { CoppiceError, invalid } from '../../errors.js';
+import { eventStream } from '../events.js';
+import { floats } from '../floats.js';
+import { type Candidate, logprobsMode, type Position } from '../logprobs.js';
+import { type Group, idsOf, type OnPiece, type Piece, sample, scorePrompt } from '../sampling.js';
+import {
+  count,
+  fields,
+  ids,
+  isIds,
+  knobFields,
+  knobsOf,
+  neutral,
+  oneOrMore,
+  positive,
+  seed,
+} from '../schema.js';
+import type { App, Service } from '../service.js';
+
+const samplingParams = fields({
+  ...knobFields,
+  n: positive.default(1),
+  max_new_tokens: count.nullable().default(128),
+  min_new_tokens: count.optional(),
+  sampling_seed: seed.optional(),
+  stop_token_ids: ids.default([]),
+  skip_special_tokens: z.boolean().default(true),
+  no_stop_trim: z.boolean().default(false),
+  spaces_between_special_tokens: z.boolean().optional(), // concerns only tokenizers without a tokenizer.json
+  custom_params: neutral({}),
+});
+
+const generateBody = fields({
+  text: z.union([z.string(), z.array(z.string())], 'a string or a list of strings').optional(),
+  input_ids: z.union([ids, z.array(ids)], 'a list of token ids, or a list of those').optional(),
+  sampling_params: oneOrMore(samplingParams).prefault({}),
+  lora_path: oneOrMore(z.string().nullable()).default([null]),
+  rid: z.string().optional(),
+  stream: z.boolean().default(false),
+  return_logprob: z.boolean().default(false),
+  logprob_start_len: z.int().min(-1, 'at least -1').default(-1),
+  top_logprobs_num: count.default(0),
+  return_text_in_logprobs: z.boolean().default(false),
+  logprobs_mode: logprobsMode,
+  return_entropy: z.boolean().optional(),
+  image_data: neutral([], ''),
+  audio_data: neutral([]),
+  video_data: neutral([]),
+  token_ids_logprob: neutral([]),
+  return_hidden_states: neutral(false),
+  return_routed_experts: neutral(false),
+  log_metrics: neutral(true),
+});
+
+type Body = z.output<typeof generateBody>;
+
+function promptsOf({ text, input_ids }: Body): { prompts: (string | number[])[]; isBatch: boolean } {
+  const given = text ?? input_ids;
+  if (given === undefined || (text !== undefined && input_ids)) {
+    throw new CoppiceError('INVALID_ARGUMENT', 'text, input_ids: expected exactly one of them');
+  }
+  if (typeof given === 'string' || isIds(given)) return { prompts: [given], isBatch: false };
+  return { prompts: given, isBatch: true };
+}
+
+function groupsOf(service: Service, body: Body, prompts: readonly (readonly number[])[]): Group[] {
+  const forPrompt = <T>(field: string, list: T[], i: number): T => {
+    if (list.length === 1 || list.length === prompts.length) return list[list.length === 1 ? 0 : i];
+    throw invalid(field, `one value, or one for each of ${prompts.length} prompts`, list);
+  };
+  const topLogprobs = service.topCount('top_logprobs_num', body.top_logprobs_num);
+  const mode = body.logprobs_mode;
+  if (mode === 'sampling' && topLogprobs > 0) {
+    throw invalid('logprobs_mode', "'tempered' or 'raw', since top_logprobs_num is set", mode);
+  }
+  return prompts.map((prompt, i) => {
+    const params = forPrompt('sampling_params', body.sampling_params, i);
+    const request = {
+      ...knobsOf(params),
+      prompt,
+      n: params.n,
+      adapter: service.adapterOf(forPrompt('lora_path', body.lora_path, i) ?? undefined, 'lora_path'),
+      maxTokens: params.max_new_tokens ?? undefined,
+      minTokens: params.min_new_tokens,
+      seed: params.sampling_seed,
+      stopTokens: check.tokenIds('stop_token_ids', params.stop_token_ids, service.engine.model.vocabSize),
+      topLogprobs,
+    };
+    const text = { includesStop: params.no_stop_trim, skipsSpecialTokens: params.skip_special_tokens };
+    return { request, promptIndex: i, mode, text };
+  });
+}
+
+/** Each event repeats its sample from the start. */
+function joined(earlier: Piece | undefined, piece: Piece): Piece {
+  if (!earlier) return piece;
+  return {
+    ...piece,
+    text: earlier.text + piece.text,
+    positions: [...earlier.positions, ...piece.positions],
+    entropy: Float32Array.from([...earlier.entropy, ...piece.entropy]),
+    versions: Int32Array.from([...earlier.versions, ...piece.versions]),
+  };
+}
+
+function finishOf({ finishReason: type, matched, positions }: Piece) {
+  if (type === 'stop') return { type, matched };
+  if (type === 'length') return { type, length: positions.length };
+  return type && { type, message: 'the request was aborted' };
+}
+
+function logprobFields(
+  service: Service,
+  body: Body,
+  prompt: readonly number[],
+  input: Position[],
+  output: Position[],
+) {
+  const textOf = (id: number) => (body.return_text_in_logprobs ? service.vocabulary.spell(id) : null);
+  const triple = ({ id, logprob }: Candidate) => [logprob, id, textOf(id)];
+  const tops = (positions: Position[]) => positions.map(({ top }) => top.map(triple));
+  const first = prompt[prompt.length - input.length - 1];
+  return {
+    logprobs_mode: body.logprobs_mode,
+    input_token_logprobs: [[null, first, textOf(first)], ...input.map(triple)],
+    output_token_logprobs: output.map(triple),
+    ...(body.top_logprobs_num > 0 && {
+      input_top_logprobs: [null, ...tops(input)],
+      output_top_logprobs: tops(output),
+    }),
+  };
+}
+
+export function addSglangRoutes(app: App, service: Service): void {
+  const { engine, traffic } = service;
+
+  app.on(['POST', 'PUT'], '/generate', async (c) => {
+    const body = await service.body(c, generateBody);
+    const { prompts: given, isBatch } = promptsOf(body);
+    traffic.countSamples(given.map(() => 1)); // before the work of tokenizing
+    const prompts = await service.promptIds('input_ids', given);
+    const groups = groupsOf(service, body, prompts);
+    const { rid: id = randomUUID(), stream: streams, logprob_start_len: start } = body;
+    const sequences = traffic.countSamples(groups.map(({ request }) => request.n));
+    let inputs: Position[][] = [];
+
+    const run = (onPiece: OnPiece) =>
+      traffic.admit({ response: c.env.outgoing, id, sequences }, async (signal) => {
+        if (body.return_logprob && start >= 0) {
+          const scores = groups.map(({ request: { prompt, adapter, topLogprobs = 0 } }) =>
+            scorePrompt(service, prompt, { adapter, topLogprobs, temperature: 1, signal }, start),
+          );
+          inputs = await Promise.all(scores);
+        }
+        await sample(service, groups, { streams, signal }, onPiece);
+      });
+
+    const outputOf = (piece: Piece) => {
+      const [prompt, input = []] = [prompts[piece.promptIndex], inputs[piece.promptIndex]];
+      const meta_info = {
+        id,
+        prompt_tokens: prompt.length,
+        completion_tokens: piece.positions.length,
+        finish_reason: finishOf(piece),
+        weight_version: service.labelOf(piece.versions.at(-1) ?? engine.version),
+        versions: Array.from(piece.versions),
+        ...(body.return_logprob && logprobFields(service, body, prompt, input, piece.positions)),
+        ...(body.return_entropy && { entropy: floats(piece.entropy) }),
+      };
+      return { index: piece.index, text: piece.text, output_ids: idsOf(piece), meta_info };
+    };
+
+    const samples: Piece[] = [];
+    const add = (piece: Piece): Piece => {
+      samples[piece.index] = joined(samples[piece.index], piece);
+      return samples[piece.index];
+    };
+    if (streams) return eventStream((send) => run((piece) => send(outputOf(add(piece)))));
+    await run(add);
+    return c.json(isBatch || sequences > 1 ? samples.map(outputOf) : outputOf(samples[0]));
+  });
+}
