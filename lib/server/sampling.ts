@@ -1,5 +1,6 @@
 // Generation for the OpenAI, vLLM and SGLang routes. They differ only in how they write these pieces.
 import type { FinishReason, GenerateRequest, NewTokens } from '../policy.js';
+import { coalesce } from './coalesce.js';
 import { type LogprobsMode, type Position, positionsOf, sampledPositions } from './logprobs.js';
 import type { Service } from './service.js';
 import { type NewText, type TextOptions, TextStream } from './text-stream.js';
@@ -58,7 +59,7 @@ async function sampleGroup(
     });
   };
   const full = { ...request, rawLogprobs: mode === 'raw', signal };
-  if (streams) await engine.generate({ ...full, onTokens });
+  if (streams) await coalesce((add) => engine.generate({ ...full, onTokens: add }), onTokens);
   else for (const [index, whole] of (await engine.generate(full)).entries()) onTokens({ ...whole, index });
 }
 

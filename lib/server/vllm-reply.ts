@@ -22,6 +22,8 @@ export interface Format {
   promptIn: 'choice' | 'reply';
   /** Runs before generation. */
   prepare?(scoring: Pick<PromptScoring, 'adapter' | 'signal'>): Promise<void>;
+  /** Streamed before a choice's first piece. */
+  opening?: object;
   /** The route's own fields of a choice. */
   choice(piece: Piece): object;
 }
@@ -80,9 +82,11 @@ export async function reply(c: Call, service: Service, plan: Plan, format: Forma
       let completion_tokens = 0;
       await sample(service, groups, { streams, signal }, (piece) => {
         completion_tokens += piece.positions.length;
-        const choice = { ...commonFields(plan, format, piece), ...format.choice(piece) };
+        const opens = streams && piece.isFirst && format.opening;
         const prompt = piece.isFirst ? described[piece.promptIndex] : {};
-        if (format.promptIn === 'reply') onChoice(choice, prompt);
+        if (opens) onChoice({ ...opens, index: piece.index }, prompt);
+        const choice = { ...commonFields(plan, format, piece), ...format.choice(piece) };
+        if (format.promptIn === 'reply') onChoice(choice, opens ? {} : prompt);
         else onChoice({ ...choice, ...prompt }, {});
       });
       const prompt_tokens = prompts.reduce((sum, prompt) => sum + prompt.length, 0);

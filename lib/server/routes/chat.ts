@@ -28,11 +28,11 @@ const chatBody = fields({
 });
 
 function messageOf(piece: Piece, reader: ToolReader | undefined, streams: boolean) {
-  const { text, isFirst, finishReason } = piece;
+  const { text, finishReason } = piece;
   const { content, calls } = reader?.push(text, finishReason !== null) ?? { content: text, calls: [] };
   const hasCalls = calls.length > 0;
   const message = {
-    ...(isFirst && { role: 'assistant' }),
+    ...(!streams && { role: 'assistant' }),
     content: hasCalls && content === '' ? null : content,
     ...(hasCalls && { tool_calls: streams ? calls.map((call, index) => ({ index, ...call })) : calls }),
   };
@@ -72,6 +72,8 @@ export function addChatRoutes(app: App, service: Service): void {
       objects: ['chat.completion', 'chat.completion.chunk'],
       returnsIds: body.return_token_ids,
       promptIn: 'reply',
+      // OpenAI's client would count the logprobs of a first event twice.
+      opening: { delta: { role: 'assistant', content: '' }, logprobs: null, finish_reason: null },
       choice(piece) {
         if (tools.length > 0) readers[piece.index] ??= new ToolReader(rules);
         return {

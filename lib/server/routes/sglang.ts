@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import * as check from '../../check.js';
 import { CoppiceError, invalid } from '../../errors.js';
+import { concat } from '../coalesce.js';
 import { eventStream } from '../events.js';
 import { floats } from '../floats.js';
 import { type Candidate, logprobsMode, type Position } from '../logprobs.js';
@@ -102,8 +103,8 @@ function joined(earlier: Piece | undefined, piece: Piece): Piece {
     ...piece,
     text: earlier.text + piece.text,
     positions: [...earlier.positions, ...piece.positions],
-    entropy: Float32Array.from([...earlier.entropy, ...piece.entropy]),
-    versions: Int32Array.from([...earlier.versions, ...piece.versions]),
+    entropy: concat(Float32Array, [earlier.entropy, piece.entropy]),
+    versions: concat(Int32Array, [earlier.versions, piece.versions]),
   };
 }
 
@@ -179,7 +180,15 @@ export function addSglangRoutes(app: App, service: Service): void {
       samples[piece.index] = joined(samples[piece.index], piece);
       return samples[piece.index];
     };
-    if (streams) return eventStream((send) => run((piece) => send(outputOf(add(piece)))));
+    if (streams) {
+      return eventStream((send) =>
+        run((piece) => {
+          const sofar = add(piece);
+          // A reader that lags loses nothing but repetitions.
+          if (piece.finishReason || !c.env.outgoing.writableNeedDrain) send(outputOf(sofar));
+        }),
+      );
+    }
     await run(add);
     return c.json(isBatch || sequences > 1 ? samples.map(outputOf) : outputOf(samples[0]));
   });
