@@ -59,6 +59,7 @@ export function addServeCommand(program: Command): void {
     .option('--max-sequences <n>', 'of one request', count, DEFAULTS.maxSequences)
     .option('--max-queued <n>', 'unfinished sequences of all requests', count, DEFAULTS.maxQueued)
     .option('--max-logprobs <n>', 'likeliest tokens at each position', count, DEFAULTS.maxLogprobs)
+    .option('--max-reply-logprobs <n>', 'sequences x tokens x top logprobs', count, DEFAULTS.maxReplyLogprobs)
     .action(run);
 }
 

@@ -1,10 +1,16 @@
 // Reads requests. Bytes are counted as they come, whatever Content-Length claims.
 import type { IncomingMessage } from 'node:http';
+import { finished } from 'node:stream';
+import type { HttpBindings } from '@hono/node-server';
+import type { MiddlewareHandler } from 'hono';
 import { CoppiceError, messageOf } from '../errors.js';
 import { HttpError } from './errors.js';
 
 /** A sender that is silent for this long has gone. */
 const STALL_MS = 60_000;
+
+/** How much of a refused body is read and dropped. A client without access gets less. */
+const DRAIN = { ms: 30_000, bytes: 2 ** 34, bytesWithoutAccess: 2 ** 28 };
 
 /** JSON.parse would round these to 53 bits. */
 const LONG_SEED = /(?<!\\)("(?:sampling_)?seed"\s*:\s*)(-?\d{16,20})(?=\s*[,}])/g;
@@ -48,3 +54,41 @@ export async function readJson(request: IncomingMessage, limit: number): Promise
     });
   }
 }
+
+function drain(request: IncomingMessage, limit: number): Promise<void> {
+  return new Promise((resolve) => {
+    let received = 0;
+    const deadline = setTimeout(stop, DRAIN.ms).unref();
+    const unwatch = finished(request, stop);
+    function count({ length }: Buffer): void {
+      received += length;
+      if (received > limit) stop();
+    }
+    function stop(): void {
+      clearTimeout(deadline);
+      unwatch();
+      request.off('data', count);
+      resolve();
+    }
+    request.on('data', count).resume();
+  });
+}
+
+/**
+ * Some clients read nothing until they have sent everything, and the end of a reply may close the socket.
+ * So a refusal is sent whole at once, but ended only after the rest of the body.
+ */
+export const drainRefused: MiddlewareHandler<{ Bindings: HttpBindings }> = async (c, next) => {
+  await next();
+  const { incoming } = c.env;
+  const { status, headers } = c.res;
+  if (status < 400 || incoming.complete || incoming.destroyed) return;
+  const refusal = new Uint8Array(await c.res.arrayBuffer());
+  const drained = drain(incoming, [401, 403].includes(status) ? DRAIN.bytesWithoutAccess : DRAIN.bytes);
+  const body = new ReadableStream<Uint8Array>({
+    start: (controller) => controller.enqueue(refusal),
+    pull: (controller) => drained.then(() => controller.close()),
+  });
+  headers.set('Content-Length', String(refusal.length));
+  c.res = new Response(body, { status, headers });
+};

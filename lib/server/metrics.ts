@@ -68,9 +68,11 @@ export function createMetrics(service: Service): { measure: MiddlewareHandler<En
   const measure: MiddlewareHandler<Env> = (c, next) => {
     const response = c.env.outgoing;
     const end = durations.startTimer({ route: routePath(c, -1) }); // the pattern, so that labels are few
-    response.once('close', () =>
-      end({ status: response.writableFinished ? response.statusCode : CLIENT_LEFT }),
-    );
+    response.once('close', () => {
+      // A client may take its refusal and leave while its body is being drained.
+      const isAnswered = response.writableFinished || (response.headersSent && response.statusCode >= 400);
+      end({ status: isAnswered ? response.statusCode : CLIENT_LEFT });
+    });
     return next();
   };
   return {

@@ -1,9 +1,11 @@
 // Generation for the OpenAI, vLLM and SGLang routes. They differ only in how they write these pieces.
+import { setImmediate } from 'node:timers/promises';
 import type { FinishReason, GenerateRequest, NewTokens } from '../policy.js';
 import { coalesce } from './coalesce.js';
 import { type LogprobsMode, type Position, positionsOf, sampledPositions } from './logprobs.js';
 import type { Service } from './service.js';
 import { type NewText, type TextOptions, TextStream } from './text-stream.js';
+import { enforce } from './traffic.js';
 
 /** One call of the engine. */
 export interface Group {
@@ -14,7 +16,7 @@ export interface Group {
   text: Pick<TextOptions, 'includesStop' | 'skipsSpecialTokens'>;
 }
 
-/** The next tokens of a choice. Unstreamed, a choice is one piece. */
+/** The next tokens of a choice. Unstreamed, a choice is one piece, and they come in order. */
 export interface Piece extends NewText {
   /** Of the choice, counted through all groups. */
   index: number;
@@ -30,12 +32,9 @@ export type OnPiece = (piece: Piece) => void;
 
 export const idsOf = ({ positions }: Piece): number[] => positions.map(({ id }) => id);
 
-async function sampleGroup(
-  { engine, vocabulary }: Service,
-  { request, promptIndex, mode, text }: Group,
-  { firstIndex, streams, signal }: { firstIndex: number; streams: boolean; signal: AbortSignal },
-  onPiece: OnPiece,
-): Promise<void> {
+/** Turns a group's tokens into pieces. */
+function readerOf({ engine, vocabulary }: Service, group: Group, firstIndex: number, onPiece: OnPiece) {
+  const { request, promptIndex, mode, text } = group;
   const { stop = [], stopTokens = [], ignoreEos, temperature } = request;
   const options = {
     ...text,
@@ -43,7 +42,7 @@ async function sampleGroup(
     stopTokens: new Set([...stopTokens, ...(ignoreEos ? [] : engine.model.eosTokens)]),
   };
   const texts: TextStream[] = [];
-  const onTokens = (news: NewTokens): void => {
+  return (news: NewTokens): void => {
     const { index, tokens, entropy, versions, finishReason } = news;
     const isFirst = !texts[index];
     texts[index] ??= new TextStream(vocabulary, options);
@@ -58,25 +57,82 @@ async function sampleGroup(
       finishReason,
     });
   };
-  const full = { ...request, rawLogprobs: mode === 'raw', signal };
-  if (streams) await coalesce((add) => engine.generate({ ...full, onTokens: add }), onTokens);
-  else for (const [index, whole] of (await engine.generate(full)).entries()) onTokens({ ...whole, index });
+}
+
+/** Counts a request's top logprobs, and throws once they are too many. */
+function meterOf({ settings }: Service): (count: number) => void {
+  let total = 0;
+  return (count) => {
+    total += count;
+    enforce('sequences x tokens x top logprobs', total, settings.maxReplyLogprobs, '--max-reply-logprobs');
+  };
+}
+
+export interface Sampling {
+  streams: boolean;
+  signal: AbortSignal;
+  /** Scores the prompts, submitting at once. No piece comes before it has resolved. */
+  score(): Promise<unknown>;
+  /** How many top logprobs of prompts the reply will hold. */
+  scoredLogprobs: number;
 }
 
 export async function sample(
   service: Service,
   groups: readonly Group[],
-  options: { streams: boolean; signal: AbortSignal },
+  { streams, signal, score, scoredLogprobs }: Sampling,
   onPiece: OnPiece,
 ): Promise<void> {
-  let nextIndex = 0;
-  await Promise.all(
-    groups.map((group) => {
-      const firstIndex = nextIndex;
-      nextIndex += group.request.n;
-      return sampleGroup(service, group, { ...options, firstIndex }, onPiece);
-    }),
+  const { engine, contextLength } = service;
+  const meter = meterOf(service);
+  let [nextIndex, planned] = [0, scoredLogprobs];
+  const calls = groups.map((group) => {
+    const { prompt, n, maxTokens, topLogprobs = 0 } = group.request;
+    const room = contextLength - prompt.length;
+    if (room === 0 && maxTokens !== 0) throw service.tooLong(prompt, 'which leaves none to generate in');
+    planned += n * Math.min(maxTokens ?? 0, room) * topLogprobs;
+    // Few samples without a limit fill the context, so theirs are counted as they come.
+    const isMetered = maxTokens === undefined && topLogprobs > 0;
+    const onTokens = isMetered ? ({ tokens }: NewTokens) => meter(tokens.length * topLogprobs) : undefined;
+    const read = readerOf(service, group, nextIndex, onPiece);
+    nextIndex += n;
+    return { request: { ...group.request, rawLogprobs: group.mode === 'raw', signal, onTokens }, read };
+  });
+  meter(planned);
+
+  // Scoring and generation are submitted in one tick, so that no pause or update comes between them.
+  const scored = score();
+  if (!streams) {
+    const generated = Promise.all(calls.map(({ request }) => engine.generate(request)));
+    const [results] = await Promise.all([generated, scored]);
+    for (const [i, samples] of results.entries()) {
+      for (const [index, whole] of samples.entries()) {
+        if (i + index > 0) await setImmediate(); // a large reply must not hold up the other requests
+        calls[i].read({ ...whole, index });
+      }
+    }
+    return;
+  }
+
+  let held: (() => void)[] | undefined = [];
+  const released = scored.then(() => {
+    for (const deliver of held ?? []) deliver();
+    held = undefined;
+  });
+  const streamed = calls.map(({ request, read }) =>
+    coalesce(
+      (add) =>
+        engine.generate({
+          ...request,
+          onTokens(news) {
+            request.onTokens?.(news);
+            add(news);
+          },
+        }),
+      (news) => (held ? held.push(() => read(news)) : read(news)),
+    ),
   );
+  await Promise.all([released, ...streamed]);
 }
 
 export interface PromptScoring {

@@ -6,6 +6,7 @@ import { Hono } from 'hono';
 import type { Engine } from '../engine/engine.js';
 import { CoppiceError, messageOf } from '../errors.js';
 import { guardAccess } from './access.js';
+import { drainRefused } from './body.js';
 import { errorReply, HttpError } from './errors.js';
 import { createMetrics } from './metrics.js';
 import { addChatRoutes } from './routes/chat.js';
@@ -49,7 +50,7 @@ export interface Server {
 function createApp(service: Service): App {
   const app: App = new Hono();
   const metrics = createMetrics(service);
-  app.use(metrics.measure, guardAccess(service.settings));
+  app.use(metrics.measure, drainRefused, guardAccess(service.settings));
   app.get('/metrics', metrics.expose);
   for (const addRoutes of ROUTES) addRoutes(app, service);
   app.notFound(({ req }) => {

@@ -13,10 +13,14 @@ export type Env = { Bindings: HttpBindings };
 export type App = Hono<Env>;
 export type Call = Context<Env>;
 
+const BLOCK_TOKENS = 16;
+
 /** What the routes share. */
 export class Service {
   readonly name: string;
   readonly traffic: Traffic;
+  /** The model's, or what the cache holds if that is less. */
+  readonly contextLength: number;
   /** The folder of each adapter, by name. */
   readonly adapters = new Map<string, string>();
   /** What SGLang's clients have called versions of the weights. */
@@ -31,9 +35,14 @@ export class Service {
   ) {
     this.name = settings.servedModelName ?? settings.model;
     this.traffic = new Traffic(settings);
+    this.contextLength = Math.min(engine.model.contextLength, BLOCK_TOKENS * engine.stats().blocks.total);
   }
 
+  /** For a route whose options are all in the body. */
   async body<Schema extends z.ZodType>(c: Call, schema: Schema): Promise<z.output<Schema>> {
+    const [key] = Object.keys(c.req.query());
+    if (key !== undefined)
+      throw invalid('query', 'none, since this route takes its options in the body', key);
     return parse(schema, await readJson(c.env.incoming, this.settings.maxBodySize));
   }
 
@@ -43,7 +52,7 @@ export class Service {
     prompts: readonly (string | number[])[],
     addSpecialTokens = true,
   ): Promise<number[][]> {
-    const { vocabSize, contextLength } = this.engine.model;
+    const { vocabSize } = this.engine.model;
     return Promise.all(
       prompts.map(async (prompt) => {
         const ids =
@@ -51,10 +60,7 @@ export class Service {
             ? await this.engine.tokenizer.encode(prompt, { addSpecialTokens })
             : prompt;
         if (ids.length === 0) throw invalid(field, 'at least one token', prompt, 'INVALID_PROMPT');
-        if (ids.length > contextLength) {
-          const message = `the prompt has ${ids.length} tokens, more than the model's context length (${contextLength})`;
-          throw new CoppiceError('CONTEXT_LENGTH', message);
-        }
+        if (ids.length > this.contextLength) throw this.tooLong(ids, 'more than');
         const bad = ids.findIndex((id) => id < 0 || id >= vocabSize);
         if (bad < 0) return ids;
         throw invalid(
@@ -65,6 +71,14 @@ export class Service {
         );
       }),
     );
+  }
+
+  tooLong({ length }: readonly number[], relation: string): CoppiceError {
+    const limit =
+      this.contextLength < this.engine.model.contextLength
+        ? `context length that the cache holds (${this.contextLength}); raise --cache-size`
+        : `model's context length (${this.contextLength})`;
+    return new CoppiceError('CONTEXT_LENGTH', `the prompt has ${length} tokens, ${relation} the ${limit}`);
   }
 
   /** The adapter that a request's `model` names. Undefined for the base model. */

@@ -19,6 +19,7 @@ export interface Settings {
   maxSequences: number;
   maxQueued: number;
   maxLogprobs: number;
+  maxReplyLogprobs: number;
 }
 
 export const DEFAULTS = {
@@ -29,6 +30,7 @@ export const DEFAULTS = {
   maxSequences: 65_536,
   maxQueued: 262_144,
   maxLogprobs: 128,
+  maxReplyLogprobs: 2 ** 20,
 } satisfies Partial<Settings>;
 
 export function isLoopback(host: string): boolean {

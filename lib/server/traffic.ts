@@ -7,7 +7,7 @@ interface Ticket {
   /** Closed early, it cancels the work. */
   response: ServerResponse;
   /** What `abort` knows the request by. */
-  id?: string;
+  ids?: readonly string[];
   sequences: number;
 }
 
@@ -63,7 +63,7 @@ export class Traffic {
   /** Ends the admitted requests with this id, or all. They reply with the tokens so far. */
   abort(id?: string): void {
     for (const [controller, ticket] of this.#admitted) {
-      if (id === undefined || id === ticket.id) controller.abort();
+      if (id === undefined || ticket.ids?.includes(id)) controller.abort();
     }
   }
 

@@ -20,7 +20,9 @@ export interface Format {
   returnsIds: boolean | undefined;
   /** A route with one prompt describes it beside the choices. */
   promptIn: 'choice' | 'reply';
-  /** Runs before generation. */
+  /** Whether each choice repeats its prompt with top logprobs. */
+  echoesLogprobs?: boolean;
+  /** Runs beside generation, and ends before the first `choice`. */
   prepare?(scoring: Pick<PromptScoring, 'adapter' | 'signal'>): Promise<void>;
   /** Streamed before a choice's first piece. */
   opening?: object;
@@ -46,7 +48,7 @@ export async function reply(c: Call, service: Service, plan: Plan, format: Forma
   const { request_id: id = `${format.idPrefix}-${randomUUID()}`, stream: streams } = options;
   const ticket = {
     response: c.env.outgoing,
-    id,
+    ids: [id],
     sequences: traffic.countSamples(prompts.map(() => options.n)),
   };
   const header = {
@@ -59,14 +61,23 @@ export async function reply(c: Call, service: Service, plan: Plan, format: Forma
     ...(options.prompt_logprobs !== undefined && { prompt_logprobs_mode: 'raw' }),
   };
 
+  const prompt_tokens = prompts.reduce((sum, prompt) => sum + prompt.length, 0);
+  const promptTop = service.topCount('prompt_logprobs', options.prompt_logprobs);
+  const copies = format.promptIn === 'choice' ? options.n : 1;
+  const scoredLogprobs =
+    copies * prompt_tokens * (promptTop + (format.echoesLogprobs ? plan.topLogprobs : 0));
+
   async function describePrompt(
     prompt: readonly number[],
     scoring: Pick<PromptScoring, 'adapter' | 'signal'>,
   ) {
     const described: PromptFields = format.returnsIds ? { prompt_token_ids: prompt } : {};
     if (options.prompt_logprobs === undefined) return described;
-    const topLogprobs = service.topCount('prompt_logprobs', options.prompt_logprobs);
-    const positions = await scorePrompt(service, prompt, { ...scoring, temperature: 1, topLogprobs });
+    const positions = await scorePrompt(service, prompt, {
+      ...scoring,
+      temperature: 1,
+      topLogprobs: promptTop,
+    });
     return { ...described, prompt_logprobs: promptLogprobs(positions, vocabulary) };
   }
 
@@ -75,12 +86,15 @@ export async function reply(c: Call, service: Service, plan: Plan, format: Forma
     traffic.admit(ticket, async (signal) => {
       const groups = groupsOf(service, plan);
       const scoring = { adapter: service.adapterOf(options.model), signal };
-      const [described] = await Promise.all([
-        Promise.all(prompts.map((prompt) => describePrompt(prompt, scoring))),
-        format.prepare?.(scoring),
-      ]);
+      let described: PromptFields[] = [];
+      async function score(): Promise<void> {
+        [described] = await Promise.all([
+          Promise.all(prompts.map((prompt) => describePrompt(prompt, scoring))),
+          format.prepare?.(scoring),
+        ]);
+      }
       let completion_tokens = 0;
-      await sample(service, groups, { streams, signal }, (piece) => {
+      await sample(service, groups, { streams, signal, score, scoredLogprobs }, (piece) => {
         completion_tokens += piece.positions.length;
         const opens = streams && piece.isFirst && format.opening;
         const prompt = piece.isFirst ? described[piece.promptIndex] : {};
@@ -89,7 +103,6 @@ export async function reply(c: Call, service: Service, plan: Plan, format: Forma
         if (format.promptIn === 'reply') onChoice(choice, opens ? {} : prompt);
         else onChoice({ ...choice, ...prompt }, {});
       });
-      const prompt_tokens = prompts.reduce((sum, prompt) => sum + prompt.length, 0);
       return { prompt_tokens, completion_tokens, total_tokens: prompt_tokens + completion_tokens };
     });
 
@@ -99,10 +112,12 @@ export async function reply(c: Call, service: Service, plan: Plan, format: Forma
       if (options.stream_options?.include_usage) send({ ...header, choices: [], usage });
     });
   }
-  const choices: object[] = [];
+  // As JSON, since writing all at once would hold up the other requests.
+  const choices: string[] = [];
   const usage = await run((choice, beside) => {
-    choices[choice.index] = choice;
+    choices[choice.index] = JSON.stringify(choice);
     Object.assign(header, beside);
   });
-  return c.json({ ...header, choices, usage });
+  const json = `${JSON.stringify({ ...header, usage }).slice(0, -1)},"choices":[${choices.join()}]}`;
+  return c.body(json, 200, { 'Content-Type': 'application/json' });
 }

@@ -1,4 +1,6 @@
 import { once } from 'node:events';
+import { connect } from 'node:net';
+import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { CoppiceError } from '../../lib/index.js';
 import { checkExposure } from '../../lib/server/settings.js';
@@ -68,6 +70,29 @@ test('a body is refused as soon as it is too large, and so is one that is not JS
     Buffer.from('{"prompt":"\xff"}', 'latin1'),
   ]) {
     expect((await send('/tokenize', {}, { body })).status).toBe(400);
+  }
+});
+
+test('a client that reads only after it has sent a large body gets the refusal', async () => {
+  const { url } = await serveHere(undefined, { apiKey: 'key' });
+  const { hostname, port } = new URL(url);
+  const body = Buffer.alloc(70e6);
+  const declared = `Content-Length: ${body.length}\r\n\r\n`;
+  const chunked = `Transfer-Encoding: chunked\r\n\r\n${body.length.toString(16)}\r\n`;
+  for (const [status, query, key, framing] of [
+    [413, '', 'key', declared],
+    [413, '', 'key', chunked],
+    [400, '?in_flight=bogus', 'key', declared],
+    [401, '', 'wrong', declared],
+  ]) {
+    const socket = connect(Number(port), hostname);
+    onTestFinished(() => void socket.destroy());
+    const headers = `Host: ${hostname}\r\nConnection: close\r\nAuthorization: Bearer ${key}\r\n${framing}`;
+    socket.write(`PUT /coppice/weights${query} HTTP/1.1\r\n${headers}`);
+    socket.write(body);
+    await once(socket, 'drain');
+    if (framing === chunked) socket.write('\r\n0\r\n\r\n');
+    expect(await text(socket)).toMatch(new RegExp(`^HTTP/1.1 ${status} .*"code":"\\w+"}}$`, 's'));
   }
 });
 

@@ -69,6 +69,10 @@ test.each(routes)('%s: refuses what it does not honour, and names the limit', as
       JSON.stringify(route.body({ max_tokens: 9, ignore_eos: true })).replace(String(PROMPT), String(ids)),
     );
   expect(await refusal(path, withPrompt(Array(513).fill(7)))).toMatch(/CONTEXT_LENGTH .*context length/);
+  if (path !== '/coppice/generate') {
+    expect(await refusal(path, withPrompt(Array(512).fill(7)))).toMatch(/CONTEXT_LENGTH .*context length/);
+  }
+  expect(await refusal(`${path}?n=2`, route.body({}))).toMatch(/query: expected none.*got 'n'/);
   expect(route.ids(await post(path, withPrompt(Array(509).fill(7))))[0]).toHaveLength(3);
   expect(await refusal(path, withPrompt([7, 311]))).toMatch(
     /INVALID_PROMPT .*\[1\]: expected a token id from 0 to 310/,

@@ -1,5 +1,5 @@
-import { expect, test } from 'vitest';
-import { PROMPT, serveHere, until } from './harness.js';
+import { expect, test, vi } from 'vitest';
+import { type Json, PROMPT, serveHere, until } from './harness.js';
 
 const params = { max_new_tokens: 6, temperature: 0.7, top_p: 0.8, sampling_seed: 2, ignore_eos: true };
 const ENDLESS = { input_ids: PROMPT, sampling_params: { n: 1001, max_new_tokens: 500, ignore_eos: true } };
@@ -57,6 +57,11 @@ test('a batch takes settings for each prompt, and says what matched', async () =
     { text: '', output_ids: [87, 87], meta_info: { finish_reason: { type: 'stop', matched: 'xx' } } },
     { text: 'x', output_ids: [87], meta_info: { finish_reason: { type: 'stop', matched: 87 } } },
   ]);
+  expect(await post('/generate', { text: ['a', 'b'], rid: ['p', 'q'], sampling_params })).toMatchObject([
+    { meta_info: { id: 'p' } },
+    { meta_info: { id: 'q' } },
+  ]);
+  expect(await refusal('/generate', { text: 'a', rid: ['p', 'q'] })).toContain('rid: expected');
   expect(await refusal('/generate', { text: ['a', 'b', 'c'], sampling_params })).toContain(
     'each of 3 prompts',
   );
@@ -94,6 +99,38 @@ test.each([
   await post(resume);
   expect((await waiting).output_ids).toHaveLength(6);
   expect(await get('/is_paused')).toEqual({ is_paused: false });
+});
+
+test('/pause_generation aborts what an earlier pause has queued, and takes no mode in its query', async () => {
+  const { engine, post, refusal } = await serveHere();
+  expect(await refusal('/pause_generation?mode=in_place', {})).toContain("got 'mode'");
+  await post('/pause_generation');
+  const queued = post('/generate', { input_ids: PROMPT });
+  await until(() => engine.stats().waitingSequences === 1);
+  await post('/pause_generation');
+  expect((await queued).meta_info.finish_reason.type).toBe('abort');
+});
+
+test.each([
+  ['/generate', { input_ids: PROMPT, return_logprob: true, logprob_start_len: 0, sampling_params: params }],
+  ['/v1/completions', { prompt: PROMPT, echo: true, logprobs: 1, seed: 1 }],
+  ['/v1/completions', { prompt: PROMPT, prompt_logprobs: 1, seed: 1 }],
+])('%s: a pause that waits does not come between scoring and generation', async (path, body) => {
+  const { engine, post, events } = await serveHere();
+  const whole = await post(path, body);
+  const score = engine.score.bind(engine);
+  // The scores come back only after all that the pause waits for.
+  vi.spyOn(engine, 'score').mockImplementation(async (request) => {
+    const scores = score(request);
+    await Promise.resolve();
+    await engine.pause({ inFlight: 'wait' });
+    return scores;
+  });
+  const scoresOf = ({ meta_info, choices }: Json) =>
+    meta_info?.input_token_logprobs ?? choices[0].prompt_logprobs ?? choices[0].logprobs.tokens.slice(0, 5);
+  expect(scoresOf(await post(path, body))).toEqual(scoresOf(whole));
+  await engine.resume();
+  expect(scoresOf((await events(path, body))[0])).toEqual(scoresOf(whole));
 });
 
 test.each(['keep', 'wait'])('/pause?mode=%s loses no token', async (mode) => {

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { expectClose } from '../expect.js';
 import { type Json, MESSAGES, PROMPT, serveHere } from './harness.js';
 
@@ -104,6 +104,45 @@ test('echo puts the prompt first, even before an EOS or nothing', async () => {
   expect(await refusal(PATH, { ...body, prompt: Array(512).fill(3) })).toContain('context length');
 });
 
+test('the offsets of an echoed text count its special tokens, but not those that the tokenizer adds', async () => {
+  const { engine, post } = await serveHere();
+  const prompt = '<|im_start|>x<|im_end|>q';
+  const body = { prompt, echo: true, logprobs: 0, max_tokens: 1, allowed_token_ids: [87] };
+  expect((await post(PATH, body)).choices).toMatchObject([
+    { text: `${prompt}x`, logprobs: { text_offset: [0, 12, 13, 23, 24] } },
+  ]);
+  vi.spyOn(engine.tokenizer, 'encode').mockResolvedValue([291, 87, 87]);
+  expect((await post(PATH, { ...body, prompt: 'xx' })).choices).toMatchObject([
+    { text: 'xxx', logprobs: { text_offset: [0, 0, 1, 2] } },
+  ]);
+});
+
+test('the context length is no more than the cache holds', async () => {
+  const { engine, post, get, refusal } = await serveHere(undefined, {}, 3e5);
+  const length = 16 * engine.stats().blocks.total;
+  expect(length).toBeLessThan(512);
+  expect((await get('/v1/models')).data[0].max_model_len).toBe(length);
+  const body = { prompt: Array(length).fill(3), echo: true, logprobs: 1 };
+  expect(await refusal(PATH, { ...body, max_tokens: 1 })).toMatch(/context length .*--cache-size/);
+  expect((await post(PATH, { ...body, max_tokens: 0 })).choices[0].logprobs.tokens).toHaveLength(length);
+});
+
+test('the top logprobs of a reply are bounded: beforehand, or without max_tokens as they come', async () => {
+  const { engine, post, refusal, send } = await serveHere(undefined, { maxReplyLogprobs: 3 * 6 * 5 });
+  const body = { ...FIXED, n: 3, logprobs: 5 };
+  const native = { input_ids: PROMPT, top_logprobs_num: 5, sampling_params: { max_new_tokens: 19 } };
+  for (const more of [{ max_tokens: 7 }, { echo: true }, { prompt_logprobs: 1 }]) {
+    expect(await refusal(PATH, { ...body, ...more })).toContain('--max-reply-logprobs');
+  }
+  expect(await refusal('/generate', native)).toContain('--max-reply-logprobs');
+  expect(engine.stats().generatedTokens).toBe(0);
+  await post(PATH, body);
+  const unlimited = { ...body, max_tokens: null };
+  await post(PATH, { ...unlimited, allowed_token_ids: [87], stop_token_ids: [87] });
+  expect(await refusal(PATH, unlimited)).toContain('--max-reply-logprobs');
+  expect(await (await send(PATH, { ...unlimited, stream: true })).text()).toContain('--max-reply-logprobs');
+});
+
 test('prompt_logprobs are untempered, ranked, and always hold the real token', async () => {
   const { engine, post } = await serveHere();
   const reply = await post(PATH, { prompt: PROMPT, max_tokens: 1, temperature: 0.3, prompt_logprobs: 2 });
@@ -171,7 +210,7 @@ test('defaults, allowed ids, special tokens and neutral values', async () => {
 });
 
 test("verifiers' requests get an id and a logprob for every token", async () => {
-  const { engine, post, events } = await serveHere();
+  const { engine, post, events, refusal } = await serveHere();
   const [{ tokens, logprobs }] = await engine.generate({
     prompt: PROMPT,
     maxTokens: 6,
@@ -188,6 +227,7 @@ test("verifiers' requests get an id and a logprob for every token", async () => 
     logprobs: 1,
     skip_special_tokens: false,
     routed_experts_prompt_start: 2,
+    return_token_ids: true,
   };
   const body = { model: 'tiny', request_id: 'r', token_ids: prompt, sampling_params: params, features: null };
   expect(await post('/inference/v1/generate', body)).toMatchObject({
@@ -196,6 +236,9 @@ test("verifiers' requests get an id and a logprob for every token", async () => 
   });
   const streamed = await events('/inference/v1/generate', body);
   expect(streamed.flatMap(({ choices }) => choices[0].logprobs.content)).toMatchObject(content);
+  const unlimited = await post('/inference/v1/generate', { ...body, sampling_params: { ignore_eos: true } });
+  expect(unlimited.choices[0].token_ids).toHaveLength(512 - PROMPT.length);
+  expect(await refusal('/v1/chat/completions/tokens', { messages: MESSAGES })).toContain('tokens: expected');
 
   const chat = { messages: MESSAGES, tokens: PROMPT, max_completion_tokens: 6, seed: 3, ignore_eos: true };
   expect(await post('/v1/chat/completions/tokens', { ...chat, ...AS_IDS, logprobs: true })).toMatchObject({

@@ -112,6 +112,25 @@ test('weights come from disk, under a label', async () => {
   expect(await get('/get_weight_version')).toEqual({ weight_version: '2', version: 2 });
 });
 
+test('keep_pause allows no step after the update, and abort_all_requests ends queued requests too', async () => {
+  const { engine, post, get, refusal } = await serveHere(undefined, { weightsRoot: retrained() });
+  const body = { model_path: '.', keep_pause: true };
+  expect(await refusal(`${DISK}?in_flight=bogus`, body)).toContain("got 'in_flight'");
+  await refusal(DISK, { ...body, model_path: 'config.json' });
+  expect(engine.isPaused).toBe(false);
+
+  const running = post('/coppice/generate', ENDLESS);
+  await until(() => engine.stats().generatedTokens > 0);
+  await post(DISK, body);
+  const queued = post('/coppice/generate', SAMPLE);
+  await until(async () => (await get('/v1/loads')).num_reqs === 2);
+  await post(DISK, { ...body, abort_all_requests: true });
+  expect(new Set((await running).completions.flatMap(({ versions }: Json) => versions))).toEqual(
+    new Set([0]),
+  );
+  expect((await queued).completions[0].finish_reason).toBe('abort');
+});
+
 test('paths stay inside --weights-root, after links', async () => {
   const parent = temporaryFolder();
   const [weightsRoot, outside] = [join(parent, 'root'), join(parent, 'root-beside')];

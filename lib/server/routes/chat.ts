@@ -47,6 +47,8 @@ export function addChatRoutes(app: App, service: Service): void {
 
   app.on('POST', ['/v1/chat/completions', '/v1/chat/completions/tokens'], async (c) => {
     const body = await service.body(c, chatBody);
+    if (c.req.path.endsWith('/tokens') && !body.tokens)
+      throw invalid('tokens', 'a list of token ids', body.tokens);
     if (body.top_logprobs && !body.logprobs)
       throw invalid('logprobs', 'true, since top_logprobs is set', false);
     const [prompt] = await service.promptIds('tokens', [

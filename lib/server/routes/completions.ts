@@ -29,22 +29,16 @@ interface Echo {
 }
 
 function echoOf({ vocabulary }: Service, body: Body, index: number, prompt: readonly number[]): Echo {
-  const skipsSpecialTokens = body.skip_special_tokens ?? true;
+  const given = body.prompt[index];
+  const isText = typeof given === 'string';
+  const skipsSpecialTokens = !isText && (body.skip_special_tokens ?? true);
   const options = { stop: [], stopTokens: new Set<number>(), includesStop: false, skipsSpecialTokens };
   const { text, offsets } = new TextStream(vocabulary, options).push(prompt, 'length');
-  const given = body.prompt[index];
-  return { text: typeof given === 'string' ? given : text, offsets, firstToken: prompt[0], positions: [] };
-}
-
-function checkEcho({ engine }: Service, body: Body, prompts: readonly (readonly number[])[]): void {
-  if (body.logprobs_mode === 'sampling') {
-    throw invalid('logprobs_mode', "'tempered' or 'raw', since an echoed prompt was not sampled", 'sampling');
-  }
-  const { contextLength } = engine.model;
-  if (body.max_tokens !== 0 && prompts.some(({ length }) => length === contextLength)) {
-    const message = `the prompt fills the model's context length (${contextLength}); set max_tokens to 0`;
-    throw new CoppiceError('CONTEXT_LENGTH', message);
-  }
+  const echo = { text, offsets, firstToken: prompt[0], positions: [] };
+  if (!isText || !text.includes(given)) return echo;
+  // What the tokenizer put around the text, such as a BOS, takes no room.
+  const [start, length] = [codePoints(text.slice(0, text.lastIndexOf(given))), codePoints(given)];
+  return { ...echo, text: given, offsets: offsets.map((at) => Math.min(Math.max(at - start, 0), length)) };
 }
 
 function choiceOf({ vocabulary }: Service, body: Body, piece: Piece, echo: Echo | undefined) {
@@ -73,7 +67,13 @@ export function addCompletionRoutes(app: App, service: Service): void {
     const topLogprobs = service.topCount('logprobs', body.logprobs);
     const echoes = body.echo ? prompts.map((prompt, i) => echoOf(service, body, i, prompt)) : [];
     const scoresEcho = body.echo && body.logprobs !== undefined;
-    if (scoresEcho) checkEcho(service, body, prompts);
+    if (scoresEcho && body.logprobs_mode === 'sampling') {
+      throw invalid(
+        'logprobs_mode',
+        "'tempered' or 'raw', since an echoed prompt was not sampled",
+        'sampling',
+      );
+    }
 
     return reply(
       c,
@@ -84,6 +84,7 @@ export function addCompletionRoutes(app: App, service: Service): void {
         objects: ['text_completion', 'text_completion'],
         returnsIds: body.return_token_ids,
         promptIn: 'choice',
+        echoesLogprobs: scoresEcho,
         async prepare(scoring) {
           if (!scoresEcho) return;
           const options = {

@@ -1,6 +1,7 @@
 // Pausing, aborting and the cache, in vLLM's words and in SGLang's.
 import { z } from 'zod';
 import { CoppiceError, invalid } from '../../errors.js';
+import { readJson } from '../body.js';
 import { fields, neutral, parse, queryFlag } from '../schema.js';
 import type { App, Service } from '../service.js';
 
@@ -23,7 +24,8 @@ export function addControlRoutes(app: App, service: Service): void {
   const { engine, traffic } = service;
 
   app.post('/pause', async (c) => {
-    await service.body(c, fields({})); // a mode in the body must not pass for the default, which aborts
+    // A mode in the body must not pass for the default, which aborts.
+    parse(fields({}), await readJson(c.env.incoming, service.settings.maxBodySize));
     const query = parse(pauseQuery, c.req.query());
     const { mode = query.wait_for_inflight_requests ? 'wait' : 'abort' } = query;
     await engine.pause({ inFlight: mode });
@@ -46,6 +48,7 @@ export function addControlRoutes(app: App, service: Service): void {
 
   app.post('/pause_generation', async (c) => {
     const { mode } = await service.body(c, pauseBody);
+    if (mode === 'abort') traffic.abort(); // the engine spares those that an earlier pause has queued
     await engine.pause({ inFlight: mode === 'abort' ? 'abort' : 'keep' });
     return c.json({ status: 'ok', message: 'paused' });
   });

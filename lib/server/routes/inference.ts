@@ -11,9 +11,10 @@ const generateBody = fields({
   token_ids: ids,
   sampling_params: fields({
     ...samplingFields,
-    max_tokens: count.nullable().default(16),
+    max_tokens: count.optional(),
     logprobs: count.optional(),
     detokenize: z.boolean().optional(), // the reply has no text either way
+    return_token_ids: z.boolean().optional(), // and it has the ids either way
     output_kind: neutral(2), // the final output alone
     routed_experts_prompt_start: count.optional(), // no model here has experts
   }).prefault({}),
@@ -25,7 +26,7 @@ export function addInferenceRoutes(app: App, service: Service): void {
     const plan = {
       options: { ...request, ...params },
       prompts: await service.promptIds('token_ids', [token_ids]),
-      maxTokens: params.max_tokens,
+      maxTokens: params.max_tokens ?? null,
       topLogprobs: service.topCount('logprobs', params.logprobs),
     };
     return reply(c, service, plan, {

@@ -10,7 +10,7 @@ export function addInfoRoutes(app: App, service: Service): void {
     created,
     owned_by: 'coppice',
     root,
-    max_model_len: engine.model.contextLength,
+    max_model_len: service.contextLength,
   });
   const cards = () => [
     {
@@ -35,7 +35,7 @@ export function addInfoRoutes(app: App, service: Service): void {
     c.json({
       model_path: settings.model,
       served_model_name: name,
-      context_length: engine.model.contextLength,
+      context_length: service.contextLength,
       device: engine.device,
       vllm_config: { model_config: { dtype: 'float32' } }, // of the arithmetic, whatever the weights have
       tp_size: 1,

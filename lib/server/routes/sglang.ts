@@ -40,7 +40,7 @@ const generateBody = fields({
   input_ids: z.union([ids, z.array(ids)], 'a list of token ids, or a list of those').optional(),
   sampling_params: oneOrMore(samplingParams).prefault({}),
   lora_path: oneOrMore(z.string().nullable()).default([null]),
-  rid: z.string().optional(),
+  rid: oneOrMore(z.string()).optional(),
   stream: z.boolean().default(false),
   return_logprob: z.boolean().default(false),
   logprob_start_len: z.int().min(-1, 'at least -1').default(-1),
@@ -68,23 +68,27 @@ function promptsOf({ text, input_ids }: Body): { prompts: (string | number[])[];
   return { prompts: given, isBatch: true };
 }
 
+function forPrompt<T>(field: string, list: T[], i: number, prompts: number): T {
+  if (list.length === 1 || list.length === prompts) return list[list.length === 1 ? 0 : i];
+  throw invalid(field, `one value, or one for each of ${prompts} prompts`, list);
+}
+
 function groupsOf(service: Service, body: Body, prompts: readonly (readonly number[])[]): Group[] {
-  const forPrompt = <T>(field: string, list: T[], i: number): T => {
-    if (list.length === 1 || list.length === prompts.length) return list[list.length === 1 ? 0 : i];
-    throw invalid(field, `one value, or one for each of ${prompts.length} prompts`, list);
-  };
   const topLogprobs = service.topCount('top_logprobs_num', body.top_logprobs_num);
   const mode = body.logprobs_mode;
   if (mode === 'sampling' && topLogprobs > 0) {
     throw invalid('logprobs_mode', "'tempered' or 'raw', since top_logprobs_num is set", mode);
   }
   return prompts.map((prompt, i) => {
-    const params = forPrompt('sampling_params', body.sampling_params, i);
+    const params = forPrompt('sampling_params', body.sampling_params, i, prompts.length);
     const request = {
       ...knobsOf(params),
       prompt,
       n: params.n,
-      adapter: service.adapterOf(forPrompt('lora_path', body.lora_path, i) ?? undefined, 'lora_path'),
+      adapter: service.adapterOf(
+        forPrompt('lora_path', body.lora_path, i, prompts.length) ?? undefined,
+        'lora_path',
+      ),
       maxTokens: params.max_new_tokens ?? undefined,
       minTokens: params.min_new_tokens,
       seed: params.sampling_seed,
@@ -145,25 +149,31 @@ export function addSglangRoutes(app: App, service: Service): void {
     traffic.countSamples(given.map(() => 1)); // before the work of tokenizing
     const prompts = await service.promptIds('input_ids', given);
     const groups = groupsOf(service, body, prompts);
-    const { rid: id = randomUUID(), stream: streams, logprob_start_len: start } = body;
+    const { rid = [randomUUID()], stream: streams, logprob_start_len: start } = body;
+    const requestIds = prompts.map((_, i) => forPrompt('rid', rid, i, prompts.length));
     const sequences = traffic.countSamples(groups.map(({ request }) => request.n));
+    const scored = body.return_logprob && start >= 0 ? groups.map(({ request }) => request) : [];
+    const scoredLogprobs = scored.reduce(
+      (sum, { n, prompt, topLogprobs = 0 }) => sum + n * Math.max(prompt.length - start, 0) * topLogprobs,
+      0,
+    );
     let inputs: Position[][] = [];
 
     const run = (onPiece: OnPiece) =>
-      traffic.admit({ response: c.env.outgoing, id, sequences }, async (signal) => {
-        if (body.return_logprob && start >= 0) {
-          const scores = groups.map(({ request: { prompt, adapter, topLogprobs = 0 } }) =>
+      traffic.admit({ response: c.env.outgoing, ids: requestIds, sequences }, (signal) => {
+        async function score(): Promise<void> {
+          const scores = scored.map(({ prompt, adapter, topLogprobs = 0 }) =>
             scorePrompt(service, prompt, { adapter, topLogprobs, temperature: 1, signal }, start),
           );
           inputs = await Promise.all(scores);
         }
-        await sample(service, groups, { streams, signal }, onPiece);
+        return sample(service, groups, { streams, signal, score, scoredLogprobs }, onPiece);
       });
 
     const outputOf = (piece: Piece) => {
       const [prompt, input = []] = [prompts[piece.promptIndex], inputs[piece.promptIndex]];
       const meta_info = {
-        id,
+        id: requestIds[piece.promptIndex],
         prompt_tokens: prompt.length,
         completion_tokens: piece.positions.length,
         finish_reason: finishOf(piece),
@@ -175,21 +185,20 @@ export function addSglangRoutes(app: App, service: Service): void {
       return { index: piece.index, text: piece.text, output_ids: idsOf(piece), meta_info };
     };
 
-    const samples: Piece[] = [];
-    const add = (piece: Piece): Piece => {
-      samples[piece.index] = joined(samples[piece.index], piece);
-      return samples[piece.index];
-    };
     if (streams) {
+      const samples: Piece[] = [];
       return eventStream((send) =>
         run((piece) => {
-          const sofar = add(piece);
+          const { index, finishReason } = piece;
+          samples[index] = joined(samples[index], piece);
           // A reader that lags loses nothing but repetitions.
-          if (piece.finishReason || !c.env.outgoing.writableNeedDrain) send(outputOf(sofar));
+          if (finishReason || !c.env.outgoing.writableNeedDrain) send(outputOf(samples[index]));
         }),
       );
     }
-    await run(add);
-    return c.json(isBatch || sequences > 1 ? samples.map(outputOf) : outputOf(samples[0]));
+    const outputs: string[] = [];
+    await run((piece) => outputs.push(JSON.stringify(outputOf(piece))));
+    const json = isBatch || sequences > 1 ? `[${outputs.join()}]` : outputs[0];
+    return c.body(json, 200, { 'Content-Type': 'application/json' });
   });
 }

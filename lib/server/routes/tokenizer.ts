@@ -40,7 +40,7 @@ export function addTokenizerRoutes(app: App, service: Service): void {
 
   app.post('/tokenize', async (c) => {
     const tokens = await tokenize(await service.body(c, tokenizeBody));
-    return c.json({ tokens, count: tokens.length, max_model_len: engine.model.contextLength });
+    return c.json({ tokens, count: tokens.length, max_model_len: service.contextLength });
   });
 
   app.post('/detokenize', async (c) => {

@@ -117,11 +117,16 @@ export function addWeightRoutes(app: App, service: Service): void {
       if (aborts && inFlight !== 'abort')
         throw invalid('in_flight', "'abort', as abort_all_requests says", inFlight);
       const path = await confine(settings.weightsRoot, 'model_path', body.model_path);
-      const version = await traffic.whileConnected(c.env.outgoing, (signal) =>
-        engine.updateWeights(path, { inFlight, dtype, partial, signal }),
-      );
+      const version = await traffic.whileConnected(c.env.outgoing, async (signal) => {
+        const pauses = body.keep_pause && !engine.isPaused;
+        if (body.keep_pause) await engine.pause();
+        return engine.updateWeights(path, { inFlight, dtype, partial, signal }).catch(async (error) => {
+          if (pauses) await engine.resume();
+          throw error;
+        });
+      });
       if (body.weight_version !== undefined) service.labels.set(version, body.weight_version);
-      if (body.keep_pause) await engine.pause();
+      if (aborts && engine.isPaused) traffic.abort(); // the engine spares those that the pause has queued
       return { message: `the weights are at version ${version}`, num_paused_requests: 0, version };
     }),
   );
