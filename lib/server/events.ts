@@ -19,11 +19,19 @@ export function eventStream(produce: (send: (event: object) => void) => Promise<
       },
     });
 
+    // The events of one step go out in one write: a write costs more than making an event.
+    let unsent = '';
+    function flush(): void {
+      if (state === 'open' && unsent !== '') controller.enqueue(Buffer.from(unsent));
+      unsent = '';
+    }
+
     function write(data: string): void {
       if (state === 'ended') return;
       if (state === 'waiting') resolve(new Response(body, { headers: HEADERS }));
       state = 'open';
-      controller.enqueue(Buffer.from(`data: ${data}\n\n`));
+      if (unsent === '') setImmediate(flush);
+      unsent += `data: ${data}\n\n`;
     }
 
     const send = (event: object) => write(JSON.stringify(event));
@@ -33,6 +41,7 @@ export function eventStream(produce: (send: (event: object) => void) => Promise<
         (error) => (state === 'waiting' ? reject(error) : send({ error: describeError(error).error })),
       )
       .finally(() => {
+        flush();
         if (state === 'open') controller.close();
         state = 'ended';
       });
