@@ -1,5 +1,5 @@
 // Against weights that are merged here, in float64. tests/reference/peft.check.ts compares with PEFT itself.
-import { readdirSync, writeFileSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import type { Engine } from '../../lib/index.js';
@@ -11,6 +11,7 @@ import {
   FAMILIES,
   fixture,
   patchJson,
+  saveAdapter,
   type Tensors,
   temporaryFolder,
 } from '../model/support.js';
@@ -31,7 +32,7 @@ const bits = async (engine: Engine, adapter?: string) =>
 /** Adapts every linear layer but the keys'. */
 async function randomAdapter(family: string, seed: number) {
   const { uniform } = seeded(seed);
-  const folder = temporaryFolder();
+
   const files = readdirSync(fixture(family)).filter((name) => name.endsWith('.safetensors'));
   const merged: Record<string, Float32Array> = {};
   const saved: Tensors = {};
@@ -53,13 +54,7 @@ async function randomAdapter(family: string, seed: number) {
       return sum;
     });
   }
-  writeFileSync(
-    join(folder, 'adapter_config.json'),
-    JSON.stringify({ peft_type: 'LORA', r: RANK, lora_alpha: 5 }),
-  );
-  writeFileSync(join(folder, 'adapter_model.safetensors'), Buffer.from('\x02\0\0\0\0\0\0\0{}'));
-  editTensors(folder, (tensors) => Object.assign(tensors, saved), 'adapter_model.safetensors');
-  return { folder, merged };
+  return { folder: saveAdapter(temporaryFolder(), saved, { r: RANK, lora_alpha: 5 }), merged };
 }
 
 test.each(FAMILIES)('%s: an adapter gives what its merged weights give', async (family) => {

@@ -1,16 +1,13 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { checkResumable } from '../../lib/jobs/resume.js';
 import { taskSeed } from '../../lib/rollout/seed.js';
 import { job, manifestOf, model, rollout, rowsOf, tryRollout } from '../cli/coppice.js';
 import { open } from '../engine/support.js';
 import { expectError } from '../expect.js';
-import { editTensors, readJson, temporaryFolder } from '../model/support.js';
+import { readJson, saveAdapter, temporaryFolder } from '../model/support.js';
 
 /** Of rank 1, on one projection. */
 function adapterOf(scale: number): string {
-  const folder = temporaryFolder();
   const { hidden_size: size, intermediate_size: inner } = readJson(model('llama'), 'config.json');
   const tensor = (...shape: number[]) => {
     const values = Float32Array.from({ length: shape[0] * shape[1] }, (_, i) => scale * Math.sin(i));
@@ -18,13 +15,7 @@ function adapterOf(scale: number): string {
   };
   const name = 'base_model.model.model.layers.0.mlp.down_proj.lora';
   const tensors = { [`${name}_A.weight`]: tensor(1, inner), [`${name}_B.weight`]: tensor(size, 1) };
-  writeFileSync(
-    join(folder, 'adapter_config.json'),
-    JSON.stringify({ peft_type: 'LORA', r: 1, lora_alpha: 1 }),
-  );
-  writeFileSync(join(folder, 'adapter_model.safetensors'), Buffer.from('\x02\0\0\0\0\0\0\0{}'));
-  editTensors(folder, (all) => Object.assign(all, tensors), 'adapter_model.safetensors');
-  return folder;
+  return saveAdapter(temporaryFolder(), tensors);
 }
 
 test('--adapter and the penalties shape the rows, and a resume must keep them', async () => {

@@ -1,4 +1,4 @@
-import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -65,6 +65,15 @@ export function editTensors(
     join(folder, file),
     Buffer.concat([length, header, ...Object.values(tensors).map((t) => t.data)]),
   );
+}
+
+/** Writes a PEFT LoRA folder, and returns it. */
+export function saveAdapter(folder: string, tensors: Tensors, config = { r: 1, lora_alpha: 1 }): string {
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, 'adapter_config.json'), JSON.stringify({ peft_type: 'LORA', ...config }));
+  writeFileSync(join(folder, 'adapter_model.safetensors'), Buffer.from('\x02\0\0\0\0\0\0\0{}'));
+  editTensors(folder, (saved) => Object.assign(saved, tensors), 'adapter_model.safetensors');
+  return folder;
 }
 
 export async function expectRefusal(action: Promise<unknown>, code: ErrorCode, text: string): Promise<void> {

@@ -1,6 +1,5 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { editTensors, fixture, readTensors } from '../model/support.js';
+import { fixture, readTensors, saveAdapter } from '../model/support.js';
 import { seeded } from '../random.js';
 
 /** A random LoRA of rank 1 on one matrix of the tiny Qwen3. Returns `folder`. */
@@ -17,12 +16,5 @@ export function writeAdapter(folder: string, seed: number): string {
     [`base_model.model.${layer}.lora_A.weight`]: matrix([1, cols]),
     [`base_model.model.${layer}.lora_B.weight`]: matrix([rows, 1]),
   };
-  mkdirSync(folder, { recursive: true });
-  writeFileSync(
-    join(folder, 'adapter_config.json'),
-    JSON.stringify({ peft_type: 'LORA', r: 1, lora_alpha: 1 }),
-  );
-  writeFileSync(join(folder, 'adapter_model.safetensors'), Buffer.from('\x02\0\0\0\0\0\0\0{}'));
-  editTensors(folder, (saved) => Object.assign(saved, tensors), 'adapter_model.safetensors');
-  return folder;
+  return saveAdapter(folder, tensors);
 }
