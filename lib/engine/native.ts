@@ -62,6 +62,7 @@ type Work = { prompt: Int32Array; staged?: Staged; version?: number };
 export type NativeRequest =
   | ({ kind: 'generate' } & Work & Generation)
   | ({ kind: 'score'; completions: Int32Array[]; temperature: number; topLogprobs: number } & Work)
+  | { kind: 'classify'; prompt: Int32Array }
   | { kind: 'update'; staged: Staged; version: number; inFlight: InFlight }
   | { kind: 'pause'; inFlight: InFlight }
   | { kind: 'resume' | 'clear-cache' };
@@ -76,6 +77,7 @@ export interface NativeSequence {
   finish: 'stop-token' | 'stop-string' | 'length' | 'abort' | 'running';
   rawLogprobs?: Float32Array;
   topLogprobs?: TopLogprobs;
+  labelLogits?: Float32Array;
 }
 
 export type ProgressListener = (news: (NativeSequence & { index: number })[]) => void;

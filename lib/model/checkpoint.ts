@@ -2,7 +2,7 @@ import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import * as check from '../check.js';
 import { CoppiceError, invalid } from '../errors.js';
-import { type ModelConfig, readConfig } from './config.js';
+import { type Head, type ModelConfig, readConfig } from './config.js';
 import { ifPresent } from './files.js';
 import { fingerprint } from './fingerprint.js';
 import { type DownloadProgress, fetchSnapshot, isHubId } from './hub/snapshot.js';
@@ -35,9 +35,10 @@ export interface Checkpoint {
 export async function openCheckpoint(
   hubIdOrFolder: string,
   options: CheckpointOptions = {},
+  head: Head = 'tokens',
 ): Promise<Checkpoint> {
-  const { folder, revision } = await locate(check.string('model', hubIdOrFolder), options);
-  const config = await readConfig(folder);
+  const { folder, revision } = await locate(check.string('model', hubIdOrFolder), options, head);
+  const config = await readConfig(folder, head);
   const files = await weightFiles(folder);
   const weights = await locateWeights(folder, config, await readHeaders(folder, files));
   const { family, spec, eosTokens } = config;
@@ -56,6 +57,7 @@ export async function openCheckpoint(
 async function locate(
   model: string,
   options: CheckpointOptions,
+  head: Head,
 ): Promise<Pick<Checkpoint, 'folder' | 'revision'>> {
   const { revision, onProgress } = check.options('options', options, ['revision', 'onProgress']);
   if (onProgress !== undefined && typeof onProgress !== 'function') {
@@ -73,5 +75,5 @@ async function locate(
       `'${model}' is neither a folder nor a hub id like 'owner/name'`,
     );
   }
-  return fetchSnapshot(model, revision ?? 'main', onProgress);
+  return fetchSnapshot(model, revision ?? 'main', onProgress, head === 'labels' ? 'classifier' : 'model');
 }

@@ -28,6 +28,8 @@ export interface Layout {
 
 export interface Family {
   architectures: readonly string[];
+  /** The architecture with a head for labels in place of that for tokens. */
+  classifier: string;
   /** What transformers assumes for an absent field. Sizes have no default. */
   defaults: Record<string, unknown>;
   /** Switches that the decoder implements only at these values. */
@@ -46,6 +48,7 @@ function evenShare(config: Fields, total: string, parts: string): number {
 
 const gpt2: Family = {
   architectures: ['GPT2LMHeadModel', 'GPT2Model'],
+  classifier: 'GPT2ForSequenceClassification',
   defaults: { n_positions: 1024, layer_norm_epsilon: 1e-5, tie_word_embeddings: true, eos_token_id: 50256 },
   only: {
     activation_function: ['gelu_new', 'gelu_pytorch_tanh', 'gelu_fast'], // one function, three names
@@ -136,6 +139,7 @@ function llamaLayout({ qkvBias = false, outBias = false, mlpBias = false, headNo
 
 const llama: Family = {
   architectures: ['LlamaForCausalLM', 'LLaMAForCausalLM', 'LlamaModel'],
+  classifier: 'LlamaForSequenceClassification',
   defaults: { max_position_embeddings: 2048, rms_norm_eps: 1e-6, eos_token_id: 2 },
   only: { hidden_act: ['silu', 'swish'] },
   spec: llamaSpec,
@@ -163,6 +167,7 @@ function qwenSpec(config: Fields): ModelSpec {
 
 const qwen2: Family = {
   architectures: ['Qwen2ForCausalLM', 'Qwen2Model'],
+  classifier: 'Qwen2ForSequenceClassification',
   defaults: {
     max_position_embeddings: 32768,
     rms_norm_eps: 1e-6,
@@ -177,6 +182,7 @@ const qwen2: Family = {
 const qwen3: Family = {
   ...qwen2,
   architectures: ['Qwen3ForCausalLM', 'Qwen3Model'],
+  classifier: 'Qwen3ForSequenceClassification',
   defaults: { ...qwen2.defaults, head_dim: 128 },
   layout(config) {
     const bias = config.flag('attention_bias');

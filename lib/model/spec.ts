@@ -37,12 +37,12 @@ export interface TensorSource {
  * The decoder's parameters by its own names. Matrices are [outputs, inputs]. Several sources are
  * stacked along the outputs, in order. A name in brackets is optional.
  *
- *     embedding  [positions]  [head]  finalNorm.weight  [finalNorm.bias]
+ *     embedding  [positions]  [head | labels]  finalNorm.weight  [finalNorm.bias]
  *     layers.N.{attentionNorm, mlpNorm}.weight, [.bias]
  *     [layers.N.{queryNorm, keyNorm}.weight]
  *     layers.N.{qkv, attentionOut, mlpIn, mlpOut}.weight, [.bias]
  *
  * `qkv` is queries, keys, values. `mlpIn` is gate then up, or up alone. Without `head`, the embedding
- * is the output head.
+ * is the output head. `labels` is the head of a sequence classifier.
  */
 export type WeightSources = Record<string, TensorSource[]>;

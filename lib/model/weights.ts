@@ -6,6 +6,7 @@ import { areCopies, type StoredTensor } from './safetensors.js';
 import type { ModelSpec, TensorSource, WeightSources } from './spec.js';
 
 export const HEAD = 'lm_head.weight';
+const LABELS = 'score.weight';
 /** Saved beside the policy by PPO trainers. The logits do not depend on it. */
 const VALUE_HEAD = /^v_head\./;
 
@@ -49,7 +50,7 @@ export function isSpare(name: string, { buffers }: Layout): boolean {
 
 export async function locateWeights(
   folder: string,
-  { spec, layout, tiedHead }: ModelConfig,
+  { spec, layout, tiedHead, classifier }: ModelConfig,
   stored: ReadonlyMap<string, StoredTensor>,
 ): Promise<WeightSources> {
   const prefix = [...stored.keys()].some((name) => name.startsWith(layout.prefix)) ? layout.prefix : '';
@@ -78,7 +79,8 @@ export async function locateWeights(
   const tied = tiedHead && (!embedding || !head || (await areCopies(embedding, head)));
   const tableShape = [spec.vocabSize, spec.hiddenSize];
   weights.embedding = [take(tied && head && !embedding ? HEAD : embeddingName, tableShape)];
-  if (tied) unused.delete(HEAD);
+  if (classifier) weights.labels = [take(LABELS, [classifier.labels.length, spec.hiddenSize])];
+  if (tied || classifier) unused.delete(HEAD);
   else if (head) weights.head = [take(HEAD, tableShape)];
   else throw invalidModel(folder, `tensor ${HEAD} is missing, and tie_word_embeddings is false`);
 

@@ -31,6 +31,7 @@ Napi::Value sequence_to_js(Napi::Env env, const Request& request, const Sequence
   result.Set("versions", to_js(env, sequence.versions));
   if (request.is_progress) result.Set("index", sequence.stream);
   result.Set("finish", name_of(sequence.finish));
+  if (request.kind == Request::Kind::kClassify) result.Set("labelLogits", to_js(env, sequence.label_logits));
   if (request.raw_logprobs) result.Set("rawLogprobs", to_js(env, sequence.raw_logprobs));
   if (request.top_logprobs > 0) {
     auto tokens = Napi::Int32Array::New(env, sequence.top_logprobs.size());
@@ -140,6 +141,12 @@ EngineOptions options_from(const Napi::Object& arguments) {
 std::unique_ptr<Request> request_from(const Napi::Object& arguments) {
   auto request = std::make_unique<Request>();
   const std::string kind = string_at(arguments, "kind");
+  if (kind == "classify") {
+    request->kind = Request::Kind::kClassify;
+    request->prompt = vector_at<int32_t>(arguments, "prompt");
+    request->sequences.resize(1);
+    return request;
+  }
   if (kind != "generate" && kind != "score") {
     read_control(arguments, kind, *request);
     return request;

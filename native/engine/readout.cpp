@@ -12,14 +12,25 @@ bool Readout::read(const Step& step, int first_output, const Matrix& logits, int
   for (const auto& [sequence, position, output] : step.readings) {
     const int row = output - first_output;
     if (row < 0 || row >= logits.rows) continue;
-    (sequence->request->kind == Request::Kind::kScore ? scorers_ : samplers_)
-        .push_back({sequence, position, row});
+    const Request::Kind kind = sequence->request->kind;
+    if (kind == Request::Kind::kClassify) {
+      classify(*sequence, logits, row);
+    } else {
+      (kind == Request::Kind::kScore ? scorers_ : samplers_).push_back({sequence, position, row});
+    }
   }
   all_finite_ = true;
   sample(logits);
   add_extras(logits);
   score(logits);
   return all_finite_;
+}
+
+void Readout::classify(Sequence& sequence, const Matrix& logits, int row) {
+  sequence.label_logits.resize(logits.cols);
+  backend_.download(static_cast<const float*>(logits.data) + static_cast<size_t>(row) * logits.cols,
+                    std::as_writable_bytes(std::span(sequence.label_logits)));
+  if (sequence.finish == Finish::kRunning) sequence.finish = Finish::kLength;
 }
 
 void Readout::sample(const Matrix& logits) {

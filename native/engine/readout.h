@@ -11,7 +11,7 @@
 
 namespace coppice {
 
-// Turns logits into each reader's next token or score.
+// Turns logits into each reader's next token, score or class.
 class Readout {
  public:
   Readout(Backend& backend, int vocab_size, TokenTexts texts)
@@ -25,6 +25,7 @@ class Readout {
   int64_t generated_tokens() const { return generated_tokens_; }
 
  private:
+  void classify(Sequence& sequence, const Matrix& logits, int row);
   void sample(const Matrix& logits);
   void add_extras(const Matrix& logits);
   void score(const Matrix& logits);

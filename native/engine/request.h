@@ -19,7 +19,7 @@ enum class Finish : uint8_t { kRunning, kStopToken, kStopString, kLength, kAbort
 
 struct Request;
 
-// One sample or one scored completion.
+// One sample, one scored completion, or one classified prompt.
 struct Sequence {
   // The results. For scoring, `tokens` is given.
   std::vector<int> tokens;
@@ -29,6 +29,7 @@ struct Sequence {
   std::vector<int> versions;
   std::vector<float> raw_logprobs;
   std::vector<RankedToken> top_logprobs;  // [token][Request::top_logprobs]
+  std::vector<float> label_logits;
   Finish finish = Finish::kRunning;
 
   // The engine's own state.
@@ -57,7 +58,7 @@ enum class InFlight : uint8_t { kKeep, kWait, kAbort };
 
 // Handed to the engine, and handed back with its sequences finished or with an error.
 struct Request {
-  enum class Kind : uint8_t { kGenerate, kScore, kClearCache, kUpdate, kPause, kResume };
+  enum class Kind : uint8_t { kGenerate, kScore, kClassify, kClearCache, kUpdate, kPause, kResume };
 
   uint64_t id = 0;
   Kind kind = Kind::kGenerate;
@@ -87,6 +88,8 @@ struct Request {
 
   std::optional<Error> error;
   size_t unfinished = 0;
+
+  bool is_work() const { return kind == Kind::kGenerate || kind == Kind::kScore || kind == Kind::kClassify; }
 };
 
 }  // namespace coppice

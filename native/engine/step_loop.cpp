@@ -41,6 +41,8 @@ void StepLoop::check(const Request& request) const {
     if (!holds) throw Error("INVALID_ARGUMENT", message);
   };
   const auto in_vocabulary = [&](int token) { return token >= 0 && token < spec_.vocab_size; };
+  require((request.kind == Request::Kind::kClassify) == weights_->is_classifier,
+          "the model has the wrong kind of head");
   require(!request.prompt.empty(), "prompt: expected at least one token, got none");
   require(std::ranges::all_of(request.prompt, in_vocabulary), "prompt: a token is outside the vocabulary");
   require(std::ranges::all_of(request.stop_tokens, in_vocabulary) &&
@@ -66,7 +68,7 @@ void StepLoop::check(const Request& request) const {
 }
 
 void StepLoop::submit(std::unique_ptr<Request> request) {
-  if (request->kind == Request::Kind::kGenerate || request->kind == Request::Kind::kScore) {
+  if (request->is_work()) {
     add_work(std::move(request));
   } else if (request->kind == Request::Kind::kClearCache) {
     scheduler_.evict_idle();
@@ -91,7 +93,8 @@ void StepLoop::add_work(std::unique_ptr<Request> request) {
   for (Sequence& sequence : request->sequences) {
     sequence.request = request.get();
     sequence.stream = stream++;
-    if (request->kind == Request::Kind::kScore ? sequence.tokens.empty() : request->max_tokens <= 0) {
+    if ((request->kind == Request::Kind::kScore && sequence.tokens.empty()) ||
+        (request->kind == Request::Kind::kGenerate && request->max_tokens <= 0)) {
       sequence.finish = Finish::kLength;
     } else {
       ++request->unfinished;

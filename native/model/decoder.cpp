@@ -58,8 +58,10 @@ void Decoder::forward(const Weights& weights, const DecoderInput& input, float* 
 }
 
 Matrix Decoder::logits(const Weights& weights, int first, int count) {
-  backend_.linear(normed_.slice(first, count), weights.head, nullptr, logits_.slice(0, count), Write::kStore);
-  return {logits_.data, DType::kF32, count, spec_.vocab_size};
+  const int width = weights.head.rows;
+  backend_.linear(normed_.slice(first, count), weights.head, nullptr,
+                  {logits_.data, count, width, static_cast<size_t>(width)}, Write::kStore);
+  return {logits_.data, DType::kF32, count, width};
 }
 
 void Decoder::attend(const LayerWeights& layer, const KvLayer& cache, int rows) {

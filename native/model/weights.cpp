@@ -78,7 +78,12 @@ class Loader {
       });
     }
     weights.final_norm = norm("finalNorm", hidden);
-    weights.head = sources_.contains("head") ? matrix("head", spec_.vocab_size, hidden) : weights.embedding;
+    weights.is_classifier = sources_.contains("labels");
+    if (weights.is_classifier) {
+      weights.head = matrix("labels", std::min(find("labels").front().rows, spec_.vocab_size), hidden);
+    } else {
+      weights.head = sources_.contains("head") ? matrix("head", spec_.vocab_size, hidden) : weights.embedding;
+    }
     weights.bytes = used_bytes_;
     weights.by_name = std::move(by_name_);
     return weights;

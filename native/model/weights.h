@@ -36,6 +36,7 @@ struct Weights {
   std::vector<LayerWeights> layers;
   Norm final_norm;
   PackedWeight head;                            // the embedding itself when they are tied
+  bool is_classifier;                           // then the head has a row for each label
   std::map<std::string, PackedWeight> by_name;  // all of the above; a vector is plain floats
 };
 

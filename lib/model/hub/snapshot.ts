@@ -20,7 +20,7 @@ interface Snapshot {
 }
 
 /** 'tokenizer' leaves out the weights, and takes a model of any architecture. */
-type Wanted = 'model' | 'tokenizer';
+type Wanted = 'model' | 'classifier' | 'tokenizer';
 
 export function isHubId(text: string): boolean {
   return /^(\w[\w.-]*\/)?\w[\w.-]*$/.test(text) && !/--|\.\./.test(text);
@@ -93,13 +93,15 @@ class Download {
       );
     }
     const folder = this.cache.snapshot(commit);
-    if (wanted === 'model') await readConfig(folder); // refuses an unsupported model before its weights are fetched
+    const hasWeights = wanted !== 'tokenizer';
+    // Refuses an unsupported model before its weights are fetched.
+    if (hasWeights) await readConfig(folder, wanted === 'classifier' ? 'labels' : 'tokens');
 
     for (const file of [FILES.generationConfig, ...TOKENIZER_FILES.toReversed()])
       await this.fetch(commit, file);
-    if (wanted === 'model') await this.fetchWeights(commit, folder);
+    if (hasWeights) await this.fetchWeights(commit, folder);
     // A branch stays on a commit whose weights are cached, or the model would no longer load offline.
-    if (wanted === 'model' || !(await cachedSnapshot(this.cache, revision, 'model'))) {
+    if (hasWeights || !(await cachedSnapshot(this.cache, revision, 'model'))) {
       await this.cache.setRef(revision, commit);
     }
     return { folder, revision: commit };

@@ -1,8 +1,9 @@
 import type { Policy } from '../../../policy.js';
 import { defineBuiltIn } from '../../built-in.js';
 import type { Environment, RewardInput } from '../../define.js';
+import { SharedModel } from '../shared-model.js';
 import { checkJudgeOptions, JUDGE_OPTIONS, type JudgeOptions } from './options.js';
-import { SharedEngine } from './shared-engine.js';
+
 import { columnOf, defaultTemplate, fill, namesIn } from './template.js';
 import { generatedVerdict, instruction, probabilityOfYes } from './verdicts.js';
 
@@ -33,7 +34,12 @@ export const judge = defineBuiltIn({
       seed = 0,
       timeoutMs = 600_000,
     } = options;
-    const shared = model === undefined ? undefined : new SharedEngine(model, revision);
+    const shared =
+      model === undefined
+        ? undefined
+        : new SharedModel(`the judge ${model}`, async () =>
+            (await import('../../../engine/engine.js')).Engine.load(model, { revision }),
+          );
     return {
       mainThread: true,
       timeoutMs,

@@ -1,0 +1,51 @@
+import { CoppiceError } from '../errors.js';
+import { chooseCpu } from '../kernels/cpu.js';
+import { chooseDevice } from '../kernels/device.js';
+import { openCheckpoint } from '../model/checkpoint.js';
+import { FILES, invalidModel } from '../model/files.js';
+import { loadTokenizer, type Tokenizer } from '../model/tokenizer.js';
+import { Dispatcher } from './dispatcher.js';
+import type { EngineOptions } from './engine.js';
+import { checkLimits } from './requests.js';
+
+export type ClassifierOptions = Pick<EngineOptions, 'revision' | 'device' | 'cacheBytes'>;
+
+/** A sequence classifier on an engine of its own, so that calls share steps and prefixes. */
+export class Classifier {
+  private constructor(
+    readonly labels: readonly string[],
+    readonly tokenizer: Tokenizer,
+    private readonly padToken: number | undefined,
+    private readonly dispatcher: Dispatcher,
+  ) {}
+
+  static async load(model: string, { revision, device, cacheBytes }: ClassifierOptions): Promise<Classifier> {
+    const hardware = { ...chooseCpu(undefined), ...chooseDevice(device) };
+    const { folder, spec, weights, config } = await openCheckpoint(model, { revision }, 'labels');
+    const tokenizer = await loadTokenizer(folder, spec.vocabSize);
+    if (!tokenizer) throw invalidModel(folder, `no ${FILES.tokenizer}`);
+    const dispatcher = await Dispatcher.load({ ...hardware, spec, weights, cacheBytes }, checkLimits());
+    return new Classifier(
+      config.classifier?.labels ?? [],
+      tokenizer,
+      config.classifier?.padToken,
+      dispatcher,
+    );
+  }
+
+  /** One for each label. As in transformers, they are read at the last token that is not padding. */
+  logits(ids: readonly number[], signal?: AbortSignal): Promise<Float32Array> {
+    const last = ids.findLastIndex((id) => id !== this.padToken);
+    const prompt = Int32Array.from(ids.slice(0, Math.max(last, 0) + 1));
+    return this.dispatcher.call(async () => {
+      const results = await this.dispatcher.submit(Promise.resolve({ kind: 'classify', prompt }), signal);
+      const logits = results?.[0].labelLogits;
+      if (logits?.length) return logits;
+      throw new CoppiceError('ABORTED', 'the classification was aborted');
+    });
+  }
+
+  close(): Promise<void> {
+    return this.dispatcher.close();
+  }
+}

@@ -1,0 +1,105 @@
+import { readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import * as check from '../../check.js';
+import type { Classifier, ClassifierOptions } from '../../engine/classifier.js';
+import { invalid } from '../../errors.js';
+import type { Tokenizer } from '../../model/tokenizer.js';
+import type { Message, Prompt } from '../../policy.js';
+import { defineBuiltIn } from '../built-in.js';
+import type { Environment, RewardInput } from '../define.js';
+import { SharedModel } from './shared-model.js';
+
+const OUTPUTS = ['logit', 'probability'] as const;
+
+export interface RewardModelOptions extends ClassifierOptions {
+  /** A hub id or a folder. */
+  model: string;
+  /** Its name or index. Needed when the model has several. */
+  label?: string | number;
+  /** Default 'logit'. 'probability' is the sigmoid of a single logit, and the softmax of several. */
+  output?: (typeof OUTPUTS)[number];
+  /** Show it a conversation, not the prompt and the completion joined. Default: if it has a chat template. */
+  chat?: boolean;
+  /** Default 600,000, since calls wait for the model together. */
+  timeoutMs?: number;
+}
+
+/** The score that a sequence classifier gives the prompt and the completion. */
+export const rewardModel = defineBuiltIn({
+  name: 'reward-model',
+  version: 1,
+  options: ['model', 'revision', 'label', 'output', 'chat', 'device', 'cacheBytes', 'timeoutMs'],
+  operational: ['device', 'cacheBytes', 'timeoutMs'],
+  create(options: RewardModelOptions): Environment<unknown> {
+    const { model, label, output = 'logit', chat, cacheBytes, timeoutMs = 600_000 } = options;
+    check.string('model', model);
+    check.oneOf('output', output, OUTPUTS);
+    if (chat !== undefined) check.boolean('chat', chat);
+    if (cacheBytes !== undefined) check.finite('cacheBytes', cacheBytes, 1, Number.MAX_SAFE_INTEGER);
+    const shared = new SharedModel(`the reward model ${model}`, () => load(options));
+    return {
+      mainThread: true,
+      timeoutMs,
+      setUp: () => shared.open(),
+      tearDown: () => shared.close(),
+      async reward(input) {
+        const classifier = await shared.get();
+        const { tokenizer, labels } = classifier;
+        const ids = await idsOf(input, tokenizer, chat ?? tokenizer.hasChatTemplate);
+        const logits = await classifier.logits(ids, input.signal);
+        const chosen = logits[indexOf(label, labels)];
+        if (output === 'logit') return chosen;
+        const rivals = logits.length === 1 ? [chosen, 0] : Array.from(logits);
+        return 1 / rivals.reduce((sum, logit) => sum + Math.exp(logit - chosen), 0);
+      },
+    };
+  },
+  files({ model }) {
+    if (!statSync(model, { throwIfNoEntry: false })?.isDirectory()) return [];
+    const names = readdirSync(model).filter((name) =>
+      /^(config|tokenizer|chat_template)|\.safetensors$/.test(name),
+    );
+    return names.sort().map((name) => join(model, name));
+  },
+});
+
+async function load(options: RewardModelOptions): Promise<Classifier> {
+  const { Classifier } = await import('../../engine/classifier.js');
+  const classifier = await Classifier.load(options.model, options);
+  try {
+    indexOf(options.label, classifier.labels);
+    if (options.chat && !classifier.tokenizer.hasChatTemplate)
+      throw invalid('chat', `false, since ${options.model} has no chat template`, true);
+    return classifier;
+  } catch (error) {
+    await classifier.close();
+    throw error;
+  }
+}
+
+function indexOf(label: RewardModelOptions['label'], labels: readonly string[]): number {
+  const index = typeof label === 'string' ? labels.indexOf(label) : (label ?? (labels.length === 1 ? 0 : -1));
+  if (Number.isInteger(index) && index >= 0 && index < labels.length) return index;
+  throw invalid('label', `one of ${labels.join(', ')}, or its index`, label);
+}
+
+/** The classifier has its own tokenizer, so it reads text. */
+function idsOf(input: RewardInput<unknown>, tokenizer: Tokenizer, chat: boolean): Promise<number[]> {
+  const turns = input.turns?.length ? input.turns : [{ text: input.text, messages: [] }];
+  const messages = [
+    ...toMessages(input.prompt),
+    ...turns.flatMap(({ text, messages }, i) => [
+      { role: 'assistant', content: text },
+      ...(i < turns.length - 1 ? toMessages(messages) : []),
+    ]),
+  ];
+  if (chat) return tokenizer.chat(messages, { addGenerationPrompt: false });
+  const separator = typeof input.prompt === 'string' ? '' : '\n\n';
+  return tokenizer.encode(messages.map(({ content }) => content ?? '').join(separator));
+}
+
+function toMessages(prompt: Prompt | undefined): readonly Message[] {
+  if (typeof prompt === 'string') return [{ role: 'user', content: prompt }];
+  if (prompt && typeof prompt[0] !== 'number') return prompt as readonly Message[];
+  throw invalid('prompt', 'text or messages for the reward model to read', prompt, 'INVALID_INPUT');
+}

@@ -1,0 +1,94 @@
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { Engine, environments, rollout, strategies } from '../../../lib/index.js';
+import { open } from '../../engine/support.js';
+import { expectClose } from '../../expect.js';
+import { copyOf, editTensors, expectRefusal, fixture, patchJson } from '../../model/support.js';
+
+const LABELS = { 0: 'bad', 1: 'fair', 2: 'good' };
+const FIRST_TOKEN = 41;
+
+/** Its labels are rows of the language model's head, so their softmax follows from that model's logprobs. */
+function classifierFolder(): string {
+  const folder = copyOf('qwen3', { architectures: ['Qwen3ForSequenceClassification'], id2label: LABELS });
+  editTensors(folder, (tensors) => {
+    const { dtype, shape, data } = tensors['lm_head.weight'];
+    const rows = data.subarray(FIRST_TOKEN * shape[1] * 2, (FIRST_TOKEN + 3) * shape[1] * 2);
+    tensors['score.weight'] = { dtype, shape: [3, shape[1]], data: rows };
+    delete tensors['lm_head.weight'];
+  });
+  return folder;
+}
+
+async function rewardOf(options: environments.RewardModelOptions) {
+  const env = environments.rewardModel(options);
+  await env.setUp?.();
+  onTestFinished(() => env.tearDown?.());
+  return (prompt: unknown, text: string, more = {}) => env.reward({ prompt, text, ...more } as never);
+}
+
+async function shareOfGood(engine: Engine, prompt: number[]): Promise<number> {
+  const scores = await engine.score({ prompt, completions: [0, 1, 2].map((i) => [FIRST_TOKEN + i]) });
+  const [bad, fair, good] = scores.map(({ logprobs }) => Math.exp(logprobs[0]));
+  return good / (bad + fair + good);
+}
+
+test('a rollout is scored on its conversations', async () => {
+  const policy = await open(fixture('qwen3'));
+  const env = environments.rewardModel({ model: classifierFolder(), label: 'good', output: 'probability' });
+  const sampling = { maxTokens: 19, seed: 0 };
+  const tasks = [{ prompt: 'One?' }, { prompt: 'And two?' }];
+  let count = 0;
+  for await (const { task, episodes } of rollout({
+    policy,
+    tasks,
+    env,
+    sampling,
+    strategy: strategies.group({ n: 3 }),
+  })) {
+    for (const { text, reward } of episodes) {
+      const messages = [
+        { role: 'user', content: task.prompt },
+        { role: 'assistant', content: text },
+      ];
+      const ids = await policy.tokenizer.chat(messages, { addGenerationPrompt: false });
+      expectClose([reward ?? NaN], [await shareOfGood(policy, ids)], 1e-5);
+      count++;
+    }
+  }
+  expect(count).toBe(6);
+});
+
+test('it sees every turn, and not the last reply', async () => {
+  const engine = await open(fixture('qwen3'));
+  const reward = await rewardOf({ model: classifierFolder(), label: 2, output: 'probability', chat: false });
+  const turns = [
+    { text: ' b', messages: ' c' },
+    { text: ' d', messages: ' e' },
+  ];
+  const expected = await shareOfGood(engine, await engine.tokenizer.encode('a b c d'));
+  expectClose([Number(await reward('a', ' d', { turns }))], [expected], 1e-5);
+});
+
+test('trailing padding is passed over', async () => {
+  const model = classifierFolder();
+  patchJson(join(model, 'config.json'), { pad_token_id: 290 });
+  const pad = await (await open(fixture('qwen3'))).tokenizer.decode([290]);
+  const reward = await rewardOf({ model, label: 0, chat: false });
+  expect(await reward('a', `b${pad}${pad}`)).toBe(await reward('a', 'b'));
+  expect(await reward('a', `${pad}b`)).not.toBe(await reward('a', 'b'));
+});
+
+test('what it cannot score is refused', async () => {
+  const model = classifierFolder();
+  await expectRefusal(rewardOf({ model }), 'INVALID_ARGUMENT', 'one of bad, fair, good');
+  await expectRefusal(
+    rewardOf({ model: fixture('qwen3') }),
+    'INVALID_MODEL',
+    'Qwen3ForSequenceClassification',
+  );
+  await expectRefusal(Engine.load(model), 'INVALID_MODEL', 'architectures');
+  const reward = await rewardOf({ model, label: 'bad' });
+  await expectRefusal(Promise.resolve(reward('a', ' b'.repeat(600))), 'CONTEXT_LENGTH', 'context length');
+  await expectRefusal(Promise.resolve(reward([1, 2], 'b')), 'INVALID_INPUT', 'text or messages');
+});
