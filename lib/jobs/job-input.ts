@@ -1,13 +1,15 @@
-import { type ColumnMap, findCell } from '../data/input/columns.js';
+import { findCell } from '../data/input/columns.js';
+import type { PromptFlags } from '../data/input/prompt-shape.js';
+import { DataSource } from '../data/input/source.js';
 import { isConversation, type Task } from '../data/input/task.js';
 import { TaskFile } from '../data/input/task-file.js';
 import { type KeptColumn, keptColumns } from '../data/run/kept-columns.js';
+import type { Source } from '../data/run/manifest.js';
 import { CoppiceError } from '../errors.js';
 import type { RowChecks } from './job-environments.js';
 
-export interface InputOptions {
-  data: string;
-  map: ColumnMap;
+export interface InputOptions extends PromptFlags {
+  data: string | string[];
   /** A list is kept beside the prompt and the answer. */
   keep: 'all' | 'none' | readonly string[];
   /** Counted over all shards together. */
@@ -15,12 +17,22 @@ export interface InputOptions {
   /** This process takes every `count`th row, starting at `index`. Skipped rows count, as a limit may admit them later. */
   shard: { index: number; count: number };
   skipBadRows: boolean;
-  maxRowSize: number;
+}
+
+/** The caller closes it. */
+export function openSource({
+  data,
+  maxRowSize,
+}: Pick<InputOptions, 'data' | 'maxRowSize' | 'map'>): Promise<DataSource> {
+  return DataSource.open(data, { maxRowBytes: maxRowSize });
 }
 
 /** An input file that has been read through once, so that its faults show before any work is done. */
 export interface JobInput {
-  fingerprint: string;
+  /** For the manifest. */
+  settings: Record<string, unknown>;
+  sources: Record<string, Source | null>;
+  name: string;
   kept: KeptColumn[];
   /** In this shard. */
   taskCount: number;
@@ -28,6 +40,7 @@ export interface JobInput {
   hasConversations: boolean;
   /** Reads this shard's tasks again. */
   tasks(): AsyncGenerator<Task>;
+  close(): Promise<void>;
 }
 
 const WARNINGS_SHOWN = 5;
@@ -38,7 +51,7 @@ export async function surveyInput(
   warn: (message: string) => void,
 ): Promise<JobInput> {
   const { data, map, limit, shard, skipBadRows } = options;
-  const file = await TaskFile.open(data, { map, maxRowBytes: options.maxRowSize, ...rowChecks });
+  const file = await TaskFile.open(String(data), { map, maxRowBytes: options.maxRowSize, ...rowChecks });
   const read = (onBadRow: (problem: string) => void) =>
     file.tasks({ limit, onBadRow: skipBadRows ? onBadRow : undefined });
 
@@ -60,7 +73,10 @@ export async function surveyInput(
     throw new CoppiceError('INVALID_INPUT', `${data} has no ${skippedRows > 0 ? 'usable ' : ''}rows`);
 
   return {
-    fingerprint: file.fingerprint,
+    settings: {},
+    sources: { data: { name: file.path, fingerprint: file.fingerprint } },
+    name: file.path,
+    async close() {},
     kept: await keptColumns(file.rows(), columnsToKeep(first, options)),
     taskCount,
     skippedRows,

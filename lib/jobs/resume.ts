@@ -23,6 +23,13 @@ const IMPLIED_SETTINGS = {
   repetitionPenalty: 1,
   presencePenalty: 0,
   frequencyPenalty: 0,
+  system: null,
+  promptTemplate: null,
+  shots: null,
+  lastTurn: 'context',
+  inputFormat: null,
+  encoding: null,
+  delimiter: null,
 };
 
 /** Starts the run, or resumes it. An omitted seed is drawn by whichever shard comes first. */
@@ -91,6 +98,7 @@ const SOURCE_NOUNS: Record<string, string> = {
   '--adapter': 'adapter',
   '--data': 'input',
   '--env': 'reward',
+  '--few-shot': 'file of examples',
   '--model': 'model',
   '--strategy': 'strategy',
   '--tokenizer': 'tokenizer',

@@ -85,6 +85,7 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
     const checkRow = (row: Row, answer: unknown) =>
       rowChecks.checkRow?.(row, answer) ?? strategy.run.checkRow?.(row, answer);
     const input = await surveyInput(job, { ...rowChecks, checkRow }, observer.onWarning);
+    cleanUps.push(input.close);
     const request = requestOf({ ...job, n: strategy.n }, input, { env, strategy: strategy.source });
     cleanUps.push(await claimShard(job.out, job.shard.index));
     const stored = await readManifest(job.out);
@@ -95,7 +96,7 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
     if (input.hasConversations && !environments?.interactive && !(await model.hasChatTemplate())) {
       throw new CoppiceError(
         'INVALID_INPUT',
-        `${job.data} holds messages, but ${model.sources.model.name} has no chat template`,
+        `${input.name} holds messages, but ${model.sources.model.name} has no chat template`,
       );
     }
 
@@ -124,8 +125,9 @@ function requestOf(job: RolloutJob, input: JobInput, sources: Request['sources']
     settings: {
       ...{ n, ...samplingOf(job), adaptiveTemperature, seed, maxTurns, maxEpisodeTokens, strategyOptions },
       ...{ noChat: !chat, templateArgs, map, advantage, advantageOptions },
+      ...input.settings,
     },
-    sources: { data: { name: job.data, fingerprint: input.fingerprint }, ...sources },
+    sources: { ...input.sources, ...sources },
     columns: [...STANDARD_COLUMNS, ...input.kept],
   };
 }

@@ -25,6 +25,13 @@ export function addInputOptions(command: Command): Command {
         '0/1',
       ),
     )
+    .option('--system <text|@file>', 'a system prompt for every task')
+    .option(
+      '--prompt-template <text|@file>',
+      "makes the prompt from a row's columns, such as 'Q: {question}'",
+    )
+    .option('--few-shot <file>', 'examples to put before every prompt')
+    .option('--shots <n>', 'how many of them, from the top (default: all)', parse.integer(0))
     .option('--no-chat', 'send text prompts as they are, without the chat template')
     .option(
       '--template-args <json>',

@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { describe, messageOf } from '../../errors.js';
 import { utf8Chunks } from './bytes.js';
 import { splitLines } from './lines.js';
+import { parseJson } from './literal.js';
 import { type InputRecord, isRow } from './record.js';
 
 /** One record for each line that is not blank. */
@@ -31,20 +32,4 @@ function parseLine(line: number, text: string): InputRecord {
   }
   if (text.startsWith('[')) reason = "; jq -c '.[]' turns a JSON array into lines";
   return { line, problem: `expected one JSON object on each line, got ${describe(text)}${reason}` };
-}
-
-/**
- * JSON.parse, for what Python writes too. NaN, its missing value, becomes null. Infinity, and an integer too
- * large for a double, become strings.
- */
-function parseJson(text: string): unknown {
-  if (!/\d{16}|NaN|Infinity/.test(text)) return JSON.parse(text);
-  let inString = false;
-  const exact = text.replace(/\\.|"|NaN|-?Infinity|-?\d[\d.eE+-]*/g, (token) => {
-    if (token === '"') inString = !inString;
-    if (inString) return token;
-    if (token === 'NaN') return 'null';
-    return /^-?(\d+|Infinity)$/.test(token) && !Number.isSafeInteger(Number(token)) ? `"${token}"` : token;
-  });
-  return JSON.parse(exact);
 }

@@ -2,7 +2,8 @@ import { createHash } from 'node:crypto';
 import { INT32_MAX, isList } from '../../check.js';
 import { invalid } from '../../errors.js';
 import type { Message, Prompt } from '../../policy.js';
-import { type Cell, type ColumnMap, findCell, missingCell } from './columns.js';
+import { type Cell, type ColumnMap, findCell, missingCell, sameName } from './columns.js';
+import type { PromptShape } from './prompt-shape.js';
 import { isRow, type Row } from './record.js';
 
 /** An input row, understood. */
@@ -23,18 +24,20 @@ export interface TaskRules {
   map: ColumnMap;
   /** False if the environment has `reset`. */
   needsPrompt: boolean;
+  /** What an assistant turn at the end of `messages` is. Default: context, after which the policy goes on. */
+  lastTurn?: LastTurn;
+  shape?: PromptShape;
 }
 
+export const LAST_TURNS = ['reference', 'context'] as const;
+export type LastTurn = (typeof LAST_TURNS)[number];
+
 /** Throws INVALID_INPUT naming the field. The caller adds where the row came from. */
-export function toTask<R extends object>(
-  row: R,
-  rowNumber: number,
-  { map, needsPrompt }: TaskRules,
-): Task<R> {
+export function toTask<R extends object>(row: R, rowNumber: number, rules: TaskRules): Task<R> {
   if (!isRow(row)) throw invalid('row', 'an object', row, 'INVALID_INPUT');
-  const promptCell = findCell(row, 'prompt', map);
-  if (!promptCell && (needsPrompt || map.prompt !== undefined)) throw missingCell(row, 'prompt', map);
-  const prompt = promptCell && toPrompt(promptCell);
+  const { map, shape } = rules;
+  const { prompt: given, reference } = promptOf(row, rules);
+  const prompt = shape ? shape.apply(given, row) : given;
 
   const idCell = findCell(row, 'id', map);
   if (!idCell && map.id !== undefined) throw missingCell(row, 'id', map);
@@ -48,9 +51,31 @@ export function toTask<R extends object>(
     group: id ?? hashOf(prompt ?? row),
     rowNumber,
     prompt,
-    answer: answerCell?.value,
+    answer: answerCell?.value ?? reference,
     row,
   };
+}
+
+/** The row's own prompt, and the text of the assistant turn that was taken off its end, if any. */
+export function promptOf(
+  row: Row,
+  { map, needsPrompt, lastTurn, shape }: TaskRules,
+): { prompt: Prompt | undefined; reference?: string } {
+  const cell = findCell(row, 'prompt', map);
+  if (!cell && ((needsPrompt && !shape?.makesPrompt) || map.prompt !== undefined))
+    throw missingCell(row, 'prompt', map);
+  const prompt = cell && toPrompt(cell);
+  if (lastTurn !== 'reference' || !cell || !isConversation(prompt)) return { prompt };
+  // In a column called prompt, a last assistant turn was put there to be read.
+  if (prompt.length < 2 || prompt.at(-1)?.role !== 'assistant' || sameName(cell.path.join('.'), 'prompt'))
+    return { prompt };
+  return { prompt: prompt.slice(0, -1), reference: referenceOf(prompt) ?? '' };
+}
+
+/** The text of a reply: a plain value, or the last of a list of messages. */
+export function referenceOf(value: unknown): string | undefined {
+  const last = Array.isArray(value) ? value.at(-1)?.content : value;
+  return last === undefined || typeof last === 'object' ? undefined : String(last);
 }
 
 export function isConversation(prompt: Prompt | undefined): prompt is readonly Message[] {

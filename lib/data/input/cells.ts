@@ -1,0 +1,63 @@
+// Typed values from cells, which in a CSV file are all text. Each throws INVALID_INPUT naming the field.
+import { isList } from '../../check.js';
+import { invalid } from '../../errors.js';
+import type { Cell } from './columns.js';
+import { parseLiteral } from './literal.js';
+
+const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+const DECIMAL_COMMA = /^[+-]?\d+,\d+(e[+-]?\d+)?$/i;
+/** 1,234 is a little over one in Berlin and over a thousand in Boston. */
+const MAY_BE_THOUSANDS = /^[+-]?[1-9]\d{0,2},\d{3}$/;
+const BOOLEANS = new Map(
+  Object.entries({
+    true: true,
+    yes: true,
+    1: true,
+    '1.0': true,
+    false: false,
+    no: false,
+    0: false,
+    '0.0': false,
+  }),
+);
+
+/** A finite number. True and false count as 1 and 0. */
+export function numberIn(cell: Cell): number {
+  const { value } = cell;
+  if (typeof value === 'number' && Number.isFinite(value)) return value;
+  const text = textOf(value).replace('\u2212', '-');
+  if (text === 'true' || text === 'false') return Number(text === 'true');
+  if (MAY_BE_THOUSANDS.test(text)) {
+    throw refusal(
+      cell,
+      `${text.replace(',', '.')} or ${text.replace(',', '')}, as the comma could mean either`,
+    );
+  }
+  const number = DECIMAL.test(text) || DECIMAL_COMMA.test(text) ? Number(text.replace(',', '.')) : Number.NaN;
+  if (Number.isFinite(number)) return number;
+  throw refusal(cell, /\d/.test(text) ? 'a plain number, such as 1234.5' : 'a finite number');
+}
+
+export function booleanIn(cell: Cell): boolean {
+  const truth = BOOLEANS.get(textOf(cell.value));
+  if (truth === undefined) throw refusal(cell, 'true or false');
+  return truth;
+}
+
+/** Text may hold the list as JSON, or as Python or NumPy print it. */
+export function listIn(cell: Cell): unknown[] {
+  const { value } = cell;
+  const list = typeof value === 'string' ? parseLiteral(value) : value;
+  if (Array.isArray(list)) return list;
+  if (isList(list)) return Array.from(list);
+  const isCut = typeof value === 'string' && /\s\.\.\.,?\s/.test(value);
+  throw refusal(cell, isCut ? "a whole list, and not one that NumPy cut short with '...'" : 'a list');
+}
+
+function textOf(value: unknown): string {
+  return typeof value === 'object' ? '' : String(value).trim().toLowerCase();
+}
+
+function refusal({ path, value }: Cell, expected: string): Error {
+  return invalid(`field '${path.join('.')}'`, expected, value, 'INVALID_INPUT');
+}

@@ -1,0 +1,31 @@
+import { CoppiceError, invalid } from '../../errors.js';
+import { cellNamed, columnList } from './columns.js';
+import type { Row } from './record.js';
+
+const NAME = String.raw`\s*([\p{L}_][\p{L}\p{N}_. -]*?)\s*`;
+const DOUBLE = new RegExp(String.raw`\{\{${NAME}\}\}`, 'gu');
+/** The first branch passes over LaTeX, so that \boxed{answer} does not give the answer away. */
+const SINGLE = new RegExp(String.raw`\\[a-zA-Z]{2,}(?:\{[^{}]*\})+|\{${NAME}\}`, 'gu');
+
+/** `prompt` is the text of the row's own prompt, which {prompt} stands for whatever its column is called. */
+export type Template = (row: Row, prompt: string | undefined) => string;
+
+/** Columns are written {name}. In a template that uses {{name}}, single braces are plain text. */
+export function compileTemplate(text: string): Template {
+  const pattern = text.search(DOUBLE) >= 0 ? DOUBLE : SINGLE;
+  if (![...text.matchAll(pattern)].some(([, name]) => name)) {
+    throw invalid('--prompt-template', 'text that names a column, such as {question}', text);
+  }
+  return (row, prompt) =>
+    text.replace(pattern, (whole, name: string | undefined) => {
+      if (name === undefined) return whole;
+      const value = (name === 'prompt' ? prompt : undefined) ?? cellNamed(row, name)?.value;
+      if (value !== undefined) return typeof value === 'object' ? JSON.stringify(value) : String(value);
+      if (Object.hasOwn(row, name)) return '';
+      throw new CoppiceError(
+        'INVALID_INPUT',
+        `--prompt-template: expected a column for ${whole}, got the columns ${columnList(row)}` +
+          (pattern === SINGLE ? '; to keep braces as text, write the columns as {{name}}' : ''),
+      );
+    });
+}
