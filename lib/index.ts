@@ -1,4 +1,10 @@
 export * as advantages from './advantages/index.js';
+export type { OffPolicyValue } from './advantages/off-policy/estimators.js';
+export {
+  type OffPolicyInput,
+  type OffPolicyOptions,
+  offPolicyValue,
+} from './advantages/off-policy/off-policy-value.js';
 export type { RunRow } from './data/run/columns.js';
 export { readRun } from './data/run/read-run.js';
 export type { EngineCompletion, EngineOptions, EngineScore } from './engine/engine.js';

@@ -14,5 +14,6 @@ export * from './methods/sequence-credit.js';
 export * from './methods/sets.js';
 export * from './methods/steps.js';
 export * from './methods/token-credit.js';
+export * from './methods/trajectories.js';
 export * from './methods/trees.js';
 export * from './methods/votes.js';

@@ -104,6 +104,10 @@ const REFUSALS: [reason: string, names: (keyof typeof advantages)[]][] = [
     'needs marks or budgets that a rollout does not record',
     ['hicra', 'attentionCredit', 'rlPlus', 'aspo', 'hbpo', 'hbpoReward'],
   ],
+  [
+    'weighs or measures a whole data set, as `coppice returns` does',
+    ['rw', 'aw', 'aLol', 'sirius', 'tq', 'saco'],
+  ],
   ['chooses rows and gives no advantages', ['dynamicSampling', 'restGrpo', 'pfPpo', 'pfPpoResample']],
 ];
 

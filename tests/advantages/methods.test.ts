@@ -10,7 +10,8 @@ import { tokenFormulas } from './formulas/tokens.js';
 import { treeFormulas } from './formulas/trees.js';
 
 type Output = Float32Array | Record<string, Float32Array>;
-const { blocks, ...exported } = advantages;
+// The methods over whole data sets are in trajectories.test.ts.
+const { blocks, rw, aw, aLol, sirius, tq, saco, ...exported } = advantages;
 const methods = exported as unknown as Record<string, (input: object, options?: object) => Output>;
 const formulas = {
   ...groupFormulas,

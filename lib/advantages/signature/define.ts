@@ -64,7 +64,7 @@ export function overTokens<I extends Readers<TokenLayout>, O extends Readers<voi
   };
 }
 
-function checkNames(input: object, readers: object): void {
+export function checkNames(input: object, readers: object): void {
   const known = new Set([...Object.keys(readers), ...STANDARD_INPUTS]);
   check.options('input', input as Record<string, unknown>, [...known]);
 }

@@ -45,7 +45,7 @@ function rowsOf(layout: Layout, value: unknown): number | undefined {
 const sized = (type: string, length: number | undefined) =>
   length === undefined ? type : `${type}(${length})`;
 
-function copyFloats(name: string, value: Floats, length: number | undefined): Vector {
+export function copyFloats(name: string, value: Floats, length: number | undefined): Vector {
   const isFloats = isArrayOf(value, Float32Array) || isArrayOf(value, Float64Array);
   if (isFloats && value.length === length) return new Float64Array(value);
   throw invalid(name, `a ${sized('Float32Array', length)} or a ${sized('Float64Array', length)}`, value);

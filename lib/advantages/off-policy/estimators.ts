@@ -1,0 +1,109 @@
+// The estimators by name, over logged episodes that have been checked.
+import { invalid } from '../../errors.js';
+import type { Groups } from '../core/groups.js';
+import { tabulate, type Vector } from '../core/vector.js';
+import { mean, selfNormalized, standardError, type Terms, weighted } from './estimate.js';
+import { weightStatistics } from './weights.js';
+
+const SPELLINGS = {
+  ips: ['is', 'ipw', 'pdis', 'importance-sampling', 'clipped', 'clipped-ips'],
+  snips: ['snipw', 'snis', 'wis', 'wpdis', 'self-normalized', 'self-normalised'],
+  dr: ['doubly-robust'],
+  sndr: ['wdr', 'self-normalized-dr', 'self-normalised-dr'],
+  direct: ['dm', 'direct-method'],
+} as const;
+
+export type Estimator = keyof typeof SPELLINGS;
+export type EstimatorSpelling = Estimator | (typeof SPELLINGS)[Estimator][number];
+export const ESTIMATORS = Object.keys(SPELLINGS) as Estimator[];
+
+/** Letter case, spaces, hyphens and underscores do not matter. */
+export function estimatorNamed(name: unknown, clip: number | undefined, known: string[] = ESTIMATORS) {
+  const plain = (text: string) => text.toLowerCase().replace(/[\s_-]/g, '');
+  const given = typeof name === 'string' ? plain(name) : '';
+  const estimator = ESTIMATORS.find((each) => [each, ...SPELLINGS[each]].map(plain).includes(given));
+  if (!estimator) throw invalid('estimator', `one of ${known.map((each) => `'${each}'`).join(', ')}`, name);
+  if (given.startsWith('clipped') && clip === undefined) {
+    throw invalid('clip', `the largest weight, for the estimator '${name}'`, clip);
+  }
+  return estimator;
+}
+
+export function needsModel(estimator: Estimator): boolean {
+  return estimator !== 'ips' && estimator !== 'snips';
+}
+
+/** At least one episode, each of at least one step. The vectors have an entry for each step. */
+export interface LoggedEpisodes {
+  offsets: Int32Array;
+  /** Target over behaviour, of that step alone. */
+  logRatios: Vector;
+  rewards: Vector;
+  values?: Vector;
+  actionValues?: Vector;
+  /** Of the episodes. */
+  groups?: Groups;
+}
+
+export const WEIGHTINGS = ['per-decision', 'trajectory'] as const;
+
+export interface Settings {
+  estimator: Estimator;
+  gamma: number;
+  weighting: (typeof WEIGHTINGS)[number];
+  transform: (logWeight: number) => number;
+}
+
+export interface OffPolicyValue {
+  value: number;
+  /** Infinity for a single sequence or group. */
+  stderr: number;
+  /** The effective sample size of the whole sequences' weights, before any clipping. */
+  ess: number;
+}
+
+export function estimateValue(log: LoggedEpisodes, settings: Settings): OffPolicyValue {
+  const { estimator, weighting, transform } = settings;
+  const steps = termsOf(needsModel(estimator) ? log : { ...log, values: undefined }, settings.gamma);
+  const terms = weighting === 'trajectory' ? asOneStep(steps) : steps;
+  terms.logWeights = terms.logWeights.map(transform);
+  const estimate = estimator === 'snips' || estimator === 'sndr' ? selfNormalized : weighted;
+  const { value, influences } = estimator === 'direct' ? mean(terms.baselines) : estimate(terms);
+  const { ess } = weightStatistics(episodeSums(log.logRatios, log.offsets));
+  return { value, stderr: standardError(influences, log.groups), ess };
+}
+
+export function episodeSums(perStep: Vector, offsets: Int32Array): Vector {
+  return tabulate(offsets.length - 1, (row) => {
+    let sum = 0;
+    for (let at = offsets[row]; at < offsets[row + 1]; at++) sum += perStep[at];
+    return sum;
+  });
+}
+
+/** A state's value can stand in for its action's: weights average 1, so any baseline leaves no bias. */
+function termsOf(log: LoggedEpisodes, gamma: number): Terms {
+  const { offsets, logRatios, rewards, values, actionValues = values } = log;
+  const residuals = rewards.slice();
+  const logWeights = logRatios.slice();
+  for (let row = 0; row + 1 < offsets.length; row++) {
+    const [start, end] = [offsets[row], offsets[row + 1]];
+    for (let at = start, discount = 1; at < end; at++, discount *= gamma) {
+      if (values && actionValues)
+        residuals[at] += (at + 1 < end ? gamma * values[at + 1] : 0) - actionValues[at];
+      residuals[at] *= discount;
+      if (at > start) logWeights[at] += logWeights[at - 1];
+    }
+  }
+  const baselines = tabulate(offsets.length - 1, (row) => values?.[offsets[row]] ?? 0);
+  return { offsets, baselines, residuals, logWeights };
+}
+
+function asOneStep({ offsets, baselines, residuals, logWeights }: Terms): Terms {
+  return {
+    offsets: offsets.map((_, row) => row),
+    baselines,
+    residuals: episodeSums(residuals, offsets),
+    logWeights: baselines.map((_, row) => logWeights[offsets[row + 1] - 1]),
+  };
+}

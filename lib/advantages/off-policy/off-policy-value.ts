@@ -1,0 +1,136 @@
+import * as check from '../../check.js';
+import { CoppiceError, invalid } from '../../errors.js';
+import { Groups } from '../core/groups.js';
+import type { Sequences } from '../core/sequences.js';
+import type { Vector } from '../core/vector.js';
+import { checkNames } from '../signature/define.js';
+import * as input from '../signature/inputs.js';
+import {
+  type EstimatorSpelling,
+  estimateValue,
+  estimatorNamed,
+  type LoggedEpisodes,
+  needsModel,
+  type OffPolicyValue,
+  type Settings,
+  WEIGHTINGS,
+} from './estimators.js';
+import { WEIGHT_OPTIONS, type WeightOptions, weightTransform } from './weights.js';
+
+export interface OffPolicyInput extends Partial<input.Packed> {
+  /** Of the logged actions under the policy to evaluate: one for each sequence, or with `offsets` each token. */
+  logprobs: input.Floats;
+  /** The same under the policy that chose them. */
+  behaviorLogprobs: input.Floats;
+  /** One for each sequence, or with `offsets` for each token. NaN leaves a sequence out. */
+  rewards: input.Floats;
+  /** A model's expected return under the policy to evaluate, laid out like `rewards`. */
+  values?: input.Floats;
+  /** The same after the logged action. Default: `values`. */
+  actionValues?: input.Floats;
+  /** Sequences that are not independent, such as the samples of one prompt. */
+  groups?: input.Labels;
+}
+
+export interface OffPolicyOptions extends WeightOptions {
+  /** Default: 'ips'. */
+  estimator?: EstimatorSpelling;
+  /** For rewards at each token. Default: 1. */
+  gamma?: number;
+  /** For rewards at each token. Default: 'per-decision'. */
+  weighting?: Settings['weighting'];
+}
+
+/** Estimates the mean return of a policy from what another one did. */
+export function offPolicyValue(batch: OffPolicyInput, options: OffPolicyOptions = {}): OffPolicyValue {
+  checkNames(batch, { behaviorLogprobs: true, values: true, actionValues: true });
+  check.options('options', options, ['estimator', 'gamma', 'weighting', ...WEIGHT_OPTIONS]);
+  const settings = {
+    estimator: estimatorNamed(options.estimator ?? 'ips', options.clip),
+    gamma: check.finite('gamma', options.gamma ?? 1, 0, 1),
+    weighting: check.oneOf('weighting', options.weighting ?? 'per-decision', WEIGHTINGS),
+    transform: weightTransform(options),
+  };
+  if (batch.behaviorLogprobs == null) {
+    const expected = 'the log propensities of the logged actions, without which no estimate is possible';
+    throw invalid('behaviorLogprobs', expected, batch.behaviorLogprobs);
+  }
+  if (needsModel(settings.estimator) && batch.values === undefined) {
+    throw invalid('values', `a model's expected rewards, for '${settings.estimator}'`, undefined);
+  }
+  return estimateValue(readEpisodes(batch, options), settings);
+}
+
+function readEpisodes(batch: OffPolicyInput, options: OffPolicyOptions): LoggedEpisodes {
+  const sequences = sequencesOf(batch);
+  const layout = { rows: sequences.count, sequences };
+  const logRatios = readLogRatios(batch, sequences);
+  // With empty sequences the two lengths can be equal, and then the options tell what is meant.
+  const asksForSteps = (options.gamma ?? 1) !== 1 || options.weighting === 'per-decision';
+  const length = batch.rewards?.length;
+  const hasSteps = length === logRatios.length && (length !== sequences.count || asksForSteps);
+  if (asksForSteps && !hasSteps) {
+    const expected = `one for each of the ${logRatios.length} tokens, to discount or weigh by decision`;
+    throw invalid('rewards', expected, batch.rewards);
+  }
+  const rewards = (hasSteps ? input.tokenRewards : input.scores)('rewards', batch.rewards, layout);
+  const readModel = input.optional(hasSteps ? input.tokenValues : input.finite);
+  const values = readModel('values', batch.values, layout);
+  const actionValues = readModel('actionValues', batch.actionValues, layout);
+  const groups = input.optional(input.groups)('groups', batch.groups, layout);
+
+  // `picks` are the entries of `rewards` that count. An empty episode is one step of nothing, at -1.
+  const [rows, picks, ratios, offsets]: number[][] = [[], [], [], [0]];
+  for (let row = 0; row < sequences.count; row++) {
+    const tokens = sequences.unmasked(row);
+    if (Number.isNaN(rewards[hasSteps ? tokens[0] : row])) continue;
+    if (hasSteps && tokens.length > 0) {
+      for (const token of tokens) {
+        picks.push(token);
+        ratios.push(logRatios[token]);
+      }
+    } else {
+      picks.push(hasSteps ? -1 : row);
+      ratios.push(tokens.reduce((sum, token) => sum + logRatios[token], 0));
+    }
+    rows.push(row);
+    offsets.push(picks.length);
+  }
+  if (rows.length === 0) throw invalid('rewards', 'at least one scored sequence', batch.rewards);
+  const picked = (from: Vector) => Float64Array.from(picks, (at) => from[at] ?? 0);
+  return {
+    offsets: Int32Array.from(offsets),
+    logRatios: Float64Array.from(ratios),
+    rewards: picked(rewards),
+    values: values && picked(values),
+    actionValues: actionValues && picked(actionValues),
+    groups: groups && Groups.of(Int32Array.from(rows, (row) => groups.ids[row])),
+  };
+}
+
+/** Without offsets, each entry is a sequence. */
+function sequencesOf({ offsets, mask, logprobs }: OffPolicyInput): Sequences {
+  if (offsets !== undefined || mask !== undefined)
+    return input.readSequences({ offsets, mask } as input.Packed);
+  const count = check.isList(logprobs) ? logprobs.length : 0;
+  return input.readSequences({ offsets: new Int32Array(count + 1).map((_, row) => row) });
+}
+
+/** The policy to evaluate may rule a logged action out. The one that took it cannot have. */
+function readLogRatios(batch: OffPolicyInput, { mask }: Sequences): Vector {
+  const target = input.copyFloats('logprobs', batch.logprobs, mask.length);
+  const behavior = input.copyFloats('behaviorLogprobs', batch.behaviorLogprobs, mask.length);
+  const isFinite32 = (value: number) => Number.isFinite(Math.fround(value));
+  return target.map((logprob, at) => {
+    if (!mask[at]) return NaN;
+    if (behavior[at] === -Infinity) {
+      const message = `behaviorLogprobs[${at}]: expected a logged probability above 0, got a logprob of -Infinity`;
+      throw new CoppiceError('NON_FINITE', message);
+    }
+    if (!isFinite32(behavior[at])) {
+      throw invalid(`behaviorLogprobs[${at}]`, 'a finite float32 value', behavior[at], 'NON_FINITE');
+    }
+    if (isFinite32(logprob) || logprob === -Infinity) return logprob - behavior[at];
+    throw invalid(`logprobs[${at}]`, 'a finite float32 value or -Infinity', logprob, 'NON_FINITE');
+  });
+}

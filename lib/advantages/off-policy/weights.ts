@@ -1,0 +1,66 @@
+// Importance weights, kept as logarithms: the ratio of a long sequence is far outside float64.
+import * as check from '../../check.js';
+import { CoppiceError, invalid } from '../../errors.js';
+import type { Vector } from '../core/vector.js';
+
+/** log(exp(a) + exp(b)) */
+export function logAdd(a: number, b: number): number {
+  const high = Math.max(a, b);
+  return high === -Infinity ? high : high + Math.log1p(Math.exp(Math.min(a, b) - high));
+}
+
+/** Ways to trade a weight w's variance for bias. At most one applies. */
+export interface WeightOptions {
+  /** min(w, c) */
+  clip?: number;
+  /** w up to c, and 0 above it */
+  switch?: number;
+  /** c w / (w² + c) */
+  shrinkage?: number;
+  /** w / (1 - c + c w), with c from 0 to 1 */
+  subGaussian?: number;
+}
+
+/** So that a weight at the threshold is not switched off by the rounding of its logarithm. */
+const ROUNDING = 1e-12;
+
+const TRANSFORMS: Record<keyof WeightOptions, (logW: number, logC: number) => number> = {
+  clip: Math.min,
+  switch: (logW, logC) => (logW <= logC + ROUNDING ? logW : -Infinity),
+  shrinkage: (logW, logC) => logC + logW - logAdd(2 * logW, logC),
+  subGaussian: (logW, logC) => (logC === 0 ? 0 : logW - logAdd(Math.log(-Math.expm1(logC)), logC + logW)),
+};
+
+export const WEIGHT_OPTIONS = Object.keys(TRANSFORMS) as (keyof WeightOptions)[];
+
+/** From the logarithm of a weight to that of the weight in use. */
+export function weightTransform(options: WeightOptions): (logWeight: number) => number {
+  const [name, second] = WEIGHT_OPTIONS.filter((key) => options[key] !== undefined);
+  if (second) {
+    const message = `options: expected at most one of ${WEIGHT_OPTIONS.join(', ')}, got ${name} and ${second}`;
+    throw new CoppiceError('INVALID_ARGUMENT', message);
+  }
+  const constant = options[name];
+  if (name === 'subGaussian') check.finite(name, constant, 0, 1);
+  else if (name === undefined || constant === Infinity) return (logWeight) => logWeight;
+  else if (!(typeof constant === 'number' && constant > 0)) throw invalid(name, 'a number above 0', constant);
+  const logConstant = Math.log(constant as number);
+  return (logWeight) => TRANSFORMS[name](logWeight, logConstant);
+}
+
+/** `ess` is (Σw)² / Σw², and `largestShare` the largest w over Σw. Both are 0 when every weight is. */
+export function weightStatistics(logWeights: Vector): { ess: number; logMean: number; largestShare: number } {
+  const largest = logWeights.reduce((a, b) => Math.max(a, b), -Infinity);
+  if (largest === -Infinity) return { ess: 0, logMean: -Infinity, largestShare: 0 };
+  let [sum, squares] = [0, 0];
+  for (const logWeight of logWeights) {
+    const weight = Math.exp(logWeight - largest);
+    sum += weight;
+    squares += weight ** 2;
+  }
+  return {
+    ess: sum ** 2 / squares,
+    logMean: largest + Math.log(sum / logWeights.length),
+    largestShare: 1 / sum,
+  };
+}
