@@ -1,7 +1,7 @@
 import type { Work } from '../data/run/manifest.js';
 
 /** A sample passes, for pass@k, when its reward is at least this. */
-const PASSING_REWARD = 1;
+export const PASSING_REWARD = 1;
 
 export interface Sample {
   tokens: number;
@@ -91,7 +91,7 @@ export class Tally {
 }
 
 /** The chance that k of the n samples, drawn without replacement, hold a pass: 1 - C(n-c, k) / C(n, k). */
-function passAtK(n: number, passes: number, k: number): number {
+export function passAtK(n: number, passes: number, k: number): number {
   let allFail = 1;
   for (let i = 0; i < k && allFail > 0; i++) allFail *= (n - passes - i) / (n - i);
   return 1 - allFail;

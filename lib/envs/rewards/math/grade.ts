@@ -11,17 +11,26 @@ import { type Shape, shapeOf } from './shape.js';
 
 /** A promise only when the verdict needs the parser. */
 export function isCorrect(text: string, reference: Reference): boolean | Promise<boolean> {
-  const expected = shapeOf(reference.latex);
-  const stated = finalLatex(text, reference.number ? 'number' : isWords(expected) ? 'words' : 'formula');
+  const given = givenAnswer(text, reference);
+  return given !== undefined && isSameAnswer(given, reference);
+}
+
+/** The final answer of a completion. The kind of the reference decides how running text is read. */
+export function givenAnswer(text: string, reference: Reference): Reference | undefined {
+  const wanted = reference.number ? 'number' : isWords(shapeOf(reference.latex)) ? 'words' : 'formula';
+  const stated = finalLatex(text, wanted);
   const number = givenNumber(text);
   if (reference.number && (!stated || isAboutNumber(stated, number !== undefined))) {
-    if (stated && namesDiffer(nameIn(stated.latex), nameIn(reference.latex))) return false;
-    return number !== undefined && areEqual(number, reference.number);
+    if (stated && namesDiffer(nameIn(stated.latex), nameIn(reference.latex))) return undefined;
+    return number && { latex: latexOf(number), number };
   }
-
   const latex = stated?.latex ?? (number && latexOf(number));
-  if (!latex || latex.length > MAX_ANSWER_LENGTH) return false;
-  const given = shapeOf(optionOrValue(latex, reference));
+  return latex && latex.length <= MAX_ANSWER_LENGTH ? { latex: optionOrValue(latex, reference) } : undefined;
+}
+
+export function isSameAnswer(answer: Reference, reference: Reference): boolean | Promise<boolean> {
+  if (answer.number && reference.number) return areEqual(answer.number, reference.number);
+  const [given, expected] = [shapeOf(answer.latex), shapeOf(reference.latex)];
   const unparsed = new Formulas();
   const verdict = sameShape(given, expected, unparsed);
   if (!unparsed.neededParser) return verdict;

@@ -29,7 +29,7 @@ function acceptedAnswers(answer: unknown): string[] | undefined {
   return written.length > 0 ? written : undefined;
 }
 
-function extractor({
+export function extractor({
   answerTag = false,
   pattern,
   flags,
