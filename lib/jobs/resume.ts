@@ -8,7 +8,7 @@ import { VERSION } from './version.js';
 /** What a command asks for. Settings and sources that it leaves out are not compared. */
 export type Request = Pick<
   Manifest,
-  'job' | 'format' | 'shards' | 'limit' | 'settings' | 'sources' | 'columns'
+  'job' | 'format' | 'shards' | 'limit' | 'settings' | 'sources' | 'columns' | 'chat'
 >;
 
 /** What a manifest means by leaving a setting out. These never follow the defaults of the flags. */

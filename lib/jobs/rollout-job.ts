@@ -103,7 +103,7 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
     const chat = job.chat && (await model.hasChatTemplate());
     const manifest = await joinRun(
       job.out,
-      { ...request, sources: { ...model.sources, ...request.sources } },
+      { ...request, chat, sources: { ...model.sources, ...request.sources } },
       model.instructionSet,
       observer.onWarning,
     );

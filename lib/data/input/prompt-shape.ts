@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { text as readText } from 'node:stream/consumers';
 import { CoppiceError, invalid } from '../../errors.js';
 import type { Message, Prompt } from '../../policy.js';
-import type { Source } from '../run/manifest.js';
+import type { Manifest, Source } from '../run/manifest.js';
 import { utf8Chunks } from './bytes.js';
 import type { ColumnMap } from './columns.js';
 import { type Example, readExamples } from './few-shot.js';
@@ -27,8 +27,8 @@ export interface PromptFlags {
 export interface PromptShape {
   /** For the manifest's settings. */
   settings: { system: string | null; promptTemplate: string | null; shots: number | null };
-  /** For the manifest's `sources.fewShot`. */
-  source: Source | null;
+  /** For the manifest's `sources.fewShot`. With the examples, a run can be exported without their file. */
+  source: (Source & { examples: readonly Example[] }) | null;
   /** There is a template, so a row needs no prompt column. */
   makesPrompt: boolean;
   /** No flag was given, and `apply` changes nothing. */
@@ -42,18 +42,39 @@ export async function openPromptShape(flags: PromptFlags): Promise<PromptShape> 
   const promptTemplate = await textOf('--prompt-template', flags.promptTemplate);
   const template = promptTemplate === null ? undefined : compileTemplate(promptTemplate);
   const fill = (prompt: Prompt | undefined, row: Row) => filled(template, prompt, row);
-  const examples = await readExamples(flags, fill);
+  return shapeOf({ system, promptTemplate, examples: await readExamples(flags, fill) }, flags);
+}
+
+/** The shape that a run was made with. */
+export function storedPromptShape({ settings, sources }: Manifest): PromptShape {
+  const { system = null, promptTemplate = null } = settings as Partial<PromptShape['settings']>;
+  const examples = (sources.fewShot as PromptShape['source'])?.examples ?? [];
+  return shapeOf(
+    { system, promptTemplate, examples },
+    { chat: !settings.noChat, fewShot: sources.fewShot?.name },
+  );
+}
+
+function shapeOf(
+  {
+    system,
+    promptTemplate,
+    examples,
+  }: Omit<PromptShape['settings'], 'shots'> & { examples: readonly Example[] },
+  flags: Pick<PromptFlags, 'chat' | 'fewShot'>,
+): PromptShape {
+  const template = promptTemplate === null ? undefined : compileTemplate(promptTemplate);
   const isFramed = system !== null || examples.length > 0;
   const fingerprint = createHash('sha256').update(JSON.stringify(examples)).digest('hex');
 
   return {
     settings: { system, promptTemplate, shots: examples.length || null },
-    source: flags.fewShot === undefined ? null : { name: flags.fewShot, fingerprint },
+    source: flags.fewShot === undefined ? null : { name: flags.fewShot, fingerprint, examples },
     makesPrompt: template !== undefined,
     isPlain: !isFramed && !template,
     apply(given, row) {
       if (!isFramed && !template) return given as Prompt;
-      const prompt = fill(given, row);
+      const prompt = filled(template, given, row);
       if (!isFramed) return prompt;
       return typeof prompt === 'string' && flags.chat === false
         ? asText(system, examples, prompt)

@@ -3,7 +3,7 @@ import { open, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { CoppiceError, messageOf } from '../../errors.js';
 
-type Content = string | Iterable<Uint8Array>;
+type Content = string | Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
 /** Turns a system error into an IO_ERROR that names the path. */
 export async function attempt<T>(verb: string, path: string, action: () => Promise<T>): Promise<T> {
@@ -21,15 +21,21 @@ export function hasCode(error: unknown, ...codes: string[]): boolean {
 
 /**
  * Writes a hidden file beside `path`, syncs it and renames it. `finalPath` is asked after the last byte,
- * so that a name can depend on the content. The caller holds a lock that covers `path`.
+ * so that a name can depend on the content. The caller holds a lock that covers `path`, or gives a `tag` of its own.
  */
-export async function writeAtomically(path: string, content: Content, finalPath = () => path): Promise<void> {
-  const temporary = join(dirname(path), `.${basename(path)}.tmp`);
+export async function writeAtomically(
+  path: string,
+  content: Content,
+  finalPath = () => path,
+  tag = '',
+): Promise<void> {
+  const temporary = join(dirname(path), `.${basename(path)}${tag}.tmp`);
   await attempt('write', path, async () => {
     try {
       const file = await open(temporary, 'w');
       try {
-        for (const chunk of typeof content === 'string' ? [content] : content) await file.appendFile(chunk);
+        for await (const chunk of typeof content === 'string' ? [content] : content)
+          await file.appendFile(chunk);
         await file.sync();
       } finally {
         await file.close();

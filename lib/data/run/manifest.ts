@@ -44,6 +44,8 @@ export interface Manifest {
   createdWith: { coppice: string; instructionSet: string };
   /** ISO 8601. The time that chat templates see, so that it is the same after a resume. */
   startedAt?: string;
+  /** Whether a prompt of text went through a chat template. */
+  chat?: boolean;
   work: Work;
 }
 
