@@ -4,6 +4,7 @@ import { Command, CommanderError } from 'commander';
 import { CoppiceError, type ErrorCode } from '../errors.js';
 import { VERSION } from '../jobs/version.js';
 import { addDoctorCommand } from './doctor.js';
+import { addExportCommand } from './export.js';
 import { addObjectiveCommand } from './objective.js';
 import { addRolloutCommand } from './rollout.js';
 import { addServeCommand } from './serve.js';
@@ -47,6 +48,7 @@ const program = new Command('coppice')
   .version(VERSION)
   .exitOverride();
 addRolloutCommand(program);
+addExportCommand(program);
 addServeCommand(program);
 addTasksCommand(program);
 addObjectiveCommand(program);

@@ -2,8 +2,9 @@ import type { Command } from 'commander';
 import { sameName } from '../data/input/columns.js';
 import { MAX_DIFFICULTY, TASK_DEFAULTS, type TaskOptions } from '../envs/tasks/generator.js';
 import * as generators from '../envs/tasks/index.js';
-import { CoppiceError, invalid } from '../errors.js';
+import { invalid } from '../errors.js';
 import * as parse from './parsers.js';
+import { write } from './stdout.js';
 
 const BATCH_CHARS = 65_536;
 const NAMES = Object.keys(generators)
@@ -43,13 +44,4 @@ async function print(rows: Iterable<object>): Promise<void> {
     batch = '';
   }
   await write(batch);
-}
-
-/** Waits for the reader. False once it has left, as `head` does. */
-async function write(text: string): Promise<boolean> {
-  const error = await new Promise<NodeJS.ErrnoException | null | undefined>((resolve) =>
-    process.stdout.write(text, resolve),
-  );
-  if (!error || error.code === 'EPIPE') return !error;
-  throw new CoppiceError('IO_ERROR', `cannot write to standard output: ${error.message}`, { cause: error });
 }

@@ -1,0 +1,82 @@
+// What the policy wrote, in the form of its prompt: text after text, and messages after messages.
+import { isConversation } from '../../data/input/task.js';
+import type { RunRow } from '../../data/run/columns.js';
+import type { ToolCall } from '../../envs/define.js';
+import { withoutToolCalls } from '../../envs/tools/tool-calls.js';
+import { CoppiceError } from '../../errors.js';
+import type { Tokenizer } from '../../model/tokenizer.js';
+import type { Message, Prompt } from '../../policy.js';
+import type { Opening } from './read-back.js';
+
+export interface StoredTurn {
+  start: number;
+  end: number;
+  reply_end: number;
+  text: string;
+  tool_calls: ToolCall[];
+  messages: Prompt;
+}
+
+/** The turns that the policy wrote, with one that failed before its step. The last has no reply that it saw. */
+export function turnsOf(row: RunRow): StoredTurn[] {
+  const turns = (row.turns ?? []) as StoredTurn[];
+  const [start, end] = [turns.at(-1)?.reply_end ?? 0, row.completion_ids.length];
+  if (turns.length > 0 && start >= end) return turns;
+  return [...turns, { start, end, reply_end: end, text: row.text, tool_calls: [], messages: [] }];
+}
+
+export async function completionOf(
+  row: RunRow,
+  { prompt, tools }: Opening,
+  tokenizer: Tokenizer | undefined,
+): Promise<string | Message[]> {
+  const turns = turnsOf(row);
+  const messages: Message[] = [];
+  /** A reply of raw text or ids goes on within the assistant's message. */
+  let open = '';
+  for (const turn of turns) {
+    const isLast = turn === turns.at(-1);
+    const isRaw = typeof prompt === 'string' || (turn.messages.length > 0 && !isConversation(turn.messages));
+    if (isRaw && !isLast) {
+      open += await withRawReply(row, turn, tokenizer);
+      continue;
+    }
+    if (typeof prompt === 'string') return open + turn.text;
+    // Where the template knows no tools it would drop the calls too, so they stay in the text.
+    messages.push(assistantMessage(open, turn, tools !== undefined));
+    if (!isLast) messages.push(...(turn.messages as readonly Message[]));
+    open = '';
+  }
+  return messages;
+}
+
+function assistantMessage(
+  before: string,
+  { text, tool_calls: calls }: StoredTurn,
+  hasTools: boolean,
+): Message {
+  if (!hasTools || calls.length === 0 || calls.some(({ error }) => error))
+    return { role: 'assistant', content: before + text };
+  return {
+    role: 'assistant',
+    content: before + withoutToolCalls(text).trimEnd(),
+    tool_calls: calls.map(({ id, name, arguments: args }) => ({
+      id,
+      type: 'function',
+      function: { name, arguments: args },
+    })),
+  };
+}
+
+async function withRawReply(
+  row: RunRow,
+  turn: StoredTurn,
+  tokenizer: Tokenizer | undefined,
+): Promise<string> {
+  if (tokenizer) return tokenizer.decode(row.completion_ids.slice(turn.start, turn.reply_end));
+  if (typeof turn.messages === 'string') return turn.text + turn.messages;
+  throw new CoppiceError(
+    'INVALID_INPUT',
+    'the text of its replies is in its ids; name the model with --tokenizer',
+  );
+}

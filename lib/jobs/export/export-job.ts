@@ -1,0 +1,142 @@
+// Run folders in, a trainer's file out. Groups are sorted on disk, so the order in which tasks finished does not
+// show. The rows then wait on disk too, until their schema is known and nothing can be refused any more.
+import { tmpdir } from 'node:os';
+import { dirname } from 'node:path';
+import { encode } from '../../data/export/encode.js';
+import { type Struct, withFields } from '../../data/export/shape.js';
+import { Spool } from '../../data/export/spool.js';
+import type { Row } from '../../data/input/record.js';
+import { writeAtomically } from '../../data/run/files.js';
+import { CoppiceError } from '../../errors.js';
+import { Cautions } from './cautions.js';
+import { openDestination } from './destination.js';
+import { declaredShape, rowOf } from './layouts.js';
+import { checkFlags, type ExportJob, isVerl, type Layout } from './options.js';
+import { Prompts } from './prompts.js';
+import { type Group, Samples } from './samples.js';
+import { select } from './select.js';
+import { groupsOf, openRuns, type SourceRun } from './source-run.js';
+import { explained, type Fate, Tally } from './tally.js';
+
+export interface ExportResult {
+  as: Layout;
+  out: string | null;
+  form: Form;
+  rows: number;
+  groups: Fate;
+  samples: Fate;
+}
+
+type Form = 'messages' | 'text' | 'tokens';
+
+export interface ExportObserver {
+  onWarning(message: string): void;
+  /** Takes the bytes when there is no --out. False once the reader has left. */
+  print(bytes: Uint8Array): Promise<boolean>;
+  /** Writing to --out begins. Aborting the returned signal leaves the file as it was. */
+  onWrite?(): AbortSignal;
+}
+
+export async function runExportJob(job: ExportJob, observer: ExportObserver): Promise<ExportResult> {
+  checkFlags(job);
+  const runs = await openRuns(job.runs);
+  const destination = job.out === undefined ? undefined : await openDestination(job.out, runs);
+  const cautions = new Cautions(job, observer.onWarning);
+  const folder = destination ? dirname(destination.path) : tmpdir();
+  const [groups, rows] = [new Spool<Group>(folder), new Spool<Row>(folder)];
+  try {
+    await readGroups(runs, job, groups, cautions);
+    const { shape, ...result } = await chooseRows(groups, job, rows, cautions);
+    cautions.finish(destination?.extension);
+
+    const signal = destination && observer.onWrite?.();
+    const chunks = encode(finishedRows(rows, shape, signal), shape, destination?.extension ?? '.jsonl');
+    if (destination) await writeAtomically(destination.path, chunks, undefined, `.${process.pid}`);
+    else for await (const chunk of chunks) if (!(await observer.print(chunk))) break;
+    return { as: job.as, out: job.out ?? null, ...result };
+  } finally {
+    await Promise.all([groups.close(), rows.close()]);
+  }
+}
+
+async function readGroups(
+  runs: readonly SourceRun[],
+  job: ExportJob,
+  groups: Spool<Group>,
+  cautions: Cautions,
+) {
+  for (const [index, run] of runs.entries()) {
+    const samples = new Samples(run, job, await Prompts.open(run, job, cautions.once));
+    for await (const rows of groupsOf(run)) {
+      const { task_id: id, group } = rows[0];
+      // Where ids are row numbers, `group` is a hash of the prompt, and keeps other inputs' tasks apart.
+      const key = job.pool ? [inNaturalOrder(id), id, group] : [inNaturalOrder(`${index} ${id}`), id];
+      await groups.add(await samples.groupOf(rows), key.join('\0'));
+    }
+  }
+}
+
+/** Puts its length before each number, so that task 9 sorts before task 10. */
+function inNaturalOrder(text: string): string {
+  return text.replace(/\d+/g, (digits) => String(digits.length).padStart(3, '0') + digits);
+}
+
+async function chooseRows(groups: Spool<Group>, job: ExportJob, rows: Spool<Row>, cautions: Cautions) {
+  const tally = new Tally();
+  let first: { shape: Struct; form: Form; taskId: string } | undefined;
+  let index = 0;
+  for await (const parts of withEqualKeys(groups)) {
+    const { taskId } = parts[0];
+    const { picks, dropped, stats } = select(parts, job);
+    tally.add(new Set(picks.flat()).size, dropped);
+    for (const pick of picks) {
+      const row = rowOf(pick, { taskId, index: index++, stats }, job);
+      const form = job.tokenized
+        ? 'tokens'
+        : typeof pick[0].context.prompt === 'string'
+          ? 'text'
+          : 'messages';
+      first ??= { shape: declaredShape(row), form, taskId };
+      if (form !== first.form) {
+        const both = `task '${first.taskId}' has a prompt of ${first.form}, and task '${taskId}' one of ${form}`;
+        throw new CoppiceError('INVALID_INPUT', `${both}; a trainer takes one form, so pass --chat`);
+      }
+      const present = Object.entries(row).filter(([, value]) => value !== undefined);
+      withFields(first.shape, Object.fromEntries(present), !isVerl(job));
+      cautions.see(pick);
+      await rows.add(row);
+    }
+  }
+  const summary = tally.summary();
+  if (!first) throw nothingLeft(job, summary.samples);
+  return { shape: first.shape, form: first.form, rows: index, ...summary };
+}
+
+async function* withEqualKeys(groups: Spool<Group>): AsyncGenerator<Group[]> {
+  const parts: Group[] = [];
+  let last: string | undefined;
+  for await (const [key, group] of groups.sorted()) {
+    if (last !== undefined && key !== last) yield parts.splice(0);
+    parts.push(group);
+    last = key;
+  }
+  if (parts.length > 0) yield parts;
+}
+
+async function* finishedRows(rows: Spool<Row>, shape: Struct, signal?: AbortSignal): AsyncGenerator<Row> {
+  // TRL spreads these arguments, and fails at a null.
+  const hasArguments = shape.fields.has('chat_template_kwargs');
+  for await (const [, row] of rows.sorted()) {
+    if (signal?.aborted) throw new CoppiceError('ABORTED', 'interrupted; nothing was written');
+    yield hasArguments ? { chat_template_kwargs: {}, ...row } : row;
+  }
+}
+
+function nothingLeft({ runs }: ExportJob, { read, dropped }: Fate): CoppiceError {
+  const reasons = explained(dropped).map(({ count, why }) => `${count} ${why}`);
+  const why =
+    read === 0
+      ? `there are no rows in ${runs.join(', ')}`
+      : `all ${read} samples are left out: ${reasons.join('; ')}`;
+  return new CoppiceError('INVALID_INPUT', `nothing to export, since ${why}`);
+}

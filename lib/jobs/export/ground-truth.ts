@@ -1,0 +1,63 @@
+// What verl's RL layout takes from a task's kept columns.
+import { basename } from 'node:path';
+import { cellNamed, findCell } from '../../data/input/columns.js';
+import { isRow, type Row } from '../../data/input/record.js';
+import { HASHES } from '../../envs/rewards/math/markers.js';
+import { CoppiceError } from '../../errors.js';
+import type { ExportJob } from './options.js';
+import type { Prompts } from './prompts.js';
+import type { SourceRun } from './source-run.js';
+
+export interface VerlTask {
+  dataSource: string;
+  ability: string;
+  style: string;
+  groundTruth: unknown;
+  extraInfo: Row;
+}
+
+const FINAL_LINE = new RegExp(String.raw`\n${HASHES} *(\S[^\n]*?)\s*$`);
+const WITH_THOUSANDS = /^-?\d{1,3}(,\d{3})+(\.\d+)?$/;
+
+/** Undefined if the task has no answer. A flag comes first, then the input's own column. */
+export function verlTaskOf(
+  input: Row,
+  { manifest }: SourceRun,
+  job: ExportJob,
+  prompts: Prompts,
+): VerlTask | undefined {
+  const groundTruth = groundTruthOf(input, job, prompts);
+  if (groundTruth === undefined) return undefined;
+  const own = (name: string) => cellNamed(input, name)?.value;
+  const extraInfo = own('extra_info');
+  return {
+    dataSource: String(
+      job.dataSource ?? own('data_source') ?? basename(manifest.sources.data?.name ?? '').split('.')[0],
+    ),
+    ability: String(job.ability ?? own('ability') ?? basename(manifest.sources.env?.name ?? '')),
+    style: String(own('reward_model.style') ?? 'rule'),
+    groundTruth,
+    extraInfo: isRow(extraInfo) ? extraInfo : {},
+  };
+}
+
+function groundTruthOf(input: Row, { groundTruth: column }: ExportJob, prompts: Prompts): unknown {
+  if (column === 'none') return '';
+  if (column !== undefined) return plain(cellNamed(input, column)?.value);
+  if (Object.keys(input).length === 0) {
+    throw new CoppiceError(
+      'INVALID_INPUT',
+      'the run kept no answers; run the job again without --keep none, or pass --ground-truth none',
+    );
+  }
+  const answer = findCell(input, 'answer', prompts.map)?.value ?? prompts.given(input).reference;
+  // GSM8K's answers are whole solutions, and verl compares their last line, without commas, as text.
+  const final = typeof answer === 'string' ? FINAL_LINE.exec(answer)?.[1] : undefined;
+  if (final === undefined) return plain(answer);
+  return WITH_THOUSANDS.test(final) ? final.replaceAll(',', '') : final;
+}
+
+/** verl's rewards expect text where a file had a number. Lists and objects stay as they are. */
+function plain(value: unknown): unknown {
+  return value === undefined || typeof value === 'object' ? value : String(value);
+}

@@ -1,0 +1,165 @@
+// The prompt that the model saw: rebuilt from the kept columns and the manifest, and held against the row's ids.
+// What an environment or a strategy added is in the ids alone, and is read back from them.
+import { type ColumnMap, cellNamed } from '../../data/input/columns.js';
+import { parseLiteral } from '../../data/input/literal.js';
+import { type PromptShape, storedPromptShape } from '../../data/input/prompt-shape.js';
+import { isRow, type Row } from '../../data/input/record.js';
+import { isConversation, type LastTurn, promptOf } from '../../data/input/task.js';
+import type { RunRow } from '../../data/run/columns.js';
+import { CoppiceError, messageOf } from '../../errors.js';
+import type { Tokenizer } from '../../model/tokenizer.js';
+import type { Message, Prompt } from '../../policy.js';
+import { type ExportJob, isVerl } from './options.js';
+import { type Opening, ReadBack } from './read-back.js';
+import { openTokenizer, type SourceRun } from './source-run.js';
+
+export class Prompts {
+  readonly templateArgs: Record<string, unknown> | undefined;
+  readonly #shape: PromptShape;
+  readonly #readBack: ReadBack | undefined;
+
+  private constructor(
+    private readonly run: SourceRun,
+    private readonly job: ExportJob,
+    private readonly warn: (message: string) => void,
+    readonly tokenizer: Tokenizer | undefined,
+    private readonly whyNoTokenizer = 'there is no tokenizer',
+  ) {
+    const { settings, startedAt } = run.manifest;
+    this.templateArgs = (settings.templateArgs as Record<string, unknown> | null) ?? undefined;
+    this.#shape = storedPromptShape(run.manifest);
+    this.#readBack = tokenizer && new ReadBack(tokenizer, this.templateArgs);
+    if (tokenizer && startedAt) tokenizer.now = new Date(startedAt);
+  }
+
+  /** A tokenizer that the user named must load. The run's own may be gone. */
+  static async open(run: SourceRun, job: ExportJob, warn: (message: string) => void): Promise<Prompts> {
+    if (job.tokenizer) return new Prompts(run, job, warn, await openTokenizer(job.tokenizer));
+    const source = run.manifest.sources.tokenizer ?? run.manifest.sources.model;
+    if (!source || job.tokenizer === false || job.tokenized) return new Prompts(run, job, warn, undefined);
+    try {
+      return new Prompts(run, job, warn, await openTokenizer(source.name, source.revision));
+    } catch (error) {
+      if (!(error instanceof CoppiceError)) throw error;
+      return new Prompts(run, job, warn, undefined, `its tokenizer cannot be loaded (${error.message})`);
+    }
+  }
+
+  /** Undefined if nothing gives the row's ids. `input` holds its kept columns. */
+  async of(row: RunRow, input: Row): Promise<Opening | undefined> {
+    const { prompt, problem } = this.#fromColumns(input);
+    const tools = toolsIn(input);
+    const opening =
+      this.#readBack && row.prompt_ids
+        ? await this.#checked(this.#readBack, row, prompt, tools)
+        : this.#unchecked(row, prompt, tools, problem);
+    return opening && this.#inWantedForm(opening);
+  }
+
+  /** With the reply that was taken off the end of a conversation. */
+  given(input: Row): ReturnType<typeof promptOf> {
+    const { settings, job } = this.run.manifest;
+    const lastTurn = job === 'score' ? 'reference' : (settings.lastTurn as LastTurn | undefined);
+    return promptOf(input, { map: this.map, needsPrompt: false, lastTurn });
+  }
+
+  get map(): ColumnMap {
+    return (this.run.manifest.settings.map ?? NO_MAP) as ColumnMap;
+  }
+
+  #fromColumns(input: Row): { prompt?: Prompt; problem?: string } {
+    try {
+      const { prompt } = this.given(input);
+      return prompt || this.#shape.makesPrompt ? { prompt: this.#shape.apply(prompt, input) } : {};
+    } catch (error) {
+      if (!(error instanceof CoppiceError)) throw error;
+      return { problem: messageOf(error) };
+    }
+  }
+
+  async #checked(readBack: ReadBack, row: RunRow, prompt: Prompt | undefined, tools: object[] | undefined) {
+    const ids = row.prompt_ids as number[];
+    const isChat = this.#isChat() ?? this.tokenizer?.hasChatTemplate;
+    const guesses: Opening[] = [];
+    if (typeof prompt === 'string') guesses.push({ prompt: isChat ? asMessages(prompt) : prompt });
+    else if (isConversation(prompt)) guesses.push({ prompt });
+    if (tools && guesses.length > 0) guesses.push({ prompt: asMessages(guesses[0].prompt), tools });
+    for (const guess of guesses) if (await readBack.gives(guess, ids)) return guess;
+
+    // Another model's tokenizer would turn the ids into nonsense, and that back into the ids.
+    if (!(await this.tokenizer?.decode(row.completion_ids))?.includes(row.text.trim())) return undefined;
+    const wasText = !isChat || (prompt !== undefined && guesses.length === 0);
+    const messages = await readBack.asMessages(ids, this.job.as === 'verl-sft');
+    return messages ?? (wasText ? readBack.asText(ids) : undefined);
+  }
+
+  #unchecked(
+    row: RunRow,
+    prompt: Prompt | undefined,
+    tools: object[] | undefined,
+    problem?: string,
+  ): Opening {
+    const { path, manifest } = this.run;
+    const refusal = (what: string, fix: string) => {
+      const orIds = row.prompt_ids
+        ? `, and ${this.whyNoTokenizer}. Name the model with --tokenizer, or`
+        : ':';
+      return new CoppiceError('INVALID_INPUT', `${what}${orIds} ${fix}`);
+    };
+    if (typeof prompt !== 'string' && !isConversation(prompt)) {
+      const fix = row.prompt_ids
+        ? 'export ids with --as sft --tokenized'
+        : 'run the job again with --keep all';
+      throw refusal(
+        `the run kept no columns that give the prompt's text${problem ? ` (${problem})` : ''}`,
+        fix,
+      );
+    }
+    if (row.prompt_ids && this.job.tokenizer !== false) {
+      if (manifest.job === 'rollout' && (row.turns !== null || manifest.sources.strategy)) {
+        const what = `its ${row.turns ? 'environment' : 'strategy'} may have added to the prompt`;
+        throw refusal(what, "take the input's prompts with --no-tokenizer");
+      }
+      this.warn(`${path}: the prompts are not checked against their ids, since ${this.whyNoTokenizer}`);
+    }
+    if (typeof prompt !== 'string') return { prompt, tools };
+    const isChat = (isVerl(this.job) ? true : this.job.chat) ?? (row.prompt_ids ? this.#isChat() : false);
+    if (isChat === undefined)
+      throw refusal('the run does not record its chat template', 'pass --chat or --no-chat');
+    return isChat ? { prompt: asMessages(prompt), tools } : { prompt };
+  }
+
+  #isChat(): boolean | undefined {
+    const { chat, settings } = this.run.manifest;
+    return chat ?? (settings.noChat ? false : undefined);
+  }
+
+  #inWantedForm(opening: Opening): Opening {
+    const { prompt } = opening;
+    if (typeof prompt === 'string') {
+      if (!this.job.chat && !isVerl(this.job)) return opening;
+      this.warn(`${this.run.path}: the model saw raw text, and the trainer will put it in a chat template`);
+      return { prompt: asMessages(prompt) };
+    }
+    if (this.job.chat !== false) return opening;
+    const [{ role, content }] = prompt;
+    if (prompt.length === 1 && role === 'user' && typeof content === 'string' && !opening.tools)
+      return { prompt: content };
+    throw new CoppiceError(
+      'INVALID_ARGUMENT',
+      `--no-chat: expected prompts of one user message, got a conversation`,
+    );
+  }
+}
+
+const NO_MAP: ColumnMap = {};
+
+function asMessages(prompt: Opening['prompt']): readonly Message[] {
+  return typeof prompt === 'string' ? [{ role: 'user', content: prompt }] : prompt;
+}
+
+function toolsIn(input: Row): object[] | undefined {
+  const value = cellNamed(input, 'tools')?.value;
+  const tools = typeof value === 'string' ? parseLiteral(value) : value;
+  return Array.isArray(tools) && tools.length > 0 && tools.every(isRow) ? tools : undefined;
+}

@@ -1,0 +1,159 @@
+// From a prompt's ids back to messages or text. A reading counts only if it gives the same ids again.
+import { isRow } from '../../data/input/record.js';
+import { CoppiceError } from '../../errors.js';
+import type { Tokenizer } from '../../model/tokenizer.js';
+import type { Message } from '../../policy.js';
+
+/** A prompt as a trainer takes it. */
+export interface Opening {
+  prompt: string | readonly Message[];
+  tools?: readonly object[];
+}
+
+const MARK = 'coppice0content0mark';
+
+/** Short conversations that show what a template writes between each two roles. Some templates refuse some. */
+const PROBES = [
+  ['user'],
+  ['system', 'user'],
+  ['user', 'assistant', 'user'],
+  ['system'],
+  ['user', 'user'],
+  ['user', 'assistant', 'tool'],
+  ['user', 'assistant', 'tool', 'tool', 'assistant', 'user'],
+];
+
+/** What a template writes from the content of one role to that of the next. Null is the start or the end. */
+interface Seam {
+  from: string | null;
+  to: string | null;
+  text: string;
+}
+
+export class ReadBack {
+  /** By the tools' JSON. Most runs have one set of tools. */
+  #seams = new Map<string, Seam[]>();
+
+  constructor(
+    private readonly tokenizer: Tokenizer,
+    private readonly templateArgs: Record<string, unknown> | undefined,
+  ) {}
+
+  async gives({ prompt, tools }: Opening, ids: readonly number[]): Promise<boolean> {
+    const { tokenizer, templateArgs } = this;
+    const made = await unlessRefused(
+      typeof prompt === 'string' ? tokenizer.encode(prompt) : tokenizer.chat(prompt, { tools, templateArgs }),
+    );
+    return made?.length === ids.length && made.every((id, i) => id === ids[i]);
+  }
+
+  /** Without the BOS, if encoding adds it. */
+  async asText(ids: readonly number[]): Promise<Opening | undefined> {
+    for (const start of [0, 1]) {
+      const opening = { prompt: await this.tokenizer.decode(ids.slice(start)) };
+      if (await this.gives(opening, ids)) return opening;
+    }
+    return undefined;
+  }
+
+  /** With `inlinesTools`, their description stays in the message that holds it, wherever that gives the ids. */
+  async asMessages(ids: readonly number[], inlinesTools: boolean): Promise<Opening | undefined> {
+    if (!this.tokenizer.hasChatTemplate) return undefined;
+    const text = await this.tokenizer.decode(ids);
+    const schemas = toolSchemasIn(text);
+    const toolSets = schemas.length === 0 ? [undefined] : [schemas, undefined];
+    for (const tools of inlinesTools ? toolSets.reverse() : toolSets) {
+      const seams = await this.#seamsWith(tools);
+      const isIgnored = tools && JSON.stringify(seams) === JSON.stringify(await this.#seamsWith(undefined));
+      if (isIgnored) continue;
+      for (const head of seams.filter(({ from }) => from === null)) {
+        const prompt = split(text, head, seams);
+        if (prompt && (await this.gives({ prompt, tools }, ids))) return { prompt, tools };
+      }
+    }
+    return undefined;
+  }
+
+  async #seamsWith(tools: object[] | undefined): Promise<Seam[]> {
+    const { tokenizer, templateArgs } = this;
+    const key = JSON.stringify(tools ?? null);
+    const known = this.#seams.get(key);
+    if (known) return known;
+
+    const seams: Seam[] = [];
+    for (const roles of PROBES) {
+      const messages = roles.map((role) => ({ role, content: MARK }));
+      const ids = await unlessRefused(tokenizer.chat(messages, { tools, templateArgs }));
+      // Decoded like the prompt, since SentencePiece may not give back the template's spaces.
+      const pieces = ids ? (await tokenizer.decode(ids)).split(MARK) : [];
+      if (pieces.length !== roles.length + 1) continue;
+      for (const [i, text] of pieces.entries()) {
+        const seam = { from: roles[i - 1] ?? null, to: roles[i] ?? null, text };
+        if (!seams.some(({ from, to }) => from === seam.from && to === seam.to)) seams.push(seam);
+      }
+    }
+    if (this.#seams.size >= 16) this.#seams.clear();
+    this.#seams.set(key, seams);
+    return seams;
+  }
+}
+
+/** Cuts at the nearest seam each time, and at the longest where two start together. */
+function split(text: string, head: Seam, seams: readonly Seam[]): Message[] | undefined {
+  if (!text.startsWith(head.text)) return undefined;
+  const messages: Message[] = [];
+  for (let role = head.to, at = head.text.length; role !== null; ) {
+    const [next] = seams
+      .filter(
+        (seam) => seam.from === role && (seam.to === null ? text.endsWith(seam.text) : seam.text !== ''),
+      )
+      .map((seam) => ({
+        ...seam,
+        start: seam.to === null ? text.length - seam.text.length : text.indexOf(seam.text, at),
+      }))
+      .filter(
+        ({ start, to, text: seam }) => start >= at && (to === null || start + seam.length < text.length),
+      )
+      .sort((a, b) => a.start - b.start || b.text.length - a.text.length);
+    if (!next) return undefined;
+    messages.push({ role, content: text.slice(at, next.start) });
+    role = next.to;
+    at = next.start + next.text.length;
+  }
+  return messages;
+}
+
+/** Every template that shows tools writes them as JSON. */
+function toolSchemasIn(text: string): object[] {
+  const schemas: object[] = [];
+  let end = 0;
+  for (const { index } of text.matchAll(/\{\s*"(?:type|name|function|description)"/g)) {
+    if (index < end) continue;
+    const json = objectAt(text, index);
+    try {
+      const value = JSON.parse(json);
+      const tool = value.function ?? value;
+      end = index + json.length;
+      if (typeof tool.name === 'string' && (isRow(tool.parameters) || 'description' in tool))
+        schemas.push(value);
+    } catch {} // prose that looks like JSON
+  }
+  return schemas;
+}
+
+/** From the brace at `start` to the one that closes it. */
+function objectAt(text: string, start: number): string {
+  let depth = 0;
+  for (const { 0: token, index } of text.slice(start).matchAll(/"(?:[^"\\\n]|\\.)*"|[{}]/g)) {
+    if (token === '{') depth++;
+    if (token === '}' && --depth === 0) return text.slice(start, start + index + 1);
+  }
+  return '';
+}
+
+function unlessRefused<T>(work: Promise<T>): Promise<T | undefined> {
+  return work.catch((error) => {
+    if (error instanceof CoppiceError) return undefined;
+    throw error;
+  });
+}
