@@ -7,6 +7,7 @@ import { addDoctorCommand } from './doctor.js';
 import { addExportCommand } from './export.js';
 import { addObjectiveCommand } from './objective.js';
 import { addRolloutCommand } from './rollout.js';
+import { addScoreCommand } from './score.js';
 import { addServeCommand } from './serve.js';
 import { addTasksCommand } from './tasks.js';
 
@@ -48,6 +49,7 @@ const program = new Command('coppice')
   .version(VERSION)
   .exitOverride();
 addRolloutCommand(program);
+addScoreCommand(program);
 addExportCommand(program);
 addServeCommand(program);
 addTasksCommand(program);

@@ -14,6 +14,8 @@ export interface BuiltIn<Options> {
   operational?: readonly (keyof Options & string)[];
   /** Checks the options' values. Whatever is slow, such as an import or reading a file, belongs in `setUp`. */
   create(options: Options): AnyEnvironment;
+  /** Its reward only computes, so that a call may be made twice. */
+  isPure?: boolean;
   /** Files that its results depend on. A change to one refuses a resume. */
   files?(options: Options): string[];
   /** What was expected, if no completion could be scored against this answer. Run on each row before a job starts. */

@@ -14,12 +14,15 @@ import { type Points, toPoints } from './verdict.js';
 
 export interface Inputs {
   reward: RewardInput<unknown>;
+  rewards: { inputs: RewardInput<unknown>[] };
   reset: ResetInput<unknown>;
   step: StepInput<unknown>;
 }
 
 export interface Results {
   reward: Points;
+  /** Of as many of the inputs as fit in a time slice, and at least one. */
+  rewards: Outcome<'reward'>[];
   reset: ResetResult;
   step: Points & { state: unknown; messages: Prompt; ending: 'stop' | 'length' | null };
 }
@@ -41,6 +44,8 @@ export interface Runner {
   close(): Promise<void>;
 }
 
+const SLICE_MS = 20;
+
 export function timedOut(method: Method, timeoutMs: number): Outcome {
   const flag = method === 'reward' ? '--reward-timeout' : '--tool-timeout';
   return { error: `${method} timed out after ${timeoutMs} ms (timeoutMs, ${flag})` };
@@ -53,6 +58,14 @@ export async function perform(
   signal: AbortSignal,
 ): Promise<Outcome> {
   const startedAt = performance.now();
+  if (method === 'rewards') {
+    const value: Outcome[] = [];
+    for (const each of (input as Inputs['rewards']).inputs) {
+      value.push(await perform(environment, { method: 'reward', input: each }, signal));
+      if (performance.now() - startedAt > SLICE_MS) break;
+    }
+    return { value: value as Results['rewards'], durationMs: performance.now() - startedAt };
+  }
   let result: unknown;
   try {
     result = await environment[method]?.({ ...input, signal } as never);

@@ -1,5 +1,6 @@
 import { availableParallelism } from 'node:os';
 import * as check from '../check.js';
+import { withBatchedRewards } from './batched-rewards.js';
 import type { Inputs, Method, Outcome, Runner } from './call.js';
 import type { InteractiveEnvironment } from './define.js';
 import { type Found, loadError } from './find.js';
@@ -28,7 +29,7 @@ export interface Host {
   close(): Promise<void>;
 }
 
-export async function openHost(found: Found, options: RewardOptions): Promise<Host> {
+export async function openHost(found: Found, options: RewardOptions, batches = false): Promise<Host> {
   check.options('rewards', options, ['timeoutMs', 'toolTimeoutMs', 'retries', 'workers', 'heapBytes']);
   for (const name of ['timeoutMs', 'toolTimeoutMs'] as const) {
     if (options[name] !== undefined) check.finite(`rewards.${name}`, options[name], 1, check.INT32_MAX);
@@ -47,17 +48,23 @@ export async function openHost(found: Found, options: RewardOptions): Promise<Ho
   const toolMs = options.toolTimeoutMs ?? traits.timeoutMs ?? 600_000;
   const retries = options.retries ?? traits.retries ?? 0;
 
-  return {
+  const host: Host = {
     traits,
     release,
     async call<M extends Method>(method: M, input: Inputs[M], signal?: AbortSignal) {
       for (let attempt = 0; ; attempt++) {
-        const outcome = await runner.run({ method, input }, method === 'reward' ? rewardMs : toolMs, signal);
-        if ('value' in outcome || attempt === retries || signal?.aborted) return outcome as Outcome<M>;
+        const outcome = await runner.run(
+          { method, input },
+          method.startsWith('reward') ? rewardMs : toolMs,
+          signal,
+        );
+        if ('value' in outcome || attempt === retries || method === 'rewards' || signal?.aborted)
+          return outcome as Outcome<M>;
       }
     },
     close: () => runner.close(),
   };
+  return batches && found.recipe?.builtIn.isPure ? withBatchedRewards(host, workers) : host;
 }
 
 type Started = Pick<Host, 'traits' | 'release'> & { runner: Runner };

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { type Call, type Outcome, perform, type Runner, timedOut } from './call.js';
+import { type Call, type Inputs, type Outcome, perform, type Runner, timedOut } from './call.js';
 import { copyData } from './copy-data.js';
 import { Deadline } from './deadline.js';
 import type { InteractiveEnvironment } from './define.js';
@@ -17,7 +17,7 @@ export class MainThreadRunner implements Runner {
     const deadline = new Deadline(timeoutMs, signal);
     const expiry = once(deadline.signal, 'abort');
     // Copied both ways, as for a worker, so that no call can alter an episode or a fork of it.
-    const { task, answer, ...rest } = input;
+    const { task, answer, ...rest } = input as Inputs['reward'];
     const call = { method, input: { task, answer, ...copyData(rest) } };
     try {
       const pending = interruptible(() => perform(this.environment, call, deadline.signal), timeoutMs);

@@ -18,11 +18,13 @@ const isInteractive = ({ traits: { has } }: Host): boolean => has.reset || has.s
 export async function openEnvironments(
   found: readonly Found[],
   options: RewardOptions = {},
+  /** Whether quick built-in rewards go to the workers many at a time. */
+  batches = false,
 ): Promise<OpenEnvironments> {
   const hosts: Host[] = [];
   const close = async () => void (await Promise.all(hosts.map((host) => host.close())));
   try {
-    for (const each of found) hosts.push(await openHost(each, options));
+    for (const each of found) hosts.push(await openHost(each, options, batches));
     const names = found.filter((_, i) => isInteractive(hosts[i])).map(({ name }) => `'${name}'`);
     if (names.length > 1) {
       const problem = `${names.join(' and ')} have reset or step, and only one of the environments may`;

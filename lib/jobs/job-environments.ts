@@ -31,7 +31,10 @@ export function hasRewards({ env, reward }: EnvironmentOptions): boolean {
   return env !== undefined || reward.length > 0;
 }
 
-export async function openJobEnvironments(job: EnvironmentOptions): Promise<JobEnvironments> {
+export async function openJobEnvironments(
+  job: EnvironmentOptions,
+  { batches = false } = {},
+): Promise<JobEnvironments> {
   const { env, envOptions, reward, rewardOptions } = job;
   if (env === undefined && envOptions) throw invalid('--env', 'an environment for --env-options', env);
   const stray = Object.keys(rewardOptions).find((name) => !reward.some((each) => each.env === name));
@@ -43,13 +46,17 @@ export async function openJobEnvironments(job: EnvironmentOptions): Promise<JobE
     ...reward.map((each) => ({ ...each, options: rewardOptions[each.env] as object | undefined })),
   ]);
   const milliseconds = (seconds: number | undefined) => seconds && seconds * 1000;
-  const environments = await openEnvironments(found, {
-    timeoutMs: milliseconds(job.rewardTimeout),
-    toolTimeoutMs: milliseconds(job.toolTimeout),
-    retries: job.rewardRetries,
-    workers: job.rewardWorkers,
-    heapBytes: job.rewardMemory,
-  });
+  const environments = await openEnvironments(
+    found,
+    {
+      timeoutMs: milliseconds(job.rewardTimeout),
+      toolTimeoutMs: milliseconds(job.toolTimeout),
+      retries: job.rewardRetries,
+      workers: job.rewardWorkers,
+      heapBytes: job.rewardMemory,
+    },
+    batches,
+  );
   const needsPrompt = !environments.interactive?.traits.has.reset;
   return { environments, source: sourceOf(found), rowChecks: { needsPrompt, ...checksOf(found) } };
 }

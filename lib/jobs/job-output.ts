@@ -1,15 +1,15 @@
 import type { Row } from '../data/input/record.js';
 import type { Task } from '../data/input/task.js';
-import type { NewRow } from '../data/run/columns.js';
+import type { NewRow, RunRow } from '../data/run/columns.js';
 import { DroppedTasks } from '../data/run/dropped.js';
 import type { KeptColumn } from '../data/run/kept-columns.js';
 import type { Manifest } from '../data/run/manifest.js';
 import { PartWriter } from '../data/run/part-writer.js';
 import { Parts } from '../data/run/parts.js';
-import { type RecoverOptions, recoverShard } from '../data/run/recover.js';
+import { type Outcome, type RecoverOptions, recoverShard } from '../data/run/recover.js';
 import type { Turn } from '../envs/define.js';
 import type { Episode } from '../rollout/episode.js';
-import type { Tally } from './summary.js';
+import type { Sample, Tally } from './summary.js';
 
 /** Rows that wait cost several times this, with the collector's slack and the encoding. */
 const COMMIT_BYTES = 16 * 2 ** 20;
@@ -27,6 +27,8 @@ export interface JobOutput {
   /** The tasks that were there when it was opened. */
   storedIds: ReadonlySet<string>;
   append(task: Task<Row>, episodes: readonly Episode[]): Promise<void>;
+  /** One whole group, with its kept columns. */
+  appendRows(rows: readonly NewRow[]): Promise<void>;
   flush(): Promise<void>;
 }
 
@@ -43,9 +45,7 @@ export async function openOutput(
     onWarning,
     onGroup(rows) {
       storedIds.add(rows[0].task_id);
-      tally.add(
-        rows.map((row) => ({ ...row, tokens: row.completion_ids.length, finishReason: row.finish_reason })),
-      );
+      tally.add(rows.map(toSample));
     },
   });
   const dropped = new DroppedTasks(out, shard.index);
@@ -69,11 +69,19 @@ export async function openOutput(
       ]);
       return writer.append(episodes.map((episode) => ({ ...toRow(episode), ...Object.fromEntries(cells) })));
     },
+    appendRows(rows) {
+      tally.add((rows as readonly RunRow[]).map(toSample));
+      return writer.append(rows);
+    },
     flush: () => writer.flush(),
   };
 }
 
-function toRow(episode: Episode): NewRow {
+function toSample({ completion_ids, finish_reason, reward, error }: Outcome): Sample {
+  return { tokens: completion_ids.length, finishReason: finish_reason, reward, error };
+}
+
+export function toRow(episode: Episode): NewRow {
   return {
     task_id: episode.taskId,
     group: episode.group,
@@ -119,5 +127,18 @@ function toStoredTurn({
     reward,
     reward_parts: rewardParts,
     duration_ms: Math.round(durationMs * 1000) / 1000,
+  };
+}
+
+export function fromStoredTurn(stored: unknown): Turn {
+  const { reply_end, tool_calls, reward_parts, duration_ms, ...rest } = stored as ReturnType<
+    typeof toStoredTurn
+  >;
+  return {
+    ...rest,
+    replyEnd: reply_end,
+    toolCalls: tool_calls,
+    rewardParts: reward_parts,
+    durationMs: duration_ms,
   };
 }

@@ -1,5 +1,6 @@
 // The model of a job: loaded here, or on servers.
 import type { Source, Work } from '../data/run/manifest.js';
+import type { Engine } from '../engine/engine.js';
 import { CoppiceError } from '../errors.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import type { Tokenizer } from '../model/tokenizer.js';
@@ -17,6 +18,8 @@ export interface PolicyObserver {
 
 export interface JobPolicy {
   policy: Policy;
+  /** Of a local model: the weights without the adapter. */
+  engine?: Engine;
   tokenizer: Tokenizer | undefined;
   hasChatTemplate(): Promise<boolean>;
   /** For the manifest. */

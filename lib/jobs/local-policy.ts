@@ -30,6 +30,7 @@ export async function openLocal(job: LocalOptions, { onDownload }: PolicyObserve
     const tokenizer = tokenizerOf(engine);
     return {
       policy: adapter ? engine.withAdapter(ADAPTER_NAME) : engine,
+      engine,
       tokenizer,
       hasChatTemplate: async () => tokenizer?.hasChatTemplate ?? false,
       sources: { model, adapter },

@@ -96,10 +96,12 @@ export function checkResumable(folder: string, stored: Manifest, request: Reques
 
 const SOURCE_NOUNS: Record<string, string> = {
   '--adapter': 'adapter',
+  '--behavior-model': 'behaviour model',
   '--data': 'input',
   '--env': 'reward',
   '--few-shot': 'file of examples',
   '--model': 'model',
+  '--ref-model': 'reference model',
   '--strategy': 'strategy',
   '--tokenizer': 'tokenizer',
 };

@@ -111,10 +111,14 @@ const REFUSALS: [reason: string, names: (keyof typeof advantages)[]][] = [
   ['chooses rows and gives no advantages', ['dynamicSampling', 'restGrpo', 'pfPpo', 'pfPpoResample']],
 ];
 
+/** Those that are refused too. */
+export const ESTIMATOR_NAMES = [...Object.keys(METHODS), ...REFUSALS.flatMap(([, names]) => names)];
+
 function refusal(name: string, reason: string): CoppiceError {
+  const orScore = reason.startsWith(NEEDS_BATCH) ? ', or give the run to coppice score' : '';
   return new CoppiceError(
     'INVALID_ARGUMENT',
-    `advantage: '${name}' ${reason}. Call advantages.${name} on the finished rows`,
+    `advantage: '${name}' ${reason}. Call advantages.${name} on the finished rows${orScore}`,
   );
 }
 

@@ -1,6 +1,8 @@
 import { CoppiceError } from '../errors.js';
 import type { Episode } from './episode.js';
 
+type Outcomes = readonly Pick<Episode, 'error'>[];
+
 /**
  * Stops a rollout in which nothing works any more. "In a row" is by input order: a refused prompt comes back
  * long before its healthy neighbours, so by order of arrival scattered failures would look like a streak.
@@ -13,8 +15,8 @@ export class FailureStreak {
 
   constructor(private readonly limit: number) {}
 
-  record(index: number, groups: readonly (readonly Episode[])[]): void {
-    const errorOf = (episodes: readonly Episode[]) =>
+  record(index: number, groups: readonly Outcomes[]): void {
+    const errorOf = (episodes: Outcomes) =>
       episodes.every(({ error }) => error !== null) ? (episodes[0]?.error ?? null) : null;
     this.early.set(index, groups.map(errorOf));
     for (let errors = this.early.get(this.next); errors; errors = this.early.get(this.next)) {

@@ -8,6 +8,9 @@ const USUAL_NAMES = {
   prompt: ['prompt', 'question', 'problem', 'messages'],
   answer: ['answer', 'solution', 'ground_truth', 'reward_model.ground_truth'],
   completion: ['completion', 'response'],
+  reward: ['reward', 'rewards', 'score', 'scores'],
+  logprobs: ['logprobs', 'logprob', 'token_logprobs', 'old_logprobs'],
+  values: ['values'],
 } as const;
 
 const VERL_COLUMNS = ['prompt', 'reward_model'];
@@ -104,7 +107,7 @@ function finderOf(role: Role, map: ColumnMap): Finder {
  * Finds the cells of `names`, in their order. A dotted name matches nested objects, a flattened key with the
  * dots in it and, with `opensText`, an object written out as text. Each key's spelling is judged once.
  */
-function finder(names: readonly string[], opensText: boolean): Finder {
+export function finder(names: readonly string[], opensText: boolean): Finder {
   const wanted = names.map(plain);
   const known = new Map<string, { rank: number; inner?: Finder }[]>();
   const judge = (key: string) => {

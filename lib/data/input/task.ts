@@ -82,14 +82,14 @@ export function isConversation(prompt: Prompt | undefined): prompt is readonly M
   return typeof prompt?.[0] === 'object';
 }
 
-function toId({ path, value }: Cell): string {
+export function toId({ path, value }: Cell): string {
   if (typeof value === 'string' && value.trim() !== '') return value;
   if (typeof value === 'bigint' || (typeof value === 'number' && Math.abs(value) < 2 ** 53))
     return String(value);
   throw invalid(`field '${path.join('.')}'`, 'a string or an exact number as the id', value, 'INVALID_INPUT');
 }
 
-function toPrompt({ path, value }: Cell): Prompt {
+export function toPrompt({ path, value }: Cell): Prompt {
   if (typeof value === 'string' && value.trim() !== '') return value;
   const name = path.join('.');
   if (!isList(value) || value.length === 0) {
@@ -118,6 +118,6 @@ function isMessage(item: unknown): boolean {
   return isRow(item) && typeof item.role === 'string' && (item.content ?? item.tool_calls) != null;
 }
 
-function hashOf(content: object | string): string {
+export function hashOf(content: object | string): string {
   return createHash('sha256').update(JSON.stringify(content)).digest('hex').slice(0, 16);
 }

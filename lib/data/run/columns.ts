@@ -1,4 +1,5 @@
 // The columns of a run folder. Their names and types are part of the format.
+/// <reference lib="es2024.string" />
 
 /** `json` holds any JSON value. Every column may hold null. */
 export const COLUMN_TYPES = [
@@ -93,8 +94,14 @@ export const STANDARD_COLUMNS: readonly Column[] = Object.entries(STANDARD_TYPES
  */
 export function storedValue(value: unknown, type: ColumnType): unknown {
   if (value === null || value === undefined) return null;
-  if (type.startsWith('list')) return Array.from(value as ArrayLike<number>, (item) => item + 0);
-  if (type === 'string') return Buffer.from(String(value)).toString(); // replaces lone surrogates
+  if (type === 'string') return String(value).toWellFormed();
+  if (type.startsWith('list')) {
+    const items = value as ArrayLike<number>;
+    const list = new Array<number>(items.length);
+    for (let i = 0; i < list.length; i++)
+      list[i] = type === 'list<float32>' ? Math.fround(items[i]) + 0 : items[i] + 0;
+    return list;
+  }
   return typeof value === 'number' ? value + 0 : value;
 }
 
@@ -104,10 +111,11 @@ const ROW_OVERHEAD_BYTES = 2048;
 /** Roughly what a row takes in memory. It takes less on disk as Parquet. */
 export function sizeOf(row: NewRow): number {
   let bytes = ROW_OVERHEAD_BYTES;
-  for (const value of Object.values(row)) {
+  for (const name in row) {
+    const value = row[name];
     if (typeof value === 'string') bytes += value.length;
-    else if (ArrayBuffer.isView(value)) bytes += value.byteLength;
-    else bytes += typeof value === 'object' ? JSON.stringify(value).length : 8;
+    else if (typeof value !== 'object' || value === null) bytes += 8;
+    else bytes += ArrayBuffer.isView(value) ? value.byteLength : JSON.stringify(value).length;
   }
   return bytes;
 }

@@ -13,6 +13,7 @@ export interface FormatOptions {
 export const format = defineBuiltIn({
   name: 'format',
   version: 1,
+  isPure: true,
   options: ['pattern', 'flags'],
   create({ pattern, flags = 's' }: FormatOptions): Environment<unknown> {
     const expression = compilePattern(pattern, flags);

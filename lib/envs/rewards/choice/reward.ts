@@ -10,6 +10,7 @@ import { choicesOf, type MultipleChoiceOptions, rightChoice } from './question.j
 export const multipleChoice = defineBuiltIn({
   name: 'multiple-choice',
   version: 1,
+  isPure: true,
   options: ['choicesColumn', 'indexBase'],
   create(options: MultipleChoiceOptions): Environment<unknown> {
     if (options.choicesColumn !== undefined) check.string('choicesColumn', options.choicesColumn);

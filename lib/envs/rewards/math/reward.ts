@@ -19,6 +19,7 @@ const USABLE_ANSWER =
 export const math = defineBuiltIn({
   name: 'math',
   version: 3,
+  isPure: true,
   options: ['preload'],
   operational: ['preload'],
   create({ preload = false }: MathOptions): Environment<unknown> {

@@ -58,6 +58,7 @@ function defineTextMatch(name: string, compare: (given: string[], reference: str
   return defineBuiltIn({
     name,
     version: 1,
+    isPure: true,
     options: ['answerTag', 'pattern', 'flags'],
     create(options: TextMatchOptions): Environment<unknown> {
       const extract = extractor(options);

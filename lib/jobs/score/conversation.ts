@@ -1,0 +1,66 @@
+// Logged messages as the turns of an episode, and back.
+import { isRow } from '../../data/input/record.js';
+import type { ToolCall, Turn } from '../../envs/define.js';
+import type { Message } from '../../policy.js';
+
+export const isAssistant = ({ role }: Message): boolean => role === 'assistant';
+
+export function sharedLength<T>(
+  a: ArrayLike<T>,
+  b: ArrayLike<T>,
+  areEqual: (x: T, y: T) => boolean = Object.is,
+): number {
+  let length = 0;
+  while (length < a.length && length < b.length && areEqual(a[length], b[length])) length++;
+  return length;
+}
+
+/** Content may be a list of typed parts. */
+export function textOf({ content }: Message): string {
+  return Array.isArray(content) ? content.map((part) => part?.text ?? '').join('') : String(content ?? '');
+}
+
+/** Null for a single reply without tool calls. `spans` are the turns' places in the ids, if there are ids. */
+export function turnsOf(
+  messages: readonly Message[],
+  spans?: readonly [number, number][],
+  length = 0,
+): Turn[] | null {
+  const starts = [...messages.keys()].filter((i) => isAssistant(messages[i]));
+  const turns = starts.map((at, turn) => ({
+    start: spans?.[turn][0] ?? 0,
+    end: spans?.[turn][1] ?? 0,
+    replyEnd: spans?.[turn + 1]?.[0] ?? length,
+    text: textOf(messages[at]),
+    toolCalls: toolCallsOf(messages[at], turn),
+    messages: messages.slice(at + 1, starts[turn + 1]),
+    reward: null,
+    rewardParts: null,
+    durationMs: 0,
+  }));
+  return messages.length === 1 && turns[0].toolCalls.length === 0 ? null : turns;
+}
+
+export function messagesOf(turns: readonly Turn[]): Message[] {
+  return turns.flatMap(({ text, toolCalls, messages }) => {
+    const calls = toolCalls.map(({ id, name, arguments: given }) => ({
+      id,
+      type: 'function',
+      function: { name, arguments: given },
+    }));
+    const turn = { role: 'assistant', content: text, ...(calls.length > 0 && { tool_calls: calls }) };
+    return [turn, ...(messages as readonly Message[])];
+  });
+}
+
+function toolCallsOf({ tool_calls: calls }: Message, turn: number): ToolCall[] {
+  return (Array.isArray(calls) ? calls : []).map((call, i) => {
+    const { name = '', arguments: given = {} } = call?.function ?? call ?? {};
+    const about = { id: String(call?.id ?? `call_${turn}_${i}`), name: String(name) };
+    try {
+      const parsed = typeof given === 'string' ? JSON.parse(given) : given;
+      if (isRow(parsed)) return { ...about, arguments: parsed };
+    } catch {} // the same complaint serves for text that is not JSON
+    return { ...about, arguments: {}, error: 'the arguments are not a JSON object' };
+  });
+}

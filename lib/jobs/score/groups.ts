@@ -1,0 +1,70 @@
+// The second reading of a log, group by group.
+import type { Row } from '../../data/input/record.js';
+import type { DataSource } from '../../data/input/source.js';
+import { CoppiceError } from '../../errors.js';
+import { Spool } from './spool.js';
+import type { Survey } from './survey.js';
+
+export interface InputGroup {
+  /** In order of first appearance. */
+  index: number;
+  rows: Row[];
+}
+
+/** The wanted groups in order, each with its rows in input order. Scattered rows go through a file in `folder`. */
+export async function* readGroups(
+  source: DataSource,
+  { groupOfRecord, isAdjacent, ids }: Survey,
+  isWanted: (index: number) => boolean,
+  folder: string,
+  signal: AbortSignal,
+): AsyncGenerator<InputGroup> {
+  const changed = () => new CoppiceError('INVALID_INPUT', `${source.name} changed while it was being read`);
+  const last = groupOfRecord.findLastIndex((index) => index >= 0 && isWanted(index));
+  async function* wanted(): AsyncGenerator<{ index: number; row: Row }[]> {
+    let at = 0;
+    for await (const records of source.batches()) {
+      const batch = [];
+      for (const record of records) {
+        const index = groupOfRecord[at++];
+        if (!(index >= 0 && isWanted(index))) continue;
+        if (!('row' in record)) throw changed();
+        batch.push({ index, row: record.row });
+      }
+      yield batch;
+      if (at > last || signal.aborted) return;
+    }
+    throw changed();
+  }
+
+  if (isAdjacent) {
+    let group: InputGroup | undefined;
+    for await (const batch of wanted()) {
+      for (const { index, row } of batch) {
+        if (group && group.index !== index) yield group;
+        if (group?.index === index) group.rows.push(row);
+        else group = { index, rows: [row] };
+      }
+    }
+    if (group && !signal.aborted) yield group;
+    return;
+  }
+
+  const spool = await Spool.open<Row>(folder);
+  try {
+    // Each group is a list of spooled rows, linked from its last.
+    const lastOf = new Int32Array(ids.length).fill(-1);
+    const previous: number[] = [];
+    for await (const batch of wanted()) {
+      for (const { index } of batch) lastOf[index] = previous.push(lastOf[index]) - 1;
+      await spool.append(batch.map(({ row }) => row));
+    }
+    for (let index = 0; index < ids.length && !signal.aborted; index++) {
+      const rows: Row[] = [];
+      for (let at = lastOf[index]; at >= 0; at = previous[at]) rows.push(spool.at(at));
+      if (rows.length > 0) yield { index, rows: rows.reverse() };
+    }
+  } finally {
+    await spool.close();
+  }
+}

@@ -1,0 +1,85 @@
+// Checked values from the cells of a log. Each throws INVALID_INPUT naming the field.
+import { INT32_MAX } from '../../check.js';
+import { listIn, numberIn } from '../../data/input/cells.js';
+import { type Cell, finder } from '../../data/input/columns.js';
+import { isRow, type Row } from '../../data/input/record.js';
+import { type CoppiceError, invalid } from '../../errors.js';
+import type { Message } from '../../policy.js';
+
+/** Finds the first of `names` that a row has. */
+export function column(...names: string[]): (row: Row) => Cell | undefined {
+  const find = finder(names, false);
+  return (row) => filled(find(row)[0]);
+}
+
+/** A spreadsheet has empty text where JSON has null. */
+export function filled(cell: Cell | undefined): Cell | undefined {
+  return cell?.value === '' ? undefined : cell;
+}
+
+export function badCell({ path, value }: Cell, expected: string): CoppiceError {
+  return invalid(`field '${path.join('.')}'`, expected, value, 'INVALID_INPUT');
+}
+
+export function itemsIn(cell: Cell): Cell[] {
+  return listIn(cell).map((value, i) => ({ path: [`${cell.path.join('.')}[${i}]`], value }));
+}
+
+/** One completion's share of a cell that has an entry for each. */
+export function itemIn(cell: Cell | undefined, index: number, count: number): Cell | undefined {
+  if (!cell) return undefined;
+  const list = Array.isArray(cell.value) || /^\s*\[/.test(String(cell.value)) ? listIn(cell) : undefined;
+  if (list?.length !== count)
+    throw badCell(cell, `a list with an entry for each of the ${count} completions`);
+  return list[index] == null ? undefined : { path: [`${cell.path.join('.')}[${index}]`], value: list[index] };
+}
+
+/** Finite in float32, which is what trainers compute in. */
+export function floatIn(cell: Cell): number {
+  const number = numberIn(cell);
+  if (!Number.isFinite(Math.fround(number))) throw badCell(cell, 'a number that float32 can hold');
+  return number;
+}
+
+/** A list, or one number, as a list of one. */
+export function floatsIn(cell: Cell): number[] {
+  const { value } = cell;
+  if (Array.isArray(value) && value.every((item) => Math.abs(item) < 1e38 && typeof item === 'number'))
+    return value;
+  return typeof value === 'object' || /^\s*\[/.test(String(value))
+    ? itemsIn(cell).map(floatIn)
+    : [floatIn(cell)];
+}
+
+/** Also takes the objects of OpenAI's chat and completion routes. */
+export function logprobsIn({ path, value }: Cell): number[] {
+  const list = isRow(value) ? (value.content ?? value.token_logprobs ?? value) : value;
+  return floatsIn({ path, value: Array.isArray(list) ? list.map((item) => item?.logprob ?? item) : list });
+}
+
+export function idsIn(cell: Cell): number[] {
+  const ids = listIn(cell) as number[];
+  const at = ids.findIndex((id) => !Number.isInteger(id) || id < 0 || id > INT32_MAX);
+  if (at >= 0) throw badCell(itemsIn(cell)[at], 'a token id');
+  return ids;
+}
+
+export function maskIn(cell: Cell, length: number): number[] {
+  const mask = floatsIn(cell);
+  if (mask.length === length && mask.every((bit) => bit === 0 || bit === 1)) return mask;
+  throw badCell(cell, `a 0 or 1 for each of the ${length} completion ids`);
+}
+
+export function messagesIn(cell: Cell): Message[] {
+  return itemsIn(cell).map((item) => {
+    const message = item.value;
+    if (isRow(message) && typeof message.role === 'string' && (message.content ?? message.tool_calls) != null)
+      return message as Message;
+    throw badCell(item, 'a message with a role and content');
+  });
+}
+
+export function toolsIn(cell: Cell): object[] | undefined {
+  const tools = listIn(cell);
+  return tools.length > 0 && tools.every(isRow) ? tools : undefined;
+}

@@ -1,0 +1,67 @@
+// Rewards from an environment with `reset` or `step`: the logged turns are played to it again.
+import type { RewardInput, Turn } from '../../envs/define.js';
+import type { Host } from '../../envs/host.js';
+import type { OpenEnvironments } from '../../envs/open.js';
+import { parseToolCalls } from '../../envs/tools/tool-calls.js';
+import { failure, type Verdict } from '../../envs/verdict.js';
+import { messageOf } from '../../errors.js';
+
+/** The turns keep their logged replies, and get the rewards of the new steps. */
+export async function replay(
+  environments: OpenEnvironments,
+  input: RewardInput<unknown>,
+  seed: number,
+  signal: AbortSignal | undefined,
+): Promise<Verdict & { turns?: Turn[] }> {
+  const host = environments.interactive as Host;
+  const { task, answer, prompt, text, tokens } = input;
+  const start = host.traits.has.reset
+    ? await host.call('reset', { task, answer, prompt, seed }, signal)
+    : undefined;
+  if (start && 'error' in start) return failure(start.error);
+  const { tools = [], state: initial } = start?.value ?? {};
+  let state = initial;
+
+  async function play(): Promise<Verdict & { turns?: Turn[] }> {
+    if (!host.traits.has.step)
+      return environments.score({ ...input, state, turns: input.turns ?? [] }, signal);
+    const whole = {
+      start: 0,
+      end: tokens.length,
+      replyEnd: tokens.length,
+      text,
+      toolCalls: [],
+      messages: [],
+    };
+    const logged = input.turns?.length ? input.turns : [whole];
+    const turns: Turn[] = [];
+    for (const [turn, each] of logged.entries()) {
+      const isLast = turn === logged.length - 1;
+      const toolCalls = each.toolCalls.length > 0 ? each.toolCalls : parseToolCalls(each.text, tools, turn);
+      const written = { text: each.text, tokens: tokens.slice(each.start, each.end), toolCalls };
+      const finishReason = isLast ? input.finishReason : 'stop';
+      const outcome = await host.call(
+        'step',
+        { task, answer, state, turn, ...written, finishReason },
+        signal,
+      );
+      if ('error' in outcome) return failure(outcome.error);
+      const { reward, rewardParts, ending } = outcome.value;
+      state = outcome.value.state;
+      if (ending && !isLast)
+        return failure(
+          `the environment ended the episode at turn ${turn + 1} of the ${logged.length} logged`,
+        );
+      turns.push({ durationMs: 0, ...each, toolCalls, reward, rewardParts });
+    }
+    return { ...(await environments.score({ ...input, state, turns }, signal)), turns };
+  }
+
+  const verdict = await play();
+  try {
+    await host.release?.({ task, state });
+  } catch (error) {
+    if (verdict.error === null) return failure(`release threw ${messageOf(error)}`);
+  }
+  return verdict;
+}

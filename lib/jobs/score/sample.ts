@@ -1,0 +1,56 @@
+import type { Row } from '../../data/input/record.js';
+import type { Column, RunRow } from '../../data/run/columns.js';
+import type { Message, Prompt } from '../../policy.js';
+
+/** One logged completion, whatever shape it came in. Plain JSON data. */
+export interface LoggedSample {
+  /** The whole input row: an environment's `task`. */
+  task: Row;
+  /** Its place in a row that holds several completions. */
+  item?: number;
+  answer?: unknown;
+  /** After --system, --prompt-template and --few-shot. */
+  prompt?: Prompt;
+  /** The completion, or the last of its turns. Undefined when only ids were logged. */
+  text?: string;
+  /** The completion as messages, from the assistant's first on. */
+  messages?: readonly Message[];
+  tools?: readonly object[];
+  promptIds?: readonly number[];
+  completionIds?: readonly number[];
+  lossMask?: readonly number[];
+  finishReason: 'stop' | 'length';
+  reward?: number;
+  logprobs?: readonly number[];
+  values?: readonly number[];
+  /** The row of a run folder that this is. */
+  stored?: RunRow;
+}
+
+/** What an input row holds. */
+export interface LoggedRow {
+  id: string | undefined;
+  /** The id, else a hash of the prompt. */
+  group: string;
+  samples: LoggedSample[];
+  /** The cells to keep: without those that the standard columns take over, and with a conversation's opening alone. */
+  rest: Row;
+}
+
+/** The unit of work. Plain JSON data. */
+export interface LoggedGroup {
+  id: string;
+  group: string;
+  samples: LoggedSample[];
+}
+
+/** The columns that a scored run has where they apply, after the standard ones. */
+export const SCORE_COLUMNS = [
+  { name: 'ref_logprobs', type: 'list<float32>' },
+  { name: 'behavior_logprobs', type: 'list<float32>' },
+  { name: 'logged_logprobs', type: 'list<float32>' },
+  { name: 'logged_values', type: 'list<float32>' },
+  { name: 'logged_reward', type: 'float64' },
+] as const satisfies Column[];
+
+export type ScoreColumn = (typeof SCORE_COLUMNS)[number]['name'];

@@ -1,0 +1,189 @@
+// A log or a run folder in, a scored run folder out. Whatever is cheap to check is checked before a model loads.
+import type { ColumnMap } from '../../data/input/columns.js';
+import { openPromptShape, type PromptShape, storedPromptShape } from '../../data/input/prompt-shape.js';
+import type { Row } from '../../data/input/record.js';
+import type { DataSource } from '../../data/input/source.js';
+import { claimShard } from '../../data/run/claim.js';
+import type { Format } from '../../data/run/codec.js';
+import { STANDARD_COLUMNS } from '../../data/run/columns.js';
+import { type Manifest, readManifest } from '../../data/run/manifest.js';
+import { CoppiceError } from '../../errors.js';
+import { type EnvironmentOptions, hasRewards, openJobEnvironments } from '../job-environments.js';
+import { type InputOptions, openSource } from '../job-input.js';
+import type { OutputOptions } from '../job-output.js';
+import { checkResumable, joinRun, type Request } from '../resume.js';
+import type { Observer, Result } from '../rollout-job.js';
+import { complete } from './complete.js';
+import type { EncoderOptions } from './encoder.js';
+import { type AdvantageFlags, checkNeeds, scoreEstimator } from './estimator.js';
+import { readLoggedRow } from './logged-row.js';
+import {
+  checkModelFlags,
+  hasModels,
+  hasPolicy,
+  type ModelOptions,
+  type Models,
+  openModels,
+} from './models.js';
+import { SCORE_COLUMNS, type ScoreColumn } from './sample.js';
+import { openScorer, type ScorerOptions } from './scorer.js';
+import { storedRowReader } from './stored-row.js';
+import { type Survey, surveyLog } from './survey.js';
+import { checkSpelling } from './vocabulary.js';
+
+/** The flags of `coppice score`, parsed. Times are in seconds and sizes in bytes. */
+export type ScoreJob = InputOptions &
+  OutputOptions &
+  EnvironmentOptions &
+  ModelOptions &
+  EncoderOptions &
+  AdvantageFlags & { format: Format; temperature?: number; seed?: number; maxFailures: number };
+
+export async function runScoreJob(flags: ScoreJob, observer: Observer): Promise<Result> {
+  checkModelFlags(flags);
+  const estimator = scoreEstimator(flags);
+  if (estimator.ofRun && flags.shard.count > 1) {
+    throw new CoppiceError(
+      'INVALID_ARGUMENT',
+      `--advantage: '${flags.advantage}' takes statistics over the whole run, which a shard does not see. ` +
+        'Score the shards without it, then score their folder with it',
+    );
+  }
+  const { environments, source: env, rowChecks } = await openJobEnvironments(flags, { batches: true });
+
+  const cleanUps: (() => Promise<void> | undefined)[] = [() => environments?.close()];
+  try {
+    const source = await openSource(flags);
+    cleanUps.push(() => source.close());
+    const given = inheriting(flags, source.run);
+    const rules = { map: given.map, shape: await shapeOf(given, source.run), needsPrompt: hasModels(given) };
+    const read = source.run ? storedRowReader(source.run, rules) : (row: Row) => readLoggedRow(row, rules);
+    const survey = await surveyLog(
+      source,
+      given,
+      { ...rowChecks, read, columns: estimator.columns },
+      observer.onWarning,
+    );
+    const job = { ...given, hasRewards: hasRewards(given) || survey.has.reward };
+    const has = columnsPresent(job, survey, source.run);
+    checkNeeds(job.advantage, estimator, {
+      ...has,
+      rewards: job.hasRewards,
+      tokens: hasModels(job) || !survey.has.textToEncode,
+      logprobs: hasPolicy(job),
+      entropy: hasPolicy(job),
+      behavior: has.behavior_logprobs || has.logged_logprobs,
+    });
+
+    const columns = [...STANDARD_COLUMNS, ...SCORE_COLUMNS.filter(({ name }) => has[name]), ...survey.kept];
+    const request = { ...requestOf(job, source, rules.shape, env), columns };
+    cleanUps.push(await claimShard(job.out, job.shard.index));
+    const stored = await readManifest(job.out);
+    // Models add columns, so a change of one is better named once they are known.
+    if (stored) checkResumable(job.out, stored, { ...request, columns: stored.columns });
+
+    const models = await openModels(job, observer);
+    cleanUps.push(models.close);
+    await checkFit(job, source, survey, models);
+    const chat = source.run?.chat ?? (models.tokenizer && job.chat && models.tokenizer.hasChatTemplate);
+    const sources = { ...models.sources, ...request.sources };
+    const manifest = await joinRun(
+      job.out,
+      { ...request, chat, sources },
+      models.instructionSet,
+      observer.onWarning,
+    );
+    if (models.tokenizer && manifest.startedAt) models.tokenizer.now = new Date(manifest.startedAt);
+    const scorer = await openScorer(job, models, environments);
+    return await complete(job, { source, survey, read, manifest, models, scorer, estimator }, observer);
+  } finally {
+    for (const cleanUp of cleanUps.reverse()) await cleanUp();
+  }
+}
+
+/** A run folder supplies the defaults under which its rows were made. */
+function inheriting(flags: ScoreJob, run: Manifest | undefined): ScoreJob & ScorerOptions {
+  const {
+    temperature = 1,
+    seed = 0,
+    map = {},
+    templateArgs,
+    noChat,
+    noEos,
+  } = (run?.settings ?? {}) as Partial<ScoreJob> & { noChat?: boolean; noEos?: boolean };
+  const { prompt, answer } = map;
+  const inherited: ColumnMap = { ...(prompt && { prompt }), ...(answer && { answer }) };
+  return {
+    ...flags,
+    temperature: flags.temperature ?? temperature,
+    seed: flags.seed ?? seed,
+    chat: flags.chat && !noChat,
+    eos: flags.eos && !noEos,
+    templateArgs: flags.templateArgs ?? templateArgs ?? undefined,
+    map: { ...inherited, ...flags.map },
+  };
+}
+
+async function shapeOf(job: ScoreJob, run: Manifest | undefined): Promise<PromptShape> {
+  const shape = await openPromptShape(job);
+  if (!run) return shape;
+  if (shape.isPlain) return storedPromptShape(run);
+  throw new CoppiceError(
+    'INVALID_ARGUMENT',
+    '--system, --prompt-template and --few-shot do not go with a run folder, whose prompts are fixed',
+  );
+}
+
+function columnsPresent(
+  job: ScoreJob,
+  { has }: Survey,
+  run: Manifest | undefined,
+): Record<ScoreColumn, boolean> {
+  const isStored = (name: string) =>
+    run?.columns.some((column) => column.name === name && !('source' in column)) ?? false;
+  return {
+    ref_logprobs: job.refModel !== undefined || isStored('ref_logprobs'),
+    behavior_logprobs: job.behaviorModel !== undefined || isStored('behavior_logprobs'),
+    logged_logprobs: has.logprobs,
+    logged_values: has.values,
+    logged_reward: has.reward,
+  };
+}
+
+function requestOf(job: ScoreJob, source: DataSource, shape: PromptShape, env: Request['sources'][string]) {
+  const { temperature, seed, chat, eos, templateArgs = null, map, advantage, advantageOptions } = job;
+  return {
+    job: 'score',
+    format: job.format,
+    shards: job.shard.count,
+    limit: job.limit ?? null,
+    settings: {
+      ...{ temperature, seed, noChat: !chat, noEos: !eos, templateArgs, map, advantage, advantageOptions },
+      ...shape.settings,
+      lastTurn: source.run?.settings.lastTurn,
+    },
+    sources: { data: { name: source.name, fingerprint: source.fingerprint }, fewShot: shape.source, env },
+  };
+}
+
+/** Refuses what would otherwise spoil every row. */
+async function checkFit(
+  job: ScoreJob,
+  { name }: DataSource,
+  { has, witnesses }: Survey,
+  models: Models,
+): Promise<void> {
+  const { tokenizer } = models;
+  const refusal = (problem: string) => new CoppiceError('INVALID_INPUT', `${name} holds ${problem}`);
+  if (tokenizer) {
+    if (has.messages && !tokenizer.hasChatTemplate)
+      throw refusal('messages, but the model has no chat template');
+    return checkSpelling(name, tokenizer, witnesses);
+  }
+  if (has.textToEncode && hasModels(job))
+    throw refusal(
+      `text, but ${job.endpoint.length > 0 ? "the server's tokenizer was not found: give --tokenizer" : 'the model has no tokenizer'}`,
+    );
+  if (has.idsToDecode && hasRewards(job) && !hasModels(job))
+    throw refusal('completions as ids alone, and rewards read text: give --model, to decode them');
+}

@@ -1,0 +1,150 @@
+// A group of logged samples in, its rows out. A queue's worker needs nothing else.
+import type { NewRow } from '../../data/run/columns.js';
+import type { OpenEnvironments } from '../../envs/open.js';
+import { Semaphore } from '../../envs/semaphore.js';
+import { failure } from '../../envs/verdict.js';
+import { CoppiceError } from '../../errors.js';
+import type { Episode } from '../../rollout/episode.js';
+import { taskSeed } from '../../rollout/seed.js';
+import { fromStoredTurn, toRow } from '../job-output.js';
+import { turnsOf } from './conversation.js';
+import { type Encoded, Encoder, type EncoderOptions } from './encoder.js';
+import { type AdvantageFlags, type Scored, scoreEstimator } from './estimator.js';
+import type { Models } from './models.js';
+import { replay } from './replay.js';
+import type { LoggedGroup, LoggedSample } from './sample.js';
+
+/** With the defaults that depend on the input filled in. */
+export type ScorerOptions = EncoderOptions & AdvantageFlags & { temperature: number; seed: number };
+
+export interface Scorer {
+  /** The rows lack the kept input columns. Rejects with ABORTED once `signal` has aborted. */
+  score(group: LoggedGroup, signal?: AbortSignal): Promise<NewRow[]>;
+}
+
+/** What spoils one row, and not the job. */
+const ROW_ERRORS = ['INVALID_ARGUMENT', 'INVALID_PROMPT', 'CONTEXT_LENGTH', 'NON_FINITE'];
+const NO_IDS = new Int32Array();
+const NO_MASK = new Uint8Array();
+
+/** The caller owns the models and the environments. */
+export async function openScorer(
+  options: ScorerOptions,
+  { readers, tokenizer, eosTokens }: Models,
+  environments: OpenEnvironments | undefined,
+): Promise<Scorer> {
+  const encoder = tokenizer && (await Encoder.open(tokenizer, eosTokens, options));
+  const estimator = scoreEstimator(options);
+  const places = new Semaphore(environments?.interactive?.traits.maxEpisodes ?? Infinity);
+
+  async function encode(scored: Scored, logged: LoggedSample): Promise<void> {
+    if (!encoder) return;
+    setIds(scored, logged, await encoder.encode(logged));
+    if (logged.text === undefined) scored.text = await encoder.decode(logged.completionIds ?? []);
+  }
+
+  /** One request for each sample: the engine finds their shared prompt, and a refusal spares the others. */
+  async function read(scored: Scored, signal: AbortSignal | undefined): Promise<void> {
+    const { promptIds, completionIds, lossMask } = scored;
+    const request = {
+      prompt: promptIds ?? NO_IDS,
+      completions: [completionIds],
+      temperature: options.temperature,
+      signal,
+    };
+    const masked = (values: Float32Array | null) =>
+      values?.map((value, t) => (lossMask[t] ? value : 0)) ?? null;
+    const empty = { logprobs: new Float32Array(), entropy: new Float32Array() };
+    const all = [...readers];
+    const scores = await Promise.all(
+      all.map(([policy]) => (completionIds.length > 0 ? policy.score(request) : [empty])),
+    );
+    for (const [i, [{ logprobs, entropy }]] of scores.entries()) {
+      for (const column of all[i][1]) {
+        if (column !== 'logprobs') scored.extra[column] = masked(logprobs);
+        else Object.assign(scored, { logprobs: masked(logprobs), entropy: masked(entropy) });
+      }
+    }
+  }
+
+  function judge(scored: Scored, open: OpenEnvironments, signal: AbortSignal | undefined) {
+    const { task, answer, prompt, finishReason } = scored.logged;
+    const input = { task, answer, prompt, text: scored.text, tokens: scored.completionIds, finishReason };
+    const withTurns = scored.turns ? { ...input, turns: scored.turns } : input;
+    if (!open.interactive) return open.score(withTurns, signal);
+    return places.run(() =>
+      replay(open, withTurns, taskSeed(options.seed, scored.taskId, 0) % 2 ** 31, signal),
+    );
+  }
+
+  async function finish(scored: Scored, signal: AbortSignal | undefined): Promise<Scored> {
+    if (scored.finishReason === 'error') return scored;
+    try {
+      if (readers.size > 0) {
+        await encode(scored, scored.logged);
+        await read(scored, signal);
+      }
+    } catch (error) {
+      if (!(error instanceof CoppiceError && ROW_ERRORS.includes(error.code))) throw error;
+      return Object.assign(scored, failure(`${error.code}: ${error.message}`), { finishReason: 'error' });
+    }
+    return environments ? Object.assign(scored, await judge(scored, environments, signal)) : scored;
+  }
+
+  return {
+    async score(group, signal) {
+      const scored = await Promise.all(group.samples.map((_, i) => finish(asLogged(group, i), signal)));
+      if (signal?.aborted) throw new CoppiceError('ABORTED', 'scoring was aborted');
+      return estimator
+        .ofGroup(scored, () => taskSeed(options.seed, group.id, 0))
+        .map((each, i) => Object.assign(toRow(each), scored[i].extra));
+    },
+  };
+}
+
+/** The sample with nothing but what the log says. */
+function asLogged({ id, group, samples }: LoggedGroup, index: number): Scored {
+  const logged = samples[index];
+  const { stored, promptIds, completionIds, lossMask } = logged;
+  const scored: Scored = {
+    taskId: id,
+    group,
+    sample: stored?.sample ?? index,
+    parent: stored?.parent ?? null,
+    forkAt: stored?.fork_at ?? null,
+    promptIds: null,
+    completionIds: NO_IDS,
+    lossMask: NO_MASK,
+    logprobs: null,
+    samplingLogprobs: stored?.sampling_logprobs ? Float32Array.from(stored.sampling_logprobs) : null,
+    entropy: null,
+    versions: stored?.versions ? Int32Array.from(stored.versions) : null,
+    turns: stored?.turns?.map(fromStoredTurn) ?? (logged.messages ? turnsOf(logged.messages) : null),
+    text: logged.text ?? '',
+    finishReason: (stored?.finish_reason as Episode['finishReason']) ?? logged.finishReason,
+    reward: logged.reward ?? null,
+    rewardParts: stored?.reward_parts ?? null,
+    advantage: null,
+    tokenAdvantages: null,
+    error: stored?.error ?? null,
+    logged,
+    extra: {
+      ref_logprobs: stored?.ref_logprobs,
+      behavior_logprobs: stored?.behavior_logprobs,
+      logged_logprobs: logged.logprobs,
+      logged_values: logged.values,
+      logged_reward: logged.reward,
+    },
+  };
+  const ids = promptIds ?? (typeof logged.prompt?.[0] === 'number' ? (logged.prompt as number[]) : undefined);
+  if (completionIds) setIds(scored, logged, { promptIds: ids, completionIds, lossMask });
+  return scored;
+}
+
+function setIds(scored: Scored, { messages }: LoggedSample, encoded: Partial<Encoded>): void {
+  const { promptIds, completionIds = [], lossMask, spans } = encoded;
+  scored.promptIds = promptIds ? Int32Array.from(promptIds) : null;
+  scored.completionIds = Int32Array.from(completionIds);
+  scored.lossMask = lossMask ? Uint8Array.from(lossMask) : new Uint8Array(completionIds.length).fill(1);
+  if (messages && spans) scored.turns = turnsOf(messages, spans, completionIds.length);
+}

@@ -1,0 +1,80 @@
+// A run folder as a log. Its ids and masks are the truth.
+import { findCell } from '../../data/input/columns.js';
+import type { Row } from '../../data/input/record.js';
+import { type LastTurn, promptOf } from '../../data/input/task.js';
+import { type RunRow, STANDARD_COLUMNS } from '../../data/run/columns.js';
+import type { KeptColumn } from '../../data/run/kept-columns.js';
+import type { Manifest } from '../../data/run/manifest.js';
+import { CoppiceError } from '../../errors.js';
+import type { Prompt } from '../../policy.js';
+import { fromStoredTurn } from '../job-output.js';
+import { messagesOf } from './conversation.js';
+import { column, filled, floatIn, toolsIn } from './logged-cells.js';
+import type { LogRules } from './logged-row.js';
+import type { LoggedRow, LoggedSample } from './sample.js';
+
+const TOOLS = column('tools');
+const NAMES = [...STANDARD_COLUMNS.map(({ name }) => name), 'ref_logprobs', 'behavior_logprobs'];
+
+export function storedRowReader(
+  run: Manifest,
+  { map, shape, needsPrompt }: LogRules,
+): (row: Row) => LoggedRow {
+  const kept = run.columns.filter((column): column is KeptColumn => 'source' in column);
+  // An input's column may have the name of one that scoring adds.
+  const own = (name: string) => run.columns.some((column) => column.name === name && !('source' in column));
+  const rules = { map, needsPrompt: false, lastTurn: run.settings.lastTurn as LastTurn | undefined };
+  const names = NAMES.filter(own);
+  const [hasReward, hasLogprobs, hasValues] = ['logged_reward', 'logged_logprobs', 'logged_values'].map(own);
+
+  /** Beside ids, the prompt only informs the reward, and the run need not have kept what its template reads. */
+  function shaped(prompt: Prompt | undefined, task: Row, { prompt_ids }: RunRow): Prompt | undefined {
+    try {
+      return shape.apply(prompt, task);
+    } catch (error) {
+      if (!prompt_ids) throw error;
+      return prompt;
+    }
+  }
+
+  return (row) => {
+    const task: Row = {};
+    for (const { name, source } of kept) task[source] = row[name];
+    const stored = {} as RunRow;
+    for (const name of names) stored[name] = row[name];
+    const { prompt, reference } = promptOf(task, rules);
+    const sample: LoggedSample = {
+      task,
+      stored,
+      answer: findCell(task, 'answer', map)?.value ?? reference,
+      prompt: prompt || shape.makesPrompt ? shaped(prompt, task, stored) : undefined,
+      text: stored.text,
+      finishReason: stored.finish_reason === 'length' ? 'length' : 'stop',
+      reward:
+        stored.reward ??
+        (hasReward && stored.error === null ? (row.logged_reward as number) : null) ??
+        undefined,
+      logprobs: stored.logprobs ?? (hasLogprobs ? (row.logged_logprobs as number[]) : null) ?? undefined,
+      values: (hasValues ? (row.logged_values as number[]) : null) ?? undefined,
+    };
+    if (map.reward !== undefined) {
+      const cell = filled(findCell(task, 'reward', map));
+      sample.reward = cell && floatIn(cell);
+      stored.reward_parts = null;
+    }
+    if (stored.prompt_ids) sample.promptIds = stored.prompt_ids;
+    if (stored.prompt_ids || stored.completion_ids.length > 0) {
+      sample.completionIds = stored.completion_ids;
+      sample.lossMask = stored.loss_mask;
+    }
+    if (!stored.prompt_ids && stored.finish_reason !== 'error') {
+      // It was scored without a tokenizer.
+      if (!sample.prompt && needsPrompt)
+        throw new CoppiceError('INVALID_INPUT', 'the run has neither prompt_ids nor its prompts');
+      const tools = stored.turns && TOOLS(task);
+      sample.tools = tools ? toolsIn(tools) : undefined;
+      sample.messages = stored.turns ? messagesOf(stored.turns.map(fromStoredTurn)) : undefined;
+    }
+    return { id: stored.task_id, group: stored.group, samples: [sample], rest: task };
+  };
+}

@@ -1,0 +1,179 @@
+// The first reading of a log: every row is checked and given its group, before any work is done.
+import { findCell, missingCell, sameName } from '../../data/input/columns.js';
+import type { Row } from '../../data/input/record.js';
+import type { DataSource } from '../../data/input/source.js';
+import { isConversation } from '../../data/input/task.js';
+import { type KeptColumn, keptColumns } from '../../data/run/kept-columns.js';
+import { CoppiceError, describe } from '../../errors.js';
+import type { RowChecks } from '../job-environments.js';
+import type { InputOptions } from '../job-input.js';
+import { inputOf } from './estimator.js';
+import { badCell } from './logged-cells.js';
+import { type LoggedRow, type LoggedSample, SCORE_COLUMNS } from './sample.js';
+import type { Witness } from './vocabulary.js';
+
+const WARNINGS_SHOWN = 5;
+const WITNESSES = 32;
+
+/** It takes a number for each row and an id for each group, and holds no rows. */
+export interface Survey {
+  /** The `task_id` of each group, in order of first appearance. */
+  ids: string[];
+  /** -1 for a skipped row. */
+  groupOfRecord: number[];
+  isAdjacent: boolean;
+  largestGroup: number;
+  skippedRows: number;
+  kept: KeptColumn[];
+  /** What some row has. All of the input counts, whatever the limit or the shard. */
+  has: Record<'reward' | 'logprobs' | 'values' | 'messages' | 'textToEncode' | 'idsToDecode', boolean>;
+  witnesses: Witness[];
+}
+
+export interface SurveyRules extends RowChecks {
+  read(row: Row): LoggedRow;
+  /** Those that the estimator reads. */
+  columns: readonly string[];
+}
+
+export async function surveyLog(
+  source: DataSource,
+  { map, keep, skipBadRows }: InputOptions,
+  rules: SurveyRules,
+  warn: (message: string) => void,
+): Promise<Survey> {
+  const has = {
+    reward: false,
+    logprobs: false,
+    values: false,
+    messages: false,
+    textToEncode: false,
+    idsToDecode: false,
+  };
+  const survey: Survey = {
+    ...{ ids: [], groupOfRecord: [], isAdjacent: true, largestGroup: 0, skippedRows: 0 },
+    ...{ kept: [], has, witnesses: [] },
+  };
+  const [byId, byPrompt] = [new Map<string, number>(), new Map<string, number>()];
+  const sizes: number[] = [];
+  let usual: string[] | undefined;
+  let usableAnswer: unknown = Symbol('none yet');
+
+  function check({ task, answer, stored }: LoggedSample): void {
+    const fault = rules.checkRow?.(task, answer);
+    if (fault !== undefined) throw new CoppiceError('INVALID_INPUT', fault);
+    const expected = answer === usableAnswer ? undefined : rules.checkAnswer?.(answer);
+    if (expected === undefined) usableAnswer = answer;
+    else {
+      const cell = findCell(task, 'answer', map);
+      const error = cell ? badCell(cell, expected) : missingCell(task, 'answer', map);
+      throw stored && !cell
+        ? new CoppiceError('INVALID_INPUT', `${error.message}; a run has only the columns that it kept`)
+        : error;
+    }
+  }
+
+  function note({
+    reward,
+    logprobs,
+    values,
+    messages,
+    prompt,
+    promptIds,
+    completionIds: ids,
+    text,
+    stored,
+  }: LoggedSample): void {
+    has.reward ||= reward !== undefined;
+    has.logprobs ||= logprobs !== undefined;
+    has.values ||= values !== undefined;
+    if (stored?.finish_reason === 'error') return;
+    has.messages ||= (!ids && messages !== undefined) || (!promptIds && isConversation(prompt));
+    has.textToEncode ||= !ids || (!promptIds && typeof prompt?.[0] !== 'number');
+    has.idsToDecode ||= text === undefined;
+    if (ids && text?.trim() && survey.witnesses.length < WITNESSES) survey.witnesses.push({ ids, text });
+  }
+
+  function admit(row: Row): Row {
+    const { id, group, samples, rest } = rules.read(row);
+    check(samples[0]);
+    for (const sample of samples) for (const name of rules.columns) inputOf(sample, name);
+    const known = id === undefined ? byPrompt : byId;
+    let index = known.get(group);
+    if (index === undefined) {
+      index = survey.ids.push(id ?? String(survey.groupOfRecord.length)) - 1;
+      known.set(group, index);
+    } else if (index !== survey.ids.length - 1) survey.isAdjacent = false;
+    sizes[index] = (sizes[index] ?? 0) + samples.length;
+    survey.largestGroup = Math.max(survey.largestGroup, sizes[index]);
+    survey.groupOfRecord.push(index);
+    samples.forEach(note);
+    usual ??= (['prompt', 'answer'] as const).flatMap((role) => findCell(rest, role, map)?.path[0] ?? []);
+    return rest;
+  }
+
+  async function* rows(): AsyncGenerator<Row> {
+    for await (const records of source.batches()) {
+      for (const record of records) {
+        let rest: Row;
+        try {
+          if ('problem' in record) throw new CoppiceError('INVALID_INPUT', record.problem);
+          rest = admit(record.row);
+        } catch (error) {
+          if (!(error instanceof CoppiceError)) throw error;
+          const problem = `${record.where}: ${error.message}`;
+          if (!skipBadRows) throw new CoppiceError('INVALID_INPUT', problem);
+          if (++survey.skippedRows <= WARNINGS_SHOWN) warn(`skipped ${problem}`);
+          survey.groupOfRecord.push(-1);
+          continue;
+        }
+        yield rest;
+      }
+    }
+  }
+
+  const all = await keptColumns(rows(), 'all');
+  if (!usual)
+    throw new CoppiceError(
+      'INVALID_INPUT',
+      `${source.name} has no ${survey.skippedRows > 0 ? 'usable ' : ''}rows`,
+    );
+  const absent = (['reward', 'logprobs', 'values'] as const).find(
+    (role) => map[role] !== undefined && !has[role],
+  );
+  if (absent)
+    throw new CoppiceError(
+      'INVALID_INPUT',
+      `--map: no row of ${source.name} has a value in '${map[absent]}'`,
+    );
+  for (const index of byPrompt.values()) {
+    if (!byId.has(survey.ids[index])) continue;
+    const problem = `a row without an id takes its number, ${describe(survey.ids[index])}, which is another row's id`;
+    throw new CoppiceError('INVALID_INPUT', `${source.name}: ${problem}; give every row an id, or none`);
+  }
+  return { ...survey, kept: chosen(all, keep, usual) };
+}
+
+function chosen(all: KeptColumn[], keep: InputOptions['keep'], usual: string[]): KeptColumn[] {
+  const wanted = typeof keep === 'string' ? [] : keep;
+  const missing = wanted.find((name) => !all.some(({ source }) => sameName(source, name)));
+  if (missing !== undefined) {
+    const present = all.map(({ source }) => source).join(', ');
+    throw new CoppiceError(
+      'INVALID_ARGUMENT',
+      `--keep: no column '${missing}' to keep; the others are ${present}`,
+    );
+  }
+  const taken = new Set([...SCORE_COLUMNS, ...all].map(({ name }) => name.toLowerCase()));
+  return all
+    .filter(
+      ({ source }) =>
+        keep === 'all' || (keep !== 'none' && [...usual, ...wanted].some((name) => sameName(source, name))),
+    )
+    .map((column) => {
+      let { name } = column;
+      if (SCORE_COLUMNS.some((own) => own.name === name.toLowerCase()))
+        while (taken.has(name.toLowerCase())) name = `input_${name}`;
+      return { ...column, name };
+    });
+}

@@ -1,0 +1,49 @@
+// Ids mean nothing under another vocabulary, and would be scored without complaint.
+import { CoppiceError } from '../../errors.js';
+import type { TokenBytes } from '../../model/token-bytes.js';
+import type { Tokenizer } from '../../model/tokenizer.js';
+import type { JobPolicy } from '../job-policy.js';
+
+/** Ids that one of the two leaves unused, as padding, do not count. */
+export function checkSameVocabulary(flag: string, first: JobPolicy, other: JobPolicy): void {
+  const refuse = (problem: string) => {
+    const names = `${other.sources.model.name} has another vocabulary than ${first.sources.model.name}`;
+    return new CoppiceError('INVALID_MODEL', `${flag}: ${names}: ${problem}`);
+  };
+  if (!first.engine || !first.tokenizer || !other.tokenizer) return;
+  const [ours, theirs] = [first.tokenizer.tokenBytes(), other.tokenizer.tokenBytes()];
+  const spelling = ({ bytes, offsets }: TokenBytes, id: number) =>
+    Buffer.from(bytes.subarray(offsets[id], offsets[id + 1]));
+  for (let id = 0; id + 1 < Math.min(ours.offsets.length, theirs.offsets.length); id++) {
+    const [a, b] = [spelling(ours, id), spelling(theirs, id)];
+    if (a.length > 0 && b.length > 0 && !a.equals(b))
+      throw refuse(`id ${id} is ${JSON.stringify(String(b))}, not ${JSON.stringify(String(a))}`);
+  }
+}
+
+/** A completion that was logged both ways. */
+export interface Witness {
+  ids: readonly number[];
+  text: string;
+}
+
+/** A log does not name its vocabulary, but its ids must spell its text. Most, since text may have been tidied. */
+export async function checkSpelling(
+  data: string,
+  tokenizer: Tokenizer,
+  witnesses: readonly Witness[],
+): Promise<void> {
+  const squeezed = (text: string) => text.replace(/[\s\uFFFD]/g, '');
+  const spelled = await Promise.all(witnesses.map(({ ids }) => tokenizer.decode(ids).catch(() => '')));
+  const wrong = [...witnesses.keys()].filter(
+    (i) => !squeezed(spelled[i]).includes(squeezed(witnesses[i].text)),
+  );
+  if (2 * wrong.length <= witnesses.length) return;
+  const [text, reading] = [witnesses[wrong[0]].text, spelled[wrong[0]]].map((each) =>
+    JSON.stringify(each.slice(0, 40)),
+  );
+  throw new CoppiceError(
+    'INVALID_MODEL',
+    `the model has another vocabulary than the ids in ${data}: it reads those of ${text} as ${reading}`,
+  );
+}
