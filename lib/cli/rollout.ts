@@ -5,7 +5,7 @@ import { type RolloutJob, runRolloutJob } from '../jobs/rollout-job.js';
 import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES } from '../rollout/run-tasks.js';
 import { catchInterruption } from './interruption.js';
 import { addEnvironmentOptions } from './options/environment.js';
-import { addInputOptions } from './options/input.js';
+import { addInputOptions, addTaskOptions } from './options/input.js';
 import { addModelOptions } from './options/model.js';
 import { addOutputOptions } from './options/output.js';
 import { addSamplingOptions } from './options/sampling.js';
@@ -20,7 +20,7 @@ export function addRolloutCommand(program: Command): void {
     .command('rollout')
     .description('sample groups of completions for a file of prompts, score them, and write a run folder');
   addModelOptions(command);
-  addInputOptions(command);
+  addTaskOptions(addInputOptions(command));
   addSamplingOptions(command);
   addEnvironmentOptions(command);
   addOutputOptions(command);

@@ -1,14 +1,16 @@
 import { findCell } from '../data/input/columns.js';
-import type { PromptFlags } from '../data/input/prompt-shape.js';
-import { DataSource } from '../data/input/source.js';
-import { isConversation, type Task } from '../data/input/task.js';
-import { TaskFile } from '../data/input/task-file.js';
-import { type KeptColumn, keptColumns } from '../data/run/kept-columns.js';
-import type { Source } from '../data/run/manifest.js';
+import { openPromptShape, type PromptFlags } from '../data/input/prompt-shape.js';
+import { DataSource, type SourceOptions } from '../data/input/source.js';
+import { isConversation, type LastTurn, promptOf, type Task } from '../data/input/task.js';
+import { TaskFile, type TaskFileOptions } from '../data/input/task-file.js';
+import { ColumnSurvey, type KeptColumn } from '../data/run/kept-columns.js';
+import { readManifest, type Source } from '../data/run/manifest.js';
 import { CoppiceError } from '../errors.js';
 import type { RowChecks } from './job-environments.js';
 
-export interface InputOptions extends PromptFlags {
+type FormatFlags = Pick<SourceOptions, 'inputFormat' | 'encoding' | 'delimiter' | 'decimalMark'>;
+
+export interface InputOptions extends PromptFlags, FormatFlags {
   data: string | string[];
   /** A list is kept beside the prompt and the answer. */
   keep: 'all' | 'none' | readonly string[];
@@ -17,17 +19,27 @@ export interface InputOptions extends PromptFlags {
   /** This process takes every `count`th row, starting at `index`. Skipped rows count, as a limit may admit them later. */
   shard: { index: number; count: number };
   skipBadRows: boolean;
+  lastTurn?: LastTurn;
+  /** How many tasks may be reordered together. */
+  orderWindow?: number;
 }
 
 /** The caller closes it. */
-export function openSource({
-  data,
-  maxRowSize,
-}: Pick<InputOptions, 'data' | 'maxRowSize' | 'map'>): Promise<DataSource> {
-  return DataSource.open(data, { maxRowBytes: maxRowSize });
+export function openSource(
+  flags: Pick<InputOptions, 'data' | 'maxRowSize'> & Partial<InputOptions>,
+): Promise<DataSource> {
+  const { data, maxRowSize, map, inputFormat, encoding, delimiter, decimalMark } = flags;
+  return DataSource.open(data, {
+    maxRowBytes: maxRowSize,
+    map,
+    inputFormat,
+    encoding,
+    delimiter,
+    decimalMark,
+  });
 }
 
-/** An input file that has been read through once, so that its faults show before any work is done. */
+/** An input that has been read through once, so that its faults show before any work is done. */
 export interface JobInput {
   /** For the manifest. */
   settings: Record<string, unknown>;
@@ -46,45 +58,88 @@ export interface JobInput {
 const WARNINGS_SHOWN = 5;
 
 export async function surveyInput(
-  options: InputOptions,
+  options: InputOptions & { out?: string },
   rowChecks: RowChecks,
   warn: (message: string) => void,
 ): Promise<JobInput> {
-  const { data, map, limit, shard, skipBadRows } = options;
-  const file = await TaskFile.open(String(data), { map, maxRowBytes: options.maxRowSize, ...rowChecks });
-  const read = (onBadRow: (problem: string) => void) =>
-    file.tasks({ limit, onBadRow: skipBadRows ? onBadRow : undefined });
-
+  const { map, limit, shard } = options;
+  const shape = await openPromptShape(options);
+  const lastTurn = options.lastTurn ?? (await storedLastTurn(options.out)) ?? 'reference';
+  const rules = { map, shape, lastTurn, ...rowChecks };
   const isInShard = (task: Task) => task.rowNumber % shard.count === shard.index;
 
-  let taskCount = 0;
-  let skippedRows = 0;
-  let hasConversations = false;
-  let first: Task | undefined;
+  const source = await openSource(options);
+  const file = new TaskFile(source, rules);
+  try {
+    return {
+      ...(await readThrough(source.name, file, { ...options, rules, isInShard, warn })),
+      name: source.name,
+      settings: { ...source.settings, ...shape.settings, lastTurn },
+      sources: {
+        data: { name: source.name, fingerprint: source.fingerprint },
+        fewShot: shape.source,
+      },
+      async *tasks() {
+        for await (const tasks of file.batches({ limit, onBadRow() {}, hasUniqueIds: true })) {
+          for (const task of tasks) if (isInShard(task)) yield task;
+        }
+      },
+      close: () => source.close(),
+    };
+  } catch (error) {
+    await source.close();
+    throw error;
+  }
+}
+
+/** A run goes on as it began. One whose manifest does not say took the last turn as context. */
+async function storedLastTurn(out: string | undefined): Promise<LastTurn | undefined> {
+  const stored = out === undefined ? undefined : await readManifest(out);
+  return stored && (stored.settings.lastTurn === 'reference' ? 'reference' : 'context');
+}
+
+interface Survey extends InputOptions {
+  rules: TaskFileOptions;
+  isInShard(task: Task): boolean;
+  warn(message: string): void;
+}
+
+async function readThrough(name: string, file: TaskFile, survey: Survey) {
+  const { limit, keep, skipBadRows, rules, isInShard, warn } = survey;
+  const found = { taskCount: 0, skippedRows: 0, hasConversations: false };
+  const columns = new ColumnSurvey();
   const onBadRow = (problem: string) => {
-    if (++skippedRows <= WARNINGS_SHOWN) warn(`skipped ${problem}`);
+    if (++found.skippedRows <= WARNINGS_SHOWN) warn(`skipped ${problem}`);
   };
-  for await (const task of read(onBadRow)) {
-    first ??= task;
-    hasConversations ||= isConversation(task.prompt);
-    if (isInShard(task)) taskCount++;
+  let first: Task | undefined;
+  let isWarned = survey.lastTurn !== undefined;
+  for await (const tasks of file.batches({
+    limit,
+    onBadRow: skipBadRows ? onBadRow : undefined,
+    onRow: keep === 'none' ? undefined : (row) => columns.add(row),
+  })) {
+    for (const task of tasks) {
+      first ??= task;
+      if (isInShard(task)) found.taskCount++;
+      if (!isConversation(task.prompt)) continue;
+      found.hasConversations = true;
+      if (isWarned || promptOf(task.row, { ...rules, lastTurn: 'reference' }).reference === undefined)
+        continue;
+      warn(lastTurnNotice(name, rules.lastTurn));
+      isWarned = true;
+    }
   }
   if (!first)
-    throw new CoppiceError('INVALID_INPUT', `${data} has no ${skippedRows > 0 ? 'usable ' : ''}rows`);
+    throw new CoppiceError('INVALID_INPUT', `${name} has no ${found.skippedRows > 0 ? 'usable ' : ''}rows`);
+  return { ...found, kept: columns.kept(columnsToKeep(first, survey)) };
+}
 
-  return {
-    settings: {},
-    sources: { data: { name: file.path, fingerprint: file.fingerprint } },
-    name: file.path,
-    async close() {},
-    kept: await keptColumns(file.rows(), columnsToKeep(first, options)),
-    taskCount,
-    skippedRows,
-    hasConversations,
-    async *tasks() {
-      for await (const task of read(() => {})) if (isInShard(task)) yield task;
-    },
-  };
+function lastTurnNotice(name: string, lastTurn: LastTurn | undefined): string {
+  const meaning =
+    lastTurn === 'reference'
+      ? 'It is left out of the prompt and taken as the reference; --last-turn context keeps it in'
+      : 'It stays in the prompt, as when this run began; a new --out takes it as the reference';
+  return `conversations in ${name} end with an assistant turn. ${meaning}`;
 }
 
 /** Goes by the first task alone, so that a larger limit keeps the same columns. */

@@ -30,6 +30,7 @@ const IMPLIED_SETTINGS = {
   inputFormat: null,
   encoding: null,
   delimiter: null,
+  decimalMark: null,
 };
 
 /** Starts the run, or resumes it. An omitted seed is drawn by whichever shard comes first. */

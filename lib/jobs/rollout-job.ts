@@ -1,5 +1,6 @@
 // A file of tasks in, a run folder out. Whatever is cheap to check is checked before the model loads.
 
+import { inPrefixOrder } from '../data/input/prefix-order.js';
 import type { Row } from '../data/input/record.js';
 import { claimShard } from '../data/run/claim.js';
 import type { Format } from '../data/run/codec.js';
@@ -96,7 +97,10 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
     if (input.hasConversations && !environments?.interactive && !(await model.hasChatTemplate())) {
       throw new CoppiceError(
         'INVALID_INPUT',
-        `${input.name} holds messages, but ${model.sources.model.name} has no chat template`,
+        `${input.name} holds messages, but ${model.sources.model.name} has no chat template` +
+          (job.chat && (job.system ?? job.fewShot)
+            ? '; with --no-chat, --system and --few-shot make plain text'
+            : ''),
       );
     }
 
@@ -169,7 +173,7 @@ async function complete(
   const startedAt = performance.now();
   const work = (): Work => ({ seconds: (performance.now() - startedAt) / 1000, ...model.tokenCounts() });
   const { templateArgs, maxTurns, maxEpisodeTokens, concurrency, maxFailures } = job;
-  const groups = runBatches(unfinishedBatches(input, output, strategy), {
+  const groups = runBatches(inPrefixOrder(unfinishedBatches(input, output, strategy), job.orderWindow), {
     policy: model.policy,
     dialogue: new Dialogue({ tokenizer: model.tokenizer, chat, templateArgs }),
     environments,

@@ -2,17 +2,19 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { splitLines } from '../../lib/data/input/lines.js';
+import { DataSource, type SourceOptions } from '../../lib/data/input/source.js';
 import { type ReadOptions, TaskFile, type TaskFileOptions } from '../../lib/data/input/task-file.js';
 import { collect, jsonl, scratchFile, scratchFolder } from './scratch.js';
 
-async function read(content: string | Uint8Array, options: Partial<TaskFileOptions> & ReadOptions = {}) {
-  const file = await TaskFile.open(scratchFile('tasks.jsonl', content), {
-    map: {},
-    needsPrompt: true,
+type Options = Partial<TaskFileOptions & SourceOptions> & ReadOptions;
+
+async function read(content: string | Uint8Array, options: Options = {}) {
+  const source = await DataSource.open(scratchFile('tasks.jsonl', content), {
     maxRowBytes: 2 ** 20,
     ...options,
   });
-  return (await collect(file.tasks(options))).map(({ row, rowNumber, ...task }) => task);
+  const file = new TaskFile(source, { map: {}, needsPrompt: true, ...options });
+  return (await collect(file.batches(options))).flat().map(({ row, rowNumber, ...task }) => task);
 }
 
 const refusal = (message: RegExp) => ({ code: 'INVALID_INPUT', message: expect.stringMatching(message) });
@@ -172,10 +174,10 @@ describe('a malformed row', () => {
 
 test('an unreadable file is refused with the cause', async () => {
   const options = { map: {}, maxRowBytes: 1 };
-  await expect(TaskFile.open(`${scratchFolder()}/none`, options)).rejects.toMatchObject(
+  await expect(DataSource.open(`${scratchFolder()}/none`, options)).rejects.toMatchObject(
     refusal(/none: ENOENT/),
   );
-  await expect(TaskFile.open(scratchFolder(), options)).rejects.toMatchObject(refusal(/a folder/));
+  await expect(DataSource.open(scratchFolder(), options)).rejects.toMatchObject(refusal(/a folder/));
   await expect(read('PAR1\0\0')).rejects.toMatchObject(refusal(/Parquet/));
   await expect(read(gzipSync('{"prompt":"a"}\n').subarray(0, -6))).rejects.toMatchObject(
     refusal(/gzip data is damaged/),

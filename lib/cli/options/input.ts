@@ -1,11 +1,30 @@
-import type { Command } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { INPUT_FORMATS } from '../../data/input/format.js';
+import { DEFAULT_ORDER_WINDOW } from '../../data/input/prefix-order.js';
+import { LAST_TURNS } from '../../data/input/task.js';
 import * as parse from '../parsers.js';
 import { described } from './described.js';
 
 export function addInputOptions(command: Command): Command {
   return command
     .optionsGroup('Input:')
-    .requiredOption('--data <file>', 'JSON Lines, plain or gzip')
+    .requiredOption(
+      '--data <path>',
+      'JSON Lines, JSON, CSV, TSV or Parquet, plain or gzip; a folder, a glob, or - for stdin; may be repeated',
+      (path: string, earlier: string[] = []) => [...earlier, path],
+    )
+    .addOption(
+      new Option('--input-format <name>', 'of --data (default: by its content)').choices(INPUT_FORMATS),
+    )
+    .option('--encoding <name>', 'of text that is not Unicode, such as windows-1252', encoding)
+    .option(
+      '--delimiter <character>',
+      "between the cells of a CSV file, or 'tab' (default: by its header)",
+      delimiter,
+    )
+    .addOption(
+      new Option('--decimal-mark <mark>', 'of the numbers in a CSV file').choices(['comma', 'point']),
+    )
     .addOption(
       described(
         '--map <pairs>',
@@ -40,4 +59,32 @@ export function addInputOptions(command: Command): Command {
     )
     .option('--skip-bad-rows', 'count and skip malformed rows', false)
     .addOption(described('--max-row-size <size>', 'the largest input row', parse.size, 2 ** 26, '64M'));
+}
+
+/** For a job that generates from the rows. */
+export function addTaskOptions(command: Command): Command {
+  const lastTurn = 'what an assistant turn at the end of `messages` is (default: reference)';
+  return command
+    .optionsGroup('Input:')
+    .addOption(new Option('--last-turn <role>', lastTurn).choices(LAST_TURNS))
+    .option(
+      '--order-window <n>',
+      'tasks among which those with a shared prefix run together',
+      parse.integer(1),
+      DEFAULT_ORDER_WINDOW,
+    );
+}
+
+function encoding(label: string): string {
+  try {
+    return new TextDecoder(label).encoding;
+  } catch {
+    throw new InvalidArgumentError('Expected an encoding such as windows-1252, macintosh, shift_jis or gbk.');
+  }
+}
+
+function delimiter(text: string): string {
+  if (text === 'tab' || text === '\\t') return '\t';
+  if (/^[^"\r\n]$/u.test(text)) return text;
+  throw new InvalidArgumentError("Expected one character, or 'tab'.");
 }

@@ -13,6 +13,7 @@ const USUAL_NAMES = {
   values: ['values'],
 } as const;
 
+const NO_MAP: ColumnMap = {};
 const VERL_COLUMNS = ['prompt', 'reward_model'];
 
 export type Role = keyof typeof USUAL_NAMES;
@@ -69,9 +70,9 @@ export function cellNamed(row: Row, name: string): Cell | undefined {
   return finder([name], true)(row)[0];
 }
 
-/** Whether a column has one of the usual names, or one that `map` gives. */
-export function isKnownName(name: string, map: ColumnMap = {}): boolean {
-  return [...Object.values(USUAL_NAMES).flat(), ...Object.values(map)].some((known) => sameName(known, name));
+/** The role that a column of this name would have. */
+export function roleOf(name: string, map: ColumnMap = NO_MAP): Role | undefined {
+  return ROLES.find((role) => finderOf(role, map)({ [name]: true }).length > 0);
 }
 
 /** Whether two column names differ only in letter case, spaces, hyphens and underscores. */

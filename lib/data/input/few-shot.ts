@@ -16,7 +16,7 @@ const MOST_UNASKED = 64;
 
 /** The first rows of the file of --few-shot. `fill` applies the prompt template. */
 export async function readExamples(
-  { fewShot, shots, map, maxRowSize, encoding, promptTemplate }: PromptFlags,
+  { fewShot, shots, map, maxRowSize, encoding, decimalMark, promptTemplate }: PromptFlags,
   fill: (prompt: Prompt | undefined, row: Row) => Example['prompt'],
 ): Promise<Example[]> {
   if (fewShot === undefined) {
@@ -26,7 +26,7 @@ export async function readExamples(
   if (shots === 0) return [];
 
   const examples: Example[] = [];
-  const source = await DataSource.open(fewShot, { maxRowBytes: maxRowSize, encoding });
+  const source = await DataSource.open(fewShot, { maxRowBytes: maxRowSize, map, encoding, decimalMark });
   try {
     for await (const record of source.records()) {
       const example = atPlace(record, (row) => {

@@ -9,6 +9,14 @@ export async function* splitLines(
   chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
   maxBytes = Infinity,
 ): AsyncGenerator<Buffer | null> {
+  for await (const lines of lineBatches(chunks, maxBytes)) yield* lines;
+}
+
+/** The same, with the lines that end in one chunk together. */
+export async function* lineBatches(
+  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
+  maxBytes: number,
+): AsyncGenerator<(Buffer | null)[]> {
   let pieces: Buffer[] = [];
   let size = 0;
   let afterCr = false;
@@ -18,24 +26,26 @@ export async function* splitLines(
     if (size <= maxBytes) pieces.push(piece);
   };
   const take = () => {
-    const line = size <= maxBytes ? Buffer.concat(pieces) : null;
+    const line = size > maxBytes ? null : pieces.length === 1 ? pieces[0] : Buffer.concat(pieces);
     pieces = [];
     size = 0;
     return line;
   };
 
   for await (const chunk of chunks) {
+    const lines: (Buffer | null)[] = [];
     let start = 0;
     for (const end of lineBreaks(chunk)) {
       hold(chunk.subarray(start, end));
       const endsCrlf = afterCr && size === 0 && chunk[end] === LF;
       afterCr = chunk[end] === CR;
       start = end + 1;
-      if (!endsCrlf) yield take();
+      if (!endsCrlf) lines.push(take());
     }
     hold(chunk.subarray(start));
+    yield lines;
   }
-  if (size > 0) yield take();
+  if (size > 0) yield [take()];
 }
 
 /** The positions of every LF and CR, in order. */

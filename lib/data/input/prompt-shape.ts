@@ -1,17 +1,20 @@
 // What --system, --prompt-template and --few-shot make of a row's prompt.
+
+import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
-import { text as readText } from 'node:stream/consumers';
+import { buffer } from 'node:stream/consumers';
 import { CoppiceError, invalid } from '../../errors.js';
 import type { Message, Prompt } from '../../policy.js';
 import type { Manifest, Source } from '../run/manifest.js';
-import { utf8Chunks } from './bytes.js';
+import { NOT_UTF8, utf8Chunks } from './bytes.js';
 import type { ColumnMap } from './columns.js';
 import { type Example, readExamples } from './few-shot.js';
+import { unreadable } from './file.js';
 import { compileTemplate, type Template } from './prompt-template.js';
-import type { Row } from './record.js';
+import type { ReaderOptions, Row } from './record.js';
 import { isConversation } from './task.js';
 
-export interface PromptFlags {
+export interface PromptFlags extends Pick<ReaderOptions, 'encoding' | 'decimalMark'> {
   /** Text, or @file. */
   system?: string;
   /** Text, or @file. */
@@ -21,7 +24,6 @@ export interface PromptFlags {
   chat?: boolean;
   map: ColumnMap;
   maxRowSize: number;
-  encoding?: string;
 }
 
 export interface PromptShape {
@@ -38,8 +40,8 @@ export interface PromptShape {
 }
 
 export async function openPromptShape(flags: PromptFlags): Promise<PromptShape> {
-  const system = await textOf('--system', flags.system);
-  const promptTemplate = await textOf('--prompt-template', flags.promptTemplate);
+  const system = await textOf('--system', flags.system, flags.encoding);
+  const promptTemplate = await textOf('--prompt-template', flags.promptTemplate, flags.encoding);
   const template = promptTemplate === null ? undefined : compileTemplate(promptTemplate);
   const fill = (prompt: Prompt | undefined, row: Row) => filled(template, prompt, row);
   return shapeOf({ system, promptTemplate, examples: await readExamples(flags, fill) }, flags);
@@ -83,15 +85,21 @@ function shapeOf(
   };
 }
 
-async function textOf(flag: string, value: string | undefined): Promise<string | null> {
+async function textOf(flag: string, value: string | undefined, encoding?: string): Promise<string | null> {
   if (value === undefined) return null;
   if (value.startsWith('@@')) return value.slice(1);
   // An editor's last newline, and Windows' line ends, are no part of what was meant.
   const text = value.startsWith('@')
-    ? (await readText(utf8Chunks(value.slice(1)))).replaceAll('\r\n', '\n').replace(/\n$/, '')
+    ? (await fileText(value.slice(1), encoding)).replaceAll('\r\n', '\n').replace(/\n$/, '')
     : value;
   if (text.trim() === '') throw invalid(flag, 'text, or @FILE with text in it', value);
   return text;
+}
+
+async function fileText(path: string, encoding: string | undefined): Promise<string> {
+  const bytes = await buffer(utf8Chunks(path, encoding));
+  if (!isUtf8(bytes)) throw unreadable(path, NOT_UTF8);
+  return new TextDecoder().decode(bytes); // without its byte-order mark
 }
 
 /** In a conversation, the template rewrites the last user message. */

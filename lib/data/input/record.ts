@@ -1,10 +1,8 @@
 import { CoppiceError } from '../../errors.js';
+import type { ColumnMap } from './columns.js';
 
 /** One row of input, as parsed. */
 export type Row = Record<string, unknown>;
-
-/** What a reader of any format yields: a row, or why there is none. Lines count from 1. */
-export type InputRecord = { line: number; row: Row } | { line: number; problem: string };
 
 export function isRow(value: unknown): value is Row {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -22,4 +20,21 @@ export function atPlace<T>(record: SourceRecord, use: (row: Row) => T): T {
     if (!(error instanceof CoppiceError)) throw error;
     throw new CoppiceError('INVALID_INPUT', `${record.where}: ${error.message}`);
   }
+}
+
+/** One pass over a file, some hundreds of records at a time: an await for each row would cost more than its parsing. */
+export type Reader = () => AsyncIterable<SourceRecord[]>;
+
+export interface ReaderOptions {
+  maxRowBytes: number;
+  /** Its names help to find a header, and to tell a row from a wrapper. */
+  map?: ColumnMap;
+  /** A name that TextDecoder gives. */
+  encoding?: string;
+  delimiter?: string;
+  decimalMark?: 'comma' | 'point';
+}
+
+export function tooLarge(maxRowBytes: number): string {
+  return `the row is larger than ${maxRowBytes} bytes (--max-row-size)`;
 }

@@ -1,51 +1,136 @@
 import { createHash } from 'node:crypto';
-import { createReadStream } from 'node:fs';
-import { CoppiceError, messageOf } from '../../errors.js';
+import { stat } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { CoppiceError } from '../../errors.js';
 import { type Manifest, readManifest } from '../run/manifest.js';
-import { readRun } from '../run/read-run.js';
-import { readJsonl } from './jsonl.js';
-import type { SourceRecord } from './record.js';
+import { Parts } from '../run/parts.js';
+import { chunksOf, type InputFile, spool, unreadable } from './file.js';
+import { type InputFormat, openReader } from './format.js';
+import { pathsOf } from './paths.js';
+import type { Reader, ReaderOptions, SourceRecord } from './record.js';
 
-export interface SourceOptions {
-  maxRowBytes: number;
-  encoding?: string;
+export interface SourceOptions extends ReaderOptions {
+  inputFormat?: InputFormat;
 }
+
+/** A file or a run folder. */
+interface Piece {
+  fingerprint: string;
+  read: Reader;
+  run?: Manifest;
+}
+
+const STDIN = '-';
+const HASH_CHUNK_BYTES = 2 ** 20;
+const RUN_BATCH_ROWS = 64;
 
 /** The rows of files, folders, globs, stdin or a run folder. They can be streamed any number of times. */
 export class DataSource {
+  /** Of one file, the SHA-256 of its bytes. Names are no part of it. */
+  readonly fingerprint: string;
+  /** Where the source is one run folder. */
+  readonly run: Manifest | undefined;
+
   private constructor(
     readonly name: string,
-    readonly fingerprint: string,
-    readonly run: Manifest | undefined,
-    private readonly options: SourceOptions,
-  ) {}
+    /** The flags that decide how it is read, for a manifest's settings. */
+    readonly settings: Record<string, string | null>,
+    private readonly pieces: readonly Piece[],
+    private readonly copies: InputFile[],
+  ) {
+    const fingerprints = pieces.map(({ fingerprint }) => fingerprint);
+    this.fingerprint = pieces.length === 1 ? fingerprints[0] : hashOf(fingerprints);
+    this.run = pieces.length === 1 ? pieces[0].run : undefined;
+  }
 
   static async open(specs: string | readonly string[], options: SourceOptions): Promise<DataSource> {
-    const [path] = [specs].flat();
-    const run = await readManifest(path);
-    const hash = createHash('sha256');
-    try {
-      if (run) hash.update(JSON.stringify([run.settings, run.sources, run.limit]));
-      else for await (const chunk of createReadStream(path)) hash.update(chunk);
-    } catch (cause) {
-      throw new CoppiceError('INVALID_INPUT', `cannot read ${path}: ${messageOf(cause)}`, { cause });
+    const names = [specs].flat();
+    const paths: string[] = [];
+    for (const spec of names)
+      for (const path of spec === STDIN ? [spec] : await pathsOf(spec)) paths.push(path);
+    const seen = new Set<string>();
+    const repeated = paths.find((path) => seen.size === seen.add(resolve(path)).size);
+    if (repeated) throw new CoppiceError('INVALID_INPUT', `--data names ${nameOf(repeated)} twice`);
+
+    const pieces: Piece[] = [];
+    const copies: InputFile[] = [];
+    for (const path of paths) {
+      try {
+        pieces.push(await openPiece(path, options, (copy) => copies.push(copy)));
+      } catch (cause) {
+        await closeAll(copies);
+        throw unreadable(nameOf(path), cause);
+      }
     }
-    return new DataSource(path, hash.digest('hex'), run, options);
+    const { inputFormat = null, encoding = null, delimiter = null, decimalMark = null } = options;
+    const settings = { inputFormat, encoding, delimiter, decimalMark };
+    return new DataSource(names.map(nameOf).join(', '), settings, pieces, copies);
   }
 
   async *records(): AsyncGenerator<SourceRecord> {
-    let count = 0;
-    if (this.run)
-      for await (const row of readRun(this.name)) yield { where: `${this.name}, row ${++count}`, row };
-    else
-      for await (const { line, ...rest } of readJsonl(this.name, this.options.maxRowBytes))
-        yield { where: `${this.name}, line ${line}`, ...rest };
+    for await (const batch of this.batches()) for (const record of batch) yield record;
   }
 
   /** The same records, some hundreds at a time, for loops in which an await for each row would show. */
   async *batches(): AsyncGenerator<SourceRecord[]> {
-    for await (const record of this.records()) yield [record];
+    for (const { read } of this.pieces) yield* read();
   }
 
-  async close(): Promise<void> {}
+  close(): Promise<void> {
+    return closeAll(this.copies);
+  }
+}
+
+async function openPiece(
+  path: string,
+  options: SourceOptions,
+  own: (copy: InputFile) => void,
+): Promise<Piece> {
+  let file: InputFile = { name: nameOf(path) };
+  if (path === STDIN && process.stdin.isTTY)
+    throw new Error('it is a terminal; pipe the rows in, or name a file');
+  const run = path === STDIN ? undefined : await readManifest(path);
+  if (run) return openRun(path, run);
+  if (path === STDIN || !(await stat(path)).isFile()) {
+    file = await spool(file.name, path === STDIN ? process.stdin : chunksOf(file));
+    own(file);
+  }
+
+  const read = await openReader(file, options, own);
+  const hash = createHash('sha256');
+  for await (const chunk of chunksOf(file, HASH_CHUNK_BYTES)) hash.update(chunk);
+  return { fingerprint: hash.digest('hex'), read };
+}
+
+/** The parts that are there now, so that every pass gives the same rows while the run grows. */
+async function openRun(folder: string, run: Manifest): Promise<Piece> {
+  const parts = new Parts(folder, run);
+  const listed = await parts.list();
+  for (const part of listed) {
+    if (await parts.isIntact(part)) continue;
+    throw new Error(`${parts.pathOf(part)} does not match its checksum; run the job again to replace it`);
+  }
+  async function* read(): AsyncGenerator<SourceRecord[]> {
+    const batch: SourceRecord[] = [];
+    let count = 0;
+    for (const part of listed) {
+      for await (const row of parts.read(part)) {
+        if (batch.push({ where: `${folder}, row ${++count}`, row }) === RUN_BATCH_ROWS) yield batch.splice(0);
+      }
+    }
+    yield batch;
+  }
+  return { fingerprint: hashOf(listed.map(({ name }) => name)), read, run }; // a part's name holds its checksum
+}
+
+function nameOf(spec: string): string {
+  return spec === STDIN ? 'stdin' : spec;
+}
+
+function hashOf(texts: readonly string[]): string {
+  return createHash('sha256').update(JSON.stringify(texts)).digest('hex');
+}
+
+async function closeAll(copies: InputFile[]): Promise<void> {
+  for (const { copy } of copies.splice(0)) await copy?.close();
 }

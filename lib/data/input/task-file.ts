@@ -1,14 +1,11 @@
-import { createHash } from 'node:crypto';
-import { createReadStream } from 'node:fs';
-import { stat } from 'node:fs/promises';
-import { CoppiceError, describe, messageOf } from '../../errors.js';
-import { findCell, missingCell } from './columns.js';
-import { readJsonl } from './jsonl.js';
-import type { InputRecord, Row } from './record.js';
-import { type Task, type TaskRules, toTask } from './task.js';
+import { CoppiceError, describe } from '../../errors.js';
+import { cellNamed, findCell, missingCell, roleOf } from './columns.js';
+import { IdSet } from './id-set.js';
+import { atPlace, type Row, type SourceRecord } from './record.js';
+import type { DataSource } from './source.js';
+import { referenceOf, type Task, type TaskRules, toTask } from './task.js';
 
 export interface TaskFileOptions extends TaskRules {
-  maxRowBytes: number;
   /** Makes the answer required. Returns what was expected when it cannot use this one. */
   checkAnswer?: (answer: unknown) => string | undefined;
   /** Returns what is wrong with the row, if anything. */
@@ -16,80 +13,99 @@ export interface TaskFileOptions extends TaskRules {
 }
 
 export interface ReadOptions {
-  /** Nothing is read beyond this many tasks. */
+  /** No row is judged beyond this many tasks. */
   limit?: number;
   /** With it, malformed rows are reported here and skipped. Without it, the first one throws. */
   onBadRow?: (problem: string) => void;
+  /** Sees every row that parses, usable or not, and beyond the limit too. */
+  onRow?: (row: Row) => void;
+  /** An earlier pass found no id twice. */
+  hasUniqueIds?: boolean;
 }
 
-/** A file of tasks that can be streamed any number of times. */
+/** The rows of a source as tasks, which can be streamed any number of times. */
 export class TaskFile {
-  private constructor(
-    readonly path: string,
-    /** Of the file's bytes. */
-    readonly fingerprint: string,
+  constructor(
+    private readonly source: DataSource,
     private readonly options: TaskFileOptions,
   ) {}
 
-  static async open(path: string, options: TaskFileOptions): Promise<TaskFile> {
-    const hash = createHash('sha256');
-    try {
-      if (!(await stat(path)).isFile()) throw new Error('expected a file, got a folder or a pipe');
-      for await (const chunk of createReadStream(path)) hash.update(chunk);
-    } catch (cause) {
-      throw new CoppiceError('INVALID_INPUT', `cannot read ${path}: ${messageOf(cause)}`, { cause });
+  async *batches({
+    limit = Infinity,
+    onBadRow,
+    onRow,
+    hasUniqueIds,
+  }: ReadOptions = {}): AsyncGenerator<Task[]> {
+    const ids = hasUniqueIds ? undefined : new IdSet();
+    const understand = this.interpreter();
+    let count = 0;
+    for await (const records of this.source.batches()) {
+      const tasks: Task[] = [];
+      for (const record of records) {
+        if ('row' in record) onRow?.(record.row);
+        if (count >= limit) continue;
+        const task = understand(record);
+        if (task instanceof CoppiceError) {
+          if (!onBadRow) throw task;
+          onBadRow(task.message);
+          continue;
+        }
+        if (ids && !ids.add(task.id)) throw await this.repeatedId(task.id, record.where);
+        tasks.push(task);
+        count++;
+      }
+      yield tasks;
+      if (count >= limit && !onRow) return;
     }
-    return new TaskFile(path, hash.digest('hex'), options);
   }
 
-  /** Every row that parses, whether or not it is a usable task. */
-  async *rows(): AsyncGenerator<Row> {
-    for await (const record of this.records()) if ('row' in record) yield record.row;
-  }
+  /** For one pass: the function takes each record in turn. */
+  private interpreter(): (record: SourceRecord) => Task | CoppiceError {
+    const { map, checkAnswer, checkRow, lastTurn } = this.options;
+    let rowNumber = -1;
+    let hasAnswers = lastTurn !== 'reference' || checkAnswer?.(undefined) === undefined;
 
-  async *tasks({ limit = Infinity, onBadRow }: ReadOptions = {}): AsyncGenerator<Task> {
-    const lineOfId = new Map<string, number>();
-    let rowNumber = 0;
-    for await (const record of this.records()) {
-      const where = `${this.path}, line ${record.line}`;
-      let task: Task;
+    const checked = (row: Row): Task => {
+      const task = toTask(row, rowNumber, this.options);
+      // TRL's prompt and completion: a reward that needs an answer gets the completion, if there is nothing better.
+      hasAnswers ||=
+        task.answer !== undefined || Object.keys(row).some((name) => roleOf(name, map) === 'answer');
+      const completion = hasAnswers ? undefined : cellNamed(row, 'completion');
+      if (completion) task.answer = referenceOf(completion.value);
+
+      const fault = checkRow?.(row, task.answer);
+      if (fault !== undefined) throw new CoppiceError('INVALID_INPUT', fault);
+      const expected = checkAnswer?.(task.answer);
+      if (expected === undefined) return task;
+
+      const cell = findCell(row, 'answer', map) ?? completion;
+      if (!cell && task.answer === undefined) throw missingCell(row, 'answer', map);
+      const what = cell ? `field '${cell.path.join('.')}'` : 'the last assistant turn';
+      throw new CoppiceError('INVALID_INPUT', `${what}: expected ${expected}, got ${describe(task.answer)}`);
+    };
+
+    return (record) => {
+      rowNumber++;
       try {
-        task = this.toTask(record, rowNumber++);
+        return atPlace(record, checked);
       } catch (error) {
-        if (!(error instanceof CoppiceError)) throw error;
-        if (!onBadRow) throw new CoppiceError('INVALID_INPUT', `${where}: ${error.message}`);
-        onBadRow(`${where}: ${error.message}`);
-        continue;
+        if (error instanceof CoppiceError) return error;
+        throw error;
       }
+    };
+  }
 
-      const firstLine = lineOfId.get(task.id);
-      if (firstLine !== undefined) {
-        const problem = `the id ${describe(task.id)} is already used on line ${firstLine}`;
-        throw new CoppiceError('INVALID_INPUT', `${where}: ${problem}; every task needs its own`);
-      }
-      lineOfId.set(task.id, record.line);
-      yield task;
-      if (lineOfId.size >= limit) return;
+  /** Reads again to find the first use, so that no place has to be kept for each id. */
+  private async repeatedId(id: string, where: string): Promise<CoppiceError> {
+    const understand = this.interpreter();
+    let first = where;
+    for await (const record of this.source.records()) {
+      const task = understand(record);
+      if (task instanceof CoppiceError || task.id !== id) continue;
+      first = record.where.replace(`${this.source.name}, `, '');
+      break;
     }
-  }
-
-  /** The one place that knows the file's format. */
-  private records(): AsyncIterable<InputRecord> {
-    return readJsonl(this.path, this.options.maxRowBytes);
-  }
-
-  private toTask(record: InputRecord, rowNumber: number): Task {
-    if ('problem' in record) throw new CoppiceError('INVALID_INPUT', record.problem);
-    const { map, checkAnswer, checkRow } = this.options;
-    const task = toTask(record.row, rowNumber, this.options);
-    const fault = checkRow?.(record.row, task.answer);
-    if (fault !== undefined) throw new CoppiceError('INVALID_INPUT', fault);
-    const expected = checkAnswer?.(task.answer);
-    if (expected === undefined) return task;
-
-    const cell = findCell(record.row, 'answer', map);
-    if (!cell) throw missingCell(record.row, 'answer', map);
-    const problem = `field '${cell.path.join('.')}': expected ${expected}, got ${describe(cell.value)}`;
-    throw new CoppiceError('INVALID_INPUT', problem);
+    const problem = `the id ${describe(id)} is already used on ${first}; every task needs its own`;
+    return new CoppiceError('INVALID_INPUT', `${where}: ${problem}`);
   }
 }

@@ -15,11 +15,29 @@ export async function keptColumns(
   wanted: 'all' | readonly string[],
 ): Promise<KeptColumn[]> {
   if (wanted.length === 0) return [];
-  const types = new Map<string, ScalarType | undefined>();
-  for await (const row of rows) {
-    for (const [key, value] of Object.entries(row)) types.set(key, widen(types.get(key), typeOf(value)));
+  const survey = new ColumnSurvey();
+  for await (const row of rows) survey.add(row);
+  return survey.kept(wanted);
+}
+
+/** Learns the columns of an input during a pass that is made anyway. */
+export class ColumnSurvey {
+  readonly #types = new Map<string, ScalarType | undefined>();
+
+  add(row: Row): void {
+    for (const key of Object.keys(row)) {
+      const known = this.#types.get(key);
+      const type = widen(known, typeOf(row[key]));
+      if (type !== known || known === undefined) this.#types.set(key, type);
+    }
   }
 
+  kept(wanted: 'all' | readonly string[]): KeptColumn[] {
+    return named(this.#types, wanted);
+  }
+}
+
+function named(types: Map<string, ScalarType | undefined>, wanted: 'all' | readonly string[]): KeptColumn[] {
   const present = [...types.keys()];
   const chosen = new Set(wanted === 'all' ? present : wanted.flatMap((name) => spellingsOf(name, present)));
   // DuckDB compares column names without regard to case.

@@ -56,10 +56,11 @@ async function looksLikeJsonl(path: string): Promise<boolean> {
 
 async function readRows(path: string, textField: string | undefined): Promise<Passage[]> {
   const documents: Passage[] = [];
-  for await (const record of readJsonl(path, MAX_ROW_BYTES)) {
-    const where = `${path}, line ${record.line}`;
-    if ('problem' in record) throw refusal(where, record.problem);
-    documents.push(toDocument(record.row, textField ? [textField] : TEXT_FIELDS, where));
+  for await (const records of readJsonl({ name: path }, { maxRowBytes: MAX_ROW_BYTES })) {
+    for (const record of records) {
+      if ('problem' in record) throw refusal(record.where, record.problem);
+      documents.push(toDocument(record.row, textField ? [textField] : TEXT_FIELDS, record.where));
+    }
   }
   return documents;
 }

@@ -1,0 +1,91 @@
+// From the cells of a CSV record to a row. Cells stay text, except where they hold what a job needs as a structure.
+import { CoppiceError, describe } from '../../errors.js';
+import { roleOf, sameName } from './columns.js';
+import { type Dialect, isFilled } from './csv-dialect.js';
+import { parseLiteral } from './literal.js';
+import { isRow, type ReaderOptions, type Row } from './record.js';
+
+/** verl's columns of objects. */
+const OBJECT_COLUMNS = ['reward_model', 'extra_info'];
+const MESSAGES = /^\s*\[\s*\{\s*['"](role|content)['"]\s*:/;
+const COMMA_NUMBER = /^\s*[+-]?(\d+|\d{1,3}([. \u00a0\u202f]\d{3})+),\d+(e[+-]?\d+)?\s*$/i;
+const THOUSANDS = /^\s*[+-]?[1-9]\d{0,2}([,.]\d{3})+\s*$/;
+
+/** The function gives a row, or what is wrong with the cells. */
+export function rowMaker(
+  where: string,
+  { header, parsing: { delimiter } }: Dialect,
+  options: ReaderOptions,
+): (cells: string[]) => Row | string {
+  const width = header.map(isFilled).lastIndexOf(true) + 1;
+  const columns = namesOf(where, header.slice(0, width), options).map((name) => ({
+    name,
+    read: cellReader(name, delimiter, options),
+  }));
+  return (cells) => {
+    // A lone cell is a footnote or half of a broken line, more often than a row that lacks its last cells.
+    if (cells.length > width ? cells.slice(width).some(isFilled) : cells.length === 1 && width > 1) {
+      const hint =
+        cells.length > width ? `; put text that holds ${describe(delimiter)} in double quotes` : '';
+      return `expected ${width} cells as in the header, got ${cells.length}: ${describe(cells)}${hint}`;
+    }
+    const row: Row = {};
+    for (let i = 0; i < width; i++) {
+      const { name, read } = columns[i];
+      const value = read(cells[i]);
+      if (value instanceof Error) return `field '${name}': ${value.message}`;
+      row[name] = value;
+    }
+    return row;
+  };
+}
+
+function namesOf(where: string, header: string[], { map }: ReaderOptions): string[] {
+  const names: string[] = [];
+  for (const [i, given] of header.entries()) {
+    const role = roleOf(given, map);
+    if (role && names.includes(given)) {
+      const problem = `columns ${names.indexOf(given) + 1} and ${i + 1} are both called '${given}'`;
+      throw new CoppiceError(
+        'INVALID_INPUT',
+        `${where}: ${problem}, so either could be the ${role}; rename one`,
+      );
+    }
+    let name = given === '' || given === '__proto__' ? `column_${i + 1}` : given;
+    for (let copy = 2; names.includes(name); copy++) name = `${given}_${copy}`;
+    names.push(name);
+  }
+  return names;
+}
+
+function cellReader(name: string, delimiter: string, { map, decimalMark }: ReaderOptions) {
+  const role = roleOf(name, map);
+  const holdsObjects = OBJECT_COLUMNS.some((each) => sameName(each, name));
+  const holdsIds = /(input|prompt|completion|response|token)[\s_-]?ids$/i.test(name);
+  const isText = role === 'id' || role === 'prompt' || role === 'completion';
+  // Semicolons are the mark of a language that writes decimal commas.
+  const isDoubtful = (cell: string) =>
+    delimiter === ';'
+      ? COMMA_NUMBER.test(cell)
+      : delimiter !== ',' && COMMA_NUMBER.test(cell) && !THOUSANDS.test(cell);
+
+  return (cell: string | undefined): unknown => {
+    if (!cell) return cell === '' && role === 'completion' ? '' : null;
+    if (holdsObjects || holdsIds) return parseLiteral(cell) ?? cell;
+    if (MESSAGES.test(cell)) {
+      const messages = parseLiteral(cell);
+      if (Array.isArray(messages) && messages.every((each) => isRow(each) && 'role' in each)) return messages;
+      if (role === 'prompt')
+        return new Error(`expected a list of messages as JSON or Python, got ${describe(cell)}`);
+    }
+    if (isText || decimalMark === 'point') return cell;
+    if (decimalMark === 'comma') {
+      const isNumber = COMMA_NUMBER.test(cell) || (THOUSANDS.test(cell) && !cell.includes(','));
+      return isNumber ? cell.replace(/[.\s]/g, '').replace(',', '.') : cell;
+    }
+    if (role !== 'answer' || !isDoubtful(cell)) return cell;
+    return new Error(
+      `${describe(cell)} may have a decimal comma; pass --decimal-mark comma if so, or --decimal-mark point to keep it as it is`,
+    );
+  };
+}

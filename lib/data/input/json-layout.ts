@@ -1,0 +1,87 @@
+// Where the rows are in a JSON file that is one object.
+import { CoppiceError } from '../../errors.js';
+import { roleOf } from './columns.js';
+import type { JsonScanner } from './json-scanner.js';
+import { parseLiteral } from './literal.js';
+import { isRow, type ReaderOptions } from './record.js';
+
+export type JsonLayout =
+  | { kind: 'values' } // objects and arrays of objects, one after another
+  | { kind: 'wrapper'; key: string; columns?: string[] } // {"data": [...]}; with `columns`, its rows are lists
+  | { kind: 'index' } // {"a1": {"prompt": ...}, ...}
+  | { kind: 'columns' }; // {"prompt": {"0": ...}, ...} or {"prompt": [...], ...}
+
+/** A member of the object, by its first few entries. */
+interface Member {
+  key: string;
+  opener: string;
+  keys: string[];
+  firstValues: unknown[];
+}
+
+const MOST_LOOKED_AT = 1000;
+
+export async function layoutOf(
+  name: string,
+  scanner: JsonScanner,
+  options: ReaderOptions,
+): Promise<JsonLayout> {
+  if ((await scanner.peek()) !== '{') return { kind: 'values' };
+  const members: Member[] = [];
+  for await (const key of scanner.entries()) {
+    if (members.length < MOST_LOOKED_AT) members.push(await outline(key, scanner, options.maxRowBytes));
+    else await scanner.value(0);
+  }
+  if ((await scanner.peek()) !== '' || members.length === 0) return { kind: 'values' };
+
+  const hasRole = (key: string) => ![undefined, 'id'].includes(roleOf(key, options.map));
+  const isNumber = (key: string) => /^\d+$/.test(key);
+  const named = (wanted: string) => members.find(({ key }) => key === wanted);
+  const holdsRows = ({ opener, firstValues: [first] }: Member) =>
+    opener === '[' && isRow(first) && !('role' in first);
+  const isRowItself = members.some((member) => hasRole(member.key) && !holdsRows(member));
+
+  if (members.every(({ opener }) => opener === '{')) {
+    if (!isRowItself && members[0].keys.some(hasRole)) return { kind: 'index' };
+    const areAlike = members.every(({ keys }) => String(keys) === String(members[0].keys));
+    if (areAlike && (isRowItself || members[0].keys.every(isNumber))) return { kind: 'columns' };
+    if (members.every(({ key }) => isNumber(key))) return { kind: 'index' };
+  }
+  // No prompt is a list of texts or of lists, so these are the prompts of many rows.
+  const prompts = members.find(({ key }) => roleOf(key, options.map) === 'prompt')?.firstValues[0];
+  const arePrompts = typeof prompts === 'string' || Array.isArray(prompts);
+  if (arePrompts && members.every(({ opener }) => opener === '[')) return { kind: 'columns' };
+  if (isRowItself) return { kind: 'values' };
+
+  const columns = named('columns')?.firstValues;
+  if (columns && Array.isArray(named('data')?.firstValues[0])) {
+    return { kind: 'wrapper', key: 'data', columns: columns.map(String) };
+  }
+  const lists = members.filter(holdsRows).map(({ key }) => key);
+  if (lists.length > 1 && !lists.includes('data')) {
+    throw new CoppiceError(
+      'INVALID_INPUT',
+      `${name} holds several lists of rows (${lists.join(', ')}); pipe one in with ` +
+        `jq '.${lists[0]}' ${name} | coppice ... --data -`,
+    );
+  }
+  const key = lists.length > 1 || (named('data')?.opener === '[' && lists.length === 0) ? 'data' : lists[0];
+  return key === undefined ? { kind: 'values' } : { kind: 'wrapper', key };
+}
+
+async function outline(key: string, scanner: JsonScanner, maxRowBytes: number): Promise<Member> {
+  const member: Member = { key, opener: await scanner.peek(), keys: [], firstValues: [] };
+  if (member.opener !== '[' && member.opener !== '{') {
+    await scanner.value(0);
+    return member;
+  }
+  for await (const inner of scanner.entries()) {
+    const isWanted = member.keys.length === 0 || key === 'columns';
+    if (member.keys.length < MOST_LOOKED_AT) member.keys.push(inner);
+    const bytes = await scanner.value(isWanted ? maxRowBytes : 0);
+    // A row that is too large or malformed is still a row, for the reader to report.
+    if (isWanted)
+      member.firstValues.push((parseLiteral(`[${bytes ?? '{}'}]`) as unknown[] | undefined)?.[0] ?? {});
+  }
+  return member;
+}

@@ -1,0 +1,132 @@
+// Finds where JSON values start and end in a stream, so that JSON.parse can take them one at a time.
+import { CoppiceError, describe } from '../../errors.js';
+
+const [LF, CR, QUOTE, BACKSLASH, COMMA, COLON] = Buffer.from('\n\r"\\,:');
+const [OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('[]{}');
+const BYTE_ORDER_MARK = Buffer.from('\ufeff');
+const MOST_KEY_BYTES = 2 ** 16;
+
+export class JsonScanner {
+  #line = 1;
+  #chunk: Buffer = Buffer.alloc(0);
+  #at = 0;
+  #afterCr = false;
+  readonly #chunks: AsyncIterator<Buffer>;
+
+  constructor(
+    private readonly name: string,
+    chunks: AsyncIterable<Buffer>,
+  ) {
+    this.#chunks = chunks[Symbol.asyncIterator]();
+  }
+
+  get where(): string {
+    return `${this.name}, line ${this.#line}`;
+  }
+
+  /** The next character that is not white space, without taking it. Empty at the end. */
+  async peek(): Promise<string> {
+    do {
+      for (; this.#at < this.#chunk.length; this.#at++) {
+        const byte = this.#chunk[this.#at];
+        this.#countLine(byte);
+        if (byte > 0x20 && !BYTE_ORDER_MARK.includes(byte)) return String.fromCharCode(byte);
+      }
+    } while (await this.#refill());
+    return '';
+  }
+
+  /** Takes the next character if it is this one. */
+  async take(character: string): Promise<boolean> {
+    if ((await this.peek()) !== character) return false;
+    this.#at++;
+    return true;
+  }
+
+  /** Takes one value. One longer than `maxBytes` comes as null, without having been held. */
+  async value(maxBytes: number): Promise<Buffer | null> {
+    if (/^[,:\]}/#]?$/.test(await this.peek())) throw this.unexpected('a value');
+    const where = this.where;
+    const pieces: Buffer[] = [];
+    let [size, depth, inString, isEscaped, isWhole] = [0, 0, false, false, false];
+    do {
+      const chunk = this.#chunk;
+      let at = this.#at;
+      for (; at < chunk.length && !isWhole; at++) {
+        const byte = chunk[at];
+        if (inString) {
+          if (isEscaped) isEscaped = false;
+          else if (byte === BACKSLASH) isEscaped = true;
+          else if (byte === QUOTE) [inString, isWhole] = [false, depth === 0];
+          else if (byte === LF) throw this.#broken(this.where, 'a string is not closed on its line');
+        } else if (byte === QUOTE) inString = true;
+        else if (byte === OPEN_LIST || byte === OPEN_OBJECT) depth++;
+        else if (depth > 0) {
+          if (byte === CLOSE_LIST || byte === CLOSE_OBJECT) isWhole = --depth === 0;
+          else this.#countLine(byte);
+        } else if (byte <= 0x20 || [COMMA, COLON, CLOSE_LIST, CLOSE_OBJECT].includes(byte)) {
+          isWhole = true; // a number or a word ends before this byte
+          at--;
+        }
+      }
+      size += at - this.#at;
+      if (size <= maxBytes) pieces.push(chunk.subarray(this.#at, at));
+      this.#at = at;
+    } while (!isWhole && (await this.#refill()));
+    if (depth > 0 || inString) throw this.#broken(where, 'the file ends inside the value that starts here');
+    return size > maxBytes ? null : pieces.length === 1 ? pieces[0] : Buffer.concat(pieces);
+  }
+
+  /** Stops before each value of the list or object that comes next, with its key. The caller takes the value. */
+  async *entries(): AsyncGenerator<string> {
+    const isObject = (await this.peek()) === '{';
+    const closer = isObject ? '}' : ']';
+    this.#at++;
+    while (!(await this.take(closer))) {
+      yield isObject ? await this.#key() : '';
+      if (!(await this.take(',')) && (await this.peek()) !== closer)
+        throw this.unexpected(`',' or '${closer}'`);
+    }
+  }
+
+  unexpected(expected: string): CoppiceError {
+    const [rest] = this.#chunk.toString('utf8', this.#at, this.#at + 40).split(/[\r\n]/);
+    const hint = /^(\/[/*]|#)/.test(rest) ? '; JSON has no comments' : '';
+    return this.#broken(
+      this.where,
+      `expected ${expected}, got ${rest ? describe(rest) : 'the end of the file'}${hint}`,
+    );
+  }
+
+  async close(): Promise<void> {
+    await this.#chunks.return?.();
+  }
+
+  async #key(): Promise<string> {
+    if ((await this.peek()) !== '"') throw this.unexpected('a key in double quotes');
+    const bytes = await this.value(MOST_KEY_BYTES);
+    if (!(await this.take(':'))) throw this.unexpected("':'");
+    await this.peek();
+    try {
+      return JSON.parse(bytes?.toString() ?? '');
+    } catch {
+      throw this.#broken(this.where, 'a key is malformed or too long');
+    }
+  }
+
+  #countLine(byte: number): void {
+    if (byte === CR || (byte === LF && !this.#afterCr)) this.#line++;
+    this.#afterCr = byte === CR;
+  }
+
+  async #refill(): Promise<boolean> {
+    const { done, value } = await this.#chunks.next();
+    this.#chunk = done ? Buffer.alloc(0) : value;
+    this.#at = 0;
+    return !done;
+  }
+
+  #broken(where: string, problem: string): CoppiceError {
+    return new CoppiceError('INVALID_INPUT', `${where}: not valid JSON: ${problem}`);
+  }
+}

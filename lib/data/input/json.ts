@@ -1,0 +1,132 @@
+// JSON files: an array of rows, objects one after another, a wrapper around the rows, or one of pandas' orients.
+import { isUtf8 } from 'node:buffer';
+import { Readable } from 'node:stream';
+import { describe, messageOf } from '../../errors.js';
+import { NOT_UTF8, utf8Chunks } from './bytes.js';
+import { roleOf } from './columns.js';
+import type { InputFile } from './file.js';
+import { type JsonLayout, layoutOf } from './json-layout.js';
+import { JsonScanner } from './json-scanner.js';
+import { parseJson } from './literal.js';
+import { isRow, type Reader, type ReaderOptions, type Row, type SourceRecord, tooLarge } from './record.js';
+
+const BATCH_BYTES = 2 ** 16;
+
+export async function openJson(file: InputFile, options: ReaderOptions): Promise<Reader> {
+  const scan = () => new JsonScanner(file.name, utf8Chunks(file, options.encoding));
+  const first = scan();
+  const layout = await layoutOf(file.name, first, options).finally(() => first.close());
+  return async function* () {
+    const scanner = scan();
+    try {
+      yield* layout.kind === 'columns'
+        ? readColumns(file, scanner, options)
+        : readRows(scanner, layout, options);
+    } finally {
+      await scanner.close();
+    }
+  };
+}
+
+async function* readRows(
+  scanner: JsonScanner,
+  layout: JsonLayout,
+  { maxRowBytes, map }: ReaderOptions,
+): AsyncGenerator<SourceRecord[]> {
+  const columns = layout.kind === 'wrapper' ? layout.columns : undefined;
+  const hasId = (row: Row) => Object.keys(row).some((name) => roleOf(name, map) === 'id');
+  const toRow = (key: string) => (value: unknown) => {
+    if (columns && Array.isArray(value) && value.length === columns.length) {
+      return Object.fromEntries(columns.map((name, i) => [name, value[i]]));
+    }
+    return layout.kind === 'index' && isRow(value) && !hasId(value) ? { id: key, ...value } : value;
+  };
+
+  const records: SourceRecord[] = [];
+  let count = 0;
+  let size = 0;
+  try {
+    for await (const key of rowStarts(scanner, layout)) {
+      const where = `${scanner.where} (row ${++count})`; // a whole file may be on one line
+      const bytes = await scanner.value(maxRowBytes);
+      records.push(bytes ? parseRow(where, bytes, toRow(key)) : { where, problem: tooLarge(maxRowBytes) });
+      size += bytes?.length ?? BATCH_BYTES;
+      if (size < BATCH_BYTES) continue;
+      size = 0;
+      yield records.splice(0);
+    }
+  } catch (error) {
+    yield records; // an earlier row may hold the fault that threw the scanner off
+    throw error;
+  }
+  yield records;
+}
+
+/** Stops before each row, with its key if it has one. */
+async function* rowStarts(scanner: JsonScanner, layout: JsonLayout): AsyncGenerator<string> {
+  if (layout.kind === 'index') return yield* scanner.entries();
+  if (layout.kind === 'wrapper') {
+    for await (const key of scanner.entries()) {
+      if (key === layout.key) yield* scanner.entries();
+      else await scanner.value(0);
+    }
+    return;
+  }
+  for (let next = await scanner.peek(); next !== ''; next = await scanner.peek()) {
+    if (next === '[') yield* scanner.entries();
+    else if (next === '{') yield '';
+    else throw scanner.unexpected('an object or an array of objects');
+    await scanner.take(',');
+  }
+}
+
+function parseRow(where: string, bytes: Buffer, toRow = (value: unknown) => value): SourceRecord {
+  if (!isUtf8(bytes)) return { where, problem: NOT_UTF8 };
+  try {
+    const row = toRow(parseJson(bytes.toString()));
+    if (isRow(row)) return { where, row };
+    const hint = Array.isArray(row) ? "; in pandas, write orient='records'" : '';
+    return { where, problem: `expected an object with named columns, got ${describe(row)}${hint}` };
+  } catch (error) {
+    return { where, problem: `not valid JSON: ${messageOf(error).replace(/\s+/g, ' ')}` };
+  }
+}
+
+/** A table stored column by column, which has to be held whole. */
+async function* readColumns(
+  { name }: InputFile,
+  scanner: JsonScanner,
+  { maxRowBytes }: ReaderOptions,
+): AsyncGenerator<SourceRecord[]> {
+  const bytes = await scanner.value(maxRowBytes);
+  if (!bytes) {
+    const problem = `a table stored by column is read whole, and this one is larger than ${maxRowBytes} bytes`;
+    return yield [{ where: name, problem: `${problem} (--max-row-size); in pandas, write orient='records'` }];
+  }
+  const table = parseRow(name, bytes);
+  if ('problem' in table) return yield [table];
+  const columns = Object.entries(table.row as Record<string, Row>);
+  const keys = await keysInOrder(name, bytes);
+  const uneven = columns.find(([, values]) => Object.keys(values).length !== keys.length);
+  if (uneven)
+    return yield [
+      { where: name, problem: `the columns '${columns[0][0]}' and '${uneven[0]}' differ in length` },
+    ];
+  yield keys.map((key, i) => ({
+    where: `${name}, row ${i + 1}`,
+    row: Object.fromEntries(columns.map(([column, values]) => [column, values[key] ?? null])),
+  }));
+}
+
+/** Those of the first column. JSON.parse would sort the index of a shuffled table. */
+async function keysInOrder(name: string, table: Buffer): Promise<string[]> {
+  const scanner = new JsonScanner(name, Readable.from([table]));
+  await scanner.entries().next();
+  const isList = (await scanner.peek()) === '[';
+  const keys: string[] = [];
+  for await (const key of scanner.entries()) {
+    keys.push(isList ? String(keys.length) : key);
+    await scanner.value(0);
+  }
+  return keys;
+}
