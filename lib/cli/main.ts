@@ -6,6 +6,7 @@ import { VERSION } from '../jobs/version.js';
 import { addDoctorCommand } from './doctor.js';
 import { addExportCommand } from './export.js';
 import { addObjectiveCommand } from './objective.js';
+import { addReportCommand } from './report.js';
 import { addRolloutCommand } from './rollout.js';
 import { addScoreCommand } from './score.js';
 import { addServeCommand } from './serve.js';
@@ -51,6 +52,7 @@ const program = new Command('coppice')
 addRolloutCommand(program);
 addScoreCommand(program);
 addExportCommand(program);
+addReportCommand(program);
 addServeCommand(program);
 addTasksCommand(program);
 addObjectiveCommand(program);

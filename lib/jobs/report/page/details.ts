@@ -1,0 +1,80 @@
+// The page's tables.
+import { count } from '../../../cli/format.js';
+import type { Report } from '../report-job.js';
+import * as tables from '../tables.js';
+import { type Content, html, type Markup } from './markup.js';
+import { card, seriesKey } from './shell.js';
+
+type Line = tables.Line & { differs?: boolean };
+
+function table(headings: readonly Content[], lines: readonly Line[]): Markup {
+  const cell = (cell: tables.Cell | null) =>
+    html`<td>${cell?.text ?? '–'}${cell?.detail && html` <small class="detail">${cell.detail}</small>`}</td>`;
+  const rows = lines.map(
+    ({ label, cells, differs }) =>
+      html`<tr class="${differs && 'differs'}"><th scope="row">${label}</th>${cells.map(cell)}</tr>`,
+  );
+  const head =
+    headings.length > 0 &&
+    html`<thead><tr><td></td>${headings.map((each) => html`<th scope="col">${each}</th>`)}</tr></thead>`;
+  return html`<div class="scroll"><table>${head}<tbody>${rows}</tbody></table></div>`;
+}
+
+const keysOf = ({ runs }: Report) => (runs.length > 1 ? runs.map((_, i) => seriesKey(i)) : []);
+
+export function details(report: Report): Markup {
+  const keys = keysOf(report);
+  const titled = (title: string, remark: string, lines: Line[]) =>
+    lines.length > 0 && card(title, remark, table(keys, lines));
+  const breakdowns = report.runs.map(({ summary: { by } }, i) => {
+    if (!by) return undefined;
+    const { headings, lines } = tables.sliceTable(by.slices);
+    return card(`By ${by.column}`, keys[i], table(headings, lines), 'wide');
+  });
+  return html`<div class="tables">${[
+    breakdowns,
+    keys.length > 0 &&
+      card(
+        'Means',
+        'with 95% intervals',
+        table([...keys, 'B − A, paired'], tables.mainLines(report)),
+        'wide',
+      ),
+    titled('Groups', 'equal rewards give no advantage to learn from', tables.groupLines(report)),
+    titled('Finish reasons', 'samples', tables.finishLines(report)),
+    titled('Reward parts', 'means, before weighting', tables.partLines(report)),
+    titled(
+      'KL divergence',
+      'nats a token, if the first model wrote the samples',
+      tables.divergenceLines(report),
+    ),
+    titled('Work', 'summed over the processes that reported it', tables.workLines(report)),
+  ]}</div>`;
+}
+
+export function errors(report: Report): Markup | undefined {
+  const keys = keysOf(report);
+  const rows = report.runs.flatMap(({ summary }, i) =>
+    summary.errorGroups.map(
+      (group) =>
+        html`<tr><th scope="row">${keys[i]} ${count(group.count)}</th><td><code>${group.message}</code></td><td><small>such as task ${group.taskId}</small></td></tr>`,
+    ),
+  );
+  return rows.length > 0
+    ? html`<div class="card errors"><table><tbody>${rows}</tbody></table></div>`
+    : undefined;
+}
+
+export function settings(report: Report): Markup {
+  const about = (label: string, pick: (run: Report['runs'][0]['summary']) => string | null) => ({
+    label,
+    cells: report.runs.map(({ summary }) => ({ text: pick(summary) ?? '–' })),
+  });
+  const lines: Line[] = [
+    ...tables.settingLines(report).sort((a, b) => Number(b.differs) - Number(a.differs)),
+    about('job', ({ job, shards }) => (shards > 1 ? `${job}, in ${shards} shards` : job)),
+    about('started', ({ startedAt }) => startedAt),
+    about('made with', ({ createdWith }) => `coppice ${createdWith.coppice}, ${createdWith.instructionSet}`),
+  ];
+  return html`<div class="card settings">${table(keysOf(report), lines)}</div>`;
+}

@@ -1,0 +1,101 @@
+// The report as text. Every line passes through `printable`, since much of it comes from users' data.
+import { count, plural } from '../../cli/format.js';
+import type { Report } from './report-job.js';
+import type { RunSummary } from './summary.js';
+import * as tables from './tables.js';
+import { clipped, decimal } from './wording.js';
+
+/** Spells out control characters, and those that reorder or break a line. In JSON, the text keeps its meaning. */
+export function printable(text: string): string {
+  return text.replace(
+    /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
+
+export function reportJson({ runs, comparison }: Report): string {
+  const summaries = runs.map(({ summary }) => summary);
+  return printable(JSON.stringify(comparison ? { runs: summaries, comparison } : summaries[0]));
+}
+
+export function reportText(report: Report): string {
+  const runs = report.runs.map(({ summary }) => summary);
+  const letters = runs.length > 1 ? ['A', 'B'] : [];
+  const of = (i: number) => (letters[i] ? ` in ${letters[i]}` : '');
+  const settings = tables.settingLines(report).filter(({ differs }) => differs);
+  const blocks = [
+    runs.flatMap((run, i) => heading(run, letters[i] ? `${letters[i]}  ` : '')),
+    section(
+      'Means (95% intervals)',
+      report.comparison ? [...letters, 'B − A'] : [],
+      tables.mainLines(report),
+    ),
+    [tables.pairingSentence(report) ?? []].flat(),
+    section('Groups', letters, tables.groupLines(report)),
+    section('Reward parts', letters, tables.partLines(report)),
+    section('KL per token', letters, tables.divergenceLines(report)),
+    ...runs.map((run, i) => section(`Distributions${of(i)}`, [...QUANTILES, ''], spreadLines(run))),
+    section('Finish reasons', letters, tables.finishLines(report)),
+    ...runs.map(({ by }, i) => {
+      const { headings, lines } = tables.sliceTable(by?.slices ?? []);
+      return section(`By ${by?.column}${of(i)}`, headings, lines);
+    }),
+    ...runs.map(({ errorGroups }, i) => {
+      const lines = errorGroups.map((group) => `${count(group.count).padStart(7)}  ${group.message}`);
+      return lines.length > 0 ? [`Errors${of(i)}`, ...lines] : [];
+    }),
+    section('Work', letters, tables.workLines(report)),
+    section('Settings that differ', letters, settings),
+    runs.flatMap(({ notes }, i) =>
+      notes.map((note) => `Note${letters[i] ? ` on ${letters[i]}` : ''}: ${note}`),
+    ),
+  ];
+  return blocks
+    .filter((lines) => lines.length > 0)
+    .map((lines) => lines.map(printable).join('\n'))
+    .join('\n\n');
+}
+
+function heading({ run, tasks, samples, errors, sources }: RunSummary, letter: string): string[] {
+  const named = ['model', 'data', 'env'].flatMap((role) =>
+    sources[role] ? `${role} ${sources[role].name}` : [],
+  );
+  return [
+    `${letter}${run}: ${plural(tasks, 'task')}, ${plural(samples, 'sample')}, ${plural(errors, 'error')}`,
+    ...(named.length > 0 ? [`${' '.repeat(letter.length || 2)}${named.join(', ')}`] : []),
+  ];
+}
+
+const QUANTILES = ['min', 'p5', 'median', 'p95', 'max'] as const;
+
+function spreadLines({ distributions }: RunSummary): tables.Line[] {
+  return ['reward', distributions.tokens ? 'tokens' : 'characters', 'entropy', 'turns'].flatMap((label) => {
+    const spread = distributions[label];
+    if (!spread) return [];
+    const tallest = Math.max(...spread.histogram.map((bin) => bin.count));
+    const bars = spread.histogram.map((bin) => ' ▁▂▃▄▅▆▇█'[Math.ceil((8 * bin.count) / tallest)]).join('');
+    return {
+      label,
+      cells: [...QUANTILES.map((name) => decimal(spread[name])), bars].map((text) => ({ text })),
+    };
+  });
+}
+
+function section(title: string, headings: readonly string[], lines: readonly tables.Line[]): string[] {
+  if (lines.length === 0) return [];
+  const cellText = (cell: tables.Cell | null) =>
+    cell?.detail ? `${cell.text} (${cell.detail})` : (cell?.text ?? '-');
+  const rows = [
+    [title, ...headings],
+    ...lines.map(({ label, cells }) => [`  ${label}`, ...cells.map(cellText)]),
+  ].map((row) => row.map((text) => clipped(printable(text), 72)));
+  const widthOf = (column: number) =>
+    Math.max(24 * Number(column === 0), ...rows.map((row) => row[column]?.length ?? 0));
+  const widths = rows[1].map((_, column) => widthOf(column));
+  return rows.map((row) =>
+    row
+      .map((text, column) => text.padEnd(widths[column]))
+      .join('  ')
+      .trimEnd(),
+  );
+}
