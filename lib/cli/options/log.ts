@@ -1,0 +1,86 @@
+// What `evaluate` and `returns` share: how a log is read.
+import { type Command, InvalidArgumentError } from 'commander';
+import { sameName } from '../../data/input/columns.js';
+import { DataSource } from '../../data/input/source.js';
+import { LOG_NAMES, LOG_ROLES, type LogMap } from '../../jobs/offline/roles.js';
+import * as parse from '../parsers.js';
+import { described } from './described.js';
+
+export interface LogFlags {
+  data: string[];
+  map: LogMap;
+  maxRowSize: number;
+  encoding?: string;
+  json?: boolean;
+}
+
+export const share = parse.number('a number from 0 to 1', (value) => value >= 0 && value <= 1);
+export const positive = parse.number('a number above 0', (value) => value > 0);
+
+export function names(text: string, earlier: string[] = []): string[] {
+  return [...earlier, ...text.split(',').map((name) => name.trim())];
+}
+
+/** In any letter case, with or without hyphens. */
+export function choice<T extends string>(choices: readonly T[]): (text: string) => T {
+  return (text) => {
+    const chosen = choices.find((each) => sameName(each, text));
+    if (chosen) return chosen;
+    throw new InvalidArgumentError(`Expected one of ${choices.join(', ')}.`);
+  };
+}
+
+/** A role may be called by any of its columns' usual names. */
+function logMap(text: string, earlier: LogMap): LogMap {
+  const map = { ...earlier };
+  for (const pair of text.split(',')) {
+    const [, name = '', column] = /^([^=]+)=\s*(\S.*?)\s*$/.exec(pair) ?? [];
+    const role = LOG_ROLES.find((each) => [each, ...LOG_NAMES[each]].some((known) => sameName(known, name)));
+    if (!role)
+      throw new InvalidArgumentError(`Expected ROLE=COLUMN, where ROLE is one of ${LOG_ROLES.join(', ')}.`);
+    map[role] = column;
+  }
+  return map;
+}
+
+export function addLogOptions(command: Command): Command {
+  return command
+    .optionsGroup('Input:')
+    .requiredOption(
+      '--data <path...>',
+      'JSONL, JSON, CSV or Parquet files, folders, globs, - for stdin, or a run folder',
+    )
+    .addOption(
+      described('--map <pairs>', 'such as reward=click,propensity=p,value=none', logMap, {}, 'usual names'),
+    )
+    .option('--state-columns <names>', 'the columns that make up a state', names)
+    .option('--encoding <name>', 'of text that is neither UTF-8 nor UTF-16, such as windows-1252')
+    .addOption(described('--max-row-size <size>', 'the largest input row', parse.size, 2 ** 26, '64M'));
+}
+
+export async function withLog<T>(
+  flags: LogFlags,
+  job: (source: DataSource, warn: (message: string) => void) => Promise<T>,
+) {
+  const source = await DataSource.open(flags.data, {
+    maxRowBytes: flags.maxRowSize,
+    encoding: flags.encoding,
+  });
+  const warnings: string[] = [];
+  try {
+    const result = await job(source, (message) => {
+      warnings.push(message);
+      console.error(`warning: ${message}`);
+    });
+    return { data: source.name, ...result, warnings };
+  } finally {
+    await source.close();
+  }
+}
+
+/** For people, so that a column taken for the wrong thing shows. */
+export function columnsText(columns: LogMap): string {
+  return Object.entries(columns)
+    .map(([role, name]) => (sameName(role, name) ? name : `${role}=${name}`))
+    .join(', ');
+}

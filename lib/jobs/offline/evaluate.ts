@@ -1,0 +1,183 @@
+// `coppice evaluate`: what a policy would earn, from the log of another.
+import { tq } from '../../advantages/methods/trajectories.js';
+import {
+  ESTIMATORS,
+  type Estimator,
+  episodeSums,
+  estimateValue,
+  estimatorNamed,
+  needsModel,
+  type Settings,
+} from '../../advantages/off-policy/estimators.js';
+import {
+  type WeightOptions,
+  weightStatistics,
+  weightTransform,
+} from '../../advantages/off-policy/weights.js';
+import type { DataSource } from '../../data/input/source.js';
+import { CoppiceError } from '../../errors.js';
+import { EPISODE_ROLES } from './episodes.js';
+import { Log, type LogOptions } from './log.js';
+import type { LogMap, LogRole } from './roles.js';
+import {
+  column,
+  groupsOf,
+  logRatios,
+  POLICY_ROLES,
+  policyRoles,
+  usableEpisodes,
+  type Warn,
+} from './sample.js';
+import { distinctPairs } from './states.js';
+
+/** The plain mean: the value of the policy that acted. */
+const LOGGED = 'logged';
+type Name = Estimator | typeof LOGGED;
+
+export interface EvaluateOptions extends LogOptions, WeightOptions, Pick<Settings, 'gamma' | 'weighting'> {
+  /** Empty for all that the columns allow. */
+  estimator: string[];
+  randomReturn?: number;
+  expertReturn?: number;
+  referencePairs?: number;
+  stateColumns?: string[];
+}
+
+export interface Evaluation {
+  episodes: number;
+  /** Null when each row is an episode. */
+  steps: number | null;
+  groups: number | null;
+  rowsLeftOut: number;
+  columns: LogMap;
+  /** `interval` is the normal one, at 95%. */
+  estimates: Partial<
+    Record<Name, { value: number; stderr: number; interval: [number, number]; ess: number }>
+  >;
+  /** Of whole episodes, before any clipping. */
+  weights: { ess: number; mean: number; largestShare: number } | null;
+  tq?: number;
+  distinctPairs?: number;
+  saco?: number;
+}
+
+const Z_95 = 1.959963984540054;
+const LOW_ESS = 100;
+const FEW_GROUPS = 30;
+
+const needsWeights = (name: Name) => name !== LOGGED && name !== 'direct';
+
+export async function evaluate(
+  source: DataSource,
+  options: EvaluateOptions,
+  warn: Warn,
+): Promise<Evaluation> {
+  const { gamma, weighting, randomReturn: random, expertReturn: expert } = options;
+  const transform = weightTransform(options);
+  const asked = options.estimator.map((name) =>
+    name === LOGGED ? name : estimatorNamed(name, options.clip, [LOGGED, ...ESTIMATORS]),
+  );
+  if ((random === undefined) !== (expert === undefined)) {
+    throw new CoppiceError('INVALID_ARGUMENT', '--random-return and --expert-return go together');
+  }
+  const modelRoles: LogRole[] = ['value', 'action_value'];
+  const log = await Log.read(
+    source,
+    ['reward', 'group', ...modelRoles, ...POLICY_ROLES, ...EPISODE_ROLES],
+    options,
+  );
+  if (!log.has('reward')) throw log.missing('reward');
+
+  const names = asked.length > 0 ? asked : possibleEstimators(log);
+  const hint = `For the mean return of the log itself, pass --estimator ${LOGGED}`;
+  const policies = names.some(needsWeights) ? policyRoles(log, hint) : [];
+  const usesModel = names.some((name) => name !== LOGGED && needsModel(name));
+  const model = modelRoles.filter((role) => usesModel && (role === 'value' || log.has(role)));
+  const grouping: LogRole[] = log.has('group') ? ['group'] : [];
+  const episodes = await usableEpisodes(log, [...policies, ...model, ...grouping], warn);
+
+  const { offsets, count } = episodes;
+  const packed = async (role: LogRole) => episodes.pack(await column(log, role));
+  const [rewards, values, actionValues] = await Promise.all(['reward' as const, ...model].map(packed));
+  const groups = log.has('group') ? await groupsOf(log, episodes) : undefined;
+  const onPolicy = {
+    offsets,
+    rewards,
+    values,
+    actionValues,
+    groups,
+    logRatios: new Float64Array(rewards.length),
+  };
+  const offPolicy = policies.length > 0 && {
+    ...onPolicy,
+    logRatios: await logRatios(log, episodes, policies, warn),
+  };
+
+  const estimates: Evaluation['estimates'] = {};
+  for (const name of names) {
+    const { value, stderr, ess } = estimateValue((needsWeights(name) && offPolicy) || onPolicy, {
+      estimator: name === LOGGED ? 'ips' : name,
+      gamma,
+      weighting,
+      transform: name === LOGGED ? weightTransform({}) : transform,
+    });
+    estimates[name] = { value, stderr, interval: [value - Z_95 * stderr, value + Z_95 * stderr], ess };
+  }
+
+  const weights = offPolicy && weightStatistics(episodeSums(offPolicy.logRatios, offsets));
+  if (weights) warnOfWeights(weights, count, warn);
+  const draws = groups?.count ?? count;
+  if (draws < FEW_GROUPS)
+    warn(`with only ${draws} independent ${groups ? 'groups' : 'episodes'}, the intervals are too narrow`);
+  const cut = episodes.isCut.reduce((sum, flag) => sum + flag, 0);
+  if (cut > 0) warn(`${cut} of ${count} episodes were cut short; only their logged rewards count`);
+
+  const result: Evaluation = {
+    episodes: count,
+    steps: episodes.hasSteps ? log.rows : null,
+    groups: groups?.count ?? null,
+    rowsLeftOut: log.rows + log.skipped - episodes.rows.length,
+    columns: log.used,
+    estimates,
+    weights: weights
+      ? { ess: weights.ess, mean: Math.exp(weights.logMean), largestShare: weights.largestShare }
+      : null,
+  };
+  if (random !== undefined && expert !== undefined) {
+    result.tq = tq({ rewards: episodeSums(rewards, offsets) }, { random, expert });
+  }
+  if (options.referencePairs !== undefined) {
+    result.distinctPairs = await distinctPairs(log, options.stateColumns);
+    result.saco = result.distinctPairs / options.referencePairs;
+  }
+  return result;
+}
+
+/** A lone `value` is often the critic of the policy that acted: a sound baseline, but no estimate by itself. */
+function possibleEstimators(log: Log): Name[] {
+  const names: Name[] = [LOGGED, 'ips', 'snips'];
+  if (log.has('value')) names.push('dr', 'sndr');
+  if (log.has('value') && log.has('action_value')) names.push('direct');
+  return names;
+}
+
+function warnOfWeights(
+  { ess, logMean }: ReturnType<typeof weightStatistics>,
+  count: number,
+  warn: Warn,
+): void {
+  if (ess < LOW_ESS) {
+    warn(
+      `the effective sample size is only ${ess.toFixed(1)} of ${count}; ` +
+        `below ${LOW_ESS}, the estimates can be far off and their intervals too narrow`,
+    );
+  }
+  // Weights average 1 if the propensities are right and the log holds all that the policy would do.
+  const mean = Math.exp(logMean);
+  const stderr = mean * Math.sqrt(1 / ess - 1 / count);
+  if (Math.abs(mean - 1) <= Math.max(4 * stderr || 0, 0.05)) return;
+  warn(
+    `the weights average ${mean.toPrecision(3)} and not 1: ` +
+      'the propensities are wrong, or the log lacks much of what the policy would do',
+  );
+}

@@ -1,0 +1,153 @@
+// A log, streamed once into one number for each row and role. Text and token lists are not kept.
+import type { Vector } from '../../advantages/core/vector.js';
+import { type Cell, columnList } from '../../data/input/columns.js';
+import { atPlace, type Row } from '../../data/input/record.js';
+import type { DataSource } from '../../data/input/source.js';
+import { CoppiceError } from '../../errors.js';
+import { type CellReader, cellReader } from './cell-readers.js';
+import { cellFinder, type LogMap, type LogRole, NO_COLUMN, namesOf } from './roles.js';
+
+export interface LogOptions {
+  map: LogMap;
+  skipBadRows?: boolean;
+}
+
+interface Column {
+  find(row: Row): Cell | undefined;
+  read: CellReader;
+  /** As the file spells it. Undefined until a row has the column. */
+  name?: string;
+  /** NaN where the cell is empty or bad. Longer than the log while it grows. */
+  values: Vector;
+  /** The first bad cell. It matters only once the column is used. */
+  fault?: { row: number; message: string };
+}
+
+export class Log {
+  rows = 0;
+  /** Records that could not be parsed, with `skipBadRows`. */
+  skipped = 0;
+  /** The column of each role that has been used. */
+  readonly used: LogMap = {};
+  private readonly columns = new Map<LogRole, Column>();
+  private firstRow: Row = {};
+
+  private constructor(
+    readonly source: DataSource,
+    readonly options: LogOptions,
+  ) {}
+
+  static async read(source: DataSource, roles: LogRole[], options: LogOptions, visit?: (row: Row) => void) {
+    const log = new Log(source, options);
+    const findMask = log.finder('mask');
+    for (const role of roles) {
+      if (log.namesOf(role).length === 0) continue;
+      const column = { find: log.finder(role), read: cellReader(role, findMask), values: new Float64Array() };
+      log.columns.set(role, column);
+    }
+    for await (const records of source.batches()) {
+      for (const record of records) {
+        if ('problem' in record && options.skipBadRows) log.skipped++;
+        else {
+          const row = atPlace(record, (row) => row);
+          log.add(row);
+          visit?.(row);
+        }
+      }
+    }
+    if (log.rows === 0) throw new CoppiceError('INVALID_INPUT', `${source.name} has no rows`);
+    for (const role of roles) {
+      if (!log.has(role) && (options.map[role] ?? NO_COLUMN) !== NO_COLUMN) throw log.missing(role);
+    }
+    return log;
+  }
+
+  finder(role: LogRole): (row: Row) => Cell | undefined {
+    return cellFinder(role, this.namesOf(role));
+  }
+
+  private namesOf(role: LogRole): string[] {
+    return namesOf(role, this.options.map, this.source.run);
+  }
+
+  private add(row: Row): void {
+    if (this.rows === 0) this.firstRow = row;
+    for (const column of this.columns.values()) {
+      try {
+        const cell = column.find(row);
+        if (!cell) continue;
+        column.name ??= cell.path.join('.');
+        if (this.rows >= column.values.length) column.values = padded(column.values, 2 * this.rows + 1024);
+        column.values[this.rows] = column.read(cell, row);
+      } catch (error) {
+        if (!(error instanceof CoppiceError)) throw error;
+        column.fault ??= { row: this.rows, message: error.message };
+      }
+    }
+    this.rows++;
+  }
+
+  has(role: LogRole): boolean {
+    const column = this.columns.get(role);
+    return column?.name !== undefined || column?.fault !== undefined;
+  }
+
+  /** The first of `roles` that the log has. One that the user mapped goes before those found by name. */
+  firstOf(...roles: LogRole[]): LogRole | undefined {
+    const present = roles.filter((role) => this.has(role));
+    return present.find((role) => this.options.map[role] !== undefined) ?? present[0];
+  }
+
+  /** NaN in rows without a value, and undefined if no row has one. */
+  async sparse(role: LogRole): Promise<Vector | undefined> {
+    const column = this.columns.get(role);
+    if (!column || !this.has(role)) return undefined;
+    const { fault } = column;
+    if (fault && !(this.options.skipBadRows && column.name))
+      throw await this.errorAt(fault.row, fault.message);
+    this.used[role] = column.name;
+    if (column.values.length !== this.rows) column.values = padded(column.values, this.rows);
+    return column.values;
+  }
+
+  /** With a value in every row for which `isNeeded` holds. */
+  async complete(role: LogRole, isNeeded: (row: number) => boolean = () => true): Promise<Vector> {
+    const values = await this.sparse(role);
+    if (!values) throw this.missing(role);
+    const gap = values.findIndex((value, row) => Number.isNaN(value) && isNeeded(row));
+    if (gap >= 0) throw await this.errorAt(gap, `field '${this.used[role]}': expected a value, got none`);
+    return values;
+  }
+
+  /** `others` would serve as well. */
+  missing(role: LogRole, ...others: LogRole[]): CoppiceError {
+    const names = [role, ...others].flatMap((each) => this.namesOf(each).slice(0, 1));
+    return new CoppiceError(
+      'INVALID_INPUT',
+      `${this.source.name} has no ${role}: expected values in '${names.join("' or '") || role}', got the ` +
+        `columns ${columnList(this.firstRow)}; name its column with --map ${role}=COLUMN`,
+    );
+  }
+
+  /** Streams the rows again, in the same order. */
+  async *again(): AsyncGenerator<{ where: string; row: Row }[]> {
+    for await (const records of this.source.batches()) yield records.filter((record) => 'row' in record);
+  }
+
+  /** Finds the row's place by reading up to it, so that no places need be kept. */
+  async errorAt(row: number, message: string): Promise<CoppiceError> {
+    let before = 0;
+    for await (const records of this.again()) {
+      const record = records[row - before];
+      if (record) return new CoppiceError('INVALID_INPUT', `${record.where}: ${message}`);
+      before += records.length;
+    }
+    return new CoppiceError('INVALID_INPUT', `${this.source.name}: ${message}`);
+  }
+}
+
+function padded(values: Vector, length: number): Vector {
+  const copy = new Float64Array(length).fill(NaN);
+  copy.set(values.subarray(0, length));
+  return copy;
+}

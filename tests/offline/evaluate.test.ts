@@ -1,0 +1,158 @@
+import { expect, test } from 'vitest';
+import { offPolicyValue } from '../../lib/index.js';
+import { start } from '../cli/coppice.js';
+import { jsonl, scratchFile } from '../data/scratch.js';
+import { expectClose } from '../expect.js';
+import { seeded } from '../random.js';
+import { evaluated } from './commands.js';
+import {
+  BANDIT_VALUE,
+  banditBatch,
+  banditRows,
+  corridorBatch,
+  corridorEpisodes,
+  GAMMA,
+} from './simulations.js';
+
+const figures = (estimate?: { value: number; stderr: number; ess: number }) =>
+  estimate ? [estimate.value, estimate.stderr, estimate.ess] : [];
+
+// The weights are 2, 0.5 and 4.
+const THREE = [
+  { reward: 1, target_prob: 0.8, propensity: 0.4 },
+  { reward: 2, target_prob: 0.25, propensity: 0.5 },
+  { reward: 0.5, target_prob: 0.4, propensity: 0.1 },
+];
+
+test('a bandit table gives what the library gives, and holds the true value', async () => {
+  const rows = banditRows(seeded(2), 3001);
+  const { estimates, warnings } = await evaluated(rows);
+  for (const estimator of ['ips', 'snips', 'dr', 'sndr'] as const) {
+    expectClose(
+      figures(estimates[estimator]),
+      figures(offPolicyValue(banditBatch(rows), { estimator })),
+      1e-10,
+    );
+    expect(estimates[estimator]?.interval[0]).toBeLessThan(BANDIT_VALUE);
+    expect(estimates[estimator]?.interval[1]).toBeGreaterThan(BANDIT_VALUE);
+  }
+  expect(estimates.logged?.interval[1]).toBeLessThan(BANDIT_VALUE);
+  expect(warnings).toEqual([]);
+});
+
+test('steps give the same whether they are in order, shuffled, or marked by done alone', async () => {
+  const random = seeded(5);
+  const episodes = corridorEpisodes(random, 41);
+  const steps = episodes.flat();
+  const places = new Map(steps.map((step) => [step, random.uniform()]));
+  const shuffled = steps.toSorted((a, b) => Number(places.get(a)) - Number(places.get(b)));
+  const interleaved = steps.toSorted((a, b) => a.step - b.step).map(({ step, ...rest }) => rest);
+  const expected = offPolicyValue(corridorBatch(episodes), { estimator: 'sndr', gamma: GAMMA });
+  for (const rows of [steps, shuffled, interleaved, steps.map(({ episode, step, ...rest }) => rest)]) {
+    const result = await evaluated(rows, { gamma: GAMMA });
+    expect(result).toMatchObject({ episodes: 41, steps: steps.length });
+    expectClose(figures(result.estimates.sndr), figures(expected), 1e-10);
+  }
+});
+
+test('token logprobs are summed under the mask, behavior_logprobs go first, and groups cluster', async () => {
+  const rows = THREE.map(({ reward, target_prob, propensity }, i) => ({
+    group: ['a', 'b', 'a'][i],
+    reward,
+    loss_mask: [1, 0, 1],
+    logprobs: [-1, -7, Math.log(target_prob)],
+    behavior_logprobs: [Math.log(propensity), 0, -1],
+    logged_logprobs: [-3, -3, -3],
+  }));
+  const { estimates, groups } = await evaluated([...rows, { group: 'c', reward: null }]);
+  expectClose(figures(estimates.ips), [5 / 3, 4 / 9, 6.5 ** 2 / 20.25], 1e-12);
+  expect(groups).toBe(2);
+});
+
+test('clipping leaves the logged mean alone', async () => {
+  const { estimates } = await evaluated(THREE, { clip: 0.5, estimator: ['logged', 'Clipped'] });
+  expectClose(
+    [...figures(estimates.logged), ...figures(estimates.ips)].filter((_, i) => i % 3 === 0),
+    [3.5 / 3, 1.75 / 3],
+    1e-12,
+  );
+});
+
+test('warns of weights that do not average 1, and of probabilities in a column of logprobs', async () => {
+  const { warnings } = await evaluated(Array(200).fill({ reward: 1, logprob: 0.5, propensity: 0.5 }));
+  expect(warnings).toEqual([
+    expect.stringContaining('--map probability=logprob'),
+    expect.stringContaining('average 3.30'),
+  ]);
+});
+
+test('TQ and SACo need no propensities', async () => {
+  const rows = [
+    { obs_0: 0, obs_1: 1, action: [1], reward: 1, done: 0 },
+    { obs_0: 0, obs_1: 2, action: [1], reward: 2, done: 1 },
+    { obs_0: 0, obs_1: 1, action: [1], reward: 7, done: 1 },
+  ];
+  const result = await evaluated(rows, {
+    estimator: ['logged'],
+    randomReturn: 1,
+    expertReturn: 9,
+    referencePairs: 8,
+  });
+  expect(result).toMatchObject({ tq: 0.5, distinctPairs: 2, saco: 0.25 });
+});
+
+test('a bad cell matters only in a column that is used, and skipping it is counted', async () => {
+  const rows = THREE.map((row) => ({ ...row, t: 'noon', value: 'high' }));
+  await expect(evaluated(rows)).rejects.toThrow("line 1: field 'value'");
+  expect((await evaluated(rows, { map: { value: 'none' } })).episodes).toBe(3);
+  const skipping = await evaluated([...THREE, { ...THREE[0], propensity: 0 }], { skipBadRows: true });
+  expect(skipping).toMatchObject({ episodes: 3, rowsLeftOut: 1 });
+});
+
+const step = { episode: 1, reward: 1, logprob: -1, behavior_logprob: -1 };
+
+test.each<[string, object[], object?]>([
+  ['has no propensities', [{ reward: 1, logprob: -1 }]],
+  ['has no logprob', [{ reward: 1, propensity: 0.5 }]],
+  ['has no reward', [{ click: 1 }]],
+  ['has no rows', []],
+  [
+    "line 2: field 'propensity': expected a logged probability above 0",
+    [THREE[0], { ...THREE[1], propensity: 0 }],
+  ],
+  [
+    "line 1: field 'propensity': expected a probability from 0 to 1, got 40",
+    [{ ...THREE[0], propensity: 40 }],
+  ],
+  ["line 2: field 'propensity': expected a value", [THREE[0], { ...THREE[1], propensity: null }]],
+  ["line 1: field 'reward': expected 1.234 or 1234", [{ ...THREE[0], reward: '1,234' }]],
+  ["could be 'propensity' or 'pscore'", [{ ...THREE[0], pscore: 0.5 }]],
+  ["has no group: expected values in 'user'", THREE, { map: { group: 'user' } }],
+  ['has no value', THREE, { estimator: ['dr'] }],
+  ["line 2: field 'reward': expected a value", [step, { ...step, reward: null }]],
+  ["line 1: field 'done': expected true or false", [{ ...step, done: 2 }]],
+  ['line 2: its episode has ended in an earlier step', [{ ...step, done: true }, step]],
+  ['line 2: its episode has step 0 twice', Array(2).fill({ ...step, t: 0 })],
+  ['not for the steps of episodes', [step], { skipBadRows: true }],
+])('refuses: %s', async (message, rows, options) => {
+  await expect(evaluated(rows, options)).rejects.toMatchObject({
+    name: 'CoppiceError',
+    message: expect.stringContaining(message),
+  });
+});
+
+test('the command prints a table or JSON, warns on stderr, and exits 2 without propensities', async () => {
+  const data = scratchFile(
+    'log.jsonl',
+    jsonl(THREE.map(({ propensity, ...rest }) => ({ ...rest, p: propensity }))),
+  );
+  const [text, json, refused] = await Promise.all([
+    start('evaluate', { data, map: 'pscore=p' }).exit,
+    start('evaluate', { data, map: 'propensity=p', estimator: 'ips,snips', clip: 1.5, json: true }).exit,
+    start('evaluate', { data }).exit,
+  ]);
+  expect(text.stdout).toMatch(/ips +1\.6667 +0\.33333 +1\.0133 to 2\.32 +2\.1\n/);
+  expect(text.stderr).toContain('warning: the effective sample size is only 2.1 of 3');
+  expectClose([JSON.parse(json.stdout).estimates.snips.value], [3.25 / 3.5], 1e-12);
+  expect(refused).toMatchObject({ code: 2, stdout: '', stderr: expect.stringContaining('no propensities') });
+});
