@@ -5,7 +5,8 @@ import { LAST_TURNS } from '../../data/input/task.js';
 import * as parse from '../parsers.js';
 import { described } from './described.js';
 
-export function addInputOptions(command: Command): Command {
+/** Where the rows are, and how their files are read. */
+export function addSourceOptions(command: Command): Command {
   return command
     .optionsGroup('Input:')
     .requiredOption(
@@ -24,7 +25,11 @@ export function addInputOptions(command: Command): Command {
     )
     .addOption(
       new Option('--decimal-mark <mark>', 'of the numbers in a CSV file').choices(['comma', 'point']),
-    )
+    );
+}
+
+export function addInputOptions(command: Command): Command {
+  return addSourceOptions(command)
     .addOption(
       described(
         '--map <pairs>',

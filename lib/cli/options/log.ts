@@ -1,16 +1,16 @@
 // What `evaluate` and `returns` share: how a log is read.
 import { type Command, InvalidArgumentError } from 'commander';
 import { sameName } from '../../data/input/columns.js';
-import { DataSource } from '../../data/input/source.js';
+import { DataSource, type SourceOptions } from '../../data/input/source.js';
 import { LOG_NAMES, LOG_ROLES, type LogMap } from '../../jobs/offline/roles.js';
 import * as parse from '../parsers.js';
 import { described } from './described.js';
+import { addSourceOptions } from './input.js';
 
-export interface LogFlags {
+export interface LogFlags extends Omit<SourceOptions, 'map' | 'maxRowBytes'> {
   data: string[];
   map: LogMap;
   maxRowSize: number;
-  encoding?: string;
   json?: boolean;
 }
 
@@ -44,17 +44,11 @@ function logMap(text: string, earlier: LogMap): LogMap {
 }
 
 export function addLogOptions(command: Command): Command {
-  return command
-    .optionsGroup('Input:')
-    .requiredOption(
-      '--data <path...>',
-      'JSONL, JSON, CSV or Parquet files, folders, globs, - for stdin, or a run folder',
-    )
+  return addSourceOptions(command)
     .addOption(
       described('--map <pairs>', 'such as reward=click,propensity=p,value=none', logMap, {}, 'usual names'),
     )
     .option('--state-columns <names>', 'the columns that make up a state', names)
-    .option('--encoding <name>', 'of text that is neither UTF-8 nor UTF-16, such as windows-1252')
     .addOption(described('--max-row-size <size>', 'the largest input row', parse.size, 2 ** 26, '64M'));
 }
 
@@ -62,10 +56,9 @@ export async function withLog<T>(
   flags: LogFlags,
   job: (source: DataSource, warn: (message: string) => void) => Promise<T>,
 ) {
-  const source = await DataSource.open(flags.data, {
-    maxRowBytes: flags.maxRowSize,
-    encoding: flags.encoding,
-  });
+  // The reward's column is how a CSV file's header is told from a title.
+  const map = flags.map.reward === undefined ? {} : { reward: flags.map.reward };
+  const source = await DataSource.open(flags.data, { ...flags, map, maxRowBytes: flags.maxRowSize });
   const warnings: string[] = [];
   try {
     const result = await job(source, (message) => {

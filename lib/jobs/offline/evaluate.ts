@@ -29,6 +29,7 @@ import {
   type Warn,
 } from './sample.js';
 import { distinctPairs } from './states.js';
+import { TokenChecks } from './token-checks.js';
 
 /** The plain mean: the value of the policy that acted. */
 const LOGGED = 'logged';
@@ -81,11 +82,9 @@ export async function evaluate(
     throw new CoppiceError('INVALID_ARGUMENT', '--random-return and --expert-return go together');
   }
   const modelRoles: LogRole[] = ['value', 'action_value'];
-  const log = await Log.read(
-    source,
-    ['reward', 'group', ...modelRoles, ...POLICY_ROLES, ...EPISODE_ROLES],
-    options,
-  );
+  const roles: LogRole[] = ['reward', 'group', ...modelRoles, ...POLICY_ROLES, ...EPISODE_ROLES];
+  const tokenChecks = new TokenChecks();
+  const log = await Log.read(source, roles, options, (row) => tokenChecks.add(row));
   if (!log.has('reward')) throw log.missing('reward');
 
   const names = asked.length > 0 ? asked : possibleEstimators(log);
@@ -125,6 +124,7 @@ export async function evaluate(
   }
 
   const weights = offPolicy && weightStatistics(episodeSums(offPolicy.logRatios, offsets));
+  tokenChecks.report(log.used, warn);
   if (weights) warnOfWeights(weights, count, warn);
   const draws = groups?.count ?? count;
   if (draws < FEW_GROUPS)

@@ -4,7 +4,9 @@ import { type Cell, type ColumnMap, findCell, finder, missingCell } from '../../
 import type { PromptShape } from '../../data/input/prompt-shape.js';
 import { isRow, type Row } from '../../data/input/record.js';
 import { hashOf, isConversation, toId, toPrompt } from '../../data/input/task.js';
+import { CoppiceError } from '../../errors.js';
 import type { Message, Prompt } from '../../policy.js';
+import { controlLogHint } from '../offline/control-log.js';
 import { isAssistant, sharedLength, textOf } from './conversation.js';
 import * as cells from './logged-cells.js';
 import type { LoggedRow, LoggedSample } from './sample.js';
@@ -60,8 +62,10 @@ export function readLoggedRow(task: Row, { map, shape, needsPrompt }: LogRules):
   const list = pair ?? listedIn(all, task);
   const samples = (list ?? [all]).map((each) => sampleOf(task, each));
   const opening = pair || !(all.reply || all.ids) ? takeOpening(given, samples) : given;
-  if (samples.some(({ text, completionIds }) => text === undefined && !completionIds))
-    throw missingCell(task, 'completion', map);
+  if (samples.some(({ text, completionIds }) => text === undefined && !completionIds)) {
+    const { code, message } = missingCell(task, 'completion', map);
+    throw new CoppiceError(code, message + controlLogHint(task));
+  }
   if (!opening && !promptIds && !shape.makesPrompt && (needsPrompt || id === undefined))
     throw missingCell(task, 'prompt', map);
 
