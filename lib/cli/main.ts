@@ -13,6 +13,7 @@ import { addRolloutCommand } from './rollout.js';
 import { addScoreCommand } from './score.js';
 import { addServeCommand } from './serve.js';
 import { addTasksCommand } from './tasks.js';
+import { addWorkerCommand } from './worker.js';
 
 const FAILURE = 1;
 const BAD_USAGE = 2;
@@ -57,6 +58,7 @@ addExportCommand(program);
 addReportCommand(program);
 addEvaluateCommand(program);
 addReturnsCommand(program);
+addWorkerCommand(program);
 addServeCommand(program);
 addTasksCommand(program);
 addObjectiveCommand(program);

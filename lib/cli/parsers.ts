@@ -4,6 +4,7 @@ import { type ColumnMap, ROLES } from '../data/input/columns.js';
 import { isRow } from '../data/input/record.js';
 import { messageOf } from '../errors.js';
 import { checkAdaptiveTemperature } from '../kernels/adaptive-temperature.js';
+import { scheduledShard } from './shard.js';
 
 type Parser<T> = (text: string) => T;
 
@@ -40,9 +41,13 @@ export function size(text: string): number {
 }
 
 export function shard(text: string): { index: number; count: number } {
-  const [index, count] = (/^(\d{1,5})\/(\d{1,5})$/.exec(text) ?? []).slice(1).map(Number);
+  const auto = /^auto(?:\/(\d+))?$/.exec(text);
+  const given = auto ? scheduledShard(auto[1], process.env) : text;
+  const [index, count] = (/^(\d{1,5})\/(\d{1,5})$/.exec(given) ?? []).slice(1).map(Number);
   if (index < count) return { index, count };
-  throw expected('I/N with I from 0 to N-1, such as 0/4');
+  throw expected(
+    `I/N with I from 0 to N-1, such as 0/4${auto ? `, but the scheduler makes it ${given}` : ''}`,
+  );
 }
 
 export function columnMap(text: string, earlier: ColumnMap): ColumnMap {

@@ -1,13 +1,15 @@
 import type { Command } from 'commander';
 import { CoppiceError } from '../errors.js';
 import { DEFAULT_N } from '../jobs/job-strategy.js';
-import { type RolloutJob, runRolloutJob } from '../jobs/rollout-job.js';
+import { runRolloutJob } from '../jobs/rollout-job.js';
+import type { RolloutJob } from '../jobs/rollout-plan.js';
 import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES } from '../rollout/run-tasks.js';
 import { catchInterruption } from './interruption.js';
 import { addEnvironmentOptions } from './options/environment.js';
 import { addInputOptions, addTaskOptions } from './options/input.js';
 import { addModelOptions } from './options/model.js';
 import { addOutputOptions } from './options/output.js';
+import { addQueueOptions } from './options/queue.js';
 import { addSamplingOptions } from './options/sampling.js';
 import * as parse from './parsers.js';
 import { downloadDisplay, rolloutStatus, summaryText } from './rollout-display.js';
@@ -24,6 +26,7 @@ export function addRolloutCommand(program: Command): void {
   addSamplingOptions(command);
   addEnvironmentOptions(command);
   addOutputOptions(command);
+  addQueueOptions(command);
   command
     .optionsGroup('Limits:')
     .option('--concurrency <n>', 'samples in flight', parse.integer(1), DEFAULT_CONCURRENCY)
@@ -54,10 +57,8 @@ async function run(flags: Flags): Promise<void> {
   let interruption: AbortSignal | undefined;
   const result = await runRolloutJob(flags, {
     onDownload: downloadDisplay(line),
-    onWarning(message) {
-      line.end();
-      console.error(`warning: ${message}`);
-    },
+    onWarning: (message) => line.say(`warning: ${message}`),
+    onNotice: (message) => line.say(message),
     onStart(progress) {
       interruption = catchInterruption();
       line.show(rolloutStatus(progress));

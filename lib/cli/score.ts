@@ -8,6 +8,7 @@ import { addEnvironmentOptions } from './options/environment.js';
 import { addInputOptions } from './options/input.js';
 import { addModelOptions } from './options/model.js';
 import { addOutputOptions } from './options/output.js';
+import { addQueueOptions } from './options/queue.js';
 import * as parse from './parsers.js';
 import { downloadDisplay, rolloutStatus, summaryText } from './rollout-display.js';
 import { StatusLine } from './status-line.js';
@@ -44,7 +45,8 @@ export function addScoreCommand(program: Command): void {
       "for all the models (default: the run's, else 1)",
       parse.number('a number of at least 0', (value) => value >= 0),
     );
-  addOutputOptions(command)
+  addOutputOptions(command);
+  addQueueOptions(command)
     .optionsGroup('Limits:')
     .option(
       '--concurrency <n>',
@@ -89,10 +91,8 @@ async function run(flags: Flags): Promise<void> {
   let interruption: AbortSignal | undefined;
   const result = await runScoreJob(jobOf(flags), {
     onDownload: downloadDisplay(line),
-    onWarning(message) {
-      line.end();
-      console.error(`warning: ${message}`);
-    },
+    onWarning: (message) => line.say(`warning: ${message}`),
+    onNotice: (message) => line.say(message),
     onStart(progress) {
       interruption = catchInterruption();
       const status = rolloutStatus(progress);

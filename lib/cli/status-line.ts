@@ -8,10 +8,12 @@ export type Status = () => { label: string; share: number; detail: string };
 /** Progress on stderr: a bar that redraws itself in a terminal, and a plain line now and then in a log. */
 export class StatusLine {
   private bar: SingleBar | undefined;
+  private status: Status | undefined;
 
   /** Ends the line being shown, if any, and starts another. `status` is asked at every redraw. */
   show(status: Status): void {
     this.end();
+    this.status = status;
     const format = () => {
       const { label, share, detail } = status();
       const filled = '█'.repeat(Math.floor(Math.min(share, 1) * BAR_WIDTH));
@@ -29,8 +31,17 @@ export class StatusLine {
     this.bar.start(1, 0);
   }
 
+  /** Prints a line of its own, and goes on below it. */
+  say(message: string): void {
+    const { status } = this;
+    if (process.stderr.isTTY) this.end();
+    console.error(message);
+    if (status && !this.bar) this.show(status);
+  }
+
   end(): void {
     this.bar?.stop();
     this.bar = undefined;
+    this.status = undefined;
   }
 }

@@ -5,7 +5,7 @@ import { CoppiceError } from '../errors.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import type { Policy, SamplingOptions } from '../policy.js';
-import { type LocalOptions, openLocal } from './local-policy.js';
+import { identifyLocal, type LocalOptions, openLocal } from './local-policy.js';
 import { openRemote, type RemoteOptions } from './remote-policy.js';
 import { flagOf } from './resume.js';
 
@@ -32,6 +32,9 @@ export interface JobPolicy {
   tokenCounts(): Omit<Work, 'seconds'>;
   close(): Promise<void>;
 }
+
+/** What a job must know of a model that only its workers run. */
+export type PolicyIdentity = Pick<JobPolicy, 'sources' | 'tokenizer' | 'hasChatTemplate'>;
 
 const LOCAL_ONLY = ['adapter', 'device', 'threads', 'cacheSize'] as const;
 const REMOTE_ONLY = [
@@ -60,4 +63,18 @@ export function openPolicy(
   observer: PolicyObserver,
 ): Promise<JobPolicy> {
   return job.endpoint.length > 0 ? openRemote(job, sampling, observer) : openLocal(job, observer);
+}
+
+/** Loads no weights. */
+export async function identifyPolicy(
+  job: PolicyOptions,
+  sampling: SamplingOptions,
+  observer: PolicyObserver,
+): Promise<PolicyIdentity> {
+  if (job.endpoint.length === 0) return identifyLocal(job, observer);
+  const { sources, tokenizer, hasChatTemplate, close } = await openRemote(job, sampling, observer);
+  // A server that cannot tell is a fault only for a job that asks.
+  const answer = hasChatTemplate();
+  await answer.then(close, close);
+  return { sources, tokenizer, hasChatTemplate: () => answer };
 }

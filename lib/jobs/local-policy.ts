@@ -5,9 +5,11 @@ import { fileFingerprint, hashOf } from '../envs/load.js';
 import { CoppiceError } from '../errors.js';
 import { type DeviceOption, instructionSetOf } from '../kernels/device.js';
 import { ADAPTER_FILES } from '../model/adapter.js';
+import { openCheckpoint } from '../model/checkpoint.js';
 import { ifPresent } from '../model/files.js';
+import { loadTokenizer } from '../model/tokenizer.js';
 import { tokenizerOf } from '../rollout/dialogue.js';
-import type { JobPolicy, PolicyObserver } from './job-policy.js';
+import type { JobPolicy, PolicyIdentity, PolicyObserver } from './job-policy.js';
 
 export interface LocalOptions {
   model?: string;
@@ -47,6 +49,22 @@ export async function openLocal(job: LocalOptions, { onDownload }: PolicyObserve
     await engine.close();
     throw error;
   }
+}
+
+export async function identifyLocal(
+  job: LocalOptions,
+  { onDownload }: PolicyObserver,
+): Promise<PolicyIdentity> {
+  const { model: name = '', revision } = job;
+  const adapter = job.adapter === undefined ? null : await adapterSource(job.adapter);
+  const checkpoint = await openCheckpoint(name, { revision, onProgress: onDownload });
+  const model = { name, revision: checkpoint.revision, fingerprint: await checkpoint.fingerprint() };
+  const tokenizer = (await loadTokenizer(checkpoint.folder, checkpoint.spec.vocabSize)) ?? undefined;
+  return {
+    sources: { model, adapter },
+    tokenizer,
+    hasChatTemplate: async () => tokenizer?.hasChatTemplate ?? false,
+  };
 }
 
 async function adapterSource(folder: string): Promise<Source> {

@@ -3,51 +3,21 @@
 import { inPrefixOrder } from '../data/input/prefix-order.js';
 import type { Row } from '../data/input/record.js';
 import { claimShard } from '../data/run/claim.js';
-import type { Format } from '../data/run/codec.js';
 import { STANDARD_COLUMNS } from '../data/run/columns.js';
 import { addWork, type Manifest, readManifest, type Work } from '../data/run/manifest.js';
-import type { OpenEnvironments } from '../envs/open.js';
 import { CoppiceError, invalid } from '../errors.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
-import type { AdaptiveTemperature } from '../policy.js';
-import { type AdvantageOptions, type Estimator, estimatorOf } from '../rollout/advantage.js';
-import { Dialogue } from '../rollout/dialogue.js';
-import { type Batch, batchesOf, runBatches } from '../rollout/run-tasks.js';
-import { cacheWarning } from './cache-warning.js';
-import { type EnvironmentOptions, hasRewards, openJobEnvironments } from './job-environments.js';
-import { type InputOptions, type JobInput, surveyInput } from './job-input.js';
-import { type JobOutput, type OutputOptions, openOutput } from './job-output.js';
-import { checkPolicyFlags, type JobPolicy, openPolicy, type PolicyOptions } from './job-policy.js';
-import { findStrategy, type JobStrategy, type StrategyOptions } from './job-strategy.js';
+import { estimatorOf } from '../rollout/advantage.js';
+import { type Batch, batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
+import { hasRewards, openJobEnvironments } from './job-environments.js';
+import { type JobInput, surveyInput } from './job-input.js';
+import { type JobOutput, openOutput } from './job-output.js';
+import { checkPolicyFlags, identifyPolicy, type JobPolicy, openPolicy } from './job-policy.js';
+import { findStrategy, type JobStrategy } from './job-strategy.js';
+import { checkQueueFlags, workersInstructionSet } from './queue/options.js';
 import { checkResumable, joinRun, type Request } from './resume.js';
+import { planOf, type RolloutJob, type Sampler, samplingOf } from './rollout-plan.js';
 import { type Summary, Tally } from './summary.js';
-
-/** The flags of `coppice rollout`, parsed. Times are in seconds and sizes in bytes. */
-export type RolloutJob = InputOptions &
-  OutputOptions &
-  EnvironmentOptions &
-  PolicyOptions &
-  StrategyOptions & {
-    advantage: string;
-    advantageOptions: AdvantageOptions;
-    format: Format;
-    chat: boolean;
-    templateArgs?: Record<string, unknown>;
-    maxTurns?: number;
-    maxEpisodeTokens?: number;
-    adaptiveTemperature?: AdaptiveTemperature;
-    maxTokens: number;
-    temperature: number;
-    topK: number;
-    topP: number;
-    minP: number;
-    repetitionPenalty: number;
-    presencePenalty: number;
-    frequencyPenalty: number;
-    stop: string[];
-    seed?: number;
-    maxFailures: number;
-  };
 
 export interface Progress {
   /** Of the whole shard so far, with the speed of this invocation. */
@@ -58,6 +28,8 @@ export interface Progress {
 
 export interface Observer {
   onWarning(message: string): void;
+  /** Of a queue, such as that the job is waiting for workers. */
+  onNotice(message: string): void;
   onDownload(progress: DownloadProgress): void;
   /** Generation begins. Aborting the returned signal commits what is finished and ends the job. */
   onStart(progress: () => Progress): AbortSignal;
@@ -77,6 +49,7 @@ export interface Result extends Summary {
 
 export async function runRolloutJob(job: RolloutJob, observer: Observer): Promise<Result> {
   checkPolicyFlags(job);
+  checkQueueFlags(job);
   const estimator = estimatorOf(job.advantage, job.advantageOptions, hasRewards(job));
   const strategy = await findStrategy(job);
   const { environments, source: env, rowChecks } = await openJobEnvironments(job);
@@ -92,8 +65,9 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
     const stored = await readManifest(job.out);
     if (stored) checkResumable(job.out, stored, request);
 
-    const model = await openPolicy(job, samplingOf(job), observer);
-    cleanUps.push(model.close);
+    const local = job.queue ? undefined : await openPolicy(job, samplingOf(job), observer);
+    cleanUps.push(() => local?.close());
+    const model = local ?? (await identifyPolicy(job, samplingOf(job), observer));
     if (input.hasConversations && !environments?.interactive && !(await model.hasChatTemplate())) {
       throw new CoppiceError(
         'INVALID_INPUT',
@@ -108,11 +82,14 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
     const manifest = await joinRun(
       job.out,
       { ...request, chat, sources: { ...model.sources, ...request.sources } },
-      model.instructionSet,
+      local?.instructionSet ?? workersInstructionSet(stored),
       observer.onWarning,
     );
-    if (model.tokenizer && manifest.startedAt) model.tokenizer.now = new Date(manifest.startedAt);
-    return await complete(job, { input, manifest, model, chat, environments, strategy, estimator }, observer);
+    const run = { seed: manifest.settings.seed as number, startedAt: manifest.startedAt };
+    const sampler = local
+      ? localSampler(local, await planOf(job, { model: local, environments, estimator, ...run }, observer))
+      : (await import('./queue/rollout-units.js')).queueSampler(job, manifest, observer);
+    return await complete(job, { input, manifest, strategy, sampler }, observer);
   } finally {
     for (const cleanUp of cleanUps.reverse()) await cleanUp();
   }
@@ -136,29 +113,21 @@ function requestOf(job: RolloutJob, input: JobInput, sources: Request['sources']
   };
 }
 
-function samplingOf(job: RolloutJob) {
-  const { maxTokens, temperature, adaptiveTemperature, topK, topP, minP, stop } = job;
-  const { repetitionPenalty, presencePenalty, frequencyPenalty } = job;
-  return {
-    ...{ maxTokens, temperature, adaptiveTemperature, topK, topP, minP, stop },
-    ...{ repetitionPenalty, presencePenalty, frequencyPenalty },
-  };
+function localSampler({ tokenCounts }: JobPolicy, plan: Omit<Plan, 'signal'>): Sampler {
+  return { tokenCounts, run: (batches, signal) => runBatches(batches, { ...plan, signal }) };
 }
 
 interface Ready {
   input: JobInput;
   manifest: Manifest;
-  model: JobPolicy;
-  chat: boolean;
-  environments: OpenEnvironments | undefined;
   strategy: JobStrategy;
-  estimator: Estimator;
+  sampler: Sampler;
 }
 
 /** Computes whatever the shard lacks. */
 async function complete(
   job: RolloutJob,
-  { input, manifest, model, chat, environments, strategy, estimator }: Ready,
+  { input, manifest, strategy, sampler }: Ready,
   observer: Observer,
 ): Promise<Result> {
   const tally = new Tally(strategy.n);
@@ -171,19 +140,12 @@ async function complete(
   }
 
   const startedAt = performance.now();
-  const work = (): Work => ({ seconds: (performance.now() - startedAt) / 1000, ...model.tokenCounts() });
-  const { templateArgs, maxTurns, maxEpisodeTokens, concurrency, maxFailures } = job;
-  const groups = runBatches(inPrefixOrder(unfinishedBatches(input, output, strategy), job.orderWindow), {
-    policy: model.policy,
-    dialogue: new Dialogue({ tokenizer: model.tokenizer, chat, templateArgs }),
-    environments,
-    estimator,
-    sampling: { ...samplingOf(job), seed },
-    step: 0,
-    ...{ maxTurns, maxEpisodeTokens, concurrency, maxFailures },
-    onOutOfRoom: cacheWarning(model, observer.onWarning),
-    signal: observer.onStart(() => ({ summary: tally.summary(work()), ...counts })),
-  });
+  const work = (): Work => ({ seconds: (performance.now() - startedAt) / 1000, ...sampler.tokenCounts() });
+  const signal = observer.onStart(() => ({ summary: tally.summary(work()), ...counts }));
+  const groups = sampler.run(
+    inPrefixOrder(unfinishedBatches(input, output, strategy), job.orderWindow),
+    signal,
+  );
   try {
     for await (const { task, episodes, wasAborted } of groups) {
       if (wasAborted || output.storedIds.has(task.id)) continue;

@@ -43,7 +43,7 @@ export function addInputOptions(command: Command): Command {
     .addOption(
       described(
         '--shard <i/n>',
-        'take every nth row, from the ith',
+        "take every nth row, from the ith; 'auto' or 'auto/n' asks Slurm or Kubernetes",
         parse.shard,
         { index: 0, count: 1 },
         '0/1',

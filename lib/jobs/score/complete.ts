@@ -1,21 +1,19 @@
-import { setMaxListeners } from 'node:events';
 import type { Row } from '../../data/input/record.js';
 import type { DataSource } from '../../data/input/source.js';
 import type { NewRow } from '../../data/run/columns.js';
 import { addWork, type Manifest, type Work } from '../../data/run/manifest.js';
 import { Parts } from '../../data/run/parts.js';
 import { FailureStreak } from '../../rollout/failure-streak.js';
-import { overlap } from '../../rollout/overlap.js';
 import { openOutput } from '../job-output.js';
 import type { Observer, Result } from '../rollout-job.js';
 import { type Summary, Tally } from '../summary.js';
 import type { ScoreEstimator } from './estimator.js';
-import { type InputGroup, readGroups } from './groups.js';
-import { hasModels, type Models } from './models.js';
+import { readGroups } from './groups.js';
+import { hasModels } from './models.js';
 import { fillAdvantages } from './run-advantages.js';
 import type { LoggedRow } from './sample.js';
+import type { GroupScorer } from './score-groups.js';
 import type { ScoreJob } from './score-job.js';
-import type { Scorer } from './scorer.js';
 import type { Survey } from './survey.js';
 
 interface Ready {
@@ -23,14 +21,13 @@ interface Ready {
   survey: Survey;
   read(row: Row): LoggedRow;
   manifest: Manifest;
-  models: Pick<Models, 'tokenCounts'>;
-  scorer: Scorer;
+  scorer: GroupScorer;
   estimator: ScoreEstimator;
 }
 
 /** Scores the groups that the shard lacks, and then brings the advantages of the whole run up to date. */
 export async function complete(job: ScoreJob, ready: Ready, observer: Observer): Promise<Result> {
-  const { source, survey, read, manifest, models, scorer, estimator } = ready;
+  const { source, survey, read, manifest, scorer, estimator } = ready;
   const { limit = Infinity, shard } = job;
   const tally = new Tally(survey.largestGroup);
   const output = await openOutput(job, { ...manifest, kept: survey.kept }, tally, observer.onWarning);
@@ -41,7 +38,7 @@ export async function complete(job: ScoreJob, ready: Ready, observer: Observer):
   const counts = { storedTasks, totalTasks: wanted.reduce((sum, bit) => sum + bit, storedTasks) };
 
   const startedAt = performance.now();
-  const work = (): Work => ({ seconds: (performance.now() - startedAt) / 1000, ...models.tokenCounts() });
+  const work = (): Work => ({ seconds: (performance.now() - startedAt) / 1000, ...scorer.tokenCounts() });
   const summaryOf = (done: Work): Summary => {
     const summary = tally.summary(done);
     const hasIds = hasModels(job) || !survey.has.textToEncode;
@@ -51,44 +48,33 @@ export async function complete(job: ScoreJob, ready: Ready, observer: Observer):
   const leaving = new AbortController();
   const interruption = observer.onStart(() => ({ summary: summaryOf(work()), ...counts }));
   const signal = AbortSignal.any([interruption, leaving.signal]);
-  setMaxListeners(0, signal); // one for each sample in flight
 
-  let inFlight = 0;
-  /** Undefined if it was cut short. */
-  async function scoreGroup({ index, rows: input }: InputGroup): Promise<NewRow[] | undefined> {
-    const logged = input.map(read);
-    const samples = logged.flatMap((each) => each.samples);
-    inFlight += samples.length;
-    try {
-      const rows = await scorer.score({ id: survey.ids[index], group: logged[0].group, samples }, signal);
-      let next = 0;
-      for (const { rest, samples: own } of logged) {
-        for (const row of rows.slice(next, next + own.length))
-          for (const { name, source } of survey.kept)
-            row[name] = Object.hasOwn(rest, source) ? rest[source] : null;
-        next += own.length;
-      }
-      return rows;
-    } catch (error) {
-      if (!signal.aborted) throw error;
-    } finally {
-      inFlight -= samples.length;
+  async function* units() {
+    const groups = readGroups(source, survey, (index) => wanted[index] === 1, job.out, signal);
+    for await (const { index, rows } of groups) {
+      const logged = rows.map(read);
+      const samples = logged.flatMap((each) => each.samples);
+      yield { unit: { id: survey.ids[index], group: logged[0].group, samples }, logged };
+    }
+  }
+
+  function addKeptCells(rows: NewRow[], logged: readonly LoggedRow[]): void {
+    let next = 0;
+    for (const { rest, samples } of logged) {
+      for (const row of rows.slice(next, next + samples.length))
+        for (const { name, source } of survey.kept)
+          row[name] = Object.hasOwn(rest, source) ? rest[source] : null;
+      next += samples.length;
     }
   }
 
   let status: Result['status'] = storedTasks < counts.totalTasks ? 'finished' : 'already-finished';
   try {
     if (status === 'finished') {
-      const groups = readGroups(source, survey, (index) => wanted[index] === 1, job.out, signal);
       const streak = new FailureStreak(job.maxFailures);
-      for await (const [rows, index] of overlap(
-        groups,
-        scoreGroup,
-        { isOpen: () => inFlight < job.concurrency },
-        signal,
-      )) {
-        if (!rows) continue;
-        await output.appendRows(rows);
+      for await (const { item, index, result: rows = [] } of scorer.run(units(), signal)) {
+        addKeptCells(rows, item.logged);
+        if (rows.length > 0) await output.appendRows(rows);
         streak.record(index, [rows as { error: string | null }[]]);
       }
       await output.flush();

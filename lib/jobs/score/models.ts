@@ -7,12 +7,13 @@ import type { Tokenizer } from '../../model/tokenizer.js';
 import type { Policy } from '../../policy.js';
 import {
   checkPolicyFlags,
+  identifyPolicy,
   type JobPolicy,
   openPolicy,
   type PolicyObserver,
   type PolicyOptions,
 } from '../job-policy.js';
-import { openLocal } from '../local-policy.js';
+import { identifyLocal, openLocal } from '../local-policy.js';
 import { flagOf } from '../resume.js';
 import { checkSameVocabulary } from './vocabulary.js';
 
@@ -27,6 +28,9 @@ const OTHERS = [
   { flag: 'refModel', revision: 'refRevision', column: 'ref_logprobs' },
   { flag: 'behaviorModel', revision: 'behaviorRevision', column: 'behavior_logprobs' },
 ] as const;
+
+/** In place of an instruction set. */
+export const NO_MODEL = 'no model';
 
 export interface Models {
   /** Each distinct policy, with the columns that it fills. */
@@ -103,13 +107,30 @@ export async function openModels(job: ModelOptions, observer: PolicyObserver): P
     ...{ readers, sources, close },
     tokenizer: opened[0]?.tokenizer,
     eosTokens: opened[0]?.engine?.model.eosTokens ?? [],
-    instructionSet: opened[0]?.instructionSet ?? 'no model',
+    instructionSet: opened[0]?.instructionSet ?? NO_MODEL,
     tokenCounts: () => ({
       generatedTokens: 0,
       prefilledTokens: total('prefilledTokens'),
       cachedTokens: total('cachedTokens'),
     }),
   };
+}
+
+/** For a job whose workers run the models. Loads no weights. */
+export async function identifyModels(
+  job: ModelOptions,
+  observer: PolicyObserver,
+): Promise<Pick<Models, 'sources' | 'tokenizer'>> {
+  let first = hasPolicy(job) ? await identifyPolicy(job, {}, observer) : undefined;
+  const sources: Models['sources'] = { model: null, adapter: null, ...first?.sources };
+  for (const { flag, revision } of OTHERS) {
+    const model = job[flag];
+    const other =
+      model === undefined ? undefined : await identifyLocal({ model, revision: job[revision] }, observer);
+    sources[flag] = other?.sources.model ?? null;
+    first ??= other;
+  }
+  return { sources, tokenizer: first?.tokenizer };
 }
 
 /** Left to itself, each engine would let its cache grow to half the memory. */

@@ -11,6 +11,7 @@ import { CoppiceError } from '../../errors.js';
 import { type EnvironmentOptions, hasRewards, openJobEnvironments } from '../job-environments.js';
 import { type InputOptions, openSource } from '../job-input.js';
 import type { OutputOptions } from '../job-output.js';
+import { checkQueueFlags, type QueueOptions, workersInstructionSet } from '../queue/options.js';
 import { checkResumable, joinRun, type Request } from '../resume.js';
 import type { Observer, Result } from '../rollout-job.js';
 import { complete } from './complete.js';
@@ -21,11 +22,14 @@ import {
   checkModelFlags,
   hasModels,
   hasPolicy,
+  identifyModels,
   type ModelOptions,
   type Models,
+  NO_MODEL,
   openModels,
 } from './models.js';
 import { SCORE_COLUMNS, type ScoreColumn } from './sample.js';
+import { localScorer } from './score-groups.js';
 import { openScorer, type ScorerOptions } from './scorer.js';
 import { storedRowReader } from './stored-row.js';
 import { type Survey, surveyLog } from './survey.js';
@@ -37,10 +41,12 @@ export type ScoreJob = InputOptions &
   EnvironmentOptions &
   ModelOptions &
   EncoderOptions &
+  QueueOptions &
   AdvantageFlags & { format: Format; temperature?: number; seed?: number; maxFailures: number };
 
 export async function runScoreJob(flags: ScoreJob, observer: Observer): Promise<Result> {
   checkModelFlags(flags);
+  checkQueueFlags(flags);
   const estimator = scoreEstimator(flags);
   if (estimator.ofRun && flags.shard.count > 1) {
     throw new CoppiceError(
@@ -82,20 +88,23 @@ export async function runScoreJob(flags: ScoreJob, observer: Observer): Promise<
     // Models add columns, so a change of one is better named once they are known.
     if (stored) checkResumable(job.out, stored, { ...request, columns: stored.columns });
 
-    const models = await openModels(job, observer);
-    cleanUps.push(models.close);
+    const local = job.queue ? undefined : await openModels(job, observer);
+    cleanUps.push(() => local?.close());
+    const models = local ?? (await identifyModels(job, observer));
     await checkFit(job, source, survey, models);
     const chat = source.run?.chat ?? (models.tokenizer && job.chat && models.tokenizer.hasChatTemplate);
     const sources = { ...models.sources, ...request.sources };
     const manifest = await joinRun(
       job.out,
       { ...request, chat, sources },
-      models.instructionSet,
+      local?.instructionSet ?? (hasModels(job) ? workersInstructionSet(stored) : NO_MODEL),
       observer.onWarning,
     );
     if (models.tokenizer && manifest.startedAt) models.tokenizer.now = new Date(manifest.startedAt);
-    const scorer = await openScorer(job, models, environments);
-    return await complete(job, { source, survey, read, manifest, models, scorer, estimator }, observer);
+    const scorer = local
+      ? localScorer(await openScorer(job, local, environments), local, job.concurrency)
+      : (await import('../queue/score-units.js')).queueScorer(job, manifest, observer);
+    return await complete(job, { source, survey, read, manifest, scorer, estimator }, observer);
   } finally {
     for (const cleanUp of cleanUps.reverse()) await cleanUp();
   }
@@ -171,7 +180,7 @@ async function checkFit(
   job: ScoreJob,
   { name }: DataSource,
   { has, witnesses }: Survey,
-  models: Models,
+  models: Pick<Models, 'tokenizer'>,
 ): Promise<void> {
   const { tokenizer } = models;
   const refusal = (problem: string) => new CoppiceError('INVALID_INPUT', `${name} holds ${problem}`);

@@ -1,0 +1,88 @@
+// What someone who can only write to Redis may have a worker do.
+import { statSync } from 'node:fs';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { queueAddress } from '../../lib/jobs/queue/address.js';
+import { openJob } from '../../lib/jobs/queue/open-job.js';
+import { type Announcement, decode, encode } from '../../lib/jobs/queue/protocol.js';
+import { isSigned, keyPath, readOrMakeKey, sign } from '../../lib/jobs/queue/signature.js';
+import { flagsFor, type OwnFlags } from '../../lib/jobs/queue/worker-flags.js';
+import { scratchFolder } from '../data/scratch.js';
+
+function announcement(flags: object = {}): Announcement {
+  return {
+    ...{
+      version: '0.0.1',
+      id: 'id',
+      name: 'run',
+      job: 'rollout',
+      cwd: scratchFolder(),
+      startedAt: undefined,
+    },
+    ...{ instructionSet: 'any', timeoutMs: 1000 },
+    flags: { model: 'owner/name', strategy: 'group', endpoint: [], reward: [], rewardOptions: {}, ...flags },
+    sources: { model: { name: 'owner/name', fingerprint: 'f', revision: 'commit' } },
+  };
+}
+
+const reward = (env: string) => [{ env, weight: 1 }];
+
+test.each<[string, object, OwnFlags]>([
+  ['--env', { env: 'reward.mjs' }, {}],
+  ['--env', { env: 'reward.py' }, {}],
+  ['--env', { env: 'Code' }, {}],
+  ['--env-options', { env: 'reward.py', envOptions: { python: 'other' } }, { env: 'mine.py' }],
+  ['--reward', { env: 'math', reward: reward('judge') }, {}],
+  ['--reward-options', { reward: reward('a.py'), rewardOptions: { 'a.py': {} } }, { reward: reward('b.py') }],
+  ['--strategy', { strategy: 'strategy.ts' }, {}],
+  ['--endpoint', { endpoint: ['a server'] }, {}],
+  ['--api-key-env', { apiKeyEnv: 'OTHER' }, { endpoint: ['my server'] }],
+])('%s needs a signature: %j', (flag, flags, own) => {
+  expect(() => flagsFor(announcement(flags), own, false)).toThrow(`the job asks for ${flag} `);
+  expect(() => flagsFor(announcement(flags), own, true)).not.toThrow();
+});
+
+test("harmless built-ins need none, and a hub model is pinned to the job's commit", () => {
+  const job = announcement({ env: 'tokenF1', envOptions: { answerTag: 'a' }, reward: reward('format') });
+  expect(flagsFor(job, {}, false)).toMatchObject({ ...job.flags, revision: 'commit' });
+  expect(flagsFor(job, { model: 'folder' }, false)).toMatchObject({ model: 'folder', revision: undefined });
+});
+
+test('jobs that start at once make one private key, and a signature covers the whole announcement', async () => {
+  vi.stubEnv('XDG_CONFIG_HOME', scratchFolder()).stubEnv('COPPICE_QUEUE_KEY', '');
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const [key, ...others] = await Promise.all([1, 2, 3].map(readOrMakeKey));
+  expect(others).toEqual([key, key]);
+  expect(statSync(keyPath()).mode & 0o777).toBe(0o600);
+
+  const posting = sign(announcement({ env: 'a.mjs' }), key);
+  expect(isSigned(posting, key)).toBe(true);
+  expect(isSigned({ ...posting, text: posting.text.replace('a.mjs', 'b.mjs') }, key)).toBe(false);
+  expect(isSigned(sign(announcement(), undefined), key)).toBe(false);
+  expect(isSigned(sign(announcement(), undefined), undefined)).toBe(false);
+});
+
+test('another release is refused by its number', async () => {
+  const opening = openJob(sign(announcement(), undefined), {}, { onWarning() {}, onDownload() {} });
+  await expect(opening).rejects.toThrow(/the job runs coppice 0\.0\.1 and this worker \d/);
+});
+
+test('a URL is never quoted with its password', () => {
+  expect(queueAddress('rediss://me:se%2Fcret@[::1]:7/2')).toEqual({
+    name: 'rediss://[::1]:7/2',
+    options: { host: '::1', port: 7, db: 2, username: 'me', password: 'se/cret', tls: {} },
+  });
+  const bad = [
+    'http://:secret@h',
+    'redis://:secret/x@h',
+    'redis://:secret%@h',
+    'redis://h?password=secret',
+    'secret',
+  ];
+  for (const url of bad) expect(() => queueAddress(url)).toThrow(/^--queue: expected redis:(?!.*secret)/);
+});
+
+test('values cross with every bit', () => {
+  const floats = new Float32Array([7, -0, Number.NaN, -Infinity, 1e-45, 0.1]).subarray(1);
+  const value = { odd: 'x', floats, mask: new Uint8Array(3), id: 2n ** 63n + 1n, text: '\ud800', zero: -0 };
+  expect(decode(encode(value))).toStrictEqual(value);
+});

@@ -1,0 +1,158 @@
+// Which workers serve which jobs, and how both reach Redis.
+import { execFileSync } from 'node:child_process';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { cpuInfo } from '../../lib/kernels/cpu.js';
+import { job, manifestOf, model, newFolder, rollout, rowsOf } from '../cli/coppice.js';
+import { jsonl, scratchFile, scratchFolder } from '../data/scratch.js';
+import { cluster, holdableJob, localRows, stop, summaryOf } from './cluster.js';
+
+test('workers with no flags serve jobs in turn, whoever comes first, to the bit', async (context) => {
+  const { launch, worker, ask } = await cluster(context);
+  // A strategy that takes several tasks at once, and a seed that only the manifest knows.
+  const first = job({
+    env: 'math',
+    strategy: 'xrpo',
+    n: 6,
+    'strategy-options': '{"batchSize":4}',
+    seed: undefined,
+  });
+  const run = launch('rollout', first);
+  await run.says('waiting for workers');
+  const workers = [worker(), worker()];
+  const { seed, tokensPerSecond } = await summaryOf(run);
+  expect(tokensPerSecond).toBeGreaterThan(0);
+  expect(manifestOf(first.out).createdWith.instructionSet).toBe(cpuInfo().instructionSet);
+  expect(await rowsOf(first.out)).toEqual(await localRows({ ...first, seed }));
+
+  // Begun on one machine.
+  const second = job({ model: model('qwen3'), temperature: 0.7, 'top-p': 0.9, format: 'jsonl' });
+  await rollout({ ...second, limit: 2 });
+  expect(await summaryOf(launch('rollout', second))).toMatchObject({ storedTasks: 2, tasks: 6 });
+  expect(await rowsOf(second.out)).toEqual(await localRows(second));
+  await Promise.all(workers.map(stop));
+  expect(await ask((redis) => redis.keys('*'))).toEqual([]);
+});
+
+test('score gives the rows of a local job, with models and without', async (context) => {
+  const { launch, worker } = await cluster(context);
+  const logged = Array.from({ length: 21 }, (_, i) => {
+    return {
+      question: `What is ${i % 7} + 1?`,
+      answer: (i % 7) + 1,
+      completion: `#### ${i % 4}`,
+      tags: [i, 'é'],
+    };
+  });
+  const data = scratchFile('log.jsonl', jsonl(logged));
+  const only = worker({ model: model('llama'), threads: 1 });
+  for (const models of [{}, { model: model('llama'), 'ref-model': model('llama') }]) {
+    const [queued, local] = [newFolder(), newFolder()];
+    const flags = { data, env: 'math', ...models };
+    const runs = [
+      launch('score', { ...flags, out: queued }),
+      launch('score', { ...flags, out: local, queue: undefined }),
+    ];
+    expect(await Promise.all(runs.map(summaryOf))).toMatchObject([{ tasks: 7 }, { samples: 21 }]);
+    expect(await rowsOf(queued)).toEqual(await rowsOf(local));
+    const { sources, createdWith } = manifestOf(local);
+    expect(manifestOf(queued)).toMatchObject({ sources, createdWith });
+  }
+  expect(await stop(only)).toMatchObject({ jobs: 2, units: 14 });
+});
+
+test('a worker that differs or cannot trust the job refuses it, and others serve it', async (context) => {
+  const { launch, worker } = await cluster(context);
+  const { flags } = holdableJob(6, 0);
+  const run = launch('rollout', flags);
+  await run.says('waiting for workers');
+
+  const env = scratchFile('reward.mjs', 'export default { mainThread: true, reward: () => 1 };');
+  const other = worker({ model: model('qwen2'), env, 'exit-when-idle': 1 });
+  const stranger = worker({}, { COPPICE_QUEUE_KEY: 'another' });
+  await run.says(
+    /refuses the job: the model \(--model\) differs: .*llama.*qwen2.*; the reward \(--env\) differs/,
+  );
+  await run.says(/refuses the job: the job asks for --env .* is not signed with this worker's key/);
+  expect(await other.exit).toMatchObject({ code: 2, stderr: expect.stringContaining('(--model) differs') });
+
+  // Copies elsewhere are the same model and reward, and naming the reward takes the place of the key.
+  const copy = scratchFolder();
+  cpSync(model('llama'), copy, { recursive: true });
+  writeFileSync(env, readFileSync(String(flags.env)));
+  worker({ model: copy, env, threads: 2, concurrency: 50 }, { COPPICE_QUEUE_KEY: 'another' });
+  await summaryOf(run);
+  expect(await stop(stranger)).toMatchObject({ units: 0, refusals: [{ job: flags.out }] });
+  expect(await rowsOf(flags.out)).toEqual(await localRows(flags));
+});
+
+test('a run keeps to one instruction set, unless told otherwise', async (context) => {
+  const { launch, worker } = await cluster(context);
+  const flags = job();
+  await rollout({ ...flags, limit: 1 });
+  const manifest = manifestOf(flags.out);
+  manifest.createdWith.instructionSet = 'abacus';
+  writeFileSync(join(flags.out, '_manifest.json'), JSON.stringify(manifest));
+
+  const [strict] = [launch('rollout', flags), worker()];
+  await strict.says(
+    `refuses the job: the run is computed on abacus and this worker on ${cpuInfo().instructionSet}`,
+  );
+  strict.child.kill('SIGTERM');
+  await strict.exit;
+  expect(await summaryOf(launch('rollout', { ...flags, 'mix-instruction-sets': true }))).toMatchObject({
+    tasks: 6,
+  });
+});
+
+test('TLS and a password from the environment, which is never shown', async (context) => {
+  const [key, certificate] = ['key.pem', 'certificate.pem'].map((name) => join(scratchFolder(), name));
+  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test';
+  const names = ['-addext', 'subjectAltName=IP:127.0.0.1', '-keyout', key, '-out', certificate];
+  execFileSync('openssl', [...request.split(' '), ...names], { stdio: 'pipe' });
+  const { launch, worker, port } = await cluster(context, (port) => [
+    ...['--port', '0', '--tls-port', String(port), '--tls-auth-clients', 'no', '--requirepass', 'hunter/2'],
+    ...['--tls-key-file', key, '--tls-cert-file', certificate],
+  ]);
+  const url = (password: string) => `rediss://:${password}@127.0.0.1:${port}/3`;
+  const env = { COPPICE_QUEUE: url('hunter%2F2'), NODE_EXTRA_CA_CERTS: certificate };
+
+  const flags = job();
+  const only = worker({ queue: undefined }, env);
+  const results = [await summaryOf(launch('rollout', { ...flags, queue: true }, env)), await stop(only)];
+  expect(results).toMatchObject([{ tasks: 6 }, { units: 6 }]);
+  const refusals = await Promise.all([
+    launch('rollout', job({ queue: url('hunter3') }), env).exit,
+    worker({ queue: env.COPPICE_QUEUE }).exit,
+  ]);
+  expect(refusals).toMatchObject([
+    { code: 2, stderr: expect.stringContaining(`cannot use rediss://127.0.0.1:${port}/3: WRONGPASS`) },
+    { code: 2, stderr: expect.stringContaining('self-signed certificate') },
+  ]);
+  expect(JSON.stringify([results, refusals, manifestOf(flags.out)])).not.toContain('hunter');
+});
+
+test('--queue-timeout ends the wait for workers, and for Redis', async (context) => {
+  const { launch, worker, killRedis } = await cluster(context);
+  const flags = job({ 'queue-timeout': 0.1 });
+  const failure = (text: string) => ({
+    code: 1,
+    stderr: expect.stringContaining(`waited 0.1 s for ${text}`),
+  });
+  expect(await launch('rollout', flags).exit).toMatchObject(failure('workers'));
+  await killRedis();
+  const idle = worker({ 'exit-when-idle': 0.1 });
+  expect(await launch('rollout', flags).exit).toMatchObject(failure('Redis'));
+  expect(await summaryOf(idle)).toMatchObject({ jobs: 0 });
+});
+
+test('without --queue, no Redis code is loaded', async () => {
+  const probe = `
+    import { createRequire } from 'node:module';
+    process.on('exit', () => console.error(Object.keys(createRequire(import.meta.url).cache).join('\\n')));`;
+  const env = { NODE_OPTIONS: `--import ${scratchFile('probe.mjs', probe)}`, COPPICE_QUEUE: 'not read' };
+  const { stderr } = await rollout(job(), { env });
+  expect(stderr).toContain('node_modules/commander');
+  expect(stderr).not.toMatch(/ioredis|bullmq/);
+});
