@@ -2,7 +2,7 @@
 import { isConversation } from '../../data/input/task.js';
 import type { RunRow } from '../../data/run/columns.js';
 import type { ToolCall } from '../../envs/define.js';
-import { withoutToolCalls } from '../../envs/tools/tool-calls.js';
+import { parseToolCalls, withoutToolCalls } from '../../envs/tools/tool-calls.js';
 import { CoppiceError } from '../../errors.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import type { Message, Prompt } from '../../policy.js';
@@ -21,7 +21,7 @@ export interface StoredTurn {
 export function turnsOf(row: RunRow): StoredTurn[] {
   const turns = (row.turns ?? []) as StoredTurn[];
   const [start, end] = [turns.at(-1)?.reply_end ?? 0, row.completion_ids.length];
-  if (turns.length > 0 && start >= end) return turns;
+  if (turns.length > 0 && (row.finish_reason !== 'error' || start >= end)) return turns;
   return [...turns, { start, end, reply_end: end, text: row.text, tool_calls: [], messages: [] }];
 }
 
@@ -42,7 +42,6 @@ export async function completionOf(
       continue;
     }
     if (typeof prompt === 'string') return open + turn.text;
-    // Where the template knows no tools it would drop the calls too, so they stay in the text.
     messages.push(assistantMessage(open, turn, tools !== undefined));
     if (!isLast) messages.push(...(turn.messages as readonly Message[]));
     open = '';
@@ -55,11 +54,14 @@ function assistantMessage(
   { text, tool_calls: calls }: StoredTurn,
   hasTools: boolean,
 ): Message {
-  if (!hasTools || calls.length === 0 || calls.some(({ error }) => error))
+  // A policy writes its calls in the text, and a log holds them beside it.
+  const areInText = calls.length > 0 && parseToolCalls(text, calls, 0).length > 0;
+  // Where the template knows no tools it would drop the calls too, so they stay in the text.
+  if (calls.length === 0 || (areInText && (!hasTools || calls.some(({ error }) => error))))
     return { role: 'assistant', content: before + text };
   return {
     role: 'assistant',
-    content: before + withoutToolCalls(text).trimEnd(),
+    content: before + (areInText ? withoutToolCalls(text).trimEnd() : text),
     tool_calls: calls.map(({ id, name, arguments: args }) => ({
       id,
       type: 'function',
@@ -73,10 +75,11 @@ async function withRawReply(
   turn: StoredTurn,
   tokenizer: Tokenizer | undefined,
 ): Promise<string> {
-  if (tokenizer) return tokenizer.decode(row.completion_ids.slice(turn.start, turn.reply_end));
+  if (tokenizer && turn.reply_end > turn.start)
+    return tokenizer.decode(row.completion_ids.slice(turn.start, turn.reply_end));
   if (typeof turn.messages === 'string') return turn.text + turn.messages;
   throw new CoppiceError(
     'INVALID_INPUT',
-    'the text of its replies is in its ids; name the model with --tokenizer',
+    'its replies cannot be written as text; name the model with --tokenizer, or leave out --no-chat',
   );
 }

@@ -46,11 +46,11 @@ export async function runExportJob(job: ExportJob, observer: ExportObserver): Pr
   const [groups, rows] = [new Spool<Group>(folder), new Spool<Row>(folder)];
   try {
     await readGroups(runs, job, groups, cautions);
-    const { shape, ...result } = await chooseRows(groups, job, rows, cautions);
+    const { shape, ...result } = await chooseRows(runs, groups, job, rows, cautions);
     cautions.finish(destination?.extension);
 
     const signal = destination && observer.onWrite?.();
-    const chunks = encode(finishedRows(rows, shape, signal), shape, destination?.extension ?? '.jsonl');
+    const chunks = encode(untilAborted(rows, signal), shape, destination?.extension ?? '.jsonl');
     if (destination) await writeAtomically(destination.path, chunks, undefined, `.${process.pid}`);
     else for await (const chunk of chunks) if (!(await observer.print(chunk))) break;
     return { as: job.as, out: job.out ?? null, ...result };
@@ -81,7 +81,14 @@ function inNaturalOrder(text: string): string {
   return text.replace(/\d+/g, (digits) => String(digits.length).padStart(3, '0') + digits);
 }
 
-async function chooseRows(groups: Spool<Group>, job: ExportJob, rows: Spool<Row>, cautions: Cautions) {
+async function chooseRows(
+  runs: readonly SourceRun[],
+  groups: Spool<Group>,
+  job: ExportJob,
+  rows: Spool<Row>,
+  cautions: Cautions,
+) {
+  const hasArguments = runs.some(({ manifest }) => manifest.settings.templateArgs);
   const tally = new Tally();
   let first: { shape: Struct; form: Form; taskId: string } | undefined;
   let index = 0;
@@ -91,6 +98,8 @@ async function chooseRows(groups: Spool<Group>, job: ExportJob, rows: Spool<Row>
     tally.add(new Set(picks.flat()).size, dropped);
     for (const pick of picks) {
       const row = rowOf(pick, { taskId, index: index++, stats }, job);
+      // TRL spreads these arguments, and fails at a null.
+      if (hasArguments && 'chat_template_kwargs' in row) row.chat_template_kwargs ??= {};
       const form = job.tokenized
         ? 'tokens'
         : typeof pick[0].context.prompt === 'string'
@@ -123,12 +132,10 @@ async function* withEqualKeys(groups: Spool<Group>): AsyncGenerator<Group[]> {
   if (parts.length > 0) yield parts;
 }
 
-async function* finishedRows(rows: Spool<Row>, shape: Struct, signal?: AbortSignal): AsyncGenerator<Row> {
-  // TRL spreads these arguments, and fails at a null.
-  const hasArguments = shape.fields.has('chat_template_kwargs');
+async function* untilAborted(rows: Spool<Row>, signal?: AbortSignal): AsyncGenerator<Row> {
   for await (const [, row] of rows.sorted()) {
     if (signal?.aborted) throw new CoppiceError('ABORTED', 'interrupted; nothing was written');
-    yield hasArguments ? { chat_template_kwargs: {}, ...row } : row;
+    yield row;
   }
 }
 

@@ -11,7 +11,7 @@ import type { Tokenizer } from '../../model/tokenizer.js';
 import type { Message, Prompt } from '../../policy.js';
 import { type ExportJob, isVerl } from './options.js';
 import { type Opening, ReadBack } from './read-back.js';
-import { openTokenizer, type SourceRun } from './source-run.js';
+import { openTokenizer, type SourceRun, tokenizerSourceOf } from './source-run.js';
 
 export class Prompts {
   readonly templateArgs: Record<string, unknown> | undefined;
@@ -35,7 +35,7 @@ export class Prompts {
   /** A tokenizer that the user named must load. The run's own may be gone. */
   static async open(run: SourceRun, job: ExportJob, warn: (message: string) => void): Promise<Prompts> {
     if (job.tokenizer) return new Prompts(run, job, warn, await openTokenizer(job.tokenizer));
-    const source = run.manifest.sources.tokenizer ?? run.manifest.sources.model;
+    const source = await tokenizerSourceOf(run.manifest);
     if (!source || job.tokenizer === false || job.tokenized) return new Prompts(run, job, warn, undefined);
     try {
       return new Prompts(run, job, warn, await openTokenizer(source.name, source.revision));
@@ -48,18 +48,17 @@ export class Prompts {
   /** Undefined if nothing gives the row's ids. `input` holds its kept columns. */
   async of(row: RunRow, input: Row): Promise<Opening | undefined> {
     const { prompt, problem } = this.#fromColumns(input);
-    const tools = toolsIn(input);
+    const tools = this.run.manifest.job === 'score' ? toolsIn(input) : undefined;
     const opening =
       this.#readBack && row.prompt_ids
         ? await this.#checked(this.#readBack, row, prompt, tools)
         : this.#unchecked(row, prompt, tools, problem);
-    return opening && this.#inWantedForm(opening);
+    return opening && this.#inWantedForm(opening, row);
   }
 
   /** With the reply that was taken off the end of a conversation. */
   given(input: Row): ReturnType<typeof promptOf> {
-    const { settings, job } = this.run.manifest;
-    const lastTurn = job === 'score' ? 'reference' : (settings.lastTurn as LastTurn | undefined);
+    const lastTurn = this.run.manifest.settings.lastTurn as LastTurn | undefined;
     return promptOf(input, { map: this.map, needsPrompt: false, lastTurn });
   }
 
@@ -116,14 +115,16 @@ export class Prompts {
       );
     }
     if (row.prompt_ids && this.job.tokenizer !== false) {
-      if (manifest.job === 'rollout' && (row.turns !== null || manifest.sources.strategy)) {
+      if (row.turns !== null || manifest.sources.strategy) {
         const what = `its ${row.turns ? 'environment' : 'strategy'} may have added to the prompt`;
         throw refusal(what, "take the input's prompts with --no-tokenizer");
       }
       this.warn(`${path}: the prompts are not checked against their ids, since ${this.whyNoTokenizer}`);
     }
     if (typeof prompt !== 'string') return { prompt, tools };
-    const isChat = (isVerl(this.job) ? true : this.job.chat) ?? (row.prompt_ids ? this.#isChat() : false);
+    const isLogged = manifest.job === 'score' && !manifest.sources.model;
+    const wasChat = row.prompt_ids ? (this.#isChat() ?? (isLogged ? false : undefined)) : row.turns !== null;
+    const isChat = wasChat ?? (isVerl(this.job) || this.job.chat);
     if (isChat === undefined)
       throw refusal('the run does not record its chat template', 'pass --chat or --no-chat');
     return isChat ? { prompt: asMessages(prompt), tools } : { prompt };
@@ -134,20 +135,21 @@ export class Prompts {
     return chat ?? (settings.noChat ? false : undefined);
   }
 
-  #inWantedForm(opening: Opening): Opening {
+  #inWantedForm(opening: Opening, row: RunRow): Opening {
     const { prompt } = opening;
     if (typeof prompt === 'string') {
       if (!this.job.chat && !isVerl(this.job)) return opening;
-      this.warn(`${this.run.path}: the model saw raw text, and the trainer will put it in a chat template`);
+      if (row.prompt_ids)
+        this.warn(`${this.run.path}: the model saw raw text, and the trainer will put it in a chat template`);
       return { prompt: asMessages(prompt) };
     }
     if (this.job.chat !== false) return opening;
     const [{ role, content }] = prompt;
-    if (prompt.length === 1 && role === 'user' && typeof content === 'string' && !opening.tools)
+    if (prompt.length === 1 && role === 'user' && typeof content === 'string' && !opening.tools && !row.turns)
       return { prompt: content };
     throw new CoppiceError(
       'INVALID_ARGUMENT',
-      `--no-chat: expected prompts of one user message, got a conversation`,
+      `--no-chat: expected one user message and one reply, got a conversation`,
     );
   }
 }

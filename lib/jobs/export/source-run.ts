@@ -3,7 +3,7 @@ import { stat } from 'node:fs/promises';
 import { INT32_MAX } from '../../check.js';
 import type { Row } from '../../data/input/record.js';
 import type { RunRow } from '../../data/run/columns.js';
-import { MANIFEST_NAME, type Manifest, readManifest } from '../../data/run/manifest.js';
+import { MANIFEST_NAME, type Manifest, readManifest, type Source } from '../../data/run/manifest.js';
 import { readRun } from '../../data/run/read-run.js';
 import { CoppiceError } from '../../errors.js';
 import { FILES, ifPresent } from '../../model/files.js';
@@ -63,6 +63,14 @@ export function inputOf({ manifest }: SourceRun, row: RunRow): Row {
   return Object.fromEntries(
     manifest.columns.flatMap((column) => ('source' in column ? [[column.source, row[column.name]]] : [])),
   );
+}
+
+/** A run that was scored without a model has the ids of the run that it was made from. */
+export async function tokenizerSourceOf({ sources }: Manifest, hops = 8): Promise<Source | undefined> {
+  const own = sources.tokenizer ?? sources.model;
+  if (own || !sources.data || hops === 0) return own ?? undefined;
+  const earlier = await readManifest(sources.data.name).catch(() => undefined);
+  return earlier && tokenizerSourceOf(earlier, hops - 1);
 }
 
 /** A model's tokenizer, without its weights. */
