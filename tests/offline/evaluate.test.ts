@@ -156,3 +156,29 @@ test('the command prints a table or JSON, warns on stderr, and exits 2 without p
   expectClose([JSON.parse(json.stdout).estimates.snips.value], [3.25 / 3.5], 1e-12);
   expect(refused).toMatchObject({ code: 2, stdout: '', stderr: expect.stringContaining('no propensities') });
 });
+
+test("a spreadsheet's CSV gives the same as JSON Lines", async () => {
+  const lines = [
+    'Clicks in May;;',
+    ';;',
+    'Click;Target Prob;Propensity',
+    '1;0,8;0,4',
+    '2;0,25;0,5',
+    '0,5;0,4;0,1',
+    ';;',
+  ];
+  const { estimates } = await evaluated(scratchFile('log.csv', `\ufeff${lines.join('\r\n')}`), {
+    map: { reward: 'click' },
+  });
+  expect(estimates).toEqual((await evaluated(THREE)).estimates);
+});
+
+test('warns of token lists that differ in length, and of steps without episodes', async () => {
+  const { warnings } = await evaluated([
+    { step: 0, reward: 1, logprobs: [-1, -1, 0], logged_logprobs: [-1, -1] },
+  ]);
+  expect(warnings).toContainEqual(
+    expect.stringContaining('in 1 rows, logged_logprobs and logprobs differ in length'),
+  );
+  expect(warnings).toContainEqual(expect.stringContaining('each row counts as an episode'));
+});

@@ -21,6 +21,7 @@ export async function usableEpisodes(log: Log, roles: LogRole[], warn: Warn): Pr
     for (const role of ['reward' as const, ...roles]) await log.complete(role);
     return arrangeSteps(log);
   }
+  if (log.has('step')) warn('the rows have a step, but no episode or done, so each row counts as an episode');
   const rewards = await log.complete('reward', () => false);
   const isLenient = log.source.run !== undefined || log.options.skipBadRows;
   const columns = [rewards];

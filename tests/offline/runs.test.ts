@@ -1,0 +1,40 @@
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { job, model, newFolder, rollout, rowsOf, start } from '../cli/coppice.js';
+import { scratchFile } from '../data/scratch.js';
+import { expectClose } from '../expect.js';
+import { evaluated, withReturns } from './commands.js';
+
+const sum = (values: number[]) => values.reduce((a, b) => a + b, 0);
+
+test('a run that another model has scored is evaluated and weighed', async () => {
+  const env = scratchFile('length.mjs', 'export default { reward: ({ text }) => text.length };');
+  const sampled = job({ env, 'top-p': 0.9 });
+  await rollout(sampled);
+  await expect(evaluated(sampled.out)).rejects.toThrow('has no propensities');
+
+  const out = newFolder();
+  const scoring = await start('score', { data: sampled.out, model: model('qwen2'), threads: 1, out }).exit;
+  expect(scoring.code, scoring.stderr).toBe(0);
+  const rows = await rowsOf(out);
+  const weights = rows.map((row) =>
+    Math.exp(sum(row.logprobs as number[]) - sum(row.logged_logprobs as number[])),
+  );
+  const snips = sum(rows.map((row, i) => weights[i] * Number(row.reward))) / sum(weights);
+  const { estimates, groups, warnings } = await evaluated(out);
+  expectClose([Number(estimates.snips?.value)], [snips], 1e-9);
+  expect(groups).toBe(6);
+  expect(warnings).toContainEqual(expect.stringContaining('--map behavior_logprob=sampling_logprobs'));
+
+  const { table, column } = await withReturns(out, { weights: ['rw', 'aw'] });
+  expect(table).toEqual(expect.arrayContaining(rows.map((row) => expect.objectContaining(row))));
+  expectClose([sum(column('weight_rw')), sum(column('weight_aw'))], [1, 1], 1e-12);
+  const inside = await start('returns', { data: out, weights: 'rw', out: join(out, 'weights.parquet') }).exit;
+  expect(inside).toMatchObject({ code: 2, stderr: expect.stringContaining('outside any run folder') });
+});
+
+test('score sends a log of steps to the commands that take it', async () => {
+  const data = scratchFile('steps.csv', 'episode,reward,done\n0,1,true\n');
+  const exit = await start('score', { data, out: newFolder() }).exit;
+  expect(exit).toMatchObject({ code: 2, stderr: expect.stringContaining('`coppice returns`') });
+});
