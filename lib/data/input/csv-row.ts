@@ -9,6 +9,7 @@ import { isRow, type ReaderOptions, type Row } from './record.js';
 const OBJECT_COLUMNS = ['reward_model', 'extra_info'];
 const MESSAGES = /^\s*\[\s*\{\s*['"](role|content)['"]\s*:/;
 const COMMA_NUMBER = /^\s*[+-]?(\d+|\d{1,3}([. \u00a0\u202f]\d{3})+),\d+(e[+-]?\d+)?\s*$/i;
+const TOTAL = /^(Grand [Tt]otal|Total|TOTAL):?$/;
 const THOUSANDS = /^\s*[+-]?[1-9]\d{0,2}([,.]\d{3})+\s*$/;
 
 /** The function gives a row, or what is wrong with the cells. */
@@ -22,6 +23,7 @@ export function rowMaker(
     name,
     read: cellReader(name, delimiter, options),
   }));
+  const startsWithTask = ['id', 'prompt'].includes(roleOf(header[0], options.map) ?? '');
   return (cells) => {
     // A lone cell is a footnote or half of a broken line, more often than a row that lacks its last cells.
     if (cells.length > width ? cells.slice(width).some(isFilled) : cells.length === 1 && width > 1) {
@@ -29,6 +31,8 @@ export function rowMaker(
         cells.length > width ? `; put text that holds ${describe(delimiter)} in double quotes` : '';
       return `expected ${width} cells as in the header, got ${cells.length}: ${describe(cells)}${hint}`;
     }
+    if (startsWithTask && TOTAL.test(cells[0]))
+      return `expected a row of data, got a spreadsheet's total: ${describe(cells)}`;
     const row: Row = {};
     for (let i = 0; i < width; i++) {
       const { name, read } = columns[i];

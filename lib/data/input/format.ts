@@ -34,8 +34,9 @@ export async function openReader(
   const head = await headOf(file, encoding);
   const format = inputFormat ?? textFormatOf(head, /\.(jsonl|ndjson)(\.gz)?$/i.test(file.name));
   if (format === 'jsonl') return () => readJsonl(file, options);
+  if (/^\s*```/.test(head)) throw new Error('line 1 is a Markdown code fence; remove it and the closing one');
   if (format === 'json') return openJson(file, options);
-  if (head.includes('\0'))
+  if (/^[^\n]*\0/.test(head))
     throw new Error('it holds binary data; expected JSON Lines, JSON, CSV, TSV or Parquet');
   const { openCsv } = await import('./csv.js');
   return openCsv(file, head, {

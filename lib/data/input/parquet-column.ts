@@ -1,9 +1,9 @@
 // One leaf column of a row group, decoded a page at a time. hyparquet's own readers hold a whole column.
-import type { ColumnMetaData, DecodedArray, SchemaTree } from 'hyparquet';
+import type { ColumnMetaData, Compressors, DecodedArray, SchemaTree } from 'hyparquet';
 import { parquetHeader, readPage } from 'hyparquet/src/column.js';
 import { convert } from 'hyparquet/src/convert.js';
 import { getMaxDefinitionLevel, isFlatColumn } from 'hyparquet/src/schema.js';
-import { compressors } from 'hyparquet-compressors';
+import { compressors as codecs, decompressLz4Raw } from 'hyparquet-compressors';
 import { leafDecoding } from './parquet-values.js';
 
 export type ReadBytes = (start: number, end: number) => Promise<ArrayBuffer>;
@@ -19,6 +19,12 @@ export interface Run {
 
 /** Enough for a page's header, unless it holds long statistics. */
 const HEADER_BYTES = 2 ** 10;
+
+/** The LZ4 decoder fails on an empty block, such as the dictionary of a column of nulls. */
+const compressors: Compressors = {
+  ...codecs,
+  LZ4_RAW: (input, length) => (length === 0 ? new Uint8Array() : decompressLz4Raw(input, length)),
+};
 
 export class ColumnCursor {
   #offset: number;

@@ -46,7 +46,7 @@ export const code = defineBuiltIn({
       },
       async reward({ task, prompt, text, signal }) {
         const problem = readProblem(task, options.language);
-        const program = extractProgram(text, promptText(prompt ?? Object(task).prompt), problem);
+        const program = extractProgram(text, codePrompt(prompt, Object(task).prompt), problem);
         const sandbox = await sandboxFor(problem.language);
         if (program.code.trim() === '') return 0;
         let [passed, leftMs] = [0, timeLimitMs];
@@ -69,6 +69,13 @@ export const code = defineBuiltIn({
   },
   checkRow: (row, { language }) => problemOf(() => readProblem(row, language)),
 });
+
+/** A template or examples may have put prose around the row's own prompt, and that is no part of the program. */
+function codePrompt(prompt: Prompt | undefined, own: Prompt | undefined): string {
+  const text = promptText(prompt ?? own);
+  if (typeof own !== 'string' || !text.includes(own)) return text;
+  return text.slice(0, text.lastIndexOf(own)).split('```').length % 2 === 0 ? text : own; // a fence marks it already
+}
 
 function promptText(prompt: Prompt | undefined): string {
   const text = Array.isArray(prompt) ? prompt.at(-1)?.content : prompt;

@@ -1,0 +1,20 @@
+import { atPlace, type Row } from '../../lib/data/input/record.js';
+import { DataSource, type SourceOptions } from '../../lib/data/input/source.js';
+import { scratchFile } from './scratch.js';
+
+/** Every row. The first problem is thrown with its place. */
+export async function rowsIn(specs: string | string[], options: Partial<SourceOptions> = {}): Promise<Row[]> {
+  const source = await DataSource.open(specs, { maxRowBytes: 2 ** 24, ...options });
+  const rows: Row[] = [];
+  try {
+    for await (const record of source.records()) rows.push(atPlace(record, (row) => row));
+  } finally {
+    await source.close();
+  }
+  return rows;
+}
+
+/** Of a file whose name says nothing. */
+export function rowsOfText(content: string | Uint8Array, options?: Partial<SourceOptions>): Promise<Row[]> {
+  return rowsIn(scratchFile('data', content), options);
+}

@@ -1,0 +1,134 @@
+"""Writes input files with pyarrow, pandas, DuckDB and datasets, and prints the rows that each should give.
+
+Usage: write_inputs.py FOLDER [PARQUET_FILE...]. The further files are only read.
+"""
+
+import base64
+import datetime as dt
+import json
+import math
+import sys
+import uuid
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import datasets
+import duckdb
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+Row = dict[str, Any]
+
+
+def plain(value: Any, kind: pa.DataType) -> Any:
+    """A value of pyarrow's, by the table of docs/input.md."""
+    if value is None:
+        return None
+    if pa.types.is_map(kind):
+        return {str(key): plain(item, kind.item_type) for key, item in value}
+    if isinstance(value, dict):
+        return {field.name: plain(value[field.name], field.type) for field in kind}
+    if isinstance(value, list):
+        return [plain(item, kind.value_type) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else json.dumps(value)
+    if isinstance(value, uuid.UUID) or (isinstance(value, int) and abs(value) >= 2**53):
+        return str(value)
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return base64.b64encode(value).decode()
+    if isinstance(value, dt.datetime | dt.time):
+        text = value.isoformat().removesuffix("+00:00")
+        return (text.rstrip("0") if "." in text else text) + ("Z" if value.tzinfo else "")
+    return value.isoformat() if isinstance(value, dt.date) else value
+
+
+def read(path: Path) -> list[Row]:
+    table = pq.read_table(path)
+    return [plain(row, pa.struct(table.schema)) for row in table.to_pylist()]
+
+
+def every_type(count: int) -> pa.Table:
+    """Cycles of different lengths, so that nulls and empty lists fall on every side of a page's end."""
+    turn = pa.struct([("role", pa.string()), ("ids", pa.list_(pa.int64()))])
+    strict = pa.struct([pa.field("a", pa.int32(), nullable=False)])
+    cycles: dict[str, tuple[pa.DataType, list[Any]]] = {
+        "int64": (pa.int64(), [2**53 + 1, -(2**63), None, 2**53 - 1, 0]),
+        "uint64": (pa.uint64(), [2**64 - 1, 1, None]),
+        "uint32": (pa.uint32(), [2**32 - 1, 1]),
+        "float": (pa.float32(), [0.1, math.nan, -math.inf, None]),
+        "bool": (pa.bool_(), [True, None, False]),
+        "text": (pa.string(), ["Größe 🌳", "", None, "long " * 300]),
+        "bytes": (pa.binary(), [b"\xff\x00", b"text", None]),
+        "small": (pa.decimal128(5, 2), [Decimal("1.50"), Decimal("-0.07"), None]),
+        "large": (pa.decimal128(38, 9), [Decimal("-1234567890123456789.123456789"), Decimal(0)]),
+        "date": (pa.date32(), [dt.date(1969, 12, 31), None, dt.date(2024, 2, 29)]),
+        "time": (pa.time64("us"), [dt.time(1, 2, 3, 450), dt.time(0)]),
+        "naive": (pa.timestamp("ns"), [-1, 1_700_000_000_123_456_789, None]),
+        "utc": (pa.timestamp("ms", "UTC"), [0, 1_700_000_000_120]),
+        "nothing": (pa.null(), [None]),
+        "lists": (pa.list_(pa.list_(pa.int32())), [[[1], [], None, [None, 2]], [], None, [list(range(90))]]),
+        "turns": (pa.list_(turn), [[{"role": "user", "ids": [2**60]}, None], None, [{"ids": []}]]),
+        "struct": (turn, [{"role": "a", "ids": None}, None, {"role": None, "ids": [1, 2]}]),
+        "map": (pa.map_(pa.string(), pa.int64()), [[("a", 1), ("b", None)], [], None]),
+        "strict": (strict, [{"a": 1}, {"a": 2}]),
+    }
+    columns = [pa.array([each[i % len(each)] for i in range(count)], kind) for kind, each in cycles.values()]
+    fields = [pa.field(name, kind, nullable=name != "strict") for name, (kind, _) in cycles.items()]
+    return pa.table(columns, schema=pa.schema(fields))
+
+
+def write_parquet(folder: Path, chats: list[Row]) -> None:
+    table = every_type(1301)
+    small_pages = {"data_page_size": 200, "write_batch_size": 7}
+    for codec in ["none", "snappy", "gzip", "brotli", "zstd", "lz4"]:
+        pq.write_table(table.slice(0, 61), folder / f"{codec}.parquet", compression=codec)
+    pq.write_table(table, folder / "pages.parquet", use_dictionary=False, **small_pages)
+    pq.write_table(table, folder / "pages-v2.parquet", data_page_version="2.0", **small_pages)
+    pq.write_table(table, folder / "groups.parquet", row_group_size=97, store_decimal_as_integer=True)
+    pq.write_table(table.slice(0, 0), folder / "empty.parquet")
+    copied = duckdb.read_parquet(str(folder / "groups.parquet")).select("*, uuid() AS key")
+    copied.write_parquet(str(folder / "duckdb.parquet"))
+    frame = pd.DataFrame(chats).assign(kind=pd.Categorical(["a", "b", "a"]), half=np.float16(0.5))
+    frame.iloc[[2, 0]].to_parquet(folder / "pandas.parquet")
+    datasets.Dataset.from_list(chats).to_parquet(folder / "datasets.parquet")
+
+
+def write_text(folder: Path, chats: list[Row]) -> list[Path]:
+    """Each file holds `chats`."""
+    frame = pd.DataFrame(chats, index=[2, 0, 1])
+    for orient in ["records", "columns", "index", "split"]:
+        frame.to_json(folder / f"{orient}.json", orient=orient)
+    frame.to_json(folder / "table.json", orient="table", index=False)
+    frame.to_csv(folder / "pandas.csv", index=False)
+    frame.to_csv(folder / "pandas.tsv.gz", index=False, sep="\t", encoding="utf-16")
+    datasets.Dataset.from_list(chats).to_csv(folder / "datasets.csv")  # its lists print as NumPy's
+    datasets.Dataset.from_list(chats).to_json(folder / "datasets.jsonl")
+    return [path for path in folder.iterdir() if path.suffix != ".parquet"]
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    chats = [
+        {
+            "id": f"t{i}",
+            "prompt": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}],
+            "reward_model": {"style": "rule", "ground_truth": f"00{i}"},
+        }
+        for i, text in enumerate(["It's \"2\",\n\tor \\frac{1}{2}?", "Größe\xa0🌳\x07\U000e0001", "None, True"])
+    ]
+    write_parquet(folder, chats)
+    expected = {str(path): chats for path in write_text(folder, chats)}
+    expected |= {str(path): read(path) for path in [*folder.glob("*.parquet"), *map(Path, sys.argv[2:])]}
+    print(json.dumps(expected))
+
+
+if __name__ == "__main__":
+    main()
