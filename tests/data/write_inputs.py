@@ -122,7 +122,9 @@ def main() -> None:
             "prompt": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": text}],
             "reward_model": {"style": "rule", "ground_truth": f"00{i}"},
         }
-        for i, text in enumerate(["It's \"2\",\n\tor \\frac{1}{2}?", "Größe\xa0🌳\x07\U000e0001", "None, True"])
+        for i, text in enumerate(
+            ['It\'s "2",\n\tor \\frac{1}{2}?', "Größe\xa0🌳\x07\U000e0001", "None, True"]
+        )
     ]
     write_parquet(folder, chats)
     expected = {str(path): chats for path in write_text(folder, chats)}

@@ -64,6 +64,7 @@ function textFormatOf(head: string, isNamedJsonl: boolean): InputFormat {
   const [first, second] = lines.map((line) => line.trim());
   if (first === undefined) return 'jsonl';
   if (isObject(first)) return second !== undefined || isNamedJsonl ? 'jsonl' : 'json';
+  if (isNamedJsonl && first.startsWith('{') && Buffer.byteLength(lines[0]) >= HEAD_BYTES) return 'jsonl';
 
   const opensJson = /^(\{\s*(["'}]|$)|\[\s*([[\]{"\d]|$))/.test(first);
   const goesOn = first.startsWith('[') ? !first.endsWith(']') : /[[{,:]$/.test(first);
