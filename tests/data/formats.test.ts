@@ -103,7 +103,7 @@ describe('JSON', () => {
     ['indented objects', ROWS.map(pretty).join('\n')],
     ['objects with nothing between', jsonl(ROWS).replaceAll('\n', '')],
     ['a wrapper', JSON.stringify({ version: 1, tags: ['a'], data: ROWS, authors: [{ name: 'x' }] })],
-    ['a wrapper with its own name', pretty({ id: 'set', problems: ROWS })],
+    ['a wrapper with its own name', pretty({ id: 'set', score: 0.5, problems: ROWS })],
     ['rows by id', `{${ROWS.map(({ id, ...row }) => `"${id}":${pretty(row)}`)}}`],
     ["pandas' split", JSON.stringify({ columns, index: [0, 1], data: ROWS.map(Object.values) })],
     ["pandas' columns, shuffled", byColumn(([a, b]) => `{"1":${a},"0":${b}}`)],

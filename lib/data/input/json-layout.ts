@@ -20,6 +20,8 @@ interface Member {
 }
 
 const MOST_LOOKED_AT = 1000;
+/** A wrapper may have an id or a score of its own, but none of these. */
+const ROLES_OF_A_ROW = ['prompt', 'answer', 'completion'];
 
 export async function layoutOf(
   name: string,
@@ -39,10 +41,12 @@ export async function layoutOf(
   const named = (wanted: string) => members.find(({ key }) => key === wanted);
   const holdsRows = ({ opener, firstValues: [first] }: Member) =>
     opener === '[' && isRow(first) && !('role' in first);
-  const isRowItself = members.some((member) => hasRole(member.key) && !holdsRows(member));
+  const isRowItself = members.some(
+    (member) => ROLES_OF_A_ROW.includes(roleOf(member.key, options.map) ?? '') && !holdsRows(member),
+  );
 
   if (members.every(({ opener }) => opener === '{')) {
-    if (!isRowItself && members[0].keys.some(hasRole)) return { kind: 'index' };
+    if (!members.some(({ key }) => hasRole(key)) && members[0].keys.some(hasRole)) return { kind: 'index' };
     const areAlike = members.every(({ keys }) => String(keys) === String(members[0].keys));
     if (areAlike && (isRowItself || members[0].keys.every(isNumber))) return { kind: 'columns' };
     if (members.every(({ key }) => isNumber(key))) return { kind: 'index' };

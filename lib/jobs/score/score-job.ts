@@ -168,6 +168,7 @@ function requestOf(job: ScoreJob, source: DataSource, shape: PromptShape, env: R
     limit: job.limit ?? null,
     settings: {
       ...{ temperature, seed, noChat: !chat, noEos: !eos, templateArgs, map, advantage, advantageOptions },
+      ...source.settings,
       ...shape.settings,
       lastTurn: source.run?.settings.lastTurn,
     },
