@@ -1,4 +1,4 @@
-"""Opens a run folder with pandas, DuckDB and datasets, and prints the rows that each of them finds."""
+"""Opens run folders with pandas, DuckDB and datasets, and prints the rows that each of them finds."""
 
 import json
 import os
@@ -30,17 +30,20 @@ def with_datasets(folder: Path) -> list[dict]:
         os.environ.update(HF_HOME=home, HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1")
         import datasets
 
-        return list(datasets.load_dataset(str(folder), split="train"))
+        return list(datasets.load_dataset(str(folder), split="train", cache_dir=home))
 
 
-def main() -> None:
-    folder = Path(sys.argv[1])
+def with_each(folder: Path) -> dict[str, list[dict]]:
     file_format = json.loads((folder / "_manifest.json").read_text())["format"]
-    rows = {
+    return {
         "pandas": with_pandas(folder, file_format),
         "duckdb": with_duckdb(folder, file_format),
         "datasets": with_datasets(folder),
     }
+
+
+def main() -> None:
+    rows = [with_each(Path(folder)) for folder in sys.argv[1:]]
     json.dump(rows, sys.stdout, default=lambda array: array.tolist())
 
 

@@ -4,8 +4,9 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { FORMATS } from '../../lib/data/run/codec.js';
 import type { RunRow } from '../../lib/data/run/columns.js';
-import { job, manifestOf, ROOT, rollout, rowsOf } from '../cli/coppice.js';
+import { job, manifestOf, newFolder, ROOT, rollout, rowsOf } from '../cli/coppice.js';
 import { jsonl, scratchFile } from '../data/scratch.js';
+import { CONVERSATION, logOf, scoreCommand } from '../score/support.js';
 import { requirePython, runPython } from './python.js';
 
 // The first part has nothing but nulls and empty lists where the second has values, and the other way round.
@@ -39,10 +40,25 @@ test.for(FORMATS)('a %s run', { timeout: 180_000 }, async (format, context) => {
     writeFileSync(join(flags.out, name), 'junk');
   }
 
-  const expected = await rowsOf(flags.out);
-  const jsonColumns = manifestOf(flags.out).columns.filter(({ type }) => type === 'json');
+  // The same rows with every column that scoring adds, and a log scored without a model.
+  const [rescored, judged] = [newFolder(), newFolder()];
+  const models = { model: flags.model, 'ref-model': flags.model, 'behavior-model': flags.model };
+  await scoreCommand({ data: flags.out, out: rescored, format, advantage: 'reinforcePlusPlus', ...models });
+  const log = logOf([
+    { id: 'chat', messages: CONVERSATION, reward: 0.5, values: [0.25] },
+    { id: 'pair', chosen: 'It is 1', rejected: 'It is 2' },
+  ]);
+  await scoreCommand({ data: log, out: judged, format });
+
+  const folders = [flags.out, rescored, judged];
   const script = join(ROOT, 'tests/reference/read_run_folder.py');
-  const found = await runPython<Record<string, RunRow[]>>(python, [script, flags.out]);
+  const found = await runPython<Record<string, RunRow[]>[]>(python, [script, ...folders]);
+  for (const [i, folder] of folders.entries()) await expectSameRows(folder, found[i]);
+});
+
+async function expectSameRows(folder: string, found: Record<string, RunRow[]>): Promise<void> {
+  const expected = await rowsOf(folder);
+  const jsonColumns = manifestOf(folder).columns.filter(({ type }) => type === 'json');
 
   expect(Object.keys(found)).toEqual(['pandas', 'duckdb', 'datasets']);
   for (const [reader, rows] of Object.entries(found)) {
@@ -54,4 +70,4 @@ test.for(FORMATS)('a %s run', { timeout: 180_000 }, async (format, context) => {
     rows.sort((a, b) => a.task_id.localeCompare(b.task_id) || a.sample - b.sample);
     expect.soft(rows, reader).toEqual(expected);
   }
-});
+}

@@ -89,7 +89,13 @@ export async function openModels(job: ModelOptions, observer: PolicyObserver): P
           observer,
         );
         opened.push(model);
-        checkSameVocabulary(flagOf(flag), opened[0], model);
+        const [first] = opened;
+        if (first !== model)
+          checkSameVocabulary(
+            flagOf(flag),
+            { name: first.sources.model.name, tokenizer: first.tokenizer },
+            { name, tokenizer: model.tokenizer },
+          );
       }
       // The engine itself is the model without --adapter.
       const policy = model.engine as Policy;

@@ -33,7 +33,7 @@ import { localScorer } from './score-groups.js';
 import { openScorer, type ScorerOptions } from './scorer.js';
 import { storedRowReader } from './stored-row.js';
 import { type Survey, surveyLog } from './survey.js';
-import { checkSpelling } from './vocabulary.js';
+import { checkSameVocabulary, checkSpelling, tokenizerAtHand } from './vocabulary.js';
 
 /** The flags of `coppice score`, parsed. Times are in seconds and sizes in bytes. */
 export type ScoreJob = InputOptions &
@@ -179,15 +179,23 @@ function requestOf(job: ScoreJob, source: DataSource, shape: PromptShape, env: R
 /** Refuses what would otherwise spoil every row. */
 async function checkFit(
   job: ScoreJob,
-  { name }: DataSource,
+  { name, run }: DataSource,
   { has, witnesses }: Survey,
-  models: Pick<Models, 'tokenizer'>,
+  models: Pick<Models, 'tokenizer' | 'sources'>,
 ): Promise<void> {
   const { tokenizer } = models;
   const refusal = (problem: string) => new CoppiceError('INVALID_INPUT', `${name} holds ${problem}`);
   if (tokenizer) {
     if (has.messages && !tokenizer.hasChatTemplate)
       throw refusal('messages, but the model has no chat template');
+    const [was, now] = [run?.sources, models.sources].map(
+      (all) => all?.model ?? all?.refModel ?? all?.behaviorModel,
+    );
+    if (was && now && was.fingerprint === now.fingerprint) return;
+    if (was && now) {
+      const theirs = { name: `${was.name}, which made ${name}`, tokenizer: await tokenizerAtHand(was) };
+      checkSameVocabulary('--model', theirs, { name: now.name, tokenizer });
+    }
     return checkSpelling(name, tokenizer, witnesses);
   }
   if (has.textToEncode && hasModels(job))

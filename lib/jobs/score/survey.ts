@@ -3,7 +3,7 @@ import { findCell, missingCell, sameName } from '../../data/input/columns.js';
 import type { Row } from '../../data/input/record.js';
 import type { DataSource } from '../../data/input/source.js';
 import { isConversation } from '../../data/input/task.js';
-import { type KeptColumn, keptColumns } from '../../data/run/kept-columns.js';
+import { ColumnSurvey, type KeptColumn } from '../../data/run/kept-columns.js';
 import { CoppiceError, describe } from '../../errors.js';
 import type { RowChecks } from '../job-environments.js';
 import type { InputOptions } from '../job-input.js';
@@ -112,27 +112,22 @@ export async function surveyLog(
     return rest;
   }
 
-  async function* rows(): AsyncGenerator<Row> {
-    for await (const records of source.batches()) {
-      for (const record of records) {
-        let rest: Row;
-        try {
-          if ('problem' in record) throw new CoppiceError('INVALID_INPUT', record.problem);
-          rest = admit(record.row);
-        } catch (error) {
-          if (!(error instanceof CoppiceError)) throw error;
-          const problem = `${record.where}: ${error.message}`;
-          if (!skipBadRows) throw new CoppiceError('INVALID_INPUT', problem);
-          if (++survey.skippedRows <= WARNINGS_SHOWN) warn(`skipped ${problem}`);
-          survey.groupOfRecord.push(-1);
-          continue;
-        }
-        yield rest;
+  const columns = new ColumnSurvey();
+  for await (const records of source.batches()) {
+    for (const record of records) {
+      try {
+        if ('problem' in record) throw new CoppiceError('INVALID_INPUT', record.problem);
+        columns.add(admit(record.row));
+      } catch (error) {
+        if (!(error instanceof CoppiceError)) throw error;
+        const problem = `${record.where}: ${error.message}`;
+        if (!skipBadRows) throw new CoppiceError('INVALID_INPUT', problem);
+        if (++survey.skippedRows <= WARNINGS_SHOWN) warn(`skipped ${problem}`);
+        survey.groupOfRecord.push(-1);
       }
     }
   }
 
-  const all = await keptColumns(rows(), 'all');
   if (!usual)
     throw new CoppiceError(
       'INVALID_INPUT',
@@ -151,7 +146,7 @@ export async function surveyLog(
     const problem = `a row without an id takes its number, ${describe(survey.ids[index])}, which is another row's id`;
     throw new CoppiceError('INVALID_INPUT', `${source.name}: ${problem}; give every row an id, or none`);
   }
-  return { ...survey, kept: chosen(all, keep, usual) };
+  return { ...survey, kept: chosen(columns.kept('all'), keep, usual) };
 }
 
 function chosen(all: KeptColumn[], keep: InputOptions['keep'], usual: string[]): KeptColumn[] {

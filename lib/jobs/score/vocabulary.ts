@@ -1,23 +1,47 @@
 // Ids mean nothing under another vocabulary, and would be scored without complaint.
+
+import { join } from 'node:path';
+import type { Source } from '../../data/run/manifest.js';
 import { CoppiceError } from '../../errors.js';
+import { Fields } from '../../model/fields.js';
+import { FILES } from '../../model/files.js';
+import { isCommit, RepoCache } from '../../model/hub/cache.js';
+import { cacheFolder } from '../../model/hub/settings.js';
+import { isHubId } from '../../model/hub/snapshot.js';
 import type { TokenBytes } from '../../model/token-bytes.js';
-import type { Tokenizer } from '../../model/tokenizer.js';
-import type { JobPolicy } from '../job-policy.js';
+import { loadTokenizer, type Tokenizer } from '../../model/tokenizer.js';
+
+type Named = { name: string; tokenizer: Tokenizer | null | undefined };
 
 /** Ids that one of the two leaves unused, as padding, do not count. */
-export function checkSameVocabulary(flag: string, first: JobPolicy, other: JobPolicy): void {
-  const refuse = (problem: string) => {
-    const names = `${other.sources.model.name} has another vocabulary than ${first.sources.model.name}`;
-    return new CoppiceError('INVALID_MODEL', `${flag}: ${names}: ${problem}`);
-  };
-  if (!first.engine || !first.tokenizer || !other.tokenizer) return;
+export function checkSameVocabulary(flag: string, first: Named, other: Named): void {
+  if (!first.tokenizer || !other.tokenizer) return;
   const [ours, theirs] = [first.tokenizer.tokenBytes(), other.tokenizer.tokenBytes()];
   const spelling = ({ bytes, offsets }: TokenBytes, id: number) =>
     Buffer.from(bytes.subarray(offsets[id], offsets[id + 1]));
   for (let id = 0; id + 1 < Math.min(ours.offsets.length, theirs.offsets.length); id++) {
     const [a, b] = [spelling(ours, id), spelling(theirs, id)];
-    if (a.length > 0 && b.length > 0 && !a.equals(b))
-      throw refuse(`id ${id} is ${JSON.stringify(String(b))}, not ${JSON.stringify(String(a))}`);
+    if (a.length === 0 || b.length === 0 || a.equals(b)) continue;
+    const example = `id ${id} is ${JSON.stringify(String(b))}, not ${JSON.stringify(String(a))}`;
+    throw new CoppiceError(
+      'INVALID_MODEL',
+      `${flag}: ${other.name} has another vocabulary than ${first.name}: ${example}`,
+    );
+  }
+}
+
+/** The tokenizer of a model that a manifest names, if its files are still on this machine. Nothing is downloaded. */
+export async function tokenizerAtHand({ name, revision }: Source): Promise<Tokenizer | null> {
+  const folder =
+    revision && isHubId(name) && isCommit(revision)
+      ? new RepoCache(cacheFolder(), name).snapshot(revision)
+      : name;
+  try {
+    const config = await Fields.read(join(folder, FILES.config));
+    const size = config?.values.vocab_size;
+    return typeof size === 'number' ? await loadTokenizer(folder, size) : null;
+  } catch {
+    return null; // whatever lies there now is not that model
   }
 }
 
