@@ -182,3 +182,17 @@ test('warns of token lists that differ in length, and of steps without episodes'
   );
   expect(warnings).toContainEqual(expect.stringContaining('each row counts as an episode'));
 });
+
+test('an overflow costs only the estimators that it defeats', async () => {
+  const rows = [1, 3].map((reward) => ({ reward, logprob: -1, behavior_logprob: -900 }));
+  const { estimates, warnings } = await evaluated(rows);
+  expect(estimates).toEqual({ logged: expect.anything(), snips: expect.objectContaining({ value: 2 }) });
+  expect(warnings[0]).toContain('no ips');
+  await expect(evaluated(rows, { estimator: ['ips'] })).rejects.toThrow('too large for float64');
+});
+
+test('a gap in a column of flags is not passed over in silence', async () => {
+  const rows = (gap: unknown) => [false, gap, true].map((done) => ({ ...step, done }));
+  expect((await evaluated(rows(null))).warnings[0]).toContain("'done' is false in some rows and empty");
+  await expect(evaluated(rows('n/a'))).rejects.toThrow("line 2: field 'done'");
+});

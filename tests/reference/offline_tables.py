@@ -58,7 +58,7 @@ def main() -> None:
             frame = pd.read_json(path, lines=True, precise_float=True)
         else:
             frame = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
-        for reader, table in [("pandas", frame), ("duckdb", duckdb.sql(f"FROM '{path}'").df())]:
+        for reader, table in [("pandas", frame), ("duckdb", duckdb.execute(f"FROM '{path}'").df())]:
             assert list(table[columns].dtypes) == list(wanted[columns].dtypes), (path, reader, table.dtypes)
             gaps = table[columns].to_numpy(float) - wanted[columns].to_numpy(float)
             errors[f"{path.name} in {reader}"] = np.abs(gaps).max()

@@ -30,7 +30,7 @@ export function numberIn(cell: Cell): number {
   if (MAY_BE_THOUSANDS.test(text)) {
     throw refusal(
       cell,
-      `${text.replace(',', '.')} or ${text.replace(',', '')}, as the comma could mean either`,
+      `${text.replace(',', '.')} or ${text.replace(',', '')}, as the comma could mean either (in a CSV file, --decimal-mark comma reads the first)`,
     );
   }
   const number = DECIMAL.test(text) || DECIMAL_COMMA.test(text) ? Number(text.replace(',', '.')) : Number.NaN;

@@ -37,7 +37,7 @@ function number(cell: Cell): number {
   throw refusal(cell, 'a number that float32 can hold');
 }
 
-const flag = (cell: Cell) => (matches(MISSING, cell) ? NaN : Number(booleanIn(cell)));
+const flag = (cell: Cell) => (Number.isNaN(cell.value) ? NaN : Number(booleanIn(cell)));
 
 /** Equal labels get equal numbers. */
 function labels(): CellReader {

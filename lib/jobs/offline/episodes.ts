@@ -2,7 +2,7 @@
 import { Groups } from '../../advantages/core/groups.js';
 import { tabulate, type Vector } from '../../advantages/core/vector.js';
 import { CoppiceError } from '../../errors.js';
-import type { Log } from './log.js';
+import type { Log, Warn } from './log.js';
 import type { LogRole } from './roles.js';
 
 const ENDS = ['done', 'terminated', 'truncated'] as const;
@@ -54,12 +54,19 @@ export function hasSteps(log: Log): boolean {
   return log.has('episode') || ENDS.some((role) => log.has(role));
 }
 
-export async function arrangeSteps(log: Log): Promise<Episodes> {
+export async function arrangeSteps(log: Log, warn: Warn): Promise<Episodes> {
   if (log.options.skipBadRows) {
     const message = '--skip-bad-rows is not for the steps of episodes: a missing step would change a return';
     throw new CoppiceError('INVALID_ARGUMENT', message);
   }
   const [done, terminated, truncated] = await Promise.all(ENDS.map((role) => log.sparse(role)));
+  for (const [role, flags] of [
+    ['done', done],
+    ['terminated', terminated],
+  ] as const) {
+    if (!flags?.includes(0) || !flags.includes(NaN)) continue;
+    warn(`'${log.used[role]}' is false in some rows and empty in others, which count as false too`);
+  }
   const ends = (row: number) => done?.[row] === 1 || terminated?.[row] === 1 || truncated?.[row] === 1;
   const isCutAt = (row: number) => {
     if (terminated) return terminated[row] !== 1;

@@ -17,17 +17,9 @@ import {
 import type { DataSource } from '../../data/input/source.js';
 import { CoppiceError } from '../../errors.js';
 import { EPISODE_ROLES } from './episodes.js';
-import { Log, type LogOptions } from './log.js';
+import { Log, type LogOptions, type Warn } from './log.js';
 import type { LogMap, LogRole } from './roles.js';
-import {
-  column,
-  groupsOf,
-  logRatios,
-  POLICY_ROLES,
-  policyRoles,
-  usableEpisodes,
-  type Warn,
-} from './sample.js';
+import { column, groupsOf, logRatios, POLICY_ROLES, policyRoles, usableEpisodes } from './sample.js';
 import { distinctPairs } from './states.js';
 import { TokenChecks } from './token-checks.js';
 
@@ -114,13 +106,19 @@ export async function evaluate(
 
   const estimates: Evaluation['estimates'] = {};
   for (const name of names) {
-    const { value, stderr, ess } = estimateValue((needsWeights(name) && offPolicy) || onPolicy, {
-      estimator: name === LOGGED ? 'ips' : name,
-      gamma,
-      weighting,
-      transform: name === LOGGED ? weightTransform({}) : transform,
-    });
-    estimates[name] = { value, stderr, interval: [value - Z_95 * stderr, value + Z_95 * stderr], ess };
+    try {
+      const { value, stderr, ess } = estimateValue((needsWeights(name) && offPolicy) || onPolicy, {
+        estimator: name === LOGGED ? 'ips' : name,
+        gamma,
+        weighting,
+        transform: name === LOGGED ? weightTransform({}) : transform,
+      });
+      estimates[name] = { value, stderr, interval: [value - Z_95 * stderr, value + Z_95 * stderr], ess };
+    } catch (error) {
+      // Weights out of range may defeat one estimator and not the next.
+      if (asked.length > 0 || !(error instanceof CoppiceError)) throw error;
+      warn(`no ${name}: ${error.message}`);
+    }
   }
 
   const weights = offPolicy && weightStatistics(episodeSums(offPolicy.logRatios, offsets));

@@ -7,6 +7,8 @@ import { CoppiceError } from '../../errors.js';
 import { type CellReader, cellReader } from './cell-readers.js';
 import { cellFinder, type LogMap, type LogRole, NO_COLUMN, namesOf } from './roles.js';
 
+export type Warn = (message: string) => void;
+
 export interface LogOptions {
   map: LogMap;
   skipBadRows?: boolean;

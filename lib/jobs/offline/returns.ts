@@ -6,9 +6,9 @@ import type { DataSource } from '../../data/input/source.js';
 import { CoppiceError } from '../../errors.js';
 import { EPISODE_ROLES, type Episodes, hasSteps } from './episodes.js';
 import { type InputColumn, InputColumns } from './input-columns.js';
-import { Log, type LogOptions } from './log.js';
+import { Log, type LogOptions, type Warn } from './log.js';
 import type { LogMap, LogRole } from './roles.js';
-import { column, POLICY_ROLES, policyRoles, usableEpisodes, type Warn } from './sample.js';
+import { column, POLICY_ROLES, policyRoles, usableEpisodes } from './sample.js';
 import { type ADVANTAGES, type StepColumn, StepColumns, type StepOptions } from './step-columns.js';
 import type { WriteTable } from './table-file.js';
 

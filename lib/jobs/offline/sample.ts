@@ -3,14 +3,12 @@ import { Groups } from '../../advantages/core/groups.js';
 import type { Vector } from '../../advantages/core/vector.js';
 import { CoppiceError } from '../../errors.js';
 import { arrangeSteps, countUp, Episodes, hasSteps } from './episodes.js';
-import type { Log } from './log.js';
+import type { Log, Warn } from './log.js';
 import type { LogRole } from './roles.js';
 
 const TARGET: LogRole[] = ['logprob', 'probability'];
 const BEHAVIOR: LogRole[] = ['behavior_logprob', 'logged_logprob', 'propensity'];
 export const POLICY_ROLES = [...TARGET, ...BEHAVIOR];
-
-export type Warn = (message: string) => void;
 
 /**
  * Every step needs a reward and all of `roles`. A row that stands alone is left out if it has no reward; in a
@@ -19,7 +17,7 @@ export type Warn = (message: string) => void;
 export async function usableEpisodes(log: Log, roles: LogRole[], warn: Warn): Promise<Episodes> {
   if (hasSteps(log)) {
     for (const role of ['reward' as const, ...roles]) await log.complete(role);
-    return arrangeSteps(log);
+    return arrangeSteps(log, warn);
   }
   if (log.has('step')) warn('the rows have a step, but no episode or done, so each row counts as an episode');
   const rewards = await log.complete('reward', () => false);

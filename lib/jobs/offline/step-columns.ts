@@ -8,9 +8,9 @@ import { episodeSums } from '../../advantages/off-policy/estimators.js';
 import { STEP_CLASSES } from '../../advantages/signature/step-classes.js';
 import { CoppiceError } from '../../errors.js';
 import type { Episodes } from './episodes.js';
-import type { Log } from './log.js';
+import type { Log, Warn } from './log.js';
 import type { LogRole } from './roles.js';
-import { column, groupsOf, logRatios, type Warn } from './sample.js';
+import { column, groupsOf, logRatios } from './sample.js';
 import { firstStates } from './states.js';
 
 export const ADVANTAGES = ['gae', 'vTrace', 'none'] as const;

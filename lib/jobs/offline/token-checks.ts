@@ -1,8 +1,8 @@
 // Ways in which two lists of token logprobs fail to give a true ratio. Their sums no longer show them.
 import { isList } from '../../check.js';
 import type { Row } from '../../data/input/record.js';
+import type { Warn } from './log.js';
 import type { LogMap } from './roles.js';
-import type { Warn } from './sample.js';
 
 const BEHAVIOR_COLUMNS = ['behavior_logprobs', 'logged_logprobs'];
 /** In nats a token: well above rounding, and below what any filter of the vocabulary does. */
