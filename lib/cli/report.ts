@@ -1,6 +1,8 @@
 import { type Command, Option } from 'commander';
 import type { ReportOptions } from '../jobs/report/report-job.js';
 import { PASSING_REWARD } from '../jobs/summary.js';
+import { CoppiceError } from '../errors.js';
+import { printable } from '../jobs/report/wording.js';
 import { plural } from './format.js';
 import * as parse from './parsers.js';
 
@@ -35,13 +37,17 @@ export function addReportCommand(program: Command): void {
     .option('--tokenizer <model>', "hub id or folder, for the page's tokens (default: the run's model)")
     .option('--max-tasks <n>', 'tasks whose samples the page holds; 0 for none', parse.integer(0, 5000), 200)
     .action((run: string, run2: string | undefined, flags: Flags) =>
-      report(run2 === undefined ? [run] : [run, run2], flags),
+      report(run2 === undefined ? [run] : [run, run2], flags).catch((error) => {
+        // It may quote a name from a run's files.
+        if (error instanceof CoppiceError) error.message = printable(error.message);
+        throw error;
+      }),
     );
 }
 
 async function report(folders: string[], flags: Flags): Promise<void> {
   const { buildReport } = await import('../jobs/report/report-job.js');
-  const { printable, reportJson, reportText } = await import('../jobs/report/terminal.js');
+  const { reportJson, reportText } = await import('../jobs/report/terminal.js');
   const tell = (message: string) => console.error(printable(message));
   const path = flags.html ?? flags.out;
   const page =

@@ -12,6 +12,8 @@ export interface Cell {
   text: string;
   /** An interval or a share. */
   detail?: string;
+  /** From 0 to 1, for a bar. */
+  share?: number;
   /** Of a difference: its interval leaves out 0. */
   isClear?: boolean;
 }
@@ -21,6 +23,9 @@ export interface Line {
   label: string;
   cells: (Cell | null)[];
 }
+
+/** Those that a run's heading names. */
+export const MAIN_SOURCES = ['model', 'data', 'env'];
 
 type Format = (value: number) => string;
 type Estimates = RunSummary['estimates'];
@@ -59,7 +64,8 @@ function namesIn(report: Report, pick: (run: RunSummary) => object): string[] {
 }
 
 function counted(part: number | undefined, whole: number): Cell | null {
-  return whole > 0 ? { text: count(part ?? 0), detail: percent((part ?? 0) / whole) } : null;
+  const share = (part ?? 0) / whole;
+  return whole > 0 ? { text: count(part ?? 0), detail: percent(share), share } : null;
 }
 
 export function mainLines(report: Report): Line[] {
@@ -149,9 +155,7 @@ export function workLines(report: Report): Line[] {
 export function settingLines(report: Report): (Line & { differs: boolean })[] {
   const { differingSources = [], differingSettings = [] } = report.comparison ?? {};
   const sourceCell = (source: Source | null | undefined) =>
-    source
-      ? { text: `${source.name}`, detail: `${source.revision ?? source.fingerprint}`.slice(0, 8) }
-      : null;
+    source ? { text: `${source.name}`, detail: /^[0-9a-f]{8}/.exec(source.revision ?? source.fingerprint)?.[0] } : null;
   const settingCell = (value: unknown) => (value == null ? null : { text: clipped(textOf(value), 2000) });
   return [
     ...namesIn(report, (run) => run.sources).map((name) => ({
@@ -170,7 +174,7 @@ export function sliceTable(slices: readonly Slice[]): { headings: string[]; line
   const all: [string, (slice: Slice) => Cell | null][] = [
     ['samples', ({ samples }) => ({ text: count(samples) })],
     ['mean reward', ({ meanReward }) => estimateCell(meanReward)],
-    ['pass@1', ({ passAt1 }) => estimateCell(passAt1, percent)],
+    ['pass@1', ({ passAt1 }) => passAt1 && { ...(estimateCell(passAt1, percent) as Cell), share: passAt1.value }],
     ['tokens per sample', ({ meanTokens }) => estimateCell(meanTokens)],
   ];
   const columns = all.filter(([, cellOf]) => slices.some(cellOf));

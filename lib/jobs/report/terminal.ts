@@ -3,15 +3,7 @@ import { count, plural } from '../../cli/format.js';
 import type { Report } from './report-job.js';
 import type { RunSummary } from './summary.js';
 import * as tables from './tables.js';
-import { clipped, decimal } from './wording.js';
-
-/** Spells out control characters, and those that reorder or break a line. In JSON, the text keeps its meaning. */
-export function printable(text: string): string {
-  return text.replace(
-    /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
-}
+import { clipped, decimal, printable } from './wording.js';
 
 export function reportJson({ runs, comparison }: Report): string {
   const summaries = runs.map(({ summary }) => summary);
@@ -57,7 +49,7 @@ export function reportText(report: Report): string {
 }
 
 function heading({ run, tasks, samples, errors, sources }: RunSummary, letter: string): string[] {
-  const named = ['model', 'data', 'env'].flatMap((role) =>
+  const named = tables.MAIN_SOURCES.flatMap((role) =>
     sources[role] ? `${role} ${sources[role].name}` : [],
   );
   return [

@@ -25,6 +25,8 @@ export function tree(
     shape('text', { x: x(token), y: 10, 'text-anchor': 'middle' }, decimal(token)),
   ]);
 
+  // A leaf's dot says all there is to say of a reward of 0 or 1.
+  const isGraded = samples.some(({ reward }) => reward !== 0 && reward !== 1 && reward !== null);
   const branches = lanes.map(({ node, start, from }, lane) => {
     const [left, right] = [x(start), x(Math.max(start, node.length ?? start))];
     const bend = Math.min(BEND, right - left);
@@ -37,7 +39,7 @@ export function tree(
         .slice(start, start + 12)
         .join('')
         .replace(/\s+/g, ' ') ?? '';
-    const reward = node.reward === null ? '–' : decimal(node.reward);
+    const reward = isGraded ? ` (${node.reward === null ? '–' : decimal(node.reward)})` : '';
     const branch = shape(
       'g',
       { class: `branch ${outcomeOf(node, passingReward)}` },
@@ -46,19 +48,19 @@ export function tree(
       shape(
         'text',
         { x: right + 9, y: y(lane) + 4 },
-        `#${node.sample} · ${reward}`,
-        own && ` · ${from === undefined ? '' : '…'}${visible(clipped(own.trim(), 22))}`,
+        shape('tspan', { class: 'number' }, `#${node.sample}${reward}`),
+        own && ` ${from === undefined ? '' : '…'}${visible(clipped(own.trim(), 22))}`,
       ),
     );
     branch.addEventListener('click', () => onPick(node));
     return branch;
   });
-  const unit = shape('text', { x: x(longest) + 22, y: 10 }, 'tokens; sample · reward · its start');
+  const unit = shape('text', { x: x(longest) + 22, y: 10 }, 'tokens');
   const attributes = {
     viewBox: `0 0 ${width} ${height}`,
     role: 'img',
     'aria-label': 'The tree of the samples',
   };
-  // Later lanes are drawn first, so that a stem passes behind the lanes that it crosses on its way down.
+  // Later lanes are drawn first, so that a stem that several share has the colour of the nearest.
   return element('div', { class: 'tree' }, shape('svg', attributes, ticks, unit, branches.reverse()));
 }

@@ -2,7 +2,9 @@
 
 const MAX_CELLS = 4096;
 const FINEST_STEP = 2 ** -64;
-const TARGET_BINS = 24;
+const TARGET_BINS = 28;
+/** Of a lattice, such as the multiples of 1/16, which round bins would catch unevenly. */
+const MAX_STEPS = 32.5;
 
 export interface Spread {
   count: number;
@@ -69,10 +71,10 @@ export class Distribution {
     return { count, mean: this.sum / count, min, p5, p25, median, p75, p95, max, histogram };
   }
 
-  /** On the same bins, which have a round width. A few distinct values get a bin each. */
+  /** On the same bins, which have a round width. A few distinct values, well apart, get a bin each. */
   static histograms(all: readonly Distribution[]): Bin[][] {
     const values = [...new Set(all.flatMap(({ cells }) => [...cells.keys()]))].sort((a, b) => a - b);
-    if (values.length <= 6)
+    if (values.length < 2 || values[values.length - 1] - values[0] < MAX_STEPS * leastGap(values))
       return all.map(({ cells }) => values.map((at) => ({ from: at, to: at, count: cells.get(at) ?? 0 })));
 
     const [low, high] = [Math.min(...all.map(({ min }) => min)), values[values.length - 1]];
@@ -97,6 +99,11 @@ export class Distribution {
     const cell = Math.abs(value) < step * 2 ** 53 ? Math.floor(value / step) * step : value;
     cells.set(cell, (cells.get(cell) ?? 0) + count);
   }
+}
+
+/** Between neighbours in an ascending list. */
+export function leastGap(values: readonly number[]): number {
+  return values.slice(1).reduce((least, value, i) => Math.min(least, value - values[i]), Infinity);
 }
 
 /** To 1, 2 or 5 times a power of ten. */

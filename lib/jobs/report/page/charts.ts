@@ -1,7 +1,7 @@
 // Static SVG charts, coloured by the page's style sheet so that they follow its theme.
 import * as Plot from '@observablehq/plot';
 import { parseHTML } from 'linkedom';
-import type { Bin } from '../figures/distribution.js';
+import { type Bin, leastGap } from '../figures/distribution.js';
 import { decimal } from '../wording.js';
 import { html, type Markup } from './markup.js';
 
@@ -38,6 +38,8 @@ function markupOf(node: Node): Markup {
 /** The share of each series in each bin. All series have the same bins. */
 export function histogram(description: string, series: readonly Bin[][], format = decimal): Markup {
   const isDiscrete = series[0].every(({ from, to }) => from === to);
+  const places = series[0].map(({ from }) => from);
+  const step = places.length > 1 ? leastGap(places) : Math.max(1, Math.abs(places[0]));
   const marks = series.flatMap((bins, index) => {
     const total = bins.reduce((sum, { count }) => sum + count, 0);
     if (total === 0) return [];
@@ -47,9 +49,9 @@ export function histogram(description: string, series: readonly Bin[][], format 
     const title = (bin: Bin) => `${range(bin)}: ${decimal(bin.count)} (${wholePercent(share(bin))})`;
     const bar = { y1: 0, y2: share, fill: colourOf(index), title };
     if (isDiscrete) {
-      const width = Math.min(0.7, 0.16 * bins.length + 0.1) / series.length;
-      const left = (_: Bin, at: number) => at + (index - series.length / 2) * width;
-      return Plot.rectY(bins, { ...bar, x1: left, x2: (bin, at) => left(bin, at) + width, insetRight: 1 });
+      const width = (step * Math.min(0.9, 0.16 * bins.length + 0.1)) / series.length;
+      const left = ({ from }: Bin) => from + (index - series.length / 2) * width;
+      return Plot.rectY(bins, { ...bar, x1: left, x2: (bin) => left(bin) + width, insetRight: 1 });
     }
     if (series.length === 1) return Plot.rectY(bins, { ...bar, x1: 'from', x2: 'to', insetRight: 1 });
     const corners = bins.flatMap((bin) => [bin.from, bin.to].map((edge) => [edge, share(bin)]));
@@ -58,11 +60,14 @@ export function histogram(description: string, series: readonly Bin[][], format 
       Plot.line(corners, { stroke: colourOf(index), strokeWidth: 1.5 }),
     ];
   });
-  const places = series[0].map((_, at) => at);
+  const [first, last] = [places[0], places[places.length - 1]];
+  const hasFewPlaces = isDiscrete && last - first < 4.5 * step;
   return chart(description, {
-    x: isDiscrete
-      ? { domain: [-0.5, places.length - 0.5], ticks: places, tickFormat: (at) => format(series[0][at].from) }
-      : { ticks: 5, ...(format !== decimal && { tickFormat: (value: number) => format(value) }) },
+    x: {
+      ticks: hasFewPlaces ? places : 5,
+      ...(isDiscrete && { domain: [first - step / 2, last + step / 2] }),
+      ...((hasFewPlaces || format !== decimal) && { tickFormat: (value: number) => format(value) }),
+    },
     y: { tickFormat: wholePercent, nice: true },
     marks,
   });

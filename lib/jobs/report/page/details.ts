@@ -7,9 +7,15 @@ import { card, seriesKey } from './shell.js';
 
 type Line = tables.Line & { differs?: boolean };
 
-function table(headings: readonly Content[], lines: readonly Line[]): Markup {
-  const cell = (cell: tables.Cell | null) =>
-    html`<td>${cell?.text ?? '–'}${cell?.detail && html` <small class="detail">${cell.detail}</small>`}</td>`;
+function bar(share: number): Markup {
+  return html`<svg class="bar" viewBox="0 0 100 1" preserveAspectRatio="none" aria-hidden="true"><rect width="${share * 100}" height="1"></rect></svg>`;
+}
+
+function table(headings: readonly Content[], lines: readonly Line[], hasBars = false): Markup {
+  const cell = (cell: tables.Cell | null) => {
+    const detail = cell?.detail && html` <small class="detail">${cell.detail}</small>`;
+    return html`<td>${cell?.text ?? '–'}${detail}${hasBars && cell?.share !== undefined && bar(cell.share)}</td>`;
+  };
   const rows = lines.map(
     ({ label, cells, differs }) =>
       html`<tr class="${differs && 'differs'}"><th scope="row">${label}</th>${cells.map(cell)}</tr>`,
@@ -24,12 +30,12 @@ const keysOf = ({ runs }: Report) => (runs.length > 1 ? runs.map((_, i) => serie
 
 export function details(report: Report): Markup {
   const keys = keysOf(report);
-  const titled = (title: string, remark: string, lines: Line[]) =>
-    lines.length > 0 && card(title, remark, table(keys, lines));
+  const titled = (title: string, remark: string, lines: Line[], hasBars = false) =>
+    lines.length > 0 && card(title, remark, table(keys, lines, hasBars && keys.length === 0));
   const breakdowns = report.runs.map(({ summary: { by } }, i) => {
     if (!by) return undefined;
     const { headings, lines } = tables.sliceTable(by.slices);
-    return card(`By ${by.column}`, keys[i], table(headings, lines), 'wide');
+    return card(`By ${by.column}`, keys[i], table(headings, lines, true), 'wide');
   });
   return html`<div class="tables">${[
     breakdowns,
@@ -40,8 +46,8 @@ export function details(report: Report): Markup {
         table([...keys, 'B − A, paired'], tables.mainLines(report)),
         'wide',
       ),
-    titled('Groups', 'equal rewards give no advantage to learn from', tables.groupLines(report)),
-    titled('Finish reasons', 'samples', tables.finishLines(report)),
+    titled('Groups', 'equal rewards give no advantage to learn from', tables.groupLines(report), true),
+    titled('Finish reasons', 'samples', tables.finishLines(report), true),
     titled('Reward parts', 'means, before weighting', tables.partLines(report)),
     titled(
       'KL divergence',
@@ -71,10 +77,16 @@ export function settings(report: Report): Markup {
     cells: report.runs.map(({ summary }) => ({ text: pick(summary) ?? '–' })),
   });
   const lines: Line[] = [
-    ...tables.settingLines(report).sort((a, b) => Number(b.differs) - Number(a.differs)),
+    ...tables.settingLines(report),
     about('job', ({ job, shards }) => (shards > 1 ? `${job}, in ${shards} shards` : job)),
     about('started', ({ startedAt }) => startedAt),
     about('made with', ({ createdWith }) => `coppice ${createdWith.coppice}, ${createdWith.instructionSet}`),
   ];
-  return html`<div class="card settings">${table(keysOf(report), lines)}</div>`;
+  const isShared = ({ cells, differs }: Line) => !differs && cells.every((cell) => cell?.text === cells[0]?.text);
+  const own = lines.filter((line) => !isShared(line));
+  const shared = lines.filter(isShared).map(
+    ({ label, cells: [cell] }) => html`<div><dt>${label}</dt><dd>${cell?.text} <small>${cell?.detail}</small></dd></div>`,
+  );
+  return html`${own.length > 0 && html`<div class="card settings">${table(keysOf(report), own)}</div>`}
+<div class="card"><dl>${shared}</dl></div>`;
 }

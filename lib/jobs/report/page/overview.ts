@@ -2,8 +2,8 @@
 import { count, percent, plural } from '../../../cli/format.js';
 import { Distribution } from '../figures/distribution.js';
 import type { Report, RunReport } from '../report-job.js';
-import { type Line, mainLines, pairingSentence, runNames } from '../tables.js';
-import { decimal, signed } from '../wording.js';
+import { type Line, MAIN_SOURCES, mainLines, pairingSentence, runNames, settingLines } from '../tables.js';
+import { clipped, decimal, signed } from '../wording.js';
 import { histogram, lines } from './charts.js';
 import { type Content, html, type Markup } from './markup.js';
 import { card, seriesKey } from './shell.js';
@@ -11,12 +11,13 @@ import { card, seriesKey } from './shell.js';
 export function overview(report: Report, links: Content): Markup {
   const isPair = report.runs.length > 1;
   const names = runNames(report);
+  const differing = settingLines(report).filter(({ label, differs }) => differs && !MAIN_SOURCES.includes(label)).slice(0, 3);
   const notes = report.runs.flatMap(({ summary }, i) =>
     summary.notes.map((note) => html`<p class="note">${isPair && seriesKey(i)} ${note}</p>`),
   );
   return html`<header>
 <nav><span class="brand">Coppice report</span>${links}</nav>
-<div class="runs">${report.runs.map((run, i) => html`<div><h1>${isPair && seriesKey(i)} ${names[i]}</h1>${facts(run)}</div>`)}</div>
+<div class="runs">${report.runs.map((run, i) => html`<div><h1>${isPair && seriesKey(i)} ${names[i]}</h1>${facts(run, differing.flatMap(({ label, cells }) => cells[i] ? `${label} ${clipped(cells[i].text, 40)}` : []))}</div>`)}</div>
 </header>
 ${notes}
 <div class="tiles">${tileLines(report).map((line) => tile(line, isPair))}</div>
@@ -24,11 +25,14 @@ ${notes}
 <div class="charts">${charts(report)}</div>`;
 }
 
-function facts({ summary }: RunReport): Markup {
+function facts({ summary }: RunReport, ownSettings: string[]): Markup {
   const { sources, tasks, samples, errors } = summary;
-  const named = ['model', 'data', 'env'].flatMap((role) => sources[role]?.name ?? []);
+  const named = MAIN_SOURCES.flatMap((role) => sources[role]?.name ?? []);
   const counts = [plural(tasks, 'task'), plural(samples, 'sample')];
-  const items = [...named, ...counts].map((fact) => html`<li>${fact}</li>`);
+  const items = [
+    ownSettings.map((setting) => html`<li><b>${setting}</b></li>`),
+    [...named, ...counts].map((fact) => html`<li>${fact}</li>`),
+  ];
   return html`<ul class="facts">${items}${errors > 0 && html`<li><a class="failures" href="#errors">${plural(errors, 'error')}</a></li>`}</ul>`;
 }
 
@@ -38,7 +42,14 @@ function tileLines(report: Report): Line[] {
   const passes = all.filter(({ label }) => label.startsWith('pass@'));
   const shared = passes.filter(({ cells }) => cells.every(Boolean));
   const ends = [passes[0], shared.at(-1) ?? passes.at(-1)];
-  return all.filter((line) => !passes.includes(line) || ends.includes(line));
+  const kept = all.filter((line) => !passes.includes(line) || ends.includes(line));
+  if (report.runs.every(({ summary }) => summary.groupSize < 2)) return kept;
+  const cells = report.runs.map(({ summary: { tasksWithSignal, tasks, droppedTasks } }) => {
+    const groups = tasks - droppedTasks;
+    const detail = `${count(tasksWithSignal)} of ${count(groups)}`;
+    return groups > 0 ? { text: percent(tasksWithSignal / groups), detail } : null;
+  });
+  return [...kept, { label: 'groups with signal', cells }];
 }
 
 function tile({ label, cells }: Line, isPair: boolean): Markup {
@@ -83,7 +94,7 @@ function charts(report: Report): Content[] {
         spread(
           'passShare',
           'Difficulty',
-          'tasks by the share of samples that pass',
+          'tasks by their pass rate',
           (share) => `${decimal(share * 100)}%`,
         ),
     has('tokens')

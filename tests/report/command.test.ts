@@ -1,0 +1,83 @@
+import { appendFileSync, existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { checkPagePath } from '../../lib/jobs/report/page-file.js';
+import { job, partsOf, ROOT, rollout } from '../cli/coppice.js';
+import { scratchFolder } from '../data/scratch.js';
+import { plainRow, rewardRows, runReport, writeRun } from './support.js';
+
+const fixture = (name: string) => join(ROOT, 'tests/fixtures/runs', name);
+
+test("gives the figures of the job's own summary, and leaves the run able to resume", async () => {
+  const flags = job({ env: fixture('reward.mjs'), limit: 4 });
+  const { tasks, samples, meanReward, passAtK, tasksWithSignal, meanTokens, truncated, promptTokensSaved } = await rollout(flags);
+  const { code, stdout, stderr } = await runReport(flags.out, '--json', '--out', join(flags.out, '_report.html'));
+  expect(code, stderr).toBe(0);
+  expect(stderr).not.toContain('warning');
+  expect(JSON.parse(stdout)).toMatchObject({
+    ...{ tasks, samples, passAtK, tasksWithSignal, meanTokens, truncated, promptTokensSaved },
+    meanReward: expect.closeTo(meanReward as number, 12),
+  });
+  expect(await rollout({ ...flags, limit: 5 })).toMatchObject({ storedTasks: 4, tasks: 5 });
+});
+
+test('reads both formats of version 1, and writes nothing unasked', async () => {
+  const folders = [fixture('v1-jsonl'), fixture('v1-parquet')];
+  const before = folders.map((folder) => readdirSync(folder));
+  const { code, stdout, stderr } = await runReport(...folders);
+  expect(code, stderr).toBe(0);
+  expect(stdout).toMatch(/mean reward .* 0 \(0 to 0\)\n/);
+  expect(stderr).toContain('--html');
+  expect(folders.map((folder) => readdirSync(folder))).toEqual(before);
+});
+
+test('takes a run without rows beside one without rewards', async () => {
+  const page = join(scratchFolder(), 'new/folder/page.html');
+  const { code, stdout, stderr } = await runReport(await writeRun([]), await writeRun(rewardRows([[null]])), '--html', page);
+  expect(code, stderr).toBe(0);
+  expect(stdout).toMatch(/no task in common.*no rows yet.*No sample has a reward/s);
+  expect(stdout + readFileSync(page, 'utf8').split('<script')[0]).not.toMatch(/NaN|undefined|Infinity/);
+});
+
+test("keeps control characters in users' text from the terminal", async () => {
+  const text = 'a\x1b[2J\x07\x9b\r\u202eb';
+  const cells = { error: text, finish_reason: text, reward_parts: { [text]: 1 }, [text]: text };
+  const sources = { model: { name: text, fingerprint: 'f' } };
+  const folder = await writeRun([plainRow(text, 0, cells)], { sources }, text);
+  const [shown, json, refused] = await Promise.all([
+    runReport(folder, '--by', text, '--html', join(scratchFolder(), 'page.html')),
+    runReport(folder, '--json'),
+    runReport(folder, '--by', 'absent'),
+  ]);
+  for (const { stdout, stderr } of [shown, json, refused])
+    expect((stdout + stderr).replaceAll('\n', '')).not.toMatch(/[\p{Cc}\u202e]/u);
+  expect(shown.stdout).toContain('a\\u001b[2J');
+  expect(JSON.parse(json.stdout).errorGroups[0].message).toBe(text);
+  expect(refused.code).toBe(2);
+});
+
+test('refuses what is no run, a damaged part and bad flags, and writes no page', async () => {
+  const [good, damaged] = [await writeRun(rewardRows([[1]])), await writeRun(rewardRows([[1]]))];
+  appendFileSync(partsOf(damaged)[0], '\n');
+  const page = join(scratchFolder(), 'page.html');
+  const cases: [string[], RegExp][] = [
+    [[good, scratchFolder()], /is not a run folder/],
+    [[damaged], /does not match its checksum/],
+    [[good, '--tokenizer', '/no/such/folder'], /no folder '\/no\/such\/folder'/],
+    [[good, '--vote-pattern', '('], /--vote-pattern: expected a regular expression/],
+  ];
+  const exits = await Promise.all(cases.map(([args]) => runReport(...args, '--html', page)));
+  expect(exits).toEqual(cases.map(([, message]) => ({ code: 2, stdout: '', stderr: expect.stringMatching(message) })));
+  expect(existsSync(page)).toBe(false);
+});
+
+test('a page may not lie where it would be taken for data, or replace a file of a run', async () => {
+  const folder = await writeRun(rewardRows([[1]]));
+  const link = join(scratchFolder(), 'link');
+  symlinkSync(folder, link);
+  const inside = ['report.html', 'pages/_report.html', '_manifest.json'].map((name) => join(folder, name));
+  for (const path of [...inside, partsOf(folder)[0], join(link, 'report.html')])
+    await expect(checkPagePath('--html', path)).rejects.toThrow(/inside a run folder.*_report\.html/);
+  await expect(checkPagePath('--html', folder)).rejects.toThrow(/expected the path of a file/);
+  await expect(checkPagePath('--html', join(folder, '_pages/report.html'))).resolves.toBeUndefined();
+});
