@@ -1,8 +1,8 @@
 import { type Command, Option } from 'commander';
-import type { ReportOptions } from '../jobs/report/report-job.js';
-import { PASSING_REWARD } from '../jobs/summary.js';
 import { CoppiceError } from '../errors.js';
+import type { ReportOptions } from '../jobs/report/report-job.js';
 import { printable } from '../jobs/report/wording.js';
+import { PASSING_REWARD } from '../jobs/summary.js';
 import { plural } from './format.js';
 import * as parse from './parsers.js';
 

@@ -2,16 +2,23 @@ import { appendFileSync, existsSync, readdirSync, readFileSync, symlinkSync } fr
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { checkPagePath } from '../../lib/jobs/report/page-file.js';
-import { job, partsOf, ROOT, rollout } from '../cli/coppice.js';
+import { spellerFor } from '../../lib/jobs/report/samples/token-text.js';
+import { type Flags, job, model, newFolder, partsOf, ROOT, rollout, start } from '../cli/coppice.js';
 import { scratchFolder } from '../data/scratch.js';
-import { plainRow, rewardRows, runReport, writeRun } from './support.js';
+import { plainRow, reportOn, rewardRows, runReport, writeRun } from './support.js';
 
 const fixture = (name: string) => join(ROOT, 'tests/fixtures/runs', name);
 
 test("gives the figures of the job's own summary, and leaves the run able to resume", async () => {
   const flags = job({ env: fixture('reward.mjs'), limit: 4 });
-  const { tasks, samples, meanReward, passAtK, tasksWithSignal, meanTokens, truncated, promptTokensSaved } = await rollout(flags);
-  const { code, stdout, stderr } = await runReport(flags.out, '--json', '--out', join(flags.out, '_report.html'));
+  const { tasks, samples, meanReward, passAtK, tasksWithSignal, meanTokens, truncated, promptTokensSaved } =
+    await rollout(flags);
+  const { code, stdout, stderr } = await runReport(
+    flags.out,
+    '--json',
+    '--out',
+    join(flags.out, '_report.html'),
+  );
   expect(code, stderr).toBe(0);
   expect(stderr).not.toContain('warning');
   expect(JSON.parse(stdout)).toMatchObject({
@@ -33,7 +40,12 @@ test('reads both formats of version 1, and writes nothing unasked', async () => 
 
 test('takes a run without rows beside one without rewards', async () => {
   const page = join(scratchFolder(), 'new/folder/page.html');
-  const { code, stdout, stderr } = await runReport(await writeRun([]), await writeRun(rewardRows([[null]])), '--html', page);
+  const { code, stdout, stderr } = await runReport(
+    await writeRun([]),
+    await writeRun(rewardRows([[null]])),
+    '--html',
+    page,
+  );
   expect(code, stderr).toBe(0);
   expect(stdout).toMatch(/no task in common.*no rows yet.*No sample has a reward/s);
   expect(stdout + readFileSync(page, 'utf8').split('<script')[0]).not.toMatch(/NaN|undefined|Infinity/);
@@ -67,7 +79,9 @@ test('refuses what is no run, a damaged part and bad flags, and writes no page',
     [[good, '--vote-pattern', '('], /--vote-pattern: expected a regular expression/],
   ];
   const exits = await Promise.all(cases.map(([args]) => runReport(...args, '--html', page)));
-  expect(exits).toEqual(cases.map(([, message]) => ({ code: 2, stdout: '', stderr: expect.stringMatching(message) })));
+  expect(exits).toEqual(
+    cases.map(([, message]) => ({ code: 2, stdout: '', stderr: expect.stringMatching(message) })),
+  );
   expect(existsSync(page)).toBe(false);
 });
 
@@ -80,4 +94,20 @@ test('a page may not lie where it would be taken for data, or replace a file of 
     await expect(checkPagePath('--html', path)).rejects.toThrow(/inside a run folder.*_report\.html/);
   await expect(checkPagePath('--html', folder)).rejects.toThrow(/expected the path of a file/);
   await expect(checkPagePath('--html', join(folder, '_pages/report.html'))).resolves.toBeUndefined();
+});
+
+test('a scored run has the KL of its columns, and the tokens of the run that it read', async () => {
+  const flags = job({ limit: 3 });
+  await rollout(flags);
+  const [judged, compared] = [newFolder(), newFolder()];
+  const score = (more: Flags) => start('score', { data: flags.out, ...more }).exit;
+  await Promise.all([
+    score({ env: 'math', out: judged }),
+    score({ model: model('llama'), 'ref-model': model('llama'), threads: 1, out: compared }),
+  ]);
+  const { runs, comparison } = await reportOn([judged, compared]);
+  expect(comparison?.pairedTasks).toBe(3);
+  expect(runs[1].summary.kl).toMatchObject({ reference: { k1: { value: 0 } }, logged: { k3: { value: 0 } } });
+  const rows = runs[0].selected.flatMap((task) => task.rows);
+  expect(await spellerFor(runs[0].run.manifest, rows, undefined)).toEqual({ spell: expect.any(Function) });
 });

@@ -38,7 +38,9 @@ describe('rewards', () => {
     const { passAtK } = await summaryOf(rewardRows(tasks), {}, { passReward });
     const expected = [1, 2, 4, 5].map((k) => {
       const large = scored.filter(({ length }) => length >= k);
-      const shares = large.map((all) => mean(subsets(all, k).map((some) => Number(Math.max(...some) >= passReward))));
+      const shares = large.map((all) =>
+        mean(subsets(all, k).map((some) => Number(Math.max(...some) >= passReward))),
+      );
       return [k, expect.closeTo(mean(shares), 12)];
     });
     expect(passAtK).toEqual(Object.fromEntries(expected));
@@ -53,7 +55,10 @@ describe('rewards', () => {
   });
 
   test('a breakdown splits the rows of a task', async () => {
-    const rows = rewardRows([[1, 0, 0], [1, 1, 0]]).map((row) => ({ ...row, Source: ['big', 'small', null][row.sample] }));
+    const rows = rewardRows([
+      [1, 0, 0],
+      [1, 1, 0],
+    ]).map((row) => ({ ...row, Source: ['big', 'small', null][row.sample] }));
     const { by } = await summaryOf(rows, {}, { by: 'source' });
     expect(by?.slices.map(({ value, samples, passAt1 }) => [value, samples, passAt1?.value])).toEqual([
       ['big', 2, 1],
@@ -64,8 +69,13 @@ describe('rewards', () => {
 
   test('parts are averaged where present, whatever their names', async () => {
     const parts = [{ constructor: 1, b: null }, { b: 4 }, { constructor: 0 }] as RunRow['reward_parts'][];
-    const { rewardParts } = await summaryOf(parts.map((reward_parts, i) => plainRow(`${i}`, 0, { reward_parts })));
-    expect(Object.entries(rewardParts).map(([name, part]) => [name, part?.value])).toEqual([['b', 4], ['constructor', 0.5]]);
+    const { rewardParts } = await summaryOf(
+      parts.map((reward_parts, i) => plainRow(`${i}`, 0, { reward_parts })),
+    );
+    expect(Object.entries(rewardParts).map(([name, part]) => [name, part?.value])).toEqual([
+      ['b', 4],
+      ['constructor', 0.5],
+    ]);
   });
 });
 
@@ -98,7 +108,8 @@ describe('intervals', () => {
         return Number(low < 1 / 3 && 1 / 3 < high);
       });
     });
-    for (const kind of [0, 1]) expect(Math.abs(mean(trials.map((trial) => trial[kind])) - 0.95)).toBeLessThan(0.018);
+    for (const kind of [0, 1])
+      expect(Math.abs(mean(trials.map((trial) => trial[kind])) - 0.95)).toBeLessThan(0.018);
   });
 });
 
@@ -110,7 +121,13 @@ describe('distributions', () => {
   };
 
   test('are exact for few values', () => {
-    expect(spreadOf([7, 1, NaN, 3, 1000])).toMatchObject({ count: 4, min: 1, p25: 2.5, median: 5, max: 1000 });
+    expect(spreadOf([7, 1, NaN, 3, 1000])).toMatchObject({
+      count: 4,
+      min: 1,
+      p25: 2.5,
+      median: 5,
+      max: 1000,
+    });
     expect(spreadOf([0.25, 0, 0.25])?.histogram).toEqual([
       { from: 0, to: 0, count: 1 },
       { from: 0.25, to: 0.25, count: 2 },
@@ -121,7 +138,9 @@ describe('distributions', () => {
     const values = [...Array.from({ length: 30_000 }, randomNumbers(2)).map((value) => 9 * value - 2), 1e9];
     const sorted = values.toSorted((a, b) => a - b);
     const [spread, other] = [spreadOf(values), spreadOf(sorted)];
-    expect([spread?.p5, spread?.median, spread?.p95]).toEqual(near([sorted[1500], sorted[15_000], sorted[28_500]], 2));
+    expect([spread?.p5, spread?.median, spread?.p95]).toEqual(
+      near([sorted[1500], sorted[15_000], sorted[28_500]], 2),
+    );
     expect({ ...other, mean: 0 }).toEqual({ ...spread, mean: 0 });
   });
 
@@ -129,7 +148,8 @@ describe('distributions', () => {
     const values = Array.from({ length: 501 }, (_, i) => (((i * 37) % 211) - 50) / 100);
     const bins = spreadOf(values)?.histogram ?? [];
     expect(bins.length).toBeGreaterThan(10);
-    for (const { from, to, count } of bins) expect(count).toBe(values.filter((v) => from <= v && v < to).length);
+    for (const { from, to, count } of bins)
+      expect(count).toBe(values.filter((v) => from <= v && v < to).length);
     expect(bins.reduce((sum, { count }) => sum + count, 0)).toBe(501);
   });
 });
@@ -137,7 +157,9 @@ describe('distributions', () => {
 describe('the majority vote', () => {
   const vote = async (env: string, cells: object, right: string[], wrong: string[], options = {}) => {
     const texts = [...right, ...wrong];
-    const rows = texts.map((text, i) => plainRow('t', i, { text, reward: Number(i < right.length), ...cells }));
+    const rows = texts.map((text, i) =>
+      plainRow('t', i, { text, reward: Number(i < right.length), ...cells }),
+    );
     const both = [rows, rows.toReversed()].map((each) => summaryOf(each, withEnv(env), options));
     const [forwards, backwards] = await Promise.all(both);
     expect(backwards.majorityVote).toBe(forwards.majorityVote);
@@ -145,9 +167,10 @@ describe('the majority vote', () => {
   };
 
   test('joins the spellings of a number, and lets samples without one abstain', async () => {
+    const silent = Array(4).fill('I do not know.');
     const right = ['So \\boxed{\\frac{1}{2}}', 'It is 0.50', '<think>7</think>#### 1/2'];
-    expect(await vote('math + 0.1 format', { answer: '0.5' }, right, ['7', '7.0', 'no', 'no', 'no', 'no'])).toBe(1);
-    expect(await vote('math', { answer: '1' }, [], ['no', 'no'])).toBe(0);
+    expect(await vote('math + 0.1 format', { answer: '0.5' }, right, ['7', '7.0', ...silent])).toBe(1);
+    expect(await vote('math', { answer: '1' }, [], silent)).toBe(0);
   });
 
   test('joins equal formulas', async () => {
@@ -177,12 +200,21 @@ test('entropy and KL are over the tokens that the policy wrote', async () => {
   ]);
   expect([meanEntropy, meanTokens, Object.keys(kl)]).toEqual([1.5, 3, ['reference', 'behavior']]);
   const k3 = mean([-0.5, -1].map((logRatio) => Math.exp(logRatio) - 1 - logRatio));
-  expect([kl.reference?.k1.value, kl.reference?.k3?.value, kl.behavior?.k1.value]).toEqual(near([0.75, k3, 0.25], 9));
+  expect([kl.reference?.k1.value, kl.reference?.k3?.value, kl.behavior?.k1.value]).toEqual(
+    near([0.75, k3, 0.25], 9),
+  );
 });
 
 test('errors are grouped by message, and many that differ in numbers by their pattern', async () => {
-  const errors = ['HTTP 500\nat a', 'HTTP 500\nat b', 'HTTP 429', ...[1, 2, 3, 4, 5].map((n) => `${n}0 tokens`)];
-  const { errorGroups } = await summaryOf(errors.map((error, i) => plainRow(`${i}`, 0, { error, reward: null })));
+  const errors = [
+    'HTTP 500\nat a',
+    'HTTP 500\nat b',
+    'HTTP 429',
+    ...[1, 2, 3, 4, 5].map((n) => `${n}0 tokens`),
+  ];
+  const { errorGroups } = await summaryOf(
+    errors.map((error, i) => plainRow(`${i}`, 0, { error, reward: null })),
+  );
   expect(errorGroups).toEqual([
     { message: '# tokens', count: 5, taskId: '3' },
     { message: 'HTTP 500', count: 2, taskId: '0' },
@@ -201,8 +233,22 @@ test('missing shards and dropped tasks are noted', async () => {
 
 describe('two runs', () => {
   test('are paired by task, whatever their order', async () => {
-    const a = await writeRun(rewardRows([[0, 0], [1, 0], [1, 1], [0, 1], [1, 1]]), { settings: { n: 2, seed: 1 } });
-    const rows = rewardRows([[1, 1], [1, 1], [1, 0], [1, 0]]);
+    const a = await writeRun(
+      rewardRows([
+        [0, 0],
+        [1, 0],
+        [1, 1],
+        [0, 1],
+        [1, 1],
+      ]),
+      { settings: { n: 2, seed: 1 } },
+    );
+    const rows = rewardRows([
+      [1, 1],
+      [1, 1],
+      [1, 0],
+      [1, 0],
+    ]);
     const b = await writeRun(rows.toReversed(), { settings: { n: 2, seed: 2, stop: ['x'] } });
     const gaps = [1, 0.5, -0.5, 0];
     const reach = 3.182446 * Math.sqrt(gaps.reduce((sum, gap) => sum + (gap - 0.25) ** 2, 0) / 3 / 4);
@@ -222,13 +268,18 @@ describe('two runs', () => {
         groups.map((group, i) => plainRow(`${i}`, 0, { group, reward: Number(group === 'easy') })),
         { sources: { data: { name: 'tasks.jsonl', fingerprint } } },
       );
-    const { comparison } = await reportOn([await run(['easy', 'hard'], '1'), await run(['new', 'easy'], '2')]);
+    const { comparison } = await reportOn([
+      await run(['easy', 'hard'], '1'),
+      await run(['new', 'easy'], '2'),
+    ]);
     expect(comparison).toMatchObject({ pairedTasks: 1, equal: 1, differingSources: ['data'] });
   });
 });
 
 describe('the selection of tasks', () => {
-  const rows = Array.from({ length: 2001 }, (_, i) => plainRow(`${i}`, 0, { error: i === 777 ? 'rare' : null }));
+  const rows = Array.from({ length: 2001 }, (_, i) =>
+    plainRow(`${i}`, 0, { error: i === 777 ? 'rare' : null }),
+  );
   const keysOf = async (...runs: RunRow[][]) => {
     const report = await reportOn(await Promise.all(runs.map((each) => writeRun(each))), { maxTasks: 100 });
     return report.runs.map(({ selected }) => selected.map(({ key }) => Number(key)).sort((a, b) => a - b));
@@ -255,7 +306,14 @@ describe('the selection of tasks', () => {
 });
 
 test('a branch leaves the lane that wrote the token before its fork', () => {
-  const links = [[null, null], [0, 4], [1, 2], [1, 6], [0, 9], [77, 3]];
+  const links = [
+    [null, null],
+    [0, 4],
+    [1, 2],
+    [1, 6],
+    [0, 9],
+    [77, 3],
+  ];
   const lanes = lanesOf(links.map(([parent, forkAt], sample) => ({ sample, parent, forkAt })));
   expect(lanes.map(({ node, start, from }) => [node.sample, start, from])).toEqual([
     [0, 0, undefined],

@@ -1,6 +1,6 @@
 // The page in Chromium, opened from a file as a user opens it.
-import { existsSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
+import { existsSync, readFileSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { type Browser, chromium, type Page } from 'playwright-core';
 import { afterAll, beforeEach, expect, onTestFinished, test } from 'vitest';
@@ -9,12 +9,14 @@ import { preparePage } from '../../lib/jobs/report/page/report-page.js';
 import type { ReportOptions } from '../../lib/jobs/report/report-job.js';
 import { loadTokenizer } from '../../lib/model/tokenizer.js';
 import { model } from '../cli/coppice.js';
-import { scratchFolder } from '../data/scratch.js';
+import { scratchFile, scratchFolder } from '../data/scratch.js';
 import { plainRow, reportOn, writeRun } from './support.js';
 
 const MARKUP =
   '</script></title></style></svg><img src=x onerror=alert(1)><script>alert(2)</script><!--<script>"\'><b id=injected>&amp;$&';
-const FLAGS = ['gpu', 'quic', 'background-networking', 'component-update', 'sync'].map((name) => `--disable-${name}`);
+const FLAGS = ['gpu', 'quic', 'background-networking', 'component-update', 'sync'].map(
+  (name) => `--disable-${name}`,
+);
 const MODEL = { model: { name: model('llama'), fingerprint: 'm', revision: null } };
 
 const executablePath = (process.env.PATH ?? '')
@@ -55,7 +57,9 @@ const texts = (page: Page, selector: string) => page.locator(selector).allTextCo
 /** The pieces are the policy's and the environment's by turns. */
 async function tokenRow(taskId: string, sample: number, pieces: string[], changes: Partial<RunRow> = {}) {
   const tokenizer = await loadTokenizer(model('llama'), 2 ** 20);
-  const encoded = await Promise.all(pieces.map((piece) => tokenizer?.encode(piece, { addSpecialTokens: false }) ?? []));
+  const encoded = await Promise.all(
+    pieces.map((piece) => tokenizer?.encode(piece, { addSpecialTokens: false }) ?? []),
+  );
   const ids = encoded.flat();
   const turn = { start: 0, end: encoded[0].length, reply_end: encoded[0].length + encoded[1]?.length };
   return plainRow(taskId, sample, {
@@ -63,7 +67,10 @@ async function tokenRow(taskId: string, sample: number, pieces: string[], change
     loss_mask: encoded.flatMap((piece, i) => piece.map(() => 1 - (i % 2))),
     entropy: ids.map((_, at) => at / 4),
     logprobs: ids.map(() => -0.5),
-    turns: pieces.length > 1 ? [{ ...turn, text: pieces[0], messages: [{ role: 'tool', content: pieces[1] }] }] : null,
+    turns:
+      pieces.length > 1
+        ? [{ ...turn, text: pieces[0], messages: [{ role: 'tool', content: pieces[1] }] }]
+        : null,
     ...changes,
   });
 }
@@ -84,7 +91,16 @@ test.each([
 
   expect(await page.locator('img, #injected, main script, main style').count()).toBe(0);
   expect(await page.title()).toBe(`${name}1 and ${name}2: Coppice report`);
-  for (const selector of ['.sample > .text', '.reply', '.prompt', '.failure', '.task', '#errors code', '.differs', '.wide h3'])
+  for (const selector of [
+    '.sample > .text',
+    '.reply',
+    '.prompt',
+    '.failure',
+    '.task',
+    '#errors code',
+    '.differs',
+    '.wide h3',
+  ])
     expect(await page.locator(selector).first().textContent(), selector).toContain(MARKUP);
   expect(await page.locator('.view > div').count()).toBe(2);
   expect(await page.locator('.branch').count()).toBe(6);
@@ -106,13 +122,17 @@ test('tokens are whole characters, shaded by their numbers, and replies are not'
 
   const colours = (selector: string) =>
     page.locator(selector).evaluateAll((all) => all.map((each) => getComputedStyle(each).backgroundColor));
-  const opacities = (await colours('.token:not(.given)')).map((colour) => Number(/[/,] ([\d.]+)\)/.exec(colour)?.[1] ?? 1));
+  const opacities = (await colours('.token:not(.given)')).map((colour) =>
+    Number(/[/,] ([\d.]+)\)/.exec(colour)?.[1] ?? 1),
+  );
   const limit = Number(((row.completion_ids.length - 1) / 4).toPrecision(2));
   expect(opacities).toEqual([0, 1, 1.5, limit].map((entropy) => expect.closeTo(entropy / limit, 1)));
   expect(new Set(await colours('.given'))).toEqual(new Set(['rgba(0, 0, 0, 0)']));
 
   await page.hover('.token >> nth=1');
-  expect(await page.textContent('output')).toMatch(/^"🌳" {2}token 1, .*entropy 0.25, logprob -0.5 \(60.7%\).*token 4, /);
+  expect(await page.textContent('output')).toMatch(
+    /^"🌳" {2}token 1, .*entropy 0.25, logprob -0.5 \(60.7%\).*token 4, /,
+  );
   await page.keyboard.press('s');
   expect(await page.textContent('.scale')).toBe('≤ -1≥ +1');
   expect(new Set(await colours('.token:not(.given)')).size).toBe(1);
@@ -122,11 +142,21 @@ test('tokens are whole characters, shaded by their numbers, and replies are not'
 });
 
 test("another model's tokenizer gives plain text and a note, and --tokenizer overrides it", async () => {
-  const sources = { model: { name: model('gpt2'), fingerprint: 'g' } };
-  const folder = await writeRun([await tokenRow('a', 0, ['What is the answer to that question'])], { sources });
+  const other = JSON.parse(readFileSync(join(model('llama'), 'tokenizer.json'), 'utf8'));
+  const { vocab } = other.model;
+  for (const [token, id] of Object.entries<number>(vocab)) if (id < 256) vocab[token] = 255 - id;
+  const sources = {
+    model: { name: dirname(scratchFile('tokenizer.json', JSON.stringify(other))), fingerprint: 'o' },
+  };
+  const folder = await writeRun([await tokenRow('a', 0, ['What is the answer to that question'])], {
+    sources,
+  });
   const plain = await open([folder]);
-  expect([await texts(plain, '.token'), await texts(plain, '.sample .text')]).toEqual([[], ['What is the answer to that question']]);
-  expect(await plain.textContent('#samples .note')).toContain('--tokenizer');
+  expect([await texts(plain, '.token'), await texts(plain, '.sample .text')]).toEqual([
+    [],
+    ['What is the answer to that question'],
+  ]);
+  expect(await plain.textContent('#samples .note')).toContain("does not give the run's texts");
   const shaded = await open([folder], { tokenizer: model('llama') });
   expect((await texts(shaded, '.token')).join('')).toBe('What is the answer to that question');
 });
@@ -137,7 +167,7 @@ test('tasks can be searched, filtered, sorted and stepped through, on a narrow a
     each.map((reward, i) => plainRow(id, i, { reward, text: `Text ${id}.${i} ${'w'.repeat(300)}` })),
   );
   const page = await open([await writeRun(rows)]);
-  expect(await texts(page, '.tile b')).toEqual(['0.5', '50.0%', '66.7%', '33.3%']);
+  expect(await texts(page, '.tile b')).toEqual(['0.500', '50.0%', '66.7%', '33.3%']);
   expect(await texts(page, '.chart >> nth=0 >> title')).toEqual(['0: 3 (50%)', '1: 3 (50%)']);
   expect(await texts(page, '.task-id')).toEqual(['1', '2', '10']);
   for (const key of 'jjjk') await page.keyboard.press(key);

@@ -30,7 +30,11 @@ export async function writeRun(rows: readonly RunRow[], changes: Partial<Manifes
     .map(([column, value]) =>
       column.endsWith('_logprobs')
         ? { name: column, type: 'list<float32>' as const }
-        : { name: column, type: typeof value === 'string' ? ('string' as const) : ('json' as const), source: column },
+        : {
+            name: column,
+            type: typeof value === 'string' ? ('string' as const) : ('json' as const),
+            source: column,
+          },
     );
   const manifest: Manifest = {
     ...{ formatVersion: 1, job: 'rollout', format: 'jsonl', shards: 1, limit: null, settings: {} },
@@ -46,13 +50,19 @@ export async function writeRun(rows: readonly RunRow[], changes: Partial<Manifes
   return folder;
 }
 
-export const withEnv = (name: string): Partial<Manifest> => ({ sources: { env: { name, fingerprint: 'e' } } });
+export const withEnv = (name: string): Partial<Manifest> => ({
+  sources: { env: { name, fingerprint: 'e' } },
+});
 
 export function reportOn(folders: string[], options: Partial<ReportOptions> = {}) {
   return buildReport(folders, { passReward: 1, maxTasks: 200, ...options });
 }
 
-export async function summaryOf(rows: RunRow[], changes?: Partial<Manifest>, options?: Partial<ReportOptions>) {
+export async function summaryOf(
+  rows: RunRow[],
+  changes?: Partial<Manifest>,
+  options?: Partial<ReportOptions>,
+) {
   return (await reportOn([await writeRun(rows, changes)], options)).runs[0].summary;
 }
 

@@ -9,6 +9,7 @@ export type RunSummary = ReturnType<typeof summaryOf>;
 export function summaryOf(run: OpenRun, figures: Figures, passingReward: number, breakdown?: Breakdown) {
   const { job, shards, startedAt = null, createdWith, settings, sources, work } = run.manifest;
   const { tasks, samples, estimates, ...rest } = figures;
+  const computedTokens = job === 'score' ? work.prefilledTokens : work.generatedTokens;
   const promptTokens = work.prefilledTokens + work.cachedTokens;
   return {
     run: run.folder,
@@ -23,8 +24,7 @@ export function summaryOf(run: OpenRun, figures: Figures, passingReward: number,
     meanTokens: estimates.meanTokens?.value ?? null,
     meanEntropy: estimates.meanEntropy?.value ?? null,
     truncated: figures.finishReasons.length ?? 0,
-    tokensPerSecond:
-      work.seconds > 0 && work.generatedTokens > 0 ? work.generatedTokens / work.seconds : null,
+    tokensPerSecond: work.seconds > 0 && computedTokens > 0 ? computedTokens / work.seconds : null,
     promptTokensSaved: promptTokens > 0 ? work.cachedTokens / promptTokens : null,
     passingReward,
     estimates,

@@ -6,7 +6,7 @@ import type { Slice } from './figures/breakdown.js';
 import type { Estimate } from './figures/estimate.js';
 import type { Report } from './report-job.js';
 import type { RunSummary } from './summary.js';
-import { clipped, decimal, signed, textOf } from './wording.js';
+import { clipped, decimal, padded, signed, textOf } from './wording.js';
 
 export interface Cell {
   text: string;
@@ -37,7 +37,7 @@ export function runNames({ runs }: Report): string[] {
   return names[0] === names[1] ? runs.map(({ run }) => run.folder) : names;
 }
 
-function estimateCell(estimate: Estimate | null | undefined, format = decimal): Cell | null {
+function estimateCell(estimate: Estimate | null | undefined, format = padded): Cell | null {
   return estimate
     ? { text: format(estimate.value), detail: estimate.interval?.map(format).join(' to ') }
     : null;
@@ -72,7 +72,7 @@ export function mainLines(report: Report): Line[] {
   const figure = (
     label: string,
     pick: (of: Estimates) => Estimate | null | undefined,
-    format = decimal,
+    format = padded,
   ): Line => {
     const { cells } = line(report, label, ({ estimates }) => estimateCell(pick(estimates), format));
     if (report.comparison) cells.push(differenceCell(pick(report.comparison.differences), format));
@@ -155,7 +155,9 @@ export function workLines(report: Report): Line[] {
 export function settingLines(report: Report): (Line & { differs: boolean })[] {
   const { differingSources = [], differingSettings = [] } = report.comparison ?? {};
   const sourceCell = (source: Source | null | undefined) =>
-    source ? { text: `${source.name}`, detail: /^[0-9a-f]{8}/.exec(source.revision ?? source.fingerprint)?.[0] } : null;
+    source
+      ? { text: `${source.name}`, detail: /^[0-9a-f]{8}/.exec(source.revision ?? source.fingerprint)?.[0] }
+      : null;
   const settingCell = (value: unknown) => (value == null ? null : { text: clipped(textOf(value), 2000) });
   return [
     ...namesIn(report, (run) => run.sources).map((name) => ({
@@ -174,7 +176,10 @@ export function sliceTable(slices: readonly Slice[]): { headings: string[]; line
   const all: [string, (slice: Slice) => Cell | null][] = [
     ['samples', ({ samples }) => ({ text: count(samples) })],
     ['mean reward', ({ meanReward }) => estimateCell(meanReward)],
-    ['pass@1', ({ passAt1 }) => passAt1 && { ...(estimateCell(passAt1, percent) as Cell), share: passAt1.value }],
+    [
+      'pass@1',
+      ({ passAt1 }) => passAt1 && { ...(estimateCell(passAt1, percent) as Cell), share: passAt1.value },
+    ],
     ['tokens per sample', ({ meanTokens }) => estimateCell(meanTokens)],
   ];
   const columns = all.filter(([, cellOf]) => slices.some(cellOf));

@@ -49,9 +49,7 @@ export function reportText(report: Report): string {
 }
 
 function heading({ run, tasks, samples, errors, sources }: RunSummary, letter: string): string[] {
-  const named = tables.MAIN_SOURCES.flatMap((role) =>
-    sources[role] ? `${role} ${sources[role].name}` : [],
-  );
+  const named = tables.MAIN_SOURCES.flatMap((role) => (sources[role] ? `${role} ${sources[role].name}` : []));
   return [
     `${letter}${run}: ${plural(tasks, 'task')}, ${plural(samples, 'sample')}, ${plural(errors, 'error')}`,
     ...(named.length > 0 ? [`${' '.repeat(letter.length || 2)}${named.join(', ')}`] : []),

@@ -11,9 +11,19 @@ export function textOf(value: unknown): string {
 
 /** Three significant digits, or as many as its whole part has. */
 export function decimal(value: number): string {
+  return withDigits(value, 1);
+}
+
+/** The same with trailing zeros, so that a column lines up. */
+export function padded(value: number): string {
+  return withDigits(value, value === 0 ? 1 : 3);
+}
+
+function withDigits(value: number, minimumSignificantDigits: number): string {
   const size = Math.abs(value);
   if (size !== 0 && (size < 1e-4 || size >= 1e12)) return value.toExponential(1);
-  const digits = size >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
+  const digits =
+    size >= 1000 ? { maximumFractionDigits: 0 } : { minimumSignificantDigits, maximumSignificantDigits: 3 };
   return (value + 0).toLocaleString('en-US', digits);
 }
 

@@ -30,9 +30,10 @@ export class TaskMeasures {
   }
 }
 
-/** Row numbers mean the same only in the same input. `group` is an id or a hash of the prompt. */
+/** Row numbers mean the same only to one job on one input. `group` is an id or a hash of the prompt. */
 export function pairingColumn([a, b]: readonly Manifest[]): 'task_id' | 'group' {
-  return !b || a.sources.data?.fingerprint === b.sources.data?.fingerprint ? 'task_id' : 'group';
+  if (!b) return 'task_id';
+  return a.job === b.job && a.sources.data?.fingerprint === b.sources.data?.fingerprint ? 'task_id' : 'group';
 }
 
 export interface Side {

@@ -82,11 +82,15 @@ export function settings(report: Report): Markup {
     about('started', ({ startedAt }) => startedAt),
     about('made with', ({ createdWith }) => `coppice ${createdWith.coppice}, ${createdWith.instructionSet}`),
   ];
-  const isShared = ({ cells, differs }: Line) => !differs && cells.every((cell) => cell?.text === cells[0]?.text);
+  const isShared = ({ cells, differs }: Line) =>
+    !differs && cells.every((cell) => cell?.text === cells[0]?.text);
   const own = lines.filter((line) => !isShared(line));
-  const shared = lines.filter(isShared).map(
-    ({ label, cells: [cell] }) => html`<div><dt>${label}</dt><dd>${cell?.text} <small>${cell?.detail}</small></dd></div>`,
-  );
+  const shared = lines
+    .filter(isShared)
+    .map(
+      ({ label, cells: [cell] }) =>
+        html`<div><dt>${label}</dt><dd>${cell?.text} <small>${cell?.detail}</small></dd></div>`,
+    );
   return html`${own.length > 0 && html`<div class="card settings">${table(keysOf(report), own)}</div>`}
 <div class="card"><dl>${shared}</dl></div>`;
 }

@@ -11,13 +11,21 @@ import { card, seriesKey } from './shell.js';
 export function overview(report: Report, links: Content): Markup {
   const isPair = report.runs.length > 1;
   const names = runNames(report);
-  const differing = settingLines(report).filter(({ label, differs }) => differs && !MAIN_SOURCES.includes(label)).slice(0, 3);
+  const differing = settingLines(report)
+    .filter(({ label, differs }) => differs && !MAIN_SOURCES.includes(label))
+    .slice(0, 3);
   const notes = report.runs.flatMap(({ summary }, i) =>
     summary.notes.map((note) => html`<p class="note">${isPair && seriesKey(i)} ${note}</p>`),
   );
   return html`<header>
 <nav><span class="brand">Coppice report</span>${links}</nav>
-<div class="runs">${report.runs.map((run, i) => html`<div><h1>${isPair && seriesKey(i)} ${names[i]}</h1>${facts(run, differing.flatMap(({ label, cells }) => cells[i] ? `${label} ${clipped(cells[i].text, 40)}` : []))}</div>`)}</div>
+<div class="runs">${report.runs.map(
+    (run, i) =>
+      html`<div><h1>${isPair && seriesKey(i)} ${names[i]}</h1>${facts(
+        run,
+        differing.flatMap(({ label, cells }) => (cells[i] ? `${label} ${clipped(cells[i].text, 40)}` : [])),
+      )}</div>`,
+  )}</div>
 </header>
 ${notes}
 <div class="tiles">${tileLines(report).map((line) => tile(line, isPair))}</div>
@@ -91,12 +99,7 @@ function charts(report: Report): Content[] {
           'neutral',
         )
       : hasGroups &&
-        spread(
-          'passShare',
-          'Difficulty',
-          'tasks by their pass rate',
-          (share) => `${decimal(share * 100)}%`,
-        ),
+        spread('passShare', 'Difficulty', 'tasks by their pass rate', (share) => `${decimal(share * 100)}%`),
     has('tokens')
       ? spread('tokens', 'Length', 'samples by their tokens')
       : spread('characters', 'Length', 'samples by their characters'),

@@ -2,7 +2,7 @@
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { RunRow } from '../../../data/run/columns.js';
-import type { Manifest } from '../../../data/run/manifest.js';
+import { type Manifest, readManifest } from '../../../data/run/manifest.js';
 import { CoppiceError, invalid, messageOf } from '../../../errors.js';
 import { exists, FILES, ifPresent } from '../../../model/files.js';
 import { fetchSnapshot, isHubId } from '../../../model/hub/snapshot.js';
@@ -28,7 +28,7 @@ export async function locateTokenizer(name: string, revision: string | null = 'm
 
 /** `given` is the folder of --tokenizer. Without a speller, a `problem` says why, unless no row has tokens. */
 export async function spellerFor(
-  { sources }: Manifest,
+  manifest: Manifest,
   rows: readonly RunRow[],
   given: string | undefined,
 ): Promise<{ spell?: Speller; problem?: string }> {
@@ -38,10 +38,7 @@ export async function spellerFor(
     for (const id of row.completion_ids.concat(row.prompt_ids ?? [])) highestId = Math.max(highestId, id);
   }
   try {
-    const source = sources.tokenizer ?? sources.model;
-    // A model without a revision was a folder, whose name is not for the hub.
-    const revision = source?.revision ?? (sources.tokenizer ? 'main' : null);
-    const folder = given ?? (source && (await locateTokenizer(source.name, revision)));
+    const folder = given ?? (await tokenizerOfRun(manifest));
     const tokenizer = folder && (await loadTokenizer(folder, Math.min(highestId + 1, MAX_VOCABULARY)));
     if (!tokenizer) return { problem: 'the run names no tokenizer' };
     const spell = spellerOf(tokenizer.tokenBytes());
@@ -52,6 +49,16 @@ export async function spellerFor(
     if (given !== undefined || !(error instanceof CoppiceError)) throw error;
     return { problem: messageOf(error) };
   }
+}
+
+/** A run that was scored without a model has the ids of the run that it read. */
+async function tokenizerOfRun({ sources }: Manifest, mayAskInput = true): Promise<string | undefined> {
+  if (sources.tokenizer) return locateTokenizer(sources.tokenizer.name, sources.tokenizer.revision ?? 'main');
+  const model = sources.model ?? sources.refModel ?? sources.behaviorModel;
+  // A model without a revision was a folder, whose name is not for the hub.
+  if (model) return locateTokenizer(model.name, model.revision ?? null);
+  const input = mayAskInput && sources.data ? await readManifest(sources.data.name) : undefined;
+  return input && tokenizerOfRun(input, false);
 }
 
 function spellerOf({ bytes, offsets }: TokenBytes): Speller {
