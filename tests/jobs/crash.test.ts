@@ -1,6 +1,10 @@
 // Real signals to real processes, and a disk that refuses.
+import { spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Readable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test, vi } from 'vitest';
 import { job, newFolder, partsOf, rollout, rowsOf, start, taskFile, tryRollout } from '../cli/coppice.js';
 import { scratchFile, scratchFolder } from '../data/scratch.js';
@@ -54,6 +58,33 @@ test.each(['parquet', 'jsonl'])(
   },
 );
 
+test('shards of one folder, killed at random moments, end as one unbroken run does', async () => {
+  const flags = job({ data: taskFile(151), seed: undefined, concurrency: 3, 'commit-interval': 0.001 });
+  const delays = [0, 1].map(() => [20, 100, 300].map((longest) => Math.random() * longest));
+  const summaries = await Promise.all(
+    delays.map(async (own, shard) => {
+      const env = { JOB_COMPLETION_INDEX: String(shard) };
+      const lock = join(flags.out, `.lock-${shard}`);
+      // The first kill comes while the folder is being made, and the others among commits.
+      for (const [i, delay] of own.entries()) {
+        const { child, exit } = start('rollout', { ...flags, shard: 'auto/2' }, { env });
+        const [from, spoke] = [
+          i === 0 ? until(() => existsSync(lock)) : exit,
+          once(child.stderr as Readable, 'data'),
+        ];
+        await Promise.race([from, spoke]);
+        await sleep(delay);
+        child.kill('SIGKILL');
+        expect((await exit).stderr).not.toMatch(/error|warning/);
+      }
+      return rollout({ ...flags, shard: 'auto/2' }, { env });
+    }),
+  );
+  expect(summaries).toMatchObject([{ tasks: 76 }, { tasks: 75, seed: summaries[0].seed }]);
+  const expected = await unbrokenRows({ ...flags, seed: summaries[0].seed, concurrency: 256 });
+  expect(await rowsOf(flags.out), `killed after ${JSON.stringify(delays)} ms`).toEqual(expected);
+});
+
 test.each([
   ['SIGINT', 130],
   ['SIGTERM', 143],
@@ -71,15 +102,17 @@ test.each([
 
 test('a second writer is refused while the first lives, and only then', async () => {
   const { flags, env, halted } = haltingJob();
-  const first = start('rollout', flags, { env });
-  await halted();
-  expect(await tryRollout(flags)).toMatchObject({
+  // They start at once, on a folder that does not exist yet.
+  const writers = [0, 1].map(() => start('rollout', flags, { env }));
+  expect(await Promise.race(writers.map(({ exit }) => exit))).toMatchObject({
     code: 1,
     stderr: expect.stringMatching(/another process is writing/),
   });
-  first.child.kill('SIGKILL');
-  await first.exit;
+  await halted();
+  for (const { child } of writers) child.kill('SIGKILL');
+  await Promise.all(writers.map(({ exit }) => exit));
   expect(await rollout(flags)).toMatchObject({ tasks: 6 });
+  expect(await rowsOf(flags.out)).toEqual(await unbrokenRows(flags));
 });
 
 test('a disk that takes no more is exit 1 naming the path, and the run resumes', async () => {
@@ -92,4 +125,28 @@ test('a disk that takes no more is exit 1 naming the path, and the run resumes',
 
   expect(await rollout(flags)).toMatchObject({ storedTasks: 2, tasks: 40 });
   expect(await rowsOf(flags.out)).toEqual(await unbrokenRows(flags));
+});
+
+test.for([
+  ['_manifest.json', 4096],
+  ['part-', 49_152],
+] as const)('ENOSPC at %s is exit 1 naming it, and the run resumes', async ([name, bytes], { skip }) => {
+  const [disk, copy] = [scratchFolder(), scratchFolder()];
+  const smallDisk = ['--dev-bind', '/', '/', '--size', String(bytes), '--tmpfs', disk];
+  if (!process.env.CI && spawnSync('bwrap', [...smallDisk, 'true']).status !== 0)
+    skip('bubblewrap cannot mount a tmpfs');
+
+  // The tmpfs ends with the process, so the folder is moved to a larger disk as it was left.
+  const script = `"$@"; code=$?; cp -a '${disk}/.' '${copy}'; exit $code`;
+  const flags = job({ data: taskFile(200), out: disk });
+  const { code, stderr } = await tryRollout(
+    { ...flags, concurrency: 3, 'commit-interval': 0.001 },
+    { wrapper: ['bwrap', '--die-with-parent', ...smallDisk, 'sh', '-c', script, 'sh'] },
+  );
+  expect(code, stderr).toBe(1);
+  expect(stderr).toMatch(new RegExp(`cannot write ${join(disk, name)}\\S*: ENOSPC`));
+
+  const { storedTasks } = await rollout({ ...flags, out: copy });
+  expect(storedTasks > 0).toBe(name === 'part-');
+  expect(await rowsOf(copy)).toEqual(await unbrokenRows(flags));
 });

@@ -160,6 +160,9 @@ export class Dispatcher<Unit, Result> {
         yield { ...entry, result: letter.type === 'result' ? (letter.result as Result) : undefined };
         return;
       }
+      case 'loading':
+        if (this.roster.size === 0) this.observer.onNotice(`worker ${worker} is loading the job`);
+        return;
       case 'warning':
         return this.warn(`worker ${worker}: ${letter.message}`);
       case 'refusal':

@@ -39,7 +39,7 @@ export type Reply =
   | { type: 'warning' | 'refusal'; message: string }
   /** What would have ended the job on one machine. */
   | { type: 'failure'; code: ErrorCode; message: string }
-  | { type: 'leaving' };
+  | { type: 'loading' | 'leaving' };
 
 export type Letter = Reply & { worker: string };
 

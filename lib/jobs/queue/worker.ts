@@ -118,6 +118,7 @@ export class QueueWorker {
     if (this.loaded?.id === id) return this.loaded.runner;
     this.busyAt = Infinity;
     try {
+      send({ type: 'loading' }).catch(() => {});
       await this.unload();
       const runner = await openJob(posting, this.options.own, {
         onDownload: this.observer.onDownload,
