@@ -7,14 +7,20 @@ import { evaluated, withReturns } from './commands.js';
 
 const sum = (values: number[]) => values.reduce((a, b) => a + b, 0);
 
-test('a run that another model has scored is evaluated and weighed', async () => {
+test('a run that is scored at another temperature is evaluated and weighed', async () => {
   const env = scratchFile('length.mjs', 'export default { reward: ({ text }) => text.length };');
   const sampled = job({ env, 'top-p': 0.9 });
   await rollout(sampled);
   await expect(evaluated(sampled.out)).rejects.toThrow('has no propensities');
 
   const out = newFolder();
-  const scoring = await start('score', { data: sampled.out, model: model('qwen2'), threads: 1, out }).exit;
+  const scoring = await start('score', {
+    data: sampled.out,
+    model: model('llama'),
+    temperature: 0.7,
+    threads: 1,
+    out,
+  }).exit;
   expect(scoring.code, scoring.stderr).toBe(0);
   const rows = await rowsOf(out);
   const weights = rows.map((row) =>
@@ -23,6 +29,7 @@ test('a run that another model has scored is evaluated and weighed', async () =>
   const snips = sum(rows.map((row, i) => weights[i] * Number(row.reward))) / sum(weights);
   const { estimates, groups, warnings } = await evaluated(out);
   expectClose([Number(estimates.snips?.value)], [snips], 1e-9);
+  expect(estimates.snips?.ess).toBeLessThan(rows.length - 1);
   expect(groups).toBe(6);
   expect(warnings).toContainEqual(expect.stringContaining('--map behavior_logprob=sampling_logprobs'));
 
