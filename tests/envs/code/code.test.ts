@@ -86,6 +86,11 @@ describe('Python', () => {
     await expect(rewardOf(env, { test: source }, wrong)).rejects.toMatchObject(badTest(reason));
   });
 
+  test("prose around the row's prompt is no part of the program", async () => {
+    const prompt = `Finish this, please:\n${stub.prompt}`;
+    expect(await rewardOf(env, stub, '    return a + b', { prompt })).toBe(1);
+  });
+
   test.each(['', '    # Done.'])('%j earns nothing from a prompt that works', async (text) => {
     expect(await rewardOf(env, { ...stub, prompt: `Speed it up. ${fenced(right)}` }, text)).toBe(0);
   });
