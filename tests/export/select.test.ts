@@ -164,3 +164,10 @@ test.for([
 ] as const)('%j is refused', async ([flags, message]) => {
   await expect(exported(await runOf(group('a', [1])), flags)).rejects.toThrow(message);
 });
+
+test('a logged call is not exported without its arguments', async () => {
+  const call = { id: 'c', name: 'add', arguments: {}, error: 'the arguments are not a JSON object' };
+  const turns = [{ start: 0, end: 0, reply_end: 0, text: '', tool_calls: [call], messages: [] }];
+  const { samples } = await exported(await runOf(group('a', [{ reward: 1, turns }, 0])));
+  expect(samples.dropped).toEqual({ brokenCall: 1 });
+});

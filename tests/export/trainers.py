@@ -50,7 +50,11 @@ def examine(path: str, trainer: str | None, model: str, scratch: str) -> dict[st
     import pandas as pd
 
     is_parquet = path.endswith(".parquet")
-    frame = pd.read_parquet(path) if is_parquet else pd.read_json(path, lines=True, dtype=False, precise_float=True)
+    frame = (
+        pd.read_parquet(path)
+        if is_parquet
+        else pd.read_json(path, lines=True, dtype=False, precise_float=True)
+    )
     table = duckdb.sql(f"FROM '{path}'")
     dataset = datasets.load_dataset("parquet" if is_parquet else "json", data_files=path, split="train")
     return {
@@ -65,7 +69,9 @@ def main() -> None:
     request = json.load(sys.stdin)
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(sys.stderr):
         os.environ.update(HF_HOME=scratch, HF_HUB_OFFLINE="1", HF_DATASETS_OFFLINE="1", OMP_NUM_THREADS="1")
-        found = [examine(file["path"], file["trainer"], request["model"], scratch) for file in request["files"]]
+        found = [
+            examine(file["path"], file["trainer"], request["model"], scratch) for file in request["files"]
+        ]
     json.dump(found, sys.stdout, default=lambda array: array.tolist())
 
 

@@ -49,13 +49,19 @@ export async function completionOf(
   return messages;
 }
 
-function assistantMessage(
-  before: string,
-  { text, tool_calls: calls }: StoredTurn,
-  hasTools: boolean,
-): Message {
-  // A policy writes its calls in the text, and a log holds them beside it.
-  const areInText = calls.length > 0 && parseToolCalls(text, calls, 0).length > 0;
+/** A run keeps nothing of a logged call's arguments if they could not be parsed. */
+export function hasLostCall(row: RunRow): boolean {
+  return turnsOf(row).some((turn) => turn.tool_calls.some(({ error }) => error) && !holdsItsCalls(turn));
+}
+
+/** A policy writes its calls in the text, and a log has them beside it. */
+function holdsItsCalls({ text, tool_calls: calls }: StoredTurn): boolean {
+  return calls.length > 0 && parseToolCalls(text, calls, 0).length > 0;
+}
+
+function assistantMessage(before: string, turn: StoredTurn, hasTools: boolean): Message {
+  const { text, tool_calls: calls } = turn;
+  const areInText = holdsItsCalls(turn);
   // Where the template knows no tools it would drop the calls too, so they stay in the text.
   if (calls.length === 0 || (areInText && (!hasTools || calls.some(({ error }) => error))))
     return { role: 'assistant', content: before + text };

@@ -7,7 +7,7 @@ import type { RunRow } from '../../data/run/columns.js';
 import { CoppiceError } from '../../errors.js';
 import type { Message } from '../../policy.js';
 import { flagOf } from '../resume.js';
-import { completionOf, turnsOf } from './completion.js';
+import { completionOf, hasLostCall, turnsOf } from './completion.js';
 import { type VerlTask, verlTaskOf } from './ground-truth.js';
 import type { ExportJob } from './options.js';
 import type { Prompts } from './prompts.js';
@@ -107,6 +107,7 @@ export class Samples {
     if (hasFailed && !job.keepErrors) return 'error';
     if (reward === null && !hasFailed && !this.#keepsUnscored) return 'unscored';
     if (row.finish_reason === 'length' && !job.keepTruncated) return 'truncated';
+    if (!job.tokenized && hasLostCall(row)) return 'brokenCall';
     if (job.tokenized && !hasFailed) requireIds(row, '--tokenized');
     const isEmpty = job.tokenized
       ? !row.loss_mask.includes(1)

@@ -5,6 +5,7 @@ const REASONS = {
   error: 'failed (--keep-errors)',
   unscored: 'without a reward (coppice score, or --keep-unscored)',
   truncated: 'cut off at a length limit (--keep-truncated)',
+  brokenCall: 'with a logged tool call whose arguments are not a JSON object',
   empty: 'empty',
   maxPromptTokens: 'over --max-prompt-tokens',
   minCompletionTokens: 'under --min-completion-tokens',
