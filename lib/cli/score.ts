@@ -1,4 +1,4 @@
-import { type Command, Option } from 'commander';
+import type { Command, Option } from 'commander';
 import { CoppiceError } from '../errors.js';
 import { hasModels } from '../jobs/score/models.js';
 import { runScoreJob, type ScoreJob } from '../jobs/score/score-job.js';
@@ -27,12 +27,7 @@ export function addScoreCommand(program: Command): void {
     'do not end a completion that was logged as text with the EOS token',
   );
   addEnvironmentOptions(command)
-    .addOption(
-      new Option(
-        '--reward-model <id>',
-        'a sequence classifier: short for --reward reward-model with that model',
-      ),
-    )
+    .option('--reward-model <id>', 'a sequence classifier: short for --reward reward-model with that model')
     .option('--seed <n>', "for an environment's reset (default: the run's, else 0)", parse.integer(0));
   addModelOptions(command)
     .optionsGroup('Logprobs:')

@@ -2,11 +2,21 @@
 import { expect, onTestFinished, test } from 'vitest';
 import type { RunRow } from '../../lib/data/run/columns.js';
 import { Engine } from '../../lib/engine/engine.js';
-import { job, manifestOf, model, rollout, rowsOf } from '../cli/coppice.js';
+import { job, manifestOf, model, newFolder, rollout, rowsOf } from '../cli/coppice.js';
 import { scratchFile, scratchFolder } from '../data/scratch.js';
+import { classifierFolder } from '../envs/rewards/classifier.js';
 import { MockVllm } from '../remote/mock-vllm.js';
 import { writeAdapter } from '../server/adapter.js';
-import { arithmeticLog, CONVERSATION, expectRefusal, score, TOOLS, user } from './support.js';
+import {
+  arithmeticLog,
+  CONVERSATION,
+  expectRefusal,
+  logOf,
+  score,
+  scoreCommand,
+  TOOLS,
+  user,
+} from './support.js';
 
 async function load(name: string): Promise<Engine> {
   const engine = await Engine.load(model(name), { threads: 1 });
@@ -144,4 +154,26 @@ test('a server gives the logprobs that the local model does', async () => {
     expect(logprobs).toEqual([...direct.logprobs]);
   }
   expect(remote).toMatchObject({ samples: 6, errors: 0 });
+});
+
+test('ids that were stored without a model get their text from one', async () => {
+  const { tokenizer } = await load('qwen3');
+  const completion_ids = await tokenizer.encode('It is 4<|im_end|>');
+  const job = { advantage: 'opo', keep: ['completion_ids'] };
+  const bare = await score([{ prompt: '2 + 2?', answer: 4, completion_ids, reward: 0 }], job);
+  expect(bare).toMatchObject({ meanTokens: completion_ids.length, rows: [{ text: '', prompt_ids: null }] });
+  const { rows } = await score(bare.out, { ...on('qwen3'), env: 'math' });
+  expect(rows).toMatchObject([{ text: 'It is 4', completion_ids, reward: 1, logged_reward: 0 }]);
+});
+
+test('--reward-model is the built-in of that name, and the other columns are kept by default', async () => {
+  const [data, out, classifier] = [logOf(arithmeticLog(2)), newFolder(), classifierFolder()];
+  const options = JSON.stringify({ 'reward-model': { label: 'good' } });
+  await scoreCommand({ data, out, 'reward-model': classifier, 'reward-options': options });
+  const { rows } = await score(data, {
+    env: 'reward-model',
+    envOptions: { model: classifier, label: 'good' },
+  });
+  expect(new Set(rows.map(({ reward }) => reward)).size).toBe(6);
+  expect(await rowsOf(out)).toEqual(rows);
 });

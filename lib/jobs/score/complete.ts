@@ -41,7 +41,7 @@ export async function complete(job: ScoreJob, ready: Ready, observer: Observer):
   const work = (): Work => ({ seconds: (performance.now() - startedAt) / 1000, ...scorer.tokenCounts() });
   const summaryOf = (done: Work): Summary => {
     const summary = tally.summary(done);
-    const hasIds = hasModels(job) || !survey.has.textToEncode;
+    const hasIds = hasModels(job) || !survey.has.textAlone;
     const tokensPerSecond = done.prefilledTokens > 0 ? done.prefilledTokens / done.seconds : null;
     return { ...summary, tokensPerSecond, meanTokens: hasIds ? summary.meanTokens : null };
   };

@@ -20,17 +20,13 @@ export function textOf({ content }: Message): string {
   return Array.isArray(content) ? content.map((part) => part?.text ?? '').join('') : String(content ?? '');
 }
 
-/** Null for a single reply without tool calls. `spans` are the turns' places in the ids, if there are ids. */
-export function turnsOf(
-  messages: readonly Message[],
-  spans?: readonly [number, number][],
-  length = 0,
-): Turn[] | null {
+/** Null for a single reply without tool calls. The turns have no place in any ids yet. */
+export function turnsOf(messages: readonly Message[]): Turn[] | null {
   const starts = [...messages.keys()].filter((i) => isAssistant(messages[i]));
   const turns = starts.map((at, turn) => ({
-    start: spans?.[turn][0] ?? 0,
-    end: spans?.[turn][1] ?? 0,
-    replyEnd: spans?.[turn + 1]?.[0] ?? length,
+    start: 0,
+    end: 0,
+    replyEnd: 0,
     text: textOf(messages[at]),
     toolCalls: toolCallsOf(messages[at], turn),
     messages: messages.slice(at + 1, starts[turn + 1]),

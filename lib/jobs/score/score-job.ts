@@ -75,7 +75,7 @@ export async function runScoreJob(flags: ScoreJob, observer: Observer): Promise<
     checkNeeds(job.advantage, estimator, {
       ...has,
       rewards: job.hasRewards,
-      tokens: hasModels(job) || !survey.has.textToEncode,
+      tokens: hasModels(job) || !survey.has.textAlone,
       logprobs: hasPolicy(job),
       entropy: hasPolicy(job),
       behavior: has.behavior_logprobs || has.logged_logprobs,

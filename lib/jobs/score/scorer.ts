@@ -39,7 +39,7 @@ export async function openScorer(
 
   async function encode(scored: Scored, logged: LoggedSample): Promise<void> {
     if (!encoder) return;
-    setIds(scored, logged, await encoder.encode(logged));
+    setIds(scored, await encoder.encode(logged));
     if (logged.text === undefined) scored.text = await encoder.decode(logged.completionIds ?? []);
   }
 
@@ -137,14 +137,18 @@ function asLogged({ id, group, samples }: LoggedGroup, index: number): Scored {
     },
   };
   const ids = promptIds ?? (typeof logged.prompt?.[0] === 'number' ? (logged.prompt as number[]) : undefined);
-  if (completionIds) setIds(scored, logged, { promptIds: ids, completionIds, lossMask });
+  if (completionIds) setIds(scored, { promptIds: ids, completionIds, lossMask });
   return scored;
 }
 
-function setIds(scored: Scored, { messages }: LoggedSample, encoded: Partial<Encoded>): void {
+function setIds(scored: Scored, encoded: Partial<Encoded>): void {
   const { promptIds, completionIds = [], lossMask, spans } = encoded;
   scored.promptIds = promptIds ? Int32Array.from(promptIds) : null;
   scored.completionIds = Int32Array.from(completionIds);
   scored.lossMask = lossMask ? Uint8Array.from(lossMask) : new Uint8Array(completionIds.length).fill(1);
-  if (messages && spans) scored.turns = turnsOf(messages, spans, completionIds.length);
+  if (!spans || !scored.turns) return;
+  scored.turns = scored.turns.map((turn, i) => {
+    const [start, end] = spans[i];
+    return { ...turn, start, end, replyEnd: spans[i + 1]?.[0] ?? completionIds.length };
+  });
 }

@@ -24,6 +24,7 @@ export function storedRowReader(
   // An input's column may have the name of one that scoring adds.
   const own = (name: string) => run.columns.some((column) => column.name === name && !('source' in column));
   const rules = { map, needsPrompt: false, lastTurn: run.settings.lastTurn as LastTurn | undefined };
+  const hadNoTokenizer = run.job === 'score' && run.chat === undefined;
   const names = NAMES.filter(own);
   const [hasReward, hasLogprobs, hasValues] = ['logged_reward', 'logged_logprobs', 'logged_values'].map(own);
 
@@ -48,7 +49,8 @@ export function storedRowReader(
       stored,
       answer: findCell(task, 'answer', map)?.value ?? reference,
       prompt: prompt || shape.makesPrompt ? shaped(prompt, task, stored) : undefined,
-      text: stored.text,
+      text:
+        hadNoTokenizer && stored.text === '' && stored.completion_ids.length > 0 ? undefined : stored.text,
       finishReason: stored.finish_reason === 'length' ? 'length' : 'stop',
       reward:
         stored.reward ??

@@ -26,7 +26,10 @@ export interface Survey {
   skippedRows: number;
   kept: KeptColumn[];
   /** What some row has. All of the input counts, whatever the limit or the shard. */
-  has: Record<'reward' | 'logprobs' | 'values' | 'messages' | 'textToEncode' | 'idsToDecode', boolean>;
+  has: Record<
+    'reward' | 'logprobs' | 'values' | 'messages' | 'textAlone' | 'textToEncode' | 'idsToDecode',
+    boolean
+  >;
   witnesses: Witness[];
 }
 
@@ -47,6 +50,7 @@ export async function surveyLog(
     logprobs: false,
     values: false,
     messages: false,
+    textAlone: false,
     textToEncode: false,
     idsToDecode: false,
   };
@@ -57,6 +61,7 @@ export async function surveyLog(
   const [byId, byPrompt] = [new Map<string, number>(), new Map<string, number>()];
   const sizes: number[] = [];
   let usual: string[] | undefined;
+  let firstRow: Row | undefined;
   let usableAnswer: unknown = Symbol('none yet');
 
   function check({ task, answer, stored }: LoggedSample): void {
@@ -89,6 +94,7 @@ export async function surveyLog(
     has.values ||= values !== undefined;
     if (stored?.finish_reason === 'error') return;
     has.messages ||= (!ids && messages !== undefined) || (!promptIds && isConversation(prompt));
+    has.textAlone ||= !ids;
     has.textToEncode ||= !ids || (!promptIds && typeof prompt?.[0] !== 'number');
     has.idsToDecode ||= text === undefined;
     if (ids && text?.trim() && survey.witnesses.length < WITNESSES) survey.witnesses.push({ ids, text });
@@ -108,6 +114,7 @@ export async function surveyLog(
     survey.largestGroup = Math.max(survey.largestGroup, sizes[index]);
     survey.groupOfRecord.push(index);
     samples.forEach(note);
+    firstRow ??= row;
     usual ??= (['prompt', 'answer'] as const).flatMap((role) => findCell(rest, role, map)?.path[0] ?? []);
     return rest;
   }
@@ -146,17 +153,18 @@ export async function surveyLog(
     const problem = `a row without an id takes its number, ${describe(survey.ids[index])}, which is another row's id`;
     throw new CoppiceError('INVALID_INPUT', `${source.name}: ${problem}; give every row an id, or none`);
   }
-  return { ...survey, kept: chosen(columns.kept('all'), keep, usual) };
+  return { ...survey, kept: chosen(columns.kept('all'), keep, usual, firstRow ?? {}) };
 }
 
-function chosen(all: KeptColumn[], keep: InputOptions['keep'], usual: string[]): KeptColumn[] {
+function chosen(all: KeptColumn[], keep: InputOptions['keep'], usual: string[], firstRow: Row): KeptColumn[] {
   const wanted = typeof keep === 'string' ? [] : keep;
-  const missing = wanted.find((name) => !all.some(({ source }) => sameName(source, name)));
+  // Those that a standard column takes over may be named too.
+  const present = [...new Set([...Object.keys(firstRow), ...all.map(({ source }) => source)])];
+  const missing = wanted.find((name) => !present.some((source) => sameName(source, name)));
   if (missing !== undefined) {
-    const present = all.map(({ source }) => source).join(', ');
     throw new CoppiceError(
       'INVALID_ARGUMENT',
-      `--keep: no column '${missing}' to keep; the others are ${present}`,
+      `--keep: no column '${missing}'; the input has ${present.join(', ')}`,
     );
   }
   const taken = new Set([...SCORE_COLUMNS, ...all].map(({ name }) => name.toLowerCase()));
