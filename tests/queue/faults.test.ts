@@ -59,6 +59,15 @@ test('a Redis that restarts empty is filled again, with a bounded window', async
   expect(await ask((redis) => redis.keys('*'))).toEqual([]);
 });
 
+test('a Redis that is full is waited for', async (context) => {
+  const { launch, worker, ask } = await cluster(context, () => ['--maxmemory', '1']);
+  const flags = job();
+  const [run] = [launch('rollout', flags), worker()];
+  await run.says(/waiting for Redis at \S+ .*OOM/);
+  await ask((redis) => redis.config('SET', 'maxmemory', '0'));
+  expect(await summaryOf(run)).toMatchObject({ tasks: 6, samples: 18 });
+});
+
 test('a job that is killed, and then interrupted, resumes with the same worker', async (context) => {
   const { launch, worker, ask } = await cluster(context);
   // The first announcement outlives the test, unless the next invocation withdraws it.

@@ -7,6 +7,8 @@ import { type Announcement, PREFIX } from './protocol.js';
 const INDEX_KEY = `${PREFIX}:jobs`;
 const announcementKey = (id: string) => `${PREFIX}:jobs:${id}`;
 const ID = /^[0-9a-f]{16}-[0-9a-f]{16}$/;
+/** The job's thread is busy while it encodes a part. */
+const MIN_LIFE_MS = 10_000;
 
 export interface Posting {
   announcement: Announcement;
@@ -23,7 +25,12 @@ export function newJobId(shard: unknown): string {
 
 export async function announce(redis: Redis, { announcement, text, signature }: Posting, since: number) {
   const { id, timeoutMs } = announcement;
-  await redis.set(announcementKey(id), `${signature} ${text}`, 'PX', Math.ceil(timeoutMs));
+  await redis.set(
+    announcementKey(id),
+    `${signature} ${text}`,
+    'PX',
+    Math.ceil(Math.max(timeoutMs, MIN_LIFE_MS)),
+  );
   await redis.zadd(INDEX_KEY, since, id);
 }
 
