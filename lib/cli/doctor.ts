@@ -1,11 +1,11 @@
 import { freemem, totalmem } from 'node:os';
 import type { Command } from 'commander';
 import { messageOf } from '../errors.js';
+import { bytes, table } from '../jobs/format.js';
 import { VERSION } from '../jobs/version.js';
 import { cpuInfo } from '../kernels/cpu.js';
 import { type GpuInfo, gpuInfo, wantsTensorCores } from '../kernels/device.js';
 import { cacheFolder, isOffline } from '../model/hub/settings.js';
-import { bytes, table } from './format.js';
 
 export function addDoctorCommand(program: Command): void {
   program

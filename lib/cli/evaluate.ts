@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import { ESTIMATORS, WEIGHTINGS } from '../advantages/off-policy/estimators.js';
+import { aligned, count, percent, plural, table } from '../jobs/format.js';
 import type { EvaluateOptions, Evaluation } from '../jobs/offline/evaluate.js';
-import { count, percent, plural, table } from './format.js';
 import { described } from './options/described.js';
 import { addLogOptions, columnsText, type LogFlags, names, positive, share, withLog } from './options/log.js';
 import * as parse from './parsers.js';
@@ -79,7 +79,6 @@ function evaluationText({ episodes, steps, groups, weights, estimates, ...rest }
       ess < 100 ? ess.toFixed(1) : count(ess),
     ]),
   ];
-  const widths = rows[0].map((_, at) => Math.max(...rows.map((row) => row[at].length)));
-  const lines = rows.map((row) => `  ${row.map((cell, at) => cell.padEnd(widths[at])).join('  ')}`.trimEnd());
+  const lines = aligned(rows).map((line) => `  ${line}`);
   return `${facts}\n\n${lines.join('\n')}`;
 }

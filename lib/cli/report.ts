@@ -1,9 +1,9 @@
 import { type Command, Option } from 'commander';
 import { CoppiceError } from '../errors.js';
+import { plural } from '../jobs/format.js';
 import type { ReportOptions } from '../jobs/report/report-job.js';
 import { printable } from '../jobs/report/wording.js';
 import { PASSING_REWARD } from '../jobs/summary.js';
-import { plural } from './format.js';
 import * as parse from './parsers.js';
 
 const PROGRESS_INTERVAL_MS = 5000;

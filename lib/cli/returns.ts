@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
+import { count, plural, table } from '../jobs/format.js';
 import type { ReturnsOptions } from '../jobs/offline/returns.js';
 import { ADVANTAGES, BASELINES, BOOTSTRAPS, WEIGHTS } from '../jobs/offline/step-columns.js';
-import { count, plural, table } from './format.js';
 import { described } from './options/described.js';
 import {
   addLogOptions,

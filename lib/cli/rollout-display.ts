@@ -1,7 +1,8 @@
 // What `coppice rollout` shows while it runs, and when it ends.
+
+import { bytes, count, duration, percent, plural, table } from '../jobs/format.js';
 import type { Progress, Result } from '../jobs/rollout-job.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
-import { bytes, count, duration, percent, plural, table } from './format.js';
 import type { Status, StatusLine } from './status-line.js';
 
 /** One line for all the files of a model. */

@@ -1,9 +1,9 @@
 import { type Command, Option } from 'commander';
 import { CoppiceError } from '../errors.js';
+import { plural } from '../jobs/format.js';
 import type { WorkerOptions } from '../jobs/queue/worker.js';
 import type { OwnFlags } from '../jobs/queue/worker-flags.js';
 import { DEVICE_OPTIONS } from '../kernels/device.js';
-import { plural } from './format.js';
 import { catchInterruption } from './interruption.js';
 import * as parse from './parsers.js';
 import { downloadDisplay } from './rollout-display.js';

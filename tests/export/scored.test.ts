@@ -27,6 +27,12 @@ test('a scored log is text, or messages if a template was applied', async () => 
   });
 });
 
+test('a log that only a reference model read is checked with its tokenizer', async () => {
+  const data = scratchFile('log.csv', 'Question,Response,reward\nWhy?,So.,1\n');
+  const run = await scored({ data, 'ref-model': model('qwen3'), threads: 1 });
+  expect(await exported(run)).toMatchObject({ count: 1, warnings: [] });
+});
+
 test.for([{}, WITH_MODEL])('a logged conversation comes back as it was: %#', async (flags) => {
   const tools = [{ type: 'function', function: { name: 'add', parameters: { type: 'object' } } }];
   const call = { id: 'c', type: 'function', function: { name: 'add', arguments: { a: 1 } } };

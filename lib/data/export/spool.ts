@@ -1,9 +1,7 @@
 // Sorts more values than memory holds: sorted segments go to one file, and are merged on the way back.
-import { randomUUID } from 'node:crypto';
-import { type FileHandle, open, rm } from 'node:fs/promises';
-import { join } from 'node:path';
+import type { FileHandle } from 'node:fs/promises';
 import { splitLines } from '../input/lines.js';
-import { attempt } from '../run/files.js';
+import { attempt, openNameless } from '../run/files.js';
 
 const SEGMENT_BYTES = 16 * 2 ** 20;
 const ENTRY_OVERHEAD_BYTES = 96;
@@ -55,11 +53,7 @@ export class Spool<T> {
   #spill(): Promise<void> {
     return attempt('write a temporary file in', this.folder, async () => {
       if (this.#waiting.length === 0) return;
-      if (!this.#file) {
-        const path = join(this.folder, `.coppice-${randomUUID()}.tmp`);
-        this.#file = await open(path, 'ax+', 0o600);
-        await rm(path); // without a name it ends with the process, however that ends
-      }
+      this.#file ??= await openNameless(this.folder);
       const bytes = Buffer.from(`${this.#takeSorted().join('\n')}\n`);
       await this.#file.appendFile(bytes);
       this.#offsets.push(this.#offsets[this.#offsets.length - 1] + bytes.length);

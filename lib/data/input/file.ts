@@ -1,8 +1,7 @@
-import { randomUUID } from 'node:crypto';
-import { type FileHandle, open, rm } from 'node:fs/promises';
+import { type FileHandle, open } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { CoppiceError, messageOf } from '../../errors.js';
+import { openNameless } from '../run/files.js';
 
 /** The file at the path `name` or, with `copy`, a temporary copy of what is called `name`. */
 export interface InputFile {
@@ -28,16 +27,14 @@ export async function* chunksOf({ name, copy }: InputFile, chunkBytes = CHUNK_BY
   }
 }
 
-/** Copies a stream to a file without a name, which is gone once it is closed or the process dies. */
+/** Copies a stream to a temporary file, for the caller to close. */
 export async function spool(name: string, chunks: AsyncIterable<Buffer>): Promise<InputFile> {
   const failed = (cause: unknown): never => {
     const problem = `cannot copy ${name} to ${tmpdir()} (TMPDIR): ${messageOf(cause)}`;
     throw new CoppiceError('IO_ERROR', problem, { cause });
   };
-  const path = join(tmpdir(), `coppice-${randomUUID()}`);
-  const copy = await open(path, 'wx+', 0o600).catch(failed);
+  const copy = await openNameless(tmpdir()).catch(failed);
   try {
-    await rm(path);
     for await (const chunk of chunks) await copy.appendFile(chunk).catch(failed);
     return { name, copy };
   } catch (error) {

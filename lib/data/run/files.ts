@@ -1,5 +1,6 @@
 // Writing files so that a crash leaves the old content or the new, and never half of it.
-import { open, rename, rm } from 'node:fs/promises';
+import { randomUUID } from 'node:crypto';
+import { type FileHandle, open, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { CoppiceError, messageOf } from '../../errors.js';
 
@@ -59,4 +60,17 @@ export async function syncFolder(path: string): Promise<void> {
   } finally {
     await folder.close();
   }
+}
+
+/** A file to append to and read. It has no name, so it is gone once it is closed or the process dies. */
+export async function openNameless(folder: string): Promise<FileHandle> {
+  const path = join(folder, `.coppice-${randomUUID()}.tmp`);
+  const file = await open(path, 'ax+', 0o600);
+  try {
+    await rm(path);
+  } catch (error) {
+    await file.close();
+    throw error;
+  }
+  return file;
 }

@@ -10,6 +10,13 @@ export interface KeptColumn extends Column {
   source: string;
 }
 
+/** The kept cells of a run's row, under their names in the input. */
+export function inputOf(columns: readonly (Column | KeptColumn)[], row: Row): Row {
+  return Object.fromEntries(
+    columns.flatMap((column) => ('source' in column ? [[column.source, row[column.name]]] : [])),
+  );
+}
+
 export async function keptColumns(
   rows: AsyncIterable<Row>,
   wanted: 'all' | readonly string[],

@@ -1,4 +1,4 @@
-import { readFile } from 'node:fs/promises';
+import { readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CoppiceError, messageOf } from '../../errors.js';
 import { isRow } from '../input/record.js';
@@ -68,6 +68,14 @@ export async function readManifest(folder: string): Promise<Manifest | undefined
   }
   if (isManifest(manifest)) return manifest;
   throw new CoppiceError('INVALID_INPUT', `${path} is not the manifest of a coppice run`);
+}
+
+export async function requireManifest(folder: string): Promise<Manifest> {
+  const manifest = await readManifest(folder);
+  if (manifest) return manifest;
+  const isFile = (await stat(folder).catch(() => undefined))?.isFile();
+  const fix = isFile ? '; coppice score makes one from a file of completions' : '';
+  throw new CoppiceError('INVALID_INPUT', `${folder} is not a run folder: it has no ${MANIFEST_NAME}${fix}`);
 }
 
 /** Reads, changes and writes as one step, since the shards of a run share its manifest. */

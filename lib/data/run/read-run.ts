@@ -1,7 +1,7 @@
 import * as check from '../../check.js';
 import { CoppiceError } from '../../errors.js';
 import type { RunRow } from './columns.js';
-import { MANIFEST_NAME, readManifest } from './manifest.js';
+import { requireManifest } from './manifest.js';
 import { Parts } from './parts.js';
 
 /**
@@ -9,10 +9,7 @@ import { Parts } from './parts.js';
  * tasks come in the order in which they finished.
  */
 export async function* readRun(path: string): AsyncGenerator<RunRow> {
-  const manifest = await readManifest(check.string('path', path));
-  if (!manifest)
-    throw new CoppiceError('INVALID_INPUT', `${path} is not a run folder: it has no ${MANIFEST_NAME}`);
-  const parts = new Parts(path, manifest);
+  const parts = new Parts(path, await requireManifest(check.string('path', path)));
   for (const part of await parts.list()) {
     if (!(await parts.isIntact(part))) {
       const remedy = 'run the job again to replace it';
@@ -20,4 +17,15 @@ export async function* readRun(path: string): AsyncGenerator<RunRow> {
     }
     yield* parts.read(part);
   }
+}
+
+/** The rows of one task at a time, by sample. */
+export async function* readTasks(path: string): AsyncGenerator<RunRow[]> {
+  const rows: RunRow[] = [];
+  const take = () => rows.splice(0).sort((a, b) => a.sample - b.sample);
+  for await (const row of readRun(path)) {
+    if (rows.length > 0 && rows[0].task_id !== row.task_id) yield take();
+    rows.push(row);
+  }
+  if (rows.length > 0) yield take();
 }

@@ -7,6 +7,7 @@ import { type Struct, withFields } from '../../data/export/shape.js';
 import { Spool } from '../../data/export/spool.js';
 import type { Row } from '../../data/input/record.js';
 import { writeAtomically } from '../../data/run/files.js';
+import { readTasks } from '../../data/run/read-run.js';
 import { CoppiceError } from '../../errors.js';
 import { Cautions } from './cautions.js';
 import { openDestination } from './destination.js';
@@ -15,7 +16,7 @@ import { checkFlags, type ExportJob, isVerl, type Layout } from './options.js';
 import { Prompts } from './prompts.js';
 import { type Group, Samples } from './samples.js';
 import { select } from './select.js';
-import { groupsOf, openRuns, type SourceRun } from './source-run.js';
+import { openRuns, type SourceRun } from './source-run.js';
 import { explained, type Fate, Tally } from './tally.js';
 
 export interface ExportResult {
@@ -67,7 +68,7 @@ async function readGroups(
 ) {
   for (const [index, run] of runs.entries()) {
     const samples = new Samples(run, job, await Prompts.open(run, job, cautions.once));
-    for await (const rows of groupsOf(run)) {
+    for await (const rows of readTasks(run.path)) {
       const { task_id: id, group } = rows[0];
       // Where ids are row numbers, `group` is a hash of the prompt, and keeps other inputs' tasks apart.
       const key = job.pool ? [inNaturalOrder(id), id, group] : [inNaturalOrder(`${index} ${id}`), id];

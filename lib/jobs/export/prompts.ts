@@ -1,5 +1,6 @@
 // The prompt that the model saw: rebuilt from the kept columns and the manifest, and held against the row's ids.
 // What an environment or a strategy added is in the ids alone, and is read back from them.
+import { INT32_MAX } from '../../check.js';
 import { type ColumnMap, cellNamed } from '../../data/input/columns.js';
 import { parseLiteral } from '../../data/input/literal.js';
 import { type PromptShape, storedPromptShape } from '../../data/input/prompt-shape.js';
@@ -7,11 +8,12 @@ import { isRow, type Row } from '../../data/input/record.js';
 import { isConversation, type LastTurn, promptOf } from '../../data/input/task.js';
 import type { RunRow } from '../../data/run/columns.js';
 import { CoppiceError, messageOf } from '../../errors.js';
-import type { Tokenizer } from '../../model/tokenizer.js';
+import { loadTokenizer, type Tokenizer } from '../../model/tokenizer.js';
 import type { Message, Prompt } from '../../policy.js';
+import { locateTokenizer, tokenizerOfRun } from '../run-tokenizer.js';
 import { type ExportJob, isVerl } from './options.js';
 import { type Opening, ReadBack } from './read-back.js';
-import { openTokenizer, type SourceRun, tokenizerSourceOf } from './source-run.js';
+import type { SourceRun } from './source-run.js';
 
 export class Prompts {
   readonly templateArgs: Record<string, unknown> | undefined;
@@ -34,11 +36,12 @@ export class Prompts {
 
   /** A tokenizer that the user named must load. The run's own may be gone. */
   static async open(run: SourceRun, job: ExportJob, warn: (message: string) => void): Promise<Prompts> {
-    if (job.tokenizer) return new Prompts(run, job, warn, await openTokenizer(job.tokenizer));
-    const source = await tokenizerSourceOf(run.manifest);
-    if (!source || job.tokenizer === false || job.tokenized) return new Prompts(run, job, warn, undefined);
+    const load = async (folder: string | undefined) =>
+      new Prompts(run, job, warn, (folder && (await loadTokenizer(folder, INT32_MAX))) || undefined);
+    if (job.tokenizer) return load(await locateTokenizer(job.tokenizer));
+    if (job.tokenizer === false || job.tokenized) return load(undefined);
     try {
-      return new Prompts(run, job, warn, await openTokenizer(source.name, source.revision));
+      return await load(await tokenizerOfRun(run.manifest));
     } catch (error) {
       if (!(error instanceof CoppiceError)) throw error;
       return new Prompts(run, job, warn, undefined, `its tokenizer cannot be loaded (${error.message})`);

@@ -4,6 +4,7 @@ import { numberIn } from '../../data/input/cells.js';
 import { cellNamed, sameName } from '../../data/input/columns.js';
 import type { Row } from '../../data/input/record.js';
 import type { RunRow } from '../../data/run/columns.js';
+import { inputOf } from '../../data/run/kept-columns.js';
 import { CoppiceError } from '../../errors.js';
 import type { Message } from '../../policy.js';
 import { flagOf } from '../resume.js';
@@ -12,7 +13,7 @@ import { type VerlTask, verlTaskOf } from './ground-truth.js';
 import type { ExportJob } from './options.js';
 import type { Prompts } from './prompts.js';
 import type { Opening } from './read-back.js';
-import { inputOf, type SourceRun } from './source-run.js';
+import type { SourceRun } from './source-run.js';
 import type { Reason } from './tally.js';
 
 /** What the samples of one prompt share. With --tokenized, `prompt` is ids. */
@@ -136,7 +137,7 @@ export class Samples {
     seen: Map<string, Context | undefined>,
   ): Promise<Sample | Reason> {
     const { run, job, prompts } = this;
-    const input = inputOf(run, row);
+    const input = inputOf(run.manifest.columns, row);
     const context = await this.#contextOf(row, input, seen);
     if (!context) return 'prompt';
     const kept = Object.fromEntries(

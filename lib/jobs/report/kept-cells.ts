@@ -2,7 +2,7 @@
 import { type ColumnMap, findCell, sameName } from '../../data/input/columns.js';
 import type { Row } from '../../data/input/record.js';
 import { itemType, type RunRow, STANDARD_COLUMNS } from '../../data/run/columns.js';
-import type { KeptColumn } from '../../data/run/kept-columns.js';
+import { inputOf, type KeptColumn } from '../../data/run/kept-columns.js';
 import type { Manifest } from '../../data/run/manifest.js';
 import { CoppiceError, describe } from '../../errors.js';
 
@@ -15,7 +15,7 @@ export class KeptCells {
 
   /** Under their names in the input. */
   of(row: RunRow): Row {
-    return Object.fromEntries(this.kept.map(({ name, source }) => [source, row[name]]));
+    return inputOf(this.kept, row);
   }
 
   /** Undefined when no column, or more than one, could hold it. */

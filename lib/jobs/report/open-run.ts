@@ -1,12 +1,9 @@
 // A run folder, checked against the flags before any of its rows is read.
 import { stat } from 'node:fs/promises';
-import type { RunRow } from '../../data/run/columns.js';
 import { DroppedTasks } from '../../data/run/dropped.js';
 import { attempt } from '../../data/run/files.js';
-import { MANIFEST_NAME, type Manifest, readManifest } from '../../data/run/manifest.js';
+import { type Manifest, requireManifest } from '../../data/run/manifest.js';
 import { Parts } from '../../data/run/parts.js';
-import { readRun } from '../../data/run/read-run.js';
-import { CoppiceError } from '../../errors.js';
 import { type AnswerReader, answerReader, type VoteOptions } from './figures/answers.js';
 import { KeptCells } from './kept-cells.js';
 
@@ -23,9 +20,7 @@ export interface OpenRun {
 }
 
 export async function openRun(folder: string, options: VoteOptions & { by?: string }): Promise<OpenRun> {
-  const manifest = await readManifest(folder);
-  if (!manifest)
-    throw new CoppiceError('INVALID_INPUT', `${folder} is not a run folder: it has no ${MANIFEST_NAME}`);
+  const manifest = await requireManifest(folder);
   const parts = new Parts(folder, manifest);
   const shards = new Set<number>();
   let [bytes, droppedTasks] = [0, 0];
@@ -44,17 +39,4 @@ export async function openRun(folder: string, options: VoteOptions & { by?: stri
     readAnswers: answerReader(manifest, cells, options),
     byColumn: options.by === undefined ? undefined : cells.columnNamed(options.by, folder),
   };
-}
-
-/** The rows of one task at a time. */
-export async function* tasksOf({ folder }: OpenRun): AsyncGenerator<RunRow[]> {
-  let rows: RunRow[] = [];
-  for await (const row of readRun(folder)) {
-    if (rows.length > 0 && row.task_id !== rows[0].task_id) {
-      yield rows;
-      rows = [];
-    }
-    rows.push(row);
-  }
-  if (rows.length > 0) yield rows;
 }

@@ -1,5 +1,6 @@
 // One or two run folders in; figures, and perhaps a page, out. Each run is read once.
 
+import { readTasks } from '../../data/run/read-run.js';
 import type { VoteOptions } from './figures/answers.js';
 import { Breakdown } from './figures/breakdown.js';
 import { type Comparison, compare, pairingColumn, TaskMeasures } from './figures/comparison.js';
@@ -7,7 +8,7 @@ import type { Distribution } from './figures/distribution.js';
 import { measure } from './figures/measure.js';
 import { ReportTally } from './figures/tally.js';
 import { majorityVote } from './figures/vote.js';
-import { type OpenRun, openRun, tasksOf } from './open-run.js';
+import { type OpenRun, openRun } from './open-run.js';
 import { type Selected, Selection } from './samples/selection.js';
 import { type RunSummary, summaryOf } from './summary.js';
 
@@ -47,7 +48,7 @@ export async function buildReport(
     const measures = new TaskMeasures();
     const selection = new Selection(maxTasks, preferred);
     const breakdown = run.byColumn === undefined ? undefined : new Breakdown(run.byColumn, passReward);
-    for await (const rows of tasksOf(run)) {
+    for await (const rows of readTasks(run.folder)) {
       const vote = run.readAnswers && (await majorityVote(rows, run.readAnswers, passReward));
       const task = measure(rows, passReward, vote);
       tally.add(rows, task);

@@ -1,7 +1,7 @@
 // The report's figures as rows of text, which the terminal and the page both show.
 import { basename, resolve } from 'node:path';
-import { count, duration, percent } from '../../cli/format.js';
 import type { Source } from '../../data/run/manifest.js';
+import { count, duration, percent } from '../format.js';
 import type { Slice } from './figures/breakdown.js';
 import type { Estimate } from './figures/estimate.js';
 import type { Report } from './report-job.js';

@@ -1,5 +1,5 @@
 // The report as text. Every line passes through `printable`, since much of it comes from users' data.
-import { count, plural } from '../../cli/format.js';
+import { aligned, count, plural } from '../format.js';
 import type { Report } from './report-job.js';
 import type { RunSummary } from './summary.js';
 import * as tables from './tables.js';
@@ -76,16 +76,8 @@ function section(title: string, headings: readonly string[], lines: readonly tab
   const cellText = (cell: tables.Cell | null) =>
     cell?.detail ? `${cell.text} (${cell.detail})` : (cell?.text ?? '-');
   const rows = [
-    [title, ...headings],
+    [title.padEnd(24), ...headings],
     ...lines.map(({ label, cells }) => [`  ${label}`, ...cells.map(cellText)]),
   ].map((row) => row.map((text) => clipped(printable(text), 72)));
-  const widthOf = (column: number) =>
-    Math.max(24 * Number(column === 0), ...rows.map((row) => row[column]?.length ?? 0));
-  const widths = rows[1].map((_, column) => widthOf(column));
-  return rows.map((row) =>
-    row
-      .map((text, column) => text.padEnd(widths[column]))
-      .join('  ')
-      .trimEnd(),
-  );
+  return aligned(rows);
 }

@@ -1,5 +1,5 @@
 // The page's script: the browser of samples.
-import { count, plural } from '../../../cli/format.js';
+import { count, plural } from '../../format.js';
 import { detailsOf } from './completion.js';
 import type { BrowserData, Task } from './data.js';
 import { element, fill } from './dom.js';

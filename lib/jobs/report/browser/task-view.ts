@@ -1,5 +1,5 @@
 // One task: its prompt, its tree and its samples, in a column for each run.
-import { count, plural } from '../../../cli/format.js';
+import { count, plural } from '../../format.js';
 import { decimal, signed } from '../wording.js';
 import { completion, messages } from './completion.js';
 import type { BrowserData, Sample, Side, Task } from './data.js';

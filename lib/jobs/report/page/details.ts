@@ -1,5 +1,5 @@
 // The page's tables.
-import { count } from '../../../cli/format.js';
+import { count } from '../../format.js';
 import type { Report } from '../report-job.js';
 import * as tables from '../tables.js';
 import { type Content, html, type Markup } from './markup.js';

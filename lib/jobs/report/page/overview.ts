@@ -1,5 +1,5 @@
 // The top of the page: what ran, its main figures and their distributions.
-import { count, percent, plural } from '../../../cli/format.js';
+import { count, percent, plural } from '../../format.js';
 import { Distribution } from '../figures/distribution.js';
 import type { Report, RunReport } from '../report-job.js';
 import { type Line, MAIN_SOURCES, mainLines, pairingSentence, runNames, settingLines } from '../tables.js';

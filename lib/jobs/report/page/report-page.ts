@@ -1,10 +1,12 @@
 // The page of `coppice report`.
-import { count, plural } from '../../../cli/format.js';
+
+import { count, plural } from '../../format.js';
+import { locateTokenizer } from '../../run-tokenizer.js';
 import type { BrowserData, Task } from '../browser/data.js';
 import { checkPagePath, writePage } from '../page-file.js';
 import type { Report } from '../report-job.js';
 import { sideOf } from '../samples/side.js';
-import { locateTokenizer, spellerFor } from '../samples/token-text.js';
+import { spellerFor } from '../samples/token-text.js';
 import { runNames } from '../tables.js';
 import { details, errors, settings } from './details.js';
 import { html } from './markup.js';

@@ -57,7 +57,7 @@ class Lowest {
   offer(key: string, rank: number, all: readonly RunRow[]): void {
     if (rank >= this.cutOff) return;
     const task: Selected = { key, rank, rows: [], samples: all.length, size: 0 };
-    for (const row of all.toSorted((a, b) => a.sample - b.sample).slice(0, MAX_SAMPLES_OF_TASK)) {
+    for (const row of all.slice(0, MAX_SAMPLES_OF_TASK)) {
       if (task.size > MIN_SIZE / 4) break;
       task.rows.push(row);
       task.size += sizeOf(row, task.rows.length === 1);

@@ -1,30 +1,15 @@
-// The text of each token, from the tokenizer of a run's model. No weights are read or downloaded.
-import { stat } from 'node:fs/promises';
-import { join } from 'node:path';
+// The text of each token, from the tokenizer of a run's model.
 import type { RunRow } from '../../../data/run/columns.js';
-import { type Manifest, readManifest } from '../../../data/run/manifest.js';
-import { CoppiceError, invalid, messageOf } from '../../../errors.js';
-import { exists, FILES, ifPresent } from '../../../model/files.js';
-import { fetchSnapshot, isHubId } from '../../../model/hub/snapshot.js';
+import type { Manifest } from '../../../data/run/manifest.js';
+import { CoppiceError, messageOf } from '../../../errors.js';
 import type { TokenBytes } from '../../../model/token-bytes.js';
 import { loadTokenizer } from '../../../model/tokenizer.js';
+import { tokenizerOfRun } from '../../run-tokenizer.js';
 
 const MAX_VOCABULARY = 2 ** 21;
 
 /** One piece for each id. A character that is split over tokens goes to the last of them. */
 export type Speller = (ids: readonly number[]) => string[];
-
-/** The folder with the tokenizer's files. */
-export async function locateTokenizer(name: string, revision: string | null = 'main'): Promise<string> {
-  let folder = name;
-  if (!(await ifPresent(name, stat))?.isDirectory()) {
-    if (revision === null || !isHubId(name))
-      throw new CoppiceError('MODEL_NOT_FOUND', `there is no folder '${name}' to take a tokenizer from`);
-    folder = (await fetchSnapshot(name, revision, undefined, 'tokenizer')).folder;
-  }
-  if (await exists(join(folder, FILES.tokenizer))) return folder;
-  throw invalid('--tokenizer', `a model with a ${FILES.tokenizer}`, name, 'INVALID_MODEL');
-}
 
 /** `given` is the folder of --tokenizer. Without a speller, a `problem` says why, unless no row has tokens. */
 export async function spellerFor(
@@ -49,16 +34,6 @@ export async function spellerFor(
     if (given !== undefined || !(error instanceof CoppiceError)) throw error;
     return { problem: messageOf(error) };
   }
-}
-
-/** A run that was scored without a model has the ids of the run that it read. */
-async function tokenizerOfRun({ sources }: Manifest, mayAskInput = true): Promise<string | undefined> {
-  if (sources.tokenizer) return locateTokenizer(sources.tokenizer.name, sources.tokenizer.revision ?? 'main');
-  const model = sources.model ?? sources.refModel ?? sources.behaviorModel;
-  // A model without a revision was a folder, whose name is not for the hub.
-  if (model) return locateTokenizer(model.name, model.revision ?? null);
-  const input = mayAskInput && sources.data ? await readManifest(sources.data.name) : undefined;
-  return input && tokenizerOfRun(input, false);
 }
 
 function spellerOf({ bytes, offsets }: TokenBytes): Speller {

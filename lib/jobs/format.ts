@@ -22,9 +22,20 @@ export function duration(seconds: number): string {
   return seconds >= 90 ? `${count(seconds / 60)} min` : `${count(seconds)} s`;
 }
 
+/** A line for each row, with the columns lined up. */
+export function aligned(rows: readonly (readonly string[])[]): string[] {
+  const widths: number[] = [];
+  for (const row of rows)
+    for (const [at, cell] of row.entries()) widths[at] = Math.max(widths[at] ?? 0, cell.length);
+  return rows.map((row) =>
+    row
+      .map((cell, at) => cell.padEnd(widths[at]))
+      .join('  ')
+      .trimEnd(),
+  );
+}
+
 /** Two aligned columns. A row without a value is left out. */
 export function table(rows: [label: string, value: string | false | undefined][]): string {
-  const shown = rows.filter(([, value]) => value);
-  const width = Math.max(...shown.map(([label]) => label.length));
-  return shown.map(([label, value]) => `  ${label.padEnd(width)}  ${value}`).join('\n');
+  return aligned(rows.flatMap(([label, value]) => (value ? [[`  ${label}`, value]] : []))).join('\n');
 }
