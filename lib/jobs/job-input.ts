@@ -1,4 +1,4 @@
-import { findCell } from '../data/input/columns.js';
+import { cellNamed, findCell } from '../data/input/columns.js';
 import { openPromptShape, type PromptFlags } from '../data/input/prompt-shape.js';
 import { DataSource, type SourceOptions } from '../data/input/source.js';
 import { isConversation, type LastTurn, promptOf, type Task } from '../data/input/task.js';
@@ -146,8 +146,9 @@ function lastTurnNotice(name: string, lastTurn: LastTurn | undefined): string {
 function columnsToKeep(first: Task, { keep, map }: InputOptions): 'all' | string[] {
   if (keep === 'all') return keep;
   if (keep === 'none') return [];
-  const usual = (['prompt', 'answer'] as const).flatMap(
-    (role) => findCell(first.row, role, map)?.path[0] ?? [],
-  );
-  return [...usual, ...keep];
+  const { row, answer } = first;
+  // TRL's completion may have stood in for the answer.
+  const answerCell =
+    findCell(row, 'answer', map) ?? (answer === undefined ? undefined : cellNamed(row, 'completion'));
+  return [...[findCell(row, 'prompt', map), answerCell].flatMap((cell) => cell?.path[0] ?? []), ...keep];
 }

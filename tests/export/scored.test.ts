@@ -1,5 +1,8 @@
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
-import { type Flags, model, newFolder, start } from '../cli/coppice.js';
+import { type Flags, model, newFolder, ROOT, start } from '../cli/coppice.js';
 import { jsonl, scratchFile } from '../data/scratch.js';
 import { exported, toolRun } from './support.js';
 
@@ -54,4 +57,35 @@ test.for([{}, WITH_MODEL])('a logged conversation comes back as it was: %#', asy
 test('a rollout that is scored again, without a model, exports as before', async () => {
   const { run } = await toolRun();
   expect((await exported(await scored({ data: run }))).rows).toEqual((await exported(run)).rows);
+});
+
+test("a shell's expanded glob of TRL files is rolled out, and gives verl their completions as answers", async () => {
+  const files = ['5', '6'].map((completion) =>
+    scratchFile('trl.jsonl', jsonl([{ prompt: 'Sum?', completion }])),
+  );
+  const out = newFolder();
+  const flags = [
+    '--model',
+    model('qwen3'),
+    '--threads',
+    '1',
+    '--max-tokens',
+    '2',
+    '--env',
+    'math',
+    '--out',
+    out,
+  ];
+  await promisify(execFile)(process.execPath, [
+    join(ROOT, 'dist/cli/main.js'),
+    'rollout',
+    '--data',
+    ...files,
+    ...flags,
+  ]);
+  const { rows } = await exported(out, { as: 'verl' });
+  expect(rows.map((row) => row.reward_model.ground_truth)).toEqual(['5', '6']);
+  await expect(exported(out, { as: 'verl', groundTruth: 'gold' })).rejects.toThrow(
+    /--ground-truth: no column 'gold'.*prompt, completion/,
+  );
 });

@@ -10,7 +10,7 @@ export function addSourceOptions(command: Command): Command {
   return command
     .optionsGroup('Input:')
     .requiredOption(
-      '--data <path>',
+      '--data <path...>',
       'JSON Lines, JSON, CSV, TSV or Parquet, plain or gzip; a folder, a glob, or - for stdin; may be repeated',
       (path: string, earlier: string[] = []) => [...earlier, path],
     )

@@ -1,7 +1,8 @@
 // What verl's RL layout takes from a task's kept columns.
 import { basename } from 'node:path';
-import { cellNamed, findCell } from '../../data/input/columns.js';
+import { cellNamed, findCell, roleOf } from '../../data/input/columns.js';
 import { isRow, type Row } from '../../data/input/record.js';
+import { referenceOf } from '../../data/input/task.js';
 import { HASHES } from '../../envs/rewards/math/markers.js';
 import { CoppiceError } from '../../errors.js';
 import type { ExportJob } from './options.js';
@@ -26,7 +27,7 @@ export function verlTaskOf(
   job: ExportJob,
   prompts: Prompts,
 ): VerlTask | undefined {
-  const groundTruth = groundTruthOf(input, job, prompts);
+  const groundTruth = groundTruthOf(input, manifest.job === 'rollout', job, prompts);
   if (groundTruth === undefined) return undefined;
   const own = (name: string) => cellNamed(input, name)?.value;
   const extraInfo = own('extra_info');
@@ -41,7 +42,12 @@ export function verlTaskOf(
   };
 }
 
-function groundTruthOf(input: Row, { groundTruth: column }: ExportJob, prompts: Prompts): unknown {
+function groundTruthOf(
+  input: Row,
+  isRollout: boolean,
+  { groundTruth: column }: ExportJob,
+  prompts: Prompts,
+): unknown {
   if (column === 'none') return '';
   if (column !== undefined) return plain(cellNamed(input, column)?.value);
   if (Object.keys(input).length === 0) {
@@ -50,7 +56,12 @@ function groundTruthOf(input: Row, { groundTruth: column }: ExportJob, prompts: 
       'the run kept no answers; run the job again without --keep none, or pass --ground-truth none',
     );
   }
-  const answer = findCell(input, 'answer', prompts.map)?.value ?? prompts.given(input).reference;
+  // To a rollout without a column of answers, TRL's completion is one. In a log, it is what was judged.
+  const standsIn = isRollout && !Object.keys(input).some((name) => roleOf(name, prompts.map) === 'answer');
+  const answer =
+    findCell(input, 'answer', prompts.map)?.value ??
+    prompts.given(input).reference ??
+    (standsIn ? referenceOf(cellNamed(input, 'completion')?.value) : undefined);
   // GSM8K's answers are whole solutions, and verl compares their last line, without commas, as text.
   const final = typeof answer === 'string' ? FINAL_LINE.exec(answer)?.[1] : undefined;
   if (final === undefined) return plain(answer);

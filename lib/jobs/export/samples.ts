@@ -57,10 +57,16 @@ export class Samples {
   ) {
     const isUnrewarded = run.manifest.job === 'rollout' && !run.manifest.sources.env && !job.rewardField;
     this.#keepsUnscored = job.keepUnscored || (isUnrewarded && (job.as === 'sft' || job.as === 'verl-sft'));
-    const names = run.manifest.columns.map(({ name }) => name);
-    const wanted = { '--keep': job.keep ?? [], '--reward-field': job.rewardField ? [job.rewardField] : [] };
-    for (const [flag, columns] of Object.entries(wanted)) {
-      const has = (column: string) => names.some((name) => sameName(name, column.split('.')[0]));
+    const { columns: stored } = run.manifest;
+    const truth = job.groundTruth === undefined || job.groundTruth === 'none' ? [] : [job.groundTruth];
+    const ofRun = stored.map(({ name }) => name);
+    for (const [flag, columns, names] of [
+      ['--keep', job.keep ?? [], ofRun],
+      ['--reward-field', job.rewardField ? [job.rewardField] : [], ofRun],
+      ['--ground-truth', truth, Object.keys(inputOf(stored, {}))],
+    ] as const) {
+      const has = (column: string) =>
+        names.some((name) => sameName(name, column) || sameName(name, column.split('.')[0]));
       const missing = columns.find((column) => !has(column));
       if (missing === undefined) continue;
       throw new CoppiceError(
