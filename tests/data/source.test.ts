@@ -4,6 +4,7 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
 import { IdSet } from '../../lib/data/input/id-set.js';
+import { compileTemplate } from '../../lib/data/input/prompt-template.js';
 import { DataSource } from '../../lib/data/input/source.js';
 import { readRun } from '../../lib/data/run/read-run.js';
 import { collect, scratchFile, scratchFolder } from './scratch.js';
@@ -29,6 +30,7 @@ test('a folder gives its data files in natural order, without notes, hidden file
     'README.md',
     'dataset_info.json',
     '.cache/x.jsonl',
+    '_temporary/0/b.jsonl',
     'out/_manifest.json',
     'out/part-0.jsonl',
   ];
@@ -75,4 +77,14 @@ test('ids that are alike as numbers stay apart', () => {
     ...ids.map(() => true),
     ...ids.map(() => false),
   ]);
+});
+
+test('a Delta table is refused, since its files overlap', () =>
+  expect(promptsIn(folderOf('a.jsonl', '_delta_log/0.json'))).rejects.toThrow('Delta table'));
+
+test('a template leaves an empty cell empty, however its column is spelt', () => {
+  const template = compileTemplate('{question}|{hint}|{meta.level}');
+  for (const meta of [null, { Level: null }, "{'level': None}"])
+    expect(template({ Question: 'Why?', Hint: null, meta }, undefined)).toBe('Why?||');
+  expect(() => template({ question: 'Why?', hint: null, meta: {} }, undefined)).toThrow('{meta.level}');
 });

@@ -70,6 +70,16 @@ export function cellNamed(row: Row, name: string): Cell | undefined {
   return finder([name], true)(row)[0];
 }
 
+/** Whether the row has such a column, even one that is null or lies in an object that is. */
+export function hasColumn(row: Row, name: string): boolean {
+  return Object.entries(row).some(([key, value]) => {
+    if (sameName(key, name)) return true;
+    if (!plain(name).startsWith(`${plain(key)}.`)) return false;
+    const nested = typeof value === 'string' ? parseLiteral(value) : value;
+    return value == null || (isRow(nested) && hasColumn(nested, plain(name).slice(plain(key).length + 1)));
+  });
+}
+
 /** The role that a column of this name would have. */
 export function roleOf(name: string, map: ColumnMap = NO_MAP): Role | undefined {
   return ROLES.find((role) => finderOf(role, map)({ [name]: true }).length > 0);

@@ -9,10 +9,13 @@ export interface Dialect {
   /** How many records come before the header, blank ones included. */
   headerAt: number;
   header: string[];
+  /** The first rows all have as many cells as the header, as a spreadsheet saves them. */
+  isRectangular: boolean;
 }
 
 const DELIMITERS = [',', '\t', ';', '|'];
 const RECORDS_LOOKED_AT = 100;
+const MOST_NOTES = 10;
 const ALWAYS: Options = {
   bom: true,
   record_delimiter: ['\r\n', '\n', '\r'],
@@ -40,6 +43,13 @@ export function dialectOf(
     const problem = `expected a header that names the columns, got ${describe(header)}`;
     throw new CoppiceError('INVALID_INPUT', `${name}, line ${headerAt + 1}: ${problem}`);
   }
+  const [only, ...others] = header.filter(isFilled);
+  const inner = DELIMITERS.find((each) => only.split(each).some((cell) => roleOf(nameIn(cell), map)));
+  if (roles === 0 && others.length === 0 && inner !== undefined && given === undefined) {
+    const problem = `the whole header is one quoted cell, ${describe(only)}, as when a spreadsheet has the file in one column`;
+    const fix = `split that column at ${describe(inner)} (Text to Columns), and save it again`;
+    throw new CoppiceError('INVALID_INPUT', `${name}, line ${headerAt + 1}: ${problem}; ${fix}`);
+  }
   // Spaces around the header's separators show that they are padding. Otherwise they belong to the text.
   const ltrim =
     header.length > 1 &&
@@ -47,7 +57,7 @@ export function dialectOf(
     header.slice(1).some(isFilled);
   const rtrim = ltrim && header.some((cell) => /\S $/.test(cell));
   const parsing = { ...ALWAYS, delimiter: best.delimiter, ltrim, rtrim };
-  return { parsing, headerAt, header: header.map(nameIn) };
+  return { parsing, headerAt, header: header.map(nameIn), isRectangular: best.regularity === 1 };
 }
 
 export function nameIn(cell: string): string {
@@ -75,13 +85,20 @@ function attempt(head: string, delimiter: string, start: number, map: ReaderOpti
   const usualFill = rows.map(({ filled }) => filled).sort((a, b) => a - b)[rows.length >> 1];
   const first =
     rows.find(({ filled, cells }) => filled > usualFill / 2 && !cells[0].startsWith('#')) ?? rows[0];
-  const header =
-    rows.find(
-      ({ roles, filled, cells }) =>
-        roles > 0 && filled > usualFill / 2 && (roles > 1 || !cells.some(isNumber)),
-    ) ??
-    rows.find(({ roles, at }) => roles > 0 && at <= first.at) ??
-    first;
+  const [upper, ...lower] = rows.filter(
+    ({ roles, filled, cells }) => roles > 0 && filled > usualFill / 2 && (roles > 1 || !cells.some(isNumber)),
+  );
+  // A note such as "Prompt,v2" names one column by chance. A row of data may too, but follows no gap.
+  const hasPrompt = (cells: string[]) => cells.some((cell) => roleOf(nameIn(cell), map) === 'prompt');
+  const underNotes = lower.find(
+    ({ roles, cells, at }) =>
+      upper.roles === 1 &&
+      roles > 1 &&
+      at - upper.at <= MOST_NOTES &&
+      hasPrompt(cells) &&
+      !(hasPrompt(upper.cells) && records[at - 1].some(isFilled)),
+  );
+  const header = underNotes ?? upper ?? rows.find(({ roles, at }) => roles > 0 && at <= first.at) ?? first;
   const body = rows.filter(({ at }) => at >= header.at);
   const regular = body.filter(({ cells }) => cells.length === header.cells.length).length;
   const regularity = header.cells.length > 1 ? regular / body.length : 0.5;

@@ -15,18 +15,21 @@ const THOUSANDS = /^\s*[+-]?[1-9]\d{0,2}([,.]\d{3})+\s*$/;
 /** The function gives a row, or what is wrong with the cells. */
 export function rowMaker(
   where: string,
-  { header, parsing: { delimiter } }: Dialect,
+  { header, isRectangular, parsing: { delimiter } }: Dialect,
   options: ReaderOptions,
 ): (cells: string[]) => Row | string {
   const width = header.map(isFilled).lastIndexOf(true) + 1;
-  const columns = namesOf(where, header.slice(0, width), options).map((name) => ({
+  const columns = namesOf(where, header, options).map((name) => ({
     name,
     read: cellReader(name, delimiter, options),
   }));
+  const mostCells = isRectangular ? header.length : width;
   const startsWithTask = ['id', 'prompt'].includes(roleOf(header[0], options.map) ?? '');
   return (cells) => {
+    // Cells beyond the last name are a spreadsheet's side notes, unless a stray separator pushed them there.
+    const end = cells.length === mostCells ? mostCells : width;
     // A lone cell is a footnote or half of a broken line, more often than a row that lacks its last cells.
-    if (cells.length > width ? cells.slice(width).some(isFilled) : cells.length === 1 && width > 1) {
+    if (cells.length > width ? cells.slice(end).some(isFilled) : cells.length === 1 && width > 1) {
       const hint =
         cells.length > width ? `; put text that holds ${describe(delimiter)} in double quotes` : '';
       return `expected ${width} cells as in the header, got ${cells.length}: ${describe(cells)}${hint}`;
@@ -34,7 +37,8 @@ export function rowMaker(
     if (startsWithTask && TOTAL.test(cells[0]))
       return `expected a row of data, got a spreadsheet's total: ${describe(cells)}`;
     const row: Row = {};
-    for (let i = 0; i < width; i++) {
+    for (let i = 0; i < end; i++) {
+      if (i >= width && !isFilled(cells[i])) continue;
       const { name, read } = columns[i];
       const value = read(cells[i]);
       if (value instanceof Error) return `field '${name}': ${value.message}`;

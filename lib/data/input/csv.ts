@@ -2,7 +2,7 @@
 import { finished } from 'node:stream/promises';
 import { CsvError, parse } from 'csv-parse';
 import { parse as parseWhole } from 'csv-parse/sync';
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError, describe } from '../../errors.js';
 import { NOT_UTF8, utf8Chunks } from './bytes.js';
 import { type Dialect, dialectOf, isFilled, nameIn } from './csv-dialect.js';
 import { rowMaker } from './csv-row.js';
@@ -23,8 +23,7 @@ export function openCsv(file: InputFile, head: string, options: ReaderOptions): 
   const { header, headerAt } = dialect;
   const toRow = rowMaker(`${file.name}, line ${headerAt + 1}`, dialect, options);
   // Files that were joined repeat their header, and a Markdown table has a rule under it.
-  const isHeader = (cells: string[]) =>
-    cells.length > 1 && header.every((name, i) => name === nameIn(cells[i] ?? ''));
+  const isHeader = headerMatcher(header);
   const isRule = (cells: string[]) => cells.every((cell) => /^\s*(:?-{2,}:?)?\s*$/.test(cell));
 
   return async function* () {
@@ -43,8 +42,11 @@ export function openCsv(file: InputFile, head: string, options: ReaderOptions): 
           if (text.isDamaged && at >= 0 && raw.includes('\ufffd')) {
             if (at === 0) throw new CoppiceError('INVALID_INPUT', `${where}: ${NOT_UTF8}`);
             records.push({ where, problem: NOT_UTF8 });
-          } else if (at > 0 && cells.some(isFilled) && !isHeader(cells) && !(at === 1 && isRule(cells))) {
-            const row = hasStrayQuote(cells, raw, breaks, dialect) ? OPEN_QUOTE : toRow(cells);
+          } else if (at > 0 && cells.some(isFilled) && !(at === 1 && isRule(cells))) {
+            if (isHeader(cells, where)) continue;
+            const isOpen =
+              hasStrayQuote(cells, raw, breaks, dialect) || (breaks > 0 && holdsWholeRows(raw, dialect));
+            const row = isOpen ? OPEN_QUOTE : toRow(cells);
             records.push(typeof row === 'string' ? { where, problem: row } : { where, row });
           }
         }
@@ -58,6 +60,21 @@ export function openCsv(file: InputFile, head: string, options: ReaderOptions): 
           : OPEN_QUOTE;
       throw new CoppiceError('INVALID_INPUT', `${file.name}, line ${line}: ${problem}`, { cause });
     }
+  };
+}
+
+/** The function knows the header in any letter case, and throws if its columns come in another order. */
+function headerMatcher(header: string[]): (cells: string[], where: string) => boolean {
+  const spelling = (cell = '') => nameIn(cell).toLowerCase();
+  const names = header.map(spelling);
+  const named = names.filter(isFilled);
+  return (cells, where) => {
+    if (cells.length < 2 || !names.includes(spelling(cells[0]))) return false;
+    const given = cells.map(spelling);
+    if (names.every((name, i) => name === (given[i] ?? ''))) return true;
+    if (named.length < 2 || !named.every((name) => given.includes(name))) return false;
+    const problem = `a second header puts the columns in another order, ${describe(cells)}`;
+    throw new CoppiceError('INVALID_INPUT', `${where}: ${problem}; give each table a file of its own`);
   };
 }
 
@@ -116,4 +133,13 @@ function hasStrayQuote(cells: string[], raw: string, breaks: number, { parsing }
   } catch {
     return true;
   }
+}
+
+/** Many TSV files are written without quoting. In those, a quote at the start of a cell swallows the next rows. */
+function holdsWholeRows(raw: string, { header, parsing }: Dialect): boolean {
+  if (parsing.delimiter !== '\t' || header.length < 2) return false;
+  const lines = raw.split(/[\r\n]+/).filter(isFilled);
+  return (
+    lines.length > 1 && lines.every((line) => line[0] !== '\t' && line.split('\t').length === header.length)
+  );
 }

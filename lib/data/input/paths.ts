@@ -6,8 +6,8 @@ import { MANIFEST_NAME } from '../run/manifest.js';
 import { unreadable } from './file.js';
 
 const DATA_FILE = /\.(jsonl|ndjson|json|csv|tsv|parquet|pq)(\.gz)?$/i;
-/** What Spark, `datasets` and the hub keep beside the data. */
-const NOT_DATA = /^(_.*|dataset_(infos?|dict)\.json|state\.json)$/;
+/** What `datasets` and the hub keep beside the data, and Spark's unfinished copies of it. */
+const NOT_DATA = /(^|\/)(_|(dataset_(infos?|dict)|state)\.json$)/;
 const SPLIT = /(?<![a-z])(train(?:ing)?|test(?:ing)?|val(?:id(?:ation)?)?|dev|eval)(?![a-z])/i;
 
 /** Paths of files, pipes and run folders. A path that exists is never read as a pattern. */
@@ -37,8 +37,7 @@ async function filesIn(folder: string): Promise<string[]> {
   // The job's own output may be in there.
   const runs = all.filter((path) => basename(path) === MANIFEST_NAME).map((path) => dirname(path) + sep);
   const files = all.filter(
-    (path) =>
-      DATA_FILE.test(path) && !NOT_DATA.test(basename(path)) && !runs.some((run) => path.startsWith(run)),
+    (path) => DATA_FILE.test(path) && !NOT_DATA.test(path) && !runs.some((run) => path.startsWith(run)),
   );
   const refuse = (problem: string) =>
     new CoppiceError('INVALID_INPUT', `${folder} is a folder with ${problem}`);
@@ -49,6 +48,9 @@ async function filesIn(folder: string): Promise<string[]> {
       `no .jsonl, .json, .csv, .tsv or .parquet files${runs.length > 0 ? `; name a run, such as ${join(folder, runs[0])}` : ''}`,
     );
   }
+
+  if (all.some((path) => path.startsWith('_delta_log/')))
+    throw refuse('a Delta table, which keeps the files of its old versions; write it as Parquet');
 
   const splitOf = (path: string) => SPLIT.exec(path)?.[1];
   const splits = new Set(files.flatMap((path) => splitOf(path)?.toLowerCase() ?? []));

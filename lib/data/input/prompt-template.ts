@@ -1,5 +1,5 @@
 import { CoppiceError, invalid } from '../../errors.js';
-import { cellNamed, columnList } from './columns.js';
+import { cellNamed, columnList, hasColumn } from './columns.js';
 import type { Row } from './record.js';
 
 const NAME = String.raw`\s*([\p{L}_][\p{L}\p{N}_. -]*?)\s*`;
@@ -21,7 +21,7 @@ export function compileTemplate(text: string): Template {
       if (name === undefined) return whole;
       const value = (name === 'prompt' ? prompt : undefined) ?? cellNamed(row, name)?.value;
       if (value !== undefined) return typeof value === 'object' ? JSON.stringify(value) : String(value);
-      if (Object.hasOwn(row, name)) return '';
+      if (hasColumn(row, name)) return '';
       throw new CoppiceError(
         'INVALID_INPUT',
         `--prompt-template: expected a column for ${whole}, got the columns ${columnList(row)}` +
