@@ -18,6 +18,8 @@ export interface BuiltIn<Options> {
   isPure?: boolean;
   /** Files that its results depend on. A change to one refuses a resume. */
   files?(options: Options): string[];
+  /** The option that names the folder of those files, which may then move. */
+  folder?: keyof Options & string;
   /** What was expected, if no completion could be scored against this answer. Run on each row before a job starts. */
   checkAnswer?(answer: unknown, options: Options): string | undefined;
   /** Likewise, what is wrong with a row, naming the field. */

@@ -42,12 +42,11 @@ export async function loadEnvironment({
 /** Of a module's own file, not of what it imports. Files count by their content, so they may move. */
 export async function fingerprintOf(locator: Locator): Promise<string> {
   if ('path' in locator) return fileFingerprint(locator.path);
-  const { name, version, files, operational = [] } = factoryOf(locator.name).builtIn;
+  const { name, version, files, folder, operational = [] } = factoryOf(locator.name).builtIn;
   const paths = files?.(locator.options) ?? [];
+  const ignored: unknown[] = paths.length > 0 ? [...operational, folder] : [...operational];
   const options = Object.entries(locator.options)
-    .filter(
-      ([key, value]) => value !== undefined && !paths.includes(value) && !operational.includes(key as never),
-    )
+    .filter(([key, value]) => value !== undefined && !paths.includes(value) && !ignored.includes(key))
     .sort(([a], [b]) => (a < b ? -1 : 1));
   if (options.length + paths.length === 0) return `${name}@${version}`;
   return `${name}@${version}:${hashOf([options, await Promise.all(paths.map(fileFingerprint))])}`;

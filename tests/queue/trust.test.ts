@@ -1,5 +1,6 @@
 // What someone who can only write to Redis may have a worker do.
-import { statSync } from 'node:fs';
+import { mkdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { queueAddress } from '../../lib/jobs/queue/address.js';
 import { openJob } from '../../lib/jobs/queue/open-job.js';
@@ -45,6 +46,17 @@ test("harmless built-ins need none, and a hub model is pinned to the job's commi
   const job = announcement({ env: 'tokenF1', envOptions: { answerTag: 'a' }, reward: reward('format') });
   expect(flagsFor(job, {}, false)).toMatchObject({ ...job.flags, revision: 'commit' });
   expect(flagsFor(job, { model: 'folder' }, false)).toMatchObject({ model: 'folder', revision: undefined });
+});
+
+test("a tokenizer and a reward model are found from the job's folder", () => {
+  const naming = (model: string) => ({
+    ...{ tokenizer: model, env: 'reward-model', envOptions: { model } },
+    ...{ reward: reward('reward-model'), rewardOptions: { 'reward-model': { model, label: 0 } } },
+  });
+  const job = announcement(naming('here'));
+  expect(flagsFor(job, {}, true)).toMatchObject(naming('here'));
+  mkdirSync(join(job.cwd, 'here'));
+  expect(flagsFor(job, {}, true)).toMatchObject(naming(join(job.cwd, 'here')));
 });
 
 test('jobs that start at once make one private key, and a signature covers the whole announcement', async () => {

@@ -7,6 +7,7 @@ import type { Tokenizer } from '../../model/tokenizer.js';
 import type { Message, Prompt } from '../../policy.js';
 import { defineBuiltIn } from '../built-in.js';
 import type { Environment, RewardInput } from '../define.js';
+import { areInText, assistantMessage } from '../tools/tool-calls.js';
 import { SharedModel } from './shared-model.js';
 
 const OUTPUTS = ['logit', 'probability'] as const;
@@ -54,6 +55,7 @@ export const rewardModel = defineBuiltIn({
       },
     };
   },
+  folder: 'model',
   files({ model }) {
     if (!statSync(model, { throwIfNoEntry: false })?.isDirectory()) return [];
     const names = readdirSync(model).filter((name) =>
@@ -85,11 +87,11 @@ function indexOf(label: RewardModelOptions['label'], labels: readonly string[]):
 
 /** The classifier has its own tokenizer, so it reads text. */
 function idsOf(input: RewardInput<unknown>, tokenizer: Tokenizer, chat: boolean): Promise<number[]> {
-  const turns = input.turns?.length ? input.turns : [{ text: input.text, messages: [] }];
+  const turns = input.turns?.length ? input.turns : [{ text: input.text, toolCalls: [], messages: [] }];
   const messages = [
     ...toMessages(input.prompt),
-    ...turns.flatMap(({ text, messages }, i) => [
-      { role: 'assistant', content: text },
+    ...turns.flatMap(({ text, toolCalls = [], messages }, i) => [
+      assistantMessage(text, areInText(text, toolCalls) ? [] : toolCalls),
       ...(i < turns.length - 1 ? toMessages(messages) : []),
     ]),
   ];

@@ -1,4 +1,5 @@
 // Reads the tool calls out of a turn, in the notations that the supported model families are trained on.
+import type { Message } from '../../policy.js';
 import type { ToolCall } from '../define.js';
 
 type Parsed = Omit<ToolCall, 'id'>;
@@ -19,6 +20,21 @@ export function parseToolCalls(text: string, tools: readonly object[], turn: num
       ? bodies.flatMap((body) => (XML_FUNCTION.test(body) ? fromXml(body, tools) : fromJson(body)))
       : fromBareJson(spoken, tools);
   return calls.map((call, i) => ({ id: `call_${turn}_${i}`, ...call }));
+}
+
+/** A policy writes its calls in the text, and a log has them beside it. */
+export function areInText(text: string, calls: readonly ToolCall[]): boolean {
+  return calls.length > 0 && parseToolCalls(text, calls, 0).length > 0;
+}
+
+/** In the form that chat templates take. */
+export function assistantMessage(content: string, calls: readonly ToolCall[]): Message {
+  const written = calls.map(({ id, name, arguments: given }) => ({
+    id,
+    type: 'function',
+    function: { name, arguments: given },
+  }));
+  return { role: 'assistant', content, ...(calls.length > 0 && { tool_calls: written }) };
 }
 
 /** What is left of a turn that holds calls: all before the first, and any words between and after them. */

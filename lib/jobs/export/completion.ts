@@ -2,7 +2,7 @@
 import { isConversation } from '../../data/input/task.js';
 import type { RunRow } from '../../data/run/columns.js';
 import type { ToolCall } from '../../envs/define.js';
-import { parseToolCalls, withoutToolCalls } from '../../envs/tools/tool-calls.js';
+import { areInText, assistantMessage, withoutToolCalls } from '../../envs/tools/tool-calls.js';
 import { CoppiceError } from '../../errors.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import type { Message, Prompt } from '../../policy.js';
@@ -42,7 +42,7 @@ export async function completionOf(
       continue;
     }
     if (typeof prompt === 'string') return open + turn.text;
-    messages.push(assistantMessage(open, turn, tools !== undefined));
+    messages.push(messageOf(open, turn, tools !== undefined));
     if (!isLast) messages.push(...(turn.messages as readonly Message[]));
     open = '';
   }
@@ -51,29 +51,16 @@ export async function completionOf(
 
 /** A run keeps nothing of a logged call's arguments if they could not be parsed. */
 export function hasLostCall(row: RunRow): boolean {
-  return turnsOf(row).some((turn) => turn.tool_calls.some(({ error }) => error) && !holdsItsCalls(turn));
+  return turnsOf(row).some(
+    (turn) => turn.tool_calls.some(({ error }) => error) && !areInText(turn.text, turn.tool_calls),
+  );
 }
 
-/** A policy writes its calls in the text, and a log has them beside it. */
-function holdsItsCalls({ text, tool_calls: calls }: StoredTurn): boolean {
-  return calls.length > 0 && parseToolCalls(text, calls, 0).length > 0;
-}
-
-function assistantMessage(before: string, turn: StoredTurn, hasTools: boolean): Message {
-  const { text, tool_calls: calls } = turn;
-  const areInText = holdsItsCalls(turn);
+function messageOf(before: string, { text, tool_calls: calls }: StoredTurn, hasTools: boolean): Message {
+  if (!areInText(text, calls)) return assistantMessage(before + text, calls);
   // Where the template knows no tools it would drop the calls too, so they stay in the text.
-  if (calls.length === 0 || (areInText && (!hasTools || calls.some(({ error }) => error))))
-    return { role: 'assistant', content: before + text };
-  return {
-    role: 'assistant',
-    content: before + (areInText ? withoutToolCalls(text).trimEnd() : text),
-    tool_calls: calls.map(({ id, name, arguments: args }) => ({
-      id,
-      type: 'function',
-      function: { name, arguments: args },
-    })),
-  };
+  if (!hasTools || calls.some(({ error }) => error)) return assistantMessage(before + text, []);
+  return assistantMessage(before + withoutToolCalls(text).trimEnd(), calls);
 }
 
 async function withRawReply(

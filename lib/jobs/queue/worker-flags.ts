@@ -29,7 +29,8 @@ const MODELS = [
 
 export function flagsFor<Job>(announcement: Announcement, own: OwnFlags, isTrusted: boolean): Job {
   const theirs = announcement.flags as unknown as Flags;
-  const flags = { ...located(theirs, announcement.cwd), ...own };
+  const found = located(theirs, announcement.cwd);
+  const flags = { ...found, ...own };
   for (const [model, revision] of MODELS) {
     // The job's commit, since a branch may have moved since it began.
     const commit = announcement.sources[model]?.revision ?? theirs[revision];
@@ -39,7 +40,7 @@ export function flagsFor<Job>(announcement: Announcement, own: OwnFlags, isTrust
   }
   // Options go by a reward's name, which is another for another copy.
   if (!own.rewardOptions) {
-    const options = flags.reward.map(({ env }, i) => [env, theirs.rewardOptions[theirs.reward[i]?.env]]);
+    const options = flags.reward.map(({ env }, i) => [env, found.rewardOptions[theirs.reward[i]?.env]]);
     flags.rewardOptions = Object.fromEntries(options.filter(([, each]) => each !== undefined));
   }
   if (!isTrusted) checkHarmless(flags, own);
@@ -50,16 +51,26 @@ export function flagsFor<Job>(announcement: Announcement, own: OwnFlags, isTrust
 function located(flags: Flags, cwd: string): Flags {
   const find = (name: string) => (existsSync(resolve(cwd, name)) ? resolve(cwd, name) : name);
   const findModule = (name: string) => (MODULE_PATH.test(name) || name.endsWith('.py') ? find(name) : name);
-  const { model, refModel, behaviorModel, adapter, env, strategy, reward, endpoint } = flags;
+  const findFolder = <Options>(name: string, options: Options): Options => {
+    const key = builtInNamed(name)?.builtIn.folder;
+    const folder = key && Object(options)[key];
+    return key && typeof folder === 'string' ? { ...options, [key]: find(folder) } : options;
+  };
+  const { model, refModel, behaviorModel, adapter, tokenizer, env, strategy, reward, endpoint } = flags;
   return {
     ...flags,
     model: model && endpoint.length === 0 ? find(model) : model,
     refModel: refModel && find(refModel),
     behaviorModel: behaviorModel && find(behaviorModel),
     adapter: adapter && find(adapter),
+    tokenizer: tokenizer && find(tokenizer),
     env: env && findModule(env),
+    envOptions: env === undefined ? flags.envOptions : findFolder(env, flags.envOptions),
     strategy: strategy && findModule(strategy),
     reward: reward.map((each) => ({ ...each, env: findModule(each.env) })),
+    rewardOptions: Object.fromEntries(
+      Object.entries(flags.rewardOptions).map(([name, options]) => [name, findFolder(name, options)]),
+    ),
   };
 }
 

@@ -1,6 +1,7 @@
 // Logged messages as the turns of an episode, and back.
 import { isRow } from '../../data/input/record.js';
 import type { ToolCall, Turn } from '../../envs/define.js';
+import { assistantMessage } from '../../envs/tools/tool-calls.js';
 import type { Message } from '../../policy.js';
 
 export const isAssistant = ({ role }: Message): boolean => role === 'assistant';
@@ -38,15 +39,10 @@ export function turnsOf(messages: readonly Message[]): Turn[] | null {
 }
 
 export function messagesOf(turns: readonly Turn[]): Message[] {
-  return turns.flatMap(({ text, toolCalls, messages }) => {
-    const calls = toolCalls.map(({ id, name, arguments: given }) => ({
-      id,
-      type: 'function',
-      function: { name, arguments: given },
-    }));
-    const turn = { role: 'assistant', content: text, ...(calls.length > 0 && { tool_calls: calls }) };
-    return [turn, ...(messages as readonly Message[])];
-  });
+  return turns.flatMap(({ text, toolCalls, messages }) => [
+    assistantMessage(text, toolCalls),
+    ...(messages as readonly Message[]),
+  ]);
 }
 
 function toolCallsOf({ tool_calls: calls }: Message, turn: number): ToolCall[] {

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { fingerprintOf } from '../../../lib/envs/load.js';
 import { Engine, environments, rollout, strategies } from '../../../lib/index.js';
 import { open } from '../../engine/support.js';
 import { expectClose } from '../../expect.js';
@@ -54,6 +55,23 @@ test('it sees every turn, and not the last reply', async () => {
   ];
   const expected = await shareOfGood(engine, await engine.tokenizer.encode('a b c d'));
   expectClose([Number(await reward('a', ' d', { turns }))], [expected], 1e-5);
+});
+
+test('it sees tool calls that were logged beside the text', async () => {
+  const reward = await rewardOf({ model: classifierFolder(), label: 0 });
+  const calling = (a: number) => ({
+    turns: [{ text: 'b', toolCalls: [{ id: 'c', name: 'add', arguments: { a } }], messages: [] }],
+  });
+  expect(await reward('a', 'b', calling(1))).not.toBe(await reward('a', 'b', calling(2)));
+});
+
+test('a copy of its folder is the same reward, until it changes', async () => {
+  const [model, copy] = [classifierFolder(), classifierFolder()];
+  const of = (model: string) => fingerprintOf({ name: 'reward-model', options: { model } });
+  expect(await of(copy)).toBe(await of(model));
+  patchJson(join(copy, 'config.json'), { pad_token_id: 290 });
+  expect(await of(copy)).not.toBe(await of(model));
+  expect(await of('hub/one')).not.toBe(await of('hub/other'));
 });
 
 test('trailing padding is passed over', async () => {
