@@ -108,6 +108,35 @@ test('lists, pairs and conversations', async () => {
   });
 });
 
+test('each reply keeps the prompt that it answers, also when scored again', async () => {
+  const system = { role: 'system', content: 'Be brief.' };
+  const [q, r, yes, no] = [user('q'), user('r'), assistant('yes'), assistant('no')];
+  const [briefQ, briefR] = [q, r].map((question) => [system, question]);
+  // A row, and the prompt of each of its replies.
+  const cases: [object, ...object[][]][] = [
+    [{ chosen: [...briefQ, yes], rejected: [...briefR, no] }, briefQ, briefR],
+    [{ chosen: [q, yes], rejected: [r, no] }, [q], [r]],
+    [{ prompt: [system], chosen: [q, yes], rejected: [q, no] }, briefQ, briefQ],
+    [{ prompt: 'q', completion: [...briefQ, yes] }, briefQ],
+    [{ prompt: [q], responses: [yes, no] }, [q], [q]],
+    [{ messages: [q, assistant('the reference')], responses: ['yes', 'no'] }, [q], [q]],
+    [{ messages: [no, q, yes] }, [no, q]],
+  ];
+  const env = scratchFile(
+    'echo.mjs',
+    'export default { mainThread: true, reward({ prompt, text }) { throw new Error(JSON.stringify([prompt, text])); } };',
+  );
+  const expected = cases.flatMap(([, ...prompts]) =>
+    prompts.map((prompt, i) => `reward threw Error: ${JSON.stringify([prompt, ['yes', 'no'][i]])}`),
+  );
+  const first = await score(
+    cases.map(([row], id) => ({ id, ...row })),
+    { env },
+  );
+  for (const { rows } of [first, await score(first.out, { env })])
+    expect(rows.map(({ error }) => error)).toEqual(expected);
+});
+
 test.each([
   [{ prompt: 'q' }, 'line 2: no completion'],
   [{ completion: 'a' }, 'line 2: no prompt'],

@@ -145,6 +145,12 @@ test('the reference is the model without its adapter, and equal weights are read
   await expectRefusal(score([{ messages: CONVERSATION }], on('gpt2')), 'INVALID_INPUT', 'no chat template');
 });
 
+test("scoring a scored run keeps the log's own logprobs", async () => {
+  const first = await score([{ prompt: 'q', completion: 'a', logprobs: [-0.5, -2] }], on('qwen3'));
+  const { rows } = await score(first.out, on('qwen3'));
+  expect(rows).toMatchObject([{ logged_logprobs: [-0.5, -2], logprobs: first.rows[0].logprobs }]);
+});
+
 test('a server gives the logprobs that the local model does', async () => {
   const mock = await new MockVllm().start();
   const log = arithmeticLog(2);

@@ -59,13 +59,10 @@ export async function complete(job: ScoreJob, ready: Ready, observer: Observer):
   }
 
   function addKeptCells(rows: NewRow[], logged: readonly LoggedRow[]): void {
-    let next = 0;
-    for (const { rest, samples } of logged) {
-      for (const row of rows.slice(next, next + samples.length))
-        for (const { name, source } of survey.kept)
-          row[name] = Object.hasOwn(rest, source) ? rest[source] : null;
-      next += samples.length;
-    }
+    const kept = logged.flatMap((each) => each.kept);
+    for (const [i, row] of rows.entries())
+      for (const { name, source } of survey.kept)
+        row[name] = Object.hasOwn(kept[i], source) ? kept[i][source] : null;
   }
 
   let status: Result['status'] = storedTasks < counts.totalTasks ? 'finished' : 'already-finished';

@@ -1,14 +1,15 @@
 // The shapes in which logs hold completions: one a row, a list, a preference pair, or a whole conversation.
-import { isDeepStrictEqual } from 'node:util';
+import { listIn } from '../../data/input/cells.js';
 import { type Cell, type ColumnMap, findCell, finder, missingCell } from '../../data/input/columns.js';
 import type { PromptShape } from '../../data/input/prompt-shape.js';
 import { isRow, type Row } from '../../data/input/record.js';
-import { hashOf, isConversation, toId, toPrompt } from '../../data/input/task.js';
+import { hashOf, promptOf, toId } from '../../data/input/task.js';
 import { CoppiceError } from '../../errors.js';
-import type { Message, Prompt } from '../../policy.js';
+import type { Prompt } from '../../policy.js';
 import { controlLogHint } from '../offline/control-log.js';
-import { isAssistant, sharedLength, textOf } from './conversation.js';
+import { isAssistant } from './conversation.js';
 import * as cells from './logged-cells.js';
+import { setMessages, takeLead, takeOpening } from './opening.js';
 import type { LoggedRow, LoggedSample } from './sample.js';
 
 export interface LogRules {
@@ -46,7 +47,6 @@ export function readLoggedRow(task: Row, { map, shape, needsPrompt }: LogRules):
   const id = idCell && toId(idCell);
   const answer = required('answer')?.value;
   const [promptCell, promptIdsCell, toolsCell] = [required('prompt'), PROMPT_IDS(task), TOOLS(task)];
-  const given = promptCell && toPrompt(promptCell);
   const promptIds = promptIdsCell && cells.idsIn(promptIdsCell);
 
   const all: Logged = {
@@ -61,27 +61,38 @@ export function readLoggedRow(task: Row, { map, shape, needsPrompt }: LogRules):
   const pair = all.reply || all.ids ? undefined : pairIn(task);
   const list = pair ?? listedIn(all, task);
   const samples = (list ?? [all]).map((each) => sampleOf(task, each));
-  const opening = pair || !(all.reply || all.ids) ? takeOpening(given, samples) : given;
+  const hasCompletion = Boolean(all.reply || all.ids);
+  // As in a rollout, a reply at the end of `messages` is the reference, unless it is all that there is to score.
+  const lastTurn = hasCompletion || pair ? 'reference' : 'context';
+  const { prompt: given, reference } = promptOf(task, { map, needsPrompt: false, lastTurn });
+  const shared = hasCompletion ? given : takeOpening(given, samples);
+  const openings = samples.map((sample) => takeLead(shared, sample));
   if (samples.some(({ text, completionIds }) => text === undefined && !completionIds)) {
     const { code, message } = missingCell(task, 'completion', map);
     throw new CoppiceError(code, message + controlLogHint(task));
   }
-  if (!opening && !promptIds && !shape.makesPrompt && (needsPrompt || id === undefined))
+  if (!openings.every(Boolean) && !promptIds && !shape.makesPrompt && (needsPrompt || id === undefined))
     throw missingCell(task, 'prompt', map);
 
-  const prompt = opening || shape.makesPrompt ? shape.apply(opening, task) : undefined;
   const tools = toolsCell && samples.some(({ messages }) => messages) ? cells.toolsIn(toolsCell) : undefined;
   samples.forEach((sample, i) => {
-    Object.assign(sample, { answer, prompt, promptIds, tools, item: list && i });
+    const prompt = openings[i] || shape.makesPrompt ? shape.apply(openings[i], task) : undefined;
+    Object.assign(sample, { answer: answer ?? reference, prompt, promptIds, tools, item: list && i });
   });
 
   const taken = [idCell, promptIdsCell, ...Object.values(all), ...(pair ?? []).map(({ reply }) => reply)];
   const rest: Row = {};
   for (const key of Object.keys(task))
     if (!taken.some((cell) => cell?.path.length === 1 && cell.path[0] === key)) rest[key] = task[key];
-  if (opening !== given && (promptCell?.path.length ?? 1) === 1)
-    rest[promptCell?.path[0] ?? 'prompt'] = opening;
-  return { id, group: id ?? hashOf((prompt ?? promptIds) as Prompt), samples, rest };
+  const [name, inner] = promptCell?.path ?? ['prompt'];
+  const kept = openings.map((opening) => (opening === given || inner ? rest : { ...rest, [name]: opening }));
+  return { id, group: id ?? groupOf(samples), samples, kept, hasReference: reference !== undefined };
+}
+
+/** Where the sides of a pair answer different prompts, it belongs with the other rows of neither. */
+function groupOf(samples: readonly LoggedSample[]): string {
+  const hashes = samples.map(({ prompt, promptIds }) => hashOf((prompt ?? promptIds) as Prompt));
+  return hashes.every((hash) => hash === hashes[0]) ? hashes[0] : hashOf(hashes);
 }
 
 /** TRL's preference rows. Without scores, the chosen completion has the reward 1 and the rejected 0. */
@@ -96,11 +107,13 @@ function pairIn(task: Row): Logged[] | undefined {
 function listedIn(all: Logged, task: Row): Logged[] | undefined {
   const cell = all.reply ?? all.ids;
   if (!cell) return undefined;
-  const isPlural = typeof cell.value === 'string' && cell.path[0] === COMPLETIONS(task)?.path[0];
-  if (!isPlural && !Array.isArray(cell.value)) return undefined;
-  const items = isPlural ? cells.itemsIn(cell).map(({ value }) => value) : (cell.value as unknown[]);
+  const isPlural = cell.path[0] === COMPLETIONS(task)?.path[0];
+  if (!Array.isArray(cell.value) && !(isPlural && typeof cell.value === 'string')) return undefined;
+  const items = listIn(cell);
   if (items.length === 0 && all.reply) throw cells.badCell(cell, 'at least one completion');
-  if (items.length === 0 || typeof items[0] === 'number' || isRow(items[0])) return undefined;
+  const areReplies = isPlural && items.every((item) => isRow(item) && item.role === 'assistant');
+  if (items.length === 0 || typeof items[0] === 'number' || (isRow(items[0]) && !areReplies))
+    return undefined;
   return items.map((_, i) =>
     Object.fromEntries(
       Object.entries(all).map(([name, each]) => [name, cells.itemIn(each, i, items.length)]),
@@ -129,36 +142,4 @@ function sampleOf(task: Row, logged: Logged): LoggedSample {
   }
   if (mask && sample.completionIds) sample.lossMask = cells.maskIn(mask, sample.completionIds.length);
   return sample;
-}
-
-function setMessages(sample: LoggedSample, messages: readonly Message[]): void {
-  sample.messages = messages;
-  sample.text = textOf(messages.findLast(isAssistant) as Message);
-}
-
-/** Where the prompt is part of a conversation, or of both sides of a pair, parts it from the completions. */
-function takeOpening(given: Prompt | undefined, samples: LoggedSample[]): Prompt | undefined {
-  const [first, second] = samples;
-  if (!second) {
-    const at = isConversation(given) ? given.findIndex(isAssistant) : -1;
-    if (at < 1 || !isConversation(given)) return given;
-    setMessages(first, given.slice(at));
-    return given.slice(0, at);
-  }
-  const [a, b] = [first.messages, second.messages];
-  if (a && b && !isAssistant(a[0])) {
-    const shared = sharedLength<Message>(a, b, isDeepStrictEqual);
-    const at = Math.min(shared, a.findLastIndex(isAssistant), b.findLastIndex(isAssistant));
-    if (at === 0) return given;
-    setMessages(first, a.slice(at));
-    setMessages(second, b.slice(at));
-    return a.slice(0, at);
-  }
-  if (given || a || b || !first.text || !second.text) return given;
-  // Cut before a space, so that no word is split.
-  const at = first.text.slice(0, sharedLength(first.text, second.text)).search(/\s\S*$/);
-  if (at < 1) return undefined;
-  const opening = first.text.slice(0, at);
-  for (const sample of samples) sample.text = sample.text?.slice(at);
-  return opening;
 }

@@ -33,8 +33,10 @@ export interface LoggedRow {
   /** The id, else a hash of the prompt. */
   group: string;
   samples: LoggedSample[];
-  /** The cells to keep: without those that the standard columns take over, and with a conversation's opening alone. */
-  rest: Row;
+  /** For each sample: without the cells that the standard columns take over, and with a conversation's opening alone. */
+  kept: Row[];
+  /** Its `messages` end in a reply that is no part of the prompt. */
+  hasReference?: boolean;
 }
 
 /** The unit of work. Plain JSON data. */

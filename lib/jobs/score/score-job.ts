@@ -82,7 +82,7 @@ export async function runScoreJob(flags: ScoreJob, observer: Observer): Promise<
     });
 
     const columns = [...STANDARD_COLUMNS, ...SCORE_COLUMNS.filter(({ name }) => has[name]), ...survey.kept];
-    const request = { ...requestOf(job, source, rules.shape, env), columns };
+    const request = { ...requestOf(job, source, survey, rules.shape, env), columns };
     cleanUps.push(await claimShard(job.out, job.shard.index));
     const stored = await readManifest(job.out);
     // Models add columns, so a change of one is better named once they are known.
@@ -159,7 +159,13 @@ function columnsPresent(
   };
 }
 
-function requestOf(job: ScoreJob, source: DataSource, shape: PromptShape, env: Request['sources'][string]) {
+function requestOf(
+  job: ScoreJob,
+  source: DataSource,
+  { has }: Survey,
+  shape: PromptShape,
+  env: Request['sources'][string],
+) {
   const { temperature, seed, chat, eos, templateArgs = null, map, advantage, advantageOptions } = job;
   return {
     job: 'score',
@@ -170,7 +176,7 @@ function requestOf(job: ScoreJob, source: DataSource, shape: PromptShape, env: R
       ...{ temperature, seed, noChat: !chat, noEos: !eos, templateArgs, map, advantage, advantageOptions },
       ...source.settings,
       ...shape.settings,
-      lastTurn: source.run?.settings.lastTurn,
+      lastTurn: has.reference ? 'reference' : source.run?.settings.lastTurn,
     },
     sources: { data: { name: source.name, fingerprint: source.fingerprint }, fewShot: shape.source, env },
   };

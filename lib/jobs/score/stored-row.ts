@@ -56,7 +56,8 @@ export function storedRowReader(
         stored.reward ??
         (hasReward && stored.error === null ? (row.logged_reward as number) : null) ??
         undefined,
-      logprobs: stored.logprobs ?? (hasLogprobs ? (row.logged_logprobs as number[]) : null) ?? undefined,
+      // The log's own stay, since they are the behaviour policy's, which no later scoring is.
+      logprobs: (hasLogprobs ? (row.logged_logprobs as number[] | null) : stored.logprobs) ?? undefined,
       values: (hasValues ? (row.logged_values as number[]) : null) ?? undefined,
     };
     if (map.reward !== undefined) {
@@ -77,6 +78,6 @@ export function storedRowReader(
       sample.tools = tools ? toolsIn(tools) : undefined;
       sample.messages = stored.turns ? messagesOf(stored.turns.map(fromStoredTurn)) : undefined;
     }
-    return { id: stored.task_id, group: stored.group, samples: [sample], rest: task };
+    return { id: stored.task_id, group: stored.group, samples: [sample], kept: [task] };
   };
 }

@@ -27,7 +27,14 @@ export interface Survey {
   kept: KeptColumn[];
   /** What some row has. All of the input counts, whatever the limit or the shard. */
   has: Record<
-    'reward' | 'logprobs' | 'values' | 'messages' | 'textAlone' | 'textToEncode' | 'idsToDecode',
+    | 'reward'
+    | 'logprobs'
+    | 'values'
+    | 'messages'
+    | 'textAlone'
+    | 'textToEncode'
+    | 'idsToDecode'
+    | 'reference',
     boolean
   >;
   witnesses: Witness[];
@@ -53,6 +60,7 @@ export async function surveyLog(
     textAlone: false,
     textToEncode: false,
     idsToDecode: false,
+    reference: false,
   };
   const survey: Survey = {
     ...{ ids: [], groupOfRecord: [], isAdjacent: true, largestGroup: 0, skippedRows: 0 },
@@ -100,8 +108,8 @@ export async function surveyLog(
     if (ids && text?.trim() && survey.witnesses.length < WITNESSES) survey.witnesses.push({ ids, text });
   }
 
-  function admit(row: Row): Row {
-    const { id, group, samples, rest } = rules.read(row);
+  function admit(row: Row): Row[] {
+    const { id, group, samples, kept, hasReference = false } = rules.read(row);
     check(samples[0]);
     for (const sample of samples) for (const name of rules.columns) inputOf(sample, name);
     const known = id === undefined ? byPrompt : byId;
@@ -114,9 +122,10 @@ export async function surveyLog(
     survey.largestGroup = Math.max(survey.largestGroup, sizes[index]);
     survey.groupOfRecord.push(index);
     samples.forEach(note);
+    has.reference ||= hasReference;
     firstRow ??= row;
-    usual ??= (['prompt', 'answer'] as const).flatMap((role) => findCell(rest, role, map)?.path[0] ?? []);
-    return rest;
+    usual ??= (['prompt', 'answer'] as const).flatMap((role) => findCell(kept[0], role, map)?.path[0] ?? []);
+    return kept;
   }
 
   const columns = new ColumnSurvey();
@@ -124,7 +133,7 @@ export async function surveyLog(
     for (const record of records) {
       try {
         if ('problem' in record) throw new CoppiceError('INVALID_INPUT', record.problem);
-        columns.add(admit(record.row));
+        for (const cells of admit(record.row)) columns.add(cells);
       } catch (error) {
         if (!(error instanceof CoppiceError)) throw error;
         const problem = `${record.where}: ${error.message}`;
