@@ -12,10 +12,6 @@ int default_threads() {
   return cores;
 }
 
-cpu::InstructionSet instruction_set_for(const Napi::Object& arguments) {
-  return cpu::find_instruction_set(string_at(arguments, "instructionSet"));
-}
-
 Napi::Value cpu_info(const Napi::Object& arguments) {
   const Napi::Env env = arguments.Env();
   Napi::Array available = Napi::Array::New(env);
@@ -38,6 +34,10 @@ Napi::Value gpu_info(const Napi::Object& arguments) {
 }
 
 }  // namespace
+
+cpu::InstructionSet instruction_set_for(const Napi::Object& arguments) {
+  return cpu::find_instruction_set(string_at(arguments, "instructionSet"));
+}
 
 const cpu::KernelTable& kernels_for(const Napi::Object& arguments) {
   return *instruction_set_for(arguments).kernels;

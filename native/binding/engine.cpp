@@ -52,6 +52,7 @@ class EngineObject : public Napi::ObjectWrap<EngineObject> {
                                             {
                                                 InstanceMethod<&EngineObject::submit>("submit"),
                                                 InstanceMethod<&EngineObject::stage>("stage"),
+                                                InstanceMethod<&EngineObject::weights>("weights"),
                                                 InstanceMethod<&EngineObject::abort>("abort"),
                                                 InstanceMethod<&EngineObject::stats>("stats"),
                                                 InstanceMethod<&EngineObject::close>("close"),
@@ -101,6 +102,10 @@ class EngineObject : public Napi::ObjectWrap<EngineObject> {
 
   Napi::Value stage(const Napi::CallbackInfo& info) {
     return guarded(info.Env(), [&] { return start_staging(as<Napi::Object>(info[0]), engine().weights()); });
+  }
+
+  Napi::Value weights(const Napi::CallbackInfo& info) {
+    return guarded(info.Env(), [&] { return to_js(info.Env(), Staged{engine().weights(), nullptr}); });
   }
 
   void abort(const Napi::CallbackInfo& info) {

@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "kernels/backend.h"
-#include "kernels/cpu/kernel_table.h"
+#include "kernels/cpu/instruction_set.h"
 
 namespace coppice::binding {
 
@@ -16,9 +16,11 @@ void export_sampling(Napi::Object exports);
 void export_gaussian(Napi::Object exports);
 void export_losses(Napi::Object exports);
 void export_engine(Napi::Object exports);
+void export_learner(Napi::Object exports);
 void export_control(Napi::Object exports);
 
 // From { instructionSet, threads }, where '' and 0 mean the machine's best.
+cpu::InstructionSet instruction_set_for(const Napi::Object& arguments);
 const cpu::KernelTable& kernels_for(const Napi::Object& arguments);
 int threads_for(const Napi::Object& arguments);
 std::unique_ptr<Backend> backend_for(const Napi::Object& arguments);  // on the CPU

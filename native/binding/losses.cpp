@@ -6,18 +6,6 @@
 namespace coppice::binding {
 namespace {
 
-// A new array with one field of each unmasked token in its place, and zeros elsewhere.
-template <class Item, class Field>
-Napi::Float32Array unpack(Napi::Env env, const loss::Packing& packing, std::span<const Item> items,
-                          Field Item::* field) {
-  auto array = Napi::Float32Array::New(env, packing.row_count);
-  float* const data = array.Data();
-  for (size_t token = 0; token < items.size(); ++token) {
-    data[packing.rows[token]] = static_cast<float>(items[token].*field);
-  }
-  return array;
-}
-
 Napi::Object result_of(const loss::Loss& loss, const Napi::Object& program) {
   Napi::Object result = report(loss, program);
   result.Set("gradLogprobs", unpack(program.Env(), loss.packing(), loss.slopes(), &loss::Slopes::logprob));
@@ -59,8 +47,7 @@ LogitsProblem problem_from(const Napi::Object& arguments) {
       .policy = policy,
       .teacher = optional_source_at(arguments, "teacher"),
       .contrast = optional_source_at(arguments, "contrast"),
-      .divergence = {bool_at(arguments, "forward"), static_cast<float>(number_at(arguments, "extrapolation")),
-                     static_cast<float>(number_at(arguments, "minExtrapolation"))},
+      .divergence = divergence_from(arguments),
       .tokens = span_at<int32_t>(arguments, "tokens"),
       .temperature = static_cast<float>(number_at(arguments, "temperature")),
       .wants_mean = bool_at(arguments, "wantsMean"),

@@ -134,6 +134,11 @@ Packing packing_from(const Napi::Object& batch) {
           span_at<int32_t>(batch, "groups")};
 }
 
+Divergence divergence_from(const Napi::Object& teacher) {
+  return {bool_at(teacher, "forward"), static_cast<float>(number_at(teacher, "extrapolation")),
+          static_cast<float>(number_at(teacher, "minExtrapolation"))};
+}
+
 Napi::Object report(const Loss& loss, const Napi::Object& program) {
   const Napi::Env env = program.Env();
   const Napi::Array token_terms = Napi::Array::New(env);

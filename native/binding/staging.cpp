@@ -48,8 +48,7 @@ class StageWorker : public Napi::AsyncWorker {
       promise_.Reject(to_js(Env(), *error_).Value());
       return;
     }
-    const auto destroy = [](Napi::Env, Staged* staged) { delete staged; };
-    promise_.Resolve(Napi::External<Staged>::New(Env(), new Staged(std::move(staged_)), destroy));
+    promise_.Resolve(to_js(Env(), std::move(staged_)));
   }
 
  private:
@@ -71,6 +70,11 @@ Napi::Value start_staging(const Napi::Object& arguments, std::shared_ptr<const W
   auto* worker = new StageWorker(arguments, std::move(current));  // Deletes itself when done.
   worker->Queue();
   return worker->promise();
+}
+
+Napi::Value to_js(Napi::Env env, Staged staged) {
+  const auto destroy = [](Napi::Env, Staged* held) { delete held; };
+  return Napi::External<Staged>::New(env, new Staged(std::move(staged)), destroy);
 }
 
 Staged& staged_at(const Napi::Object& object, const char* key) {

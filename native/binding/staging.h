@@ -17,6 +17,7 @@ struct Staged {
 
 // Returns the promise of a Staged. Tensors in memory must stay as they are until it settles.
 Napi::Value start_staging(const Napi::Object& arguments, std::shared_ptr<const Weights> current);
+Napi::Value to_js(Napi::Env env, Staged staged);
 Staged& staged_at(const Napi::Object& object, const char* key);
 Napi::Value discard_staged(const Napi::Object& arguments);
 

@@ -19,6 +19,9 @@ struct Rows {
   COPPICE_INLINE Rows slice(int first, int count) const { return {row(first), count, cols, stride}; }
 };
 
+// A cache line longer than need be: rows that are a power of two apart would share a few cache sets.
+COPPICE_INLINE size_t padded_stride(int cols) { return round_up<size_t>(cols, 16) + 16; }
+
 // A borrowed, dense, read-only [rows, cols] matrix of any dtype.
 struct Matrix {
   const void* data;

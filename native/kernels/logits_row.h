@@ -18,6 +18,7 @@ struct LogitsRow {
   void* gradient;  // of the logits' dtype, and may be the logits; null for none
   loss::Slopes (*slopes)(const void* context, const loss::RowValues& values);
   const void* context;
+  Softmax* softmax;  // unless null, set before `slopes` is called
 };
 
 }  // namespace coppice

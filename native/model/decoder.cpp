@@ -34,10 +34,11 @@ Decoder::Decoder(Backend& backend, ModelSpec spec, int max_rows)
   backend.prepare({}, spec_.kv_layout());  // So that a model that cannot run fails to load.
 }
 
-void Decoder::forward(const Weights& weights, const DecoderInput& input, float* cache) {
+void Decoder::forward(const Weights& weights, const DecoderInput& input, float* cache, Recorder* recorder) {
   const int rows = static_cast<int>(input.tokens.size());
   const Rows residual = residual_.slice(0, rows);
   adapter_runs_ = input.adapter_runs;
+  recorder_ = recorder;
   backend_.prepare(input.layout, spec_.kv_layout());
   backend_.upload(std::as_bytes(input.tokens), tokens_);
   backend_.upload(std::as_bytes(input.output_rows), output_rows_);
@@ -73,10 +74,12 @@ void Decoder::attend(const LayerWeights& layer, const KvLayer& cache, int rows) 
   const Rows values = qkv.columns(spec_.query_size() + spec_.kv_size(), spec_.kv_size());
   const Rows attended = attended_.slice(0, rows);
 
+  keep(Kept::kAttentionInput, cache.layer, residual);
   backend_.norm(layer.attention_norm, residual, nullptr, normed);
   backend_.linear(normed, layer.qkv.weight, layer.qkv.bias, qkv, Write::kStore);
   adapt(cache.layer, &LayerAdapter::qkv, normed, qkv);
   if (layer.query_norm.weight) {
+    keep(Kept::kRawHeads, cache.layer, qkv.columns(0, queries.cols + keys.cols));
     backend_.norm(layer.query_norm, queries, nullptr, queries);
     backend_.norm(layer.key_norm, keys, nullptr, keys);
   }
@@ -84,6 +87,8 @@ void Decoder::attend(const LayerWeights& layer, const KvLayer& cache, int rows) 
   backend_.write_kv(cache, keys, values);
   backend_.copy_kv(cache);
   backend_.attention(cache, queries, attended);
+  keep(Kept::kQueries, cache.layer, queries);
+  keep(Kept::kAttended, cache.layer, attended);
   backend_.linear(attended, layer.attention_out.weight, layer.attention_out.bias, residual, Write::kAdd);
   adapt(cache.layer, &LayerAdapter::attention_out, attended, residual);
 }
@@ -94,9 +99,11 @@ void Decoder::feed_forward(const LayerWeights& layer, int index, int rows) {
   const Rows mlp_in = mlp_in_.slice(0, rows);
   const Rows activated = activated_.slice(0, rows);
 
+  keep(Kept::kMlpInput, index, residual);
   backend_.norm(layer.mlp_norm, residual, nullptr, normed);
   backend_.linear(normed, layer.mlp_in.weight, layer.mlp_in.bias, mlp_in, Write::kStore);
   adapt(index, &LayerAdapter::mlp_in, normed, mlp_in);
+  keep(Kept::kMlpHidden, index, mlp_in);
   backend_.activation(spec_.activation, mlp_in, activated);
   backend_.linear(activated, layer.mlp_out.weight, layer.mlp_out.bias, residual, Write::kAdd);
   adapt(index, &LayerAdapter::mlp_out, activated, residual);

@@ -16,6 +16,23 @@ struct AdapterRun {
   int count;
 };
 
+// What a backward pass needs of the forward one.
+enum class Kept : uint8_t {
+  kAttentionInput,  // the residual stream
+  kRawHeads,        // queries and keys before their norm, in families that have one
+  kQueries,
+  kAttended,
+  kMlpInput,   // the residual stream
+  kMlpHidden,  // before the activation
+};
+
+// Is shown activations before they are overwritten.
+class Recorder {
+ public:
+  virtual ~Recorder() = default;
+  virtual void keep(Kept what, int layer, const Rows& rows) = 0;
+};
+
 // The rows of one step, in host memory.
 struct DecoderInput {
   std::span<const int> tokens;
@@ -31,13 +48,20 @@ class Decoder {
   Decoder(Backend& backend, ModelSpec spec, int max_rows);
 
   // `cache` is device memory in the spec's KV layout.
-  void forward(const Weights& weights, const DecoderInput& input, float* cache);
+  void forward(const Weights& weights, const DecoderInput& input, float* cache, Recorder* recorder = nullptr);
 
   // Of output rows [first, first + count) of the last forward pass; valid until the next call.
   Matrix logits(const Weights& weights, int first, int count);
   int max_logit_rows() const { return logits_.rows; }
 
+  // Of the last forward pass, for as many rows as it had.
+  const Rows& residual() const { return residual_; }
+  const Rows& rotations() const { return rotations_; }
+
  private:
+  void keep(Kept what, int layer, const Rows& rows) const {
+    if (recorder_) recorder_->keep(what, layer, rows);
+  }
   Rows allocate_rows(int rows, int cols);
   int* allocate_indices(int count);
   void upload_rotations(std::span<const int> positions);
@@ -61,7 +85,8 @@ class Decoder {
   Rows low_rank_;
   Rows logits_;
   std::vector<float> host_rotations_;
-  std::span<const AdapterRun> adapter_runs_;  // during forward()
+  std::span<const AdapterRun> adapter_runs_;  // these two during forward()
+  Recorder* recorder_ = nullptr;
 };
 
 }  // namespace coppice

@@ -2,6 +2,7 @@
 
 #include "core/views.h"
 #include "kernels/attention_runs.h"
+#include "kernels/cpu/attention_tiles.h"
 #include "kernels/layers.h"
 #include "kernels/logits_row.h"
 #include "kernels/sampling.h"
@@ -16,7 +17,16 @@ struct Operand {
   int cols;
   size_t stride;  // in elements
   bool transposed;
+  bool packed = false;  // in panels, which only a right factor that is not transposed may be
 };
+
+COPPICE_INLINE Operand operand_of(const Rows& rows, bool transposed = false) {
+  return {rows.data, DType::kF32, rows.rows, rows.cols, rows.stride, transposed};
+}
+
+COPPICE_INLINE Operand operand_of(const PackedWeight& weight) {
+  return {weight.data, weight.dtype, weight.rows, weight.cols, 0, false, true};
+}
 
 // The kernels that are compiled once for each instruction set. Backend documents most of them.
 using LinearKernel = void(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
@@ -35,6 +45,14 @@ using LogitsRowKernel = bool(const LogitsRow& row, loss::RowValues& values);
 using MatmulKernel = void(const Operand& left, const Operand& right, const Rows& out, Write write,
                           int threads);
 
+// The way back: from an operation's input and the gradient of its output, to the gradient of its input.
+// `out` may be `gradient` here, and `in` for an activation.
+using NormBackwardKernel = void(const Norm& norm, const Rows& in, const Rows& gradient, const Rows& out,
+                                Write write, int threads);
+using ActivationBackwardKernel = void(ActivationKind kind, const Rows& in, const Rows& gradient,
+                                      const Rows& out, int threads);
+using AttentionBackwardKernel = void(const AttentionGradients& problem, const TileWave& wave, int threads);
+
 struct KernelTable {
   LinearKernel* linear;
   AttentionKernel* attention;
@@ -46,6 +64,9 @@ struct KernelTable {
   TopKernel* top_tokens;
   LogitsRowKernel* logits_row;
   MatmulKernel* matmul;
+  NormBackwardKernel* norm_backward;
+  ActivationBackwardKernel* activation_backward;
+  AttentionBackwardKernel* attention_backward;
 };
 
 }  // namespace coppice::cpu

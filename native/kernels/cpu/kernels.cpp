@@ -13,6 +13,9 @@ extern const cpu::KernelTable kKernels = {
     .top_tokens = top_tokens,
     .logits_row = logits_row,
     .matmul = matmul,
+    .norm_backward = norm_backward,
+    .activation_backward = activation_backward,
+    .attention_backward = attention_backward,
 };
 
 }  // namespace coppice::COPPICE_ISA

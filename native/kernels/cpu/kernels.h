@@ -16,5 +16,8 @@ cpu::LogprobKernel token_logprob;
 cpu::TopKernel top_tokens;
 cpu::LogitsRowKernel logits_row;
 cpu::MatmulKernel matmul;
+cpu::NormBackwardKernel norm_backward;
+cpu::ActivationBackwardKernel activation_backward;
+cpu::AttentionBackwardKernel attention_backward;
 
 }  // namespace coppice::COPPICE_ISA

@@ -11,16 +11,11 @@
 namespace coppice::cpu {
 namespace {
 
-Operand operand_of(const Rows& rows, bool transposed) {
-  return {rows.data, DType::kF32, rows.rows, rows.cols, rows.stride, transposed};
-}
+using cpu::operand_of;
 
 Operand operand_of(const Matrix& matrix, bool transposed) {
   return {matrix.data, matrix.dtype, matrix.rows, matrix.cols, static_cast<size_t>(matrix.cols), transposed};
 }
-
-// Rows are a cache line longer than they need be: a power of two apart, they would share a few cache sets.
-size_t padded(int cols) { return round_up<size_t>(cols, 16) + 16; }
 
 // The logits of a few tokens at a time.
 class Chunk {
@@ -28,11 +23,11 @@ class Chunk {
   Chunk(const KernelTable& kernels, const LogitsSource& source, int max_rows, int threads)
       : kernels_(kernels), source_(source), threads_(threads) {
     if (!source.head) return;
-    const size_t logit_floats = max_rows * padded(source.vocab_size());
-    memory_ = allocate_host(sizeof(float) * (logit_floats + max_rows * padded(source.rows.cols)));
+    const size_t logit_floats = max_rows * padded_stride(source.vocab_size());
+    memory_ = allocate_host(sizeof(float) * (logit_floats + max_rows * padded_stride(source.rows.cols)));
     auto* data = static_cast<float*>(memory_.get());
-    logits_ = {data, 0, source.vocab_size(), padded(source.vocab_size())};
-    hidden_ = {data + logit_floats, 0, source.rows.cols, padded(source.rows.cols)};
+    logits_ = {data, 0, source.vocab_size(), padded_stride(source.vocab_size())};
+    hidden_ = {data + logit_floats, 0, source.rows.cols, padded_stride(source.rows.cols)};
   }
 
   // `rows` are places in the batch.
@@ -152,6 +147,7 @@ class Passes {
         .gradient = with_gradient ? policy_.gradient(i, problem_.row_gradient) : nullptr,
         .slopes = slopes_of,
         .context = &context,
+        .softmax = nullptr,
     };
     if (!kernels_.logits_row(row, values_[token])) throw problem_.non_finite(rows_[token]);
   }

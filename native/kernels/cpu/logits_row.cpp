@@ -44,6 +44,7 @@ class RowPass {
     if (!policy_.compute(row_.logits, row_.temperature, row_.gradient ? Ahead::kFirstHalf : Ahead::kWholeRow))
       return false;
     const Softmax& softmax = policy_.softmax;
+    if (row_.softmax) *row_.softmax = softmax;
     values = {softmax.logprob(element_at(row_.logits.data, row_.logits.dtype, row_.token)), softmax.entropy,
               0, 0};
     if (row_.wants_mean) {

@@ -16,7 +16,7 @@ constexpr int kBlockRows = 256;
 constexpr int kBlockDepth = 288;
 constexpr int kMaxBlockStrips = 64;
 
-// A rectangle of a matrix as it is stored.
+// A rectangle of a matrix as it is stored. Of a packed one, each row is a panel.
 struct Piece {
   const char* data;
   DType dtype;
@@ -33,6 +33,11 @@ struct Piece {
 Piece piece_of(const Operand& operand, int row, int rows, int col, int cols) {
   const size_t size = size_of(operand.dtype);
   const auto* data = static_cast<const char*>(operand.data);
+  if (operand.packed) {
+    const size_t panel_bytes = cpu::panel_bytes(operand.dtype, operand.cols);
+    return {data + row / kLanes * panel_bytes + size * col * kLanes, operand.dtype, ceil_div(rows, kLanes),
+            round_up(cols, kLanes) * kLanes, panel_bytes};
+  }
   if (operand.transposed) {
     return {data + (col * operand.stride + row) * size, operand.dtype, cols, rows, operand.stride * size};
   }
@@ -69,6 +74,18 @@ __attribute__((noinline)) void copy_square(const Piece& piece, int row, int col,
       load(reinterpret_cast<const float*>(source + i * stride_bytes));
   if (by_columns) transpose(square);
   COPPICE_UNROLL for (int i = 0; i < kLanes; ++i) store(out + i * kLanes, square[i]);
+}
+
+// Turns 16 columns of a panel into its 16 rows, so that a weight serves both directions from one copy.
+template <DType Type>
+__attribute__((noinline)) void unpack_square(const char* source, float* out) {
+  Vec square[kLanes];
+  COPPICE_UNROLL for (int col = 0; col < kLanes; col += 2, source += size_of(Type) * 2 * kLanes) {
+    square[col] = load_weights<Type, 0>(source);
+    square[col + 1] = load_weights<Type, 1>(source);
+  }
+  transpose(square);
+  COPPICE_UNROLL for (int row = 0; row < kLanes; ++row) store(out + row * kLanes, square[row]);
 }
 
 // A block of the output, computed by one thread.
@@ -154,12 +171,25 @@ class BlockProduct {
 
   // Panels past the piece keep whatever they held: their products are never written out.
   void pack_right(const Piece& piece, int chunks) {
+    if (right_.packed) return unpack_right(piece, chunks);
     const bool turned = right_.transposed;
     for (int i = 0; i < piece.rows; i += kLanes) {
       for (int j = 0; j < piece.cols; j += kLanes) {
         copy_square(piece, i, j, turned, panels_ + (turned ? i * chunks + j : j * chunks + i) * kLanes);
       }
     }
+  }
+
+  void unpack_right(const Piece& piece, int chunks) {
+    constexpr int kSquare = kLanes * kLanes;
+    with_dtype(piece.dtype, [&]<DType Type>() {
+      for (int chunk = 0; chunk < chunks; ++chunk) {
+        for (int at = 0; at < piece.cols; at += kSquare) {
+          unpack_square<Type>(piece.data + chunk * piece.stride_bytes + at * size_of(Type),
+                              panels_ + at * chunks + chunk * kSquare);
+        }
+      }
+    });
   }
 
   void multiply_strip(const Rows& out, int chunks, Write write, Prefetcher& prefetcher) const {

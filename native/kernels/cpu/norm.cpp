@@ -4,7 +4,12 @@
 namespace coppice::COPPICE_ISA {
 namespace {
 
-void normalize(const Norm& norm, const float* in, float* out) {
+struct Moments {
+  Vec mean;
+  Vec scale;  // 1 / deviation
+};
+
+COPPICE_INLINE Moments moments_of(const Norm& norm, const float* in) {
   const int width = norm.width;
   float mean = 0;
   if (norm.kind == NormKind::kLayer) {
@@ -17,16 +22,53 @@ void normalize(const Norm& norm, const float* in, float* out) {
     const Vec centred = load_some(in + i, width - i, mean) - splat(mean);
     squares = fma(centred, centred, squares);
   }
-  const Vec scale = splat(1 / __builtin_sqrtf(sum_lanes(squares) / static_cast<float>(width) + norm.epsilon));
+  return {splat(mean),
+          splat(1 / __builtin_sqrtf(sum_lanes(squares) / static_cast<float>(width) + norm.epsilon))};
+}
+
+void normalize(const Norm& norm, const float* in, float* out) {
+  const int width = norm.width;
+  const auto [mean, scale] = moments_of(norm, in);
   for (int i = 0; i < width; i += kLanes) {
     const int count = width - i;
-    const Vec unit = (load_some(in + i, count) - splat(mean)) * scale;
+    const Vec unit = (load_some(in + i, count) - mean) * scale;
     const Vec bias = norm.bias ? load_some(norm.bias + i, count) : zeros();
     store_some(out + i, count, fma(unit, load_some(norm.weight + i, count), bias));
   }
 }
 
+// With u the normalised input and g = gradient * weight: scale * (g - u mean(g u) - mean(g)). The last term
+// is a layer norm's alone.
+void normalize_backward(const Norm& norm, const float* in, const float* gradient, float* out, Write write) {
+  const int width = norm.width;
+  const Moments moments = moments_of(norm, in);
+  const auto unit = [&](int i) { return (load_some(in + i, width - i) - moments.mean) * moments.scale; };
+  const auto weighted = [&](int i) {
+    return load_some(gradient + i, width - i) * load_some(norm.weight + i, width - i);
+  };
+  Vec sum = zeros();
+  Vec products = zeros();
+  for (int i = 0; i < width; i += kLanes) {
+    sum = sum + weighted(i);
+    products = fma(weighted(i), unit(i), products);
+  }
+  const Vec level = splat(norm.kind == NormKind::kLayer ? sum_lanes(sum) / static_cast<float>(width) : 0);
+  const Vec tilt = splat(sum_lanes(products) / static_cast<float>(width));
+  for (int i = 0; i < width; i += kLanes) {
+    const Vec earlier = write == Write::kAdd ? load_some(out + i, width - i) : zeros();
+    store_some(out + i, width - i, fma(weighted(i) - fma(unit(i), tilt, level), moments.scale, earlier));
+  }
+}
+
 }  // namespace
+
+void norm_backward(const Norm& norm, const Rows& in, const Rows& gradient, const Rows& out, Write write,
+                   int threads) {
+  parallel_rows(out.rows, out.cols, threads, [&](int row) {
+    for (int col = 0; col < out.cols; col += norm.width)
+      normalize_backward(norm, in.row(row) + col, gradient.row(row) + col, out.row(row) + col, write);
+  });
+}
 
 void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out, int threads) {
   parallel_rows(out.rows, out.cols, threads, [&](int row) {

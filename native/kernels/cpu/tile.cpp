@@ -8,18 +8,6 @@ namespace {
 
 using cpu::kChunkCols;
 
-// Column `Odd` of the pair of columns at `pair`.
-template <DType Type, int Odd>
-COPPICE_INLINE Vec load_weights(const char* pair) {
-  if constexpr (Type == DType::kBf16) {
-    // Hides that both columns load the same address: keeping the word for the second would spill a register.
-    if constexpr (Odd) __asm__("" : "+r"(pair));
-    const Vec words = load(reinterpret_cast<const float*>(pair));
-    return Odd ? and_bits(words, 0xffff0000U) : shift_bits_left(words, 16);
-  }
-  return load_as_float<Type>(pair, size_t{Odd} * kLanes);
-}
-
 template <DType Type, int Odd, int Height, int Panels>
 COPPICE_INLINE void add_column(Vec (&sums)[Height][Panels], const float* inputs, const char* pair,
                                size_t panel_bytes) {

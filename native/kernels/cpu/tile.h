@@ -52,6 +52,18 @@ class Prefetcher {
   size_t done_bytes_ = 0;
 };
 
+// Column `Odd` of the pair of a panel's columns at `pair`.
+template <DType Type, int Odd>
+COPPICE_INLINE Vec load_weights(const char* pair) {
+  if constexpr (Type == DType::kBf16) {
+    // Hides that both columns load the same address: keeping the word for the second would spill a register.
+    if constexpr (Odd) __asm__("" : "+r"(pair));
+    const Vec words = load(reinterpret_cast<const float*>(pair));
+    return Odd ? and_bits(words, 0xffff0000U) : shift_bits_left(words, 16);
+  }
+  return load_as_float<Type>(pair, size_t{Odd} * kLanes);
+}
+
 // Up to kLinearRows input rows times a strip of linear_panels(rows) adjacent panels.
 struct Tile {
   const float* inputs;  // [chunk][row][kChunkCols], so that all rows are at constant offsets of one pointer

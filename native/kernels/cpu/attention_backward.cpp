@@ -1,0 +1,228 @@
+// The gradient of causal attention over the paged cache. With scores S = Q K^T and weights P = softmax(S):
+//   dS = P (dO V^T - dO . O)    dQ = dS K    dK = dS^T Q    dV = P^T dO
+// Queries lie in the vector lanes, so the softmax needs no sum across lanes and the cache no transposing.
+// A first pass, by tile, leaves P and dS in the workspace. A second, by position, adds up dK and dV: no two
+// tasks write one row, and each row's sum has one order whatever the threads.
+#include "core/scratch.h"
+#include "core/thread_pool.h"
+#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/simd/exp.h"
+#include "kernels/cpu/simd/specialize.h"
+#include "kernels/cpu/simd/transpose.h"
+
+namespace coppice::COPPICE_ISA {
+namespace {
+
+using cpu::AttentionGradients;
+using cpu::QueryTile;
+using cpu::TileWave;
+
+static_assert(cpu::kTileQueries == kLanes && kBlockTokens == kLanes);
+
+// out[row][col] = sum over k < depth of left[row * row_step + k * k_step] * right[k * right_step + col]
+struct SmallProduct {
+  const float* left;
+  size_t row_step;
+  size_t k_step;
+  const float* right;  // padded to whole vectors
+  size_t right_step;
+  int depth;
+  int cols;
+  Write write;
+
+  template <int Height>
+  __attribute__((noinline)) void multiply_rows(const float* first, float* const* out) const {
+    for (int col = 0; col < cols; col += kLanes) {
+      Vec sums[Height];
+      COPPICE_UNROLL for (int row = 0; row < Height; ++row) sums[row] = zeros();
+      for (int k = 0; k < depth; ++k) {
+        const Vec factor = load(right + k * right_step + col);
+        COPPICE_UNROLL for (int row = 0; row < Height; ++row) sums[row] =
+            pinned(fma(splat(first[row * row_step + k * k_step]), factor, sums[row]));
+      }
+      COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
+        float* target = out[row] + col;
+        store_some(target, cols - col,
+                   write == Write::kAdd ? load_some(target, cols - col) + sums[row] : sums[row]);
+      }
+    }
+  }
+
+  template <class RowAt>
+  COPPICE_INLINE void into(int rows, const RowAt& row_at) const {
+    for (int first = 0; first < rows; first += kLinearRows) {
+      float* out[kLinearRows];
+      const int height = lesser(kLinearRows, rows - first);
+      for (int row = 0; row < height; ++row) out[row] = row_at(first + row);
+      with_count<kLinearRows>(height,
+                              [&]<int Height>() { multiply_rows<Height>(left + first * row_step, out); });
+    }
+  }
+
+  COPPICE_INLINE void into_vectors(int rows, float* out) const {
+    into(rows, [out](int row) { return out + row * kLanes; });
+  }
+};
+
+// Transposes the 16 x 16 square at `source`.
+__attribute__((noinline)) void turn_square(const float* source, size_t source_step, float* target,
+                                           size_t target_step) {
+  Vec square[kLanes];
+  COPPICE_UNROLL for (int i = 0; i < kLanes; ++i) square[i] = load(source + i * source_step);
+  transpose(square);
+  COPPICE_UNROLL for (int i = 0; i < kLanes; ++i) store(target + i * target_step, square[i]);
+}
+
+// One tile at one KV head. Lanes past its last query hold zeros, and so add nothing.
+class TileTask {
+ public:
+  TileTask(const AttentionGradients& problem, const TileWave& wave, int tile, int kv_head)
+      : problem_(problem),
+        tile_(wave.tiles[tile]),
+        kv_head_(kv_head),
+        head_dim_(problem.cache.layout.head_dim),
+        stride_(problem.cache.layout.value_dim()),
+        heads_per_kv_(problem.queries.cols / head_dim_ / problem.cache.layout.kv_head_count),
+        queries_(wave.workspace + kv_head * wave.head_floats + tile_.offset),
+        output_gradient_(queries_ + kLanes * stride_),
+        weights_(output_gradient_ + kLanes * stride_),
+        slopes_(weights_ + kLanes * tile_.positions) {}
+
+  void find_query_gradient() const {
+    float* const turned_queries = thread_scratch(3 * kLanes * stride_).data;  // [dim][query]
+    float* const turned_gradient = turned_queries + kLanes * stride_;
+    float* const upright = turned_gradient + kLanes * stride_;
+    const Vec baseline = gather();
+    for (int dim = 0; dim < head_dim_; dim += kLanes) {
+      turn_square(queries_ + dim, stride_, turned_queries + dim * kLanes, kLanes);
+      turn_square(output_gradient_ + dim, stride_, turned_gradient + dim * kLanes, kLanes);
+    }
+    for (int first = 0; first < tile_.positions; first += kBlockTokens) {
+      SmallProduct{keys(first), 1, kBlockTokens, turned_queries, kLanes, head_dim_, kLanes, Write::kStore}
+          .into_vectors(visible(first), weights_ + first * kLanes);
+      SmallProduct{values(first), stride_, 1, turned_gradient, kLanes, head_dim_, kLanes, Write::kStore}
+          .into_vectors(visible(first), slopes_ + first * kLanes);
+    }
+    through_softmax(baseline);
+
+    for (int first = 0; first < tile_.positions; first += kBlockTokens) {
+      const Write write = first == 0 ? Write::kStore : Write::kAdd;
+      SmallProduct{keys(first), kBlockTokens,   1,      slopes_ + first * kLanes,
+                   kLanes,      visible(first), kLanes, write}
+          .into_vectors(head_dim_, turned_queries);
+    }
+    for (int dim = 0; dim < head_dim_; dim += kLanes) {
+      turn_square(turned_queries + dim * kLanes, kLanes, upright, kLanes);
+      for (int query = 0; query < tile_.query_count; ++query) {
+        store_some(head_in(problem_.query_gradient, query) + dim, head_dim_ - dim,
+                   load(upright + query * kLanes) * scale());
+      }
+    }
+  }
+
+  // For the block of positions from `first` on.
+  void add_kv_gradient(int first) const {
+    const auto add = [&](const float* left, const float* right, int first_col) {
+      const Rows out = problem_.kv_gradient.columns(first_col + kv_head_ * head_dim_, head_dim_);
+      const int* rows = tile_.span->kv_rows + first;
+      SmallProduct{left + first * kLanes, kLanes,    1,          right, stride_,
+                   tile_.query_count,     head_dim_, Write::kAdd}
+          .into(visible(first), [&](int position) { return out.row(rows[position]); });
+    };
+    add(slopes_, queries_, 0);
+    add(weights_, output_gradient_, problem_.kv_gradient.cols / 2);
+  }
+
+ private:
+  int row_of(int query) const { return (tile_.first_query + query) / heads_per_kv_; }
+  int visible(int first) const { return lesser(kBlockTokens, tile_.positions - first); }
+  const float* keys(int first) const {
+    return problem_.cache.keys(tile_.span->blocks[first / kBlockTokens], kv_head_);
+  }
+  const float* values(int first) const { return keys(first) + problem_.cache.layout.key_floats(); }
+  COPPICE_INLINE Vec scale() const { return splat(1 / __builtin_sqrtf(static_cast<float>(head_dim_))); }
+
+  float* head_in(const Rows& activations, int query) const {
+    const int head = kv_head_ * heads_per_kv_ + (tile_.first_query + query) % heads_per_kv_;
+    return activations.row(tile_.span->first_row + row_of(query)) + head * head_dim_;
+  }
+
+  // Copies the scaled queries and dO into the workspace. Returns each query's dO . O.
+  COPPICE_INLINE Vec gather() const {
+    float baselines[kLanes];
+    for (int query = 0; query < kLanes; ++query) {
+      const bool is_real = query < tile_.query_count;
+      const auto read = [&](const Rows& activations, int dim) {
+        return is_real ? load_some(head_in(activations, query) + dim, head_dim_ - dim) : zeros();
+      };
+      Vec products = zeros();
+      for (int dim = 0; dim < head_dim_; dim += kLanes) {
+        const Vec gradient = read(problem_.output_gradient, dim);
+        store(queries_ + query * stride_ + dim, read(problem_.queries, dim) * scale());
+        store(output_gradient_ + query * stride_ + dim, gradient);
+        products = fma(gradient, read(problem_.outputs, dim), products);
+      }
+      baselines[query] = sum_lanes(products);
+    }
+    return load(baselines);
+  }
+
+  // Turns S into P, and dO V^T into dS.
+  COPPICE_INLINE void through_softmax(Vec baseline) const {
+    const int first_position = tile_.span->first_position;
+    float own[kLanes];
+    for (int query = 0; query < kLanes; ++query) own[query] = static_cast<float>(row_of(query));
+    for (int position = first_position + row_of(0) + 1; position < tile_.positions; ++position) {
+      float* scores = weights_ + position * kLanes;
+      const Vec row = splat(static_cast<float>(position - first_position));
+      store(scores, if_greater(row, load(own), splat(-kInfinity), load(scores)));
+    }
+
+    const size_t end = static_cast<size_t>(tile_.positions) * kLanes;
+    Vec maximum = splat(-kInfinity);
+    for (size_t at = 0; at < end; at += kLanes) maximum = max(maximum, load(weights_ + at));
+    Vec total = zeros();
+    for (size_t at = 0; at < end; at += kLanes) {
+      const Vec weight = exp_nonpositive(load(weights_ + at) - maximum);
+      store(weights_ + at, weight);
+      total = total + weight;
+    }
+    const Vec share = splat(1) / total;
+    const Vec negligible = splat(0x1p-40F);  // Smaller weights would make subnormal products, which are slow.
+    for (size_t at = 0; at < end; at += kLanes) {
+      const Vec weight = if_greater(negligible, load(weights_ + at), zeros(), load(weights_ + at)) * share;
+      store(weights_ + at, weight);
+      store(slopes_ + at, weight * (load(slopes_ + at) - baseline));
+    }
+  }
+
+  const AttentionGradients& problem_;
+  const QueryTile& tile_;
+  int kv_head_;
+  int head_dim_;
+  size_t stride_;  // head_dim_ in whole vectors
+  int heads_per_kv_;
+  float* queries_;          // [query][stride_], scaled
+  float* output_gradient_;  // [query][stride_]
+  float* weights_;          // [position][query]
+  float* slopes_;           // [position][query]
+};
+
+}  // namespace
+
+void attention_backward(const AttentionGradients& problem, const TileWave& wave, int threads) {
+  const int kv_heads = problem.cache.layout.kv_head_count;
+  parallel_for(kv_heads * wave.tile_count, threads, [&](int task) {
+    TileTask(problem, wave, task % wave.tile_count, task / wave.tile_count).find_query_gradient();
+  });
+  const int blocks = ceil_div(wave.positions, kBlockTokens);
+  parallel_for(kv_heads * blocks, threads, [&](int task) {
+    const int first = task % blocks * kBlockTokens;
+    for (int tile = 0; tile < wave.tile_count; ++tile) {
+      if (first < wave.tiles[tile].positions)
+        TileTask(problem, wave, tile, task / blocks).add_kv_gradient(first);
+    }
+  });
+}
+
+}  // namespace coppice::COPPICE_ISA
