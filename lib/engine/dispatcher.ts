@@ -67,6 +67,10 @@ export class Dispatcher {
     return this.#native.stage(staging).catch(rethrow);
   }
 
+  weights(): Staged {
+    return this.#native.weights();
+  }
+
   /** Runs a whole call, tokenizing included, so that `close` can wait for it. */
   async call<T>(body: () => Promise<T>): Promise<T> {
     this.#requireOpen();

@@ -39,6 +39,13 @@ export interface ModelInfo {
   parameterCount: number;
 }
 
+/** @internal */
+export interface EngineParts {
+  checkpoint: Checkpoint;
+  dispatcher: Dispatcher;
+  versions: Versions;
+}
+
 type Known<T> = { [Key in keyof T]: NonNullable<T[Key]> };
 /** The engine knows every field that a remote policy may not. */
 export type EngineCompletion = Known<Completion>;
@@ -240,6 +247,11 @@ export class Engine implements Policy {
   /** @internal A hash of the weights as loaded, the config and the tokenizer. */
   fingerprint(): Promise<string> {
     return this.#checkpoint.fingerprint();
+  }
+
+  /** @internal What a learner shares. */
+  get parts(): EngineParts {
+    return { checkpoint: this.#checkpoint, dispatcher: this.#dispatcher, versions: this.#versions };
   }
 
   /** Aborts the calls in flight, then frees the weights and the cache. */

@@ -84,6 +84,8 @@ export type ProgressListener = (news: (NativeSequence & { index: number })[]) =>
 
 export interface NativeEngine {
   stage(staging: Staging): Promise<Staged>;
+  /** Those in use, kept alive until discarded. */
+  weights(): Staged;
   submit(request: NativeRequest): Promise<NativeSequence[]> & { id: number };
   abort(id: number): void;
   stats(): EngineStats;

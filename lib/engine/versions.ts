@@ -4,6 +4,7 @@ import { CoppiceError, invalid } from '../errors.js';
 import { readAdapter } from '../model/adapter.js';
 import type { Checkpoint } from '../model/checkpoint.js';
 import type { ModelConfig } from '../model/config.js';
+import { type LoraModule, loraSources } from '../model/lora.js';
 import type { WeightSources } from '../model/spec.js';
 import { collectTensors, IN_MEMORY, type Tensors } from '../model/tensors.js';
 import { overlay, readUpdate, type Update, withoutValues } from '../model/update.js';
@@ -42,7 +43,7 @@ export class Versions {
 
   constructor(
     private readonly dispatcher: Dispatcher,
-    private readonly hardware: Hardware,
+    readonly hardware: Hardware,
     checkpoint: Checkpoint,
   ) {
     this.#config = checkpoint.config;
@@ -106,8 +107,16 @@ export class Versions {
   loadAdapter(name: string, folder: string): Promise<number> {
     if (check.string('name', name) === '') throw invalid('name', 'a name that is not empty', name);
     check.string('folder', folder);
+    return this.setAdapter(name, () => readAdapter(folder, this.#config));
+  }
+
+  stageAdapter(modules: readonly LoraModule[]): Promise<Staged> {
+    return this.#stage(loraSources(modules), { isAdapter: true });
+  }
+
+  setAdapter(name: string, read: () => Promise<readonly LoraModule[]>): Promise<number> {
     return this.#inTurn(async () => {
-      const staged = await this.#stage(await readAdapter(folder, this.#config), { isAdapter: true });
+      const staged = await this.stageAdapter(await read());
       if (this.#adapters.has(name)) this.unloadAdapter(name);
       this.#adapters.set(name, { staged, version: ++this.#latest });
       return this.#latest;

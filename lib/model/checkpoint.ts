@@ -19,6 +19,8 @@ export interface CheckpointOptions {
 }
 
 export interface Checkpoint {
+  /** The hub id, or the folder's full path. */
+  name: string;
   folder: string;
   /** The hub commit. Null for a plain folder. */
   revision: string | null;
@@ -43,6 +45,7 @@ export async function openCheckpoint(
   const weights = await locateWeights(folder, config, await readHeaders(folder, files));
   const { family, spec, eosTokens } = config;
   return {
+    name: revision === null ? folder : hubIdOrFolder,
     folder,
     revision,
     family,

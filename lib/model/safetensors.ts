@@ -53,7 +53,12 @@ export async function readHeaders(folder: string, files: string[]): Promise<Map<
   return tensors;
 }
 
-async function readHeader(file: FileHandle, path: string): Promise<StoredTensor[]> {
+export async function readMetadata(path: string): Promise<Fields['values']> {
+  const { header } = await withFile(path, (file) => parseHeader(file, path));
+  return header.object('__metadata__').values;
+}
+
+async function parseHeader(file: FileHandle, path: string) {
   const { size } = await file.stat();
   const start = await readAt(file, 0, Buffer.alloc(Math.min(size, 64)));
   if (start.includes('version https://git-lfs')) {
@@ -65,7 +70,11 @@ async function readHeader(file: FileHandle, path: string): Promise<StoredTensor[
     throw invalidModel(path, `truncated or not a safetensors file: its ${size} bytes hold no whole header`);
   }
   const header = Fields.parse((await readAt(file, LENGTH_BYTES, Buffer.alloc(headerBytes))).toString(), path);
+  return { header, dataStart, size };
+}
 
+async function readHeader(file: FileHandle, path: string): Promise<StoredTensor[]> {
+  const { header, dataStart, size } = await parseHeader(file, path);
   const names = Object.keys(header.values).filter((name) => name !== '__metadata__');
   const tensors = names.map((name): StoredTensor => {
     const entry = header.object(name);

@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { FORMATS } from '../../lib/data/run/codec.js';
 import { type Column, type RunRow, STANDARD_COLUMNS } from '../../lib/data/run/columns.js';
-import { writeAtomically } from '../../lib/data/run/files.js';
 import { keptColumns } from '../../lib/data/run/kept-columns.js';
 import { Parts } from '../../lib/data/run/parts.js';
 import { recoverShard } from '../../lib/data/run/recover.js';
+import { writeAtomically } from '../../lib/files.js';
 import { sampleRow } from './rows.js';
 import { collect, scratchFolder } from './scratch.js';
 

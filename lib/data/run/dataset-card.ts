@@ -1,7 +1,7 @@
 import { join } from 'node:path';
+import { writeAtomically } from '../../files.js';
 import type { Format } from './codec.js';
 import { type Column, itemType } from './columns.js';
-import { writeAtomically } from './files.js';
 
 /**
  * Tells Hugging Face `datasets` which files hold rows, and their types. Left to guess, it takes the

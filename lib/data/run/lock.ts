@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { constants, type FileHandle, open, rm, stat } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CoppiceError } from '../../errors.js';
-import { attempt, hasCode } from './files.js';
+import { attempt, hasCode } from '../../files.js';
 
 const CREATE = constants.O_RDWR | constants.O_CREAT;
 const DARWIN_O_EXLOCK = 0x20;

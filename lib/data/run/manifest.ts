@@ -1,11 +1,11 @@
 import { readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CoppiceError, messageOf } from '../../errors.js';
+import { hasCode, writeAtomically } from '../../files.js';
 import { isRow } from '../input/record.js';
 import { FORMATS, type Format } from './codec.js';
 import { COLUMN_TYPES, type Column } from './columns.js';
 import { writeDatasetCard } from './dataset-card.js';
-import { hasCode, writeAtomically } from './files.js';
 import { withLock } from './lock.js';
 
 /** Raised only for a change that an older release would misread. Every release reads all earlier versions. */

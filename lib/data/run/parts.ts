@@ -4,9 +4,9 @@ import { createHash, type Hash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { attempt, syncFolder, writeAtomically } from '../../files.js';
 import { codecFor } from './codec.js';
 import { type NewRow, type RunRow, sizeOf } from './columns.js';
-import { attempt, syncFolder, writeAtomically } from './files.js';
 import type { Manifest } from './manifest.js';
 
 /** Encoding takes many times a batch's size in memory, and blocks the event loop meanwhile. */

@@ -2,9 +2,9 @@
 import { mkdir, realpath, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { EXTENSIONS, type Extension } from '../../data/export/encode.js';
-import { attempt } from '../../data/run/files.js';
 import { fileFingerprint } from '../../envs/load.js';
 import { CoppiceError, invalid } from '../../errors.js';
+import { attempt } from '../../files.js';
 import { isSameFile, type SourceRun } from './source-run.js';
 
 export interface Destination {

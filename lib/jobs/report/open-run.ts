@@ -1,9 +1,9 @@
 // A run folder, checked against the flags before any of its rows is read.
 import { stat } from 'node:fs/promises';
 import { DroppedTasks } from '../../data/run/dropped.js';
-import { attempt } from '../../data/run/files.js';
 import { type Manifest, requireManifest } from '../../data/run/manifest.js';
 import { Parts } from '../../data/run/parts.js';
+import { attempt } from '../../files.js';
 import { type AnswerReader, answerReader, type VoteOptions } from './figures/answers.js';
 import { KeptCells } from './kept-cells.js';
 

@@ -1,9 +1,9 @@
 // Where a page may be written.
 import { mkdir, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
-import { attempt, writeAtomically } from '../../data/run/files.js';
 import { MANIFEST_NAME } from '../../data/run/manifest.js';
 import { CoppiceError, invalid } from '../../errors.js';
+import { attempt, writeAtomically } from '../../files.js';
 import { exists, ifPresent } from '../../model/files.js';
 
 /** pandas takes every file under a run folder for data, unless its path there begins with an underscore. */

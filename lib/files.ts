@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { type FileHandle, open, rename, rm } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { CoppiceError, messageOf } from '../../errors.js';
+import { CoppiceError, messageOf } from './errors.js';
 
 type Content = string | Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 

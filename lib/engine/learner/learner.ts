@@ -1,0 +1,276 @@
+import * as check from '../../check.js';
+import { CoppiceError, invalid } from '../../errors.js';
+import { knobs } from '../../kernels/knobs.js';
+import type { Objective } from '../../kernels/loss/objective.js';
+import type { LossMetrics } from '../../kernels/loss/result.js';
+import { readAdapter, readAdapterConfig } from '../../model/adapter.js';
+import type { Tokenizer } from '../../model/tokenizer.js';
+import type { FloatTensor } from '../../model/write-safetensors.js';
+import type { GenerateRequest, Policy, ScoreRequest } from '../../policy.js';
+import { Engine, type EngineCompletion, type EngineScore } from '../engine.js';
+import { checkSignal } from '../requests.js';
+import { type Experience, needsOf, packEpisodes } from './experience.js';
+import { Optimizer } from './optimizer.js';
+import {
+  ADAPTER_OPTIONS,
+  checkLearnerOptions,
+  ENGINE_OPTIONS,
+  GRADIENT_OPTIONS,
+  type GradientOptions,
+  type LearnerOptions,
+  optimizerSettings,
+  type StepOptions,
+} from './options.js';
+import { Parameters } from './parameters.js';
+import { type Differentiated, Passes, type TokenCounts } from './passes.js';
+import { restoreOptimizer, saveLearner } from './storage.js';
+
+interface BatchResult extends TokenCounts {
+  loss: number;
+  metrics: LossMetrics;
+  /** Those that the loss is over, and their unmasked tokens. */
+  episodes: number;
+  tokens: number;
+}
+
+export interface StepResult extends BatchResult {
+  /** Before clipping. */
+  gradientNorm: number;
+  learningRate: number;
+  /** Why the adapter was left as it was, or null. What was not computed is then NaN. */
+  skipped: string | null;
+}
+
+const MIN_DEFAULT_ACTIVATION_BYTES = 2 ** 29;
+const NO_TOKENS = { forwardTokens: 0, recomputedTokens: 0, backwardTokens: 0 };
+
+/**
+ * Trains a LoRA adapter on the CPU, on the weights and kernels of an engine. It is also the policy with that adapter,
+ * so what it samples has a ratio of exactly 1 until the next step. Steps and saves take turns.
+ */
+export class Learner implements Policy {
+  readonly #name: string;
+  readonly #parameters: Parameters;
+  readonly #optimizer: Optimizer;
+  readonly #activationBytes: number;
+  readonly #closing = new AbortController();
+  #turn: Promise<unknown> = Promise.resolve();
+  #temperature = 1;
+  /** The parameters that `generate` last sampled with. */
+  #sampler: Float32Array | undefined;
+
+  private constructor(
+    /** Without an adapter, it is the reference policy. */
+    readonly engine: Engine,
+    private readonly ownsEngine: boolean,
+    parameters: Parameters,
+    options: LearnerOptions,
+  ) {
+    this.#name = options.name ?? 'learner';
+    this.#parameters = parameters;
+    this.#optimizer = new Optimizer(
+      parameters.values,
+      optimizerSettings(options),
+      engine.parts.versions.hardware,
+    );
+    this.#activationBytes =
+      options.activationBytes ?? Math.max(engine.stats().weightBytes, MIN_DEFAULT_ACTIVATION_BYTES);
+  }
+
+  /** From a hub id or a folder, or on an engine of yours, which stays yours to close. */
+  static async load(model: string | Engine, options: LearnerOptions = {}): Promise<Learner> {
+    checkLearnerOptions(options);
+    optimizerSettings(options);
+    const refuseBeside = (names: readonly (keyof LearnerOptions)[], owner: string) => {
+      const stray = names.find((name) => options[name] !== undefined);
+      if (stray) throw invalid(stray, `none, since ${owner} has its own`, options[stray]);
+    };
+    if (options.adapter !== undefined)
+      refuseBeside(
+        ADAPTER_OPTIONS.filter((name) => name !== 'seed'),
+        'the adapter',
+      );
+    if (model instanceof Engine) {
+      refuseBeside(ENGINE_OPTIONS, 'the engine');
+      if (model.device !== 'cpu')
+        throw new CoppiceError('UNAVAILABLE', "a learner needs an engine with device: 'cpu'");
+      return Learner.#start(model, false, options);
+    }
+    const { threads, cacheBytes, revision, onProgress, limits } = options;
+    const engine = await Engine.load(model, {
+      device: 'cpu',
+      threads,
+      cacheBytes,
+      revision,
+      onProgress,
+      limits,
+    });
+    return Learner.#start(engine, true, options).catch((error) =>
+      engine.close().then(() => Promise.reject(error)),
+    );
+  }
+
+  static async #start(engine: Engine, ownsEngine: boolean, options: LearnerOptions): Promise<Learner> {
+    const { adapter, resume = true } = options;
+    const { checkpoint } = engine.parts;
+    const parameters =
+      adapter === undefined
+        ? Parameters.create(checkpoint.config, checkpoint, options)
+        : new Parameters(
+            await readAdapter(adapter, checkpoint.config),
+            (await readAdapterConfig(adapter)).values,
+          );
+    const learner = new Learner(engine, ownsEngine, parameters, options);
+    if (adapter !== undefined && resume)
+      await restoreOptimizer(adapter, parameters, learner.#optimizer.state);
+    await engine.parts.dispatcher.call(() => learner.#publish(true));
+    return learner;
+  }
+
+  get tokenizer(): Tokenizer | undefined {
+    return this.engine.hasTokenizer ? this.engine.tokenizer : undefined;
+  }
+
+  /** Updates so far, those before a resume included. */
+  get steps(): number {
+    return this.#optimizer.state.steps;
+  }
+
+  async generate(request: GenerateRequest): Promise<EngineCompletion[]> {
+    const sampling = this.engine.generate(this.#withAdapter(request));
+    if (request.temperature === 0) return sampling;
+    this.#sampler = this.#parameters.values;
+    const completions = await sampling;
+    this.#temperature = request.temperature ?? 1;
+    return completions;
+  }
+
+  async score(request: ScoreRequest): Promise<EngineScore[]> {
+    return this.engine.score(this.#withAdapter(request));
+  }
+
+  /** One update on all the episodes. A loss or gradient that is not finite skips it. */
+  async step(
+    episodes: readonly Experience[],
+    objective: Objective,
+    options: StepOptions = {},
+  ): Promise<StepResult> {
+    const { learningRate: rate } = check.options('step', options, [...GRADIENT_OPTIONS, 'learningRate']);
+    if (rate !== undefined) check.finite('learningRate', rate, 0);
+    const { sizes, differentiate } = this.#prepare(episodes, objective, options);
+    return this.#inTurn(async () => {
+      const learningRate = this.#optimizer.rate(rate);
+      const unfinished = { ...sizes, ...NO_TOKENS, loss: NaN, metrics: {}, gradientNorm: NaN, learningRate };
+      if (sizes.episodes === 0) return { ...unfinished, skipped: 'no episode could be trained on' };
+      try {
+        const { gradients, ...result } = await differentiate();
+        if (this.#sampler === this.#parameters.values) this.#sampler = this.#sampler.slice();
+        const gradientNorm = this.#optimizer.update(gradients, learningRate);
+        if (Number.isFinite(gradientNorm)) await this.#publish(false);
+        const skipped = Number.isFinite(gradientNorm) ? null : 'the gradient is not finite';
+        return { ...sizes, ...result, gradientNorm, learningRate, skipped };
+      } catch (error) {
+        if (error instanceof CoppiceError && error.code === 'NON_FINITE')
+          return { ...unfinished, skipped: error.message };
+        throw error;
+      }
+    });
+  }
+
+  /** What `step` would descend, by the tensors' names in PEFT. It changes nothing. */
+  async gradients(
+    episodes: readonly Experience[],
+    objective: Objective,
+    options: GradientOptions = {},
+  ): Promise<BatchResult & { gradients: Record<string, FloatTensor> }> {
+    const { sizes, differentiate } = this.#prepare(
+      episodes,
+      objective,
+      check.options('gradients', options, GRADIENT_OPTIONS),
+    );
+    const { gradients, ...result } = await this.#inTurn(differentiate);
+    return { ...sizes, ...result, gradients: Object.fromEntries(this.#parameters.tensorsIn(gradients)) };
+  }
+
+  /** Writes a PEFT adapter, and unless `optimizer` is false what it takes to go on exactly. */
+  async save(folder: string, options: { optimizer?: boolean } = {}): Promise<void> {
+    const { optimizer = true } = check.options('save', options, ['optimizer']);
+    const state = check.boolean('optimizer', optimizer) ? this.#optimizer.state : null;
+    check.string('folder', folder);
+    return this.#inTurn(() => saveLearner(folder, this.#parameters, state));
+  }
+
+  /** Abandons a step that is under way. */
+  async close(): Promise<void> {
+    const wasOpen = !this.#closing.signal.aborted;
+    this.#closing.abort();
+    await this.#turn;
+    if (this.ownsEngine) await this.engine.close();
+    else if (wasOpen && this.engine.adapters.includes(this.#name)) this.engine.unloadAdapter(this.#name);
+  }
+
+  /** Checks and copies the batch at once. It is computed when its turn comes. */
+  #prepare(
+    episodes: readonly Experience[],
+    objective: Objective,
+    { temperature = this.#temperature, inputs = {}, signal }: GradientOptions,
+  ) {
+    checkSignal(signal);
+    const { parts } = this.engine;
+    const needs = needsOf(objective, check.options('inputs', inputs, Object.keys(inputs ?? {})));
+    const packed = packEpisodes(episodes, needs, inputs, parts.checkpoint.spec);
+    const settings = {
+      temperature: knobs.temperature('temperature', temperature),
+      activationBytes: this.#activationBytes,
+    };
+    const differentiate = async (): Promise<Differentiated> => {
+      const signals = [this.#closing.signal, parts.dispatcher.closing, signal ?? []].flat();
+      const passes = new Passes(parts, packed, settings);
+      for (const each of signals) each.addEventListener('abort', passes.cancel);
+      try {
+        if (signals.some(({ aborted }) => aborted)) passes.cancel();
+        const current = parts.versions.adapter(this.#name);
+        return await passes.differentiate(objective, needs, {
+          parameters: this.#parameters,
+          current,
+          old: this.#sampler,
+        });
+      } finally {
+        for (const each of signals) each.removeEventListener('abort', passes.cancel);
+        passes.release();
+      }
+    };
+    const tokens = packed.batch.mask?.reduce((sum, bit) => sum + bit, 0) ?? 0;
+    return { sizes: { episodes: packed.sequences.length, tokens }, differentiate };
+  }
+
+  /** What the cache holds of the last version can never be read again. */
+  async #publish(isNew: boolean): Promise<void> {
+    const { versions, dispatcher } = this.engine.parts;
+    await versions.setAdapter(this.#name, async () => {
+      if (isNew && versions.adapterNames.includes(this.#name))
+        throw invalid('name', 'one that no adapter of the engine has', this.#name);
+      return this.#parameters.modulesIn(this.#parameters.values);
+    });
+    if (!isNew) await dispatcher.submit({ kind: 'clear-cache' });
+  }
+
+  #withAdapter<Request extends { adapter?: string }>(request: Request): Request {
+    this.#requireOpen();
+    if (request?.adapter !== undefined)
+      throw invalid('adapter', 'none, since a learner uses its own', request.adapter);
+    return { ...request, adapter: this.#name };
+  }
+
+  #inTurn<T>(work: () => Promise<T>): Promise<T> {
+    this.#requireOpen();
+    const earlier = this.#turn;
+    const result = this.engine.parts.dispatcher.call(() => earlier.then(work));
+    this.#turn = result.catch(() => earlier);
+    return result;
+  }
+
+  #requireOpen(): void {
+    if (this.#closing.signal.aborted) throw new CoppiceError('CLOSED', 'the learner is closed');
+  }
+}
