@@ -3,6 +3,7 @@ import { type FileHandle, open } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { Fields } from './fields.js';
 import { exists, FILES, ifPresent, invalidModel } from './files.js';
+import { widen } from './floats.js';
 
 export interface StoredTensor {
   name: string;
@@ -131,21 +132,7 @@ export async function readFloats({ path, offset, byteLength, dtype }: StoredTens
   const { buffer } = await withFile(path, (file) =>
     readAt(file, offset, Buffer.from(new ArrayBuffer(byteLength))),
   );
-  if (dtype === 'F32') return new Float32Array(buffer);
-  const halves = new Uint16Array(buffer);
-  if (dtype === 'BF16') return new Float32Array(Uint32Array.from(halves, (bits) => bits << 16).buffer);
-  return Float32Array.from(halves, (bits) => {
-    const [exponent, fraction] = [(bits >> 10) & 31, (bits & 1023) / 1024];
-    const magnitude =
-      exponent === 31
-        ? fraction
-          ? NaN
-          : Infinity
-        : exponent
-          ? (1 + fraction) * 2 ** (exponent - 15)
-          : fraction * 2 ** -14;
-    return bits >> 15 ? -magnitude : magnitude;
-  });
+  return widen(buffer, dtype);
 }
 
 async function withFile<T>(path: string, use: (file: FileHandle) => Promise<T>): Promise<T> {

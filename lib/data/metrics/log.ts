@@ -1,0 +1,161 @@
+// The metrics of a training folder. metrics.jsonl is the record, and the TensorBoard events follow it.
+import { type FileHandle, mkdir, open, readdir, readFile, truncate } from 'node:fs/promises';
+import { join } from 'node:path';
+import * as check from '../../check.js';
+import { CoppiceError, invalid } from '../../errors.js';
+import { attempt, syncFolder } from '../../files.js';
+import { ifPresent } from '../../model/files.js';
+import { isRow } from '../input/record.js';
+import { openingEvents, scalarsEvent } from './events.js';
+
+export const METRICS_NAME = 'metrics.jsonl';
+export const EVENTS_FOLDER = 'tensorboard';
+const EVENTS_NAME = /^events\.out\.tfevents\.(\d+)\.coppice$/;
+
+/** `seconds` is cumulative. The other names are TensorBoard tags, such as 'train/loss'. */
+export type MetricsLine = { step: number; seconds: number } & Record<string, number>;
+
+interface OpenFile {
+  path: string;
+  handle: FileHandle;
+}
+
+/** The caller is the folder's only writer, and awaits each call before the next. */
+export class MetricsLog {
+  private constructor(
+    private readonly jsonl: OpenFile,
+    private readonly events: OpenFile,
+    private lastStep: number,
+  ) {}
+
+  /** Drops the lines after `step`, and a torn last line. With a step of -1, none is kept. */
+  static async open(folder: string, { step }: { step: number }): Promise<MetricsLog> {
+    const path = join(folder, METRICS_NAME);
+    const { lines, byteLength } = await readLines(path, check.integer('step', step, -1));
+    const events = await startEvents(join(folder, EVENTS_FOLDER));
+    const jsonl = await openToAppend(path).catch(async (error) => {
+      await events.handle.close();
+      throw error;
+    });
+    const log = new MetricsLog(jsonl, events, lines.at(-1)?.step ?? 0);
+    try {
+      await attempt('write', path, () => jsonl.handle.truncate(byteLength));
+      // The lines that stay are dated as if training had never paused.
+      const start = Date.now() / 1000 - (lines.at(-1)?.seconds ?? 0);
+      const replayed = lines.map((line) => eventOf(line, start + line.seconds));
+      await write(events, Buffer.concat([openingEvents(start), ...replayed]));
+      await attempt('sync', folder, () => syncFolder(folder));
+    } catch (error) {
+      await log.close();
+      throw error;
+    }
+    return log;
+  }
+
+  /** Leaves out what is not a finite number. */
+  async append(metrics: { step: number; seconds: number } & Record<string, unknown>): Promise<void> {
+    const line = {
+      step: check.integer('step', metrics.step, this.lastStep),
+      seconds: check.finite('seconds', metrics.seconds, 0),
+      ...numbersIn(metrics),
+    };
+    await write(this.jsonl, `${JSON.stringify(line)}\n`);
+    await write(this.events, eventOf(line, Date.now() / 1000));
+    this.lastStep = line.step;
+  }
+
+  /** Makes the lines so far survive a power cut. */
+  async sync(): Promise<void> {
+    for (const { path, handle } of [this.jsonl, this.events])
+      await attempt('write', path, () => handle.sync());
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(
+      [this.jsonl, this.events].map(({ path, handle }) => attempt('write', path, () => handle.close())),
+    );
+  }
+}
+
+/** One line a step: those of the same step are joined. A last line that is still being written is left out. */
+export async function readMetrics(folder: string): Promise<MetricsLine[]> {
+  return (await readLines(join(folder, METRICS_NAME), Infinity)).lines;
+}
+
+/** The lines up to `lastStep`, and how much of the file they are. */
+async function readLines(path: string, lastStep: number) {
+  const bytes = (await ifPresent(path, () => readFile(path))) ?? Buffer.alloc(0);
+  const lines: MetricsLine[] = [];
+  let byteLength = 0;
+  for (let number = 1; ; number++) {
+    const end = bytes.indexOf('\n', byteLength);
+    if (end < 0) break;
+    const text = bytes.toString('utf8', byteLength, end).trim();
+    if (text) {
+      const previous = lines.at(-1);
+      const line = parseLine(text, previous?.step ?? 0, `${path}, line ${number}`);
+      if (line instanceof CoppiceError) {
+        // What was written after the last sync may be anything.
+        if ((previous?.step ?? -1) >= lastStep || (lastStep === 0 && !previous)) break;
+        throw line;
+      }
+      if (line.step > lastStep) break;
+      if (line.step === previous?.step) Object.assign(previous, line);
+      else lines.push(line);
+    }
+    byteLength = end + 1;
+  }
+  return { lines, byteLength };
+}
+
+function parseLine(text: string, leastStep: number, where: string): MetricsLine | CoppiceError {
+  let row: unknown;
+  try {
+    row = JSON.parse(text);
+  } catch {
+    row = text;
+  }
+  if (!isRow(row)) return invalid(where, 'a JSON object', row, 'INVALID_INPUT');
+  const { step, seconds } = row;
+  if (typeof step !== 'number' || !Number.isSafeInteger(step) || step < leastStep)
+    return invalid(`${where}: step`, `an integer of at least ${leastStep}`, step, 'INVALID_INPUT');
+  if (typeof seconds !== 'number' || !Number.isFinite(seconds))
+    return invalid(`${where}: seconds`, 'a number', seconds, 'INVALID_INPUT');
+  return { step, seconds, ...numbersIn(row) };
+}
+
+function numbersIn(row: Record<string, unknown>): Record<string, number> {
+  return Object.fromEntries(
+    Object.entries(row).filter((entry): entry is [string, number] => Number.isFinite(entry[1])),
+  );
+}
+
+function eventOf({ step, seconds: _, ...scalars }: MetricsLine, wallSeconds: number): Buffer {
+  return scalarsEvent(wallSeconds, step, scalars);
+}
+
+/**
+ * A running TensorBoard goes on only to a file whose name sorts later, and never gets past one that has been
+ * deleted. So earlier files are emptied, and the new one is numbered after them, whatever the clock says.
+ */
+async function startEvents(folder: string): Promise<OpenFile> {
+  let number = Math.floor(Date.now() / 1000);
+  await attempt('write', folder, async () => {
+    await mkdir(folder, { recursive: true });
+    for (const name of await readdir(folder)) {
+      const [, earlier] = EVENTS_NAME.exec(name) ?? [];
+      if (!earlier) continue;
+      number = Math.max(number, Number(earlier) + 1);
+      await truncate(join(folder, name));
+    }
+  });
+  return openToAppend(join(folder, `events.out.tfevents.${String(number).padStart(10, '0')}.coppice`));
+}
+
+async function openToAppend(path: string): Promise<OpenFile> {
+  return { path, handle: await attempt('write', path, () => open(path, 'a')) };
+}
+
+function write({ path, handle }: OpenFile, content: string | Uint8Array): Promise<void> {
+  return attempt('write', path, () => handle.appendFile(content));
+}
