@@ -6,7 +6,7 @@ import * as check from '../lib/check.js';
 import { openCheckpoint } from '../lib/model/checkpoint.js';
 import { loadTokenizer } from '../lib/model/tokenizer.js';
 import { describeMachine, formatSummary, formatTable, interleave, summarize } from './measure.js';
-import { startChild } from './systems/child.js';
+import { startTrl } from './systems/child.js';
 import { makeWorkload } from './workload.js';
 
 const TOLERANCE = 1e-3;
@@ -54,12 +54,7 @@ const tokenizer =
 const workload = await makeWorkload('group', tokenizer, options.shrink);
 const prompts = workload.prompts.slice(0, options.prompts);
 
-const child = startChild(options.python, [path('trl_child.py')], {
-  PYTHONPATH: path('../python'),
-  HF_HUB_OFFLINE: '1',
-  HF_HUB_DISABLE_PROGRESS_BARS: '1',
-  TRL_EXPERIMENTAL_SILENCE: '1',
-});
+const child = startTrl(options.python, new URL('trl_child.py', import.meta.url));
 
 async function run(sampler: string, wholeStep: boolean): Promise<Reply> {
   const reply = await child.ask<Reply>({ sampler, wholeStep });

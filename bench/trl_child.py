@@ -9,44 +9,22 @@ import tempfile
 import time
 from typing import Any
 
-import torch
 from coppice_rl import Client, serve
 from coppice_rl.trl import rollout_func
 from datasets import Dataset
-from transformers import AutoTokenizer, TrainerCallback
+from transformers import AutoTokenizer
 from transformers.generation import ContinuousBatchingConfig
-from trl import GRPOConfig, GRPOTrainer  # type: ignore[attr-defined]
+from trl_step import TimedTrainer, WarmOptimizer, grpo_config, read_setup, reply
 
-REPLIES = sys.stdout
 MICRO_BATCH = 4
 PAGE_SIZE = 32
 
 
-def reply(**fields: Any) -> None:
-    print(json.dumps(fields, allow_nan=False), file=REPLIES, flush=True)
-
-
-class TimedTrainer(GRPOTrainer):
-    def _generate(self, prompts: list[str]) -> Any:
-        start = time.perf_counter()
-        outputs = super()._generate(prompts)
-        self.generation_seconds = time.perf_counter() - start
-        self.prompt_ids, self.completion_ids, _, _, self.logprobs, *_ = outputs
-        return outputs
-
-
-class Driver(TrainerCallback):  # type: ignore[misc]
+class Driver(WarmOptimizer):
     """Waits for a request before each step. One without `wholeStep` is only a generation."""
 
     def __init__(self, trainer: Any, client: Client, prompts: list[str]) -> None:
         self.trainer, self.client, self.prompts = trainer, client, prompts
-
-    def on_train_begin(self, *_: Any, model: Any, optimizer: Any, **__: Any) -> None:
-        """A step on zero gradients spares the first timed one the optimizer's allocations."""
-        for weight in model.parameters():
-            weight.grad = torch.zeros_like(weight)
-        optimizer.step()
-        model.zero_grad()
 
     def on_step_begin(self, *_: Any, **__: Any) -> None:
         for request in map(json.loads, sys.stdin):
@@ -66,23 +44,12 @@ class Driver(TrainerCallback):  # type: ignore[misc]
         trainer = self.trainer
         # A new function always syncs, which also leaves the server's cache cold.
         trainer.rollout_func = rollout_func(self.client) if sampler == "coppice" else None
-        trainer.use_transformers_continuous_batching = sampler == "continuous batching"
-        cache = "static" if sampler == "static cache" else None
-        trainer.generation_config.cache_implementation = cache
-        trainer.generation_kwargs["cache_implementation"] = cache
-        # No EOS, so that every sample has the full length. train() and continuous batching each set one.
-        trainer.eos_token_ids = []
-        trainer.generation_config.eos_token_id = trainer.model.generation_config.eos_token_id = None
+        trainer.use_sampler(sampler)
 
     def gap(self) -> float:
         """Between the sampler's logprobs and the trainer's, on the last sample."""
         trainer = self.trainer
-        ids = torch.tensor([trainer.prompt_ids[-1] + trainer.completion_ids[-1]])
-        with torch.no_grad():
-            expected, *_ = trainer._get_per_token_logps_and_entropies(
-                trainer.model, ids, torch.ones_like(ids), len(trainer.completion_ids[-1])
-            )
-        return float((expected[0] - torch.tensor(trainer.logprobs[-1])).abs().max())
+        return float(trainer.gap(trainer.prompt_ids[-1], trainer.completion_ids[-1], trainer.logprobs[-1]))
 
     def time_sync(self) -> float:
         start = time.perf_counter()
@@ -100,33 +67,12 @@ def variety(completion_ids: list[list[int]], **_: Any) -> list[float]:
 
 
 def main(folder: str) -> None:
-    sys.stdout = sys.stderr
-    setup = json.loads(sys.stdin.readline())
-    torch.set_num_threads(setup["threads"])
+    setup = read_setup()
     tokenizer = AutoTokenizer.from_pretrained(setup["model"])
     texts = tokenizer.batch_decode(setup["prompts"])
     rows = [text for text in texts for _ in range(setup["n"])]
     micro_batch = MICRO_BATCH if len(rows) % MICRO_BATCH == 0 else 1
-    config = GRPOConfig(
-        output_dir=folder,
-        max_steps=1000,
-        per_device_train_batch_size=micro_batch,
-        gradient_accumulation_steps=len(rows) // micro_batch,
-        num_generations=setup["n"],
-        max_completion_length=setup["newTokens"],
-        temperature=float(setup["temperature"]),
-        top_p=setup["topP"],
-        generation_kwargs={"eos_token_id": None},
-        use_cpu=True,
-        # The precision that Coppice computes in, and torch's fastest on CPUs without bfloat16 instructions.
-        bf16=False,
-        model_init_kwargs={"dtype": torch.float32},
-        activation_checkpointing=False,
-        disable_tqdm=True,
-        logging_strategy="no",
-        save_strategy="no",
-        report_to="none",
-    )
+    config = grpo_config(folder, setup, micro_batch)
     dataset = Dataset.from_dict({"prompt": texts})
     trainer = TimedTrainer(model=setup["model"], args=config, train_dataset=dataset, reward_funcs=variety)
     # Just large enough: by default it fills half the memory anew for every generation.

@@ -1,7 +1,13 @@
 import { spawn } from 'node:child_process';
+import { createRequire } from 'node:module';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
+
+const JITI = join(createRequire(import.meta.url).resolve('jiti/package.json'), '../lib/jiti-cli.mjs');
 
 export interface Child {
+  pid: number | undefined;
   /** One at a time. */
   ask<Reply>(request: object): Promise<Reply>;
   close(): Promise<void>;
@@ -17,6 +23,7 @@ export function startChild(command: string, args: string[], env: NodeJS.ProcessE
   child.stdin.on('error', () => {}); // `ending` says why
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
   return {
+    pid: child.pid,
     async ask(request) {
       child.stdin.write(`${JSON.stringify(request)}\n`);
       const line = await Promise.race([lines.next(), ending]);
@@ -29,4 +36,17 @@ export function startChild(command: string, args: string[], env: NodeJS.ProcessE
       await ending;
     },
   };
+}
+
+export function startTypeScript(script: URL, args: string[] = []): Child {
+  return startChild(process.execPath, [JITI, fileURLToPath(script), ...args]);
+}
+
+export function startTrl(python: string, script: URL): Child {
+  return startChild(python, [fileURLToPath(script)], {
+    PYTHONPATH: fileURLToPath(new URL('../../python', import.meta.url)),
+    HF_HUB_OFFLINE: '1',
+    HF_HUB_DISABLE_PROGRESS_BARS: '1',
+    TRL_EXPERIMENTAL_SILENCE: '1',
+  });
 }

@@ -1,13 +1,7 @@
-import { createRequire } from 'node:module';
-import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import type { Workload } from '../workload.js';
-import { type Child, startChild } from './child.js';
+import { type Child, startTypeScript } from './child.js';
 import type { Memory } from './coppice-child.js';
 import type { Outcome, System } from './system.js';
-
-const JITI = join(createRequire(import.meta.url).resolve('jiti/package.json'), '../lib/jiti-cli.mjs');
-const SCRIPT = fileURLToPath(new URL('coppice-child.ts', import.meta.url));
 
 export class Coppice implements System {
   readonly name = 'Coppice';
@@ -17,7 +11,7 @@ export class Coppice implements System {
   private readonly child: Child;
 
   constructor(folder: string, threads: number) {
-    this.child = startChild(process.execPath, [JITI, SCRIPT, folder, String(threads)]);
+    this.child = startTypeScript(new URL('coppice-child.ts', import.meta.url), [folder, String(threads)]);
   }
 
   async run(workload: Workload): Promise<Outcome> {
