@@ -13,6 +13,7 @@ import { addRolloutCommand } from './rollout.js';
 import { addScoreCommand } from './score.js';
 import { addServeCommand } from './serve.js';
 import { addTasksCommand } from './tasks.js';
+import { addTrainCommand } from './train.js';
 import { addWorkerCommand } from './worker.js';
 
 const FAILURE = 1;
@@ -54,6 +55,7 @@ const program = new Command('coppice')
   .exitOverride();
 addRolloutCommand(program);
 addScoreCommand(program);
+addTrainCommand(program);
 addExportCommand(program);
 addReportCommand(program);
 addEvaluateCommand(program);

@@ -1,5 +1,5 @@
 import { cellNamed, findCell } from '../data/input/columns.js';
-import { openPromptShape, type PromptFlags } from '../data/input/prompt-shape.js';
+import { openPromptShape, type PromptFlags, type PromptShape } from '../data/input/prompt-shape.js';
 import { DataSource, type SourceOptions } from '../data/input/source.js';
 import { isConversation, type LastTurn, promptOf, type Task } from '../data/input/task.js';
 import { TaskFile, type TaskFileOptions } from '../data/input/task-file.js';
@@ -62,34 +62,44 @@ export async function surveyInput(
   rowChecks: RowChecks,
   warn: (message: string) => void,
 ): Promise<JobInput> {
-  const { map, limit, shard } = options;
   const shape = await openPromptShape(options);
-  const lastTurn = options.lastTurn ?? (await storedLastTurn(options.out)) ?? 'reference';
-  const rules = { map, shape, lastTurn, ...rowChecks };
-  const isInShard = (task: Task) => task.rowNumber % shard.count === shard.index;
-
   const source = await openSource(options);
-  const file = new TaskFile(source, rules);
   try {
-    return {
-      ...(await readThrough(source.name, file, { ...options, rules, isInShard, warn })),
-      name: source.name,
-      settings: { ...source.settings, ...shape.settings, lastTurn },
-      sources: {
-        data: { name: source.name, fingerprint: source.fingerprint },
-        fewShot: shape.source,
-      },
-      async *tasks() {
-        for await (const tasks of file.batches({ limit, onBadRow() {}, hasUniqueIds: true })) {
-          for (const task of tasks) if (isInShard(task)) yield task;
-        }
-      },
-      close: () => source.close(),
-    };
+    return await surveyTasks(source, shape, options, rowChecks, warn);
   } catch (error) {
     await source.close();
     throw error;
   }
+}
+
+/** The same, of a source that is already open. */
+export async function surveyTasks(
+  source: DataSource,
+  shape: PromptShape,
+  options: InputOptions & { out?: string },
+  rowChecks: RowChecks,
+  warn: (message: string) => void,
+): Promise<JobInput> {
+  const { map, limit, shard } = options;
+  const lastTurn = options.lastTurn ?? (await storedLastTurn(options.out)) ?? 'reference';
+  const rules = { map, shape, lastTurn, ...rowChecks };
+  const isInShard = (task: Task) => task.rowNumber % shard.count === shard.index;
+  const file = new TaskFile(source, rules);
+  return {
+    ...(await readThrough(source.name, file, { ...options, rules, isInShard, warn })),
+    name: source.name,
+    settings: { ...source.settings, ...shape.settings, lastTurn },
+    sources: {
+      data: { name: source.name, fingerprint: source.fingerprint },
+      fewShot: shape.source,
+    },
+    async *tasks() {
+      for await (const tasks of file.batches({ limit, onBadRow() {}, hasUniqueIds: true })) {
+        for (const task of tasks) if (isInShard(task)) yield task;
+      }
+    },
+    close: () => source.close(),
+  };
 }
 
 /** A run goes on as it began. One whose manifest does not say took the last turn as context. */

@@ -67,7 +67,7 @@ export async function identifyLocal(
   };
 }
 
-async function adapterSource(folder: string): Promise<Source> {
+export async function adapterSource(folder: string): Promise<Source> {
   const files = [ADAPTER_FILES.config, ADAPTER_FILES.weights];
   const hashes = await Promise.all(files.map((file) => ifPresent(join(folder, file), fileFingerprint)));
   const missing = files[hashes.indexOf(null)];

@@ -52,42 +52,57 @@ export async function joinRun(
     return { formatVersion: FORMAT_VERSION, ...request, settings, createdWith, startedAt, work };
   });
 
-  const build = ({ coppice, instructionSet }: typeof createdWith) =>
-    `coppice ${coppice} on ${instructionSet}`;
-  if (build(manifest.createdWith) !== build(createdWith)) {
-    const builds = `${folder} was started by ${build(manifest.createdWith)}, and this is ${build(createdWith)}`;
-    onWarning(`${builds}: new rows may differ from those of an unbroken run`);
-  }
+  const builds = buildChange(folder, manifest.createdWith, createdWith);
+  if (builds) onWarning(`${builds}: new rows may differ from those of an unbroken run`);
   return manifest;
+}
+
+export function buildChange(
+  folder: string,
+  ...builds: [was: Manifest['createdWith'], now: Manifest['createdWith']]
+): string | undefined {
+  const [was, now] = builds.map(({ coppice, instructionSet }) => `coppice ${coppice} on ${instructionSet}`);
+  return was === now ? undefined : `${folder} was started by ${was}, and this is ${now}`;
 }
 
 /** Throws RUN_MISMATCH naming every change that would mix two kinds of rows in one folder. */
 export function checkResumable(folder: string, stored: Manifest, request: Request): void {
-  const changes: string[] = [];
-  const compare = (what: string, was: unknown, now: unknown) => {
-    if (!isDeepStrictEqual(was, now)) changes.push(`${what} was ${show(was)}, now ${show(now)}`);
-  };
+  const isShorter = (request.limit ?? Infinity) < (stored.limit ?? Infinity);
+  const changes = [
+    ...changeOf('the command', stored.job, request.job),
+    ...changeOf('--format', stored.format, request.format),
+    ...changeOf('the number of shards (--shard)', stored.shards, request.shards),
+    ...(isShorter ? changeOf('--limit, which may only grow,', stored.limit, request.limit) : []),
+    ...changesSince(stored, request),
+  ];
+  // Other input has other columns, which goes without saying.
+  if (changes.length === 0 && !isDeepStrictEqual(stored.columns, request.columns)) {
+    changes.push(...changeOf('--keep', keptBy(stored), keptBy(request)));
+  }
+  refuseChanges(folder, changes);
+}
 
-  compare('the command', stored.job, request.job);
-  compare('--format', stored.format, request.format);
-  compare('the number of shards (--shard)', stored.shards, request.shards);
-  if ((request.limit ?? Infinity) < (stored.limit ?? Infinity)) {
-    compare('--limit, which may only grow,', stored.limit, request.limit);
-  }
+export type Origin = Pick<Manifest, 'settings' | 'sources'>;
+
+/** Each setting and source of the request that differs, in words. */
+export function changesSince(stored: Origin, request: Origin): string[] {
   const settings: Manifest['settings'] = { ...IMPLIED_SETTINGS, ...stored.settings };
-  for (const [name, value] of Object.entries(request.settings)) {
-    if (value !== undefined) compare(flagOf(name), settings[name], value);
-  }
+  const changes = Object.entries(request.settings).flatMap(([name, value]) =>
+    value === undefined ? [] : changeOf(flagOf(name), settings[name], value),
+  );
   for (const [name, source] of Object.entries(request.sources)) {
     const was = stored.sources[name];
     if (name === 'tokenizer' && !was) continue; // The model's fingerprint covered it, or the server tokenized.
     if (was?.fingerprint !== source?.fingerprint) changes.push(sourceChange(flagOf(name), was, source));
   }
-  // Other input has other columns, which goes without saying.
-  if (changes.length === 0 && !isDeepStrictEqual(stored.columns, request.columns)) {
-    compare('--keep', keptBy(stored), keptBy(request));
-  }
+  return changes;
+}
 
+export function changeOf(what: string, was: unknown, now: unknown): string[] {
+  return isDeepStrictEqual(was, now) ? [] : [`${what} was ${show(was)}, now ${show(now)}`];
+}
+
+export function refuseChanges(folder: string, changes: readonly string[]): void {
   if (changes.length === 0) return;
   throw new CoppiceError(
     'RUN_MISMATCH',
@@ -100,6 +115,7 @@ const SOURCE_NOUNS: Record<string, string> = {
   '--behavior-model': 'behaviour model',
   '--data': 'input',
   '--env': 'reward',
+  '--eval-data': 'held-out input',
   '--few-shot': 'file of examples',
   '--model': 'model',
   '--ref-model': 'reference model',

@@ -5,8 +5,8 @@ import * as parse from '../parsers.js';
 import { described } from './described.js';
 
 const share = parse.number('a number from 0 to 1', (value) => value >= 0 && value <= 1);
-const nonNegative = parse.number('a number of at least 0', (value) => value >= 0);
-const positive = parse.number('a number above 0', (value) => value > 0);
+export const nonNegative = parse.number('a number of at least 0', (value) => value >= 0);
+export const positive = parse.number('a number above 0', (value) => value > 0);
 const penalty = parse.number('a number from -2 to 2', (value) => Math.abs(value) <= 2);
 
 export function addSamplingOptions(command: Command): Command {

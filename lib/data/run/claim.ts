@@ -6,7 +6,17 @@ import { tryLock, type Unlock } from './lock.js';
 import { MANIFEST_NAME } from './manifest.js';
 
 /** Makes this process the only writer of one shard of a run folder, which is created if need be. */
-export async function claimShard(folder: string, shard: number): Promise<Unlock> {
+export function claimShard(folder: string, shard: number): Promise<Unlock> {
+  return claimFolder(folder, MANIFEST_NAME, `.lock-${shard}`, `shard ${shard} of ${folder}`);
+}
+
+/** `record` is the file that marks the folder as a job's own, and `what` is what `lock` covers, for messages. */
+export async function claimFolder(
+  folder: string,
+  record: string,
+  lock: string,
+  what: string,
+): Promise<Unlock> {
   const created = await attempt('create', folder, async () => {
     try {
       return await mkdir(folder, { recursive: true });
@@ -16,12 +26,12 @@ export async function claimShard(folder: string, shard: number): Promise<Unlock>
   });
   const names = await attempt('list', folder, () => readdir(folder));
   const foreign = names.find((name) => !name.startsWith('.') && name !== 'lost+found');
-  if (foreign && !names.includes(MANIFEST_NAME)) {
-    throw notARunFolder(folder, `holds '${foreign}' and no ${MANIFEST_NAME}`);
+  if (foreign && !names.includes(record)) {
+    throw notARunFolder(folder, `holds '${foreign}' and no ${record}`);
   }
 
-  const unlock = await tryLock(join(folder, `.lock-${shard}`));
-  if (!unlock) throw new CoppiceError('RUN_LOCKED', `another process is writing shard ${shard} of ${folder}`);
+  const unlock = await tryLock(join(folder, lock));
+  if (!unlock) throw new CoppiceError('RUN_LOCKED', `another process is writing ${what}`);
   return async () => {
     await unlock();
     // Succeeds only if the job failed before it wrote anything.

@@ -77,22 +77,22 @@ export function scoreEstimator({
     needs: isLabelFree ? needs : ['rewards', ...needs],
     columns,
     ofRun: isOfRun ? method : undefined,
-    ofGroup(samples) {
-      if (isOfRun) return samples;
-      const rows = samples.map((sample) => {
-        const evidence = evidenceOf(Object.assign(toRow(sample), sample.extra), method);
-        for (const name of columns)
-          evidence.cells = { ...evidence.cells, [name]: inputOf(sample.logged, name) };
-        return isLabelFree ? { ...evidence, reward: sample.finishReason === 'error' ? null : 0 } : evidence;
-      });
-      const result = method.run(new Batch(rows), options);
-      return samples.map((sample, i) =>
-        Array.isArray(result)
-          ? { ...sample, tokenAdvantages: result[i] }
-          : { ...sample, advantage: result[i] },
-      );
-    },
+    ofGroup: (samples) => (isOfRun ? samples : applyMethod(method, samples, options)),
   };
+}
+
+/** The samples of a task are adjacent. */
+export function applyMethod(method: Method, samples: readonly Scored[], options: AdvantageOptions): Scored[] {
+  const { columns = [], isLabelFree } = method;
+  const rows = samples.map((sample) => {
+    const evidence = evidenceOf(Object.assign(toRow(sample), sample.extra), method);
+    for (const name of columns) evidence.cells = { ...evidence.cells, [name]: inputOf(sample.logged, name) };
+    return isLabelFree ? { ...evidence, reward: sample.finishReason === 'error' ? null : 0 } : evidence;
+  });
+  const result = method.run(new Batch(rows), options);
+  return samples.map((sample, i) =>
+    Array.isArray(result) ? { ...sample, tokenAdvantages: result[i] } : { ...sample, advantage: result[i] },
+  );
 }
 
 function ofRollout(name: string, options: AdvantageOptions, hasRewards: boolean): ScoreEstimator {
@@ -124,7 +124,7 @@ function ofRollout(name: string, options: AdvantageOptions, hasRewards: boolean)
 
 export function checkNeeds(
   name: string,
-  { needs }: ScoreEstimator,
+  { needs }: Pick<ScoreEstimator, 'needs'>,
   has: Partial<Record<Need, boolean>>,
 ): void {
   const lacking = needs.find((need) => has[need] === false);
@@ -132,7 +132,7 @@ export function checkNeeds(
 }
 
 /** Throws INVALID_INPUT naming the field. */
-export function inputOf({ task, item }: LoggedSample, name: string): number[] {
+export function inputOf({ task, item }: Pick<LoggedSample, 'task' | 'item'>, name: string): number[] {
   const whole = cellNamed(task, name);
   const cell =
     item !== undefined && Array.isArray(whole?.value) ? itemIn(whole, item, whole.value.length) : whole;

@@ -95,6 +95,15 @@ function groupOf(samples: readonly LoggedSample[]): string {
   return hashes.every((hash) => hash === hashes[0]) ? hashes[0] : hashOf(hashes);
 }
 
+/** Whether the row is read as a chosen and a rejected completion. */
+export function isPair(task: Row, map: ColumnMap): boolean {
+  return !hasCompletionCell(task, map) && pairIn(task) !== undefined;
+}
+
+export function hasCompletionCell(task: Row, map: ColumnMap): boolean {
+  return (findCell(task, 'completion', map) ?? COMPLETIONS(task) ?? COMPLETION_IDS(task)) !== undefined;
+}
+
 /** TRL's preference rows. Without scores, the chosen completion has the reward 1 and the rejected 0. */
 function pairIn(task: Row): Logged[] | undefined {
   const sides = PAIR.map(({ reply, score }) => ({ reply: reply(task)[0], reward: score(task) }));

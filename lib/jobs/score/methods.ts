@@ -25,7 +25,7 @@ const ofRun = (estimate: (input: Batch['grouped'], options: object) => Float32Ar
 });
 
 /** For the methods that only give rewards, which their papers then train on with GRPO. */
-function thenGrpo(
+export function thenGrpo(
   traits: Omit<Method, 'run'>,
   reward: (batch: Batch, options: object) => Float32Array,
 ): Method {
@@ -45,6 +45,13 @@ function penalised(batch: Batch, options: object): Float32Array {
   return advantages.klInReward(
     { ...batch.packed, rewards: batch.tokenRewards, logprobs, refLogprobs },
     options,
+  );
+}
+
+/** From rewards for each token. A row without tokens keeps its own. */
+export function rowSums(batch: Batch, rewards: Float32Array): Float32Array {
+  return Float32Array.from(batch.split(rewards), (row, i) =>
+    batch.rows[i].mask?.includes(1) ? row.reduce((sum, reward) => sum + reward, 0) : batch.rewards[i],
   );
 }
 
@@ -144,9 +151,7 @@ export const METHODS: Record<string, Method | ((options: AdvantageOptions) => Me
     advantages.remax({ ...input, greedyRewards: batch.perRow('greedy_reward') }, options),
   ),
   klInReward: thenGrpo({ needs: ['tokens', ...KL] }, (batch, options) =>
-    Float32Array.from(batch.split(penalised(batch, options)), (row, i) =>
-      batch.rows[i].mask?.includes(1) ? row.reduce((sum, reward) => sum + reward, 0) : batch.rewards[i],
-    ),
+    rowSums(batch, penalised(batch, options)),
   ),
 
   majorityVote: thenGrpo(VOTING, (batch, options) => advantages.majorityVote(votes(batch), options)),

@@ -30,7 +30,7 @@ import {
 } from './models.js';
 import { SCORE_COLUMNS, type ScoreColumn } from './sample.js';
 import { localScorer } from './score-groups.js';
-import { openScorer, type ScorerOptions } from './scorer.js';
+import { openScorer } from './scorer.js';
 import { storedRowReader } from './stored-row.js';
 import { type Survey, surveyLog } from './survey.js';
 import { checkSameVocabulary, checkSpelling, tokenizerAtHand } from './vocabulary.js';
@@ -111,7 +111,10 @@ export async function runScoreJob(flags: ScoreJob, observer: Observer): Promise<
 }
 
 /** A run folder supplies the defaults under which its rows were made. */
-function inheriting(flags: ScoreJob, run: Manifest | undefined): ScoreJob & ScorerOptions {
+export function inheriting<Flags extends EncoderOptions & Pick<ScoreJob, 'map' | 'temperature' | 'seed'>>(
+  flags: Flags,
+  run: Manifest | undefined,
+): Flags & { temperature: number; seed: number } {
   const {
     temperature = 1,
     seed = 0,
@@ -133,7 +136,7 @@ function inheriting(flags: ScoreJob, run: Manifest | undefined): ScoreJob & Scor
   };
 }
 
-async function shapeOf(job: ScoreJob, run: Manifest | undefined): Promise<PromptShape> {
+export async function shapeOf(job: InputOptions, run: Manifest | undefined): Promise<PromptShape> {
   const shape = await openPromptShape(job);
   if (!run) return shape;
   if (shape.isPlain) return storedPromptShape(run);
@@ -183,8 +186,8 @@ function requestOf(
 }
 
 /** Refuses what would otherwise spoil every row. */
-async function checkFit(
-  job: ScoreJob,
+export async function checkFit(
+  job: ModelOptions & EnvironmentOptions,
   { name, run }: DataSource,
   { has, witnesses }: Survey,
   models: Pick<Models, 'tokenizer' | 'sources'>,

@@ -12,7 +12,7 @@ import { type Encoded, Encoder, type EncoderOptions } from './encoder.js';
 import { type AdvantageFlags, type Scored, scoreEstimator } from './estimator.js';
 import type { Models } from './models.js';
 import { replay } from './replay.js';
-import type { LoggedGroup, LoggedSample } from './sample.js';
+import type { LoggedGroup } from './sample.js';
 
 /** With the defaults that depend on the input filled in. */
 export type ScorerOptions = EncoderOptions & AdvantageFlags & { temperature: number; seed: number };
@@ -20,6 +20,8 @@ export type ScorerOptions = EncoderOptions & AdvantageFlags & { temperature: num
 export interface Scorer {
   /** The rows lack the kept input columns. Rejects with ABORTED once `signal` has aborted. */
   score(group: LoggedGroup, signal?: AbortSignal): Promise<NewRow[]>;
+  /** The same samples as episodes, without advantages. */
+  episodes(group: LoggedGroup, signal?: AbortSignal): Promise<Scored[]>;
 }
 
 /** What spoils one row, and not the job. */
@@ -30,15 +32,15 @@ const NO_MASK = new Uint8Array();
 /** The caller owns the models and the environments. */
 export async function openScorer(
   options: ScorerOptions,
-  { readers, tokenizer, eosTokens }: Models,
+  { readers, tokenizer, eosTokens }: Pick<Models, 'readers' | 'tokenizer' | 'eosTokens'>,
   environments: OpenEnvironments | undefined,
 ): Promise<Scorer> {
   const encoder = tokenizer && (await Encoder.open(tokenizer, eosTokens, options));
   const estimator = scoreEstimator(options);
   const places = new Semaphore(environments?.interactive?.traits.maxEpisodes ?? Infinity);
 
-  async function encode(scored: Scored, logged: LoggedSample): Promise<void> {
-    if (!encoder) return;
+  async function encode(encoder: Encoder, scored: Scored): Promise<void> {
+    const { logged } = scored;
     setIds(scored, await encoder.encode(logged));
     if (logged.text === undefined) scored.text = await encoder.decode(logged.completionIds ?? []);
   }
@@ -80,10 +82,8 @@ export async function openScorer(
   async function finish(scored: Scored, signal: AbortSignal | undefined): Promise<Scored> {
     if (scored.finishReason === 'error') return scored;
     try {
-      if (readers.size > 0) {
-        await encode(scored, scored.logged);
-        await read(scored, signal);
-      }
+      if (encoder) await encode(encoder, scored);
+      if (readers.size > 0) await read(scored, signal);
     } catch (error) {
       if (!(error instanceof CoppiceError && ROW_ERRORS.includes(error.code))) throw error;
       return Object.assign(scored, failure(`${error.code}: ${error.message}`), { finishReason: 'error' });
@@ -91,10 +91,16 @@ export async function openScorer(
     return environments ? Object.assign(scored, await judge(scored, environments, signal)) : scored;
   }
 
+  async function episodes(group: LoggedGroup, signal?: AbortSignal): Promise<Scored[]> {
+    const scored = await Promise.all(group.samples.map((_, i) => finish(asLogged(group, i), signal)));
+    if (signal?.aborted) throw new CoppiceError('ABORTED', 'scoring was aborted');
+    return scored;
+  }
+
   return {
+    episodes,
     async score(group, signal) {
-      const scored = await Promise.all(group.samples.map((_, i) => finish(asLogged(group, i), signal)));
-      if (signal?.aborted) throw new CoppiceError('ABORTED', 'scoring was aborted');
+      const scored = await episodes(group, signal);
       return estimator
         .ofGroup(scored, () => taskSeed(options.seed, group.id, 0))
         .map((each, i) => Object.assign(toRow(each), scored[i].extra));

@@ -14,7 +14,12 @@ import type { LogRules } from './logged-row.js';
 import type { LoggedRow, LoggedSample } from './sample.js';
 
 const TOOLS = column('tools');
-const NAMES = [...STANDARD_COLUMNS.map(({ name }) => name), 'ref_logprobs', 'behavior_logprobs'];
+const NAMES = [
+  ...STANDARD_COLUMNS.map(({ name }) => name),
+  'ref_logprobs',
+  'behavior_logprobs',
+  'logged_logprobs',
+];
 
 export function storedRowReader(
   run: Manifest,

@@ -1,0 +1,53 @@
+// A look at the first rows of an input, which is enough to choose how to train on it.
+import { booleanIn } from '../../data/input/cells.js';
+import { type ColumnMap, cellNamed, findCell } from '../../data/input/columns.js';
+import { isRow, type Row } from '../../data/input/record.js';
+import type { DataSource } from '../../data/input/source.js';
+import { CoppiceError } from '../../errors.js';
+import { hasCompletionCell, isPair } from '../score/logged-row.js';
+import { isTokenized } from './tokenized-row.js';
+
+const ROWS_SEEN = 256;
+
+/** What some of those rows have. */
+export type Glance = Record<'completions' | 'pairs' | 'rewards' | 'answers' | 'labels', boolean>;
+
+export async function glanceAt(source: DataSource, map: ColumnMap): Promise<Glance> {
+  const rows: Row[] = [];
+  for await (const record of source.records())
+    if ('row' in record && rows.push(record.row) === ROWS_SEEN) break;
+  const some = (test: (row: Row) => unknown) =>
+    rows.some((row) => {
+      try {
+        return test(row);
+      } catch (error) {
+        if (error instanceof CoppiceError) return false; // the full reading names the row
+        throw error;
+      }
+    });
+
+  if (source.run) {
+    const { sources, columns } = source.run;
+    const rewards =
+      Boolean(sources.env ?? map.reward) || columns.some(({ name }) => name === 'logged_reward');
+    return { completions: true, pairs: false, rewards, answers: true, labels: false };
+  }
+  const pairs = some((row) => isPair(row, map));
+  return {
+    pairs,
+    completions:
+      pairs || some((row) => hasCompletionCell(row, map) || isTokenized(row) || isAnswered(row, map)),
+    rewards: pairs || some((row) => findCell(row, 'reward', map)),
+    answers: some((row) => findCell(row, 'answer', map)),
+    labels: some((row) => {
+      const cell = cellNamed(row, 'label');
+      return cell && booleanIn(cell) !== undefined;
+    }),
+  };
+}
+
+function isAnswered(row: Row, map: ColumnMap): boolean {
+  const messages = findCell(row, 'prompt', map)?.value;
+  const last = Array.isArray(messages) ? messages.at(-1) : undefined;
+  return isRow(last) && last.role === 'assistant';
+}

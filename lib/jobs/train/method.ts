@@ -1,0 +1,138 @@
+// From the flags and a look at the data to how a job trains. All of it is checked before the model loads.
+import { cellNamed } from '../../data/input/columns.js';
+import type { Manifest } from '../../data/run/manifest.js';
+import { CoppiceError } from '../../errors.js';
+import { hasRewards, type RowChecks } from '../job-environments.js';
+import { findStrategy, type JobStrategy } from '../job-strategy.js';
+import { flagOf } from '../resume.js';
+import { inheriting } from '../score/score-job.js';
+import { type TrainEstimator, trainEstimator } from './estimator.js';
+import type { Glance } from './glance.js';
+import { checkInputs, findObjective, type JobObjective } from './objective.js';
+import type { Mode, TrainJob } from './options.js';
+
+export interface Method {
+  /** With what the data decides filled in. */
+  job: TrainJob;
+  mode: Mode;
+  objective: JobObjective;
+  /** Undefined offline. */
+  strategy: JobStrategy | undefined;
+  /** Undefined where the objective reads no advantages, and where the run's own are used. */
+  estimator: TrainEstimator | undefined;
+  /** The estimator that made the run's advantages, if those are used. */
+  storedAdvantage: string | undefined;
+  needsRewards: boolean;
+  /** The environment judges the episodes that are trained on, and not only the held-out ones. */
+  isJudged: boolean;
+}
+
+const ONLINE_ONLY = ['n', 'strategy', 'strategyOptions', 'samplingRounds'];
+
+const refusal = (message: string) => new CoppiceError('INVALID_ARGUMENT', message);
+
+export function chooseMode(
+  job: TrainJob,
+  glance: Glance,
+  run: Manifest | undefined,
+  checks: RowChecks,
+): Mode {
+  if (job.mode) return job.mode;
+  if (run) return 'offline';
+  if (!glance.completions || ONLINE_ONLY.some((flag) => job.given.has(flag))) return 'online';
+  // As in a rollout, a reward that needs an answer takes the completion for it.
+  const isReference = !glance.answers && !glance.rewards && checks.checkAnswer?.(undefined) !== undefined;
+  return isReference && findObjective(job).ranks ? 'online' : 'offline';
+}
+
+/** A run folder supplies the defaults under which its rows were made, and a log the objective that suits it. */
+export function withDataDefaults(
+  flags: TrainJob,
+  mode: Mode,
+  glance: Glance,
+  run: Manifest | undefined,
+): TrainJob {
+  const { temperature, ...job } = {
+    ...inheriting(
+      { ...flags, temperature: flags.given.has('temperature') ? flags.temperature : undefined },
+      run,
+    ),
+    seed: flags.seed,
+  };
+  const inherited = ['maxTokens', 'stop', 'maxTurns', 'maxEpisodeTokens'].filter(
+    (name) => !job.given.has(name) && run?.settings[name] != null,
+  );
+  Object.assign(job, Object.fromEntries(inherited.map((name) => [name, run?.settings[name]])));
+  if (mode === 'online') return { ...job, temperature };
+
+  if (!job.given.has('objective')) {
+    const isRanked = job.minReward === undefined && (glance.rewards || hasRewards(job));
+    job.objective = glance.pairs ? 'dpo' : isRanked ? 'topr' : 'sft';
+  }
+  const { name, reads } = findObjective({ ...job, temperature });
+  if (name === 'kto' && glance.labels) job.map = { reward: 'label', ...job.map };
+  // Imitation and preferences are about the model itself, whatever temperature wrote the log.
+  const isTempered = job.given.has('temperature') || reads('advantages') || reads('oldLogprobs');
+  return { ...job, temperature: isTempered ? temperature : 1 };
+}
+
+export async function methodOf(
+  job: TrainJob,
+  mode: Mode,
+  glance: Glance,
+  run: Manifest | undefined,
+): Promise<Method> {
+  const isOnline = mode === 'online';
+  const stray = isOnline ? undefined : ONLINE_ONLY.find((flag) => job.given.has(flag));
+  if (stray) throw refusal(`${flagOf(stray)} is for sampling, and this training is offline; see --mode`);
+  if (!isOnline && !glance.completions)
+    throw refusal(
+      '--mode offline needs completions, and the input has none; name them with --map completion=COLUMN',
+    );
+
+  const objective = findObjective(job);
+  checkInputs(objective, isOnline || run?.job === 'rollout');
+  const choosesAdvantage = job.given.has('advantage') || job.given.has('advantageOptions');
+  const isStored = !isOnline && glance.rewards && !choosesAdvantage && !hasRewards(job) && !job.map.reward;
+  const readsAdvantages = objective.reads('advantages');
+  const storedAdvantage =
+    run && readsAdvantages && isStored ? String(run.settings.advantage ?? 'grpo') : undefined;
+  const chosen = trainEstimator(job, isOnline);
+  const estimator = readsAdvantages && !storedAdvantage ? chosen : undefined;
+
+  const needsRewards =
+    job.minReward !== undefined ||
+    objective.hasPairs ||
+    objective.reads('rewards') ||
+    (readsAdvantages && chosen.needs.includes('rewards'));
+  if (isOnline && !hasRewards(job) && (needsRewards || !objective.ranks)) {
+    throw refusal(
+      'training on prompts needs rewards: give --env. If the input holds completions, name their column with ' +
+        '--map completion=COLUMN',
+    );
+  }
+  if (isOnline && estimator?.needs.includes('logged_values'))
+    throw refusal(`--advantage: '${job.advantage}' needs a critic's values, which only a log can hold`);
+  const keepsLabels = glance.pairs && objective.hasPairs;
+  return {
+    ...{ job, mode, objective, estimator, storedAdvantage, needsRewards },
+    strategy: isOnline ? await findStrategy(job) : undefined,
+    isJudged: hasRewards(job) && (isOnline || (needsRewards && !keepsLabels)),
+  };
+}
+
+/** ReMax's baseline, which online training samples for itself. */
+export const GREEDY_REWARD = 'greedy_reward';
+
+/** What the strategy and the estimator ask of a task, beside the environment. */
+export function taskChecks({ strategy, estimator }: Method, checks: RowChecks): RowChecks {
+  const columns = estimator?.columns.filter((name) => name !== GREEDY_REWARD) ?? [];
+  return {
+    ...checks,
+    checkRow(row, answer) {
+      const lacking = columns.find((name) => !cellNamed(row, name));
+      if (lacking) return `--advantage needs a value in the column '${lacking}'`;
+      return checks.checkRow?.(row, answer) ?? strategy?.run.checkRow?.(row, answer);
+    },
+  };
+}

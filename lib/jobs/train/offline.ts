@@ -1,0 +1,99 @@
+// Batches from a log: its completions as episodes, with the logprobs of the policy that wrote them.
+import { setMaxListeners } from 'node:events';
+import type { Manifest } from '../../data/run/manifest.js';
+import type { Engine } from '../../engine/engine.js';
+import type { OpenEnvironments } from '../../envs/open.js';
+import { failure } from '../../envs/verdict.js';
+import type { Policy } from '../../policy.js';
+import { DEFAULT_ADVANTAGE } from '../../rollout/advantage.js';
+import { tokenizerOf } from '../../rollout/dialogue.js';
+import { taskSeed } from '../../rollout/seed.js';
+import type { Scored } from '../score/estimator.js';
+import { isPair } from '../score/logged-row.js';
+import type { Models } from '../score/models.js';
+import type { LoggedSample } from '../score/sample.js';
+import { openScorer } from '../score/scorer.js';
+import type { Unit } from './corpus.js';
+import type { Group } from './estimator.js';
+import type { Method } from './method.js';
+
+/** Rejects with ABORTED once `signal` has aborted. */
+export type LogReader = (units: readonly Unit[], step: number, signal: AbortSignal) => Promise<Group[]>;
+
+interface Parts {
+  policy: Policy;
+  /** The reference policy. */
+  engine: Engine;
+  environments: OpenEnvironments | undefined;
+  run: Manifest | undefined;
+  seed: number;
+}
+
+export async function openLogReader(method: Method, parts: Parts): Promise<LogReader> {
+  const { job, objective, estimator, storedAdvantage, isJudged } = method;
+  const { policy, engine, environments, run, seed } = parts;
+  const needs = (...inputs: string[]) => estimator?.needs.some((need) => inputs.includes(need));
+  const readers: Models['readers'] = new Map();
+  if (needs('logprobs', 'entropy')) readers.set(policy, ['logprobs']);
+  if (needs('ref_logprobs', 'behavior')) readers.set(engine, ['ref_logprobs']);
+  const scorer = await openScorer(
+    { ...job, advantage: DEFAULT_ADVANTAGE, advantageOptions: {}, seed: Number(run?.settings.seed ?? 0) },
+    { readers, tokenizer: tokenizerOf(engine), eosTokens: engine.model.eosTokens },
+    isJudged ? environments : undefined,
+  );
+  const isSameTemperature = !run || (Number(run.settings.temperature) || 1) === (job.temperature || 1);
+
+  function completed(scored: Scored): Scored {
+    const { logged, extra, promptIds, completionIds } = scored;
+    const behavior = isSameTemperature ? behaviorOf(logged) : undefined;
+    extra.behavior_logprobs = behavior ?? extra.ref_logprobs;
+    if (storedAdvantage && logged.stored) {
+      const { advantage, token_advantages: perToken } = logged.stored;
+      Object.assign(scored, { advantage, tokenAdvantages: perToken && Float32Array.from(perToken) });
+    }
+    const problem = scored.error === null && misfit(promptIds, completionIds, engine);
+    return problem ? { ...scored, ...failure(problem) } : scored;
+  }
+
+  /** Preference rows that share a prompt stay pairs, in which the label decides and not the scores. */
+  function compared(samples: Scored[]): Scored[][] {
+    if (!samples.every(({ logged }) => isPair(logged.task, job.map))) return [samples];
+    if (!objective.ranks) return [samples.filter(({ logged }) => logged.item === 0)];
+    if (!objective.hasPairs) return [samples];
+    const pairs = samples.flatMap((sample, i) => (i % 2 === 0 ? [[sample, samples[i + 1]]] : []));
+    if (objective.reads('rewards') || job.minReward !== undefined) return pairs;
+    return pairs.map((pair) => pair.map((sample, side) => ({ ...sample, reward: 1 - side })));
+  }
+
+  return async (units, step, signal) => {
+    setMaxListeners(0, signal); // one for each sample in flight
+    const read = async ({ task: { id, group }, samples }: Unit) => {
+      const episodes = (await scorer.episodes({ id, group, samples }, signal)).map(completed);
+      return compared(episodes).map((each) => ({
+        label: group,
+        seed: taskSeed(seed, id, step),
+        samples: each,
+      }));
+    };
+    return (await Promise.all(units.map(read))).flat();
+  };
+}
+
+/** Logged logprobs count only beside logged ids, since text may have been cut into other tokens. */
+function behaviorOf({ stored, logprobs, completionIds }: LoggedSample): Float32Array | undefined {
+  const candidates = [stored?.behavior_logprobs, stored?.logged_logprobs, logprobs] as (
+    | number[]
+    | undefined
+  )[];
+  const found = candidates.find((values) => values && values.length === completionIds?.length);
+  return found && Float32Array.from(found);
+}
+
+function misfit(prompt: Int32Array | null, completion: Int32Array, { model }: Engine): string | undefined {
+  if (!prompt?.length) return 'INVALID_PROMPT: the prompt has no tokens';
+  const length = prompt.length + completion.length;
+  if (length > model.contextLength)
+    return `CONTEXT_LENGTH: a row has ${length} tokens, more than the model's context length (${model.contextLength})`;
+  const stray = [...prompt, ...completion].find((id) => id >= model.vocabSize);
+  return stray === undefined ? undefined : `INVALID_PROMPT: the id ${stray} is not in the model's vocabulary`;
+}

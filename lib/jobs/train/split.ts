@@ -1,0 +1,112 @@
+// Which tasks are trained on, and in what order, and which are held out.
+import { uniformsOf } from '../../advantages/core/random.js';
+import { CoppiceError, invalid } from '../../errors.js';
+import { taskSeed } from '../../rollout/seed.js';
+import type { Encoder } from '../score/encoder.js';
+import { type Corpus, promptHash, type Unit } from './corpus.js';
+
+/** Some of the units of a corpus. */
+export interface Selection {
+  corpus: Corpus;
+  indices: number[];
+}
+
+export interface Split {
+  training: Selection;
+  heldOut: Selection | undefined;
+  /** Left out of training for a prompt that is also held out. */
+  leaks: number;
+}
+
+export async function splitOf(
+  data: Corpus,
+  { evalData, holdout }: { evalData: Corpus | undefined; holdout: number | undefined },
+  encoder: Encoder | undefined,
+): Promise<Split> {
+  const { name } = data.source;
+  const heldOut = evalData
+    ? { corpus: evalData, indices: [...evalData.entries.keys()] }
+    : holdout === undefined
+      ? undefined
+      : { corpus: data, indices: lowestHashes(data, holdout) };
+  const barred = new Set(heldOut?.indices.flatMap((index) => heldOut.corpus.entries[index].prompts));
+  // A log may hold its prompts only as ids.
+  if (evalData && data.survey && encoder) {
+    for (const index of evalData.entries.keys()) {
+      const ids = await idsOf(evalData.at(index), encoder);
+      if (ids) barred.add(promptHash(ids));
+    }
+  }
+
+  const open = [...data.entries.keys()].filter(
+    (i) => !data.entries[i].prompts.some((hash) => barred.has(hash)),
+  );
+  const indices = open.filter((index) => data.entries[index].isUseful);
+  if (indices.length === 0) {
+    const problem =
+      open.length === 0 ? `every prompt of ${name} is held out` : `only held-out tasks of ${name} are of use`;
+    throw new CoppiceError('INVALID_INPUT', `${problem}, which leaves nothing to train on`);
+  }
+  return {
+    training: { corpus: data, indices },
+    heldOut,
+    leaks: data.entries.length - open.length - (holdout ?? 0),
+  };
+}
+
+/** By the prompts alone, so that every seed, order of rows and log of the same tasks holds out the same ones. */
+function lowestHashes({ entries, source }: Corpus, count: number): number[] {
+  const firstOf = new Map<string, number>();
+  for (const [index, { prompts }] of entries.entries())
+    if (!firstOf.has(prompts[0])) firstOf.set(prompts[0], index);
+  if (count >= firstOf.size)
+    throw invalid('--holdout', `fewer than the ${firstOf.size} different prompts of ${source.name}`, count);
+  const lowest = [...firstOf.keys()].sort().slice(0, count);
+  return lowest.map((hash) => firstOf.get(hash) as number);
+}
+
+async function idsOf({ task }: Unit, encoder: Encoder): Promise<readonly number[] | undefined> {
+  if (!task.prompt) return undefined;
+  try {
+    const sample = { task: task.row, prompt: task.prompt, completionIds: [], finishReason: 'stop' } as const;
+    return (await encoder.encode(sample)).promptIds;
+  } catch (error) {
+    if (error instanceof CoppiceError) return undefined; // the evaluation will count it as an error
+    throw error;
+  }
+}
+
+/** An endless stream of units: one shuffle after another. Checkpoints rely on the order never changing. */
+export class Deck {
+  #epoch = -1;
+  #order: number[] = [];
+
+  constructor(
+    private readonly selection: Selection,
+    private readonly seed: number,
+    /** How many units have been drawn. */
+    public cursor: number,
+  ) {}
+
+  get size(): number {
+    return this.selection.indices.length;
+  }
+
+  draw(count: number): Unit[] {
+    return Array.from({ length: count }, () => {
+      const epoch = Math.floor(this.cursor / this.size);
+      if (epoch !== this.#epoch) this.#shuffle(epoch);
+      return this.selection.corpus.at(this.#order[this.cursor++ % this.size]);
+    });
+  }
+
+  #shuffle(epoch: number): void {
+    const uniform = uniformsOf(taskSeed(this.seed, '', epoch));
+    const order = [...this.selection.indices];
+    for (let i = order.length - 1; i > 0; i--) {
+      const j = Math.floor(uniform(i) * (i + 1));
+      [order[i], order[j]] = [order[j], order[i]];
+    }
+    [this.#epoch, this.#order] = [epoch, order];
+  }
+}

@@ -1,0 +1,236 @@
+// Prompts or a log in, an adapter out. Whatever is cheap to check is checked before the model loads.
+import { join } from 'node:path';
+import { MetricsLog } from '../../data/metrics/log.js';
+import { claimFolder } from '../../data/run/claim.js';
+import { Learner } from '../../engine/learner/learner.js';
+import { CoppiceError } from '../../errors.js';
+import { exists } from '../../model/files.js';
+import { mergeAdapter } from '../../model/merge.js';
+import { hasRewards, openJobEnvironments } from '../job-environments.js';
+import { adapterSource, openLocal } from '../local-policy.js';
+import { changesSince, flagOf, refuseChanges } from '../resume.js';
+import type { Observer } from '../rollout-job.js';
+import { Checkpoints, type State } from './checkpoints.js';
+import { type Own, openData, type TrainData } from './data.js';
+import type { Figures } from './figures.js';
+import { readTraining, TRAINING_NAME } from './folder.js';
+import { Loop, newState } from './loop.js';
+import type { Method } from './method.js';
+import { DEFAULTS, type Mode, type TrainJob } from './options.js';
+import { withRecipe } from './recipes.js';
+import { adapterOptionsOf, settingsOf, trainingOf, writeTraining } from './record.js';
+import { ADAPTER_NAME, fitAndSplit, type LocalModel, openSources } from './sources.js';
+import { Deck, type Split } from './split.js';
+
+export interface TrainProgress {
+  state: Readonly<State>;
+  steps: number;
+  latest: Figures;
+  isEvaluating: boolean;
+}
+
+export interface TrainObserver extends Omit<Observer, 'onStart'> {
+  /** Training begins. Aborting the returned signal saves a checkpoint and ends the job. */
+  onStart(progress: () => TrainProgress): AbortSignal;
+}
+
+export interface TrainResult
+  extends Pick<State, 'seconds' | 'updates' | 'skippedUpdates' | 'errors' | 'firstError'> {
+  status: 'finished' | 'already-finished' | 'interrupted';
+  out: string;
+  mode: Mode;
+  objective: string;
+  seed: number;
+  steps: number;
+  totalSteps: number;
+  /** Those that the folder held before this invocation. */
+  storedSteps: number;
+  tasks: number;
+  skippedRows: number;
+  /** The figures are those of `eval/` in the metrics. */
+  heldOut: { tasks: number; before: Figures | null; after: Figures | null } | null;
+  adapter: string | null;
+  merged: string | null;
+}
+
+export async function runTrainJob(flags: TrainJob, observer: TrainObserver): Promise<TrainResult> {
+  checkFlags(flags);
+  const resources: { close(): Promise<void> }[] = [];
+  const own: Own = (resource) => {
+    resources.unshift(resource);
+    return resource;
+  };
+  try {
+    return await train(withRecipe(flags), own, observer);
+  } finally {
+    for (const resource of resources) await resource.close();
+  }
+}
+
+function checkFlags(job: TrainJob): void {
+  const refusal = (message: string) => new CoppiceError('INVALID_ARGUMENT', message);
+  if (job.evalData && job.holdout !== undefined) throw refusal('--holdout does not go with --eval-data');
+  const idle = ['evalEvery', 'evalN', 'evalTemperature'].find((flag) => job.given.has(flag));
+  if (idle && !job.evalData && job.holdout === undefined)
+    throw refusal(`${flagOf(idle)} needs --eval-data or --holdout`);
+  const shape = ['rank', 'alpha', 'targetModules'].find((flag) => job.given.has(flag));
+  if (shape && job.adapter !== undefined)
+    throw refusal(`${flagOf(shape)} does not go with --adapter, which has its own`);
+  if (job.updates > job.batchSize)
+    throw refusal(
+      `--updates: expected at most the ${job.batchSize} groups of a batch (--batch-size), got ${job.updates}`,
+    );
+}
+
+async function train(flags: TrainJob, own: Own, observer: TrainObserver): Promise<TrainResult> {
+  const { out } = flags;
+  const { onWarning: warn } = observer;
+  const adapter = flags.adapter === undefined ? null : await adapterSource(flags.adapter);
+  const { environments, source: env, rowChecks } = await openJobEnvironments(flags);
+  if (environments) own(environments);
+  own({ close: await claimFolder(out, TRAINING_NAME, '.lock', out) });
+  const stored = await readTraining(out);
+  const data = await openData(flags, rowChecks, own, warn);
+  const { method } = data;
+  const { job, mode } = method;
+  const settings = { ...settingsOf(method), ...data.settings };
+  const sources = { ...data.sources, env, strategy: method.strategy?.source ?? null, adapter };
+  if (stored) refuseChanges(out, changesSince(stored, { settings, sources }));
+
+  const model = own(await openLocal({ ...job, adapter: undefined, device: 'cpu' }, observer)) as LocalModel;
+  if (stored)
+    refuseChanges(out, changesSince(stored, { settings: {}, sources: { model: model.sources.model } }));
+  if (stored && model.tokenizer) model.tokenizer.now = new Date(stored.startedAt);
+  const split = await fitAndSplit(data, model, environments);
+  const tasks = split.training.indices.length;
+  const steps = job.steps ?? (mode === 'online' ? DEFAULTS.onlineSteps : Math.ceil(tasks / job.batchSize));
+
+  const checkpoints = new Checkpoints(out);
+  const state = (await checkpoints.recover(warn)) ?? newState();
+  const storedSteps = state.step;
+  const { instructionSet } = model;
+  const request = { steps, settings, sources: { model: model.sources.model, ...sources }, instructionSet };
+  const training = trainingOf(out, stored, request, storedSteps, warn);
+  const seed = training.settings.seed as number;
+  const learner = own(
+    await openLearner(job, model, seed, storedSteps > 0 ? checkpoints.pathOf(storedSteps) : undefined),
+  );
+  const { heldOut } = split;
+  const streams = await openSources(data, {
+    model,
+    learner,
+    environments,
+    training,
+    heldOut,
+    onWarning: warn,
+  });
+  const deck = new Deck(split.training, seed, state.cursor);
+  const loop = new Loop({ method, steps, learner, deck, checkpoints, warn, ...streams }, state);
+
+  const wasFinished = loop.isFinished;
+  if (steps !== stored?.steps) await writeTraining(out, training);
+  let signal: AbortSignal | undefined;
+  if (!wasFinished) {
+    announce(data, split, observer);
+    const log = own(await MetricsLog.open(out, { step: storedSteps || -1 }));
+    signal = observer.onStart(() => ({ state, steps, latest: loop.latest, isEvaluating: loop.isEvaluating }));
+    await loop.run(log, signal).finally(observer.onEnd);
+    if (state.updates > 0 && state.idleUpdates === state.updates)
+      warn('every gradient was 0, as when the rewards within each group are equal: nothing was learned');
+  }
+
+  const results = loop.isFinished
+    ? await publish(job, model, checkpoints, steps, signal, observer)
+    : undefined;
+  const isWhole = results && (results.merged || !job.merge);
+  const { seconds, updates, skippedUpdates, errors, firstError, before, after } = state;
+  return {
+    status: isWhole ? (wasFinished ? 'already-finished' : 'finished') : 'interrupted',
+    ...{
+      out,
+      mode,
+      objective: method.objective.name,
+      seed,
+      steps: state.step,
+      totalSteps: steps,
+      storedSteps,
+    },
+    ...{ tasks, skippedRows: data.corpus.skippedRows, seconds, updates, skippedUpdates, errors, firstError },
+    heldOut: heldOut ? { tasks: heldOut.indices.length, before, after } : null,
+    ...(results ?? { adapter: null, merged: null }),
+  };
+}
+
+function openLearner(job: TrainJob, { engine }: LocalModel, seed: number, checkpoint: string | undefined) {
+  const adapter = checkpoint ?? job.adapter;
+  return Learner.load(engine, {
+    ...(adapter === undefined
+      ? { ...adapterOptionsOf(job), seed }
+      : { adapter, resume: checkpoint !== undefined }),
+    name: ADAPTER_NAME,
+    weightDecay: job.weightDecay,
+    maxGradientNorm: job.maxGradNorm || Infinity,
+    activationBytes: job.activationMemory,
+  });
+}
+
+function announce(
+  { method, corpus }: TrainData,
+  { training, heldOut, leaks }: Split,
+  observer: TrainObserver,
+): void {
+  const { job, mode, objective, strategy, storedAdvantage, isJudged } = method;
+  const parts = [
+    strategy && `strategy ${job.strategy}`,
+    isJudged ? 'rewards from the environment' : method.needsRewards && 'logged rewards',
+    objective.reads('advantages') &&
+      `advantage ${storedAdvantage ? `${storedAdvantage}, as stored` : job.advantage}`,
+    `objective ${objective.name}`,
+  ];
+  const what = mode === 'online' ? 'the prompts' : 'the completions';
+  const counts = `${training.indices.length} tasks${heldOut ? `, ${heldOut.indices.length} held out` : ''}`;
+  observer.onNotice(
+    `training ${mode} on ${what} of ${corpus.source.name} (${counts}): ${parts.filter(Boolean).join(', ')}`,
+  );
+  if (leaks > 0)
+    observer.onWarning(`left out of training, since the prompt is also held out: ${leaks} of the tasks`);
+  for (const caution of cautionsOf(method, corpus.survey?.has.reward ?? false)) observer.onWarning(caution);
+}
+
+function cautionsOf({ job, mode, objective }: Method, hasLoggedRewards: boolean): string[] {
+  const isBlind =
+    !objective.ranks &&
+    job.minReward === undefined &&
+    (mode === 'online' ? hasRewards(job) : hasLoggedRewards);
+  return [
+    isBlind &&
+      `--objective ${objective.name} does not read rewards; --min-reward keeps only the good completions`,
+    mode === 'online' && job.temperature === 0 && '--temperature 0 makes the samples of a group all the same',
+  ].filter((caution) => caution !== false);
+}
+
+/** A merged model never outlives the adapter that it was made from. */
+async function publish(
+  job: TrainJob,
+  model: LocalModel,
+  checkpoints: Checkpoints,
+  step: number,
+  signal: AbortSignal | undefined,
+  observer: TrainObserver,
+): Promise<Pick<TrainResult, 'adapter' | 'merged'>> {
+  const [adapter, merged] = [join(job.out, 'adapter'), join(job.out, 'merged')];
+  if (!(await checkpoints.isCopy('adapter', step))) {
+    if (!job.merge && (await exists(merged)))
+      observer.onWarning(`removed ${merged}, which was of an earlier adapter`);
+    await checkpoints.remove('merged');
+    await checkpoints.copyAdapter('adapter', step);
+  }
+  if (job.merge && !(await exists(merged))) {
+    observer.onNotice(`merging the adapter into ${merged}`);
+    const revision = model.sources.model.revision ?? undefined;
+    await mergeAdapter({ model: job.model, revision, adapter, out: merged, signal }).catch((error) => {
+      if (!signal?.aborted) throw error;
+    });
+  }
+  return { adapter, merged: (await exists(merged)) ? merged : null };
+}
