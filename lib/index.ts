@@ -40,6 +40,7 @@ export { valueLoss } from './kernels/loss/value-loss.js';
 export { type Sampled, type SampleOptions, sample } from './kernels/sample.js';
 export { type GaussianOptions, type SampledGaussian, sampleGaussian } from './kernels/sample-gaussian.js';
 export { tokenLogprobs } from './kernels/token-logprobs.js';
+export { type MergeOptions, type MergeResult, mergeAdapter } from './model/merge.js';
 export type { Tokenizer } from './model/tokenizer.js';
 export * as objectives from './objectives/index.js';
 export type {

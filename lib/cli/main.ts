@@ -6,6 +6,7 @@ import { VERSION } from '../jobs/version.js';
 import { addDoctorCommand } from './doctor.js';
 import { addEvaluateCommand } from './evaluate.js';
 import { addExportCommand } from './export.js';
+import { addMergeCommand } from './merge.js';
 import { addObjectiveCommand } from './objective.js';
 import { addReportCommand } from './report.js';
 import { addReturnsCommand } from './returns.js';
@@ -56,6 +57,7 @@ const program = new Command('coppice')
 addRolloutCommand(program);
 addScoreCommand(program);
 addTrainCommand(program);
+addMergeCommand(program);
 addExportCommand(program);
 addReportCommand(program);
 addEvaluateCommand(program);

@@ -2,11 +2,13 @@ import { type Command, Option } from 'commander';
 import { CoppiceError } from '../errors.js';
 import { plural } from '../jobs/format.js';
 import type { ReportOptions } from '../jobs/report/report-job.js';
+import type { TrainingReport } from '../jobs/report/training/summary.js';
 import { printable } from '../jobs/report/wording.js';
 import { PASSING_REWARD } from '../jobs/summary.js';
 import * as parse from './parsers.js';
 
 const PROGRESS_INTERVAL_MS = 5000;
+const RUN_FLAGS = 'For run folders:';
 
 interface Flags extends ReportOptions {
   html?: string;
@@ -20,11 +22,12 @@ export function addReportCommand(program: Command): void {
   program
     .command('report')
     .description('sum up a run or compare two, in the terminal or as one HTML page')
-    .argument('<run>', 'a run folder, finished or not')
-    .argument('[run2]', 'another, to compare with it task by task')
-    .option('--html <file>', 'also write a self-contained page, with charts and samples')
+    .argument('<run>', 'a run folder or a training folder, finished or not')
+    .argument('[run2]', 'another of the same kind, to compare with it')
+    .option('--html <file>', 'also write a self-contained page, with charts')
     .addOption(new Option('--out <file>', 'the same as --html').conflicts('html'))
     .option('--json', 'print the figures as JSON')
+    .optionsGroup(RUN_FLAGS)
     .option('--by <column>', 'break the figures down by a column of the run')
     .option('--pass-reward <r>', 'a sample passes with at least this reward', anyNumber, PASSING_REWARD)
     .addOption(
@@ -36,8 +39,8 @@ export function addReportCommand(program: Command): void {
     .option('--vote-pattern <regex>', 'take the answer from its last match, or from its first group')
     .option('--tokenizer <model>', "hub id or folder, for the page's tokens (default: the run's model)")
     .option('--max-tasks <n>', 'tasks whose samples the page holds; 0 for none', parse.integer(0, 5000), 200)
-    .action((run: string, run2: string | undefined, flags: Flags) =>
-      report(run2 === undefined ? [run] : [run, run2], flags).catch((error) => {
+    .action((run: string, run2: string | undefined, flags: Flags, command: Command) =>
+      report(run2 === undefined ? [run] : [run, run2], flags, command).catch((error) => {
         // It may quote a name from a run's files.
         if (error instanceof CoppiceError) error.message = printable(error.message);
         throw error;
@@ -45,18 +48,57 @@ export function addReportCommand(program: Command): void {
     );
 }
 
-async function report(folders: string[], flags: Flags): Promise<void> {
+const tell = (message: string) => console.error(printable(message));
+
+function pageFlag({ html, out }: Flags) {
+  const path = html ?? out;
+  return path === undefined ? undefined : { path, flag: html === undefined ? '--out' : '--html' };
+}
+
+async function report(folders: string[], flags: Flags, command: Command): Promise<void> {
+  const { trainingReport } = await import('../jobs/report/training/summary.js');
+  const training = await trainingReport(folders);
+  if (!training) return reportRuns(folders, flags);
+  for (const option of command.options) {
+    if (
+      option.helpGroupHeading === RUN_FLAGS &&
+      command.getOptionValueSource(option.attributeName()) === 'cli'
+    )
+      throw new CoppiceError(
+        'INVALID_ARGUMENT',
+        `${option.long} is for run folders, and ${folders[0]} is a training folder`,
+      );
+  }
+  return reportTraining(training, flags);
+}
+
+async function reportTraining(training: TrainingReport, flags: Flags): Promise<void> {
+  const { checkPagePath, writePage } = await import('../jobs/report/page-file.js');
+  const { reportJson } = await import('../jobs/report/terminal.js');
+  const { trainingText } = await import('../jobs/report/training/terminal.js');
+  const page = pageFlag(flags);
+  if (page) await checkPagePath(page.flag, page.path);
+  process.stdout.write(`${flags.json ? reportJson(training) : trainingText(training)}\n`);
+  if (page) {
+    const { trainingPage } = await import('../jobs/report/training/page.js');
+    await writePage(page.path, await trainingPage(training));
+    tell(`Wrote ${page.path}`);
+  } else if (!flags.json) console.error('\nFor the curves, add --html report.html');
+}
+
+async function reportRuns(folders: string[], flags: Flags): Promise<void> {
   const { buildReport } = await import('../jobs/report/report-job.js');
   const { reportJson, reportText } = await import('../jobs/report/terminal.js');
-  const tell = (message: string) => console.error(printable(message));
-  const path = flags.html ?? flags.out;
+  const file = pageFlag(flags);
   const page =
-    path === undefined
-      ? undefined
-      : await (await import('../jobs/report/page/report-page.js')).preparePage({
-          ...{ path, flag: flags.html === undefined ? '--out' : '--html', tokenizer: flags.tokenizer },
-          onWarning: (message) => tell(`warning: ${message}`),
-        });
+    file &&
+    (await (
+      await import('../jobs/report/page/report-page.js')
+    ).preparePage({
+      ...file,
+      tokenizer: flags.tokenizer,
+      onWarning: (message) => tell(`warning: ${message}`),
+    }));
 
   let [samples, toldAt] = [0, performance.now()];
   const built = await buildReport(folders, { ...flags, maxTasks: page ? flags.maxTasks : 0 }, (read) => {
@@ -67,6 +109,6 @@ async function report(folders: string[], flags: Flags): Promise<void> {
   });
   process.stdout.write(`${flags.json ? reportJson(built) : reportText(built)}\n`);
   await page?.write(built);
-  if (page) tell(`Wrote ${path}`);
+  if (file) tell(`Wrote ${file.path}`);
   else if (!flags.json) console.error('\nFor charts and samples, add --html report.html');
 }

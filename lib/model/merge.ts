@@ -20,6 +20,8 @@ const DTYPES = {
 } as const;
 type Dtype = keyof typeof DTYPES;
 
+const NOTABLE_ROUNDING = 0.05;
+
 /** Copied as they are, where the base has them. */
 const COMPANIONS = [
   FILES.generationConfig,
@@ -81,6 +83,11 @@ export async function mergeAdapter(options: MergeOptions): Promise<MergeResult> 
     return writeWeights(base, modules, folder, dtype, options);
   });
   return { model: base.name, revision: base.revision, out, dtype, modules: modules.length, ...written };
+}
+
+export function roundingWarning({ dtype, roundingError }: MergeResult): string | undefined {
+  if (dtype === 'f32' || roundingError < NOTABLE_ROUNDING) return undefined;
+  return `rounding to ${dtype} left an error of ${Math.round(roundingError * 100)}% of the adapter's update; f32 keeps it whole`;
 }
 
 async function openBase({ model, revision, adapter, onDownload }: MergeOptions): Promise<Checkpoint> {

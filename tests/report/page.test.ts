@@ -1,58 +1,26 @@
 // The page in Chromium, opened from a file as a user opens it.
-import { existsSync, readFileSync } from 'node:fs';
-import { delimiter, dirname, join } from 'node:path';
-import { pathToFileURL } from 'node:url';
-import { type Browser, chromium, type Page } from 'playwright-core';
-import { afterAll, beforeEach, expect, onTestFinished, test } from 'vitest';
+import { readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
 import type { RunRow } from '../../lib/data/run/columns.js';
 import { preparePage } from '../../lib/jobs/report/page/report-page.js';
 import type { ReportOptions } from '../../lib/jobs/report/report-job.js';
 import { loadTokenizer } from '../../lib/model/tokenizer.js';
 import { model } from '../cli/coppice.js';
 import { scratchFile, scratchFolder } from '../data/scratch.js';
+import { MARKUP, texts, useChromium, visit } from './browser.js';
 import { plainRow, reportOn, writeRun } from './support.js';
 
-const MARKUP =
-  '</script></title></style></svg><img src=x onerror=alert(1)><script>alert(2)</script><!--<script>"\'><b id=injected>&amp;$&';
-const FLAGS = ['gpu', 'quic', 'background-networking', 'component-update', 'sync'].map(
-  (name) => `--disable-${name}`,
-);
 const MODEL = { model: { name: model('llama'), fingerprint: 'm', revision: null } };
 
-const executablePath = (process.env.PATH ?? '')
-  .split(delimiter)
-  .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)))
-  .find(existsSync);
-let browser: Browser | undefined;
+useChromium();
 
-beforeEach(async ({ skip }) => {
-  if (!executablePath && process.env.CI) throw new Error('chromium is not on PATH');
-  if (!executablePath) skip('chromium is not on PATH');
-  browser ??= await chromium.launch({ executablePath, args: [...FLAGS, '--no-first-run'] });
-});
-afterAll(() => browser?.close());
-
-/** The test fails if the page makes a request, opens a dialog or logs anything. */
 async function open(folders: string[], options: Partial<ReportOptions> & { tokenizer?: string } = {}) {
   const path = join(scratchFolder(), 'page.html');
   const prepared = await preparePage({ path, flag: '--html', tokenizer: options.tokenizer, onWarning() {} });
   await prepared.write(await reportOn(folders, options));
-  const page = await (browser as Browser).newPage();
-  const url = pathToFileURL(path).href;
-  const events: string[] = [];
-  page.on('request', (request) => request.url() === url || events.push(`request ${request.url()}`));
-  page.on('dialog', (dialog) => events.push('dialog') && dialog.dismiss());
-  page.on('console', (message) => events.push(message.text()));
-  page.on('pageerror', (error) => events.push(error.message));
-  onTestFinished(async () => {
-    await page.close();
-    expect(events).toEqual([]);
-  });
-  await page.goto(url);
-  return Object.assign(page, { events });
+  return visit(path);
 }
-
-const texts = (page: Page, selector: string) => page.locator(selector).allTextContents();
 
 /** The pieces are the policy's and the environment's by turns. */
 async function tokenRow(taskId: string, sample: number, pieces: string[], changes: Partial<RunRow> = {}) {

@@ -5,18 +5,22 @@ import { MANIFEST_NAME } from '../../data/run/manifest.js';
 import { CoppiceError, invalid } from '../../errors.js';
 import { attempt, writeAtomically } from '../../files.js';
 import { exists, ifPresent } from '../../model/files.js';
+import { TRAINING_NAME } from '../train/folder.js';
 
 /** pandas takes every file under a run folder for data, unless its path there begins with an underscore. */
 export async function checkPagePath(flag: string, path: string): Promise<void> {
   const existing = await ifPresent(path, stat);
   if (path === '' || path.endsWith('/') || (existing && !existing.isFile()))
     throw invalid(flag, 'the path of a file, such as report.html', path);
+  const isPage = /\.html?$/i.test(path);
   for (let entry = resolve(path); entry !== dirname(entry); entry = dirname(entry)) {
     const folder = await ifPresent(dirname(entry), (link) => realpath(link));
     if (folder === null) continue;
     entry = join(folder, basename(entry));
+    if (!isPage && (await exists(join(folder, TRAINING_NAME))))
+      throw invalid(flag, 'a name that ends in .html, since it is inside a training folder', path);
     if (!(await exists(join(folder, MANIFEST_NAME)))) continue;
-    if (basename(entry).startsWith('_') && /\.html?$/i.test(path)) continue;
+    if (basename(entry).startsWith('_') && isPage) continue;
     throw new CoppiceError(
       'INVALID_ARGUMENT',
       `${flag}: ${path} is inside a run folder, where other tools would take it for data; ` +

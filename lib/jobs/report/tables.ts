@@ -27,23 +27,37 @@ export interface Line {
 /** Those that a run's heading names. */
 export const MAIN_SOURCES = ['model', 'data', 'env'];
 
+/** What reports on run folders and on training folders have in common. */
+export interface AnyReport {
+  runs: {
+    summary: Pick<
+      RunSummary,
+      'run' | 'job' | 'notes' | 'startedAt' | 'createdWith' | 'settings' | 'sources'
+    > & { shards?: number };
+  }[];
+  comparison?: { differingSettings: string[]; differingSources: string[] };
+}
+
+type Runs<Summary> = { runs: { summary: Summary }[] };
+type Figure = Pick<Estimate, 'value' | 'interval'>;
 type Format = (value: number) => string;
 type Estimates = RunSummary['estimates'];
 
 const points: Format = (share) => (share * 100).toFixed(1);
 
-export function runNames({ runs }: Report): string[] {
-  const names = runs.map(({ run }) => basename(resolve(run.folder)));
-  return names[0] === names[1] ? runs.map(({ run }) => run.folder) : names;
+export function runNames({ runs }: AnyReport): string[] {
+  const folders = runs.map(({ summary }) => summary.run);
+  const names = folders.map((folder) => basename(resolve(folder)));
+  return names[0] === names[1] ? folders : names;
 }
 
-function estimateCell(estimate: Estimate | null | undefined, format = padded): Cell | null {
+export function estimateCell(estimate: Figure | null | undefined, format = padded): Cell | null {
   return estimate
     ? { text: format(estimate.value), detail: estimate.interval?.map(format).join(' to ') }
     : null;
 }
 
-function differenceCell(estimate: Estimate | null | undefined, format: Format): Cell | null {
+export function differenceCell(estimate: Figure | null | undefined, format: Format): Cell | null {
   const cell = estimateCell(estimate, (value) => signed(value, format === percent ? points : format));
   const [low, high] = estimate?.interval ?? [0, 0];
   return (
@@ -51,15 +65,19 @@ function differenceCell(estimate: Estimate | null | undefined, format: Format): 
   );
 }
 
-const summariesOf = ({ runs }: Report) => runs.map(({ summary }) => summary);
+const summariesOf = <Summary>({ runs }: Runs<Summary>) => runs.map(({ summary }) => summary);
 
-function line(report: Report, label: string, cellOf: (run: RunSummary) => Cell | null): Line {
+export function line<Summary>(
+  report: Runs<Summary>,
+  label: string,
+  cellOf: (run: Summary) => Cell | null,
+): Line {
   return { label, cells: summariesOf(report).map(cellOf) };
 }
 
-const present = (lines: Line[]) => lines.filter(({ cells }) => cells.some(Boolean));
+export const present = (lines: Line[]) => lines.filter(({ cells }) => cells.some(Boolean));
 
-function namesIn(report: Report, pick: (run: RunSummary) => object): string[] {
+export function namesIn<Summary>(report: Runs<Summary>, pick: (run: Summary) => object): string[] {
   return [...new Set(summariesOf(report).flatMap((run) => Object.keys(pick(run))))];
 }
 
@@ -109,7 +127,7 @@ export function groupLines(report: Report): Line[] {
 }
 
 /** By a name from users' data, which may be that of a method of every object. */
-const own = <T>(values: Record<string, T>, name: string) =>
+export const own = <T>(values: Record<string, T>, name: string) =>
   Object.hasOwn(values, name) ? values[name] : undefined;
 
 export function finishLines(report: Report): Line[] {
@@ -138,9 +156,10 @@ export function divergenceLines(report: Report): Line[] {
   );
 }
 
+export const time: Format = (seconds) => (seconds < 10 ? `${decimal(seconds)} s` : duration(seconds));
+
 export function workLines(report: Report): Line[] {
   const amount = (value: number | null, format: Format = count) => (value ? { text: format(value) } : null);
-  const time: Format = (seconds) => (seconds < 10 ? `${decimal(seconds)} s` : duration(seconds));
   return present([
     line(report, 'time', ({ work }) => amount(work.seconds, time)),
     line(report, 'tokens generated', ({ work }) => amount(work.generatedTokens)),
@@ -152,7 +171,7 @@ export function workLines(report: Report): Line[] {
   ]);
 }
 
-export function settingLines(report: Report): (Line & { differs: boolean })[] {
+export function settingLines(report: AnyReport): (Line & { differs: boolean })[] {
   const { differingSources = [], differingSettings = [] } = report.comparison ?? {};
   const sourceCell = (source: Source | null | undefined) =>
     source

@@ -5,18 +5,21 @@ import type { RunSummary } from './summary.js';
 import * as tables from './tables.js';
 import { clipped, decimal, printable } from './wording.js';
 
-export function reportJson({ runs, comparison }: Report): string {
+export function reportJson({ runs, comparison }: tables.AnyReport): string {
   const summaries = runs.map(({ summary }) => summary);
   return printable(JSON.stringify(comparison ? { runs: summaries, comparison } : summaries[0]));
 }
 
 export function reportText(report: Report): string {
   const runs = report.runs.map(({ summary }) => summary);
-  const letters = runs.length > 1 ? ['A', 'B'] : [];
+  const letters = lettersOf(report);
   const of = (i: number) => (letters[i] ? ` in ${letters[i]}` : '');
-  const settings = tables.settingLines(report).filter(({ differs }) => differs);
-  const blocks = [
-    runs.flatMap((run, i) => heading(run, letters[i] ? `${letters[i]}  ` : '')),
+  const facts = runs.map(({ tasks, samples, errors }) => [
+    plural(tasks, 'task'),
+    plural(samples, 'sample'),
+    plural(errors, 'error'),
+  ]);
+  return framed(report, facts, [
     section(
       'Means (95% intervals)',
       report.comparison ? [...letters, 'B − A'] : [],
@@ -37,23 +40,33 @@ export function reportText(report: Report): string {
       return lines.length > 0 ? [`Errors${of(i)}`, ...lines] : [];
     }),
     section('Work', letters, tables.workLines(report)),
-    section('Settings that differ', letters, settings),
-    runs.flatMap(({ notes }, i) =>
-      notes.map((note) => `Note${letters[i] ? ` on ${letters[i]}` : ''}: ${note}`),
-    ),
-  ];
-  return blocks
+  ]);
+}
+
+export const lettersOf = ({ runs }: tables.AnyReport) => (runs.length > 1 ? ['A', 'B'] : []);
+
+/** The blocks of lines, between the runs' headings and their settings and notes. `facts` has a list for each run. */
+export function framed(report: tables.AnyReport, facts: string[][], blocks: string[][]): string {
+  const runs = report.runs.map(({ summary }) => summary);
+  const letters = lettersOf(report);
+  const headings = runs.flatMap(({ run, sources }, i) => {
+    const letter = letters[i] ? `${letters[i]}  ` : '';
+    const named = tables.MAIN_SOURCES.flatMap((role) =>
+      sources[role] ? `${role} ${sources[role].name}` : [],
+    );
+    return [
+      `${letter}${run}: ${facts[i].join(', ')}`,
+      ...(named.length > 0 ? [`${' '.repeat(letter.length || 2)}${named.join(', ')}`] : []),
+    ];
+  });
+  const settings = tables.settingLines(report).filter(({ differs }) => differs);
+  const notes = runs.flatMap(({ notes }, i) =>
+    notes.map((note) => `Note${letters[i] ? ` on ${letters[i]}` : ''}: ${note}`),
+  );
+  return [headings, ...blocks, section('Settings that differ', letters, settings), notes]
     .filter((lines) => lines.length > 0)
     .map((lines) => lines.map(printable).join('\n'))
     .join('\n\n');
-}
-
-function heading({ run, tasks, samples, errors, sources }: RunSummary, letter: string): string[] {
-  const named = tables.MAIN_SOURCES.flatMap((role) => (sources[role] ? `${role} ${sources[role].name}` : []));
-  return [
-    `${letter}${run}: ${plural(tasks, 'task')}, ${plural(samples, 'sample')}, ${plural(errors, 'error')}`,
-    ...(named.length > 0 ? [`${' '.repeat(letter.length || 2)}${named.join(', ')}`] : []),
-  ];
 }
 
 const QUANTILES = ['min', 'p5', 'median', 'p95', 'max'] as const;
@@ -71,7 +84,7 @@ function spreadLines({ distributions }: RunSummary): tables.Line[] {
   });
 }
 
-function section(title: string, headings: readonly string[], lines: readonly tables.Line[]): string[] {
+export function section(title: string, headings: readonly string[], lines: readonly tables.Line[]): string[] {
   if (lines.length === 0) return [];
   const cellText = (cell: tables.Cell | null) =>
     cell?.detail ? `${cell.text} (${cell.detail})` : (cell?.text ?? '-');

@@ -88,8 +88,7 @@ export function compare(a: Side, b: Side) {
     ...counts,
     unpairedTasks: [a, b].map(({ measures }) => measures.offsets.size - counts.pairedTasks),
     differences,
-    differingSettings: differing(a.manifest.settings, b.manifest.settings, (setting) => setting),
-    differingSources: differing(a.manifest.sources, b.manifest.sources, (source) => source?.fingerprint),
+    ...differencesIn(a.manifest, b.manifest),
   };
   return { comparison, rewardGaps };
 }
@@ -105,6 +104,13 @@ class Difference {
     this.mean.add(gap);
     return gap;
   }
+}
+
+export function differencesIn(...[a, b]: Pick<Manifest, 'settings' | 'sources'>[]) {
+  return {
+    differingSettings: differing(a.settings, b.settings, (setting) => setting),
+    differingSources: differing(a.sources, b.sources, (source) => source?.fingerprint),
+  };
 }
 
 function differing<T>(a: Record<string, T>, b: Record<string, T>, identity: (value: T) => unknown): string[] {

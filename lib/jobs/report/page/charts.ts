@@ -7,7 +7,7 @@ import { html, type Markup } from './markup.js';
 
 const { document } = parseHTML('<!doctype html><html><body></body></html>');
 
-const colourOf = (series: number) => `var(--series-${series})`;
+export const colourOf = (series: number) => `var(--series-${series})`;
 const wholePercent = (share: number) => `${decimal(share * 100)}%`;
 
 /** Any plot. `description` is for those who cannot see it. */

@@ -3,7 +3,7 @@ import { count } from '../../format.js';
 import type { Report } from '../report-job.js';
 import * as tables from '../tables.js';
 import { type Content, html, type Markup } from './markup.js';
-import { card, seriesKey } from './shell.js';
+import { card, section, seriesKey } from './shell.js';
 
 type Line = tables.Line & { differs?: boolean };
 
@@ -11,7 +11,7 @@ function bar(share: number): Markup {
   return html`<svg class="bar" viewBox="0 0 100 1" preserveAspectRatio="none" aria-hidden="true"><rect width="${share * 100}" height="1"></rect></svg>`;
 }
 
-function table(headings: readonly Content[], lines: readonly Line[], hasBars = false): Markup {
+export function table(headings: readonly Content[], lines: readonly Line[], hasBars = false): Markup {
   const cell = (cell: tables.Cell | null) => {
     const detail = cell?.detail && html` <small class="detail">${cell.detail}</small>`;
     return html`<td>${cell?.text ?? '–'}${detail}${hasBars && cell?.share !== undefined && bar(cell.share)}</td>`;
@@ -26,7 +26,8 @@ function table(headings: readonly Content[], lines: readonly Line[], hasBars = f
   return html`<div class="scroll"><table>${head}<tbody>${rows}</tbody></table></div>`;
 }
 
-const keysOf = ({ runs }: Report) => (runs.length > 1 ? runs.map((_, i) => seriesKey(i)) : []);
+export const keysOf = ({ runs }: tables.AnyReport) =>
+  runs.length > 1 ? runs.map((_, i) => seriesKey(i)) : [];
 
 export function details(report: Report): Markup {
   const keys = keysOf(report);
@@ -71,14 +72,14 @@ export function errors(report: Report): Markup | undefined {
     : undefined;
 }
 
-export function settings(report: Report): Markup {
-  const about = (label: string, pick: (run: Report['runs'][0]['summary']) => string | null) => ({
+export function settings(report: tables.AnyReport): Markup {
+  const about = (label: string, pick: (run: tables.AnyReport['runs'][0]['summary']) => string | null) => ({
     label,
     cells: report.runs.map(({ summary }) => ({ text: pick(summary) ?? '–' })),
   });
   const lines: Line[] = [
     ...tables.settingLines(report),
-    about('job', ({ job, shards }) => (shards > 1 ? `${job}, in ${shards} shards` : job)),
+    about('job', ({ job, shards = 1 }) => (shards > 1 ? `${job}, in ${shards} shards` : job)),
     about('started', ({ startedAt }) => startedAt),
     about('made with', ({ createdWith }) => `coppice ${createdWith.coppice}, ${createdWith.instructionSet}`),
   ];
@@ -91,6 +92,12 @@ export function settings(report: Report): Markup {
       ({ label, cells: [cell] }) =>
         html`<div><dt>${label}</dt><dd>${cell?.text} <small>${cell?.detail}</small></dd></div>`,
     );
-  return html`${own.length > 0 && html`<div class="card settings">${table(keysOf(report), own)}</div>`}
+  const cards = html`${own.length > 0 && html`<div class="card settings">${table(keysOf(report), own)}</div>`}
 <div class="card"><dl>${shared}</dl></div>`;
+  return section(
+    'settings',
+    'Settings',
+    report.comparison && 'What differs, and then what the runs share.',
+    cards,
+  );
 }

@@ -2,46 +2,24 @@
 import { count, percent, plural } from '../../format.js';
 import { Distribution } from '../figures/distribution.js';
 import type { Report, RunReport } from '../report-job.js';
-import { type Line, MAIN_SOURCES, mainLines, pairingSentence, runNames, settingLines } from '../tables.js';
-import { clipped, decimal, signed } from '../wording.js';
+import { type Line, mainLines, pairingSentence } from '../tables.js';
+import { decimal, signed } from '../wording.js';
 import { histogram, lines } from './charts.js';
+import { heading, tile } from './heading.js';
 import { type Content, html, type Markup } from './markup.js';
-import { card, seriesKey } from './shell.js';
+import { card } from './shell.js';
 
 export function overview(report: Report, links: Content): Markup {
-  const isPair = report.runs.length > 1;
-  const names = runNames(report);
-  const differing = settingLines(report)
-    .filter(({ label, differs }) => differs && !MAIN_SOURCES.includes(label))
-    .slice(0, 3);
-  const notes = report.runs.flatMap(({ summary }, i) =>
-    summary.notes.map((note) => html`<p class="note">${isPair && seriesKey(i)} ${note}</p>`),
-  );
-  return html`<header>
-<nav><span class="brand">Coppice report</span>${links}</nav>
-<div class="runs">${report.runs.map(
-    (run, i) =>
-      html`<div><h1>${isPair && seriesKey(i)} ${names[i]}</h1>${facts(
-        run,
-        differing.flatMap(({ label, cells }) => (cells[i] ? `${label} ${clipped(cells[i].text, 40)}` : [])),
-      )}</div>`,
-  )}</div>
-</header>
-${notes}
-<div class="tiles">${tileLines(report).map((line) => tile(line, isPair))}</div>
+  return html`${heading(report, links, report.runs.map(facts))}
+<div class="tiles">${tileLines(report).map((line) => tile(line, report.runs.length > 1))}</div>
 <p class="remark legend">Ranges are 95% intervals over tasks. ${pairingSentence(report)}</p>
 <div class="charts">${charts(report)}</div>`;
 }
 
-function facts({ summary }: RunReport, ownSettings: string[]): Markup {
-  const { sources, tasks, samples, errors } = summary;
-  const named = MAIN_SOURCES.flatMap((role) => sources[role]?.name ?? []);
-  const counts = [plural(tasks, 'task'), plural(samples, 'sample')];
-  const items = [
-    ownSettings.map((setting) => html`<li><b>${setting}</b></li>`),
-    [...named, ...counts].map((fact) => html`<li>${fact}</li>`),
-  ];
-  return html`<ul class="facts">${items}${errors > 0 && html`<li><a class="failures" href="#errors">${plural(errors, 'error')}</a></li>`}</ul>`;
+function facts({ summary: { tasks, samples, errors } }: RunReport): Content[] {
+  const failures =
+    errors > 0 ? [html`<a class="failures" href="#errors">${plural(errors, 'error')}</a>`] : [];
+  return [plural(tasks, 'task'), plural(samples, 'sample'), ...failures];
 }
 
 /** Of pass@k, only the first and the last, since it has a chart. */
@@ -58,19 +36,6 @@ function tileLines(report: Report): Line[] {
     return groups > 0 ? { text: percent(tasksWithSignal / groups), detail } : null;
   });
   return [...kept, { label: 'groups with signal', cells }];
-}
-
-function tile({ label, cells }: Line, isPair: boolean): Markup {
-  const [first, , difference] = cells;
-  if (!isPair)
-    return html`<div class="tile"><h3>${label}</h3><b>${first?.text}</b><small>${first?.detail}</small></div>`;
-  const sides = cells
-    .slice(0, 2)
-    .map((cell, i) => html`<div title="${cell?.detail}">${seriesKey(i)} <b>${cell?.text ?? '–'}</b></div>`);
-  const gap =
-    difference &&
-    html`<div class="gap ${difference.isClear && 'clear'}"><span>${difference.text}</span> <small>${difference.detail}</small></div>`;
-  return html`<div class="tile pair"><h3>${label}</h3>${sides}${gap}</div>`;
 }
 
 function charts(report: Report): Content[] {

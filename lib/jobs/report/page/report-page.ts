@@ -70,12 +70,7 @@ function reportPage(report: Report, data: BrowserData, notes: string[]): Promise
       hasSamples && section('samples', 'Samples', selectionRemark(report), browser),
       section('details', 'Details', undefined, details(report)),
       errorTable && section('errors', 'Errors', undefined, errorTable),
-      section(
-        'settings',
-        'Settings',
-        report.comparison && 'What differs, and then what the runs share.',
-        settings(report),
-      ),
+      settings(report),
     ],
     styles: ['jobs/report/browser/browser.css'],
     script: hasSamples ? { module: 'jobs/report/browser/main.js', data } : undefined,

@@ -1,0 +1,53 @@
+import { type Command, Option } from 'commander';
+import { type MergeOptions, mergeAdapter, roundingWarning } from '../model/merge.js';
+import { bytes, plural } from './format.js';
+import { catchInterruption } from './interruption.js';
+import { downloadDisplay } from './rollout-display.js';
+import { StatusLine } from './status-line.js';
+
+export function addMergeCommand(program: Command): void {
+  program
+    .command('merge')
+    .description('merge a LoRA adapter into its model, as a Hugging Face checkpoint')
+    .option('--model <id>', 'a Hugging Face hub id or a folder (default: the base that the adapter names)')
+    .option('--revision <name>', "a branch, tag or commit on the hub (default: the adapter's)")
+    .requiredOption('--adapter <folder>', 'a PEFT LoRA adapter')
+    .requiredOption('--out <folder>', 'new or empty')
+    .addOption(
+      new Option('--dtype <type>', 'of the weights; 16 bits round much of a small update away')
+        .choices(['f32', 'bf16', 'f16'])
+        .default('f32'),
+    )
+    .option('--json', 'print the summary as JSON')
+    .action(merge);
+}
+
+async function merge({ json, ...flags }: MergeOptions & { json?: boolean }): Promise<void> {
+  const line = new StatusLine();
+  const interruption = new AbortController();
+  let progress: { share: number; detail: string } | undefined;
+  try {
+    const result = await mergeAdapter({
+      ...flags,
+      signal: interruption.signal,
+      onDownload: downloadDisplay(line),
+      onProgress(written, total) {
+        const isFirst = !progress;
+        progress = { share: written / total, detail: `${bytes(written)} of ${bytes(total)}` };
+        if (!isFirst) return;
+        line.show(() => ({ label: 'merge', share: 0, detail: '', ...progress }));
+        // Until now there was no large file to remove, and a signal could end a download at once.
+        const caught = catchInterruption();
+        caught.addEventListener('abort', () => interruption.abort(caught.reason));
+      },
+    }).finally(() => line.end());
+    const warning = roundingWarning(result);
+    if (warning) console.error(`warning: ${warning}`);
+    const { modules, model, out, dtype } = result;
+    const summary = `Merged ${plural(modules, 'module')} into ${model}: ${bytes(result.bytes)} of ${dtype} in ${out}`;
+    process.stdout.write(`${json ? JSON.stringify(result) : summary}\n`);
+  } catch (error) {
+    if (!interruption.signal.aborted) throw error;
+    process.exitCode = 128 + interruption.signal.reason;
+  }
+}

@@ -1,0 +1,160 @@
+// The page of learning curves. It has no script.
+import { count } from '../../../cli/format.js';
+import { settings, table } from '../page/details.js';
+import { heading, tile } from '../page/heading.js';
+import { type Content, html, type Markup } from '../page/markup.js';
+import { card, pageOf, section } from '../page/shell.js';
+import { differenceCell, estimateCell, type Line, line, own, present, runNames, time } from '../tables.js';
+import { padded } from '../wording.js';
+import { type Curve, curveChart, hasSpikes, MAX_UNSMOOTHED } from './curve.js';
+import { inTopicOrder, isHeldOut, rangeOf, TOPICS, topicOf } from './series.js';
+import type { TrainingReport } from './summary.js';
+import { factsOf, heldOutTable, labelOf, trainingTable } from './tables.js';
+
+const MAX_CHARTS = 60;
+const REMARKS = new Map([
+  ['entropy', 'nats a token'],
+  ['length', 'tokens a sample'],
+  ['kl', 'from the reference, nats a token'],
+  ['clip_fraction', 'share of tokens'],
+  ['gradient_norm', 'before clipping'],
+]);
+
+interface Topic {
+  name: string;
+  runs: Curve['runs'];
+}
+
+export function trainingPage(report: TrainingReport): Promise<string> {
+  const topics = topicsOf(report);
+  const main = topics.filter(({ name }) => TOPICS.has(name));
+  const others = topics
+    .filter((topic) => !main.includes(topic) && varies(topic))
+    .slice(0, MAX_CHARTS - main.length);
+  const hasFigures = topics.length > 0;
+  const links = [others.length > 0 && 'More', hasFigures && 'Figures', 'Settings'].map(
+    (name) => name && html`<a href="#${name.toLowerCase()}">${name}</a>`,
+  );
+  const facts = report.runs.map(({ summary }) => factsOf(summary));
+  const lead = main.find(({ name }) => name === 'reward' || name === 'loss');
+  const charts = [
+    main.map((topic) => chartCard(report, topic, { isLarge: topic === lead })),
+    lead && report.comparison && chartCard(report, lead, { x: 'seconds' }),
+  ];
+  return pageOf({
+    title: `${runNames(report).join(' and ')}: Coppice report`,
+    body: [
+      heading(report, links, facts),
+      hasFigures && [
+        html`<div class="tiles">${tileLines(report).map((each) => tile(each, report.runs.length > 1))}</div>`,
+        legend(topics),
+        html`<div class="curves">${charts}</div>`,
+        others.length > 0 &&
+          section(
+            'more',
+            'More',
+            'The other metrics that vary.',
+            html`<div class="curves">${others.map((topic) => chartCard(report, topic))}</div>`,
+          ),
+        section('figures', 'Figures', undefined, figures(report)),
+      ],
+      settings(report),
+    ],
+    styles: ['jobs/report/training/curves.css'],
+  });
+}
+
+function topicsOf({ runs }: TrainingReport): Topic[] {
+  const names = inTopicOrder(runs.flatMap(({ series }) => [...series.keys()]));
+  const topics = new Map<string, Topic>();
+  for (const name of names) {
+    // A metric without a prefix must not take the place of one with it.
+    const key = topicOf(name) === name && names.includes(`train/${name}`) ? `${name} (other)` : topicOf(name);
+    const topic = topics.get(key) ?? { name: key, runs: runs.map(() => ({ training: [], heldOut: [] })) };
+    topics.set(key, topic);
+    for (const [i, { series }] of runs.entries())
+      topic.runs[i][isHeldOut(name) ? 'heldOut' : 'training'] = series.get(name) ?? [];
+  }
+  return [...topics.values()];
+}
+
+function varies({ runs }: Topic): boolean {
+  const [min, max] = rangeOf(runs.flatMap(({ training, heldOut }) => [...training, ...heldOut]));
+  return min < max;
+}
+
+function chartCard(
+  report: TrainingReport,
+  { name, runs }: Topic,
+  { x = 'step', isLarge }: Partial<Curve> = {},
+): Markup {
+  const ends = report.runs.map(({ summary }) => (x === 'step' ? summary.steps : summary.seconds));
+  const isExact = name === 'learning_rate';
+  const isLog = !isExact && name !== 'reward' && hasSpikes(runs);
+  const title = `${TOPICS.get(name) ?? labelOf(name)}${x === 'step' ? '' : ' by time'}`;
+  const remark = [REMARKS.get(name), isLog && 'log scale'].filter(Boolean).join(', ');
+  const plot = curveChart(x === 'step' ? `${title} by step` : title, {
+    runs,
+    x,
+    until: Math.max(...ends) || 1,
+    isLarge,
+    isExact,
+    isLog,
+  });
+  return card(title, remark, plot, isLarge ? 'lead' : '');
+}
+
+function legend(topics: Topic[]): Markup {
+  const runs = topics.flatMap((topic) => topic.runs);
+  const isSmoothed = runs.some(({ training }) => training.length > MAX_UNSMOOTHED);
+  const entry = (shapes: Content, text: string) =>
+    html`<span><svg viewBox="0 0 22 14" aria-hidden="true">${shapes}</svg>${text}</span>`;
+  return html`<p class="remark legend marks">${[
+    entry(html`<path d="M1 7h20" stroke-width="2"></path>`, isSmoothed ? 'training, smoothed' : 'training'),
+    isSmoothed && entry(html`<path d="M1 9l4-6 4 8 4-7 4 6 4-5" opacity="0.4"></path>`, 'each step'),
+    runs.some(({ heldOut }) => heldOut.length > 0) &&
+      entry(
+        html`<path d="M11 0v14"></path><circle cx="11" cy="7" r="3.2"></circle>`,
+        'held out, with its 95% interval',
+      ),
+    html`<span>Curves are by step. Tiles of training are means over its last tenth.</span>`,
+  ]}</p>`;
+}
+
+function tileLines(report: TrainingReport): Line[] {
+  const { runs, comparison } = report;
+  const name = ['eval/reward', 'eval/loss'].find((each) => runs.some(({ series }) => series.has(each))) ?? '';
+  const last = line(report, `held-out ${labelOf(name)}`, ({ heldOut }) =>
+    estimateCell(own(heldOut, name)?.last),
+  );
+  if (comparison) last.cells.push(differenceCell(own(comparison.differences, name), padded));
+  const training = ['reward', 'loss', 'entropy', 'length'].map((topic) =>
+    line(report, `training ${topic}`, (run) => {
+      const figures = own(run.training, `train/${topic}`);
+      return figures ? { text: padded(figures.end), detail: `from ${padded(figures.start)}` } : null;
+    }),
+  );
+  return present([
+    last,
+    line(report, 'its change in training', ({ heldOut }) =>
+      differenceCell(own(heldOut, name)?.change, padded),
+    ),
+    ...training,
+    line(report, 'time', ({ seconds, steps }) => ({
+      text: time(seconds),
+      detail: `to step ${count(steps)}`,
+    })),
+  ]);
+}
+
+function figures(report: TrainingReport): Markup {
+  const titled = (
+    title: string,
+    remark: string,
+    { headings, lines }: { headings: string[]; lines: Line[] },
+  ) => lines.length > 0 && card(title, remark, table(headings, lines));
+  return html`<div class="tables figures">${[
+    titled('Held out', 'the first and last evaluations, with 95% intervals', heldOutTable(report)),
+    titled('Training', 'start and end are means over a tenth of the steps', trainingTable(report)),
+  ]}</div>`;
+}
