@@ -54,6 +54,12 @@ test('held-out figures have intervals, and those of training are means over tent
   });
 });
 
+test('speed comes from the times and the tokens, and not from a step that took no time', async () => {
+  const lines = [3, 3, 7].map((seconds, i) => ({ step: i + 1, seconds, 'train/tokens': 12 }));
+  const { training } = (await reportOn(writeTraining(lines))).runs[0].summary;
+  expect(training['train/tokens_per_second']).toMatchObject({ start: 4, end: 3, steps: 2 });
+});
+
 test('smoothing follows a line to both ends, over gaps too, and removes noise', () => {
   const steps = Array.from({ length: 59 }, (_, i) => i + 7 * Math.floor(i / 20));
   const smooth = (valueAt: (step: number, i: number) => number) => {
@@ -161,19 +167,19 @@ describe('in Chromium', () => {
     expect(await page.title()).toBe(`${name}1 and ${name}2: Coppice report`);
     for (const selector of [
       '.facts',
-      '#more h3',
+      '.curves h3 >> nth=-1',
       '#figures table >> nth=0',
       '#figures table >> nth=1',
       '.differs',
     ])
       expect(await page.locator(selector).first().textContent(), selector).toContain(MARKUP);
-    expect(await page.getAttribute('#more .chart', 'aria-label')).toBe(`${MARKUP} by step`);
+    expect(await page.getAttribute('.chart >> nth=-1', 'aria-label')).toBe(`${MARKUP}2 by step`);
     expect(await page.locator('.lead .trend path').count()).toBe(2);
   });
 
   test('held-out points lie on the scale of the curve, within their intervals, on a narrow screen too', async () => {
     const page = await open(writeTraining(climb(20, 0.1, (step) => ({ 'train/kl': 0, 'train/own': step }))));
-    expect(await texts(page, '.curves h3')).toEqual(['Reward', 'KL', 'Seconds per step', 'own']);
+    expect(await texts(page, '.curves h3')).toEqual(['Reward', 'KL', 'Seconds per step', 'Own']);
     expect(await texts(page, '.tile b')).toEqual(['0.100', '-0.100', '0.195', '45 s']);
     expect(await texts(page, '.held-out title')).toEqual([
       'held out, step 0: 0.200 (0.141 to 0.259)',

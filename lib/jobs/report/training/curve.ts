@@ -53,7 +53,7 @@ export function curveChart(description: string, curve: Curve): Markup {
     marginLeft: 46,
     x: {
       domain: [0, x === 'step' ? until : until / timeUnit],
-      ticks: x === 'step' ? Math.min(until, isLarge ? 8 : 4) : 4,
+      ticks: x === 'step' ? Math.min(until, isLarge ? 5 : 4) : 4,
       tickFormat: (value: number) => (x === 'step' ? count(value) : `${decimal(value)} ${unitName}`),
       inset: 5,
     },
@@ -72,7 +72,8 @@ export function curveChart(description: string, curve: Curve): Markup {
           }
         : { nice: true, ticks: isLarge ? 6 : 4, tickFormat: (value: number) => tickText(value, 8) },
     marks: [
-      runs.map(({ training }, run) => trainingMarks(training, colourOf(run), xOf, curve)),
+      runs.map(({ training }, run) => noiseMark(training, colourOf(run), xOf, curve)),
+      runs.map(({ training }, run) => trendMark(training, colourOf(run), xOf, curve)),
       tooltips(curve, xOf),
       runs.map(({ heldOut }, run) => heldOutMarks(heldOut, run, xOf, curve)),
     ],
@@ -81,7 +82,29 @@ export function curveChart(description: string, curve: Curve): Markup {
 
 type Place = (reading: Reading) => number;
 
-function trainingMarks(
+/** What smoothing hides: each reading, or in a long run the range of each bin, so that no spike is lost. */
+function noiseMark(readings: Reading[], colour: string, x: Place, { isExact }: Curve): Plot.Markish {
+  if (isExact || readings.length <= MAX_UNSMOOTHED) return null;
+  const style = { stroke: colour, className: 'raw' };
+  if (readings.length <= MAX_VERTICES)
+    return Plot.line(readings, { x, y: 'value', strokeWidth: 1, strokeOpacity: 0.3, ...style });
+  const bins = binsOf(readings, MAX_VERTICES / 2).map((bin) => {
+    const [y1, y2] = rangeOf(bin);
+    return { x: x(bin[bin.length >> 1]), y1, y2 };
+  });
+  return Plot.areaY(bins, {
+    x: 'x',
+    y1: 'y1',
+    y2: 'y2',
+    fill: colour,
+    fillOpacity: 0.14,
+    strokeWidth: 0.5,
+    strokeOpacity: 0.25,
+    ...style,
+  });
+}
+
+function trendMark(
   readings: Reading[],
   colour: string,
   x: Place,
@@ -103,15 +126,7 @@ function trainingMarks(
     x(readings[i]),
     (isLog ? Math.exp : Number)(smoothedAt(scaled, i, reach)),
   ]);
-  // Of each bin both extremes, so that no spike is lost.
-  const raw = binsOf(readings, MAX_VERTICES).flatMap((bin) => {
-    const extremes = rangeOf(bin).map((extreme) => bin.findIndex(({ value }) => value === extreme));
-    return bin.filter((_, i) => extremes.includes(i));
-  });
-  return [
-    Plot.line(raw, { x, y: 'value', stroke: colour, strokeWidth: 1, strokeOpacity: 0.25, className: 'raw' }),
-    Plot.line(trend, stroke),
-  ];
+  return Plot.line(trend, stroke);
 }
 
 function heldOutMarks(all: Reading[], run: number, x: Place, { isLarge }: Curve): Plot.Markish {

@@ -18,6 +18,8 @@ const REMARKS = new Map([
   ['kl', 'from the reference, nats a token'],
   ['clip_fraction', 'share of tokens'],
   ['gradient_norm', 'before clipping'],
+  ['tokens_per_second', 'trained on, over whole steps'],
+  ['seconds_per_step', 'with evaluations'],
 ]);
 
 interface Topic {
@@ -27,19 +29,17 @@ interface Topic {
 
 export function trainingPage(report: TrainingReport): Promise<string> {
   const topics = topicsOf(report);
-  const main = topics.filter(({ name }) => TOPICS.has(name));
-  const others = topics
-    .filter((topic) => !main.includes(topic) && varies(topic))
-    .slice(0, MAX_CHARTS - main.length);
   const hasFigures = topics.length > 0;
-  const links = [others.length > 0 && 'More', hasFigures && 'Figures', 'Settings'].map(
+  const links = [hasFigures && 'Figures', 'Settings'].map(
     (name) => name && html`<a href="#${name.toLowerCase()}">${name}</a>`,
   );
   const facts = report.runs.map(({ summary }) => factsOf(summary));
-  const lead = main.find(({ name }) => name === 'reward' || name === 'loss');
+  const lead = topics.find(({ name }) => name === leadOf(report));
+  const others = topics.filter((topic) => topic !== lead && (TOPICS.has(topic.name) || varies(topic)));
   const charts = [
-    main.map((topic) => chartCard(report, topic, { isLarge: topic === lead })),
+    lead && chartCard(report, lead, { isLarge: true }),
     lead && report.comparison && chartCard(report, lead, { x: 'seconds' }),
+    others.slice(0, MAX_CHARTS).map((topic) => chartCard(report, topic)),
   ];
   return pageOf({
     title: `${runNames(report).join(' and ')}: Coppice report`,
@@ -49,19 +49,18 @@ export function trainingPage(report: TrainingReport): Promise<string> {
         html`<div class="tiles">${tileLines(report).map((each) => tile(each, report.runs.length > 1))}</div>`,
         legend(topics),
         html`<div class="curves">${charts}</div>`,
-        others.length > 0 &&
-          section(
-            'more',
-            'More',
-            'The other metrics that vary.',
-            html`<div class="curves">${others.map((topic) => chartCard(report, topic))}</div>`,
-          ),
         section('figures', 'Figures', undefined, figures(report)),
       ],
       settings(report),
     ],
     styles: ['jobs/report/training/curves.css'],
   });
+}
+
+/** What the runs are judged by. Offline, the training reward is that of the logged data, and may be beside the point. */
+function leadOf({ runs }: TrainingReport): string {
+  const names = ['eval/reward', 'eval/loss', 'train/reward'];
+  return topicOf(names.find((name) => runs.some(({ series }) => series.has(name))) ?? 'loss');
 }
 
 function topicsOf({ runs }: TrainingReport): Topic[] {
@@ -91,7 +90,7 @@ function chartCard(
   const ends = report.runs.map(({ summary }) => (x === 'step' ? summary.steps : summary.seconds));
   const isExact = name === 'learning_rate';
   const isLog = !isExact && name !== 'reward' && hasSpikes(runs);
-  const title = `${TOPICS.get(name) ?? labelOf(name)}${x === 'step' ? '' : ' by time'}`;
+  const title = `${TOPICS.get(name) ?? labelOf(name).replace(/^./, (letter) => letter.toUpperCase())}${x === 'step' ? '' : ' by time'}`;
   const remark = [REMARKS.get(name), isLog && 'log scale'].filter(Boolean).join(', ');
   const plot = curveChart(x === 'step' ? `${title} by step` : title, {
     runs,
@@ -111,19 +110,19 @@ function legend(topics: Topic[]): Markup {
     html`<span><svg viewBox="0 0 22 14" aria-hidden="true">${shapes}</svg>${text}</span>`;
   return html`<p class="remark legend marks">${[
     entry(html`<path d="M1 7h20" stroke-width="2"></path>`, isSmoothed ? 'training, smoothed' : 'training'),
-    isSmoothed && entry(html`<path d="M1 9l4-6 4 8 4-7 4 6 4-5" opacity="0.4"></path>`, 'each step'),
+    isSmoothed && entry(html`<path d="M1 9l4-6 4 8 4-7 4 6 4-5" opacity="0.4"></path>`, 'unsmoothed'),
     runs.some(({ heldOut }) => heldOut.length > 0) &&
       entry(
         html`<path d="M11 0v14"></path><circle cx="11" cy="7" r="3.2"></circle>`,
         'held out, with its 95% interval',
       ),
-    html`<span>Curves are by step. Tiles of training are means over its last tenth.</span>`,
+    html`<span>Curves are by step. Training figures above are means over the last tenth of the steps.</span>`,
   ]}</p>`;
 }
 
 function tileLines(report: TrainingReport): Line[] {
-  const { runs, comparison } = report;
-  const name = ['eval/reward', 'eval/loss'].find((each) => runs.some(({ series }) => series.has(each))) ?? '';
+  const { comparison } = report;
+  const name = `eval/${leadOf(report)}`;
   const last = line(report, `held-out ${labelOf(name)}`, ({ heldOut }) =>
     estimateCell(own(heldOut, name)?.last),
   );
@@ -136,9 +135,7 @@ function tileLines(report: TrainingReport): Line[] {
   );
   return present([
     last,
-    line(report, 'its change in training', ({ heldOut }) =>
-      differenceCell(own(heldOut, name)?.change, padded),
-    ),
+    line(report, 'held-out change', ({ heldOut }) => differenceCell(own(heldOut, name)?.change, padded)),
     ...training,
     line(report, 'time', ({ seconds, steps }) => ({
       text: time(seconds),

@@ -11,8 +11,6 @@ export interface Reading {
 
 const NORMAL_QUANTILE = 1.959964;
 const STDERR = '_stderr';
-/** Not in the file: it comes from the differences of `seconds`. */
-const PACE = 'train/seconds_per_step';
 
 /** Charts and tables follow this order, and then that of the file. */
 export const TOPICS = new Map([
@@ -43,9 +41,8 @@ export function seriesOf(lines: readonly MetricsLine[]): Map<string, Reading[]> 
   const series = new Map<string, Reading[]>();
   let previous = { step: 0, seconds: 0 };
   for (const { step, seconds, ...logged } of lines) {
-    const pace = (seconds - previous.seconds) / (step - previous.step);
-    const values: Record<string, number> = {
-      ...(Number.isFinite(pace) && pace >= 0 && { [PACE]: pace }),
+    const values = {
+      ...speedsOf(step - previous.step, seconds - previous.seconds, logged['train/tokens']),
       ...logged,
     };
     for (const [name, value] of Object.entries(values)) {
@@ -59,6 +56,14 @@ export function seriesOf(lines: readonly MetricsLine[]): Map<string, Reading[]> 
     previous = { step, seconds };
   }
   return series;
+}
+
+function speedsOf(steps: number, seconds: number, tokens: number | undefined): Record<string, number> {
+  if (steps === 0 || seconds <= 0) return {};
+  return {
+    'train/seconds_per_step': seconds / steps,
+    ...(steps === 1 && tokens !== undefined && { 'train/tokens_per_second': tokens / seconds }),
+  };
 }
 
 export function meanOf(readings: readonly Reading[]): number {

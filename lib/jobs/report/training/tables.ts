@@ -1,9 +1,12 @@
 // A training report's figures as rows of text, which the terminal and the page both show.
 import { count, plural } from '../../../cli/format.js';
-import { differenceCell, estimateCell, type Line, line, namesIn, own, time } from '../tables.js';
+import { differenceCell, estimateCell, type Line, line, namesIn, own, present, time } from '../tables.js';
 import { padded } from '../wording.js';
-import { inTopicOrder, topicOf } from './series.js';
+import { inTopicOrder, type Reading, topicOf } from './series.js';
 import type { TrainingReport, TrainingSummary } from './summary.js';
+
+const BLANK = { text: '' };
+const stepCell = ({ step }: Reading) => ({ text: count(step) });
 
 export const labelOf = (name: string) => topicOf(name).replaceAll('_', ' ');
 
@@ -34,15 +37,28 @@ export function heldOutTable(report: TrainingReport): { headings: string[]; line
       label: labelOf(name),
       cells: stages(name).map(({ cells }) => cells[0]),
     }));
-    return { headings: ['first', 'last', 'change'], lines };
+    const [figures] = Object.values(report.runs[0].summary.heldOut);
+    const steps = figures && {
+      label: 'at step',
+      cells: [figures.first, figures.last].map(stepCell).concat(BLANK),
+    };
+    return { headings: ['first', 'last', 'change'], lines: [steps ?? [], lines].flat() };
   }
   const lines = names.flatMap((name) =>
     stages(name).map(({ label, cells }, stage) => ({
       label,
-      cells: [...cells, stage === 1 ? differenceCell(comparison.differences[name], padded) : { text: '' }],
+      cells: [...cells, stage === 1 ? differenceCell(comparison.differences[name], padded) : BLANK],
     })),
   );
-  return { headings: ['A', 'B', 'B − A'], lines };
+  const steps = line(
+    report,
+    'last at step',
+    ({ heldOut }) => Object.values(heldOut).map(({ last }) => stepCell(last))[0] ?? null,
+  );
+  return {
+    headings: ['A', 'B', 'B − A'],
+    lines: [...present([steps]).map(({ label, cells }) => ({ label, cells: [...cells, BLANK] })), ...lines],
+  };
 }
 
 /** `lines` go with `names`. */

@@ -19,7 +19,7 @@ export function trainingText(report: TrainingReport): string {
     report.runs.map(({ summary }) => factsOf(summary)),
     [
       section('Held out (95% intervals)', heldOut.headings, heldOut.lines),
-      section('Training (by tenths)', [...headings, ...lettersOf(report)], withTrends),
+      section('Training (first, last tenth)', [...headings, ...lettersOf(report)], withTrends),
     ],
   );
 }
