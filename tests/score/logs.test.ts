@@ -252,3 +252,11 @@ test('a scored run of format version 1 opens and resumes', async () => {
   expect(resumed).toMatchObject({ storedTasks: 1, tasks: 2 });
   expect(resumed.rows.slice(0, 2)).toEqual(stored);
 });
+
+test('a column with the name of a role can be left alone', async () => {
+  const log = [{ prompt: 'a', completion: '1', answer: 1, score: 'good' }];
+  await expectRefusal(score(log, { env: 'math' }), 'INVALID_INPUT', 'score');
+  expect((await score(log, { env: 'math', map: { reward: 'none' } })).rows).toMatchObject([
+    { reward: 1, score: 'good' },
+  ]);
+});

@@ -22,6 +22,9 @@ export const ROLES = Object.keys(USUAL_NAMES) as Role[];
 /** Column names to use in place of the usual ones. Dots reach into nested objects. */
 export type ColumnMap = Partial<Record<Role, string>>;
 
+/** As a column's name in a map: do without a role that is optional. */
+export const NO_COLUMN = 'none';
+
 export interface Cell {
   /** Keys from the row down to the value, spelt as in the row. */
   path: string[];

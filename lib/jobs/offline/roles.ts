@@ -1,5 +1,5 @@
 // Which columns of a log hold what.
-import { type Cell, finder, sameName } from '../../data/input/columns.js';
+import { type Cell, finder, NO_COLUMN, sameName } from '../../data/input/columns.js';
 import type { Row } from '../../data/input/record.js';
 import type { Manifest } from '../../data/run/manifest.js';
 import { CoppiceError } from '../../errors.js';
@@ -50,9 +50,6 @@ export const LOG_ROLES = Object.keys(LOG_NAMES) as LogRole[];
 
 /** Column names to use in place of the usual ones. */
 export type LogMap = Partial<Record<LogRole, string>>;
-
-/** As a column's name in a map: do without the role. */
-export const NO_COLUMN = 'none';
 
 /** A run's other columns came from its input, where `value` or `done` could mean anything. */
 const RUN_NAMES: LogMap = {

@@ -1,5 +1,5 @@
 // The first reading of a log: every row is checked and given its group, before any work is done.
-import { findCell, missingCell, sameName } from '../../data/input/columns.js';
+import { findCell, missingCell, NO_COLUMN, sameName } from '../../data/input/columns.js';
 import type { Row } from '../../data/input/record.js';
 import type { DataSource } from '../../data/input/source.js';
 import { isConversation } from '../../data/input/task.js';
@@ -150,7 +150,7 @@ export async function surveyLog(
       `${source.name} has no ${survey.skippedRows > 0 ? 'usable ' : ''}rows`,
     );
   const absent = (['reward', 'logprobs', 'values'] as const).find(
-    (role) => map[role] !== undefined && !has[role],
+    (role) => (map[role] ?? NO_COLUMN) !== NO_COLUMN && !has[role],
   );
   if (absent)
     throw new CoppiceError(
