@@ -60,6 +60,15 @@ test('speed comes from the times and the tokens, and not from a step that took n
   expect(training['train/tokens_per_second']).toMatchObject({ start: 4, end: 3, steps: 2 });
 });
 
+test('a loss that is only rounding is 0, and a small one beside a real one is kept', async () => {
+  const lossOf = async (...losses: number[]) => {
+    const lines = losses.map((loss, i) => ({ step: i + 1, seconds: i, 'train/loss': loss }));
+    return (await reportOn(writeTraining(lines))).runs[0].summary.training['train/loss'];
+  };
+  expect(await lossOf(7e-9, -1e-8)).toMatchObject({ min: 0, max: 0 });
+  expect(await lossOf(0.1, 7e-9)).toMatchObject({ min: 7e-9, max: 0.1 });
+});
+
 test('smoothing follows a line to both ends, over gaps too, and removes noise', () => {
   const steps = Array.from({ length: 59 }, (_, i) => i + 7 * Math.floor(i / 20));
   const smooth = (valueAt: (step: number, i: number) => number) => {
@@ -122,6 +131,15 @@ test('the command refuses what does not fit a training folder', async () => {
       stdout: '',
       stderr: expect.stringContaining(message),
     });
+});
+
+test('two runs are side by side, with a warning when their losses mean different things', async () => {
+  const folders = [writeTraining(climb(9)), writeTraining(climb(4, 0.3), { settings: { objective: 'dpo' } })];
+  const text = trainingText(await reportOn(...folders));
+  expect(text).toMatch(
+    /at step +9 +4\n +reward +0\.700 \(.*\) +0\.300 \(.*\) +-0\.400 \(-0\.511 to -0\.289\)/,
+  );
+  expect(text).toMatch(/Settings that differ.*objective +- +dpo.*not on one scale/s);
 });
 
 test('names from the files cannot drive the terminal, or be taken for methods', async () => {

@@ -1,6 +1,6 @@
 // The chart of one topic: each run's training metric as a line, and its held-out twin as points.
 import * as Plot from '@observablehq/plot';
-import { count } from '../../../cli/format.js';
+import { count } from '../../format.js';
 import { chart, colourOf } from '../page/charts.js';
 import type { Markup } from '../page/markup.js';
 import { estimateCell, time } from '../tables.js';
@@ -70,7 +70,12 @@ export function curveChart(description: string, curve: Curve): Markup {
             tickFormat: (value: number) => tickText(value, 1),
             inset: 4,
           }
-        : { nice: true, ticks: isLarge ? 6 : 4, tickFormat: (value: number) => tickText(value, 8) },
+        : {
+            nice: true,
+            zero: curve.isExact,
+            ticks: isLarge ? 6 : 4,
+            tickFormat: (value: number) => tickText(value, 8),
+          },
     marks: [
       runs.map(({ training }, run) => noiseMark(training, colourOf(run), xOf, curve)),
       runs.map(({ training }, run) => trendMark(training, colourOf(run), xOf, curve)),

@@ -1,5 +1,5 @@
 // The page of learning curves. It has no script.
-import { count } from '../../../cli/format.js';
+import { count } from '../../format.js';
 import { settings, table } from '../page/details.js';
 import { heading, tile } from '../page/heading.js';
 import { type Content, html, type Markup } from '../page/markup.js';
@@ -12,13 +12,14 @@ import type { TrainingReport } from './summary.js';
 import { factsOf, heldOutTable, labelOf, trainingTable } from './tables.js';
 
 const MAX_CHARTS = 60;
+const DOT = html`<circle cx="11" cy="7" r="3.2"></circle>`;
 const REMARKS = new Map([
   ['entropy', 'nats a token'],
   ['length', 'tokens a sample'],
   ['kl', 'from the reference, nats a token'],
   ['clip_fraction', 'share of tokens'],
   ['gradient_norm', 'before clipping'],
-  ['tokens_per_second', 'trained on, over whole steps'],
+  ['tokens_per_second', 'trained on'],
   ['seconds_per_step', 'with evaluations'],
 ]);
 
@@ -91,7 +92,12 @@ function chartCard(
   const isExact = name === 'learning_rate';
   const isLog = !isExact && name !== 'reward' && hasSpikes(runs);
   const title = `${TOPICS.get(name) ?? labelOf(name).replace(/^./, (letter) => letter.toUpperCase())}${x === 'step' ? '' : ' by time'}`;
-  const remark = [REMARKS.get(name), isLog && 'log scale'].filter(Boolean).join(', ');
+  const isZero =
+    name === 'loss' &&
+    runs.every(({ training }) => training.length > 0 && training.every(({ value }) => value === 0));
+  const remark = [REMARKS.get(name), isZero && 'can be 0 while its gradient is not', isLog && 'log scale']
+    .filter(Boolean)
+    .join(', ');
   const plot = curveChart(x === 'step' ? `${title} by step` : title, {
     runs,
     x,
@@ -106,16 +112,15 @@ function chartCard(
 function legend(topics: Topic[]): Markup {
   const runs = topics.flatMap((topic) => topic.runs);
   const isSmoothed = runs.some(({ training }) => training.length > MAX_UNSMOOTHED);
+  const heldOut = runs.flatMap((run) => run.heldOut);
   const entry = (shapes: Content, text: string) =>
     html`<span><svg viewBox="0 0 22 14" aria-hidden="true">${shapes}</svg>${text}</span>`;
   return html`<p class="remark legend marks">${[
     entry(html`<path d="M1 7h20" stroke-width="2"></path>`, isSmoothed ? 'training, smoothed' : 'training'),
     isSmoothed && entry(html`<path d="M1 9l4-6 4 8 4-7 4 6 4-5" opacity="0.4"></path>`, 'unsmoothed'),
-    runs.some(({ heldOut }) => heldOut.length > 0) &&
-      entry(
-        html`<path d="M11 0v14"></path><circle cx="11" cy="7" r="3.2"></circle>`,
-        'held out, with its 95% interval',
-      ),
+    heldOut.some(({ interval }) => interval)
+      ? entry(html`<path d="M11 0v14"></path>${DOT}`, 'held out, with its 95% interval')
+      : heldOut.length > 0 && entry(DOT, 'held out'),
     html`<span>Curves are by step. Training figures above are means over the last tenth of the steps.</span>`,
   ]}</p>`;
 }
@@ -151,7 +156,7 @@ function figures(report: TrainingReport): Markup {
     { headings, lines }: { headings: string[]; lines: Line[] },
   ) => lines.length > 0 && card(title, remark, table(headings, lines));
   return html`<div class="tables figures">${[
-    titled('Held out', 'the first and last evaluations, with 95% intervals', heldOutTable(report)),
+    titled('Held out', 'the last evaluation and the first, with 95% intervals', heldOutTable(report)),
     titled('Training', 'start and end are means over a tenth of the steps', trainingTable(report)),
   ]}</div>`;
 }

@@ -10,6 +10,7 @@ export interface Reading {
 }
 
 const NORMAL_QUANTILE = 1.959964;
+const ROUNDING_OF_ZERO = 1e-6;
 const STDERR = '_stderr';
 
 /** Charts and tables follow this order, and then that of the file. */
@@ -55,6 +56,10 @@ export function seriesOf(lines: readonly MetricsLine[]): Map<string, Reading[]> 
     }
     previous = { step, seconds };
   }
+  // With one update on fresh samples and centred advantages, the loss is 0, and its rounding would look like a curve.
+  const losses = series.get('train/loss') ?? [];
+  if (losses.every(({ value }) => Math.abs(value) < ROUNDING_OF_ZERO))
+    for (const loss of losses) loss.value = 0;
   return series;
 }
 

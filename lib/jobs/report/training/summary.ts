@@ -1,9 +1,9 @@
 // One or two training folders in; their series, and what `--json` prints, out.
 import { stat } from 'node:fs/promises';
-import { count } from '../../../cli/format.js';
 import { readMetrics } from '../../../data/metrics/log.js';
 import { CoppiceError } from '../../../errors.js';
 import { ifPresent } from '../../../model/files.js';
+import { count } from '../../format.js';
 import { readTraining, TRAINING_NAME, type Training } from '../../train/folder.js';
 import { differencesIn } from '../figures/comparison.js';
 import { inTopicOrder, isHeldOut, meanOf, type Reading, rangeOf, seriesOf } from './series.js';
@@ -32,7 +32,11 @@ export async function trainingReport(folders: readonly string[]): Promise<Traini
     }
     runs.push(await readRun(folder, record));
   }
-  return { runs, ...(runs.length > 1 && { comparison: compare(runs[0].summary, runs[1].summary) }) };
+  if (runs.length === 1) return { runs };
+  const comparison = compare(runs[0].summary, runs[1].summary);
+  if (comparison.differingSettings.includes('objective'))
+    runs[1].summary.notes.push('Its objective is another, so the two losses are not on one scale.');
+  return { runs, comparison };
 }
 
 async function readRun(

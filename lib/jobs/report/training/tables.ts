@@ -1,6 +1,6 @@
 // A training report's figures as rows of text, which the terminal and the page both show.
-import { count, plural } from '../../../cli/format.js';
-import { differenceCell, estimateCell, type Line, line, namesIn, own, present, time } from '../tables.js';
+import { count, plural } from '../../format.js';
+import { type Cell, differenceCell, estimateCell, type Line, namesIn, own, time } from '../tables.js';
 import { padded } from '../wording.js';
 import { inTopicOrder, type Reading, topicOf } from './series.js';
 import type { TrainingReport, TrainingSummary } from './summary.js';
@@ -17,47 +17,49 @@ export function factsOf({ steps, plannedSteps, finished, seconds }: TrainingSumm
   ];
 }
 
-/** Of each run, the first, the last and the change. Of two, also the difference between the last ones. */
+type HeldOut = TrainingSummary['heldOut'][string];
+
+const firstCell = ({ first }: HeldOut) => estimateCell(first);
+const lastCell = ({ last }: HeldOut) => estimateCell(last);
+const changeCell = ({ change }: HeldOut) => differenceCell(change, padded);
+
+/** Of one run, the first evaluation and the last. Of two, the last ones, and how their main metric came to it. */
 export function heldOutTable(report: TrainingReport): { headings: string[]; lines: Line[] } {
   const names = inTopicOrder(namesIn(report, (run) => run.heldOut));
-  const stages = (name: string) => {
-    const row = (label: string, cellOf: (of: TrainingSummary['heldOut'][string]) => Line['cells'][0]) =>
-      line(report, `${labelOf(name)}, ${label}`, ({ heldOut }) =>
-        heldOut[name] ? cellOf(heldOut[name]) : null,
-      );
-    return [
-      row('first', ({ first }) => estimateCell(first)),
-      row('last', ({ last }) => estimateCell(last)),
-      row('change', ({ change }) => differenceCell(change, padded)),
-    ];
-  };
-  const { comparison } = report;
+  const { runs, comparison } = report;
+  if (names.length === 0) return { headings: [], lines: [] };
+  const [main] = names;
   if (!comparison) {
+    const { heldOut } = runs[0].summary;
+    const steps = {
+      label: 'at step',
+      cells: [stepCell(heldOut[main].first), stepCell(heldOut[main].last), BLANK],
+    };
     const lines = names.map((name) => ({
       label: labelOf(name),
-      cells: stages(name).map(({ cells }) => cells[0]),
+      cells: [firstCell, lastCell, changeCell].map((cellOf) => cellOf(heldOut[name])),
     }));
-    const [figures] = Object.values(report.runs[0].summary.heldOut);
-    const steps = figures && {
-      label: 'at step',
-      cells: [figures.first, figures.last].map(stepCell).concat(BLANK),
-    };
-    return { headings: ['first', 'last', 'change'], lines: [steps ?? [], lines].flat() };
+    return { headings: ['first', 'last', 'change'], lines: [steps, ...lines] };
   }
-  const lines = names.flatMap((name) =>
-    stages(name).map(({ label, cells }, stage) => ({
-      label,
-      cells: [...cells, stage === 1 ? differenceCell(comparison.differences[name], padded) : BLANK],
-    })),
+  const row = (
+    label: string,
+    name: string,
+    cellOf: (of: HeldOut) => Cell | null,
+    gap: Cell | null = BLANK,
+  ) => ({
+    label,
+    cells: [...runs.map(({ summary: { heldOut } }) => (heldOut[name] ? cellOf(heldOut[name]) : null)), gap],
+  });
+  const [lead, ...others] = names.map((name) =>
+    row(labelOf(name), name, lastCell, differenceCell(comparison.differences[name], padded)),
   );
-  const steps = line(
-    report,
-    'last at step',
-    ({ heldOut }) => Object.values(heldOut).map(({ last }) => stepCell(last))[0] ?? null,
-  );
+  const history = [
+    row(`${lead.label} at first`, main, firstCell),
+    row(`${lead.label} change`, main, changeCell),
+  ];
   return {
     headings: ['A', 'B', 'B − A'],
-    lines: [...present([steps]).map(({ label, cells }) => ({ label, cells: [...cells, BLANK] })), ...lines],
+    lines: [row('at step', main, ({ last }) => stepCell(last)), lead, ...history, ...others],
   };
 }
 

@@ -31,6 +31,6 @@ function sparklines({ runs }: TrainingReport, name: string): { text: string }[] 
   );
   const [min, max] = rangeOf(means.flat());
   const barOf = ({ value }: { value: number }) =>
-    BARS[Math.round(((value - min) / (max - min)) * (BARS.length - 1)) || 0];
-  return means.map((each) => ({ text: each.map(barOf).join('') }));
+    BARS[Math.round(((value - min) / (max - min)) * (BARS.length - 1))];
+  return means.map((each) => ({ text: min < max ? each.map(barOf).join('') : '' }));
 }
