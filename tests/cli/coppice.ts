@@ -30,14 +30,18 @@ interface Options {
   wrapper?: string[];
 }
 
+export function argumentsOf(flags: Flags): string[] {
+  return Object.entries(flags).flatMap(([name, value]) =>
+    value === undefined ? [] : value === true ? [`--${name}`] : [`--${name}`, String(value)],
+  );
+}
+
 export function start(
   command: string,
   flags: Flags,
   { env, wrapper = [] }: Options = {},
 ): { child: ChildProcess; exit: Promise<Exit> } {
-  const args = Object.entries(flags).flatMap(([name, value]) =>
-    value === undefined ? [] : value === true ? [`--${name}`] : [`--${name}`, String(value)],
-  );
+  const args = argumentsOf(flags);
   const [program, ...rest] = [...wrapper, process.execPath, join(ROOT, 'dist/cli/main.js'), command, ...args];
   const child = spawn(program, rest, { cwd: ROOT, env: { ...process.env, HF_HUB_OFFLINE: '1', ...env } });
   onTestFinished(() => void child.kill('SIGKILL'));

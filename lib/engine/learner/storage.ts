@@ -11,7 +11,7 @@ import { type FloatTensor, safetensorsOf } from '../../model/write-safetensors.j
 import type { OptimizerState } from './optimizer.js';
 import type { Parameters } from './parameters.js';
 
-const OPTIMIZER_FILE = 'optimizer.safetensors';
+export const OPTIMIZER_FILE = 'optimizer.safetensors';
 /** Every release reads all earlier versions. */
 const FORMAT_VERSION = 1;
 

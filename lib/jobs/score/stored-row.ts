@@ -14,12 +14,7 @@ import type { LogRules } from './logged-row.js';
 import type { LoggedRow, LoggedSample } from './sample.js';
 
 const TOOLS = column('tools');
-const NAMES = [
-  ...STANDARD_COLUMNS.map(({ name }) => name),
-  'ref_logprobs',
-  'behavior_logprobs',
-  'logged_logprobs',
-];
+const NAMES = [...STANDARD_COLUMNS.map(({ name }) => name), 'ref_logprobs', 'behavior_logprobs'];
 
 export function storedRowReader(
   run: Manifest,

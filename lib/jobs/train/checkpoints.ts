@@ -3,6 +3,7 @@ import { mkdir, readdir, readFile, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { SavedTracker } from '../../advantages/index.js';
 import type { Learner } from '../../engine/learner/learner.js';
+import { OPTIMIZER_FILE } from '../../engine/learner/storage.js';
 import { fileFingerprint, hashOf } from '../../envs/load.js';
 import { attempt, hasCode, syncFolder, writeAtomically } from '../../files.js';
 import { ADAPTER_FILES } from '../../model/adapter.js';
@@ -124,7 +125,7 @@ function erase(path: string): Promise<void> {
 
 async function writeState(folder: string, state: State): Promise<void> {
   const files: Record<string, string> = {};
-  for (const name of [...Object.values(ADAPTER_FILES), 'optimizer.safetensors'])
+  for (const name of [...Object.values(ADAPTER_FILES), OPTIMIZER_FILE])
     files[name] = await fileFingerprint(join(folder, name));
   const content = { formatVersion: TRAINING_VERSION, state, files };
   await writeAtomically(

@@ -25,7 +25,7 @@ export interface Unit {
 
 /** What is known of a unit without reading it. */
 export interface Entry {
-  /** Hashes of its prompts, as text and as ids, whichever it has. The first stands for it. */
+  /** Hashes of its prompts, as text and as ids, whichever it has. The first stands for it. None unless tasks are held out. */
   prompts: string[];
   /** False if its logged rewards show that it has nothing to teach. */
   isUseful: boolean;
@@ -50,6 +50,7 @@ export interface Reading {
 }
 
 const ROWS_PER_WRITE = 256;
+const NO_PROMPTS: string[] = [];
 
 export async function readTasks(source: DataSource, { job, shape, checks, warn }: Reading): Promise<Corpus> {
   const { tasks, skippedRows, hasConversations } = await surveyTasks(source, shape, job, checks, warn);
@@ -96,13 +97,14 @@ async function spool<Item>(
   isUseful: (unit: Unit) => boolean,
 ): Promise<Pick<Corpus, 'entries' | 'at' | 'close'>> {
   const file = await Spool.open<Item>(job.out);
+  const isSplit = job.holdout !== undefined || job.evalData !== undefined;
   const entries: Entry[] = [];
   try {
     const waiting: Item[] = [];
     let rows = 0;
     for await (const item of items) {
       const unit = unitOf(item);
-      entries.push({ prompts: promptsOf(unit, job), isUseful: isUseful(unit) });
+      entries.push({ prompts: isSplit ? promptsOf(unit, job) : NO_PROMPTS, isUseful: isUseful(unit) });
       waiting.push(item);
       rows += Math.max(unit.samples.length, 1);
       if (rows < ROWS_PER_WRITE) continue;

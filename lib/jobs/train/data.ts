@@ -8,7 +8,7 @@ import { checkNeeds } from '../score/estimator.js';
 import { isPair } from '../score/logged-row.js';
 import { shapeOf } from '../score/score-job.js';
 import { type Corpus, type Reading, readLog, readTasks, type Unit } from './corpus.js';
-import { glanceAt } from './glance.js';
+import { glanceAt, hasGroups } from './glance.js';
 import { chooseMode, type Method, methodOf, taskChecks, withDataDefaults } from './method.js';
 import type { TrainJob } from './options.js';
 
@@ -33,10 +33,10 @@ export async function openData(
   const source = own(await openSource(flags));
   const { run } = source;
   const glance = await glanceAt(source, flags.map);
-  const mode = chooseMode(flags, glance, run, checks);
+  const shape = await shapeOf(flags, run);
+  const mode = await chooseMode(flags, glance, run, () => hasGroups(source, flags.map, shape));
   const job = withDataDefaults(flags, mode, glance, run);
   let method = await methodOf(job, mode, glance, run);
-  const shape = await shapeOf(job, run);
   const reading = { job, shape, checks, warn };
 
   let corpus: Corpus;

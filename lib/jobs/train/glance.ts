@@ -1,11 +1,13 @@
 // A look at the first rows of an input, which is enough to choose how to train on it.
 import { booleanIn } from '../../data/input/cells.js';
 import { type ColumnMap, cellNamed, findCell } from '../../data/input/columns.js';
+import { IdSet } from '../../data/input/id-set.js';
+import type { PromptShape } from '../../data/input/prompt-shape.js';
 import { isRow, type Row } from '../../data/input/record.js';
 import type { DataSource } from '../../data/input/source.js';
 import { CoppiceError } from '../../errors.js';
-import { hasCompletionCell, isPair } from '../score/logged-row.js';
-import { isTokenized } from './tokenized-row.js';
+import { hasCompletionCell, isPair, readLoggedRow } from '../score/logged-row.js';
+import { isTokenized, splitTokenized } from './tokenized-row.js';
 
 const ROWS_SEEN = 256;
 
@@ -16,15 +18,7 @@ export async function glanceAt(source: DataSource, map: ColumnMap): Promise<Glan
   const rows: Row[] = [];
   for await (const record of source.records())
     if ('row' in record && rows.push(record.row) === ROWS_SEEN) break;
-  const some = (test: (row: Row) => unknown) =>
-    rows.some((row) => {
-      try {
-        return test(row);
-      } catch (error) {
-        if (error instanceof CoppiceError) return false; // the full reading names the row
-        throw error;
-      }
-    });
+  const some = (test: (row: Row) => unknown) => rows.some((row) => unlessBad(() => test(row)));
 
   if (source.run) {
     const { sources, columns } = source.run;
@@ -44,6 +38,31 @@ export async function glanceAt(source: DataSource, map: ColumnMap): Promise<Glan
       return cell && booleanIn(cell) !== undefined;
     }),
   };
+}
+
+/** Whether some prompt has two completions. */
+export async function hasGroups(source: DataSource, map: ColumnMap, shape: PromptShape): Promise<boolean> {
+  const seen = new IdSet();
+  for await (const records of source.batches()) {
+    for (const record of records) {
+      if (!('row' in record)) continue;
+      const logged = unlessBad(() =>
+        readLoggedRow(splitTokenized(record.row), { map, shape, needsPrompt: true }),
+      );
+      if (logged && (logged.samples.length > 1 || !seen.add(logged.group))) return true;
+    }
+  }
+  return false;
+}
+
+/** The full reading names a bad row. */
+function unlessBad<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof CoppiceError) return undefined;
+    throw error;
+  }
 }
 
 function isAnswered(row: Row, map: ColumnMap): boolean {

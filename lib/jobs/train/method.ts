@@ -28,21 +28,25 @@ export interface Method {
 }
 
 const ONLINE_ONLY = ['n', 'strategy', 'strategyOptions', 'samplingRounds'];
+const FOR_LOGS = ['topr', 'aLol', 'kto'];
 
 const refusal = (message: string) => new CoppiceError('INVALID_ARGUMENT', message);
 
-export function chooseMode(
+/** `hasGroups` may read the whole input, so it is asked last. */
+export async function chooseMode(
   job: TrainJob,
   glance: Glance,
   run: Manifest | undefined,
-  checks: RowChecks,
-): Mode {
+  hasGroups: () => Promise<boolean>,
+): Promise<Mode> {
   if (job.mode) return job.mode;
   if (run) return 'offline';
   if (!glance.completions || ONLINE_ONLY.some((flag) => job.given.has(flag))) return 'online';
-  // As in a rollout, a reward that needs an answer takes the completion for it.
-  const isReference = !glance.answers && !glance.rewards && checks.checkAnswer?.(undefined) !== undefined;
-  return isReference && findObjective(job).ranks ? 'online' : 'offline';
+  if (glance.rewards || !hasRewards(job)) return 'offline';
+  const { name, ranks } = findObjective(job);
+  if (!ranks || job.minReward !== undefined || FOR_LOGS.includes(name)) return 'offline';
+  // One completion for each prompt is a worked solution, or the reference, as in a rollout.
+  return (await hasGroups()) ? 'offline' : 'online';
 }
 
 /** A run folder supplies the defaults under which its rows were made, and a log the objective that suits it. */

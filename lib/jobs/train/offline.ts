@@ -41,7 +41,7 @@ export async function openLogReader(method: Method, parts: Parts): Promise<LogRe
     { readers, tokenizer: tokenizerOf(engine), eosTokens: engine.model.eosTokens },
     isJudged ? environments : undefined,
   );
-  const isSameTemperature = !run || (Number(run.settings.temperature) || 1) === (job.temperature || 1);
+  const isSameTemperature = hasLoggedTemperature(job, run);
 
   function completed(scored: Scored): Scored {
     const { logged, extra, promptIds, completionIds } = scored;
@@ -79,12 +79,14 @@ export async function openLogReader(method: Method, parts: Parts): Promise<LogRe
   };
 }
 
+/** The logprobs of greedy samples are at 1. A file does not say, and is taken to agree. */
+export function hasLoggedTemperature({ temperature }: Method['job'], run: Manifest | undefined): boolean {
+  return !run || (Number(run.settings.temperature) || 1) === (temperature || 1);
+}
+
 /** Logged logprobs count only beside logged ids, since text may have been cut into other tokens. */
 function behaviorOf({ stored, logprobs, completionIds }: LoggedSample): Float32Array | undefined {
-  const candidates = [stored?.behavior_logprobs, stored?.logged_logprobs, logprobs] as (
-    | number[]
-    | undefined
-  )[];
+  const candidates = [stored?.behavior_logprobs, logprobs] as (number[] | undefined)[];
   const found = candidates.find((values) => values && values.length === completionIds?.length);
   return found && Float32Array.from(found);
 }

@@ -19,7 +19,7 @@ export const RECIPES: Record<string, Recipe> = {
   gspo: { advantage: 'grpo', objective: 'gspo' },
   cispo: { advantage: 'grpo', objective: 'cispo', objectiveOptions: { clipLow: 1 } },
   sapo: { advantage: 'grpo', objective: 'sapo' },
-  gmpo: { advantage: 'drGrpo', objective: 'gmpo' },
+  gmpo: { advantage: 'grpo', objective: 'gmpo' },
   rloo: { advantage: 'rloo', objective: 'rloo' },
   reinforcePlusPlus: {
     advantage: 'reinforcePlusPlus',

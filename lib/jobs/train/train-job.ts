@@ -1,26 +1,24 @@
 // Prompts or a log in, an adapter out. Whatever is cheap to check is checked before the model loads.
-import { join } from 'node:path';
 import { MetricsLog } from '../../data/metrics/log.js';
 import { claimFolder } from '../../data/run/claim.js';
 import { Learner } from '../../engine/learner/learner.js';
 import { CoppiceError } from '../../errors.js';
-import { exists } from '../../model/files.js';
-import { mergeAdapter } from '../../model/merge.js';
-import { hasRewards, openJobEnvironments } from '../job-environments.js';
+import { openJobEnvironments } from '../job-environments.js';
 import { adapterSource, openLocal } from '../local-policy.js';
 import { changesSince, flagOf, refuseChanges } from '../resume.js';
 import type { Observer } from '../rollout-job.js';
 import { Checkpoints, type State } from './checkpoints.js';
-import { type Own, openData, type TrainData } from './data.js';
+import { type Own, openData } from './data.js';
 import type { Figures } from './figures.js';
 import { readTraining, TRAINING_NAME } from './folder.js';
 import { Loop, newState } from './loop.js';
-import type { Method } from './method.js';
+import { cautionsOf, openingNotice } from './notices.js';
 import { DEFAULTS, type Mode, type TrainJob } from './options.js';
+import { publish } from './publish.js';
 import { withRecipe } from './recipes.js';
 import { adapterOptionsOf, settingsOf, trainingOf, writeTraining } from './record.js';
 import { ADAPTER_NAME, fitAndSplit, type LocalModel, openSources } from './sources.js';
-import { Deck, type Split } from './split.js';
+import { Deck } from './split.js';
 
 export interface TrainProgress {
   state: Readonly<State>;
@@ -130,9 +128,12 @@ async function train(flags: TrainJob, own: Own, observer: TrainObserver): Promis
   const wasFinished = loop.isFinished;
   if (steps !== stored?.steps) await writeTraining(out, training);
   let signal: AbortSignal | undefined;
-  if (!wasFinished) {
-    announce(data, split, observer);
-    const log = own(await MetricsLog.open(out, { step: storedSteps || -1 }));
+  // Fewer steps may finish a run at a checkpoint whose metrics go further.
+  const isSettled = wasFinished && steps === stored?.steps;
+  const log = isSettled ? undefined : own(await MetricsLog.open(out, { step: storedSteps || -1 }));
+  if (log && !wasFinished) {
+    observer.onNotice(openingNotice(data, split));
+    for (const caution of cautionsOf(data, split)) warn(caution);
     signal = observer.onStart(() => ({ state, steps, latest: loop.latest, isEvaluating: loop.isEvaluating }));
     await loop.run(log, signal).finally(observer.onEnd);
     if (state.updates > 0 && state.idleUpdates === state.updates)
@@ -172,65 +173,4 @@ function openLearner(job: TrainJob, { engine }: LocalModel, seed: number, checkp
     maxGradientNorm: job.maxGradNorm || Infinity,
     activationBytes: job.activationMemory,
   });
-}
-
-function announce(
-  { method, corpus }: TrainData,
-  { training, heldOut, leaks }: Split,
-  observer: TrainObserver,
-): void {
-  const { job, mode, objective, strategy, storedAdvantage, isJudged } = method;
-  const parts = [
-    strategy && `strategy ${job.strategy}`,
-    isJudged ? 'rewards from the environment' : method.needsRewards && 'logged rewards',
-    objective.reads('advantages') &&
-      `advantage ${storedAdvantage ? `${storedAdvantage}, as stored` : job.advantage}`,
-    `objective ${objective.name}`,
-  ];
-  const what = mode === 'online' ? 'the prompts' : 'the completions';
-  const counts = `${training.indices.length} tasks${heldOut ? `, ${heldOut.indices.length} held out` : ''}`;
-  observer.onNotice(
-    `training ${mode} on ${what} of ${corpus.source.name} (${counts}): ${parts.filter(Boolean).join(', ')}`,
-  );
-  if (leaks > 0)
-    observer.onWarning(`left out of training, since the prompt is also held out: ${leaks} of the tasks`);
-  for (const caution of cautionsOf(method, corpus.survey?.has.reward ?? false)) observer.onWarning(caution);
-}
-
-function cautionsOf({ job, mode, objective }: Method, hasLoggedRewards: boolean): string[] {
-  const isBlind =
-    !objective.ranks &&
-    job.minReward === undefined &&
-    (mode === 'online' ? hasRewards(job) : hasLoggedRewards);
-  return [
-    isBlind &&
-      `--objective ${objective.name} does not read rewards; --min-reward keeps only the good completions`,
-    mode === 'online' && job.temperature === 0 && '--temperature 0 makes the samples of a group all the same',
-  ].filter((caution) => caution !== false);
-}
-
-/** A merged model never outlives the adapter that it was made from. */
-async function publish(
-  job: TrainJob,
-  model: LocalModel,
-  checkpoints: Checkpoints,
-  step: number,
-  signal: AbortSignal | undefined,
-  observer: TrainObserver,
-): Promise<Pick<TrainResult, 'adapter' | 'merged'>> {
-  const [adapter, merged] = [join(job.out, 'adapter'), join(job.out, 'merged')];
-  if (!(await checkpoints.isCopy('adapter', step))) {
-    if (!job.merge && (await exists(merged)))
-      observer.onWarning(`removed ${merged}, which was of an earlier adapter`);
-    await checkpoints.remove('merged');
-    await checkpoints.copyAdapter('adapter', step);
-  }
-  if (job.merge && !(await exists(merged))) {
-    observer.onNotice(`merging the adapter into ${merged}`);
-    const revision = model.sources.model.revision ?? undefined;
-    await mergeAdapter({ model: job.model, revision, adapter, out: merged, signal }).catch((error) => {
-      if (!signal?.aborted) throw error;
-    });
-  }
-  return { adapter, merged: (await exists(merged)) ? merged : null };
 }
