@@ -1,7 +1,7 @@
 """Answers each request on stdin with what PEFT and torch make of a flat batch that shares nothing.
 
-A request is {model, adapter, episodes, temperature, loss, steps}. The answer has the loss, the logprobs and the
-gradients at the start, and the adapter after that many steps of AdamW.
+A request is {model, adapter, episodes, temperature, loss, steps}. The answer has the loss, the logprobs and
+the gradients at the start, and the adapter after that many steps of AdamW.
 """
 
 import json
