@@ -3,9 +3,10 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { trainingPage } from '../../lib/jobs/report/training/page.js';
-import { smoothedAt } from '../../lib/jobs/report/training/series.js';
+import { smoothedAt, TOPICS } from '../../lib/jobs/report/training/series.js';
 import { type TrainingReport, trainingReport } from '../../lib/jobs/report/training/summary.js';
 import { trainingText } from '../../lib/jobs/report/training/terminal.js';
+import { job, start } from '../cli/coppice.js';
 import { jsonl, scratchFile, scratchFolder } from '../data/scratch.js';
 import { expectClose } from '../expect.js';
 import { MARKUP, texts, useChromium, visit } from './browser.js';
@@ -111,6 +112,17 @@ test('the command prints tables or JSON, and writes the page, for a run that is 
       differingSettings: ['learningRate'],
     },
   });
+});
+
+test('a folder that coppice train wrote has each of the main curves', async () => {
+  const env = scratchFile('reward.mjs', 'export default { reward: ({ tokens }) => tokens[0] % 2 };');
+  const flags = job({ env, steps: 2, 'batch-size': 2, n: 6, holdout: 2 });
+  const { code, stderr } = await start('train', flags).exit;
+  expect(code, stderr).toBe(0);
+  const report = await reportOn(flags.out);
+  expect(report.runs[0].summary.heldOut['eval/reward'].change?.interval).toHaveLength(2);
+  const page = await trainingPage(report);
+  for (const [topic, title] of TOPICS) if (topic !== 'kl') expect(page).toContain(`"${title} by step"`);
 });
 
 test('the command refuses what does not fit a training folder', async () => {
