@@ -49,9 +49,11 @@
       "native/kernels/cpu/cutoff.cpp",
       "native/kernels/cpu/kernels.cpp",
       "native/kernels/cpu/linear.cpp",
+      "native/kernels/cpu/linear_int8.cpp",
       "native/kernels/cpu/logits_row.cpp",
       "native/kernels/cpu/matmul.cpp",
       "native/kernels/cpu/norm.cpp",
+      "native/kernels/cpu/quantize.cpp",
       "native/kernels/cpu/rope.cpp",
       "native/kernels/cpu/sample.cpp",
       "native/kernels/cpu/softmax.cpp",
@@ -86,6 +88,7 @@
     "avx512_flags": [
       "-mavx512f",
       "-mavx512dq",
+      "-mavx512bw",
       "-mfma",
       "-mf16c",
       "-mpopcnt"

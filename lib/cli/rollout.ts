@@ -5,7 +5,7 @@ import { catchInterruption } from './interruption.js';
 import { addEnvironmentOptions } from './options/environment.js';
 import { addInputOptions, addTaskOptions } from './options/input.js';
 import { addLimitOptions, checkGroupSize } from './options/limits.js';
-import { addModelOptions } from './options/model.js';
+import { addModelOptions, precisionOption } from './options/model.js';
 import { addOutputOptions } from './options/output.js';
 import { addQueueOptions } from './options/queue.js';
 import { addSamplingOptions } from './options/sampling.js';
@@ -18,7 +18,7 @@ export function addRolloutCommand(program: Command): void {
   const command = program
     .command('rollout')
     .description('sample groups of completions for a file of prompts, score them, and write a run folder');
-  addModelOptions(command);
+  addModelOptions(command).optionsGroup('Model:').addOption(precisionOption());
   addTaskOptions(addInputOptions(command));
   addSamplingOptions(command);
   addEnvironmentOptions(command);

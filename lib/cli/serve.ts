@@ -3,10 +3,12 @@ import { basename, resolve } from 'node:path';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { INT32_MAX } from '../check.js';
 import { Engine } from '../engine/engine.js';
+import type { Precision } from '../engine/native.js';
 import { DEVICE_OPTIONS, type DeviceOption } from '../kernels/device.js';
 import { checkWeightsRoot } from '../server/paths.js';
 import { checkExposure, DEFAULTS, type Settings } from '../server/settings.js';
 import { catchInterruption } from './interruption.js';
+import { precisionOption } from './options/model.js';
 import * as parse from './parsers.js';
 import { downloadDisplay } from './rollout-display.js';
 import { StatusLine } from './status-line.js';
@@ -14,6 +16,7 @@ import { StatusLine } from './status-line.js';
 interface Flags extends Settings {
   revision?: string;
   device?: DeviceOption;
+  precision?: Precision;
   threads?: number;
   cacheSize?: number;
   /** Folders by name. */
@@ -39,6 +42,7 @@ export function addServeCommand(program: Command): void {
     .option('--served-model-name <name>', 'what requests call it (default: as --model)')
     .option('--adapter <[name=]folder>', 'a PEFT LoRA adapter; may be repeated', namedFolder)
     .addOption(new Option('--device <name>', 'where the model runs').choices(DEVICE_OPTIONS))
+    .addOption(precisionOption())
     .option('--threads <n>', 'threads for the model (default: one a core)', parse.integer(1))
     .option('--cache-size <size>', 'the most memory for the KV cache, such as 2G', parse.size)
 
@@ -63,7 +67,15 @@ export function addServeCommand(program: Command): void {
     .action(run);
 }
 
-async function run({ revision, device, threads, cacheSize, adapter, ...flags }: Flags): Promise<void> {
+async function run({
+  revision,
+  device,
+  precision,
+  threads,
+  cacheSize,
+  adapter,
+  ...flags
+}: Flags): Promise<void> {
   const settings = { ...flags, apiKey: flags.apiKey ?? (process.env.COPPICE_API_KEY || undefined) };
   checkExposure(settings);
   await checkWeightsRoot(settings.weightsRoot);
@@ -74,6 +86,7 @@ async function run({ revision, device, threads, cacheSize, adapter, ...flags }: 
     Engine.load(settings.model, {
       revision,
       device,
+      precision,
       threads,
       cacheBytes: cacheSize,
       onProgress: downloadDisplay(line),

@@ -20,7 +20,7 @@ export class Classifier {
   ) {}
 
   static async load(model: string, { revision, device, cacheBytes }: ClassifierOptions): Promise<Classifier> {
-    const hardware = { ...chooseCpu(undefined), ...chooseDevice(device) };
+    const hardware = { ...chooseCpu(undefined), ...chooseDevice(device), precision: 'exact' } as const;
     const { folder, spec, weights, config } = await openCheckpoint(model, { revision }, 'labels');
     const tokenizer = await loadTokenizer(folder, spec.vocabSize);
     if (!tokenizer) throw invalidModel(folder, `no ${FILES.tokenizer}`);

@@ -1,12 +1,20 @@
+import { createHash } from 'node:crypto';
 import * as check from '../check.js';
-import { CoppiceError } from '../errors.js';
+import { CoppiceError, invalid } from '../errors.js';
 import { chooseCpu, cpuInfo } from '../kernels/cpu.js';
 import { chooseDevice, type Device, type DeviceOption } from '../kernels/device.js';
 import { type Checkpoint, openCheckpoint } from '../model/checkpoint.js';
 import { loadTokenizer, type Tokenizer } from '../model/tokenizer.js';
 import type { Completion, GenerateRequest, Policy, Score, ScoreRequest } from '../policy.js';
 import { Dispatcher } from './dispatcher.js';
-import type { EngineStats, Generation, Hardware, NativeSequence } from './native.js';
+import {
+  type EngineStats,
+  type Generation,
+  type Hardware,
+  type NativeSequence,
+  PRECISIONS,
+  type Precision,
+} from './native.js';
 import { Prompts } from './prompts.js';
 import { checkGenerate, checkLimits, checkScore, type EngineLimits, enforceLimit } from './requests.js';
 import { finishReasonOf, neverStarted, TokenStream } from './results.js';
@@ -20,6 +28,8 @@ export interface EngineOptions {
   cacheBytes?: number;
   /** Default 'auto': a GPU if the addon was built with CUDA and finds one, else the CPU. */
   device?: DeviceOption;
+  /** Default 'exact'. 'int8' multiplies in integers, on the CPU: a faster model, close to the checkpoint's. */
+  precision?: Precision;
   /** A branch, tag or commit of a hub model. */
   revision?: string;
   /** Called while files download. */
@@ -46,6 +56,15 @@ export interface EngineParts {
   versions: Versions;
 }
 
+/** @internal In another precision, a checkpoint is another model. */
+export function fingerprintAt(precision: Precision, ofCheckpoint: string): string {
+  return precision === 'exact'
+    ? ofCheckpoint
+    : createHash('sha256')
+        .update(precision + ofCheckpoint)
+        .digest('hex');
+}
+
 type Known<T> = { [Key in keyof T]: NonNullable<T[Key]> };
 /** The engine knows every field that a remote policy may not. */
 export type EngineCompletion = Known<Completion>;
@@ -59,6 +78,7 @@ export class Engine implements Policy {
   readonly model: ModelInfo;
   /** Where the model runs. */
   readonly device: Device;
+  readonly precision: Precision;
   readonly #checkpoint: Checkpoint;
   readonly #tokenizer: Tokenizer | null;
   readonly #prompts: Prompts;
@@ -81,6 +101,7 @@ export class Engine implements Policy {
       .reduce((sum, { rows, cols }) => sum + rows * cols, 0);
     this.model = { family, revision, vocabSize, contextLength, eosTokens: [...eosTokens], parameterCount };
     this.device = hardware.device;
+    this.precision = hardware.precision;
     this.#versions = new Versions(dispatcher, hardware, checkpoint);
     this.#checkpoint = checkpoint;
     this.#tokenizer = tokenizer;
@@ -90,18 +111,32 @@ export class Engine implements Policy {
   }
 
   static async load(hubIdOrFolder: string, options: EngineOptions = {}): Promise<Engine> {
-    const { threads, cacheBytes, device, revision, onProgress } = check.options('Engine.load', options, [
+    const {
+      threads,
+      cacheBytes,
+      device,
+      precision = 'exact',
+      revision,
+      onProgress,
+    } = check.options('Engine.load', options, [
       'threads',
       'cacheBytes',
       'device',
+      'precision',
       'revision',
       'onProgress',
       'limits',
     ]);
     if (cacheBytes !== undefined) check.finite('cacheBytes', cacheBytes, 1, Number.MAX_SAFE_INTEGER);
     const limits = checkLimits(options.limits);
+    const isInt8 = check.oneOf('precision', precision, PRECISIONS) === 'int8';
+    if (isInt8 && device === 'cuda') throw invalid('precision', "'exact' on a GPU", precision);
     // A missing addon, device or instruction set should fail before a long download.
-    const hardware = { ...chooseCpu(threads), ...chooseDevice(device) };
+    const hardware = {
+      ...chooseCpu(threads),
+      ...chooseDevice(isInt8 && (device ?? 'auto') === 'auto' ? 'cpu' : device),
+      precision,
+    };
     cpuInfo();
 
     const checkpoint = await openCheckpoint(check.string('model', hubIdOrFolder), { revision, onProgress });
@@ -244,9 +279,9 @@ export class Engine implements Policy {
     return this.#dispatcher.stats();
   }
 
-  /** @internal A hash of the weights as loaded, the config and the tokenizer. */
-  fingerprint(): Promise<string> {
-    return this.#checkpoint.fingerprint();
+  /** @internal A hash of the weights as loaded, the config, the tokenizer and the precision. */
+  async fingerprint(): Promise<string> {
+    return fingerprintAt(this.precision, await this.#checkpoint.fingerprint());
   }
 
   /** @internal What a learner shares. */

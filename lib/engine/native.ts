@@ -47,7 +47,9 @@ export type Generation = Completion['sampling'] & {
 /** Weights or an adapter on the device. Submitting an update empties it. */
 export type Staged = { readonly opaque: unique symbol };
 export type InFlight = 'keep' | 'wait' | 'abort';
-export type Hardware = CpuChoice & DeviceChoice;
+export const PRECISIONS = ['exact', 'int8'] as const;
+export type Precision = (typeof PRECISIONS)[number];
+export type Hardware = CpuChoice & DeviceChoice & { precision: Precision };
 
 export type Staging = Hardware & {
   spec: ModelSpec;

@@ -63,6 +63,12 @@ export class Versions {
     check.oneOf('inFlight', inFlight, ['continue', 'wait', 'abort']);
     if (dtype !== undefined) check.oneOf('dtype', dtype, ['bf16', 'f16']);
     check.boolean('partial', partial);
+    if (partial && this.hardware.precision === 'int8')
+      throw invalid(
+        'partial',
+        'false, since an int8 engine does not keep the weights that it was given',
+        true,
+      );
     checkSignal(options.signal);
     const signal = AbortSignal.any([this.dispatcher.closing, options.signal ?? []].flat());
     let hasBegun = false;

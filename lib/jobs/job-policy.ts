@@ -36,7 +36,7 @@ export interface JobPolicy {
 /** What a job must know of a model that only its workers run. */
 export type PolicyIdentity = Pick<JobPolicy, 'sources' | 'tokenizer' | 'hasChatTemplate'>;
 
-const LOCAL_ONLY = ['adapter', 'device', 'threads', 'cacheSize'] as const;
+const LOCAL_ONLY = ['adapter', 'device', 'precision', 'threads', 'cacheSize'] as const;
 const REMOTE_ONLY = [
   'apiKeyEnv',
   'tokenizer',

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import type { Source } from '../data/run/manifest.js';
-import { Engine } from '../engine/engine.js';
+import { Engine, fingerprintAt } from '../engine/engine.js';
+import type { Precision } from '../engine/native.js';
 import { fileFingerprint, hashOf } from '../envs/load.js';
 import { CoppiceError } from '../errors.js';
 import { type DeviceOption, instructionSetOf } from '../kernels/device.js';
@@ -16,6 +17,7 @@ export interface LocalOptions {
   revision?: string;
   adapter?: string;
   device?: DeviceOption;
+  precision?: Precision;
   threads?: number;
   cacheSize?: number;
 }
@@ -23,9 +25,16 @@ export interface LocalOptions {
 const ADAPTER_NAME = 'adapter';
 
 export async function openLocal(job: LocalOptions, { onDownload }: PolicyObserver): Promise<JobPolicy> {
-  const { model: name = '', revision, device, threads, cacheSize: cacheBytes } = job;
+  const { model: name = '', revision, device, precision, threads, cacheSize: cacheBytes } = job;
   const adapter = job.adapter === undefined ? null : await adapterSource(job.adapter);
-  const engine = await Engine.load(name, { revision, device, threads, cacheBytes, onProgress: onDownload });
+  const engine = await Engine.load(name, {
+    revision,
+    device,
+    precision,
+    threads,
+    cacheBytes,
+    onProgress: onDownload,
+  });
   try {
     if (adapter) await engine.loadAdapter(ADAPTER_NAME, adapter.name);
     const model = { name, revision: engine.model.revision, fingerprint: await engine.fingerprint() };
@@ -55,10 +64,14 @@ export async function identifyLocal(
   job: LocalOptions,
   { onDownload }: PolicyObserver,
 ): Promise<PolicyIdentity> {
-  const { model: name = '', revision } = job;
+  const { model: name = '', revision, precision = 'exact' } = job;
   const adapter = job.adapter === undefined ? null : await adapterSource(job.adapter);
   const checkpoint = await openCheckpoint(name, { revision, onProgress: onDownload });
-  const model = { name, revision: checkpoint.revision, fingerprint: await checkpoint.fingerprint() };
+  const model = {
+    name,
+    revision: checkpoint.revision,
+    fingerprint: fingerprintAt(precision, await checkpoint.fingerprint()),
+  };
   const tokenizer = (await loadTokenizer(checkpoint.folder, checkpoint.spec.vocabSize)) ?? undefined;
   return {
     sources: { model, adapter },

@@ -23,6 +23,7 @@ const IMPLIED_SETTINGS = {
   repetitionPenalty: 1,
   presencePenalty: 0,
   frequencyPenalty: 0,
+  precision: 'exact',
   system: null,
   promptTemplate: null,
   shots: null,

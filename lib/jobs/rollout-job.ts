@@ -106,6 +106,7 @@ function requestOf(job: RolloutJob, input: JobInput, sources: Request['sources']
     settings: {
       ...{ n, ...samplingOf(job), adaptiveTemperature, seed, maxTurns, maxEpisodeTokens, strategyOptions },
       ...{ noChat: !chat, templateArgs, map, advantage, advantageOptions },
+      precision: job.precision ?? 'exact',
       ...input.settings,
     },
     sources: { ...input.sources, ...sources },

@@ -127,7 +127,7 @@ class LoadWorker : public Napi::AsyncWorker {
   explicit LoadWorker(const Napi::Object& arguments)
       : AsyncWorker(arguments.Env(), "coppice.load"),
         make_backend_(backend_maker_for(arguments)),
-        spec_(spec_from(object_at(arguments, "spec"))),
+        spec_(spec_from(arguments)),
         sources_(sources_from(object_at(arguments, "weights"))),
         options_(options_from(arguments)),
         on_progress_(Napi::Persistent(as<Napi::Function>(arguments.Get("onProgress")))),

@@ -96,7 +96,8 @@ ByteReader reader_of(const Napi::Object& part) {
 
 }  // namespace
 
-ModelSpec spec_from(const Napi::Object& spec) {
+ModelSpec spec_from(const Napi::Object& arguments) {
+  const Napi::Object spec = object_at(arguments, "spec");
   return {
       .vocab_size = int_at(spec, "vocabSize"),
       .hidden_size = int_at(spec, "hiddenSize"),
@@ -111,6 +112,7 @@ ModelSpec spec_from(const Napi::Object& spec) {
       .activation =
           string_at(spec, "activation") == "swiglu" ? ActivationKind::kSwiglu : ActivationKind::kGelu,
       .rope_frequencies = vector_at<float>(spec, "ropeFrequencies"),
+      .is_int8 = string_at(arguments, "precision") == "int8",
   };
 }
 

@@ -9,7 +9,7 @@
 
 namespace coppice::binding {
 
-ModelSpec spec_from(const Napi::Object& spec);
+ModelSpec spec_from(const Napi::Object& arguments);  // { spec, precision }
 WeightSources sources_from(const Napi::Object& weights);
 EngineOptions options_from(const Napi::Object& arguments);
 std::unique_ptr<Request> request_from(const Napi::Object& arguments);

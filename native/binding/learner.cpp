@@ -85,7 +85,7 @@ class PassWorker : public Napi::AsyncWorker {
       : AsyncWorker(arguments.Env(), "coppice.learn"),
         arguments_(Napi::Persistent(arguments)),
         promise_(arguments.Env()),
-        spec_(spec_from(object_at(arguments, "spec"))),
+        spec_(spec_from(arguments)),
         weights_(staged_at(arguments, "weights").weights),
         adapter_(has(arguments, "adapter") ? staged_at(arguments, "adapter").adapter : nullptr),
         backend_(backend_for(arguments)),

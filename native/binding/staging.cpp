@@ -16,7 +16,7 @@ class StageWorker : public Napi::AsyncWorker {
       : AsyncWorker(arguments.Env(), "coppice.stage"),
         arguments_(Napi::Persistent(arguments)),
         make_backend_(backend_maker_for(arguments)),
-        spec_(spec_from(object_at(arguments, "spec"))),
+        spec_(spec_from(arguments)),
         sources_(sources_from(object_at(arguments, "weights"))),
         is_adapter_(bool_at(arguments, "isAdapter")),
         current_(std::move(current)),

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "core/error.h"
 #include "core/memory.h"
 #include "core/views.h"
 #include "kernels/attention_plan.h"
@@ -42,6 +43,12 @@ class Backend {
   // began as zeros.
   virtual void pack(const Matrix& source, int first_row, const PackedWeight& weight) = 0;
 
+  // The same two for an int8 weight, whose source may have any dtype.
+  virtual size_t quantized_bytes(int /*rows*/, int /*cols*/) const { throw no_int8(); }
+  virtual void quantize(const Matrix& /*source*/, int /*first_row*/, const PackedWeight& /*weight*/) {
+    throw no_int8();
+  }
+
   // out[i] = table[ids[i]]
   virtual void embed(const PackedWeight& table, const int* ids, const Rows& out, Write write) = 0;
   // out[i] = norm(in[rows[i]]), or of in[i] if `rows` is null, in which case `out` may be `in`.
@@ -72,6 +79,9 @@ class Backend {
   // takes one pass: a row goes from logits to gradient while it is in the cache. Any other needs all
   // logprobs first, and so a pass before that.
   virtual std::vector<loss::RowValues> logits_loss(const LogitsProblem& problem, loss::Loss& loss) = 0;
+
+ private:
+  static Error no_int8() { return {"UNAVAILABLE", "precision: int8 runs on the CPU alone"}; }
 };
 
 }  // namespace coppice

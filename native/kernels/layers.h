@@ -29,6 +29,7 @@ struct PackedWeight {
   DType dtype;
   int rows;
   int cols;
+  bool is_int8 = false;  // then it serves linear() alone, and `dtype` is that of its source
 };
 
 }  // namespace coppice

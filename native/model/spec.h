@@ -21,6 +21,7 @@ struct ModelSpec {
   float norm_epsilon;
   ActivationKind activation;
   std::vector<float> rope_frequencies;  // [head_dim / 2], or empty when positions are learned
+  bool is_int8 = false;                 // of the linear layers and the head
 
   int query_size() const { return head_count * head_dim; }
   int kv_size() const { return kv_head_count * head_dim; }

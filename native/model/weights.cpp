@@ -82,7 +82,10 @@ class Loader {
     if (weights.is_classifier) {
       weights.head = matrix("labels", std::min(find("labels").front().rows, spec_.vocab_size), hidden);
     } else {
-      weights.head = sources_.contains("head") ? matrix("head", spec_.vocab_size, hidden) : weights.embedding;
+      const bool is_tied = !sources_.contains("head");
+      weights.head = is_tied && !spec_.is_int8
+                         ? weights.embedding
+                         : multiplier(is_tied ? "embedding" : "head", spec_.vocab_size, hidden);
     }
     weights.bytes = used_bytes_;
     weights.by_name = std::move(by_name_);
@@ -95,7 +98,7 @@ class Loader {
   }
 
   LinearWeights linear(const std::string& name, int rows, int cols) {
-    return {matrix(name + ".weight", rows, cols), bias(name, rows)};
+    return {multiplier(name + ".weight", rows, cols), bias(name, rows)};
   }
 
   LowRank low_rank(const std::string& name, int rows, int cols) {
@@ -134,7 +137,11 @@ class Loader {
     return data;
   }
 
-  PackedWeight matrix(const std::string& name, int rows, int cols) {
+  PackedWeight multiplier(const std::string& name, int rows, int cols) {
+    return matrix(name, rows, cols, spec_.is_int8);
+  }
+
+  PackedWeight matrix(const std::string& name, int rows, int cols, bool is_int8 = false) {
     const Parts& parts = find(name);
     const auto dtype_of = [&](const TensorSource& part) {
       return part.read ? options_.matrix_dtype.value_or(part.dtype) : current(name).dtype;
@@ -149,7 +156,9 @@ class Loader {
     }
     if (total_rows != rows || !right_cols) throw mismatch(parts, shape_text(rows, cols));
 
-    const PackedWeight weight{reserve(backend_.packed_bytes(dtype, rows, cols)), dtype, rows, cols};
+    const size_t bytes =
+        is_int8 ? backend_.quantized_bytes(rows, cols) : backend_.packed_bytes(dtype, rows, cols);
+    const PackedWeight weight{reserve(bytes), dtype, rows, cols, is_int8};
     if (!weight.data) return weight;
     int first_row = 0;
     for (const TensorSource& part : parts) {
@@ -160,11 +169,16 @@ class Loader {
         const int count = std::min(slab_rows, part.rows - row);
         const Matrix slab =
             part.read ? read_rows(part, row, count) : read_back(current(name), first_row + row, count);
-        backend_.pack(converted(converted(slab, dtype_of(part)), dtype), first_row + row, weight);
+        const Matrix rounded = converted(slab, dtype_of(part));
+        if (is_int8) {
+          backend_.quantize(rounded, first_row + row, weight);
+        } else {
+          backend_.pack(converted(rounded, dtype), first_row + row, weight);
+        }
       }
       first_row += part.rows;
     }
-    return by_name_[name] = weight;
+    return is_int8 ? weight : by_name_[name] = weight;
   }
 
   const PackedWeight& current(const std::string& name) const {

@@ -37,7 +37,7 @@ struct Weights {
   Norm final_norm;
   PackedWeight head;                            // the embedding itself when they are tied
   bool is_classifier;                           // then the head has a row for each label
-  std::map<std::string, PackedWeight> by_name;  // all of the above; a vector is plain floats
+  std::map<std::string, PackedWeight> by_name;  // all that can be read back; a vector is plain floats
 };
 
 // LoRA: a linear layer's output gains up * (down * input). Both have null data where a layer has none.

@@ -51,10 +51,10 @@ async function expectResumesAndScores(engine: Engine, request, sample, rngStream
   }
 }
 
-test.each(FAMILIES)(
-  '%s: no bit depends on batch, threads, cache hits, preemption, resuming or scoring',
-  async (family) => {
-    const reference = await open(fixture(family), { threads: 1 });
+test.each([...FAMILIES.map((family) => [family, 'exact'] as const), ['qwen3', 'int8'] as const])(
+  '%s, %s: no bit depends on batch, threads, cache hits, preemption, resuming or scoring',
+  async (family, precision) => {
+    const reference = await open(fixture(family), { threads: 1, precision });
     let preemptions = 0;
     const property = fc.asyncProperty(
       fc.array(requests, { minLength: 3, maxLength: 7 }),
@@ -65,7 +65,7 @@ test.each(FAMILIES)(
         for (const request of batch) expected.push(await oneAtATime(reference, request));
 
         const cacheBytes = bytesForBlocks(reference, blocks);
-        const engine = await Engine.load(fixture(family), { threads, cacheBytes });
+        const engine = await Engine.load(fixture(family), { threads, cacheBytes, precision });
         for (const _cache of ['cold', 'warm']) {
           expect(await Promise.all(batch.map((request) => engine.generate(request)))).toEqual(expected);
         }

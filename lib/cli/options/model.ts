@@ -1,9 +1,17 @@
 import { type Command, Option } from 'commander';
+import { PRECISIONS } from '../../engine/native.js';
 import { LOGPROBS_MODES } from '../../engine/remote/logprob-kinds.js';
 import { DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS } from '../../engine/remote/options.js';
 import { DEVICE_OPTIONS } from '../../kernels/device.js';
 import * as parse from '../parsers.js';
 import { described } from './described.js';
+
+export function precisionOption(): Option {
+  return new Option(
+    '--precision <name>',
+    'int8 is a faster model, close to the exact one (default: exact)',
+  ).choices(PRECISIONS);
+}
 
 export function addModelOptions(command: Command): Command {
   return command

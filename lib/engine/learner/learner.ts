@@ -92,8 +92,11 @@ export class Learner implements Policy {
       );
     if (model instanceof Engine) {
       refuseBeside(ENGINE_OPTIONS, 'the engine');
-      if (model.device !== 'cpu')
-        throw new CoppiceError('UNAVAILABLE', "a learner needs an engine with device: 'cpu'");
+      if (model.device !== 'cpu' || model.precision !== 'exact')
+        throw new CoppiceError(
+          'UNAVAILABLE',
+          "a learner needs an engine with device: 'cpu' and precision: 'exact'",
+        );
       return Learner.#start(model, false, options);
     }
     const { threads, cacheBytes, revision, onProgress, limits } = options;

@@ -30,7 +30,10 @@ export interface OptimizerOptions {
   maxGradientNorm?: number;
 }
 
-export interface LearnerOptions extends AdapterOptions, OptimizerOptions, Omit<EngineOptions, 'device'> {
+export interface LearnerOptions
+  extends AdapterOptions,
+    OptimizerOptions,
+    Omit<EngineOptions, 'device' | 'precision'> {
   /** A PEFT folder to go on from, in place of a new adapter. */
   adapter?: string;
   /** Whether to take the optimizer's state too, if `save` wrote the folder. Default true. */

@@ -5,6 +5,7 @@
 
 #include "core/machine.h"
 #include "core/thread_pool.h"
+#include "kernels/cpu/int8_panels.h"
 #include "kernels/cpu/kv_cache.h"
 #include "kernels/cpu/logits_loss.h"
 #include "kernels/cpu/panels.h"
@@ -41,6 +42,14 @@ class CpuBackend final : public Backend {
     cpu::pack(source, first_row, weight, threads_);
   }
 
+  size_t quantized_bytes(int rows, int cols) const override {
+    return int8_panel_bytes(cols) * padded_panels(rows);
+  }
+
+  void quantize(const Matrix& source, int first_row, const PackedWeight& weight) override {
+    kernels_.quantize(source, first_row, weight, threads_);
+  }
+
   void embed(const PackedWeight& table, const int* ids, const Rows& out, Write write) override {
     cpu::embed(table, ids, out, write, threads_);
   }
@@ -51,7 +60,7 @@ class CpuBackend final : public Backend {
 
   void linear(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
               Write write) override {
-    kernels_.linear(in, weight, bias, out, write, threads_);
+    (weight.is_int8 ? kernels_.linear_int8 : kernels_.linear)(in, weight, bias, out, write, threads_);
   }
 
   void rope(const Rows& heads, const Rows& rotations) override { kernels_.rope(heads, rotations, threads_); }

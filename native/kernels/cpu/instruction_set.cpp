@@ -20,7 +20,8 @@ std::vector<InstructionSet> available_instruction_sets() {
 #if defined(__x86_64__)
   // Every processor with AVX2 and FMA has F16C, which not every compiler can ask about.
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) {
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw")) {
       sets.push_back({"avx512", &avx512::kKernels});
     }
     sets.push_back({"avx2", &avx2::kKernels});

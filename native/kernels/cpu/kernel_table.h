@@ -31,6 +31,7 @@ COPPICE_INLINE Operand operand_of(const PackedWeight& weight) {
 // The kernels that are compiled once for each instruction set. Backend documents most of them.
 using LinearKernel = void(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
                           Write write, int threads);
+using QuantizeKernel = void(const Matrix& source, int first_row, const PackedWeight& weight, int threads);
 using AttentionKernel = void(const KvLayer& cache, const AttentionWork& work, const Rows& queries,
                              const Rows& out, int threads);
 using NormKernel = void(const Norm& norm, const Rows& in, const int* rows, const Rows& out, int threads);
@@ -55,6 +56,8 @@ using AttentionBackwardKernel = void(const AttentionGradients& problem, const Ti
 
 struct KernelTable {
   LinearKernel* linear;
+  LinearKernel* linear_int8;
+  QuantizeKernel* quantize;
   AttentionKernel* attention;
   NormKernel* norm;
   RopeKernel* rope;

@@ -4,6 +4,8 @@ namespace coppice::COPPICE_ISA {
 
 extern const cpu::KernelTable kKernels = {
     .linear = linear,
+    .linear_int8 = linear_int8,
+    .quantize = quantize,
     .attention = attention,
     .norm = norm,
     .rope = rope,

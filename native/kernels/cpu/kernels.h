@@ -7,6 +7,8 @@
 namespace coppice::COPPICE_ISA {
 
 cpu::LinearKernel linear;
+cpu::LinearKernel linear_int8;
+cpu::QuantizeKernel quantize;
 cpu::AttentionKernel attention;
 cpu::NormKernel norm;
 cpu::RopeKernel rope;

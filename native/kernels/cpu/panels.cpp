@@ -15,12 +15,16 @@ void pack_row(const Element* source, const PackedWeight weight, int row) {
 
 }  // namespace
 
-size_t packed_bytes(DType dtype, int rows, int cols) {
-  int panels = 0;  // enough for whole register tiles of every width
+int padded_panels(int rows) {
+  int panels = 0;
   for (int width = 1; width <= kMaxTilePanels; ++width) {
     panels = greater(panels, round_up(ceil_div(rows, kPanelRows), width));
   }
-  return panel_bytes(dtype, cols) * panels;
+  return panels;
+}
+
+size_t packed_bytes(DType dtype, int rows, int cols) {
+  return panel_bytes(dtype, cols) * padded_panels(rows);
 }
 
 void pack(const Matrix& source, int first_row, const PackedWeight& weight, int threads) {

@@ -25,6 +25,7 @@ COPPICE_INLINE size_t packed_index(const PackedWeight& weight, int row, size_t c
   return panel + col * kPanelRows + lane;
 }
 
+int padded_panels(int rows);  // enough for whole register tiles of every width
 size_t packed_bytes(DType dtype, int rows, int cols);
 void pack(const Matrix& source, int first_row, const PackedWeight& weight, int threads);
 void embed(const PackedWeight& table, const int* ids, const Rows& out, Write write, int threads);

@@ -10,6 +10,8 @@ namespace coppice::avx2 {
 
 using Reg = float __attribute__((vector_size(32)));
 using RegBits = uint32_t __attribute__((vector_size(32)));
+using RegShorts = int16_t __attribute__((vector_size(32)));
+using RegInts = int32_t __attribute__((vector_size(32)));
 using Quad = float __attribute__((vector_size(16)));
 
 // Register tiles, in rows by 16-lane vectors.
@@ -41,6 +43,16 @@ COPPICE_INLINE void reg_store_low_halves(uint16_t* out, RegBits words) {
   const auto both = __builtin_bit_cast(__m256i, words);
   _mm_storeu_si128(reinterpret_cast<__m128i*>(out),
                    _mm_packus_epi32(_mm256_castsi256_si128(both), _mm256_extracti128_si256(both, 1)));
+}
+
+COPPICE_INLINE RegShorts reg_multiply_bytes(RegBits small, RegBits bytes) {
+  return __builtin_bit_cast(RegShorts, _mm256_maddubs_epi16(__builtin_bit_cast(__m256i, small),
+                                                            __builtin_bit_cast(__m256i, bytes)));
+}
+
+COPPICE_INLINE RegInts reg_add_pairs(RegShorts shorts) {
+  return __builtin_bit_cast(RegInts,
+                            _mm256_madd_epi16(__builtin_bit_cast(__m256i, shorts), _mm256_set1_epi16(1)));
 }
 
 // Alternates the lanes of the lower halves of a and b, or of their upper halves.

@@ -17,6 +17,8 @@ namespace coppice::avx512 {
 
 using Reg = float __attribute__((vector_size(64)));
 using RegBits = uint32_t __attribute__((vector_size(64)));
+using RegShorts = int16_t __attribute__((vector_size(64)));
+using RegInts = int32_t __attribute__((vector_size(64)));
 using Quad = float __attribute__((vector_size(16)));
 
 // Register tiles, in rows by 16-lane vectors.
@@ -47,6 +49,16 @@ COPPICE_INLINE void reg_store_f16(uint16_t* out, Reg value) {
 COPPICE_INLINE void reg_store_low_halves(uint16_t* out, RegBits words) {
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(out),
                       _mm512_cvtepi32_epi16(__builtin_bit_cast(__m512i, words)));
+}
+
+COPPICE_INLINE RegShorts reg_multiply_bytes(RegBits small, RegBits bytes) {
+  return __builtin_bit_cast(RegShorts, _mm512_maddubs_epi16(__builtin_bit_cast(__m512i, small),
+                                                            __builtin_bit_cast(__m512i, bytes)));
+}
+
+COPPICE_INLINE RegInts reg_add_pairs(RegShorts shorts) {
+  return __builtin_bit_cast(RegInts,
+                            _mm512_madd_epi16(__builtin_bit_cast(__m512i, shorts), _mm512_set1_epi16(1)));
 }
 
 // Alternates the lanes of the lower halves of a and b, or of their upper halves.

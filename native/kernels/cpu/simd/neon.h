@@ -10,6 +10,8 @@ namespace coppice::neon {
 
 using Reg = float32x4_t;
 using RegBits = uint32x4_t;
+using RegShorts = int16x8_t;
+using RegInts = int32x4_t;
 using Quad = Reg;
 
 // Register tiles, in rows by 16-lane vectors.
@@ -35,6 +37,14 @@ COPPICE_INLINE void reg_store_f16(uint16_t* out, Reg value) {
   vst1_u16(out, vreinterpret_u16_f16(vcvt_f16_f32(value)));
 }
 COPPICE_INLINE void reg_store_low_halves(uint16_t* out, RegBits words) { vst1_u16(out, vmovn_u32(words)); }
+
+COPPICE_INLINE RegShorts reg_multiply_bytes(RegBits small, RegBits bytes) {
+  const int8x16_t a = vreinterpretq_s8_u32(small);
+  const int8x16_t b = vreinterpretq_s8_u32(bytes);
+  return vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b));
+}
+
+COPPICE_INLINE RegInts reg_add_pairs(RegShorts shorts) { return vpaddlq_s16(shorts); }
 
 // Alternates the lanes of the lower halves of a and b, or of their upper halves.
 template <int Half>

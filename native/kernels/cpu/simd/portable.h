@@ -11,6 +11,8 @@ namespace coppice::portable {
 
 using Reg = float __attribute__((vector_size(16)));
 using RegBits = uint32_t __attribute__((vector_size(16)));
+using RegShorts = int16_t __attribute__((vector_size(16)));
+using RegInts = int32_t __attribute__((vector_size(16)));
 using Quad = Reg;
 
 // Register tiles, in rows by 16-lane vectors.
@@ -39,6 +41,18 @@ COPPICE_INLINE void reg_store_f16(uint16_t* out, Reg value) {
 
 COPPICE_INLINE void reg_store_low_halves(uint16_t* out, RegBits words) {
   for (int lane = 0; lane < 4; ++lane) out[lane] = static_cast<uint16_t>(words[lane]);
+}
+
+// Bytes from 0 to 127 times signed ones, with neighbouring products added.
+COPPICE_INLINE RegShorts reg_multiply_bytes(RegBits small, RegBits bytes) {
+  const auto a = __builtin_bit_cast(RegShorts, small);
+  const RegShorts even = __builtin_bit_cast(RegShorts, bytes << 8) >> 8;
+  return (a & 0xff) * even + (a >> 8) * (__builtin_bit_cast(RegShorts, bytes) >> 8);
+}
+
+COPPICE_INLINE RegInts reg_add_pairs(RegShorts shorts) {
+  const auto words = __builtin_bit_cast(RegBits, shorts);
+  return (__builtin_bit_cast(RegInts, words << 16) >> 16) + (__builtin_bit_cast(RegInts, words) >> 16);
 }
 
 // Alternates the lanes of the lower halves of a and b, or of their upper halves.

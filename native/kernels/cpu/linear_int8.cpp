@@ -1,0 +1,164 @@
+// out = in * weight^T in integers. A row of the result depends on that row of the input alone.
+#include "core/scratch.h"
+#include "core/thread_pool.h"
+#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/quantize.h"
+#include "kernels/cpu/simd/specialize.h"
+#include "kernels/cpu/tile.h"
+
+namespace coppice::COPPICE_ISA {
+namespace {
+
+using cpu::kChunkCols;
+
+constexpr size_t kRowBlockBytes = size_t{192} << 10;
+constexpr int kMinRowBlock = 64;
+
+// As Tile, in bytes.
+struct ByteTile {
+  const uint8_t* inputs;  // [chunk][row][kChunkCols]
+  const float* scales;    // of its rows
+  const char* panels;
+  size_t panel_bytes;
+  int chunks;
+  const float* bias;
+  Rows out;
+  Write write;
+
+  const cpu::Int8Header& header(int panel) const {
+    return *reinterpret_cast<const cpu::Int8Header*>(panels + (panel + 1) * panel_bytes -
+                                                     sizeof(cpu::Int8Header));
+  }
+};
+
+COPPICE_INLINE RegShorts pinned_shorts(RegShorts shorts) {
+  Reg reg = __builtin_bit_cast(Reg, shorts);
+  reg_pin(reg);
+  return __builtin_bit_cast(RegShorts, reg);
+}
+
+// The registers hold a chunk's 16-bit sums. The 32-bit totals stay in L1, which costs less than a smaller
+// tile.
+template <int Height, int Width>
+COPPICE_INLINE void add_chunk(RegInts (*totals)[Width], const uint8_t* inputs, const char* panels,
+                              size_t panel_bytes) {
+  RegShorts sums[Height][Width];
+  COPPICE_UNROLL for (int col = 0; col < kChunkCols; col += 4) {
+    RegBits weights[Width];
+    COPPICE_UNROLL for (int r = 0; r < Width; ++r) weights[r] =
+        bits_of(reg_load(panels + r / kRegs * panel_bytes + col * kLanes + r % kRegs * sizeof(Reg)));
+    COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
+      uint32_t four;
+      std::memcpy(&four, inputs + row * kChunkCols + col, sizeof four);
+      const RegBits input = RegBits{} + four;
+      COPPICE_UNROLL for (int r = 0; r < Width; ++r) {
+        const RegShorts products = reg_multiply_bytes(input, weights[r]);
+        sums[row][r] = pinned_shorts(col == 0 ? products : sums[row][r] + products);
+      }
+    }
+  }
+  __asm__("" : "+r"(totals));  // Or the compiler would try to keep them in registers too.
+  COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
+    COPPICE_UNROLL for (int r = 0; r < Width; ++r) totals[row][r] += reg_add_pairs(sums[row][r]);
+  }
+}
+
+template <int Height>
+__attribute__((noinline)) void multiply_bytes(const ByteTile& tile, Prefetcher& prefetcher) {
+  constexpr int kWidth = linear_panels(Height) * kRegs;
+  RegInts totals[Height][kWidth];
+  COPPICE_UNROLL for (int r = 0; r < kWidth; ++r) {
+    const Reg offsets = reg_load(tile.header(r / kRegs).offsets + r % kRegs * kRegLanes);
+    COPPICE_UNROLL for (int row = 0; row < Height; ++row) totals[row][r] =
+        __builtin_bit_cast(RegInts, offsets);
+  }
+  const uint8_t* inputs = tile.inputs;
+  const char* panels = tile.panels;
+  for (int rotations = tile.chunks * kChunkCols / cpu::kRotationCols; rotations > 0; --rotations) {
+    prefetcher.step();
+    for (int col = 0; col < cpu::kRotationCols; col += kChunkCols) {
+      add_chunk<Height, kWidth>(totals, inputs, panels, tile.panel_bytes);
+      inputs += Height * kChunkCols;
+      panels += kChunkCols * kLanes;
+    }
+  }
+
+  const Rows out = tile.out;
+  for (int panel = 0; panel * kLanes < out.cols; ++panel) {
+    const int count = out.cols - panel * kLanes;
+    const Vec scales = load(tile.header(panel).scales);
+    const Vec bias = tile.bias ? load_some(tile.bias + panel * kLanes, count) : zeros();
+    COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
+      Vec value;
+      COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) value.regs[r] =
+          __builtin_convertvector(totals[row][panel * kRegs + r], Reg);
+      value = value * (scales * splat(tile.scales[row])) + bias;
+      float* target = out.row(row) + panel * kLanes;
+      store_some(target, count, tile.write == Write::kAdd ? load_some(target, count) + value : value);
+    }
+  }
+}
+
+}  // namespace
+
+void linear_int8(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out, Write write,
+                 int threads) {
+  if (in.rows == 0) return;
+  const size_t padded_cols = round_up(in.cols, cpu::kRotationCols);
+  const int tiles = ceil_div(in.rows, kLinearRows);
+  const auto rows_of = [&](int tile) { return part_start(in.rows, tiles, tile); };
+
+  // The caller's scratch holds the rows as bytes, their scales, and a row of floats for each task.
+  const int quantizers = lesser(tiles, 4 * threads);
+  float* const work = thread_scratch(padded_cols * (quantizers + ceil_div(in.rows, 4)) + in.rows).data;
+  auto* const bytes = reinterpret_cast<uint8_t*>(work + padded_cols * quantizers);
+  float* const scales = work + padded_cols * (quantizers + ceil_div(in.rows, 4));
+  parallel_for(quantizers, threads, [&](int task) {
+    for (int tile = part_start(tiles, quantizers, task); tile < part_start(tiles, quantizers, task + 1);
+         ++tile) {
+      const int first = rows_of(tile);
+      const int height = rows_of(tile + 1) - first;
+      for (int row = 0; row < height; ++row) {
+        scales[first + row] =
+            quantize_activations(in.row(first + row), in.cols, work + task * padded_cols,
+                                 bytes + first * padded_cols + row * kChunkCols, height * kChunkCols);
+      }
+    }
+  });
+
+  const size_t panel_bytes = cpu::int8_panel_bytes(weight.cols);
+  const int strip_panels = linear_panels(lesser(in.rows, kLinearRows));
+  const int strip_cols = strip_panels * kLanes;
+  const size_t strip_bytes = strip_panels * panel_bytes;
+  const int strips = ceil_div(out.cols, strip_cols);
+  const int block_rows = greater(kMinRowBlock, static_cast<int>(kRowBlockBytes / padded_cols));
+  const int blocks = ceil_div(tiles, ceil_div(block_rows, kLinearRows));
+
+  parallel_for(blocks * strips, threads, [&](int task) {
+    const int strip = task % strips;
+    const int first_tile = part_start(tiles, blocks, task / strips);
+    const int end_tile = part_start(tiles, blocks, task / strips + 1);
+    const int first_col = strip * strip_cols;
+    const Rows strip_out = out.columns(first_col, lesser(strip_cols, out.cols - first_col));
+    const char* panels = static_cast<const char*>(weight.data) + strip * strip_bytes;
+
+    Prefetcher prefetcher;
+    if (strip + 1 < strips) prefetcher.add(panels + strip_bytes, strip_bytes);
+    prefetcher.spread_over((end_tile - first_tile) * (padded_cols / cpu::kRotationCols));
+    for (int tile = first_tile; tile < end_tile; ++tile) {
+      const int first = rows_of(tile);
+      const ByteTile product{bytes + first * padded_cols,
+                             scales + first,
+                             panels,
+                             panel_bytes,
+                             static_cast<int>(padded_cols / kChunkCols),
+                             bias ? bias + first_col : nullptr,
+                             strip_out.slice(first, rows_of(tile + 1) - first),
+                             write};
+      with_count<kLinearRows>(product.out.rows,
+                              [&]<int Height>() { multiply_bytes<Height>(product, prefetcher); });
+    }
+  });
+}
+
+}  // namespace coppice::COPPICE_ISA

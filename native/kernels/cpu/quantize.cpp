@@ -1,0 +1,124 @@
+#include "kernels/cpu/quantize.h"
+
+#include "core/scratch.h"
+#include "core/thread_pool.h"
+#include "kernels/cpu/kernels.h"
+#include "kernels/cpu/simd/specialize.h"
+
+namespace coppice::COPPICE_ISA {
+namespace {
+
+using cpu::kRotationCols;
+using RegBytes = uint8_t __attribute__((vector_size(kRegLanes)));
+
+// Turns `cols` floats into `out`, which is padded and may be `row`. Each rotation grows a norm eightfold.
+// Returns the largest magnitude, or NaN unless all is finite.
+float rotate(const float* row, int cols, float* out) {
+  constexpr int kVecs = kRotationCols / kLanes;
+  constexpr int kHalf = kVecs * kRegs / 2;
+  Vec largest = zeros();
+  Vec poison = zeros();
+  for (int first = 0; first < cols; first += kRotationCols) {
+    Reg regs[2 * kHalf];
+    COPPICE_UNROLL for (int v = 0; v < kVecs; ++v) {
+      const int col = lesser(first + v * kLanes, cols);
+      const Vec values = load_some(row + col, cols - col);
+      COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) regs[v * kRegs + r] = values.regs[r];
+    }
+    // Every round is the same: x[i] + x[i + 32] goes to 2i, and x[i] - x[i + 32] to 2i + 1.
+    COPPICE_UNROLL for (int round = 1; round < kRotationCols; round *= 2) {
+      Reg mixed[2 * kHalf];
+      COPPICE_UNROLL for (int i = 0; i < kHalf; ++i) {
+        mixed[2 * i] = reg_interleave<0>(regs[i] + regs[i + kHalf], regs[i] - regs[i + kHalf]);
+        mixed[2 * i + 1] = reg_interleave<1>(regs[i] + regs[i + kHalf], regs[i] - regs[i + kHalf]);
+      }
+      COPPICE_UNROLL for (int i = 0; i < 2 * kHalf; ++i) regs[i] = mixed[i];
+    }
+    COPPICE_UNROLL for (int v = 0; v < kVecs; ++v) {
+      Vec values;
+      COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) values.regs[r] = regs[v * kRegs + r];
+      store(out + first + v * kLanes, values);
+      largest = max(largest, and_bits(values, 0x7fffffffU));
+      if (v == 0) poison = poison + values * zeros();  // A rotation spreads a NaN over all its columns.
+    }
+  }
+  return max_lane(largest) + sum_lanes(poison);
+}
+
+// Zero for a row too small to scale, which then rounds to zeros.
+COPPICE_INLINE Vec reciprocal(float scale) { return splat(scale > 0x1p-120F ? 1 / scale : 0); }
+
+// Adding 1.5 * 2^23 rounds to an integer, and leaves it in the low bits.
+COPPICE_INLINE void store_rounded(uint8_t* out, Vec values, int zero) {
+  const Vec shifted = values + splat(0x1.8p23F + static_cast<float>(zero));
+  COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) {
+    const RegBytes bytes = __builtin_convertvector(bits_of(shifted.regs[r]), RegBytes);
+    std::memcpy(out + r * kRegLanes, &bytes, sizeof bytes);
+  }
+}
+
+// Of the positive values, or of the negative ones, that meet in one 16-bit sum.
+float largest_one_sided_sum(const float* row, int padded_cols) {
+  float largest = 0;
+  for (int col = 0; col < padded_cols; col += kLanes) {
+    const Vec values = load(row + col);
+    const Vec sides[] = {max(values, zeros()), max(zeros() - values, zeros())};
+    for (const Vec& side : sides) {
+      const Quad sums = (quad<0>(side) + quad<1>(side)) + (quad<2>(side) + quad<3>(side));
+      largest = greater(largest, greater(sums[0] + sums[1], sums[2] + sums[3]));
+    }
+  }
+  return largest;
+}
+
+void quantize_row(const Matrix& source, int source_row, const PackedWeight& weight, int row) {
+  const int padded_cols = round_up(weight.cols, kRotationCols);
+  float* const work = thread_scratch(padded_cols).data;
+  const void* const values = source.row(source_row);
+  with_dtype(source.dtype, [&]<DType Type>() {
+    int col = 0;
+    for (; col <= source.cols - kLanes; col += kLanes) store(work + col, load_as_float<Type>(values, col));
+    for (; col < source.cols; ++col) work[col] = element_at(values, Type, col);
+  });
+  const float largest = rotate(work, source.cols, work);
+  constexpr int kRoundingRoom = 5;  // Each of eight weights may round up by a half.
+  const float scale =
+      greater(largest / 127, largest_one_sided_sum(work, padded_cols) / (cpu::kMaxWeightSum - kRoundingRoom));
+
+  char* const panel =
+      static_cast<char*>(weight.data) + row / cpu::kPanelRows * cpu::int8_panel_bytes(weight.cols);
+  const int lane = row % cpu::kPanelRows;
+  int total = 0;
+  for (int col = 0; col < padded_cols; col += kLanes) {
+    uint8_t bytes[kLanes];
+    store_rounded(bytes, scale > 0 && scale < kInfinity ? load(work + col) * reciprocal(scale) : zeros(), 0);
+    for (int i = 0; i < kLanes; i += 4)
+      std::memcpy(panel + (col + i) * cpu::kPanelRows + lane * 4, bytes + i, 4);
+    for (const uint8_t byte : bytes) total += static_cast<int8_t>(byte);
+  }
+  auto* const header = reinterpret_cast<cpu::Int8Header*>(panel + cpu::int8_header_offset(weight.cols));
+  header->scales[lane] = scale / kRotationCols;  // undoes both rotations' growth
+  header->offsets[lane] = -cpu::kActivationZero * total;
+}
+
+}  // namespace
+
+float quantize_activations(const float* row, int cols, float* work, uint8_t* out, size_t step) {
+  const float scale = rotate(row, cols, work) / (cpu::kActivationZero - 1);
+  const bool is_finite = scale < kInfinity;
+  const Vec factor = reciprocal(scale);
+  for (int col = 0; col < round_up(cols, kRotationCols); col += kLanes, out += step) {
+    store_rounded(out, is_finite ? load(work + col) * factor : zeros(), cpu::kActivationZero);
+  }
+  return is_finite ? scale : __builtin_nanf("");
+}
+
+void quantize(const Matrix& source, int first_row, const PackedWeight& weight, int threads) {
+  parallel_for(ceil_div(source.rows, cpu::kPanelRows), threads, [&](int task) {
+    const int end = lesser((task + 1) * cpu::kPanelRows, source.rows);
+    for (int row = task * cpu::kPanelRows; row < end; ++row)
+      quantize_row(source, row, weight, first_row + row);
+  });
+}
+
+}  // namespace coppice::COPPICE_ISA
