@@ -1,10 +1,10 @@
 // Flags from a JSON or YAML file. A value goes through its flag's own parser, so the two accept the same.
 import { buffer } from 'node:stream/consumers';
 import { type Command, InvalidArgumentError, type Option } from 'commander';
-import { utf8Chunks } from '../data/input/bytes.js';
-import { sameName } from '../data/input/columns.js';
-import { isRow } from '../data/input/record.js';
 import { CoppiceError, describe, invalid, messageOf } from '../errors.js';
+import { utf8Chunks } from '../text/bytes.js';
+import { sameName } from '../text/names.js';
+import { isRow } from '../text/record.js';
 
 /** Sets the options of `command` that the command line did not. */
 export async function applyConfig(command: Command, path: string): Promise<void> {

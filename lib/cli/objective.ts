@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import { sameName } from '../data/input/columns.js';
 import { invalid } from '../errors.js';
 import { portableText } from '../kernels/loss/portable.js';
 import * as presets from '../objectives/index.js';
+import { sameName } from '../text/names.js';
 import * as parse from './parsers.js';
 
 export function addObjectiveCommand(program: Command): void {

@@ -1,9 +1,9 @@
 // Parsers for the values of flags. Commander adds the flag's name and its value to what they throw.
 import { InvalidArgumentError } from 'commander';
 import { type ColumnMap, ROLES } from '../data/input/columns.js';
-import { isRow } from '../data/input/record.js';
 import { messageOf } from '../errors.js';
 import { checkAdaptiveTemperature } from '../kernels/adaptive-temperature.js';
+import { isRow } from '../text/record.js';
 import { scheduledShard } from './shard.js';
 
 type Parser<T> = (text: string) => T;

@@ -1,4 +1,3 @@
-import type { Row } from '../data/input/record.js';
 import type { Task } from '../data/input/task.js';
 import type { NewRow, RunRow } from '../data/run/columns.js';
 import { DroppedTasks } from '../data/run/dropped.js';
@@ -9,6 +8,7 @@ import { Parts } from '../data/run/parts.js';
 import { type Outcome, type RecoverOptions, recoverShard } from '../data/run/recover.js';
 import type { Turn } from '../envs/define.js';
 import type { Episode } from '../rollout/episode.js';
+import type { Row } from '../text/record.js';
 import type { Sample, Tally } from './summary.js';
 
 /** Rows that wait cost several times this, with the collector's slack and the encoding. */

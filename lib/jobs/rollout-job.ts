@@ -1,7 +1,6 @@
 // A file of tasks in, a run folder out. Whatever is cheap to check is checked before the model loads.
 
 import { inPrefixOrder } from '../data/input/prefix-order.js';
-import type { Row } from '../data/input/record.js';
 import { claimShard } from '../data/run/claim.js';
 import { STANDARD_COLUMNS } from '../data/run/columns.js';
 import { addWork, type Manifest, readManifest, type Work } from '../data/run/manifest.js';
@@ -9,6 +8,7 @@ import { CoppiceError, invalid } from '../errors.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import { estimatorOf } from '../rollout/advantage.js';
 import { type Batch, batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
+import type { Row } from '../text/record.js';
 import { hasRewards, openJobEnvironments } from './job-environments.js';
 import { type JobInput, surveyInput } from './job-input.js';
 import { type JobOutput, openOutput } from './job-output.js';

@@ -1,11 +1,12 @@
 // How the flags of `coppice rollout` become samples, in the job's own process and in a worker alike.
-import type { Row } from '../data/input/record.js';
+
 import type { Format } from '../data/run/codec.js';
 import type { OpenEnvironments } from '../envs/open.js';
 import type { AdaptiveTemperature } from '../policy.js';
 import type { AdvantageOptions, Estimator } from '../rollout/advantage.js';
 import { Dialogue } from '../rollout/dialogue.js';
 import type { Batch, Finished, Plan } from '../rollout/run-tasks.js';
+import type { Row } from '../text/record.js';
 import { cacheWarning } from './cache-warning.js';
 import type { EnvironmentOptions } from './job-environments.js';
 import type { InputOptions } from './job-input.js';

@@ -1,9 +1,9 @@
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { splitLines } from '../../lib/data/input/lines.js';
 import { DataSource, type SourceOptions } from '../../lib/data/input/source.js';
 import { type ReadOptions, TaskFile, type TaskFileOptions } from '../../lib/data/input/task-file.js';
+import { splitLines } from '../../lib/text/lines.js';
 import { collect, jsonl, scratchFile, scratchFolder } from './scratch.js';
 
 type Options = Partial<TaskFileOptions & SourceOptions> & ReadOptions;

@@ -1,5 +1,5 @@
-import { atPlace, type Row } from '../../lib/data/input/record.js';
 import { DataSource, type SourceOptions } from '../../lib/data/input/source.js';
+import { atPlace, type Row } from '../../lib/text/record.js';
 import { scratchFile } from './scratch.js';
 
 /** Every row. The first problem is thrown with its place. */

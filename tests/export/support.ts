@@ -1,5 +1,4 @@
 import { mkdirSync } from 'node:fs';
-import type { Row } from '../../lib/data/input/record.js';
 import { type RunRow, STANDARD_COLUMNS } from '../../lib/data/run/columns.js';
 import { keptColumns } from '../../lib/data/run/kept-columns.js';
 import { type Manifest, updateManifest } from '../../lib/data/run/manifest.js';
@@ -13,6 +12,7 @@ import {
 } from '../../lib/index.js';
 import { runExportJob } from '../../lib/jobs/export/export-job.js';
 import type { ExportJob } from '../../lib/jobs/export/options.js';
+import type { Row } from '../../lib/text/record.js';
 import { model, newFolder } from '../cli/coppice.js';
 import { sampleRow } from '../data/rows.js';
 import { scriptedPolicy } from '../rollout/scripted.js';

@@ -1,7 +1,7 @@
 // Other tools read the exports as they are, and TRL's trainers turn them back into the run's ids.
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import type { Row } from '../../lib/data/input/record.js';
+import type { Row } from '../../lib/text/record.js';
 import { model, ROOT } from '../cli/coppice.js';
 import { scratchFolder } from '../data/scratch.js';
 import { requirePython, runPython } from '../reference/python.js';

@@ -1,8 +1,8 @@
 // What `evaluate` and `returns` share: how a log is read.
 import { type Command, InvalidArgumentError } from 'commander';
-import { sameName } from '../../data/input/columns.js';
 import { DataSource, type SourceOptions } from '../../data/input/source.js';
 import { LOG_NAMES, LOG_ROLES, type LogMap } from '../../jobs/offline/roles.js';
+import { sameName } from '../../text/names.js';
 import * as parse from '../parsers.js';
 import { described } from './described.js';
 import { addSourceOptions } from './input.js';

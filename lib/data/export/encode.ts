@@ -1,7 +1,7 @@
 // Exported rows as the bytes of a file.
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
-import type { Row } from '../input/record.js';
+import type { Row } from '../../text/record.js';
 import { fieldOf, type Shape, type Struct } from './shape.js';
 
 export const EXTENSIONS = ['.jsonl', '.jsonl.gz', '.parquet'] as const;

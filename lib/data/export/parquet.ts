@@ -1,6 +1,6 @@
 // Rows of any shape as Parquet, with real lists and structs.
 import { ByteWriter, ParquetWriter } from 'hyparquet-writer';
-import type { Row } from '../input/record.js';
+import type { Row } from '../../text/record.js';
 import { fieldOf, type Shape, type Struct } from './shape.js';
 
 type SchemaElement = ParquetWriter['schema'][number];

@@ -1,5 +1,5 @@
 // The nested type of exported values, widened row by row, so that one schema holds them all.
-import { isRow } from '../input/record.js';
+import { isRow } from '../../text/record.js';
 
 /** `unknown` has met only nulls. `json` holds values that no other shape holds together. */
 export type Shape =

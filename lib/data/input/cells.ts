@@ -1,8 +1,8 @@
 // Typed values from cells, which in a CSV file are all text. Each throws INVALID_INPUT naming the field.
 import { isList } from '../../check.js';
 import { invalid } from '../../errors.js';
+import { parseLiteral } from '../../text/literal.js';
 import type { Cell } from './columns.js';
-import { parseLiteral } from './literal.js';
 
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 const DECIMAL_COMMA = /^[+-]?\d+,\d+(e[+-]?\d+)?$/i;

@@ -1,7 +1,8 @@
 // Which column of a row holds its id, its prompt and its answer.
 import { CoppiceError } from '../../errors.js';
-import { parseLiteral } from './literal.js';
-import { isRow, type Row } from './record.js';
+import { parseLiteral } from '../../text/literal.js';
+import { plain, sameName } from '../../text/names.js';
+import { isRow, type Row } from '../../text/record.js';
 
 const USUAL_NAMES = {
   id: ['id', 'task_id'],
@@ -86,15 +87,6 @@ export function hasColumn(row: Row, name: string): boolean {
 /** The role that a column of this name would have. */
 export function roleOf(name: string, map: ColumnMap = NO_MAP): Role | undefined {
   return ROLES.find((role) => finderOf(role, map)({ [name]: true }).length > 0);
-}
-
-/** Whether two column names differ only in letter case, spaces, hyphens and underscores. */
-export function sameName(a: string, b: string): boolean {
-  return plain(a) === plain(b);
-}
-
-function plain(name: string): string {
-  return name.toLowerCase().replace(/[\s_-]/g, '');
 }
 
 type Finder = (row: Row) => Cell[];

@@ -2,7 +2,7 @@
 import { type Options, parse } from 'csv-parse/sync';
 import { CoppiceError, describe } from '../../errors.js';
 import { roleOf } from './columns.js';
-import type { ReaderOptions } from './record.js';
+import type { ReaderOptions } from './reader-options.js';
 
 export interface Dialect {
   parsing: Options & { delimiter: string };

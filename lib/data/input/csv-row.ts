@@ -1,9 +1,11 @@
 // From the cells of a CSV record to a row. Cells stay text, except where they hold what a job needs as a structure.
 import { CoppiceError, describe } from '../../errors.js';
-import { roleOf, sameName } from './columns.js';
+import { parseLiteral } from '../../text/literal.js';
+import { sameName } from '../../text/names.js';
+import { isRow, type Row } from '../../text/record.js';
+import { roleOf } from './columns.js';
 import { type Dialect, isFilled } from './csv-dialect.js';
-import { parseLiteral } from './literal.js';
-import { isRow, type ReaderOptions, type Row } from './record.js';
+import type { ReaderOptions } from './reader-options.js';
 
 /** verl's columns of objects. */
 const OBJECT_COLUMNS = ['reward_model', 'extra_info'];

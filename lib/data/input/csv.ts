@@ -3,11 +3,12 @@ import { finished } from 'node:stream/promises';
 import { CsvError, parse } from 'csv-parse';
 import { parse as parseWhole } from 'csv-parse/sync';
 import { CoppiceError, describe } from '../../errors.js';
-import { NOT_UTF8, utf8Chunks } from './bytes.js';
+import { NOT_UTF8, utf8Chunks } from '../../text/bytes.js';
+import type { InputFile } from '../../text/file.js';
+import { type Reader, type SourceRecord, tooLarge } from '../../text/record.js';
 import { type Dialect, dialectOf, isFilled, nameIn } from './csv-dialect.js';
 import { rowMaker } from './csv-row.js';
-import type { InputFile } from './file.js';
-import { type Reader, type ReaderOptions, type SourceRecord, tooLarge } from './record.js';
+import type { ReaderOptions } from './reader-options.js';
 
 const OPEN_QUOTE = 'a quote that opens a cell is not closed; inside a quoted cell, write a quote as ""';
 

@@ -1,8 +1,8 @@
 import { CoppiceError, invalid } from '../../errors.js';
 import type { Message, Prompt } from '../../policy.js';
+import { atPlace, type Row } from '../../text/record.js';
 import { type ColumnMap, cellNamed, findCell, missingCell } from './columns.js';
 import type { PromptFlags } from './prompt-shape.js';
-import { atPlace, type Row } from './record.js';
 import { DataSource } from './source.js';
 import { promptOf, referenceOf } from './task.js';
 

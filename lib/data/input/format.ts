@@ -1,10 +1,11 @@
 // Which reader a file needs. Its content decides, and its name only where the content could be either.
-import { PARQUET_SIGNATURE, unpack, utf8Chunks } from './bytes.js';
-import { chunksOf, type InputFile, spool } from './file.js';
+import { PARQUET_SIGNATURE, unpack, utf8Chunks } from '../../text/bytes.js';
+import { chunksOf, type InputFile, spool } from '../../text/file.js';
+import { readJsonl } from '../../text/jsonl.js';
+import { parseJson } from '../../text/literal.js';
+import { isRow, type Reader } from '../../text/record.js';
 import { openJson } from './json.js';
-import { readJsonl } from './jsonl.js';
-import { parseJson } from './literal.js';
-import { isRow, type Reader, type ReaderOptions } from './record.js';
+import type { ReaderOptions } from './reader-options.js';
 
 export const INPUT_FORMATS = ['jsonl', 'json', 'csv', 'tsv', 'parquet'] as const;
 export type InputFormat = (typeof INPUT_FORMATS)[number];

@@ -1,9 +1,10 @@
 // Where the rows are in a JSON file that is one object.
 import { CoppiceError } from '../../errors.js';
+import { parseLiteral } from '../../text/literal.js';
+import { isRow } from '../../text/record.js';
 import { roleOf } from './columns.js';
 import type { JsonScanner } from './json-scanner.js';
-import { parseLiteral } from './literal.js';
-import { isRow, type ReaderOptions } from './record.js';
+import type { ReaderOptions } from './reader-options.js';
 
 export type JsonLayout =
   | { kind: 'values' } // objects and arrays of objects, one after another

@@ -2,13 +2,14 @@
 import { isUtf8 } from 'node:buffer';
 import { Readable } from 'node:stream';
 import { describe, messageOf } from '../../errors.js';
-import { NOT_UTF8, utf8Chunks } from './bytes.js';
+import { NOT_UTF8, utf8Chunks } from '../../text/bytes.js';
+import type { InputFile } from '../../text/file.js';
+import { parseJson } from '../../text/literal.js';
+import { isRow, type Reader, type Row, type SourceRecord, tooLarge } from '../../text/record.js';
 import { roleOf } from './columns.js';
-import type { InputFile } from './file.js';
 import { type JsonLayout, layoutOf } from './json-layout.js';
 import { JsonScanner } from './json-scanner.js';
-import { parseJson } from './literal.js';
-import { isRow, type Reader, type ReaderOptions, type Row, type SourceRecord, tooLarge } from './record.js';
+import type { ReaderOptions } from './reader-options.js';
 
 const BATCH_BYTES = 2 ** 16;
 

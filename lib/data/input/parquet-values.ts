@@ -2,7 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import type { SchemaElement, SchemaTree } from 'hyparquet';
 import { DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
-import { parseJson } from './literal.js';
+import { parseJson } from '../../text/literal.js';
 
 const DIGITS = { MILLIS: 3, MICROS: 6, NANOS: 9 };
 

@@ -4,10 +4,10 @@ import { assembleColumn } from 'hyparquet/src/assemble.js';
 import { DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
 import { getSchemaPath, isFlatColumn } from 'hyparquet/src/schema.js';
 import { messageOf } from '../../errors.js';
-import { type InputFile, unreadable } from './file.js';
+import { type InputFile, unreadable } from '../../text/file.js';
+import type { Row, SourceRecord } from '../../text/record.js';
 import { ColumnCursor, type ReadBytes } from './parquet-column.js';
 import { plainValue } from './parquet-values.js';
-import type { Row, SourceRecord } from './record.js';
 
 const BATCH_BYTES = 2 ** 18;
 const MOST_BATCH_ROWS = 1024;

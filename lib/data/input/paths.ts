@@ -2,8 +2,8 @@
 import { stat } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, sep } from 'node:path';
 import { CoppiceError } from '../../errors.js';
+import { unreadable } from '../../text/file.js';
 import { MANIFEST_NAME } from '../run/manifest.js';
-import { unreadable } from './file.js';
 
 const DATA_FILE = /\.(jsonl|ndjson|json|csv|tsv|parquet|pq)(\.gz)?$/i;
 /** What `datasets` and the hub keep beside the data, and Spark's unfinished copies of it. */

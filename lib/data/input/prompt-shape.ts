@@ -5,13 +5,14 @@ import { createHash } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
 import { CoppiceError, invalid } from '../../errors.js';
 import type { Message, Prompt } from '../../policy.js';
+import { NOT_UTF8, utf8Chunks } from '../../text/bytes.js';
+import { unreadable } from '../../text/file.js';
+import type { Row } from '../../text/record.js';
 import type { Manifest, Source } from '../run/manifest.js';
-import { NOT_UTF8, utf8Chunks } from './bytes.js';
 import type { ColumnMap } from './columns.js';
 import { type Example, readExamples } from './few-shot.js';
-import { unreadable } from './file.js';
 import { compileTemplate, type Template } from './prompt-template.js';
-import type { ReaderOptions, Row } from './record.js';
+import type { ReaderOptions } from './reader-options.js';
 import { isConversation } from './task.js';
 
 export interface PromptFlags extends Pick<ReaderOptions, 'encoding' | 'decimalMark'> {

@@ -2,12 +2,13 @@ import { createHash } from 'node:crypto';
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { CoppiceError } from '../../errors.js';
+import { chunksOf, type InputFile, spool, unreadable } from '../../text/file.js';
+import type { Reader, SourceRecord } from '../../text/record.js';
 import { type Manifest, readManifest } from '../run/manifest.js';
 import { Parts } from '../run/parts.js';
-import { chunksOf, type InputFile, spool, unreadable } from './file.js';
 import { type InputFormat, openReader } from './format.js';
 import { pathsOf } from './paths.js';
-import type { Reader, ReaderOptions, SourceRecord } from './record.js';
+import type { ReaderOptions } from './reader-options.js';
 
 export interface SourceOptions extends ReaderOptions {
   inputFormat?: InputFormat;

@@ -1,7 +1,7 @@
 import { CoppiceError, describe } from '../../errors.js';
+import { atPlace, type Row, type SourceRecord } from '../../text/record.js';
 import { cellNamed, findCell, missingCell, roleOf } from './columns.js';
 import { IdSet } from './id-set.js';
-import { atPlace, type Row, type SourceRecord } from './record.js';
 import type { DataSource } from './source.js';
 import { referenceOf, type Task, type TaskRules, toTask } from './task.js';
 

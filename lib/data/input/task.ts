@@ -2,9 +2,10 @@ import { createHash } from 'node:crypto';
 import { INT32_MAX, isList } from '../../check.js';
 import { invalid } from '../../errors.js';
 import type { Message, Prompt } from '../../policy.js';
-import { type Cell, type ColumnMap, findCell, missingCell, sameName } from './columns.js';
+import { sameName } from '../../text/names.js';
+import { isRow, type Row } from '../../text/record.js';
+import { type Cell, type ColumnMap, findCell, missingCell } from './columns.js';
 import type { PromptShape } from './prompt-shape.js';
-import { isRow, type Row } from './record.js';
 
 /** An input row, understood. */
 export interface Task<R extends object = Row> {
@@ -89,7 +90,7 @@ export function toId({ path, value }: Cell): string {
   throw invalid(`field '${path.join('.')}'`, 'a string or an exact number as the id', value, 'INVALID_INPUT');
 }
 
-export function toPrompt({ path, value }: Cell): Prompt {
+function toPrompt({ path, value }: Cell): Prompt {
   if (typeof value === 'string' && value.trim() !== '') return value;
   const name = path.join('.');
   if (!isList(value) || value.length === 0) {

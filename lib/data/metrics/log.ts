@@ -5,11 +5,11 @@ import * as check from '../../check.js';
 import { CoppiceError, invalid } from '../../errors.js';
 import { attempt, syncFolder } from '../../files.js';
 import { ifPresent } from '../../model/files.js';
-import { isRow } from '../input/record.js';
+import { isRow } from '../../text/record.js';
 import { openingEvents, scalarsEvent } from './events.js';
 
-export const METRICS_NAME = 'metrics.jsonl';
-export const EVENTS_FOLDER = 'tensorboard';
+const METRICS_NAME = 'metrics.jsonl';
+const EVENTS_FOLDER = 'tensorboard';
 const EVENTS_NAME = /^events\.out\.tfevents\.(\d+)\.coppice$/;
 
 /** `seconds` is cumulative. The other names are TensorBoard tags, such as 'train/loss'. */

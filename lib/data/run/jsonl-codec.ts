@@ -1,5 +1,5 @@
 import { createReadStream } from 'node:fs';
-import { splitLines } from '../input/lines.js';
+import { splitLines } from '../../text/lines.js';
 import { type Column, type NewRow, type RunRow, storedValue } from './columns.js';
 
 export function* encode(

@@ -2,7 +2,7 @@ import { readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CoppiceError, messageOf } from '../../errors.js';
 import { hasCode, writeAtomically } from '../../files.js';
-import { isRow } from '../input/record.js';
+import { isRow } from '../../text/record.js';
 import { FORMATS, type Format } from './codec.js';
 import { COLUMN_TYPES, type Column } from './columns.js';
 import { writeDatasetCard } from './dataset-card.js';

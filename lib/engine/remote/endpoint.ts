@@ -1,4 +1,4 @@
-import { Semaphore } from '../../envs/semaphore.js';
+import { Semaphore } from '../../semaphore.js';
 import { CoppiceServer } from './coppice-server.js';
 import { ForeignServer } from './foreign-server.js';
 import { Http, type Transient } from './http.js';

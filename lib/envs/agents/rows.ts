@@ -1,6 +1,6 @@
-import { sameName } from '../../data/input/columns.js';
-import { isRow } from '../../data/input/record.js';
 import { CoppiceError } from '../../errors.js';
+import { sameName } from '../../text/names.js';
+import { isRow } from '../../text/record.js';
 
 /** The value under the first of the names that has one, in any letter case. */
 export function rowField(row: unknown, ...names: string[]): unknown {

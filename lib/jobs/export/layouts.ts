@@ -1,8 +1,8 @@
 // The rows that each trainer reads, under its own names.
 import { FLOAT, type Shape, type Struct, struct, UNKNOWN } from '../../data/export/shape.js';
-import { isRow, type Row } from '../../data/input/record.js';
 import { CoppiceError } from '../../errors.js';
 import type { Message } from '../../policy.js';
+import { isRow, type Row } from '../../text/record.js';
 import type { VerlTask } from './ground-truth.js';
 import type { ExportJob } from './options.js';
 import type { Context, Sample } from './samples.js';

@@ -2,14 +2,14 @@
 // What an environment or a strategy added is in the ids alone, and is read back from them.
 import { INT32_MAX } from '../../check.js';
 import { type ColumnMap, cellNamed } from '../../data/input/columns.js';
-import { parseLiteral } from '../../data/input/literal.js';
 import { type PromptShape, storedPromptShape } from '../../data/input/prompt-shape.js';
-import { isRow, type Row } from '../../data/input/record.js';
 import { isConversation, type LastTurn, promptOf } from '../../data/input/task.js';
 import type { RunRow } from '../../data/run/columns.js';
 import { CoppiceError, messageOf } from '../../errors.js';
 import { loadTokenizer, type Tokenizer } from '../../model/tokenizer.js';
 import type { Message, Prompt } from '../../policy.js';
+import { parseLiteral } from '../../text/literal.js';
+import { isRow, type Row } from '../../text/record.js';
 import { locateTokenizer, tokenizerOfRun } from '../run-tokenizer.js';
 import { type ExportJob, isVerl } from './options.js';
 import { type Opening, ReadBack } from './read-back.js';

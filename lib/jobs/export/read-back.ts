@@ -1,8 +1,9 @@
 // From a prompt's ids back to messages or text. A reading counts only if it gives the same ids again.
-import { isRow } from '../../data/input/record.js';
+
 import { CoppiceError } from '../../errors.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import type { Message } from '../../policy.js';
+import { isRow } from '../../text/record.js';
 
 /** A prompt as a trainer takes it. */
 export interface Opening {

@@ -3,8 +3,8 @@ import { stepClassOf } from '../../advantages/signature/step-classes.js';
 import { isList } from '../../check.js';
 import { booleanIn, listIn, numberIn } from '../../data/input/cells.js';
 import type { Cell } from '../../data/input/columns.js';
-import type { Row } from '../../data/input/record.js';
 import { invalid } from '../../errors.js';
+import type { Row } from '../../text/record.js';
 import type { LogRole } from './roles.js';
 
 export type CellReader = (cell: Cell, row: Row) => number;

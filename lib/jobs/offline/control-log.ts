@@ -1,5 +1,5 @@
 import { finder } from '../../data/input/columns.js';
-import type { Row } from '../../data/input/record.js';
+import type { Row } from '../../text/record.js';
 import { LOG_NAMES } from './roles.js';
 
 const { reward, episode, done, terminated, propensity } = LOG_NAMES;

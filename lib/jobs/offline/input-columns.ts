@@ -1,7 +1,7 @@
 // The input's columns as they are copied to the output, with types from the whole input.
 import { type Shape, struct, withFields } from '../../data/export/shape.js';
 import { booleanIn, numberIn } from '../../data/input/cells.js';
-import type { Row } from '../../data/input/record.js';
+import type { Row } from '../../text/record.js';
 
 type Kind = 'int' | 'float' | 'bool' | 'string';
 

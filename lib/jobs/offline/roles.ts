@@ -1,8 +1,9 @@
 // Which columns of a log hold what.
-import { type Cell, finder, NO_COLUMN, sameName } from '../../data/input/columns.js';
-import type { Row } from '../../data/input/record.js';
+import { type Cell, finder, NO_COLUMN } from '../../data/input/columns.js';
 import type { Manifest } from '../../data/run/manifest.js';
 import { CoppiceError } from '../../errors.js';
+import { sameName } from '../../text/names.js';
+import type { Row } from '../../text/record.js';
 
 const LOGPROB = ['logprob', 'logprobs', 'logp'];
 const PROBABILITY = ['prob', 'probability'];

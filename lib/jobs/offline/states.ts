@@ -2,15 +2,15 @@
 import { createHash } from 'node:crypto';
 import type { Vector } from '../../advantages/core/vector.js';
 import { type Cell, cellNamed } from '../../data/input/columns.js';
-import { atPlace, type Row } from '../../data/input/record.js';
 import { CoppiceError } from '../../errors.js';
+import { atPlace, type Row } from '../../text/record.js';
 import { holdsList, numbersIn } from './cell-readers.js';
 import type { Episodes } from './episodes.js';
 import type { Log } from './log.js';
 import { LOG_NAMES } from './roles.js';
 
 /** A role's one cell, else its numbered columns, such as obs_0 and obs_1, else none. */
-export function cellsFinder(log: Log, role: 'state' | 'action', columns?: string[]): (row: Row) => Cell[] {
+function cellsFinder(log: Log, role: 'state' | 'action', columns?: string[]): (row: Row) => Cell[] {
   const find = log.finder(role);
   const numbered = new RegExp(`^(${LOG_NAMES[role].join('|')})[ _./[]?\\d+\\]?$`, 'i');
   const isAutomatic = log.options.map[role] === undefined && !log.source.run;

@@ -3,10 +3,10 @@ import { mkdir, realpath } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { EXTENSIONS, encode } from '../../data/export/encode.js';
 import type { Struct } from '../../data/export/shape.js';
-import type { Row } from '../../data/input/record.js';
 import { readManifest } from '../../data/run/manifest.js';
 import { invalid } from '../../errors.js';
 import { attempt, writeAtomically } from '../../files.js';
+import type { Row } from '../../text/record.js';
 
 const TABLE_EXTENSIONS = [...EXTENSIONS, '.csv'] as const;
 const CHUNK_CHARS = 2 ** 20;

@@ -1,6 +1,6 @@
 // Ways in which two lists of token logprobs fail to give a true ratio. Their sums no longer show them.
 import { isList } from '../../check.js';
-import type { Row } from '../../data/input/record.js';
+import type { Row } from '../../text/record.js';
 import type { Warn } from './log.js';
 import type { LogMap } from './roles.js';
 

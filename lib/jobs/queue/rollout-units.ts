@@ -1,5 +1,5 @@
 // `coppice rollout` on a queue, from both ends. A unit is the tasks that one call of the strategy serves.
-import type { Row } from '../../data/input/record.js';
+
 import type { Task } from '../../data/input/task.js';
 import type { Manifest } from '../../data/run/manifest.js';
 import { estimatorOf } from '../../rollout/advantage.js';
@@ -7,6 +7,7 @@ import type { Episode } from '../../rollout/episode.js';
 import { FailureStreak } from '../../rollout/failure-streak.js';
 import { type Batch, runBatches } from '../../rollout/run-tasks.js';
 import { asBatched } from '../../rollout/strategy.js';
+import type { Row } from '../../text/record.js';
 import { hasRewards, openJobEnvironments } from '../job-environments.js';
 import { checkPolicyFlags, openPolicy, type PolicyObserver } from '../job-policy.js';
 import { findStrategy } from '../job-strategy.js';

@@ -1,10 +1,11 @@
 // The columns that a run kept from its input.
-import { type ColumnMap, findCell, sameName } from '../../data/input/columns.js';
-import type { Row } from '../../data/input/record.js';
+import { type ColumnMap, findCell } from '../../data/input/columns.js';
 import { itemType, type RunRow, STANDARD_COLUMNS } from '../../data/run/columns.js';
 import { inputOf, type KeptColumn } from '../../data/run/kept-columns.js';
 import type { Manifest } from '../../data/run/manifest.js';
 import { CoppiceError, describe } from '../../errors.js';
+import { sameName } from '../../text/names.js';
+import type { Row } from '../../text/record.js';
 
 export class KeptCells {
   private readonly kept: KeptColumn[];

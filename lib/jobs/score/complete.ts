@@ -1,9 +1,9 @@
-import type { Row } from '../../data/input/record.js';
 import type { DataSource } from '../../data/input/source.js';
 import type { NewRow } from '../../data/run/columns.js';
 import { addWork, type Manifest, type Work } from '../../data/run/manifest.js';
 import { Parts } from '../../data/run/parts.js';
 import { FailureStreak } from '../../rollout/failure-streak.js';
+import type { Row } from '../../text/record.js';
 import { openOutput } from '../job-output.js';
 import type { Observer, Result } from '../rollout-job.js';
 import { type Summary, Tally } from '../summary.js';

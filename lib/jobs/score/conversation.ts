@@ -1,8 +1,9 @@
 // Logged messages as the turns of an episode, and back.
-import { isRow } from '../../data/input/record.js';
+
 import type { ToolCall, Turn } from '../../envs/define.js';
 import { assistantMessage } from '../../envs/tools/tool-calls.js';
 import type { Message } from '../../policy.js';
+import { isRow } from '../../text/record.js';
 
 export const isAssistant = ({ role }: Message): boolean => role === 'assistant';
 

@@ -2,9 +2,9 @@
 import { INT32_MAX } from '../../check.js';
 import { listIn, numberIn } from '../../data/input/cells.js';
 import { type Cell, finder } from '../../data/input/columns.js';
-import { isRow, type Row } from '../../data/input/record.js';
 import { type CoppiceError, invalid } from '../../errors.js';
 import type { Message } from '../../policy.js';
+import { isRow, type Row } from '../../text/record.js';
 
 /** Finds the first of `names` that a row has. */
 export function column(...names: string[]): (row: Row) => Cell | undefined {
@@ -21,7 +21,7 @@ export function badCell({ path, value }: Cell, expected: string): CoppiceError {
   return invalid(`field '${path.join('.')}'`, expected, value, 'INVALID_INPUT');
 }
 
-export function itemsIn(cell: Cell): Cell[] {
+function itemsIn(cell: Cell): Cell[] {
   return listIn(cell).map((value, i) => ({ path: [`${cell.path.join('.')}[${i}]`], value }));
 }
 

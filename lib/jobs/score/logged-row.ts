@@ -2,10 +2,10 @@
 import { listIn } from '../../data/input/cells.js';
 import { type Cell, type ColumnMap, findCell, finder, missingCell } from '../../data/input/columns.js';
 import type { PromptShape } from '../../data/input/prompt-shape.js';
-import { isRow, type Row } from '../../data/input/record.js';
 import { hashOf, promptOf, toId } from '../../data/input/task.js';
 import { CoppiceError } from '../../errors.js';
 import type { Prompt } from '../../policy.js';
+import { isRow, type Row } from '../../text/record.js';
 import { controlLogHint } from '../offline/control-log.js';
 import { isAssistant } from './conversation.js';
 import * as cells from './logged-cells.js';

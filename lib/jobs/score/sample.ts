@@ -1,6 +1,6 @@
-import type { Row } from '../../data/input/record.js';
 import type { Column, RunRow } from '../../data/run/columns.js';
 import type { Message, Prompt } from '../../policy.js';
+import type { Row } from '../../text/record.js';
 
 /** One logged completion, whatever shape it came in. Plain JSON data. */
 export interface LoggedSample {

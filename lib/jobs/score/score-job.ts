@@ -1,13 +1,13 @@
 // A log or a run folder in, a scored run folder out. Whatever is cheap to check is checked before a model loads.
 import type { ColumnMap } from '../../data/input/columns.js';
 import { openPromptShape, type PromptShape, storedPromptShape } from '../../data/input/prompt-shape.js';
-import type { Row } from '../../data/input/record.js';
 import type { DataSource } from '../../data/input/source.js';
 import { claimShard } from '../../data/run/claim.js';
 import type { Format } from '../../data/run/codec.js';
 import { STANDARD_COLUMNS } from '../../data/run/columns.js';
 import { type Manifest, readManifest } from '../../data/run/manifest.js';
 import { CoppiceError } from '../../errors.js';
+import type { Row } from '../../text/record.js';
 import { type EnvironmentOptions, hasRewards, openJobEnvironments } from '../job-environments.js';
 import { type InputOptions, openSource } from '../job-input.js';
 import type { OutputOptions } from '../job-output.js';

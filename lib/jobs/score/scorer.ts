@@ -1,11 +1,11 @@
 // A group of logged samples in, its rows out. A queue's worker needs nothing else.
 import type { NewRow } from '../../data/run/columns.js';
 import type { OpenEnvironments } from '../../envs/open.js';
-import { Semaphore } from '../../envs/semaphore.js';
 import { failure } from '../../envs/verdict.js';
 import { CoppiceError } from '../../errors.js';
 import type { Episode } from '../../rollout/episode.js';
 import { taskSeed } from '../../rollout/seed.js';
+import { Semaphore } from '../../semaphore.js';
 import { fromStoredTurn, toRow } from '../job-output.js';
 import { turnsOf } from './conversation.js';
 import { type Encoded, Encoder, type EncoderOptions } from './encoder.js';

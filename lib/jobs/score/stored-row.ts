@@ -1,12 +1,12 @@
 // A run folder as a log. Its ids and masks are the truth.
 import { findCell } from '../../data/input/columns.js';
-import type { Row } from '../../data/input/record.js';
 import { type LastTurn, promptOf } from '../../data/input/task.js';
 import { type RunRow, STANDARD_COLUMNS } from '../../data/run/columns.js';
 import type { KeptColumn } from '../../data/run/kept-columns.js';
 import type { Manifest } from '../../data/run/manifest.js';
 import { CoppiceError } from '../../errors.js';
 import type { Prompt } from '../../policy.js';
+import type { Row } from '../../text/record.js';
 import { fromStoredTurn } from '../job-output.js';
 import { messagesOf } from './conversation.js';
 import { column, filled, floatIn, toolsIn } from './logged-cells.js';

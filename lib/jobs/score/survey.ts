@@ -1,10 +1,11 @@
 // The first reading of a log: every row is checked and given its group, before any work is done.
-import { findCell, missingCell, NO_COLUMN, sameName } from '../../data/input/columns.js';
-import type { Row } from '../../data/input/record.js';
+import { findCell, missingCell, NO_COLUMN } from '../../data/input/columns.js';
 import type { DataSource } from '../../data/input/source.js';
 import { isConversation } from '../../data/input/task.js';
 import { ColumnSurvey, type KeptColumn } from '../../data/run/kept-columns.js';
 import { CoppiceError, describe } from '../../errors.js';
+import { sameName } from '../../text/names.js';
+import type { Row } from '../../text/record.js';
 import type { RowChecks } from '../job-environments.js';
 import type { InputOptions } from '../job-input.js';
 import { inputOf } from './estimator.js';

@@ -1,10 +1,10 @@
 // An input on disk, to be drawn from in any order. Memory holds a few numbers and two hashes for each task.
 import { findCell } from '../../data/input/columns.js';
 import type { PromptShape } from '../../data/input/prompt-shape.js';
-import type { Row } from '../../data/input/record.js';
 import type { DataSource } from '../../data/input/source.js';
 import { hashOf, isConversation, type Task } from '../../data/input/task.js';
 import type { Prompt } from '../../policy.js';
+import type { Row } from '../../text/record.js';
 import type { RowChecks } from '../job-environments.js';
 import { surveyTasks } from '../job-input.js';
 import { textOf } from '../score/conversation.js';

@@ -1,10 +1,10 @@
 // The record of a training folder: what it was trained from, and how.
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { isRow } from '../../data/input/record.js';
 import type { Manifest } from '../../data/run/manifest.js';
 import { CoppiceError, messageOf } from '../../errors.js';
 import { hasCode } from '../../files.js';
+import { isRow } from '../../text/record.js';
 
 /** Of the record and of the checkpoints' state. Every release reads all earlier versions. */
 export const TRAINING_VERSION = 1;

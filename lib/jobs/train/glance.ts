@@ -3,9 +3,9 @@ import { booleanIn } from '../../data/input/cells.js';
 import { type ColumnMap, cellNamed, findCell } from '../../data/input/columns.js';
 import { IdSet } from '../../data/input/id-set.js';
 import type { PromptShape } from '../../data/input/prompt-shape.js';
-import { isRow, type Row } from '../../data/input/record.js';
 import type { DataSource } from '../../data/input/source.js';
 import { CoppiceError } from '../../errors.js';
+import { isRow, type Row } from '../../text/record.js';
 import { hasCompletionCell, isPair, readLoggedRow } from '../score/logged-row.js';
 import { isTokenized, splitTokenized } from './tokenized-row.js';
 

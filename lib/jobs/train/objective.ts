@@ -1,11 +1,12 @@
 // The objective of a training job, and whether the job can make all that it reads.
-import { sameName } from '../../data/input/columns.js';
+
 import { type Needs, needsOf } from '../../engine/learner/experience.js';
 import { CoppiceError, invalid, messageOf } from '../../errors.js';
 import { CheckedBatch } from '../../kernels/loss/batch.js';
 import { compile } from '../../kernels/loss/compile.js';
 import type { Objective } from '../../kernels/loss/objective.js';
 import * as presets from '../../objectives/index.js';
+import { sameName } from '../../text/names.js';
 import type { TrainJob } from './options.js';
 
 export interface JobObjective extends Needs {

@@ -1,5 +1,5 @@
 // Batches that the policy samples for itself.
-import type { Row } from '../../data/input/record.js';
+
 import type { Task } from '../../data/input/task.js';
 import type { Engine } from '../../engine/engine.js';
 import { CoppiceError } from '../../errors.js';
@@ -7,6 +7,7 @@ import type { Episode } from '../../rollout/episode.js';
 import { batchesOf, type Plan, runBatches } from '../../rollout/run-tasks.js';
 import { taskSeed } from '../../rollout/seed.js';
 import { group } from '../../rollout/strategies/index.js';
+import type { Row } from '../../text/record.js';
 import type { JobStrategy } from '../job-strategy.js';
 import type { Scored } from '../score/estimator.js';
 import type { Group } from './estimator.js';

@@ -1,6 +1,7 @@
 // What a paper pairs, as the flags that it stands for. Sizes and rates suit the paper's hardware, and are left out.
-import { sameName } from '../../data/input/columns.js';
+
 import { invalid } from '../../errors.js';
+import { sameName } from '../../text/names.js';
 import type { TrainJob } from './options.js';
 
 const PARTS = ['strategy', 'advantage', 'objective'] as const;

@@ -1,6 +1,7 @@
 // Strategies that lean on a worked solution in the task.
-import { sameName } from '../../data/input/columns.js';
+
 import { CoppiceError, invalid } from '../../errors.js';
+import { sameName } from '../../text/names.js';
 import type { Episode } from '../episode.js';
 import type { ChecksRows, Strategy, StrategyContext } from '../strategy.js';
 import { isWrong, perToken, sampleGroup, times } from './common.js';

@@ -1,6 +1,7 @@
 // How what the policy writes becomes actions.
-import { isRow, type Row } from '../../../data/input/record.js';
+
 import { invalid } from '../../../errors.js';
+import { isRow, type Row } from '../../../text/record.js';
 import type { ToolCall } from '../../define.js';
 import { afterThinking } from '../../rewards/thinking.js';
 

@@ -1,7 +1,7 @@
 // One WebSocket to an OpenEnv server, and so one environment on it.
 import type WebSocket from 'ws';
-import { isRow, type Row } from '../../../data/input/record.js';
 import { CoppiceError, describe, messageOf } from '../../../errors.js';
+import { isRow, type Row } from '../../../text/record.js';
 import type { Server } from './server.js';
 
 export interface Outcome {

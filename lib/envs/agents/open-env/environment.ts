@@ -1,6 +1,6 @@
-import { isRow, type Row } from '../../../data/input/record.js';
 import { invalid } from '../../../errors.js';
 import type { Message } from '../../../policy.js';
+import { isRow, type Row } from '../../../text/record.js';
 import { defineBuiltIn } from '../../built-in.js';
 import { asMessages, type InteractiveEnvironment } from '../../define.js';
 import { problemOf } from '../rows.js';

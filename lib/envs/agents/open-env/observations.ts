@@ -1,6 +1,7 @@
 // How an observation becomes text for the policy.
-import { isRow, type Row } from '../../../data/input/record.js';
+
 import { invalid } from '../../../errors.js';
+import { isRow, type Row } from '../../../text/record.js';
 
 export type ObservationWriter = (observation: Row) => string;
 

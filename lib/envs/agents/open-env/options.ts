@@ -1,6 +1,6 @@
 import * as check from '../../../check.js';
-import { isRow, type Row } from '../../../data/input/record.js';
 import { invalid } from '../../../errors.js';
+import { isRow, type Row } from '../../../text/record.js';
 import { rowField } from '../rows.js';
 import { ACTION_FORMS, type ActionForm, type ActionReader } from './actions.js';
 import type { ObservationWriter } from './observations.js';

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { INT32_MAX } from '../../../check.js';
-import type { Row } from '../../../data/input/record.js';
+import type { Row } from '../../../text/record.js';
 import { aborted, Connection, failure, type Outcome } from './connection.js';
 import type { Server } from './server.js';
 

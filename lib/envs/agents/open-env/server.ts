@@ -1,6 +1,6 @@
 import * as check from '../../../check.js';
-import { isRow, type Row } from '../../../data/input/record.js';
 import { CoppiceError, type ErrorCode, invalid, messageOf } from '../../../errors.js';
+import { isRow, type Row } from '../../../text/record.js';
 
 /** Long enough for a hosted server to wake. */
 const SCHEMA_TIMEOUT_MS = 60_000;

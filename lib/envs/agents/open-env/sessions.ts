@@ -1,7 +1,7 @@
 // Episodes as plain data. One whose connection is gone gets a new one, and its actions are replayed.
 import { createHash, randomUUID } from 'node:crypto';
-import type { Row } from '../../../data/input/record.js';
 import { describe } from '../../../errors.js';
+import type { Row } from '../../../text/record.js';
 import { type Connection, failure, type Reply } from './connection.js';
 import type { Pool } from './pool.js';
 import type { Server } from './server.js';

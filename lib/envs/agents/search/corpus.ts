@@ -1,10 +1,10 @@
 // A corpus file as passages.
 import { isUtf8 } from 'node:buffer';
-import { utf8Chunks } from '../../../data/input/bytes.js';
-import { readJsonl } from '../../../data/input/jsonl.js';
-import { splitLines } from '../../../data/input/lines.js';
-import type { Row } from '../../../data/input/record.js';
 import { CoppiceError, describe } from '../../../errors.js';
+import { utf8Chunks } from '../../../text/bytes.js';
+import { readJsonl } from '../../../text/jsonl.js';
+import { splitLines } from '../../../text/lines.js';
+import type { Row } from '../../../text/record.js';
 import { rowField } from '../rows.js';
 
 export const FORMATS = ['jsonl', 'paragraphs', 'lines'] as const;

@@ -1,6 +1,5 @@
 // Reading the final answers of a task's samples, as the run's reward does.
 
-import { sameName } from '../../../data/input/columns.js';
 import type { RunRow } from '../../../data/run/columns.js';
 import type { Manifest } from '../../../data/run/manifest.js';
 import { lastAnswerTag } from '../../../envs/rewards/answer-tag.js';
@@ -12,6 +11,7 @@ import { extractor } from '../../../envs/rewards/text/reward.js';
 import { wordsOf } from '../../../envs/rewards/text/words.js';
 import { afterThinking } from '../../../envs/rewards/thinking.js';
 import { invalid, messageOf } from '../../../errors.js';
+import { sameName } from '../../../text/names.js';
 import type { KeptCells } from '../kept-cells.js';
 
 export type VoteKind = 'math' | 'multiple-choice' | 'text' | 'none';

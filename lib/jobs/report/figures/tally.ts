@@ -1,6 +1,7 @@
 // The figures of a run, gathered as its tasks pass.
-import { isRow } from '../../../data/input/record.js';
+
 import type { RunRow } from '../../../data/run/columns.js';
+import { isRow } from '../../../text/record.js';
 import { clipped } from '../wording.js';
 import { Distribution } from './distribution.js';
 import { Divergences } from './divergence.js';

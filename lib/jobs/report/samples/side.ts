@@ -1,6 +1,7 @@
 // A selected task's rows, as the page's script takes them.
-import { isRow } from '../../../data/input/record.js';
+
 import type { RunRow } from '../../../data/run/columns.js';
+import { isRow } from '../../../text/record.js';
 import type { Message, Sample, Side, Tokens, Turn } from '../browser/data.js';
 import { lengthOf, perToken } from '../figures/measure.js';
 import type { OpenRun } from '../open-run.js';

@@ -1,5 +1,4 @@
-import { CoppiceError } from '../../errors.js';
-import type { ColumnMap } from './columns.js';
+import { CoppiceError } from '../errors.js';
 
 /** One row of input, as parsed. */
 export type Row = Record<string, unknown>;
@@ -24,16 +23,6 @@ export function atPlace<T>(record: SourceRecord, use: (row: Row) => T): T {
 
 /** One pass over a file, some hundreds of records at a time: an await for each row would cost more than its parsing. */
 export type Reader = () => AsyncIterable<SourceRecord[]>;
-
-export interface ReaderOptions {
-  maxRowBytes: number;
-  /** Its names help to find a header, and to tell a row from a wrapper. */
-  map?: ColumnMap;
-  /** A name that TextDecoder gives. */
-  encoding?: string;
-  delimiter?: string;
-  decimalMark?: 'comma' | 'point';
-}
 
 export function tooLarge(maxRowBytes: number): string {
   return `the row is larger than ${maxRowBytes} bytes (--max-row-size)`;

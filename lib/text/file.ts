@@ -1,7 +1,7 @@
 import { type FileHandle, open } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { CoppiceError, messageOf } from '../../errors.js';
-import { openNameless } from '../../files.js';
+import { CoppiceError, messageOf } from '../errors.js';
+import { openNameless } from '../files.js';
 
 /** The file at the path `name` or, with `copy`, a temporary copy of what is called `name`. */
 export interface InputFile {

@@ -1,15 +1,15 @@
 import { isUtf8 } from 'node:buffer';
-import { describe, messageOf } from '../../errors.js';
+import { describe, messageOf } from '../errors.js';
 import { NOT_UTF8, utf8Chunks } from './bytes.js';
 import type { InputFile } from './file.js';
 import { lineBatches } from './lines.js';
 import { parseJson } from './literal.js';
-import { isRow, type ReaderOptions, type SourceRecord, tooLarge } from './record.js';
+import { isRow, type SourceRecord, tooLarge } from './record.js';
 
 /** One record for each line that is not blank. */
 export async function* readJsonl(
   file: InputFile,
-  { maxRowBytes, encoding }: ReaderOptions,
+  { maxRowBytes, encoding }: { maxRowBytes: number; encoding?: string },
 ): AsyncGenerator<SourceRecord[]> {
   let line = 0;
   for await (const lines of lineBatches(utf8Chunks(file, encoding), maxRowBytes)) {
