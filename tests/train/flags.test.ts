@@ -145,3 +145,8 @@ test.for([
 ])('the config %j is refused', async ([content, text]) => {
   await expectRefusal(jobOf({ ...NAMED, config: scratchFile('c.yaml', content) }), 'INVALID_ARGUMENT', text);
 });
+
+test('examples/arithmetic.yaml is a whole config but for its data and its folder', async () => {
+  const job = await jobOf({ config: join(ROOT, 'examples/arithmetic.yaml'), data: 'd', out: 'o' });
+  expect(job).toMatchObject({ env: 'math', maxTokens: 12, learningRate: 3e-4, holdout: 128 });
+});
