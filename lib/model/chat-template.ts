@@ -18,6 +18,9 @@ export interface ChatOptions {
 /** `bos_token` and its like. */
 export type SpecialTokens = Readonly<Record<string, string>>;
 
+/** Imported once: under jiti, a second import gets the module before it has finished loading. */
+let jinja: Promise<typeof import('./jinja.js')> | undefined;
+
 /** Turns messages into text, as transformers' `apply_chat_template` does. */
 export class ChatTemplate {
   /** Filled on first use, so that a template we cannot parse does not stop work on raw text. */
@@ -57,7 +60,8 @@ export class ChatTemplate {
   }
 
   private async compile(name: string): Promise<Render> {
-    const { compile } = await import('./jinja.js');
+    jinja ??= import('./jinja.js');
+    const { compile } = await jinja;
     const source = this.sources.get(name);
     if (source === undefined) throw invalidModel(this.folder, `no chat template is named '${name}'`);
     try {
