@@ -147,6 +147,45 @@ test('a preference objective pairs the best of each group with its worst', async
   );
 });
 
+test('without `group`, only episodes of one prompt are compared', async () => {
+  const learner = await warmLearner('llama');
+  const logged = [1, 0, 4, 5].map((reward, i) => ({
+    promptIds: ids(3, i >> 1),
+    completionIds: ids(5, i),
+    reward,
+  }));
+  const grouped = logged.map((each, i) => ({ ...each, group: String(i >> 1) }));
+  expect(await learner.gradients(logged, objectives.dpo())).toEqual(
+    await learner.gradients(grouped, objectives.dpo()),
+  );
+});
+
+test('a listed pair is left out whole, so that the others keep their sides', async () => {
+  const learner = await warmLearner('llama');
+  const listed = ['failed', null, null, null, null, 'failed'].map((error, i) => ({
+    promptIds: ids(3, i >> 1),
+    completionIds: ids(5, i),
+    error,
+  }));
+  expect(await learner.gradients(listed, objectives.dpo())).toEqual(
+    await learner.gradients(listed.slice(2, 4), objectives.dpo()),
+  );
+  await expectRefusal(learner.step(listed.slice(1), objectives.dpo()), 'INVALID_ARGUMENT', 'episodes: ');
+});
+
+test("a process that exits abandons the step, since Node waits for the step's thread", async () => {
+  const learner = await warmLearner('llama');
+  const others = process.listeners('exit');
+  process.once('newListener', (event, listener) => event === 'exit' && listener(0));
+  await expectRefusal(learner.step([episode], objectives.sft()), 'ABORTED', 'step');
+  expect(process.listeners('exit')).toEqual(others);
+});
+
+test('a call without a request is refused', async () => {
+  const learner = await warmLearner('llama');
+  await expectRefusal(learner.generate(undefined as never), 'INVALID_ARGUMENT', 'prompt');
+});
+
 test.for([
   [{ completionIds: [9999] }, 'episodes[1].completionIds'],
   [{ promptIds: [] }, 'episodes[1].promptIds'],

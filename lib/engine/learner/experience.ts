@@ -21,6 +21,7 @@ export interface Experience {
   entropy?: PerToken;
   /** -1 marks a demonstration. */
   versions?: PerToken;
+  /** Default: the episodes with its prompt. */
   group?: string;
   reward?: number | null;
   advantage?: number | null;
@@ -99,14 +100,15 @@ export function packEpisodes(
     }
     return values;
   };
-  const labels = new Map(episodes.map(({ group }, i) => [group, i]));
+  const groups = episodes.map(groupOf);
+  const labels = new Map(groups.map((group, i) => [group, i]));
   const mask = Uint8Array.from(packed(({ lossMask }) => lossMask ?? 1) ?? [], (bit) => Number(bit !== 0));
   const logprobs = packed((episode) => episode.logprobs);
   const versions = packed((episode) => episode.versions);
   const batch: LossBatch = {
     offsets,
     mask,
-    groups: Int32Array.from(episodes, ({ group }) => labels.get(group) ?? 0),
+    groups: Int32Array.from(groups, (group) => labels.get(group) ?? 0),
     oldLogprobs: logprobs,
     samplingLogprobs: packed((episode) => episode.samplingLogprobs),
     demonstration: needs.reads('demonstration') ? versions?.map((version) => Number(version < 0)) : undefined,
@@ -194,18 +196,27 @@ function chooseEpisodes(
       `episodes[${at}] cannot be trained on, and leaving it out would put \`inputs\` out of step`,
     );
   }
-  return needs.hasPairs && !hasInputs && given.some(({ reward }) => reward != null)
-    ? bestAndWorst(usable)
-    : usable;
+  if (!needs.hasPairs || hasInputs) return usable;
+  if (given.some(({ reward }) => reward != null)) return bestAndWorst(usable);
+  if (given.length % 2 === 1)
+    throw invalid('episodes', 'rewards, or an even number: chosen, rejected, chosen, ...', given.length);
+  // Leaving out half a pair would put all the later ones out of step.
+  const isUsable = new Set(usable);
+  return given.filter((episode, i) => isUsable.has(episode) && isUsable.has(given[i ^ 1]));
+}
+
+function groupOf({ group, promptIds }: Experience): string {
+  return group == null ? `prompt ${promptIds?.join()}` : `group ${group}`;
 }
 
 /** Of each group whose rewards differ: chosen, rejected, chosen, ... Ties go to the earlier episode. */
 function bestAndWorst(episodes: readonly Experience[]): Experience[] {
-  const pairs = new Map<string | undefined, [Experience, Experience]>();
+  const pairs = new Map<string, [Experience, Experience]>();
   for (const episode of episodes) {
     if (episode.reward == null) continue;
-    const [best, worst] = pairs.get(episode.group) ?? [episode, episode];
-    pairs.set(episode.group, [
+    const group = groupOf(episode);
+    const [best, worst] = pairs.get(group) ?? [episode, episode];
+    pairs.set(group, [
       episode.reward > Number(best.reward) ? episode : best,
       episode.reward < Number(worst.reward) ? episode : worst,
     ]);

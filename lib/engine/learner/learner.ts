@@ -141,7 +141,7 @@ export class Learner implements Policy {
 
   async generate(request: GenerateRequest): Promise<EngineCompletion[]> {
     const sampling = this.engine.generate(this.#withAdapter(request));
-    if (request.temperature === 0) return sampling;
+    if (request?.temperature === 0) return sampling;
     this.#sampler = this.#parameters.values;
     const completions = await sampling;
     this.#temperature = request.temperature ?? 1;
@@ -230,6 +230,7 @@ export class Learner implements Policy {
       const signals = [this.#closing.signal, parts.dispatcher.closing, signal ?? []].flat();
       const passes = new Passes(parts, packed, settings);
       for (const each of signals) each.addEventListener('abort', passes.cancel);
+      process.on('exit', passes.cancel); // Node waits for the thread of a pass
       try {
         if (signals.some(({ aborted }) => aborted)) passes.cancel();
         const current = parts.versions.adapter(this.#name);
@@ -240,6 +241,7 @@ export class Learner implements Policy {
         });
       } finally {
         for (const each of signals) each.removeEventListener('abort', passes.cancel);
+        process.off('exit', passes.cancel);
         passes.release();
       }
     };
