@@ -163,7 +163,7 @@ test('rows that the model cannot read are left out and counted', async () => {
   expect(firstError).toContain('CONTEXT_LENGTH');
 });
 
-test('a prompt that a log holds as ids does not leak into held-out text', async () => {
+test('a held-out prompt is known whether either side has it as text or as ids', async () => {
   const { tokenizer } = await openEngine();
   const ids = await Promise.all(
     ['a', 'b', 'c'].map((content) => tokenizer.chat([{ role: 'user', content }])),
@@ -171,6 +171,12 @@ test('a prompt that a log holds as ids does not leak into held-out text', async 
   const log = ids.map((prompt) => ({ prompt_ids: [...prompt], completion_ids: [7] }));
   const evalData = fileOf([{ prompt: 'b', completion: 'x' }]);
   expect((await train(offline(log, { 'eval-data': evalData }))).tasks).toBe(2);
+
+  const texts = ['a', 'b', 'c'].map((prompt) => ({ prompt, completion: 'x' }));
+  expect((await train(offline(texts, { 'eval-data': fileOf([log[1]]) }))).tasks).toBe(2);
+  const tasks = ids.map((prompt) => ({ prompt: [...prompt] }));
+  const sampling = { env: LOW_IDS, n: 2, 'max-tokens': 2, steps: 1, 'eval-data': evalData };
+  expect((await train(offline(tasks, sampling))).tasks).toBe(2);
 });
 
 describe('the data decides', () => {

@@ -27,6 +27,8 @@ export interface Unit {
 export interface Entry {
   /** Hashes of its prompts, as text and as ids, whichever it has. The first stands for it. None unless tasks are held out. */
   prompts: string[];
+  /** Its task's prompt is ids, or it has none. */
+  lacksText: boolean;
   /** False if its logged rewards show that it has nothing to teach. */
   isUseful: boolean;
 }
@@ -104,7 +106,12 @@ async function spool<Item>(
     let rows = 0;
     for await (const item of items) {
       const unit = unitOf(item);
-      entries.push({ prompts: isSplit ? promptsOf(unit, job) : NO_PROMPTS, isUseful: isUseful(unit) });
+      const { prompt } = unit.task;
+      entries.push({
+        prompts: isSplit ? promptsOf(unit, job) : NO_PROMPTS,
+        lacksText: !prompt || !(typeof prompt === 'string' || isConversation(prompt)),
+        isUseful: isUseful(unit),
+      });
       waiting.push(item);
       rows += Math.max(unit.samples.length, 1);
       if (rows < ROWS_PER_WRITE) continue;

@@ -29,18 +29,8 @@ export async function splitOf(
     : holdout === undefined
       ? undefined
       : { corpus: data, indices: lowestHashes(data, holdout) };
-  const barred = new Set(heldOut?.indices.flatMap((index) => heldOut.corpus.entries[index].prompts));
-  // A log may hold its prompts only as ids.
-  if (evalData && data.survey && encoder) {
-    for (const index of evalData.entries.keys()) {
-      const ids = await idsOf(evalData.at(index), encoder);
-      if (ids) barred.add(promptHash(ids));
-    }
-  }
-
-  const open = [...data.entries.keys()].filter(
-    (i) => !data.entries[i].prompts.some((hash) => barred.has(hash)),
-  );
+  const all = { corpus: data, indices: [...data.entries.keys()] };
+  const open = heldOut ? await without(all, heldOut, encoder) : all.indices;
   const indices = open.filter((index) => data.entries[index].isUseful);
   if (indices.length === 0) {
     const problem =
@@ -52,6 +42,24 @@ export async function splitOf(
     heldOut,
     leaks: data.entries.length - open.length - (holdout ?? 0),
   };
+}
+
+/** The units whose prompts are not held out. Text is tokenized only if the other side has a prompt without any. */
+async function without(all: Selection, heldOut: Selection, encoder: Encoder | undefined): Promise<number[]> {
+  async function* hashesOf({ corpus, indices }: Selection, other: Selection) {
+    const needsIds = other.indices.some((index) => other.corpus.entries[index].lacksText);
+    for (const index of indices) {
+      const { prompts, lacksText } = corpus.entries[index];
+      const ids = encoder && needsIds && !lacksText && (await idsOf(corpus.at(index), encoder));
+      yield { index, hashes: ids ? [...prompts, promptHash(ids)] : prompts };
+    }
+  }
+  const barred = new Set<string>();
+  for await (const { hashes } of hashesOf(heldOut, all)) for (const hash of hashes) barred.add(hash);
+  const open: number[] = [];
+  for await (const { index, hashes } of hashesOf(all, heldOut))
+    if (!hashes.some((hash) => barred.has(hash))) open.push(index);
+  return open;
 }
 
 /** By the prompts alone, so that every seed, order of rows and log of the same tasks holds out the same ones. */
@@ -71,7 +79,7 @@ async function idsOf({ task }: Unit, encoder: Encoder): Promise<readonly number[
     const sample = { task: task.row, prompt: task.prompt, completionIds: [], finishReason: 'stop' } as const;
     return (await encoder.encode(sample)).promptIds;
   } catch (error) {
-    if (error instanceof CoppiceError) return undefined; // the evaluation will count it as an error
+    if (error instanceof CoppiceError) return undefined; // it is counted as an error when its turn comes
     throw error;
   }
 }
