@@ -45,6 +45,16 @@ test('a run folder, and each export of it, trains as its rows say', async () => 
     const row = rows.get(keyIn(episode));
     expect([episode.advantage, Array.from(episode.logprobs ?? [])]).toEqual([row?.advantage, row?.logprobs]);
   }
+  // Its tasks are taken by id, since timing decided their order in the folder.
+  const drawn = batches().flat().map(keyIn);
+  const byId = [...rows.values()].sort(
+    (a, b) => Number(a.task_id > b.task_id) - Number(a.task_id < b.task_id),
+  );
+  spy.mockClear();
+  const log = byId.map(({ task_id: id, prompt_ids, completion_ids }) => ({ id, prompt_ids, completion_ids }));
+  await train(offline(log, { steps: 1 }));
+  expect([...new Set(batches()[0].map(keyIn))]).toEqual([...new Set(drawn.slice(0, 24))]);
+
   const warmer = await train(offline(run.out, { objective: 'ppo', temperature: 2, steps: 1 }));
   expect([warmer.metrics[0]['train/ratio'], warmer.said]).toEqual([
     1,

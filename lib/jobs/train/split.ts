@@ -24,12 +24,12 @@ export async function splitOf(
   encoder: Encoder | undefined,
 ): Promise<Split> {
   const { name } = data.source;
+  const all = wholeOf(data);
   const heldOut = evalData
-    ? { corpus: evalData, indices: [...evalData.entries.keys()] }
+    ? wholeOf(evalData)
     : holdout === undefined
       ? undefined
-      : { corpus: data, indices: lowestHashes(data, holdout) };
-  const all = { corpus: data, indices: [...data.entries.keys()] };
+      : { corpus: data, indices: lowestHashes(all, holdout) };
   const open = heldOut ? await without(all, heldOut, encoder) : all.indices;
   const indices = open.filter((index) => data.entries[index].isUseful);
   if (indices.length === 0) {
@@ -42,6 +42,14 @@ export async function splitOf(
     heldOut,
     leaks: data.entries.length - open.length - (holdout ?? 0),
   };
+}
+
+/** A run holds its tasks in the order in which they finished, which must not decide the weights. */
+function wholeOf(corpus: Corpus): Selection {
+  const indices = [...corpus.entries.keys()];
+  const ids = corpus.source.run && corpus.survey?.ids;
+  if (ids) indices.sort((a, b) => Number(ids[a] > ids[b]) - Number(ids[a] < ids[b]));
+  return { corpus, indices };
 }
 
 /** The units whose prompts are not held out. Text is tokenized only if the other side has a prompt without any. */
@@ -63,10 +71,12 @@ async function without(all: Selection, heldOut: Selection, encoder: Encoder | un
 }
 
 /** By the prompts alone, so that every seed, order of rows and log of the same tasks holds out the same ones. */
-function lowestHashes({ entries, source }: Corpus, count: number): number[] {
+function lowestHashes({ corpus: { entries, source }, indices }: Selection, count: number): number[] {
   const firstOf = new Map<string, number>();
-  for (const [index, { prompts }] of entries.entries())
-    if (!firstOf.has(prompts[0])) firstOf.set(prompts[0], index);
+  for (const index of indices) {
+    const [hash] = entries[index].prompts;
+    if (!firstOf.has(hash)) firstOf.set(hash, index);
+  }
   if (count >= firstOf.size)
     throw invalid('--holdout', `fewer than the ${firstOf.size} different prompts of ${source.name}`, count);
   const lowest = [...firstOf.keys()].sort().slice(0, count);
