@@ -51,6 +51,8 @@ class Backend {
 
   // out[i] = table[ids[i]]
   virtual void embed(const PackedWeight& table, const int* ids, const Rows& out, Write write) = 0;
+  // out[i] = in[rows[i]], into other memory.
+  virtual void gather(const Rows& in, const int* rows, const Rows& out) = 0;
   // out[i] = norm(in[rows[i]]), or of in[i] if `rows` is null, in which case `out` may be `in`.
   virtual void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out) = 0;
   // out = in * weight^T + bias. `bias` may be null.

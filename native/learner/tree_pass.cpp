@@ -92,7 +92,8 @@ void TreePass::forward(const MicroBatch& batch) {
 
   const Model& model = problem_.model;
   const AdapterRun run{model.adapter, 0, batch.rows};
-  const DecoderInput input{tokens, positions, {}, {spans, slots, copies}, {&run, model.adapter ? 1U : 0U}};
+  const DecoderInput input{tokens, positions, {}, {spans, slots, copies}, {&run, model.adapter ? 1U : 0U},
+                           true};
   if (!slopes_) return decoder_.forward(model.weights, input, cache());
   Tape tape = tape_of(batch);
   decoder_.forward(model.weights, input, cache(), &tape);

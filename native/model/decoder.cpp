@@ -50,12 +50,39 @@ void Decoder::forward(const Weights& weights, const DecoderInput& input, float* 
   } else {
     upload_rotations(input.positions);
   }
+  const int outputs = static_cast<int>(input.output_rows.size());
+  const bool narrows = !input.wants_residual && outputs < rows;
   for (int layer = 0; layer < spec_.layer_count; ++layer) {
     attend(weights.layers[layer], {cache, spec_.kv_layout(), layer}, rows);
-    feed_forward(weights.layers[layer], layer, rows);
+    const bool is_narrowed = narrows && layer + 1 == spec_.layer_count;
+    if (is_narrowed && outputs == 0) return;
+    finish_layer(weights.layers[layer], layer,
+                 is_narrowed ? keep_outputs_alone(input.output_rows) : attended_.slice(0, rows));
   }
-  backend_.norm(weights.final_norm, residual, output_rows_,
-                normed_.slice(0, static_cast<int>(input.output_rows.size())));
+  backend_.norm(weights.final_norm, residual_, narrows ? nullptr : output_rows_, normed_.slice(0, outputs));
+}
+
+// Moves the output rows to the front of the residual stream, and returns what they attended to.
+Rows Decoder::keep_outputs_alone(std::span<const int> output_rows) {
+  const int outputs = static_cast<int>(output_rows.size());
+  const Rows attended = qkv_.slice(0, outputs).columns(0, spec_.query_size());
+  backend_.gather(attended_, output_rows_, attended);
+  backend_.gather(residual_, output_rows_, normed_.slice(0, outputs));
+  std::swap(residual_, normed_);
+
+  std::vector<AdapterRun>& runs = output_adapter_runs_;
+  runs.clear();
+  for (int output = 0; output < outputs; ++output) {
+    for (const auto& [adapter, first, count] : adapter_runs_) {
+      if (output_rows[output] < first || output_rows[output] >= first + count) continue;
+      const bool continues =
+          !runs.empty() && runs.back().adapter == adapter && runs.back().first + runs.back().count == output;
+      if (!continues) runs.push_back({adapter, output, 0});
+      ++runs.back().count;
+    }
+  }
+  adapter_runs_ = runs;
+  return attended;
 }
 
 Matrix Decoder::logits(const Weights& weights, int first, int count) {
@@ -89,15 +116,17 @@ void Decoder::attend(const LayerWeights& layer, const KvLayer& cache, int rows) 
   backend_.attention(cache, queries, attended);
   keep(Kept::kQueries, cache.layer, queries);
   keep(Kept::kAttended, cache.layer, attended);
-  backend_.linear(attended, layer.attention_out.weight, layer.attention_out.bias, residual, Write::kAdd);
-  adapt(cache.layer, &LayerAdapter::attention_out, attended, residual);
 }
 
-void Decoder::feed_forward(const LayerWeights& layer, int index, int rows) {
+void Decoder::finish_layer(const LayerWeights& layer, int index, const Rows& attended) {
+  const int rows = attended.rows;
   const Rows residual = residual_.slice(0, rows);
   const Rows normed = normed_.slice(0, rows);
   const Rows mlp_in = mlp_in_.slice(0, rows);
   const Rows activated = activated_.slice(0, rows);
+
+  backend_.linear(attended, layer.attention_out.weight, layer.attention_out.bias, residual, Write::kAdd);
+  adapt(index, &LayerAdapter::attention_out, attended, residual);
 
   keep(Kept::kMlpInput, index, residual);
   backend_.norm(layer.mlp_norm, residual, nullptr, normed);

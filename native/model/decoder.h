@@ -40,6 +40,8 @@ struct DecoderInput {
   std::span<const int> output_rows;  // those whose logits are wanted
   StepLayout layout;
   std::span<const AdapterRun> adapter_runs;
+  bool wants_residual =
+      false;  // of every row. Otherwise, rows without logits stop at their last keys and values.
 };
 
 // The forward pass of every model family, on any backend. All its memory is allocated up front.
@@ -54,7 +56,7 @@ class Decoder {
   Matrix logits(const Weights& weights, int first, int count);
   int max_logit_rows() const { return logits_.rows; }
 
-  // Of the last forward pass, for as many rows as it had.
+  // Of the last forward pass that wanted the residual, for as many rows as it had.
   const Rows& residual() const { return residual_; }
   const Rows& rotations() const { return rotations_; }
 
@@ -66,7 +68,8 @@ class Decoder {
   int* allocate_indices(int count);
   void upload_rotations(std::span<const int> positions);
   void attend(const LayerWeights& layer, const KvLayer& cache, int rows);
-  void feed_forward(const LayerWeights& layer, int index, int rows);
+  Rows keep_outputs_alone(std::span<const int> output_rows);
+  void finish_layer(const LayerWeights& layer, int index, const Rows& attended);
   void adapt(int layer, LowRank LayerAdapter::* part, const Rows& in, const Rows& out);
 
   Backend& backend_;
@@ -87,6 +90,7 @@ class Decoder {
   std::vector<float> host_rotations_;
   std::span<const AdapterRun> adapter_runs_;  // these two during forward()
   Recorder* recorder_ = nullptr;
+  std::vector<AdapterRun> output_adapter_runs_;
 };
 
 }  // namespace coppice

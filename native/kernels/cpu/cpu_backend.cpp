@@ -54,6 +54,11 @@ class CpuBackend final : public Backend {
     cpu::embed(table, ids, out, write, threads_);
   }
 
+  void gather(const Rows& in, const int* rows, const Rows& out) override {
+    parallel_rows(out.rows, out.cols, threads_,
+                  [&](int row) { std::copy_n(in.row(rows[row]), out.cols, out.row(row)); });
+  }
+
   void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out) override {
     kernels_.norm(norm, in, rows, out, threads_);
   }

@@ -50,6 +50,10 @@ class CudaBackend final : public Backend {
     cuda::embed(queue_.stream(), table, ids, out, write);
   }
 
+  void gather(const Rows& in, const int* rows, const Rows& out) override {
+    cuda::gather(queue_.stream(), in, rows, out);
+  }
+
   void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out) override {
     cuda::norm(queue_.stream(), norm, in, rows, out);
   }
