@@ -75,9 +75,13 @@ void Head::run(const Rows& residual, std::span<const Reader> readers, const Slop
                const Rows& residual_gradient) {
   rows_.clear();
   readers_.clear();
+  // Given logits are a reader's own: the teacher may have seen more than the prefix that they share.
+  const auto& teacher = options_.teacher;
+  const bool are_apart = teacher && (!teacher->is_hidden || teacher->contrast.data);
   while (!readers.empty()) {
     rows_.push_back(readers.front().row);
-    const size_t count = std::ranges::upper_bound(readers, rows_.back(), {}, &Reader::row) - readers.begin();
+    const size_t count =
+        are_apart ? 1 : std::ranges::upper_bound(readers, rows_.back(), {}, &Reader::row) - readers.begin();
     readers_.push_back(readers.first(count));
     readers = readers.subspan(count);
   }
@@ -93,8 +97,10 @@ void Head::run(const Rows& residual, std::span<const Reader> readers, const Slop
     const Rows hidden = hidden_.first(count);
     model_.kernels.matmul(cpu::operand_of(logits_.first(count)), cpu::operand_of(model_.weights.head), hidden,
                           Write::kStore, model_.threads);
-    for (int i = 0; i < count; ++i)
-      std::copy_n(hidden.row(i), hidden.cols, residual_gradient.row(rows_[first + i]));
+    for (int i = 0; i < count; ++i) {
+      float* const total_gradient = residual_gradient.row(rows_[first + i]);
+      for (int col = 0; col < hidden.cols; ++col) total_gradient[col] += hidden.row(i)[col];
+    }
   }
   if (slopes)
     model_.kernels.norm_backward(model_.weights.final_norm, residual, residual_gradient, residual_gradient,

@@ -178,3 +178,20 @@ test('an exact KL is to the weights that sampled, or to given logits', async () 
   const { metrics } = await learner.gradients(episodes.slice(0, 1), objectives.distill(), { inputs });
   expectClose([metrics.kl ?? NaN], [Math.log(cols) - (metrics.entropy ?? NaN)], 1e-5);
 });
+
+test('episodes that share a prefix keep their own teacher logits', async () => {
+  const learner = await warmLearner('llama');
+  const cols = learner.engine.model.vocabSize;
+  const distilled = async (...tokens: number[]) => {
+    const episodes = tokens.map((token) => ({ promptIds: [1, 2, 3], completionIds: [token] }));
+    const data = new Float32Array(tokens.length * cols).map(
+      (_, i) => 3 * Math.sin((i % cols) * tokens[Math.floor(i / cols)]),
+    );
+    const inputs = { teacherLogits: { data, rows: tokens.length, cols } };
+    const { loss, gradients } = await learner.gradients(episodes, objectives.distill(), { inputs });
+    return [loss, ...Object.values(gradients).flatMap((tensor) => [...tensor.data])];
+  };
+  const [first, second] = [await distilled(4), await distilled(5)];
+  const mean = first.map((value, i) => (value + second[i]) / 2);
+  expectClose(await distilled(4, 5), mean, 1e-4);
+});
