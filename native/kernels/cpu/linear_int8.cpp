@@ -11,8 +11,9 @@ namespace {
 
 using cpu::kChunkCols;
 
-constexpr size_t kRowBlockBytes = size_t{192} << 10;
-constexpr int kMinRowBlock = 64;
+// A block of input rows stays in L2 while the weights stream past.
+constexpr size_t kByteBlock = size_t{192} << 10;
+constexpr int kMinByteRows = 64;
 
 // As Tile, in bytes.
 struct ByteTile {
@@ -131,7 +132,7 @@ void linear_int8(const Rows& in, const PackedWeight& weight, const float* bias, 
   const int strip_cols = strip_panels * kLanes;
   const size_t strip_bytes = strip_panels * panel_bytes;
   const int strips = ceil_div(out.cols, strip_cols);
-  const int block_rows = greater(kMinRowBlock, static_cast<int>(kRowBlockBytes / padded_cols));
+  const int block_rows = greater(kMinByteRows, static_cast<int>(kByteBlock / padded_cols));
   const int blocks = ceil_div(tiles, ceil_div(block_rows, kLinearRows));
 
   parallel_for(blocks * strips, threads, [&](int task) {
