@@ -55,7 +55,7 @@ test('a disk without room for the scattered rows is exit 1, and the run resumes'
   const wrapper = ['sh', '-c', 'ulimit -f 16 && exec "$@"', 'sh'];
   expect(await start('score', flags, { wrapper }).exit).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining(`cannot write ${flags.out}`),
+    stderr: expect.stringContaining(`cannot write a temporary file in ${flags.out}`),
   });
   expect(await score(flags.data, { out: flags.out })).toMatchObject({ status: 'finished', samples: 600 });
 });
