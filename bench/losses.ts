@@ -5,9 +5,9 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { headLoss, logitsLoss, objectives, sample } from '../lib/index.js';
+import { normals } from '../lib/jobs/bench/random.js';
 import { cpuInfo } from '../lib/kernels/cpu.js';
 import { describeMachine, formatSummary, formatTable, interleave } from './measure.js';
-import { normals } from './random.js';
 import { startChild } from './systems/child.js';
 
 const TOKENS = 1024;

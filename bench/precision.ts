@@ -3,8 +3,8 @@ import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import * as parse from '../lib/cli/parsers.js';
 import { Engine, type EngineCompletion } from '../lib/index.js';
+import { makeWorkload } from '../lib/jobs/bench/workloads/workload.js';
 import { describeMachine, formatSummary, formatTable, interleave, timed } from './measure.js';
-import { makeWorkload } from './workload.js';
 
 const MAX_KL = 0.02;
 

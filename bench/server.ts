@@ -8,9 +8,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { Command } from 'commander';
 import * as check from '../lib/check.js';
 import { Engine } from '../lib/index.js';
+import { makeWorkload, type Workload } from '../lib/jobs/bench/workloads/workload.js';
 import { describeMachine, formatSummary, formatTable, interleave, summarize, timed } from './measure.js';
 import type { Sample } from './systems/system.js';
-import { makeWorkload, type Workload } from './workload.js';
 
 const MAIN = fileURLToPath(new URL('../dist/cli/main.js', import.meta.url));
 const WARM_UP_SHRINK = 8;

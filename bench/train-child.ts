@@ -1,8 +1,8 @@
 // A Learner in a process of its own. The first line of JSON sets it up, and each later one is a whole GRPO step.
 import { createInterface } from 'node:readline';
 import { type Episode, Learner, objectives, rollout, strategies } from '../lib/index.js';
+import type { Workload } from '../lib/jobs/bench/workloads/workload.js';
 import { timed } from './measure.js';
-import type { Workload } from './workload.js';
 
 export interface Setup extends Workload {
   model: string;

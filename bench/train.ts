@@ -5,12 +5,12 @@ import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { Command, Option } from 'commander';
 import * as check from '../lib/check.js';
+import { makeWorkload } from '../lib/jobs/bench/workloads/workload.js';
 import { openCheckpoint } from '../lib/model/checkpoint.js';
 import { loadTokenizer } from '../lib/model/tokenizer.js';
 import { describeMachine, formatSummary, formatTable, interleave, summarize } from './measure.js';
 import { type Child, startTrl, startTypeScript } from './systems/child.js';
 import type { Ready, Setup, Step } from './train-child.js';
-import { makeWorkload } from './workload.js';
 
 const TOLERANCE = 1e-3;
 const LORA = { rank: 16, alpha: 32, learningRate: 1e-4 };

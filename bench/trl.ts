@@ -3,11 +3,11 @@ import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { Command, Option } from 'commander';
 import * as check from '../lib/check.js';
+import { makeWorkload } from '../lib/jobs/bench/workloads/workload.js';
 import { openCheckpoint } from '../lib/model/checkpoint.js';
 import { loadTokenizer } from '../lib/model/tokenizer.js';
 import { describeMachine, formatSummary, formatTable, interleave, summarize } from './measure.js';
 import { startTrl } from './systems/child.js';
-import { makeWorkload } from './workload.js';
 
 const TOLERANCE = 1e-3;
 const SAMPLERS = ['generate', 'static cache', 'continuous batching'];

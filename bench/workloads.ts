@@ -2,6 +2,12 @@
 import { availableParallelism } from 'node:os';
 import { Command, Option } from 'commander';
 import * as check from '../lib/check.js';
+import {
+  makeWorkload,
+  SHAPES,
+  type Workload,
+  type WorkloadName,
+} from '../lib/jobs/bench/workloads/workload.js';
 import { openCheckpoint } from '../lib/model/checkpoint.js';
 import { loadTokenizer } from '../lib/model/tokenizer.js';
 import { describeMachine, formatSummary, formatTable, interleave } from './measure.js';
@@ -9,7 +15,6 @@ import { Coppice } from './systems/coppice.js';
 import { llama } from './systems/llama.js';
 import type { System } from './systems/system.js';
 import { transformers } from './systems/transformers.js';
-import { makeWorkload, SHAPES, type Workload, type WorkloadName } from './workload.js';
 
 const MEMORY_ALLOWANCE_BYTES = 400e6;
 const WARM_UP_SHRINK = 8;

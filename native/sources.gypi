@@ -46,6 +46,7 @@
       "native/kernels/cpu/activation.cpp",
       "native/kernels/cpu/attention.cpp",
       "native/kernels/cpu/attention_backward.cpp",
+      "native/kernels/cpu/ceilings.cpp",
       "native/kernels/cpu/cutoff.cpp",
       "native/kernels/cpu/kernels.cpp",
       "native/kernels/cpu/linear.cpp",
@@ -62,6 +63,8 @@
     ],
     "binding_sources": [
       "native/binding/addon.cpp",
+      "native/binding/bench.cpp",
+      "native/binding/ceilings.cpp",
       "native/binding/control.cpp",
       "native/binding/device.cpp",
       "native/binding/engine.cpp",
@@ -70,6 +73,7 @@
       "native/binding/learner.cpp",
       "native/binding/losses.cpp",
       "native/binding/objective_values.cpp",
+      "native/binding/probe.cpp",
       "native/binding/sampling.cpp",
       "native/binding/staging.cpp",
       "native/binding/values.cpp"

@@ -1,8 +1,8 @@
 // Coppice in a process of its own, so that the peak memory is its alone. Arguments: folder, threads.
 import { createInterface } from 'node:readline';
 import { Engine } from '../../lib/index.js';
+import type { Workload } from '../../lib/jobs/bench/workloads/workload.js';
 import { timed } from '../measure.js';
-import type { Workload } from '../workload.js';
 import type { Outcome } from './system.js';
 
 export interface Memory {

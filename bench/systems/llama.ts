@@ -5,8 +5,8 @@ import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
+import type { Workload, WorkloadName } from '../../lib/jobs/bench/workloads/workload.js';
 import { timed } from '../measure.js';
-import type { Workload, WorkloadName } from '../workload.js';
 import type { Outcome, Sample, System } from './system.js';
 
 export interface LlamaSetup {

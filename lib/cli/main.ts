@@ -3,6 +3,7 @@ import { Console } from 'node:console';
 import { Command, CommanderError } from 'commander';
 import { CoppiceError, type ErrorCode } from '../errors.js';
 import { VERSION } from '../jobs/version.js';
+import { addBenchCommand } from './bench.js';
 import { addDoctorCommand } from './doctor.js';
 import { addEvaluateCommand } from './evaluate.js';
 import { addExportCommand } from './export.js';
@@ -66,6 +67,7 @@ addWorkerCommand(program);
 addServeCommand(program);
 addTasksCommand(program);
 addObjectiveCommand(program);
+addBenchCommand(program);
 addDoctorCommand(program);
 
 try {

@@ -10,6 +10,8 @@ Napi::Object initialize(Napi::Env /*env*/, Napi::Object exports) {
   coppice::binding::export_engine(exports);
   coppice::binding::export_learner(exports);
   coppice::binding::export_control(exports);
+  coppice::binding::export_bench(exports);
+  coppice::binding::export_ceilings(exports);
   return exports;
 }
 

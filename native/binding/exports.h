@@ -18,6 +18,8 @@ void export_losses(Napi::Object exports);
 void export_engine(Napi::Object exports);
 void export_learner(Napi::Object exports);
 void export_control(Napi::Object exports);
+void export_bench(Napi::Object exports);
+void export_ceilings(Napi::Object exports);
 
 // From { instructionSet, threads }, where '' and 0 mean the machine's best.
 cpu::InstructionSet instruction_set_for(const Napi::Object& arguments);

@@ -3,6 +3,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
+import { bench } from '../bench/support.js';
 import { job, manifestOf, newFolder, ROOT, rollout, rowsOf, start, tryRollout } from '../cli/coppice.js';
 import { bytesForBlocks, expectLikeTransformers, open } from '../engine/support.js';
 import { expectClose } from '../expect.js';
@@ -46,6 +47,22 @@ describe('the CUDA addon, with no GPU to see', () => {
 
 describe('on the emulator', () => {
   useAddon(EMULATED_ADDON);
+
+  test('coppice bench verifies every kernel that the GPU has, and claims no ceiling', async () => {
+    const { results, skipped, ceilings } = await bench({
+      device: ['cuda'],
+      dtypes: ['bf16', 'int8'],
+      shrink: 256,
+    });
+    expect([...new Set(results.map((result) => result.case.split('/')[0]))].join(' ')).toBe(
+      'matmul attention sample tokenLogprobs policyLoss logitsLoss group long-prefix one-sequence',
+    );
+    expect(
+      results.filter(({ share, device }) => device !== 'cuda' || (share && share.of !== 'floor')),
+    ).toEqual([]);
+    expect(skipped).toContainEqual({ case: 'matmul/7x70x74/int8', reason: 'it does not run on a GPU' });
+    expect(ceilings).toEqual([]);
+  });
 
   test.for(FAMILIES)('%s agrees with transformers', async (family) => {
     const engine = await open(fixture(family));

@@ -36,6 +36,11 @@ async function expectJobRuns(project: string, source: string): Promise<void> {
   ];
   const summary = JSON.parse(await run(project, 'npx', '--no', ...command, '--out', 'run', '--json'));
   expect(summary).toMatchObject({ status: 'finished', tasks: 3, samples: 12, errors: 0 });
+
+  const bench = `coppice bench --kernel ${examples}/kernel.ts --batch 2 --shrink 256 --rounds 1 --rotate 64K`;
+  expect(await run(project, 'npx', '--no', ...bench.split(' '), '--html', 'bench.html')).toContain(
+    'kernel.ts',
+  );
 }
 
 test('installed from npm pack, it runs the job', async () => {

@@ -54,6 +54,10 @@ using ActivationBackwardKernel = void(ActivationKind kind, const Rows& in, const
                                       const Rows& out, int threads);
 using AttentionBackwardKernel = void(const AttentionGradients& problem, const TileWave& wave, int threads);
 
+// Multiplies and adds in registers alone, and returns how many operations that was.
+using PeakKernel = double(int steps);
+using SumKernel = float(const float* data, size_t count);  // of a multiple of 64 floats
+
 struct KernelTable {
   LinearKernel* linear;
   LinearKernel* linear_int8;
@@ -70,6 +74,9 @@ struct KernelTable {
   NormBackwardKernel* norm_backward;
   ActivationBackwardKernel* activation_backward;
   AttentionBackwardKernel* attention_backward;
+  PeakKernel* peak_floats;
+  PeakKernel* peak_bytes;
+  SumKernel* sum_floats;
 };
 
 }  // namespace coppice::cpu

@@ -18,6 +18,9 @@ extern const cpu::KernelTable kKernels = {
     .norm_backward = norm_backward,
     .activation_backward = activation_backward,
     .attention_backward = attention_backward,
+    .peak_floats = peak_floats,
+    .peak_bytes = peak_bytes,
+    .sum_floats = sum_floats,
 };
 
 }  // namespace coppice::COPPICE_ISA

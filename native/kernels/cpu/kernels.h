@@ -21,5 +21,8 @@ cpu::MatmulKernel matmul;
 cpu::NormBackwardKernel norm_backward;
 cpu::ActivationBackwardKernel activation_backward;
 cpu::AttentionBackwardKernel attention_backward;
+cpu::PeakKernel peak_floats;
+cpu::PeakKernel peak_bytes;
+cpu::SumKernel sum_floats;
 
 }  // namespace coppice::COPPICE_ISA

@@ -1,11 +1,13 @@
 // What is measured: n samples of each prompt, of exactly `newTokens` tokens, with logprobs, from a cold cache.
-import type { Tokenizer } from '../lib/index.js';
+import type { Tokenizer } from '../../../model/tokenizer.js';
+import { integers } from '../random.js';
 
 export const SHAPES = {
   group: { promptCount: 4, promptLength: 256, sharedLength: 192, n: 16, newTokens: 64 },
   'long-prefix': { promptCount: 1, promptLength: 2048, sharedLength: 0, n: 64, newTokens: 32 },
 };
 
+export type Sizes = typeof SHAPES.group;
 export type WorkloadName = keyof typeof SHAPES;
 
 export interface Workload {
@@ -30,16 +32,36 @@ function wordProblems(first: number): string {
   }).join('');
 }
 
-/** `shrink` divides every size but the number of prompts. */
-export async function makeWorkload(name: WorkloadName, tokenizer: Tokenizer, shrink = 1): Promise<Workload> {
-  const { promptCount, promptLength, sharedLength, n, newTokens } = SHAPES[name];
+/** Divides every size but the number of prompts. */
+export function shrunk(
+  { promptCount, promptLength, sharedLength, n, newTokens }: Sizes,
+  shrink: number,
+): Sizes {
   const scaled = (size: number) => Math.ceil(size / shrink);
-  const text = (first: number) => tokenizer.encode(wordProblems(first), { addSpecialTokens: false });
-  const shared = (await text(100)).slice(0, scaled(sharedLength));
+  return {
+    promptCount,
+    promptLength: scaled(promptLength),
+    sharedLength: scaled(sharedLength),
+    n: scaled(n),
+    newTokens: scaled(newTokens),
+  };
+}
+
+/** For a model without a tokenizer, `source` is the size of its vocabulary. */
+export async function workloadOf(sizes: Sizes, source: Tokenizer | number): Promise<Workload> {
+  const { promptCount, promptLength, sharedLength, n, newTokens } = sizes;
+  const text = async (first: number) =>
+    typeof source === 'number'
+      ? [first % source, ...integers(promptLength, source, first + 1)]
+      : source.encode(wordProblems(first), { addSpecialTokens: false });
+  const shared = (await text(100)).slice(0, sharedLength);
   // Each ending opens with another name, so the prompts part exactly where the shared text stops.
   const endings = await Promise.all(Array.from({ length: promptCount }, (_, i) => text(i)));
-  const prompts = endings.map((ending) => [...shared, ...ending].slice(0, scaled(promptLength)));
-  if (prompts.some((prompt) => prompt.length < scaled(promptLength)))
-    throw new Error('the text is too short');
-  return { prompts, n: scaled(n), newTokens: scaled(newTokens), temperature: 1, topP: 0.95 };
+  const prompts = endings.map((ending) => [...shared, ...ending].slice(0, promptLength));
+  if (prompts.some((prompt) => prompt.length < promptLength)) throw new Error('the text is too short');
+  return { prompts, n, newTokens, temperature: 1, topP: 0.95 };
+}
+
+export function makeWorkload(name: WorkloadName, tokenizer: Tokenizer, shrink = 1): Promise<Workload> {
+  return workloadOf(shrunk(SHAPES[name], shrink), tokenizer);
 }

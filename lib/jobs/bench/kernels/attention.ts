@@ -1,0 +1,107 @@
+// One layer's causal attention over a paged cache: a decode step, with and without sharing, and a prefill.
+import type { Case, CaseSettings } from '../case.js';
+import { matrixOf, noise, valuesOf } from '../random.js';
+import type { ModelShape } from '../shapes.js';
+import { verifyMatrix } from '../verify.js';
+import { type Problem, prepared } from './problem.js';
+import { addScaled, dot } from './products.js';
+import { softmaxOf } from './softmax-reference.js';
+
+const BLOCK_TOKENS = 16;
+/** At least this many of a sequence's last positions are its own. */
+const OWN_TOKENS = 32;
+const PREFILL_ROWS = 256;
+
+interface Step {
+  sequences: number;
+  context: number;
+  /** The last positions of each sequence, which have queries. */
+  rows: number;
+}
+
+function blocksOf({ sequences, context }: Step) {
+  const width = Math.ceil(context / BLOCK_TOKENS);
+  const shared = Math.max(0, Math.floor((context - OWN_TOKENS) / BLOCK_TOKENS));
+  return { width, shared, distinct: shared + sequences * (width - shared) };
+}
+
+function attentionInput({ heads, kvHeads, headDim }: ModelShape, step: Step) {
+  const { sequences, context, rows } = step;
+  const { width, shared, distinct } = blocksOf(step);
+  const random = (count: number, cols: number, deviation: number, seed: number) =>
+    matrixOf(noise(count * cols, deviation, seed), cols, 'f32');
+  return {
+    ...{ sequences, context, heads, kvHeads, headDim },
+    queries: random(sequences * rows, heads * headDim, 2, 1),
+    keys: random(distinct * BLOCK_TOKENS, kvHeads * headDim, 1, 2),
+    values: random(distinct * BLOCK_TOKENS, kvHeads * headDim, 1, 3),
+    blockTables: new Int32Array(sequences * width).map((_, i) =>
+      i % width < shared ? i % width : (i % width) + Math.floor(i / width) * (width - shared),
+    ),
+  };
+}
+
+function reference(input: ReturnType<typeof attentionInput>): Float64Array {
+  const { sequences, context, heads, kvHeads, headDim, blockTables } = input;
+  const [queries, keys, values] = [input.queries, input.keys, input.values].map(valuesOf);
+  const [rows, width] = [input.queries.rows / sequences, blockTables.length / sequences];
+  const out = new Float64Array(queries.length);
+  for (let row = 0; row < input.queries.rows; row++) {
+    const table = blockTables.subarray(Math.floor(row / rows) * width);
+    const places = new Float64Array(context - rows + (row % rows) + 1).map(
+      (_, at) =>
+        (table[Math.floor(at / BLOCK_TOKENS)] * BLOCK_TOKENS + (at % BLOCK_TOKENS)) * input.keys.cols,
+    );
+    for (let head = 0; head < heads; head++) {
+      const [start, column] = [
+        (row * heads + head) * headDim,
+        Math.floor((head * kvHeads) / heads) * headDim,
+      ];
+      const scores = places.map((at) => dot(queries, start, keys, at + column, headDim) / Math.sqrt(headDim));
+      const { probabilities } = softmaxOf(scores);
+      const target = out.subarray(start, start + headDim);
+      for (let i = 0; i < places.length; i++) addScaled(target, probabilities[i], values, places[i] + column);
+    }
+  }
+  return out;
+}
+
+function attentionCase(shape: ModelShape, step: Step, variant: 'shared' | 'unshared' | 'prefill'): Case {
+  const { heads, kvHeads, headDim } = shape;
+  const { sequences, context, rows } = step;
+  const { width, distinct } = blocksOf(step);
+  const shared = variant !== 'unshared';
+  const bytes = (shared ? distinct : sequences * width) * BLOCK_TOKENS * kvHeads * headDim * 8;
+  const flops = 4 * heads * headDim * sequences * rows * (context - (rows - 1) / 2);
+  return {
+    race: `attention/${sequences}x${rows}x${context}/${heads}q${kvHeads}kv${headDim}`,
+    variant,
+    contract: shared ? 'attention' : undefined,
+    amount: { count: flops, unit: 'FLOP' },
+    phases: [{ flops, bytes }],
+    hasGpuKernel: true,
+    prepare(rotation) {
+      const input = attentionInput(shape, step);
+      const expected = reference(input);
+      const problem: Problem<typeof input> = {
+        input,
+        rotating: ['keys', 'values'],
+        verify: ({ output }) => verifyMatrix('output', output, expected, heads * headDim, { absolute: 2e-5 }),
+        probe: () => ({ kind: 'attention', bytes, arguments: { ...input, shared } }),
+      };
+      return prepared(problem, rotation);
+    },
+  };
+}
+
+export function attentionCases({ shape, batch, context: contexts }: CaseSettings): Case[] {
+  const [first] = contexts;
+  return [
+    ...contexts.flatMap((context) =>
+      (['shared', 'unshared'] as const).map((variant) =>
+        attentionCase(shape, { sequences: batch, context, rows: 1 }, variant),
+      ),
+    ),
+    attentionCase(shape, { sequences: 1, context: first, rows: Math.min(first, PREFILL_ROWS) }, 'prefill'),
+  ];
+}

@@ -1,0 +1,49 @@
+// The least work in a workload: its matrix products and attention, with each shared position computed once.
+import type { Phase, Variant } from '../case.js';
+import { bytesPerWeight } from '../kernels/matmul.js';
+import type { ModelShape } from '../shapes.js';
+import type { Sizes } from './workload.js';
+
+/** A prefill, then a decode step for each new token but the first. */
+export function rolloutPhases(shape: ModelShape, sizes: Sizes, variant: Variant): Phase[] {
+  const { hidden, mlp, mlpIn, layers, heads, kvHeads, headDim, vocab } = shape;
+  const { promptCount, promptLength, sharedLength, n, newTokens } = sizes;
+  const keysAndValues = 2 * kvHeads * headDim * hidden;
+  const layer = keysAndValues + hidden * (2 * heads * headDim + mlpIn + mlp);
+  const weights = layers * layer + vocab * hidden;
+  /** Over all layers: `pairs` of a query and a key, and `cached` positions that are read. */
+  const phase = (weightUses: number, pairs: number, cached: number): Phase => {
+    const [products, attention] = [2 * weightUses, 4 * heads * headDim * pairs];
+    const bytes = weights * bytesPerWeight(variant) + 8 * kvHeads * headDim * cached;
+    return variant === 'int8'
+      ? { int8Ops: products, flops: attention, bytes }
+      : { flops: products + attention, bytes };
+  };
+  const overPrompts = (upTo: (length: number) => number) =>
+    upTo(sharedLength) + promptCount * (upTo(promptLength) - upTo(sharedLength));
+  const promptRows = overPrompts((length) => length);
+  const promptPairs = overPrompts((length) => (length * (length + 1)) / 2);
+  const samples = promptCount * n;
+  return [
+    // A row that gives no logits is done at the last layer's keys and values.
+    phase(
+      promptCount * weights + (promptRows - promptCount) * ((layers - 1) * layer + keysAndValues),
+      (layers - 1) * promptPairs + promptCount * promptLength,
+      0,
+    ),
+    ...Array.from({ length: newTokens - 1 }, (_, i) =>
+      phase(
+        samples * weights,
+        layers * samples * (promptLength + i + 1),
+        layers * (promptRows + samples * i),
+      ),
+    ),
+  ];
+}
+
+/** Forward, and as much again backward to the inputs, since the weights are frozen. The adapter is left out. */
+export function learnerPhases(shape: ModelShape, sizes: Sizes, variant: Variant): Phase[] {
+  const forward = rolloutPhases(shape, sizes, variant);
+  const flops = forward.reduce((sum, phase) => sum + (phase.flops ?? 0), 0);
+  return [{ flops: 2 * flops, bytes: 2 * forward[0].bytes }];
+}

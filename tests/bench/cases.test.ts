@@ -1,0 +1,228 @@
+import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterEach, describe, expect, test, vi } from 'vitest';
+import * as advantages from '../../lib/advantages/index.js';
+import { Engine } from '../../lib/engine/engine.js';
+import { planBench } from '../../lib/jobs/bench/bench-job.js';
+import { familyOf } from '../../lib/jobs/bench/case.js';
+import { lastLevelCacheBytes } from '../../lib/jobs/bench/machine.js';
+import { valuesOf } from '../../lib/jobs/bench/random.js';
+import { parseShape } from '../../lib/jobs/bench/shapes.js';
+import { CONTRACTS } from '../../lib/jobs/bench/user-kernel.js';
+import { rolloutPhases } from '../../lib/jobs/bench/workloads/cost.js';
+import { withRandomModel } from '../../lib/jobs/bench/workloads/random-model.js';
+import { cpuInfo } from '../../lib/kernels/cpu.js';
+import { headLoss, logitsLoss } from '../../lib/kernels/loss/logits-loss.js';
+import { policyLoss } from '../../lib/kernels/loss/policy-loss.js';
+import { valueLoss } from '../../lib/kernels/loss/value-loss.js';
+import { sample } from '../../lib/kernels/sample.js';
+import { tokenLogprobs } from '../../lib/kernels/token-logprobs.js';
+import { grpo } from '../../lib/objectives/standard.js';
+import { scratchFolder } from '../data/scratch.js';
+import { fixture } from '../model/support.js';
+import { bench, SHAPE, TINY } from './support.js';
+
+afterEach(() => {
+  vi.unstubAllEnvs();
+  vi.restoreAllMocks();
+});
+
+test('every case passes its check in every dtype and instruction set, and leaves nothing behind', async () => {
+  const [folder, before] = [scratchFolder(), process.env.COPPICE_ISA];
+  vi.stubEnv('TMPDIR', folder);
+  const { results, skipped } = await bench({
+    isa: ['all'],
+    dtypes: ['f32', 'bf16', 'f16', 'int8'],
+    shrink: 31,
+  });
+  for (const set of cpuInfo().available) {
+    const families = results
+      .filter(({ instructionSet }) => instructionSet === set)
+      .map((each) => familyOf(each.case));
+    expect([...new Set(families)].join(' ')).toBe(
+      'matmul attention sample tokenLogprobs policyLoss valueLoss logitsLoss headLoss advantages env overhead ' +
+        'group long-prefix one-sequence learner',
+    );
+  }
+  expect([skipped, readdirSync(folder), process.env.COPPICE_ISA]).toEqual([[], [], before]);
+});
+
+test('a model gives its shape, dtype and tokenizer, and skips what its context cannot hold', async () => {
+  const filter = ['matmul/7', 'long-prefix', 'one-sequence'];
+  const { results, skipped } = await bench({ model: fixture('qwen2'), filter, dtypes: ['f32'], shrink: 4 });
+  expect(results.map((result) => result.case)).toEqual([
+    'matmul/7x40x108/f32',
+    'one-sequence/qwen2/1x4x1x32/f16',
+  ]);
+  expect(skipped).toEqual([
+    { case: 'long-prefix/qwen2/1x512x16x8/f16', reason: expect.stringContaining('520 tokens') },
+  ]);
+});
+
+test('a workload is refused for one bit of one logprob', async () => {
+  const { generate } = Engine.prototype;
+  vi.spyOn(Engine.prototype, 'generate').mockImplementation(async function (this: Engine, request) {
+    const samples = await generate.call(this, request);
+    const { buffer, byteOffset } = samples[1].logprobs;
+    new Int32Array(buffer, byteOffset)[2] ^= 1;
+    return samples;
+  });
+  await expect(bench({ filter: ['^group'] })).rejects.toThrow(
+    /sample 1, against its rescoring: logprobs\[2\]/,
+  );
+  await expect(bench({ filter: ['^learner'] })).rejects.toThrow(
+    /^learner.*the KL from the sampler: expected 0/,
+  );
+});
+
+test('the work of a decode step is twice the weights of the model that is made, and its attention', async () => {
+  const shape = parseShape(SHAPE);
+  const engine = await withRandomModel(shape, 'bf16', (folder) => Engine.load(folder));
+  await engine.close();
+  const weights = engine.model.parameterCount - 5 * 70; // less the norms
+  const sizes = { promptCount: 3, promptLength: 10, sharedLength: 4, n: 5, newTokens: 2 };
+  const [prefill, ...steps] = rolloutPhases(shape, sizes, 'int8');
+  expect(steps).toEqual([{ int8Ops: 15 * 2 * weights, flops: 15 * 11 * 320, bytes: weights + 22 * 320 }]);
+  expect(prefill.flops).toBe((10 + 3 * 45 + 3 * 10) * 160);
+  expect(prefill.int8Ops).toBe(2 * (3 * weights + 19 * ((weights - 307 * 70) / 2 + 2 * 20 * 70)));
+});
+
+test('the last-level cache counts once for all the cores that share it', () => {
+  const root = scratchFolder();
+  for (const [cpu, sharers] of ['0-1', '0-1', '2'].entries()) {
+    for (const [index, size] of ['32K', '4096K'].entries()) {
+      const folder = join(root, `cpu${cpu}/cache/index${index}`);
+      mkdirSync(folder, { recursive: true });
+      writeFileSync(join(folder, 'size'), `${size}\n`);
+      writeFileSync(join(folder, 'shared_cpu_list'), index ? sharers : `${cpu}`);
+    }
+  }
+  expect([lastLevelCacheBytes(root), lastLevelCacheBytes(join(root, 'none'))]).toEqual([8 * 2 ** 20, null]);
+});
+
+describe("a user's kernel", () => {
+  const sum = (count: number, term: (i: number) => number) =>
+    Array.from({ length: count }, (_, i) => term(i)).reduce((a, b) => a + b);
+  const grpoOf = ({ clip, entropyCoefficient }) =>
+    grpo({ clipLow: clip, clipHigh: clip, entropyCoefficient });
+  const batchOf = ({ offsets, advantages, oldLogprobs }) => ({ offsets, advantages, oldLogprobs });
+
+  /** From the contract in docs/bench.md alone: the fields that are checked, and a right kernel. */
+  const KERNELS = {
+    matmul: [
+      'output',
+      ({ input, weight }) => {
+        const [{ rows, cols }, values] = [weight, valuesOf(weight)];
+        const at = (i) =>
+          sum(cols, (k) => input.data[Math.floor(i / rows) * cols + k] * values[(i % rows) * cols + k]);
+        return { output: new Float32Array(input.rows * rows).map((_, i) => at(i)) };
+      },
+    ],
+    attention: [
+      'output',
+      ({ queries, keys, values, blockTables, sequences, context, heads, kvHeads, headDim }) => {
+        const [rows, output] = [queries.rows / sequences, new Float32Array(queries.data.length)];
+        for (let query = 0; query < queries.rows * heads; query++) {
+          const [row, kvHead] = [Math.floor(query / heads), Math.floor((query % heads) / (heads / kvHeads))];
+          const table = blockTables.subarray(Math.floor(row / rows) * Math.ceil(context / 16));
+          const start = (at) => (table[at >> 4] * 16 + (at % 16)) * keys.cols + kvHead * headDim;
+          const weights = Array.from({ length: context - rows + (row % rows) + 1 }, (_, at) =>
+            Math.exp(
+              sum(headDim, (d) => queries.data[query * headDim + d] * keys.data[start(at) + d]) /
+                headDim ** 0.5,
+            ),
+          );
+          const total = weights.reduce((a, b) => a + b);
+          for (let d = 0; d < headDim; d++)
+            output[query * headDim + d] =
+              sum(weights.length, (at) => weights[at] * values.data[start(at) + d]) / total;
+        }
+        return { output };
+      },
+    ],
+    sample: ['logprobs samplingLogprobs entropy', ({ logits, topP }) => sample(logits, { topP, seed: 7 })],
+    tokenLogprobs: ['logprobs entropy', ({ logits, tokens }) => tokenLogprobs(logits, tokens)],
+    policyLoss: [
+      'loss gradLogprobs',
+      (input) =>
+        policyLoss({ ...batchOf(input), logprobs: input.logprobs, entropy: input.entropy }, grpoOf(input)),
+    ],
+    logitsLoss: [
+      'loss gradLogits',
+      (input) =>
+        logitsLoss(input.logits, input.tokens, batchOf(input), grpoOf(input), { gradScale: input.gradScale }),
+    ],
+    headLoss: [
+      'loss gradHidden gradWeight',
+      (input) => headLoss(input.hidden, input.weight, input.tokens, batchOf(input), grpoOf(input)),
+    ],
+    valueLoss: ['loss gradValues', ({ clip, ...batch }) => valueLoss(batch, { clip })],
+    grpo: ['advantages', ({ epsilon, ...batch }) => ({ advantages: advantages.grpo(batch, { epsilon }) })],
+    gae: [
+      'advantages returns',
+      ({ gamma, lambda, ...batch }) => advantages.gae(batch, { gamma, lambda, whiten: false }),
+    ],
+  } as const;
+
+  async function verify(contract: string, kernel: (input) => object, options = {}): Promise<void> {
+    const { races } = await planBench({ ...TINY, dtypes: ['f32'], ...options });
+    const entrants = races.flat().filter((entrant) => entrant.case.contract === contract);
+    for (const { case: subject, targets } of entrants) {
+      const trial = await (await subject.prepare(1)).openRival((input) => async () => kernel(input));
+      await trial.run(targets[0], 1);
+      await trial.verify(targets[0]);
+    }
+  }
+
+  test.for(CONTRACTS)(
+    '%s passes when right, and fails for a small error or a NaN in any result',
+    async (contract) => {
+      const [fields, kernel] = KERNELS[contract];
+      await verify(contract, kernel);
+      for (const field of fields.split(' ')) {
+        for (const error of [0.002, NaN]) {
+          const spoilt = (input) => {
+            const output = kernel(input);
+            const values = output[field];
+            if (field === 'loss') return { ...output, loss: values + error };
+            values[values.length - 1] +=
+              error * values.reduce((most, value) => Math.max(most, Math.abs(value)), 0.1 ** 9) + error / 1e4;
+            return output;
+          };
+          await expect(verify(contract, spoilt)).rejects.toThrow(new RegExp(`^${field}.*: expected `));
+        }
+        await expect(verify(contract, (input) => ({ ...kernel(input), [field]: undefined }))).rejects.toThrow(
+          field,
+        );
+      }
+    },
+  );
+
+  test('sample may not ignore top-p, nor always take the best token', async () => {
+    const wide = { batch: 200 };
+    await expect(verify('sample', ({ logits }) => sample(logits, { seed: 0 }), wide)).rejects.toThrow(
+      'that top-p keeps',
+    );
+    const greedy = ({ logits, topP }) => {
+      const [best, drawn] = [sample(logits, { temperature: 0 }), sample(logits, { topP })];
+      const samplingLogprobs = best.logprobs.map(
+        (logprob, i) => logprob + drawn.samplingLogprobs[i] - drawn.logprobs[i],
+      );
+      return { ...best, samplingLogprobs };
+    };
+    await expect(verify('sample', greedy, wide)).rejects.toThrow('standard deviations');
+  });
+
+  test('is given copies that fill the rotation, and takes turns over them', async () => {
+    const [[{ case: subject, targets }]] = (await planBench({ ...TINY, filter: ['matmul/7.*f32'] })).races;
+    const seen: ArrayBuffer[] = [];
+    const trial = await (await subject.prepare(2.5 * 70 * 74 * 4)).openRival(
+      ({ weight }) =>
+        () =>
+          seen.push(weight.data.buffer),
+    );
+    await trial.run(targets[0], 2);
+    await trial.run(targets[0], 3);
+    expect(seen.map((buffer) => seen.indexOf(buffer))).toEqual([0, 1, 2, 0, 1]);
+  });
+});

@@ -1,0 +1,188 @@
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Command } from 'commander';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { addBenchCommand } from '../../lib/cli/bench.js';
+import { benchPage } from '../../lib/jobs/bench/page/page.js';
+import { argumentsOf, type Flags, ROOT, start } from '../cli/coppice.js';
+import { scratchFile, scratchFolder } from '../data/scratch.js';
+import { MARKUP, texts, useChromium, visit } from '../report/browser.js';
+import { bench, SHAPE } from './support.js';
+
+const FIXTURE = join(ROOT, 'tests/fixtures/bench-v1.json');
+/** What the fixture was made with. */
+const QUICK = { shape: SHAPE, isa: 'portable', threads: 1, rounds: 3, 'sample-time': 0.001, rotate: '32K' };
+const MATMUL = { rows: 7, filter: 'matmul', dtypes: 'f32' };
+const coppice = (flags: Flags) => start('bench', { ...QUICK, ...flags }).exit;
+
+/** Without the start of a process. Gives what it prints. */
+async function inProcess(args: string[]): Promise<string> {
+  const [stdout, stderr] = [process.stdout, process.stderr].map((stream) =>
+    vi.spyOn(stream, 'write').mockReturnValue(true),
+  );
+  onTestFinished(() => {
+    for (const spy of [stdout, stderr]) spy.mockRestore();
+  });
+  const program = new Command().exitOverride();
+  addBenchCommand(program);
+  await program.parseAsync(['bench', ...args], { from: 'user' });
+  return stdout.mock.calls.map(([text]) => text).join('');
+}
+
+const printed = (flags: Flags) => inProcess(argumentsOf({ ...QUICK, ...flags }));
+
+function editedFixture(edit: (report) => void): string {
+  const report = JSON.parse(readFileSync(FIXTURE, 'utf8'));
+  edit(report);
+  return scratchFile('baseline.json', JSON.stringify(report));
+}
+
+/** No real run is within a factor of a million of it. */
+const baselineTaking = (seconds: number) =>
+  editedFixture(({ results }) => results.map((result) => result.rounds.fill(seconds)));
+
+test('--list shows the cases that --filter picks, with their targets', async () => {
+  const stdout = await printed({
+    list: true,
+    filter: '^matmul.*int8|gae',
+    rows: 3,
+    matmul: '5x9',
+    threads: '2,1',
+  });
+  expect(stdout).toBe('matmul/3x5x9/int8     portable×1 portable×2\nadvantages/gae/65536  portable×1\n');
+});
+
+test('a regression is exit 1 and is named, with the results still saved', async () => {
+  const save = join(scratchFolder(), 'new/results.json');
+  const { code, stdout, stderr } = await coppice({
+    ...MATMUL,
+    baseline: baselineTaking(1e-15),
+    'max-regression': '250%',
+    save,
+  });
+  expect(code).toBe(1);
+  expect(stdout).toContain('with a limit of 250%: 1 regressed');
+  expect(stdout).toContain('Not compared (only in the baseline): matmul/7x70x74/int8 on portable×1');
+  expect(stderr).toContain('error: regressed: matmul/7x70x74/f32 on portable×1');
+  const again = await bench({
+    filter: ['matmul/7.*f32'],
+    isa: ['portable'],
+    threads: [1],
+    rounds: 3,
+    baseline: save,
+  });
+  expect(again.comparison.changes).toHaveLength(1);
+});
+
+test('--json prints one object, with the fields of format 1', async () => {
+  const stdout = await printed({
+    ...MATMUL,
+    baseline: baselineTaking(1e6),
+    'max-regression': 0.25,
+    json: true,
+  });
+  const [{ comparison, ...report }, stored] = [stdout, readFileSync(FIXTURE, 'utf8')].map((text) =>
+    JSON.parse(text),
+  );
+  const fieldsOf = (each) =>
+    [each, each.machine, each.build, each.results[0], each.ceilings[0]].map(Object.keys);
+  expect([process.exitCode, comparison.maxRegression, report.formatVersion]).toEqual([undefined, 0.25, 1]);
+  expect(fieldsOf(report)).toEqual(fieldsOf(stored));
+});
+
+test('the example races ours where it takes the inputs', async () => {
+  const { results, skipped } = await bench({ kernel: join(ROOT, 'examples/kernel.ts'), shrink: 256 });
+  expect(results.map((result) => `${result.case} ${result.contender}`)).toEqual([
+    ...['tokenLogprobs/5x307/f32 coppice', 'tokenLogprobs/5x307/f32 kernel.ts'],
+    ...['advantages/gae/1024 coppice', 'advantages/gae/1024 kernel.ts'],
+  ]);
+  expect(skipped).toEqual([{ case: 'tokenLogprobs/5x307/bf16', reason: 'kernel.ts declines it' }]);
+});
+
+test('a wrong kernel is exit 1 with its first difference, and no figure', async () => {
+  const kernel = scratchFile(
+    'mine.mjs',
+    'export default { matmul: () => () => ({ output: new Float32Array(7 * 74) }) };',
+  );
+  const save = join(scratchFolder(), 'results.json');
+  const { code, stdout, stderr } = await coppice({ ...MATMUL, kernel, save });
+  expect([code, stdout, existsSync(save)]).toEqual([1, '', false]);
+  expect(stderr).toMatch(
+    /mine.mjs: matmul\/7x70x74\/f32 on portable×1: output\[0, 0\]: expected -?\d.*, got 0\n/,
+  );
+});
+
+describe('refuses', () => {
+  test.for([
+    ['--max-regression 10', 'a percentage such as 10%'],
+    ['--max-regression -1%', 'a percentage such as 10%'],
+    ['--max-regression 5%', 'needs --baseline'],
+    ['--baseline old.json --rounds 2', '--rounds: expected at least 3'],
+    ['--baseline absent.json', '--baseline absent.json: ENOENT'],
+    ['--baseline package.json', 'expected what `coppice bench --json` prints'],
+    ['--baseline tests/fixtures/bench-v1.json --filter gae', 'none of the chosen cases'],
+    ['--filter conv2d', '--filter: expected a pattern that matches'],
+    ['--filter (', '--filter: Invalid regular expression'],
+    ['--shape 7B', 'one of 135M'],
+    ['--shape 135M,width=3', 'FIELD is one of hidden'],
+    ['--shape 135M,kvHeads=2', 'divide the 9 heads'],
+    ['--shape 135M --model m', 'cannot be used with'],
+    ['--dtypes f32,fp8', 'some of f32'],
+    ['--threads 1,0', 'from 1 to 256'],
+    ['--matmul 576', 'INPUTSxOUTPUTS'],
+    ['--matmul 100000x1000000 --rotate 1', 'smaller sizes'],
+    ['--isa abacus', "--isa: expected 'all' or"],
+    ['--html docs', '--html: expected the path of a file'],
+    ['--save docs', '--save: expected the path of a file'],
+    ['--kernel absent.ts', '--kernel: cannot load absent.ts'],
+    ['--kernel examples/kernel.ts --filter matmul', 'no function for the chosen cases'],
+  ])('%s', async ([line, message]) => {
+    await expect(inProcess(line.split(' '))).rejects.toThrow(message);
+  });
+
+  test.for([
+    [(report) => Object.assign(report, { formatVersion: 2 }), 'formatVersion: this release reads 1, got 2'],
+    [(report) => report.results[1].rounds.fill(null), 'results.1.rounds.0: '],
+    [(report) => report.results[0].yardstick.pop(), 'results.0.yardstick: '],
+  ] as const)('a damaged baseline: $1', async ([edit, message]) => {
+    await expect(bench({ baseline: editedFixture(edit) })).rejects.toThrow(message);
+  });
+
+  test.for([
+    ['{ matmull() {} }', "got 'matmull'"],
+    ['{ gae: 3 }', 'gae: expected a function'],
+    ['{ gae() {} }', 'declines every case'],
+    ['{ gae: () => ({}) }', 'return the function to time'],
+    ['{ gae: () => () => {} }', 'expected an object of results'],
+    [
+      '{ gae: () => () => { throw new Error("boom"); } }',
+      'advantages/gae/1024 on portable×2: it threw: boom',
+    ],
+  ])('the module %s', async ([source, message]) => {
+    const kernel = scratchFile('mine.mjs', `export default ${source};`);
+    await expect(bench({ kernel, shrink: 256, isa: ['portable'] })).rejects.toThrow(message);
+  });
+});
+
+describe('the page', () => {
+  useChromium();
+
+  test('has a roofline for each target and scaling plots, and keeps names as text', async () => {
+    const report = await bench({ filter: ['matmul', 'attention'], threads: [1, 2], isa: ['portable'] });
+    report.machine.cpu = MARKUP;
+    report.results[0].contender = MARKUP;
+    const path = join(scratchFolder(), 'bench.html');
+    writeFileSync(path, await benchPage(report));
+    const page = await visit(path);
+    expect(await texts(page, 'h1, .rival th')).toEqual([MARKUP, MARKUP]);
+    expect(await texts(page, '.plots h3')).toEqual([
+      'portable×1',
+      'portable×2',
+      'The matrix product by rows',
+      'Speed by threads',
+    ]);
+    expect(await page.locator('#roofline svg title').count()).toBe(22);
+    expect(await page.locator('.results tbody tr').count()).toBe(22);
+    expect(await page.content()).not.toMatch(/NaN|undefined/);
+  });
+});
