@@ -3,11 +3,12 @@ import { join } from 'node:path';
 import { Command } from 'commander';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { addBenchCommand } from '../../lib/cli/bench.js';
+import { runBench } from '../../lib/jobs/bench/bench-job.js';
 import { benchPage } from '../../lib/jobs/bench/page/page.js';
 import { argumentsOf, type Flags, ROOT, start } from '../cli/coppice.js';
 import { scratchFile, scratchFolder } from '../data/scratch.js';
 import { MARKUP, texts, useChromium, visit } from '../report/browser.js';
-import { bench, SHAPE } from './support.js';
+import { bench, SHAPE, TINY } from './support.js';
 
 const FIXTURE = join(ROOT, 'tests/fixtures/bench-v1.json');
 /** What the fixture was made with. */
@@ -72,6 +73,26 @@ test('a regression is exit 1 and is named, with the results still saved', async 
     baseline: save,
   });
   expect(again.comparison.changes).toHaveLength(1);
+});
+
+test.for([
+  ['passes', [2, 1], 'unchanged'],
+  ['lasts', [2, 2], 'regressed'],
+] as const)('a slowdown that %s is measured twice', async ([, factors, verdict]) => {
+  const options = { ...TINY, filter: ['gae'], shrink: 256, rounds: 3 };
+  const kernel = scratchFile(
+    'slow.ts',
+    `import example from ${JSON.stringify(join(ROOT, 'examples/kernel.ts'))};
+     export default { gae(input) { const run = example.gae(input); return () => (globalThis.spend(), run()); } };`,
+  );
+  onTestFinished(() => void vi.unstubAllGlobals());
+  const timed = (seconds: readonly number[], baseline?: string) => {
+    let [time, race] = [0, -1];
+    vi.stubGlobal('spend', () => (time += 100 * seconds[race]));
+    return runBench({ ...options, kernel, baseline }, { now: () => ++time * 1000, onRace: () => race++ });
+  };
+  const { comparison } = await timed(factors, scratchFile('old.json', JSON.stringify(await timed([1]))));
+  expect(comparison.changes.map((change) => change.verdict)).toEqual(['unchanged', verdict]);
 });
 
 test('--json prints one object, with the fields of format 1', async () => {

@@ -115,6 +115,11 @@ function changeOf(before: Timed, after: Timed, limit: number): Change {
   return { name: idOf(after), verdict, ratio: raw.ratio, adjustedRatio: adjusted?.ratio ?? null };
 }
 
+export function hasRegressed({ results }: Baseline, after: Timed, maxRegression: number): boolean {
+  const before = results.find((result) => idOf(result) === idOf(after));
+  return before !== undefined && changeOf(before, after, maxRegression).verdict === 'regressed';
+}
+
 export function compare(
   baseline: Baseline,
   report: Pick<BenchReport, keyof typeof stored.shape>,

@@ -2,12 +2,12 @@
 import { basename } from 'node:path';
 import { CoppiceError } from '../../errors.js';
 import { type CheckpointOptions, openCheckpoint } from '../../model/checkpoint.js';
-import { compare, readBaseline, requireOverlap } from './baseline.js';
-import type { CaseSettings, Target } from './case.js';
+import { compare, hasRegressed, idOf, readBaseline, requireOverlap } from './baseline.js';
+import { type CaseSettings, nameOf, type Target } from './case.js';
 import { CEILINGS, openCeilings, type Rates } from './ceilings.js';
 import { defaultRotationBytes, examineMachine } from './machine.js';
 import { summarize } from './measure.js';
-import { type Choices, planRaces } from './plan.js';
+import { type Choices, type Entrant, planRaces } from './plan.js';
 import { runRace } from './race.js';
 import { type BenchReport, type Ceilings, FORMAT, FORMAT_VERSION, type Result } from './results.js';
 import { parseShape, shapeOfSpec } from './shapes.js';
@@ -61,18 +61,31 @@ export async function runBench(options: BenchOptions, hooks: Hooks = {}): Promis
   const ceilings = openCeilings(settings.rotationBytes);
   const results: Result[] = [];
   const rates = new Map<Target, Rates[]>();
+  const run = (entrants: readonly Entrant[], done: number) => {
+    const [{ case: first }] = entrants;
+    onRace?.(first.race, done, races.length);
+    const rounds = options.rounds ?? (first.isSlow ? SLOW_ROUNDS : ROUNDS);
+    return runRace(entrants, { ...settings, rounds, now, ceilings, user }).catch(tooLarge(first.race));
+  };
   const { COPPICE_ISA: chosen } = process.env;
   try {
     for (const [done, entrants] of races.entries()) {
-      const [{ case: first }] = entrants;
-      onRace?.(first.race, done, races.length);
-      const rounds = options.rounds ?? (first.isSlow ? SLOW_ROUNDS : ROUNDS);
-      const outcome = await runRace(entrants, { ...settings, rounds, now, ceilings, user }).catch(
-        tooLarge(first.race),
-      );
+      const outcome = await run(entrants, done);
       results.push(...outcome.results);
       skipped.push(...outcome.skipped);
       for (const [target, each] of outcome.rates) rates.set(target, [...(rates.get(target) ?? []), ...each]);
+    }
+    // A neighbour on the host can slow one kernel for seconds, and the ceilings hardly at all.
+    const suspects = results.filter(
+      (result) => baseline && hasRegressed(baseline, result, options.maxRegression),
+    );
+    for (const [done, entrants] of races.entries()) {
+      if (!entrants.some((entrant) => suspects.some((result) => result.case === nameOf(entrant.case))))
+        continue;
+      for (const again of (await run(entrants, done)).results) {
+        const first = suspects.find((result) => idOf(result) === idOf(again));
+        if (first) results[results.indexOf(first)] = again;
+      }
     }
   } finally {
     if (chosen === undefined) delete process.env.COPPICE_ISA;
