@@ -5,7 +5,8 @@ import type { Figures } from '../jobs/train/figures.js';
 import type { TrainProgress, TrainResult } from '../jobs/train/train-job.js';
 import type { Status } from './status-line.js';
 
-const shown = (value: number | undefined) => (Number.isFinite(value) ? value?.toFixed(3) : undefined);
+const shown = (value: number | undefined) =>
+  Number.isFinite(value) ? value?.toFixed(3).replace('-0.000', '0.000') : undefined;
 
 export function trainStatus(progress: () => TrainProgress): Status {
   return () => {
