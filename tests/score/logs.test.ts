@@ -260,3 +260,11 @@ test('a column with the name of a role can be left alone', async () => {
     { reward: 1, score: 'good' },
   ]);
 });
+
+test.for(['NaN', 'n/a', '#N/A', '#DIV/0!'])('the missing answer %s is refused, and not scored 0', (answer) =>
+  expectRefusal(
+    score([{ prompt: 'a', completion: '1', answer }], { env: 'math' }),
+    'INVALID_INPUT',
+    "field 'answer'",
+  ),
+);

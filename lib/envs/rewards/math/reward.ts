@@ -15,6 +15,13 @@ export interface MathOptions {
 const USABLE_ANSWER =
   'a number, a formula or a few words, or a solution that marks one with #### or \\boxed{}';
 
+/** What pandas and spreadsheets write for a missing value. Read as words, it would make every completion wrong. */
+const MISSING = /^\s*(nan|n\/a|<na>|#(n\/a|div\/0!|value!|ref!|name\?|num!|null!))\s*$/i;
+
+function referenceOf(answer: unknown): ReturnType<typeof readReference> | undefined {
+  return typeof answer === 'string' && MISSING.test(answer) ? undefined : readReference(answer);
+}
+
 /** 1 when the completion's final answer equals the task's, else 0. */
 export const math = defineBuiltIn({
   name: 'math',
@@ -29,12 +36,12 @@ export const math = defineBuiltIn({
         if (preload) await loadParser();
       },
       reward({ answer, text }) {
-        const reference = readReference(answer);
+        const reference = referenceOf(answer);
         if (!reference) throw invalid('answer', USABLE_ANSWER, answer, 'INVALID_INPUT');
         const verdict = isCorrect(afterThinking(text), reference);
         return typeof verdict === 'boolean' ? Number(verdict) : verdict.then(Number);
       },
     };
   },
-  checkAnswer: (answer) => (readReference(answer) ? undefined : USABLE_ANSWER),
+  checkAnswer: (answer) => (referenceOf(answer) ? undefined : USABLE_ANSWER),
 });
