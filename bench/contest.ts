@@ -1,5 +1,5 @@
 // Systems take turns. One that fails drops out with all its figures, and the others go on.
-import { messageOf } from '../lib/errors.js';
+import { messageOf } from '../lib/core/errors.js';
 import { interleave, type Measurement, type Summary, summarize } from './measure.js';
 
 export interface Named {

@@ -1,7 +1,7 @@
 // CartPole-v1 beside Gymnasium and EnvPool: npx jiti bench/control.ts --python PYTHON_WITH_BOTH
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
-import { normals } from '../lib/jobs/bench/random.js';
+import { normals } from '../lib/bench/random.js';
 import { cpuInfo } from '../lib/kernels/cpu.js';
 import { describeMachine, formatSummary, formatTable, interleave, summarize } from './measure.js';
 import { type ControlSystem, coppiceSystem, peerSystem, startPeers } from './systems/control-systems.js';

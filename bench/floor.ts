@@ -1,9 +1,9 @@
 // The least time for a workload, at the ceilings measured just before and just after it.
-import { CEILINGS, leastTime, openCeilings, type Rates } from '../lib/jobs/bench/ceilings.js';
-import { defaultRotationBytes } from '../lib/jobs/bench/machine.js';
-import type { ModelShape } from '../lib/jobs/bench/shapes.js';
-import { rolloutPhases } from '../lib/jobs/bench/workloads/cost.js';
-import type { Sizes } from '../lib/jobs/bench/workloads/workload.js';
+import { CEILINGS, leastTime, openCeilings, type Rates } from '../lib/bench/ceilings.js';
+import { defaultRotationBytes } from '../lib/bench/machine.js';
+import type { ModelShape } from '../lib/bench/shapes.js';
+import { rolloutPhases } from '../lib/bench/workloads/cost.js';
+import type { Sizes } from '../lib/bench/workloads/workload.js';
 import { chooseCpu } from '../lib/kernels/cpu.js';
 import { summarize, timed } from './measure.js';
 import type { Precision } from './systems/coppice.js';

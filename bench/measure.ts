@@ -1,9 +1,9 @@
 // Timing and Markdown for every benchmark.
 import { availableParallelism } from 'node:os';
-import { cpuName } from '../lib/jobs/bench/machine.js';
-import type { Summary } from '../lib/jobs/bench/measure.js';
+import { cpuName } from '../lib/bench/machine.js';
+import type { Summary } from '../lib/bench/measure.js';
 
-export * from '../lib/jobs/bench/measure.js';
+export * from '../lib/bench/measure.js';
 
 /** Such as "1.20 (1.15 to 1.31)". */
 export function formatSummary({ median, min, max }: Summary, scale = 1, digits = 2): string {

@@ -5,7 +5,7 @@ import { availableParallelism } from 'node:os';
 import { dirname } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import * as parse from '../lib/cli/parsers.js';
-import { messageOf } from '../lib/errors.js';
+import { messageOf } from '../lib/core/errors.js';
 import { bestOf, type Failure, labelOf, type Named, type Standing } from './contest.js';
 import { describeMachine } from './measure.js';
 

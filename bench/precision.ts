@@ -1,9 +1,9 @@
 // int8 beside the exact mode, in speed and in KL: npx jiti bench/precision.ts --help
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
+import { makeWorkload } from '../lib/bench/workloads/workload.js';
 import * as parse from '../lib/cli/parsers.js';
 import { Engine, type EngineCompletion } from '../lib/index.js';
-import { makeWorkload } from '../lib/jobs/bench/workloads/workload.js';
 import { describeMachine, formatSummary, formatTable, interleave, timed } from './measure.js';
 
 const MAX_KL = 0.02;

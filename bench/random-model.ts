@@ -2,9 +2,9 @@
 import { copyFile, cp, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Command } from 'commander';
+import { parseShape } from '../lib/bench/shapes.js';
+import { withRandomModel } from '../lib/bench/workloads/random-model.js';
 import * as parse from '../lib/cli/parsers.js';
-import { parseShape } from '../lib/jobs/bench/shapes.js';
-import { withRandomModel } from '../lib/jobs/bench/workloads/random-model.js';
 import { openCheckpoint } from '../lib/model/checkpoint.js';
 
 const { shape, tokenizer, deviation, out } = new Command('random-model')

@@ -1,7 +1,8 @@
 // Top-p sampling beside its floor, one max-and-exp pass over the same logits: npx jiti bench/sampling.ts
+
+import { topPReferences, verifyDraws } from '../lib/bench/kernels/softmax-reference.js';
+import { normals } from '../lib/bench/random.js';
 import { sample, tokenLogprobs } from '../lib/index.js';
-import { topPReferences, verifyDraws } from '../lib/jobs/bench/kernels/softmax-reference.js';
-import { normals } from '../lib/jobs/bench/random.js';
 import { cpuInfo } from '../lib/kernels/cpu.js';
 import { describeMachine, formatSummary, formatTable, interleave, timed } from './measure.js';
 

@@ -6,9 +6,9 @@ import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
 import { Command } from 'commander';
-import * as check from '../lib/check.js';
+import { makeWorkload, type Workload } from '../lib/bench/workloads/workload.js';
+import * as check from '../lib/core/check.js';
 import { Engine } from '../lib/index.js';
-import { makeWorkload, type Workload } from '../lib/jobs/bench/workloads/workload.js';
 import { describeMachine, formatSummary, formatTable, interleave, summarize, timed } from './measure.js';
 import type { Sample } from './systems/system.js';
 

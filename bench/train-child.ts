@@ -1,7 +1,7 @@
 // A Learner in a process of its own. The first line of JSON sets it up, and each later one is a whole GRPO step.
 import { createInterface } from 'node:readline';
+import type { Workload } from '../lib/bench/workloads/workload.js';
 import { type Episode, Learner, objectives, rollout, strategies } from '../lib/index.js';
-import type { Workload } from '../lib/jobs/bench/workloads/workload.js';
 import { timed } from './measure.js';
 
 export interface Setup extends Workload {

@@ -2,8 +2,8 @@
 import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { Command, Option } from 'commander';
-import * as check from '../lib/check.js';
-import { makeWorkload } from '../lib/jobs/bench/workloads/workload.js';
+import { makeWorkload } from '../lib/bench/workloads/workload.js';
+import * as check from '../lib/core/check.js';
 import { openCheckpoint } from '../lib/model/checkpoint.js';
 import { loadTokenizer } from '../lib/model/tokenizer.js';
 import { describeMachine, formatSummary, formatTable, interleave, summarize } from './measure.js';

@@ -1,14 +1,14 @@
 // Whole rollouts, beside llama.cpp, transformers and CTranslate2: npx jiti bench/workloads.ts --help
 import { Option } from 'commander';
-import * as parse from '../lib/cli/parsers.js';
-import { shapeOfSpec } from '../lib/jobs/bench/shapes.js';
+import { shapeOfSpec } from '../lib/bench/shapes.js';
 import {
   SHAPES,
   shrunk,
   type Workload,
   type WorkloadName,
   workloadOf,
-} from '../lib/jobs/bench/workloads/workload.js';
+} from '../lib/bench/workloads/workload.js';
+import * as parse from '../lib/cli/parsers.js';
 import { openCheckpoint } from '../lib/model/checkpoint.js';
 import { loadTokenizer } from '../lib/model/tokenizer.js';
 import { contest } from './contest.js';

@@ -5,15 +5,23 @@ export {
   type OffPolicyOptions,
   offPolicyValue,
 } from './advantages/off-policy/off-policy-value.js';
+export { CoppiceError, type ErrorCode } from './core/errors.js';
+export type {
+  AdaptiveTemperature,
+  Completion,
+  GenerateRequest,
+  Message,
+  Policy,
+  Prompt,
+  SamplingOptions,
+  Score,
+  ScoreRequest,
+} from './core/policy.js';
 export type { RunRow } from './data/run/columns.js';
 export { readRun } from './data/run/read-run.js';
 export type { EngineCompletion, EngineOptions, EngineScore } from './engine/engine.js';
 export { Engine } from './engine/engine.js';
-export type { Experience } from './engine/learner/experience.js';
-export { Learner, type StepResult } from './engine/learner/learner.js';
-export type { LearnerOptions, StepOptions } from './engine/learner/options.js';
 export type { EngineStats } from './engine/native.js';
-export { RemotePolicy, type RemotePolicyOptions } from './engine/remote/remote-policy.js';
 export type { UpdateOptions, WeightsSource } from './engine/versions.js';
 export {
   defineEnvironment,
@@ -28,8 +36,6 @@ export {
 } from './envs/define.js';
 export * as environments from './envs/index.js';
 export * as tasks from './envs/tasks/index.js';
-export * from './envs/vector/index.js';
-export { CoppiceError, type ErrorCode } from './errors.js';
 export { fitAdaptiveTemperature } from './kernels/adaptive-temperature.js';
 export type { Matrix } from './kernels/arrays.js';
 export type { LossBatch, Totals } from './kernels/loss/batch.js';
@@ -42,21 +48,15 @@ export { valueLoss } from './kernels/loss/value-loss.js';
 export { type Sampled, type SampleOptions, sample } from './kernels/sample.js';
 export { type GaussianOptions, type SampledGaussian, sampleGaussian } from './kernels/sample-gaussian.js';
 export { tokenLogprobs } from './kernels/token-logprobs.js';
+export type { Experience } from './learner/experience.js';
+export { Learner, type StepResult } from './learner/learner.js';
+export type { LearnerOptions, StepOptions } from './learner/options.js';
 export { type MergeOptions, type MergeResult, mergeAdapter } from './model/merge.js';
 export type { Tokenizer } from './model/tokenizer.js';
 export * as objectives from './objectives/index.js';
-export type {
-  AdaptiveTemperature,
-  Completion,
-  GenerateRequest,
-  Message,
-  Policy,
-  Prompt,
-  SamplingOptions,
-  Score,
-  ScoreRequest,
-} from './policy.js';
+export { RemotePolicy, type RemotePolicyOptions } from './remote/remote-policy.js';
 export type { Episode } from './rollout/episode.js';
 export { type RolloutOptions, rollout } from './rollout/rollout.js';
 export * as strategies from './rollout/strategies/index.js';
 export type { BatchStrategy, Strategy, StrategyContext } from './rollout/strategy.js';
+export * from './vector/index.js';

@@ -12,16 +12,23 @@ const LAYERS = {
     'index.ts',
     'cli',
     'server',
+    'bench',
+    'report',
+    'train',
     'jobs',
     'rollout',
     'data',
+    'vector',
     'envs',
+    'remote',
+    'learner',
     'engine',
     'model',
     'objectives',
     'advantages',
     'kernels',
     'text',
+    'core',
   ],
   native: ['binding', 'capi', 'engine', 'learner', 'model', 'control', 'kernels', 'core'],
 };
@@ -36,7 +43,7 @@ function importsIn(tree: keyof typeof LAYERS, file: string): string[] {
 }
 
 test.for(['lib', 'native'] as const)('nothing in %s imports from a layer above it', (tree) => {
-  const depthOf = (path: string) => LAYERS[tree].indexOf(path.split('/')[0]) >>> 0;
+  const depthOf = (path: string) => LAYERS[tree].indexOf(path.split('/')[0].replace('queue', 'jobs')) >>> 0;
   const files = readdirSync(join(ROOT, tree), { recursive: true, encoding: 'utf8' }).filter((name) =>
     /\.(ts|h|cpp|cu)$/.test(name),
   );

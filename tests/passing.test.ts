@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
+import { haveSignal, reaches } from '../lib/core/passing.js';
 import { advantages, objectives, policyLoss } from '../lib/index.js';
 import { Tally } from '../lib/jobs/summary.js';
-import { haveSignal, reaches } from '../lib/passing.js';
 import { exported, group, runOf } from './export/support.js';
 import { summaryOf } from './report/support.js';
 

@@ -1,7 +1,7 @@
 // Coppice in a process of its own, so that the peak memory is its alone. Arguments: folder, threads, precision.
 import { createInterface } from 'node:readline';
+import type { Workload } from '../../lib/bench/workloads/workload.js';
 import { Engine } from '../../lib/index.js';
-import type { Workload } from '../../lib/jobs/bench/workloads/workload.js';
 import { timed } from '../measure.js';
 import type { Precision } from './coppice.js';
 import type { Outcome } from './system.js';

@@ -1,4 +1,4 @@
-import type { Workload } from '../../lib/jobs/bench/workloads/workload.js';
+import type { Workload } from '../../lib/bench/workloads/workload.js';
 import { type Child, startTypeScript } from './child.js';
 import type { Memory } from './coppice-child.js';
 import type { Outcome, Sample, System } from './system.js';

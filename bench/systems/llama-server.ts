@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { request } from 'undici';
-import type { Workload } from '../../lib/jobs/bench/workloads/workload.js';
+import type { Workload } from '../../lib/bench/workloads/workload.js';
 import { timed } from '../measure.js';
 import type { Sample } from './system.js';
 

@@ -3,7 +3,7 @@ import { execFile } from 'node:child_process';
 import { basename, join } from 'node:path';
 import { promisify } from 'node:util';
 import { Option } from 'commander';
-import type { Workload, WorkloadName } from '../../lib/jobs/bench/workloads/workload.js';
+import type { Workload, WorkloadName } from '../../lib/bench/workloads/workload.js';
 import { listOf } from '../options.js';
 import { type Requests, runServer } from './llama-server.js';
 import type { Identity, Outcome, System } from './system.js';

@@ -1,4 +1,4 @@
-import type { Workload } from '../../lib/jobs/bench/workloads/workload.js';
+import type { Workload } from '../../lib/bench/workloads/workload.js';
 
 export interface Sample {
   tokens: number[];

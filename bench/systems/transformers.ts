@@ -1,5 +1,5 @@
 import { fileURLToPath } from 'node:url';
-import type { WorkloadName } from '../../lib/jobs/bench/workloads/workload.js';
+import type { WorkloadName } from '../../lib/bench/workloads/workload.js';
 import { onDemand, startChild } from './child.js';
 import type { System } from './system.js';
 

@@ -1,6 +1,6 @@
 // `advantages.blocks`: the blocks behind every method, with checked arguments. They give Float64Arrays in
 // which NaN still marks an unscored row or a masked token, so that they chain; `finish` ends the chain.
-import * as check from '../check.js';
+import * as check from '../core/check.js';
 import { consensus as countVotes } from './blocks/consensus.js';
 import { modulate as applyModulation } from './blocks/modulate.js';
 import { normalize as applyNormalization, BASELINES } from './blocks/normalize.js';

@@ -1,10 +1,10 @@
 import { stat } from 'node:fs/promises';
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { CoppiceError, invalid } from '../errors.js';
-import { ifPresent } from '../files.js';
-import type { BenchOptions } from '../jobs/bench/bench-job.js';
-import { NAMED_SHAPES } from '../jobs/bench/shapes.js';
-import { WrongResult } from '../jobs/bench/verify.js';
+import type { BenchOptions } from '../bench/bench-job.js';
+import { NAMED_SHAPES } from '../bench/shapes.js';
+import { WrongResult } from '../bench/verify.js';
+import { CoppiceError, invalid } from '../core/errors.js';
+import { ifPresent } from '../core/files.js';
 import { printable } from '../text/printable.js';
 import { described } from './options/described.js';
 import * as parse from './parsers.js';
@@ -125,18 +125,18 @@ export function addBenchCommand(program: Command): void {
 }
 
 async function list(flags: Flags, line: StatusLine): Promise<void> {
-  const { planBench } = await import('../jobs/bench/bench-job.js');
-  const { planJson, planText } = await import('../jobs/bench/terminal.js');
+  const { planBench } = await import('../bench/bench-job.js');
+  const { planJson, planText } = await import('../bench/terminal.js');
   const plan = await planBench(flags, { onDownload: downloadDisplay(line) });
   line.end();
   process.stdout.write(`${flags.json ? planJson(plan) : planText(plan)}\n`);
 }
 
 async function bench(flags: Flags, line: StatusLine): Promise<void> {
-  const { MIN_ROUNDS } = await import('../jobs/bench/baseline.js');
-  const { runBench } = await import('../jobs/bench/bench-job.js');
-  const { reportText } = await import('../jobs/bench/terminal.js');
-  const { checkPagePath, writePage } = await import('../jobs/report/page-file.js');
+  const { MIN_ROUNDS } = await import('../bench/baseline.js');
+  const { runBench } = await import('../bench/bench-job.js');
+  const { reportText } = await import('../bench/terminal.js');
+  const { checkPagePath, writePage } = await import('../report/page-file.js');
   const { html, save, baseline, rounds = MIN_ROUNDS } = flags;
   if (baseline !== undefined && rounds < MIN_ROUNDS)
     throw invalid('--rounds', `at least ${MIN_ROUNDS}, to tell a regression from noise`, rounds);
@@ -157,7 +157,7 @@ async function bench(flags: Flags, line: StatusLine): Promise<void> {
   process.stdout.write(flags.json ? json : `${reportText(report)}\n`);
   if (save !== undefined) await writePage(save, json);
   if (html !== undefined) {
-    const { benchPage } = await import('../jobs/bench/page/page.js');
+    const { benchPage } = await import('../bench/page/page.js');
     await writePage(html, await benchPage(report));
     console.error(`Wrote ${html}`);
   }

@@ -1,7 +1,7 @@
 // Flags from a JSON or YAML file. A value goes through its flag's own parser, so the two accept the same.
 import { buffer } from 'node:stream/consumers';
 import { type Command, InvalidArgumentError, type Option } from 'commander';
-import { CoppiceError, describe, invalid, messageOf } from '../errors.js';
+import { CoppiceError, describe, invalid, messageOf } from '../core/errors.js';
 import { utf8Chunks } from '../text/bytes.js';
 import { sameName } from '../text/names.js';
 import { isRow } from '../text/record.js';

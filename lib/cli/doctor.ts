@@ -1,9 +1,9 @@
 import { freemem } from 'node:os';
 import type { Command } from 'commander';
-import { messageOf } from '../errors.js';
-import { memoryBytes } from '../jobs/bench/machine.js';
+import { memoryBytes } from '../bench/machine.js';
+import { messageOf } from '../core/errors.js';
+import { VERSION } from '../core/package.js';
 import { bytes, table } from '../jobs/format.js';
-import { VERSION } from '../jobs/version.js';
 import { cpuInfo } from '../kernels/cpu.js';
 import { type GpuInfo, gpuInfo, wantsTensorCores } from '../kernels/device.js';
 import { cacheFolder, isOffline } from '../model/hub/settings.js';

@@ -1,9 +1,10 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
-import { CoppiceError, type ErrorCode } from '../errors.js';
-import { VERSION } from '../jobs/version.js';
+import { CoppiceError, type ErrorCode } from '../core/errors.js';
+import { VERSION } from '../core/package.js';
 import { printable } from '../text/printable.js';
 import { addCommands } from './commands.js';
+import { speakOf, withFlagNames } from './flags.js';
 import { escapeOutput } from './terminal.js';
 
 const FAILURE = 1;
@@ -27,7 +28,7 @@ function report(error: unknown): number {
     return FAILURE;
   }
   // A newline in a complaint about data is the data's own. Others may quote a traceback.
-  const message = error.code === 'INVALID_INPUT' ? printable(error.message) : error.message;
+  const message = withFlagNames(error.code === 'INVALID_INPUT' ? printable(error.message) : error.message);
   console.error(`error: ${message} [${error.code}]`);
   return USAGE_ERRORS.includes(error.code) ? BAD_USAGE : FAILURE;
 }
@@ -50,6 +51,7 @@ const program = new Command('coppice')
   .version(VERSION)
   .configureHelp({ subcommandTerm: (command) => command.name() })
   .addHelpText('after', '\nFor the flags of a command: coppice COMMAND --help')
+  .hook('preAction', (_, command) => speakOf(command))
   .exitOverride();
 await addCommands(program, process.argv.slice(2));
 

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { invalid } from '../errors.js';
+import { invalid } from '../core/errors.js';
 import { portableText } from '../kernels/loss/portable.js';
 import * as presets from '../objectives/index.js';
 import { sameName } from '../text/names.js';

@@ -1,9 +1,9 @@
 import { type Command, Option } from 'commander';
-import { CoppiceError } from '../errors.js';
+import { CoppiceError } from '../core/errors.js';
+import { PASSING_REWARD } from '../core/passing.js';
 import { plural } from '../jobs/format.js';
-import type { ReportOptions } from '../jobs/report/report-job.js';
-import type { TrainingReport } from '../jobs/report/training/summary.js';
-import { PASSING_REWARD } from '../passing.js';
+import type { ReportOptions } from '../report/report-job.js';
+import type { TrainingReport } from '../report/training/summary.js';
 import { printable } from '../text/printable.js';
 import * as parse from './parsers.js';
 
@@ -51,7 +51,7 @@ function pageFlag({ html, out }: Flags) {
 }
 
 async function report(folders: string[], flags: Flags, command: Command): Promise<void> {
-  const { trainingReport } = await import('../jobs/report/training/summary.js');
+  const { trainingReport } = await import('../report/training/summary.js');
   const training = await trainingReport(folders);
   if (!training) return reportRuns(folders, flags);
   for (const option of command.options) {
@@ -68,27 +68,27 @@ async function report(folders: string[], flags: Flags, command: Command): Promis
 }
 
 async function reportTraining(training: TrainingReport, flags: Flags): Promise<void> {
-  const { checkPagePath, writePage } = await import('../jobs/report/page-file.js');
-  const { reportJson } = await import('../jobs/report/terminal.js');
-  const { trainingText } = await import('../jobs/report/training/terminal.js');
+  const { checkPagePath, writePage } = await import('../report/page-file.js');
+  const { reportJson } = await import('../report/terminal.js');
+  const { trainingText } = await import('../report/training/terminal.js');
   const page = pageFlag(flags);
   if (page) await checkPagePath(page.flag, page.path);
   process.stdout.write(`${flags.json ? reportJson(training) : trainingText(training)}\n`);
   if (page) {
-    const { trainingPage } = await import('../jobs/report/training/page.js');
+    const { trainingPage } = await import('../report/training/page.js');
     await writePage(page.path, await trainingPage(training));
     tell(`Wrote ${page.path}`);
   } else if (!flags.json) console.error('\nFor the curves, add --html report.html');
 }
 
 async function reportRuns(folders: string[], flags: Flags): Promise<void> {
-  const { buildReport } = await import('../jobs/report/report-job.js');
-  const { reportJson, reportText } = await import('../jobs/report/terminal.js');
+  const { buildReport } = await import('../report/report-job.js');
+  const { reportJson, reportText } = await import('../report/terminal.js');
   const file = pageFlag(flags);
   const page =
     file &&
     (await (
-      await import('../jobs/report/page/report-page.js')
+      await import('../report/page/report-page.js')
     ).preparePage({
       ...file,
       tokenizer: flags.tokenizer,

@@ -1,5 +1,5 @@
 import type { Command, Option } from 'commander';
-import { CoppiceError } from '../errors.js';
+import { CoppiceError } from '../core/errors.js';
 import { hasModels } from '../jobs/score/models.js';
 import { runScoreJob, type ScoreJob } from '../jobs/score/score-job.js';
 import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES } from '../rollout/run-tasks.js';

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { basename, resolve } from 'node:path';
 import { finished } from 'node:stream';
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { INT32_MAX } from '../check.js';
+import { INT32_MAX } from '../core/check.js';
 import { Engine } from '../engine/engine.js';
 import type { Precision } from '../engine/native.js';
 import { DEVICE_OPTIONS, type DeviceOption } from '../kernels/device.js';

@@ -1,5 +1,6 @@
 import { SingleBar } from 'cli-progress';
 import { printable } from '../text/printable.js';
+import { withFlagNames } from './flags.js';
 import { raw } from './terminal.js';
 
 const BAR_WIDTH = 20;
@@ -37,7 +38,7 @@ export class StatusLine {
   say(message: string): void {
     const { status } = this;
     if (process.stderr.isTTY) this.end();
-    console.error(printable(message));
+    console.error(printable(withFlagNames(message)));
     if (status && !this.bar) this.show(status);
   }
 

@@ -1,4 +1,4 @@
-import { CoppiceError } from '../errors.js';
+import { CoppiceError } from '../core/errors.js';
 import { raw } from './terminal.js';
 
 /** Rows of data, whose bytes only a terminal gets escaped. Waits for the reader. False once it has left, as `head` does. */

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
+import { invalid } from '../core/errors.js';
 import { MAX_DIFFICULTY, TASK_DEFAULTS, type TaskOptions } from '../envs/tasks/generator.js';
 import * as generators from '../envs/tasks/index.js';
-import { invalid } from '../errors.js';
 import { sameName } from '../text/names.js';
 import * as parse from './parsers.js';
 import { write } from './stdout.js';

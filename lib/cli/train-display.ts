@@ -1,8 +1,8 @@
 // What `coppice train` shows while it runs, and when it ends.
 
 import { count, duration, percent, plural, table } from '../jobs/format.js';
-import type { Figures } from '../jobs/train/figures.js';
-import type { TrainProgress, TrainResult } from '../jobs/train/train-job.js';
+import type { Figures } from '../train/figures.js';
+import type { TrainProgress, TrainResult } from '../train/train-job.js';
 import type { Status } from './status-line.js';
 
 const shown = (value: number | undefined) =>

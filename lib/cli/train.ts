@@ -1,6 +1,6 @@
 import type { Command, Option } from 'commander';
-import { CoppiceError } from '../errors.js';
-import type { TrainJob } from '../jobs/train/options.js';
+import { CoppiceError } from '../core/errors.js';
+import type { TrainJob } from '../train/options.js';
 import { applyConfig } from './config-file.js';
 import { catchInterruption } from './interruption.js';
 import { addEnvironmentOptions } from './options/environment.js';
@@ -66,7 +66,7 @@ export async function trainJobOf(command: Command): Promise<TrainJob & { json?: 
 
 async function run(command: Command): Promise<void> {
   const job = await trainJobOf(command);
-  const { runTrainJob } = await import('../jobs/train/train-job.js');
+  const { runTrainJob } = await import('../train/train-job.js');
   const line = new StatusLine();
   let interruption: AbortSignal | undefined;
   const result = await runTrainJob(job, {

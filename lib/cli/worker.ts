@@ -1,9 +1,9 @@
 import { type Command, Option } from 'commander';
-import { CoppiceError } from '../errors.js';
+import { CoppiceError } from '../core/errors.js';
 import { plural } from '../jobs/format.js';
-import type { WorkerOptions } from '../jobs/queue/worker.js';
-import type { OwnFlags } from '../jobs/queue/worker-flags.js';
 import { DEVICE_OPTIONS } from '../kernels/device.js';
+import type { WorkerOptions } from '../queue/worker.js';
+import type { OwnFlags } from '../queue/worker-flags.js';
 import { catchInterruption } from './interruption.js';
 import * as parse from './parsers.js';
 import { downloadDisplay } from './rollout-display.js';
@@ -58,7 +58,7 @@ export function addWorkerCommand(program: Command): void {
 
 async function run({ queue, exitWhenIdle, drainTimeout, json, ...own }: Flags): Promise<void> {
   const interruption = catchInterruption();
-  const { QueueWorker } = await import('../jobs/queue/worker.js');
+  const { QueueWorker } = await import('../queue/worker.js');
   const line = new StatusLine();
   const say = (message: string) => {
     line.end(); // a download is over by then

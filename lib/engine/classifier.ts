@@ -1,4 +1,4 @@
-import { CoppiceError } from '../errors.js';
+import { CoppiceError } from '../core/errors.js';
 import { chooseCpu } from '../kernels/cpu.js';
 import { chooseDevice } from '../kernels/device.js';
 import { openCheckpoint } from '../model/checkpoint.js';

@@ -1,5 +1,5 @@
-import { fromNative } from '../addon.js';
-import { CoppiceError } from '../errors.js';
+import { fromNative } from '../core/addon.js';
+import { CoppiceError } from '../core/errors.js';
 import {
   type EngineStats,
   loadEngine,

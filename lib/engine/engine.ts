@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
-import * as check from '../check.js';
-import { CoppiceError, invalid } from '../errors.js';
+import * as check from '../core/check.js';
+import { CoppiceError, invalid } from '../core/errors.js';
+import type { Completion, GenerateRequest, Policy, Score, ScoreRequest } from '../core/policy.js';
 import { chooseCpu, cpuInfo } from '../kernels/cpu.js';
 import { chooseDevice, type Device, type DeviceOption } from '../kernels/device.js';
 import { type Checkpoint, openCheckpoint } from '../model/checkpoint.js';
 import { partsOf } from '../model/fingerprint.js';
 import type { Tokenizer } from '../model/tokenizer.js';
-import type { Completion, GenerateRequest, Policy, Score, ScoreRequest } from '../policy.js';
 import { Dispatcher } from './dispatcher.js';
 import {
   type EngineStats,

@@ -1,9 +1,9 @@
 // The engine as native/binding exposes it.
-import { nativeFunction } from '../addon.js';
+import { nativeFunction } from '../core/addon.js';
+import type { Completion, TopLogprobs } from '../core/policy.js';
 import type { CpuChoice } from '../kernels/cpu.js';
 import type { DeviceChoice } from '../kernels/device.js';
 import type { ModelSpec, WeightSources } from '../model/spec.js';
-import type { Completion, TopLogprobs } from '../policy.js';
 
 export interface EngineStats {
   /** Prompt and scored tokens that were computed. */

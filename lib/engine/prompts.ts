@@ -1,7 +1,7 @@
-import * as check from '../check.js';
-import { CoppiceError, invalid, messageOf } from '../errors.js';
+import * as check from '../core/check.js';
+import { CoppiceError, invalid, messageOf } from '../core/errors.js';
+import type { Message, Prompt } from '../core/policy.js';
 import { noChatTemplate, type Tokenizer } from '../model/tokenizer.js';
-import type { Message, Prompt } from '../policy.js';
 
 type PromptTokenizer = Pick<Tokenizer, 'hasChatTemplate' | 'encodeInput' | 'chatInput'> &
   Partial<Pick<Tokenizer, 'checkMessages'>>;

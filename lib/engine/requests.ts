@@ -1,9 +1,9 @@
 // Checks requests and copies their arguments, before anything is awaited: a call owns its inputs.
-import * as check from '../check.js';
-import { CoppiceError, invalid } from '../errors.js';
+import * as check from '../core/check.js';
+import { CoppiceError, invalid } from '../core/errors.js';
+import type { GenerateRequest, SamplingOptions, ScoreRequest } from '../core/policy.js';
 import { checkAdaptiveTemperature } from '../kernels/adaptive-temperature.js';
 import { knobs } from '../kernels/knobs.js';
-import type { GenerateRequest, SamplingOptions, ScoreRequest } from '../policy.js';
 import type { Generation } from './native.js';
 
 export interface EngineLimits {

@@ -1,5 +1,5 @@
 // From what the native engine returns to what a caller gets.
-import type { FinishReason, NewTokens } from '../policy.js';
+import type { FinishReason, NewTokens } from '../core/policy.js';
 import type { Generation, NativeSequence } from './native.js';
 
 export function finishReasonOf({ finish }: NativeSequence): FinishReason {

@@ -1,6 +1,6 @@
 // What an engine computes with: its weights and its adapters. One counter numbers both.
-import * as check from '../check.js';
-import { CoppiceError, invalid } from '../errors.js';
+import * as check from '../core/check.js';
+import { CoppiceError, invalid } from '../core/errors.js';
 import { readAdapter } from '../model/adapter.js';
 import type { Checkpoint } from '../model/checkpoint.js';
 import type { ModelConfig } from '../model/config.js';

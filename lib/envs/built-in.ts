@@ -1,6 +1,6 @@
 // A built-in environment is a function of its options. What it returns remembers both, so that a worker can
 // make its own copy, and a run folder can record it.
-import * as check from '../check.js';
+import * as check from '../core/check.js';
 import { type AnyEnvironment, defineEnvironment, type InteractiveEnvironment } from './define.js';
 
 export interface BuiltIn<Options> {

@@ -1,7 +1,7 @@
 // One call of an environment, on whichever thread runs it. What comes back is checked before it leaves.
-import * as check from '../check.js';
-import { describe, invalid, messageOf } from '../errors.js';
-import type { Prompt } from '../policy.js';
+import * as check from '../core/check.js';
+import { describe, invalid, messageOf } from '../core/errors.js';
+import type { Prompt } from '../core/policy.js';
 import { normalizeMessages, normalizeTools } from '../text/messages.js';
 import type {
   GroupInput,

@@ -1,6 +1,6 @@
-import * as check from '../check.js';
-import { CoppiceError, invalid } from '../errors.js';
-import type { Message, Prompt } from '../policy.js';
+import * as check from '../core/check.js';
+import { CoppiceError, invalid } from '../core/errors.js';
+import type { Message, Prompt } from '../core/policy.js';
 import type { Dependencies } from './dependencies.js';
 
 /** A call that the policy wrote. One that could not be read has an `error`, and no arguments. */

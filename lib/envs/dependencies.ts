@@ -1,8 +1,10 @@
 // What an environment's or a strategy's results depend on, beside its own file and options.
+
 import { readFile, realpath } from 'node:fs/promises';
 import { dirname, relative, sep } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import { fileFingerprint } from '../hash.js';
+import { fileFingerprint } from '../core/hash.js';
+import { packagePath } from '../core/package.js';
 
 /** By a name that does not change when the files move, such as 'lib/grade.ts' or 'the judge'. */
 export type Dependencies = Record<string, { fingerprint: string; revision?: string | null }>;
@@ -31,7 +33,7 @@ export async function localImports(entry: string): Promise<Dependencies> {
   return fingerprintsOf([...paths], dirname(root));
 }
 
-const OWN_BUILD = fileURLToPath(new URL('../../dist/', import.meta.url));
+const OWN_BUILD = packagePath('dist/');
 
 function isUsers(file: string, entry: string): boolean {
   return !relative(entry, file).split(sep).includes('node_modules') && !file.startsWith(OWN_BUILD);

@@ -1,7 +1,7 @@
 // From what a user names as `env` to environments that are identified, but not yet run.
 import { basename, extname, resolve } from 'node:path';
-import * as check from '../check.js';
-import { CoppiceError, invalid, messageOf } from '../errors.js';
+import * as check from '../core/check.js';
+import { CoppiceError, invalid, messageOf } from '../core/errors.js';
 import { type Recipe, recipeOf } from './built-in.js';
 import { builtInNamed, builtInNames } from './catalog.js';
 import { defineEnvironment, type InteractiveEnvironment } from './define.js';

@@ -1,5 +1,5 @@
 import { availableParallelism } from 'node:os';
-import * as check from '../check.js';
+import * as check from '../core/check.js';
 import { withBatchedRewards } from './batched-rewards.js';
 import type { Inputs, Method, Outcome, Runner } from './call.js';
 import type { InteractiveEnvironment } from './define.js';

@@ -1,8 +1,9 @@
 import { readFile } from 'node:fs/promises';
-import { fileURLToPath } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { packagePath } from '../core/package.js';
 
 /** What `import 'coppice'` means in a user's module, wherever that module lives. */
-const PACKAGE_ENTRY = new URL('../../dist/index.js', import.meta.url);
+const PACKAGE_ENTRY = pathToFileURL(packagePath('dist/index.js'));
 
 export const MODULE_PATH = /\.[cm]?[jt]s$/;
 

@@ -1,7 +1,7 @@
 // What a worker needs to make its own copy of an environment, and to know that it is the same one.
 
-import { CoppiceError, invalid } from '../errors.js';
-import { fileFingerprint, hashOf } from '../hash.js';
+import { CoppiceError, invalid } from '../core/errors.js';
+import { fileFingerprint, hashOf } from '../core/hash.js';
 import { builtInsMade } from './built-in.js';
 import { defineEnvironment, type InteractiveEnvironment } from './define.js';
 import { type Dependencies, localImports } from './dependencies.js';

@@ -1,4 +1,4 @@
-import { CoppiceError, invalid } from '../errors.js';
+import { CoppiceError, invalid } from '../core/errors.js';
 import type { GroupInput, RewardInput } from './define.js';
 import type { Found } from './find.js';
 import { type Host, openHost, type RewardOptions } from './host.js';

@@ -1,5 +1,5 @@
 // Where a turn's reasoning ends. Its drafts are not the answer, and its calls and code are not run.
-import type { Message, Prompt } from '../policy.js';
+import type { Message, Prompt } from '../core/policy.js';
 
 export const REASONING_OPEN = '<think>';
 export const REASONING_CLOSE = '</think>';

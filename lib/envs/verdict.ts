@@ -1,4 +1,4 @@
-import { invalid } from '../errors.js';
+import { invalid } from '../core/errors.js';
 import { plain } from '../text/names.js';
 import type { Environment } from './define.js';
 

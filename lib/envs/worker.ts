@@ -1,7 +1,7 @@
 // The entry of an environment's worker. Piscina calls its exports by name.
 import { Console } from 'node:console';
 import { parentPort } from 'node:worker_threads';
-import { invalid } from '../errors.js';
+import { invalid } from '../core/errors.js';
 import { type Call, type Outcome, perform } from './call.js';
 import type { InteractiveEnvironment } from './define.js';
 import { changedDependencies } from './dependencies.js';

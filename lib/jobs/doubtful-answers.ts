@@ -1,4 +1,4 @@
-import { describe } from '../errors.js';
+import { describe } from '../core/errors.js';
 import { isMissingMarker } from '../text/missing.js';
 import { count } from './format.js';
 

@@ -1,10 +1,10 @@
+import { invalid } from '../core/errors.js';
+import { hashOf } from '../core/hash.js';
 import type { TaskFileOptions } from '../data/input/task-file.js';
 import type { Source } from '../data/run/manifest.js';
 import { type Found, findEnvironments } from '../envs/find.js';
 import type { Traits } from '../envs/load.js';
 import { type OpenEnvironments, openEnvironments } from '../envs/open.js';
-import { invalid } from '../errors.js';
-import { hashOf } from '../hash.js';
 
 /** Times are in seconds and sizes in bytes. */
 export interface EnvironmentOptions {

@@ -1,3 +1,4 @@
+import { CoppiceError } from '../core/errors.js';
 import { findCell } from '../data/input/columns.js';
 import type { LocateOptions } from '../data/input/paths.js';
 import { openPromptShape, type PromptFlags } from '../data/input/prompt-flags.js';
@@ -7,7 +8,6 @@ import { isConversation, type LastTurn, promptOf, standInAnswer, type Task } fro
 import { TaskFile, type TaskFileOptions } from '../data/input/task-file.js';
 import { ColumnSurvey, type KeptColumn } from '../data/run/kept-columns.js';
 import { type Manifest, readManifest, type Source } from '../data/run/manifest.js';
-import { CoppiceError } from '../errors.js';
 import type { Row } from '../text/record.js';
 import { DoubtfulAnswers } from './doubtful-answers.js';
 import type { RowChecks } from './job-environments.js';

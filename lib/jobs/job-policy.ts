@@ -1,11 +1,11 @@
 // The model of a job: loaded here, or on servers.
 
+import { CoppiceError } from '../core/errors.js';
+import type { Policy, SamplingOptions } from '../core/policy.js';
 import type { Source, Work } from '../data/run/manifest.js';
 import type { Engine } from '../engine/engine.js';
-import { CoppiceError } from '../errors.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import type { Tokenizer } from '../model/tokenizer.js';
-import type { Policy, SamplingOptions } from '../policy.js';
 import { flagOf } from '../text/names.js';
 import { identifyLocal, type LocalOptions, openLocal } from './local-policy.js';
 import { openRemote, type RemoteOptions } from './remote-policy.js';

@@ -1,9 +1,9 @@
 import { resolve } from 'node:path';
+import { CoppiceError, invalid, messageOf } from '../core/errors.js';
+import { fileFingerprint } from '../core/hash.js';
 import type { Source } from '../data/run/manifest.js';
 import { localImports } from '../envs/dependencies.js';
 import { importModule, MODULE_PATH } from '../envs/import-module.js';
-import { CoppiceError, invalid, messageOf } from '../errors.js';
-import { fileFingerprint } from '../hash.js';
 import * as strategies from '../rollout/strategies/index.js';
 import { type BatchStrategy, type ChecksRows, checkStrategy, type Strategy } from '../rollout/strategy.js';
 import { sameName } from '../text/names.js';

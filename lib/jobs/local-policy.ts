@@ -1,10 +1,10 @@
 import { join } from 'node:path';
+import { CoppiceError } from '../core/errors.js';
+import { ifPresent } from '../core/files.js';
+import { fileFingerprint, hashOf } from '../core/hash.js';
 import type { Source } from '../data/run/manifest.js';
 import { Engine, fingerprintAt } from '../engine/engine.js';
 import type { Precision } from '../engine/native.js';
-import { CoppiceError } from '../errors.js';
-import { ifPresent } from '../files.js';
-import { fileFingerprint, hashOf } from '../hash.js';
 import { type DeviceOption, instructionSetOf } from '../kernels/device.js';
 import { ADAPTER_FILES } from '../model/adapter.js';
 import { openCheckpoint } from '../model/checkpoint.js';

@@ -1,12 +1,12 @@
-import { TRIAL_PROMPT } from '../engine/remote/draw.js';
-import { isRefusal } from '../engine/remote/http.js';
-import type { LogprobsMode } from '../engine/remote/logprob-kinds.js';
-import { RemotePolicy } from '../engine/remote/remote-policy.js';
-import type { ServedModel } from '../engine/remote/served-model.js';
-import { SGLANG_MARGIN } from '../engine/remote/sglang.js';
-import { CoppiceError } from '../errors.js';
-import { hashOf } from '../hash.js';
-import type { SamplingOptions } from '../policy.js';
+import { CoppiceError } from '../core/errors.js';
+import { hashOf } from '../core/hash.js';
+import type { SamplingOptions } from '../core/policy.js';
+import { TRIAL_PROMPT } from '../remote/draw.js';
+import { isRefusal } from '../remote/http.js';
+import type { LogprobsMode } from '../remote/logprob-kinds.js';
+import { RemotePolicy } from '../remote/remote-policy.js';
+import type { ServedModel } from '../remote/served-model.js';
+import { SGLANG_MARGIN } from '../remote/sglang.js';
 import type { JobPolicy, PolicyObserver } from './job-policy.js';
 
 /** The timeout is in seconds. */

@@ -1,13 +1,13 @@
 // Starting a run folder, and deciding whether a command may add to one that exists.
 
 import { isDeepStrictEqual } from 'node:util';
+import { CoppiceError } from '../core/errors.js';
+import { VERSION } from '../core/package.js';
 import { FORMAT_VERSION, type Manifest, type Source, updateManifest } from '../data/run/manifest.js';
 import { changedDependencies } from '../envs/dependencies.js';
-import { CoppiceError } from '../errors.js';
 import { partsOf } from '../model/fingerprint.js';
 import { randomSeed } from '../rollout/seed.js';
 import { flagOf } from '../text/names.js';
-import { VERSION } from './version.js';
 
 /** What a command asks for. Settings and sources that it leaves out are not compared. */
 export type Request = Pick<

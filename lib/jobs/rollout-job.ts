@@ -1,12 +1,13 @@
 // A file of tasks in, a run folder out. Whatever is cheap to check is checked before the model loads.
 
+import { CoppiceError, invalid } from '../core/errors.js';
 import { inPrefixOrder } from '../data/input/prefix-order.js';
 import { claimShard } from '../data/run/claim.js';
 import { hasColumn, STANDARD_COLUMNS, TEMPERATURES } from '../data/run/columns.js';
 import { addWork, type Manifest, readManifest, type Work } from '../data/run/manifest.js';
 import { MODULE_PATH } from '../envs/import-module.js';
-import { CoppiceError, invalid } from '../errors.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
+import { checkQueueFlags, workersInstructionSet } from '../queue/options.js';
 import { estimatorOf } from '../rollout/advantage.js';
 import { type Batch, batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
 import type { Row } from '../text/record.js';
@@ -15,7 +16,6 @@ import { type JobInput, surveyInput } from './job-input.js';
 import { type JobOutput, openOutput } from './job-output.js';
 import { checkPolicyFlags, identifyPolicy, type JobPolicy, openPolicy } from './job-policy.js';
 import { findStrategy, type JobStrategy } from './job-strategy.js';
-import { checkQueueFlags, workersInstructionSet } from './queue/options.js';
 import { checkResumable, joinRun, type Request } from './resume.js';
 import { planOf, type RolloutJob, type Sampler, samplingOf } from './rollout-plan.js';
 import { checkStoredPrompts } from './stored-prompts.js';
@@ -100,7 +100,7 @@ export async function runRolloutJob(job: RolloutJob, observer: Observer): Promis
     const run = { seed: manifest.settings.seed as number, startedAt: manifest.startedAt };
     const sampler = local
       ? localSampler(local, await planOf(job, { model: local, environments, estimator, ...run }, observer))
-      : (await import('./queue/rollout-units.js')).queueSampler(job, manifest, observer);
+      : (await import('../queue/rollout-units.js')).queueSampler(job, manifest, observer);
     return await complete(job, { input, manifest, strategy, sampler }, observer);
   } finally {
     for (const cleanUp of cleanUps.reverse()) await cleanUp();

@@ -1,8 +1,9 @@
 // How the flags of `coppice rollout` become samples, in the job's own process and in a worker alike.
 
+import type { AdaptiveTemperature } from '../core/policy.js';
 import type { Format } from '../data/run/codec.js';
 import type { OpenEnvironments } from '../envs/open.js';
-import type { AdaptiveTemperature } from '../policy.js';
+import type { QueueOptions } from '../queue/options.js';
 import type { AdvantageOptions, Estimator } from '../rollout/advantage.js';
 import { Dialogue } from '../rollout/dialogue.js';
 import type { Batch, Finished, Plan } from '../rollout/run-tasks.js';
@@ -13,7 +14,6 @@ import type { InputOptions } from './job-input.js';
 import type { OutputOptions } from './job-output.js';
 import type { JobPolicy, PolicyOptions } from './job-policy.js';
 import type { StrategyOptions } from './job-strategy.js';
-import type { QueueOptions } from './queue/options.js';
 
 /** The flags of `coppice rollout`, parsed. Times are in seconds and sizes in bytes. */
 export type RolloutJob = InputOptions &

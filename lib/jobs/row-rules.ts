@@ -1,13 +1,13 @@
 // The version of the rules by which a row becomes a prompt and a completion. One folder never mixes two.
 import { isDeepStrictEqual } from 'node:util';
+import { CoppiceError } from '../core/errors.js';
+import type { Message } from '../core/policy.js';
 import { type ColumnMap, cellNamed, findCell, isFallback } from '../data/input/columns.js';
 import { type PromptShape, ROW_RULES } from '../data/input/prompt-shape.js';
 import { messagesIn, toolsIn } from '../data/input/row-messages.js';
 import type { DataSource } from '../data/input/source.js';
 import { promptOf } from '../data/input/task.js';
 import type { Manifest } from '../data/run/manifest.js';
-import { CoppiceError } from '../errors.js';
-import type { Message } from '../policy.js';
 import { isMessage } from '../text/messages.js';
 import type { Row } from '../text/record.js';
 import { type Origin, refuseChanges } from './resume.js';

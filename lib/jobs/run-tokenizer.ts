@@ -2,9 +2,9 @@
 
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { CoppiceError, invalid } from '../core/errors.js';
+import { exists, ifPresent } from '../core/files.js';
 import { type Manifest, readManifest } from '../data/run/manifest.js';
-import { CoppiceError, invalid } from '../errors.js';
-import { exists, ifPresent } from '../files.js';
 import { FILES } from '../model/files.js';
 import { fetchSnapshot, isHubId } from '../model/hub/snapshot.js';
 

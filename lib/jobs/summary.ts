@@ -1,5 +1,5 @@
+import { haveSignal, PASSING_REWARD, reaches } from '../core/passing.js';
 import type { Work } from '../data/run/manifest.js';
-import { haveSignal, PASSING_REWARD, reaches } from '../passing.js';
 
 export interface Sample {
   tokens: number;

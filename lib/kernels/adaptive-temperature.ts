@@ -1,7 +1,7 @@
 // The `adaptiveTemperature` option: checking it, and fitting it to a batch. The sampler applies it.
-import * as check from '../check.js';
-import { invalid } from '../errors.js';
-import type { AdaptiveTemperature } from '../policy.js';
+import * as check from '../core/check.js';
+import { invalid } from '../core/errors.js';
+import type { AdaptiveTemperature } from '../core/policy.js';
 import { typedArray } from './arrays.js';
 import { FLOAT32_MAX } from './knobs.js';
 

@@ -1,6 +1,6 @@
 // Checks on the typed arrays that kernels borrow.
-import * as check from '../check.js';
-import { CoppiceError, invalid } from '../errors.js';
+import * as check from '../core/check.js';
+import { CoppiceError, invalid } from '../core/errors.js';
 
 /** Dense and row-major. A Uint16Array holds the bits of bf16 or f16 values, and needs `dtype`. */
 export interface Matrix {

@@ -1,5 +1,5 @@
-import { nativeFunction } from '../addon.js';
-import * as check from '../check.js';
+import { nativeFunction } from '../core/addon.js';
+import * as check from '../core/check.js';
 
 const MAX_THREADS = 256;
 

@@ -1,6 +1,6 @@
-import { nativeFunction } from '../addon.js';
-import * as check from '../check.js';
-import { CoppiceError } from '../errors.js';
+import { nativeFunction } from '../core/addon.js';
+import * as check from '../core/check.js';
+import { CoppiceError } from '../core/errors.js';
 import { cpuInfo } from './cpu.js';
 
 export const DEVICE_OPTIONS = ['auto', 'cpu', 'cuda'] as const;

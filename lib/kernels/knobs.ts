@@ -1,7 +1,7 @@
 // The sampling knobs' ranges, shared by the kernel and the engine.
 import { randomBytes } from 'node:crypto';
-import * as check from '../check.js';
-import { invalid } from '../errors.js';
+import * as check from '../core/check.js';
+import { invalid } from '../core/errors.js';
 
 export const FLOAT32_MAX = 3.4e38;
 

@@ -1,6 +1,6 @@
-import { nativeFunction } from '../addon.js';
-import * as check from '../check.js';
-import { invalid } from '../errors.js';
+import { nativeFunction } from '../core/addon.js';
+import * as check from '../core/check.js';
+import { invalid } from '../core/errors.js';
 import { isArrayOf, type Matrix, matrix, outputArray } from './arrays.js';
 import { type CpuChoice, chooseCpu } from './cpu.js';
 import { knobs, perRow } from './knobs.js';

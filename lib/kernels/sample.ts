@@ -1,6 +1,6 @@
-import { nativeFunction } from '../addon.js';
-import * as check from '../check.js';
-import type { AdaptiveTemperature, TopLogprobs } from '../policy.js';
+import { nativeFunction } from '../core/addon.js';
+import * as check from '../core/check.js';
+import type { AdaptiveTemperature, TopLogprobs } from '../core/policy.js';
 import { checkAdaptiveTemperature } from './adaptive-temperature.js';
 import { type Matrix, matrix, outputArray } from './arrays.js';
 import { chooseCpu } from './cpu.js';

@@ -1,7 +1,7 @@
-import { nativeFunction } from '../addon.js';
-import * as check from '../check.js';
-import { invalid } from '../errors.js';
-import type { TokenIds } from '../policy.js';
+import { nativeFunction } from '../core/addon.js';
+import * as check from '../core/check.js';
+import { invalid } from '../core/errors.js';
+import type { TokenIds } from '../core/policy.js';
 import { type Matrix, matrix } from './arrays.js';
 import { type CpuChoice, chooseCpu } from './cpu.js';
 import { knobs, perRow } from './knobs.js';

@@ -1,8 +1,8 @@
 // Reads a PEFT LoRA adapter.
 
 import { join } from 'node:path';
-import { CoppiceError } from '../errors.js';
-import { exists } from '../files.js';
+import { CoppiceError } from '../core/errors.js';
+import { exists } from '../core/files.js';
 import type { ModelConfig } from './config.js';
 import { Fields } from './fields.js';
 import { invalidModel } from './files.js';

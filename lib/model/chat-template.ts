@@ -1,7 +1,7 @@
 import { join } from 'node:path';
-import * as check from '../check.js';
-import { CoppiceError, invalid, messageOf } from '../errors.js';
-import type { Message } from '../policy.js';
+import * as check from '../core/check.js';
+import { CoppiceError, invalid, messageOf } from '../core/errors.js';
+import type { Message } from '../core/policy.js';
 import { normalizeMessages, normalizeTools, withArgumentsAsText } from '../text/messages.js';
 import { isRow } from '../text/record.js';
 import type { Fields } from './fields.js';

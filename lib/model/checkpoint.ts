@@ -1,8 +1,8 @@
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import * as check from '../check.js';
-import { CoppiceError, invalid } from '../errors.js';
-import { ifPresent } from '../files.js';
+import * as check from '../core/check.js';
+import { CoppiceError, invalid } from '../core/errors.js';
+import { ifPresent } from '../core/files.js';
 import { type Head, type ModelConfig, readConfig } from './config.js';
 import { EOS_OVERRIDE, fingerprint } from './fingerprint.js';
 import { type DownloadProgress, fetchSnapshot, isHubId } from './hub/snapshot.js';

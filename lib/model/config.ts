@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { CoppiceError } from '../errors.js';
+import { CoppiceError } from '../core/errors.js';
 import { FAMILIES, type Family, type Layout } from './families.js';
 import { Fields } from './fields.js';
 import { FILES } from './files.js';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { INT32_MAX } from '../check.js';
-import { type CoppiceError, describe, invalid, messageOf } from '../errors.js';
+import { INT32_MAX } from '../core/check.js';
+import { type CoppiceError, describe, invalid, messageOf } from '../core/errors.js';
 import { isRow } from '../text/record.js';
 import { invalidModel, readText } from './files.js';
 

@@ -1,8 +1,8 @@
 // The files of a checkpoint folder, and how a missing or broken one is reported.
 
 import { readFile } from 'node:fs/promises';
-import { CoppiceError } from '../errors.js';
-import { ifPresent } from '../files.js';
+import { CoppiceError } from '../core/errors.js';
+import { ifPresent } from '../core/files.js';
 
 export const FILES = {
   config: 'config.json',

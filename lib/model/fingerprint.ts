@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import { ifPresent } from '../files.js';
-import { fileFingerprint, hashOf } from '../hash.js';
+import { ifPresent } from '../core/files.js';
+import { fileFingerprint, hashOf } from '../core/hash.js';
 import { FILES, TOKENIZER_FILES } from './files.js';
 import { cachedSha256 } from './hub/cache.js';
 

@@ -1,5 +1,5 @@
 // One tensor of a merged checkpoint, a few rows at a time.
-import { CoppiceError } from '../errors.js';
+import { CoppiceError } from '../core/errors.js';
 import { invalidModel } from './files.js';
 import { type FloatType, narrow, widen } from './floats.js';
 import type { LoraModule } from './lora.js';

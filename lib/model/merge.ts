@@ -3,9 +3,9 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, readdir, readFile, realpath, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
-import * as check from '../check.js';
-import { CoppiceError, invalid } from '../errors.js';
-import { attempt, ifPresent, syncFolder, writeAtomically } from '../files.js';
+import * as check from '../core/check.js';
+import { CoppiceError, invalid } from '../core/errors.js';
+import { attempt, ifPresent, syncFolder, writeAtomically } from '../core/files.js';
 import { readAdapter, readAdapterConfig } from './adapter.js';
 import { type Checkpoint, type DownloadProgress, openCheckpoint } from './checkpoint.js';
 import { FILES, invalidModel, readText, TOKENIZER_FILES } from './files.js';

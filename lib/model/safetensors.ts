@@ -2,7 +2,7 @@
 
 import { type FileHandle, open } from 'node:fs/promises';
 import { basename, join } from 'node:path';
-import { exists, ifPresent } from '../files.js';
+import { exists, ifPresent } from '../core/files.js';
 import { Fields } from './fields.js';
 import { FILES, invalidModel } from './files.js';
 import { widen } from './floats.js';

@@ -1,6 +1,6 @@
 // Tensors that a trainer hands over in memory.
-import * as check from '../check.js';
-import { invalid } from '../errors.js';
+import * as check from '../core/check.js';
+import { invalid } from '../core/errors.js';
 import { invalidModel } from './files.js';
 import type { StoredTensor } from './safetensors.js';
 

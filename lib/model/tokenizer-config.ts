@@ -1,7 +1,7 @@
 // Loads tokenizer.json, and applies the settings of tokenizer_config.json that change ids in transformers.
 import { join } from 'node:path';
 import type { Tokenizer as Backend } from 'tokenizers';
-import { messageOf } from '../errors.js';
+import { messageOf } from '../core/errors.js';
 import { isRow } from '../text/record.js';
 import type { SpecialTokens } from './chat-template.js';
 import { Fields } from './fields.js';

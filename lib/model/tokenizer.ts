@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import type { Tokenizer as Backend, JsEncoding } from 'tokenizers';
-import * as check from '../check.js';
-import { CoppiceError, messageOf } from '../errors.js';
-import { exists } from '../files.js';
-import type { Message, TokenIds } from '../policy.js';
+import * as check from '../core/check.js';
+import { CoppiceError, messageOf } from '../core/errors.js';
+import { exists } from '../core/files.js';
+import type { Message, TokenIds } from '../core/policy.js';
 import { type ChatOptions, ChatTemplate, type SpecialTokens } from './chat-template.js';
 import { FILES } from './files.js';
 import { type TokenBytes, tokenBytes } from './token-bytes.js';

@@ -3,8 +3,8 @@
 import { stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { CoppiceError, describe } from '../errors.js';
-import { exists, ifPresent } from '../files.js';
+import { CoppiceError, describe } from '../core/errors.js';
+import { exists, ifPresent } from '../core/files.js';
 import { type ModelConfig, readConfig } from './config.js';
 import { FILES, invalidModel } from './files.js';
 import { areCopies, readHeaders, type StoredTensor, weightFiles } from './safetensors.js';

@@ -1,5 +1,5 @@
 // Corrections for a sampler whose logprobs differ from the trainer's old policy.
-import * as check from '../check.js';
+import * as check from '../core/check.js';
 import type { Signal } from '../kernels/loss/signal.js';
 import { boundedExp, isWithin } from './quantities.js';
 

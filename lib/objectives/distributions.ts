@@ -1,5 +1,5 @@
 // Objectives that look at whole distributions.
-import * as check from '../check.js';
+import * as check from '../core/check.js';
 import type { Aggregate, Teacher, TokenTerm } from '../kernels/loss/objective.js';
 import { product, type Signal } from '../kernels/loss/signal.js';
 import { OFF, preset } from './preset.js';

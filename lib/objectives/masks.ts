@@ -1,5 +1,5 @@
 // Methods that pick or weigh tokens.
-import * as check from '../check.js';
+import * as check from '../core/check.js';
 import { product, type Signal } from '../kernels/loss/signal.js';
 import { policyPreset } from './policy-preset.js';
 import { centred, clip, clipped, isClipped, oldProbability } from './quantities.js';

@@ -1,4 +1,4 @@
-import { CoppiceError } from '../errors.js';
+import { CoppiceError } from '../core/errors.js';
 import type { Objective } from '../kernels/loss/objective.js';
 
 /** By estimator: the preset that holds the same weighting, and the estimator that is left without it. */

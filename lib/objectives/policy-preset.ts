@@ -1,6 +1,6 @@
 // The options that every policy-gradient preset takes. They apply to its first term.
-import * as check from '../check.js';
-import { invalid } from '../errors.js';
+import * as check from '../core/check.js';
+import { invalid } from '../core/errors.js';
 import {
   type Aggregate,
   ESTIMATORS,

@@ -1,6 +1,6 @@
 // A preset is a name, its options with their defaults, and the terms that they give.
-import * as check from '../check.js';
-import { invalid } from '../errors.js';
+import * as check from '../core/check.js';
+import { invalid } from '../core/errors.js';
 import { AGGREGATES, LEVELS, type Objective, type Term } from '../kernels/loss/objective.js';
 
 /** The default of a number that the caller must give. */

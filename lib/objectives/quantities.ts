@@ -1,9 +1,9 @@
 // Signals that several presets use.
 
+import { PASSING_REWARD, REWARD_TOLERANCE } from '../core/passing.js';
 import type { TokenTerm, TrustRegion } from '../kernels/loss/objective.js';
 import type { Signal } from '../kernels/loss/signal.js';
 import { MAX_LOG } from '../kernels/loss/terms.js';
-import { PASSING_REWARD, REWARD_TOLERANCE } from '../passing.js';
 import { OFF } from './preset.js';
 
 export const boundedExp = (exponent: Signal): Signal => ['exp', ['clamp', exponent, -MAX_LOG, MAX_LOG]];

@@ -1,5 +1,5 @@
 // Methods whose point is a penalty.
-import * as check from '../check.js';
+import * as check from '../core/check.js';
 import type { Estimator } from '../kernels/loss/objective.js';
 import { product, type Signal } from '../kernels/loss/signal.js';
 import { policyPreset } from './policy-preset.js';

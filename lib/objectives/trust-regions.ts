@@ -1,5 +1,5 @@
 // Methods that move, soften or drop PPO's clip.
-import * as check from '../check.js';
+import * as check from '../core/check.js';
 import type { Action, TokenTerm } from '../kernels/loss/objective.js';
 import type { Signal } from '../kernels/loss/signal.js';
 import { policyPreset } from './policy-preset.js';

@@ -1,4 +1,7 @@
 // Takes one episode forward: reset, then turns and steps by turns, then the reward.
+
+import { CoppiceError, type ErrorCode, messageOf } from '../core/errors.js';
+import type { Completion, GenerateRequest, Policy, SamplingOptions, TokenIds } from '../core/policy.js';
 import type { Task } from '../data/input/task.js';
 import type { Inputs, Results } from '../envs/call.js';
 import type { Turn } from '../envs/define.js';
@@ -6,8 +9,6 @@ import type { Host } from '../envs/host.js';
 import type { OpenEnvironments } from '../envs/open.js';
 import { parseToolCalls } from '../envs/tools/tool-calls.js';
 import { startsInReasoning, transcriptOf } from '../envs/transcript.js';
-import { CoppiceError, type ErrorCode, messageOf } from '../errors.js';
-import type { Completion, GenerateRequest, Policy, SamplingOptions, TokenIds } from '../policy.js';
 import type { Dialogue } from './dialogue.js';
 import type { Episode, Progress } from './episode.js';
 import { framed } from './question.js';

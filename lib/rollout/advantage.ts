@@ -3,7 +3,7 @@ import {
   DEFAULT_ADVANTAGE,
   episodeEstimator,
 } from '../advantages/episodes/estimators.js';
-import { invalid } from '../errors.js';
+import { invalid } from '../core/errors.js';
 import type { Episode } from './episode.js';
 
 export {

@@ -1,7 +1,7 @@
 // What a strategy is handed for one task.
 import { uniformsOf } from '../advantages/core/random.js';
-import * as check from '../check.js';
-import { invalid } from '../errors.js';
+import * as check from '../core/check.js';
+import { invalid } from '../core/errors.js';
 import { type Setting, Stretch } from './advance.js';
 import { type Episode, newEpisode } from './episode.js';
 import { fork, relink } from './fork.js';

@@ -1,8 +1,9 @@
 // From an environment's messages to ids. What the policy wrote never passes through here.
+
+import { CoppiceError } from '../core/errors.js';
+import type { Message, Policy, Prompt, TokenIds } from '../core/policy.js';
 import { isConversation } from '../data/input/task.js';
-import { CoppiceError } from '../errors.js';
 import type { ChatOptions, Tokenizer } from '../model/tokenizer.js';
-import type { Message, Policy, Prompt, TokenIds } from '../policy.js';
 import { withCallsInContent } from '../text/messages.js';
 
 /** Stands for the policy's last turn. Whatever a template writes after it is what comes between two turns. */

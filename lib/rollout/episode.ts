@@ -1,6 +1,6 @@
 import type { Estimate } from '../advantages/episodes/rated.js';
+import type { FinishReason, Prompt } from '../core/policy.js';
 import type { Turn } from '../envs/define.js';
-import type { FinishReason, Prompt } from '../policy.js';
 import type { Frame } from './question.js';
 
 /** One sample of a task: a row of a run folder, in camelCase. Per-token arrays align with `completionIds`. */

@@ -1,4 +1,4 @@
-import { CoppiceError } from '../errors.js';
+import { CoppiceError } from '../core/errors.js';
 import type { Episode } from './episode.js';
 
 type Outcomes = readonly Pick<Episode, 'error'>[];

@@ -1,5 +1,5 @@
-import * as check from '../check.js';
-import { invalid } from '../errors.js';
+import * as check from '../core/check.js';
+import { invalid } from '../core/errors.js';
 import type { Episode } from './episode.js';
 import { truncated } from './tokens.js';
 

@@ -1,6 +1,6 @@
 // The question in a prompt: its text, or its last user message.
-import { invalid } from '../errors.js';
-import type { Message, Prompt } from '../policy.js';
+import { invalid } from '../core/errors.js';
+import type { Message, Prompt } from '../core/policy.js';
 
 /** Text to put before and after the question. */
 export interface Frame {

@@ -1,13 +1,13 @@
-import * as check from '../check.js';
+import * as check from '../core/check.js';
+import { CoppiceError, invalid } from '../core/errors.js';
+import type { Policy, SamplingOptions } from '../core/policy.js';
 import { type ColumnMap, ROLES } from '../data/input/columns.js';
 import { plainShape } from '../data/input/prompt-shape.js';
 import { type Task, type TaskRules, toTask } from '../data/input/task.js';
 import { type EnvironmentSource, findEnvironments } from '../envs/find.js';
 import type { RewardOptions } from '../envs/host.js';
 import { openEnvironments } from '../envs/open.js';
-import { CoppiceError, invalid } from '../errors.js';
 import type { Tokenizer } from '../model/tokenizer.js';
-import type { Policy, SamplingOptions } from '../policy.js';
 import { type AdvantageName, type AdvantageOptions, DEFAULT_ADVANTAGE, estimatorOf } from './advantage.js';
 import { checkEpisode } from './context.js';
 import { Dialogue, type DialogueOptions, tokenizerOf } from './dialogue.js';

@@ -1,9 +1,9 @@
 import { setMaxListeners } from 'node:events';
+import { invalid } from '../core/errors.js';
+import type { Policy, SamplingOptions } from '../core/policy.js';
+import { Semaphore } from '../core/semaphore.js';
 import type { Task } from '../data/input/task.js';
 import type { OpenEnvironments } from '../envs/open.js';
-import { invalid } from '../errors.js';
-import type { Policy, SamplingOptions } from '../policy.js';
-import { Semaphore } from '../semaphore.js';
 import type { Setting } from './advance.js';
 import type { Estimator } from './advantage.js';
 import { taskRun } from './context.js';

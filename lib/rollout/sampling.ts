@@ -1,4 +1,4 @@
-import type { SamplingOptions } from '../policy.js';
+import type { SamplingOptions } from '../core/policy.js';
 
 /** The policy checks their values. */
 export const SAMPLING_OPTIONS = [

@@ -1,4 +1,4 @@
-import type { Policy, Score, ScoreRequest, TokenIds } from '../policy.js';
+import type { Policy, Score, ScoreRequest, TokenIds } from '../core/policy.js';
 
 /** Scores each token of a completion at its own temperature. Without any, at the request's. 0 stands for any. */
 export async function scoreTokens(

@@ -1,6 +1,6 @@
-import * as check from '../check.js';
-import { invalid } from '../errors.js';
-import type { Prompt, SamplingOptions, TokenIds } from '../policy.js';
+import * as check from '../core/check.js';
+import { invalid } from '../core/errors.js';
+import type { Prompt, SamplingOptions, TokenIds } from '../core/policy.js';
 import type { Episode } from './episode.js';
 import type { Frame } from './question.js';
 

@@ -1,5 +1,5 @@
 // An episode's ids only ever grow, or are cut back to a prefix. Each function returns a new episode.
-import type { Completion } from '../policy.js';
+import type { Completion } from '../core/policy.js';
 import type { Episode } from './episode.js';
 
 type Records = Pick<Completion, 'tokens' | 'logprobs' | 'samplingLogprobs' | 'entropy' | 'versions'> & {

@@ -1,6 +1,6 @@
 // The policy reports the text of one call. A turn that was forked, paused or given a prefix spans several,
 // and a character or a stop string may straddle the seam.
-import type { Completion } from '../policy.js';
+import type { Completion } from '../core/policy.js';
 import type { Dialogue } from './dialogue.js';
 import { joined } from './tokens.js';
 

@@ -1,7 +1,7 @@
 // Who may call: the holder of the key, and never a web page that a local browser happens to show.
 import { createHash, timingSafeEqual } from 'node:crypto';
 import type { MiddlewareHandler } from 'hono';
-import { describe } from '../errors.js';
+import { describe } from '../core/errors.js';
 import { HttpError } from './errors.js';
 import { isLoopback, type Settings } from './settings.js';
 

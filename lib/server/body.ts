@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import { finished } from 'node:stream';
 import type { HttpBindings } from '@hono/node-server';
 import type { MiddlewareHandler } from 'hono';
-import { CoppiceError, messageOf } from '../errors.js';
+import { CoppiceError, messageOf } from '../core/errors.js';
 import { HttpError } from './errors.js';
 import { JsonMeter } from './json-meter.js';
 

@@ -1,7 +1,7 @@
 // From OpenAI's messages to ids.
 
 import { z } from 'zod';
-import { invalid } from '../errors.js';
+import { invalid } from '../core/errors.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { renderWithTools } from '../rollout/dialogue.js';
 import { normalizeMessages, normalizeTools, withCallsInContent } from '../text/messages.js';

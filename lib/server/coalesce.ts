@@ -1,5 +1,5 @@
 // The engine never waits for us. When it is the faster, an event for every token would starve the other requests.
-import type { NewTokens } from '../policy.js';
+import type { NewTokens } from '../core/policy.js';
 
 export function concat<T extends Int32Array | Float32Array>(
   type: new (length: number) => T,

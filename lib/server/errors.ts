@@ -1,6 +1,6 @@
 import type { Context } from 'hono';
 import type { ContentfulStatusCode as Status } from 'hono/utils/http-status';
-import { CoppiceError, type ErrorCode } from '../errors.js';
+import { CoppiceError, type ErrorCode } from '../core/errors.js';
 import { snakeCase } from '../text/names.js';
 
 /** For where the code alone does not tell the status. */

@@ -1,5 +1,5 @@
 // JSON.parse cannot be interrupted, and needs thirty times the bytes of `[{},{},...]`. So a body is measured as it arrives.
-import { CoppiceError } from '../errors.js';
+import { CoppiceError } from '../core/errors.js';
 import { DEFAULTS } from './settings.js';
 
 /**

@@ -1,6 +1,6 @@
 // A small request can ask for a product of large numbers. These refuse it before anything is allocated.
-import { CoppiceError } from '../errors.js';
-import type { GenerateRequest } from '../policy.js';
+import { CoppiceError } from '../core/errors.js';
+import type { GenerateRequest } from '../core/policy.js';
 
 const MAX_COPIES = 2 ** 23;
 const MAX_REPLY_BYTES = 2 ** 28;

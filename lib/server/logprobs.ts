@@ -1,6 +1,6 @@
 // Which logprobs a reply holds, and how OpenAI and vLLM write them.
 import { z } from 'zod';
-import type { NewTokens, TopLogprobs } from '../policy.js';
+import type { NewTokens, TopLogprobs } from '../core/policy.js';
 import { float } from './floats.js';
 import type { Vocabulary } from './vocabulary.js';
 

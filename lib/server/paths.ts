@@ -1,6 +1,6 @@
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join, resolve, sep } from 'node:path';
-import { CoppiceError, describe, invalid } from '../errors.js';
+import { CoppiceError, describe, invalid } from '../core/errors.js';
 
 const isInside = (root: string, path: string) => join(path, sep).startsWith(join(root, sep));
 const followLinks = (path: string) => realpath(path).catch(() => null);

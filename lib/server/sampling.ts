@@ -1,6 +1,6 @@
 // Generation for the OpenAI, vLLM and SGLang routes. They differ only in how they write these pieces.
 import { setImmediate } from 'node:timers/promises';
-import type { FinishReason, GenerateRequest, NewTokens } from '../policy.js';
+import type { FinishReason, GenerateRequest, NewTokens } from '../core/policy.js';
 import { coalesce } from './coalesce.js';
 import { enforce, enforceCopies } from './limits.js';
 import { type LogprobsMode, type Position, type Scored, sampledPositions } from './logprobs.js';

@@ -2,7 +2,7 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { CoppiceError, describe, invalid } from '../errors.js';
+import { CoppiceError, describe, invalid } from '../core/errors.js';
 import { isRow } from '../text/record.js';
 
 /** An object in which an unknown field is an error, and null means absent unless the field gives it a meaning. */

@@ -1,9 +1,9 @@
 import type { HttpBindings } from '@hono/node-server';
 import type { Context, Hono } from 'hono';
 import type { z } from 'zod';
+import { CoppiceError, invalid } from '../core/errors.js';
 import type { Source } from '../data/run/manifest.js';
 import type { Engine } from '../engine/engine.js';
-import { CoppiceError, invalid } from '../errors.js';
 import { adapterSource } from '../jobs/local-policy.js';
 import { readJson } from './body.js';
 import { enforce } from './limits.js';

@@ -1,6 +1,6 @@
 // Apart from the server itself, so that the command line can describe it without loading it.
 import { isIPv4 } from 'node:net';
-import { CoppiceError, invalid } from '../errors.js';
+import { CoppiceError, invalid } from '../core/errors.js';
 
 export interface Settings {
   /** The hub id or folder that was loaded. */

@@ -1,6 +1,6 @@
 // From a sample's tokens to its text. Streamed or not, all text passes through here, so the two agree.
 import { StringDecoder } from 'node:string_decoder';
-import type { FinishReason } from '../policy.js';
+import type { FinishReason } from '../core/policy.js';
 import type { Vocabulary } from './vocabulary.js';
 
 export interface TextOptions {

@@ -1,6 +1,6 @@
+import { CoppiceError, messageOf } from '../core/errors.js';
 import { type ArgumentCheck, compileSchema } from '../envs/tools/schema.js';
 import { lengthBeforeCalls, parseToolCalls, withoutToolCalls } from '../envs/tools/tool-calls.js';
-import { CoppiceError, messageOf } from '../errors.js';
 import type { Tool } from './chat-prompt.js';
 
 export interface ToolRules {

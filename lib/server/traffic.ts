@@ -1,5 +1,5 @@
 import type { ServerResponse } from 'node:http';
-import { CoppiceError } from '../errors.js';
+import { CoppiceError } from '../core/errors.js';
 import { HttpError } from './errors.js';
 import { enforce } from './limits.js';
 import type { Settings } from './settings.js';

@@ -1,7 +1,7 @@
 // The sampling options that vLLM's three generation routes share.
 import { z } from 'zod';
-import * as check from '../check.js';
-import { CoppiceError, invalid } from '../errors.js';
+import * as check from '../core/check.js';
+import { CoppiceError, invalid } from '../core/errors.js';
 import { logprobsMode } from './logprobs.js';
 import type { Group } from './sampling.js';
 import { count, fields, ids, knobFields, knobsOf, neutral, positive, requestId, seed } from './schema.js';

@@ -1,7 +1,7 @@
 // A file as a stream of bytes or of UTF-8, however it was compressed and encoded.
 import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
-import { messageOf } from '../errors.js';
+import { messageOf } from '../core/errors.js';
 import { chunksOf, type InputFile, unreadable } from './file.js';
 import { otherFormatOf, SIGNATURE_BYTES, SIGNATURES } from './signatures.js';
 

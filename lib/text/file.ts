@@ -1,7 +1,7 @@
 import { type FileHandle, open } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { CoppiceError, messageOf } from '../errors.js';
-import { openNameless } from '../files.js';
+import { CoppiceError, messageOf } from '../core/errors.js';
+import { openNameless } from '../core/files.js';
 
 /** What messages call `name`: a temporary `copy`, or else the file at `path`, which is the name by default. */
 export interface InputFile {

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { describe, messageOf } from '../errors.js';
+import { describe, messageOf } from '../core/errors.js';
 import { NOT_UTF8, utf8Chunks } from './bytes.js';
 import type { InputFile } from './file.js';
 import { lineBatches } from './lines.js';

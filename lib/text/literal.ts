@@ -1,5 +1,5 @@
 // JSON as Python writes it, and the Python literals that pandas leaves in the cells of a CSV file.
-import { CoppiceError } from '../errors.js';
+import { CoppiceError } from '../core/errors.js';
 
 /** Of lists and objects. What takes a row from here recurses: JSON.stringify, templates, workers, Python. */
 export const MAX_DEPTH = 128;

@@ -1,7 +1,7 @@
 // Messages and tools, however they were written down, in the one form that chat templates take.
 // Nothing given is changed, keys keep their order (templates write them out), and a second pass changes nothing.
-import { CoppiceError, invalid } from '../errors.js';
-import type { Message } from '../policy.js';
+import { CoppiceError, invalid } from '../core/errors.js';
+import type { Message } from '../core/policy.js';
 import { MAX_DEPTH } from './literal.js';
 import { isRow, type Row, withCell } from './record.js';
 

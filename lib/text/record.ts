@@ -1,4 +1,4 @@
-import { CoppiceError } from '../errors.js';
+import { CoppiceError } from '../core/errors.js';
 
 /** One row of input, as parsed. */
 export type Row = Record<string, unknown>;

@@ -1,4 +1,4 @@
-// The operations of Backend that `coppice bench` times. lib/jobs/bench/kernels describes their inputs.
+// The operations of Backend that `coppice bench` times. lib/bench/kernels describes their inputs.
 #include <cmath>
 #include <utility>
 

@@ -1,4 +1,4 @@
-// What lib/addon.ts declares, by the file that provides it.
+// What lib/core/addon.ts declares, by the file that provides it.
 #pragma once
 
 #include <napi.h>

@@ -15,7 +15,7 @@
 
 namespace coppice::binding {
 
-// An Error with a `code`, which lib/addon.ts turns into a CoppiceError.
+// An Error with a `code`, which lib/core/addon.ts turns into a CoppiceError.
 Napi::Error to_js(Napi::Env env, const Error& error);
 
 // Runs the body of a call from JavaScript.

@@ -5,7 +5,7 @@
 
 namespace coppice::control {
 
-// The values of these two are shared with lib/envs/vector/.
+// The values of these two are shared with lib/vector/.
 enum class Autoreset : uint8_t { kNextStep, kSameStep, kDisabled };
 enum class Order : uint8_t {
   kStep,

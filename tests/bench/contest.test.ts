@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { bestOf, contest, labelOf, ratioOf } from '../../bench/contest.js';
 import { floorOf } from '../../bench/floor.js';
-import { parseShape } from '../../lib/jobs/bench/shapes.js';
+import { parseShape } from '../../lib/bench/shapes.js';
 
 /** Takes these seconds in turn, and fails when they run out. */
 function entrant(name: string, times: number[], settings?: string) {

@@ -1,4 +1,4 @@
-import { type BenchOptions, runBench } from '../../lib/jobs/bench/bench-job.js';
+import { type BenchOptions, runBench } from '../../lib/bench/bench-job.js';
 
 export const SHAPE = '135M,hidden=70,mlp=37,layers=2,heads=4,kvHeads=2,headDim=10,vocab=307';
 

@@ -1,9 +1,9 @@
 // On a clock that only the trials move.
 import { afterAll, describe, expect, test } from 'vitest';
-import { compare } from '../../lib/jobs/bench/baseline.js';
-import type { Case, Phase, Target, Trial } from '../../lib/jobs/bench/case.js';
-import { runRace } from '../../lib/jobs/bench/race.js';
-import { WrongResult } from '../../lib/jobs/bench/verify.js';
+import { compare } from '../../lib/bench/baseline.js';
+import type { Case, Phase, Target, Trial } from '../../lib/bench/case.js';
+import { runRace } from '../../lib/bench/race.js';
+import { WrongResult } from '../../lib/bench/verify.js';
 
 const TARGET: Target = { device: 'cpu', instructionSet: 'portable', threads: 1 };
 

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
-import type { ErrorCode } from '../../lib/errors.js';
+import type { ErrorCode } from '../../lib/core/errors.js';
 
 export const FAMILIES = ['gpt2', 'llama', 'qwen2', 'qwen3'] as const;
 

@@ -2,11 +2,11 @@
 import { mkdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { queueAddress } from '../../lib/jobs/queue/address.js';
-import { openJob } from '../../lib/jobs/queue/open-job.js';
-import { type Announcement, decode, encode } from '../../lib/jobs/queue/protocol.js';
-import { isSigned, keyPath, readOrMakeKey, sign } from '../../lib/jobs/queue/signature.js';
-import { flagsFor, type OwnFlags } from '../../lib/jobs/queue/worker-flags.js';
+import { queueAddress } from '../../lib/queue/address.js';
+import { openJob } from '../../lib/queue/open-job.js';
+import { type Announcement, decode, encode } from '../../lib/queue/protocol.js';
+import { isSigned, keyPath, readOrMakeKey, sign } from '../../lib/queue/signature.js';
+import { flagsFor, type OwnFlags } from '../../lib/queue/worker-flags.js';
 import { scratchFolder } from '../data/scratch.js';
 
 function announcement(flags: object = {}): Announcement {

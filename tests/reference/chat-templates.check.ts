@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, type TestContext, test } from 'vitest';
-import { CoppiceError } from '../../lib/errors.js';
+import { CoppiceError } from '../../lib/core/errors.js';
 import { loadTokenizer } from '../../lib/model/tokenizer.js';
 import { copyOf } from '../model/support.js';
 import { CHATS, type Chat, SNIPPET_CHAT, SNIPPETS } from './chats.js';

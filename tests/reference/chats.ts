@@ -1,6 +1,7 @@
 // Conversations that reach the branches of real chat templates.
+
+import type { Message } from '../../lib/core/policy.js';
 import type { ChatOptions } from '../../lib/model/chat-template.js';
-import type { Message } from '../../lib/policy.js';
 
 export interface Chat extends ChatOptions {
   messages: Message[];

@@ -3,8 +3,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
+import type { TopLogprobs } from '../../lib/core/policy.js';
 import { type Engine, RemotePolicy, type RemotePolicyOptions } from '../../lib/index.js';
-import type { TopLogprobs } from '../../lib/policy.js';
 import { open } from '../engine/support.js';
 import { listen } from '../model/mock-hub.js';
 import { fixture } from '../model/support.js';

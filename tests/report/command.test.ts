@@ -1,8 +1,8 @@
 import { appendFileSync, existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { checkPagePath } from '../../lib/jobs/report/page-file.js';
-import { spellerFor } from '../../lib/jobs/report/samples/token-text.js';
+import { checkPagePath } from '../../lib/report/page-file.js';
+import { spellerFor } from '../../lib/report/samples/token-text.js';
 import { type Flags, job, model, newFolder, partsOf, ROOT, rollout, start } from '../cli/coppice.js';
 import { scratchFolder } from '../data/scratch.js';
 import { plainRow, reportOn, rewardRows, runReport, writeRun } from './support.js';

@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { uniformsOf } from '../../lib/advantages/core/random.js';
 import type { RunRow } from '../../lib/data/run/columns.js';
-import { lanesOf } from '../../lib/jobs/report/browser/tree-layout.js';
-import { Distribution } from '../../lib/jobs/report/figures/distribution.js';
-import { TaskMean } from '../../lib/jobs/report/figures/estimate.js';
+import { lanesOf } from '../../lib/report/browser/tree-layout.js';
+import { Distribution } from '../../lib/report/figures/distribution.js';
+import { TaskMean } from '../../lib/report/figures/estimate.js';
 import { plainRow, reportOn, rewardRows, summaryOf, withEnv, writeRun } from './support.js';
 
 const mean = (values: number[]) => values.reduce((sum, value) => sum + value, 0) / values.length;

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { type RunRow, STANDARD_COLUMNS } from '../../lib/data/run/columns.js';
 import type { Manifest } from '../../lib/data/run/manifest.js';
 import { Parts } from '../../lib/data/run/parts.js';
-import { buildReport, type ReportOptions } from '../../lib/jobs/report/report-job.js';
+import { buildReport, type ReportOptions } from '../../lib/report/report-job.js';
 import { start } from '../cli/coppice.js';
 import { sampleRow } from '../data/rows.js';
 import { scratchFolder } from '../data/scratch.js';

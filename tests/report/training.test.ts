@@ -2,10 +2,10 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { trainingPage } from '../../lib/jobs/report/training/page.js';
-import { smoothedAt, TOPICS } from '../../lib/jobs/report/training/series.js';
-import { type TrainingReport, trainingReport } from '../../lib/jobs/report/training/summary.js';
-import { trainingText } from '../../lib/jobs/report/training/terminal.js';
+import { trainingPage } from '../../lib/report/training/page.js';
+import { smoothedAt, TOPICS } from '../../lib/report/training/series.js';
+import { type TrainingReport, trainingReport } from '../../lib/report/training/summary.js';
+import { trainingText } from '../../lib/report/training/terminal.js';
 import { job, start } from '../cli/coppice.js';
 import { jsonl, scratchFile, scratchFolder } from '../data/scratch.js';
 import { expectClose } from '../expect.js';

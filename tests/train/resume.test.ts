@@ -1,8 +1,8 @@
 import { cpSync, existsSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
-import { Learner } from '../../lib/engine/learner/learner.js';
 import { Engine } from '../../lib/index.js';
+import { Learner } from '../../lib/learner/learner.js';
 import { model, newFolder, taskFile } from '../cli/coppice.js';
 import { expectClose } from '../expect.js';
 import {

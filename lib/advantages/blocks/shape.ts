@@ -1,5 +1,5 @@
 // From raw scores to rewards.
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
 import { tabulate, type Vector } from '../core/vector.js';
 
 /** At least one named score, each with an entry for every row. */

@@ -1,5 +1,5 @@
-import * as check from '../../check.js';
-import { CoppiceError, invalid } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
 
 /** Raised only for a change that an older release would misread. Every release reads all earlier versions. */
 const VERSION = 1;

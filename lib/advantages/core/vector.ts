@@ -1,5 +1,5 @@
-import { invalid } from '../../errors.js';
-import { reaches } from '../../passing.js';
+import { invalid } from '../../core/errors.js';
+import { reaches } from '../../core/passing.js';
 
 /**
  * The working form of every input: a private float64 copy in which NaN means "absent", be it an unscored

@@ -1,8 +1,8 @@
 // The estimators that a rollout or a learner can apply. Each sees one task's episodes and nothing else, so a row never
 // depends on which tasks ran beside it, or on where a run was resumed.
 
-import * as check from '../../check.js';
-import { CoppiceError, invalid } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
 import * as advantages from '../index.js';
 import { GroupInputs } from './group-inputs.js';
 import { type AdvantageOptions, estimateOf, type Rated } from './rated.js';

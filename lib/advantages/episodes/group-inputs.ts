@@ -1,4 +1,4 @@
-import { invalid } from '../../errors.js';
+import { invalid } from '../../core/errors.js';
 import type { Rated } from './rated.js';
 
 /** One task's episodes as the typed arrays that estimators take. Tokens are packed only on request. */

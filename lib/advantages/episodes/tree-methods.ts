@@ -1,7 +1,7 @@
 // The estimators that read how a task's episodes branch, or their steps. A list of arrays is per row and token.
 
-import * as check from '../../check.js';
-import { invalid } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { invalid } from '../../core/errors.js';
 import * as advantages from '../index.js';
 import type { GroupInputs } from './group-inputs.js';
 import type { Rated } from './rated.js';

@@ -1,6 +1,6 @@
 // Which rows to train on, and with what weight. A mask holds 1 for a row to keep, and 0 for an unscored one.
 
-import { reaches } from '../../passing.js';
+import { reaches } from '../../core/passing.js';
 import { centre } from '../blocks/normalize.js';
 import { resample, softmax, top, where } from '../blocks/select.js';
 import { Groups } from '../core/groups.js';

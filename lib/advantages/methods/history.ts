@@ -1,7 +1,7 @@
 // Methods that remember each prompt in a tracker. The labels in `groups` must be the same in every step.
 
-import { invalid } from '../../errors.js';
-import { reaches } from '../../passing.js';
+import { invalid } from '../../core/errors.js';
+import { reaches } from '../../core/passing.js';
 import { normalize, zScore } from '../blocks/normalize.js';
 import { byLength } from '../blocks/shape.js';
 import type { Tracker } from '../blocks/tracker.js';

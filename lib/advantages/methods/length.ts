@@ -1,7 +1,7 @@
 // Rewards that depend on length.
 
-import { invalid } from '../../errors.js';
-import { reaches } from '../../passing.js';
+import { invalid } from '../../core/errors.js';
+import { reaches } from '../../core/passing.js';
 import { zScore } from '../blocks/normalize.js';
 import { byLength } from '../blocks/shape.js';
 import { Groups } from '../core/groups.js';

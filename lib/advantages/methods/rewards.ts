@@ -1,6 +1,6 @@
 // Transforms that give rewards, to pass to an estimator. An unscored row stays NaN.
 
-import { invalid } from '../../errors.js';
+import { invalid } from '../../core/errors.js';
 import { combine, klPenalty } from '../blocks/shape.js';
 import { Groups } from '../core/groups.js';
 import type { Sequences } from '../core/sequences.js';

@@ -1,6 +1,6 @@
 // RiskPO: optimises the lower tail of the reward of bundles of prompts.
 
-import { invalid } from '../../errors.js';
+import { invalid } from '../../core/errors.js';
 import { normalize } from '../blocks/normalize.js';
 import type { Tracker } from '../blocks/tracker.js';
 import { Groups } from '../core/groups.js';

@@ -1,6 +1,6 @@
 // GRPO, adjusted for each sequence by something besides its reward.
 
-import { reaches } from '../../passing.js';
+import { reaches } from '../../core/passing.js';
 import { modulate } from '../blocks/modulate.js';
 import { centre, zScore } from '../blocks/normalize.js';
 import { groupMeans } from '../core/statistics.js';

@@ -1,6 +1,6 @@
 // One advantage for each step or segment. `offsets` packs the steps of each episode.
 
-import { invalid } from '../../errors.js';
+import { invalid } from '../../core/errors.js';
 import { modulate } from '../blocks/modulate.js';
 import { centre, normalize, zScore } from '../blocks/normalize.js';
 import { scan } from '../blocks/scan.js';

@@ -1,7 +1,7 @@
 // How often to draw each logged trajectory, and measures of a whole data set. `rewards` are returns.
 
-import * as check from '../../check.js';
-import { CoppiceError, invalid } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
 import { centre } from '../blocks/normalize.js';
 import { Groups } from '../core/groups.js';
 import { residuals } from '../core/regression.js';

@@ -1,5 +1,5 @@
 // Every estimator is mean(baseline) + Σ over steps of weight × residual. A bandit's episode has one step.
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
 import type { Groups } from '../core/groups.js';
 import { tabulate, type Vector } from '../core/vector.js';
 import { logAdd } from './weights.js';

@@ -1,5 +1,5 @@
 // The estimators by name, over logged episodes that have been checked.
-import { invalid } from '../../errors.js';
+import { invalid } from '../../core/errors.js';
 import type { Groups } from '../core/groups.js';
 import { tabulate, type Vector } from '../core/vector.js';
 import { mean, selfNormalized, standardError, type Terms, weighted } from './estimate.js';

@@ -1,5 +1,5 @@
-import * as check from '../../check.js';
-import { CoppiceError, invalid } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
 import { Groups } from '../core/groups.js';
 import type { Sequences } from '../core/sequences.js';
 import type { Vector } from '../core/vector.js';

@@ -1,6 +1,6 @@
 // Importance weights, kept as logarithms: the ratio of a long sequence is far outside float64.
-import * as check from '../../check.js';
-import { CoppiceError, invalid } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
 import type { Vector } from '../core/vector.js';
 
 /** log(exp(a) + exp(b)) */

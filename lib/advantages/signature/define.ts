@@ -1,6 +1,6 @@
 // A public function is declared as its inputs, its options and a formula. The declaration gives both its
 // type and its checks, so a formula sees only private, valid copies.
-import * as check from '../../check.js';
+import * as check from '../../core/check.js';
 import type { Sequences } from '../core/sequences.js';
 import { type Layout, type Packed, readSequences, type TokenLayout } from './inputs.js';
 

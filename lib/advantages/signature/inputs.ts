@@ -1,7 +1,7 @@
 // Readers of inputs. Each copies first and checks the copy: shared memory can change under us.
 
-import * as check from '../../check.js';
-import { invalid } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { invalid } from '../../core/errors.js';
 import { checkOffsets, isArrayOf, typedArray } from '../../kernels/arrays.js';
 import { FLOAT32_MAX } from '../../kernels/knobs.js';
 import { NONE } from '../blocks/consensus.js';

@@ -1,9 +1,9 @@
 // Readers of options. Each takes the default, and gives a function that checks a value or fills it in.
 
 import { randomInt } from 'node:crypto';
-import * as check from '../../check.js';
-import { invalid } from '../../errors.js';
-import { PASSING_REWARD } from '../../passing.js';
+import * as check from '../../core/check.js';
+import { invalid } from '../../core/errors.js';
+import { PASSING_REWARD } from '../../core/passing.js';
 
 export type Option<T, Out = T> = (name: string, value: T | undefined) => Out;
 

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { DEFAULT_WORKER_TIMEOUT } from '../../jobs/queue/options.js';
+import { DEFAULT_WORKER_TIMEOUT } from '../../queue/options.js';
 import * as parse from '../parsers.js';
 
 /** The URL has no parser, since Commander would quote a bad one, password and all. */

@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { DEFAULTS, MODES } from '../../jobs/train/options.js';
-import { RECIPES } from '../../jobs/train/recipes.js';
-import { SCHEDULES } from '../../jobs/train/schedule.js';
 import { MAX_RANK } from '../../model/lora.js';
+import { DEFAULTS, MODES } from '../../train/options.js';
+import { RECIPES } from '../../train/recipes.js';
+import { SCHEDULES } from '../../train/schedule.js';
 import * as parse from '../parsers.js';
 import { described } from './described.js';
 import { nonNegative, positive } from './sampling.js';

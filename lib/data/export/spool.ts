@@ -1,6 +1,6 @@
 // Sorts more values than memory holds: sorted segments go to one file, and are merged on the way back.
 import type { FileHandle } from 'node:fs/promises';
-import { attempt, openNameless } from '../../files.js';
+import { attempt, openNameless } from '../../core/files.js';
 import { splitLines } from '../../text/lines.js';
 
 const SEGMENT_BYTES = 16 * 2 ** 20;

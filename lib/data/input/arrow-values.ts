@@ -10,7 +10,7 @@ import {
   type Schema,
   Type,
 } from '@uwdata/flechette/src/index.js';
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
 import { tooLarge } from '../../text/record.js';
 import { type Column, decimalText, isoTime, JsonText, textOf, VALUE_BYTES } from './typed-values.js';
 

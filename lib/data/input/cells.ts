@@ -1,7 +1,7 @@
 // Typed values from cells, which in a CSV file are all text. Each throws INVALID_INPUT naming the field.
 
-import { isList } from '../../check.js';
-import { type CoppiceError, invalid } from '../../errors.js';
+import { isList } from '../../core/check.js';
+import { type CoppiceError, invalid } from '../../core/errors.js';
 import { parseLiteral } from '../../text/literal.js';
 import type { Cell } from './columns.js';
 

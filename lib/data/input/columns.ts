@@ -1,7 +1,7 @@
 // Which column of a row holds its id, its prompt and its answer.
 import { isDeepStrictEqual } from 'node:util';
+import { CoppiceError } from '../../core/errors.js';
 import { markedOptions } from '../../envs/rewards/choice/question.js';
-import { CoppiceError } from '../../errors.js';
 import { parseLiteral } from '../../text/literal.js';
 import { isMessage, normalizeMessages } from '../../text/messages.js';
 import { plain, sameName } from '../../text/names.js';

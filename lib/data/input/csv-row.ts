@@ -1,5 +1,5 @@
 // From the cells of a CSV record to a row. Cells stay text, except where they hold what a job needs as a structure.
-import { CoppiceError, describe } from '../../errors.js';
+import { CoppiceError, describe } from '../../core/errors.js';
 import { parseLiteral } from '../../text/literal.js';
 import { sameName } from '../../text/names.js';
 import { isRow, type Row } from '../../text/record.js';

@@ -1,7 +1,7 @@
 // CSV and TSV files, as programs and spreadsheets save them.
 import { isUtf8 } from 'node:buffer';
 import { parse } from 'csv-parse/sync';
-import { CoppiceError, describe } from '../../errors.js';
+import { CoppiceError, describe } from '../../core/errors.js';
 import { NOT_UTF8, utf8Chunks } from '../../text/bytes.js';
 import type { InputFile } from '../../text/file.js';
 import type { Reader, SourceRecord } from '../../text/record.js';

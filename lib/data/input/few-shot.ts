@@ -1,6 +1,6 @@
+import { CoppiceError, invalid } from '../../core/errors.js';
+import type { Message, Prompt } from '../../core/policy.js';
 import { choicesOf, rightChoice } from '../../envs/rewards/choice/question.js';
-import { CoppiceError, invalid } from '../../errors.js';
-import type { Message, Prompt } from '../../policy.js';
 import { atPlace, type Row } from '../../text/record.js';
 import { type ColumnMap, cellNamed, findCell, missingCell } from './columns.js';
 import type { PromptFlags } from './prompt-flags.js';

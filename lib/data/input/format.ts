@@ -1,6 +1,6 @@
 // Which reader a file needs. Its content decides, and its name only where the content could be either.
 import { stat } from 'node:fs/promises';
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
 import { unpack, utf8Chunks } from '../../text/bytes.js';
 import { type InputFile, spool } from '../../text/file.js';
 import { readJsonl } from '../../text/jsonl.js';

@@ -4,7 +4,7 @@ import { join, posix } from 'node:path';
 import picomatch from 'picomatch';
 import { parse } from 'yaml';
 import { z } from 'zod';
-import { CoppiceError, describe, messageOf } from '../../errors.js';
+import { CoppiceError, describe, messageOf } from '../../core/errors.js';
 import { fetchDataset } from '../../model/hub/dataset.js';
 import { inNaturalOrder } from '../../text/names.js';
 import { shellWord } from '../../text/shell.js';

@@ -1,5 +1,5 @@
 // Where the rows are in a JSON file that is one object.
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
 import { parseLiteral } from '../../text/literal.js';
 import { isMessage } from '../../text/messages.js';
 import { isRow, tooLarge } from '../../text/record.js';

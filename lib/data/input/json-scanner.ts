@@ -1,5 +1,5 @@
 // Finds where JSON values start and end in a stream, so that JSON.parse can take them one at a time.
-import { CoppiceError, describe } from '../../errors.js';
+import { CoppiceError, describe } from '../../core/errors.js';
 
 const [LF, CR, SPACE, TAB, QUOTE, BACKSLASH, COMMA, COLON] = Buffer.from('\n\r \t"\\,:');
 const [OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('[]{}');

@@ -1,7 +1,7 @@
 // JSON files: an array of rows, objects one after another, a wrapper around the rows, or one of pandas' orients.
 import { isUtf8 } from 'node:buffer';
 import { Readable } from 'node:stream';
-import { CoppiceError, describe, messageOf } from '../../errors.js';
+import { CoppiceError, describe, messageOf } from '../../core/errors.js';
 import { NOT_UTF8, utf8Chunks } from '../../text/bytes.js';
 import type { InputFile } from '../../text/file.js';
 import { parseJson, TooDeep } from '../../text/literal.js';

@@ -8,7 +8,7 @@ import {
 import { assembleColumn } from 'hyparquet/src/assemble.js';
 import { DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
 import { getSchemaPath, isFlatColumn } from 'hyparquet/src/schema.js';
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
 import { type InputFile, SeekableFile, unsound } from '../../text/file.js';
 import { MAX_DEPTH, TooDeep } from '../../text/literal.js';
 import { type SourceRecord, tooLarge } from '../../text/record.js';

@@ -2,7 +2,7 @@
 
 import { readFile, stat } from 'node:fs/promises';
 import { basename, dirname, isAbsolute, join, sep } from 'node:path';
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
 import { isPlainPath } from '../../model/hub/cache.js';
 import { type DownloadProgress, isHubId } from '../../model/hub/snapshot.js';
 import { unreadable } from '../../text/file.js';

@@ -1,5 +1,5 @@
 // Tasks whose prompts start alike run next to each other, so that the prefix is still in the cache.
-import type { Prompt } from '../../policy.js';
+import type { Prompt } from '../../core/policy.js';
 import { isConversation, type Task } from './task.js';
 
 export const DEFAULT_ORDER_WINDOW = 4096;

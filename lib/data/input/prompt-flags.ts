@@ -1,7 +1,7 @@
 // Reads the files that --system, --prompt-template and --few-shot name.
 import { isUtf8 } from 'node:buffer';
 import { buffer } from 'node:stream/consumers';
-import { invalid } from '../../errors.js';
+import { invalid } from '../../core/errors.js';
 import { NOT_UTF8, utf8Chunks } from '../../text/bytes.js';
 import { unreadable } from '../../text/file.js';
 import type { ColumnMap } from './columns.js';

@@ -1,6 +1,7 @@
 // What data sets keep in other columns than the question, although it cannot be answered without them.
+
+import type { Message, Prompt } from '../../core/policy.js';
 import { choiceColumns, choicesOf } from '../../envs/rewards/choice/question.js';
-import type { Message, Prompt } from '../../policy.js';
 import { parseLiteral } from '../../text/literal.js';
 import { plain } from '../../text/names.js';
 import { byKeys, isRow, type Row } from '../../text/record.js';

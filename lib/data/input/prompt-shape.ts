@@ -1,8 +1,8 @@
 // What a row's other columns, --system, --prompt-template and --few-shot make of its prompt.
 
-import { CoppiceError, invalid } from '../../errors.js';
-import { hashOf } from '../../hash.js';
-import type { Message, Prompt } from '../../policy.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
+import { hashOf } from '../../core/hash.js';
+import type { Message, Prompt } from '../../core/policy.js';
 import type { Row } from '../../text/record.js';
 import type { Manifest, Source } from '../run/manifest.js';
 import type { ColumnMap } from './columns.js';

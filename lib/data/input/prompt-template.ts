@@ -1,4 +1,4 @@
-import { CoppiceError, invalid } from '../../errors.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
 import type { Row } from '../../text/record.js';
 import { cellNamed, columnList, hasColumn } from './columns.js';
 

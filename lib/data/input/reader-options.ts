@@ -1,4 +1,4 @@
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
 import type { ColumnMap } from './columns.js';
 
 export interface ReaderOptions {

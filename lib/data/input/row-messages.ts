@@ -1,6 +1,6 @@
 // The messages and tools that a row holds, and the images that it would have a model look at.
-import { CoppiceError } from '../../errors.js';
-import type { Message, Prompt } from '../../policy.js';
+import { CoppiceError } from '../../core/errors.js';
+import type { Message, Prompt } from '../../core/policy.js';
 import { parseLiteral } from '../../text/literal.js';
 import {
   isTool,

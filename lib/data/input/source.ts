@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { CoppiceError } from '../../errors.js';
-import { hashOf } from '../../hash.js';
+import { CoppiceError } from '../../core/errors.js';
+import { hashOf } from '../../core/hash.js';
 import { chunksOf, type InputFile, spool, unreadable } from '../../text/file.js';
 import type { Reader, SourceRecord } from '../../text/record.js';
 import { type Manifest, readManifest } from '../run/manifest.js';

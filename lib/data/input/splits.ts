@@ -1,5 +1,5 @@
 // Which split of a data set is meant where none is named.
-import { CoppiceError, describe } from '../../errors.js';
+import { CoppiceError, describe } from '../../core/errors.js';
 import { shellWord } from '../../text/shell.js';
 
 /** What the rows are for: --data, --eval-data or --few-shot. */

@@ -1,4 +1,4 @@
-import { CoppiceError, describe } from '../../errors.js';
+import { CoppiceError, describe } from '../../core/errors.js';
 import { atPlace, type Row, type SourceRecord } from '../../text/record.js';
 import { findCell, missingCell, roleOf } from './columns.js';
 import { IdSet } from './id-set.js';

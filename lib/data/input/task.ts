@@ -1,7 +1,7 @@
-import { INT32_MAX, isList } from '../../check.js';
-import { CoppiceError, invalid } from '../../errors.js';
-import { shortHashOf } from '../../hash.js';
-import type { Message, Prompt } from '../../policy.js';
+import { INT32_MAX, isList } from '../../core/check.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
+import { shortHashOf } from '../../core/hash.js';
+import type { Message, Prompt } from '../../core/policy.js';
 import { isMessage, normalizeMessages } from '../../text/messages.js';
 import { sameName } from '../../text/names.js';
 import { isRow, type Row } from '../../text/record.js';

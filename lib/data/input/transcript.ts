@@ -1,5 +1,5 @@
 // A conversation written out as text, as in Anthropic's HH-RLHF: '\n\nHuman: Hi\n\nAssistant: Hello'.
-import type { Message } from '../../policy.js';
+import type { Message } from '../../core/policy.js';
 
 const OPENING = /^\s*(Human|User|System):/;
 const ROLES: Record<string, string> = {

@@ -1,6 +1,6 @@
 // The values of Parquet and Arrow as the plain JSON data that every other format gives, with no digit lost.
 import { isUtf8 } from 'node:buffer';
-import { CoppiceError, messageOf } from '../../errors.js';
+import { CoppiceError, messageOf } from '../../core/errors.js';
 import { MAX_DEPTH, parseJson, TooDeep } from '../../text/literal.js';
 import { withoutPadding } from '../../text/messages.js';
 import { type Row, type SourceRecord, withCell } from '../../text/record.js';

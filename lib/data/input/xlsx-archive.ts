@@ -3,7 +3,7 @@ import { Readable } from 'node:stream';
 import crc32 from 'crc-32';
 import { SaxesParser } from 'saxes';
 import yauzl from 'yauzl';
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
 import { decoded } from '../../text/bytes.js';
 import type { SeekableFile } from '../../text/file.js';
 import { blockLimit, blockTooLarge, type ReaderOptions } from './reader-options.js';

@@ -1,6 +1,6 @@
 // One sheet of an Excel workbook, read as the CSV file that it would be saved as.
 import { posix } from 'node:path';
-import { CoppiceError, describe } from '../../errors.js';
+import { CoppiceError, describe } from '../../core/errors.js';
 import { type InputFile, SeekableFile, unreadable, unsound } from '../../text/file.js';
 import { type Reader, type SourceRecord, tooLarge } from '../../text/record.js';
 import { shellWord } from '../../text/shell.js';

@@ -2,9 +2,9 @@
 
 import { type FileHandle, mkdir, open, readdir, readFile, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
-import * as check from '../../check.js';
-import { CoppiceError, invalid } from '../../errors.js';
-import { attempt, ifPresent, writeAtomically } from '../../files.js';
+import * as check from '../../core/check.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
+import { attempt, ifPresent, writeAtomically } from '../../core/files.js';
 import { isRow } from '../../text/record.js';
 import { openingEvents, scalarsEvent } from './events.js';
 

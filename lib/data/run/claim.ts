@@ -1,7 +1,7 @@
 import { mkdir, readdir, rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { CoppiceError } from '../../errors.js';
-import { attempt, hasCode } from '../../files.js';
+import { CoppiceError } from '../../core/errors.js';
+import { attempt, hasCode } from '../../core/files.js';
 import { tryLock, type Unlock } from './lock.js';
 import { MANIFEST_NAME } from './manifest.js';
 

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { writeAtomically } from '../../files.js';
+import { writeAtomically } from '../../core/files.js';
 import type { Format } from './codec.js';
 import { type Column, itemType } from './columns.js';
 

@@ -1,6 +1,6 @@
 import { appendFile, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { attempt, hasCode } from '../../files.js';
+import { attempt, hasCode } from '../../core/files.js';
 
 /**
  * The tasks of one shard for which the strategy kept no episode, as one JSON string a line. It only saves work: a

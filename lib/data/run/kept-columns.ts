@@ -1,6 +1,6 @@
 // Input columns copied into a run. Their types come from the whole input, so every part has one schema,
 // however the run is split by shards, limits and interruptions.
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
 import { sameName } from '../../text/names.js';
 import type { Row } from '../../text/record.js';
 import { type Column, type ScalarType, STANDARD_COLUMNS } from './columns.js';

@@ -4,8 +4,8 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { constants, type FileHandle, open, rm, stat } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CoppiceError } from '../../errors.js';
-import { attempt, hasCode } from '../../files.js';
+import { CoppiceError } from '../../core/errors.js';
+import { attempt, hasCode } from '../../core/files.js';
 
 const CREATE = constants.O_RDWR | constants.O_CREAT;
 const DARWIN_O_EXLOCK = 0x20;

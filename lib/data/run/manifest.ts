@@ -1,7 +1,7 @@
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { CoppiceError } from '../../errors.js';
-import { writeAtomically } from '../../files.js';
+import { CoppiceError } from '../../core/errors.js';
+import { writeAtomically } from '../../core/files.js';
 import { isRow } from '../../text/record.js';
 import { FORMATS, type Format } from './codec.js';
 import { COLUMN_TYPES, type Column } from './columns.js';

@@ -4,7 +4,7 @@ import { createHash, type Hash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { attempt, syncFolder, writeAtomically } from '../../files.js';
+import { attempt, syncFolder, writeAtomically } from '../../core/files.js';
 import { codecFor } from './codec.js';
 import { type NewRow, type RunRow, sizeOf } from './columns.js';
 import type { Manifest } from './manifest.js';

@@ -1,5 +1,5 @@
-import * as check from '../../check.js';
-import { CoppiceError } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { CoppiceError } from '../../core/errors.js';
 import type { RunRow } from './columns.js';
 import { requireManifest } from './manifest.js';
 import { Parts } from './parts.js';

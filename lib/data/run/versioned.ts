@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { CoppiceError, messageOf } from '../../errors.js';
-import { hasCode } from '../../files.js';
+import { CoppiceError, messageOf } from '../../core/errors.js';
+import { hasCode } from '../../core/files.js';
 import { isRow } from '../../text/record.js';
 
 /** The JSON file that describes a folder, unless a newer release wrote it. Undefined when there is none. */

@@ -1,4 +1,4 @@
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
 import { sameName } from '../../text/names.js';
 import { isRow } from '../../text/record.js';
 

@@ -1,4 +1,4 @@
-import * as check from '../../check.js';
+import * as check from '../../core/check.js';
 import { lastTurnScoredBy, versionWith } from '../agents/last-turn.js';
 import { defineBuiltIn } from '../built-in.js';
 import type { InteractiveEnvironment } from '../define.js';

@@ -1,4 +1,4 @@
-import { isList } from '../../check.js';
+import { isList } from '../../core/check.js';
 
 /** A task's answer, or each of its list. SQuAD keeps the list under `text`, Search-R1 `target` and TriviaQA `aliases`. */
 export function acceptedAnswers(answer: unknown): string[] | undefined {

@@ -1,4 +1,4 @@
-import { invalid, messageOf } from '../../errors.js';
+import { invalid, messageOf } from '../../core/errors.js';
 
 /** Options are JSON data, so a regular expression comes as its source and flags. */
 export function compilePattern(pattern: unknown, flags: unknown = ''): RegExp {

@@ -1,8 +1,8 @@
-import * as check from '../../check.js';
+import * as check from '../../core/check.js';
+import { invalid } from '../../core/errors.js';
+import type { Message, Prompt } from '../../core/policy.js';
 import type { Classifier, ClassifierOptions } from '../../engine/classifier.js';
-import { invalid } from '../../errors.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
-import type { Message, Prompt } from '../../policy.js';
 import { defineBuiltIn } from '../built-in.js';
 import type { Environment, RewardInput } from '../define.js';
 import { isAllReasoning } from '../reasoning.js';

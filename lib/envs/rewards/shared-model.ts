@@ -1,4 +1,4 @@
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
 import type { Head } from '../../model/config.js';
 import type { Description } from '../define.js';
 

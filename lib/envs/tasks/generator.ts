@@ -1,4 +1,4 @@
-import * as check from '../../check.js';
+import * as check from '../../core/check.js';
 import { Random } from './random.js';
 
 export interface TaskOptions {

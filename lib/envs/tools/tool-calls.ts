@@ -1,5 +1,5 @@
 // Finds the tool calls in a turn, in one pass. What a call's arguments hold, such as a tag, is only text.
-import type { Message } from '../../policy.js';
+import type { Message } from '../../core/policy.js';
 import type { ToolCall } from '../define.js';
 import { REASONING_CLOSE, REASONING_OPEN, UNQUOTED_OPEN } from '../reasoning.js';
 import { jsonCallsAt, matchAt, type Read, unreadable, xmlCallsAt } from './notations.js';

@@ -1,6 +1,6 @@
-import * as check from '../../check.js';
-import { invalid, messageOf } from '../../errors.js';
-import type { Message } from '../../policy.js';
+import * as check from '../../core/check.js';
+import { invalid, messageOf } from '../../core/errors.js';
+import type { Message } from '../../core/policy.js';
 import {
   asMessages,
   defineEnvironment,

@@ -1,11 +1,12 @@
 // What the policy wrote, in the form of its prompt: text after text, and messages after messages.
+
+import { CoppiceError } from '../../core/errors.js';
+import type { Message, Prompt } from '../../core/policy.js';
 import { isConversation } from '../../data/input/task.js';
 import type { RunRow } from '../../data/run/columns.js';
 import type { ToolCall } from '../../envs/define.js';
 import { areInText, assistantMessage, withoutToolCalls } from '../../envs/tools/tool-calls.js';
-import { CoppiceError } from '../../errors.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
-import type { Message, Prompt } from '../../policy.js';
 import { keepingCalls } from '../../rollout/dialogue.js';
 import type { Prompts } from './prompts.js';
 import type { Opening } from './read-back.js';

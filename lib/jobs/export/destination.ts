@@ -2,10 +2,10 @@
 
 import { mkdir, realpath, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
+import { CoppiceError, invalid } from '../../core/errors.js';
+import { attempt } from '../../core/files.js';
+import { fileFingerprint } from '../../core/hash.js';
 import { EXTENSIONS, type Extension } from '../../data/export/encode.js';
-import { CoppiceError, invalid } from '../../errors.js';
-import { attempt } from '../../files.js';
-import { fileFingerprint } from '../../hash.js';
 import { isSameFile, type SourceRun } from './source-run.js';
 
 export interface Destination {

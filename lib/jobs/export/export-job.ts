@@ -2,12 +2,12 @@
 // show. The rows then wait on disk too, until their schema is known and nothing can be refused any more.
 import { tmpdir } from 'node:os';
 import { dirname } from 'node:path';
+import { CoppiceError } from '../../core/errors.js';
+import { writeAtomically } from '../../core/files.js';
 import { encode } from '../../data/export/encode.js';
 import { isTyped, type Struct, struct, withFields } from '../../data/export/shape.js';
 import { Spool } from '../../data/export/spool.js';
 import { readTasks } from '../../data/run/read-run.js';
-import { CoppiceError } from '../../errors.js';
-import { writeAtomically } from '../../files.js';
 import type { Row } from '../../text/record.js';
 import { Cautions } from './cautions.js';
 import { openDestination } from './destination.js';

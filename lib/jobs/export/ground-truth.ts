@@ -1,9 +1,9 @@
 // What verl's RL layout takes from a task's kept columns.
 import { basename } from 'node:path';
+import { CoppiceError } from '../../core/errors.js';
 import { cellNamed, findCell, roleOf } from '../../data/input/columns.js';
 import { referenceOf, standInAnswer } from '../../data/input/task.js';
 import { HASHES } from '../../envs/rewards/math/markers.js';
-import { CoppiceError } from '../../errors.js';
 import { isRow, type Row } from '../../text/record.js';
 import type { ExportJob } from './options.js';
 import type { Prompts } from './prompts.js';

@@ -1,6 +1,7 @@
 // The rows that each trainer reads, under its own names.
+
+import { CoppiceError } from '../../core/errors.js';
 import { FLOAT, type Shape, type Struct, struct, UNKNOWN } from '../../data/export/shape.js';
-import { CoppiceError } from '../../errors.js';
 import type { Row } from '../../text/record.js';
 import type { VerlTask } from './ground-truth.js';
 import type { ExportJob } from './options.js';

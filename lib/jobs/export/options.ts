@@ -1,4 +1,4 @@
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
 import { flagOf } from '../../text/names.js';
 
 export const LAYOUTS = ['sft', 'dpo', 'kto', 'verl', 'verl-sft'] as const;

@@ -1,14 +1,14 @@
 // The prompt that the model saw: rebuilt from the kept columns and the manifest, and held against the row's ids.
 // What an environment or a strategy added is in the ids alone, and is read back from them.
-import { INT32_MAX } from '../../check.js';
+import { INT32_MAX } from '../../core/check.js';
+import { CoppiceError, messageOf } from '../../core/errors.js';
+import type { Message, Prompt } from '../../core/policy.js';
 import type { ColumnMap } from '../../data/input/columns.js';
 import { type PromptShape, storedPromptShape } from '../../data/input/prompt-shape.js';
 import { toolsIn } from '../../data/input/row-messages.js';
 import { isConversation, type LastTurn, promptOf } from '../../data/input/task.js';
 import type { RunRow } from '../../data/run/columns.js';
-import { CoppiceError, messageOf } from '../../errors.js';
 import { loadTokenizer, type Tokenizer } from '../../model/tokenizer.js';
-import type { Message, Prompt } from '../../policy.js';
 import type { Row } from '../../text/record.js';
 import { locateTokenizer, tokenizerOfRun } from '../run-tokenizer.js';
 import { RAW_PROMPT } from '../score/opening.js';

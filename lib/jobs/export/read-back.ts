@@ -1,8 +1,8 @@
 // From a prompt's ids back to messages or text. A reading counts only if it gives the same ids again.
 
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
+import type { Message } from '../../core/policy.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
-import type { Message } from '../../policy.js';
 import { encodeChat } from '../../rollout/dialogue.js';
 import { isRow } from '../../text/record.js';
 

@@ -1,12 +1,12 @@
 // The rows of one task as samples: each is judged on its own, and cut down to what the layout needs.
 
 import { createHash } from 'node:crypto';
+import { CoppiceError } from '../../core/errors.js';
+import type { Message } from '../../core/policy.js';
 import { numberIn } from '../../data/input/cells.js';
 import { cellNamed } from '../../data/input/columns.js';
 import type { RunRow } from '../../data/run/columns.js';
 import { inputOf } from '../../data/run/kept-columns.js';
-import { CoppiceError } from '../../errors.js';
-import type { Message } from '../../policy.js';
 import { flagOf, sameName } from '../../text/names.js';
 import type { Row } from '../../text/record.js';
 import { completionOf, hasLostCall, turnsOf } from './completion.js';

@@ -1,5 +1,5 @@
 // Which samples of a group are exported.
-import { PASSING_REWARD, reaches } from '../../passing.js';
+import { PASSING_REWARD, reaches } from '../../core/passing.js';
 import type { ExportJob } from './options.js';
 import type { Group, Sample } from './samples.js';
 import type { Reason } from './tally.js';

@@ -1,7 +1,7 @@
 // A run folder as an export reads it.
 import { stat } from 'node:fs/promises';
+import { CoppiceError } from '../../core/errors.js';
 import { type Manifest, requireManifest } from '../../data/run/manifest.js';
-import { CoppiceError } from '../../errors.js';
 
 export interface SourceRun {
   path: string;

@@ -1,7 +1,7 @@
 // Each role's cell as one number. NaN stands for a cell that says it has no value.
 
 import { stepClassOf } from '../../advantages/signature/step-classes.js';
-import { isList } from '../../check.js';
+import { isList } from '../../core/check.js';
 import { badCell, booleanIn, listIn, numberIn } from '../../data/input/cells.js';
 import type { Cell } from '../../data/input/columns.js';
 import type { Row } from '../../text/record.js';

@@ -16,8 +16,8 @@ import {
   weightStatistics,
   weightTransform,
 } from '../../advantages/off-policy/weights.js';
+import { CoppiceError } from '../../core/errors.js';
 import type { DataSource } from '../../data/input/source.js';
-import { CoppiceError } from '../../errors.js';
 import { EPISODE_ROLES } from './episodes.js';
 import { Log, type LogOptions, type Warn } from './log.js';
 import { drawOf, PropensityChecks } from './propensities.js';

@@ -1,7 +1,7 @@
 // Whether the logprobs in use are those that a log's rows were drawn with. Their sums no longer show it.
-import { isList } from '../../check.js';
+import { isList } from '../../core/check.js';
+import { CoppiceError } from '../../core/errors.js';
 import type { Draw, Manifest } from '../../data/run/manifest.js';
-import { CoppiceError } from '../../errors.js';
 import type { Row } from '../../text/record.js';
 import type { LogMap, LogRole } from './roles.js';
 

@@ -1,8 +1,8 @@
 // `coppice returns`: a log again, with returns, advantages and trajectory weights beside its columns.
 import { episodeSums } from '../../advantages/off-policy/estimators.js';
+import { CoppiceError } from '../../core/errors.js';
 import { struct } from '../../data/export/shape.js';
 import type { DataSource } from '../../data/input/source.js';
-import { CoppiceError } from '../../errors.js';
 import type { Row } from '../../text/record.js';
 import { EPISODE_ROLES, type Episodes, hasSteps } from './episodes.js';
 import { type InputColumn, InputColumns } from './input-columns.js';

@@ -1,8 +1,8 @@
 // States and actions, which are too large to keep, so they are read in a pass of their own.
 import { createHash } from 'node:crypto';
 import type { Vector } from '../../advantages/core/vector.js';
+import { CoppiceError } from '../../core/errors.js';
 import { type Cell, cellNamed } from '../../data/input/columns.js';
-import { CoppiceError } from '../../errors.js';
 import { atPlace, type Row } from '../../text/record.js';
 import { holdsList, numbersIn } from './cell-readers.js';
 import type { Episodes } from './episodes.js';

@@ -6,7 +6,7 @@ import { gae, vTrace } from '../../advantages/methods/returns.js';
 import { aLol, aw, rw, sirius } from '../../advantages/methods/trajectories.js';
 import { episodeSums } from '../../advantages/off-policy/estimators.js';
 import { STEP_CLASSES } from '../../advantages/signature/step-classes.js';
-import { CoppiceError } from '../../errors.js';
+import { CoppiceError } from '../../core/errors.js';
 import type { Episodes } from './episodes.js';
 import type { Log, Warn } from './log.js';
 import type { LogRole } from './roles.js';

@@ -1,11 +1,11 @@
 // One table, written whole or not at all, in the format that its name ends with.
 import { mkdir, realpath } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { invalid } from '../../core/errors.js';
+import { attempt, writeAtomically } from '../../core/files.js';
 import { EXTENSIONS, encode } from '../../data/export/encode.js';
 import type { Struct } from '../../data/export/shape.js';
 import { readManifest } from '../../data/run/manifest.js';
-import { invalid } from '../../errors.js';
-import { attempt, writeAtomically } from '../../files.js';
 import type { Row } from '../../text/record.js';
 
 const TABLE_EXTENSIONS = [...EXTENSIONS, '.csv'] as const;

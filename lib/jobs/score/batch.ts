@@ -1,11 +1,11 @@
 // Scored rows as the typed arrays that estimators take.
 
+import { CoppiceError } from '../../core/errors.js';
 import { afterReasoning } from '../../envs/reasoning.js';
 import { markedLatex } from '../../envs/rewards/math/final-latex.js';
 import { givenNumber, soleNumber } from '../../envs/rewards/math/final-number.js';
 import { normalize } from '../../envs/rewards/math/latex.js';
 import { plainText } from '../../envs/rewards/math/quantity.js';
-import { CoppiceError } from '../../errors.js';
 
 type Numbers = ArrayLike<number>;
 

@@ -1,9 +1,9 @@
 // Logged messages as the turns of an episode, and back.
 
+import type { Message } from '../../core/policy.js';
 import type { ToolCall, Turn } from '../../envs/define.js';
 import { REASONING_CLOSE, REASONING_OPEN } from '../../envs/reasoning.js';
 import { assistantMessage } from '../../envs/tools/tool-calls.js';
-import type { Message } from '../../policy.js';
 import { parseJson } from '../../text/literal.js';
 import { isRow, type Row } from '../../text/record.js';
 

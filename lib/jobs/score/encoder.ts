@@ -1,9 +1,10 @@
 // From logged text and messages to ids and a loss mask. Logged ids pass through untouched.
+
+import { CoppiceError } from '../../core/errors.js';
+import type { Message, Prompt } from '../../core/policy.js';
 import { isConversation } from '../../data/input/task.js';
 import { REASONING_OPEN } from '../../envs/reasoning.js';
-import { CoppiceError } from '../../errors.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
-import type { Message, Prompt } from '../../policy.js';
 import { encodeChat } from '../../rollout/dialogue.js';
 import { isAssistant } from './conversation.js';
 import type { LoggedSample } from './sample.js';

@@ -1,9 +1,9 @@
 // Which estimator a scoring job applies, when, and whether the data can feed it.
 
-import * as check from '../../check.js';
+import * as check from '../../core/check.js';
+import { CoppiceError } from '../../core/errors.js';
 import { cellNamed } from '../../data/input/columns.js';
 import type { NewRow } from '../../data/run/columns.js';
-import { CoppiceError } from '../../errors.js';
 import {
   type AdvantageOptions,
   DEFAULT_ADVANTAGE,

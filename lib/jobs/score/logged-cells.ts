@@ -1,6 +1,6 @@
 // Checked values from the cells of a log. Each throws INVALID_INPUT naming the field.
 
-import { INT32_MAX } from '../../check.js';
+import { INT32_MAX } from '../../core/check.js';
 import { badCell, listIn, numberIn } from '../../data/input/cells.js';
 import { type Cell, finder } from '../../data/input/columns.js';
 import { isRow, type Row } from '../../text/record.js';

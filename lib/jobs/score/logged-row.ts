@@ -1,4 +1,7 @@
 // The shapes in which logs hold completions: one a row, a list, a preference pair, or a whole conversation.
+
+import { CoppiceError } from '../../core/errors.js';
+import { shortHashOf } from '../../core/hash.js';
 import { badCell, listIn } from '../../data/input/cells.js';
 import {
   type Cell,
@@ -11,8 +14,6 @@ import {
 import type { PromptShape } from '../../data/input/prompt-shape.js';
 import { messagesIn, refuseMedia, toolsIn } from '../../data/input/row-messages.js';
 import { isConversation, promptOf, toId } from '../../data/input/task.js';
-import { CoppiceError } from '../../errors.js';
-import { shortHashOf } from '../../hash.js';
 import { isRow, type Row } from '../../text/record.js';
 import { controlLogHint } from '../offline/control-log.js';
 import { fitsTurns, isAssistant, LOGGED_MESSAGES } from './conversation.js';

@@ -1,6 +1,6 @@
 // The estimators that a rollout refuses and a log can feed.
 import * as advantages from '../../advantages/index.js';
-import * as check from '../../check.js';
+import * as check from '../../core/check.js';
 import type { AdvantageOptions } from '../../rollout/advantage.js';
 import type { Batch } from './batch.js';
 

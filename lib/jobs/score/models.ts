@@ -1,12 +1,12 @@
 // The policy, the reference and the behaviour model of a scoring job. Equal weights are loaded once.
 
 import { totalmem } from 'node:os';
+import { CoppiceError } from '../../core/errors.js';
+import type { Policy } from '../../core/policy.js';
 import type { Source, Work } from '../../data/run/manifest.js';
-import { CoppiceError } from '../../errors.js';
 import { openCheckpoint } from '../../model/checkpoint.js';
 import { forScoring } from '../../model/fingerprint.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
-import type { Policy } from '../../policy.js';
 import { flagOf } from '../../text/names.js';
 import {
   checkPolicyFlags,

@@ -1,10 +1,11 @@
 // Rewards from an environment with `reset` or `step`: the logged turns are played to it again.
+
+import { messageOf } from '../../core/errors.js';
 import type { RewardInput, Turn } from '../../envs/define.js';
 import type { Host } from '../../envs/host.js';
 import type { OpenEnvironments } from '../../envs/open.js';
 import { parseToolCalls } from '../../envs/tools/tool-calls.js';
 import { failure, type Verdict } from '../../envs/verdict.js';
-import { messageOf } from '../../errors.js';
 
 /** The turns keep their logged replies, and get the rewards of the new steps. */
 export async function replay(

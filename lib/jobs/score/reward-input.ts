@@ -1,8 +1,9 @@
 // What a logged sample tells a reward, beyond its text.
+
+import type { TokenIds } from '../../core/policy.js';
 import type { Turn } from '../../envs/define.js';
 import { startsInReasoning, transcriptOf } from '../../envs/transcript.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
-import type { TokenIds } from '../../policy.js';
 import { fromStoredTurn } from '../episode-row.js';
 import type { LoggedGroup, LoggedSample } from './sample.js';
 import type { GroupScorer } from './score-groups.js';

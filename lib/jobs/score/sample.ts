@@ -1,5 +1,5 @@
+import type { Message, Prompt } from '../../core/policy.js';
 import type { Column, RunRow } from '../../data/run/columns.js';
-import type { Message, Prompt } from '../../policy.js';
 import type { Row } from '../../text/record.js';
 
 /** One logged completion, whatever shape it came in. Plain JSON data. */

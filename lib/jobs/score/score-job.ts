@@ -1,5 +1,6 @@
 // A log or a run folder in, a scored run folder out. Whatever is cheap to check is checked before a model loads.
 
+import { CoppiceError } from '../../core/errors.js';
 import type { ColumnMap } from '../../data/input/columns.js';
 import { openPromptShape } from '../../data/input/prompt-flags.js';
 import { type PromptShape, storedPromptShape } from '../../data/input/prompt-shape.js';
@@ -8,14 +9,13 @@ import { claimShard } from '../../data/run/claim.js';
 import type { Format } from '../../data/run/codec.js';
 import { hasColumn, STANDARD_COLUMNS, TEMPERATURES } from '../../data/run/columns.js';
 import { type Manifest, readManifest } from '../../data/run/manifest.js';
-import { CoppiceError } from '../../errors.js';
+import { checkQueueFlags, type QueueOptions, workersInstructionSet } from '../../queue/options.js';
 import type { Row } from '../../text/record.js';
 import { type EnvironmentOptions, hasRewards, openJobEnvironments } from '../job-environments.js';
 import { type InputOptions, openSource } from '../job-input.js';
 import type { OutputOptions } from '../job-output.js';
 import { limitByOf } from '../limit.js';
 import { drawOf } from '../offline/propensities.js';
-import { checkQueueFlags, type QueueOptions, workersInstructionSet } from '../queue/options.js';
 import { checkResumable, joinRun, type Request } from '../resume.js';
 import type { Observer, Result } from '../rollout-job.js';
 import { rowRulesOf } from '../row-rules.js';
@@ -128,7 +128,7 @@ export async function runScoreJob(flags: ScoreJob, observer: Observer): Promise<
     if (models.tokenizer && manifest.startedAt) models.tokenizer.now = new Date(manifest.startedAt);
     let scorer = local
       ? localScorer(await openScorer(job, local, environments), local, job.concurrency)
-      : (await import('../queue/score-units.js')).queueScorer(job, manifest, observer);
+      : (await import('../../queue/score-units.js')).queueScorer(job, manifest, observer);
     const maker = source.run?.sources.tokenizer ?? source.run?.sources.model;
     const ofRun = environments && maker && !models.tokenizer && (await tokenizerAtHand(maker));
     if (ofRun) scorer = withDecodedSamples(scorer, ofRun, environments.readsTranscript);

@@ -1,14 +1,14 @@
 // A group of logged samples in, its rows out. A queue's worker needs nothing else.
 
+import { CoppiceError } from '../../core/errors.js';
+import { Semaphore } from '../../core/semaphore.js';
 import type { NewRow } from '../../data/run/columns.js';
 import type { GroupMember, OpenEnvironments } from '../../envs/open.js';
 import { showsOpenedReasoning } from '../../envs/reasoning.js';
 import { failure } from '../../envs/verdict.js';
-import { CoppiceError } from '../../errors.js';
 import type { Episode } from '../../rollout/episode.js';
 import { scoreTokens } from '../../rollout/score-tokens.js';
 import { taskSeed } from '../../rollout/seed.js';
-import { Semaphore } from '../../semaphore.js';
 import { fromStoredTurn, toRow } from '../episode-row.js';
 import { turnsOf } from './conversation.js';
 import { type Encoded, Encoder, type EncoderOptions } from './encoder.js';

@@ -1,6 +1,6 @@
 import { readSync } from 'node:fs';
 import type { FileHandle } from 'node:fs/promises';
-import { attempt, openNameless } from '../../files.js';
+import { attempt, openNameless } from '../../core/files.js';
 
 const WRITING = 'write a temporary file in';
 

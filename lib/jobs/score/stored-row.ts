@@ -1,13 +1,13 @@
 // A run folder as a log. Its ids and masks are the truth.
 
+import { CoppiceError } from '../../core/errors.js';
+import type { Message, Prompt } from '../../core/policy.js';
 import { findCell } from '../../data/input/columns.js';
 import { refuseMedia, toolsIn } from '../../data/input/row-messages.js';
 import { type LastTurn, promptOf } from '../../data/input/task.js';
 import { type RunRow, STANDARD_COLUMNS, TEMPERATURES } from '../../data/run/columns.js';
 import type { KeptColumn } from '../../data/run/kept-columns.js';
 import type { Manifest } from '../../data/run/manifest.js';
-import { CoppiceError } from '../../errors.js';
-import type { Message, Prompt } from '../../policy.js';
 import type { Row } from '../../text/record.js';
 import { fromStoredTurn } from '../episode-row.js';
 import { LOGGED_MESSAGES, messagesOf } from './conversation.js';

@@ -1,9 +1,10 @@
 // A logged conversation in a chat template, and where the assistant's turns lie in its ids.
 // It takes a few renderings, however many turns there are.
+
+import { CoppiceError } from '../../core/errors.js';
+import type { Message } from '../../core/policy.js';
 import { REASONING_CLOSE, REASONING_OPEN } from '../../envs/reasoning.js';
-import { CoppiceError } from '../../errors.js';
 import type { ChatOptions, Tokenizer } from '../../model/tokenizer.js';
-import type { Message } from '../../policy.js';
 import { keepingCalls, renderWithTools } from '../../rollout/dialogue.js';
 import { isAssistant, reasoningOf, sharedLength, textOf } from './conversation.js';
 

@@ -1,8 +1,8 @@
 // Ids mean nothing under another vocabulary, and would be scored without complaint.
 
 import { join } from 'node:path';
+import { CoppiceError } from '../../core/errors.js';
 import type { Source } from '../../data/run/manifest.js';
-import { CoppiceError } from '../../errors.js';
 import { Fields } from '../../model/fields.js';
 import { FILES } from '../../model/files.js';
 import { isCommit, RepoCache } from '../../model/hub/cache.js';

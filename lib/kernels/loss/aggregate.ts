@@ -1,4 +1,4 @@
-import * as check from '../../check.js';
+import * as check from '../../core/check.js';
 import { AGGREGATES, type TokenTerm } from './objective.js';
 import type { Signal } from './signal.js';
 

@@ -1,5 +1,5 @@
-import * as check from '../../check.js';
-import { CoppiceError, invalid } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
 import { checkOffsets, isArrayOf, type Matrix, typedArray } from '../arrays.js';
 
 /** Hidden states and an output projection, standing for hidden * weight^T. */

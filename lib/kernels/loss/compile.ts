@@ -1,6 +1,6 @@
 // Binds an objective to a batch, for one native call.
-import * as check from '../../check.js';
-import { invalid } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { invalid } from '../../core/errors.js';
 import type { CheckedBatch } from './batch.js';
 import type { Objective, SequenceTerm, Teacher, Term, TokenTerm } from './objective.js';
 import { Program, type Source } from './program.js';

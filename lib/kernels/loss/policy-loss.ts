@@ -1,5 +1,5 @@
-import { nativeFunction } from '../../addon.js';
-import * as check from '../../check.js';
+import { nativeFunction } from '../../core/addon.js';
+import * as check from '../../core/check.js';
 import { type CpuChoice, chooseCpu } from '../cpu.js';
 import { CheckedBatch, type LossBatch, type Totals } from './batch.js';
 import { compile, lowerTeacher } from './compile.js';

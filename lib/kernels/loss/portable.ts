@@ -1,6 +1,6 @@
 // Compiles an objective for any batch, into the text that the C library reads. docs/c-library.md has the format.
-import * as check from '../../check.js';
-import { invalid } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { invalid } from '../../core/errors.js';
 import { PER_SEQUENCE, PER_TOKEN, STANDARD } from './batch.js';
 import { lowerTeacher, lowerTerms } from './compile.js';
 import type { Objective } from './objective.js';

@@ -1,6 +1,6 @@
 // Compiles signals into the list of nodes that native code evaluates. Equal signals share a node.
-import * as check from '../../check.js';
-import { CoppiceError } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { CoppiceError } from '../../core/errors.js';
 import type { CheckedBatch, Input, Totals } from './batch.js';
 import { isMacro, MACROS, OVER_BATCH, PRIMITIVES, partsOf, type Signal } from './signal.js';
 import type { Target } from './terms.js';

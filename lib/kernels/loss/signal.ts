@@ -1,5 +1,5 @@
-import * as check from '../../check.js';
-import { invalid } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { invalid } from '../../core/errors.js';
 
 /**
  * A quantity that carries no gradient: a number, the name of an array in the batch, or an operation on

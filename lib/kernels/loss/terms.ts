@@ -1,6 +1,6 @@
 // Checks terms, and writes them as native/binding/objective_values.cpp reads them.
-import * as check from '../../check.js';
-import { invalid } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { invalid } from '../../core/errors.js';
 import { denominator, groupCount } from './aggregate.js';
 import {
   ACTIONS,

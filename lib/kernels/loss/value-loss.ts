@@ -1,4 +1,4 @@
-import * as check from '../../check.js';
+import * as check from '../../core/check.js';
 import type { LossBatch } from './batch.js';
 import type { Aggregate, Objective } from './objective.js';
 import { evaluate, type LossOptions } from './policy-loss.js';

@@ -23,8 +23,8 @@ import {
   writeFile,
 } from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
-import { CoppiceError, messageOf } from '../../errors.js';
-import { exists, ifPresent } from '../../files.js';
+import { CoppiceError, messageOf } from '../../core/errors.js';
+import { exists, ifPresent } from '../../core/files.js';
 import { readText } from '../files.js';
 
 export type RepoType = 'model' | 'dataset';

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Agent, type Dispatcher, EnvHttpProxyAgent, request } from 'undici';
-import { CoppiceError, describe, messageOf } from '../../errors.js';
+import { CoppiceError, describe, messageOf } from '../../core/errors.js';
 import { isCommit, isPlainPath, type RepoType } from './cache.js';
 import type { Connection } from './settings.js';
 

@@ -1,6 +1,6 @@
 // Some files of a hub data set, all from one commit, in the cache.
 import { join } from 'node:path';
-import { CoppiceError, invalid } from '../../errors.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
 import { isCommit, isPlainPath, RepoCache } from './cache.js';
 import { HubClient } from './client.js';
 import { cacheFolder, connection, isOffline } from './settings.js';

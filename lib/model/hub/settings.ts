@@ -1,8 +1,8 @@
 // The environment variables of huggingface_hub, with its defaults.
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { INT32_MAX } from '../../check.js';
-import { CoppiceError } from '../../errors.js';
+import { INT32_MAX } from '../../core/check.js';
+import { CoppiceError } from '../../core/errors.js';
 import { readText } from '../files.js';
 
 const variable = (name: string) => process.env[name]?.trim() || undefined;

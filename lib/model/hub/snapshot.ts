@@ -1,5 +1,5 @@
 // Turns a hub id into a folder in the cache, downloading what it lacks.
-import { CoppiceError, invalid } from '../../errors.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
 import { readConfig } from '../config.js';
 import { FILES, TOKENIZER_FILES } from '../files.js';
 import { weightFiles } from '../safetensors.js';

@@ -1,5 +1,5 @@
 import { studentQuantile } from '../../advantages/core/statistics.js';
-import { invalid } from '../../errors.js';
+import { invalid } from '../../core/errors.js';
 import type { Episode } from '../episode.js';
 import { questionOf } from '../question.js';
 import type { BatchStrategy, StrategyContext } from '../strategy.js';

@@ -1,4 +1,4 @@
-import { invalid } from '../../errors.js';
+import { invalid } from '../../core/errors.js';
 import type { Episode } from '../episode.js';
 import type { Strategy } from '../strategy.js';
 import { advanceAll, isPaused, shareOfMaxTokens, times } from './common.js';

@@ -1,5 +1,5 @@
-import { invalid } from '../../errors.js';
-import { PASSING_REWARD, reaches } from '../../passing.js';
+import { invalid } from '../../core/errors.js';
+import { PASSING_REWARD, reaches } from '../../core/passing.js';
 
 import type { Episode } from '../episode.js';
 import type { Frame } from '../question.js';

@@ -1,7 +1,7 @@
 // Strategies that lean on a worked solution in the task.
 
 import { countOfShare } from '../../advantages/core/statistics.js';
-import { CoppiceError, invalid } from '../../errors.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
 import { sameName } from '../../text/names.js';
 import type { Episode } from '../episode.js';
 import type { ChecksRows, Strategy, StrategyContext } from '../strategy.js';

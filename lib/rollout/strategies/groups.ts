@@ -1,4 +1,4 @@
-import { haveSignal } from '../../passing.js';
+import { haveSignal } from '../../core/passing.js';
 import type { Strategy } from '../strategy.js';
 import { sampleGroup } from './common.js';
 import { count, defineStrategy } from './options.js';

@@ -1,5 +1,5 @@
-import * as check from '../../check.js';
-import { invalid } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { invalid } from '../../core/errors.js';
 
 /** Checks one option, and fills in its default. */
 type Rule<T> = (name: string, value: unknown) => T;

@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { invalid } from '../../core/errors.js';
 import { opensReasoning } from '../../envs/reasoning.js';
-import { invalid } from '../../errors.js';
 import { chatFields, chatIds } from '../chat-prompt.js';
 import { logprobsContent } from '../logprobs.js';
 import type { Piece } from '../sampling.js';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { CoppiceError, invalid } from '../../errors.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
 import { candidatesByText, type Position, positionsOf } from '../logprobs.js';
 import { type Piece, scorePrompt } from '../sampling.js';
 import { count, fields, neutral, textsOrIds } from '../schema.js';

@@ -1,6 +1,6 @@
 // Pausing, aborting and the cache, in vLLM's words and in SGLang's.
 import { z } from 'zod';
-import { CoppiceError, invalid } from '../../errors.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
 import { readJson } from '../body.js';
 import { fields, neutral, parse, queryFlag } from '../schema.js';
 import type { App, Service } from '../service.js';

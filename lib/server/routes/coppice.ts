@@ -1,11 +1,11 @@
 // The engine's own calls, with nothing lost in translation.
 
 import { z } from 'zod';
+import { CoppiceError, invalid } from '../../core/errors.js';
+import type { AdaptiveTemperature, Prompt, TopLogprobs } from '../../core/policy.js';
 import type { EngineCompletion } from '../../engine/engine.js';
 import { Prompts } from '../../engine/prompts.js';
-import { CoppiceError, invalid } from '../../errors.js';
 import { knobs } from '../../kernels/knobs.js';
-import type { AdaptiveTemperature, Prompt, TopLogprobs } from '../../policy.js';
 import { snakeCase } from '../../text/names.js';
 import { floats } from '../floats.js';
 import { BYTES, enforceCopies, enforceReply } from '../limits.js';

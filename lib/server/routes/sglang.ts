@@ -1,8 +1,8 @@
 // SGLang's native generation route.
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
-import * as check from '../../check.js';
-import { CoppiceError, invalid } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
 import { concat } from '../coalesce.js';
 import { eventStream } from '../events.js';
 import { floats } from '../floats.js';

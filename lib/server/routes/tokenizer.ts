@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import * as check from '../../check.js';
-import { CoppiceError } from '../../errors.js';
+import * as check from '../../core/check.js';
+import { CoppiceError } from '../../core/errors.js';
 import { chatFields, chatIds } from '../chat-prompt.js';
 import { fields, ids, neutral } from '../schema.js';
 import type { App, Service } from '../service.js';

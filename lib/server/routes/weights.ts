@@ -3,7 +3,7 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { CoppiceError, invalid, messageOf } from '../../errors.js';
+import { CoppiceError, invalid, messageOf } from '../../core/errors.js';
 import { chunksOf } from '../body.js';
 import { errorReply, HttpError } from '../errors.js';
 import { confine } from '../paths.js';

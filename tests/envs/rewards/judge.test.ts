@@ -1,6 +1,4 @@
 import { expect, test, vi } from 'vitest';
-import { Engine } from '../../../lib/engine/engine.js';
-import { type JudgeOptions, judge } from '../../../lib/envs/rewards/index.js';
 import type {
   Completion,
   FinishReason,
@@ -8,7 +6,9 @@ import type {
   Message,
   Policy,
   Score,
-} from '../../../lib/policy.js';
+} from '../../../lib/core/policy.js';
+import { Engine } from '../../../lib/engine/engine.js';
+import { type JudgeOptions, judge } from '../../../lib/envs/rewards/index.js';
 import { expectError } from '../../expect.js';
 import { fixture } from '../../model/support.js';
 import { rewardOf } from './support.js';

@@ -1,6 +1,6 @@
 // How what the policy writes becomes actions.
 
-import { invalid } from '../../../errors.js';
+import { invalid } from '../../../core/errors.js';
 import { isRow, type Row } from '../../../text/record.js';
 import type { ToolCall } from '../../define.js';
 import { afterReasoning } from '../../reasoning.js';

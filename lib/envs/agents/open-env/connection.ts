@@ -1,6 +1,6 @@
 // One WebSocket to an OpenEnv server, and so one environment on it.
 import type WebSocket from 'ws';
-import { CoppiceError, describe, messageOf } from '../../../errors.js';
+import { CoppiceError, describe, messageOf } from '../../../core/errors.js';
 import { isRow, type Row } from '../../../text/record.js';
 import type { Server } from './server.js';
 

@@ -1,5 +1,5 @@
-import { invalid } from '../../../errors.js';
-import type { Message } from '../../../policy.js';
+import { invalid } from '../../../core/errors.js';
+import type { Message } from '../../../core/policy.js';
 import { isRow, type Row } from '../../../text/record.js';
 import { defineBuiltIn } from '../../built-in.js';
 import { asMessages, type InteractiveEnvironment } from '../../define.js';

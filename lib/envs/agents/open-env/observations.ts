@@ -1,6 +1,6 @@
 // How an observation becomes text for the policy.
 
-import { invalid } from '../../../errors.js';
+import { invalid } from '../../../core/errors.js';
 import { isRow, type Row } from '../../../text/record.js';
 
 export type ObservationWriter = (observation: Row) => string;

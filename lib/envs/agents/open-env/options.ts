@@ -1,5 +1,5 @@
-import * as check from '../../../check.js';
-import { invalid } from '../../../errors.js';
+import * as check from '../../../core/check.js';
+import { invalid } from '../../../core/errors.js';
 import { isRow, type Row } from '../../../text/record.js';
 import { rowField } from '../rows.js';
 import { ACTION_FORMS, type ActionForm, type ActionReader } from './actions.js';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { INT32_MAX } from '../../../check.js';
+import { INT32_MAX } from '../../../core/check.js';
 import type { Row } from '../../../text/record.js';
 import { aborted, Connection, failure, type Outcome } from './connection.js';
 import type { Server } from './server.js';

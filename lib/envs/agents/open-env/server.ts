@@ -1,5 +1,5 @@
-import * as check from '../../../check.js';
-import { CoppiceError, type ErrorCode, invalid, messageOf } from '../../../errors.js';
+import * as check from '../../../core/check.js';
+import { CoppiceError, type ErrorCode, invalid, messageOf } from '../../../core/errors.js';
 import { isRow, type Row } from '../../../text/record.js';
 
 /** Long enough for a hosted server to wake. */

@@ -1,8 +1,8 @@
 // Episodes as plain data. One whose connection is gone gets a new one, and its actions are replayed.
 
 import { randomUUID } from 'node:crypto';
-import { describe } from '../../../errors.js';
-import { shortHashOf } from '../../../hash.js';
+import { describe } from '../../../core/errors.js';
+import { shortHashOf } from '../../../core/hash.js';
 import type { Row } from '../../../text/record.js';
 import { type Connection, failure, type Reply } from './connection.js';
 import type { Pool } from './pool.js';

@@ -1,6 +1,6 @@
 // A corpus file as passages.
 import { isUtf8 } from 'node:buffer';
-import { CoppiceError, describe } from '../../../errors.js';
+import { CoppiceError, describe } from '../../../core/errors.js';
 import { utf8Chunks } from '../../../text/bytes.js';
 import { readJsonl } from '../../../text/jsonl.js';
 import { splitLines } from '../../../text/lines.js';

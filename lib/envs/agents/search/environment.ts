@@ -1,5 +1,5 @@
-import * as check from '../../../check.js';
-import { invalid } from '../../../errors.js';
+import * as check from '../../../core/check.js';
+import { invalid } from '../../../core/errors.js';
 import { defineBuiltIn } from '../../built-in.js';
 import type { InteractiveEnvironment } from '../../define.js';
 import { exactMatch } from '../../rewards/index.js';

@@ -1,5 +1,5 @@
 // An episode as verl and TRL show it to a reward function.
-import type { Message } from '../../../policy.js';
+import type { Message } from '../../../core/policy.js';
 import type { RewardInput, Turn } from '../../define.js';
 import { areInText, assistantMessage, withoutToolCalls } from '../../tools/tool-calls.js';
 

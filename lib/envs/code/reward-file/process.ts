@@ -1,10 +1,10 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
-import { fileURLToPath } from 'node:url';
+import { packagePath } from '../../../core/package.js';
 import { aborted } from '../sandbox/sandbox.js';
 
-const HARNESS = fileURLToPath(new URL('../../../../python/harness/reward_file.py', import.meta.url));
+const HARNESS = packagePath('python/harness/reward_file.py');
 
 /** The Python process that holds a reward file. It takes one request at a time. */
 export class RewardProcess {

@@ -1,7 +1,7 @@
 import { readFile, realpath } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import * as check from '../../../check.js';
-import { CoppiceError, invalid, messageOf } from '../../../errors.js';
+import * as check from '../../../core/check.js';
+import { CoppiceError, invalid, messageOf } from '../../../core/errors.js';
 import { defineBuiltIn } from '../../built-in.js';
 import type { Description, Environment, GroupEnvironment, Reward, RewardInput } from '../../define.js';
 import { changedDependencies, fingerprintsOf } from '../../dependencies.js';

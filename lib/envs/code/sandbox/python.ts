@@ -2,9 +2,10 @@ import { execFile, spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import type { Duplex } from 'node:stream';
-import { fileURLToPath } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
-import { CoppiceError, messageOf } from '../../../errors.js';
+import { CoppiceError, messageOf } from '../../../core/errors.js';
+import { packagePath } from '../../../core/package.js';
 import { type Jail, planJail } from './bubblewrap.js';
 import { findInstallation } from './installation.js';
 import { watchMemory } from './memory-watch.js';
@@ -12,7 +13,7 @@ import { Output } from './output.js';
 import { aborted, badTest, type Limits, type Outcome, type Program, type Sandbox } from './sandbox.js';
 import { seccompFilter } from './seccomp.js';
 
-const HARNESS = new URL('../../../../python/harness/', import.meta.url);
+const HARNESS = pathToFileURL(packagePath('python/harness/'));
 /** What runs a test, each after those that it imports. */
 const TEST_MODULES = [
   ...['plain_data', 'handles', 'channel', 'serve_program'],

@@ -1,5 +1,5 @@
 // Cases with `fn_name`, as APPS, TACO and LiveCodeBench have them: a call, and the result that it must bring.
-import { invalid } from '../../../errors.js';
+import { invalid } from '../../../core/errors.js';
 import type { Call } from '../sandbox/sandbox.js';
 
 export interface CallCase {

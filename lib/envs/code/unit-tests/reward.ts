@@ -1,5 +1,5 @@
-import * as check from '../../../check.js';
-import type { Prompt } from '../../../policy.js';
+import * as check from '../../../core/check.js';
+import type { Prompt } from '../../../core/policy.js';
 import { problemOf } from '../../agents/rows.js';
 import { defineBuiltIn } from '../../built-in.js';
 import type { Environment } from '../../define.js';

@@ -1,5 +1,5 @@
 // Reads the tests of a row, in the shapes that public data sets use.
-import { CoppiceError, invalid } from '../../../errors.js';
+import { CoppiceError, invalid } from '../../../core/errors.js';
 import type { Language } from '../sandbox/sandbox.js';
 import { type CallCase, callCases, parseExactly } from './calls.js';
 

@@ -1,7 +1,7 @@
 // The options of a row, and which of them is right.
-import { isList } from '../../../check.js';
-import { describe } from '../../../errors.js';
-import { hashOf } from '../../../hash.js';
+import { isList } from '../../../core/check.js';
+import { describe } from '../../../core/errors.js';
+import { hashOf } from '../../../core/hash.js';
 import { parseLiteral } from '../../../text/literal.js';
 import { byKeys, isRow, type Row } from '../../../text/record.js';
 

@@ -1,6 +1,6 @@
-import * as check from '../../../check.js';
-import { CoppiceError, invalid } from '../../../errors.js';
-import type { Policy } from '../../../policy.js';
+import * as check from '../../../core/check.js';
+import { CoppiceError, invalid } from '../../../core/errors.js';
+import type { Policy } from '../../../core/policy.js';
 import { checkTemplate } from './template.js';
 import type { Scale } from './verdicts.js';
 

@@ -1,5 +1,5 @@
+import type { Message, Policy, Prompt } from '../../../core/policy.js';
 import type { Tokenizer } from '../../../model/tokenizer.js';
-import type { Message, Policy, Prompt } from '../../../policy.js';
 import { defineBuiltIn } from '../../built-in.js';
 import type { Environment, RewardInput } from '../../define.js';
 import { isAllReasoning, opensReasoning, REASONING_CLOSE } from '../../reasoning.js';

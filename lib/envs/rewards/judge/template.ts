@@ -1,6 +1,6 @@
 // The question that the judge is asked.
-import { CoppiceError, invalid } from '../../../errors.js';
-import type { Message, Prompt } from '../../../policy.js';
+import { CoppiceError, invalid } from '../../../core/errors.js';
+import type { Message, Prompt } from '../../../core/policy.js';
 import type { RewardInput } from '../../define.js';
 import { afterReasoning, REASONING_CLOSE, REASONING_OPEN } from '../../reasoning.js';
 

@@ -1,6 +1,6 @@
 // The ways to get a reward from 0 to 1 out of a judge.
-import { CoppiceError, invalid } from '../../../errors.js';
-import type { GenerateRequest, Policy, Prompt } from '../../../policy.js';
+import { CoppiceError, invalid } from '../../../core/errors.js';
+import type { GenerateRequest, Policy, Prompt } from '../../../core/policy.js';
 import { afterReasoning } from '../../reasoning.js';
 
 export type Scale = readonly [lowest: number, highest: number];

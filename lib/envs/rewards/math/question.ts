@@ -1,5 +1,5 @@
 // What the question adds to the reference: the unit that it wants, and what would only hand it back.
-import type { Prompt } from '../../../policy.js';
+import type { Prompt } from '../../../core/policy.js';
 import { FORMULA, MAX_ANSWER_LENGTH } from './final-latex.js';
 import { cut, FUNCTIONS, normalize } from './latex.js';
 import { mentions, plainText, type Quantity } from './quantity.js';

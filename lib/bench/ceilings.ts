@@ -1,0 +1,70 @@
+// What the machine can do at most, and the least time that leaves for a case.
+import { nativeFunction } from '../core/addon.js';
+import type { CpuChoice } from '../kernels/cpu.js';
+import type { Phase, Target, Trial } from './case.js';
+import { verifyNumber } from './verify.js';
+
+const MIB = 2 ** 20;
+const CACHE_LINE_BYTES = 64;
+
+export const CEILINGS = ['flops', 'int8Ops', 'bytes'] as const;
+export type Ceiling = (typeof CEILINGS)[number];
+/** Each per second. One that no phase needs may be missing. */
+export type Rates = Partial<Record<Ceiling, number>>;
+
+const runPeak = nativeFunction<CpuChoice & { int8: boolean }, number>('runPeak');
+const fillMemory = nativeFunction<{ data: Float32Array }>('fillMemory');
+const readMemory = nativeFunction<CpuChoice & { data: Float32Array }, number>('readMemory');
+
+/** `amount` is what one call does on a target. */
+export type CeilingTrial = Trial & { amount(target: Target): number };
+
+function peakTrial(int8: boolean): CeilingTrial {
+  const amount = (target: Target) => runPeak({ ...target, int8 });
+  return {
+    amount,
+    run(target, calls) {
+      for (let call = 0; call < calls; call++) amount(target);
+    },
+    verify() {},
+  };
+}
+
+function memoryTrial(leastBytes: number): CeilingTrial {
+  const bytes = Math.ceil(leastBytes / MIB) * MIB;
+  const data = new Float32Array((bytes + CACHE_LINE_BYTES) / 4);
+  fillMemory({ data });
+  let sum = 0;
+  return {
+    amount: () => bytes,
+    run(target, calls) {
+      for (let call = 0; call < calls; call++) sum = readMemory({ ...target, data });
+    },
+    verify: () => verifyNumber('the sum of the ones in memory', sum, bytes / 4, 0),
+  };
+}
+
+export function openCeilings(rotationBytes: number): Record<Ceiling, CeilingTrial> {
+  return { flops: peakTrial(false), int8Ops: peakTrial(true), bytes: memoryTrial(rotationBytes) };
+}
+
+export function totalOf(phases: readonly Phase[], ceiling: Ceiling): number {
+  return phases.reduce((sum, phase) => sum + (phase[ceiling] ?? 0), 0);
+}
+
+/** The roofline's time, and the ceiling that accounts for most of it. */
+export function leastTime(phases: readonly Phase[], rates: Rates): { seconds: number; bound: Ceiling } {
+  const spent = { flops: 0, int8Ops: 0, bytes: 0 };
+  for (const phase of phases) {
+    const [flops, int8Ops, bytes] = CEILINGS.map((key) =>
+      phase[key] ? phase[key] / (rates[key] ?? NaN) : 0,
+    );
+    if (bytes > flops + int8Ops) spent.bytes += bytes;
+    else {
+      spent.flops += flops;
+      spent.int8Ops += int8Ops;
+    }
+  }
+  const bound = CEILINGS.reduce((most, key) => (spent[key] > spent[most] ? key : most));
+  return { seconds: spent.flops + spent.int8Ops + spent.bytes, bound };
+}

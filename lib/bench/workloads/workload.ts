@@ -1,0 +1,68 @@
+// What is measured: n samples of each prompt, of exactly `newTokens` tokens, with logprobs, from a cold cache.
+import type { Tokenizer } from '../../model/tokenizer.js';
+import { integers } from '../random.js';
+
+export const SHAPES = {
+  group: { promptCount: 4, promptLength: 256, sharedLength: 192, n: 16, newTokens: 64 },
+  'long-prefix': { promptCount: 1, promptLength: 2048, sharedLength: 0, n: 64, newTokens: 32 },
+  'one-sequence': { promptCount: 1, promptLength: 16, sharedLength: 0, n: 1, newTokens: 128 },
+};
+
+export type Sizes = typeof SHAPES.group;
+export type WorkloadName = keyof typeof SHAPES;
+
+export interface Workload {
+  /** All of one length. */
+  prompts: number[][];
+  n: number;
+  newTokens: number;
+  temperature: number;
+  topP: number;
+}
+
+const NAMES = ['Ada', 'Ben', 'Cleo', 'Dev', 'Edith', 'Femi', 'Gus'];
+const GOODS = ['hazel poles', 'baskets', 'sacks of charcoal', 'fence panels', 'brooms'];
+
+/** Prose, because random ids give flatter distributions, which would slow every sampler that sorts. */
+function wordProblems(first: number): string {
+  return Array.from({ length: 100 }, (_, line) => {
+    const i = first + line;
+    const [name, goods] = [NAMES[i % NAMES.length], GOODS[i % GOODS.length]];
+    const [made, sold] = [20 + ((i * 37) % 71), 2 + ((i * 11) % 17)];
+    return `${name} makes ${made} ${goods} and sells ${sold}. How many are left? The answer is ${made - sold}.\n`;
+  }).join('');
+}
+
+/** Divides every size but the number of prompts. */
+export function shrunk(
+  { promptCount, promptLength, sharedLength, n, newTokens }: Sizes,
+  shrink: number,
+): Sizes {
+  const scaled = (size: number) => Math.ceil(size / shrink);
+  return {
+    promptCount,
+    promptLength: scaled(promptLength),
+    sharedLength: scaled(sharedLength),
+    n: scaled(n),
+    newTokens: scaled(newTokens),
+  };
+}
+
+/** For a model without a tokenizer, `source` is the size of its vocabulary. */
+export async function workloadOf(sizes: Sizes, source: Tokenizer | number): Promise<Workload> {
+  const { promptCount, promptLength, sharedLength, n, newTokens } = sizes;
+  const text = async (first: number) =>
+    typeof source === 'number'
+      ? [first % source, ...integers(promptLength, source, first + 1)]
+      : source.encode(wordProblems(first), { addSpecialTokens: false });
+  const shared = (await text(100)).slice(0, sharedLength);
+  // Each ending opens with another name, so the prompts part exactly where the shared text stops.
+  const endings = await Promise.all(Array.from({ length: promptCount }, (_, i) => text(i)));
+  const prompts = endings.map((ending) => [...shared, ...ending].slice(0, promptLength));
+  if (prompts.some((prompt) => prompt.length < promptLength)) throw new Error('the text is too short');
+  return { prompts, n, newTokens, temperature: 1, topP: 0.95 };
+}
+
+export function makeWorkload(name: WorkloadName, tokenizer: Tokenizer, shrink = 1): Promise<Workload> {
+  return workloadOf(shrunk(SHAPES[name], shrink), tokenizer);
+}

@@ -1,0 +1,80 @@
+// Flags, derived from the schemas of the options that they set.
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import * as v from 'valibot';
+import { messageOf } from '../core/errors.js';
+import * as s from '../core/schema.js';
+
+const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+
+/** What valibot's schemas show of themselves. */
+type Node = s.Schema & { wrapped?: Node; item?: Node; options?: string[] };
+
+const kebab = (name: string) => name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+
+/** Adds a group of flags: `--max-tokens` for `maxTokens`, and `--no-chat` for a `chat` that defaults to true. */
+export function addFlags(command: Command, heading: string, fields: s.Fields): Command {
+  command.optionsGroup(`${heading}:`);
+  for (const [name, schema] of Object.entries(fields)) command.addOption(flagFor(name, schema));
+  return command;
+}
+
+function flagFor(name: string, schema: Node): Option {
+  const value = schema.wrapped ?? schema;
+  const { about, argument, shown, fromText }: s.Description = {
+    ...v.getMetadata(value),
+    ...v.getMetadata(schema),
+  };
+  const fallback = v.getDefault(schema);
+  if (value.type === 'boolean') {
+    if (fallback === true) return new Option(`--no-${kebab(name)}`, about);
+    return new Option(`--${kebab(name)}`, about).default(fallback);
+  }
+  const usual = value.type === 'number' ? 'n' : 'name';
+  // An argument such as '[url]' may be left out.
+  const placeholder = argument?.startsWith('[') ? argument : `<${argument ?? usual}>`;
+  const help = fallback === undefined && shown ? `${about} (default: ${shown})` : about;
+  const option = new Option(`--${kebab(name)} ${placeholder}`, help).default(fallback, shown);
+  option.makeOptionMandatory(!schema.wrapped);
+  if (value.type === 'picklist' && !fromText) return option.choices(value.options ?? []);
+  return option.argParser((text, earlier) => {
+    try {
+      return checked(value, fromText ? fromText(text, earlier) : read(value, text, earlier, fallback));
+    } catch (error) {
+      throw new InvalidArgumentError(`${messageOf(error)}.`); // Commander adds the flag and its text
+    }
+  });
+}
+
+/** A flag for a list is repeated. */
+function read(schema: Node, text: string, earlier?: unknown, fallback?: unknown): unknown {
+  if (schema.item) return [...(earlier === fallback ? [] : (earlier as unknown[])), read(schema.item, text)];
+  const { fromText }: s.Description = v.getMetadata(schema);
+  if (fromText) return fromText(text, undefined);
+  // Not -0, which a manifest would not give back.
+  return schema.type === 'number' && DECIMAL.test(text) ? Number(text) + 0 : text;
+}
+
+function checked(schema: s.Schema, value: unknown): unknown {
+  const { issues } = v.safeParse(schema, value, { abortEarly: true });
+  const isWithinObject = issues?.[0].path?.some(({ key }) => typeof key === 'string');
+  if (issues && !isWithinObject && !s.isObject(value)) throw new Error(`Expected ${issues[0].message}`);
+  return s.parse('the value', schema, value);
+}
+
+let flagNames = new Map<string, Option>();
+
+/** From now on, messages name this command's flags. */
+export function speakOf(command: Command): void {
+  flagNames = new Map(command.options.map((option) => [option.attributeName(), option]));
+}
+
+/** Lower layers write an option as `maxTokens` or `lastTurn: context`, in backquotes. Here they become flags. */
+export function withFlagNames(message: string): string {
+  return message.replace(/`(\w+)(?:: ([^`\n]+))?`/g, (quoted, name: string, value?: string) => {
+    const option = flagNames.get(name);
+    if (!option) return quoted;
+    return value === undefined || !(option.required || option.optional)
+      ? `${option.long}`
+      : `${option.long} ${value}`;
+  });
+}

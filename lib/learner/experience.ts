@@ -1,0 +1,147 @@
+// What a learner reads of an episode.
+
+import type { Rated } from '../advantages/episodes/rated.js';
+import * as check from '../core/check.js';
+import { CoppiceError, invalid } from '../core/errors.js';
+import type { TokenIds } from '../core/policy.js';
+import { knobs } from '../kernels/knobs.js';
+import type { ModelSpec } from '../model/spec.js';
+
+type PerToken = ArrayLike<number> | null;
+type ForEstimators = Pick<
+  Rated,
+  'sample' | 'parent' | 'forkAt' | 'turns' | 'progress' | 'rewardParts' | 'estimate'
+>;
+
+/** Per-token lists align with the completion. */
+interface Records extends Partial<ForEstimators> {
+  /** 1 at the tokens to train on. Default: all. */
+  lossMask?: PerToken;
+  /** Under the policy that sampled it. Default: the step's `oldPolicy` gives them. */
+  logprobs?: PerToken;
+  samplingLogprobs?: PerToken;
+  entropy?: PerToken;
+  /** -1 marks a demonstration. */
+  versions?: PerToken;
+  /** What it is trained at, and its logprobs are at: the first of these three that it has. */
+  temperatures?: PerToken;
+  temperature?: number | null;
+  sampling?: { temperature?: number };
+  /** Default: the episodes with its prompt. */
+  group?: string;
+  reward?: number | null;
+  advantage?: number | null;
+  tokenAdvantages?: PerToken;
+  /** One with an error is left out. */
+  error?: string | null;
+}
+
+export interface Experience extends Records {
+  promptIds: TokenIds | null;
+  completionIds: TokenIds;
+}
+
+/** A rollout's episode or the like, or a completion from `generate`. */
+export type Trainable = Experience | (Records & { promptTokens: TokenIds; tokens: TokenIds });
+
+/** A copy, with the defaults filled in. */
+export interface Checked extends Rated {
+  /** Among the episodes as they were given. */
+  index: number;
+  /** Prompt and completion. Null if there is nothing to train on. */
+  sequence: Int32Array | null;
+  group: string;
+  samplingLogprobs: Float32Array | null;
+  versions: Float32Array | null;
+  /** It has a reward, or a rollout failed to give it one. */
+  isJudged: boolean;
+  /** It has no such field, as the halves of a listed pair. */
+  omitsReward: boolean;
+  /** Null if it names none. */
+  temperatures: Float32Array | null;
+}
+
+export function checkEpisodes(given: readonly Trainable[], spec: ModelSpec): Checked[] {
+  if (!Array.isArray(given)) throw invalid('episodes', 'an array of episodes', given);
+  return Array.from(given, (episode, i) => checkEpisode(episode, i, spec));
+}
+
+function checkEpisode(episode: Trainable, index: number, { vocabSize, contextLength }: ModelSpec): Checked {
+  const name = `episodes[${index}]`;
+  if (typeof episode !== 'object' || episode === null) throw invalid(name, 'an episode', episode);
+  const ids =
+    'completionIds' in episode ? episode : { promptIds: episode.promptTokens, completionIds: episode.tokens };
+  const completionIds = check.tokenIds(`${name}.completionIds`, ids.completionIds, vocabSize);
+  const { length } = completionIds;
+
+  const perToken = (field: keyof Records) => {
+    const values = episode[field];
+    if (values == null) return null;
+    if (!(check.isList(values) && values.length === length))
+      throw invalid(`${name}.${field}`, `one value for each of ${length} tokens`, values);
+    // A null would turn into 0.
+    const gap =
+      Array.isArray(values) && field !== 'lossMask'
+        ? values.findIndex((value) => typeof value !== 'number')
+        : -1;
+    if (gap >= 0) throw invalid(`${name}.${field}[${gap}]`, 'a number', values[gap]);
+    return Float32Array.from(values as ArrayLike<number>);
+  };
+  const scalar = (field: 'reward' | 'advantage') => {
+    const value = episode[field] ?? null;
+    if (value === null || typeof value === 'number') return value;
+    throw invalid(`${name}.${field}`, 'a number or null', value);
+  };
+  const temperature = episode.temperature ?? episode.sampling?.temperature;
+  const temperatures =
+    perToken('temperatures') ??
+    (temperature === undefined
+      ? null
+      : new Float32Array(length).fill(knobs.temperature(`${name}.temperature`, temperature)));
+  for (const value of new Set(temperatures)) knobs.temperature(`${name}.temperatures`, value);
+  const lossMask = Uint8Array.from(perToken('lossMask') ?? new Uint8Array(length).fill(1), (bit) =>
+    Number(bit !== 0),
+  );
+
+  let sequence: Int32Array | null = null;
+  if (episode.error == null && lossMask.includes(1)) {
+    const prompt = check.tokenIds(`${name}.promptIds`, ids.promptIds, vocabSize);
+    if (prompt.length === 0) throw invalid(`${name}.promptIds`, 'at least one token', prompt);
+    sequence = new Int32Array(prompt.length + length);
+    if (sequence.length > contextLength) {
+      throw new CoppiceError(
+        'CONTEXT_LENGTH',
+        `${name} has ${sequence.length} tokens, more than the model's context length (${contextLength})`,
+      );
+    }
+    sequence.set(prompt);
+    sequence.set(completionIds, prompt.length);
+  }
+
+  const {
+    sample = index,
+    parent = null,
+    forkAt = null,
+    turns = null,
+    rewardParts = null,
+    progress,
+  } = episode;
+  const reward = scalar('reward');
+  return {
+    ...{ index, sequence, completionIds, lossMask, temperatures },
+    ...{ sample, parent, forkAt, turns, rewardParts, progress },
+    group: episode.group == null ? `prompt ${ids.promptIds?.join?.()}` : `group ${episode.group}`,
+    logprobs: perToken('logprobs'),
+    samplingLogprobs: perToken('samplingLogprobs'),
+    entropy: perToken('entropy'),
+    versions: perToken('versions'),
+    // Marking an episode as failed is no change of its group's rewards.
+    ...(episode.error == null
+      ? { reward, estimate: episode.estimate }
+      : { reward: null, rewardParts: reward === null ? rewardParts : null }),
+    isJudged: reward !== null || episode.estimate?.reward === null,
+    omitsReward: episode.reward === undefined,
+    advantage: scalar('advantage'),
+    tokenAdvantages: perToken('tokenAdvantages'),
+  };
+}

@@ -1,0 +1,207 @@
+import { setMaxListeners } from 'node:events';
+import { INT32_MAX, isList } from '../core/check.js';
+import { CoppiceError } from '../core/errors.js';
+import type {
+  Completion,
+  GenerateRequest,
+  Policy,
+  Prompt,
+  Score,
+  ScoreRequest,
+  TokenIds,
+} from '../core/policy.js';
+import { Prompts } from '../engine/prompts.js';
+import { checkScore } from '../engine/requests.js';
+import { textOf } from '../engine/text.js';
+import type { Tokenizer } from '../model/tokenizer.js';
+import { checkDraws, type Draw, refuseAdapter } from './draw.js';
+import { Endpoints } from './endpoints.js';
+import { isRefusal, Transient } from './http.js';
+import { checkOptions, type RemotePolicyOptions, type Settings } from './options.js';
+import type { ServedModel } from './served-model.js';
+import { emptySample, type Sample } from './server.js';
+import { findTokenizer, type LocalTokenizer, ServerTokenizer } from './tokenizing.js';
+
+export type { RemotePolicyOptions };
+
+interface Connected {
+  model: ServedModel;
+  local: LocalTokenizer | null;
+  /** The local one if there is one, else the server's. */
+  encoder: Tokenizer | ServerTokenizer;
+  prompts: Prompts;
+}
+
+/** A model on vLLM, SGLang or Coppice servers. It connects at its first call. */
+export class RemotePolicy implements Policy {
+  readonly #settings: Settings;
+  readonly #endpoints: Endpoints;
+  readonly #closing = new AbortController();
+  readonly #calls = new Set<AbortController>();
+  #connecting: Promise<Connected> | undefined;
+
+  constructor(options: RemotePolicyOptions) {
+    this.#settings = checkOptions(options);
+    setMaxListeners(0, this.#closing.signal);
+    this.#endpoints = new Endpoints(this.#settings, this.#closing.signal);
+  }
+
+  /** Asks the servers what they are and loads the tokenizer, unless that has been done. */
+  async connect(): Promise<ServedModel> {
+    return { ...(await this.#connect()).model };
+  }
+
+  /** Null if only the server can tokenize. */
+  async loadTokenizer(): Promise<Tokenizer | null> {
+    return (await this.#connect()).local?.tokenizer ?? null;
+  }
+
+  /** An aborted call resolves with its unfinished samples empty, or rejects if its prompt has no ids yet. */
+  async generate(request: GenerateRequest): Promise<Completion[]> {
+    const draws = checkDraws(request);
+    const prompt = copyOf(request.prompt);
+    return this.#call(request.signal, async (signal, unlessAborted) => {
+      const { prompts, local } = await unlessAborted(this.#connect());
+      const ids = await unlessAborted(prompts.ids(prompt));
+      const samples = draws.map(async (draw) => {
+        const sample = await unlessAborted(this.#sample(ids, draw, signal)).catch((error) => {
+          if (!signal.aborted) throw error;
+          return emptySample(draw, 'abort');
+        });
+        return completionOf(ids, draw, sample, local?.tokenizer);
+      });
+      return Promise.all(samples);
+    });
+  }
+
+  /** Strings are tokenized apart from the prompt, without special tokens. An aborted call rejects. */
+  async score(request: ScoreRequest): Promise<Score[]> {
+    const { completions, ...scoring } = checkScore(request, INT32_MAX);
+    refuseAdapter(request);
+    const prompt = copyOf(request.prompt);
+    return this.#call(request.signal, async (signal, unlessAborted) => {
+      const { prompts, encoder } = await unlessAborted(this.#connect());
+      const ids = await unlessAborted(prompts.ids(prompt));
+      const scores = completions.map(async (given) => {
+        const tokens = Int32Array.from(
+          typeof given === 'string' ? await encoder.encodeInput(given, { addSpecialTokens: false }) : given,
+        );
+        if (tokens.length > 0) await prompts.ids(tokens); // An id beyond the vocabulary can crash a server.
+        return this.#endpoints.run(undefined, signal, (server) => server.score(ids, tokens, scoring, signal));
+      });
+      return unlessAborted(Promise.all(scores));
+    });
+  }
+
+  /** @internal Rejects if that cannot be known: there is no tokenizer here, and the server takes no messages. */
+  async hasChatTemplate(): Promise<boolean> {
+    const { local, encoder } = await this.#connect();
+    if (local) return local.tokenizer.hasChatTemplate;
+    try {
+      await encoder.chat([{ role: 'user', content: '?' }]);
+      return true;
+    } catch (error) {
+      if (isRefusal(error) && /chat template|no tokenizer/i.test(error.message)) return false;
+      throw error;
+    }
+  }
+
+  /** @internal Empty if there is no tokenizer here, and the server lacks the route. */
+  async decode(ids: TokenIds): Promise<string> {
+    const { local, encoder } = await this.#connect();
+    return encoder.decode(ids).catch((error) => {
+      if (local || !isRefusal(error)) throw error;
+      return '';
+    });
+  }
+
+  /** @internal Where the tokenizer came from, and a hash of its files. */
+  async tokenizerSource(): Promise<{ name: string; fingerprint: string } | null> {
+    const { local } = await this.#connect();
+    return local && { name: local.name, fingerprint: await local.fingerprint() };
+  }
+
+  /** Aborts the calls in flight and drops the connections. */
+  async close(): Promise<void> {
+    this.#closing.abort(new CoppiceError('CLOSED', 'the policy has been closed'));
+    for (const call of this.#calls) call.abort();
+    await this.#endpoints.close();
+  }
+
+  async #connect(): Promise<Connected> {
+    const { signal } = this.#closing;
+    signal.throwIfAborted();
+    this.#connecting ??= (async () => {
+      const model = await this.#endpoints.connect();
+      const server = new ServerTokenizer(this.#endpoints, signal);
+      const local = await findTokenizer(model, server, this.#settings);
+      const encoder = local?.tokenizer ?? server;
+      const vocabSize = local?.vocabSize ?? model.vocabSize ?? INT32_MAX;
+      return { model, local, encoder, prompts: new Prompts(() => encoder, vocabSize) };
+    })().catch((error) => {
+      this.#connecting = undefined;
+      signal.throwIfAborted();
+      throw error;
+    });
+    return this.#connecting;
+  }
+
+  #sample(prompt: Int32Array, draw: Draw, signal: AbortSignal): Promise<Sample> {
+    return this.#endpoints.run(draw.seed, signal, async (server, { root }) => {
+      const sample = await server.sample(prompt, draw, signal);
+      if (sample.finishReason !== 'abort' || !this.#settings.retryAborted) return sample;
+      throw new Transient(`${root} aborted a sample`, 'neither');
+    });
+  }
+
+  /** The signal of `work` also aborts when the call is over, so that a failed sample takes its siblings along. */
+  async #call<T>(
+    given: AbortSignal | undefined,
+    work: (signal: AbortSignal, unlessAborted: <V>(step: Promise<V>) => Promise<V>) => Promise<T>,
+  ): Promise<T> {
+    this.#closing.signal.throwIfAborted();
+    const call = new AbortController();
+    setMaxListeners(0, call.signal);
+    const aborted = new Promise<never>((_, reject) => {
+      call.signal.onabort = () => reject(new CoppiceError('ABORTED', 'the call was aborted'));
+    });
+    aborted.catch(() => {});
+    const abort = () => call.abort();
+    if (given?.aborted) abort();
+    given?.addEventListener('abort', abort);
+    this.#calls.add(call);
+    try {
+      return await work(call.signal, (step) => Promise.race([aborted, step]));
+    } catch (error) {
+      abort();
+      throw error;
+    } finally {
+      given?.removeEventListener('abort', abort);
+      this.#calls.delete(call);
+    }
+  }
+}
+
+/** A call owns its inputs. `Prompts` reports what is wrong with one that cannot be copied. */
+function copyOf(prompt: Prompt): Prompt {
+  if (!isList(prompt)) return prompt;
+  try {
+    return typeof prompt[0] === 'object' ? JSON.parse(JSON.stringify(prompt)) : prompt.slice();
+  } catch {
+    return prompt;
+  }
+}
+
+const FINISHES = { token: 'stop-token', string: 'stop-string', nothing: 'length' } as const;
+
+async function completionOf(
+  promptTokens: Int32Array,
+  { temperature, topK, topP, minP, adaptiveTemperature, stop, minTokens }: Draw,
+  { stoppedBy, ...sample }: Sample,
+  tokenizer: Tokenizer | undefined,
+): Promise<Completion> {
+  const sampling = { temperature, topK, topP, minP, ...(adaptiveTemperature && { adaptiveTemperature }) };
+  if (!stoppedBy || !tokenizer) return { promptTokens, ...sample, sampling };
+  const sequence = { tokens: sample.tokens, finish: FINISHES[stoppedBy] } as Parameters<typeof textOf>[0];
+  return { promptTokens, ...sample, text: await textOf(sequence, { stop, minTokens }, tokenizer), sampling };
+}

@@ -1,0 +1,156 @@
+// The checkpoints of a training folder, and its result. The caller holds the folder's lock.
+
+import { mkdir, readdir, readFile, rename, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { SavedTracker } from '../advantages/index.js';
+import { attempt, exists, hasCode, ifPresent, syncFolder, writeAtomically } from '../core/files.js';
+import { fileFingerprint, hashOf } from '../core/hash.js';
+import type { Learner } from '../learner/learner.js';
+import { OPTIMIZER_FILE } from '../learner/storage.js';
+import { ADAPTER_FILES } from '../model/adapter.js';
+import type { Figures } from './figures.js';
+import { TRAINING_VERSION } from './folder.js';
+
+const STATE_NAME = 'state.json';
+const CHECKPOINT = /^checkpoint-([1-9]\d*)$/;
+const LEFTOVER = /^\.(checkpoint-\d+|adapter|merged)\.(tmp|old)$/;
+
+/** All that a step depends on, beside the learner and the settings, and the totals of the summary. */
+export interface State {
+  /** Batches so far. */
+  step: number;
+  /** Tasks drawn so far. */
+  cursor: number;
+  tracker: SavedTracker;
+  seconds: number;
+  /** Those that were applied, those of them with a gradient of 0, and those skipped as not finite. */
+  updates: number;
+  idleUpdates: number;
+  skippedUpdates: number;
+  errors: number;
+  firstError: string | null;
+  /** The first and the latest evaluation. */
+  before: Figures | null;
+  after: Figures | null;
+  evaluatedStep: number | null;
+}
+
+export class Checkpoints {
+  constructor(private readonly folder: string) {}
+
+  pathOf(step: number): string {
+    return join(this.folder, `checkpoint-${step}`);
+  }
+
+  /** Of the latest that is whole. Later ones are set aside, and what a crash left behind is removed. */
+  async recover(warn: (message: string) => void): Promise<State | undefined> {
+    for (const name of await this.#names()) if (LEFTOVER.test(name)) await erase(join(this.folder, name));
+    for (const step of await this.#steps()) {
+      const path = this.pathOf(step);
+      const state = await verified(path, step);
+      if (typeof state !== 'string') return state;
+      const aside = join(this.folder, `.damaged-checkpoint-${step}`);
+      warn(`${path} is damaged (${state}): it is set aside as ${aside}, and its steps are trained again`);
+      await erase(aside);
+      await attempt('rename', path, () => rename(path, aside));
+    }
+    return undefined;
+  }
+
+  /** Earlier ones go only once this one is whole. */
+  async save(learner: Learner, state: State, keep: number): Promise<void> {
+    const path = this.pathOf(state.step);
+    // Only an evaluation can have been added to one that is there.
+    if (await exists(path)) return writeState(path, state);
+    await this.#replace(`checkpoint-${state.step}`, async (hidden) => {
+      await learner.save(hidden);
+      await writeState(hidden, state);
+    });
+    for (const step of (await this.#steps()).slice(keep)) await this.remove(`checkpoint-${step}`);
+  }
+
+  /** Whether the folder `name` holds the adapter of that checkpoint. */
+  async isCopy(name: string, step: number): Promise<boolean> {
+    for (const file of Object.values(ADAPTER_FILES)) {
+      const copy = await ifPresent(join(this.folder, name, file), fileFingerprint);
+      if (copy !== (await fileFingerprint(join(this.pathOf(step), file)))) return false;
+    }
+    return true;
+  }
+
+  copyAdapter(name: string, step: number): Promise<void> {
+    return this.#replace(name, async (hidden) => {
+      for (const file of Object.values(ADAPTER_FILES))
+        await writeAtomically(join(hidden, file), [await readFile(join(this.pathOf(step), file))]);
+    });
+  }
+
+  /** A folder leaves its name before it loses a file. */
+  async remove(name: string): Promise<void> {
+    const [path, hidden] = [join(this.folder, name), join(this.folder, `.${name}.old`)];
+    if (!(await exists(path))) return;
+    await attempt('remove', path, () => rename(path, hidden));
+    await erase(hidden);
+  }
+
+  async #replace(name: string, fill: (hidden: string) => Promise<void>): Promise<void> {
+    const [path, hidden] = [join(this.folder, name), join(this.folder, `.${name}.tmp`)];
+    try {
+      await attempt('write', path, async () => {
+        await mkdir(hidden);
+        await fill(hidden);
+        await this.remove(name);
+        await rename(hidden, path);
+        await syncFolder(this.folder);
+      });
+    } finally {
+      await erase(hidden);
+    }
+  }
+
+  #names(): Promise<string[]> {
+    return attempt('list', this.folder, () => readdir(this.folder));
+  }
+
+  /** The latest first. */
+  async #steps(): Promise<number[]> {
+    const steps = (await this.#names()).flatMap((name) => CHECKPOINT.exec(name)?.[1] ?? []);
+    return steps.map(Number).sort((a, b) => b - a);
+  }
+}
+
+function erase(path: string): Promise<void> {
+  return attempt('remove', path, () => rm(path, { recursive: true, force: true }));
+}
+
+async function writeState(folder: string, state: State): Promise<void> {
+  const files: Record<string, string> = {};
+  for (const name of [...Object.values(ADAPTER_FILES), OPTIMIZER_FILE])
+    files[name] = await fileFingerprint(join(folder, name));
+  const content = { formatVersion: TRAINING_VERSION, state, files };
+  await writeAtomically(
+    join(folder, STATE_NAME),
+    `${JSON.stringify({ ...content, checksum: hashOf(content) })}\n`,
+  );
+}
+
+/** The state, or what is wrong. A disk that cannot be read says nothing about the checkpoint, and throws. */
+function verified(folder: string, step: number): Promise<State | string> {
+  return attempt('read', folder, async () => {
+    let name = STATE_NAME;
+    try {
+      const { checksum, ...content } = Object(JSON.parse(await readFile(join(folder, name), 'utf8')));
+      if (checksum !== hashOf(content)) return `${name} does not match its checksum`;
+      if (content.state.step !== step) return `it is of step ${content.state.step}`;
+      for (name of Object.keys(content.files)) {
+        if (content.files[name] !== (await fileFingerprint(join(folder, name))))
+          return `${name} does not match its checksum`;
+      }
+      return content.state;
+    } catch (error) {
+      if (error instanceof SyntaxError) return `${name} is not JSON`;
+      if (hasCode(error, 'ENOENT', 'ENOTDIR')) return `${name} is missing`;
+      throw error;
+    }
+  });
+}

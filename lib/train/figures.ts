@@ -1,0 +1,56 @@
+// The numbers of a line of metrics, without their prefix. One that does not apply is NaN.
+
+import type { LossMetrics } from '../kernels/loss/result.js';
+import type { Episode } from '../rollout/episode.js';
+import { snakeCase } from '../text/names.js';
+
+export type Figures = Record<string, number>;
+
+export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
+export const mean = (values: readonly number[]): number => sum(values) / values.length;
+
+export function prefixed(prefix: 'train' | 'eval', figures: Figures): Figures {
+  return Object.fromEntries(Object.entries(figures).map(([name, value]) => [`${prefix}/${name}`, value]));
+}
+
+export function finiteOnly(figures: Figures): Figures {
+  return Object.fromEntries(Object.entries(figures).filter(([, value]) => Number.isFinite(value)));
+}
+
+/** As little of an episode as the figures need, since all the held-out ones are in memory together. */
+export function outcomeOf({ reward, rewardParts, lossMask, entropy, finishReason, error }: Episode) {
+  const length = lossMask.reduce((count, bit) => count + bit, 0);
+  const nats = entropy?.reduce((total, value, t) => (lossMask[t] ? total + value : total), 0) ?? NaN;
+  return { reward, rewardParts, length, nats, isCut: finishReason === 'length', error };
+}
+
+export type Outcome = ReturnType<typeof outcomeOf>;
+
+export function outcomeFigures(outcomes: readonly Outcome[]): Figures {
+  const good = outcomes.filter(({ error }) => error === null);
+  const parts = new Set(good.flatMap(({ rewardParts }) => Object.keys(rewardParts ?? {})));
+  const lengths = good.map(({ length }) => length);
+  const partMean = (name: string) => mean(good.flatMap(({ rewardParts }) => rewardParts?.[name] ?? []));
+  return {
+    reward: mean(good.flatMap(({ reward }) => reward ?? [])),
+    ...Object.fromEntries([...parts].sort().map((name) => [`reward_parts/${name}`, partMean(name)])),
+    length: mean(lengths),
+    truncated: mean(good.map(({ isCut }) => Number(isCut))),
+    entropy: sum(good.map(({ nats }) => nats)) / sum(lengths),
+    errors: outcomes.length - good.length,
+  };
+}
+
+/** Weighted means of the loss and of the objective's metrics. */
+export function lossFigures<Result extends { loss: number; metrics: LossMetrics }>(
+  results: readonly Result[],
+  weightOf: (result: Result) => number = () => 1,
+): Figures {
+  const average = (of: (result: Result) => number | undefined) =>
+    sum(results.map((result) => weightOf(result) * (of(result) ?? NaN))) / sum(results.map(weightOf));
+  const names = Object.keys(results[0]?.metrics ?? {});
+  return {
+    loss: average(({ loss }) => loss),
+    ...Object.fromEntries(names.map((name) => [snakeCase(name), average(({ metrics }) => metrics[name])])),
+  };
+}

@@ -1,0 +1,86 @@
+// A look at the first rows of an input, which is enough to choose how to train on it.
+
+import { CoppiceError } from '../core/errors.js';
+import { booleanIn } from '../data/input/cells.js';
+import { type ColumnMap, cellNamed, findCell } from '../data/input/columns.js';
+import { IdSet } from '../data/input/id-set.js';
+import type { PromptShape } from '../data/input/prompt-shape.js';
+import type { DataSource } from '../data/input/source.js';
+import { isConversation, promptOf } from '../data/input/task.js';
+import { hasCompletionCell, isPair, readLoggedRow } from '../jobs/score/logged-row.js';
+import type { Row } from '../text/record.js';
+import { isTokenized, splitTokenized } from './tokenized-row.js';
+
+const ROWS_SEEN = 256;
+
+/** What some of those rows have. */
+export type Glance = Record<
+  'completions' | 'pairs' | 'rewards' | 'answers' | 'labels' | 'labelsAlone',
+  boolean
+>;
+
+export async function glanceAt(source: DataSource, map: ColumnMap): Promise<Glance> {
+  const rows: Row[] = [];
+  for await (const record of source.records())
+    if ('row' in record && rows.push(record.row) === ROWS_SEEN) break;
+  const some = (test: (row: Row) => unknown) => rows.some((row) => unlessBad(() => test(row)));
+
+  if (source.run) {
+    const { sources, columns } = source.run;
+    const rewards =
+      Boolean(sources.env ?? map.reward) || columns.some(({ name }) => name === 'logged_reward');
+    return { completions: true, pairs: false, rewards, answers: true, labels: false, labelsAlone: false };
+  }
+  const pairs = some((row) => isPair(row, map));
+  const completions =
+    pairs || some((row) => hasCompletionCell(row, map) || isTokenized(row) || isAnswered(row, map));
+  const hasReward = (row: Row) => findCell(row, 'reward', map);
+  return {
+    pairs,
+    completions,
+    // A log whose rewards begin late would otherwise be imitated, its bad completions too.
+    rewards: pairs || some(hasReward) || (completions && (await anyRow(source, hasReward))),
+    answers: some((row) => findCell(row, 'answer', map)),
+    labelsAlone: some((row) => /^(label|kto_tag)$/i.test(findCell(row, 'reward', map)?.path[0] ?? '')),
+    labels: some((row) => {
+      const cell = cellNamed(row, 'label');
+      return cell && booleanIn(cell) !== undefined;
+    }),
+  };
+}
+
+async function anyRow(source: DataSource, test: (row: Row) => unknown): Promise<boolean> {
+  for await (const records of source.batches())
+    if (records.some((record) => 'row' in record && unlessBad(() => test(record.row)))) return true;
+  return false;
+}
+
+/** Whether some prompt has two completions. */
+export async function hasGroups(source: DataSource, map: ColumnMap, shape: PromptShape): Promise<boolean> {
+  const seen = new IdSet();
+  for await (const records of source.batches()) {
+    for (const record of records) {
+      if (!('row' in record)) continue;
+      const logged = unlessBad(() =>
+        readLoggedRow(splitTokenized(record.row), { map, shape, needsPrompt: true }),
+      );
+      if (logged && (logged.samples.length > 1 || !seen.add(logged.group))) return true;
+    }
+  }
+  return false;
+}
+
+/** The full reading names a bad row. */
+function unlessBad<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof CoppiceError) return undefined;
+    throw error;
+  }
+}
+
+function isAnswered(row: Row, map: ColumnMap): boolean {
+  const { prompt } = promptOf(row, { map, needsPrompt: false });
+  return isConversation(prompt) && prompt.at(-1)?.role === 'assistant';
+}

@@ -1,0 +1,93 @@
+// Batches that the policy samples for itself.
+
+import { CoppiceError } from '../core/errors.js';
+import type { Policy } from '../core/policy.js';
+import type { Task } from '../data/input/task.js';
+import type { JobStrategy } from '../jobs/job-strategy.js';
+import type { Scored } from '../jobs/score/estimator.js';
+import type { Episode } from '../rollout/episode.js';
+import { batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
+import { scoreTokens } from '../rollout/score-tokens.js';
+import { taskSeed } from '../rollout/seed.js';
+import { group } from '../rollout/strategies/index.js';
+import type { Row } from '../text/record.js';
+import type { Group } from './estimator.js';
+import { GREEDY_REWARD, type Method } from './method.js';
+import type { Deck } from './split.js';
+
+/** The groups of a step, which counts from 0. It rejects with ABORTED once `signal` has aborted. */
+export type Feed = (deck: Deck, step: number, signal: AbortSignal) => Promise<Group[]>;
+
+/** The episodes of each task, in an order that timing has no part in. */
+export async function sampleTasks(
+  tasks: readonly Task[],
+  strategy: JobStrategy['run'],
+  plan: Plan,
+): Promise<Episode[][]> {
+  async function* stream() {
+    yield* tasks;
+  }
+  const finished = new Map<string, Episode[]>();
+  for await (const { task, episodes } of runBatches(batchesOf<Row>(stream(), strategy), plan))
+    finished.set(task.id, episodes);
+  if (plan.signal?.aborted) throw new CoppiceError('ABORTED', 'sampling was aborted');
+  return tasks.map(({ id }) => finished.get(id)?.toSorted((a, b) => a.sample - b.sample) ?? []);
+}
+
+export function onlineFeed(method: Method, base: Omit<Plan, 'signal'>, reference: Policy): Feed {
+  const { job, estimator } = method;
+  const strategy = method.strategy as JobStrategy;
+
+  /** ReMax's baseline, as the column that its estimator reads. */
+  async function greedyRewards(tasks: Task[], plan: Plan): Promise<(Row | undefined)[]> {
+    const sampling = { ...plan.sampling, temperature: 0, adaptiveTemperature: undefined };
+    const greedy = await sampleTasks(tasks, group({ n: 1 }), { ...plan, sampling });
+    return greedy.map(([{ reward }]) => (reward === null ? undefined : { [GREEDY_REWARD]: reward }));
+  }
+
+  async function asScored(episode: Episode, task: Row | undefined, signal: AbortSignal): Promise<Scored> {
+    const { promptIds: prompt, completionIds, logprobs } = episode;
+    const extra = { behavior_logprobs: logprobs } as Scored['extra'];
+    if (estimator?.needs.includes('ref_logprobs')) {
+      const request = { completion: completionIds, signal };
+      const isEmpty = !prompt || completionIds.length === 0 || episode.error !== null;
+      extra.ref_logprobs = isEmpty
+        ? logprobs
+        : (await scoreTokens(reference, { prompt, ...request }, episode.temperatures)).logprobs;
+    }
+    const failure = !task && { reward: null, error: episode.error ?? 'the greedy sample has no reward' };
+    return {
+      ...episode,
+      ...failure,
+      extra,
+      logged: { task: task ?? { [GREEDY_REWARD]: 0 }, finishReason: 'stop' },
+    };
+  }
+
+  return async (deck, step, signal) => {
+    const plan = { ...base, step, signal };
+    const groups: Group[] = [];
+    const ids = new Set<string>();
+    let missing = Math.min(job.batchSize, deck.size);
+    // A strategy such as DAPO's drops groups, and further tasks take their places.
+    for (let round = 0; round < job.samplingRounds && missing > 0; round++) {
+      const tasks = deck.draw(missing).map(({ task }) => {
+        // A task that comes round twice in one step gets other samples the second time.
+        while (ids.has(task.id)) task.id += "'";
+        ids.add(task.id);
+        return task;
+      });
+      const sampled = await sampleTasks(tasks, strategy.run, plan);
+      const rows = estimator?.columns.includes(GREEDY_REWARD)
+        ? await greedyRewards(tasks, plan)
+        : tasks.map(({ row }) => row);
+      const scored = await Promise.all(
+        sampled.map((episodes, i) => Promise.all(episodes.map((each) => asScored(each, rows[i], signal)))),
+      );
+      for (const [i, { id, group: label }] of tasks.entries())
+        groups.push({ label, seed: taskSeed(plan.sampling.seed, id, step), samples: scored[i] });
+      missing = sampled.filter(({ length }) => length === 0).length;
+    }
+    return groups;
+  };
+}

@@ -1,0 +1,98 @@
+// From scored groups to updates of the learner.
+
+import { estimateOf } from '../advantages/episodes/rated.js';
+import type { Tracker } from '../advantages/index.js';
+import { haveSignal, reaches } from '../core/passing.js';
+import type { TokenIds } from '../core/policy.js';
+import type { Experience } from '../learner/experience.js';
+import type { Learner, StepResult } from '../learner/learner.js';
+import type { GradientOptions } from '../learner/options.js';
+import { scoreTokens } from '../rollout/score-tokens.js';
+import type { Group } from './estimator.js';
+import type { Method } from './method.js';
+
+/** What the objective sees of each group. A group with nothing to train on is left out. */
+export function experiencesOf(groups: readonly Group[], method: Method, tracker: Tracker): Experience[][] {
+  const { job, mode, objective, estimator, storedAdvantage, needsRewards } = method;
+  const sampled = groups.filter(({ samples }) => samples.length > 0);
+  const estimated = estimator?.estimate(sampled, tracker);
+  // Its forks only estimate the values along the chains.
+  const onlyChains = (storedAdvantage ?? (estimator && job.advantage)) === 'segmentPoChain';
+
+  const all = sampled.map(({ samples, seed }, g) => {
+    const usable = samples.flatMap((sample, i): Experience[] => {
+      const { promptIds, completionIds, lossMask, samplingLogprobs, versions, reward, error, parent } =
+        sample;
+      const { advantage, tokenAdvantages } = estimated?.[g][i] ?? sample;
+      if (error !== null || !lossMask.includes(1) || (onlyChains && parent !== null)) return [];
+      if (reward === null && needsRewards) return [];
+      if (objective.reads('advantages') && (advantage ?? tokenAdvantages) === null) return [];
+      const logprobs = sample.extra.behavior_logprobs as Float32Array | undefined;
+      // With the sampler's entropy, the learner takes the logprobs for its own.
+      const entropy = mode === 'online' ? sample.entropy : null;
+      const tokens = { promptIds, completionIds, lossMask, logprobs, samplingLogprobs, entropy, versions };
+      const how = {
+        name: storedAdvantage ?? job.advantage,
+        options: job.advantageOptions,
+        seed,
+        size: samples.length,
+      };
+      const rated = { reward, rewardParts: null, advantage, tokenAdvantages };
+      const temperatures = { temperatures: sample.temperatures, temperature: job.temperature };
+      return [{ ...tokens, ...temperatures, ...rated, estimate: estimateOf(rated, how), group: String(g) }];
+    });
+    const isGood = ({ reward }: Experience) => job.minReward === undefined || reaches(reward, job.minReward);
+    if (!objective.hasPairs) return usable.filter(isGood);
+    return usable.some(isGood) && haveSignal(usable) ? usable : [];
+  });
+  return all.filter(({ length }) => length > 0);
+}
+
+/** `signal` reaches only the first update: once the adapter has changed, the step has to be finished. */
+export async function update(
+  learner: Learner,
+  groups: readonly Experience[][],
+  method: Method,
+  learningRate: number,
+  signal: AbortSignal,
+): Promise<StepResult[]> {
+  const { job, objective } = method;
+  const count = Math.min(job.updates, groups.length);
+  const edge = (i: number) => Math.ceil((i * groups.length) / count);
+  const results: StepResult[] = [];
+  for (let epoch = 0; epoch < job.epochs; epoch++) {
+    for (let i = 0; i < count; i++) {
+      const batch = groups.slice(edge(i), edge(i + 1));
+      const options = await optionsFor(learner, batch, method, results.length === 0 ? signal : undefined);
+      results.push(await learner.step(batch.flat(), objective.objective, { ...options, learningRate }));
+    }
+  }
+  return results;
+}
+
+export async function optionsFor(
+  learner: Learner,
+  groups: readonly Experience[][],
+  { mode, objective }: Method,
+  signal: AbortSignal | undefined,
+): Promise<GradientOptions> {
+  const options = { signal, oldPolicy: mode === 'offline' ? ('reference' as const) : undefined };
+  if (!objective.reads('mismatchedScores')) return options;
+  // KTO's reference point: the log-ratio of each completion under the next group's prompt.
+  const scores = groups.flatMap((episodes, g) =>
+    episodes.map(async ({ promptIds, completionIds, lossMask, temperature, temperatures }) => {
+      const other = groups[(g + 1) % groups.length][0].promptIds as TokenIds;
+      const fits = other.length + completionIds.length <= learner.engine.model.contextLength;
+      const prompt = fits ? other : (promptIds as TokenIds);
+      const request = { prompt, completion: completionIds, temperature: temperature ?? 1, signal };
+      const [own, reference] = await Promise.all(
+        [learner, learner.reference].map((policy) => scoreTokens(policy, request, temperatures)),
+      );
+      return own.logprobs.reduce(
+        (sum, value, t) => (lossMask?.[t] ? sum + value - reference.logprobs[t] : sum),
+        0,
+      );
+    }),
+  );
+  return { ...options, inputs: { mismatchedScores: Float64Array.from(await Promise.all(scores)) } };
+}
