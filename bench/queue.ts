@@ -9,7 +9,7 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { Command } from 'commander';
 import { readRun } from 'coppice';
-import type { Task } from '../lib/data/input/task.js';
+import type { Task } from '../lib/data/tasks/task.js';
 import { queueAddress } from '../lib/queue/address.js';
 import { livePostings } from '../lib/queue/board.js';
 import { Connection, pause } from '../lib/queue/connection.js';

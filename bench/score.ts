@@ -7,7 +7,7 @@ import { Command } from 'commander';
 import * as parse from '../lib/cli/parsers.js';
 import type { RunRow } from '../lib/data/run/columns.js';
 import { readManifest } from '../lib/data/run/manifest.js';
-import { readRun } from '../lib/data/run/read-run.js';
+import { readRun } from '../lib/data/run/parts.js';
 import { openCheckpoint } from '../lib/model/checkpoint.js';
 import { runJob } from './command.js';
 import { describeMachine, formatSummary, formatTable, interleave } from './measure.js';

@@ -18,7 +18,7 @@ export type {
   ScoreRequest,
 } from './core/policy.js';
 export type { RunRow } from './data/run/columns.js';
-export { readRun } from './data/run/read-run.js';
+export { readRun } from './data/run/parts.js';
 export type { EngineCompletion, EngineOptions, EngineScore } from './engine/engine.js';
 export { Engine } from './engine/engine.js';
 export type { EngineStats } from './engine/native.js';

@@ -1,7 +1,7 @@
 // Parsers for the values of flags. Commander adds the flag's name and its value to what they throw.
 import { InvalidArgumentError } from 'commander';
 import { messageOf } from '../core/errors.js';
-import { type ColumnMap, ROLES } from '../data/input/columns.js';
+import { type ColumnMap, ROLES } from '../data/columns.js';
 import { checkAdaptiveTemperature } from '../kernels/adaptive-temperature.js';
 import { isRow } from '../text/record.js';
 import { scheduledShard } from './shard.js';

@@ -1,5 +1,5 @@
 import { describe } from '../core/errors.js';
-import { isMissingMarker } from '../text/missing.js';
+import { isMissingMarker } from '../text/record.js';
 import { count } from './format.js';
 
 /** Answers that look like a missing value. A reward for text must take them, since "n/a" or "Nan" may be meant. */

@@ -1,7 +1,7 @@
 import { invalid } from '../core/errors.js';
 import { hashOf } from '../core/hash.js';
-import type { TaskFileOptions } from '../data/input/task-file.js';
 import type { Source } from '../data/run/manifest.js';
+import type { TaskFileOptions } from '../data/tasks/task-file.js';
 import { type Found, findEnvironments } from '../envs/find.js';
 import type { Traits } from '../envs/load.js';
 import { type OpenEnvironments, openEnvironments } from '../envs/open.js';

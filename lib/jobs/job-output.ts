@@ -1,11 +1,14 @@
-import type { Task } from '../data/input/task.js';
-import type { NewRow, RunRow } from '../data/run/columns.js';
-import { DroppedTasks } from '../data/run/dropped.js';
-import type { KeptColumn } from '../data/run/kept-columns.js';
+import type { KeptColumn, NewRow, RunRow } from '../data/run/columns.js';
 import type { Manifest } from '../data/run/manifest.js';
-import { PartWriter } from '../data/run/part-writer.js';
 import { Parts } from '../data/run/parts.js';
-import { type Outcome, type RecoverOptions, recoverShard } from '../data/run/recover.js';
+import {
+  DroppedTasks,
+  type Outcome,
+  PartWriter,
+  type RecoverOptions,
+  recoverShard,
+} from '../data/run/writer.js';
+import type { Task } from '../data/tasks/task.js';
 import type { Episode } from '../rollout/episode.js';
 import type { Row } from '../text/record.js';
 import { toRow } from './episode-row.js';

@@ -1,5 +1,5 @@
 // Which tasks --limit takes. A run folder holds them in the order in which they finished, which timing decides.
-import type { DataSource } from '../data/input/source.js';
+import type { DataSource } from '../data/sources/source.js';
 import { inNaturalOrder } from '../text/names.js';
 import type { Origin } from './resume.js';
 

@@ -1,10 +1,9 @@
 // A file of tasks in, a run folder out. Whatever is cheap to check is checked before the model loads.
 
 import { CoppiceError, invalid } from '../core/errors.js';
-import { inPrefixOrder } from '../data/input/prefix-order.js';
-import { claimShard } from '../data/run/claim.js';
 import { hasColumn, STANDARD_COLUMNS, TEMPERATURES } from '../data/run/columns.js';
-import { addWork, type Manifest, readManifest, type Work } from '../data/run/manifest.js';
+import { addWork, claimShard, type Manifest, readManifest, type Work } from '../data/run/manifest.js';
+import { inPrefixOrder } from '../data/tasks/prefix-order.js';
 import { MODULE_PATH } from '../envs/import-module.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import { checkQueueFlags, workersInstructionSet } from '../queue/options.js';

@@ -1,7 +1,7 @@
 // How the flags of `coppice rollout` become samples, in the job's own process and in a worker alike.
 
 import type { AdaptiveTemperature } from '../core/policy.js';
-import type { Format } from '../data/run/codec.js';
+import type { Format } from '../data/run/columns.js';
 import type { OpenEnvironments } from '../envs/open.js';
 import type { QueueOptions } from '../queue/options.js';
 import type { AdvantageOptions, Estimator } from '../rollout/advantage.js';

@@ -2,12 +2,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { CoppiceError } from '../core/errors.js';
 import type { Message } from '../core/policy.js';
-import { type ColumnMap, cellNamed, findCell, isFallback } from '../data/input/columns.js';
-import { type PromptShape, ROW_RULES } from '../data/input/prompt-shape.js';
-import { messagesIn, toolsIn } from '../data/input/row-messages.js';
-import type { DataSource } from '../data/input/source.js';
-import { promptOf } from '../data/input/task.js';
+import { type ColumnMap, cellNamed, findCell, isFallback } from '../data/columns.js';
 import type { Manifest } from '../data/run/manifest.js';
+import type { DataSource } from '../data/sources/source.js';
+import { type PromptShape, ROW_RULES } from '../data/tasks/prompt-shape.js';
+import { messagesIn, toolsIn } from '../data/tasks/row-messages.js';
+import { promptOf } from '../data/tasks/task.js';
 import { isMessage } from '../text/messages.js';
 import type { Row } from '../text/record.js';
 import { type Origin, refuseChanges } from './resume.js';

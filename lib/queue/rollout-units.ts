@@ -1,7 +1,7 @@
 // `coppice rollout` on a queue, from both ends. A unit is the tasks that one call of the strategy serves.
 
-import type { Task } from '../data/input/task.js';
 import type { Manifest } from '../data/run/manifest.js';
+import type { Task } from '../data/tasks/task.js';
 import { hasRewards, openJobEnvironments } from '../jobs/job-environments.js';
 import { checkPolicyFlags, openPolicy, type PolicyObserver } from '../jobs/job-policy.js';
 import { findStrategy } from '../jobs/job-strategy.js';

@@ -1,9 +1,8 @@
 // The columns that a run kept from its input.
 
 import { CoppiceError, describe } from '../core/errors.js';
-import { type ColumnMap, findCell } from '../data/input/columns.js';
-import { itemType, type RunRow, STANDARD_COLUMNS } from '../data/run/columns.js';
-import { inputOf, type KeptColumn } from '../data/run/kept-columns.js';
+import { type ColumnMap, findCell } from '../data/columns.js';
+import { inputOf, itemType, type KeptColumn, type RunRow, STANDARD_COLUMNS } from '../data/run/columns.js';
 import type { Manifest } from '../data/run/manifest.js';
 import { sameName } from '../text/names.js';
 import type { Row } from '../text/record.js';

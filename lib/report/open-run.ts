@@ -1,9 +1,9 @@
 // A run folder, checked against the flags before any of its rows is read.
 import { stat } from 'node:fs/promises';
 import { attempt } from '../core/files.js';
-import { DroppedTasks } from '../data/run/dropped.js';
 import { type Manifest, requireManifest } from '../data/run/manifest.js';
 import { Parts } from '../data/run/parts.js';
+import { DroppedTasks } from '../data/run/writer.js';
 import { type AnswerReader, answerReader, type VoteOptions } from './figures/answers.js';
 import { KeptCells } from './kept-cells.js';
 

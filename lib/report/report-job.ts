@@ -1,6 +1,6 @@
 // One or two run folders in; figures, and perhaps a page, out. Each run is read once.
 
-import { readTasks } from '../data/run/read-run.js';
+import { readTasks } from '../data/run/parts.js';
 import type { VoteOptions } from './figures/answers.js';
 import { Breakdown } from './figures/breakdown.js';
 import { type Comparison, compare, pairingColumn, TaskMeasures } from './figures/comparison.js';

@@ -2,7 +2,7 @@
 
 import { CoppiceError, type ErrorCode, messageOf } from '../core/errors.js';
 import type { Completion, GenerateRequest, Policy, SamplingOptions, TokenIds } from '../core/policy.js';
-import type { Task } from '../data/input/task.js';
+import type { Task } from '../data/tasks/task.js';
 import type { Inputs, Results } from '../envs/call.js';
 import type { Turn } from '../envs/define.js';
 import type { Host } from '../envs/host.js';

@@ -2,7 +2,7 @@
 
 import { CoppiceError } from '../core/errors.js';
 import type { Message, Policy, Prompt, TokenIds } from '../core/policy.js';
-import { isConversation } from '../data/input/task.js';
+import { isConversation } from '../data/tasks/task.js';
 import type { ChatOptions, Tokenizer } from '../model/tokenizer.js';
 import { withCallsInContent } from '../text/messages.js';
 

@@ -1,9 +1,9 @@
 import * as check from '../core/check.js';
 import { CoppiceError, invalid } from '../core/errors.js';
 import type { Policy, SamplingOptions } from '../core/policy.js';
-import { type ColumnMap, ROLES } from '../data/input/columns.js';
-import { plainShape } from '../data/input/prompt-shape.js';
-import { type Task, type TaskRules, toTask } from '../data/input/task.js';
+import { type ColumnMap, ROLES } from '../data/columns.js';
+import { plainShape } from '../data/tasks/prompt-shape.js';
+import { type Task, type TaskRules, toTask } from '../data/tasks/task.js';
 import { type EnvironmentSource, findEnvironments } from '../envs/find.js';
 import type { RewardOptions } from '../envs/host.js';
 import { openEnvironments } from '../envs/open.js';

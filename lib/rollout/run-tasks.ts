@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { invalid } from '../core/errors.js';
 import type { Policy, SamplingOptions } from '../core/policy.js';
 import { Semaphore } from '../core/semaphore.js';
-import type { Task } from '../data/input/task.js';
+import type { Task } from '../data/tasks/task.js';
 import type { OpenEnvironments } from '../envs/open.js';
 import type { Setting } from './advance.js';
 import type { Estimator } from './advantage.js';

@@ -9,3 +9,8 @@ export function printable(text: string, kept = ''): string {
     kept.includes(character) ? character : `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
   );
 }
+
+/** One word of a command that a message suggests. Names come from users' files and from the hub. */
+export function shellWord(text: string): string {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

@@ -52,3 +52,10 @@ export type Reader = () => AsyncIterable<SourceRecord[]>;
 export function tooLarge(maxRowBytes: number): string {
   return `the row is larger than ${maxRowBytes} bytes (--max-row-size)`;
 }
+
+const MARKER = /^\s*(nan|n\/a|<na>|#(n\/a|div\/0!|value!|ref!|name\?|num!|null!))\s*$/i;
+
+/** Whether a cell holds what pandas or a spreadsheet writes for a missing value. */
+export function isMissingMarker(value: unknown): value is string {
+  return typeof value === 'string' && MARKER.test(value);
+}

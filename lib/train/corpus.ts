@@ -2,10 +2,10 @@
 
 import { shortHashOf } from '../core/hash.js';
 import type { Prompt } from '../core/policy.js';
-import { findCell } from '../data/input/columns.js';
-import type { PromptShape } from '../data/input/prompt-shape.js';
-import type { DataSource } from '../data/input/source.js';
-import { isConversation, type Task } from '../data/input/task.js';
+import { findCell } from '../data/columns.js';
+import type { DataSource } from '../data/sources/source.js';
+import type { PromptShape } from '../data/tasks/prompt-shape.js';
+import { isConversation, type Task } from '../data/tasks/task.js';
 import type { RowChecks } from '../jobs/job-environments.js';
 import { surveyTasks } from '../jobs/job-input.js';
 import { type LimitBy, withinLimit } from '../jobs/limit.js';

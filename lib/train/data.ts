@@ -2,8 +2,8 @@
 
 import { CoppiceError } from '../core/errors.js';
 import { haveSignal, reaches } from '../core/passing.js';
-import type { LocateOptions } from '../data/input/paths.js';
-import type { DataSource } from '../data/input/source.js';
+import type { LocateOptions } from '../data/sources/paths.js';
+import type { DataSource } from '../data/sources/source.js';
 import { hasRewards, type RowChecks } from '../jobs/job-environments.js';
 import { openSource } from '../jobs/job-input.js';
 import { limitByOf } from '../jobs/limit.js';

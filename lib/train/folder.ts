@@ -3,7 +3,7 @@
 import { join } from 'node:path';
 import { CoppiceError } from '../core/errors.js';
 import type { Manifest } from '../data/run/manifest.js';
-import { readVersioned } from '../data/run/versioned.js';
+import { readVersioned } from '../data/run/manifest.js';
 import { isRow } from '../text/record.js';
 
 /** Of the record and of the checkpoints' state. Every release reads all earlier versions. */

@@ -1,12 +1,12 @@
 // A look at the first rows of an input, which is enough to choose how to train on it.
 
 import { CoppiceError } from '../core/errors.js';
-import { booleanIn } from '../data/input/cells.js';
-import { type ColumnMap, cellNamed, findCell } from '../data/input/columns.js';
-import { IdSet } from '../data/input/id-set.js';
-import type { PromptShape } from '../data/input/prompt-shape.js';
-import type { DataSource } from '../data/input/source.js';
-import { isConversation, promptOf } from '../data/input/task.js';
+import { booleanIn } from '../data/cells.js';
+import { type ColumnMap, cellNamed, findCell } from '../data/columns.js';
+import type { DataSource } from '../data/sources/source.js';
+import type { PromptShape } from '../data/tasks/prompt-shape.js';
+import { isConversation, promptOf } from '../data/tasks/task.js';
+import { IdSet } from '../data/tasks/task-file.js';
 import { hasCompletionCell, isPair, readLoggedRow } from '../jobs/score/logged-row.js';
 import type { Row } from '../text/record.js';
 import { isTokenized, splitTokenized } from './tokenized-row.js';

@@ -1,7 +1,7 @@
 // From the flags and a look at the data to how a job trains. All of it is checked before the model loads.
 
 import { CoppiceError } from '../core/errors.js';
-import { cellNamed } from '../data/input/columns.js';
+import { cellNamed } from '../data/columns.js';
 import type { Manifest } from '../data/run/manifest.js';
 import { hasRewards, type RowChecks } from '../jobs/job-environments.js';
 import { findStrategy, type JobStrategy } from '../jobs/job-strategy.js';

@@ -2,7 +2,7 @@
 
 import { CoppiceError } from '../core/errors.js';
 import type { Policy } from '../core/policy.js';
-import type { Task } from '../data/input/task.js';
+import type { Task } from '../data/tasks/task.js';
 import type { JobStrategy } from '../jobs/job-strategy.js';
 import type { Scored } from '../jobs/score/estimator.js';
 import type { Episode } from '../rollout/episode.js';

@@ -1,5 +1,5 @@
 // TRL's tokenized rows, which `coppice export --tokenized` writes: one list of ids, and which of them to train on.
-import { badCell, listIn } from '../data/input/cells.js';
+import { badCell, listIn } from '../data/cells.js';
 import { column, idsIn, maskIn } from '../jobs/score/logged-cells.js';
 import type { Row } from '../text/record.js';
 

@@ -2,7 +2,7 @@
 
 import { CoppiceError } from '../core/errors.js';
 import { MetricsLog } from '../data/metrics/log.js';
-import { claimFolder } from '../data/run/claim.js';
+import { claimFolder } from '../data/run/manifest.js';
 import { openJobEnvironments } from '../jobs/job-environments.js';
 import { adapterSource, openLocal } from '../jobs/local-policy.js';
 import { changesSince, refuseChanges } from '../jobs/resume.js';

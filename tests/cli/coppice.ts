@@ -7,7 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
 import type { RunRow } from '../../lib/data/run/columns.js';
 import type { Manifest } from '../../lib/data/run/manifest.js';
-import { readRun } from '../../lib/data/run/read-run.js';
+import { readRun } from '../../lib/data/run/parts.js';
 import type { Result } from '../../lib/jobs/rollout-job.js';
 import { collect, jsonl, scratchFile, scratchFolder } from '../data/scratch.js';
 

@@ -2,9 +2,9 @@ import { readFileSync } from 'node:fs';
 import { gzipSync } from 'node:zlib';
 import { parquetWriteBuffer } from 'hyparquet-writer';
 import { describe, expect, test } from 'vitest';
-import { booleanIn, listIn, numberIn } from '../../lib/data/input/cells.js';
-import { JsonScanner } from '../../lib/data/input/json-scanner.js';
-import type { SourceOptions } from '../../lib/data/input/source.js';
+import { booleanIn, listIn, numberIn } from '../../lib/data/cells.js';
+import { JsonScanner } from '../../lib/data/formats/json-scanner.js';
+import type { SourceOptions } from '../../lib/data/sources/source.js';
 import { jsonl } from './scratch.js';
 import { rowsOfText } from './sources.js';
 

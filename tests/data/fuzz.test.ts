@@ -2,9 +2,9 @@
 import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { blocksOf } from '../../lib/data/input/csv-blocks.js';
-import { parseBlock } from '../../lib/data/input/csv-records.js';
-import { JsonScanner } from '../../lib/data/input/json-scanner.js';
+import { blocksOf } from '../../lib/data/formats/csv-blocks.js';
+import { parseBlock } from '../../lib/data/formats/csv-records.js';
+import { JsonScanner } from '../../lib/data/formats/json-scanner.js';
 import { parseJson, parseLiteral } from '../../lib/text/literal.js';
 import { rowsOfText } from './sources.js';
 

@@ -2,7 +2,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterEach, expect, test, vi } from 'vitest';
-import type { SourceOptions } from '../../lib/data/input/source.js';
+import type { SourceOptions } from '../../lib/data/sources/source.js';
 import { newFolder, start } from '../cli/coppice.js';
 import { MockHub, REPO } from '../model/mock-hub.js';
 import { scratchFolder } from './scratch.js';

@@ -4,7 +4,7 @@ import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
 import { expect, test } from 'vitest';
-import { DataSource } from '../../lib/data/input/source.js';
+import { DataSource } from '../../lib/data/sources/source.js';
 import { requirePython, runPython } from '../reference/python.js';
 import { scratchFolder } from './scratch.js';
 import { outcomesIn, rowsIn } from './sources.js';

@@ -1,8 +1,8 @@
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { DataSource, type SourceOptions } from '../../lib/data/input/source.js';
-import { type ReadOptions, TaskFile, type TaskFileOptions } from '../../lib/data/input/task-file.js';
+import { DataSource, type SourceOptions } from '../../lib/data/sources/source.js';
+import { type ReadOptions, TaskFile, type TaskFileOptions } from '../../lib/data/tasks/task-file.js';
 import { splitLines } from '../../lib/text/lines.js';
 import { collect, jsonl, scratchFile, scratchFolder } from './scratch.js';
 

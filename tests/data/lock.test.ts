@@ -2,8 +2,8 @@ import { existsSync, readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { claimShard } from '../../lib/data/run/claim.js';
 import { withLock } from '../../lib/data/run/lock.js';
+import { claimShard } from '../../lib/data/run/manifest.js';
 import { scratchFile, scratchFolder } from './scratch.js';
 
 test('a shard has one writer at a time', async () => {

@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { type NewRow, sizeOf } from '../../lib/data/run/columns.js';
-import { PartWriter } from '../../lib/data/run/part-writer.js';
+import { PartWriter } from '../../lib/data/run/writer.js';
 import { sampleRow } from './rows.js';
 
 beforeEach(() => void vi.useFakeTimers());

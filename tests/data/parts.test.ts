@@ -3,11 +3,15 @@ import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { writeAtomically } from '../../lib/core/files.js';
-import { FORMATS } from '../../lib/data/run/codec.js';
-import { type Column, type RunRow, STANDARD_COLUMNS } from '../../lib/data/run/columns.js';
-import { ColumnSurvey } from '../../lib/data/run/kept-columns.js';
+import {
+  type Column,
+  ColumnSurvey,
+  FORMATS,
+  type RunRow,
+  STANDARD_COLUMNS,
+} from '../../lib/data/run/columns.js';
 import { Parts } from '../../lib/data/run/parts.js';
-import { recoverShard } from '../../lib/data/run/recover.js';
+import { recoverShard } from '../../lib/data/run/writer.js';
 import { sampleRow } from './rows.js';
 import { collect, scratchFolder } from './scratch.js';
 

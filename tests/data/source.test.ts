@@ -3,10 +3,10 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
-import { IdSet } from '../../lib/data/input/id-set.js';
-import { compileTemplate } from '../../lib/data/input/prompt-template.js';
-import { DataSource } from '../../lib/data/input/source.js';
-import { readRun } from '../../lib/data/run/read-run.js';
+import { readRun } from '../../lib/data/run/parts.js';
+import { DataSource } from '../../lib/data/sources/source.js';
+import { compileTemplate } from '../../lib/data/tasks/prompt-template.js';
+import { IdSet } from '../../lib/data/tasks/task-file.js';
 import { collect, scratchFile, scratchFolder } from './scratch.js';
 import { rowsIn } from './sources.js';
 

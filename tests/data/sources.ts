@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import { DataSource, type SourceOptions } from '../../lib/data/input/source.js';
+import { DataSource, type SourceOptions } from '../../lib/data/sources/source.js';
 import { atPlace, type Row } from '../../lib/text/record.js';
 import { collect, scratchFile } from './scratch.js';
 

@@ -1,6 +1,5 @@
 import { mkdirSync } from 'node:fs';
-import { type RunRow, STANDARD_COLUMNS } from '../../lib/data/run/columns.js';
-import { ColumnSurvey } from '../../lib/data/run/kept-columns.js';
+import { ColumnSurvey, type RunRow, STANDARD_COLUMNS } from '../../lib/data/run/columns.js';
 import { type Manifest, updateManifest } from '../../lib/data/run/manifest.js';
 import { Parts } from '../../lib/data/run/parts.js';
 import {

@@ -2,8 +2,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { FORMATS } from '../../lib/data/run/codec.js';
 import type { RunRow } from '../../lib/data/run/columns.js';
+import { FORMATS } from '../../lib/data/run/columns.js';
 import { job, manifestOf, newFolder, ROOT, rollout, rowsOf } from '../cli/coppice.js';
 import { jsonl, scratchFile } from '../data/scratch.js';
 import { CONVERSATION, logOf, scoreCommand } from '../score/support.js';

@@ -2,8 +2,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { DataSource } from '../../lib/data/input/source.js';
 import type { RunRow } from '../../lib/data/run/columns.js';
+import { DataSource } from '../../lib/data/sources/source.js';
 import { rollout as rolloutOf } from '../../lib/index.js';
 import { loadTokenizer, Tokenizer } from '../../lib/model/tokenizer.js';
 import { job, model, ROOT, rollout, rowsOf, tryRollout } from '../cli/coppice.js';

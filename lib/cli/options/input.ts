@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { INPUT_FORMATS } from '../../data/input/format.js';
-import { DEFAULT_ORDER_WINDOW } from '../../data/input/prefix-order.js';
-import { LAST_TURNS } from '../../data/input/task.js';
+import { INPUT_FORMATS } from '../../data/formats/format.js';
+import { DEFAULT_ORDER_WINDOW } from '../../data/tasks/prefix-order.js';
+import { LAST_TURNS } from '../../data/tasks/task.js';
 import { FORMATS_READ } from '../../text/signatures.js';
 import * as parse from '../parsers.js';
 import { described } from './described.js';

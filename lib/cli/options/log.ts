@@ -1,6 +1,6 @@
 // What `evaluate` and `returns` share: how a log is read.
 import { type Command, InvalidArgumentError } from 'commander';
-import { DataSource, type SourceOptions } from '../../data/input/source.js';
+import { DataSource, type SourceOptions } from '../../data/sources/source.js';
 import { LOG_NAMES, LOG_ROLES, type LogMap } from '../../jobs/offline/roles.js';
 import { sameName } from '../../text/names.js';
 import { printable } from '../../text/printable.js';

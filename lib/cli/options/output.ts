@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { FORMATS } from '../../data/run/codec.js';
+import { FORMATS } from '../../data/run/columns.js';
 import * as parse from '../parsers.js';
 import { described } from './described.js';
 

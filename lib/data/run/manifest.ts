@@ -1,13 +1,11 @@
-import { stat } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rmdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { CoppiceError } from '../../core/errors.js';
-import { writeAtomically } from '../../core/files.js';
+import { CoppiceError, messageOf } from '../../core/errors.js';
+import { attempt, hasCode, writeAtomically } from '../../core/files.js';
 import { isRow } from '../../text/record.js';
-import { FORMATS, type Format } from './codec.js';
-import { COLUMN_TYPES, type Column } from './columns.js';
-import { writeDatasetCard } from './dataset-card.js';
-import { withLock } from './lock.js';
-import { readVersioned } from './versioned.js';
+import type { Format } from './columns.js';
+import { COLUMN_TYPES, type Column, FORMATS, itemType } from './columns.js';
+import { tryLock, type Unlock, withLock } from './lock.js';
 
 /** Raised only for a change that an older release would misread. Every release reads all earlier versions. */
 export const FORMAT_VERSION = 1;
@@ -122,4 +120,79 @@ function isManifest(value: unknown): value is Manifest {
 /** In UTC, since any other time would be read differently from place to place. */
 function isTime(value: unknown): boolean {
   return typeof value === 'string' && value.endsWith('Z') && !Number.isNaN(Date.parse(value));
+}
+
+/** The JSON file that describes a folder, unless a newer release wrote it. Undefined when there is none. */
+export async function readVersioned(folder: string, name: string, latestVersion: number): Promise<unknown> {
+  const path = join(folder, name);
+  let content: unknown;
+  try {
+    content = JSON.parse(await readFile(path, 'utf8'));
+  } catch (cause) {
+    if (hasCode(cause, 'ENOENT', 'ENOTDIR')) return undefined;
+    throw new CoppiceError('INVALID_INPUT', `cannot read ${path}: ${messageOf(cause)}`, { cause });
+  }
+  if (!(isRow(content) && Number(content.formatVersion) > latestVersion)) return content;
+  throw new CoppiceError(
+    'RUN_MISMATCH',
+    `${folder} has format version ${content.formatVersion}, and this release reads up to ${latestVersion}; ` +
+      'upgrade coppice',
+  );
+}
+
+/**
+ * Tells Hugging Face `datasets` which files hold rows, and their types. Left to guess, it takes the
+ * manifest for data, and fails on a JSONL column that is all null in the first part.
+ */
+export function writeDatasetCard(folder: string, format: Format, columns: readonly Column[]): Promise<void> {
+  const features = columns.map(({ name, type }) => {
+    const item = itemType(type);
+    return item ? { name, list: item } : { name, dtype: type };
+  });
+  const card = {
+    configs: [{ config_name: 'default', data_files: [{ split: 'train', path: `part-*.${format}` }] }],
+    dataset_info: { features },
+  };
+  return writeAtomically(join(folder, '.huggingface.yaml'), `${JSON.stringify(card)}\n`); // JSON is YAML
+}
+
+/** Makes this process the only writer of one shard of a run folder, which is created if need be. */
+export function claimShard(folder: string, shard: number): Promise<Unlock> {
+  return claimFolder(folder, MANIFEST_NAME, `.lock-${shard}`, `shard ${shard} of ${folder}`);
+}
+
+/** `record` is the file that marks the folder as a job's own, and `what` is what `lock` covers, for messages. */
+export async function claimFolder(
+  folder: string,
+  record: string,
+  lock: string,
+  what: string,
+): Promise<Unlock> {
+  const created = await attempt('create', folder, async () => {
+    try {
+      return await mkdir(folder, { recursive: true });
+    } catch (error) {
+      throw hasCode(error, 'EEXIST', 'ENOTDIR') ? notARunFolder(folder, 'is a file') : error;
+    }
+  });
+  const names = await attempt('list', folder, () => readdir(folder));
+  const foreign = names.find((name) => !name.startsWith('.') && name !== 'lost+found');
+  if (foreign && !names.includes(record)) {
+    throw notARunFolder(folder, `holds '${foreign}' and no ${record}`);
+  }
+
+  const unlock = await tryLock(join(folder, lock));
+  if (!unlock) throw new CoppiceError('RUN_LOCKED', `another process is writing ${what}`);
+  return async () => {
+    await unlock();
+    // Succeeds only if the job failed before it wrote anything.
+    if (created) await rmdir(folder).catch(() => {});
+  };
+}
+
+function notARunFolder(folder: string, problem: string): CoppiceError {
+  return new CoppiceError(
+    'INVALID_ARGUMENT',
+    `--out: expected a new folder, an empty one or a run to resume, but ${folder} ${problem}`,
+  );
 }

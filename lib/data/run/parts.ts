@@ -1,13 +1,17 @@
 // The part files of a run: part-SHARD-SEQUENCE-CHECKSUM.FORMAT. With the checksum in its name, a part
 // vouches for itself, and committing one takes a single rename.
+
 import { createHash, type Hash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import * as check from '../../core/check.js';
+import { CoppiceError } from '../../core/errors.js';
 import { attempt, syncFolder, writeAtomically } from '../../core/files.js';
-import { codecFor } from './codec.js';
-import { type NewRow, type RunRow, sizeOf } from './columns.js';
+import type { Column, Format, RunRow } from './columns.js';
+import { type NewRow, sizeOf } from './columns.js';
 import type { Manifest } from './manifest.js';
+import { requireManifest } from './manifest.js';
 
 /** Encoding takes many times a batch's size in memory, and blocks the event loop meanwhile. */
 const BATCH_BYTES = 2 ** 21;
@@ -132,4 +136,47 @@ function checksumOf(hash: Hash): string {
 
 function pad(index: number): string {
   return String(index).padStart(5, '0');
+}
+
+/**
+ * Streams the rows of a run folder, finished or not, in either format. The rows of a task come together;
+ * tasks come in the order in which they finished.
+ */
+export async function* readRun(path: string): AsyncGenerator<RunRow> {
+  const parts = new Parts(path, await requireManifest(check.string('path', path)));
+  for (const part of await parts.list()) {
+    if (!(await parts.isIntact(part))) {
+      const remedy = 'run the job again to replace it';
+      throw new CoppiceError('INVALID_INPUT', `${parts.pathOf(part)} does not match its checksum; ${remedy}`);
+    }
+    yield* parts.read(part);
+  }
+}
+
+/** The rows of one task at a time, by sample. */
+export async function* readTasks(path: string): AsyncGenerator<RunRow[]> {
+  for await (const rows of byTask(readRun(path))) yield rows.sort((a, b) => a.sample - b.sample);
+}
+
+export async function* byTask<Row extends Pick<RunRow, 'task_id'>>(
+  rows: AsyncIterable<Row>,
+): AsyncGenerator<Row[]> {
+  const group: Row[] = [];
+  for await (const row of rows) {
+    if (group.length > 0 && row.task_id !== group[0].task_id) yield group.splice(0);
+    group.push(row);
+  }
+  if (group.length > 0) yield group;
+}
+
+/** How the rows of one part become bytes and back. Both directions work a batch at a time. */
+interface Codec {
+  encode(batches: Iterable<readonly NewRow[]>, columns: readonly Column[]): Iterable<Uint8Array>;
+  /** The rows hold at least `columns`. */
+  decode(path: string, columns: readonly Column[]): AsyncIterable<RunRow>;
+}
+
+/** Loaded on demand: reward workers import this package too, and should not pay for Parquet. */
+async function codecFor(format: Format): Promise<Codec> {
+  return format === 'parquet' ? import('./parquet-codec.js') : import('./jsonl-codec.js');
 }

@@ -1,6 +1,6 @@
 // Warnings of exports that load without complaint, and train on something else than was meant.
 import type { Extension } from '../../data/export/encode.js';
-import { isConversation } from '../../data/input/task.js';
+import { isConversation } from '../../data/tasks/task.js';
 import { type ExportJob, isVerl } from './options.js';
 import type { Sample } from './samples.js';
 

@@ -2,8 +2,8 @@
 
 import { CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
-import { isConversation } from '../../data/input/task.js';
 import type { RunRow } from '../../data/run/columns.js';
+import { isConversation } from '../../data/tasks/task.js';
 import type { ToolCall } from '../../envs/define.js';
 import { areInText, assistantMessage, withoutToolCalls } from '../../envs/tools/tool-calls.js';
 import type { Tokenizer } from '../../model/tokenizer.js';

@@ -7,7 +7,7 @@ import { writeAtomically } from '../../core/files.js';
 import { encode } from '../../data/export/encode.js';
 import { isTyped, type Struct, struct, withFields } from '../../data/export/shape.js';
 import { Spool } from '../../data/export/spool.js';
-import { readTasks } from '../../data/run/read-run.js';
+import { readTasks } from '../../data/run/parts.js';
 import type { Row } from '../../text/record.js';
 import { Cautions } from './cautions.js';
 import { openDestination } from './destination.js';

@@ -1,8 +1,8 @@
 // What verl's RL layout takes from a task's kept columns.
 import { basename } from 'node:path';
 import { CoppiceError } from '../../core/errors.js';
-import { cellNamed, findCell, roleOf } from '../../data/input/columns.js';
-import { referenceOf, standInAnswer } from '../../data/input/task.js';
+import { cellNamed, findCell, roleOf } from '../../data/columns.js';
+import { referenceOf, standInAnswer } from '../../data/tasks/task.js';
 import { HASHES } from '../../envs/rewards/math/markers.js';
 import { isRow, type Row } from '../../text/record.js';
 import type { ExportJob } from './options.js';

@@ -3,11 +3,11 @@
 import { INT32_MAX } from '../../core/check.js';
 import { CoppiceError, messageOf } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
-import type { ColumnMap } from '../../data/input/columns.js';
-import { type PromptShape, storedPromptShape } from '../../data/input/prompt-shape.js';
-import { toolsIn } from '../../data/input/row-messages.js';
-import { isConversation, type LastTurn, promptOf } from '../../data/input/task.js';
+import type { ColumnMap } from '../../data/columns.js';
 import type { RunRow } from '../../data/run/columns.js';
+import { type PromptShape, storedPromptShape } from '../../data/tasks/prompt-shape.js';
+import { toolsIn } from '../../data/tasks/row-messages.js';
+import { isConversation, type LastTurn, promptOf } from '../../data/tasks/task.js';
 import { loadTokenizer, type Tokenizer } from '../../model/tokenizer.js';
 import type { Row } from '../../text/record.js';
 import { locateTokenizer, tokenizerOfRun } from '../run-tokenizer.js';

@@ -3,10 +3,10 @@
 import { createHash } from 'node:crypto';
 import { CoppiceError } from '../../core/errors.js';
 import type { Message } from '../../core/policy.js';
-import { numberIn } from '../../data/input/cells.js';
-import { cellNamed } from '../../data/input/columns.js';
+import { numberIn } from '../../data/cells.js';
+import { cellNamed } from '../../data/columns.js';
 import type { RunRow } from '../../data/run/columns.js';
-import { inputOf } from '../../data/run/kept-columns.js';
+import { inputOf } from '../../data/run/columns.js';
 import { flagOf, sameName } from '../../text/names.js';
 import type { Row } from '../../text/record.js';
 import { completionOf, hasLostCall, turnsOf } from './completion.js';

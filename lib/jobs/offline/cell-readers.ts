@@ -2,8 +2,8 @@
 
 import { stepClassOf } from '../../advantages/signature/step-classes.js';
 import { isList } from '../../core/check.js';
-import { badCell, booleanIn, listIn, numberIn } from '../../data/input/cells.js';
-import type { Cell } from '../../data/input/columns.js';
+import { badCell, booleanIn, listIn, numberIn } from '../../data/cells.js';
+import type { Cell } from '../../data/columns.js';
 import type { Row } from '../../text/record.js';
 import type { LogRole } from './roles.js';
 

@@ -1,4 +1,4 @@
-import { finder } from '../../data/input/columns.js';
+import { finder } from '../../data/columns.js';
 import type { Row } from '../../text/record.js';
 import { LOG_NAMES } from './roles.js';
 

@@ -17,7 +17,7 @@ import {
   weightTransform,
 } from '../../advantages/off-policy/weights.js';
 import { CoppiceError } from '../../core/errors.js';
-import type { DataSource } from '../../data/input/source.js';
+import type { DataSource } from '../../data/sources/source.js';
 import { EPISODE_ROLES } from './episodes.js';
 import { Log, type LogOptions, type Warn } from './log.js';
 import { drawOf, PropensityChecks } from './propensities.js';

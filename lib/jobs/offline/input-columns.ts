@@ -1,8 +1,8 @@
 // The input's columns as they are copied to the output, with types from the whole input.
 
+import { booleanIn, numberIn } from '../../data/cells.js';
 import { type Shape, struct, withFields } from '../../data/export/shape.js';
-import { booleanIn, numberIn } from '../../data/input/cells.js';
-import { claimName } from '../../data/run/kept-columns.js';
+import { claimName } from '../../data/run/columns.js';
 import type { Row } from '../../text/record.js';
 
 type Kind = 'int' | 'float' | 'bool' | 'string';

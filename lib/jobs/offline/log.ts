@@ -1,8 +1,8 @@
 // A log, streamed once into one number for each row and role. Text and token lists are not kept.
 import type { Vector } from '../../advantages/core/vector.js';
 import { CoppiceError } from '../../core/errors.js';
-import { type Cell, columnList, NO_COLUMN } from '../../data/input/columns.js';
-import type { DataSource } from '../../data/input/source.js';
+import { type Cell, columnList, NO_COLUMN } from '../../data/columns.js';
+import type { DataSource } from '../../data/sources/source.js';
 import { atPlace, type Row } from '../../text/record.js';
 import { type CellReader, cellReader } from './cell-readers.js';
 import { cellFinder, type LogMap, type LogRole, namesOf } from './roles.js';

@@ -2,7 +2,7 @@
 import { episodeSums } from '../../advantages/off-policy/estimators.js';
 import { CoppiceError } from '../../core/errors.js';
 import { struct } from '../../data/export/shape.js';
-import type { DataSource } from '../../data/input/source.js';
+import type { DataSource } from '../../data/sources/source.js';
 import type { Row } from '../../text/record.js';
 import { EPISODE_ROLES, type Episodes, hasSteps } from './episodes.js';
 import { type InputColumn, InputColumns } from './input-columns.js';

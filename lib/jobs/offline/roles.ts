@@ -1,7 +1,7 @@
 // Which columns of a log hold what.
 
 import { CoppiceError } from '../../core/errors.js';
-import { type Cell, finder, NO_COLUMN } from '../../data/input/columns.js';
+import { type Cell, finder, NO_COLUMN } from '../../data/columns.js';
 import type { Manifest } from '../../data/run/manifest.js';
 import { sameName } from '../../text/names.js';
 import type { Row } from '../../text/record.js';

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import type { Vector } from '../../advantages/core/vector.js';
 import { CoppiceError } from '../../core/errors.js';
-import { type Cell, cellNamed } from '../../data/input/columns.js';
+import { type Cell, cellNamed } from '../../data/columns.js';
 import { atPlace, type Row } from '../../text/record.js';
 import { holdsList, numbersIn } from './cell-readers.js';
 import type { Episodes } from './episodes.js';

@@ -1,7 +1,7 @@
-import type { DataSource } from '../../data/input/source.js';
 import type { NewRow } from '../../data/run/columns.js';
 import { addWork, type Manifest, type Work } from '../../data/run/manifest.js';
 import { Parts } from '../../data/run/parts.js';
+import type { DataSource } from '../../data/sources/source.js';
 import { FailureStreak } from '../../rollout/failure-streak.js';
 import type { Row } from '../../text/record.js';
 import { openOutput } from '../job-output.js';

@@ -2,7 +2,7 @@
 
 import { CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
-import { isConversation } from '../../data/input/task.js';
+import { isConversation } from '../../data/tasks/task.js';
 import { REASONING_OPEN } from '../../envs/reasoning.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { encodeChat } from '../../rollout/dialogue.js';

@@ -2,7 +2,7 @@
 
 import * as check from '../../core/check.js';
 import { CoppiceError } from '../../core/errors.js';
-import { cellNamed } from '../../data/input/columns.js';
+import { cellNamed } from '../../data/columns.js';
 import type { NewRow } from '../../data/run/columns.js';
 import {
   type AdvantageOptions,

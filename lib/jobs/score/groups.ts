@@ -1,7 +1,7 @@
 // The second reading of a log, group by group.
 
 import { CoppiceError } from '../../core/errors.js';
-import type { DataSource } from '../../data/input/source.js';
+import type { DataSource } from '../../data/sources/source.js';
 import type { Row } from '../../text/record.js';
 import { Spool } from './spool.js';
 import type { Survey } from './survey.js';

@@ -1,8 +1,8 @@
 // Checked values from the cells of a log. Each throws INVALID_INPUT naming the field.
 
 import { INT32_MAX } from '../../core/check.js';
-import { badCell, listIn, numberIn } from '../../data/input/cells.js';
-import { type Cell, finder } from '../../data/input/columns.js';
+import { badCell, listIn, numberIn } from '../../data/cells.js';
+import { type Cell, finder } from '../../data/columns.js';
 import { isRow, type Row } from '../../text/record.js';
 
 /** Finds the first of `names` that a row has. */

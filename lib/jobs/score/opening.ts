@@ -1,8 +1,8 @@
 // Where a logged prompt ends and its completions begin.
 import { isDeepStrictEqual } from 'node:util';
 import type { Message, Prompt } from '../../core/policy.js';
-import { isConversation } from '../../data/input/task.js';
-import { transcriptTurns } from '../../data/input/transcript.js';
+import { transcriptTurns } from '../../data/tasks/row-messages.js';
+import { isConversation } from '../../data/tasks/task.js';
 import { isAssistant, sharedLength, textOf } from './conversation.js';
 import type { LoggedSample } from './sample.js';
 

@@ -1,14 +1,13 @@
 // A log or a run folder in, a scored run folder out. Whatever is cheap to check is checked before a model loads.
 
 import { CoppiceError } from '../../core/errors.js';
-import type { ColumnMap } from '../../data/input/columns.js';
-import { openPromptShape } from '../../data/input/prompt-flags.js';
-import { type PromptShape, storedPromptShape } from '../../data/input/prompt-shape.js';
-import type { DataSource } from '../../data/input/source.js';
-import { claimShard } from '../../data/run/claim.js';
-import type { Format } from '../../data/run/codec.js';
+import type { ColumnMap } from '../../data/columns.js';
+import type { Format } from '../../data/run/columns.js';
 import { hasColumn, STANDARD_COLUMNS, TEMPERATURES } from '../../data/run/columns.js';
-import { type Manifest, readManifest } from '../../data/run/manifest.js';
+import { claimShard, type Manifest, readManifest } from '../../data/run/manifest.js';
+import type { DataSource } from '../../data/sources/source.js';
+import { openPromptShape } from '../../data/tasks/prompt-options.js';
+import { type PromptShape, storedPromptShape } from '../../data/tasks/prompt-shape.js';
 import { checkQueueFlags, type QueueOptions, workersInstructionSet } from '../../queue/options.js';
 import type { Row } from '../../text/record.js';
 import { type EnvironmentOptions, hasRewards, openJobEnvironments } from '../job-environments.js';

@@ -2,12 +2,12 @@
 
 import { CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
-import { findCell } from '../../data/input/columns.js';
-import { refuseMedia, toolsIn } from '../../data/input/row-messages.js';
-import { type LastTurn, promptOf } from '../../data/input/task.js';
+import { findCell } from '../../data/columns.js';
+import type { KeptColumn } from '../../data/run/columns.js';
 import { type RunRow, STANDARD_COLUMNS, TEMPERATURES } from '../../data/run/columns.js';
-import type { KeptColumn } from '../../data/run/kept-columns.js';
 import type { Manifest } from '../../data/run/manifest.js';
+import { refuseMedia, toolsIn } from '../../data/tasks/row-messages.js';
+import { type LastTurn, promptOf } from '../../data/tasks/task.js';
 import type { Row } from '../../text/record.js';
 import { fromStoredTurn } from '../episode-row.js';
 import { LOGGED_MESSAGES, messagesOf } from './conversation.js';

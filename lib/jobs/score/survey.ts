@@ -1,12 +1,12 @@
 // The first reading of a log: every row is checked and given its group, before any work is done.
 
 import { CoppiceError, describe } from '../../core/errors.js';
-import { badCell } from '../../data/input/cells.js';
-import { findCell, missingCell, NO_COLUMN } from '../../data/input/columns.js';
-import { partColumns } from '../../data/input/prompt-parts.js';
-import type { DataSource } from '../../data/input/source.js';
-import { isConversation } from '../../data/input/task.js';
-import { ColumnSurvey, type KeptColumn } from '../../data/run/kept-columns.js';
+import { badCell } from '../../data/cells.js';
+import { findCell, missingCell, NO_COLUMN } from '../../data/columns.js';
+import { ColumnSurvey, type KeptColumn } from '../../data/run/columns.js';
+import type { DataSource } from '../../data/sources/source.js';
+import { partColumns } from '../../data/tasks/prompt-parts.js';
+import { isConversation } from '../../data/tasks/task.js';
 import { sameName } from '../../text/names.js';
 import type { Row } from '../../text/record.js';
 import { DoubtfulAnswers } from '../doubtful-answers.js';

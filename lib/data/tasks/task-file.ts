@@ -1,9 +1,8 @@
 import { CoppiceError, describe } from '../../core/errors.js';
 import { atPlace, type Row, type SourceRecord } from '../../text/record.js';
-import { findCell, missingCell, roleOf } from './columns.js';
-import { IdSet } from './id-set.js';
+import { findCell, missingCell, roleOf } from '../columns.js';
+import type { DataSource } from '../sources/source.js';
 import { type PromptShape, plainShape } from './prompt-shape.js';
-import type { DataSource } from './source.js';
 import { referenceOf, standInAnswer, type Task, type TaskRules, toTask } from './task.js';
 
 export interface TaskFileOptions extends Omit<TaskRules, 'shape'> {
@@ -113,5 +112,29 @@ export class TaskFile {
     }
     const problem = `the id ${describe(id)} is already used on ${first}; every task needs its own`;
     return new CoppiceError('INVALID_INPUT', `${where}: ${problem}`);
+  }
+}
+
+/** 16 MiB of bits, of which the system commits only the pages in use. */
+const MOST_NUMBERS = 2 ** 27;
+/** A Set holds at most 2^24 entries. */
+const MOST_IN_A_SET = 2 ** 23;
+
+/** Ids that have been seen. Row numbers, and other ids that are small integers, take one bit each. */
+export class IdSet {
+  readonly #bits = new Uint8Array(MOST_NUMBERS / 8);
+  readonly #sets = [new Set<string>()];
+
+  /** False if it was there already. */
+  add(id: string): boolean {
+    const number = /^(0|[1-9]\d{0,8})$/.test(id) ? Number(id) : MOST_NUMBERS;
+    if (number < MOST_NUMBERS) {
+      const before = this.#bits[number >> 3];
+      this.#bits[number >> 3] |= 1 << (number & 7);
+      return this.#bits[number >> 3] !== before;
+    }
+    if (this.#sets.some((set) => set.has(id))) return false;
+    if (this.#sets[0].add(id).size === MOST_IN_A_SET) this.#sets.unshift(new Set());
+    return true;
   }
 }

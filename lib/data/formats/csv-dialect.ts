@@ -1,7 +1,7 @@
 // The separator and the header of a CSV file, from its first lines.
 import { type Options, parse } from 'csv-parse/sync';
 import { CoppiceError, describe } from '../../core/errors.js';
-import { roleOf } from './columns.js';
+import { roleOf } from '../columns.js';
 import type { ReaderOptions } from './reader-options.js';
 
 export interface Dialect {

@@ -2,9 +2,9 @@
 import { CoppiceError } from '../../core/errors.js';
 import { parseLiteral } from '../../text/literal.js';
 import { isMessage } from '../../text/messages.js';
+import { shellWord } from '../../text/printable.js';
 import { isRow, tooLarge } from '../../text/record.js';
-import { shellWord } from '../../text/shell.js';
-import { roleOf } from './columns.js';
+import { roleOf } from '../columns.js';
 import type { JsonScanner } from './json-scanner.js';
 import type { ReaderOptions } from './reader-options.js';
 

@@ -3,7 +3,7 @@ import { CoppiceError, describe } from '../../core/errors.js';
 import { parseLiteral } from '../../text/literal.js';
 import { sameName } from '../../text/names.js';
 import { isRow, type Row } from '../../text/record.js';
-import { roleOf } from './columns.js';
+import { roleOf } from '../columns.js';
 import { type Dialect, isFilled } from './csv-dialect.js';
 import type { ReaderOptions } from './reader-options.js';
 

@@ -1,8 +1,8 @@
 // Typed values from cells, which in a CSV file are all text. Each throws INVALID_INPUT naming the field.
 
-import { isList } from '../../core/check.js';
-import { type CoppiceError, invalid } from '../../core/errors.js';
-import { parseLiteral } from '../../text/literal.js';
+import { isList } from '../core/check.js';
+import { type CoppiceError, invalid } from '../core/errors.js';
+import { parseLiteral } from '../text/literal.js';
 import type { Cell } from './columns.js';
 
 const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;

@@ -6,7 +6,7 @@ import { NOT_UTF8, utf8Chunks } from '../../text/bytes.js';
 import type { InputFile } from '../../text/file.js';
 import { parseJson, TooDeep } from '../../text/literal.js';
 import { isRow, type Reader, type Row, type SourceRecord, tooLarge, withCell } from '../../text/record.js';
-import { roleOf } from './columns.js';
+import { roleOf } from '../columns.js';
 import { type JsonLayout, layoutOf } from './json-layout.js';
 import { JsonScanner } from './json-scanner.js';
 import type { ReaderOptions } from './reader-options.js';

@@ -1,6 +1,6 @@
 // Which split of a data set is meant where none is named.
 import { CoppiceError, describe } from '../../core/errors.js';
-import { shellWord } from '../../text/shell.js';
+import { shellWord } from '../../text/printable.js';
 
 /** What the rows are for: --data, --eval-data or --few-shot. */
 export type Purpose = keyof typeof PREFERRED;

@@ -5,11 +5,11 @@ import { CoppiceError } from '../../core/errors.js';
 import { hashOf } from '../../core/hash.js';
 import { chunksOf, type InputFile, spool, unreadable } from '../../text/file.js';
 import type { Reader, SourceRecord } from '../../text/record.js';
+import { type InputFormat, openReader } from '../formats/format.js';
+import type { ReaderOptions } from '../formats/reader-options.js';
 import { type Manifest, readManifest } from '../run/manifest.js';
 import { Parts } from '../run/parts.js';
-import { type InputFormat, openReader } from './format.js';
 import { type Located, type LocateOptions, locate } from './paths.js';
-import type { ReaderOptions } from './reader-options.js';
 
 export interface SourceOptions extends ReaderOptions, LocateOptions {
   inputFormat?: InputFormat;

@@ -1,4 +1,5 @@
 // The messages and tools that a row holds, and the images that it would have a model look at.
+
 import { CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
 import { parseLiteral } from '../../text/literal.js';
@@ -10,8 +11,8 @@ import {
   withoutPadding,
 } from '../../text/messages.js';
 import { byKeys, isRow, type Row } from '../../text/record.js';
-import { badCell, listIn } from './cells.js';
-import { type Cell, finder } from './columns.js';
+import { badCell, listIn } from '../cells.js';
+import { type Cell, finder } from '../columns.js';
 
 const TOOLS = finder(['tools'], false);
 const IN_CELL = { isCell: true };
@@ -80,4 +81,26 @@ export function refuseMedia(prompt: Prompt | undefined, row: Row, isWhole: boole
     const { code, message } = mediaRefusal(key, kind, IN_CELL);
     throw new CoppiceError(code, `${message}. If the text is enough, pass --prompt-template '{prompt}'`);
   }
+}
+
+// A conversation written out as text, as in Anthropic's HH-RLHF: '\n\nHuman: Hi\n\nAssistant: Hello'.
+
+const OPENING = /^\s*(Human|User|System):/;
+const ROLES: Record<string, string> = {
+  Human: 'user',
+  User: 'user',
+  System: 'system',
+  Assistant: 'assistant',
+};
+
+/** Undefined unless the text is such turns, of which the last is the assistant's. That one may be empty. */
+export function transcriptTurns(text: string): Message[] | undefined {
+  if (!OPENING.test(text)) return undefined;
+  // Where blank lines part the turns, a label after a single line break is part of what was said.
+  const gap = text.includes('\n\nAssistant:') ? '\n\n' : '\n';
+  const [, ...pieces] = (gap + text.trimStart()).split(new RegExp(`${gap}(Human|User|System|Assistant):`));
+  const turns: Message[] = [];
+  for (let i = 0; i < pieces.length; i += 2)
+    turns.push({ role: ROLES[pieces[i]], content: pieces[i + 1].trim() });
+  return turns.at(-1)?.role === 'assistant' ? turns : undefined;
 }

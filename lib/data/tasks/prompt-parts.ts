@@ -5,8 +5,8 @@ import { choiceColumns, choicesOf } from '../../envs/rewards/choice/question.js'
 import { parseLiteral } from '../../text/literal.js';
 import { plain } from '../../text/names.js';
 import { byKeys, isRow, type Row } from '../../text/record.js';
-import { type Cell, type ColumnMap, findCell, finder } from './columns.js';
-import { transcriptTurns } from './transcript.js';
+import { type Cell, type ColumnMap, findCell, finder } from '../columns.js';
+import { transcriptTurns } from './row-messages.js';
 
 type TextPrompt = string | readonly Message[];
 

@@ -5,7 +5,7 @@ import type { Message, Prompt } from '../../core/policy.js';
 import { isMessage, normalizeMessages } from '../../text/messages.js';
 import { sameName } from '../../text/names.js';
 import { isRow, type Row } from '../../text/record.js';
-import { type Cell, type ColumnMap, findCell, finder, missingCell } from './columns.js';
+import { type Cell, type ColumnMap, findCell, finder, missingCell } from '../columns.js';
 import type { PromptShape } from './prompt-shape.js';
 import { messagesIn, refuseMedia, toolsIn } from './row-messages.js';
 

@@ -1,11 +1,11 @@
 // Which column of a row holds its id, its prompt and its answer.
 import { isDeepStrictEqual } from 'node:util';
-import { CoppiceError } from '../../core/errors.js';
-import { markedOptions } from '../../envs/rewards/choice/question.js';
-import { parseLiteral } from '../../text/literal.js';
-import { isMessage, normalizeMessages } from '../../text/messages.js';
-import { plain, sameName } from '../../text/names.js';
-import { byKeys, isRow, type Row } from '../../text/record.js';
+import { CoppiceError } from '../core/errors.js';
+import { markedOptions } from '../envs/rewards/choice/question.js';
+import { parseLiteral } from '../text/literal.js';
+import { isMessage, normalizeMessages } from '../text/messages.js';
+import { plain, sameName } from '../text/names.js';
+import { byKeys, isRow, type Row } from '../text/record.js';
 
 const USUAL_NAMES = {
   id: ['id', 'task_id'],

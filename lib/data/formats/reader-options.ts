@@ -1,5 +1,5 @@
 import { CoppiceError } from '../../core/errors.js';
-import type { ColumnMap } from './columns.js';
+import type { ColumnMap } from '../columns.js';
 
 export interface ReaderOptions {
   maxRowBytes: number;

@@ -2,10 +2,10 @@
 import { posix } from 'node:path';
 import { CoppiceError, describe } from '../../core/errors.js';
 import { type InputFile, SeekableFile, unreadable, unsound } from '../../text/file.js';
+import { shellWord } from '../../text/printable.js';
 import { type Reader, type SourceRecord, tooLarge } from '../../text/record.js';
-import { shellWord } from '../../text/shell.js';
 import { FORMATS_READ } from '../../text/signatures.js';
-import { roleOf } from './columns.js';
+import { roleOf } from '../columns.js';
 import { headerMatcher } from './csv.js';
 import { checkHeader, headerIn, isFilled, nameIn, RECORDS_LOOKED_AT } from './csv-dialect.js';
 import { rowMaker } from './csv-row.js';

@@ -1,6 +1,6 @@
 import { CoppiceError, invalid } from '../../core/errors.js';
 import type { Row } from '../../text/record.js';
-import { cellNamed, columnList, hasColumn } from './columns.js';
+import { cellNamed, columnList, hasColumn } from '../columns.js';
 
 const NAME = String.raw`\s*([\p{L}_][\p{L}\p{N}_. -]*?)\s*`;
 const DOUBLE = new RegExp(String.raw`\{\{${NAME}\}\}`, 'gu');

@@ -7,7 +7,7 @@ import { isPlainPath } from '../../model/hub/cache.js';
 import { type DownloadProgress, isHubId } from '../../model/hub/snapshot.js';
 import { unreadable } from '../../text/file.js';
 import { inNaturalOrder } from '../../text/names.js';
-import { shellWord } from '../../text/shell.js';
+import { shellWord } from '../../text/printable.js';
 import { FORMATS_READ } from '../../text/signatures.js';
 import { MANIFEST_NAME } from '../run/manifest.js';
 import { dataFilesAmong, endingOf, kindOf } from './data-files.js';
