@@ -1,6 +1,6 @@
 // Files, with errors that name the path. A crash while writing leaves the old content or the new, never half of it.
 import { randomUUID } from 'node:crypto';
-import { type FileHandle, open, rename, rm, stat } from 'node:fs/promises';
+import { type FileHandle, mkdir, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { CoppiceError, messageOf } from './errors.js';
 
@@ -47,6 +47,46 @@ export async function writeAtomically(
       throw error;
     }
     await syncFolder(dirname(path));
+  });
+}
+
+/**
+ * Fills a hidden folder beside `path` and renames it, after removing those that killed writers left.
+ * Without `replace`, it fails if `path` holds anything by then.
+ */
+export function writeFolderAtomically<T>(
+  path: string,
+  fill: (hidden: string) => Promise<T>,
+  { replace = false } = {},
+): Promise<T> {
+  const [parent, prefix] = [dirname(path), `.${basename(path)}.tmp-`];
+  const hidden = join(parent, prefix + randomUUID());
+  const discard = () => rm(hidden, { recursive: true, force: true });
+  return attempt('write', path, async () => {
+    await mkdir(parent, { recursive: true });
+    // Renamed first, so that a writer which is still alive fails, and cannot publish half a folder.
+    for (const name of await readdir(parent))
+      if (name.startsWith(prefix)) await rename(join(parent, name), hidden).then(discard);
+    await mkdir(hidden);
+    try {
+      const result = await fill(hidden);
+      if (replace) await removeFolder(path);
+      await rename(hidden, path);
+      await syncFolder(parent);
+      return result;
+    } finally {
+      await discard();
+    }
+  });
+}
+
+/** The folder, if there is one, leaves its name before it loses a file. */
+export async function removeFolder(path: string): Promise<void> {
+  const hidden = join(dirname(path), `.${basename(path)}.old`);
+  await attempt('remove', path, async () => {
+    await rm(hidden, { recursive: true, force: true });
+    if (await exists(path)) await rename(path, hidden);
+    await rm(hidden, { recursive: true, force: true });
   });
 }
 

@@ -1,11 +1,10 @@
 // Writes a Hugging Face checkpoint with a LoRA adapter merged into its weights.
 
-import { randomUUID } from 'node:crypto';
-import { mkdir, readdir, readFile, realpath, rename, rm, stat } from 'node:fs/promises';
+import { mkdir, readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import * as check from '../core/check.js';
 import { CoppiceError, invalid } from '../core/errors.js';
-import { attempt, ifPresent, syncFolder, writeAtomically } from '../core/files.js';
+import { attempt, ifPresent, writeAtomically, writeFolderAtomically } from '../core/files.js';
 import { readAdapter, readAdapterConfig } from './adapter.js';
 import { type Checkpoint, type DownloadProgress, openCheckpoint } from './checkpoint.js';
 import { FILES, invalidModel, readText, TOKENIZER_FILES } from './files.js';
@@ -79,7 +78,7 @@ export async function mergeAdapter(options: MergeOptions): Promise<MergeResult> 
       throw invalidModel(options.adapter, `${name} holds NaN or infinity`);
   }
 
-  const written = await inHiddenFolder(out, async (folder) => {
+  const written = await writeFolderAtomically(out, async (folder) => {
     await writeCompanions(base.folder, folder, dtype);
     return writeWeights(base, modules, folder, dtype, options);
   });
@@ -111,28 +110,6 @@ async function vacantFolder(out: string): Promise<string> {
   if (entry?.isDirectory() && (await attempt('list', out, () => readdir(out))).length === 0)
     return realpath(out);
   throw invalid('out', 'a new or empty folder', out);
-}
-
-/** Fills a hidden folder and renames it to `out`. Removes those that killed processes left. */
-async function inHiddenFolder<T>(out: string, fill: (folder: string) => Promise<T>): Promise<T> {
-  const [parent, prefix] = [dirname(out), `.${basename(out)}.merging-`];
-  const hidden = join(parent, prefix + randomUUID());
-  const discard = () => rm(hidden, { recursive: true, force: true });
-  return attempt('write', out, async () => {
-    await mkdir(parent, { recursive: true });
-    // Renamed first, so that a writer which is still alive fails, and cannot publish half a folder.
-    for (const name of await readdir(parent))
-      if (name.startsWith(prefix)) await rename(join(parent, name), hidden).then(discard);
-    await mkdir(hidden);
-    try {
-      const result = await fill(hidden);
-      await rename(hidden, out);
-      await syncFolder(parent);
-      return result;
-    } finally {
-      await discard();
-    }
-  });
 }
 
 async function writeCompanions(from: string, to: string, dtype: Dtype): Promise<void> {

@@ -190,7 +190,7 @@ test("the command warns of an update that rounding loses, and clears a killed me
   const adapter = constantAdapter(1e-9);
   patchJson(join(adapter, 'adapter_config.json'), { base_model_name_or_path: bf16.out });
   const out = newFolder();
-  mkdirSync(join(dirname(out), '.merged.merging-0/inner'), { recursive: true });
+  mkdirSync(join(dirname(out), '.merged.tmp-0/inner'), { recursive: true });
   const { code, stdout, stderr } = await start('merge', { adapter, out, dtype: 'bf16', json: true }).exit;
   expect(code, stderr).toBe(0);
   expect(JSON.parse(stdout)).toMatchObject({
