@@ -1,8 +1,8 @@
 // `coppice bench`: from its options to a report.
 import { basename } from 'node:path';
 import { CoppiceError, invalid } from '../core/errors.js';
-import { bytes } from '../jobs/format.js';
 import { type CheckpointOptions, openCheckpoint } from '../model/checkpoint.js';
+import { bytes } from '../text/format.js';
 import { compare, hasRegressed, idOf, readBaseline, requireOverlap } from './baseline.js';
 import { type CaseSettings, nameOf, type Target } from './case.js';
 import { CEILINGS, openCeilings, type Rates } from './ceilings.js';

@@ -1,8 +1,8 @@
 // Which cases run on which targets.
 import { CoppiceError, invalid, messageOf } from '../core/errors.js';
-import { bytes } from '../jobs/format.js';
 import { cpuInfo } from '../kernels/cpu.js';
 import { chooseDevice, type Device, instructionSetOf } from '../kernels/device.js';
+import { bytes } from '../text/format.js';
 import { type Case, type CaseSettings, nameOf, type Target } from './case.js';
 import { advantageCases } from './kernels/advantages.js';
 import { attentionCases } from './kernels/attention.js';

@@ -1,7 +1,7 @@
 // A report and a plan as text.
 
-import { aligned } from '../jobs/format.js';
 import { printable } from '../text/printable.js';
+import { tableText } from '../text/table.js';
 import { idOf } from './baseline.js';
 import { familyOf, nameOf, targetName } from './case.js';
 import { CEILINGS } from './ceilings.js';
@@ -77,3 +77,5 @@ export function planJson({ races, skipped }: Plan): string {
   const cases = races.flat().map((each) => ({ case: nameOf(each.case), targets: each.targets }));
   return JSON.stringify({ cases, skipped });
 }
+
+const aligned = (rows: string[][]) => tableText({ rows }).split('\n');

@@ -1,6 +1,5 @@
 // A report's figures as text, for the terminal and the page.
-import { bytes, plural } from '../jobs/format.js';
-import { decimal, padded, signed } from '../report/wording.js';
+import { bytes, decimal, padded, plural, signed } from '../text/format.js';
 import type { Change, Comparison } from './baseline.js';
 import type { Summary } from './measure.js';
 import type { BenchReport, Omission, Result } from './results.js';

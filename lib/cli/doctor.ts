@@ -3,10 +3,11 @@ import type { Command } from 'commander';
 import { memoryBytes } from '../bench/machine.js';
 import { messageOf } from '../core/errors.js';
 import { VERSION } from '../core/package.js';
-import { bytes, table } from '../jobs/format.js';
 import { cpuInfo } from '../kernels/cpu.js';
 import { type GpuInfo, gpuInfo, wantsTensorCores } from '../kernels/device.js';
 import { cacheFolder, isOffline } from '../model/hub/settings.js';
+import { bytes } from '../text/format.js';
+import { labelledText } from '../text/table.js';
 
 export function addDoctorCommand(program: Command): void {
   program
@@ -50,7 +51,7 @@ function findingsText({
   memory,
   modelCache,
 }: ReturnType<typeof examine>): string {
-  return `coppice ${coppice}\n${table([
+  return `coppice ${coppice}\n${labelledText([
     ['node', `${node} on ${platform}`],
     ['addon', addon.loaded ? 'loaded' : addon.error],
     ['instruction set', addon.loaded && `${addon.instructionSet} (available: ${addon.available.join(', ')})`],

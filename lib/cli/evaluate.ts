@@ -1,7 +1,8 @@
 import { type Command, Option } from 'commander';
 import { ESTIMATORS, WEIGHTINGS } from '../advantages/off-policy/estimators.js';
-import { aligned, count, percent, plural, table } from '../jobs/format.js';
 import type { EvaluateOptions, Evaluation } from '../jobs/offline/evaluate.js';
+import { count, percent, plural } from '../text/format.js';
+import { labelledText, tableText } from '../text/table.js';
 import { described } from './options/described.js';
 import { addLogOptions, columnsText, type LogFlags, names, positive, share, withLog } from './options/log.js';
 import * as parse from './parsers.js';
@@ -53,7 +54,7 @@ const figure = (value: number) => (Number.isFinite(value) ? String(Number(value.
 function evaluationText({ episodes, steps, groups, weights, estimates, ...rest }: Evaluation): string {
   const size =
     steps === null ? plural(episodes, 'row') : `${plural(episodes, 'episode')}, ${plural(steps, 'step')}`;
-  const facts = table([
+  const facts = labelledText([
     ['Data', groups === null ? size : `${size} in ${plural(groups, 'group')}`],
     ['Left out', rest.rowsLeftOut > 0 && plural(rest.rowsLeftOut, 'row')],
     ['Columns', columnsText(rest.columns)],
@@ -77,6 +78,5 @@ function evaluationText({ episodes, steps, groups, weights, estimates, ...rest }
       ess < 100 ? ess.toFixed(1) : count(ess),
     ]),
   ];
-  const lines = aligned(rows).map((line) => `  ${line}`);
-  return `${facts}\n\n${lines.join('\n')}`;
+  return `${facts}\n\n${tableText({ rows }, '  ')}`;
 }

@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { ExportResult } from '../jobs/export/export-job.js';
 import { type ExportJob, LAYOUTS } from '../jobs/export/options.js';
 import { explained, type Fate } from '../jobs/export/tally.js';
-import { count, plural } from '../jobs/format.js';
+import { count, plural } from '../text/format.js';
 import { catchInterruption } from './interruption.js';
 import * as parse from './parsers.js';
 import { write } from './stdout.js';

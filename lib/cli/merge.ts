@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
-import { bytes, plural } from '../jobs/format.js';
 import { type MergeOptions, mergeAdapter, roundingWarning } from '../model/merge.js';
+import { bytes, plural } from '../text/format.js';
 import { catchInterruption } from './interruption.js';
 import { downloadDisplay } from './rollout-display.js';
 import { StatusLine } from './status-line.js';

@@ -1,9 +1,9 @@
 import { type Command, Option } from 'commander';
 import { CoppiceError } from '../core/errors.js';
 import { PASSING_REWARD } from '../core/passing.js';
-import { plural } from '../jobs/format.js';
 import type { ReportOptions } from '../report/report-job.js';
 import type { TrainingReport } from '../report/training/summary.js';
+import { plural } from '../text/format.js';
 import { printable } from '../text/printable.js';
 import * as parse from './parsers.js';
 

@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
-import { count, plural, table } from '../jobs/format.js';
 import type { ReturnsOptions } from '../jobs/offline/returns.js';
 import { ADVANTAGES, BASELINES, BOOTSTRAPS, WEIGHTS } from '../jobs/offline/step-columns.js';
+import { count, plural } from '../text/format.js';
+import { labelledText } from '../text/table.js';
 import { described } from './options/described.js';
 import {
   addLogOptions,
@@ -51,7 +52,7 @@ export function addReturnsCommand(program: Command): void {
       const { tableWriter } = await import('../jobs/offline/table-file.js');
       const write = await tableWriter(flags.out, flags.data);
       const result = await withLog(flags, (source, warn) => addReturns(source, flags, write, warn));
-      const text = table([
+      const text = labelledText([
         ['Wrote', `${plural(result.rows, 'row')} to ${flags.out}`],
         [
           'Episodes',

@@ -1,8 +1,9 @@
 // What `coppice rollout` shows while it runs, and when it ends.
 
-import { bytes, count, duration, percent, plural, table } from '../jobs/format.js';
 import type { Progress, Result } from '../jobs/rollout-job.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
+import { bytes, count, duration, percent, plural } from '../text/format.js';
+import { labelledText } from '../text/table.js';
 import type { Status, StatusLine } from './status-line.js';
 
 /** One line for all the files of a model. */
@@ -49,7 +50,7 @@ export function summaryText(result: Result): string {
     percent(share),
   ]);
   const resumed = result.status === 'finished' && result.storedTasks > 0;
-  return `${headline(result)}\n${table([
+  return `${headline(result)}\n${labelledText([
     ['tasks', `${count(tasks)}${resumed ? ` (resumed after ${count(result.storedTasks)})` : ''}`],
     ['dropped tasks', result.droppedTasks > 0 && count(result.droppedTasks)],
     ['samples', count(samples)],

@@ -1,6 +1,7 @@
 // What `coppice train` shows while it runs, and when it ends.
 
-import { count, duration, percent, plural, table } from '../jobs/format.js';
+import { count, duration, percent, plural } from '../text/format.js';
+import { labelledText } from '../text/table.js';
 import type { Figures } from '../train/figures.js';
 import type { TrainProgress, TrainResult } from '../train/train-job.js';
 import type { Status } from './status-line.js';
@@ -35,7 +36,7 @@ export function trainSummary(result: TrainResult): string {
   const withError = ({ reward, reward_stderr: error }: Figures) =>
     [shown(reward), shown(error)].filter(Boolean).join(' ± ');
   const resumed = status === 'finished' && storedSteps > 0 ? ` (resumed after ${count(storedSteps)})` : '';
-  return `${headline(result)}\n${table([
+  return `${headline(result)}\n${labelledText([
     ['method', `${result.objective}, ${result.mode}`],
     ['tasks', `${count(result.tasks)}${heldOut ? `, and ${count(heldOut.tasks)} held out` : ''}`],
     ['steps', `${count(steps)}${resumed}, with ${plural(result.updates, 'update')}`],

@@ -1,9 +1,9 @@
 import { type Command, Option } from 'commander';
 import { CoppiceError } from '../core/errors.js';
-import { plural } from '../jobs/format.js';
 import { DEVICE_OPTIONS } from '../kernels/device.js';
 import type { WorkerOptions } from '../queue/worker.js';
 import type { OwnFlags } from '../queue/worker-flags.js';
+import { plural } from '../text/format.js';
 import { catchInterruption } from './interruption.js';
 import * as parse from './parsers.js';
 import { downloadDisplay } from './rollout-display.js';

@@ -1,6 +1,6 @@
 import { describe } from '../core/errors.js';
+import { count } from '../text/format.js';
 import { isMissingMarker } from '../text/record.js';
-import { count } from './format.js';
 
 /** Answers that look like a missing value. A reward for text must take them, since "n/a" or "Nan" may be meant. */
 export class DoubtfulAnswers {

@@ -1,5 +1,5 @@
 // What `--json` prints for a run. Figures that `coppice rollout --json` has too go by the same names.
-import { count, plural } from '../jobs/format.js';
+import { count, plural } from '../text/format.js';
 import type { Breakdown } from './figures/breakdown.js';
 import type { Figures } from './figures/tally.js';
 import type { OpenRun } from './open-run.js';

@@ -1,12 +1,11 @@
 // The report's figures as rows of text, which the terminal and the page both show.
 import { basename, resolve } from 'node:path';
 import type { Source } from '../data/run/manifest.js';
-import { count, duration, percent } from '../jobs/format.js';
+import { clipped, count, decimal, duration, padded, percent, signed, valueText } from '../text/format.js';
 import type { Slice } from './figures/breakdown.js';
 import type { Estimate } from './figures/estimate.js';
 import type { Report } from './report-job.js';
 import type { RunSummary } from './summary.js';
-import { clipped, decimal, padded, signed, textOf } from './wording.js';
 
 export interface Cell {
   text: string;
@@ -177,7 +176,7 @@ export function settingLines(report: AnyReport): (Line & { differs: boolean })[]
     source
       ? { text: `${source.name}`, detail: /^[0-9a-f]{8}/.exec(source.revision ?? source.fingerprint)?.[0] }
       : null;
-  const settingCell = (value: unknown) => (value == null ? null : { text: clipped(textOf(value), 2000) });
+  const settingCell = (value: unknown) => (value == null ? null : { text: clipped(valueText(value), 2000) });
   return [
     ...namesIn(report, (run) => run.sources).map((name) => ({
       ...line(report, name, (run) => sourceCell(own(run.sources, name))),

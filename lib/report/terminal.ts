@@ -1,11 +1,11 @@
 // The report as text. Every line passes through `printable`, since much of it comes from users' data.
 
-import { aligned, count, plural } from '../jobs/format.js';
+import { clipped, count, decimal, plural } from '../text/format.js';
 import { printable } from '../text/printable.js';
+import { tableText } from '../text/table.js';
 import type { Report } from './report-job.js';
 import type { RunSummary } from './summary.js';
 import * as tables from './tables.js';
-import { clipped, decimal } from './wording.js';
 
 export function reportJson({ runs, comparison }: tables.AnyReport): string {
   const summaries = runs.map(({ summary }) => summary);
@@ -96,3 +96,5 @@ export function section(title: string, headings: readonly string[], lines: reado
   ].map((row) => row.map((text) => clipped(printable(text), 72)));
   return aligned(rows);
 }
+
+const aligned = (rows: string[][]) => tableText({ rows }).split('\n');

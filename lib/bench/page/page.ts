@@ -1,6 +1,7 @@
 // A report as one self-contained page.
-import { type Content, html } from '../../report/page/markup.js';
+
 import { card, pageOf, section } from '../../report/page/shell.js';
+import { type Content, html } from '../../text/html.js';
 import { idOf } from '../baseline.js';
 import { familyOf, targetName } from '../case.js';
 import { CEILINGS } from '../ceilings.js';

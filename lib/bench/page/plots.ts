@@ -1,10 +1,9 @@
 // The roofline and the scaling plots.
 import * as Plot from '@observablehq/plot';
-import { count, plural } from '../../jobs/format.js';
 import { chart, colourOf } from '../../report/page/charts.js';
-import { type Content, html } from '../../report/page/markup.js';
 import { card } from '../../report/page/shell.js';
-import { decimal } from '../../report/wording.js';
+import { count, decimal, plural } from '../../text/format.js';
+import { type Content, html } from '../../text/html.js';
 import { idOf } from '../baseline.js';
 import { familyOf, type Target, targetName } from '../case.js';
 import { type Ceilings, OURS, type Result } from '../results.js';

@@ -1,8 +1,8 @@
 // Whole rollouts from a cold cache, and a learner's step on one.
 import type { Engine, EngineCompletion } from '../../engine/engine.js';
-import { bytes } from '../../jobs/format.js';
 import { Learner, type StepResult } from '../../learner/learner.js';
 import { grpo } from '../../objectives/standard.js';
+import { bytes } from '../../text/format.js';
 import { type Case, type CaseSettings, floatDtypes, type Target, type Trial, type Variant } from '../case.js';
 import { bytesPerWeight } from '../kernels/matmul.js';
 import { memoryBytes } from '../machine.js';

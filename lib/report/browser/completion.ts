@@ -1,5 +1,5 @@
 // A sample's text: shaded tokens where there are any, with the replies between its turns set apart.
-import { decimal, signed } from '../wording.js';
+import { decimal, signed } from '../../text/format.js';
 import type { Message, Sample, Tokens } from './data.js';
 import { type Child, element, visible } from './dom.js';
 import { type Shading, valueAt } from './shading.js';

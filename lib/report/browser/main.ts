@@ -1,5 +1,5 @@
 // The page's script: the browser of samples.
-import { count, plural } from '../../jobs/format.js';
+import { count, plural } from '../../text/format.js';
 import { detailsOf } from './completion.js';
 import type { BrowserData, Task } from './data.js';
 import { element, fill } from './dom.js';

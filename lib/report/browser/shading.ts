@@ -1,5 +1,5 @@
 // The colour of a token. One scale holds for the whole page, so that samples and runs can be compared.
-import { decimal, signed } from '../wording.js';
+import { decimal, signed } from '../../text/format.js';
 import type { Sample } from './data.js';
 import { type Child, element } from './dom.js';
 import { sampledValues } from './outcome.js';

@@ -1,6 +1,6 @@
 // The list of tasks, and the ways to narrow and order it.
 import { haveSignal } from '../../core/passing.js';
-import { decimal } from '../wording.js';
+import { decimal } from '../../text/format.js';
 import type { BrowserData, Sample, Side, Task } from './data.js';
 import { element, runKey, visible } from './dom.js';
 import { mean, meanReward, outcomeOf, sampledValues } from './outcome.js';

@@ -1,6 +1,5 @@
 // One task: its prompt, its tree and its samples, in a column for each run.
-import { count, plural } from '../../jobs/format.js';
-import { decimal, signed } from '../wording.js';
+import { count, decimal, plural, signed } from '../../text/format.js';
 import { completion, messages } from './completion.js';
 import type { BrowserData, Sample, Side, Task } from './data.js';
 import { type Child, element, runKey, visible } from './dom.js';

@@ -1,4 +1,4 @@
-import { clipped, decimal } from '../wording.js';
+import { clipped, decimal } from '../../text/format.js';
 import type { Sample } from './data.js';
 import { element, shape, visible } from './dom.js';
 import { outcomeOf } from './outcome.js';

@@ -1,6 +1,6 @@
 // The main figures for each value of a column.
 import type { RunRow } from '../../data/run/columns.js';
-import { clipped, textOf } from '../wording.js';
+import { clipped, valueText } from '../../text/format.js';
 import { type Estimate, TaskMean } from './estimate.js';
 import { measure } from './measure.js';
 
@@ -37,7 +37,7 @@ export class Breakdown {
   add(task: readonly RunRow[]): void {
     const rowsOfSlice = new Map<ReturnType<typeof newSlice>, RunRow[]>();
     for (const row of task) {
-      let value = row[this.column] == null ? null : clipped(textOf(row[this.column]), 200);
+      let value = row[this.column] == null ? null : clipped(valueText(row[this.column]), 200);
       if (this.slices.size >= MAX_VALUES && !this.slices.has(value)) value = OTHERS;
       const slice = this.slices.get(value) ?? newSlice();
       this.slices.set(value, slice);

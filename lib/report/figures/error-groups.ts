@@ -1,4 +1,4 @@
-import { clipped } from '../wording.js';
+import { clipped } from '../../text/format.js';
 
 const MAX_KINDS = 1000;
 const MAX_VARIANTS = 3;

@@ -2,8 +2,8 @@
 
 import { haveSignal } from '../../core/passing.js';
 import type { RunRow } from '../../data/run/columns.js';
+import { clipped } from '../../text/format.js';
 import { isRow } from '../../text/record.js';
-import { clipped } from '../wording.js';
 import { Distribution } from './distribution.js';
 import { Divergences } from './divergence.js';
 import { ErrorGroups } from './error-groups.js';

@@ -1,9 +1,9 @@
 // Static SVG charts, coloured by the page's style sheet so that they follow its theme.
 import * as Plot from '@observablehq/plot';
 import { parseHTML } from 'linkedom';
+import { decimal } from '../../text/format.js';
+import { html, type Markup } from '../../text/html.js';
 import { type Bin, leastGap } from '../figures/distribution.js';
-import { decimal } from '../wording.js';
-import { html, type Markup } from './markup.js';
 
 const { document } = parseHTML('<!doctype html><html><body></body></html>');
 

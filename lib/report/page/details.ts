@@ -1,8 +1,8 @@
 // The page's tables.
-import { count } from '../../jobs/format.js';
+import { count } from '../../text/format.js';
+import { type Content, html, type Markup } from '../../text/html.js';
 import type { Report } from '../report-job.js';
 import * as tables from '../tables.js';
-import { type Content, html, type Markup } from './markup.js';
 import { card, section, seriesKey } from './shell.js';
 
 type Line = tables.Line & { differs?: boolean };

@@ -1,7 +1,8 @@
 // What any report's page begins with: the runs' names, facts and notes, and tiles for the main figures.
+
+import { clipped } from '../../text/format.js';
+import { type Content, html, type Markup } from '../../text/html.js';
 import { type AnyReport, type Line, MAIN_SOURCES, runNames, settingLines } from '../tables.js';
-import { clipped } from '../wording.js';
-import { type Content, html, type Markup } from './markup.js';
 import { seriesKey } from './shell.js';
 
 /** `facts` has a list for each run. */

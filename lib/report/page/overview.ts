@@ -1,12 +1,11 @@
 // The top of the page: what ran, its main figures and their distributions.
-import { count, percent, plural } from '../../jobs/format.js';
+import { count, decimal, percent, plural, signed } from '../../text/format.js';
+import { type Content, html, type Markup } from '../../text/html.js';
 import { Distribution } from '../figures/distribution.js';
 import type { Report, RunReport } from '../report-job.js';
 import { type Line, mainLines, pairingSentence } from '../tables.js';
-import { decimal, signed } from '../wording.js';
 import { histogram, lines } from './charts.js';
 import { heading, tile } from './heading.js';
-import { type Content, html, type Markup } from './markup.js';
 import { card } from './shell.js';
 
 export function overview(report: Report, links: Content): Markup {

@@ -1,7 +1,8 @@
 // The page of `coppice report`.
 
-import { count, plural } from '../../jobs/format.js';
 import { locateTokenizer } from '../../jobs/run-tokenizer.js';
+import { count, plural } from '../../text/format.js';
+import { html } from '../../text/html.js';
 import type { BrowserData, Task } from '../browser/data.js';
 import { checkPagePath, writePage } from '../page-file.js';
 import type { Report } from '../report-job.js';
@@ -9,7 +10,6 @@ import { sideOf } from '../samples/side.js';
 import { spellerFor } from '../samples/token-text.js';
 import { runNames } from '../tables.js';
 import { details, errors, settings } from './details.js';
-import { html } from './markup.js';
 import { overview } from './overview.js';
 import { pageOf, section } from './shell.js';
 

@@ -3,7 +3,7 @@
 import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { packagePath } from '../../core/package.js';
-import { type Content, html, Markup } from './markup.js';
+import { type Content, html, Markup } from '../../text/html.js';
 
 export interface Page {
   title: string;

@@ -1,17 +1,18 @@
 // A selected task's rows, as the page's script takes them.
 
 import type { RunRow } from '../../data/run/columns.js';
+import { clipped, valueText } from '../../text/format.js';
 import { isRow } from '../../text/record.js';
 import type { Message, Sample, Side, Tokens, Turn } from '../browser/data.js';
 import { lengthOf, perToken } from '../figures/measure.js';
 import type { OpenRun } from '../open-run.js';
-import { clipped, textOf } from '../wording.js';
 import type { Selected } from './selection.js';
 import type { Speller } from './token-text.js';
 
 const MAX_TEXT = 200_000;
 
-const shown = (value: unknown, length = MAX_TEXT) => (value == null ? null : clipped(textOf(value), length));
+const shown = (value: unknown, length = MAX_TEXT) =>
+  value == null ? null : clipped(valueText(value), length);
 const numberIn = (value: unknown) => (Number.isFinite(value) ? (value as number) : null);
 
 export async function sideOf({ rows, samples }: Selected, run: OpenRun, spell?: Speller): Promise<Side> {

@@ -1,10 +1,9 @@
 // The chart of one topic: each run's training metric as a line, and its held-out twin as points.
 import * as Plot from '@observablehq/plot';
-import { count } from '../../jobs/format.js';
+import { count, decimal } from '../../text/format.js';
+import type { Markup } from '../../text/html.js';
 import { chart, colourOf } from '../page/charts.js';
-import type { Markup } from '../page/markup.js';
 import { estimateCell, time } from '../tables.js';
-import { decimal } from '../wording.js';
 import { binsOf, meanOf, type Reading, rangeOf, smoothedAt } from './series.js';
 
 /** More readings than this are smoothed. */

@@ -1,11 +1,10 @@
 // The page of learning curves. It has no script.
-import { count } from '../../jobs/format.js';
+import { count, padded } from '../../text/format.js';
+import { type Content, html, type Markup } from '../../text/html.js';
 import { settings, table } from '../page/details.js';
 import { heading, tile } from '../page/heading.js';
-import { type Content, html, type Markup } from '../page/markup.js';
 import { card, pageOf, section } from '../page/shell.js';
 import { differenceCell, estimateCell, type Line, line, own, present, runNames, time } from '../tables.js';
-import { padded } from '../wording.js';
 import { type Curve, curveChart, hasSpikes, MAX_UNSMOOTHED } from './curve.js';
 import { inTopicOrder, isHeldOut, rangeOf, TOPICS, topicOf } from './series.js';
 import type { TrainingReport } from './summary.js';

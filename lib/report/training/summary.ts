@@ -4,7 +4,7 @@ import { stat } from 'node:fs/promises';
 import { CoppiceError } from '../../core/errors.js';
 import { ifPresent } from '../../core/files.js';
 import { readMetrics } from '../../data/metrics/log.js';
-import { count } from '../../jobs/format.js';
+import { count } from '../../text/format.js';
 import { readTraining, TRAINING_NAME, type Training } from '../../train/folder.js';
 import { differencesIn } from '../figures/comparison.js';
 import { inTopicOrder, isHeldOut, meanOf, type Reading, rangeOf, seriesOf } from './series.js';

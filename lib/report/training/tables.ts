@@ -1,7 +1,6 @@
 // A training report's figures as rows of text, which the terminal and the page both show.
-import { count, plural } from '../../jobs/format.js';
+import { count, padded, plural } from '../../text/format.js';
 import { type Cell, differenceCell, estimateCell, type Line, namesIn, own, time } from '../tables.js';
-import { padded } from '../wording.js';
 import { inTopicOrder, type Reading, topicOf } from './series.js';
 import type { TrainingReport, TrainingSummary } from './summary.js';
 
