@@ -6,9 +6,9 @@ import { WrongResult } from '../bench/verify.js';
 import { CoppiceError, invalid } from '../core/errors.js';
 import { ifPresent } from '../core/files.js';
 import { printable } from '../text/printable.js';
+import { downloadDisplay } from './job-display.js';
 import { described } from './options/described.js';
 import * as parse from './parsers.js';
-import { downloadDisplay } from './rollout-display.js';
 import { StatusLine } from './status-line.js';
 
 const MAX_SIZE = 2 ** 20;

@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import { type MergeOptions, mergeAdapter, roundingWarning } from '../model/merge.js';
 import { bytes, plural } from '../text/format.js';
 import { catchInterruption } from './interruption.js';
-import { downloadDisplay } from './rollout-display.js';
+import { downloadDisplay } from './job-display.js';
 import { StatusLine } from './status-line.js';
 
 export function addMergeCommand(program: Command): void {

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { runRolloutJob } from '../jobs/rollout-job.js';
 import type { RolloutJob } from '../jobs/rollout-plan.js';
 import { catchInterruption } from './interruption.js';
+import { downloadDisplay, rolloutStatus, summaryText } from './job-display.js';
 import { addEnvironmentOptions } from './options/environment.js';
 import { addInputOptions, addTaskOptions } from './options/input.js';
 import { addLimitOptions, checkGroupSize } from './options/limits.js';
@@ -9,7 +10,6 @@ import { addModelOptions, precisionOption } from './options/model.js';
 import { addOutputOptions } from './options/output.js';
 import { addQueueOptions } from './options/queue.js';
 import { addSamplingOptions } from './options/sampling.js';
-import { downloadDisplay, rolloutStatus, summaryText } from './rollout-display.js';
 import { StatusLine } from './status-line.js';
 
 type Flags = RolloutJob & { json?: boolean; maxN: number };

@@ -4,13 +4,13 @@ import { hasModels } from '../jobs/score/models.js';
 import { runScoreJob, type ScoreJob } from '../jobs/score/score-job.js';
 import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES } from '../rollout/run-tasks.js';
 import { catchInterruption } from './interruption.js';
+import { downloadDisplay, rolloutStatus, summaryText } from './job-display.js';
 import { addEnvironmentOptions } from './options/environment.js';
 import { addInputOptions } from './options/input.js';
 import { addModelOptions } from './options/model.js';
 import { addOutputOptions } from './options/output.js';
 import { addQueueOptions } from './options/queue.js';
 import * as parse from './parsers.js';
-import { downloadDisplay, rolloutStatus, summaryText } from './rollout-display.js';
 import { StatusLine } from './status-line.js';
 
 type Flags = Omit<ScoreJob, 'concurrency'> & { concurrency?: number; rewardModel?: string; json?: boolean };

@@ -9,9 +9,9 @@ import { DEVICE_OPTIONS, type DeviceOption } from '../kernels/device.js';
 import { checkWeightsRoot } from '../server/paths.js';
 import { checkExposure, DEFAULTS, type Settings } from '../server/settings.js';
 import { catchInterruption } from './interruption.js';
+import { downloadDisplay } from './job-display.js';
 import { precisionOption } from './options/model.js';
 import * as parse from './parsers.js';
-import { downloadDisplay } from './rollout-display.js';
 import { StatusLine } from './status-line.js';
 
 interface Flags extends Settings {

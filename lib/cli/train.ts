@@ -3,13 +3,13 @@ import { CoppiceError } from '../core/errors.js';
 import type { TrainJob } from '../train/options.js';
 import { applyConfig } from './config-file.js';
 import { catchInterruption } from './interruption.js';
+import { downloadDisplay } from './job-display.js';
 import { addEnvironmentOptions } from './options/environment.js';
 import { addInputOptions, addTaskOptions } from './options/input.js';
 import { addLimitOptions, checkGroupSize } from './options/limits.js';
 import { addModelOptions } from './options/model.js';
 import { addSamplingOptions } from './options/sampling.js';
 import { addTrainingOptions } from './options/training.js';
-import { downloadDisplay } from './rollout-display.js';
 import { StatusLine } from './status-line.js';
 import { trainStatus, trainSummary } from './train-display.js';
 

@@ -5,8 +5,8 @@ import type { WorkerOptions } from '../queue/worker.js';
 import type { OwnFlags } from '../queue/worker-flags.js';
 import { plural } from '../text/format.js';
 import { catchInterruption } from './interruption.js';
+import { downloadDisplay } from './job-display.js';
 import * as parse from './parsers.js';
-import { downloadDisplay } from './rollout-display.js';
 import { StatusLine } from './status-line.js';
 
 /** Within the 30 seconds that Slurm and Kubernetes leave between SIGTERM and SIGKILL. */

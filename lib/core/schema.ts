@@ -178,3 +178,12 @@ export function asJson<S extends Schema>(schema: S): S {
 }
 
 export const jsonObject = asJson(custom<Record<string, unknown>>('a JSON object, such as {"k":4}', isObject));
+
+/** As text, names separated by commas, to which a repeat adds. */
+export const names = annotated(list(nonEmpty, 'names separated by commas'), {
+  argument: 'names',
+  fromText: (text, earlier) => [
+    ...(Array.isArray(earlier) ? earlier : []),
+    ...text.split(',').map((name) => name.trim()),
+  ],
+});

@@ -1,6 +1,6 @@
 // TRL's tokenized rows, which `coppice export --tokenized` writes: one list of ids, and which of them to train on.
 import { badCell, listIn } from '../data/cells.js';
-import { column, idsIn, maskIn } from '../jobs/score/logged-cells.js';
+import { column, idsIn, maskIn } from '../data/logs/cells.js';
 import type { Row } from '../text/record.js';
 
 const [IDS, MASK, LABELS] = ['input_ids', 'completion_mask', 'labels'].map((name) => column(name));

@@ -3,6 +3,7 @@
 import * as check from '../../core/check.js';
 import { CoppiceError } from '../../core/errors.js';
 import { cellNamed } from '../../data/columns.js';
+import { floatsIn, itemIn } from '../../data/logs/cells.js';
 import type { NewRow } from '../../data/run/columns.js';
 import {
   type AdvantageOptions,
@@ -13,7 +14,6 @@ import {
 import type { Episode } from '../../rollout/episode.js';
 import { toRow } from '../episode-row.js';
 import { answerIn, Batch, type Evidence } from './batch.js';
-import { floatsIn, itemIn } from './logged-cells.js';
 import { METHODS, type Method, TOKEN_INPUTS } from './methods.js';
 import type { LoggedSample, ScoreColumn } from './sample.js';
 

@@ -4,13 +4,13 @@ import { CoppiceError } from '../../core/errors.js';
 import { shortHashOf } from '../../core/hash.js';
 import { badCell, listIn } from '../../data/cells.js';
 import { type Cell, type ColumnMap, findCell, finder, isFallback, missingCell } from '../../data/columns.js';
+import * as cells from '../../data/logs/cells.js';
 import type { PromptShape } from '../../data/tasks/prompt-shape.js';
 import { messagesIn, refuseMedia, toolsIn } from '../../data/tasks/row-messages.js';
 import { isConversation, promptOf, toId } from '../../data/tasks/task.js';
 import { isRow, type Row } from '../../text/record.js';
 import { controlLogHint } from '../offline/control-log.js';
 import { fitsTurns, isAssistant, LOGGED_MESSAGES } from './conversation.js';
-import * as cells from './logged-cells.js';
 import { RAW_PROMPT, setMessages, takeLead, takeOpening } from './opening.js';
 import type { LoggedRow, LoggedSample } from './sample.js';
 

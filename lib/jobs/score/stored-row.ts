@@ -3,6 +3,7 @@
 import { CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
 import { findCell } from '../../data/columns.js';
+import { filled, floatIn } from '../../data/logs/cells.js';
 import type { KeptColumn } from '../../data/run/columns.js';
 import { type RunRow, STANDARD_COLUMNS, TEMPERATURES } from '../../data/run/columns.js';
 import type { Manifest } from '../../data/run/manifest.js';
@@ -11,7 +12,6 @@ import { type LastTurn, promptOf } from '../../data/tasks/task.js';
 import type { Row } from '../../text/record.js';
 import { fromStoredTurn } from '../episode-row.js';
 import { LOGGED_MESSAGES, messagesOf } from './conversation.js';
-import { filled, floatIn } from './logged-cells.js';
 import type { LogRules } from './logged-row.js';
 import { RAW_PROMPT } from './opening.js';
 import type { LoggedRow, LoggedSample } from './sample.js';

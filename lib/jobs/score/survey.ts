@@ -3,6 +3,7 @@
 import { CoppiceError, describe } from '../../core/errors.js';
 import { badCell } from '../../data/cells.js';
 import { findCell, missingCell, NO_COLUMN } from '../../data/columns.js';
+import { column } from '../../data/logs/cells.js';
 import { ColumnSurvey, type KeptColumn } from '../../data/run/columns.js';
 import type { DataSource } from '../../data/sources/source.js';
 import { partColumns } from '../../data/tasks/prompt-parts.js';
@@ -14,7 +15,6 @@ import type { RowChecks } from '../job-environments.js';
 import type { InputOptions } from '../job-input.js';
 import { LOGGED_MESSAGES } from './conversation.js';
 import { inputOf } from './estimator.js';
-import { column } from './logged-cells.js';
 import { RAW_PROMPT } from './opening.js';
 import { type LoggedRow, type LoggedSample, SCORE_COLUMNS } from './sample.js';
 import type { Witness } from './vocabulary.js';

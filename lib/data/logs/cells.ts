@@ -1,9 +1,10 @@
 // Checked values from the cells of a log. Each throws INVALID_INPUT naming the field.
 
-import { INT32_MAX } from '../../core/check.js';
-import { badCell, listIn, numberIn } from '../../data/cells.js';
-import { type Cell, finder } from '../../data/columns.js';
-import { isRow, type Row } from '../../text/record.js';
+import { isList } from '../../core/check.js';
+import { INT32_MAX } from '../../core/schema.js';
+import { isMissingMarker, isRow, type Row } from '../../text/record.js';
+import { badCell, listIn, numberIn } from '../cells.js';
+import { type Cell, finder } from '../columns.js';
 
 /** Finds the first of `names` that a row has. */
 export function column(...names: string[]): (row: Row) => Cell | undefined {
@@ -16,6 +17,16 @@ export function filled(cell: Cell | undefined): Cell | undefined {
   return cell?.value === '' ? undefined : cell;
 }
 
+/** Where a number is due, words that could be meant as text say so too. */
+export function isMissingNumber({ value }: Cell): boolean {
+  if (typeof value !== 'string') return Number.isNaN(value);
+  return isMissingMarker(value) || /^\s*(na|null|none)\s*$/i.test(value);
+}
+
+export function holdsList({ value }: Cell): boolean {
+  return typeof value === 'string' ? value.trimStart().startsWith('[') : isList(value);
+}
+
 function itemsIn(cell: Cell): Cell[] {
   return listIn(cell).map((value, i) => ({ path: [`${cell.path.join('.')}[${i}]`], value }));
 }
@@ -23,7 +34,7 @@ function itemsIn(cell: Cell): Cell[] {
 /** One completion's share of a cell that has an entry for each. */
 export function itemIn(cell: Cell | undefined, index: number, count: number): Cell | undefined {
   if (!cell) return undefined;
-  const list = Array.isArray(cell.value) || /^\s*\[/.test(String(cell.value)) ? listIn(cell) : undefined;
+  const list = holdsList(cell) ? listIn(cell) : undefined;
   if (list?.length !== count)
     throw badCell(cell, `a list with an entry for each of the ${count} completions`);
   return list[index] == null ? undefined : { path: [`${cell.path.join('.')}[${index}]`], value: list[index] };
@@ -36,14 +47,17 @@ export function floatIn(cell: Cell): number {
   return number;
 }
 
+/** NaN for a cell that says it has no value. */
+export function optionalFloatIn(cell: Cell): number {
+  return isMissingNumber(cell) ? NaN : floatIn(cell);
+}
+
 /** A list, or one number, as a list of one. */
 export function floatsIn(cell: Cell): number[] {
   const { value } = cell;
   if (Array.isArray(value) && value.every((item) => Math.abs(item) < 1e38 && typeof item === 'number'))
     return value;
-  return typeof value === 'object' || /^\s*\[/.test(String(value))
-    ? itemsIn(cell).map(floatIn)
-    : [floatIn(cell)];
+  return typeof value === 'object' || holdsList(cell) ? itemsIn(cell).map(floatIn) : [floatIn(cell)];
 }
 
 /** Also takes the objects of OpenAI's chat and completion routes. */

@@ -1,0 +1,51 @@
+// The options that name a job's model, and say where it runs.
+import * as s from '../core/schema.js';
+import { PRECISIONS } from '../engine/native.js';
+import { DEVICE_OPTIONS } from '../kernels/device.js';
+import { LOGPROBS_MODES } from '../remote/logprob-kinds.js';
+import { DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS } from '../remote/options.js';
+
+const ID = { argument: 'id' };
+
+export const modelFields = {
+  model: s.option(
+    s.string,
+    "a Hugging Face hub id or a folder; with --endpoint, one of the server's models",
+    ID,
+  ),
+  adapter: s.option(s.string, 'a PEFT LoRA adapter for the model', { argument: 'folder' }),
+  revision: s.option(s.string, 'a branch, tag or commit on the hub'),
+  device: s.option(s.oneOf(DEVICE_OPTIONS), 'where the model runs'),
+  threads: s.option(s.count, 'threads for the model (default: one a core)'),
+  cacheSize: s.option(s.size, 'the most memory for the KV cache, such as 2G'),
+  precision: s.option(s.oneOf(PRECISIONS), 'int8 is a faster model, close to the exact one (default: exact)'),
+};
+
+export const endpointFields = {
+  endpoint: s.option(s.list(s.string), 'a vLLM, SGLang or Coppice server; may be repeated', {
+    argument: 'url',
+    default: [],
+    shown: 'none',
+  }),
+  apiKeyEnv: s.option(s.string, 'the environment variable that holds its key (default: COPPICE_API_KEY)'),
+  tokenizer: s.option(s.string, 'a hub id or a folder (default: the model that the server names)', ID),
+  endpointLogprobs: s.option(
+    s.oneOf(LOGPROBS_MODES),
+    'what vLLM or SGLang returns (default: found by a probe)',
+    { argument: 'mode' },
+  ),
+  endpointRetries: s.option(s.integer(0), `after a failed request (default: ${DEFAULT_RETRIES})`),
+  endpointTimeout: s.option(s.seconds, `for one request (default: ${DEFAULT_TIMEOUT_MS / 1000})`),
+};
+
+/** The models whose logprobs a scoring job stores beside the policy's. */
+export const otherModelFields = {
+  refModel: s.option(s.string, 'a reference model, for ref_logprobs', ID),
+  refRevision: s.option(s.string, 'its branch, tag or commit'),
+  behaviorModel: s.option(s.string, 'the model that wrote the log, for behavior_logprobs', ID),
+  behaviorRevision: s.option(s.string, 'its branch, tag or commit'),
+};
+
+export type ModelOptions = Partial<
+  s.OutputOf<typeof modelFields & typeof endpointFields & typeof otherModelFields>
+> & { concurrency?: number };
