@@ -2,7 +2,7 @@
 
 import { basename, resolve } from 'node:path';
 import { CoppiceError, invalid, messageOf } from '../core/errors.js';
-import { importModule, MODULE_PATH } from '../envs/import-module.js';
+import { importModule, MODULE_PATH } from '../envs/runtime/modules.js';
 import { isRow } from '../text/record.js';
 
 export const CONTRACTS = [

@@ -1,7 +1,7 @@
 import * as check from '../core/check.js';
 import { CoppiceError, invalid } from '../core/errors.js';
 import type { Message, Prompt } from '../core/policy.js';
-import type { Dependencies } from './dependencies.js';
+import type { Dependencies } from './runtime/modules.js';
 
 /** A call that the policy wrote. One that could not be read has an `error`, and no arguments. */
 export interface ToolCall {

@@ -2,9 +2,9 @@ import { invalid } from '../core/errors.js';
 import { hashOf } from '../core/hash.js';
 import type { Source } from '../data/run/manifest.js';
 import type { TaskFileOptions } from '../data/tasks/task-file.js';
-import { type Found, findEnvironments } from '../envs/find.js';
-import type { Traits } from '../envs/load.js';
-import { type OpenEnvironments, openEnvironments } from '../envs/open.js';
+import { type Found, findEnvironments } from '../envs/runtime/find.js';
+import type { Traits } from '../envs/runtime/load.js';
+import { type OpenEnvironments, openEnvironments } from '../envs/runtime/open.js';
 
 /** Times are in seconds and sizes in bytes. */
 export interface EnvironmentOptions {

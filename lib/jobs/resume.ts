@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { CoppiceError } from '../core/errors.js';
 import { VERSION } from '../core/package.js';
 import { FORMAT_VERSION, type Manifest, type Source, updateManifest } from '../data/run/manifest.js';
-import { changedDependencies } from '../envs/dependencies.js';
+import { changedDependencies } from '../envs/runtime/modules.js';
 import { partsOf } from '../model/fingerprint.js';
 import { randomSeed } from '../rollout/seed.js';
 import { flagOf } from '../text/names.js';

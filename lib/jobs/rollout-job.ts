@@ -4,7 +4,7 @@ import { CoppiceError, invalid } from '../core/errors.js';
 import { hasColumn, STANDARD_COLUMNS, TEMPERATURES } from '../data/run/columns.js';
 import { addWork, claimShard, type Manifest, readManifest, type Work } from '../data/run/manifest.js';
 import { inPrefixOrder } from '../data/tasks/prefix-order.js';
-import { MODULE_PATH } from '../envs/import-module.js';
+import { MODULE_PATH } from '../envs/runtime/modules.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import { checkQueueFlags, workersInstructionSet } from '../queue/options.js';
 import { estimatorOf } from '../rollout/advantage.js';

@@ -2,7 +2,7 @@
 
 import type { AdaptiveTemperature } from '../core/policy.js';
 import type { Format } from '../data/run/columns.js';
-import type { OpenEnvironments } from '../envs/open.js';
+import type { OpenEnvironments } from '../envs/runtime/open.js';
 import type { QueueOptions } from '../queue/options.js';
 import type { AdvantageOptions, Estimator } from '../rollout/advantage.js';
 import { Dialogue } from '../rollout/dialogue.js';

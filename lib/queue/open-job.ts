@@ -3,7 +3,7 @@
 import { CoppiceError, invalid } from '../core/errors.js';
 import { VERSION } from '../core/package.js';
 import type { Source } from '../data/run/manifest.js';
-import { changedDependencies } from '../envs/dependencies.js';
+import { changedDependencies } from '../envs/runtime/modules.js';
 import type { PolicyObserver } from '../jobs/job-policy.js';
 import { flagOf } from '../text/names.js';
 import type { Posting } from './board.js';

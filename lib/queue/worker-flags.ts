@@ -3,8 +3,8 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { CoppiceError, describe } from '../core/errors.js';
-import { builtInNamed } from '../envs/catalog.js';
-import { MODULE_PATH } from '../envs/import-module.js';
+import { builtInNamed } from '../envs/built-ins.js';
+import { MODULE_PATH } from '../envs/runtime/modules.js';
 import type { EnvironmentOptions } from '../jobs/job-environments.js';
 import type { ModelOptions } from '../jobs/score/models.js';
 import { flagOf } from '../text/names.js';

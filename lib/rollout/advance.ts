@@ -3,12 +3,12 @@
 import { CoppiceError, type ErrorCode, messageOf } from '../core/errors.js';
 import type { Completion, GenerateRequest, Policy, SamplingOptions, TokenIds } from '../core/policy.js';
 import type { Task } from '../data/tasks/task.js';
-import type { Inputs, Results } from '../envs/call.js';
+import type { Inputs, Results } from '../envs/runtime/call.js';
 import type { Turn } from '../envs/define.js';
-import type { Host } from '../envs/host.js';
-import type { OpenEnvironments } from '../envs/open.js';
+import type { Host } from '../envs/runtime/runner.js';
+import type { OpenEnvironments } from '../envs/runtime/open.js';
 import { parseToolCalls } from '../envs/tools/tool-calls.js';
-import { startsInReasoning, transcriptOf } from '../envs/transcript.js';
+import { startsInReasoning, transcriptOf } from '../envs/runtime/transcript.js';
 import type { Dialogue } from './dialogue.js';
 import type { Episode, Progress } from './episode.js';
 import { framed } from './question.js';

@@ -1,5 +1,5 @@
 // Rewards that see a whole group, for strategies that only know single episodes.
-import type { GroupMember, OpenEnvironments } from '../envs/open.js';
+import type { GroupMember, OpenEnvironments } from '../envs/runtime/open.js';
 import type { Episode } from './episode.js';
 
 type Score = NonNullable<OpenEnvironments['scoreGroup']>;

@@ -3,7 +3,7 @@ import { invalid } from '../core/errors.js';
 import type { Policy, SamplingOptions } from '../core/policy.js';
 import { Semaphore } from '../core/semaphore.js';
 import type { Task } from '../data/tasks/task.js';
-import type { OpenEnvironments } from '../envs/open.js';
+import type { OpenEnvironments } from '../envs/runtime/open.js';
 import type { Setting } from './advance.js';
 import type { Estimator } from './advantage.js';
 import { taskRun } from './context.js';

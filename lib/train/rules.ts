@@ -1,6 +1,6 @@
 // How training has changed since a folder was started, where that would give other weights.
 
-import { MODULE_PATH } from '../envs/import-module.js';
+import { MODULE_PATH } from '../envs/runtime/modules.js';
 import type { TrainData } from './data.js';
 import { behaviorReader, hasLoggedTemperature } from './offline.js';
 

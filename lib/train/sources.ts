@@ -2,7 +2,7 @@
 
 import { CoppiceError } from '../core/errors.js';
 import type { Engine } from '../engine/engine.js';
-import type { OpenEnvironments } from '../envs/open.js';
+import type { OpenEnvironments } from '../envs/runtime/open.js';
 import type { JobPolicy } from '../jobs/job-policy.js';
 import { planOf } from '../jobs/rollout-plan.js';
 import { Encoder } from '../jobs/score/encoder.js';

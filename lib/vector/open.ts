@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { CoppiceError, invalid } from '../core/errors.js';
-import { MODULE_PATH } from '../envs/import-module.js';
+import { MODULE_PATH } from '../envs/runtime/modules.js';
 import { NativeStepper } from './native-stepper.js';
 import { NATIVE_TASKS } from './native-tasks.js';
 import { PoolStepper } from './pool/pool-stepper.js';

@@ -1,7 +1,7 @@
 // The layouts of public data sets start without flags. The rows are made up.
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { readProblem } from '../../lib/envs/code/unit-tests/row.js';
+import { readProblem } from '../../lib/envs/rewards/code/row.js';
 import { type InputOptions, surveyInput } from '../../lib/jobs/job-input.js';
 import { ROOT } from '../cli/coppice.js';
 import { assistant, score, user } from '../score/support.js';

@@ -1,6 +1,6 @@
 // Steps share a worker. What one of them does must cost the others as little as can be.
 import { expect, test } from 'vitest';
-import type { Host, RewardOptions } from '../../lib/envs/host.js';
+import type { Host, RewardOptions } from '../../lib/envs/runtime/runner.js';
 import { scratchFile } from '../data/scratch.js';
 import { openScorer } from './support.js';
 

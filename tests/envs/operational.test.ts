@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { fingerprintOf } from '../../lib/envs/load.js';
+import { fingerprintOf } from '../../lib/envs/runtime/load.js';
 
 test.each([
   ['math', { preload: true }],

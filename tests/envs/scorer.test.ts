@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { describe, expect, test } from 'vitest';
 import type { Environment, Reward } from '../../lib/envs/define.js';
-import type { RewardOptions } from '../../lib/envs/host.js';
+import type { RewardOptions } from '../../lib/envs/runtime/runner.js';
 import { scratchFile } from '../data/scratch.js';
 import { openScorer } from './support.js';
 

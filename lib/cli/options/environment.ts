@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { builtInNames } from '../../envs/catalog.js';
+import { builtInNames } from '../../envs/built-ins.js';
 import { DEFAULT_ADVANTAGE } from '../../rollout/advantage.js';
 import * as parse from '../parsers.js';
 import { described } from './described.js';

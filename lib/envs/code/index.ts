@@ -1,3 +1,3 @@
-export { type InterpreterOptions, interpreter } from './interpreter.js';
-export { type PythonOptions, python } from './reward-file/reward.js';
-export { type CodeOptions, code } from './unit-tests/reward.js';
+export { type InterpreterOptions, interpreter } from '../agents/interpreter.js';
+export { type PythonOptions, python } from '../rewards/python/reward.js';
+export { type CodeOptions, code } from '../rewards/code/reward.js';

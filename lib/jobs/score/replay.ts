@@ -2,10 +2,10 @@
 
 import { messageOf } from '../../core/errors.js';
 import type { RewardInput, Turn } from '../../envs/define.js';
-import type { Host } from '../../envs/host.js';
-import type { OpenEnvironments } from '../../envs/open.js';
+import type { Host } from '../../envs/runtime/runner.js';
+import type { OpenEnvironments } from '../../envs/runtime/open.js';
 import { parseToolCalls } from '../../envs/tools/tool-calls.js';
-import { failure, type Verdict } from '../../envs/verdict.js';
+import { failure, type Verdict } from '../../envs/runtime/reward-result.js';
 
 /** The turns keep their logged replies, and get the rewards of the new steps. */
 export async function replay(

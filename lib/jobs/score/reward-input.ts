@@ -2,7 +2,7 @@
 
 import type { TokenIds } from '../../core/policy.js';
 import type { Turn } from '../../envs/define.js';
-import { startsInReasoning, transcriptOf } from '../../envs/transcript.js';
+import { startsInReasoning, transcriptOf } from '../../envs/runtime/transcript.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { fromStoredTurn } from '../episode-row.js';
 import type { LoggedGroup, LoggedSample } from './sample.js';

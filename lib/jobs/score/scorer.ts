@@ -3,9 +3,9 @@
 import { CoppiceError } from '../../core/errors.js';
 import { Semaphore } from '../../core/semaphore.js';
 import type { NewRow } from '../../data/run/columns.js';
-import type { GroupMember, OpenEnvironments } from '../../envs/open.js';
+import type { GroupMember, OpenEnvironments } from '../../envs/runtime/open.js';
 import { showsOpenedReasoning } from '../../envs/reasoning.js';
-import { failure } from '../../envs/verdict.js';
+import { failure } from '../../envs/runtime/reward-result.js';
 import type { Episode } from '../../rollout/episode.js';
 import { scoreTokens } from '../../rollout/score-tokens.js';
 import { taskSeed } from '../../rollout/seed.js';

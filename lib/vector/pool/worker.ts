@@ -1,7 +1,7 @@
 // The entry of a vector environment's worker. Piscina calls its exports by name.
 import { parentPort } from 'node:worker_threads';
 import { CoppiceError, type ErrorCode, messageOf } from '../../core/errors.js';
-import { importModule } from '../../envs/import-module.js';
+import { importModule } from '../../envs/runtime/modules.js';
 import { Breather } from '../breather.js';
 import { specOf, type VectorEnvironment } from '../define.js';
 import type { VectorSpec } from '../spec.js';

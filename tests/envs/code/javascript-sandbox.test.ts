@@ -4,8 +4,8 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { sandboxes } from '../../../lib/envs/code/sandbox/open.js';
-import type { Program } from '../../../lib/envs/code/sandbox/sandbox.js';
+import { sandboxes } from '../../../lib/envs/sandbox/open.js';
+import type { Program } from '../../../lib/envs/sandbox/sandbox.js';
 import { MIB, temporaryFolder } from './support.js';
 
 const folder = temporaryFolder();

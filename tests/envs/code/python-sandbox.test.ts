@@ -5,8 +5,8 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { Worker } from 'node:worker_threads';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
-import { sandboxes } from '../../../lib/envs/code/sandbox/open.js';
-import type { SandboxOptions } from '../../../lib/envs/code/sandbox/sandbox.js';
+import { sandboxes } from '../../../lib/envs/sandbox/open.js';
+import type { SandboxOptions } from '../../../lib/envs/sandbox/sandbox.js';
 import { DIST, findPython, MIB, needsBubblewrap, PATIENTLY, sleeper, temporaryFolder } from './support.js';
 
 const folder = temporaryFolder();

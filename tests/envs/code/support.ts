@@ -4,7 +4,7 @@ import { chmodSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, type TestContext } from 'vitest';
-import { sandboxes } from '../../../lib/envs/code/sandbox/open.js';
+import { sandboxes } from '../../../lib/envs/sandbox/open.js';
 import type { Environment, RewardInput } from '../../../lib/envs/define.js';
 
 export const MIB = 2 ** 20;

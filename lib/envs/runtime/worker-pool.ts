@@ -1,6 +1,6 @@
 import type { Call, Outcome, Runner } from './call.js';
 import { waitForEndedWorkers } from './ended-workers.js';
-import { Lane, type LaneReply } from './lane.js';
+import { Lane, type LaneReply } from './worker-thread.js';
 import { type EnvironmentId, moduleChanged, type Traits } from './load.js';
 
 /** Steps mostly wait, for a tool or a server. A thread for each would cost more than the waiting. */

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { Piscina } from 'piscina';
-import { messageOf } from '../core/errors.js';
-import { packagePath } from '../core/package.js';
+import { messageOf } from '../../core/errors.js';
+import { packagePath } from '../../core/package.js';
 import { type Call, type Outcome, timedOut } from './call.js';
 import { Deadline } from './deadline.js';
 import { noteEnded } from './ended-workers.js';
@@ -52,7 +52,7 @@ export class Lane {
     private readonly onChange: () => void,
   ) {
     this.#pool = new Piscina({
-      filename: packagePath('dist/envs/worker.js'),
+      filename: packagePath('dist/envs/runtime/worker.js'),
       name: 'run',
       minThreads: 0,
       maxThreads: 1,

@@ -1,6 +1,6 @@
 import { Script } from 'node:vm';
 import type { QuickJSContext, QuickJSHandle } from 'quickjs-emscripten';
-import { CoppiceError, messageOf } from '../../../core/errors.js';
+import { CoppiceError, messageOf } from '../../core/errors.js';
 import { Output, type Stream } from './output.js';
 import { type Host, type Instance, loadQuickJS, type Side } from './quickjs.js';
 import type { ReadTest } from './read-test.js';

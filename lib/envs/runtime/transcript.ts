@@ -1,9 +1,9 @@
 // What a reward needs to know of an episode and only its ids can tell.
 
-import type { Prompt, TokenIds } from '../core/policy.js';
-import type { Tokenizer } from '../model/tokenizer.js';
-import type { Transcript, Turn } from './define.js';
-import { opensReasoning, promptOpensReasoning, REASONING_OPEN } from './reasoning.js';
+import type { Prompt, TokenIds } from '../../core/policy.js';
+import type { Tokenizer } from '../../model/tokenizer.js';
+import type { Transcript, Turn } from '../define.js';
+import { opensReasoning, promptOpensReasoning, REASONING_OPEN } from '../reasoning.js';
 
 type Decoder = Pick<Tokenizer, 'decode'>;
 

@@ -1,6 +1,6 @@
 // Cases with `fn_name`, as APPS, TACO and LiveCodeBench have them: a call, and the result that it must bring.
 import { invalid } from '../../../core/errors.js';
-import type { Call } from '../sandbox/sandbox.js';
+import type { Call } from '../../sandbox/sandbox.js';
 
 export interface CallCase {
   call: Call;

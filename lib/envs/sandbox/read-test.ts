@@ -1,7 +1,7 @@
 // Reads a JavaScript test before it runs: what keeps it from checking anything, and which names it uses.
 import { type AnyNode, type CallExpression, type Node, parse } from 'acorn';
 import { full, simple } from 'acorn-walk';
-import { messageOf } from '../../../core/errors.js';
+import { messageOf } from '../../core/errors.js';
 import { badTest, type TestCode } from './sandbox.js';
 
 export interface ReadTest {

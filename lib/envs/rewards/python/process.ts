@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import type { Socket } from 'node:net';
 import { createInterface } from 'node:readline';
 import { packagePath } from '../../../core/package.js';
-import { aborted } from '../sandbox/sandbox.js';
+import { aborted } from '../../sandbox/sandbox.js';
 
 const HARNESS = packagePath('python/harness/reward_file.py');
 

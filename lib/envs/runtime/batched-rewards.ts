@@ -1,7 +1,7 @@
 // Many quick rewards in one trip to a worker. The trip costs far more than comparing two numbers does.
 import type { Outcome } from './call.js';
-import type { RewardInput } from './define.js';
-import type { Host } from './host.js';
+import type { RewardInput } from '../define.js';
+import type { Host } from './runner.js';
 
 const LARGEST_BATCH = 256;
 

@@ -4,8 +4,8 @@ import * as check from '../../../core/check.js';
 import { CoppiceError, invalid, messageOf } from '../../../core/errors.js';
 import { defineBuiltIn } from '../../built-in.js';
 import type { Description, Environment, GroupEnvironment, Reward, RewardInput } from '../../define.js';
-import { changedDependencies, fingerprintsOf } from '../../dependencies.js';
-import { checkCommand } from '../sandbox/sandbox.js';
+import { changedDependencies, fingerprintsOf } from '../../runtime/modules.js';
+import { checkCommand } from '../../sandbox/sandbox.js';
 import { sampleOf } from './arguments.js';
 import { RewardProcess } from './process.js';
 

@@ -4,7 +4,7 @@ import { problemOf } from '../../agents/rows.js';
 import { defineBuiltIn } from '../../built-in.js';
 import type { Environment } from '../../define.js';
 import { afterReasoning } from '../../reasoning.js';
-import { sandboxes } from '../sandbox/open.js';
+import { sandboxes } from '../../sandbox/open.js';
 import {
   LANGUAGES,
   type Language,
@@ -12,7 +12,7 @@ import {
   type Program,
   SANDBOX_OPTIONS,
   type SandboxOptions,
-} from '../sandbox/sandbox.js';
+} from '../../sandbox/sandbox.js';
 import { isExpectedResult } from './calls.js';
 import { type Extracted, extractProgram } from './extract.js';
 import { entryName, type Problem, readProblem, type Test } from './row.js';

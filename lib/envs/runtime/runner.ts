@@ -1,11 +1,11 @@
 import { availableParallelism } from 'node:os';
-import * as check from '../core/check.js';
+import * as check from '../../core/check.js';
 import { withBatchedRewards } from './batched-rewards.js';
 import type { Inputs, Method, Outcome, Runner } from './call.js';
-import type { InteractiveEnvironment } from './define.js';
+import type { InteractiveEnvironment } from '../define.js';
 import { type Found, loadError } from './find.js';
 import { type EnvironmentId, loadEnvironment, moduleChanged, type Traits, traitsOf } from './load.js';
-import { MainThreadRunner } from './main-thread-runner.js';
+import { MainThreadRunner } from './main-thread.js';
 
 export interface RewardOptions {
   /** For the reward of one episode. Overrides the environment's own. */
@@ -82,7 +82,7 @@ async function inWorkers(
   limits: { workers: number; heapBytes: number },
 ): Promise<Started | null> {
   // Imported here, so that a worker whose module imports this package does not load a pool of its own.
-  const { WorkerRunner } = await import('./worker-runner.js');
+  const { WorkerRunner } = await import('./worker-pool.js');
   const runner = new WorkerRunner(id, limits);
   const traits = await runner.load().catch((error) => runner.close().then(() => Promise.reject(error)));
   if (traits && !traits.mainThread) return { runner, traits };

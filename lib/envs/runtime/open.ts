@@ -1,9 +1,9 @@
-import { CoppiceError, invalid } from '../core/errors.js';
-import type { GroupInput, RewardInput } from './define.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
+import type { GroupInput, RewardInput } from '../define.js';
 import type { Found } from './find.js';
-import { type Host, openHost, type RewardOptions } from './host.js';
+import { type Host, openHost, type RewardOptions } from './runner.js';
 import type { Traits } from './load.js';
-import { failure, type Verdict, weightedSum, withGroup, withSteps } from './verdict.js';
+import { failure, type Verdict, weightedSum, withGroup, withSteps } from './reward-result.js';
 
 /** An episode that awaits its group's reward, with each environment's verdict on it alone. */
 export interface GroupMember {

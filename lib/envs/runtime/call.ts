@@ -1,8 +1,8 @@
 // One call of an environment, on whichever thread runs it. What comes back is checked before it leaves.
-import * as check from '../core/check.js';
-import { describe, invalid, messageOf } from '../core/errors.js';
-import type { Prompt } from '../core/policy.js';
-import { normalizeMessages, normalizeTools } from '../text/messages.js';
+import * as check from '../../core/check.js';
+import { describe, invalid, messageOf } from '../../core/errors.js';
+import type { Prompt } from '../../core/policy.js';
+import { normalizeMessages, normalizeTools } from '../../text/messages.js';
 import type {
   GroupInput,
   InteractiveEnvironment,
@@ -11,8 +11,8 @@ import type {
   RewardInput,
   StepInput,
   StepResult,
-} from './define.js';
-import { failure, type Points, toPoints, type Verdict } from './verdict.js';
+} from '../define.js';
+import { failure, type Points, toPoints, type Verdict } from './reward-result.js';
 
 export interface Inputs {
   reward: RewardInput<unknown>;

@@ -1,10 +1,10 @@
 import * as check from '../../core/check.js';
-import { lastTurnScoredBy, versionWith } from '../agents/last-turn.js';
+import { lastTurnScoredBy, versionWith } from './last-turn.js';
 import { defineBuiltIn } from '../built-in.js';
 import type { InteractiveEnvironment } from '../define.js';
 import { math } from '../rewards/index.js';
 import { withTools } from '../tools/with-tools.js';
-import { sandboxes } from './sandbox/open.js';
+import { sandboxes } from '../sandbox/open.js';
 import {
   LANGUAGES,
   type Language,
@@ -13,8 +13,8 @@ import {
   type Outcome,
   SANDBOX_OPTIONS,
   type SandboxOptions,
-} from './sandbox/sandbox.js';
-import { fencedBlocks } from './unit-tests/extract.js';
+} from '../sandbox/sandbox.js';
+import { fencedBlocks } from '../rewards/code/extract.js';
 
 export interface InterpreterOptions extends SandboxOptions {
   /** Default 'python'. */

@@ -1,11 +1,11 @@
 // What a worker needs to make its own copy of an environment, and to know that it is the same one.
 
-import { CoppiceError, invalid } from '../core/errors.js';
-import { fileFingerprint, hashOf } from '../core/hash.js';
-import { builtInsMade } from './built-in.js';
-import { defineEnvironment, type InteractiveEnvironment } from './define.js';
-import { type Dependencies, localImports } from './dependencies.js';
-import { importModule } from './import-module.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
+import { fileFingerprint, hashOf } from '../../core/hash.js';
+import { builtInsMade } from '../built-in.js';
+import { defineEnvironment, type InteractiveEnvironment } from '../define.js';
+import { type Dependencies, localImports } from './modules.js';
+import { importModule } from './modules.js';
 
 /** A module's absolute path, or a built-in. */
 export type Locator = { path: string } | { name: string; options: object };
@@ -80,7 +80,7 @@ export function moduleChanged({ locator }: EnvironmentId): CoppiceError {
 }
 
 async function factoryOf(name: string) {
-  const { builtInNamed } = await import('./catalog.js'); // A worker for a user's module needs none of them.
+  const { builtInNamed } = await import('../built-ins.js'); // A worker for a user's module needs none of them.
   const factory = builtInNamed(name);
   if (!factory) throw invalid('env', 'a built-in of this release', name, 'INVALID_ENVIRONMENT');
   return factory;

@@ -1,5 +1,5 @@
-import * as check from '../../../core/check.js';
-import { CoppiceError, invalid } from '../../../core/errors.js';
+import * as check from '../../core/check.js';
+import { CoppiceError, invalid } from '../../core/errors.js';
 
 export const LANGUAGES = ['python', 'javascript'] as const;
 export type Language = (typeof LANGUAGES)[number];

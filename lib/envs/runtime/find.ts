@@ -1,11 +1,11 @@
 // From what a user names as `env` to environments that are identified, but not yet run.
 import { basename, extname, resolve } from 'node:path';
-import * as check from '../core/check.js';
-import { CoppiceError, invalid, messageOf } from '../core/errors.js';
-import { type Recipe, recipeOf } from './built-in.js';
-import { builtInNamed, builtInNames } from './catalog.js';
-import { defineEnvironment, type InteractiveEnvironment } from './define.js';
-import { MODULE_PATH } from './import-module.js';
+import * as check from '../../core/check.js';
+import { CoppiceError, invalid, messageOf } from '../../core/errors.js';
+import { type Recipe, recipeOf } from '../built-in.js';
+import { builtInNamed, builtInNames } from '../built-ins.js';
+import { defineEnvironment, type InteractiveEnvironment } from '../define.js';
+import { MODULE_PATH } from './modules.js';
 import { type EnvironmentId, fingerprintOf } from './load.js';
 
 /** A built-in's name, the path of a .ts, .js or .py file, or an environment. */

@@ -1,10 +1,10 @@
 // The entry of an environment's worker. Piscina calls its exports by name.
 import { Console } from 'node:console';
 import { parentPort } from 'node:worker_threads';
-import { invalid } from '../core/errors.js';
+import { invalid } from '../../core/errors.js';
 import { type Call, type Outcome, perform } from './call.js';
-import type { InteractiveEnvironment } from './define.js';
-import { changedDependencies } from './dependencies.js';
+import type { InteractiveEnvironment } from '../define.js';
+import { changedDependencies } from './modules.js';
 import { interruptible } from './interruptible.js';
 import { type EnvironmentId, loadEnvironment, type Traits, traitsOf } from './load.js';
 

@@ -1,6 +1,6 @@
 // Reads the tests of a row, in the shapes that public data sets use.
 import { CoppiceError, invalid } from '../../../core/errors.js';
-import type { Language } from '../sandbox/sandbox.js';
+import type { Language } from '../../sandbox/sandbox.js';
 import { type CallCase, callCases, parseExactly } from './calls.js';
 
 /** Code that must run to its end, an input with the output that it must bring, or a call with its result. */

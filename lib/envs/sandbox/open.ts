@@ -1,4 +1,4 @@
-import { CoppiceError, messageOf } from '../../../core/errors.js';
+import { CoppiceError, messageOf } from '../../core/errors.js';
 import { openJavaScript } from './javascript.js';
 import { openPython } from './python.js';
 import { type Language, limitsOf, type Sandbox, type SandboxOptions } from './sandbox.js';

@@ -1,6 +1,6 @@
-import { invalid } from '../core/errors.js';
-import { plain } from '../text/names.js';
-import type { Environment } from './define.js';
+import { invalid } from '../../core/errors.js';
+import { plain } from '../../text/names.js';
+import type { Environment } from '../define.js';
 
 export interface Points {
   reward: number | null;

@@ -1,5 +1,5 @@
 // Finds the program in a completion.
-import type { Language } from '../sandbox/sandbox.js';
+import type { Language } from '../../sandbox/sandbox.js';
 import { entryName, languageNamed, type Problem } from './row.js';
 
 interface Block {
