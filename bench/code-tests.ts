@@ -6,7 +6,7 @@ import { join, resolve } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { gunzipSync } from 'node:zlib';
-import type { code } from '../lib/envs/code/index.js';
+import type * as coppice from '../lib/index.js';
 
 /** bubblewrap does not wait for its sandbox, whose CPU time goes to whoever adopts it. So this runs under one that does. */
 const ADOPT = `
@@ -58,10 +58,8 @@ function cpuMs(): number {
 
 const environments = await Promise.all(
   [resolve(other), fileURLToPath(new URL('..', import.meta.url))].map(async (root) => {
-    const built: { code: typeof code } = await import(
-      pathToFileURL(join(root, 'dist/envs/code/index.js')).href
-    );
-    return built.code();
+    const built: typeof coppice = await import(pathToFileURL(join(root, 'dist/index.js')).href);
+    return built.environments.code();
   }),
 );
 const signal = new AbortController().signal;

@@ -13,7 +13,12 @@ await Promise.all([
   // The entry points share chunks, so each module exists once in a thread.
   build({
     ...common,
-    entryPoints: ['lib/index.ts', 'lib/cli/main.ts', 'lib/envs/runtime/worker.ts', 'lib/vector/pool/worker.ts'],
+    entryPoints: [
+      'lib/index.ts',
+      'lib/cli/main.ts',
+      'lib/envs/runtime/worker.ts',
+      'lib/vector/pool/worker.ts',
+    ],
     platform: 'node',
     packages: 'external',
     splitting: true,

@@ -2,8 +2,8 @@ import { invalid } from '../core/errors.js';
 import { hashOf } from '../core/hash.js';
 import type { Source } from '../data/run/manifest.js';
 import type { TaskFileOptions } from '../data/tasks/task-file.js';
-import { type Found, findEnvironments } from '../envs/runtime/find.js';
-import type { Traits } from '../envs/runtime/load.js';
+import { type FoundEnvironment, findEnvironments } from '../envs/runtime/find.js';
+import type { EnvironmentInfo } from '../envs/runtime/load.js';
 import { type OpenEnvironments, openEnvironments } from '../envs/runtime/open.js';
 
 /** Times are in seconds and sizes in bytes. */
@@ -61,27 +61,27 @@ export async function openJobEnvironments(
     },
     batches,
   );
-  const needsPrompt = !environments.interactive?.traits.has.reset;
+  const needsPrompt = !environments.interactive?.info.has.reset;
   return {
     environments,
     source: {
-      ...sourceOf(found, environments.traits),
+      ...sourceOf(found, environments.info),
       ...(environments.interactive && { turnRules: TURN_RULES }),
     },
     rowChecks: { needsPrompt, ...checksOf(found) },
   };
 }
 
-function sourceOf(found: readonly Found[], traits: readonly Traits[]): Source {
+function sourceOf(found: readonly FoundEnvironment[], info: readonly EnvironmentInfo[]): Source {
   // A module's verdicts change with those of the built-ins that it uses.
   const fingerprints = found.map(({ id }, i) =>
-    traits[i].builtIns.length > 0 ? hashOf([id?.fingerprint, traits[i].builtIns]) : id?.fingerprint,
+    info[i].builtIns.length > 0 ? hashOf([id?.fingerprint, info[i].builtIns]) : id?.fingerprint,
   );
   const [{ label, weight }] = found;
   if (found.length === 1 && weight === 1 && fingerprints[0])
-    return { name: label, fingerprint: fingerprints[0], dependencies: traits[0].dependencies };
+    return { name: label, fingerprint: fingerprints[0], dependencies: info[0].dependencies };
   const dependencies = found.flatMap(({ name }, i) =>
-    Object.entries(traits[i].dependencies).map(([key, value]) => [`${key} of ${name}`, value]),
+    Object.entries(info[i].dependencies).map(([key, value]) => [`${key} of ${name}`, value]),
   );
   return {
     name: found.map((each) => (each.weight === 1 ? each.label : `${each.weight} ${each.label}`)).join(' + '),
@@ -90,7 +90,7 @@ function sourceOf(found: readonly Found[], traits: readonly Traits[]): Source {
   };
 }
 
-function checksOf(found: readonly Found[]): Omit<RowChecks, 'needsPrompt'> {
+function checksOf(found: readonly FoundEnvironment[]): Omit<RowChecks, 'needsPrompt'> {
   const recipes = found.flatMap(({ recipe }) => recipe ?? []);
   const first = (problems: (string | undefined)[]) => problems.find((problem) => problem !== undefined);
   return {

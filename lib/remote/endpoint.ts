@@ -1,4 +1,4 @@
-import { Semaphore } from '../core/semaphore.js';
+import pLimit, { type LimitFunction } from 'p-limit';
 import { CoppiceServer } from './coppice-server.js';
 import { ForeignServer } from './foreign-server.js';
 import { Http, type Transient } from './http.js';
@@ -19,7 +19,7 @@ export function backoffMs({ retryDelayMs }: Settings, earlierFailures: number): 
 /** One address: what answers there, how much it has to do, and whether it is being left alone. */
 export class Endpoint {
   readonly http: Http;
-  readonly places: Semaphore;
+  readonly places: LimitFunction;
   /** Requests in flight or waiting for a place. */
   load = 0;
   /** By `performance.now()`. */
@@ -37,7 +37,7 @@ export class Endpoint {
     private readonly closing: AbortSignal,
   ) {
     this.http = new Http(root, settings);
-    this.places = new Semaphore(settings.concurrency);
+    this.places = pLimit(settings.concurrency);
   }
 
   get isResting(): boolean {

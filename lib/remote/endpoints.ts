@@ -94,7 +94,7 @@ export class Endpoints {
   ): Promise<Outcome<T> | undefined> {
     endpoint.load++;
     try {
-      return await endpoint.places.run(async () => {
+      return await endpoint.places(async () => {
         signal.throwIfAborted();
         if (endpoint.isResting) return undefined;
         try {

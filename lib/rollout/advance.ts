@@ -3,12 +3,12 @@
 import { CoppiceError, type ErrorCode, messageOf } from '../core/errors.js';
 import type { Completion, GenerateRequest, Policy, SamplingOptions, TokenIds } from '../core/policy.js';
 import type { Task } from '../data/tasks/task.js';
-import type { Inputs, Results } from '../envs/runtime/call.js';
 import type { Turn } from '../envs/define.js';
-import type { Host } from '../envs/runtime/runner.js';
+import type { Inputs, Results } from '../envs/runtime/call.js';
 import type { OpenEnvironments } from '../envs/runtime/open.js';
+import type { EnvironmentRunner } from '../envs/runtime/runner.js';
+import { decodeTranscript, startsInReasoning } from '../envs/runtime/transcript.js';
 import { parseToolCalls } from '../envs/tools/tool-calls.js';
-import { startsInReasoning, transcriptOf } from '../envs/runtime/transcript.js';
 import type { Dialogue } from './dialogue.js';
 import type { Episode, Progress } from './episode.js';
 import { framed } from './question.js';
@@ -42,7 +42,7 @@ class Halt extends Error {}
 /** One stretch of one episode. It holds the latest version, so that a failure or an abort loses none of it. */
 export class Stretch {
   #episode: Episode;
-  readonly #host: Host | undefined;
+  readonly #host: EnvironmentRunner | undefined;
 
   constructor(
     private readonly setting: Setting,
@@ -106,7 +106,7 @@ export class Stretch {
     return this.#episode;
   }
 
-  async #reset(host: Host): Promise<void> {
+  async #reset(host: EnvironmentRunner): Promise<void> {
     const { task, sampling } = this.setting;
     const prompt = this.#progress.prompt ?? task.prompt;
     const input = { task: task.row, answer: task.answer, prompt, seed: sampling.seed % 2 ** 31 };
@@ -114,11 +114,8 @@ export class Stretch {
       state,
       messages = prompt,
       tools = task.tools,
-    } = host.traits.has.reset ? (await this.#call('reset', input)).value : NO_RESET;
-    this.#set(
-      { state, turns: host.traits.has.step ? [] : null },
-      { prompt: messages, tools, states: [state] },
-    );
+    } = host.info.has.reset ? (await this.#call('reset', input)).value : NO_RESET;
+    this.#set({ state, turns: host.info.has.step ? [] : null }, { prompt: messages, tools, states: [state] });
     if (!messages?.length) throw new Halt('reset gave no messages, and the task has no prompt');
   }
 
@@ -261,7 +258,7 @@ export class Stretch {
     return {
       ...{ task: task.row, answer: task.answer, prompt: task.prompt, text, tokens, finishReason },
       startsInReasoning: await this.#startsInReasoning((turns?.length || 1) - 1, finishReason),
-      ...(isTranscribed && { transcript: await transcriptOf(dialogue.tokenizer, tokens, turns) }),
+      ...(isTranscribed && { transcript: await decodeTranscript(dialogue.tokenizer, tokens, turns) }),
       ...(this.#host && { state, turns: turns ?? [], opening: this.#progress.prompt }),
     };
   }
@@ -277,13 +274,13 @@ export class Stretch {
   }
 
   async #call<M extends 'reset' | 'step'>(method: M, input: Inputs[M]) {
-    const outcome = await (this.#host as Host).call(method, input, this.setting.signal);
+    const outcome = await (this.#host as EnvironmentRunner).call(method, input, this.setting.signal);
 
     if ('value' in outcome) return outcome;
     throw new Halt(this.setting.signal.aborted ? '' : outcome.error);
   }
 
-  async #release(host: Host): Promise<void> {
+  async #release(host: EnvironmentRunner): Promise<void> {
     try {
       await host.release?.({ task: this.setting.task.row, state: this.#episode.state });
     } catch (error) {

@@ -5,8 +5,8 @@ import { type ColumnMap, ROLES } from '../data/columns.js';
 import { plainShape } from '../data/tasks/prompt-shape.js';
 import { type Task, type TaskRules, toTask } from '../data/tasks/task.js';
 import { type EnvironmentSource, findEnvironments } from '../envs/runtime/find.js';
-import type { RewardOptions } from '../envs/runtime/runner.js';
 import { openEnvironments } from '../envs/runtime/open.js';
+import type { RewardOptions } from '../envs/runtime/runner.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { type AdvantageName, type AdvantageOptions, DEFAULT_ADVANTAGE, estimatorOf } from './advantage.js';
 import { checkEpisode } from './context.js';
@@ -107,7 +107,7 @@ export async function* rollout<Row extends object>(options: RolloutOptions<Row>)
   const rules = {
     map,
     shape: plainShape(map, dialogue.chat),
-    needsPrompt: !environments?.interactive?.traits.has.reset,
+    needsPrompt: !environments?.interactive?.info.has.reset,
   };
   async function* batches(): AsyncGenerator<Batch<Row>> {
     for await (const unfinished of resume) yield* resumed(unfinished, rules, strategy);

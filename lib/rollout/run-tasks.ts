@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
+import pLimit from 'p-limit';
 import { invalid } from '../core/errors.js';
 import type { Policy, SamplingOptions } from '../core/policy.js';
-import { Semaphore } from '../core/semaphore.js';
 import type { Task } from '../data/tasks/task.js';
 import type { OpenEnvironments } from '../envs/runtime/open.js';
 import type { Setting } from './advance.js';
@@ -73,15 +73,16 @@ export async function* runBatches<Row extends object>(
   const signal = AbortSignal.any(plan.signal ? [plan.signal, leaving.signal] : [leaving.signal]);
   setMaxListeners(0, signal); // one for each episode in flight
 
-  const traits = environments?.interactive?.traits;
-  const maxTurns = plan.maxTurns ?? traits?.maxTurns ?? DEFAULT_MAX_TURNS;
+  const info = environments?.interactive?.info;
+  const maxTurns = plan.maxTurns ?? info?.maxTurns ?? DEFAULT_MAX_TURNS;
   const maxEpisodeTokens = plan.maxEpisodeTokens ?? Infinity;
 
   // An episode holds its place until it is scored, so slow tools and rewards stop the reading of tasks too.
-  const places = new Semaphore(Math.min(concurrency, traits?.maxEpisodes ?? Infinity));
-  const admission: Admission = { isOpen: (running) => places.hasRoom && running < concurrency };
-  const admit = <Result>(work: () => Promise<Result>) =>
-    places.run(work).finally(() => admission.onChange?.());
+  const places = pLimit(Math.min(concurrency, info?.maxEpisodes ?? Infinity));
+  const admission: Admission = {
+    isOpen: (running) => places.activeCount < places.concurrency && running < concurrency,
+  };
+  const admit = <Result>(work: () => Promise<Result>) => places(work).finally(() => admission.onChange?.());
 
   async function runBatch({ tasks, run }: Batch<Row>): Promise<Finished<Row>[]> {
     const seeds = tasks.map(({ id }) => taskSeed(plan.sampling.seed, id, plan.step));

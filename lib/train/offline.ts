@@ -4,7 +4,7 @@ import type { Policy } from '../core/policy.js';
 import type { Manifest } from '../data/run/manifest.js';
 import type { Engine } from '../engine/engine.js';
 import type { OpenEnvironments } from '../envs/runtime/open.js';
-import { failure } from '../envs/runtime/reward-result.js';
+import { failedReward } from '../envs/runtime/reward-result.js';
 import type { Scored } from '../jobs/score/estimator.js';
 import { isPair } from '../jobs/score/logged-row.js';
 import type { Models } from '../jobs/score/models.js';
@@ -54,7 +54,7 @@ export async function openLogReader(method: Method, parts: Parts): Promise<LogRe
       Object.assign(scored, { advantage, tokenAdvantages: perToken && Float32Array.from(perToken) });
     }
     const problem = scored.error === null && misfit(promptIds, completionIds, engine);
-    return problem ? { ...scored, ...failure(problem) } : scored;
+    return problem ? { ...scored, ...failedReward(problem) } : scored;
   }
 
   /** Preference rows that share a prompt stay pairs, in which the label decides and not the scores. */

@@ -1,6 +1,6 @@
 // Steps share a worker. What one of them does must cost the others as little as can be.
 import { expect, test } from 'vitest';
-import type { Host, RewardOptions } from '../../lib/envs/runtime/runner.js';
+import type { EnvironmentRunner, RewardOptions } from '../../lib/envs/runtime/runner.js';
 import { scratchFile } from '../data/scratch.js';
 import { openScorer } from './support.js';
 
@@ -34,7 +34,7 @@ async function open(options?: RewardOptions) {
   return (...texts: string[]) =>
     Promise.all(
       texts.map(async (text) => {
-        const outcome = await (interactive as Host).call('step', { ...input, text });
+        const outcome = await (interactive as EnvironmentRunner).call('step', { ...input, text });
         return 'error' in outcome ? outcome.error : outcome.value.state;
       }),
     );

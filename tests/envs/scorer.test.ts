@@ -3,6 +3,7 @@ import { describe, expect, test } from 'vitest';
 import type { Environment, Reward } from '../../lib/envs/define.js';
 import type { RewardOptions } from '../../lib/envs/runtime/runner.js';
 import { scratchFile } from '../data/scratch.js';
+import { bundledScript } from '../script.js';
 import { openScorer } from './support.js';
 
 const input = (text: string, answer?: unknown) => ({
@@ -151,12 +152,12 @@ describe('in workers', () => {
       `setInterval(() => {}, 1000); export default { reward() { console.log('noise'); return 7; } };`,
     );
     const script = `
-      import { findEnvironments } from '${new URL('../../dist/envs/find.js', import.meta.url)}';
-      import { openEnvironments } from '${new URL('../../dist/envs/open.js', import.meta.url)}';
+      import { findEnvironments } from './envs/runtime/find.js';
+      import { openEnvironments } from './envs/runtime/open.js';
       const scorer = await openEnvironments(await findEnvironments(${JSON.stringify(env)}));
       console.log(JSON.stringify((await scorer.score({})).reward));`;
     const options = { encoding: 'utf8', stdio: 'pipe', timeout: 30_000 } as const;
-    expect(execFileSync(process.execPath, [scratchFile('main.mjs', script)], options)).toBe('7\n');
+    expect(execFileSync(process.execPath, [bundledScript(script)], options)).toBe('7\n');
   });
 });
 

@@ -3,8 +3,8 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { findEnvironments } from '../../lib/envs/runtime/find.js';
-import type { RewardOptions } from '../../lib/envs/runtime/runner.js';
 import { openEnvironments } from '../../lib/envs/runtime/open.js';
+import type { RewardOptions } from '../../lib/envs/runtime/runner.js';
 import { scratchFile, scratchFolder } from '../data/scratch.js';
 import { openScorer } from './support.js';
 

@@ -74,8 +74,8 @@ test('a worker that starts after an import has changed stops the rollout', async
 test('a module has the versions of the built-ins that it uses', async () => {
   const source =
     "import { environments } from 'coppice'; export default { reward: environments.math().reward };";
-  const { traits } = await openScorer(join(folderOf({ 'r.ts': source }), 'r.ts'));
-  expect(traits[0].builtIns).toEqual([expect.stringMatching(/^math@\d+$/)]);
+  const { info } = await openScorer(join(folderOf({ 'r.ts': source }), 'r.ts'));
+  expect(info[0].builtIns).toEqual([expect.stringMatching(/^math@\d+$/)]);
 });
 
 test.each([

@@ -4,7 +4,7 @@ import { isUtf8 } from 'node:buffer';
 import { buffer } from 'node:stream/consumers';
 import { CoppiceError, invalid } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
-import { choicesOf, rightChoice } from '../../envs/rewards/choice/question.js';
+import { readChoices, rightChoice } from '../../envs/rewards/choice/question.js';
 import { NOT_UTF8, utf8Chunks } from '../../text/bytes.js';
 import { unreadable } from '../../text/file.js';
 import { atPlace, type Row } from '../../text/record.js';
@@ -130,7 +130,7 @@ function replyOf(row: Row, map: ColumnMap, isLettered: boolean): string {
   const cell = findCell(row, 'completion', map) ?? worked ?? findCell(row, 'answer', map);
   if (!cell) throw missingCell(row, 'answer', map);
   // MMLU's answer is an index, and the prompt lists letters.
-  const choices = choicesOf(row, {});
+  const choices = readChoices(row, {});
   const right = typeof choices !== 'string' && choices.texts.length > 0 && rightChoice(cell.value, choices);
   const isIndex = typeof right === 'number' && /^\d+$/.test(String(cell.value)) && isLettered;
   const reply = isIndex ? String.fromCharCode(65 + right) : referenceOf(cell.value);

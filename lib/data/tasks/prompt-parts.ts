@@ -1,7 +1,7 @@
 // What data sets keep in other columns than the question, although it cannot be answered without them.
 
 import type { Message, Prompt } from '../../core/policy.js';
-import { choiceColumns, choicesOf } from '../../envs/rewards/choice/question.js';
+import { choiceColumns, readChoices } from '../../envs/rewards/choice/question.js';
 import { parseLiteral } from '../../text/literal.js';
 import { plain } from '../../text/names.js';
 import { byKeys, isRow, type Row } from '../../text/record.js';
@@ -167,7 +167,7 @@ export function partColumns(row: Row, rules: Pick<PartRules, 'choicesColumn'>): 
 
 /** Lines such as 'A. Oak', under the letters that the multiple-choice reward reads. */
 function optionsMissing(question: string, row: Row, { choicesColumn }: PartRules): string | undefined {
-  const choices = choicesOf(row, { choicesColumn });
+  const choices = readChoices(row, { choicesColumn });
   if (typeof choices === 'string') return undefined;
   const letter = (i: number) => String.fromCharCode(65 + i);
   const texts = choices.texts.map((text) => text.trim());

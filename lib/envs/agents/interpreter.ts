@@ -1,9 +1,8 @@
 import * as check from '../../core/check.js';
-import { lastTurnScoredBy, versionWith } from './last-turn.js';
 import { defineBuiltIn } from '../built-in.js';
 import type { InteractiveEnvironment } from '../define.js';
+import { fencedBlocks } from '../rewards/code/extract.js';
 import { math } from '../rewards/index.js';
-import { withTools } from '../tools/with-tools.js';
 import { sandboxes } from '../sandbox/open.js';
 import {
   LANGUAGES,
@@ -14,7 +13,8 @@ import {
   SANDBOX_OPTIONS,
   type SandboxOptions,
 } from '../sandbox/sandbox.js';
-import { fencedBlocks } from '../rewards/code/extract.js';
+import { withTools } from '../tools/with-tools.js';
+import { lastTurnScoredBy, versionWith } from './last-turn.js';
 
 export interface InterpreterOptions extends SandboxOptions {
   /** Default 'python'. */

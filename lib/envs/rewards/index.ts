@@ -5,4 +5,4 @@ export type { JudgeOptions } from './judge/options.js';
 export { judge } from './judge/reward.js';
 export { type MathOptions, math } from './math/reward.js';
 export { type RewardModelOptions, rewardModel } from './reward-model.js';
-export { exactMatch, type TextMatchOptions, tokenF1 } from './text/reward.js';
+export { exactMatch, type TextMatchOptions, tokenF1 } from './text.js';

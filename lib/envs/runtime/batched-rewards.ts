@@ -1,7 +1,8 @@
 // Many quick rewards in one trip to a worker. The trip costs far more than comparing two numbers does.
-import type { Outcome } from './call.js';
+
 import type { RewardInput } from '../define.js';
-import type { Host } from './runner.js';
+import type { Outcome } from './call.js';
+import type { EnvironmentRunner } from './runner.js';
 
 const LARGEST_BATCH = 256;
 
@@ -15,7 +16,7 @@ interface Waiting {
  * Only for rewards without side effects: when a batch hangs or ends its worker, its calls are made again one by one,
  * so that the fault is that of one row. A batch grows only while the worker gets through it within its time slice.
  */
-export function withBatchedRewards(host: Host, workers: number): Host {
+export function withBatchedRewards(host: EnvironmentRunner, workers: number): EnvironmentRunner {
   const queue: Waiting[] = [];
   let size = 1;
   let trips = 0;
@@ -50,7 +51,7 @@ export function withBatchedRewards(host: Host, workers: number): Host {
     }
   }
 
-  const call: Host['call'] = (method, input, signal) => {
+  const call: EnvironmentRunner['call'] = (method, input, signal) => {
     if (method !== 'reward') return host.call(method, input, signal);
     if (!isDue) setImmediate(pump);
     isDue = true;

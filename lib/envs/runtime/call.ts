@@ -12,7 +12,7 @@ import type {
   StepInput,
   StepResult,
 } from '../define.js';
-import { failure, type Points, toPoints, type Verdict } from './reward-result.js';
+import { failedReward, type Points, type RewardResult, toPoints } from './reward-result.js';
 
 export interface Inputs {
   reward: RewardInput<unknown>;
@@ -26,7 +26,7 @@ export interface Results {
   reward: Points;
   /** Of as many of the inputs as fit in a time slice, and at least one. */
   rewards: Outcome<'reward'>[];
-  rewardGroup: Verdict[];
+  rewardGroup: RewardResult[];
   reset: ResetResult;
   step: Points & { state: unknown; messages: Prompt; ending: 'stop' | 'length' | null };
 }
@@ -94,16 +94,16 @@ function checkGroup(
   result: unknown,
   { episodes }: Inputs['rewardGroup'],
   { weights }: InteractiveEnvironment<unknown>,
-): Verdict[] {
+): RewardResult[] {
   if (!check.isList(result) || result.length !== episodes.length) {
     throw invalid('the result of rewardGroup', `a list of ${episodes.length}, one for each episode`, result);
   }
   return Array.from(result, (reward) => {
-    if (reward instanceof Error) return failure(`rewardGroup gave ${reward}`);
+    if (reward instanceof Error) return failedReward(`rewardGroup gave ${reward}`);
     try {
       return { ...toPoints(reward, weights), error: null };
     } catch (error) {
-      return failure(messageOf(error));
+      return failedReward(messageOf(error));
     }
   });
 }

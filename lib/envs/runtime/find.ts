@@ -5,8 +5,8 @@ import { CoppiceError, invalid, messageOf } from '../../core/errors.js';
 import { type Recipe, recipeOf } from '../built-in.js';
 import { builtInNamed, builtInNames } from '../built-ins.js';
 import { defineEnvironment, type InteractiveEnvironment } from '../define.js';
-import { MODULE_PATH } from './modules.js';
 import { type EnvironmentId, fingerprintOf } from './load.js';
+import { MODULE_PATH } from './modules.js';
 
 /** A built-in's name, the path of a .ts, .js or .py file, or an environment. */
 type Source<Task> = string | InteractiveEnvironment<Task>;
@@ -25,7 +25,7 @@ export interface WeightedSource<Task = Record<string, unknown>> {
 export type EnvironmentSource<Task = Record<string, unknown>> =
   Source<Task> | readonly (Source<Task> | WeightedSource<Task>)[];
 
-export interface Found {
+export interface FoundEnvironment {
   /** As the user wrote it. */
   label: string;
   name: string;
@@ -37,10 +37,10 @@ export interface Found {
   recipe?: Recipe;
 }
 
-export async function findEnvironments(env: EnvironmentSource<never>): Promise<Found[]> {
+export async function findEnvironments(env: EnvironmentSource<never>): Promise<FoundEnvironment[]> {
   const list: readonly unknown[] = Array.isArray(env) ? env : [env];
   if (list.length === 0) throw invalid('env', 'at least one environment', env);
-  const found: Found[] = [];
+  const found: FoundEnvironment[] = [];
   for (const [i, item] of list.entries()) {
     const entry = ('env' in Object(item) ? item : { env: item }) as WeightedSource<unknown>;
     const { weight = 1, name } = check.options(`env[${i}]`, entry, ['env', 'options', 'weight', 'name']);
@@ -58,7 +58,7 @@ export async function findEnvironments(env: EnvironmentSource<never>): Promise<F
   return found;
 }
 
-type Located = Omit<Found, 'name' | 'weight'> & { stem?: string };
+type Located = Omit<FoundEnvironment, 'name' | 'weight'> & { stem?: string };
 
 async function locate({ env, options }: WeightedSource<unknown>): Promise<Located> {
   if (typeof env === 'string' && !MODULE_PATH.test(env)) return locateNamed(env, options ?? {});

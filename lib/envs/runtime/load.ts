@@ -4,8 +4,7 @@ import { CoppiceError, invalid } from '../../core/errors.js';
 import { fileFingerprint, hashOf } from '../../core/hash.js';
 import { builtInsMade } from '../built-in.js';
 import { defineEnvironment, type InteractiveEnvironment } from '../define.js';
-import { type Dependencies, localImports } from './modules.js';
-import { importModule } from './modules.js';
+import { type Dependencies, importModule, localImports } from './modules.js';
 
 /** A module's absolute path, or a built-in. */
 export type Locator = { path: string } | { name: string; options: object };
@@ -18,10 +17,10 @@ export interface EnvironmentId {
 }
 
 /** What the host must know of an environment that runs elsewhere. */
-export type Traits = Awaited<ReturnType<typeof traitsOf>>;
+export type EnvironmentInfo = Awaited<ReturnType<typeof inspectEnvironment>>;
 
 /** After `setUp`, unless it is to be loaded again on the main thread. */
-export async function traitsOf(environment: InteractiveEnvironment<unknown>, id?: EnvironmentId) {
+export async function inspectEnvironment(environment: InteractiveEnvironment<unknown>, id?: EnvironmentId) {
   const { timeoutMs, retries, mainThread, callsPerWorker, maxTurns, maxEpisodes } = environment;
   const { dependencies, readsTranscript, scoresBy } = (await environment.describe?.()) ?? {};
   const path = id && 'path' in id.locator ? id.locator.path : undefined;

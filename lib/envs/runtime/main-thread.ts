@@ -1,8 +1,8 @@
 import { once } from 'node:events';
+import type { InteractiveEnvironment } from '../define.js';
 import { type Call, type Inputs, type Outcome, perform, type Runner, timedOut } from './call.js';
 import { copyData } from './copy-data.js';
 import { Deadline } from './deadline.js';
-import type { InteractiveEnvironment } from '../define.js';
 import { interruptible } from './interruptible.js';
 
 /**

@@ -1,62 +1,65 @@
 import { CoppiceError, invalid } from '../../core/errors.js';
 import type { GroupInput, RewardInput } from '../define.js';
-import type { Found } from './find.js';
-import { type Host, openHost, type RewardOptions } from './runner.js';
-import type { Traits } from './load.js';
-import { failure, type Verdict, weightedSum, withGroup, withSteps } from './reward-result.js';
+import type { FoundEnvironment } from './find.js';
+import type { EnvironmentInfo } from './load.js';
+import { failedReward, type RewardResult, weightedSum, withGroup, withSteps } from './reward-result.js';
+import { type EnvironmentRunner, openRunner, type RewardOptions } from './runner.js';
 
 /** An episode that awaits its group's reward, with each environment's verdict on it alone. */
 export interface GroupMember {
   input: RewardInput<unknown>;
-  verdicts: Verdict[];
+  verdicts: RewardResult[];
 }
 
 /** The environments of a rollout, loaded and ready. */
 export interface OpenEnvironments {
   /** The one with `reset` or `step`, if there is one. */
-  interactive: Host | undefined;
+  interactive: EnvironmentRunner | undefined;
   /** Of each, in order. */
-  traits: Traits[];
+  info: EnvironmentInfo[];
   /** Whether one of them wants a reward's `transcript`. */
   readsTranscript: boolean;
   /** Rejects only if a module has changed. Once `signal` has aborted, the verdict means nothing. */
-  score(input: RewardInput<unknown>, signal?: AbortSignal): Promise<Verdict & { groupMember?: GroupMember }>;
+  score(
+    input: RewardInput<unknown>,
+    signal?: AbortSignal,
+  ): Promise<RewardResult & { groupMember?: GroupMember }>;
   /** Present if one has `rewardGroup`. `score` then gives a `groupMember`, and this the whole verdicts. */
-  scoreGroup?(members: readonly GroupMember[], signal?: AbortSignal): Promise<Verdict[]>;
+  scoreGroup?(members: readonly GroupMember[], signal?: AbortSignal): Promise<RewardResult[]>;
   close(): Promise<void>;
 }
 
-const isInteractive = ({ traits: { has } }: Host): boolean => has.reset || has.step;
+const isInteractive = ({ info: { has } }: EnvironmentRunner): boolean => has.reset || has.step;
 
 export async function openEnvironments(
-  found: readonly Found[],
+  found: readonly FoundEnvironment[],
   options: RewardOptions = {},
   /** Whether quick built-in rewards go to the workers many at a time. */
   batches = false,
 ): Promise<OpenEnvironments> {
-  const hosts: Host[] = [];
+  const hosts: EnvironmentRunner[] = [];
   const close = async () => void (await Promise.all(hosts.map((host) => host.close())));
   try {
-    for (const each of found) hosts.push(await openHost(each, options, batches));
+    for (const each of found) hosts.push(await openRunner(each, options, batches));
     const names = found.filter((_, i) => isInteractive(hosts[i])).map(({ name }) => `'${name}'`);
     if (names.length > 1) {
       const problem = `${names.join(' and ')} have reset or step, and only one of the environments may`;
       throw new CoppiceError('INVALID_ENVIRONMENT', problem);
     }
     // The rewards of its steps are recorded one by one, and must add up to its share.
-    const weighted = found.find(({ weight }, i) => weight !== 1 && hosts[i].traits.has.step);
+    const weighted = found.find(({ weight }, i) => weight !== 1 && hosts[i].info.has.step);
     if (weighted) throw invalid(`the weight of '${weighted.name}'`, '1, since it has steps', weighted.weight);
   } catch (error) {
     await close();
     throw error;
   }
 
-  const total = (verdicts: readonly Verdict[]): Verdict =>
+  const total = (verdicts: readonly RewardResult[]): RewardResult =>
     found.length === 1 && found[0].weight === 1
       ? verdicts[0]
       : weightedSum(found.map(({ name, weight }, i) => ({ name, weight, verdict: verdicts[i] })));
 
-  async function scoreGroup(members: readonly GroupMember[], signal?: AbortSignal): Promise<Verdict[]> {
+  async function scoreGroup(members: readonly GroupMember[], signal?: AbortSignal): Promise<RewardResult[]> {
     if (members.length === 0) return [];
     const episodes = members.map(({ input, verdicts }) => ({ ...input, reward: total(verdicts).reward }));
     const byHost = await Promise.all(
@@ -72,11 +75,11 @@ export async function openEnvironments(
     return members.map((_, i) => total(byHost.map((verdicts) => verdicts[i])));
   }
 
-  const seesGroups = hosts.some(({ traits }) => traits.has.rewardGroup);
+  const seesGroups = hosts.some(({ info }) => info.has.rewardGroup);
   return {
     interactive: hosts.find(isInteractive),
-    traits: hosts.map(({ traits }) => traits),
-    readsTranscript: hosts.some(({ traits }) => traits.readsTranscript),
+    info: hosts.map(({ info }) => info),
+    readsTranscript: hosts.some(({ info }) => info.readsTranscript),
     async score(input, signal) {
       const verdicts = await Promise.all(hosts.map((host) => scoreAlone(host, input, signal)));
       return seesGroups ? { ...total(verdicts), groupMember: { input, verdicts } } : total(verdicts);
@@ -87,31 +90,35 @@ export async function openEnvironments(
 }
 
 /** The state is the interactive environment's own, and may hold what cannot leave this thread. */
-function shownTo<Input extends RewardInput<unknown>>(host: Host, input: Input): Input {
+function shownTo<Input extends RewardInput<unknown>>(host: EnvironmentRunner, input: Input): Input {
   return isInteractive(host) ? input : { ...input, state: undefined };
 }
 
-async function scoreAlone(host: Host, input: RewardInput<unknown>, signal?: AbortSignal): Promise<Verdict> {
-  const { has } = host.traits;
+async function scoreAlone(
+  host: EnvironmentRunner,
+  input: RewardInput<unknown>,
+  signal?: AbortSignal,
+): Promise<RewardResult> {
+  const { has } = host.info;
   const outcome = has.reward ? await host.call('reward', shownTo(host, input), signal) : undefined;
-  if (outcome && 'error' in outcome) return failure(outcome.error);
+  if (outcome && 'error' in outcome) return failedReward(outcome.error);
   if (has.step) return withSteps(input.turns ?? [], outcome?.value);
   return { reward: null, rewardParts: null, ...outcome?.value, error: null };
 }
 
 async function scoreTogether(
-  host: Host,
+  host: EnvironmentRunner,
   episodes: GroupInput<unknown>['episodes'],
-  alone: Verdict[],
+  alone: RewardResult[],
   signal?: AbortSignal,
-): Promise<Verdict[]> {
-  const { has } = host.traits;
+): Promise<RewardResult[]> {
+  const { has } = host.info;
   if (!has.rewardGroup) return alone;
   const [{ task, answer, prompt }] = episodes;
   const input = { task, answer, prompt, episodes: episodes.map((episode) => shownTo(host, episode)) };
   const outcome = await host.call('rewardGroup', input, signal);
   return alone.map((own, i) => {
-    const verdict = 'error' in outcome ? failure(outcome.error) : outcome.value[i];
+    const verdict = 'error' in outcome ? failedReward(outcome.error) : outcome.value[i];
     return has.reward || has.step ? withGroup(own, verdict) : verdict;
   });
 }

@@ -9,11 +9,11 @@ export interface Points {
 }
 
 /** The outcome of scoring. A failure has an error and a null reward, so it never passes for a 0. */
-export interface Verdict extends Points {
+export interface RewardResult extends Points {
   error: string | null;
 }
 
-export function failure(error: string): Verdict {
+export function failedReward(error: string): RewardResult {
   return { reward: null, rewardParts: null, error };
 }
 
@@ -50,16 +50,16 @@ function isSlipFor(...names: [string, string]): boolean {
 }
 
 /** An episode's reward: that of its steps, plus the final one where there is any. Parts add up by name. */
-export function withSteps(steps: readonly Points[], final: Points | undefined): Verdict {
+export function withSteps(steps: readonly Points[], final: Points | undefined): RewardResult {
   const terms = steps.map((step): Term => ['steps', step]);
   const total = added(final ? [...terms, ['reward', final]] : terms);
   return checked({ ...total, reward: final?.reward === null ? null : (total.reward ?? 0) });
 }
 
 /** What an episode earned alone, plus what it earned in its group. Either may leave it unscored. */
-export function withGroup(alone: Verdict, inGroup: Verdict): Verdict {
+export function withGroup(alone: RewardResult, inGroup: RewardResult): RewardResult {
   const error = alone.error ?? inGroup.error;
-  if (error !== null) return failure(error);
+  if (error !== null) return failedReward(error);
   const total = added([
     ['reward', alone],
     ['group', inGroup],
@@ -89,9 +89,11 @@ function added(terms: readonly Term[]): Points {
 }
 
 /** Several rewards as the parts of one. Their own parts are named 'reward.part'. */
-export function weightedSum(terms: readonly { name: string; weight: number; verdict: Verdict }[]): Verdict {
+export function weightedSum(
+  terms: readonly { name: string; weight: number; verdict: RewardResult }[],
+): RewardResult {
   const failed = terms.find(({ verdict }) => verdict.error !== null);
-  if (failed) return failure(`${failed.name}: ${failed.verdict.error}`);
+  if (failed) return failedReward(`${failed.name}: ${failed.verdict.error}`);
   const parts = terms.flatMap(({ name, verdict: { reward, rewardParts } }) =>
     rewardParts
       ? Object.entries(rewardParts).map(([part, value]) => [`${name}.${part}`, value])
@@ -103,9 +105,9 @@ export function weightedSum(terms: readonly { name: string; weight: number; verd
   });
 }
 
-function checked(points: Points): Verdict {
+function checked(points: Points): RewardResult {
   const isFinite32 = Number.isFinite(Math.fround(points.reward ?? 0));
-  return isFinite32 ? { ...points, error: null } : failure(`the rewards add up to ${points.reward}`);
+  return isFinite32 ? { ...points, error: null } : failedReward(`the rewards add up to ${points.reward}`);
 }
 
 function scaled(value: number | null, weight: number): number | null {

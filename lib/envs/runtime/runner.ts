@@ -1,10 +1,16 @@
 import { availableParallelism } from 'node:os';
 import * as check from '../../core/check.js';
+import type { InteractiveEnvironment } from '../define.js';
 import { withBatchedRewards } from './batched-rewards.js';
 import type { Inputs, Method, Outcome, Runner } from './call.js';
-import type { InteractiveEnvironment } from '../define.js';
-import { type Found, loadError } from './find.js';
-import { type EnvironmentId, loadEnvironment, moduleChanged, type Traits, traitsOf } from './load.js';
+import { type FoundEnvironment, loadError } from './find.js';
+import {
+  type EnvironmentId,
+  type EnvironmentInfo,
+  inspectEnvironment,
+  loadEnvironment,
+  moduleChanged,
+} from './load.js';
 import { MainThreadRunner } from './main-thread.js';
 
 export interface RewardOptions {
@@ -21,15 +27,19 @@ export interface RewardOptions {
 }
 
 /** One environment, loaded where it runs. While idle it does not keep the process alive. */
-export interface Host {
-  traits: Traits;
+export interface EnvironmentRunner {
+  info: EnvironmentInfo;
   /** With retries. Rejects only if the module has changed. Once `signal` has aborted, the outcome means nothing. */
   call<M extends Method>(method: M, input: Inputs[M], signal?: AbortSignal): Promise<Outcome<M>>;
   release?: InteractiveEnvironment<unknown>['release'];
   close(): Promise<void>;
 }
 
-export async function openHost(found: Found, options: RewardOptions, batches = false): Promise<Host> {
+export async function openRunner(
+  found: FoundEnvironment,
+  options: RewardOptions,
+  batches = false,
+): Promise<EnvironmentRunner> {
   check.options('rewards', options, ['timeoutMs', 'toolTimeoutMs', 'retries', 'workers', 'heapBytes']);
   for (const name of ['timeoutMs', 'toolTimeoutMs'] as const) {
     if (options[name] !== undefined) check.finite(`rewards.${name}`, options[name], 1, check.INT32_MAX);
@@ -43,13 +53,13 @@ export async function openHost(found: Found, options: RewardOptions, batches = f
     : inWorkers(found.id as EnvironmentId, { workers, heapBytes });
   const started = await starting.catch((error) => Promise.reject(loadError(found.label, error)));
   if (!started) throw moduleChanged(found.id as EnvironmentId);
-  const { runner, traits, release } = started;
-  const rewardMs = options.timeoutMs ?? traits.timeoutMs ?? 60_000;
-  const toolMs = options.toolTimeoutMs ?? traits.timeoutMs ?? 600_000;
-  const retries = options.retries ?? traits.retries ?? 0;
+  const { runner, info, release } = started;
+  const rewardMs = options.timeoutMs ?? info.timeoutMs ?? 60_000;
+  const toolMs = options.toolTimeoutMs ?? info.timeoutMs ?? 600_000;
+  const retries = options.retries ?? info.retries ?? 0;
 
-  const host: Host = {
-    traits,
+  const host: EnvironmentRunner = {
+    info,
     release,
     async call<M extends Method>(method: M, input: Inputs[M], signal?: AbortSignal) {
       const episodes = 'episodes' in input ? input.episodes.length : 1;
@@ -65,7 +75,7 @@ export async function openHost(found: Found, options: RewardOptions, batches = f
   return batches && found.recipe?.builtIn.isPure ? withBatchedRewards(host, workers) : host;
 }
 
-type Started = Pick<Host, 'traits' | 'release'> & { runner: Runner };
+type Started = Pick<EnvironmentRunner, 'info' | 'release'> & { runner: Runner };
 
 async function onMainThread(
   environment: InteractiveEnvironment<unknown>,
@@ -73,7 +83,11 @@ async function onMainThread(
 ): Promise<Started> {
   await environment.setUp?.();
   const release = environment.release?.bind(environment);
-  return { runner: new MainThreadRunner(environment), traits: await traitsOf(environment, id), release };
+  return {
+    runner: new MainThreadRunner(environment),
+    info: await inspectEnvironment(environment, id),
+    release,
+  };
 }
 
 /** Unless the module asks for the main thread. Null if it has changed. */
@@ -82,14 +96,14 @@ async function inWorkers(
   limits: { workers: number; heapBytes: number },
 ): Promise<Started | null> {
   // Imported here, so that a worker whose module imports this package does not load a pool of its own.
-  const { WorkerRunner } = await import('./worker-pool.js');
-  const runner = new WorkerRunner(id, limits);
-  const traits = await runner.load().catch((error) => runner.close().then(() => Promise.reject(error)));
-  if (traits && !traits.mainThread) return { runner, traits };
+  const { WorkerPool } = await import('./worker-pool.js');
+  const runner = new WorkerPool(id, limits);
+  const info = await runner.load().catch((error) => runner.close().then(() => Promise.reject(error)));
+  if (info && !info.mainThread) return { runner, info };
   await runner.close();
-  const environment = traits && (await loadEnvironment(id));
+  const environment = info && (await loadEnvironment(id));
   if (!environment) return null;
   const started = await onMainThread(environment, id);
   // This thread may have made other built-ins than the module's.
-  return { ...started, traits: { ...started.traits, builtIns: traits.builtIns } };
+  return { ...started, info: { ...started.info, builtIns: info.builtIns } };
 }

@@ -50,7 +50,7 @@ function idsOpenReasoning(tokenizer: Decoder, ids: TokenIds): Promise<boolean> {
   return opens;
 }
 
-export async function transcriptOf(
+export async function decodeTranscript(
   tokenizer: Decoder,
   ids: TokenIds,
   turns: readonly Turn[] | null | undefined,

@@ -1,7 +1,7 @@
 import type { Call, Outcome, Runner } from './call.js';
 import { waitForEndedWorkers } from './ended-workers.js';
-import { Lane, type LaneReply } from './worker-thread.js';
-import { type EnvironmentId, moduleChanged, type Traits } from './load.js';
+import { type EnvironmentId, type EnvironmentInfo, moduleChanged } from './load.js';
+import { type LaneReply, WorkerThread } from './worker-thread.js';
 
 /** Steps mostly wait, for a tool or a server. A thread for each would cost more than the waiting. */
 const STEPS_PER_WORKER = 1024;
@@ -9,12 +9,12 @@ const STEPS_PER_WORKER = 1024;
 interface Waiting {
   signal: AbortSignal | undefined;
   /** Without a lane, the call is not to run. */
-  dispatch(lane?: Lane): void;
+  dispatch(lane?: WorkerThread): void;
 }
 
 /** Hands calls to worker threads, in order of arrival. Their clocks do not run while they queue here. */
-export class WorkerRunner implements Runner {
-  readonly #lanes = new Set<Lane>();
+export class WorkerPool implements Runner {
+  readonly #lanes = new Set<WorkerThread>();
   readonly #queue: Waiting[] = [];
   #callsPerWorker = 1;
   #hasChanged = false;
@@ -26,18 +26,18 @@ export class WorkerRunner implements Runner {
   ) {}
 
   /** Loads the module in a worker. Rejects with whatever that throws. Null if the module has changed. */
-  async load(): Promise<Traits | null> {
-    const traits = await this.#addLane().traits();
-    this.environment = { ...this.environment, dependencies: traits?.dependencies };
-    this.#callsPerWorker = traits?.callsPerWorker ?? (traits?.has.step ? STEPS_PER_WORKER : 1);
-    return traits;
+  async load(): Promise<EnvironmentInfo | null> {
+    const info = await this.#addLane().info();
+    this.environment = { ...this.environment, dependencies: info?.dependencies };
+    this.#callsPerWorker = info?.callsPerWorker ?? (info?.has.step ? STEPS_PER_WORKER : 1);
+    return info;
   }
 
   async run(call: Call, timeoutMs: number, signal?: AbortSignal): Promise<Outcome> {
     let reply: LaneReply = 'withdrawn';
     while (reply === 'withdrawn') {
       reply = await new Promise<LaneReply>((resolve) => {
-        const dispatch = (lane?: Lane) => {
+        const dispatch = (lane?: WorkerThread) => {
           if (lane) resolve(lane.run(call, timeoutMs, this.#callsPerWorker > 1, signal));
           else resolve(this.#hasChanged ? 'changed' : { error: `${call.method} was aborted` });
         };
@@ -69,15 +69,15 @@ export class WorkerRunner implements Runner {
     }
   }
 
-  #freeLane(): Lane | undefined {
+  #freeLane(): WorkerThread | undefined {
     const active = [...this.#lanes].filter((lane) => !lane.isRetired);
     const free = active.filter((lane) => lane.isFree && lane.calls < this.#callsPerWorker);
     if (free.length > 0) return free.reduce((best, lane) => (lane.calls < best.calls ? lane : best));
     return active.length < this.limits.workers ? this.#addLane() : undefined;
   }
 
-  #addLane(): Lane {
-    const lane: Lane = new Lane(this.environment, this.limits.heapBytes, () => {
+  #addLane(): WorkerThread {
+    const lane: WorkerThread = new WorkerThread(this.environment, this.limits.heapBytes, () => {
       void lane.ended?.then(() => this.#lanes.delete(lane));
       this.#pump();
     });

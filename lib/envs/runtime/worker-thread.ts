@@ -6,7 +6,7 @@ import { packagePath } from '../../core/package.js';
 import { type Call, type Outcome, timedOut } from './call.js';
 import { Deadline } from './deadline.js';
 import { noteEnded } from './ended-workers.js';
-import type { EnvironmentId, Traits } from './load.js';
+import type { EnvironmentId, EnvironmentInfo } from './load.js';
 import type { Notice, Order, Reply } from './worker.js';
 
 /** For a worker to start, import the module and set it up, which a call's own deadline does not count. */
@@ -31,7 +31,7 @@ interface Flight {
  * calls finish, and then the thread is ended. Piscina can end one task only by giving it a whole thread, which is
  * why each lane is a pool of its own.
  */
-export class Lane {
+export class WorkerThread {
   readonly #pool: Piscina;
   readonly #ticket = new Int32Array(new SharedArrayBuffer(4));
   readonly #flights = new Map<number, Flight>();
@@ -85,11 +85,11 @@ export class Lane {
   }
 
   /** Loads the module. Rejects with whatever that throws. Null if the module has changed. */
-  async traits(): Promise<Traits | null> {
+  async info(): Promise<EnvironmentInfo | null> {
     const deadline = new Deadline(LOAD_TIMEOUT_MS);
     deadline.signal.addEventListener('abort', () => this.retire());
     try {
-      return await this.#pool.run(this.environment, { name: 'traits' });
+      return await this.#pool.run(this.environment, { name: 'info' });
     } catch (error) {
       throw deadline.signal.aborted ? new Error(`it was still loading after ${LOAD_TIMEOUT_MS} ms`) : error;
     } finally {

@@ -2,11 +2,11 @@
 import { Console } from 'node:console';
 import { parentPort } from 'node:worker_threads';
 import { invalid } from '../../core/errors.js';
-import { type Call, type Outcome, perform } from './call.js';
 import type { InteractiveEnvironment } from '../define.js';
-import { changedDependencies } from './modules.js';
+import { type Call, type Outcome, perform } from './call.js';
 import { interruptible } from './interruptible.js';
-import { type EnvironmentId, loadEnvironment, type Traits, traitsOf } from './load.js';
+import { type EnvironmentId, type EnvironmentInfo, inspectEnvironment, loadEnvironment } from './load.js';
+import { changedDependencies } from './modules.js';
 
 export interface Order extends Call {
   id: number;
@@ -36,17 +36,17 @@ async function load(id: EnvironmentId): Promise<InteractiveEnvironment<unknown> 
     throw invalid('mainThread', 'true, since release is defined', environment.mainThread);
   await environment.setUp?.();
   if (!id.dependencies) return environment;
-  const { dependencies } = await traitsOf(environment, id);
+  const { dependencies } = await inspectEnvironment(environment, id);
   return changedDependencies(id.dependencies, dependencies).length > 0 ? null : environment;
 }
 
 /** Null if the module has changed. */
-export async function traits(id: EnvironmentId): Promise<Traits | null> {
+export async function info(id: EnvironmentId): Promise<EnvironmentInfo | null> {
   loading ??= load(id);
   const environment = await loading;
   if (!environment) return null;
   // One for the main thread has not been set up here, and has nothing to describe yet.
-  return traitsOf(environment.mainThread ? { mainThread: true } : environment, id);
+  return inspectEnvironment(environment.mainThread ? { mainThread: true } : environment, id);
 }
 
 export async function run({

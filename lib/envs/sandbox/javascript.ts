@@ -2,7 +2,7 @@ import { Script } from 'node:vm';
 import type { QuickJSContext, QuickJSHandle } from 'quickjs-emscripten';
 import { CoppiceError, messageOf } from '../../core/errors.js';
 import { Output, type Stream } from './output.js';
-import { type Host, type Instance, loadQuickJS, type Side } from './quickjs.js';
+import { type EnvironmentRunner, type Instance, loadQuickJS, type Side } from './quickjs.js';
 import type { ReadTest } from './read-test.js';
 import { aborted, badTest, type Limits, type Outcome, type Program, type Sandbox } from './sandbox.js';
 
@@ -55,7 +55,7 @@ interface Realm {
   guest: QuickJSHandle;
 }
 
-class Run implements Host {
+class Run implements EnvironmentRunner {
   /** The engine was left in the middle of a call, with its stack pointer anywhere. */
   wasBrokenOff = false;
   private readonly output: Output;

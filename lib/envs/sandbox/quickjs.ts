@@ -41,7 +41,7 @@ const GUESTS = {
 export type Side = keyof typeof GUESTS;
 
 /** All that a guest can call. */
-export interface Host {
+export interface EnvironmentRunner {
   print(isError: boolean, text: string): void;
   stop(code: number): void;
   send(from: Side, message: QuickJSHandle): QuickJSHandle | undefined;
@@ -49,7 +49,7 @@ export interface Host {
 }
 
 export class Instance {
-  host: Host | undefined;
+  host: EnvironmentRunner | undefined;
   /** Each side has a realm, with globals and built-in objects of its own, and a function that sets it up. */
   readonly realms: Record<Side, { context: QuickJSContext; setUp: QuickJSHandle }>;
   private readonly image: Uint8Array;

@@ -2,10 +2,10 @@
 
 import { messageOf } from '../../core/errors.js';
 import type { RewardInput, Turn } from '../../envs/define.js';
-import type { Host } from '../../envs/runtime/runner.js';
 import type { OpenEnvironments } from '../../envs/runtime/open.js';
+import { failedReward, type RewardResult } from '../../envs/runtime/reward-result.js';
+import type { EnvironmentRunner } from '../../envs/runtime/runner.js';
 import { parseToolCalls } from '../../envs/tools/tool-calls.js';
-import { failure, type Verdict } from '../../envs/runtime/reward-result.js';
 
 /** The turns keep their logged replies, and get the rewards of the new steps. */
 export async function replay(
@@ -13,18 +13,18 @@ export async function replay(
   input: RewardInput<unknown>,
   { seed, startsInReasoning }: { seed: number; startsInReasoning: readonly boolean[] },
   signal: AbortSignal | undefined,
-): Promise<Verdict & { turns?: Turn[] }> {
-  const host = environments.interactive as Host;
+): Promise<RewardResult & { turns?: Turn[] }> {
+  const host = environments.interactive as EnvironmentRunner;
   const { task, answer, prompt, text, tokens } = input;
-  const start = host.traits.has.reset
+  const start = host.info.has.reset
     ? await host.call('reset', { task, answer, prompt, seed }, signal)
     : undefined;
-  if (start && 'error' in start) return failure(start.error);
+  if (start && 'error' in start) return failedReward(start.error);
   const { tools = [], state: initial, messages: opening } = start?.value ?? {};
   let state = initial;
 
-  async function play(): Promise<Verdict & { turns?: Turn[] }> {
-    if (!host.traits.has.step)
+  async function play(): Promise<RewardResult & { turns?: Turn[] }> {
+    if (!host.info.has.step)
       return environments.score({ ...input, opening, state, turns: input.turns ?? [] }, signal);
     const whole = {
       start: 0,
@@ -49,11 +49,11 @@ export async function replay(
         { task, answer, state, turn, ...written, startsInReasoning: startsInReasoning[turn], finishReason },
         signal,
       );
-      if ('error' in outcome) return failure(outcome.error);
+      if ('error' in outcome) return failedReward(outcome.error);
       const { reward, rewardParts, ending } = outcome.value;
       state = outcome.value.state;
       if (ending && !isLast)
-        return failure(
+        return failedReward(
           `the environment ended the episode at turn ${turn + 1} of the ${logged.length} logged`,
         );
       turns.push({ durationMs: 0, ...each, toolCalls, reward, rewardParts });
@@ -65,7 +65,7 @@ export async function replay(
   try {
     await host.release?.({ task, state });
   } catch (error) {
-    if (verdict.error === null) return failure(`release threw ${messageOf(error)}`);
+    if (verdict.error === null) return failedReward(`release threw ${messageOf(error)}`);
   }
   return verdict;
 }

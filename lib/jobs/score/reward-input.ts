@@ -2,7 +2,7 @@
 
 import type { TokenIds } from '../../core/policy.js';
 import type { Turn } from '../../envs/define.js';
-import { startsInReasoning, transcriptOf } from '../../envs/runtime/transcript.js';
+import { decodeTranscript, startsInReasoning } from '../../envs/runtime/transcript.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { fromStoredTurn } from '../episode-row.js';
 import type { LoggedGroup, LoggedSample } from './sample.js';
@@ -30,7 +30,7 @@ export async function decodeSample(
   });
   const transcript =
     tokenizer && isTranscribed && completionIds.length > 0
-      ? transcriptOf(tokenizer, completionIds, turns)
+      ? decodeTranscript(tokenizer, completionIds, turns)
       : undefined;
   return { startsInReasoning: await Promise.all(opens), transcript: await transcript };
 }

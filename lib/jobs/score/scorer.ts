@@ -1,11 +1,11 @@
 // A group of logged samples in, its rows out. A queue's worker needs nothing else.
 
+import pLimit from 'p-limit';
 import { CoppiceError } from '../../core/errors.js';
-import { Semaphore } from '../../core/semaphore.js';
 import type { NewRow } from '../../data/run/columns.js';
-import type { GroupMember, OpenEnvironments } from '../../envs/runtime/open.js';
 import { showsOpenedReasoning } from '../../envs/reasoning.js';
-import { failure } from '../../envs/runtime/reward-result.js';
+import type { GroupMember, OpenEnvironments } from '../../envs/runtime/open.js';
+import { failedReward } from '../../envs/runtime/reward-result.js';
 import type { Episode } from '../../rollout/episode.js';
 import { scoreTokens } from '../../rollout/score-tokens.js';
 import { taskSeed } from '../../rollout/seed.js';
@@ -41,7 +41,7 @@ export async function openScorer(
 ): Promise<Scorer> {
   const encoder = tokenizer && (await Encoder.open(tokenizer, eosTokens, options));
   const estimator = scoreEstimator(options);
-  const places = new Semaphore(environments?.interactive?.traits.maxEpisodes ?? Infinity);
+  const places = pLimit(environments?.interactive?.info.maxEpisodes ?? Infinity);
 
   async function encode(encoder: Encoder, scored: Scored): Promise<void> {
     const { logged } = scored;
@@ -94,7 +94,7 @@ export async function openScorer(
     };
     if (!open.interactive) return open.score(input, signal);
     const seed = taskSeed(options.seed, scored.taskId, 0) % 2 ** 31;
-    return places.run(() => replay(open, input, { seed, startsInReasoning }, signal));
+    return places(() => replay(open, input, { seed, startsInReasoning }, signal));
   }
 
   async function finish(scored: Scored, isOpened: boolean, signal: AbortSignal | undefined): Promise<Scored> {
@@ -104,7 +104,9 @@ export async function openScorer(
       if (readers.size > 0) await read(scored, signal);
     } catch (error) {
       if (!(error instanceof CoppiceError && ROW_ERRORS.includes(error.code))) throw error;
-      return Object.assign(scored, failure(`${error.code}: ${error.message}`), { finishReason: 'error' });
+      return Object.assign(scored, failedReward(`${error.code}: ${error.message}`), {
+        finishReason: 'error',
+      });
     }
     return environments ? Object.assign(scored, await judge(scored, environments, isOpened, signal)) : scored;
   }

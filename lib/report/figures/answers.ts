@@ -5,20 +5,18 @@ import type { RunRow } from '../../data/run/columns.js';
 import type { Manifest } from '../../data/run/manifest.js';
 import { afterReasoning, showsOpenedReasoning } from '../../envs/reasoning.js';
 import { chosen } from '../../envs/rewards/choice/chosen.js';
-import { choicesOf } from '../../envs/rewards/choice/question.js';
+import { readChoices } from '../../envs/rewards/choice/question.js';
 import { finalTags } from '../../envs/rewards/marks.js';
-import { firstEqual } from '../../envs/rewards/math/equal-answers.js';
 import { givenAnswer } from '../../envs/rewards/math/given.js';
-import { withFormulas } from '../../envs/rewards/math/grade.js';
+import { firstEqual, withFormulas } from '../../envs/rewards/math/grade.js';
 import {
   type Answer,
   type Reference,
   readReference,
   readReferences,
 } from '../../envs/rewards/math/reference.js';
-import { unitsAgree } from '../../envs/rewards/math/unit-names.js';
-import { extractor, taggedAnswer } from '../../envs/rewards/text/reward.js';
-import { wordsOf } from '../../envs/rewards/text/words.js';
+import { unitsAgree } from '../../envs/rewards/math/units.js';
+import { extractor, splitWords, taggedAnswer } from '../../envs/rewards/text.js';
 import { sameName } from '../../text/names.js';
 import type { KeptCells } from '../kept-cells.js';
 
@@ -59,7 +57,7 @@ export function answerReader(
     );
     if (kind === 'math') return mathAnswers(texts, cells.find(rows[0], 'answer'));
     if (kind === 'text') return texts.map(textAnswer);
-    const choices = choicesOf(cells.of(rows[0]), {});
+    const choices = readChoices(cells.of(rows[0]), {});
     return texts.map((text) => {
       const index = chosen(text, typeof choices === 'string' ? [] : choices.texts);
       return index === undefined ? undefined : String.fromCharCode(65 + index);
@@ -86,7 +84,7 @@ function patternExtractor(pattern: string): ReturnType<typeof extractor> {
 
 function textAnswer(text: string): string | undefined {
   const given = finalTags(text).length > 0 ? (taggedAnswer(text) ?? '') : text;
-  return wordsOf(given).join(' ') || given.trim().toLowerCase() || undefined;
+  return splitWords(given).join(' ') || given.trim().toLowerCase() || undefined;
 }
 
 const ANY_NUMBER = readReference('0') as Reference;

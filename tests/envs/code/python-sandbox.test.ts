@@ -1,13 +1,15 @@
 import { execFile, execFileSync, spawn } from 'node:child_process';
-import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, mkdirSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { Worker } from 'node:worker_threads';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { packagePath } from '../../../lib/core/package.js';
 import { sandboxes } from '../../../lib/envs/sandbox/open.js';
 import type { SandboxOptions } from '../../../lib/envs/sandbox/sandbox.js';
-import { DIST, findPython, MIB, needsBubblewrap, PATIENTLY, sleeper, temporaryFolder } from './support.js';
+import { bundledScript } from '../../script.js';
+import { findPython, MIB, needsBubblewrap, PATIENTLY, sleeper, temporaryFolder } from './support.js';
 
 const folder = temporaryFolder();
 const LIMITS = { memoryBytes: 128 * MIB, outputBytes: 10_000, scratchBytes: MIB, maxProcesses: 4 };
@@ -104,8 +106,8 @@ test('gives the same output each time, without paths of the host', async () => {
 test.for(['exit', 'abort', 'terminated worker', 'SIGKILL'])('descendants end on %s', async (ending) => {
   const sleep = sleeper();
   const code = `${sleep.start(', start_new_session=True')}\nimport time; time.sleep(${ending === 'exit' ? 0 : 90})`;
-  const script = `import('${DIST}envs/code/sandbox/open.js').then(async ({ sandboxes }) =>
-    (await sandboxes({})('python')).run({ code: ${JSON.stringify(code)} }, 90000))`;
+  const script = bundledScript(`import { sandboxes } from './envs/sandbox/open.js';
+    await (await sandboxes({})('python')).run({ code: ${JSON.stringify(code)} }, 90000);`);
   const started = () => expect.poll(sleep.isAlive, PATIENTLY).toBe(true);
   if (ending === 'exit') expect((await run(code)).status).toBe('ok');
   else if (ending === 'abort') {
@@ -115,10 +117,10 @@ test.for(['exit', 'abort', 'terminated worker', 'SIGKILL'])('descendants end on 
     controller.abort();
     await expect(running).rejects.toMatchObject({ code: 'ABORTED' });
   } else if (ending === 'SIGKILL') {
-    const child = spawn(process.execPath, ['-e', script]);
+    const child = spawn(process.execPath, [script]);
     await started().finally(() => child.kill('SIGKILL'));
   } else {
-    const worker = new Worker(script, { eval: true });
+    const worker = new Worker(script);
     await started().finally(() => worker.terminate());
   }
   await expect.poll(sleep.isAlive, PATIENTLY).toBe(false);
@@ -127,26 +129,18 @@ test.for(['exit', 'abort', 'terminated worker', 'SIGKILL'])('descendants end on 
 test('confines the programs of an ordinary user too', async ({ skip }) => {
   if (process.getuid?.() !== 0) skip('the other tests have run as one');
   const copy = join(folder, 'package');
-  for (const path of [
-    'dist/envs/code',
-    'dist/check.js',
-    'dist/errors.js',
-    'python/harness',
-    'package.json',
-  ]) {
-    cpSync(new URL(`../${path}`, DIST), join(copy, path), { recursive: true });
+  for (const path of ['python/harness', 'package.json', 'node_modules/valibot']) {
+    cpSync(packagePath(path), join(copy, path), { recursive: true, dereference: true });
   }
   const code = `import os; print(os.path.exists(${JSON.stringify(copy)}), flush=True)${COUNT_FORKS}`;
-  const script = `process.setgid(65534); process.setuid(65534);
-    const { sandboxes } = await import('./dist/envs/code/sandbox/open.js');
+  const source = `import { sandboxes } from './envs/sandbox/open.js';
+    process.setgid(65534); process.setuid(65534);
     const sandbox = await sandboxes(${JSON.stringify(LIMITS)})('python');
     process.stdout.write((await sandbox.run({ code: ${JSON.stringify(code)} }, 20000)).stdout);`;
+  const script = bundledScript(source, copy);
+  chmodSync(dirname(script), 0o755);
   const options = { cwd: copy, env: { PATH: '/usr/local/bin:/usr/bin:/bin' } };
-  const { stdout } = await promisify(execFile)(
-    process.execPath,
-    ['--input-type=module', '-e', script],
-    options,
-  );
+  const { stdout } = await promisify(execFile)(process.execPath, [script], options);
   expect(stdout).toBe('False\n3\n');
 });
 

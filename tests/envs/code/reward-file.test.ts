@@ -27,7 +27,7 @@ async function load(source: string, options: Partial<PythonOptions> = {}) {
 }
 
 /** Scores one completion in a Node process or a worker of its own. */
-const script = (path: string) => `import('${DIST}envs/code/index.js').then(async ({ python }) =>
+const script = (path: string) => `import('${DIST}index.js').then(async ({ environments: { python } }) =>
   console.log(await python({ path: ${JSON.stringify(path)} }).reward({ task: {}, text: '' })))`;
 
 test("passes verl's arguments, and gives a dict's other numbers no weight", async () => {

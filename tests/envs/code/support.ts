@@ -4,8 +4,8 @@ import { chmodSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, type TestContext } from 'vitest';
-import { sandboxes } from '../../../lib/envs/sandbox/open.js';
 import type { Environment, RewardInput } from '../../../lib/envs/define.js';
+import { sandboxes } from '../../../lib/envs/sandbox/open.js';
 
 export const MIB = 2 ** 20;
 export const DIST = new URL('../../../dist/', import.meta.url).href;

@@ -63,7 +63,7 @@ const optionColumns = byKeys((keys) => {
 });
 
 /** A string says what is wrong with the row. */
-export function choicesOf(task: unknown, options: MultipleChoiceOptions): Choices | string {
+export function readChoices(task: unknown, options: MultipleChoiceOptions): Choices | string {
   const row = (task ?? {}) as Record<string, unknown>;
   const columns = choiceColumns(row, options);
   if (columns.length === 0) return { texts: [], labels: [] };
@@ -74,7 +74,7 @@ export function choicesOf(task: unknown, options: MultipleChoiceOptions): Choice
     columns.length > 1 ? cells.slice(0, cells.findLastIndex((cell) => cell != null) + 1) : cells[0];
   const isMarked = MARKED.test(first);
   const listed = typeof value === 'string' ? listedIn(value) : value;
-  const choices = readChoices(isMarked ? markedOptions(listed) : listed);
+  const choices = parseOptions(isMarked ? markedOptions(listed) : listed);
   if (!choices || choices.texts.length < 2 || choices.texts.length > MAX_CHOICES) {
     const expected = `2 to ${MAX_CHOICES} options, as a list, as { text, label } lists or by letter`;
     return `${columns.join(', ')}: expected ${expected}, got ${describe(value)}`;
@@ -112,17 +112,17 @@ function withoutLetters(choices: Choices): Choices {
   return hasLetters ? { ...choices, texts: labelled.map((match) => match?.[2] ?? '') } : choices;
 }
 
-function readChoices(value: unknown): Choices | undefined {
+function parseOptions(value: unknown): Choices | undefined {
   if (isTexts(value)) return { texts: value.map(String), labels: [] };
   if (typeof value !== 'object' || value === null) return undefined;
   // The `choices` of a logged API response are the model's completions.
   if (Array.isArray(value) && value.some((each) => isRow(each) && 'finish_reason' in each)) return undefined;
   if (Array.isArray(value))
-    return readChoices({
+    return parseOptions({
       text: value.map((each) => each?.text),
       label: value.flatMap((each) => each?.label ?? []),
     });
-  if ('choices' in value) return readChoices(value.choices);
+  if ('choices' in value) return parseOptions(value.choices);
   const { text, label = [] } = value as { text?: unknown; label?: unknown };
   if (isTexts(text) && isTexts(label)) return { texts: text.map(String), labels: label.map(String) };
   const entries = Object.entries(value)

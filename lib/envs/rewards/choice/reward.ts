@@ -4,7 +4,7 @@ import { defineBuiltIn } from '../../built-in.js';
 import type { Environment } from '../../define.js';
 import { afterReasoning } from '../../reasoning.js';
 import { chosen } from './chosen.js';
-import { choicesOf, type MultipleChoiceOptions, rightChoice } from './question.js';
+import { type MultipleChoiceOptions, readChoices, rightChoice } from './question.js';
 
 /** 1 when the completion commits to the right option and to no other, else 0. */
 export const multipleChoice = defineBuiltIn({
@@ -18,7 +18,7 @@ export const multipleChoice = defineBuiltIn({
     return {
       reward(input) {
         const { task, answer } = input;
-        const choices = choicesOf(task, options);
+        const choices = readChoices(task, options);
         if (typeof choices === 'string') throw new CoppiceError('INVALID_INPUT', choices);
         const right = rightChoice(answer, choices, options.indexBase);
         if (typeof right === 'string') throw invalid('answer', right, answer, 'INVALID_INPUT');
@@ -39,7 +39,7 @@ export const multipleChoice = defineBuiltIn({
     return typeof right === 'string' ? right : undefined;
   },
   checkRow(row, options, answer) {
-    const choices = choicesOf(row, options);
+    const choices = readChoices(row, options);
     if (typeof choices === 'string') return choices;
     // An index beyond the options shows that the whole file counts them otherwise.
     const isIndex = choices.texts.length > 0 && /^\d+$/.test(String(answer));

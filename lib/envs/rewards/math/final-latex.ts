@@ -1,8 +1,7 @@
 // Finding the formula, or the words, that a text gives as its final answer.
 import { finalBoxes } from '../marks.js';
-import { AND, isHedged, OR } from './hedges.js';
 import { isProse } from './latex.js';
-import { HASHES, PHRASE } from './markers.js';
+import { AND, HASHES, isHedged, OR, PHRASE } from './markers.js';
 import { plainText } from './quantity.js';
 import { isName } from './shape.js';
 

@@ -1,10 +1,16 @@
 // Finding the number that a text gives as its final answer.
 import { finalBoxes, lastRun } from '../marks.js';
-import { AND, areRivals, isBound, NAME, OR } from './hedges.js';
-import { HASHES, PHRASE } from './markers.js';
+import { AND, areRivals, HASHES, isBound, NAME, OR, PHRASE } from './markers.js';
 import { areEqual, measured, mentions, plainText, type Quantity } from './quantity.js';
-import { ratioOf, unitsAgree } from './unit-names.js';
-import { continuesNumber, hasFactor, isScaled, isUnit, leadsIntoNumber } from './units.js';
+import {
+  continuesNumber,
+  hasFactor,
+  isScaled,
+  isUnit,
+  leadsIntoNumber,
+  ratioOf,
+  unitsAgree,
+} from './units.js';
 
 /** The answer of a completion: the one that it marks, else its last number. A hedge is no answer. */
 export function givenNumber(text: string): Quantity | undefined {

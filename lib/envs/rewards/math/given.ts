@@ -8,7 +8,7 @@ import { plainText } from './quantity.js';
 import { endsInQuestion, withoutAskedScale } from './question.js';
 import { type Answer, latexOf, type Reference } from './reference.js';
 import { namesDiffer, type Shape, shapeOf } from './shape.js';
-import { unitOf } from './unit-names.js';
+import { unitOf } from './units.js';
 
 /** Of different boxes and tags side by side. */
 const MAX_MARKS = 64;

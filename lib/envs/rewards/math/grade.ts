@@ -1,13 +1,14 @@
-// Choosing between the exact comparison of plain numbers, which is quick, and that of formulas.
+// Whether an answer is right, and which of many answers are equal.
 import { isConverted, isSameQuantity, soleNumber } from './final-number.js';
 import { Formulas } from './formulas.js';
 import { givenAnswer } from './given.js';
 import { loadParser } from './parser.js';
-import { plainText } from './quantity.js';
+import { asShare, plainText } from './quantity.js';
 import { allowsUnit, repeatsNumber, unfinishedFrom } from './question.js';
 import type { Answer, Reference } from './reference.js';
 import { sameShape } from './same-shape.js';
-import { type Shape, shapeOf } from './shape.js';
+import { asIntervals, isName, type Shape, shapeOf } from './shape.js';
+import { divide, ratio, type Value } from './value.js';
 
 /** Whether the final answer of a text is one of the references, and more than the question handed back. */
 export function isCorrect(
@@ -54,4 +55,58 @@ function repeatsQuestion(given: Answer, reference: Answer, question: string, for
   return unfinishedFrom(question, { ...given, number }, reference).some((asked) =>
     formulas.inAnyForm(() => sameShape(shapeOf(asked), shapeOfAnswer(reference), formulas)),
   );
+}
+
+/** Of the different answers with one key, so many are compared with the next. */
+const MAX_COMPARISONS = 8;
+
+/** For each answer, the first that equals it. Those that equal the reference are kept apart from the rest. */
+export function firstEqual(answers: Answer[], reference: Answer | undefined, formulas: Formulas): Answer[] {
+  const withKey = new Map<string, Answer[]>();
+  const withSpelling = new Map<string, Answer>();
+  let right: Answer | undefined;
+
+  function firstFor(answer: Answer): Answer {
+    if (reference && isSameAnswer(answer, reference, formulas)) {
+      right ??= answer;
+      return right;
+    }
+    const key = keyOf(shapeOfAnswer(answer), formulas);
+    const alike = withKey.get(key) ?? [];
+    withKey.set(key, alike);
+    const first = alike.find((other) => formulas.inAnyForm(() => isSameAnswer(answer, other, formulas)));
+    if (!first && alike.length < MAX_COMPARISONS) alike.push(answer);
+    return first ?? answer;
+  }
+
+  return answers.map((answer) => {
+    const spelling = JSON.stringify([answer.latex, [...(answer.number?.unit ?? [])]]);
+    const first = withSpelling.get(spelling) ?? firstFor(answer);
+    withSpelling.set(spelling, first);
+    return first;
+  });
+}
+
+const rounded = ({ re, im }: Value): string => `${re.toPrecision(6)} ${im.toPrecision(6)}`;
+const lettersOf = (text: string): string => text.toLowerCase().replace(/\\text|[^\p{L}\d]/gu, '');
+
+function valueKey(latex: string, formulas: Formulas): string {
+  const number = soleNumber(plainText(latex));
+  const share = number && asShare(number);
+  const value = share ? ratio(share.numerator, share.denominator) : formulas.values(latex).at(0);
+  return value ? rounded(value) : lettersOf(latex);
+}
+
+/** What equal answers share, and few others. */
+function keyOf(shape: Shape, formulas: Formulas): string {
+  const intervals = asIntervals(shape);
+  if (intervals) return keyOf(intervals, formulas);
+  if (shape.kind === 'formula') return valueKey(shape.latex, formulas);
+  if (shape.kind === 'words') return lettersOf(shape.text);
+  if (shape.kind === 'ratio') return valueKey(`\\frac{${shape.terms[0]}}{${shape.terms[1]}}`, formulas);
+  if ('items' in shape) return [...new Set(shape.items.map((item) => keyOf(item, formulas)))].sort().join();
+  if (shape.kind === 'equation' && isName(shape.sides[0])) return keyOf(shape.value, formulas);
+  // Multiples of each other are equal, and have the same ratio between their values at two points.
+  const [first, second] = formulas.values(`${shape.sides[0]}-(${shape.sides.at(-1)})`);
+  return second ? rounded(divide(first, second)) : lettersOf(shape.sides.join());
 }

@@ -1,6 +1,5 @@
 // One spelling for the many ways to typeset an answer, and cutting it at its outermost separators.
-import { type Unit, unitOf } from './unit-names.js';
-import { isUnit, keepsTheValue } from './units.js';
+import { isUnit, keepsTheValue, type Unit, unitOf } from './units.js';
 
 export const FUNCTIONS = '(?:arc)?(?:sin|cos|tan)h?|cot|sec|csc|ln|log|exp';
 const WORD_IN_A_SENTENCE = new RegExp(

@@ -1,5 +1,5 @@
 // Numbers as people and models write them, held exactly.
-import { type Unit, unitOf } from './unit-names.js';
+import { type Unit, unitOf } from './units.js';
 
 /** numerator / denominator, with a positive denominator. */
 export interface Quantity {

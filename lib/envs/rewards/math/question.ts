@@ -4,7 +4,7 @@ import { FORMULA, MAX_ANSWER_LENGTH } from './final-latex.js';
 import { cut, FUNCTIONS, normalize } from './latex.js';
 import { mentions, plainText, type Quantity } from './quantity.js';
 import type { Answer } from './reference.js';
-import { unitOf, unitsAgree } from './unit-names.js';
+import { unitOf, unitsAgree } from './units.js';
 
 const MAX_QUESTION_LENGTH = 4000;
 const MAX_FORMULAS = 16;

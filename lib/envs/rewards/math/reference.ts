@@ -5,7 +5,7 @@ import { MAX_ANSWER_LENGTH, markedLatex } from './final-latex.js';
 import { referenceNumber } from './final-number.js';
 import { isProse, normalize } from './latex.js';
 import type { Quantity } from './quantity.js';
-import type { Unit } from './unit-names.js';
+import type { Unit } from './units.js';
 
 export interface Answer {
   latex: string;

@@ -1,11 +1,10 @@
 // Whether two answers say the same.
 import { soleNumber } from './final-number.js';
 import type { Formulas } from './formulas.js';
-import { asIntervals } from './intervals.js';
 import { spelling } from './latex.js';
 import { areEqual, plainText } from './quantity.js';
-import { formula, isName, namesDiffer, type Shape } from './shape.js';
-import { unitsAgree } from './unit-names.js';
+import { asIntervals, formula, isName, namesDiffer, type Shape } from './shape.js';
+import { unitsAgree } from './units.js';
 
 type Of<Kind> = Shape & { kind: Kind };
 

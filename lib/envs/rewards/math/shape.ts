@@ -1,7 +1,8 @@
 // The structure of an answer. The formulas at its leaves stay LaTeX.
-import { NAME } from './hedges.js';
+
 import { cut, normalize, splitUnit, tokens, unwrap } from './latex.js';
-import type { Unit } from './unit-names.js';
+import { NAME } from './markers.js';
+import type { Unit } from './units.js';
 
 export type Shape =
   /** `entry` is what stood in a matrix, if a factor stood before that. */
@@ -144,4 +145,28 @@ export function namesDiffer(a: string, b: string): boolean {
   if (argument) return false;
   if (!letter && index && first[2] && second[2]) return true;
   return names.every((name) => /^[a-z]+(?:_\w)?$/.test(name));
+}
+
+const isVariable = (side: string): boolean => /^(?:[a-zA-Z]|\\(?:theta|alpha|beta|lambda))$/.test(side);
+
+function interval(open: string, low: string, high: string, close: string): Shape {
+  const brackets = `${open === '≤' ? '[' : '('}${close === '≤' ? ']' : ')'}`;
+  return { kind: 'sequence', brackets, items: [formula(low), formula(high)] };
+}
+
+/** "1 < x ≤ 2" is (1, 2], and "x < 0 or x > 1" is a union. Undefined for anything else. */
+export function asIntervals(shape: Shape): Shape | undefined {
+  if (shape.kind === 'list') {
+    const items = shape.items.map((item) => (item.kind === 'sequence' ? item : asIntervals(item)));
+    return items.every((item) => item !== undefined) ? { kind: 'union', items } : undefined;
+  }
+  if (shape.kind !== 'inequality') return undefined;
+  const [[a, b, c], [first, second]] = [shape.sides, shape.signs];
+  const below = (sign: string, bound: string) => interval('<', '-\\infty', bound, sign);
+  const above = (sign: string, bound: string) => interval(sign, bound, '\\infty', '<');
+  const signs = shape.signs.join('');
+  if (signs === '≠' && isVariable(a)) return { kind: 'union', items: [below('<', b), above('<', b)] };
+  if (/^[<≤]{2}$/.test(signs) && isVariable(b)) return interval(first, a, c, second);
+  if (!/^[<≤]$/.test(signs) || isVariable(a) === isVariable(b)) return undefined;
+  return isVariable(a) ? below(first, b) : above(first, a);
 }

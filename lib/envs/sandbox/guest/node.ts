@@ -2,7 +2,7 @@
 import type { Assert } from './assert.js';
 import type { Inspect } from './inspect.js';
 
-interface Host {
+interface EnvironmentRunner {
   write(isError: 0 | 1, text: string): void;
   stop(code: number): void;
   stdin: string;
@@ -12,7 +12,7 @@ interface Host {
 }
 
 /** Imitates as much of Node as short programs use: the console, standard input and timers. */
-export function installNode({ write, stop, stdin, inspect, assert, isMain }: Host) {
+export function installNode({ write, stop, stdin, inspect, assert, isMain }: EnvironmentRunner) {
   type Listener = (...args: unknown[]) => void;
   const show = (value: unknown) => (typeof value === 'string' ? value : inspect(value));
   const FORMATS: Record<string, (value: unknown) => string> = {
