@@ -45,9 +45,8 @@ export { lossTotals, policyLoss, preferenceLoss } from './kernels/loss/policy-lo
 export type { Loss, LossMetrics } from './kernels/loss/result.js';
 export type { Signal } from './kernels/loss/signal.js';
 export { valueLoss } from './kernels/loss/value-loss.js';
-export { type Sampled, type SampleOptions, sample } from './kernels/sample.js';
+export { type Sampled, type SampleOptions, sample, tokenLogprobs } from './kernels/sample.js';
 export { type GaussianOptions, type SampledGaussian, sampleGaussian } from './kernels/sample-gaussian.js';
-export { tokenLogprobs } from './kernels/token-logprobs.js';
 export type { Experience } from './learner/experience.js';
 export { Learner, type StepResult } from './learner/learner.js';
 export type { LearnerOptions, StepOptions } from './learner/options.js';

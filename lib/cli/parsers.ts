@@ -1,8 +1,9 @@
 // Parsers for the values of flags. Commander adds the flag's name and its value to what they throw.
 import { InvalidArgumentError } from 'commander';
 import { messageOf } from '../core/errors.js';
+import * as s from '../core/schema.js';
 import { type ColumnMap, ROLES } from '../data/columns.js';
-import { checkAdaptiveTemperature } from '../kernels/adaptive-temperature.js';
+import { type Sampling, samplingFields } from '../kernels/sampling-options.js';
 import { isRow } from '../text/record.js';
 import { scheduledShard } from './shard.js';
 
@@ -86,10 +87,10 @@ export function stopText(text: string, earlier: string[]): string[] {
   return [...earlier, text];
 }
 
-export function adaptiveTemperature(text: string): ReturnType<typeof checkAdaptiveTemperature> {
+export function adaptiveTemperature(text: string): Sampling['adaptiveTemperature'] {
   const options = jsonObject(text);
   try {
-    return checkAdaptiveTemperature('adaptiveTemperature', options as never);
+    return s.parse('adaptiveTemperature', samplingFields.adaptiveTemperature, options, { qualified: true });
   } catch (error) {
     throw new InvalidArgumentError(`${messageOf(error)}.`);
   }

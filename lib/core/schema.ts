@@ -48,6 +48,7 @@ export const fraction = number(0, 1);
 export const boolean: Schema<boolean> = v.boolean('true or false');
 export const string: Schema<string> = v.string('a string');
 export const nonEmpty = v.pipe(string, v.nonEmpty('text that is not empty')) as Schema<string>;
+export const abortSignal = custom<AbortSignal>('an AbortSignal', (value) => value instanceof AbortSignal);
 export const object = custom<Record<string, unknown>>('an object', isObject);
 
 export function oneOf<const T extends string>(choices: readonly T[]): Schema<T> {
@@ -94,6 +95,13 @@ export function options<F extends Fields>(entries: F): Options<F> {
     addIssue({ message: UNKNOWN_OPTION, input: key, expected: names ? `one of ${names}` : 'none' });
   });
   return Object.assign(v.pipe(object, known, shape(entries) as never), { entries }) as never;
+}
+
+/** Fields that an object may have, and that are checked elsewhere, such as typed arrays of a given length. */
+export function unchecked<const Name extends string>(
+  ...names: Name[]
+): Record<Name, v.OptionalSchema<v.UnknownSchema, undefined>> {
+  return Object.fromEntries(names.map((name) => [name, v.optional(v.unknown())])) as never;
 }
 
 export interface ParseOptions {
@@ -145,6 +153,16 @@ export function option<I, O, D extends I | undefined = undefined>(
   { default: fallback, ...more }: Description & { default?: D } = {},
 ): v.OptionalSchema<Schema<I, O>, D> {
   return described(v.optional(schema, fallback as D), about, more);
+}
+
+/** The same option with another schema or default, such as a flag that accepts less than the API. */
+export function overridden<I, O, D extends I | undefined = undefined>(
+  original: Schema,
+  schema: Schema<I, O>,
+  more: Description & { default?: D } = {},
+): v.OptionalSchema<Schema<I, O>, D> {
+  const { about = '', ...description }: Description = v.getMetadata(original);
+  return option(schema, about, { ...description, ...more });
 }
 
 /** Up to what a timer can hold. */

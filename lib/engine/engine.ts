@@ -10,14 +10,20 @@ import type { Tokenizer } from '../model/tokenizer.js';
 import { Dispatcher } from './dispatcher.js';
 import {
   type EngineStats,
-  type Generation,
   type Hardware,
   type NativeSequence,
   PRECISIONS,
   type Precision,
 } from './native.js';
 import { Prompts } from './prompts.js';
-import { checkGenerate, checkLimits, checkScore, type EngineLimits, enforceLimit } from './requests.js';
+import {
+  checkGenerate,
+  checkLimits,
+  checkScore,
+  type EngineLimits,
+  enforceLimit,
+  type Generation,
+} from './requests.js';
 import { finishReasonOf, neverStarted, TokenStream } from './results.js';
 import { textOf } from './text.js';
 import { type UpdateOptions, Versions, type WeightsSource } from './versions.js';

@@ -1,9 +1,10 @@
 // The engine as native/binding exposes it.
 import { nativeFunction } from '../core/addon.js';
-import type { Completion, TopLogprobs } from '../core/policy.js';
+import type { TopLogprobs } from '../core/policy.js';
 import type { CpuChoice } from '../kernels/cpu.js';
 import type { DeviceChoice } from '../kernels/device.js';
 import type { ModelSpec, WeightSources } from '../model/spec.js';
+import type { Generation } from './requests.js';
 
 export interface EngineStats {
   /** Prompt and scored tokens that were computed. */
@@ -25,24 +26,6 @@ export interface EngineStats {
   /** Blocks of 16 tokens: held by running sequences, idle (cached until evicted), and free. */
   blocks: { total: number; held: number; idle: number; free: number };
 }
-
-export type Generation = Completion['sampling'] & {
-  n: number;
-  maxTokens: number;
-  seed: bigint;
-  rngStream: number;
-  stop: string[];
-  stopTokens: Int32Array;
-  rawLogprobs: boolean;
-  topLogprobs: number;
-  repetitionPenalty: number;
-  presencePenalty: number;
-  frequencyPenalty: number;
-  minTokens: number;
-  biasTokens: Int32Array;
-  biases: Float32Array;
-  streams: boolean;
-};
 
 /** Weights or an adapter on the device. Submitting an update empties it. */
 export type Staged = { readonly opaque: unique symbol };

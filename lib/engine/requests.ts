@@ -1,10 +1,9 @@
 // Checks requests and copies their arguments, before anything is awaited: a call owns its inputs.
-import * as check from '../core/check.js';
-import { CoppiceError, invalid } from '../core/errors.js';
-import type { GenerateRequest, SamplingOptions, ScoreRequest } from '../core/policy.js';
-import { checkAdaptiveTemperature } from '../kernels/adaptive-temperature.js';
-import { knobs } from '../kernels/knobs.js';
-import type { Generation } from './native.js';
+import { tokenIds } from '../core/check.js';
+import { CoppiceError } from '../core/errors.js';
+import type { GenerateRequest, NewTokens, ScoreRequest } from '../core/policy.js';
+import * as s from '../core/schema.js';
+import { samplingFields, seedBits } from '../kernels/sampling-options.js';
 
 export interface EngineLimits {
   /** Samples in one `generate` call. Default 4,096. */
@@ -15,17 +14,14 @@ export interface EngineLimits {
   queuedSequences: number;
 }
 
+const limitsSchema = s.options({
+  n: s.optional(s.integer(1, s.INT32_MAX), 4096),
+  sequencesPerRequest: s.optional(s.count, 65_536),
+  queuedSequences: s.optional(s.count, 262_144),
+});
+
 export function checkLimits(limits: Partial<EngineLimits> = {}): EngineLimits {
-  const {
-    n = 4096,
-    sequencesPerRequest = 65_536,
-    queuedSequences = 262_144,
-  } = check.options('limits', limits, ['n', 'sequencesPerRequest', 'queuedSequences']);
-  return {
-    n: check.integer('limits.n', n, 1, check.INT32_MAX),
-    sequencesPerRequest: check.integer('limits.sequencesPerRequest', sequencesPerRequest, 1),
-    queuedSequences: check.integer('limits.queuedSequences', queuedSequences, 1),
-  };
+  return s.parse('limits', limitsSchema, limits, { qualified: true });
 }
 
 export function enforceLimit(limits: EngineLimits, name: keyof EngineLimits, count: number): void {
@@ -37,101 +33,56 @@ export function enforceLimit(limits: EngineLimits, name: keyof EngineLimits, cou
 }
 
 export function checkSignal(signal: unknown): void {
-  if (signal !== undefined && !(signal instanceof AbortSignal))
-    throw invalid('signal', 'an AbortSignal', signal);
+  s.parse('signal', s.optional(s.abortSignal), signal);
 }
 
-function stopStrings(stop: unknown): string[] {
-  const stops: unknown[] = Array.isArray(stop) ? [...stop] : [stop];
-  if (stops.every((text): text is string => typeof text === 'string' && text !== '')) return stops;
-  throw invalid('stop', 'a non-empty string, or an array of them', stop);
+const sharedFields = {
+  ...s.unchecked('prompt'), // `Prompts` checks it
+  topLogprobs: s.optional(s.integer(0), 0),
+  adapter: s.optional(s.string),
+  signal: s.optional(s.abortSignal),
+};
+
+const generateSchema = s.options({
+  ...sharedFields,
+  ...samplingFields,
+  n: s.optional(s.count, 1),
+  rngStream: s.optional(s.integer(0, s.UINT32_MAX), 0),
+  rawLogprobs: s.optional(s.boolean, false),
+  onTokens: s.optional(s.callback<(tokens: NewTokens) => void>()),
+});
+
+const scoreSchema = s.options({
+  ...sharedFields,
+  completions: s.custom<unknown[]>('an array of strings or id arrays', Array.isArray),
+  temperature: samplingFields.temperature,
+});
+
+function checkTopLogprobs(count: number, vocabSize: number): number {
+  return count <= vocabSize ? count : s.parse('topLogprobs', s.integer(0, vocabSize), count);
 }
 
-/** Bounds that keep a finite logit finite in float32. */
-const MAX_EDIT = 1e6;
+/** The settings of a `generate` call, in the form that the addon takes. */
+export type Generation = ReturnType<typeof checkGenerate>;
 
-function checkEdits(request: SamplingOptions, vocabSize: number) {
-  const {
-    repetitionPenalty = 1,
-    presencePenalty = 0,
-    frequencyPenalty = 0,
-    minTokens = 0,
-    logitBias = {},
-  } = request;
-  if (Object.prototype.toString.call(logitBias) !== '[object Object]') {
-    throw invalid('logitBias', 'an object with a number under each token id', logitBias);
-  }
-  const entries = Object.entries(logitBias);
-  const ids = entries.map(([id]) => (/^\d+$/.test(id) ? Number(id) : id));
+export function checkGenerate(request: GenerateRequest, vocabSize: number, eosTokens: readonly number[]) {
+  const checked = s.parse('generate', generateSchema, request);
+  const { prompt, adapter, signal, onTokens, ignoreEos, logitBias = {}, ...settings } = checked;
+  const biased = Object.keys(logitBias).map((id) => (/^\d+$/.test(id) ? Number(id) : id));
   return {
-    repetitionPenalty: check.finite('repetitionPenalty', repetitionPenalty, 1 / MAX_EDIT, MAX_EDIT),
-    presencePenalty: check.finite('presencePenalty', presencePenalty, -MAX_EDIT, MAX_EDIT),
-    frequencyPenalty: check.finite('frequencyPenalty', frequencyPenalty, -MAX_EDIT, MAX_EDIT),
-    minTokens: check.integer('minTokens', minTokens, 0, check.INT32_MAX),
-    biasTokens: check.tokenIds('the keys of logitBias', ids, vocabSize),
-    biases: Float32Array.from(entries, ([id, bias]) =>
-      bias === -Infinity ? bias : check.finite(`logitBias[${id}]`, bias, -MAX_EDIT, MAX_EDIT),
-    ),
-  };
-}
-
-export function checkGenerate(request: GenerateRequest, vocabSize: number, eosTokens: number[]): Generation {
-  const {
-    n = 1,
-    maxTokens = check.INT32_MAX,
-    stop = [],
-    stopTokens = [],
-    ignoreEos = false,
-    rawLogprobs = false,
-    topLogprobs = 0,
-  } = check.options('generate', request, [
-    'prompt',
-    'n',
-    'maxTokens',
-    'temperature',
-    'adaptiveTemperature',
-    'topK',
-    'topP',
-    'minP',
-    'seed',
-    'rngStream',
-    'stop',
-    'stopTokens',
-    'ignoreEos',
-    'rawLogprobs',
-    'topLogprobs',
-    'repetitionPenalty',
-    'presencePenalty',
-    'frequencyPenalty',
-    'logitBias',
-    'minTokens',
-    'adapter',
-    'onTokens',
-    'signal',
-  ]);
-  checkSignal(request.signal);
-  const { onTokens } = request;
-  if (onTokens !== undefined && typeof onTokens !== 'function')
-    throw invalid('onTokens', 'a function', onTokens);
-  return {
-    ...checkEdits(request, vocabSize),
-    streams: onTokens !== undefined,
-    n: check.integer('n', n, 1),
-    maxTokens: Math.min(check.integer('maxTokens', maxTokens, 0), check.INT32_MAX),
-    temperature: knobs.temperature('temperature', request.temperature),
-    adaptiveTemperature: checkAdaptiveTemperature('adaptiveTemperature', request.adaptiveTemperature),
-    topK: knobs.topK('topK', request.topK),
-    topP: knobs.topP('topP', request.topP),
-    minP: knobs.minP('minP', request.minP),
-    seed: knobs.seed('seed', request.seed),
-    rngStream: knobs.rngStream('rngStream', request.rngStream),
-    stop: stopStrings(stop),
+    ...settings,
+    maxTokens: Math.min(settings.maxTokens ?? Infinity, s.INT32_MAX),
+    topK: Math.min(Math.max(settings.topK, 0), s.INT32_MAX),
+    seed: seedBits(settings.seed),
+    stop: [settings.stop ?? []].flat(),
     stopTokens: Int32Array.from([
-      ...check.tokenIds('stopTokens', stopTokens, vocabSize),
-      ...(check.boolean('ignoreEos', ignoreEos) ? [] : eosTokens),
+      ...tokenIds('stopTokens', settings.stopTokens ?? [], vocabSize),
+      ...(ignoreEos ? [] : eosTokens),
     ]),
-    rawLogprobs: check.boolean('rawLogprobs', rawLogprobs),
-    topLogprobs: check.integer('topLogprobs', topLogprobs, 0, vocabSize),
+    biasTokens: tokenIds('the keys of logitBias', biased, vocabSize),
+    biases: Float32Array.from(Object.values(logitBias)),
+    topLogprobs: checkTopLogprobs(settings.topLogprobs, vocabSize),
+    streams: onTokens !== undefined,
   };
 }
 
@@ -139,24 +90,12 @@ export function checkScore(
   request: ScoreRequest,
   vocabSize: number,
 ): { completions: (string | Int32Array)[]; temperature: number; topLogprobs: number } {
-  const { completions, topLogprobs = 0 } = check.options('score', request, [
-    'prompt',
-    'completions',
-    'temperature',
-    'topLogprobs',
-    'adapter',
-    'signal',
-  ]);
-  checkSignal(request.signal);
-  if (!Array.isArray(completions))
-    throw invalid('completions', 'an array of strings or id arrays', completions);
+  const { completions, temperature, topLogprobs } = s.parse('score', scoreSchema, request);
   return {
     completions: Array.from(completions, (completion, i) =>
-      typeof completion === 'string'
-        ? completion
-        : check.tokenIds(`completions[${i}]`, completion, vocabSize),
+      typeof completion === 'string' ? completion : tokenIds(`completions[${i}]`, completion, vocabSize),
     ),
-    temperature: knobs.temperature('temperature', request.temperature),
-    topLogprobs: check.integer('topLogprobs', topLogprobs, 0, vocabSize),
+    temperature,
+    topLogprobs: checkTopLogprobs(topLogprobs, vocabSize),
   };
 }

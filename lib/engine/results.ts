@@ -1,6 +1,7 @@
 // From what the native engine returns to what a caller gets.
 import type { FinishReason, NewTokens } from '../core/policy.js';
-import type { Generation, NativeSequence } from './native.js';
+import type { NativeSequence } from './native.js';
+import type { Generation } from './requests.js';
 
 export function finishReasonOf({ finish }: NativeSequence): FinishReason {
   return finish === 'length' || finish === 'abort' ? finish : 'stop';

@@ -1,16 +1,16 @@
+// Drawing tokens from rows of logits, and the logprobs of given tokens.
 import { nativeFunction } from '../core/addon.js';
-import * as check from '../core/check.js';
-import type { AdaptiveTemperature, TopLogprobs } from '../core/policy.js';
-import { checkAdaptiveTemperature } from './adaptive-temperature.js';
+import { isList, tokenIds } from '../core/check.js';
+import { invalid } from '../core/errors.js';
+import type { AdaptiveTemperature, TokenIds, TopLogprobs } from '../core/policy.js';
+import * as s from '../core/schema.js';
 import { type Matrix, matrix, outputArray } from './arrays.js';
 import { chooseCpu } from './cpu.js';
-import { knobs, perRow } from './knobs.js';
-import { type RowArguments, tokenLogprobs } from './token-logprobs.js';
-
-type PerRow<T = number> = T | ArrayLike<T>;
+import { type PerRow, perRow, type RandomOptions, randomFields, randomKeys } from './per-row.js';
+import { samplingFields } from './sampling-options.js';
 
 /** Filters apply in the order top-k, top-p, min-p. Ties go to the lower id; the best token always survives. */
-export interface SampleOptions {
+export interface SampleOptions extends RandomOptions {
   /** Default 1. 0 is greedy, and reports `logprobs` and `entropy` at temperature 1. */
   temperature?: PerRow;
   /** Default 0, which keeps every token; so does -1. */
@@ -19,12 +19,6 @@ export interface SampleOptions {
   topP?: PerRow;
   /** Keeps tokens at least this likely relative to the best. Default 0. */
   minP?: PerRow;
-  /** A draw depends on (seed, rngStream, position) and the row's logits, and nothing else. Default: random. */
-  seed?: PerRow<number | bigint>;
-  /** Default: the row's index. */
-  rngStream?: PerRow;
-  /** Default 0. */
-  position?: PerRow;
   /** Cools confident rows and heats uncertain ones. `logprobs` and `entropy` stay at `temperature`. */
   adaptiveTemperature?: AdaptiveTemperature;
   threads?: number;
@@ -51,86 +45,99 @@ export interface Sampled extends SampledArrays {
   topLogprobs?: TopLogprobs;
 }
 
-const nativeSample = nativeFunction<
-  RowArguments & {
-    topK: Int32Array;
-    topP: Float32Array;
-    minP: Float32Array;
-    seed: BigUint64Array;
-    rngStream: Uint32Array;
-    position: Float64Array;
-    adaptiveTemperature: Required<AdaptiveTemperature> | undefined;
-    out: SampledArrays;
-  }
->('sample');
-const nativeTopTokens = nativeFunction<RowArguments & { count: number; out: TopLogprobs }>('topTokens');
+export interface TokenLogprobsOptions {
+  /** One number, or one for each row. Default 1. 0 counts as 1, as greedy sampling reports. */
+  temperature?: PerRow;
+  threads?: number;
+  /** Also return each row's mean logprob over the vocabulary, which ROVER needs. */
+  meanLogprobs?: boolean;
+}
 
-const OPTIONS = [
-  'temperature',
-  'topK',
-  'topP',
-  'minP',
-  'seed',
-  'rngStream',
-  'position',
-  'adaptiveTemperature',
-  'threads',
-  'out',
-  'rawLogprobs',
-  'topLogprobs',
-] as const;
+export interface TokenLogprobs {
+  /** log softmax(logits / temperature) at each row's token. */
+  logprobs: Float32Array;
+  /** Of that distribution, in nats. */
+  entropy: Float32Array;
+  meanLogprobs?: Float32Array;
+}
 
-function outputs(out: Partial<SampledArrays>, { data, rows }: Matrix): SampledArrays {
-  check.options('out', out, ['tokens', 'logprobs', 'samplingLogprobs', 'entropy']);
-  const taken: ArrayBufferView[] = [data];
-  return {
+const nativeSample = nativeFunction('sample');
+const nativeTopTokens = nativeFunction('topTokens');
+const nativeTokenLogprobs = nativeFunction('tokenLogprobs');
+const nativeMeanLogprobs = nativeFunction<object, Float32Array>('meanLogprobs');
+
+const sampleSchema = s.options({
+  ...s.unchecked('temperature', 'topK', 'topP', 'minP', 'threads'),
+  ...randomFields,
+  adaptiveTemperature: samplingFields.adaptiveTemperature,
+  out: s.optional(s.options(s.unchecked('tokens', 'logprobs', 'samplingLogprobs', 'entropy'))),
+  rawLogprobs: s.optional(s.boolean, false),
+  topLogprobs: s.optional(s.integer(0), 0),
+});
+
+const tokenLogprobsSchema = s.options({
+  ...s.unchecked('temperature', 'threads'),
+  meanLogprobs: s.optional(s.boolean, false),
+});
+
+/** Draws one token from each row. A row with NaN or +Infinity, or nothing but -Infinity, is an error. */
+export function sample(logits: Matrix, options: SampleOptions = {}): Sampled {
+  const checked = matrix('logits', logits);
+  const settings = s.parse('options', sampleSchema, options);
+  const { rows, cols } = checked;
+  const { out = {}, adaptiveTemperature, topLogprobs: count } = settings;
+  if (count > cols) throw invalid('topLogprobs', `an integer from 0 to ${cols}`, count);
+  const shared = {
+    ...chooseCpu(options.threads),
+    logits: checked,
+    temperature: perRow('temperature', settings.temperature, rows),
+  };
+  const taken: ArrayBufferView[] = [checked.data];
+  const result: Sampled = {
     tokens: outputArray('out.tokens', out.tokens, Int32Array, rows, taken),
     logprobs: outputArray('out.logprobs', out.logprobs, Float32Array, rows, taken),
     samplingLogprobs: outputArray('out.samplingLogprobs', out.samplingLogprobs, Float32Array, rows, taken),
     entropy: outputArray('out.entropy', out.entropy, Float32Array, rows, taken),
   };
-}
-
-/** Draws one token from each row. A row with NaN or +Infinity, or nothing but -Infinity, is an error. */
-export function sample(logits: Matrix, options: SampleOptions = {}): Sampled {
-  const {
-    rngStream,
-    threads,
-    rawLogprobs = false,
-    topLogprobs = 0,
-  } = check.options('options', options, OPTIONS);
-  const checked = matrix('logits', logits);
-  const { rows } = checked;
-  const wantsRaw = check.boolean('rawLogprobs', rawLogprobs);
-  const count = check.integer('topLogprobs', topLogprobs, 0, checked.cols);
-  const shared = {
-    ...chooseCpu(threads),
-    logits: checked,
-    temperature: perRow('temperature', options.temperature, rows, Float32Array, knobs.temperature),
-  };
-  const out: Sampled = outputs(options.out ?? {}, checked);
   nativeSample({
     ...shared,
-    topK: perRow('topK', options.topK, rows, Int32Array, knobs.topK),
-    topP: perRow('topP', options.topP, rows, Float32Array, knobs.topP),
-    minP: perRow('minP', options.minP, rows, Float32Array, knobs.minP),
-    seed: perRow('seed', options.seed, rows, BigUint64Array, knobs.seed),
-    rngStream:
-      rngStream === undefined
-        ? new Uint32Array(rows).map((_, row) => row)
-        : perRow('rngStream', rngStream, rows, Uint32Array, knobs.rngStream),
-    position: perRow('position', options.position, rows, Float64Array, knobs.position),
-    adaptiveTemperature: checkAdaptiveTemperature('adaptiveTemperature', options.adaptiveTemperature),
-    out,
+    topK: perRow('topK', settings.topK, rows),
+    topP: perRow('topP', settings.topP, rows),
+    minP: perRow('minP', settings.minP, rows),
+    ...randomKeys(settings, rows),
+    adaptiveTemperature,
+    out: result,
   });
-  if (wantsRaw) out.rawLogprobs = tokenLogprobs(checked, out.tokens, { threads }).logprobs;
-  if (count > 0) {
-    out.topLogprobs = {
-      count,
-      tokens: new Int32Array(rows * count),
-      logprobs: new Float32Array(rows * count),
-    };
-    nativeTopTokens({ ...shared, count, out: out.topLogprobs });
+  if (settings.rawLogprobs) {
+    result.rawLogprobs = tokenLogprobs(checked, result.tokens, { threads: options.threads }).logprobs;
   }
+  if (count > 0) {
+    const size = rows * count;
+    result.topLogprobs = { count, tokens: new Int32Array(size), logprobs: new Float32Array(size) };
+    nativeTopTokens({ ...shared, count, out: result.topLogprobs });
+  }
+  return result;
+}
+
+/** Bit for bit what `sample` reports for the same logits, token and temperature. */
+export function tokenLogprobs(
+  logits: Matrix,
+  tokens: TokenIds,
+  options: TokenLogprobsOptions = {},
+): TokenLogprobs {
+  const { temperature, meanLogprobs } = s.parse('options', tokenLogprobsSchema, options);
+  const checked = matrix('logits', logits);
+  const { rows, cols } = checked;
+  if (isList(tokens) && tokens.length !== rows) {
+    throw invalid('tokens', `one id for each of ${rows} rows`, tokens);
+  }
+  const shared = {
+    ...chooseCpu(options.threads),
+    logits: checked,
+    temperature: perRow('temperature', temperature, rows),
+  };
+  const out: TokenLogprobs = { logprobs: new Float32Array(rows), entropy: new Float32Array(rows) };
+  nativeTokenLogprobs({ ...shared, tokens: tokenIds('tokens', tokens, cols), out });
+  if (meanLogprobs) out.meanLogprobs = nativeMeanLogprobs(shared);
   return out;
 }

@@ -4,7 +4,8 @@ import type { Rated } from '../advantages/episodes/rated.js';
 import * as check from '../core/check.js';
 import { CoppiceError, invalid } from '../core/errors.js';
 import type { TokenIds } from '../core/policy.js';
-import { knobs } from '../kernels/knobs.js';
+import * as s from '../core/schema.js';
+import { temperatureSchema } from '../kernels/sampling-options.js';
 import type { ModelSpec } from '../model/spec.js';
 
 type PerToken = ArrayLike<number> | null;
@@ -97,8 +98,8 @@ function checkEpisode(episode: Trainable, index: number, { vocabSize, contextLen
     perToken('temperatures') ??
     (temperature === undefined
       ? null
-      : new Float32Array(length).fill(knobs.temperature(`${name}.temperature`, temperature)));
-  for (const value of new Set(temperatures)) knobs.temperature(`${name}.temperatures`, value);
+      : new Float32Array(length).fill(s.parse(`${name}.temperature`, temperatureSchema, temperature)));
+  for (const value of new Set(temperatures)) s.parse(`${name}.temperatures`, temperatureSchema, value);
   const lossMask = Uint8Array.from(perToken('lossMask') ?? new Uint8Array(length).fill(1), (bit) =>
     Number(bit !== 0),
   );

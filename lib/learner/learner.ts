@@ -1,11 +1,12 @@
 import * as check from '../core/check.js';
 import { CoppiceError, invalid } from '../core/errors.js';
 import type { GenerateRequest, Policy, ScoreRequest } from '../core/policy.js';
+import * as s from '../core/schema.js';
 import { Engine, type EngineCompletion, type EngineScore } from '../engine/engine.js';
 import { checkSignal } from '../engine/requests.js';
-import { knobs } from '../kernels/knobs.js';
 import type { Objective } from '../kernels/loss/objective.js';
 import type { LossMetrics } from '../kernels/loss/result.js';
+import { temperatureSchema } from '../kernels/sampling-options.js';
 import { readAdapter, readAdapterConfig } from '../model/adapter.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import type { FloatTensor } from '../model/write-safetensors.js';
@@ -241,7 +242,7 @@ export class Learner implements Policy {
   #prepare(episodes: readonly Trainable[], objective: Objective, options: GradientOptions) {
     const { temperature, oldPolicy, inputs = {}, signal } = options;
     checkSignal(signal);
-    if (temperature !== undefined) knobs.temperature('temperature', temperature);
+    if (temperature !== undefined) s.parse('temperature', temperatureSchema, temperature);
     if (oldPolicy !== undefined) check.oneOf('oldPolicy', oldPolicy, ['current', 'reference']);
     check.options('inputs', inputs, Object.keys(inputs ?? {}));
     const { parts } = this.engine;

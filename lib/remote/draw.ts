@@ -1,8 +1,7 @@
 import * as check from '../core/check.js';
 import { CoppiceError } from '../core/errors.js';
 import type { GenerateRequest } from '../core/policy.js';
-import type { Generation } from '../engine/native.js';
-import { checkGenerate } from '../engine/requests.js';
+import { checkGenerate, type Generation } from '../engine/requests.js';
 import { MINUS_INFINITY } from './reply.js';
 
 /** The settings of one sample, every default filled in. The server knows the EOS ids, so `stopTokens` has none. */

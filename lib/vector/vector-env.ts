@@ -1,6 +1,6 @@
 import * as check from '../core/check.js';
 import { CoppiceError } from '../core/errors.js';
-import { knobs } from '../kernels/knobs.js';
+import { seedBits } from '../kernels/sampling-options.js';
 import { ActionWriter } from './actions.js';
 import { type Actions, allocateResult, gather, resultOf, type VectorResult } from './arrays.js';
 import { Breather } from './breather.js';
@@ -46,7 +46,7 @@ export class VectorEnv {
   /** `environment` is a native one's name, or the path of a module that exports `defineVectorEnvironment`. */
   static async create(environment: string | URL, options: VectorEnvOptions = {}): Promise<VectorEnv> {
     const settings = checkSettings(options);
-    const seed = knobs.seed('seed', options.seed);
+    const seed = seedBits(options.seed);
     return new VectorEnv(await openStepper(environment, settings), settings, seed);
   }
 
@@ -54,7 +54,7 @@ export class VectorEnv {
   async reset(options: { seed?: number | bigint; mask?: Mask } = {}): Promise<VectorResult> {
     const { seed, mask } = check.options('options', options, ['seed', 'mask']);
     const chosen = this.admitRestart('reset', mask);
-    if (seed !== undefined) this.writeSeeds(knobs.seed('seed', seed), chosen);
+    if (seed !== undefined) this.writeSeeds(seedBits(seed), chosen);
     const order = seed !== undefined || !this.hasStarted ? Order.reseed : Order.reset;
     await this.occupy('reset', this.stepper.run(order, chosen));
     this.inFlight.clear();

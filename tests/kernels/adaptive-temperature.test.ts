@@ -121,7 +121,7 @@ describe('sampling', () => {
     [{ pivot: 1, min: 0 }, 'adaptiveTemperature.max: expected a finite number of at least 0, got undefined'],
     [{ ...range, pivot: NaN }, 'adaptiveTemperature.pivot'],
     [{ ...range, min: -1 }, 'adaptiveTemperature.min'],
-    [{ ...range, pivot: 3 }, 'expected min <= pivot <= max, got { min: 0, pivot: 3, max: 2 }'],
+    [{ ...range, pivot: 3 }, 'expected min <= pivot <= max, got { pivot: 3, min: 0, max: 2'],
     [{ ...range, min: 1.5 }, 'expected min <= pivot <= max'],
     [{ ...range, strength: 1 }, 'adaptiveTemperature.strength: expected a number of at least 0 and below 1'],
     [{ ...range, strength: -0.1 }, 'adaptiveTemperature.strength'],

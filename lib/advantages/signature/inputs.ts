@@ -3,7 +3,7 @@
 import * as check from '../../core/check.js';
 import { invalid } from '../../core/errors.js';
 import { checkOffsets, isArrayOf, typedArray } from '../../kernels/arrays.js';
-import { FLOAT32_MAX } from '../../kernels/knobs.js';
+import { FLOAT32_MAX } from '../../kernels/sampling-options.js';
 import { NONE } from '../blocks/consensus.js';
 import type { Parts } from '../blocks/shape.js';
 import { Tracker } from '../blocks/tracker.js';

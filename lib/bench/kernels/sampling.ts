@@ -1,6 +1,5 @@
 // Top-p sampling, and its floor: the max-and-exp pass that gives a token's logprob.
-import { sample } from '../../kernels/sample.js';
-import { tokenLogprobs } from '../../kernels/token-logprobs.js';
+import { sample, tokenLogprobs } from '../../kernels/sample.js';
 import { type Case, type CaseSettings, floatDtypes } from '../case.js';
 import { bytesPerValue, type Dtype, integers, matrixOf, normals } from '../random.js';
 import { verifyArray } from '../verify.js';

@@ -2,9 +2,10 @@ import { nativeFunction } from '../../core/addon.js';
 import * as check from '../../core/check.js';
 import { invalid } from '../../core/errors.js';
 import type { TokenIds } from '../../core/policy.js';
+import * as s from '../../core/schema.js';
 import { isArrayOf, type Matrix, matrix, outputArray, overlap } from '../arrays.js';
 import { chooseCpu } from '../cpu.js';
-import { knobs } from '../knobs.js';
+import { samplingFields } from '../sampling-options.js';
 import { CheckedBatch, type Head, type LossBatch } from './batch.js';
 import { compile, lowerTeacher } from './compile.js';
 import type { Objective } from './objective.js';
@@ -109,7 +110,7 @@ function fusedLoss(
     policy,
     program: compiled.native,
     tokens: copyTokens(tokens, checked),
-    temperature: knobs.temperature('temperature', options.temperature),
+    temperature: s.parse('temperature', samplingFields.temperature, options.temperature),
     gradScale: check.finite('gradScale', options.gradScale ?? 1),
     chunkBytes: check.integer('chunkBytes', options.chunkBytes ?? DEFAULT_CHUNK_BYTES, 1),
     wantsMean: compiled.program.reads('meanLogprobs'),

@@ -5,7 +5,7 @@ import { CoppiceError, invalid } from '../../core/errors.js';
 import type { AdaptiveTemperature, Prompt, TopLogprobs } from '../../core/policy.js';
 import type { EngineCompletion } from '../../engine/engine.js';
 import { Prompts } from '../../engine/prompts.js';
-import { knobs } from '../../kernels/knobs.js';
+import { seedBits } from '../../kernels/sampling-options.js';
 import { snakeCase } from '../../text/names.js';
 import { floats } from '../floats.js';
 import { BYTES, enforceCopies, enforceReply } from '../limits.js';
@@ -119,7 +119,7 @@ export function addCoppiceRoutes(app: App, service: Service): void {
       maxTokens: body.max_tokens,
       minTokens: body.min_tokens,
       adaptiveTemperature: body.adaptive_temperature as AdaptiveTemperature | undefined,
-      seed: knobs.seed('seed', body.seed),
+      seed: seedBits(body.seed),
       stopTokens: body.stop_tokens,
       rawLogprobs: body.raw_logprobs,
       topLogprobs: service.topCount('top_logprobs', body.top_logprobs),
