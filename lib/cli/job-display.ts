@@ -1,6 +1,6 @@
 // What `coppice rollout` shows while it runs, and when it ends.
 
-import type { Progress, Result } from '../jobs/rollout-job.js';
+import type { Progress, Result } from '../jobs/rollout.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import { bytes, count, duration, percent, plural } from '../text/format.js';
 import { labelledText } from '../text/table.js';

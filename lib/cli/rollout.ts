@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { runRolloutJob } from '../jobs/rollout-job.js';
-import type { RolloutJob } from '../jobs/rollout-plan.js';
+import { runRolloutJob } from '../jobs/rollout.js';
+import type { RolloutJob } from '../jobs/sampling.js';
 import { catchInterruption } from './interruption.js';
 import { downloadDisplay, rolloutStatus, summaryText } from './job-display.js';
 import { addEnvironmentOptions } from './options/environment.js';

@@ -1,7 +1,7 @@
 import type { Command, Option } from 'commander';
 import { CoppiceError } from '../core/errors.js';
 import { hasModels } from '../jobs/score/models.js';
-import { runScoreJob, type ScoreJob } from '../jobs/score/score-job.js';
+import { runScoreJob, type ScoreJob } from '../jobs/score/score.js';
 import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES } from '../rollout/run-tasks.js';
 import { catchInterruption } from './interruption.js';
 import { downloadDisplay, rolloutStatus, summaryText } from './job-display.js';

@@ -2,8 +2,8 @@
 
 import { count, duration, percent, plural } from '../text/format.js';
 import { labelledText } from '../text/table.js';
-import type { Figures } from '../train/figures.js';
-import type { TrainProgress, TrainResult } from '../train/train-job.js';
+import type { Figures } from '../train/metrics.js';
+import type { TrainProgress, TrainResult } from '../train/train.js';
 import type { Status } from './status-line.js';
 
 const shown = (value: number | undefined) =>

@@ -66,7 +66,7 @@ export async function trainJobOf(command: Command): Promise<TrainJob & { json?: 
 
 async function run(command: Command): Promise<void> {
   const job = await trainJobOf(command);
-  const { runTrainJob } = await import('../train/train-job.js');
+  const { runTrainJob } = await import('../train/train.js');
   const line = new StatusLine();
   let interruption: AbortSignal | undefined;
   const result = await runTrainJob(job, {

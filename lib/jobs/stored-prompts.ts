@@ -6,7 +6,7 @@ import { Parts } from '../data/run/parts.js';
 import { batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
 import type { Strategy } from '../rollout/strategy.js';
 import type { Row } from '../text/record.js';
-import type { JobInput } from './job-input.js';
+import type { JobInput } from './input.js';
 import { refuseChanges } from './resume.js';
 
 const TASKS_COMPARED = 32;

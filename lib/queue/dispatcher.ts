@@ -5,10 +5,10 @@ import { VERSION } from '../core/package.js';
 import { type Manifest, updateManifest } from '../data/run/manifest.js';
 import { queueAddress } from './address.js';
 import { Backlog, type Entry } from './backlog.js';
-import { announce, newJobId, withdraw, withdrawPredecessors } from './board.js';
 import { Connection, pause } from './connection.js';
 import { DEFAULT_WORKER_TIMEOUT, type QueueOptions, UNDECIDED } from './options.js';
 import { ANY, type Announcement, decode, type Letter, repliesKey, type TokenCounts } from './protocol.js';
+import { announce, newJobId, withdraw, withdrawPredecessors } from './registry.js';
 import { Roster } from './roster.js';
 import { readOrMakeKey, sign } from './signature.js';
 

@@ -2,10 +2,10 @@
 
 import type { Manifest } from '../data/run/manifest.js';
 import type { Task } from '../data/tasks/task.js';
-import { hasRewards, openJobEnvironments } from '../jobs/job-environments.js';
-import { checkPolicyFlags, openPolicy, type PolicyObserver } from '../jobs/job-policy.js';
-import { findStrategy } from '../jobs/job-strategy.js';
-import { planOf, type RolloutJob, type Sampler, samplingOf } from '../jobs/rollout-plan.js';
+import { hasRewards, openJobEnvironments } from '../jobs/environments.js';
+import { checkPolicyFlags, openPolicy, type PolicyObserver } from '../jobs/models.js';
+import { planOf, type RolloutJob, type Sampler, samplingOf } from '../jobs/sampling.js';
+import { findStrategy } from '../jobs/strategy.js';
 import { estimatorOf } from '../rollout/advantage.js';
 import type { Episode } from '../rollout/episode.js';
 import { FailureStreak } from '../rollout/failure-streak.js';

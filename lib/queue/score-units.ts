@@ -1,12 +1,13 @@
 // `coppice score` on a queue, from both ends. A unit is one group.
+
+import type { LoggedGroup } from '../data/logs/sample.js';
 import type { NewRow } from '../data/run/columns.js';
 import type { Manifest } from '../data/run/manifest.js';
-import { openJobEnvironments } from '../jobs/job-environments.js';
-import type { PolicyObserver } from '../jobs/job-policy.js';
+import { openJobEnvironments } from '../jobs/environments.js';
+import type { PolicyObserver } from '../jobs/models.js';
 import { checkModelFlags, hasModels, openModels } from '../jobs/score/models.js';
-import type { LoggedGroup } from '../jobs/score/sample.js';
+import type { ScoreJob } from '../jobs/score/score.js';
 import { type GroupScorer, localScorer } from '../jobs/score/score-groups.js';
-import type { ScoreJob } from '../jobs/score/score-job.js';
 import { openScorer, type ScorerOptions } from '../jobs/score/scorer.js';
 import { Dispatcher, type QueueObserver } from './dispatcher.js';
 import { ANY, type UnitRunner } from './protocol.js';

@@ -4,8 +4,8 @@ import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
 import { link, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
-import type { Posting } from './board.js';
 import type { Announcement } from './protocol.js';
+import type { Posting } from './registry.js';
 
 export function keyPath(): string {
   return join(process.env.XDG_CONFIG_HOME || join(homedir(), '.config'), 'coppice', 'queue-key');

@@ -5,7 +5,7 @@ import { resolve } from 'node:path';
 import { CoppiceError, describe } from '../core/errors.js';
 import { builtInNamed } from '../envs/built-ins.js';
 import { MODULE_PATH } from '../envs/runtime/modules.js';
-import type { EnvironmentOptions } from '../jobs/job-environments.js';
+import type { EnvironmentOptions } from '../jobs/environments.js';
 import type { ModelOptions } from '../jobs/score/models.js';
 import { flagOf } from '../text/names.js';
 import type { Announcement } from './protocol.js';

@@ -2,14 +2,14 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { messageOf } from '../core/errors.js';
-import type { PolicyObserver } from '../jobs/job-policy.js';
+import type { PolicyObserver } from '../jobs/models.js';
 import { queueAddress } from './address.js';
-import { livePostings, type Posting, readPosting, sweep } from './board.js';
 import { Connection, pause } from './connection.js';
 import type { QueueObserver } from './dispatcher.js';
 import { openJob } from './open-job.js';
 import { encode, type Reply, repliesKey, type UnitRunner } from './protocol.js';
-import { workShift } from './shift.js';
+import { livePostings, type Posting, readPosting, sweep } from './registry.js';
+import { workShift } from './session.js';
 import type { OwnFlags } from './worker-flags.js';
 
 const POLL_MS = 200;

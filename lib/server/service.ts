@@ -4,7 +4,7 @@ import type { z } from 'zod';
 import { CoppiceError, invalid } from '../core/errors.js';
 import type { Source } from '../data/run/manifest.js';
 import type { Engine } from '../engine/engine.js';
-import { adapterSource } from '../jobs/local-policy.js';
+import { adapterSource } from '../jobs/local-model.js';
 import { readJson } from './body.js';
 import { enforce } from './limits.js';
 import { parse } from './schema.js';

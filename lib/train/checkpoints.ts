@@ -8,8 +8,8 @@ import { fileFingerprint, hashOf } from '../core/hash.js';
 import type { Learner } from '../learner/learner.js';
 import { OPTIMIZER_FILE } from '../learner/storage.js';
 import { ADAPTER_FILES } from '../model/adapter.js';
-import type { Figures } from './figures.js';
 import { TRAINING_VERSION } from './folder.js';
+import type { Figures } from './metrics.js';
 
 const STATE_NAME = 'state.json';
 const CHECKPOINT = /^checkpoint-([1-9]\d*)$/;

@@ -8,6 +8,7 @@ import type { Learner } from '../learner/learner.js';
 import { FailureStreak } from '../rollout/failure-streak.js';
 import type { Checkpoints, State } from './checkpoints.js';
 import type { Evaluator } from './evaluation.js';
+import type { Method } from './method.js';
 import {
   type Figures,
   finiteOnly,
@@ -17,8 +18,7 @@ import {
   outcomeOf,
   prefixed,
   sum,
-} from './figures.js';
-import type { Method } from './method.js';
+} from './metrics.js';
 import type { Feed } from './online.js';
 import { rateAt } from './schedule.js';
 import type { Deck } from './split.js';

@@ -3,9 +3,9 @@
 import { CoppiceError } from '../core/errors.js';
 import { cellNamed } from '../data/columns.js';
 import type { Manifest } from '../data/run/manifest.js';
-import { hasRewards, type RowChecks } from '../jobs/job-environments.js';
-import { findStrategy, type JobStrategy } from '../jobs/job-strategy.js';
-import { inheriting } from '../jobs/score/score-job.js';
+import { hasRewards, type RowChecks } from '../jobs/environments.js';
+import { inheriting } from '../jobs/score/score.js';
+import { findStrategy, type JobStrategy } from '../jobs/strategy.js';
 import { isTempered } from '../learner/packing.js';
 import { refuseOverlap } from '../objectives/overlaps.js';
 import { flagOf, sameName } from '../text/names.js';

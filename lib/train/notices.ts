@@ -1,5 +1,5 @@
 // What a job says before its first step, since much of how it trains follows from the data.
-import { hasRewards } from '../jobs/job-environments.js';
+import { hasRewards } from '../jobs/environments.js';
 import type { TrainData } from './data.js';
 import { hasLoggedTemperature } from './offline.js';
 import type { Split } from './split.js';

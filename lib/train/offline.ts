@@ -1,6 +1,7 @@
 // Batches from a log: its completions as episodes, with the logprobs of the policy that wrote them.
 import { setMaxListeners } from 'node:events';
 import type { Policy } from '../core/policy.js';
+import type { LoggedSample } from '../data/logs/sample.js';
 import type { Manifest } from '../data/run/manifest.js';
 import type { Engine } from '../engine/engine.js';
 import type { OpenEnvironments } from '../envs/runtime/open.js';
@@ -8,7 +9,6 @@ import { failedReward } from '../envs/runtime/reward-result.js';
 import type { Scored } from '../jobs/score/estimator.js';
 import { isPair } from '../jobs/score/logged-row.js';
 import type { Models } from '../jobs/score/models.js';
-import type { LoggedSample } from '../jobs/score/sample.js';
 import { openScorer } from '../jobs/score/scorer.js';
 import { isTempered } from '../learner/packing.js';
 import { DEFAULT_ADVANTAGE } from '../rollout/advantage.js';

@@ -3,8 +3,8 @@
 import { CoppiceError } from '../core/errors.js';
 import type { Policy } from '../core/policy.js';
 import type { Task } from '../data/tasks/task.js';
-import type { JobStrategy } from '../jobs/job-strategy.js';
 import type { Scored } from '../jobs/score/estimator.js';
+import type { JobStrategy } from '../jobs/strategy.js';
 import type { Episode } from '../rollout/episode.js';
 import { batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
 import { scoreTokens } from '../rollout/score-tokens.js';

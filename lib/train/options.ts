@@ -1,5 +1,5 @@
-import type { LocalOptions } from '../jobs/local-policy.js';
-import type { RolloutJob } from '../jobs/rollout-plan.js';
+import type { LocalOptions } from '../jobs/local-model.js';
+import type { RolloutJob } from '../jobs/sampling.js';
 import type { Schedule } from './schedule.js';
 
 export const MODES = ['online', 'offline'] as const;

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { exists } from '../core/files.js';
-import type { Observer } from '../jobs/rollout-job.js';
+import type { Observer } from '../jobs/rollout.js';
 import { mergeAdapter } from '../model/merge.js';
 import type { Checkpoints } from './checkpoints.js';
 import type { TrainJob } from './options.js';

@@ -3,10 +3,10 @@
 import { CoppiceError } from '../core/errors.js';
 import type { Engine } from '../engine/engine.js';
 import type { OpenEnvironments } from '../envs/runtime/open.js';
-import type { JobPolicy } from '../jobs/job-policy.js';
-import { planOf } from '../jobs/rollout-plan.js';
+import type { JobPolicy } from '../jobs/models.js';
+import { planOf } from '../jobs/sampling.js';
 import { Encoder } from '../jobs/score/encoder.js';
-import { checkFit } from '../jobs/score/score-job.js';
+import { checkFit } from '../jobs/score/score.js';
 import type { Learner } from '../learner/learner.js';
 import type { TrainData } from './data.js';
 import { type Evaluator, lossEvaluator, rewardEvaluator } from './evaluation.js';

@@ -8,7 +8,7 @@ import { expect, onTestFinished } from 'vitest';
 import type { RunRow } from '../../lib/data/run/columns.js';
 import type { Manifest } from '../../lib/data/run/manifest.js';
 import { readRun } from '../../lib/data/run/parts.js';
-import type { Result } from '../../lib/jobs/rollout-job.js';
+import type { Result } from '../../lib/jobs/rollout.js';
 import { collect, jsonl, scratchFile, scratchFolder } from '../data/scratch.js';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));

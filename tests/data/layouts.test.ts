@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { readProblem } from '../../lib/envs/rewards/code/row.js';
-import { type InputOptions, surveyInput } from '../../lib/jobs/job-input.js';
+import { type InputOptions, surveyInput } from '../../lib/jobs/input.js';
 import { ROOT } from '../cli/coppice.js';
 import { assistant, score, user } from '../score/support.js';
 import { collect, jsonl, scratchFile } from './scratch.js';

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { inPrefixOrder } from '../../lib/data/tasks/prefix-order.js';
-import { type InputOptions, surveyInput } from '../../lib/jobs/job-input.js';
+import { type InputOptions, surveyInput } from '../../lib/jobs/input.js';
 import { job, manifestOf, newFolder, rollout, rowsOf, start, tryRollout } from '../cli/coppice.js';
 import { collect, jsonl, scratchFile } from '../data/scratch.js';
 

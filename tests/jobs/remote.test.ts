@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { checkPolicyFlags } from '../../lib/jobs/job-policy.js';
+import { checkPolicyFlags } from '../../lib/jobs/models.js';
 import { type Flags, job, manifestOf, model, rollout, rowsOf, tryRollout } from '../cli/coppice.js';
 import { jsonl, scratchFile } from '../data/scratch.js';
 import { expectError } from '../expect.js';

@@ -1,6 +1,6 @@
 import { expect } from 'vitest';
-import type { Result } from '../../lib/jobs/rollout-job.js';
-import { runScoreJob, type ScoreJob } from '../../lib/jobs/score/score-job.js';
+import type { Result } from '../../lib/jobs/rollout.js';
+import { runScoreJob, type ScoreJob } from '../../lib/jobs/score/score.js';
 import { type Flags, newFolder, rowsOf, start } from '../cli/coppice.js';
 import { jsonl, scratchFile } from '../data/scratch.js';
 

@@ -6,7 +6,7 @@ import { addTrainCommand, trainJobOf } from '../../lib/cli/train.js';
 import { readMetrics } from '../../lib/data/metrics/log.js';
 import * as find from '../../lib/envs/runtime/find.js';
 import { Learner } from '../../lib/learner/learner.js';
-import { runTrainJob } from '../../lib/train/train-job.js';
+import { runTrainJob } from '../../lib/train/train.js';
 import { argumentsOf, type Flags, model, newFolder, ROOT, taskFile } from '../cli/coppice.js';
 import { jsonl, scratchFile } from '../data/scratch.js';
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { CoppiceError } from '../../core/errors.js';
-import { DEFAULT_N } from '../../jobs/job-strategy.js';
+import { DEFAULT_N } from '../../jobs/strategy.js';
 import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES } from '../../rollout/run-tasks.js';
 import * as parse from '../parsers.js';
 

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { INT32_MAX } from '../../core/check.js';
-import { DEFAULT_N, DEFAULT_STRATEGY } from '../../jobs/job-strategy.js';
+import { DEFAULT_N, DEFAULT_STRATEGY } from '../../jobs/strategy.js';
 import * as parse from '../parsers.js';
 import { described } from './described.js';
 

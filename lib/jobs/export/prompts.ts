@@ -4,6 +4,7 @@ import { INT32_MAX } from '../../core/check.js';
 import { CoppiceError, messageOf } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
 import type { ColumnMap } from '../../data/columns.js';
+import { RAW_PROMPT } from '../../data/logs/shared-prompt.js';
 import type { RunRow } from '../../data/run/columns.js';
 import { type PromptShape, storedPromptShape } from '../../data/tasks/prompt-shape.js';
 import { toolsIn } from '../../data/tasks/row-messages.js';
@@ -11,7 +12,6 @@ import { isConversation, type LastTurn, promptOf } from '../../data/tasks/task.j
 import { loadTokenizer, type Tokenizer } from '../../model/tokenizer.js';
 import type { Row } from '../../text/record.js';
 import { locateTokenizer, tokenizerOfRun } from '../run-tokenizer.js';
-import { RAW_PROMPT } from '../score/opening.js';
 import { type ExportJob, isVerl } from './options.js';
 import { type Opening, ReadBack } from './read-back.js';
 import type { SourceRun } from './source-run.js';

@@ -1,20 +1,20 @@
+import type { LoggedRow } from '../../data/logs/sample.js';
 import type { NewRow } from '../../data/run/columns.js';
 import { addWork, type Manifest, type Work } from '../../data/run/manifest.js';
 import { Parts } from '../../data/run/parts.js';
 import type { DataSource } from '../../data/sources/source.js';
 import { FailureStreak } from '../../rollout/failure-streak.js';
 import type { Row } from '../../text/record.js';
-import { openOutput } from '../job-output.js';
 import { type LimitBy, withinLimit } from '../limit.js';
-import type { Observer, Result } from '../rollout-job.js';
+import type { Observer, Result } from '../rollout.js';
+import { openOutput } from '../run-folder.js';
 import { type Summary, Tally } from '../summary.js';
 import type { ScoreEstimator } from './estimator.js';
 import { readGroups } from './groups.js';
 import { hasModels } from './models.js';
 import { fillAdvantages } from './run-advantages.js';
-import type { LoggedRow } from './sample.js';
+import type { ScoreJob } from './score.js';
 import type { GroupScorer } from './score-groups.js';
-import type { ScoreJob } from './score-job.js';
 import type { Survey } from './survey.js';
 
 interface Ready {

@@ -2,12 +2,12 @@
 
 import { CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
+import { isAssistant } from '../../data/logs/conversation.js';
+import type { LoggedSample } from '../../data/logs/sample.js';
 import { isConversation } from '../../data/tasks/task.js';
 import { REASONING_OPEN } from '../../envs/reasoning.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { encodeChat } from '../../rollout/dialogue.js';
-import { isAssistant } from './conversation.js';
-import type { LoggedSample } from './sample.js';
 import { encodeTurns, MARK, withoutOpening } from './turn-spans.js';
 
 /** Enough to spell the tag that opens reasoning. */

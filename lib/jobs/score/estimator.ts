@@ -4,6 +4,7 @@ import * as check from '../../core/check.js';
 import { CoppiceError } from '../../core/errors.js';
 import { cellNamed } from '../../data/columns.js';
 import { floatsIn, itemIn } from '../../data/logs/cells.js';
+import type { LoggedSample, ScoreColumn } from '../../data/logs/sample.js';
 import type { NewRow } from '../../data/run/columns.js';
 import {
   type AdvantageOptions,
@@ -15,7 +16,6 @@ import type { Episode } from '../../rollout/episode.js';
 import { toRow } from '../episode-row.js';
 import { answerIn, Batch, type Evidence } from './batch.js';
 import { METHODS, type Method, TOKEN_INPUTS } from './methods.js';
-import type { LoggedSample, ScoreColumn } from './sample.js';
 
 export interface AdvantageFlags {
   advantage: string;

@@ -1,9 +1,9 @@
 // The second reading of a log, group by group.
 
 import { CoppiceError } from '../../core/errors.js';
+import { Spool } from '../../data/logs/spool.js';
 import type { DataSource } from '../../data/sources/source.js';
 import type { Row } from '../../text/record.js';
-import { Spool } from './spool.js';
 import type { Survey } from './survey.js';
 
 export interface InputGroup {

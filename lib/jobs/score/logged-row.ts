@@ -5,14 +5,14 @@ import { shortHashOf } from '../../core/hash.js';
 import { badCell, listIn } from '../../data/cells.js';
 import { type Cell, type ColumnMap, findCell, finder, isFallback, missingCell } from '../../data/columns.js';
 import * as cells from '../../data/logs/cells.js';
+import { fitsTurns, isAssistant, LOGGED_MESSAGES } from '../../data/logs/conversation.js';
+import type { LoggedRow, LoggedSample } from '../../data/logs/sample.js';
+import { RAW_PROMPT, setMessages, takeLead, takeOpening } from '../../data/logs/shared-prompt.js';
 import type { PromptShape } from '../../data/tasks/prompt-shape.js';
 import { messagesIn, refuseMedia, toolsIn } from '../../data/tasks/row-messages.js';
 import { isConversation, promptOf, toId } from '../../data/tasks/task.js';
 import { isRow, type Row } from '../../text/record.js';
 import { controlLogHint } from '../offline/control-log.js';
-import { fitsTurns, isAssistant, LOGGED_MESSAGES } from './conversation.js';
-import { RAW_PROMPT, setMessages, takeLead, takeOpening } from './opening.js';
-import type { LoggedRow, LoggedSample } from './sample.js';
 
 export interface LogRules {
   map: ColumnMap;

@@ -8,6 +8,8 @@ import { openCheckpoint } from '../../model/checkpoint.js';
 import { forScoring } from '../../model/fingerprint.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { flagOf } from '../../text/names.js';
+import { identifyLocal, openLocal } from '../local-model.js';
+import { checkSameVocabulary } from '../model-fit.js';
 import {
   checkPolicyFlags,
   identifyPolicy,
@@ -15,9 +17,7 @@ import {
   openPolicy,
   type PolicyObserver,
   type PolicyOptions,
-} from '../job-policy.js';
-import { identifyLocal, openLocal } from '../local-policy.js';
-import { checkSameVocabulary } from './vocabulary.js';
+} from '../models.js';
 
 export type ModelOptions = PolicyOptions & {
   refModel?: string;

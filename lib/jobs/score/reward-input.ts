@@ -1,11 +1,11 @@
 // What a logged sample tells a reward, beyond its text.
 
 import type { TokenIds } from '../../core/policy.js';
+import type { LoggedGroup, LoggedSample } from '../../data/logs/sample.js';
 import type { Turn } from '../../envs/define.js';
 import { decodeTranscript, startsInReasoning } from '../../envs/runtime/transcript.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { fromStoredTurn } from '../episode-row.js';
-import type { LoggedGroup, LoggedSample } from './sample.js';
 import type { GroupScorer } from './score-groups.js';
 
 interface Encoded {

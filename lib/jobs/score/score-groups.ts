@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
+import type { LoggedGroup } from '../../data/logs/sample.js';
 import type { NewRow } from '../../data/run/columns.js';
 import { overlap } from '../../rollout/overlap.js';
 import type { Models } from './models.js';
-import type { LoggedGroup } from './sample.js';
 import type { Scorer } from './scorer.js';
 
 /** Scores many groups at once, here or on workers. */

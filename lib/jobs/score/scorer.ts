@@ -2,6 +2,8 @@
 
 import pLimit from 'p-limit';
 import { CoppiceError } from '../../core/errors.js';
+import { turnsOf } from '../../data/logs/conversation.js';
+import type { LoggedGroup } from '../../data/logs/sample.js';
 import type { NewRow } from '../../data/run/columns.js';
 import { showsOpenedReasoning } from '../../envs/reasoning.js';
 import type { GroupMember, OpenEnvironments } from '../../envs/runtime/open.js';
@@ -10,13 +12,11 @@ import type { Episode } from '../../rollout/episode.js';
 import { scoreTokens } from '../../rollout/score-tokens.js';
 import { taskSeed } from '../../rollout/seed.js';
 import { fromStoredTurn, toRow } from '../episode-row.js';
-import { turnsOf } from './conversation.js';
 import { type Encoded, Encoder, type EncoderOptions } from './encoder.js';
 import { type AdvantageFlags, type Scored, scoreEstimator } from './estimator.js';
 import type { Models } from './models.js';
 import { replay } from './replay.js';
 import { decodeSample } from './reward-input.js';
-import type { LoggedGroup } from './sample.js';
 
 /** With the defaults that depend on the input filled in. */
 export type ScorerOptions = EncoderOptions & AdvantageFlags & { temperature: number; seed: number };

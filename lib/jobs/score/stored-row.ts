@@ -4,6 +4,9 @@ import { CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
 import { findCell } from '../../data/columns.js';
 import { filled, floatIn } from '../../data/logs/cells.js';
+import { LOGGED_MESSAGES, messagesOf } from '../../data/logs/conversation.js';
+import type { LoggedRow, LoggedSample } from '../../data/logs/sample.js';
+import { RAW_PROMPT } from '../../data/logs/shared-prompt.js';
 import type { KeptColumn } from '../../data/run/columns.js';
 import { type RunRow, STANDARD_COLUMNS, TEMPERATURES } from '../../data/run/columns.js';
 import type { Manifest } from '../../data/run/manifest.js';
@@ -11,10 +14,7 @@ import { refuseMedia, toolsIn } from '../../data/tasks/row-messages.js';
 import { type LastTurn, promptOf } from '../../data/tasks/task.js';
 import type { Row } from '../../text/record.js';
 import { fromStoredTurn } from '../episode-row.js';
-import { LOGGED_MESSAGES, messagesOf } from './conversation.js';
 import type { LogRules } from './logged-row.js';
-import { RAW_PROMPT } from './opening.js';
-import type { LoggedRow, LoggedSample } from './sample.js';
 
 const NAMES = [
   ...STANDARD_COLUMNS.map(({ name }) => name),

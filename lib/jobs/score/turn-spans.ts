@@ -3,10 +3,10 @@
 
 import { CoppiceError } from '../../core/errors.js';
 import type { Message } from '../../core/policy.js';
+import { isAssistant, reasoningOf, sharedLength, textOf } from '../../data/logs/conversation.js';
 import { REASONING_CLOSE, REASONING_OPEN } from '../../envs/reasoning.js';
 import type { ChatOptions, Tokenizer } from '../../model/tokenizer.js';
 import { keepingCalls, renderWithTools } from '../../rollout/dialogue.js';
-import { isAssistant, reasoningOf, sharedLength, textOf } from './conversation.js';
 
 export type Span = [start: number, end: number];
 type Render = (messages: readonly Message[], addGenerationPrompt?: boolean) => Promise<string>;

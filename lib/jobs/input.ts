@@ -10,9 +10,9 @@ import { isConversation, type LastTurn, promptOf, standInAnswer, type Task } fro
 import { TaskFile, type TaskFileOptions } from '../data/tasks/task-file.js';
 import type { Row } from '../text/record.js';
 import { DoubtfulAnswers } from './doubtful-answers.js';
-import type { RowChecks } from './job-environments.js';
+import type { RowChecks } from './environments.js';
 import { limitByOf, lowestIdsIn } from './limit.js';
-import { rowRulesOf } from './row-rules.js';
+import { rowRulesOf } from './stored-rules.js';
 
 type FormatFlags = Pick<SourceOptions, 'inputFormat' | 'encoding' | 'delimiter' | 'decimalMark'>;
 

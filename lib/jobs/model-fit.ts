@@ -1,15 +1,15 @@
 // Ids mean nothing under another vocabulary, and would be scored without complaint.
 
 import { join } from 'node:path';
-import { CoppiceError } from '../../core/errors.js';
-import type { Source } from '../../data/run/manifest.js';
-import { Fields } from '../../model/fields.js';
-import { FILES } from '../../model/files.js';
-import { isCommit, RepoCache } from '../../model/hub/cache.js';
-import { cacheFolder } from '../../model/hub/settings.js';
-import { isHubId } from '../../model/hub/snapshot.js';
-import type { TokenBytes } from '../../model/token-bytes.js';
-import { loadTokenizer, type Tokenizer } from '../../model/tokenizer.js';
+import { CoppiceError } from '../core/errors.js';
+import type { Source } from '../data/run/manifest.js';
+import { Fields } from '../model/fields.js';
+import { FILES } from '../model/files.js';
+import { isCommit, RepoCache } from '../model/hub/cache.js';
+import { cacheFolder } from '../model/hub/settings.js';
+import { isHubId } from '../model/hub/snapshot.js';
+import type { TokenBytes } from '../model/token-bytes.js';
+import { loadTokenizer, type Tokenizer } from '../model/tokenizer.js';
 
 type Named = { name: string; tokenizer: Tokenizer | null | undefined };
 

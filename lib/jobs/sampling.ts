@@ -9,11 +9,11 @@ import { Dialogue } from '../rollout/dialogue.js';
 import type { Batch, Finished, Plan } from '../rollout/run-tasks.js';
 import type { Row } from '../text/record.js';
 import { cacheWarning } from './cache-warning.js';
-import type { EnvironmentOptions } from './job-environments.js';
-import type { InputOptions } from './job-input.js';
-import type { OutputOptions } from './job-output.js';
-import type { JobPolicy, PolicyOptions } from './job-policy.js';
-import type { StrategyOptions } from './job-strategy.js';
+import type { EnvironmentOptions } from './environments.js';
+import type { InputOptions } from './input.js';
+import type { JobPolicy, PolicyOptions } from './models.js';
+import type { OutputOptions } from './run-folder.js';
+import type { StrategyOptions } from './strategy.js';
 
 /** The flags of `coppice rollout`, parsed. Times are in seconds and sizes in bytes. */
 export type RolloutJob = InputOptions &

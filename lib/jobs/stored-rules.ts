@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { CoppiceError } from '../core/errors.js';
 import type { Message } from '../core/policy.js';
 import { type ColumnMap, cellNamed, findCell, isFallback } from '../data/columns.js';
+import { reasoningOf } from '../data/logs/conversation.js';
 import type { Manifest } from '../data/run/manifest.js';
 import type { DataSource } from '../data/sources/source.js';
 import { type PromptShape, ROW_RULES } from '../data/tasks/prompt-shape.js';
@@ -11,7 +12,6 @@ import { promptOf } from '../data/tasks/task.js';
 import { isMessage } from '../text/messages.js';
 import type { Row } from '../text/record.js';
 import { type Origin, refuseChanges } from './resume.js';
-import { reasoningOf } from './score/conversation.js';
 import { isPair } from './score/logged-row.js';
 import { withoutOpening } from './score/turn-spans.js';
 

@@ -1,6 +1,6 @@
 import type { Message, Prompt } from '../../core/policy.js';
-import type { Column, RunRow } from '../../data/run/columns.js';
 import type { Row } from '../../text/record.js';
+import type { Column, RunRow } from '../run/columns.js';
 
 /** One logged completion, whatever shape it came in. Plain JSON data. */
 export interface LoggedSample {

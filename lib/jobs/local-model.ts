@@ -9,7 +9,7 @@ import { type DeviceOption, instructionSetOf } from '../kernels/device.js';
 import { ADAPTER_FILES } from '../model/adapter.js';
 import { openCheckpoint } from '../model/checkpoint.js';
 import { tokenizerOf } from '../rollout/dialogue.js';
-import type { JobPolicy, PolicyIdentity, PolicyObserver } from './job-policy.js';
+import type { JobPolicy, PolicyIdentity, PolicyObserver } from './models.js';
 
 export interface LocalOptions {
   model?: string;

@@ -2,6 +2,7 @@
 
 import { CoppiceError } from '../../core/errors.js';
 import type { ColumnMap } from '../../data/columns.js';
+import { SCORE_COLUMNS, type ScoreColumn } from '../../data/logs/sample.js';
 import type { Format } from '../../data/run/columns.js';
 import { hasColumn, STANDARD_COLUMNS, TEMPERATURES } from '../../data/run/columns.js';
 import { claimShard, type Manifest, readManifest } from '../../data/run/manifest.js';
@@ -10,14 +11,15 @@ import { openPromptShape } from '../../data/tasks/prompt-options.js';
 import { type PromptShape, storedPromptShape } from '../../data/tasks/prompt-shape.js';
 import { checkQueueFlags, type QueueOptions, workersInstructionSet } from '../../queue/options.js';
 import type { Row } from '../../text/record.js';
-import { type EnvironmentOptions, hasRewards, openJobEnvironments } from '../job-environments.js';
-import { type InputOptions, openSource } from '../job-input.js';
-import type { OutputOptions } from '../job-output.js';
+import { type EnvironmentOptions, hasRewards, openJobEnvironments } from '../environments.js';
+import { type InputOptions, openSource } from '../input.js';
 import { limitByOf } from '../limit.js';
+import { checkSameVocabulary, checkSpelling, tokenizerAtHand } from '../model-fit.js';
 import { drawOf } from '../offline/propensities.js';
 import { checkResumable, joinRun, type Request } from '../resume.js';
-import type { Observer, Result } from '../rollout-job.js';
-import { rowRulesOf } from '../row-rules.js';
+import type { Observer, Result } from '../rollout.js';
+import type { OutputOptions } from '../run-folder.js';
+import { rowRulesOf } from '../stored-rules.js';
 import { complete } from './complete.js';
 import type { EncoderOptions } from './encoder.js';
 import { type AdvantageFlags, checkNeeds, scoreEstimator } from './estimator.js';
@@ -33,12 +35,10 @@ import {
   openModels,
 } from './models.js';
 import { withDecodedSamples } from './reward-input.js';
-import { SCORE_COLUMNS, type ScoreColumn } from './sample.js';
 import { localScorer } from './score-groups.js';
 import { openScorer } from './scorer.js';
 import { storedRowReader } from './stored-row.js';
 import { type Survey, surveyLog } from './survey.js';
-import { checkSameVocabulary, checkSpelling, tokenizerAtHand } from './vocabulary.js';
 
 /** The flags of `coppice score`, parsed. Times are in seconds and sizes in bytes. */
 export type ScoreJob = InputOptions &

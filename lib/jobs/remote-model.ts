@@ -7,7 +7,7 @@ import type { LogprobsMode } from '../remote/logprob-kinds.js';
 import { RemotePolicy } from '../remote/remote-policy.js';
 import type { ServedModel } from '../remote/served-model.js';
 import { SGLANG_MARGIN } from '../remote/sglang.js';
-import type { JobPolicy, PolicyObserver } from './job-policy.js';
+import type { JobPolicy, PolicyObserver } from './models.js';
 
 /** The timeout is in seconds. */
 export interface RemoteOptions {

@@ -10,14 +10,14 @@ import { checkQueueFlags, workersInstructionSet } from '../queue/options.js';
 import { estimatorOf } from '../rollout/advantage.js';
 import { type Batch, batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
 import type { Row } from '../text/record.js';
-import { hasRewards, openJobEnvironments } from './job-environments.js';
-import { type JobInput, surveyInput } from './job-input.js';
-import { type JobOutput, openOutput } from './job-output.js';
-import { checkPolicyFlags, identifyPolicy, type JobPolicy, openPolicy } from './job-policy.js';
-import { findStrategy, type JobStrategy } from './job-strategy.js';
+import { hasRewards, openJobEnvironments } from './environments.js';
+import { type JobInput, surveyInput } from './input.js';
+import { checkPolicyFlags, identifyPolicy, type JobPolicy, openPolicy } from './models.js';
 import { checkResumable, joinRun, type Request } from './resume.js';
-import { planOf, type RolloutJob, type Sampler, samplingOf } from './rollout-plan.js';
+import { type JobOutput, openOutput } from './run-folder.js';
+import { planOf, type RolloutJob, type Sampler, samplingOf } from './sampling.js';
 import { checkStoredPrompts } from './stored-prompts.js';
+import { findStrategy, type JobStrategy } from './strategy.js';
 import { type Summary, Tally } from './summary.js';
 
 export interface Progress {

@@ -7,8 +7,8 @@ import type { Engine } from '../engine/engine.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { flagOf } from '../text/names.js';
-import { identifyLocal, type LocalOptions, openLocal } from './local-policy.js';
-import { openRemote, type RemoteOptions } from './remote-policy.js';
+import { identifyLocal, type LocalOptions, openLocal } from './local-model.js';
+import { openRemote, type RemoteOptions } from './remote-model.js';
 
 export type PolicyOptions = LocalOptions & RemoteOptions;
 

@@ -1,10 +1,10 @@
 // A worker's time on one job.
 import { CoppiceError, type ErrorCode, messageOf } from '../core/errors.js';
-import { readPosting } from './board.js';
 import { type Connection, pause } from './connection.js';
-import { Intake } from './intake.js';
+import { Intake } from './consumer.js';
 import { UNDECIDED } from './options.js';
 import { ANY, type Announcement, type Reply, type UnitRunner } from './protocol.js';
+import { readPosting } from './registry.js';
 
 const REPORT_MS = 250;
 
