@@ -98,22 +98,34 @@ ByteReader reader_of(const Napi::Object& part) {
 
 ModelSpec spec_from(const Napi::Object& arguments) {
   const Napi::Object spec = object_at(arguments, "spec");
-  return {
-      .vocab_size = int_at(spec, "vocabSize"),
-      .hidden_size = int_at(spec, "hiddenSize"),
-      .layer_count = int_at(spec, "layerCount"),
-      .head_count = int_at(spec, "headCount"),
-      .kv_head_count = int_at(spec, "kvHeadCount"),
-      .head_dim = int_at(spec, "headDim"),
-      .mlp_size = int_at(spec, "mlpSize"),
-      .context_length = int_at(spec, "contextLength"),
-      .norm = string_at(spec, "norm") == "rms" ? NormKind::kRms : NormKind::kLayer,
-      .norm_epsilon = static_cast<float>(number_at(spec, "normEpsilon")),
-      .activation =
-          string_at(spec, "activation") == "swiglu" ? ActivationKind::kSwiglu : ActivationKind::kGelu,
-      .rope_frequencies = vector_at<float>(spec, "ropeFrequencies"),
-      .is_int8 = string_at(arguments, "precision") == "int8",
-  };
+  ModelSpec model;
+  model.vocab_size = int_at(spec, "vocabSize");
+  model.hidden_size = int_at(spec, "hiddenSize");
+  model.context_length = int_at(spec, "contextLength");
+  model.norm = {string_at(spec, "norm") == "rms" ? NormKind::kRms : NormKind::kLayer,
+                static_cast<float>(number_at(spec, "normEpsilon"))};
+  model.is_int8 = string_at(arguments, "precision") == "int8";
+  const std::vector<float> frequencies = vector_at<float>(spec, "ropeFrequencies");
+  model.has_learned_positions = frequencies.empty();
+  if (!frequencies.empty()) model.rope_tables = {frequencies};
+
+  const WeightSources sources = has(arguments, "weights") && !arguments.Get("weights").IsExternal()
+                                    ? sources_from(object_at(arguments, "weights"))
+                                    : WeightSources{};
+  if (sources.contains("labels")) {
+    model.heads = {{"labels", std::min(sources.at("labels").at(0).rows, model.vocab_size)}};
+  } else {
+    model.heads = {{"head", model.vocab_size, !sources.contains("head")}};
+  }
+  const int head_dim = int_at(spec, "headDim");
+  const LayerSpec layer{
+      {int_at(spec, "headCount"), int_at(spec, "kvHeadCount"), head_dim,
+       AttentionSpec::default_scale(head_dim), 0, frequencies.empty() ? AttentionSpec::kNoRope : 0,
+       sources.contains("layers.0.queryNorm.weight")},
+      {int_at(spec, "mlpSize"),
+       string_at(spec, "activation") == "swiglu" ? ActivationKind::kSwiglu : ActivationKind::kGelu}};
+  model.layers.assign(int_at(spec, "layerCount"), layer);
+  return model;
 }
 
 WeightSources sources_from(const Napi::Object& weights) {

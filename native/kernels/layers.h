@@ -3,13 +3,20 @@
 #include <cstdint>
 
 #include "core/dtype.h"
+#include "core/inline.h"
 
 namespace coppice {
 
 enum class NormKind : uint8_t { kRms, kLayer };
 
-// kSwiglu reads [gate | up] and gives silu(gate) * up. kGelu is the tanh approximation.
-enum class ActivationKind : uint8_t { kSwiglu, kGelu };
+// The gated ones read [gate | up]. GELU is the tanh approximation.
+enum class ActivationKind : uint8_t {
+  kSwiglu,  // silu(gate) * up
+  kGelu,
+  kGeglu,  // gelu(gate) * up
+};
+
+COPPICE_INLINE bool is_gated(ActivationKind kind) { return kind != ActivationKind::kGelu; }
 
 // Whether a result replaces its destination or is added to it.
 enum class Write : uint8_t { kStore, kAdd };

@@ -25,17 +25,17 @@ Backward::Backward(const Model& model, const LoraGradients& gradients, int max_r
     : model_(model),
       gradients_(gradients),
       kv_rows_(kv_rows),
-      kv_gradient_(model.spec.layer_count * kv_rows, 2 * model.spec.kv_size()),
+      kv_gradient_(model.spec.layer_count() * kv_rows, 2 * model.spec.layers[0].attention.kv_size()),
       normed_(max_rows, model.spec.hidden_size),
       normed_gradient_(max_rows, model.spec.hidden_size),
-      activated_(max_rows, model.spec.mlp_size),
-      activated_gradient_(max_rows, model.spec.mlp_size),
-      attended_gradient_(max_rows, model.spec.query_size()),
-      qkv_gradient_(max_rows, model.spec.qkv_size()),
+      activated_(max_rows, model.spec.layers[0].mlp.size),
+      activated_gradient_(max_rows, model.spec.layers[0].mlp.size),
+      attended_gradient_(max_rows, model.spec.layers[0].attention.query_size()),
+      qkv_gradient_(max_rows, model.spec.layers[0].attention.qkv_size()),
       inner_(max_rows, Adapter::kMaxRank) {}
 
 void Backward::clear_kv_gradient(int first_row, int rows) {
-  for (int layer = 0; layer < model_.spec.layer_count; ++layer) {
+  for (int layer = 0; layer < model_.spec.layer_count(); ++layer) {
     const Rows gradient = kv_gradient(layer);
     std::fill(gradient.row(first_row), gradient.row(first_row + rows), 0.0F);
   }
@@ -44,8 +44,9 @@ void Backward::clear_kv_gradient(int first_row, int rows) {
 void Backward::run(const Tape& tape, std::span<const cpu::PathSpan> spans, float* cache, int first_kv_row,
                    const Rows& residual_gradient) {
   const ModelSpec& spec = model_.spec;
-  waves_.build(spans, spec.kv_layout(), spec.head_count / spec.kv_head_count);
-  for (int layer = spec.layer_count - 1; layer >= 0; --layer) {
+  waves_.build(spans, spec.kv_layout(),
+               spec.layers[0].attention.head_count / spec.layers[0].attention.kv_head_count);
+  for (int layer = spec.layer_count() - 1; layer >= 0; --layer) {
     feed_forward(tape, layer, residual_gradient);
     attend(tape, {cache, spec.kv_layout(), layer}, first_kv_row, residual_gradient);
   }
@@ -62,10 +63,10 @@ void Backward::feed_forward(const Tape& tape, int layer, const Rows& residual_gr
   const Rows normed = normed_.first(rows);
   const Rows normed_gradient = normed_gradient_.first(rows);
 
-  kernels.activation(spec.activation, hidden, activated, threads);
+  kernels.activation(spec.layers[0].mlp.activation, hidden, activated, threads);
   linear(weights.mlp_out.weight, adapter->layers[layer].mlp_out, gradients_[layer][3], activated,
          residual_gradient, activated_gradient);
-  kernels.activation_backward(spec.activation, hidden, activated_gradient, hidden, threads);
+  kernels.activation_backward(spec.layers[0].mlp.activation, hidden, activated_gradient, hidden, threads);
   kernels.norm(weights.mlp_norm, input, nullptr, normed, threads);
   linear(weights.mlp_in.weight, adapter->layers[layer].mlp_in, gradients_[layer][2], normed, hidden,
          normed_gradient);
@@ -82,8 +83,9 @@ void Backward::attend(const Tape& tape, const KvLayer& cache, int first_kv_row,
   const Rows attended = tape.at(Kept::kAttended, layer);
   const Rows attended_gradient = attended_gradient_.first(rows);
   const Rows qkv_gradient = qkv_gradient_.first(rows);
-  const Rows query_gradient = qkv_gradient.columns(0, spec.query_size());
-  const Rows key_gradient = qkv_gradient.columns(spec.query_size(), spec.kv_size());
+  const Rows query_gradient = qkv_gradient.columns(0, spec.layers[0].attention.query_size());
+  const Rows key_gradient =
+      qkv_gradient.columns(spec.layers[0].attention.query_size(), spec.layers[0].attention.kv_size());
   const Rows normed = normed_.first(rows);
 
   linear(weights.attention_out.weight, adapter->layers[layer].attention_out, gradients_[layer][1], attended,
@@ -91,16 +93,20 @@ void Backward::attend(const Tape& tape, const KvLayer& cache, int first_kv_row,
   const cpu::AttentionGradients problem{
       cache, tape.at(Kept::kQueries, layer), attended, attended_gradient, query_gradient, kv_gradient(layer)};
   for (const cpu::TileWave& wave : waves_.waves()) kernels.attention_backward(problem, wave, threads);
-  copy_rows(kv_gradient(layer).slice(first_kv_row, rows),
-            qkv_gradient.columns(spec.query_size(), 2 * spec.kv_size()), threads);
+  copy_rows(
+      kv_gradient(layer).slice(first_kv_row, rows),
+      qkv_gradient.columns(spec.layers[0].attention.query_size(), 2 * spec.layers[0].attention.kv_size()),
+      threads);
 
-  if (!spec.rope_frequencies.empty()) {
-    kernels.rope(qkv_gradient.columns(0, spec.query_size() + spec.kv_size()), tape.inverse_rotations(),
-                 threads);
+  if (!spec.rope_tables.empty()) {
+    kernels.rope(
+        qkv_gradient.columns(0, spec.layers[0].attention.query_size() + spec.layers[0].attention.kv_size()),
+        tape.inverse_rotations(), threads);
   }
   if (weights.query_norm.weight) {
     const Rows raw = tape.at(Kept::kRawHeads, layer);
-    const Rows raw_keys = raw.columns(spec.query_size(), spec.kv_size());
+    const Rows raw_keys =
+        raw.columns(spec.layers[0].attention.query_size(), spec.layers[0].attention.kv_size());
     kernels.norm_backward(weights.query_norm, raw, query_gradient, query_gradient, Write::kStore, threads);
     kernels.norm_backward(weights.key_norm, raw_keys, key_gradient, key_gradient, Write::kStore, threads);
   }

@@ -12,14 +12,16 @@ Tape::Tape(const ModelSpec& spec, const Weights& weights, float* memory, int row
       rows_(rows),
       threads_(threads),
       hidden_size_(spec.hidden_size),
-      head_dim_(spec.head_dim),
-      layer_count_(spec.layer_count),
+      head_dim_(spec.layers[0].attention.head_dim),
+      layer_count_(spec.layer_count()),
       widths_{spec.hidden_size,
-              weights.layers.front().query_norm.weight ? spec.query_size() + spec.kv_size() : 0,
-              spec.query_size(),
-              spec.query_size(),
+              weights.layers.front().query_norm.weight
+                  ? spec.layers[0].attention.query_size() + spec.layers[0].attention.kv_size()
+                  : 0,
+              spec.layers[0].attention.query_size(),
+              spec.layers[0].attention.query_size(),
               spec.hidden_size,
-              spec.mlp_in_size()} {}
+              spec.layers[0].mlp.in_size()} {}
 
 size_t Tape::offset_of(int kind, int layer) const {
   size_t offset = padded_stride(hidden_size_) + padded_stride(head_dim_);

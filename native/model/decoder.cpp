@@ -21,16 +21,16 @@ Decoder::Decoder(Backend& backend, ModelSpec spec, int max_rows)
       tokens_(allocate_indices(max_rows)),
       positions_(allocate_indices(max_rows)),
       output_rows_(allocate_indices(max_rows)),
-      rotations_(allocate_rows(max_rows, spec_.head_dim)),
+      rotations_(allocate_rows(max_rows, spec_.layers[0].attention.head_dim)),
       residual_(allocate_rows(max_rows, spec_.hidden_size)),
       normed_(allocate_rows(max_rows, spec_.hidden_size)),
-      qkv_(allocate_rows(max_rows, spec_.qkv_size())),
-      attended_(allocate_rows(max_rows, spec_.query_size())),
-      mlp_in_(allocate_rows(max_rows, spec_.mlp_in_size())),
-      activated_(allocate_rows(max_rows, spec_.mlp_size)),
+      qkv_(allocate_rows(max_rows, spec_.layers[0].attention.qkv_size())),
+      attended_(allocate_rows(max_rows, spec_.layers[0].attention.query_size())),
+      mlp_in_(allocate_rows(max_rows, spec_.layers[0].mlp.in_size())),
+      activated_(allocate_rows(max_rows, spec_.layers[0].mlp.size)),
       low_rank_(allocate_rows(max_rows, Adapter::kMaxRank)),
       logits_(allocate_rows(logit_rows_for(backend, spec_.vocab_size, max_rows), spec_.vocab_size)),
-      host_rotations_(static_cast<size_t>(max_rows) * spec_.head_dim) {
+      host_rotations_(static_cast<size_t>(max_rows) * spec_.layers[0].attention.head_dim) {
   backend.prepare({}, spec_.kv_layout());  // So that a model that cannot run fails to load.
 }
 
@@ -44,7 +44,7 @@ void Decoder::forward(const Weights& weights, const DecoderInput& input, float* 
   backend_.upload(std::as_bytes(input.output_rows), output_rows_);
 
   backend_.embed(weights.embedding, tokens_, residual, Write::kStore);
-  if (spec_.rope_frequencies.empty()) {
+  if (spec_.rope_tables.empty()) {
     backend_.upload(std::as_bytes(input.positions), positions_);
     backend_.embed(weights.positions, positions_, residual, Write::kAdd);
   } else {
@@ -52,9 +52,9 @@ void Decoder::forward(const Weights& weights, const DecoderInput& input, float* 
   }
   const int outputs = static_cast<int>(input.output_rows.size());
   const bool narrows = !input.wants_residual && outputs < rows;
-  for (int layer = 0; layer < spec_.layer_count; ++layer) {
+  for (int layer = 0; layer < spec_.layer_count(); ++layer) {
     attend(weights.layers[layer], {cache, spec_.kv_layout(), layer}, rows);
-    const bool is_narrowed = narrows && layer + 1 == spec_.layer_count;
+    const bool is_narrowed = narrows && layer + 1 == spec_.layer_count();
     if (is_narrowed && outputs == 0) return;
     finish_layer(weights.layers[layer], layer,
                  is_narrowed ? keep_outputs_alone(input.output_rows) : attended_.slice(0, rows));
@@ -65,7 +65,7 @@ void Decoder::forward(const Weights& weights, const DecoderInput& input, float* 
 // Moves the output rows to the front of the residual stream, and returns what they attended to.
 Rows Decoder::keep_outputs_alone(std::span<const int> output_rows) {
   const int outputs = static_cast<int>(output_rows.size());
-  const Rows attended = qkv_.slice(0, outputs).columns(0, spec_.query_size());
+  const Rows attended = qkv_.slice(0, outputs).columns(0, spec_.layers[0].attention.query_size());
   backend_.gather(attended_, output_rows_, attended);
   backend_.gather(residual_, output_rows_, normed_.slice(0, outputs));
   std::swap(residual_, normed_);
@@ -96,9 +96,11 @@ void Decoder::attend(const LayerWeights& layer, const KvLayer& cache, int rows) 
   const Rows residual = residual_.slice(0, rows);
   const Rows normed = normed_.slice(0, rows);
   const Rows qkv = qkv_.slice(0, rows);
-  const Rows queries = qkv.columns(0, spec_.query_size());
-  const Rows keys = qkv.columns(spec_.query_size(), spec_.kv_size());
-  const Rows values = qkv.columns(spec_.query_size() + spec_.kv_size(), spec_.kv_size());
+  const Rows queries = qkv.columns(0, spec_.layers[0].attention.query_size());
+  const Rows keys = qkv.columns(spec_.layers[0].attention.query_size(), spec_.layers[0].attention.kv_size());
+  const Rows values =
+      qkv.columns(spec_.layers[0].attention.query_size() + spec_.layers[0].attention.kv_size(),
+                  spec_.layers[0].attention.kv_size());
   const Rows attended = attended_.slice(0, rows);
 
   keep(Kept::kAttentionInput, cache.layer, residual);
@@ -110,7 +112,7 @@ void Decoder::attend(const LayerWeights& layer, const KvLayer& cache, int rows) 
     backend_.norm(layer.query_norm, queries, nullptr, queries);
     backend_.norm(layer.key_norm, keys, nullptr, keys);
   }
-  if (!spec_.rope_frequencies.empty()) backend_.rope(qkv.columns(0, queries.cols + keys.cols), rotations_);
+  if (!spec_.rope_tables.empty()) backend_.rope(qkv.columns(0, queries.cols + keys.cols), rotations_);
   backend_.write_kv(cache, keys, values);
   backend_.copy_kv(cache);
   backend_.attention(cache, queries, attended);
@@ -133,7 +135,7 @@ void Decoder::finish_layer(const LayerWeights& layer, int index, const Rows& att
   backend_.linear(normed, layer.mlp_in.weight, layer.mlp_in.bias, mlp_in, Write::kStore);
   adapt(index, &LayerAdapter::mlp_in, normed, mlp_in);
   keep(Kept::kMlpHidden, index, mlp_in);
-  backend_.activation(spec_.activation, mlp_in, activated);
+  backend_.activation(spec_.layers[0].mlp.activation, mlp_in, activated);
   backend_.linear(activated, layer.mlp_out.weight, layer.mlp_out.bias, residual, Write::kAdd);
   adapt(index, &LayerAdapter::mlp_out, activated, residual);
 }
@@ -149,12 +151,12 @@ void Decoder::adapt(int layer, LowRank LayerAdapter::* part, const Rows& in, con
 }
 
 void Decoder::upload_rotations(std::span<const int> positions) {
-  const size_t half = spec_.rope_frequencies.size();
+  const size_t half = spec_.rope_tables[0].size();
   float* row = host_rotations_.data();
   for (const int position : positions) {
     for (size_t i = 0; i < half; ++i) {
       // Rounded to float32 first, as trainers do: far into a context that moves the angle noticeably.
-      const double angle = static_cast<float>(position) * spec_.rope_frequencies[i];
+      const double angle = static_cast<float>(position) * spec_.rope_tables[0][i];
       row[i] = static_cast<float>(std::cos(angle));
       row[half + i] = static_cast<float>(std::sin(angle));
     }

@@ -65,13 +65,13 @@ class Loader {
   Adapter adapter() {
     const int hidden = spec_.hidden_size;
     Adapter adapter{};
-    for (int layer = 0; layer < spec_.layer_count; ++layer) {
+    for (int layer = 0; layer < spec_.layer_count(); ++layer) {
       const std::string prefix = "layers." + std::to_string(layer) + ".";
       adapter.layers.push_back({
-          .qkv = low_rank(prefix + "qkv", spec_.qkv_size(), hidden),
-          .attention_out = low_rank(prefix + "attentionOut", hidden, spec_.query_size()),
-          .mlp_in = low_rank(prefix + "mlpIn", spec_.mlp_in_size(), hidden),
-          .mlp_out = low_rank(prefix + "mlpOut", hidden, spec_.mlp_size),
+          .qkv = low_rank(prefix + "qkv", spec_.layers[0].attention.qkv_size(), hidden),
+          .attention_out = low_rank(prefix + "attentionOut", hidden, spec_.layers[0].attention.query_size()),
+          .mlp_in = low_rank(prefix + "mlpIn", spec_.layers[0].mlp.in_size(), hidden),
+          .mlp_out = low_rank(prefix + "mlpOut", hidden, spec_.layers[0].mlp.size),
       });
     }
     return adapter;
@@ -81,19 +81,19 @@ class Loader {
     const int hidden = spec_.hidden_size;
     Weights weights{};
     weights.embedding = matrix("embedding", spec_.vocab_size, hidden);
-    if (spec_.rope_frequencies.empty()) weights.positions = matrix("positions", spec_.context_length, hidden);
-    for (int layer = 0; layer < spec_.layer_count; ++layer) {
+    if (spec_.rope_tables.empty()) weights.positions = matrix("positions", spec_.context_length, hidden);
+    for (int layer = 0; layer < spec_.layer_count(); ++layer) {
       const std::string prefix = "layers." + std::to_string(layer) + ".";
       const bool head_norms = sources_.contains(prefix + "queryNorm.weight");
       weights.layers.push_back({
           .attention_norm = norm(prefix + "attentionNorm", hidden),
-          .qkv = linear(prefix + "qkv", spec_.qkv_size(), hidden),
-          .query_norm = head_norms ? norm(prefix + "queryNorm", spec_.head_dim) : Norm{},
-          .key_norm = head_norms ? norm(prefix + "keyNorm", spec_.head_dim) : Norm{},
-          .attention_out = linear(prefix + "attentionOut", hidden, spec_.query_size()),
+          .qkv = linear(prefix + "qkv", spec_.layers[0].attention.qkv_size(), hidden),
+          .query_norm = head_norms ? norm(prefix + "queryNorm", spec_.layers[0].attention.head_dim) : Norm{},
+          .key_norm = head_norms ? norm(prefix + "keyNorm", spec_.layers[0].attention.head_dim) : Norm{},
+          .attention_out = linear(prefix + "attentionOut", hidden, spec_.layers[0].attention.query_size()),
           .mlp_norm = norm(prefix + "mlpNorm", hidden),
-          .mlp_in = linear(prefix + "mlpIn", spec_.mlp_in_size(), hidden),
-          .mlp_out = linear(prefix + "mlpOut", hidden, spec_.mlp_size),
+          .mlp_in = linear(prefix + "mlpIn", spec_.layers[0].mlp.in_size(), hidden),
+          .mlp_out = linear(prefix + "mlpOut", hidden, spec_.layers[0].mlp.size),
       });
     }
     weights.final_norm = norm("finalNorm", hidden);
@@ -113,7 +113,7 @@ class Loader {
 
  private:
   Norm norm(const std::string& name, int width) {
-    return {spec_.norm, spec_.norm_epsilon, width, vector(name + ".weight", width), bias(name, width)};
+    return {spec_.norm.kind, spec_.norm.epsilon, width, vector(name + ".weight", width), bias(name, width)};
   }
 
   LinearWeights linear(const std::string& name, int rows, int cols) {

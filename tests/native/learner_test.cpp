@@ -34,11 +34,11 @@ std::vector<float> adapter_gradient(cpu::InstructionSet set, int threads, const 
   const Adapter adapter = load_adapter(*backend, spec, tiny_adapter(2));
 
   const int first = 3 * spec.hidden_size;
-  const int second = first + 3 * spec.qkv_size();
-  std::vector<float> all(second + spec.mlp_size + spec.hidden_size);
-  learner::LoraGradients gradients(spec.layer_count);
-  gradients[0][0] = {all.data(), {{0, spec.qkv_size(), 3, 1, &all[first]}}};
-  gradients[1][3] = {&all[second], {{0, spec.hidden_size, 1, 1, &all[second + spec.mlp_size]}}};
+  const int second = first + 3 * spec.layers[0].attention.qkv_size();
+  std::vector<float> all(second + spec.layers[0].mlp.size + spec.hidden_size);
+  learner::LoraGradients gradients(spec.layer_count());
+  gradients[0][0] = {all.data(), {{0, spec.layers[0].attention.qkv_size(), 3, 1, &all[first]}}};
+  gradients[1][3] = {&all[second], {{0, spec.hidden_size, 1, 1, &all[second + spec.layers[0].mlp.size]}}};
 
   const std::vector<std::span<const int>> spans(sequences.begin(), sequences.end());
   std::vector<int> offsets{0};

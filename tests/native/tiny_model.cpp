@@ -21,8 +21,14 @@ auto tensor_adder(WeightSources& sources, Random& random) {
 }  // namespace
 
 ModelSpec tiny_spec() {
-  return {kTinyVocabulary, 21, 2, 4, 2, 6, 35, 400, NormKind::kRms, 1e-5F, ActivationKind::kSwiglu,
-          {1, 0.1F, 0.01F}};
+  const LayerSpec layer{{4, 2, 6, AttentionSpec::default_scale(6), 0, 0}, {35, ActivationKind::kSwiglu}};
+  return {.vocab_size = kTinyVocabulary,
+          .hidden_size = 21,
+          .context_length = 400,
+          .rope_tables = {{1, 0.1F, 0.01F}},
+          .norm = {NormKind::kRms, 1e-5F},
+          .layers = {layer, layer},
+          .heads = {{"head", kTinyVocabulary, true}}};
 }
 
 WeightSources tiny_weights(uint64_t seed) {
@@ -34,11 +40,11 @@ WeightSources tiny_weights(uint64_t seed) {
   add("finalNorm.weight", 1, spec.hidden_size, 1);
   for (const std::string layer : {"layers.0.", "layers.1."}) {
     add(layer + "attentionNorm.weight", 1, spec.hidden_size, 1);
-    add(layer + "qkv.weight", spec.qkv_size(), spec.hidden_size, 0.3F);
-    add(layer + "attentionOut.weight", spec.hidden_size, spec.query_size(), 0.3F);
+    add(layer + "qkv.weight", spec.layers[0].attention.qkv_size(), spec.hidden_size, 0.3F);
+    add(layer + "attentionOut.weight", spec.hidden_size, spec.layers[0].attention.query_size(), 0.3F);
     add(layer + "mlpNorm.weight", 1, spec.hidden_size, 1);
-    add(layer + "mlpIn.weight", spec.mlp_in_size(), spec.hidden_size, 0.2F);
-    add(layer + "mlpOut.weight", spec.hidden_size, spec.mlp_size, 0.2F);
+    add(layer + "mlpIn.weight", spec.layers[0].mlp.in_size(), spec.hidden_size, 0.2F);
+    add(layer + "mlpOut.weight", spec.hidden_size, spec.layers[0].mlp.size, 0.2F);
   }
   return sources;
 }
@@ -49,8 +55,8 @@ WeightSources tiny_adapter(uint64_t seed) {
   WeightSources sources;
   const auto add = tensor_adder(sources, random);
   add("layers.0.qkv.down", 3, spec.hidden_size, 0.3F);
-  add("layers.0.qkv.up", spec.qkv_size(), 3, 0.3F);
-  add("layers.1.mlpOut.down", 1, spec.mlp_size, 0.3F);
+  add("layers.0.qkv.up", spec.layers[0].attention.qkv_size(), 3, 0.3F);
+  add("layers.1.mlpOut.down", 1, spec.layers[0].mlp.size, 0.3F);
   add("layers.1.mlpOut.up", spec.hidden_size, 1, 0.3F);
   return sources;
 }
