@@ -3,10 +3,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { CoppiceError } from '../core/errors.js';
 import { VERSION } from '../core/package.js';
+import { randomSeed } from '../core/random.js';
 import { FORMAT_VERSION, type Manifest, type Source, updateManifest } from '../data/run/manifest.js';
 import { changedDependencies } from '../envs/runtime/modules.js';
 import { partsOf } from '../model/fingerprint.js';
-import { randomSeed } from '../rollout/seed.js';
 import { flagOf } from '../text/names.js';
 
 /** What a command asks for. Settings and sources that it leaves out are not compared. */

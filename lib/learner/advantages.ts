@@ -1,7 +1,7 @@
 // Advantages for the episodes of a step that have none, or whose rewards have changed.
 
-import { DEFAULT_ADVANTAGE, episodeEstimator } from '../advantages/episodes/estimators.js';
-import { isStale, type Rated } from '../advantages/episodes/rated.js';
+import { episodeEstimator, isStale, type Rated } from '../advantages/episodes.js';
+import { DEFAULT_ADVANTAGE } from '../advantages/estimator.js';
 import { CoppiceError } from '../core/errors.js';
 import { haveSignal } from '../core/passing.js';
 import type { Objective } from '../kernels/loss/objective.js';

@@ -1,6 +1,6 @@
 // What a learner reads of an episode.
 
-import type { Rated } from '../advantages/episodes/rated.js';
+import type { Rated } from '../advantages/episodes.js';
 import * as check from '../core/check.js';
 import { CoppiceError, invalid } from '../core/errors.js';
 import type { TokenIds } from '../core/policy.js';

@@ -1,4 +1,4 @@
-import type { AdvantageName, AdvantageOptions } from '../advantages/episodes/estimators.js';
+import type { AdvantageName, AdvantageOptions } from '../advantages/estimator.js';
 import * as check from '../core/check.js';
 import { invalid } from '../core/errors.js';
 import type { EngineOptions } from '../engine/engine.js';

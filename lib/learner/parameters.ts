@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
-import { uniformsOf } from '../advantages/core/random.js';
 import { invalid } from '../core/errors.js';
+import { seededUniforms } from '../core/random.js';
 import type { ModelConfig } from '../model/config.js';
 import { type LoraModule, loraSites, stacksOf, tensorName } from '../model/lora.js';
 import type { FloatTensor } from '../model/write-safetensors.js';
@@ -39,7 +39,7 @@ export class Parameters {
     const stray = targets.find((target) => !sites.some(({ name }) => matches(name, target)));
     if (stray !== undefined) throw invalid('targetModules', `names among ${known.join(', ')}`, stray);
 
-    const uniform = uniformsOf(seed);
+    const uniform = seededUniforms(seed);
     let drawn = 0;
     const modules = sites
       .filter(({ name }) => targets.some((target) => matches(name, target)))

@@ -1,13 +1,13 @@
 // What a strategy is handed for one task.
-import { uniformsOf } from '../advantages/core/random.js';
+
 import * as check from '../core/check.js';
 import { invalid } from '../core/errors.js';
+import { seededUniforms, taskSeed } from '../core/random.js';
 import { type Setting, Stretch } from './advance.js';
 import { type Episode, newEpisode } from './episode.js';
 import { fork, relink } from './fork.js';
 import { GroupScoring } from './group-scoring.js';
 import { SAMPLING_OPTIONS } from './sampling.js';
-import { taskSeed } from './seed.js';
 import type { AdvanceOptions, StrategyContext } from './strategy.js';
 
 export interface TaskRun<Row> {
@@ -26,7 +26,7 @@ export function taskRun<Row>(
   const scoreGroup = setting.environments?.scoreGroup;
   const scoring =
     scoreGroup && new GroupScoring((members) => admit(() => scoreGroup(members, signal)), signal);
-  const uniform = uniformsOf(taskSeed(sampling.seed, 'strategy', 0));
+  const uniform = seededUniforms(taskSeed(sampling.seed, 'strategy', 0));
   const links = new Map<number, Pick<Episode, 'parent' | 'forkAt'>>();
   let draws = 0;
   let wasAborted = false;

@@ -1,4 +1,4 @@
-import type { Estimate } from '../advantages/episodes/rated.js';
+import type { Estimate } from '../advantages/episodes.js';
 import type { FinishReason, Prompt } from '../core/policy.js';
 import type { Turn } from '../envs/define.js';
 import type { Frame } from './question.js';

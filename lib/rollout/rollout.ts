@@ -1,6 +1,7 @@
 import * as check from '../core/check.js';
 import { CoppiceError, invalid } from '../core/errors.js';
 import type { Policy, SamplingOptions } from '../core/policy.js';
+import { randomSeed } from '../core/random.js';
 import { type ColumnMap, ROLES } from '../data/columns.js';
 import { plainShape } from '../data/tasks/prompt-shape.js';
 import { type Task, type TaskRules, toTask } from '../data/tasks/task.js';
@@ -22,7 +23,6 @@ import {
   runBatches,
 } from './run-tasks.js';
 import { SAMPLING_OPTIONS } from './sampling.js';
-import { randomSeed } from './seed.js';
 import { group } from './strategies/index.js';
 import { asBatched, type BatchStrategy, checkStrategy, type Strategy } from './strategy.js';
 

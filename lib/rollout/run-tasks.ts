@@ -2,6 +2,7 @@ import { setMaxListeners } from 'node:events';
 import pLimit from 'p-limit';
 import { invalid } from '../core/errors.js';
 import type { Policy, SamplingOptions } from '../core/policy.js';
+import { taskSeed } from '../core/random.js';
 import type { Task } from '../data/tasks/task.js';
 import type { OpenEnvironments } from '../envs/runtime/open.js';
 import type { Setting } from './advance.js';
@@ -11,7 +12,6 @@ import type { Dialogue } from './dialogue.js';
 import type { Episode } from './episode.js';
 import { FailureStreak } from './failure-streak.js';
 import { type Admission, overlap } from './overlap.js';
-import { taskSeed } from './seed.js';
 import { asBatched, type BatchStrategy, type Strategy } from './strategy.js';
 
 /** Enough to fill the engine's steps. More would only queue there, and be lost in a crash. */

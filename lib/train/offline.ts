@@ -1,6 +1,7 @@
 // Batches from a log: its completions as episodes, with the logprobs of the policy that wrote them.
 import { setMaxListeners } from 'node:events';
 import type { Policy } from '../core/policy.js';
+import { taskSeed } from '../core/random.js';
 import type { LoggedSample } from '../data/logs/sample.js';
 import type { Manifest } from '../data/run/manifest.js';
 import type { Engine } from '../engine/engine.js';
@@ -13,7 +14,6 @@ import { openScorer } from '../jobs/score/scorer.js';
 import { isTempered } from '../learner/packing.js';
 import { DEFAULT_ADVANTAGE } from '../rollout/advantage.js';
 import { tokenizerOf } from '../rollout/dialogue.js';
-import { taskSeed } from '../rollout/seed.js';
 import type { Unit } from './corpus.js';
 import type { Group } from './estimator.js';
 import type { Method } from './method.js';

@@ -2,13 +2,13 @@
 
 import { CoppiceError } from '../core/errors.js';
 import type { Policy } from '../core/policy.js';
+import { taskSeed } from '../core/random.js';
 import type { Task } from '../data/tasks/task.js';
 import type { Scored } from '../jobs/score/estimator.js';
 import type { JobStrategy } from '../jobs/strategy.js';
 import type { Episode } from '../rollout/episode.js';
 import { batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
 import { scoreTokens } from '../rollout/score-tokens.js';
-import { taskSeed } from '../rollout/seed.js';
 import { group } from '../rollout/strategies/index.js';
 import type { Row } from '../text/record.js';
 import type { Group } from './estimator.js';

@@ -2,9 +2,9 @@
 import { join } from 'node:path';
 import { writeAtomically } from '../core/files.js';
 import { VERSION } from '../core/package.js';
+import { randomSeed } from '../core/random.js';
 import { buildChange, changeOf, changesSince, type Origin, refuseChanges } from '../jobs/resume.js';
 import { samplingOf } from '../jobs/sampling.js';
-import { randomSeed } from '../rollout/seed.js';
 import { evalTemperatureOf } from './evaluation.js';
 import { TRAINING_NAME, TRAINING_VERSION, type Training } from './folder.js';
 import type { Method } from './method.js';

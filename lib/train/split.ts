@@ -1,8 +1,8 @@
 // Which tasks are trained on, and in what order, and which are held out.
-import { uniformsOf } from '../advantages/core/random.js';
+
 import { CoppiceError, invalid } from '../core/errors.js';
+import { seededUniforms, taskSeed } from '../core/random.js';
 import type { Encoder } from '../jobs/score/encoder.js';
-import { taskSeed } from '../rollout/seed.js';
 import { type Corpus, promptHash, type Unit } from './corpus.js';
 
 /** Some of the units of a corpus. */
@@ -119,7 +119,7 @@ export class Deck {
   }
 
   #shuffle(epoch: number): void {
-    const uniform = uniformsOf(taskSeed(this.seed, '', epoch));
+    const uniform = seededUniforms(taskSeed(this.seed, '', epoch));
     const order = [...this.selection.indices];
     for (let i = order.length - 1; i > 0; i--) {
       const j = Math.floor(uniform(i) * (i + 1));

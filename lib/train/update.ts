@@ -1,6 +1,7 @@
 // From scored groups to updates of the learner.
 
-import { estimateOf } from '../advantages/episodes/rated.js';
+import { recordEstimate } from '../advantages/episodes.js';
+import { findEntry } from '../advantages/estimator.js';
 import type { Tracker } from '../advantages/index.js';
 import { haveSignal, reaches } from '../core/passing.js';
 import type { TokenIds } from '../core/policy.js';
@@ -16,8 +17,7 @@ export function experiencesOf(groups: readonly Group[], method: Method, tracker:
   const { job, mode, objective, estimator, storedAdvantage, needsRewards } = method;
   const sampled = groups.filter(({ samples }) => samples.length > 0);
   const estimated = estimator?.estimate(sampled, tracker);
-  // Its forks only estimate the values along the chains.
-  const onlyChains = (storedAdvantage ?? (estimator && job.advantage)) === 'segmentPoChain';
+  const onlyChains = findEntry(storedAdvantage ?? estimator?.name ?? '')?.skipsForks;
 
   const all = sampled.map(({ samples, seed }, g) => {
     const usable = samples.flatMap((sample, i): Experience[] => {
@@ -39,7 +39,9 @@ export function experiencesOf(groups: readonly Group[], method: Method, tracker:
       };
       const rated = { reward, rewardParts: null, advantage, tokenAdvantages };
       const temperatures = { temperatures: sample.temperatures, temperature: job.temperature };
-      return [{ ...tokens, ...temperatures, ...rated, estimate: estimateOf(rated, how), group: String(g) }];
+      return [
+        { ...tokens, ...temperatures, ...rated, estimate: recordEstimate(rated, how), group: String(g) },
+      ];
     });
     const isGood = ({ reward }: Experience) => job.minReward === undefined || reaches(reward, job.minReward);
     if (!objective.hasPairs) return usable.filter(isGood);

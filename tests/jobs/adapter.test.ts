@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { taskSeed } from '../../lib/core/random.js';
 import { checkResumable } from '../../lib/jobs/resume.js';
-import { taskSeed } from '../../lib/rollout/seed.js';
 import { job, manifestOf, model, rollout, rowsOf, tryRollout } from '../cli/coppice.js';
 import { open } from '../engine/support.js';
 import { expectError } from '../expect.js';

@@ -407,7 +407,7 @@ describe('advantages', () => {
   });
 
   test.for([
-    [{ advantage: 'best' }, summed, 'advantage: expected'],
+    [{ advantage: 'best' }, summed, '`advantage`: expected'],
     [{ advantage: 'gae' }, summed, 'needs a critic'],
     [{ advantageOptions: { epsilom: 1 } }, summed, 'epsilom'],
     [{ advantage: 'grpo' }, objectives.sft(), 'reads no advantages'],

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { uniformsOf } from '../../lib/advantages/core/random.js';
+import { seededUniforms } from '../../lib/core/random.js';
 import type { RunRow } from '../../lib/data/run/columns.js';
 import { lanesOf } from '../../lib/report/browser/tree-layout.js';
 import { Distribution } from '../../lib/report/figures/distribution.js';
@@ -12,7 +12,7 @@ const mean = (values: number[]) => values.reduce((sum, value) => sum + value, 0)
 const near = (values: number[], digits = 3) => values.map((value) => expect.closeTo(value, digits));
 
 function randomNumbers(seed: number): () => number {
-  const at = uniformsOf(seed);
+  const at = seededUniforms(seed);
   let index = 0;
   return () => at(index++);
 }

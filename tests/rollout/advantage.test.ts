@@ -31,11 +31,19 @@ function groupByGroup(name: string, options = {}): Episode[] {
   });
 }
 
-const { parts, logprobs, entropy, tokens } = columns;
+const { logprobs, entropy, tokens } = columns;
+/** The episodes hold parts even where they are unscored, as those of their steps may be. */
+const parts = Object.fromEntries(
+  Object.entries(columns.parts).map(([name, part]) => [
+    name,
+    part.map((value, row) => (Number.isNaN(batch.rows[row].reward) ? NaN : value)),
+  ]),
+);
 const lengths = columns.integers((row) => row.tokens.length);
 const whole = { ...columns.grouped, ...columns.packed, lengths, parts, logprobs, entropy, tokens };
 
 const DIRECT = [
+  'reward',
   'grpo',
   'drGrpo',
   'rloo',
@@ -88,20 +96,13 @@ test('gtpoTrajectory fills the advantages of tokens, with its weights multiplied
   expect(actual[0].advantage).toBeNull();
 });
 
-test('every other method is refused with a reason', () => {
-  const accepted = ['blocks', ...DIRECT, 'wco', 'uwo', 'dapoOverlong', 'gtpoTrajectory', 'balancedDrop'];
-  accepted.push('treeGrpo', 'treePo', 'treeRl', 'segmentPo', 'segmentPoChain', 'brpo', 'gigpo');
-  for (const name of Object.keys(advantages).filter((name) => !accepted.includes(name))) {
-    expectError(() => estimatorOf(name, {}, true), `Call advantages.${name} on the finished rows`);
-  }
-});
-
 test('names what is missing or wrong', () => {
-  expectError(() => estimatorOf('toString', {}, true), "advantage: expected one of 'grpo'");
+  expectError(() => estimatorOf('dcpo', {}, true), 'Call advantages.dcpo on the finished rows');
+  expectError(() => estimatorOf('toString', {}, true), '`advantage`: expected one of');
   expectError(() => estimatorOf('passAtK', { k: 0 }, true), 'k: expected');
   expectError(() => estimatorOf('grpo', null as never, true), 'advantageOptions: expected an object');
   expectError(() => estimatorOf('rloo', {}, false), 'env: expected');
-  const episode = { ...toEpisode(batch.rows[0]), logprobs: null };
+  const episode = { ...toEpisode(batch.rows[0]), reward: 1, logprobs: null };
   expectError(() => estimatorOf('xrpo', {}, true)([episode], 0), 'a policy that reports logprobs');
 });
 

@@ -2,8 +2,8 @@ import { setImmediate as tick } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
 import { CoppiceError } from '../../lib/core/errors.js';
 import type { GenerateRequest, Policy } from '../../lib/core/policy.js';
+import { taskSeed } from '../../lib/core/random.js';
 import { type RolloutOptions, rollout } from '../../lib/rollout/rollout.js';
-import { taskSeed } from '../../lib/rollout/seed.js';
 import { group } from '../../lib/rollout/strategies/index.js';
 import { collect } from '../data/scratch.js';
 

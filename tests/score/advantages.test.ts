@@ -1,9 +1,11 @@
 // Each estimator gets the inputs that a direct call on the finished rows would be given.
 import { expect, test } from 'vitest';
+import { episodeEstimator } from '../../lib/advantages/episodes.js';
+import { ADVANTAGE_NAMES } from '../../lib/advantages/estimator.js';
 import * as advantages from '../../lib/advantages/index.js';
 import type { RunRow } from '../../lib/data/run/columns.js';
-import { answerIn } from '../../lib/jobs/score/batch.js';
-import { METHODS } from '../../lib/jobs/score/methods.js';
+import { answerLabel } from '../../lib/jobs/score/answer-label.js';
+import { scoreEstimator } from '../../lib/jobs/score/estimator.js';
 import { model, newFolder } from '../cli/coppice.js';
 import { scratchFolder } from '../data/scratch.js';
 import { expectClose } from '../expect.js';
@@ -163,7 +165,19 @@ test.each(VOTING)('%s reads the answers in the text', async (advantage, expected
 });
 
 test('every estimator of a log has a case here', () => {
-  expect([...CASES, ...VOTING].map(([name]) => name)).toEqual(expect.arrayContaining(Object.keys(METHODS)));
+  const accepts = (create: () => unknown) => {
+    try {
+      return Boolean(create());
+    } catch {
+      return false;
+    }
+  };
+  const ofLogs = ADVANTAGE_NAMES.filter(
+    (advantage) =>
+      accepts(() => scoreEstimator({ advantage, advantageOptions: {} })) &&
+      !accepts(() => episodeEstimator(advantage, {})),
+  );
+  expect([...CASES, ...VOTING].map(([name]) => name)).toEqual(expect.arrayContaining(ofLogs));
 });
 
 test('formulas vote by their spelling', () => {
@@ -173,7 +187,7 @@ test('formulas vote by their spelling', () => {
     '\\boxed{\\frac{y}{2}}',
     '-2/4',
     '\\boxed{-\\frac{1}{2}}',
-  ].map(answerIn);
+  ].map(answerLabel);
   expect(labels.map((label) => labels.indexOf(label))).toEqual([0, 0, 2, 3, 3]);
 });
 
@@ -188,7 +202,7 @@ test('a larger limit brings the advantages of the stored rows up to date', async
 });
 
 test.each([
-  [{ advantage: 'klInReward', model: model('qwen3') }, 'give --ref-model'],
+  [{ advantage: 'klInReward', model: model('qwen3') }, 'give `refModel`'],
   [{ advantage: 'gae', model: model('qwen3') }, 'a column named values'],
   [{ advantage: 'opo' }, 'needs token ids'],
   [{ advantage: 'dcpo' }, 'keeps state from one training step to the next'],

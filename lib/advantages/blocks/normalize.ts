@@ -1,8 +1,10 @@
-import { Groups } from '../core/groups.js';
-import { type Divisor, type Moments, moments, variances } from '../core/statistics.js';
-import { minus, type Vector } from '../core/vector.js';
+// From rewards to advantages: baselines and scales, weights, and sums over time.
+import { Groups } from '../math/groups.js';
+import type { Sequences } from '../math/sequences.js';
+import { type Divisor, type Moments, moments, variances } from '../math/statistics.js';
+import { clamp, minus, type Vector } from '../math/vector.js';
 
-export const BASELINES = ['none', 'mean', 'leave-one-out', 'runner-up'] as const;
+export const BASELINES = ['mean', 'none', 'leave-one-out', 'runner-up'] as const;
 
 export interface Normalization {
   /** Default: the whole batch. */
@@ -102,4 +104,45 @@ export function zScore(values: Vector, groups: Groups | undefined, epsilon: numb
 /** Over all tokens of the batch. With `lengths`, each value stands for that many tokens. */
 export function whiten(values: Vector, lengths?: Vector): Vector {
   return normalize(values, { scale: 'sample', varianceEpsilon: 1e-8, weights: lengths });
+}
+
+/** Each function takes the index of a row or a token. */
+export interface Modulation {
+  /** Default: everywhere. */
+  gate?: (index: number) => boolean;
+  multiplier?: (index: number) => number;
+  bonus?: (index: number) => number;
+  /** The largest bonus, as a multiple of |A|. Default: no limit. */
+  limit?: number;
+}
+
+/** A * multiplier + clip(bonus, ±limit * |A|) where the gate holds, and A elsewhere. */
+export function modulate(advantages: Vector, { gate, multiplier, bonus, limit }: Modulation): Vector {
+  return advantages.map((advantage, i) => {
+    if (gate && !gate(i)) return advantage;
+    const bound = limit === undefined ? Infinity : limit * Math.abs(advantage);
+    return advantage * (multiplier ? multiplier(i) : 1) + (bonus ? clamp(bonus(i), -bound, bound) : 0);
+  });
+}
+
+/**
+ * y[t] = deltas[t] + decay[t] * y[t + 1], backwards through each sequence, from `bootstrap` or 0.
+ * An absent delta is stepped over: it neither adds nor decays, and its y is absent.
+ */
+export function scan(
+  deltas: Vector,
+  decay: number | Vector,
+  { offsets, count }: Sequences,
+  bootstrap?: Vector,
+): Vector {
+  const sums = deltas.slice();
+  for (let row = 0; row < count; row++) {
+    let sum = bootstrap ? bootstrap[row] : 0;
+    for (let t = offsets[row + 1] - 1; t >= offsets[row]; t--) {
+      if (Number.isNaN(deltas[t])) continue;
+      sum = deltas[t] + (typeof decay === 'number' ? decay : decay[t]) * sum;
+      sums[t] = sum;
+    }
+  }
+  return sums;
 }

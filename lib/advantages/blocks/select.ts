@@ -1,12 +1,13 @@
 // From scores to a mask or to weights, within each group. A row without a score is never chosen.
-import type { Groups } from '../core/groups.js';
-import { uniforms } from '../core/random.js';
-import { countOfShare, moments } from '../core/statistics.js';
-import { flagsOf, type Vector } from '../core/vector.js';
+
+import { seededUniforms } from '../../core/random.js';
+import type { Groups } from '../math/groups.js';
+import { countOfShare, moments } from '../math/statistics.js';
+import { flagsWhere, type Vector } from '../math/vector.js';
 
 /** The rows of the groups that pass a test. */
 export function where(scores: Vector, { ids }: Groups, passes: (group: number) => boolean): Uint8Array {
-  return flagsOf(scores.length, (row) => !Number.isNaN(scores[row]) && passes(ids[row]));
+  return flagsWhere(scores.length, (row) => !Number.isNaN(scores[row]) && passes(ids[row]));
 }
 
 /** Lets `choose` mark rows of each group, which it gets from the highest score down, ties by index. */
@@ -28,10 +29,10 @@ function fromRanking(
 export function top(
   scores: Vector,
   groups: Groups,
-  countOf: (size: number, group: number) => number,
+  count: (size: number, group: number) => number,
 ): Uint8Array {
   return fromRanking(scores, groups, (ranked, group, keep) =>
-    keep(ranked.subarray(0, countOf(ranked.length, group))),
+    keep(ranked.subarray(0, count(ranked.length, group))),
   );
 }
 
@@ -76,7 +77,7 @@ export function softmax(scores: Vector, groups: Groups, temperature: number): Ve
 
 /** For each row with a weight, a row of its group, drawn with replacement in proportion to the weights. */
 export function resample(weights: Vector, groups: Groups, seed: number): Int32Array {
-  const draws = uniforms(weights.length, seed);
+  const draw = seededUniforms(seed);
   const cumulative = new Float64Array(weights.length);
   const drawn = new Int32Array(weights.length).fill(-1);
   groups.forEach(weights, (rows) => {
@@ -87,7 +88,7 @@ export function resample(weights: Vector, groups: Groups, seed: number): Int32Ar
       let [low, high] = [0, rows.length - 1];
       while (low < high) {
         const middle = (low + high) >>> 1;
-        if (cumulative[rows[middle]] > draws[row] * total) high = middle;
+        if (cumulative[rows[middle]] > draw(row) * total) high = middle;
         else low = middle + 1;
       }
       drawn[row] = rows[low];

@@ -1,5 +1,5 @@
-import * as check from '../../core/check.js';
 import { CoppiceError, invalid } from '../../core/errors.js';
+import * as s from '../../core/schema.js';
 
 /** Raised only for a change that an older release would misread. Every release reads all earlier versions. */
 const VERSION = 1;
@@ -12,18 +12,23 @@ export interface SavedTracker {
   tables: Record<string, Record<string, State>>;
 }
 
+const versioned = s.shape({ version: s.count });
+const tables = s.record(s.object);
+const numbers = s.record(s.number());
+
 /** What estimators remember between steps. Each keeps its own table, so one tracker can serve several. */
 export class Tracker {
   readonly #tables = new Map<string, Map<string, State>>();
 
   constructor(saved: SavedTracker = { version: VERSION, tables: {} }) {
-    entriesOf('saved', saved);
-    if (check.integer('saved.version', saved.version, 1) > VERSION) {
+    if (s.parse('saved', versioned, saved, { qualified: true }).version > VERSION) {
       const versions = `the tracker has version ${saved.version}, and this release reads up to ${VERSION}`;
       throw new CoppiceError('INVALID_ARGUMENT', `saved.version: ${versions}; upgrade coppice`);
     }
-    for (const [table, states] of entriesOf('saved.tables', saved.tables)) {
-      for (const [key, state] of entriesOf(`saved.tables.${table}`, states)) this.write(table, key, state);
+    for (const [table, states] of Object.entries(
+      s.parse('saved.tables', tables, saved.tables, { qualified: true }),
+    )) {
+      for (const [key, state] of Object.entries(states)) this.write(table, key, state as State);
     }
   }
 
@@ -38,21 +43,15 @@ export class Tracker {
   }
 
   write(table: string, key: string | number, state: State): void {
-    const name = `tracker.${check.string('table', table)}.${key}`;
-    for (const [field, value] of entriesOf(name, state)) check.finite(`${name}.${field}`, value);
+    const name = `tracker.${s.parse('table', s.string, table)}.${key}`;
+    const copy = s.parse(name, numbers, state, { qualified: true });
     const states = this.#tables.get(table) ?? new Map<string, State>();
-    this.#tables.set(table, states.set(String(key), Object.freeze({ ...state })));
+    this.#tables.set(table, states.set(String(key), Object.freeze(copy)));
   }
 
   /** JSON keeps every float64 exactly, so a restored tracker goes on as this one would. */
   toJSON(): SavedTracker {
-    const tables = [...this.#tables].map(([table, states]) => [table, Object.fromEntries(states)]);
-    return { version: VERSION, tables: Object.fromEntries(tables) };
+    const saved = [...this.#tables].map(([table, states]) => [table, Object.fromEntries(states)]);
+    return { version: VERSION, tables: Object.fromEntries(saved) };
   }
-}
-
-function entriesOf<T extends object>(name: string, value: T): [string, T[keyof T]][] {
-  if (typeof value !== 'object' || value === null || check.isList(value))
-    throw invalid(name, 'an object', value);
-  return Object.entries(value);
 }

@@ -1,6 +1,6 @@
 // A forest is `parents`: for each node the index of an earlier node, or ROOT.
-import { Groups } from '../core/groups.js';
-import { only, type Vector } from '../core/vector.js';
+import { Groups } from '../math/groups.js';
+import { only, type Vector } from '../math/vector.js';
 
 export const ROOT = -1;
 
@@ -53,7 +53,7 @@ export function atLeaves(parents: Int32Array, values: Vector): Vector {
 }
 
 /** Nodes, grouped by their root. */
-export function treesOf(parents: Int32Array): Groups {
+export function groupByRoot(parents: Int32Array): Groups {
   const ids = new Int32Array(parents.length);
   let count = 0;
   parents.forEach((parent, node) => {

@@ -1,21 +1,38 @@
 // Advantages for each token, from rewards for each token. Masked tokens are stepped over, and get 0.
 
-import { whiten } from '../blocks/normalize.js';
-import { scan } from '../blocks/scan.js';
-import type { Sequences } from '../core/sequences.js';
-import { finish, minus, type Vector } from '../core/vector.js';
-import { overTokens } from '../signature/define.js';
-import * as input from '../signature/inputs.js';
-import * as option from '../signature/options.js';
+import { scan, whiten } from '../blocks/normalize.js';
+import { overTokens } from '../define.js';
+import * as input from '../inputs.js';
+import type { Sequences } from '../math/sequences.js';
+import { minus, type Vector } from '../math/vector.js';
+import * as option from '../options.js';
+import * as read from '../readers.js';
+import { klInReward } from './rewards.js';
 
 const gamma = option.share(1);
 const lambda = option.share(1);
 
+/** From samples, the option `klCoefficient` takes the log-ratio to the reference policy off every token. */
+const penalisedRewards = input.sourced(read.tokenRewards, {
+  options: { klCoefficient: option.nonNegative(0) },
+  needs: ({ klCoefficient }) =>
+    klCoefficient ? ['rewards', 'tokens', 'logprobs', 'ref_logprobs'] : ['rewards', 'tokens'],
+  pack(batch, { klCoefficient }) {
+    const rewards = batch.finalRewards();
+    if (!klCoefficient) return rewards;
+    const [logprobs, refLogprobs] = [batch.reported('logprobs'), batch.perToken('ref_logprobs')];
+    return klInReward(
+      { ...batch.packed, rewards, logprobs, refLogprobs },
+      { coefficient: Number(klCoefficient) },
+    );
+  },
+});
+
 /** `bootstrap` is the value of the state after each sequence: 0, the default, for one that has ended. */
 const critic = {
-  rewards: input.tokenRewards,
-  values: input.tokenValues,
-  bootstrap: input.optional(input.finite),
+  rewards: penalisedRewards,
+  values: input.values,
+  bootstrap: read.optional(read.finite),
 };
 
 type Critic = { rewards: Vector; values: Vector; bootstrap: Vector | undefined; sequences: Sequences };
@@ -46,17 +63,25 @@ function estimateInPlace(
 }
 
 /** Generalized advantage estimation. `returns`, the critic's targets, are never whitened. */
-export const gae = overTokens(critic, { gamma, lambda, whiten: option.flag(true) }, (batch, options) => {
-  estimateInPlace(batch, options.gamma, options.lambda);
-  const { rewards: advantages, values: returns } = batch;
-  return { advantages: finish(options.whiten ? whiten(advantages) : advantages), returns: finish(returns) };
+export const gae = overTokens({
+  scope: { batchIf: 'whiten' },
+  gives: 'tokenAdvantages',
+  inputs: critic,
+  options: { gamma, lambda, whiten: option.flag(true) },
+  formula(batch, options) {
+    estimateInPlace(batch, options.gamma, options.lambda);
+    const { rewards: advantages, values: returns } = batch;
+    return { advantages: options.whiten ? whiten(advantages) : advantages, returns: returns };
+  },
 });
 
 /** Advantages and targets for actions that another policy took, by truncated importance weights. */
-export const vTrace = overTokens(
-  { ...critic, logprobs: input.tokenValues, behaviorLogprobs: input.tokenValues },
-  { gamma, lambda, clipValue: option.positive(1), clipPolicy: option.positive(1) },
-  (batch, { gamma, lambda, clipValue, clipPolicy }) => {
+export const vTrace = overTokens({
+  scope: 'group',
+  gives: 'tokenAdvantages',
+  inputs: { ...critic, logprobs: input.logprobs, behaviorLogprobs: input.behaviorLogprobs },
+  options: { gamma, lambda, clipValue: option.positive(1), clipPolicy: option.positive(1) },
+  formula(batch, { gamma, lambda, clipValue, clipPolicy }) {
     const { rewards, values, bootstrap, sequences, logprobs, behaviorLogprobs } = batch;
     const ratios = minus(logprobs, behaviorLogprobs).map(Math.exp);
     const nextValues = sequences.next(values, bootstrap);
@@ -71,21 +96,24 @@ export const vTrace = overTokens(
       (delta, t) => Math.min(clipPolicy, ratios[t]) * (delta + gamma * lambda * next[t]),
     );
     const returns = values.map((value, t) => value + (corrections[t] || 0));
-    return { advantages: finish(advantages), returns: finish(returns) };
+    return { advantages: advantages, returns: returns };
   },
-);
+});
 
 /** The discounted return-to-go, whitened over the batch. */
-export const reinforcePlusPlus = overTokens(
-  { rewards: input.tokenRewards },
-  { gamma },
-  ({ rewards, sequences }, { gamma }) => finish(whiten(scan(rewards, gamma, sequences))),
-);
+export const reinforcePlusPlus = overTokens({
+  scope: 'batch',
+  gives: 'tokenAdvantages',
+  inputs: { rewards: penalisedRewards },
+  options: { gamma },
+  formula: ({ rewards, sequences }, { gamma }) => whiten(scan(rewards, gamma, sequences)),
+});
 
 /** The return-to-go, less the reward of a greedy rollout of the same prompt. */
-export const remax = overTokens(
-  { rewards: input.tokenRewards, greedyRewards: input.scores },
-  {},
-  ({ rewards, greedyRewards, sequences }) =>
-    finish(minus(scan(rewards, 1, sequences), sequences.spread(greedyRewards))),
-);
+export const remax = overTokens({
+  scope: 'group',
+  gives: 'tokenAdvantages',
+  inputs: { rewards: penalisedRewards, greedyRewards: input.column('greedy_reward', read.scores) },
+  formula: ({ rewards, greedyRewards, sequences }) =>
+    minus(scan(rewards, 1, sequences), sequences.spread(greedyRewards)),
+});

@@ -1,7 +1,7 @@
 // Every estimator is mean(baseline) + Σ over steps of weight × residual. A bandit's episode has one step.
 import { CoppiceError } from '../../core/errors.js';
-import type { Groups } from '../core/groups.js';
-import { tabulate, type Vector } from '../core/vector.js';
+import type { Groups } from '../math/groups.js';
+import { tabulate, type Vector } from '../math/vector.js';
 import { logAdd } from './weights.js';
 
 /** At least one episode, each of at least one step. */

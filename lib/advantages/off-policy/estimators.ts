@@ -1,7 +1,7 @@
 // The estimators by name, over logged episodes that have been checked.
 import { invalid } from '../../core/errors.js';
-import type { Groups } from '../core/groups.js';
-import { tabulate, type Vector } from '../core/vector.js';
+import type { Groups } from '../math/groups.js';
+import { tabulate, type Vector } from '../math/vector.js';
 import { mean, selfNormalized, standardError, type Terms, weighted } from './estimate.js';
 import { type Interval, noInterval, valueInterval } from './interval.js';
 import { weightStatistics } from './weights.js';

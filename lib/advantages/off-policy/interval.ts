@@ -1,9 +1,9 @@
 // A 95% interval for a policy's value. The normal one fails when a log lacks the rare large weights, since it then
 // shows neither their value nor their variance. But weights average 1, so what they lack of that is what the policy
 // does outside the log. Each end of the interval gives that share the worst or the best reward.
-import { Groups } from '../core/groups.js';
-import { moments, studentQuantile } from '../core/statistics.js';
-import { tabulate, type Vector } from '../core/vector.js';
+import { Groups } from '../math/groups.js';
+import { moments, studentQuantile } from '../math/statistics.js';
+import { tabulate, type Vector } from '../math/vector.js';
 import { mean, selfNormalized, standardError, type Terms } from './estimate.js';
 import { weightStatistics } from './weights.js';
 

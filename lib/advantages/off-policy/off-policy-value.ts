@@ -1,10 +1,11 @@
-import * as check from '../../core/check.js';
+import { isList, MAX_ROWS, MAX_TOKENS } from '../../core/check.js';
 import { CoppiceError, invalid } from '../../core/errors.js';
-import { Groups } from '../core/groups.js';
-import type { Sequences } from '../core/sequences.js';
-import type { Vector } from '../core/vector.js';
-import { checkNames } from '../signature/define.js';
-import * as input from '../signature/inputs.js';
+import * as s from '../../core/schema.js';
+import { Groups } from '../math/groups.js';
+import type { Sequences } from '../math/sequences.js';
+import type { Vector } from '../math/vector.js';
+import * as read from '../readers.js';
+import { inputNames } from '../signature.js';
 import {
   type EstimatorSpelling,
   estimateValue,
@@ -15,21 +16,21 @@ import {
   type Settings,
   WEIGHTINGS,
 } from './estimators.js';
-import { WEIGHT_OPTIONS, type WeightOptions, weightTransform } from './weights.js';
+import { type WeightOptions, weightFields, weightTransform } from './weights.js';
 
-export interface OffPolicyInput extends Partial<input.Packed> {
+export interface OffPolicyInput extends Partial<read.Packed> {
   /** Of the logged actions under the policy to evaluate: one for each sequence, or with `offsets` each token. */
-  logprobs: input.Floats;
+  logprobs: read.Floats;
   /** The same under the policy that chose them. */
-  behaviorLogprobs: input.Floats;
+  behaviorLogprobs: read.Floats;
   /** One for each sequence, or with `offsets` for each token. NaN leaves a sequence out. */
-  rewards: input.Floats;
+  rewards: read.Floats;
   /** A model's expected return under the policy to evaluate, laid out like `rewards`. */
-  values?: input.Floats;
+  values?: read.Floats;
   /** The same after the logged action. Default: `values`. */
-  actionValues?: input.Floats;
+  actionValues?: read.Floats;
   /** Sequences that are not independent, such as the samples of one prompt. */
-  groups?: input.Labels;
+  groups?: read.Labels;
 }
 
 export interface OffPolicyOptions extends WeightOptions {
@@ -41,15 +42,22 @@ export interface OffPolicyOptions extends WeightOptions {
   weighting?: Settings['weighting'];
 }
 
+const FIELDS = {
+  ...s.unchecked('estimator'),
+  gamma: s.nullish(s.fraction, 1),
+  weighting: s.nullish(s.oneOf(WEIGHTINGS), 'per-decision'),
+  ...weightFields,
+};
+
 /** Estimates the mean return of a policy from what another one did. */
 export function offPolicyValue(batch: OffPolicyInput, options: OffPolicyOptions = {}): OffPolicyValue {
-  checkNames(batch, { behaviorLogprobs: true, values: true, actionValues: true });
-  check.options('options', options, ['estimator', 'gamma', 'weighting', ...WEIGHT_OPTIONS]);
+  s.parse('input', inputNames(['behaviorLogprobs', 'values', 'actionValues']), batch);
+  const { estimator = 'ips', gamma, weighting, ...weights } = s.parse('options', s.options(FIELDS), options);
   const settings = {
-    estimator: estimatorNamed(options.estimator ?? 'ips', options.clip),
-    gamma: check.finite('gamma', options.gamma ?? 1, 0, 1),
-    weighting: check.oneOf('weighting', options.weighting ?? 'per-decision', WEIGHTINGS),
-    transform: weightTransform(options),
+    estimator: estimatorNamed(estimator, weights.clip),
+    gamma,
+    weighting,
+    transform: weightTransform(weights),
   };
   if (batch.behaviorLogprobs == null) {
     const expected = 'the log propensities of the logged actions, without which no estimate is possible';
@@ -63,7 +71,7 @@ export function offPolicyValue(batch: OffPolicyInput, options: OffPolicyOptions 
 
 function readEpisodes(batch: OffPolicyInput, options: OffPolicyOptions): LoggedEpisodes {
   checkLengths(batch);
-  const sequences = sequencesOf(batch);
+  const sequences = readSequences(batch);
   const layout = { rows: sequences.count, sequences };
   const logRatios = readLogRatios(batch, sequences);
   // With empty sequences the two lengths can be equal, and then the options tell what is meant.
@@ -74,11 +82,11 @@ function readEpisodes(batch: OffPolicyInput, options: OffPolicyOptions): LoggedE
     const expected = `one for each of the ${logRatios.length} tokens, to discount or weigh by decision`;
     throw invalid('rewards', expected, batch.rewards);
   }
-  const rewards = (hasSteps ? input.tokenRewards : input.scores)('rewards', batch.rewards, layout);
-  const readModel = input.optional(hasSteps ? input.tokenValues : input.finite);
+  const rewards = (hasSteps ? read.tokenRewards : read.scores)('rewards', batch.rewards, layout);
+  const readModel = read.optional(hasSteps ? read.tokenValues : read.finite);
   const values = readModel('values', batch.values, layout);
   const actionValues = readModel('actionValues', batch.actionValues, layout);
-  const groups = input.optional(input.groups)('groups', batch.groups, layout);
+  const groups = read.optional(read.labels)('groups', batch.groups, layout);
 
   // `picks` are the entries of `rewards` that count. An empty episode is one step of nothing, at -1.
   const [rows, picks, ratios, offsets]: number[][] = [[], [], [], [0]];
@@ -111,30 +119,26 @@ function readEpisodes(batch: OffPolicyInput, options: OffPolicyOptions): LoggedE
 
 /** Before anything is copied. The readers check the rest. */
 function checkLengths({ logprobs, behaviorLogprobs, rewards, offsets }: OffPolicyInput): void {
-  if (!check.isList(logprobs) || logprobs.length > (offsets ? check.MAX_TOKENS : check.MAX_ROWS))
-    throw invalid(
-      'logprobs',
-      `floats for at most ${check.MAX_ROWS} sequences or ${check.MAX_TOKENS} tokens`,
-      logprobs,
-    );
+  if (!isList(logprobs) || logprobs.length > (offsets ? MAX_TOKENS : MAX_ROWS))
+    throw invalid('logprobs', `floats for at most ${MAX_ROWS} sequences or ${MAX_TOKENS} tokens`, logprobs);
   // Each of these throws.
   if (behaviorLogprobs.length !== logprobs.length)
-    input.copyFloats('behaviorLogprobs', behaviorLogprobs, logprobs.length);
-  if (!offsets && rewards?.length !== logprobs.length) input.copyFloats('rewards', rewards, logprobs.length);
+    read.copyFloats('behaviorLogprobs', behaviorLogprobs, logprobs.length);
+  if (!offsets && rewards?.length !== logprobs.length) read.copyFloats('rewards', rewards, logprobs.length);
 }
 
 /** Without offsets, each entry is a sequence. */
-function sequencesOf({ offsets, mask, logprobs }: OffPolicyInput): Sequences {
+function readSequences({ offsets, mask, logprobs }: OffPolicyInput): Sequences {
   if (offsets !== undefined || mask !== undefined)
-    return input.readSequences({ offsets, mask } as input.Packed);
-  const count = check.isList(logprobs) ? logprobs.length : 0;
-  return input.readSequences({ offsets: new Int32Array(count + 1).map((_, row) => row) });
+    return read.readSequences({ offsets, mask } as read.Packed);
+  const count = isList(logprobs) ? logprobs.length : 0;
+  return read.readSequences({ offsets: new Int32Array(count + 1).map((_, row) => row) });
 }
 
 /** The policy to evaluate may rule a logged action out. The one that took it cannot have. */
 function readLogRatios(batch: OffPolicyInput, sequences: Sequences): Vector {
-  const target = input.copyFloats('logprobs', batch.logprobs, sequences.size);
-  const behavior = input.copyFloats('behaviorLogprobs', batch.behaviorLogprobs, sequences.size);
+  const target = read.copyFloats('logprobs', batch.logprobs, sequences.size);
+  const behavior = read.copyFloats('behaviorLogprobs', batch.behaviorLogprobs, sequences.size);
   const { mask } = sequences;
   const isFinite32 = (value: number) => Number.isFinite(Math.fround(value));
   return target.map((logprob, at) => {

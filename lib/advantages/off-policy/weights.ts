@@ -1,7 +1,7 @@
 // Importance weights, kept as logarithms: the ratio of a long sequence is far outside float64.
-import * as check from '../../core/check.js';
-import { CoppiceError, invalid } from '../../core/errors.js';
-import type { Vector } from '../core/vector.js';
+import { CoppiceError } from '../../core/errors.js';
+import * as s from '../../core/schema.js';
+import type { Vector } from '../math/vector.js';
 
 /** log(exp(a) + exp(b)) */
 export function logAdd(a: number, b: number): number {
@@ -20,6 +20,15 @@ export interface WeightOptions {
   /** w / (1 - c + c w), with c from 0 to 1 */
   subGaussian?: number;
 }
+
+const threshold = s.optional(s.custom<number>('a number above 0', (c) => typeof c === 'number' && c > 0));
+
+export const weightFields = {
+  clip: threshold,
+  switch: threshold,
+  shrinkage: threshold,
+  subGaussian: s.optional(s.fraction),
+};
 
 /** So that a weight at the threshold is not switched off by the rounding of its logarithm. */
 const ROUNDING = 1e-12;
@@ -41,10 +50,8 @@ export function weightTransform(options: WeightOptions): (logWeight: number) => 
     throw new CoppiceError('INVALID_ARGUMENT', message);
   }
   const constant = options[name];
-  if (name === 'subGaussian') check.finite(name, constant, 0, 1);
-  else if (name === undefined || constant === Infinity) return (logWeight) => logWeight;
-  else if (!(typeof constant === 'number' && constant > 0)) throw invalid(name, 'a number above 0', constant);
-  const logConstant = Math.log(constant as number);
+  if (constant === undefined || constant === Infinity) return (logWeight) => logWeight;
+  const logConstant = Math.log(constant);
   return (logWeight) => TRANSFORMS[name](logWeight, logConstant);
 }
 

@@ -1,6 +1,6 @@
 // Each role's cell as one number. NaN stands for a cell that says it has no value.
 
-import { stepClassOf } from '../../advantages/signature/step-classes.js';
+import { stepClassOf } from '../../advantages/step-classes.js';
 import { isList } from '../../core/check.js';
 import { badCell, booleanIn, listIn, numberIn } from '../../data/cells.js';
 import type { Cell } from '../../data/columns.js';

@@ -1,6 +1,6 @@
 // From rows to episodes, which may be interleaved, shuffled, or marked only by their last steps.
-import { Groups } from '../../advantages/core/groups.js';
-import { tabulate, type Vector } from '../../advantages/core/vector.js';
+import { Groups } from '../../advantages/math/groups.js';
+import { tabulate, type Vector } from '../../advantages/math/vector.js';
 import { CoppiceError } from '../../core/errors.js';
 import type { Log, Warn } from './log.js';
 import type { LogRole } from './roles.js';

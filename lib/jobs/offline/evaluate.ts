@@ -1,5 +1,5 @@
 // `coppice evaluate`: what a policy would earn, from the log of another.
-import { tq } from '../../advantages/methods/trajectories.js';
+import { tq } from '../../advantages/methods/datasets.js';
 import {
   ESTIMATORS,
   type Estimator,

@@ -1,5 +1,5 @@
 // A log, streamed once into one number for each row and role. Text and token lists are not kept.
-import type { Vector } from '../../advantages/core/vector.js';
+import type { Vector } from '../../advantages/math/vector.js';
 import { CoppiceError } from '../../core/errors.js';
 import { type Cell, columnList, NO_COLUMN } from '../../data/columns.js';
 import type { DataSource } from '../../data/sources/source.js';

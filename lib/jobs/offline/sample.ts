@@ -1,6 +1,6 @@
 // The episodes of a log that can be used, with the columns that a job needs of them.
-import { Groups } from '../../advantages/core/groups.js';
-import type { Vector } from '../../advantages/core/vector.js';
+import { Groups } from '../../advantages/math/groups.js';
+import type { Vector } from '../../advantages/math/vector.js';
 import { CoppiceError } from '../../core/errors.js';
 import { arrangeSteps, countUp, Episodes, hasSteps } from './episodes.js';
 import type { Log, Warn } from './log.js';

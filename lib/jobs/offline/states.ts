@@ -1,6 +1,6 @@
 // States and actions, which are too large to keep, so they are read in a pass of their own.
 import { createHash } from 'node:crypto';
-import type { Vector } from '../../advantages/core/vector.js';
+import type { Vector } from '../../advantages/math/vector.js';
 import { CoppiceError } from '../../core/errors.js';
 import { type Cell, cellNamed } from '../../data/columns.js';
 import { atPlace, type Row } from '../../text/record.js';

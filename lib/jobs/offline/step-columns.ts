@@ -1,11 +1,11 @@
 // The columns that `coppice returns` adds. Each has an entry for every step, in the order of the episodes.
-import { scan } from '../../advantages/blocks/scan.js';
-import { Sequences } from '../../advantages/core/sequences.js';
-import { tabulate, type Vector } from '../../advantages/core/vector.js';
+import { scan } from '../../advantages/blocks/normalize.js';
+import { Sequences } from '../../advantages/math/sequences.js';
+import { tabulate, type Vector } from '../../advantages/math/vector.js';
+import { aLol, aw, rw, sirius } from '../../advantages/methods/datasets.js';
 import { gae, vTrace } from '../../advantages/methods/returns.js';
-import { aLol, aw, rw, sirius } from '../../advantages/methods/trajectories.js';
 import { episodeSums } from '../../advantages/off-policy/estimators.js';
-import { STEP_CLASSES } from '../../advantages/signature/step-classes.js';
+import { STEP_CLASSES } from '../../advantages/step-classes.js';
 import { CoppiceError } from '../../core/errors.js';
 import type { Episodes } from './episodes.js';
 import type { Log, Warn } from './log.js';

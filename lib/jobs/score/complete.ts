@@ -79,13 +79,8 @@ export async function complete(job: ScoreJob, ready: Ready, observer: Observer):
       await output.flush();
     }
     if (summaryOf(work()).tasks < counts.totalTasks) status = 'interrupted';
-    else if (estimator.ofRun) {
-      const outcome = await fillAdvantages(
-        new Parts(job.out, manifest),
-        estimator.ofRun,
-        job.advantageOptions,
-        signal,
-      );
+    else if (estimator.scope === 'batch') {
+      const outcome = await fillAdvantages(new Parts(job.out, manifest), estimator, signal);
       if (outcome !== 'unchanged') status = outcome === 'written' ? 'finished' : outcome;
     }
   } finally {

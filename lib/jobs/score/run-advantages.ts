@@ -1,34 +1,51 @@
 // The second phase, for estimators that take statistics over the whole run. It keeps no state of its own: the
 // advantages follow from the stored rows, and a part is rewritten only if it holds others.
+import type { Estimator, Need, Sample } from '../../advantages/estimator.js';
 import type { NewRow, RunRow } from '../../data/run/columns.js';
 import type { Parts } from '../../data/run/parts.js';
-import type { AdvantageOptions } from '../../rollout/advantage.js';
-import { Batch, type Evidence } from './batch.js';
-import { columnsFor, evidenceOf } from './estimator.js';
-import type { Method } from './methods.js';
+import { toSample } from './estimator.js';
+
+/** The stored columns that meet a need. */
+const COLUMNS: Partial<Record<Need, string[]>> = {
+  parts: ['reward_parts'],
+  answers: ['text'],
+  tokens: ['loss_mask'],
+  ids: ['completion_ids'],
+  tree: ['parent', 'fork_at'],
+  behavior: ['sampling_logprobs', 'behavior_logprobs', 'logged_logprobs'],
+  rewards: [],
+};
 
 /** For a claimed run that holds all its groups. */
 export async function fillAdvantages(
   parts: Parts,
-  method: Method,
-  options: AdvantageOptions,
+  estimator: Estimator,
   signal: AbortSignal,
 ): Promise<'unchanged' | 'written' | 'interrupted'> {
   const list = await parts.list();
-  const rows: Evidence[] = [];
+  const columns = estimator.needs.flatMap((need) => COLUMNS[need] ?? need);
+  const tasks = new Map<string, Sample[]>();
+  const rows: Sample[] = [];
   for (const part of list) {
     if (signal.aborted) return 'interrupted';
-    for await (const row of parts.read(part, columnsFor(method))) rows.push(evidenceOf(row, method));
+    for await (const row of parts.read(part, ['task_id', 'sample', 'reward', 'finish_reason', ...columns])) {
+      const sample = readSample(row, estimator);
+      rows.push(sample);
+      if (!tasks.get(row.task_id)?.push(sample)) tasks.set(row.task_id, [sample]);
+    }
   }
 
   // Sums must not depend on the order in which groups happened to finish.
-  const order = [...rows.keys()].sort((a, b) =>
-    rows[a].taskId === rows[b].taskId ? a - b : rows[a].taskId < rows[b].taskId ? -1 : 1,
-  );
-  const result = method.run(new Batch(order.map((i) => rows[i])), options);
-  const placeOf = new Int32Array(rows.length);
-  for (const [place, i] of order.entries()) placeOf[i] = place;
-  const column = Array.isArray(result) ? 'token_advantages' : 'advantage';
+  const groups = [...tasks].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, samples]) => ({ samples, seed: 0 }));
+  const results = new Map<Sample, number | Float32Array>();
+  let column: 'advantage' | 'token_advantages' = 'advantage';
+  for (const [g, ofGroup] of estimator.estimate(groups).entries()) {
+    for (const [i, { advantage, tokenAdvantages }] of ofGroup.entries()) {
+      results.set(groups[g].samples[i], tokenAdvantages ?? (advantage as number));
+      if (tokenAdvantages) column = 'token_advantages';
+    }
+  }
+  const resultAt = (row: number) => results.get(rows[row]) as number | Float32Array;
 
   let outcome: 'unchanged' | 'written' = 'unchanged';
   let next = 0;
@@ -37,15 +54,41 @@ export async function fillAdvantages(
     const first = next;
     let isCurrent = true;
     for await (const row of parts.read(part, [column]))
-      if (!areEqual(row[column], result[placeOf[next++]])) isCurrent = false;
+      if (!areEqual(row[column], resultAt(next++))) isCurrent = false;
     if (isCurrent) continue;
     const filled: NewRow[] = [];
     for await (const row of parts.read(part))
-      filled.push({ ...row, [column]: result[placeOf[first + filled.length]] });
+      filled.push({ ...row, [column]: resultAt(first + filled.length) });
     await parts.replace(part, filled);
     outcome = 'written';
   }
   return outcome;
+}
+
+const [NO_MASK, NO_IDS] = [new Uint8Array(), new Int32Array()];
+
+/** From a row of which only some columns were read. */
+function readSample(row: RunRow, estimator: Estimator): Sample {
+  const floats = (list: number[] | null | undefined) => (list ? Float32Array.from(list) : null);
+  const source = {
+    ...{ taskId: row.task_id, sample: row.sample, parent: row.parent ?? null, forkAt: row.fork_at ?? null },
+    ...{
+      reward: row.reward,
+      rewardParts: row.reward_parts,
+      text: row.text,
+      turns: row.turns as Sample['turns'],
+    },
+    ...{
+      logprobs: floats(row.logprobs),
+      entropy: floats(row.entropy),
+      samplingLogprobs: row.sampling_logprobs,
+    },
+    lossMask: row.loss_mask ? Uint8Array.from(row.loss_mask) : NO_MASK,
+    completionIds: row.completion_ids ? Int32Array.from(row.completion_ids) : NO_IDS,
+    finishReason: row.finish_reason,
+    extra: row,
+  };
+  return toSample(source, estimator);
 }
 
 function areEqual(stored: RunRow['advantage' | 'token_advantages'], value: number | Float32Array): boolean {

@@ -53,7 +53,7 @@ export async function runScoreJob(flags: ScoreJob, observer: Observer): Promise<
   checkModelFlags(flags);
   checkQueueFlags(flags);
   const estimator = scoreEstimator(flags);
-  if (estimator.ofRun && flags.shard.count > 1) {
+  if (estimator.scope === 'batch' && flags.shard.count > 1) {
     throw new CoppiceError(
       'INVALID_ARGUMENT',
       `--advantage: '${flags.advantage}' takes statistics over the whole run, which a shard does not see. ` +

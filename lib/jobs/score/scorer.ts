@@ -2,6 +2,7 @@
 
 import pLimit from 'p-limit';
 import { CoppiceError } from '../../core/errors.js';
+import { taskSeed } from '../../core/random.js';
 import { turnsOf } from '../../data/logs/conversation.js';
 import type { LoggedGroup } from '../../data/logs/sample.js';
 import type { NewRow } from '../../data/run/columns.js';
@@ -10,7 +11,6 @@ import type { GroupMember, OpenEnvironments } from '../../envs/runtime/open.js';
 import { failedReward } from '../../envs/runtime/reward-result.js';
 import type { Episode } from '../../rollout/episode.js';
 import { scoreTokens } from '../../rollout/score-tokens.js';
-import { taskSeed } from '../../rollout/seed.js';
 import { fromStoredTurn, toRow } from '../episode-row.js';
 import { type Encoded, Encoder, type EncoderOptions } from './encoder.js';
 import { type AdvantageFlags, type Scored, scoreEstimator } from './estimator.js';

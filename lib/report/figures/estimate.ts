@@ -1,5 +1,5 @@
 // Means with 95% intervals. The samples of a task are not independent, so the task is the unit.
-import { studentQuantile } from '../../advantages/core/statistics.js';
+import { studentQuantile } from '../../advantages/math/statistics.js';
 
 export interface Estimate {
   value: number;

@@ -1,5 +1,5 @@
 // A training run's metrics, each as its own series of readings.
-import { studentQuantile } from '../../advantages/core/statistics.js';
+import { studentQuantile } from '../../advantages/math/statistics.js';
 import type { MetricsLine } from '../../data/metrics/log.js';
 
 export interface Reading {

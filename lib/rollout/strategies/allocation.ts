@@ -1,4 +1,4 @@
-import { studentQuantile } from '../../advantages/core/statistics.js';
+import { studentQuantile } from '../../advantages/math/statistics.js';
 import { invalid } from '../../core/errors.js';
 import type { Episode } from '../episode.js';
 import { questionOf } from '../question.js';

@@ -1,6 +1,6 @@
 // Strategies that lean on a worked solution in the task.
 
-import { countOfShare } from '../../advantages/core/statistics.js';
+import { countOfShare } from '../../advantages/math/statistics.js';
 import { CoppiceError, invalid } from '../../core/errors.js';
 import { sameName } from '../../text/names.js';
 import type { Episode } from '../episode.js';

@@ -45,6 +45,11 @@ function betaFunction(a: number, b: number): number {
 }
 
 export const groupFormulas: Record<string, Formula> = {
+  reward: {
+    input: (c) => ({ rewards: c.grouped.rewards }),
+    variants: [{ baseline: 0.5 }],
+    expected: ({ rows }, { baseline = 0 }) => rows.map((row) => (isScored(row) ? row.reward - baseline : 0)),
+  },
   grpo: {
     input: grouped,
     variants: [{ epsilon: 0.1, std: 'population', singleton: 'raw' }],

@@ -13,7 +13,7 @@ export function tabulate(length: number, entry: (index: number) => number): Vect
   return values;
 }
 
-export function flagsOf(length: number, holds: (index: number) => boolean): Uint8Array {
+export function flagsWhere(length: number, holds: (index: number) => boolean): Uint8Array {
   const flags = new Uint8Array(length);
   for (let i = 0; i < length; i++) flags[i] = holds(i) ? 1 : 0;
   return flags;

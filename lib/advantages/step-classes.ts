@@ -1,6 +1,6 @@
 // Who acted in a step of a log in which a person can take over from the policy.
-import { invalid } from '../../core/errors.js';
-import { type Labels, labelled, type Reader } from './inputs.js';
+import { invalid } from '../core/errors.js';
+import { type Labels, labelled, type Reader } from './readers.js';
 
 export const STEP_CLASSES = ['demo', 'rollout', 'intervention', 'pre-intervention'];
 

@@ -1,5 +1,5 @@
-import type { Groups } from './groups.js';
-import type { Vector } from './vector.js';
+import { Groups } from './groups.js';
+import { alongside, minus, type Vector } from './vector.js';
 
 /** One entry for each group, over the values that are present. The mean of none is NaN. */
 export interface Moments {
@@ -88,4 +88,48 @@ export function studentQuantile(freedom: number): number {
 /** Rounded up. */
 export function countOfShare(share: number, size: number): number {
   return Math.ceil(share * size - 1e-9); // 0.28 * 25 is just above 7
+}
+
+/** Stirling's series, which is good to 1e-12 once the recurrence has raised the argument to 20. */
+function logGamma(x: number): number {
+  if (x < 20) return logGamma(x + 1) - Math.log(x);
+  const correction = 1 / (12 * x) - 1 / (360 * x ** 3) + 1 / (1260 * x ** 5);
+  return (x - 0.5) * Math.log(x) - x + 0.5 * Math.log(2 * Math.PI) + correction;
+}
+
+/** The density of Beta(a, b), for arguments strictly between 0 and 1. */
+export function betaDensity(a: number, b: number): (x: number) => number {
+  const logNormalizer = logGamma(a + b) - logGamma(a) - logGamma(b);
+  return (x) => Math.exp(logNormalizer + (a - 1) * Math.log(x) + (b - 1) * Math.log1p(-x));
+}
+
+/** A column is taken for a combination of earlier ones when this share of its squared norm is left. */
+const DEPENDENT = 1e-12;
+
+/**
+ * What a least-squares fit with an intercept leaves of `targets`. By Gram-Schmidt, which needs no inverse,
+ * so constant and repeated columns do no harm. `features` is [row, dimension].
+ */
+export function residuals(targets: Vector, features: Vector): Vector {
+  const width = features.length / targets.length;
+  const batch = Groups.whole(targets.length);
+  // Absent rows become zeros, which add nothing to a product.
+  const centred = (values: Vector) => minus(values, groupMeans(values, batch)).map((value) => value || 0);
+  const dot = (a: Vector, b: Vector) => a.reduce((sum, value, row) => sum + value * b[row], 0);
+  const basis: Vector[] = [];
+  const reduce = (values: Vector) => {
+    for (const unit of basis) {
+      const along = dot(values, unit);
+      for (let row = 0; row < values.length; row++) values[row] -= along * unit[row];
+    }
+    return values;
+  };
+  for (let dimension = 0; dimension < width; dimension++) {
+    const feature = targets.map((_, row) => features[row * width + dimension]);
+    const column = centred(alongside(feature, targets));
+    const before = dot(column, column);
+    const after = dot(reduce(column), column);
+    if (after > DEPENDENT * before) basis.push(column.map((value) => value / Math.sqrt(after)));
+  }
+  return alongside(reduce(centred(targets)), targets);
 }

@@ -1,16 +1,15 @@
-// Readers of inputs. Each copies first and checks the copy: shared memory can change under us.
+// Readers of what callers give. Each copies first and checks the copy: shared memory can change under us.
 
-import * as check from '../../core/check.js';
-import { invalid } from '../../core/errors.js';
-import { checkOffsets, isArrayOf, typedArray } from '../../kernels/arrays.js';
-import { FLOAT32_MAX } from '../../kernels/sampling-options.js';
-import { NONE } from '../blocks/consensus.js';
-import type { Parts } from '../blocks/shape.js';
-import { Tracker } from '../blocks/tracker.js';
-import { ROOT } from '../blocks/tree-value.js';
-import { Groups } from '../core/groups.js';
-import { Sequences } from '../core/sequences.js';
-import type { Vector } from '../core/vector.js';
+import { isList } from '../core/check.js';
+import { invalid } from '../core/errors.js';
+import * as s from '../core/schema.js';
+import { checkOffsets, isArrayOf, typedArray } from '../kernels/arrays.js';
+import { NONE, type Parts } from './blocks/shape.js';
+import { Tracker } from './blocks/tracker.js';
+import { ROOT } from './blocks/tree-value.js';
+import { Groups } from './math/groups.js';
+import { Sequences } from './math/sequences.js';
+import type { Vector } from './math/vector.js';
 
 export type Floats = Float32Array | Float64Array;
 /** Any typed array. Node's own name for that would need its types in every project that uses ours. */
@@ -34,14 +33,17 @@ export interface TokenLayout extends Layout {
   sequences: Sequences;
 }
 
-export type Reader<In, Out, L = Layout> = (name: string, value: In, layout: L) => Out;
+export type Reader<In, Out, L = Layout> = ((name: string, value: In, layout: L) => Out) & {
+  /** Of an input that samples can supply: see inputs.ts. */
+  source?: object;
+};
 
 export function optional<In, Out, L>(read: Reader<In, Out, L>): Reader<In | undefined, Out | undefined, L> {
   return (name, value, layout) => (value === undefined ? undefined : read(name, value, layout));
 }
 
-function rowsOf(layout: Layout, value: unknown): number | undefined {
-  if (check.isList(value)) layout.rows ??= value.length;
+function expectedRows(layout: Layout, value: unknown): number | undefined {
+  if (isList(value)) layout.rows ??= value.length;
   return layout.rows;
 }
 
@@ -55,7 +57,7 @@ export function copyFloats(name: string, value: Floats, length: number | undefin
 }
 
 function copyNumbers(name: string, value: Numbers, length: number | undefined): Vector {
-  if (!ArrayBuffer.isView(value) || !check.isList(value) || value.length !== length || length === undefined) {
+  if (!ArrayBuffer.isView(value) || !isList(value) || value.length !== length || length === undefined) {
     throw invalid(name, length === undefined ? 'a typed array' : `a typed array of length ${length}`, value);
   }
   const holdsBigints = typeof value[0] === 'bigint';
@@ -69,6 +71,8 @@ interface Range {
   absent?: boolean;
 }
 
+const FLOAT32_MAX = 3.4e38;
+
 /** Finite means finite in float32, which is what trainers compute in. */
 function checked(name: string, values: Vector, range: Range, mask?: Uint8Array): Vector {
   const { min = -Infinity, max = Infinity, absent = false } = range;
@@ -80,37 +84,36 @@ function checked(name: string, values: Vector, range: Range, mask?: Uint8Array):
     else if (!Number.isFinite(Math.fround(value))) {
       if (absent && Number.isNaN(value)) continue;
       throw invalid(`${name}[${i}]`, `a finite float32 value${absent ? ' or NaN' : ''}`, value, 'NON_FINITE');
-    } else if (value < min || value > max) check.finite(`${name}[${i}]`, value, min, max);
+    } else if (value < min || value > max) s.parse(`${name}[${i}]`, s.number(min, max), value);
   }
   return values;
 }
 
-function floats(range: Range): Reader<Floats, Vector> {
-  return (name, value, layout) => checked(name, copyFloats(name, value, rowsOf(layout, value)), range);
+export function floats(range: Range): Reader<Floats, Vector> {
+  return (name, value, layout) => checked(name, copyFloats(name, value, expectedRows(layout, value)), range);
 }
 
 export function numbers(range: Range): Reader<Numbers, Vector> {
-  return (name, value, layout) => checked(name, copyNumbers(name, value, rowsOf(layout, value)), range);
+  return (name, value, layout) => checked(name, copyNumbers(name, value, expectedRows(layout, value)), range);
 }
 
 /** NaN marks a row that could not be scored. */
 export const scores = floats({ absent: true });
-export const unitScores = floats({ absent: true, min: 0, max: 1 });
 export const finite = floats({});
-export const lengths = numbers({ min: 0 });
+export const counts = numbers({ min: 0 });
 
 export const flags: Reader<Uint8Array, Uint8Array> = (name, value, layout) =>
-  new Uint8Array(typedArray(name, value, Uint8Array, rowsOf(layout, value) ?? 0));
+  new Uint8Array(typedArray(name, value, Uint8Array, expectedRows(layout, value) ?? 0));
 
 /** Groups that can be known again in a later step, by their labels. */
-interface Labelled {
+export interface Labelled {
   groups: Groups;
   /** The label of each group. */
   keys: (number | string)[];
 }
 
 export const labelled: Reader<Labels, Labelled> = (name, value, layout) => {
-  const rows = rowsOf(layout, value);
+  const rows = expectedRows(layout, value);
   if (isArrayOf(value, Int32Array) && value.length === rows) {
     const labels = new Int32Array(value);
     const groups = Groups.of(labels);
@@ -120,7 +123,7 @@ export const labelled: Reader<Labels, Labelled> = (name, value, layout) => {
     const idOf = new Map<string, number>();
     const ids = new Int32Array(value.length).map((_, row) => {
       const label = value[row];
-      if (!idOf.has(label)) idOf.set(check.string(`${name}[${row}]`, label), idOf.size);
+      if (!idOf.has(label)) idOf.set(s.parse(`${name}[${row}]`, s.string, label), idOf.size);
       return idOf.get(label) as number;
     });
     return { groups: new Groups(ids, idOf.size), keys: [...idOf.keys()] };
@@ -128,43 +131,38 @@ export const labelled: Reader<Labels, Labelled> = (name, value, layout) => {
   throw invalid(name, `an ${sized('Int32Array', rows)} or as many strings`, value);
 };
 
-export const groups: Reader<Labels, Groups> = (name, value, layout) =>
-  isArrayOf(value, Int32Array) && value.length === rowsOf(layout, value)
+export const labels: Reader<Labels, Groups> = (name, value, layout) =>
+  isArrayOf(value, Int32Array) && value.length === expectedRows(layout, value)
     ? Groups.of(new Int32Array(value))
     : labelled(name, value, layout).groups;
 
 /** A negative label or an empty string marks a row without an answer. */
-export const answers: Reader<Labels, Int32Array> = (name, value, layout) => {
+export const answerLabels: Reader<Labels, Int32Array> = (name, value, layout) => {
   const { groups, keys } = labelled(name, value, layout);
   const isMissing = keys.map((key) => (typeof key === 'number' ? key < 0 : key === ''));
   return groups.ids.map((id) => (isMissing[id] ? NONE : id));
 };
 
-export const parts: Reader<Readonly<Record<string, Floats>>, Parts> = (name, value, layout) => {
-  const entries =
-    typeof value === 'object' && value !== null && !check.isList(value) ? Object.entries(value) : [];
+export const namedScores: Reader<Readonly<Record<string, Floats>>, Parts> = (name, value, layout) => {
+  const entries = s.isObject(value) ? Object.entries(value) : [];
   if (entries.length === 0) throw invalid(name, 'an object with at least one array of scores', value);
-  const [wrong] = entries.filter(([, values]) => values?.length !== rowsOf(layout, values));
+  const [wrong] = entries.filter(([, values]) => values?.length !== expectedRows(layout, values));
   if (wrong) scores(`${name}.${wrong[0]}`, wrong[1], layout); // Throws, before the others are copied.
   return new Map(entries.map(([part, values]) => [part, scores(`${name}.${part}`, values, layout)]));
 };
 
-export const parents: Reader<Int32Array, Int32Array> = (name, value, layout) => {
-  const copy = new Int32Array(typedArray(name, value, Int32Array, rowsOf(layout, value) ?? 0));
+export const nodeParents: Reader<Int32Array, Int32Array> = (name, value, layout) => {
+  const copy = new Int32Array(typedArray(name, value, Int32Array, expectedRows(layout, value) ?? 0));
   const at = copy.findIndex((parent, node) => parent < ROOT || parent >= node);
   if (at >= 0) throw invalid(`${name}[${at}]`, 'the index of an earlier node, or -1', copy[at]);
   return copy;
 };
 
 /** The one input that is not copied: the call updates it. */
-export const tracker: Reader<Tracker, Tracker> = (name, value) => {
+export const givenTracker: Reader<Tracker, Tracker> = (name, value) => {
   if (value instanceof Tracker) return value;
   throw invalid(name, 'a tracker, from advantages.blocks.tracker()', value);
 };
-
-/** What most methods take. */
-export const grouped = { rewards: scores, groups, lengths: optional(lengths) };
-export const groupedWithLengths = { rewards: scores, groups, lengths };
 
 export function readSequences({ offsets, mask }: Packed): Sequences {
   const copy = checkOffsets(offsets);
@@ -197,5 +195,5 @@ export const tokenRewards: Reader<Floats, Vector, TokenLayout> = (name, value, l
   return rewards;
 };
 
-export const tokenIds: Reader<Int32Array, Int32Array, TokenLayout> = (name, value, { sequences }) =>
+export const ids: Reader<Int32Array, Int32Array, TokenLayout> = (name, value, { sequences }) =>
   new Int32Array(typedArray(name, value, Int32Array, sequences.size));
