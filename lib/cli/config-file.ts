@@ -1,8 +1,7 @@
 // Flags from a JSON or YAML file. A value goes through its flag's own parser, so the two accept the same.
-import { buffer } from 'node:stream/consumers';
 import { type Command, InvalidArgumentError, type Option } from 'commander';
 import { CoppiceError, describe, invalid, messageOf } from '../core/errors.js';
-import { utf8Chunks } from '../text/bytes.js';
+import { readWholeText } from '../text/decode.js';
 import { sameName } from '../text/names.js';
 import { isRow } from '../text/record.js';
 
@@ -35,7 +34,7 @@ async function readConfig(path: string): Promise<Record<string, unknown>> {
   const { parse } = await import('yaml'); // of which JSON is a subset
   let config: unknown;
   try {
-    config = parse(String(await buffer(utf8Chunks({ name: path }))), { logLevel: 'error' }) ?? {};
+    config = parse(await readWholeText(path), { logLevel: 'error' }) ?? {};
   } catch (cause) {
     throw new CoppiceError('INVALID_ARGUMENT', `--config: cannot read ${path}: ${messageOf(cause)}`, {
       cause,

@@ -1,3 +1,4 @@
+// The bytes of an input file, in order or by position.
 import { type FileHandle, open } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { CoppiceError, messageOf } from '../core/errors.js';
@@ -10,48 +11,51 @@ export interface InputFile {
   copy?: FileHandle;
 }
 
-const CHUNK_BYTES = 2 ** 16;
-
-export async function* chunksOf(
-  { name, path = name, copy }: InputFile,
-  chunkBytes = CHUNK_BYTES,
-): AsyncGenerator<Buffer> {
-  const handle = copy ?? (await open(path));
+export async function* readChunks(file: InputFile, chunkBytes = 2 ** 16): AsyncGenerator<Buffer> {
+  const handle = file.copy ?? (await open(file.path ?? file.name));
   try {
     // Passes over a copy share its handle, so each keeps its own position. A path may be a pipe, which has none.
     for (let position = 0; ; ) {
       const buffer = Buffer.allocUnsafe(chunkBytes);
-      const { bytesRead } = await handle.read(buffer, 0, chunkBytes, copy ? position : null);
+      const { bytesRead } = await handle.read(buffer, 0, chunkBytes, file.copy ? position : null);
       if (bytesRead === 0) return;
       position += bytesRead;
       yield buffer.subarray(0, bytesRead);
     }
   } finally {
-    if (!copy) await handle.close();
+    if (!file.copy) await handle.close();
   }
 }
 
-/** For formats that say where their parts are. */
-export class SeekableFile {
-  private constructor(
-    readonly name: string,
-    readonly size: number,
-    private readonly handle: FileHandle,
-    readonly close: () => Promise<void>,
-  ) {}
+export interface SeekableFile {
+  name: string;
+  size: number;
+  /** Into a buffer of its own, so that typed arrays over it are aligned. */
+  read(start: number, end: number): Promise<Uint8Array<ArrayBuffer>>;
+}
 
-  static async open({ name, path = name, copy }: InputFile): Promise<SeekableFile> {
-    const handle = copy ?? (await open(path));
+/** Keeps a file of a binary format open while `read` runs. What that throws is blamed on the file. */
+export async function* readSeekable<T>(
+  { name, path = name, copy }: InputFile,
+  format: string,
+  read: (file: SeekableFile) => AsyncIterable<T>,
+): AsyncGenerator<T> {
+  const handle = copy ?? (await open(path));
+  try {
     const { size } = await handle.stat();
-    return new SeekableFile(name, size, handle, async () => (copy ? undefined : handle.close()));
-  }
-
-  /** In a buffer of their own, so that typed arrays over them are aligned. */
-  async read(start: number, end: number): Promise<Uint8Array<ArrayBuffer>> {
-    if (!(start >= 0 && start <= end && end <= this.size)) throw new Error('it points beyond its own end');
-    const bytes = new Uint8Array(end - start);
-    await this.handle.read(bytes, 0, bytes.length, start);
-    return bytes;
+    yield* read({
+      name,
+      size,
+      async read(start, end) {
+        if (!(start >= 0 && start <= end && end <= size)) throw new Error('it points beyond its own end');
+        return (await handle.read(new Uint8Array(end - start), 0, end - start, start)).buffer;
+      },
+    });
+  } catch (cause) {
+    if (cause instanceof CoppiceError) throw cause;
+    throw unreadable(name, `it is not a whole, sound ${format} file (${messageOf(cause)})`);
+  } finally {
+    if (!copy) await handle.close();
   }
 }
 
@@ -74,13 +78,4 @@ export async function spool(name: string, chunks: AsyncIterable<Buffer>): Promis
 export function unreadable(name: string, cause: unknown): CoppiceError {
   if (cause instanceof CoppiceError) return cause;
   return new CoppiceError('INVALID_INPUT', `cannot read ${name}: ${messageOf(cause)}`, { cause });
-}
-
-/** For whatever the decoder of a binary format throws. */
-export function unsound(name: string, format: string, cause: unknown): CoppiceError {
-  if (cause instanceof CoppiceError) return cause;
-  return unreadable(
-    name,
-    new Error(`it is not a whole, sound ${format} file (${messageOf(cause)})`, { cause }),
-  );
 }

@@ -1,6 +1,5 @@
-import { isUtf8 } from 'node:buffer';
 import { describe, messageOf } from '../core/errors.js';
-import { NOT_UTF8, utf8Chunks } from './bytes.js';
+import { readText } from './decode.js';
 import type { InputFile } from './file.js';
 import { lineBatches } from './lines.js';
 import { parseJson, TooDeep } from './literal.js';
@@ -11,20 +10,15 @@ export async function* readJsonl(
   file: InputFile,
   { maxRowBytes, encoding }: { maxRowBytes: number; encoding?: string },
 ): AsyncGenerator<SourceRecord[]> {
-  let line = 0;
-  for await (const lines of lineBatches(utf8Chunks(file, encoding), maxRowBytes)) {
-    const records: SourceRecord[] = [];
-    for (const bytes of lines) {
-      const where = `${file.name}, line ${++line}`;
-      if (bytes === null) records.push({ where, problem: tooLarge(maxRowBytes) });
-      else if (!isUtf8(bytes)) records.push({ where, problem: NOT_UTF8 });
-      else {
-        // trim() also drops a byte-order mark, which joined files have in the middle too.
-        const text = bytes.toString().trim();
-        if (text !== '') records.push(parseLine(where, text));
-      }
-    }
-    yield records;
+  let count = 0;
+  for await (const lines of lineBatches(readText(file, encoding), maxRowBytes)) {
+    yield lines.flatMap((line) => {
+      const where = `${file.name}, line ${++count}`;
+      // trim() also drops the byte-order marks in the middle of files that were joined.
+      const text = line?.trim();
+      if (text === undefined) return { where, problem: tooLarge(maxRowBytes) };
+      return text === '' ? [] : parseLine(where, text);
+    });
   }
 }
 

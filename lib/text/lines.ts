@@ -1,67 +1,39 @@
-const LF = 0x0a;
-const CR = 0x0d;
+// Lines of text. Neither readline nor split2 can report a line that is too long and go on after it.
+type Texts = AsyncIterable<string> | Iterable<string>;
 
-/**
- * Splits bytes at LF, CRLF or CR. A line longer than `maxBytes` comes as null, as soon as that is known,
- * and its rest is passed over.
- */
-export async function* splitLines(
-  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
-  maxBytes = Infinity,
-): AsyncGenerator<Buffer | null> {
-  for await (const lines of lineBatches(chunks, maxBytes)) yield* lines;
+export const LINE_BREAK = /\r\n?|\n/;
+
+/** Whether the text takes more than `maxBytes` as UTF-8. */
+export function exceeds(text: string, maxBytes: number): boolean {
+  return 3 * text.length > maxBytes && Buffer.byteLength(text) > maxBytes;
 }
 
-/** The same, with the lines that end in one chunk together. */
-export async function* lineBatches(
-  chunks: AsyncIterable<Buffer> | Iterable<Buffer>,
-  maxBytes: number,
-): AsyncGenerator<(Buffer | null)[]> {
-  let pieces: Buffer[] = [];
-  let size = 0;
+/** Splits at LF, CRLF or CR. A line beyond `maxBytes` comes as null, before its end is read. */
+export async function* splitLines(texts: Texts, maxBytes = Infinity): AsyncGenerator<string | null> {
+  for await (const lines of lineBatches(texts, maxBytes)) yield* lines;
+}
+
+/** The same, with the lines that end in one piece of text together. */
+export async function* lineBatches(texts: Texts, maxBytes: number): AsyncGenerator<(string | null)[]> {
+  const limited = (line: string) => (exceeds(line, maxBytes) ? null : line);
+  let line: string | null = ''; // null once it has been reported
   let afterCr = false;
-  let lines: (Buffer | null)[] = [];
-
-  const hold = (piece: Buffer) => {
-    if (size > maxBytes) return;
-    size += piece.length;
-    if (size <= maxBytes) pieces.push(piece);
-    else lines.push(null);
-  };
-  const endLine = () => {
-    if (size <= maxBytes) lines.push(pieces.length === 1 ? pieces[0] : Buffer.concat(pieces));
-    pieces = [];
-    size = 0;
-  };
-
-  for await (const chunk of chunks) {
-    let start = 0;
-    for (const end of lineBreaks(chunk)) {
-      hold(chunk.subarray(start, end));
-      const endsCrlf = afterCr && size === 0 && chunk[end] === LF;
-      afterCr = chunk[end] === CR;
-      start = end + 1;
-      if (!endsCrlf) endLine();
+  for await (const text of texts) {
+    const lines: (string | null)[] = [];
+    const pieces = text
+      .slice(afterCr && text[0] === '\n' ? 1 : 0)
+      .split(text.includes('\r') ? LINE_BREAK : '\n');
+    if (text !== '') afterCr = text.endsWith('\r');
+    for (const [i, piece] of pieces.entries()) {
+      if (i > 0 && line !== null) lines.push(limited(line));
+      if (i > 0) line = '';
+      if (line === null) continue;
+      line += piece;
+      if (line.length <= maxBytes) continue;
+      line = null;
+      lines.push(null);
     }
-    hold(chunk.subarray(start));
     yield lines;
-    lines = [];
   }
-  if (size > 0) endLine();
-  yield lines;
-}
-
-/** The positions of every LF and CR, in order. */
-function* lineBreaks(chunk: Buffer): Generator<number> {
-  let lf = chunk.indexOf(LF);
-  let cr = chunk.indexOf(CR);
-  while (lf >= 0 || cr >= 0) {
-    if (cr < 0 || (lf >= 0 && lf < cr)) {
-      yield lf;
-      lf = chunk.indexOf(LF, lf + 1);
-    } else {
-      yield cr;
-      cr = chunk.indexOf(CR, cr + 1);
-    }
-  }
+  if (line) yield [limited(line)];
 }

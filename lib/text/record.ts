@@ -7,6 +7,10 @@ export function isRow(value: unknown): value is Row {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+export function badInput(message: string): CoppiceError {
+  return new CoppiceError('INVALID_INPUT', message);
+}
+
 /** Sets a cell, even one called __proto__. */
 export function withCell(row: Row, name: string, value: unknown): Row {
   if (name !== '__proto__') row[name] = value;
@@ -35,14 +39,24 @@ function hasKeys(row: object, keys: readonly string[]): boolean {
 /** A record of a source. `where` is its place for messages, such as 'tasks.csv, line 3'. */
 export type SourceRecord = { where: string; row: Row } | { where: string; problem: string };
 
+/** The row that `make` gives, or its complaint as the record's problem. */
+export function toRecord(where: string, make: () => Row): SourceRecord {
+  try {
+    return { where, row: make() };
+  } catch (error) {
+    if (error instanceof CoppiceError) return { where, problem: error.message };
+    throw error;
+  }
+}
+
 /** Runs `use` on the record's row. The record's problem, or a complaint of `use`, is thrown with its place. */
 export function atPlace<T>(record: SourceRecord, use: (row: Row) => T): T {
-  if ('problem' in record) throw new CoppiceError('INVALID_INPUT', `${record.where}: ${record.problem}`);
+  if ('problem' in record) throw badInput(`${record.where}: ${record.problem}`);
   try {
     return use(record.row);
   } catch (error) {
     if (!(error instanceof CoppiceError)) throw error;
-    throw new CoppiceError('INVALID_INPUT', `${record.where}: ${error.message}`);
+    throw badInput(`${record.where}: ${error.message}`);
   }
 }
 
@@ -50,7 +64,7 @@ export function atPlace<T>(record: SourceRecord, use: (row: Row) => T): T {
 export type Reader = () => AsyncIterable<SourceRecord[]>;
 
 export function tooLarge(maxRowBytes: number): string {
-  return `the row is larger than ${maxRowBytes} bytes (--max-row-size)`;
+  return `the row is larger than ${maxRowBytes} bytes (\`maxRowSize\`)`;
 }
 
 const MARKER = /^\s*(nan|n\/a|<na>|#(n\/a|div\/0!|value!|ref!|name\?|num!|null!))\s*$/i;

@@ -83,7 +83,7 @@ describe('CSV', () => {
   });
 
   test.each<[string | Uint8Array, RegExp]>([
-    [windows, /line 2: .*--encoding windows-1252/],
+    [windows, /line 2: .*`encoding: windows-1252`/],
     [`${clean}3,a, b,4\n`, /line 5: expected 3 cells .* got 4.*double quotes/],
     [`${clean}Exported in May\n`, /line 5: expected 3 cells/],
     [`${clean}3,"open,4\n4,b,5\n`, /line 5: a quote .* not closed/],
@@ -96,7 +96,7 @@ describe('CSV', () => {
     [`question,answer\nWhy?,1\n\n${clean}`, /line 4: expected 2 cells/],
     [`${clean}Total,,12\n`, /line 5: .*total/],
     [',prompt,answer\n,p,1\n,Total,1', /line 3: .*total/],
-    ['prompt;answer\np;3,5', /line 2: field 'answer'.*--decimal-mark/],
+    ['prompt;answer\np;3,5', /line 2: field 'answer'.*`decimalMark: /],
     ['prompt,answer,answer\np,1,2', /columns 2 and 3 are both called 'answer'/],
     ['Add 2 and 3,5\nAdd 1 and 1,2', /line 1: expected a header/],
     [`prompt\n"[{'role': 'user', 'content': 'cut"`, /line 2: field 'prompt': expected a list of messages/],
@@ -104,7 +104,7 @@ describe('CSV', () => {
   ])('refuses %#', (content, message) => refuses(content, message));
 
   test('limits the size of a row', () =>
-    refuses(`prompt\na\n${'b'.repeat(99)}\n`, /line 3: .*--max-row-size/, { maxRowBytes: 50 }));
+    refuses(`prompt\na\n${'b'.repeat(99)}\n`, /line 3: .*`maxRowSize`/, { maxRowBytes: 50 }));
 });
 
 describe('JSON', () => {
@@ -153,15 +153,12 @@ describe('JSON', () => {
   test('the size limit is for a row, and not for the array', async () => {
     const many = Array.from({ length: 3000 }, () => ROWS).flat();
     expect(await rowsOfText(JSON.stringify({ data: many }), { maxRowBytes: 100 })).toEqual(many);
-    await refuses(JSON.stringify(ROWS), /row 1\): .*--max-row-size/, { maxRowBytes: 20 });
+    await refuses(JSON.stringify(ROWS), /row 1\): .*`maxRowSize`/, { maxRowBytes: 20 });
   });
 
   test('values do not depend on where chunks end', async () => {
     const values = [...ROWS, -12.5, 'a"', null, [[]]];
-    async function* bytes() {
-      for (const byte of Buffer.from(pretty(values))) yield Buffer.of(byte);
-    }
-    const scanner = new JsonScanner('data', bytes());
+    const scanner = new JsonScanner('data', pretty(values).split('').values());
     const found: unknown[] = [];
     for await (const _ of scanner.entries()) found.push(JSON.parse(String(await scanner.value(999))));
     expect(found).toEqual(values);
@@ -255,6 +252,8 @@ test.each([
   ['safetensors', '\x40\0\0\0\0\0\0\0{"a"'],
   ['tar', `${'a.jsonl'.padEnd(257, '\0')}ustar\0`],
   ['Git LFS', 'version https://git-lfs.github.com/spec/v1\n'],
+  ['bzip2', 'BZh91AY&SY\x01\x02'],
+  ['image/gif', 'GIF89a\x01\0\x01\0'],
   ['binary data', `\x07\x01\n${'\xfe\0'.repeat(9)}`],
 ])('a file that is not read is named: %s', async (format, start) => {
   const bytes = Buffer.from(start, 'latin1');
@@ -262,7 +261,8 @@ test.each([
 });
 
 test('a header that starts as a signature does is text', async () => {
-  expect(await rowsOfText('ORCID,prompt\n1,a')).toEqual([{ ORCID: '1', prompt: 'a' }]);
+  for (const name of ['ORCID', 'BMI'])
+    expect(await rowsOfText(`${name},prompt\n1,a`)).toEqual([{ [name]: '1', prompt: 'a' }]);
 });
 
 test('typed values come from text, or are refused by field', () => {

@@ -2,8 +2,7 @@
 import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { blocksOf } from '../../lib/data/formats/csv-blocks.js';
-import { parseBlock } from '../../lib/data/formats/csv-records.js';
+import { cutRecords, LENIENT, splitRecord } from '../../lib/data/formats/csv-records.js';
 import { JsonScanner } from '../../lib/data/formats/json-scanner.js';
 import { parseJson, parseLiteral } from '../../lib/text/literal.js';
 import { rowsOfText } from './sources.js';
@@ -46,9 +45,8 @@ async function outcomeOf(read: () => unknown): Promise<string> {
   }
 }
 
-async function* inChunks(content: string, size: number): AsyncGenerator<Buffer> {
-  const bytes = Buffer.from(content);
-  for (let at = 0; at < bytes.length; at += size) yield bytes.subarray(at, at + size);
+async function* inChunks(content: string, size: number): AsyncGenerator<string> {
+  for (let at = 0; at < content.length; at += size) yield content.slice(at, at + size);
 }
 
 test('the parser and the scanner accept and refuse what JSON.parse does, wherever chunks end', () =>
@@ -105,43 +103,22 @@ test('every layout gives the rows that JSON.parse finds in the array', () =>
     seeded(20),
   ));
 
-test('CSV that is cut into blocks gives the records of the whole', () =>
+test('CSV has the cells that csv-parse finds in the whole, wherever chunks end', () =>
   fc.assert(
     fc.asyncProperty(
-      fc.array(strings(...'"",, \n\ra'), { maxLength: 3 }),
+      fc.array(strings(...'"",,;\t \n\ra🌳^', '"a"'), { maxLength: 3 }),
+      fc.record({ delimiter: fc.constantFrom(...',,,;\t ^🌳'), ltrim: fc.boolean() }),
       fc.integer({ min: 1, max: 9 }),
-      fc.boolean(),
-      async (parts, size, ltrim) => {
-        const parsing = {
-          ...{ delimiter: ',', record_delimiter: ['\r\n', '\n', '\r'], ltrim },
-          ...{ relax_column_count: true, relax_quotes: true },
-        };
-        const recordsOf = (blocks: (string | Buffer)[]) => {
-          try {
-            return blocks.flatMap((block) => parse(block, parsing));
-          } catch {
-            return 'refused';
-          }
-        };
-        const blocks: Buffer[] = [];
-        for await (const block of blocksOf(inChunks(parts.join(''), size), parsing, 999))
-          blocks.push(block as Buffer);
-        expect(recordsOf(blocks)).toEqual(recordsOf([parts.join('')]));
+      async (parts, dialect, size) => {
+        fc.pre(!(dialect.ltrim && dialect.delimiter.trim() === ''));
+        const records: (string[] | undefined)[] = [];
+        for await (const batch of cutRecords(inChunks(parts.join(''), size), dialect, 999))
+          records.push(...batch.map((raw) => splitRecord(raw as string, dialect)));
+        const filled = (all: typeof records) => all.filter((cells) => String(cells) !== '');
+        const whole = () => filled(parse(parts.join(''), { ...LENIENT, ...dialect }));
+        if (records.includes(undefined)) expect(whole).toThrow();
+        else expect(filled(records)).toEqual(whole());
       },
     ),
-    seeded(1000),
-  ));
-
-test('a block of CSV has the cells that csv-parse finds', () =>
-  fc.assert(
-    fc.property(strings(...'"",,;\t \n\ra🌳^', '"a"'), fc.constantFrom(...',;\t ^🌳'), (csv, delimiter) => {
-      const parsing = {
-        ...{ delimiter, record_delimiter: ['\r\n', '\n', '\r'] },
-        ...{ relax_column_count: true, relax_quotes: true },
-      };
-      const { batch, isWhole } = parseBlock(Buffer.from(csv), parsing);
-      if (isWhole) expect(batch.map(({ record }) => record)).toEqual(parse(csv, parsing));
-      else expect(() => parse(csv, parsing)).toThrow();
-    }),
-    seeded(3000),
+    seeded(4000),
   ));

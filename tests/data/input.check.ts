@@ -37,7 +37,7 @@ test('a bad row of a binary file is reported and skipped, and a file beyond a li
   await runPython(requirePython(context), [BAD_SCRIPT, folder]);
   const options = { maxRowBytes: 2 ** 16 };
   const deep = "field 'meta': lists and objects are nested deeper than the limit of 128";
-  const large = 'the row is larger than 65536 bytes (--max-row-size)';
+  const large = 'the row is larger than 65536 bytes (`maxRowSize`)';
   for (const [name, place, problem] of [
     ...['parquet', 'arrow'].flatMap((format) => [
       [`deep-json.${format}`, ', row 2', deep],

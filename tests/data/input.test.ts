@@ -36,8 +36,6 @@ describe('however the file was saved', () => {
     ['without the last newline', clean.trimEnd()],
     ['as UTF-16LE', utf16(`\ufeff${clean}`)],
     ['as UTF-16BE', utf16(`\ufeff${clean}`).swap16()],
-    ['as UTF-16LE without a mark', utf16(clean)],
-    ['as UTF-16BE without a mark', utf16(clean).swap16()],
     ['as gzip, under any name', gzipSync(clean)],
     ['as gzip in two members', Buffer.concat([gzipSync(clean.slice(0, 20)), gzipSync(clean.slice(20))])],
     ['as UTF-16 in gzip', gzipSync(utf16(`\ufeff${clean}`))],
@@ -49,21 +47,24 @@ describe('however the file was saved', () => {
     ]);
   });
 
+  test.each([
+    ['utf-16le', utf16(clean)],
+    ['utf-16be', utf16(clean).swap16()],
+  ])('as %s without a mark, if the encoding is named', async (encoding, content) => {
+    await expect(read(content)).rejects.toMatchObject(
+      refusal(new RegExp(`without a byte-order mark.*${encoding}`)),
+    );
+    expect(await read(content, { encoding })).toEqual(await read(clean));
+  });
+
   test('lines do not depend on where chunks end', async () => {
     const pieces = fc.array(fc.string({ unit: fc.constantFrom('a', 'b', '\r', '\n'), maxLength: 6 }));
     await fc.assert(
       fc.asyncProperty(pieces, async (chunks) => {
         const lines = chunks.join('').split(/\r\n|\r|\n/);
         if (lines.at(-1) === '') lines.pop();
-        const found = await collect(
-          splitLines(
-            chunks.map((chunk) => Buffer.from(chunk)),
-            3,
-          ),
-        );
-        expect(found.map((line) => line?.toString())).toEqual(
-          lines.map((line) => (line.length > 3 ? undefined : line)),
-        );
+        const found = await collect(splitLines(chunks, 3));
+        expect(found).toEqual(lines.map((line) => (line.length > 3 ? null : line)));
       }),
       { seed: 1, numRuns: 300 },
     );
@@ -147,8 +148,7 @@ describe('a malformed row', () => {
     ['{"messages":[{"from":"human"}]}', /field 'messages\[0\]': expected a message/],
     ['{"prompt":"x","ID":{}}', /field 'ID'/],
     ['{"prompt":"x","id":1e19}', /field 'id'/],
-    [`{"prompt":"${'x'.repeat(100)}"}`, /--max-row-size/],
-    [Buffer.from('{"prompt":"café"}', 'latin1'), /not valid UTF-8/],
+    [`{"prompt":"${'x'.repeat(100)}"}`, /`maxRowSize`/],
   ])('%s is refused with its place, or skipped on request', async (line, problem) => {
     const message = new RegExp(`tasks.jsonl, line 3: .*${problem.source}`);
     await expect(read(between(line), { maxRowBytes: 80 })).rejects.toMatchObject(refusal(message));
@@ -157,6 +157,14 @@ describe('a malformed row', () => {
     const tasks = await read(between(line), { maxRowBytes: 80, onBadRow: (text) => problems.push(text) });
     expect(tasks.map(({ id }) => id)).toEqual(['0', '2']);
     expect(problems).toEqual([expect.stringMatching(message)]);
+  });
+
+  test('with bytes of another encoding stops the job, even when skipping', async () => {
+    const content = between(Buffer.from('{"prompt":"café"}', 'latin1'));
+    await expect(read(content, { onBadRow() {} })).rejects.toMatchObject(
+      refusal(/line 3: the text is not valid UTF-8.*`encoding: windows-1252`/),
+    );
+    expect((await read(content, { encoding: 'windows-1252' }))[1].prompt).toBe('café');
   });
 
   test('beyond the limit is not looked at', async () => {

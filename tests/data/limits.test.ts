@@ -51,12 +51,12 @@ describe('a row beyond --max-row-size', () => {
   test.each(layoutsWith(`"${'x'.repeat(200_000)}"`))('in %s', async (name, content, place) => {
     const options = { maxRowBytes: 1000 };
     expect(await outcomesIn(scratchFile(name, gzipSync(content)), options)).toEqual([
-      `${name}, ${place}: the row is larger than 1000 bytes (--max-row-size)`,
+      `${name}, ${place}: the row is larger than 1000 bytes (\`maxRowSize\`)`,
       ...NEIGHBOURS,
     ]);
     // The end of the file is missing, and is never asked for.
     const endless = gzipSync(content.replace('x'.repeat(99), 'x'.repeat(2 ** 21))).subarray(0, -40);
-    await expect(rowsOfText(endless, options)).rejects.toThrow(/line \d.*--max-row-size/);
+    await expect(rowsOfText(endless, options)).rejects.toThrow(/line \d.*`maxRowSize`/);
   });
 });
 

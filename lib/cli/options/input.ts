@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { INPUT_FORMATS } from '../../data/formats/format.js';
+import { FORMATS_READ } from '../../data/formats/signatures.js';
 import { DEFAULT_ORDER_WINDOW } from '../../data/tasks/prefix-order.js';
 import { LAST_TURNS } from '../../data/tasks/task.js';
-import { FORMATS_READ } from '../../text/signatures.js';
 import * as parse from '../parsers.js';
 import { described } from './described.js';
 

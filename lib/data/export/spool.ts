@@ -1,6 +1,7 @@
 // Sorts more values than memory holds: sorted segments go to one file, and are merged on the way back.
 import type { FileHandle } from 'node:fs/promises';
 import { attempt, openNameless } from '../../core/files.js';
+import { decodeText } from '../../text/decode.js';
 import { splitLines } from '../../text/lines.js';
 
 const SEGMENT_BYTES = 16 * 2 ** 20;
@@ -62,7 +63,8 @@ export class Spool<T> {
 
   async *#merged(first: number, end: number): AsyncGenerator<Entry<T>> {
     if (end - first === 1) {
-      for await (const line of splitLines(this.#bytesOf(first))) yield JSON.parse(String(line));
+      for await (const line of splitLines(decodeText('a spool', this.#bytesOf(first))))
+        yield JSON.parse(String(line));
       return;
     }
     const middle = (first + end) >> 1;

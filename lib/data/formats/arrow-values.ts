@@ -1,18 +1,17 @@
 // The cells of Arrow's batches. Flechette lays a batch out, and each value is measured here before it is built.
 import { isUtf8 } from 'node:buffer';
 import { createTable } from '@uwdata/flechette/src/decode/table-from-ipc.js';
-import {
-  type Batch,
-  type DataType,
-  type DictionaryBatch,
-  type Field,
-  type RecordBatch,
-  type Schema,
-  Type,
+import type {
+  Batch,
+  DataType,
+  DictionaryBatch,
+  Field,
+  RecordBatch,
+  Schema,
 } from '@uwdata/flechette/src/index.js';
-import { CoppiceError } from '../../core/errors.js';
-import { tooLarge } from '../../text/record.js';
-import { type Column, decimalText, isoTime, JsonText, textOf, VALUE_BYTES } from './typed-values.js';
+import { Type } from '@uwdata/flechette/src/index.js';
+import { badInput, tooLarge } from '../../text/record.js';
+import { bytesToText, type Column, decimalText, isoTime, JsonText, VALUE_BYTES } from './typed-values.js';
 
 type Cells = Column['cells'];
 
@@ -38,12 +37,9 @@ export class ArrowDecoder {
     this.#fields = schema.fields.map((field) => this.#stored(field));
   }
 
-  columnsOf(batch: RecordBatch): Column[] {
+  decodeColumns(batch: RecordBatch): Column[] {
     const batches = this.#decode(this.#fields, batch);
-    return this.schema.fields.map((field, i) => ({
-      name: field.name,
-      cells: this.#cells(field, batches[i]),
-    }));
+    return this.schema.fields.map((each, i) => ({ name: each.name, cells: this.#cells(each, batches[i]) }));
   }
 
   addDictionary({ id, data, body, isDelta }: DictionaryBatch): void {
@@ -58,11 +54,8 @@ export class ArrowDecoder {
   }
 
   #decode(fields: Field[], batch: RecordBatch): Batch<unknown>[] {
-    const table = createTable(
-      { schema: { ...this.schema, fields }, dictionaries: [], records: [batch] } as never,
-      EXACT,
-    );
-    return table.children.map(({ data }) => data[0]);
+    const data = { schema: { ...this.schema, fields }, dictionaries: [], records: [batch] };
+    return createTable(data as never, EXACT).children.map((column) => column.data[0]);
   }
 
   /** The field with bytes for its text and indices for its dictionaries, which Flechette would decode whole. */
@@ -74,10 +67,8 @@ export class ArrowDecoder {
       return { ...field, type: type.indices };
     }
     const children = 'children' in type ? type.children.map((child) => this.#stored(child)) : undefined;
-    return {
-      ...field,
-      type: { ...type, children, typeId: BYTES_OF_TEXT[type.typeId] ?? type.typeId } as DataType,
-    };
+    const typeId = BYTES_OF_TEXT[type.typeId] ?? type.typeId;
+    return { ...field, type: { ...type, children, typeId } as DataType };
   }
 
   #cells(field: Field, batch: Batch<unknown>): Cells {
@@ -151,19 +142,17 @@ export class ArrowDecoder {
       if (!(value instanceof Uint8Array)) return extension === 'arrow.bool8' ? value !== 0 : value;
       this.#count(value.length);
       if (extension === 'arrow.uuid')
-        return textOf(value, 'hex').replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
+        return bytesToText(value, 'hex').replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
       if (!isText) return value;
-      if (!isUtf8(value))
-        throw new CoppiceError('INVALID_INPUT', `field '${name}': the text is not valid UTF-8`);
-      return extension === 'arrow.json' ? new JsonText(value) : textOf(value);
+      if (!isUtf8(value)) throw badInput(`field '${name}': the text is not valid UTF-8`);
+      return extension === 'arrow.json' ? new JsonText(value) : bytesToText(value);
     };
   }
 
   /** Throws if the row is too large, or will be with the bytes that are `due`. */
   #count(bytes: number, due = 0): void {
     this.rowBytes += bytes;
-    if (this.rowBytes + due > this.maxRowBytes)
-      throw new CoppiceError('INVALID_INPUT', tooLarge(this.maxRowBytes));
+    if (this.rowBytes + due > this.maxRowBytes) throw badInput(tooLarge(this.maxRowBytes));
   }
 }
 

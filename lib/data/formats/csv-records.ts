@@ -1,55 +1,114 @@
-// The cells of a block of CSV. csv-parse goes byte by byte, so it gets only what is not written as RFC 4180 has it.
-import { CsvError, parse } from 'csv-parse/sync';
-import type { Dialect } from './csv-dialect.js';
+// Cuts CSV text into records and cells. csv-parse alone reads a third as fast, and takes seconds and gigabytes to find
+// that a record is too large. So it gets only the records that are not written as RFC 4180 has it.
+import { CsvError, type Options, parse } from 'csv-parse/sync';
+import { exceeds } from '../../text/lines.js';
+import { tooLarge } from '../../text/record.js';
 
-const QUOTE = 0x22;
+export type Dialect = Pick<Options, 'ltrim' | 'rtrim' | 'relax_quotes'> & { delimiter: string };
 
-interface Parsed {
-  record: string[];
-  raw: string;
-}
+/** A record without its last line break, or why it is refused. After a fatal problem no line can be trusted. */
+export type RawRecord = string | { problem: string; isFatal: boolean };
 
-/** The records of a block, up to its first fault. */
-export function parseBlock(
-  block: Buffer,
-  parsing: Dialect['parsing'],
-): { batch: Parsed[]; isWhole: boolean } {
-  const batch = parsing.ltrim ? undefined : regularRecords(block, parsing.delimiter);
-  if (batch) return { batch, isWhole: true };
-  const options = { ...parsing, bom: false, raw: true };
-  try {
-    return { batch: parse(block, options) as unknown as Parsed[], isWhole: true };
-  } catch (error) {
-    if (!(error instanceof CsvError)) throw error;
-    const to = Number(error.records);
-    return { batch: to > 0 ? (parse(block, { ...options, to }) as unknown as Parsed[]) : [], isWhole: false };
-  }
-}
+export const OPEN_QUOTE =
+  'a quote that opens a cell is not closed; inside a quoted cell, write a quote as ""';
+export const LENIENT: Options = {
+  record_delimiter: ['\r\n', '\n', '\r'],
+  relax_column_count: true,
+  relax_quotes: true,
+};
 
-/** Undefined if a quoted cell is not closed, or goes on after its closing quote. */
-function regularRecords(block: Buffer, separator: string): Parsed[] | undefined {
-  // Searched as text of a character a byte. Cells are decoded singly: a slice, such as an id, would keep all of it alive.
-  const bytes = Buffer.from(separator);
-  const [text, delimiter] = [block.toString('latin1'), bytes.toString('latin1')];
-  const cellEnd = new RegExp(`${bytes.toString('hex').replace(/../g, '\\x$&')}|\r|\n`, 'g');
-  const batch: Parsed[] = [];
-  for (let at = 0; at < text.length; ) {
-    const start = at;
-    const record: string[] = [];
-    for (; ; at += delimiter.length) {
-      const isQuoted = text[at] === '"';
-      const from = isQuoted ? closingQuote(text, at) + 1 : at;
-      cellEnd.lastIndex = from;
-      const end = cellEnd.exec(text)?.index ?? text.length;
-      if (isQuoted && end !== from) return undefined;
-      record.push(isQuoted ? unescaped(block.subarray(at + 1, end - 1)) : block.toString('utf8', at, end));
-      at = end;
-      if (!text.startsWith(delimiter, at)) break;
+const MAX_CELLS = 2 ** 20;
+const [LF, CR, QUOTE, SPACE] = Buffer.from('\n\r" ');
+/** After a quote inside quotes, a second one is text, and anything else is outside them. */
+const [CELL_START, UNQUOTED, QUOTED, AFTER_QUOTE] = [0, 1, 2, 3];
+
+const newRecord = () => ({ text: '', state: CELL_START, cells: 1, hasBreaks: false, isRefused: false });
+
+/** The records that end in each piece of text. One that is too large is refused before its end is read. */
+export async function* cutRecords(
+  texts: AsyncIterable<string>,
+  dialect: Dialect,
+  maxBytes: number,
+): AsyncGenerator<RawRecord[]> {
+  let record = newRecord();
+  let afterCr = false;
+  for await (const text of texts) {
+    const records: RawRecord[] = [];
+    for (let start = 0; start < text.length; ) {
+      if (afterCr && text[start] === '\n') start++;
+      const end = scanRecord(text, start, record, dialect);
+      const isWhole = end < text.length;
+      if (!record.isRefused) record.text += text.slice(start, end);
+      const isLarge = isWhole ? exceeds(record.text, maxBytes) : record.text.length > maxBytes;
+      if (isLarge || record.cells > MAX_CELLS) {
+        const problem = isLarge ? tooLarge(maxBytes) : `the row has more than ${MAX_CELLS} cells`;
+        if (record.hasBreaks) records.push({ problem: `${problem}, or ${OPEN_QUOTE}`, isFatal: true });
+        else if (!record.isRefused) records.push({ problem, isFatal: false });
+        record.isRefused = true;
+      } else if (isWhole && !record.isRefused) records.push(record.text);
+      if (isWhole) record = newRecord();
+      afterCr = text[end] === '\r';
+      start = end + 1;
     }
-    at += text.startsWith('\r\n', at) ? 2 : 1;
-    batch.push({ record, raw: block.toString('utf8', start, at) });
+    yield records;
   }
-  return batch;
+  if (record.isRefused || record.text === '') return;
+  yield [exceeds(record.text, maxBytes) ? { problem: tooLarge(maxBytes), isFatal: false } : record.text];
+}
+
+/** Where the record's line break is. The text's length if the record goes on. */
+function scanRecord(
+  text: string,
+  start: number,
+  record: ReturnType<typeof newRecord>,
+  dialect: Dialect,
+): number {
+  const delimiter = dialect.delimiter.charCodeAt(dialect.delimiter.length - 1);
+  let { state } = record;
+  let at = start;
+  for (; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    const isBreak = code === LF || code === CR;
+    if (state === QUOTED) {
+      if (code === QUOTE) state = AFTER_QUOTE;
+      else if (isBreak) record.hasBreaks = true;
+    } else if (isBreak) break;
+    else if (code === delimiter) {
+      state = CELL_START;
+      record.cells++;
+    } else if (code === QUOTE && state !== UNQUOTED) state = QUOTED;
+    else if (!(dialect.ltrim && state === CELL_START && code <= SPACE)) state = UNQUOTED;
+  }
+  record.state = state;
+  return at;
+}
+
+/** Undefined if csv-parse refuses the record. */
+export function parseRecord(raw: string, dialect: Dialect): string[] | undefined {
+  try {
+    return parse(raw, { ...LENIENT, ...dialect })[0] ?? [''];
+  } catch (error) {
+    if (error instanceof CsvError) return undefined;
+    throw error;
+  }
+}
+
+/** `parseRecord`, faster. Unescaping takes many times a cell's size, so a long record is left to csv-parse too. */
+export function splitRecord(raw: string, dialect: Dialect): string[] | undefined {
+  const { delimiter } = dialect;
+  if (dialect.ltrim || raw.length > 2 ** 22) return parseRecord(raw, dialect);
+  const cells: string[] = [];
+  for (let at = 0, end = 0; at <= raw.length; at = end + delimiter.length) {
+    const isQuoted = raw[at] === '"';
+    const from = isQuoted ? closingQuote(raw, at) + 1 : at;
+    end = raw.indexOf(delimiter, from);
+    if (end < 0) end = raw.length;
+    if (isQuoted && end !== from) return parseRecord(raw, dialect);
+    const cell = isQuoted ? raw.slice(at + 1, end - 1).replaceAll('""', '"') : raw.slice(at, end);
+    // Copied, since a slice that is kept, such as an id, would keep all the text around it alive.
+    cells.push(` ${cell}`.slice(1));
+  }
+  return cells;
 }
 
 /** The text's length if there is none. */
@@ -57,13 +116,4 @@ function closingQuote(text: string, start: number): number {
   let at = text.indexOf('"', start + 1);
   while (at >= 0 && text[at + 1] === '"') at = text.indexOf('"', at + 2);
   return at < 0 ? text.length : at;
-}
-
-/** Its quotes come in pairs. `replaceAll` would take 50 bytes for each. */
-function unescaped(cell: Buffer): string {
-  if (!cell.includes(QUOTE)) return cell.toString();
-  const single = Buffer.allocUnsafe(cell.length);
-  let length = 0;
-  for (let at = 0; at < cell.length; at += cell[at] === QUOTE ? 2 : 1) single[length++] = cell[at];
-  return single.toString('utf8', 0, length);
 }

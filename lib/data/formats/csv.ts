@@ -1,113 +1,98 @@
 // CSV and TSV files, as programs and spreadsheets save them.
-import { isUtf8 } from 'node:buffer';
 import { parse } from 'csv-parse/sync';
-import { CoppiceError, describe } from '../../core/errors.js';
-import { NOT_UTF8, utf8Chunks } from '../../text/bytes.js';
+import { describe } from '../../core/errors.js';
+import { readText } from '../../text/decode.js';
 import type { InputFile } from '../../text/file.js';
-import type { Reader, SourceRecord } from '../../text/record.js';
-import { blocksOf, OPEN_QUOTE } from './csv-blocks.js';
-import { type Dialect, dialectOf, isFilled, nameIn } from './csv-dialect.js';
-import { parseBlock } from './csv-records.js';
-import { rowMaker } from './csv-row.js';
+import { LINE_BREAK } from '../../text/lines.js';
+import { badInput, type Reader, type SourceRecord } from '../../text/record.js';
+import { roleOf } from '../columns.js';
+import { cutRecords, type Dialect, LENIENT, OPEN_QUOTE, parseRecord, splitRecord } from './csv-records.js';
 import type { ReaderOptions } from './reader-options.js';
+import { columnName, findHeader, HEAD_RECORDS, type Header, isFilled, recordMaker } from './table.js';
+
+const DELIMITERS = [',', '\t', ';', '|'];
+/** A cell of the line under a Markdown table's header. */
+const RULE = /^\s*(:?-{2,}:?)?\s*$/;
 
 /** `head` is the start of the file's text. */
 export function openCsv(file: InputFile, head: string, options: ReaderOptions): Reader {
-  const dialect = dialectOf(file.name, head, options);
-  if (!dialect) return async function* () {};
-  const { header, headerAt } = dialect;
-  const toRow = rowMaker(`${file.name}, line ${headerAt + 1}`, dialect, options);
-  // Files that were joined repeat their header, and a Markdown table has a rule under it.
-  const isHeader = headerMatcher(header);
-  const isRule = (cells: string[]) => cells.every((cell) => /^\s*(:?-{2,}:?)?\s*$/.test(cell));
+  const header = inferHeader(file.name, head, options);
+  if (!header) return async function* () {};
+  // Spaces around the header's separators show that they are padding. Otherwise they belong to the text.
+  const later = header.cells.slice(1);
+  const ltrim = later.every((cell) => /^( |$)/.test(cell)) && later.some(isFilled);
+  const { delimiter } = header;
+  const dialect = { delimiter, ltrim, rtrim: ltrim && header.cells.some((cell) => /\S $/.test(cell)) };
+  const toRecord = recordMaker(`${file.name}, line ${header.at + 1}`, header, { ...options, delimiter });
 
   return async function* () {
     let line = 1;
-    let count = 0;
-    const fatal = (problem: string) =>
-      new CoppiceError('INVALID_INPUT', `${file.name}, line ${line}: ${problem}`);
-    for await (const block of blocksOf(
-      utf8Chunks(file, options.encoding),
-      dialect.parsing,
-      options.maxRowBytes,
-    )) {
-      if ('problem' in block) {
-        if (block.isFatal || count++ <= headerAt) throw fatal(block.problem);
-        yield [{ where: `${file.name}, line ${line++}`, problem: block.problem }];
-        continue;
-      }
-      // The parser turns bad bytes into U+FFFD, which a sound file may hold too.
-      const isDamaged = !isUtf8(block);
-      const { batch, isWhole } = parseBlock(block, dialect.parsing);
+    let row = -header.at - 1; // the header's is 0
+    for await (const batch of cutRecords(readText(file, options.encoding), dialect, options.maxRowBytes)) {
       const records: SourceRecord[] = [];
-      for (const { record: cells, raw } of batch) {
+      for (const raw of batch) {
         const where = `${file.name}, line ${line}`;
-        const breaks = lineBreaksIn(cells);
-        const at = count++ - headerAt;
-        if (isDamaged && at >= 0 && raw.includes('\ufffd')) {
-          if (at === 0) throw fatal(NOT_UTF8);
-          records.push({ where, problem: NOT_UTF8 });
-        } else if (
-          at > 0 &&
-          cells.some(isFilled) &&
-          !(at === 1 && isRule(cells)) &&
-          !isHeader(cells, where)
-        ) {
-          const isOpen =
-            hasStrayQuote(cells, raw, breaks, dialect) || (breaks > 0 && holdsWholeRows(raw, dialect));
-          const row = isOpen ? OPEN_QUOTE : toRow(cells);
-          records.push(typeof row === 'string' ? { where, problem: row } : { where, row });
+        row++;
+        line += typeof raw === 'string' ? raw.split(raw.includes('\r') ? LINE_BREAK : '\n').length : 1;
+        const cells = typeof raw === 'string' ? splitRecord(raw, dialect) : undefined;
+        if (typeof raw !== 'string' || !cells) {
+          const { problem, isFatal } = typeof raw === 'string' ? { problem: OPEN_QUOTE, isFatal: true } : raw;
+          if (isFatal || row <= 0) {
+            yield records;
+            throw badInput(`${where}: ${problem}`);
+          }
+          records.push({ where, problem });
+        } else if (row > 1 || (row === 1 && !cells.every((cell) => RULE.test(cell)))) {
+          const isOpen = hasStrayQuote(cells, raw, dialect) || holdsWholeRows(raw, header);
+          const record = isOpen ? { where, problem: OPEN_QUOTE } : toRecord(cells, where);
+          if (record) records.push(record);
         }
-        line += 1 + breaks;
       }
       yield records;
-      if (!isWhole) throw fatal(OPEN_QUOTE);
     }
   };
 }
 
-/** The function knows the header in any letter case, and throws if its columns come in another order. */
-export function headerMatcher(header: string[]): (cells: string[], where: string) => boolean {
-  const spelling = (cell = '') => nameIn(cell).toLowerCase();
-  const names = header.map(spelling);
-  const named = names.filter(isFilled);
-  const known = new Set(names);
-  return (cells, where) => {
-    if (cells.length < 2 || !known.has(spelling(cells[0]))) return false;
-    const given = cells.map(spelling);
-    if (names.every((name, i) => name === (given[i] ?? ''))) return true;
-    const present = new Set(given);
-    if (named.length < 2 || !named.every((name) => present.has(name))) return false;
-    const problem = `a second header puts the columns in another order, ${describe(cells)}`;
-    throw new CoppiceError('INVALID_INPUT', `${where}: ${problem}; give each table a file of its own`);
-  };
-}
+/**
+ * The separator is the one that gives the best header. csv-parse's `delimiter_auto` throws on text that is not ASCII,
+ * and splits a file of one column at a letter. Undefined for a file without cells.
+ */
+function inferHeader(name: string, head: string, { delimiter, map }: ReaderOptions) {
+  const declared = /^"?sep=(.)/i.exec(head)?.[1];
+  const given = delimiter ?? declared;
+  const [best] = (given === undefined ? DELIMITERS : [given])
+    .flatMap((delimiter) => {
+      // The head may end inside a quoted cell.
+      const records = parse(head, { ...LENIENT, delimiter, to: HEAD_RECORDS, skip_records_with_error: true });
+      const header = findHeader(records, declared === undefined ? 0 : 1, map);
+      return header ? { ...header, delimiter } : [];
+    })
+    .sort((a, b) => b.roles - a.roles || b.regularity - a.regularity || b.cells.length - a.cells.length);
+  if (!best && head.includes('"')) throw badInput(`${name}: a quote in the header is never closed`);
+  if (!best || best.roles > 0 || given !== undefined) return best as typeof best | undefined;
 
-function lineBreaksIn(cells: string[]): number {
-  let count = 0;
-  for (const cell of cells) count += cell.match(/\r\n?|\n/g)?.length ?? 0;
-  return count;
+  const [only, ...others] = best.cells.filter(isFilled);
+  const inner = DELIMITERS.find((each) => only.split(each).some((cell) => roleOf(columnName(cell), map)));
+  if (others.length > 0 || inner === undefined) return best;
+  const problem = `the whole header is one quoted cell, ${describe(only)}, as when a spreadsheet has the file in one column`;
+  const fix = `split that column at ${describe(inner)} (Text to Columns), and save it again`;
+  throw badInput(`${name}, line ${best.at + 1}: ${problem}; ${fix}`);
 }
 
 /**
  * The parser lets a cell such as `"Hi" he said` pass, and leaves its first quote in. That is harmless, unless the
  * quote swallowed the next lines or was escaped with a backslash.
  */
-function hasStrayQuote(cells: string[], raw: string, breaks: number, { parsing }: Dialect): boolean {
-  if (!cells.some((cell) => cell.startsWith('"')) || (breaks === 0 && !raw.includes('\\"'))) return false;
-  try {
-    parse(raw, { ...parsing, relax_quotes: false });
-    return false;
-  } catch {
-    return true;
-  }
+function hasStrayQuote(cells: string[], raw: string, dialect: Dialect): boolean {
+  const isSuspect = cells.some((cell) => cell.startsWith('"')) && /[\r\n]|\\"/.test(raw);
+  return isSuspect && !parseRecord(raw, { ...dialect, relax_quotes: false });
 }
 
 /** Many TSV files are written without quoting. In those, a quote at the start of a cell swallows the next rows. */
-function holdsWholeRows(raw: string, { header, parsing }: Dialect): boolean {
-  if (parsing.delimiter !== '\t' || header.length < 2) return false;
-  const lines = raw.split(/[\r\n]+/).filter(isFilled);
+function holdsWholeRows(raw: string, { cells, delimiter }: Header & { delimiter: string }): boolean {
+  if (delimiter !== '\t' || cells.length < 2) return false;
+  const lines = raw.split(LINE_BREAK).filter(isFilled);
   return (
-    lines.length > 1 && lines.every((line) => line[0] !== '\t' && line.split('\t').length === header.length)
+    lines.length > 1 && lines.every((line) => line[0] !== '\t' && line.split('\t').length === cells.length)
   );
 }

@@ -1,60 +1,138 @@
 // JSON files: an array of rows, objects one after another, a wrapper around the rows, or one of pandas' orients.
-import { isUtf8 } from 'node:buffer';
-import { Readable } from 'node:stream';
-import { CoppiceError, describe, messageOf } from '../../core/errors.js';
-import { NOT_UTF8, utf8Chunks } from '../../text/bytes.js';
+import { describe, messageOf } from '../../core/errors.js';
+import { readText } from '../../text/decode.js';
 import type { InputFile } from '../../text/file.js';
-import { parseJson, TooDeep } from '../../text/literal.js';
-import { isRow, type Reader, type Row, type SourceRecord, tooLarge, withCell } from '../../text/record.js';
+import { parseJson, parseLiteral, TooDeep } from '../../text/literal.js';
+import { isMessage } from '../../text/messages.js';
+import { shellWord } from '../../text/printable.js';
+import { badInput, isRow, type Reader, type SourceRecord, tooLarge, withCell } from '../../text/record.js';
 import { roleOf } from '../columns.js';
-import { type JsonLayout, layoutOf } from './json-layout.js';
 import { JsonScanner } from './json-scanner.js';
 import type { ReaderOptions } from './reader-options.js';
 
-const BATCH_BYTES = 2 ** 16;
+type Layout =
+  | { kind: 'values' } // objects and arrays of objects, one after another
+  | { kind: 'wrapper'; key: string; columns?: string[] } // {"data": [...]}; with `columns`, its rows are lists
+  | { kind: 'index' } // {"a1": {"prompt": ...}, ...}
+  | { kind: 'columns' }; // {"prompt": {"0": ...}, ...} or {"prompt": [...], ...}
+
+/** A member of the outermost object, by its first character and its first few entries. */
+type Member = { key: string; opener: string; keys: string[]; values: unknown[] };
+
+const BATCH_CHARS = 2 ** 16;
+const MAX_KEYS_SEEN = 1000;
 
 export async function openJson(file: InputFile, options: ReaderOptions): Promise<Reader> {
-  const scan = () => new JsonScanner(file.name, utf8Chunks(file, options.encoding));
-  const first = scan();
-  const layout = await layoutOf(file.name, first, options).finally(() => first.close());
+  const start = readText(file, options.encoding);
+  const members = await outline(new JsonScanner(file.name, start), options).finally(() =>
+    start.return(undefined),
+  );
+  const layout = inferLayout(file.name, members, options);
   return async function* () {
-    const scanner = scan();
+    const texts = readText(file, options.encoding);
     try {
-      yield* layout.kind === 'columns'
-        ? readColumns(file, scanner, options)
-        : readRows(scanner, layout, options);
+      const scanner = new JsonScanner(file.name, texts);
+      if (layout.kind === 'columns') yield await readColumns(file.name, scanner, options);
+      else yield* readRows(scanner, layout, options);
     } finally {
-      await scanner.close();
+      await texts.return(undefined);
     }
   };
 }
 
-async function* readRows(
-  scanner: JsonScanner,
-  layout: JsonLayout,
-  { maxRowBytes, map }: ReaderOptions,
-): AsyncGenerator<SourceRecord[]> {
-  const columns = layout.kind === 'wrapper' ? layout.columns : undefined;
-  const hasId = (row: Row) => Object.keys(row).some((name) => roleOf(name, map) === 'id');
-  const toRow = (key: string) => (value: unknown) => {
-    if (columns && Array.isArray(value) && value.length === columns.length) {
-      return Object.fromEntries(columns.map((name, i) => [name, value[i]]));
+/** A wrapper may have an id or a score of its own, but none of these. */
+function belongsToRow(key: string, { map }: ReaderOptions): boolean {
+  return ['prompt', 'answer', 'completion'].includes(roleOf(key, map) ?? '');
+}
+
+function holdsRows({ opener, values: [first] }: Member): boolean {
+  return opener === '[' && isRow(first) && !('role' in first || isMessage(first));
+}
+
+/** The members of a file that is one object. None for any other file, or an object that is plainly a row. */
+async function outline(scanner: JsonScanner, options: ReaderOptions): Promise<Member[]> {
+  if ((await scanner.peek()) !== '{') return [];
+  const members: Member[] = [];
+  for await (const key of scanner.entries()) {
+    // The object's end may lie gigabytes beyond a row that stops the job.
+    const take = async (part: 'value' | 'rest') => {
+      const text = await scanner[part](options.maxRowBytes);
+      if (text !== null || options.skipBadRows) return text ?? '';
+      throw badInput(`${scanner.where}: field '${key}': ${tooLarge(options.maxRowBytes)}`);
+    };
+    const member: Member = { key, opener: await scanner.peek(), keys: [], values: [] };
+    const isSeen = members.length < MAX_KEYS_SEEN && members.push(member) > 0;
+    if (!isSeen || !'[{'.includes(member.opener)) {
+      if (isSeen && belongsToRow(key, options)) return [];
+      await take('value');
+      continue;
     }
-    return layout.kind === 'index' && isRow(value) && !hasId(value) ? { id: key, ...value } : value;
+    for await (const inner of scanner.entries()) {
+      if (member.keys.length < MAX_KEYS_SEEN) member.keys.push(inner);
+      else if (!holdsRows(member) && key !== 'data' && key !== 'columns') {
+        await take('rest'); // it is a row, a part of one or a column, and will be held whole
+        break;
+      }
+      const isWanted = member.values.length === 0 || key === 'columns';
+      // A row that is too large or malformed is still a row, for the reader to report.
+      const standIn = isWanted && (await scanner.peek()) === '[' ? [] : {};
+      const text = await take('value');
+      if (isWanted) member.values.push(Object(parseLiteral(`[${text}]`))[0] ?? standIn);
+    }
+  }
+  return (await scanner.peek()) === '' ? members : [];
+}
+
+function inferLayout(name: string, members: Member[], options: ReaderOptions): Layout {
+  if (members.length === 0) return { kind: 'values' };
+  const hasRole = (key: string) => ![undefined, 'id'].includes(roleOf(key, options.map));
+  const isNumber = (key: string) => /^\d+$/.test(key);
+  const named = (wanted: string) => members.find(({ key }) => key === wanted);
+  const isRowItself = members.some((member) => belongsToRow(member.key, options) && !holdsRows(member));
+
+  if (members.every(({ opener }) => opener === '{')) {
+    const [outer, inner] = [members.map(({ key }) => key), members[0].keys];
+    if (!outer.some(hasRole) && inner.some(hasRole)) return { kind: 'index' };
+    const areAlike = members.every(({ keys }) => String(keys) === String(inner));
+    if (areAlike && (isRowItself || inner.every(isNumber))) return { kind: 'columns' };
+    if (outer.every(isNumber)) return { kind: 'index' };
+  }
+  // No prompt is a list of texts or of lists, so these are the prompts of many rows.
+  const prompt = members.find(({ key }) => roleOf(key, options.map) === 'prompt')?.values[0];
+  const arePrompts = typeof prompt === 'string' || Array.isArray(prompt);
+  if (arePrompts && members.every(({ opener }) => opener === '[')) return { kind: 'columns' };
+  if (isRowItself) return { kind: 'values' };
+
+  const [columns, data] = [named('columns')?.values.map(String), named('data')];
+  if (columns && Array.isArray(data?.values[0])) return { kind: 'wrapper', key: 'data', columns };
+  const lists = members.filter(holdsRows).map(({ key }) => key);
+  if (lists.includes('data') || (lists.length === 0 && data?.opener === '['))
+    return { kind: 'wrapper', key: 'data' };
+  if (lists.length <= 1) return lists.length === 1 ? { kind: 'wrapper', key: lists[0] } : { kind: 'values' };
+  const filter = `.${/^\w+$/.test(lists[0]) ? lists[0] : JSON.stringify(lists[0])}`;
+  const fix = `pipe one in with jq ${shellWord(filter)} ${shellWord(name)} | coppice ... --data -`;
+  throw badInput(`${name} holds several lists of rows (${lists.join(', ')}); ${fix}`);
+}
+
+async function* readRows(scanner: JsonScanner, layout: Layout, { maxRowBytes, map }: ReaderOptions) {
+  const columns = layout.kind === 'wrapper' ? layout.columns : undefined;
+  const toRow = (key: string, value: unknown) => {
+    if (columns && Array.isArray(value) && value.length === columns.length)
+      return Object.fromEntries(columns.map((name, i) => [name, value[i]]));
+    if (layout.kind !== 'index' || !isRow(value)) return value;
+    return Object.keys(value).some((name) => roleOf(name, map) === 'id') ? value : { id: key, ...value };
   };
 
   const records: SourceRecord[] = [];
-  let count = 0;
-  let size = 0;
+  let [count, size] = [0, 0];
   try {
     for await (const key of rowStarts(scanner, layout)) {
       const where = `${scanner.where} (row ${++count})`; // a whole file may be on one line
-      const bytes = await scanner.value(maxRowBytes);
-      records.push(
-        bytes ? parseRow(where, bytes, toRow(key), columns) : { where, problem: tooLarge(maxRowBytes) },
-      );
-      size += bytes?.length ?? BATCH_BYTES;
-      if (size < BATCH_BYTES) continue;
+      const text = await scanner.value(maxRowBytes);
+      if (text === null) records.push({ where, problem: tooLarge(maxRowBytes) });
+      else records.push(parseRow(where, () => toRow(key, parseJson(text, columns))));
+      size += text?.length ?? BATCH_CHARS;
+      if (size < BATCH_CHARS) continue;
       size = 0;
       yield records.splice(0);
     }
@@ -66,7 +144,7 @@ async function* readRows(
 }
 
 /** Stops before each row, with its key if it has one. */
-async function* rowStarts(scanner: JsonScanner, layout: JsonLayout): AsyncGenerator<string> {
+async function* rowStarts(scanner: JsonScanner, layout: Layout): AsyncGenerator<string> {
   if (layout.kind === 'index') return yield* scanner.entries();
   if (layout.kind === 'wrapper') {
     for await (const key of scanner.entries()) {
@@ -83,15 +161,9 @@ async function* rowStarts(scanner: JsonScanner, layout: JsonLayout): AsyncGenera
   }
 }
 
-function parseRow(
-  where: string,
-  bytes: Buffer,
-  toRow: (value: unknown) => unknown,
-  field?: string | string[],
-): SourceRecord {
-  if (!isUtf8(bytes)) return { where, problem: NOT_UTF8 };
+function parseRow(where: string, parse: () => unknown): SourceRecord {
   try {
-    const row = toRow(parseJson(bytes.toString(), field));
+    const row = parse();
     if (isRow(row)) return { where, row };
     const hint = Array.isArray(row) ? "; in pandas, write orient='records'" : '';
     return { where, problem: `expected an object with named columns, got ${describe(row)}${hint}` };
@@ -102,40 +174,32 @@ function parseRow(
 }
 
 /** A table stored column by column, which has to be held whole. */
-async function* readColumns(
-  { name }: InputFile,
-  scanner: JsonScanner,
-  { maxRowBytes }: ReaderOptions,
-): AsyncGenerator<SourceRecord[]> {
-  const refusal = (problem: string) => new CoppiceError('INVALID_INPUT', `${name}: ${problem}`);
-  const bytes = await scanner.value(maxRowBytes);
-  if (!bytes) {
+async function readColumns(name: string, scanner: JsonScanner, { maxRowBytes }: ReaderOptions) {
+  const text = await scanner.value(maxRowBytes);
+  if (text === null) {
     const problem = `a table stored by column is read whole, and this one is larger than ${maxRowBytes} bytes`;
-    throw refusal(`${problem} (--max-row-size); in pandas, write orient='records'`);
+    throw badInput(`${name}: ${problem} (\`maxRowSize\`); in pandas, write orient='records'`);
   }
   // Cell by cell, since JSON.parse would sort the index of a shuffled table, and fail for all rows at once.
-  const table = new JsonScanner(name, Readable.from([bytes]));
+  const table = new JsonScanner(name, [text].values());
   const records = new Map<string, SourceRecord>();
   let first: string | undefined;
   for await (const column of table.entries()) {
     first ??= column;
+    const mismatch = `${name}: the columns '${first}' and '${column}' differ in length or in their index`;
     const isList = (await table.peek()) === '[';
     let count = 0;
     for await (const index of table.entries()) {
       const key = isList ? String(count) : index;
       count++;
       if (column === first) records.set(key, { where: `${name}, row ${count}`, row: {} });
-      const record = records.get(key);
-      if (!record) throw refusal(`the columns '${first}' and '${column}' differ in length or in their index`);
-      const cell = (await table.value(Infinity)) as Buffer;
+      const [record, cell] = [records.get(key), String(await table.value(Infinity))];
+      if (!record) throw badInput(mismatch);
       if ('problem' in record) continue;
-      records.set(
-        key,
-        parseRow(record.where, cell, (value) => withCell(record.row, column, value), column),
-      );
+      const withColumn = () => withCell(record.row, column, parseJson(cell, column));
+      records.set(key, parseRow(record.where, withColumn));
     }
-    if (count !== records.size)
-      throw refusal(`the columns '${first}' and '${column}' differ in length, or repeat an index`);
+    if (count !== records.size) throw badInput(`${mismatch}, or repeat an index`);
   }
-  yield [...records.values()];
+  return [...records.values()];
 }

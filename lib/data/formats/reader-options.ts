@@ -1,4 +1,4 @@
-import { CoppiceError } from '../../core/errors.js';
+import { badInput } from '../../text/record.js';
 import type { ColumnMap } from '../columns.js';
 
 export interface ReaderOptions {
@@ -19,10 +19,9 @@ export function blockLimit({ maxRowBytes }: ReaderOptions): number {
   return 4 * Math.max(maxRowBytes, 2 ** 26);
 }
 
-export function blockTooLarge(what: string, options: ReaderOptions, fix: string): CoppiceError {
-  const limit = `${blockLimit(options)} bytes (4 times --max-row-size, or 256 MiB if that is more)`;
-  return new CoppiceError(
-    'INVALID_INPUT',
-    `${what} takes more than ${limit}; raise --max-row-size, or ${fix}`,
-  );
+/** Throws if `what`, which is such a piece, is too large. */
+export function checkBlock(what: string, bytes: number, options: ReaderOptions, fix: string): void {
+  if (bytes <= blockLimit(options)) return;
+  const limit = `${blockLimit(options)} bytes (4 times \`maxRowSize\`, or 256 MiB if that is more)`;
+  throw badInput(`${what} takes more than ${limit}; raise \`maxRowSize\`, or ${fix}`);
 }

@@ -1,9 +1,9 @@
 // The values of Parquet and Arrow as the plain JSON data that every other format gives, with no digit lost.
 import { isUtf8 } from 'node:buffer';
-import { CoppiceError, messageOf } from '../../core/errors.js';
+import { messageOf } from '../../core/errors.js';
 import { MAX_DEPTH, parseJson, TooDeep } from '../../text/literal.js';
 import { withoutPadding } from '../../text/messages.js';
-import { type Row, type SourceRecord, withCell } from '../../text/record.js';
+import { badInput, type Row, type SourceRecord, toRecord, withCell } from '../../text/record.js';
 
 /** What a value adds to the size of its row, beside its text. */
 export const VALUE_BYTES = 16;
@@ -20,14 +20,9 @@ export interface Column {
 }
 
 export function typedRecord(where: string, columns: Column[], at: number): SourceRecord {
-  const row: Row = {};
-  try {
-    for (const { name, cells } of columns) withCell(row, name, plainValue(withoutPadding(cells(at)), name));
-    return { where, row };
-  } catch (error) {
-    if (error instanceof CoppiceError) return { where, problem: error.message };
-    throw error;
-  }
+  const add = (row: Row, { name, cells }: Column) =>
+    withCell(row, name, plainValue(withoutPadding(cells(at)), name));
+  return toRecord(where, () => columns.reduce(add, {}));
 }
 
 /** As in JSON input, NaN is null, and an infinity or an integer beyond 2^53 is a string. A row is at depth 1. */
@@ -36,9 +31,9 @@ function plainValue(value: unknown, field: string, depth = 2): unknown {
   if (value == null || Number.isNaN(value)) return null;
   if (typeof value === 'number') return Number.isFinite(value) ? value : String(value);
   if (typeof value === 'bigint') return Number.isSafeInteger(Number(value)) ? Number(value) : String(value);
-  if (value instanceof Uint8Array) return textOf(value, isUtf8(value) ? 'utf8' : 'base64');
+  if (value instanceof Uint8Array) return bytesToText(value, isUtf8(value) ? 'utf8' : 'base64');
   if (value instanceof Date) return value.toISOString();
-  if (value instanceof JsonText) return plainValue(parsed(value, field), field, depth);
+  if (value instanceof JsonText) return plainValue(parseCell(value, field), field, depth);
   if (depth > MAX_DEPTH) throw new TooDeep(field);
   const plain = (inner: unknown) => plainValue(inner, field, depth + 1);
   if (Array.isArray(value) || ArrayBuffer.isView(value)) return [...(value as unknown[])].map(plain);
@@ -47,16 +42,16 @@ function plainValue(value: unknown, field: string, depth = 2): unknown {
   return fields;
 }
 
-function parsed({ bytes }: JsonText, field: string): unknown {
+function parseCell({ bytes }: JsonText, field: string): unknown {
   try {
-    return parseJson(textOf(bytes), field);
+    return parseJson(bytesToText(bytes), field);
   } catch (error) {
     if (error instanceof TooDeep) throw error;
-    throw new CoppiceError('INVALID_INPUT', `field '${field}': not valid JSON: ${messageOf(error)}`);
+    throw badInput(`field '${field}': not valid JSON: ${messageOf(error)}`);
   }
 }
 
-export function textOf(
+export function bytesToText(
   { buffer, byteOffset, length }: Uint8Array,
   encoding: BufferEncoding = 'utf8',
 ): string {

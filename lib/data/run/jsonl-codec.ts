@@ -14,5 +14,5 @@ export function* encode(
 }
 
 export async function* decode(path: string): AsyncIterable<RunRow> {
-  for await (const line of splitLines(createReadStream(path))) yield JSON.parse(String(line));
+  for await (const line of splitLines(createReadStream(path, 'utf8'))) yield JSON.parse(String(line));
 }

@@ -8,7 +8,7 @@ import { CoppiceError, describe, messageOf } from '../../core/errors.js';
 import { fetchDataset } from '../../model/hub/dataset.js';
 import { inNaturalOrder } from '../../text/names.js';
 import { shellWord } from '../../text/printable.js';
-import { FORMATS_READ } from '../../text/signatures.js';
+import { FORMATS_READ } from '../formats/signatures.js';
 import { dataFilesAmong, kindOf } from './data-files.js';
 import type { HubSpec, Located, LocateOptions } from './paths.js';
 import { chooseSplit, mustChoose, splitIn } from './splits.js';

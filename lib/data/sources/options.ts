@@ -1,8 +1,8 @@
 // The options that say where rows are, and how their files are read.
 import * as s from '../../core/schema.js';
-import { FORMATS_READ } from '../../text/signatures.js';
 import type { ColumnMap } from '../columns.js';
 import { INPUT_FORMATS } from '../formats/format.js';
+import { FORMATS_READ } from '../formats/signatures.js';
 import type { LocateOptions } from './paths.js';
 import { DataSource } from './source.js';
 

@@ -8,7 +8,7 @@ import { type DownloadProgress, isHubId } from '../../model/hub/snapshot.js';
 import { unreadable } from '../../text/file.js';
 import { inNaturalOrder } from '../../text/names.js';
 import { shellWord } from '../../text/printable.js';
-import { FORMATS_READ } from '../../text/signatures.js';
+import { FORMATS_READ } from '../formats/signatures.js';
 import { MANIFEST_NAME } from '../run/manifest.js';
 import { dataFilesAmong, endingOf, kindOf } from './data-files.js';
 import { chooseSplit, type SplitOptions, splitIn } from './splits.js';

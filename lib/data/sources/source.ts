@@ -3,7 +3,7 @@ import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { CoppiceError } from '../../core/errors.js';
 import { hashOf } from '../../core/hash.js';
-import { chunksOf, type InputFile, spool, unreadable } from '../../text/file.js';
+import { type InputFile, readChunks, spool, unreadable } from '../../text/file.js';
 import type { Reader, SourceRecord } from '../../text/record.js';
 import { type InputFormat, openReader } from '../formats/format.js';
 import type { ReaderOptions } from '../formats/reader-options.js';
@@ -61,7 +61,7 @@ export class DataSource {
     const copies: InputFile[] = [];
     for (const place of places) {
       try {
-        pieces.push(await openPiece(place, options, (copy) => copies.push(copy)));
+        pieces.push(await openPiece(place, options, copies));
       } catch (cause) {
         await closeAll(copies);
         throw unreadable(place.name ?? nameOf(place.path), cause);
@@ -89,7 +89,7 @@ export class DataSource {
 async function openPiece(
   { path, name = nameOf(path), sheet: wanted }: Located,
   options: SourceOptions,
-  own: (copy: InputFile) => void,
+  copies: InputFile[],
 ): Promise<Piece> {
   let file: InputFile = { name, path };
   if (path === STDIN && process.stdin.isTTY)
@@ -97,13 +97,13 @@ async function openPiece(
   const run = path === STDIN ? undefined : await readManifest(path);
   if (run) return openRun(path, run);
   if (path === STDIN || !(await stat(path)).isFile()) {
-    file = await spool(file.name, path === STDIN ? process.stdin : chunksOf(file));
-    own(file);
+    file = await spool(file.name, path === STDIN ? process.stdin : readChunks(file));
+    copies.push(file);
   }
 
-  const { read, sheet } = await openReader(file, wanted, options, own);
+  const { read, sheet } = await openReader(file, wanted, options, copies);
   const hash = createHash('sha256');
-  for await (const chunk of chunksOf(file, HASH_CHUNK_BYTES)) hash.update(chunk);
+  for await (const chunk of readChunks(file, HASH_CHUNK_BYTES)) hash.update(chunk);
   return { fingerprint: hash.update(sheet ?? '').digest('hex'), read };
 }
 

@@ -1,12 +1,9 @@
 // Reads the files that --system, --prompt-template and --few-shot name.
 
-import { isUtf8 } from 'node:buffer';
-import { buffer } from 'node:stream/consumers';
 import { CoppiceError, invalid } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
 import { readChoices, rightChoice } from '../../envs/rewards/choice/question.js';
-import { NOT_UTF8, utf8Chunks } from '../../text/bytes.js';
-import { unreadable } from '../../text/file.js';
+import { readWholeText } from '../../text/decode.js';
 import { atPlace, type Row } from '../../text/record.js';
 import type { ColumnMap } from '../columns.js';
 import { cellNamed, findCell, missingCell } from '../columns.js';
@@ -47,16 +44,10 @@ async function textOf(flag: string, value: string | undefined, encoding?: string
   if (value.startsWith('@@')) return value.slice(1);
   // An editor's last newline, and Windows' line ends, are no part of what was meant.
   const text = value.startsWith('@')
-    ? (await fileText(value.slice(1), encoding)).replaceAll('\r\n', '\n').replace(/\n$/, '')
+    ? (await readWholeText(value.slice(1), encoding)).replaceAll('\r\n', '\n').replace(/\n$/, '')
     : value;
   if (text.trim() === '') throw invalid(flag, 'text, or @FILE with text in it', value);
   return text;
-}
-
-async function fileText(path: string, encoding: string | undefined): Promise<string> {
-  const bytes = await buffer(utf8Chunks(path, encoding));
-  if (!isUtf8(bytes)) throw unreadable(path, NOT_UTF8);
-  return new TextDecoder().decode(bytes); // without its byte-order mark
 }
 
 export interface Example {

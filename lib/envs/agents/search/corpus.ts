@@ -1,7 +1,6 @@
 // A corpus file as passages.
-import { isUtf8 } from 'node:buffer';
 import { CoppiceError, describe } from '../../../core/errors.js';
-import { utf8Chunks } from '../../../text/bytes.js';
+import { readText as readFileText } from '../../../text/decode.js';
 import { readJsonl } from '../../../text/jsonl.js';
 import { splitLines } from '../../../text/lines.js';
 import type { Row } from '../../../text/record.js';
@@ -96,11 +95,11 @@ async function readText(path: string, format: CorpusOptions['format']): Promise<
 
 async function* linesOf(path: string): AsyncGenerator<string> {
   let line = 0;
-  for await (const bytes of splitLines(utf8Chunks(path), MAX_ROW_BYTES)) {
+  for await (const text of splitLines(readFileText({ name: path }), MAX_ROW_BYTES)) {
     line++;
-    if (!bytes) throw refusal(`${path}, line ${line}`, `the line is longer than ${MAX_ROW_BYTES} bytes`);
-    if (isUtf8(bytes)) yield tidy(bytes.toString());
-    else throw refusal(`${path}, line ${line}`, 'the text is not valid UTF-8; save the file as UTF-8');
+    if (text === null)
+      throw refusal(`${path}, line ${line}`, `the line is longer than ${MAX_ROW_BYTES} bytes`);
+    yield tidy(text);
   }
 }
 

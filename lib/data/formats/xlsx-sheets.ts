@@ -1,9 +1,19 @@
-// The cells of a sheet as text. What a number means is in its format.
+// The sheets of a workbook, and their cells as text. What a number means is in its format.
+import { type SeekableFile, unreadable } from '../../text/file.js';
+import type { ReaderOptions } from './reader-options.js';
+import { FORMATS_READ } from './signatures.js';
 import { isoTime } from './typed-values.js';
-import type { Archive, Attributes } from './xlsx-archive.js';
+import { Archive, type Attributes } from './xlsx-archive.js';
+
+export interface Sheet {
+  title: string;
+  isHidden: boolean;
+  /** Those that hold anything. */
+  rows(): AsyncGenerator<SheetRow[]>;
+}
 
 /** What the sheets of a workbook share. */
-export interface Shared {
+interface Shared {
   strings: string[];
   /** The code of the number format, by style. */
   formats: string[];
@@ -23,9 +33,50 @@ export interface SheetRow {
 }
 
 /** The format's own limits. */
-const [MOST_ROWS, MOST_COLUMNS, MOST_STYLES] = [2 ** 20, 2 ** 14, 2 ** 16];
+const [MAX_ROWS, MAX_COLUMNS, MAX_STYLES] = [2 ** 20, 2 ** 14, 2 ** 16];
 /** 1 January 1970, as a day of each calendar. The first holds a 29 February 1900, which never was. */
 const [EPOCH_1900, EPOCH_1904, FALSE_LEAP_DAY] = [25_569, 24_107, 60];
+
+/** In a number format, quoted text, colours and locales say nothing about the number. */
+const DECORATION = /"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|General/gi;
+
+/** Other zip archives, by a path in them. */
+const OTHER_ARCHIVES: readonly [path: RegExp, description: string][] = [
+  [/^content\.xml$/, 'an OpenDocument file (.ods); save it as .xlsx'],
+  [/^xl\/workbook\.bin$/, 'a binary workbook (.xlsb); save it as .xlsx'],
+  [/^index\/document\.iwa$/, 'a Numbers document; export it as .xlsx'],
+  [/^word\/document\.xml$/, `a Word document; expected ${FORMATS_READ}`],
+  [/\/data\.pkl$/, `a file of torch.save(); convert it to ${FORMATS_READ}`],
+  [/^[^/]+\.npy$/, `an archive of NumPy arrays (.npz); convert it to ${FORMATS_READ}`],
+];
+
+export async function openSheets(file: SeekableFile, options: ReaderOptions): Promise<Sheet[]> {
+  const archive = await Archive.open(file, options);
+  const root = archive.parts.has('_rels/.rels') ? await archive.readRelations('') : [];
+  const path = root.find(({ type }) => type === 'officeDocument')?.path;
+  const tags = path?.endsWith('.xml') && !path.startsWith('word/') ? await archive.readTags(path) : [];
+  if (!path || tags[0]?.tag !== 'workbook') {
+    const other = OTHER_ARCHIVES.find(([mark]) => [...archive.parts.keys()].some((each) => mark.test(each)));
+    throw unreadable(file.name, `it is ${other?.[1] ?? 'a zip archive; unpack it'}`);
+  }
+  const relations = await archive.readRelations(path);
+  const [strings, styles] = ['sharedStrings', 'styles'].map((name) =>
+    relations.find(({ type }) => type === name),
+  );
+  const isOn = (name: string) => tags.some((tag) => tag[name] === '1' || tag[name] === 'true');
+  const shared: Shared = {
+    strings: strings ? await readStrings(archive, strings.path) : [],
+    formats: styles ? await readFormats(archive, styles.path) : [],
+    countsFrom1904: isOn('date1904'),
+    isUncalculated: isOn('fullCalcOnLoad'),
+  };
+  const byId = new Map(relations.map((relation) => [relation.id, relation]));
+  return tags.flatMap(({ tag, name: title = '', state = 'visible', ...rest }) => {
+    const part = byId.get(Object.entries(rest).find(([key]) => key.endsWith(':id'))?.[1] ?? '');
+    if (tag !== 'sheet' || part?.type !== 'worksheet') return []; // a chart may be a sheet too
+    return { title, isHidden: state !== 'visible', rows: () => readRows(archive, part.path, title, shared) };
+  });
+}
 
 /** As far as it matters here, for a format that the workbook need not spell out. */
 function builtInFormat(id: number): string {
@@ -35,7 +86,7 @@ function builtInFormat(id: number): string {
   return (id >= 14 && id <= 22) || (id >= 27 && id <= 36) || (id >= 50 && id <= 58) ? 'y-m-d' : '';
 }
 
-export async function formatsIn(archive: Archive, path: string): Promise<string[]> {
+async function readFormats(archive: Archive, path: string): Promise<string[]> {
   const codes = new Map<number, string>();
   const formats: string[] = [];
   let list = '';
@@ -43,74 +94,23 @@ export async function formatsIn(archive: Archive, path: string): Promise<string[
     open(tag, { numFmtId, formatCode = '' }) {
       const id = Number(numFmtId);
       if (/^(numFmts|cellStyleXfs|cellXfs|dxfs)$/.test(tag)) list = tag;
-      // Quoted text, colours and locales say nothing about the number.
       else if (tag === 'numFmt' && list === 'numFmts')
-        codes.set(
-          id,
-          formatCode
-            .slice(0, 255)
-            .replace(/"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|General/gi, '')
-            .split(';')[0],
-        );
+        codes.set(id, formatCode.slice(0, 255).replace(DECORATION, '').split(';')[0]);
       else if (tag === 'xf' && list === 'cellXfs') formats.push(codes.get(id) ?? builtInFormat(id));
-      if (formats.length > MOST_STYLES) throw new Error(`it has more than ${MOST_STYLES} styles`);
+      if (formats.length > MAX_STYLES) throw new Error(`it has more than ${MAX_STYLES} styles`);
     },
   });
   return formats;
 }
 
-/** Gathers the text of a cell or of a shared string from its runs, without the hints on its pronunciation. */
-class Text {
-  #text = '';
-  #isOpen = false;
-  #isHint = false;
-
-  open(tag: string): void {
-    if (tag === 'rPh') this.#isHint = true;
-    this.#isOpen = (tag === 't' || tag === 'v') && !this.#isHint;
-  }
-
-  text(text: string): void {
-    if (this.#isOpen) this.#text += text;
-  }
-
-  close(tag: string): void {
-    if (tag === 'rPh') this.#isHint = false;
-    this.#isOpen = false;
-  }
-
-  /** XML cannot hold control characters, so they are written as _x000D_. */
-  take(): string {
-    const text = this.#text;
-    this.#text = '';
-    return text.replace(/_x([\da-fA-F]{4})_/g, (_, code) => String.fromCharCode(Number.parseInt(code, 16)));
-  }
-}
-
-export async function stringsIn(archive: Archive, path: string): Promise<string[]> {
+async function readStrings(archive: Archive, path: string): Promise<string[]> {
   const strings: string[] = [];
-  const text = new Text();
-  await archive.parseWhole(path, {
-    open: (tag) => text.open(tag),
-    text: (piece) => text.text(piece),
-    close(tag) {
-      text.close(tag);
-      if (tag === 'si') strings.push(text.take());
-      return tag === 'si';
-    },
-  });
+  await archive.parseWhole(path, { close: (tag, takeText) => tag === 'si' && strings.push(takeText()) > 0 });
   return strings;
 }
 
-/** The rows that hold anything. `name` is the sheet's, for messages. */
-export async function* rowsIn(
-  archive: Archive,
-  path: string,
-  name: string,
-  shared: Shared,
-): AsyncGenerator<SheetRow[]> {
+async function* readRows(archive: Archive, path: string, title: string, shared: Shared) {
   const rows: SheetRow[] = [];
-  const text = new Text();
   let row: SheetRow = { number: 0, cells: [], percentages: [] };
   let cell: Attributes = {};
   let column = -1;
@@ -118,14 +118,13 @@ export async function* rowsIn(
   let rowCount = 0;
   let isInRows = false;
 
-  function endCell(): void {
-    const value = text.take();
+  function endCell(value: string): void {
     const { t: type = 'n', s: style = 0 } = cell;
     // Libraries store no result, or a 0 in its stead.
     if (hasFormula && type === 'n' && (value === '' || (value === '0' && shared.isUncalculated)))
       row.uncalculated ??= cell.r ?? String(column + 1);
     if (value === '') return;
-    if (!(column >= 0 && column < MOST_COLUMNS))
+    if (!(column >= 0 && column < MAX_COLUMNS))
       throw new Error(`row ${row.number} has a cell outside the sheet`);
     const format = shared.formats[Number(style)] ?? '';
     if (type === 'n' && format.includes('%')) row.percentages.push(column);
@@ -137,34 +136,31 @@ export async function* rowsIn(
 
   const listener = {
     open(tag: string, attributes: Attributes) {
-      text.open(tag);
       if (tag === 'sheetData') isInRows = true;
       else if (tag === 'row') {
-        if (++rowCount > MOST_ROWS) throw new Error(`a sheet has more than ${MOST_ROWS} rows`);
+        if (++rowCount > MAX_ROWS) throw new Error(`a sheet has more than ${MAX_ROWS} rows`);
         row = { number: Number(attributes.r ?? row.number + 1), cells: [], percentages: [] };
         column = -1;
       } else if (tag === 'c') {
         cell = attributes;
-        column = cell.r === undefined ? column + 1 : columnOf(cell.r);
+        column = cell.r === undefined ? column + 1 : columnIndex(cell.r);
         hasFormula = false;
       } else if (tag === 'f') hasFormula = true;
     },
-    text: (piece: string) => text.text(piece),
-    close(tag: string) {
-      text.close(tag);
+    close(tag: string, takeText: () => string) {
       if (tag === 'sheetData') isInRows = false;
       if (!isInRows) return true;
-      if (tag === 'c') endCell();
+      if (tag === 'c') endCell(takeText());
       else if (tag === 'row' && (row.cells.length > 0 || row.uncalculated)) rows.push(row);
       return tag === 'row';
     },
   };
-  for await (const _ of archive.parse(path, listener, () => `${name}, row ${row.number}`))
+  for await (const _ of archive.parse(path, listener, () => `${archive.name}:${title}, row ${row.number}`))
     yield rows.splice(0);
 }
 
 /** 0 for A1. */
-function columnOf(reference: string): number {
+function columnIndex(reference: string): number {
   let column = 0;
   for (let i = 0; reference.charCodeAt(i) >= 65; i++) column = 26 * column + reference.charCodeAt(i) - 64;
   return column - 1;
@@ -183,10 +179,10 @@ function numberText(stored: string, format: string, isComputed: boolean, { count
   }
   if (/^\d+$/.test(stored)) return /^0+$/.test(format) ? stored.padStart(format.length, '0') : stored;
   if (/^-\d+$/.test(stored)) return stored;
-  return String(isComputed ? shown(number) : number);
+  return String(isComputed ? toShownDigits(number) : number);
 }
 
 /** A spreadsheet shows 15 digits, so that 0.1 + 0.2 is 0.3. */
-export function shown(number: number): number {
+export function toShownDigits(number: number): number {
   return Number(number.toPrecision(15));
 }
