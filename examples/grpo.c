@@ -24,11 +24,11 @@ int main(void) {
 
   float values[TOKENS * VOCABULARY] = {2, 1, 0, 0, 3, 1, 1, 1, 1, 0, 1, 2};
   const coppice_matrix logits = {values, COPPICE_F32, TOKENS, VOCABULARY};
-  coppice_sampling knobs = COPPICE_SAMPLING_DEFAULTS;
-  knobs.top_p = 0.9f;
-  knobs.seed = 7;
+  coppice_sampling params = COPPICE_SAMPLING_DEFAULTS;
+  params.top_p = 0.9f;
+  params.seed = 7;
   coppice_token drawn[TOKENS];
-  check(coppice_sample(context, &logits, &knobs, 1, drawn));
+  check(coppice_sample(context, &logits, &params, 1, drawn));
 
   int32_t ids[TOKENS];
   float old_logprobs[TOKENS];

@@ -39,9 +39,11 @@ export class Classifier {
     const last = ids.findLastIndex((id) => id !== this.padToken);
     const prompt = Int32Array.from(ids.slice(0, Math.max(last, 0) + 1));
     return this.dispatcher.call(async () => {
-      const results = await this.dispatcher.submit(Promise.resolve({ kind: 'classify', prompt }), signal);
-      const logits = results?.[0].labelLogits;
-      if (logits?.length) return logits;
+      const logits = await this.dispatcher.submit(
+        Promise.resolve({ kind: 'classify', prompt } as const),
+        signal,
+      );
+      if (logits) return logits;
       throw new CoppiceError('ABORTED', 'the classification was aborted');
     });
   }

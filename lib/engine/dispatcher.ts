@@ -5,7 +5,7 @@ import {
   loadEngine,
   type NativeEngine,
   type NativeRequest,
-  type NativeSequence,
+  type NativeResult,
   type ProgressListener,
   type Staged,
   type Staging,
@@ -23,7 +23,7 @@ function sequenceCount(request: NativeRequest): number {
 
 /** The addon holds the result for good, so it must not be able to reach the engine, which could never be collected. */
 function routeTo(listeners: ReadonlyMap<number, ProgressListener>) {
-  return (id: number, ...news: Parameters<ProgressListener>) => listeners.get(id)?.(...news);
+  return (id: number, ...progress: Parameters<ProgressListener>) => listeners.get(id)?.(...progress);
 }
 
 /** Owns the native engine: the calls in flight, their abort signals, and closing. */
@@ -87,14 +87,14 @@ export class Dispatcher {
    * Null if the call was aborted before the engine got it. Work comes as a promise, since it is tokenized first.
    * Anything else, such as a pause, reaches the engine after all earlier requests and before all later ones.
    */
-  async submit(
-    request: NativeRequest | Promise<NativeRequest>,
+  async submit<Request extends NativeRequest>(
+    request: Request | Promise<Request>,
     signal?: AbortSignal,
     listener?: ProgressListener,
-  ): Promise<NativeSequence[] | null> {
+  ): Promise<NativeResult<Request> | null> {
     const isWork = request instanceof Promise;
     const sending = Promise.all([request, isWork ? this.#lastControl : this.allSent()]).then(([ready]) => ({
-      result: this.#send(ready, signal, listener),
+      result: this.#send(ready as Request, signal, listener),
     }));
     const sent: Promise<unknown> = sending.catch(() => {}).then(() => this.#unsent.delete(sent));
     this.#unsent.add(sent);
@@ -107,11 +107,11 @@ export class Dispatcher {
     return Promise.all(this.#unsent);
   }
 
-  async #send(
-    request: NativeRequest,
+  async #send<Request extends NativeRequest>(
+    request: Request,
     signal?: AbortSignal,
     listener?: ProgressListener,
-  ): Promise<NativeSequence[] | null> {
+  ): Promise<NativeResult<Request> | null> {
     const signals = signal ? [signal, this.#closing.signal] : [this.#closing.signal];
     if (signals.some(({ aborted }) => aborted)) return null;
     const count = sequenceCount(request);

@@ -216,9 +216,7 @@ export class Engine implements Policy {
         ([prompt, completions]) => ({ kind: 'score', prompt, completions, ...settings, ...adapter }) as const,
       );
       const sequences = await this.#dispatcher.submit(native, request.signal);
-      if (!sequences || sequences.some(({ finish }) => finish === 'abort')) {
-        throw new CoppiceError('ABORTED', 'score was aborted');
-      }
+      if (!sequences) throw new CoppiceError('ABORTED', 'score was aborted');
       return sequences.map(({ tokens, logprobs, entropy, versions, topLogprobs }) => ({
         tokens,
         logprobs,

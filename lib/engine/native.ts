@@ -50,7 +50,15 @@ export type NativeRequest =
   | { kind: 'classify'; prompt: Int32Array }
   | { kind: 'update'; staged: Staged; version: number; inFlight: InFlight }
   | { kind: 'pause'; inFlight: InFlight }
+  /** Runs this many steps and then pauses: a barrier for whoever needs calls held at a known point. */
+  | { kind: 'step'; steps: number }
   | { kind: 'resume' | 'clear-cache' };
+
+export type NativeResult<Request extends NativeRequest> = Request extends { kind: 'generate' | 'score' }
+  ? NativeSequence[]
+  : Request extends { kind: 'classify' }
+    ? Float32Array
+    : true;
 
 export interface NativeSequence {
   tokens: Int32Array;
@@ -58,20 +66,19 @@ export interface NativeSequence {
   samplingLogprobs: Float32Array;
   entropy: Float32Array;
   versions: Int32Array;
-  /** 'running' only in the news of a request that streams. */
+  /** 'running' only in the progress of a request that streams. */
   finish: 'stop-token' | 'stop-string' | 'length' | 'abort' | 'running';
   rawLogprobs?: Float32Array;
   topLogprobs?: TopLogprobs;
-  labelLogits?: Float32Array;
 }
 
-export type ProgressListener = (news: (NativeSequence & { index: number })[]) => void;
+export type ProgressListener = (progress: (NativeSequence & { index: number })[]) => void;
 
 export interface NativeEngine {
   stage(staging: Staging): Promise<Staged>;
   /** Those in use, kept alive until discarded. */
   weights(): Staged;
-  submit(request: NativeRequest): Promise<NativeSequence[]> & { id: number };
+  submit<Request extends NativeRequest>(request: Request): Promise<NativeResult<Request>> & { id: number };
   abort(id: number): void;
   stats(): EngineStats;
   /** Call once every submitted request has settled. */
@@ -80,7 +87,7 @@ export interface NativeEngine {
 
 export const loadEngine = nativeFunction<
   Hardware & {
-    onProgress(id: number, ...news: Parameters<ProgressListener>): void;
+    onProgress(id: number, ...progress: Parameters<ProgressListener>): void;
     spec: ModelSpec;
     weights: WeightSources;
     cacheBytes?: number;

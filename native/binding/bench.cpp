@@ -132,8 +132,8 @@ class SamplingProbe final : public Probe {
     const auto tokens = optional_span_at<int32_t>(arguments, "tokens", logits_.rows);
     for (int row = 0; row < logits_.rows; ++row) {
       if (tokens.empty()) {
-        const SamplingKnobs knobs{.top_p = static_cast<float>(number_at(arguments, "topP"))};
-        draws_.push_back({row, knobs, {0, 0, static_cast<uint32_t>(row)}});
+        const SamplingParams params{.top_p = static_cast<float>(number_at(arguments, "topP"))};
+        draws_.push_back({row, params, {0, 0, static_cast<uint32_t>(row)}});
       } else {
         require_shapes(tokens[row] >= 0 && tokens[row] < logits_.cols);
         scores_.push_back({row, 1, tokens[row]});

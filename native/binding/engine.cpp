@@ -17,20 +17,20 @@ namespace {
 struct Connection {
   std::unique_ptr<Engine> engine;
   Napi::ThreadSafeFunction channel;
-  std::unordered_map<uint64_t, Napi::Promise::Deferred> promises;
-  uint64_t next_id = 1;
+  std::unordered_map<RequestId, Napi::Promise::Deferred> promises;
+  RequestId next_id = 1;
 
-  void settle(Napi::Env env, const Napi::Function& on_progress, const Request& request) {
-    if (request.is_progress) {
-      on_progress({Napi::Number::New(env, static_cast<double>(request.id)), to_js(env, request)});
+  void deliver(Napi::Env env, const Napi::Function& on_progress, const Event& event) {
+    if (!event.is_final()) {
+      on_progress({Napi::Number::New(env, static_cast<double>(event.id)), to_js(env, event)});
       return;
     }
-    const Napi::Promise::Deferred promise = promises.extract(request.id).mapped();
+    const Napi::Promise::Deferred promise = promises.extract(event.id).mapped();
     if (promises.empty() && engine) channel.Unref(env);  // An idle engine lets the process exit.
-    if (request.error) {
-      promise.Reject(to_js(env, *request.error).Value());
+    if (std::holds_alternative<Error>(event.body)) {
+      promise.Reject(to_js(env, event));
     } else {
-      promise.Resolve(to_js(env, request));
+      promise.Resolve(to_js(env, event));
     }
   }
 
@@ -69,15 +69,14 @@ class EngineObject : public Napi::ObjectWrap<EngineObject> {
     connection_->channel =
         Napi::ThreadSafeFunction::New(env, on_progress, "coppice.Engine", 0, 1, stop_engine);
     connection_->channel.Unref(env);
-    const auto deliver = [connection = connection_.get(),
-                          open = true](std::unique_ptr<Request> finished) mutable {
-      const std::shared_ptr<Request> request = std::move(finished);
-      const auto settle = [connection, request](Napi::Env main, Napi::Function listener) {
-        connection->settle(main, listener, *request);
+    const auto forward = [connection = connection_.get(), open = true](Event event) mutable {
+      const auto deliver = [connection, shared = std::make_shared<Event>(std::move(event))](
+                               Napi::Env main, Napi::Function listener) {
+        connection->deliver(main, listener, *shared);
       };
-      open = open && connection->channel.NonBlockingCall(settle) == napi_ok;
+      open = open && connection->channel.NonBlockingCall(deliver) == napi_ok;
     };
-    connection_->engine = std::make_unique<Engine>(std::move(loop), deliver);
+    connection_->engine = std::make_unique<Engine>(std::move(loop), forward);
   }
 
   Engine& engine() const {
@@ -88,9 +87,8 @@ class EngineObject : public Napi::ObjectWrap<EngineObject> {
   Napi::Value submit(const Napi::CallbackInfo& info) {
     const Napi::Env env = info.Env();
     return guarded(env, [&] {
-      auto request = request_from(as<Napi::Object>(info[0]));
-      const uint64_t id = request->id = connection_->next_id++;
-      engine().submit(std::move(request));
+      const RequestId id = connection_->next_id++;
+      engine().submit(id, request_from(as<Napi::Object>(info[0])));
       if (connection_->promises.empty()) connection_->channel.Ref(env);
       const Napi::Promise promise = connection_->promises.emplace(id, env).first->second.Promise();
       // The pending promise is a root, so through this the engine is not collected in mid-request.

@@ -22,69 +22,98 @@ const char* name_of(Finish finish) {
   }
 }
 
-Napi::Value sequence_to_js(Napi::Env env, const Request& request, const Sequence& sequence) {
-  Napi::Object result = Napi::Object::New(env);
-  result.Set("tokens", to_js(env, sequence.tokens));
-  result.Set("logprobs", to_js(env, sequence.logprobs));
-  result.Set("samplingLogprobs", to_js(env, sequence.sampling_logprobs));
-  result.Set("entropy", to_js(env, sequence.entropy));
-  result.Set("versions", to_js(env, sequence.versions));
-  if (request.is_progress) result.Set("index", sequence.stream);
-  result.Set("finish", name_of(sequence.finish));
-  if (request.kind == Request::Kind::kClassify) result.Set("labelLogits", to_js(env, sequence.label_logits));
-  if (request.raw_logprobs) result.Set("rawLogprobs", to_js(env, sequence.raw_logprobs));
-  if (request.top_logprobs > 0) {
-    auto tokens = Napi::Int32Array::New(env, sequence.top_logprobs.size());
-    auto logprobs = Napi::Float32Array::New(env, sequence.top_logprobs.size());
-    std::ranges::transform(sequence.top_logprobs, tokens.Data(), &RankedToken::token);
-    std::ranges::transform(sequence.top_logprobs, logprobs.Data(), &RankedToken::logprob);
-    Napi::Object top = Napi::Object::New(env);
-    top.Set("count", request.top_logprobs);
-    top.Set("tokens", tokens);
-    top.Set("logprobs", logprobs);
-    result.Set("topLogprobs", top);
-  }
-  return result;
+Napi::Value top_logprobs_to_js(Napi::Env env, int count, const std::vector<RankedToken>& ranked) {
+  auto tokens = Napi::Int32Array::New(env, ranked.size());
+  auto logprobs = Napi::Float32Array::New(env, ranked.size());
+  std::ranges::transform(ranked, tokens.Data(), &RankedToken::token);
+  std::ranges::transform(ranked, logprobs.Data(), &RankedToken::logprob);
+  Napi::Object top = Napi::Object::New(env);
+  top.Set("count", count);
+  top.Set("tokens", tokens);
+  top.Set("logprobs", logprobs);
+  return top;
 }
 
-void read_generation(const Napi::Object& arguments, Request& request) {
-  request.sequences.resize(int_at(arguments, "n"));
-  request.knobs.top_k = int_at(arguments, "topK");
-  request.knobs.top_p = static_cast<float>(number_at(arguments, "topP"));
-  request.knobs.min_p = static_cast<float>(number_at(arguments, "minP"));
-  request.knobs.adaptive = adaptive_temperature_at(arguments, "adaptiveTemperature");
+Napi::Value completions_to_js(Napi::Env env, const Completions& all, bool with_index) {
+  Napi::Array results = Napi::Array::New(env, all.items.size());
+  uint32_t place = 0;
+  for (const Completion& completion : all.items) {
+    Napi::Object result = Napi::Object::New(env);
+    result.Set("tokens", to_js(env, completion.tokens));
+    result.Set("logprobs", to_js(env, completion.logprobs));
+    result.Set("samplingLogprobs", to_js(env, completion.sampling_logprobs));
+    result.Set("entropy", to_js(env, completion.entropy));
+    result.Set("versions", to_js(env, completion.versions));
+    if (with_index) result.Set("index", completion.index);
+    result.Set("finish", name_of(completion.finish));
+    if (all.has_raw_logprobs) result.Set("rawLogprobs", to_js(env, completion.raw_logprobs));
+    if (all.top_count > 0)
+      result.Set("topLogprobs", top_logprobs_to_js(env, all.top_count, completion.top_logprobs));
+    results.Set(place++, result);
+  }
+  return results;
+}
+
+template <class Work>
+Work work_from(const Napi::Object& arguments) {
+  Work request;
+  request.prompt = vector_at<int32_t>(arguments, "prompt");
+  if (!has(arguments, "staged")) return request;
+  request.adapter = staged_at(arguments, "staged").adapter;
+  request.adapter_version = int_at(arguments, "version");
+  if (!request.adapter) throw Error("INTERNAL", "the staged adapter is gone");
+  return request;
+}
+
+GenerateRequest generation_from(const Napi::Object& arguments) {
+  const auto float_at = [&](const char* key) { return static_cast<float>(number_at(arguments, key)); };
+  auto request = work_from<GenerateRequest>(arguments);
+  request.samples = int_at(arguments, "n");
+  request.max_tokens = int_at(arguments, "maxTokens");
+  request.sampling = {float_at("temperature"), int_at(arguments, "topK"), float_at("topP"), float_at("minP"),
+                      adaptive_temperature_at(arguments, "adaptiveTemperature")};
+  request.edits = {float_at("repetitionPenalty"),
+                   float_at("presencePenalty"),
+                   float_at("frequencyPenalty"),
+                   {},
+                   int_at(arguments, "minTokens")};
+  const auto tokens = span_at<int32_t>(arguments, "biasTokens");
+  const auto biases = span_at<float>(arguments, "biases", tokens.size());
+  for (size_t i = 0; i < tokens.size(); ++i) request.edits.logit_bias.push_back({tokens[i], biases[i]});
   bool lossless = true;
   request.seed = as<Napi::BigInt>(arguments.Get("seed")).Uint64Value(&lossless);
   request.first_stream = as<Napi::Number>(arguments.Get("rngStream")).Uint32Value();
-  request.max_tokens = int_at(arguments, "maxTokens");
   request.stop_tokens = vector_at<int32_t>(arguments, "stopTokens");
   for_each_at(arguments, "stop",
               [&](const Napi::Value& stop) { request.stop_strings.push_back(as<Napi::String>(stop)); });
+  request.top_logprobs = int_at(arguments, "topLogprobs");
   request.raw_logprobs = bool_at(arguments, "rawLogprobs");
-  request.streams = bool_at(arguments, "streams");
-
-  LogitEdits& edits = request.edits;
-  edits.repetition_penalty = static_cast<float>(number_at(arguments, "repetitionPenalty"));
-  edits.presence_penalty = static_cast<float>(number_at(arguments, "presencePenalty"));
-  edits.frequency_penalty = static_cast<float>(number_at(arguments, "frequencyPenalty"));
-  edits.min_tokens = int_at(arguments, "minTokens");
-  const auto tokens = span_at<int32_t>(arguments, "biasTokens");
-  const auto biases = span_at<float>(arguments, "biases", tokens.size());
-  for (size_t i = 0; i < tokens.size(); ++i) edits.bias.emplace_back(tokens[i], biases[i]);
+  request.reports_progress = bool_at(arguments, "streams");
+  return request;
 }
 
-void read_control(const Napi::Object& arguments, const std::string& kind, Request& request) {
-  if (kind == "clear-cache" || kind == "resume") {
-    request.kind = kind == "resume" ? Request::Kind::kResume : Request::Kind::kClearCache;
-    return;
-  }
-  request.kind = kind == "pause" ? Request::Kind::kPause : Request::Kind::kUpdate;
+ScoreRequest scoring_from(const Napi::Object& arguments) {
+  auto request = work_from<ScoreRequest>(arguments);
+  request.temperature = static_cast<float>(number_at(arguments, "temperature"));
+  request.top_logprobs = int_at(arguments, "topLogprobs");
+  for_each_at(arguments, "completions", [&](const Napi::Value& completion) {
+    const auto tokens = span_of<int32_t>(completion, "completions");
+    request.completions.emplace_back(tokens.begin(), tokens.end());
+  });
+  return request;
+}
+
+InFlight in_flight_from(const Napi::Object& arguments) {
   const std::string mode = string_at(arguments, "inFlight");
-  if (mode != "keep") request.in_flight = mode == "wait" ? InFlight::kWait : InFlight::kAbort;
-  if (kind == "pause") return;
-  request.weights = std::move(staged_at(arguments, "staged").weights);
-  request.version = int_at(arguments, "version");
+  if (mode == "keep") return InFlight::kKeep;
+  return mode == "wait" ? InFlight::kWait : InFlight::kAbort;
+}
+
+UpdateRequest update_from(const Napi::Object& arguments) {
+  UpdateRequest request{std::move(staged_at(arguments, "staged").weights), int_at(arguments, "version"),
+                        in_flight_from(arguments)};
   if (!request.weights) throw Error("INTERNAL", "the staged weights are gone");
+  return request;
 }
 
 ByteReader reader_of(const Napi::Object& part) {
@@ -152,45 +181,26 @@ EngineOptions options_from(const Napi::Object& arguments) {
   return options;
 }
 
-std::unique_ptr<Request> request_from(const Napi::Object& arguments) {
-  auto request = std::make_unique<Request>();
+Request request_from(const Napi::Object& arguments) {
   const std::string kind = string_at(arguments, "kind");
-  if (kind == "classify") {
-    request->kind = Request::Kind::kClassify;
-    request->prompt = vector_at<int32_t>(arguments, "prompt");
-    request->sequences.resize(1);
-    return request;
-  }
-  if (kind != "generate" && kind != "score") {
-    read_control(arguments, kind, *request);
-    return request;
-  }
-  if (has(arguments, "staged")) {
-    request->adapter = staged_at(arguments, "staged").adapter;
-    request->version = int_at(arguments, "version");
-    if (!request->adapter) throw Error("INTERNAL", "the staged adapter is gone");
-  }
-  request->top_logprobs = int_at(arguments, "topLogprobs");
-  request->prompt = vector_at<int32_t>(arguments, "prompt");
-  request->knobs.temperature = static_cast<float>(number_at(arguments, "temperature"));
-  if (kind == "generate") {
-    read_generation(arguments, *request);
-    return request;
-  }
-  request->kind = Request::Kind::kScore;
-  for_each_at(arguments, "completions", [&](const Napi::Value& completion) {
-    const auto tokens = span_of<int32_t>(completion, "completions");
-    request->sequences.emplace_back().tokens.assign(tokens.begin(), tokens.end());
-  });
-  return request;
+  if (kind == "generate") return generation_from(arguments);
+  if (kind == "score") return scoring_from(arguments);
+  if (kind == "classify") return work_from<ClassifyRequest>(arguments);
+  if (kind == "update") return update_from(arguments);
+  if (kind == "pause") return PauseRequest{in_flight_from(arguments)};
+  if (kind == "resume") return ResumeRequest{};
+  if (kind == "step") return StepRequest{int_at(arguments, "steps")};
+  if (kind == "clear-cache") return ClearCacheRequest{};
+  throw Error("INTERNAL", "unknown kind of request: " + kind);
 }
 
-Napi::Value to_js(Napi::Env env, const Request& request) {
-  Napi::Array results = Napi::Array::New(env, request.sequences.size());
-  for (uint32_t i = 0; i < request.sequences.size(); ++i) {
-    results.Set(i, sequence_to_js(env, request, request.sequences[i]));
-  }
-  return results;
+Napi::Value to_js(Napi::Env env, const Event& event) {
+  if (const auto* progress = std::get_if<Progress>(&event.body))
+    return completions_to_js(env, progress->added, true);
+  if (const auto* all = std::get_if<Completions>(&event.body)) return completions_to_js(env, *all, false);
+  if (const auto* labels = std::get_if<Classification>(&event.body)) return to_js(env, labels->logits);
+  if (const auto* error = std::get_if<Error>(&event.body)) return to_js(env, *error).Value();
+  return Napi::Boolean::New(env, true);
 }
 
 Napi::Value to_js(Napi::Env env, const EngineStats& stats) {

@@ -3,8 +3,6 @@
 
 #include <napi.h>
 
-#include <memory>
-
 #include "engine/step_loop.h"
 
 namespace coppice::binding {
@@ -12,9 +10,9 @@ namespace coppice::binding {
 ModelSpec spec_from(const Napi::Object& arguments);  // { spec, precision }
 WeightSources sources_from(const Napi::Object& weights);
 EngineOptions options_from(const Napi::Object& arguments);
-std::unique_ptr<Request> request_from(const Napi::Object& arguments);
+Request request_from(const Napi::Object& arguments);
 
-Napi::Value to_js(Napi::Env env, const Request& request);
+Napi::Value to_js(Napi::Env env, const Event& event);
 Napi::Value to_js(Napi::Env env, const EngineStats& stats);
 
 }  // namespace coppice::binding

@@ -75,10 +75,10 @@ typedef struct coppice_token {
   float entropy;          /* of the distribution behind `logprob`, in nats */
 } coppice_token;
 
-/* Draws one of `tokens` for each row. `knob_count` is the number of rows, or 1: then row i takes the stream
+/* Draws one of `tokens` for each row. `params_count` is the number of rows, or 1: then row i takes the stream
  * rng_stream + i. */
 coppice_status coppice_sample(coppice_context* context, const coppice_matrix* logits,
-                              const coppice_sampling* knobs, int64_t knob_count, coppice_token* tokens);
+                              const coppice_sampling* params, int64_t params_count, coppice_token* tokens);
 
 typedef struct coppice_targets {
   const int32_t* ids;  /* [count] */

@@ -7,7 +7,7 @@
 namespace coppice::capi {
 namespace {
 
-SamplingKnobs knobs_of(const coppice_sampling& given) {
+SamplingParams checked_params(const coppice_sampling& given) {
   require_within("temperature", given.temperature, 0);
   require_within("top_k", given.top_k, -1);
   require_within("top_p", given.top_p, 0, 1);
@@ -23,16 +23,17 @@ SamplingKnobs knobs_of(const coppice_sampling& given) {
           {given.adaptive_pivot, given.adaptive_min, given.adaptive_max, given.adaptive_strength}};
 }
 
-std::vector<SampleQuery> sample_queries(std::span<const coppice_sampling> knobs, int rows) {
+std::vector<SampleQuery> sample_queries(std::span<const coppice_sampling> params, int rows) {
   std::vector<SampleQuery> queries(rows);
-  const bool shared = knobs.size() == 1;
+  const bool shared = params.size() == 1;
   for (int row = 0; row < rows; ++row) {
     const int index = shared ? 0 : row;
-    const coppice_sampling& own = knobs[index];
+    const coppice_sampling& own = params[index];
     try {
-      queries[row] = {row, knobs_of(own), {own.seed, own.position, own.rng_stream + (shared ? row : 0)}};
+      queries[row] = {
+          row, checked_params(own), {own.seed, own.position, own.rng_stream + (shared ? row : 0)}};
     } catch (const Error& error) {
-      throw Error(error.code(), element("knobs", index) + "." + error.what());
+      throw Error(error.code(), element("params", index) + "." + error.what());
     }
   }
   return queries;
@@ -104,15 +105,16 @@ using namespace coppice;
 using namespace coppice::capi;
 
 coppice_status coppice_sample(coppice_context* context, const coppice_matrix* logits,
-                              const coppice_sampling* knobs, int64_t knob_count, coppice_token* tokens) {
+                              const coppice_sampling* params, int64_t params_count, coppice_token* tokens) {
   return guarded([&] {
     const Matrix matrix = matrix_of("logits", logits);
-    if (knob_count != 1 && knob_count != matrix.rows) {
-      refuse("knob_count", "1, or one for each of " + show(matrix.rows) + " rows",
-             std::to_string(knob_count));
+    if (params_count != 1 && params_count != matrix.rows) {
+      refuse("params_count", "1, or one for each of " + show(matrix.rows) + " rows",
+             std::to_string(params_count));
     }
     const auto out = span_of("tokens", tokens, matrix.rows);
-    const std::vector<SampleQuery> queries = sample_queries(span_of("knobs", knobs, knob_count), matrix.rows);
+    const std::vector<SampleQuery> queries =
+        sample_queries(span_of("params", params, params_count), matrix.rows);
     std::vector<TokenResult> results(matrix.rows);
     Turn(context)->sample(matrix, queries, results);
     for (int row = 0; row < matrix.rows; ++row) {

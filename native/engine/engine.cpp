@@ -4,9 +4,9 @@
 
 namespace coppice {
 
-Engine::Engine(std::unique_ptr<StepLoop> loop, Completion on_finished)
+Engine::Engine(std::unique_ptr<StepLoop> loop, Listener on_event)
     : loop_(std::move(loop)),
-      on_finished_(std::move(on_finished)),
+      on_event_(std::move(on_event)),
       stats_(loop_->stats()),
       weights_(loop_->weights()),
       thread_(&Engine::run, this) {}
@@ -20,13 +20,13 @@ Engine::~Engine() {
   thread_.join();
 }
 
-void Engine::submit(std::unique_ptr<Request> request) {
+void Engine::submit(RequestId id, Request request) {
   const std::lock_guard lock(mutex_);
-  submitted_.push_back(std::move(request));
+  submitted_.emplace_back(id, std::move(request));
   wakeup_.notify_one();
 }
 
-void Engine::abort(uint64_t id) {
+void Engine::abort(RequestId id) {
   const std::lock_guard lock(mutex_);
   aborted_.push_back(id);
   wakeup_.notify_one();
@@ -44,17 +44,17 @@ std::shared_ptr<const Weights> Engine::weights() const {
 
 void Engine::run() {
   while (receive()) {
-    auto finished = loop_->take_finished();
-    if (finished.empty()) {
+    auto events = loop_->take_events();
+    if (events.empty()) {
       loop_->step();
-      finished = loop_->take_finished();
+      events = loop_->take_events();
     }
     {
       const std::lock_guard lock(mutex_);
       stats_ = loop_->stats();
       weights_ = loop_->weights();
     }
-    for (auto& request : finished) on_finished_(std::move(request));
+    for (Event& event : events) on_event_(std::move(event));
   }
 }
 
@@ -67,8 +67,8 @@ bool Engine::receive() {
   auto submitted = std::exchange(submitted_, {});
   const auto aborted = std::exchange(aborted_, {});
   lock.unlock();
-  for (auto& request : submitted) loop_->submit(std::move(request));
-  for (const uint64_t id : aborted) loop_->abort(id);
+  for (auto& [id, request] : submitted) loop_->submit(id, std::move(request));
+  for (const RequestId id : aborted) loop_->abort(id);
   return true;
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "engine/step_loop.h"
@@ -14,31 +15,31 @@ namespace coppice {
 // Runs a StepLoop on a thread of its own, which sleeps when there is no work. Any thread may call it.
 class Engine {
  public:
-  // Called on the engine's thread, once for each request, after stats() has come to include it.
-  using Completion = std::function<void(std::unique_ptr<Request>)>;
+  // Called on the engine's thread, after stats() has come to include what the event reports.
+  using Listener = std::function<void(Event)>;
 
-  Engine(std::unique_ptr<StepLoop> loop, Completion on_finished);
-  // Waits for the current step. Unfinished requests are dropped without a call.
+  Engine(std::unique_ptr<StepLoop> loop, Listener on_event);
+  // Waits for the current step. Unfinished requests are dropped without an event.
   ~Engine();
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
-  void submit(std::unique_ptr<Request> request);  // with an id that no other live request has
-  void abort(uint64_t id);
+  void submit(RequestId id, Request request);  // with an id that no other live request has
+  void abort(RequestId id);
   EngineStats stats() const;
-  std::shared_ptr<const Weights> weights() const;  // as of the last request that was handed back
+  std::shared_ptr<const Weights> weights() const;  // as of the last event
 
  private:
   void run();
   bool receive();
 
   std::unique_ptr<StepLoop> loop_;  // the engine's thread alone touches it
-  Completion on_finished_;
+  Listener on_event_;
 
   mutable std::mutex mutex_;
   std::condition_variable wakeup_;
-  std::vector<std::unique_ptr<Request>> submitted_;
-  std::vector<uint64_t> aborted_;
+  std::vector<std::pair<RequestId, Request>> submitted_;
+  std::vector<RequestId> aborted_;
   bool stopping_ = false;
   EngineStats stats_;
   std::shared_ptr<const Weights> weights_;

@@ -1,32 +1,24 @@
 #pragma once
 
-#include <span>
 #include <vector>
 
-#include "engine/step.h"
-#include "kernels/backend.h"
+#include "engine/sequence.h"
 
 namespace coppice {
 
-// Draws for sequences with penalties, a bias or a minimum length. Their edits go into a copy of the row,
-// which others may be reading, and change the draw alone: the logprob and the entropy stay the model's own.
-// The copy passes through host memory, so it is the same code on every device.
-class EditedSampler {
+// Turns a sample's penalties, bias and minimum length into the sampler's sparse edits.
+class EditBuilder {
  public:
-  EditedSampler(Backend& backend, int vocab_size);
+  explicit EditBuilder(int vocab_size) : place_of_token_(vocab_size, kUnedited) {}
 
-  void sample(const Matrix& logits, std::span<const Reading> readings, std::span<TokenResult> results);
+  // Appends those of the sequence's next draw, one for each token that changes.
+  void append(const Sequence& sequence, std::vector<LogitEdit>& edits);
 
  private:
-  void edit(const Sequence& sequence);
+  static constexpr int kUnedited = -1;
 
-  Backend& backend_;
-  Buffer rows_;
-  std::vector<float> row_;
-  std::vector<int> counts_;  // by token: 1 for being in the inputs, and 1 more for each time it was sampled
-  std::vector<SampleQuery> draws_;
-  std::vector<LogprobQuery> lookups_;
-  std::vector<TokenResult> unedited_;
+  std::vector<int> place_of_token_;  // among the sequence's edits; kUnedited between calls
+  std::vector<int> times_sampled_;   // by place
 };
 
 }  // namespace coppice

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/sequence.h"
-
 namespace coppice {
 namespace {
 
@@ -53,7 +51,7 @@ bool Scheduler::advance(size_t index) {
   while (sequence.next_output < path.length) {
     const auto shared = row_at_slot_.find(key_of(slot_of(path, sequence.next_output)));
     if (shared == row_at_slot_.end()) break;
-    add_reading(sequence, shared->second);
+    request_logits(sequence, shared->second);
   }
   const int cached = path.length;
   const int first = std::min(cached, sequence.next_output);
@@ -82,7 +80,7 @@ void Scheduler::preempt_youngest() {
 
 void Scheduler::add_rows(Sequence& sequence, int first, int end, int first_uncached) {
   step_.spans.push_back({step_.row_count(), end - first, first, sequence.path.blocks});
-  if (const Adapter* adapter = sequence.request->adapter.get()) {
+  if (const Adapter* adapter = sequence.group->input().adapter.get()) {
     auto& runs = step_.adapter_runs;
     const bool continues = !runs.empty() && runs.back().adapter == adapter &&
                            runs.back().first + runs.back().count == step_.row_count();
@@ -97,16 +95,16 @@ void Scheduler::add_rows(Sequence& sequence, int first, int end, int first_uncac
     step_.slots.push_back(position < first_uncached ? KvSlot{-1, 0} : slot);
     row_at_slot_[key_of(slot)] = row;
     output_of_row_.push_back(-1);
-    if (position == sequence.next_output) add_reading(sequence, row);
+    if (position == sequence.next_output) request_logits(sequence, row);
   }
 }
 
-void Scheduler::add_reading(Sequence& sequence, int row) {
+void Scheduler::request_logits(Sequence& sequence, int row) {
   if (output_of_row_[row] < 0) {
     output_of_row_[row] = static_cast<int>(step_.output_rows.size());
     step_.output_rows.push_back(row);
   }
-  step_.readings.push_back({&sequence, sequence.next_output++, output_of_row_[row]});
+  step_.logits_requests.push_back({&sequence, sequence.next_output++, output_of_row_[row]});
 }
 
 // The sequence computes [first, end) in this step, and got what lies before that for free.
@@ -122,7 +120,7 @@ void Scheduler::count(Sequence& sequence, int first, int end) {
 void Scheduler::retire(bool waiting_too, std::vector<Sequence*>& retired) {
   tree_.end_step();
   const auto retire_if_finished = [&](Sequence* sequence) {
-    if (sequence->finish == Finish::kRunning) return false;
+    if (sequence->is_running()) return false;
     tree_.release(sequence->path);
     sequence->inputs = std::vector<int>();
     retired.push_back(sequence);

@@ -59,7 +59,7 @@ class Scheduler {
   bool advance(size_t index);
   void preempt_youngest();
   void add_rows(Sequence& sequence, int first, int end, int first_uncached);
-  void add_reading(Sequence& sequence, int row);
+  void request_logits(Sequence& sequence, int row);
   void count(Sequence& sequence, int first, int end);
 
   SchedulerLimits limits_;

@@ -18,10 +18,11 @@ uint64_t extend_hash(uint64_t hash, int token) {
 bool completes_stop_string(Sequence& sequence, std::string_view added) {
   std::string& text = sequence.recent_text;
   text += added;
+  const GenerateRequest& request = *sequence.group->generation();
   size_t longest = 0;
-  const bool counts = std::ssize(sequence.tokens) > sequence.request->edits.min_tokens;
+  const bool counts = std::ssize(sequence.output.tokens) > request.edits.min_tokens;
   const size_t earlier = text.size() - added.size();
-  for (const std::string& stop : sequence.request->stop_strings) {
+  for (const std::string& stop : request.stop_strings) {
     const size_t from = earlier - std::min(earlier, stop.size() - 1);
     if (counts && text.find(stop, from) != std::string::npos) return true;
     longest = std::max(longest, stop.size());
@@ -30,107 +31,137 @@ bool completes_stop_string(Sequence& sequence, std::string_view added) {
   return false;
 }
 
+// What `all` holds from token `first` on.
+Completion tail_from(const Completion& all, size_t first, int top_count) {
+  const auto tail = [first]<class T>(const std::vector<T>& values, size_t width = 1) {
+    return values.empty() ? values
+                          : std::vector<T>(values.data() + first * width, values.data() + values.size());
+  };
+  return {all.index,         tail(all.tokens),   tail(all.logprobs),     tail(all.sampling_logprobs),
+          tail(all.entropy), tail(all.versions), tail(all.raw_logprobs), tail(all.top_logprobs, top_count),
+          all.finish};
+}
+
 }  // namespace
 
-void start(Sequence& sequence) {
-  const Request& request = *sequence.request;
-  sequence.inputs = request.prompt;
-  if (request.adapter) sequence.path.root = -1 - request.version;
-  sequence.next_output = static_cast<int>(request.prompt.size()) - 1;
-  if (request.kind == Request::Kind::kScore) {
-    sequence.inputs.insert(sequence.inputs.end(), sequence.tokens.begin(), sequence.tokens.end() - 1);
-    sequence.logprobs.resize(sequence.tokens.size());
-    sequence.entropy.resize(sequence.tokens.size());
-    sequence.versions.resize(sequence.tokens.size());
-    sequence.top_logprobs.resize(sequence.tokens.size() * request.top_logprobs);
+SequenceGroup::SequenceGroup(RequestId id, Work work, int max_length) : id(id), request(std::move(work)) {
+  if (auto* generate = std::get_if<GenerateRequest>(&request)) {
+    generate->max_tokens =
+        std::min(generate->max_tokens, max_length - static_cast<int>(input().prompt.size()));
+    sequences.resize(generate->samples);
+  } else if (auto* score = std::get_if<ScoreRequest>(&request)) {
+    for (std::vector<int>& tokens : score->completions)
+      sequences.emplace_back().output.tokens = std::move(tokens);
   } else {
-    for (const int token : request.prompt) sequence.inputs_hash = extend_hash(sequence.inputs_hash, token);
+    sequences.resize(1);
+  }
+  int index = 0;
+  for (Sequence& sequence : sequences) {
+    sequence.group = this;
+    sequence.output.index = index++;
+    if ((scoring() && sequence.output.tokens.empty()) || (generation() && generation()->max_tokens <= 0)) {
+      sequence.output.finish = Finish::kLength;
+    } else {
+      ++unfinished;
+    }
+  }
+}
+
+const ModelInput& SequenceGroup::input(const Work& work) {
+  return std::visit([](const ModelInput& each) -> const ModelInput& { return each; }, work);
+}
+
+void SequenceGroup::cancel() {
+  for (Sequence& sequence : sequences) {
+    if (sequence.is_running()) sequence.output.finish = Finish::kAbort;
+  }
+}
+
+void SequenceGroup::restart_scores() {
+  if (!scoring()) return;
+  for (Sequence& sequence : sequences) sequence.next_output = static_cast<int>(input().prompt.size()) - 1;
+}
+
+Progress SequenceGroup::take_progress() {
+  Completions added{{}, generation()->top_logprobs, generation()->raw_logprobs};
+  for (Sequence& sequence : sequences) {
+    const size_t reached = sequence.output.tokens.size() + (sequence.is_running() ? 0 : 1);
+    if (reached == sequence.reported) continue;
+    added.items.push_back(
+        tail_from(sequence.output, std::exchange(sequence.reported, reached), added.top_count));
+  }
+  return {std::move(added)};
+}
+
+Event SequenceGroup::take_result() {
+  if (error) return {id, *error};
+  const auto is_aborted = [](const Sequence& each) { return each.output.finish == Finish::kAbort; };
+  if (!generation() && std::ranges::any_of(sequences, is_aborted)) {
+    return {id, Error("ABORTED", scoring() ? "score was aborted" : "the classification was aborted")};
+  }
+  if (!generation() && !scoring()) return {id, Classification{std::move(label_logits)}};
+
+  Completions result;
+  result.top_count = generation() ? generation()->top_logprobs : scoring()->top_logprobs;
+  result.has_raw_logprobs = generation() && generation()->raw_logprobs;
+  result.items.reserve(sequences.size());
+  for (Sequence& sequence : sequences) result.items.push_back(std::move(sequence.output));
+  return {id, std::move(result)};
+}
+
+void start(Sequence& sequence) {
+  const ModelInput& input = sequence.group->input();
+  sequence.inputs = input.prompt;
+  if (input.adapter) sequence.path.root = -1 - input.adapter_version;
+  sequence.next_output = static_cast<int>(input.prompt.size()) - 1;
+  if (const ScoreRequest* request = sequence.group->scoring()) {
+    Completion& output = sequence.output;
+    sequence.inputs.insert(sequence.inputs.end(), output.tokens.begin(), output.tokens.end() - 1);
+    output.logprobs.resize(output.tokens.size());
+    output.entropy.resize(output.tokens.size());
+    output.versions.resize(output.tokens.size());
+    output.top_logprobs.resize(output.tokens.size() * request->top_logprobs);
+  } else {
+    for (const int token : input.prompt) sequence.inputs_hash = extend_hash(sequence.inputs_hash, token);
   }
 }
 
 int given_inputs(const Sequence& sequence) {
-  const Request& request = *sequence.request;
-  return static_cast<int>(request.kind == Request::Kind::kScore ? sequence.inputs.size()
-                                                                : request.prompt.size());
+  const SequenceGroup& group = *sequence.group;
+  return static_cast<int>(group.scoring() ? sequence.inputs.size() : group.input().prompt.size());
 }
 
 RandomKey random_key(const Sequence& sequence) {
-  return {sequence.request->seed, sequence.inputs_hash, sequence.stream};
-}
-
-bool needs_edits(const Sequence& sequence) {
-  const LogitEdits& edits = sequence.request->edits;
-  return edits.repetition_penalty != 1 || edits.presence_penalty != 0 || edits.frequency_penalty != 0 ||
-         !edits.bias.empty() || std::ssize(sequence.tokens) < edits.min_tokens;
+  const GenerateRequest& request = *sequence.group->generation();
+  return {request.seed, sequence.inputs_hash, request.first_stream + sequence.output.index};
 }
 
 void append_sampled(Sequence& sequence, const TokenResult& result, int version, const TokenTexts& texts) {
-  const Request& request = *sequence.request;
-  sequence.tokens.push_back(result.token);
-  sequence.logprobs.push_back(result.logprob);
-  sequence.sampling_logprobs.push_back(result.sampling_logprob);
-  sequence.entropy.push_back(result.entropy);
-  sequence.versions.push_back(std::max(version, request.version));
+  const GenerateRequest& request = *sequence.group->generation();
+  Completion& output = sequence.output;
+  output.tokens.push_back(result.token);
+  output.logprobs.push_back(result.logprob);
+  output.sampling_logprobs.push_back(result.sampling_logprob);
+  output.entropy.push_back(result.entropy);
+  output.versions.push_back(std::max(version, request.adapter_version));
   sequence.inputs.push_back(result.token);
   sequence.inputs_hash = extend_hash(sequence.inputs_hash, result.token);
 
   if (std::ranges::find(request.stop_tokens, result.token) != request.stop_tokens.end()) {
-    sequence.finish = Finish::kStopToken;
+    output.finish = Finish::kStopToken;
   } else if (!request.stop_strings.empty() && completes_stop_string(sequence, texts[result.token])) {
-    sequence.finish = Finish::kStopString;
-  } else if (std::ssize(sequence.tokens) >= request.max_tokens) {
-    sequence.finish = Finish::kLength;
+    output.finish = Finish::kStopString;
+  } else if (std::ssize(output.tokens) >= request.max_tokens) {
+    output.finish = Finish::kLength;
   }
 }
 
-void record_scored(Sequence& sequence, int position, const TokenResult& result, int version) {
-  const size_t index = position + 1 - sequence.request->prompt.size();
-  sequence.logprobs[index] = result.logprob;
-  sequence.entropy[index] = result.entropy;
-  sequence.versions[index] = std::max(version, sequence.request->version);
-  if (index + 1 == sequence.tokens.size()) sequence.finish = Finish::kLength;
-}
-
-void restart_scores(Request& request) {
-  if (request.kind != Request::Kind::kScore) return;
-  for (Sequence& sequence : request.sequences)
-    sequence.next_output = static_cast<int>(request.prompt.size()) - 1;
-}
-
-std::unique_ptr<Request> take_progress(Request& request) {
-  std::vector<Sequence> news;
-  for (Sequence& sequence : request.sequences) {
-    const size_t reached = sequence.tokens.size() + (sequence.finish == Finish::kRunning ? 0 : 1);
-    if (reached == sequence.reported) continue;
-    const size_t first = std::exchange(sequence.reported, reached);
-    const auto copy_new = [first](const auto& all, auto& added, size_t width = 1) {
-      if (!all.empty()) added.assign(all.data() + first * width, all.data() + all.size());
-    };
-    Sequence& added = news.emplace_back();
-    copy_new(sequence.tokens, added.tokens);
-    copy_new(sequence.logprobs, added.logprobs);
-    copy_new(sequence.sampling_logprobs, added.sampling_logprobs);
-    copy_new(sequence.entropy, added.entropy);
-    copy_new(sequence.versions, added.versions);
-    copy_new(sequence.raw_logprobs, added.raw_logprobs);
-    copy_new(sequence.top_logprobs, added.top_logprobs, request.top_logprobs);
-    added.finish = sequence.finish;
-    added.stream = sequence.stream - request.first_stream;
-  }
-  if (news.empty()) return nullptr;
-  auto progress = std::make_unique<Request>();
-  progress->id = request.id;
-  progress->sequences = std::move(news);
-  progress->top_logprobs = request.top_logprobs;
-  progress->raw_logprobs = request.raw_logprobs;
-  progress->is_progress = true;
-  return progress;
-}
-
-void cancel(Request& request) {
-  for (Sequence& sequence : request.sequences) {
-    if (sequence.finish == Finish::kRunning) sequence.finish = Finish::kAbort;
-  }
+void record_scored(Sequence& sequence, size_t index, const TokenResult& result, int version) {
+  Completion& output = sequence.output;
+  output.logprobs[index] = result.logprob;
+  output.entropy[index] = result.entropy;
+  output.versions[index] = std::max(version, sequence.group->input().adapter_version);
+  if (index + 1 == output.tokens.size()) output.finish = Finish::kLength;
 }
 
 }  // namespace coppice

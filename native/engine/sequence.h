@@ -1,11 +1,13 @@
-// The life of a sequence: what it reads, what it draws with, and when it ends.
+// A request that runs the model, and its sequences: what they read, what they draw with, and when they end.
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
+#include "engine/prefix_tree.h"
 #include "engine/request.h"
 
 namespace coppice {
@@ -20,6 +22,56 @@ struct TokenTexts {
   }
 };
 
+struct SequenceGroup;
+
+// One sample, one scored completion, or one classified prompt.
+struct Sequence {
+  SequenceGroup* group = nullptr;
+  Completion output;  // for scoring, `tokens` is given
+
+  std::vector<int> inputs;  // what the model reads; empty until first admitted
+  uint64_t inputs_hash = 0;
+  Path path;
+  int next_output = 0;      // the first position whose logits are still wanted
+  int reached = 0;          // the most positions that it ever had in the cache
+  std::string recent_text;  // as much as a stop string could span
+  size_t reported = 0;      // tokens that have been sent as Progress, and 1 more once its end has been
+
+  bool is_running() const { return output.finish == Finish::kRunning; }
+};
+
+// The engine's state for one request. Its sequences point back at it, so it does not move.
+struct SequenceGroup {
+  using Work = std::variant<GenerateRequest, ScoreRequest, ClassifyRequest>;
+
+  // No sample grows beyond `max_length` tokens, the prompt included.
+  SequenceGroup(RequestId id, Work work, int max_length);
+  SequenceGroup(const SequenceGroup&) = delete;
+  SequenceGroup& operator=(const SequenceGroup&) = delete;
+
+  static const ModelInput& input(const Work& work);
+  const ModelInput& input() const { return input(request); }
+  // Null for a request of another kind.
+  const GenerateRequest* generation() const { return std::get_if<GenerateRequest>(&request); }
+  const ScoreRequest* scoring() const { return std::get_if<ScoreRequest>(&request); }
+
+  // Ends the sequences that are still running. They keep the tokens that they have.
+  void cancel();
+  // A score has one version throughout, so after an update the unfinished ones begin again.
+  void restart_scores();
+  // Empty if nothing has changed since the last call.
+  Progress take_progress();
+  // Moves the outputs into the request's final event.
+  Event take_result();
+
+  RequestId id;
+  Work request;
+  std::vector<Sequence> sequences;
+  size_t unfinished = 0;
+  std::vector<float> label_logits;
+  std::optional<Error> error;
+};
+
 // Sets up the inputs. Left until admission, so that waiting samples do not each hold the prompt.
 void start(Sequence& sequence);
 
@@ -30,19 +82,8 @@ int given_inputs(const Sequence& sequence);
 // from its own tokens carries on exactly, and different prompts share no noise.
 RandomKey random_key(const Sequence& sequence);
 
-bool needs_edits(const Sequence& sequence);
-
 // `version` is that of the model's own weights.
 void append_sampled(Sequence& sequence, const TokenResult& result, int version, const TokenTexts& texts);
-void record_scored(Sequence& sequence, int position, const TokenResult& result, int version);
-
-// A score has one version throughout, so after an update the unfinished ones begin again.
-void restart_scores(Request& request);
-
-// Null if there is no news since the last call.
-std::unique_ptr<Request> take_progress(Request& request);
-
-// Ends the sequences that are still running. They keep the tokens that they have.
-void cancel(Request& request);
+void record_scored(Sequence& sequence, size_t index, const TokenResult& result, int version);
 
 }  // namespace coppice

@@ -2,13 +2,13 @@
 
 #include <vector>
 
-#include "engine/request.h"
+#include "engine/sequence.h"
 #include "model/decoder.h"
 
 namespace coppice {
 
 // A sequence wants the logits at one of its positions.
-struct Reading {
+struct LogitsRequest {
   Sequence* sequence;
   int position;
   int output;  // an index into Step::output_rows
@@ -23,7 +23,7 @@ struct Step {
   std::vector<KvCopy> copies;
   std::vector<int> output_rows;
   std::vector<AdapterRun> adapter_runs;
-  std::vector<Reading> readings;
+  std::vector<LogitsRequest> logits_requests;
 
   int row_count() const { return static_cast<int>(tokens.size()); }
   DecoderInput input() const {
@@ -38,7 +38,7 @@ struct Step {
     copies.clear();
     output_rows.clear();
     adapter_runs.clear();
-    readings.clear();
+    logits_requests.clear();
   }
 };
 

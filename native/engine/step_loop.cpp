@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 namespace coppice {
@@ -16,7 +17,7 @@ StepLoop::StepLoop(std::unique_ptr<Backend> backend, const ModelSpec& spec, cons
       decoder_(*backend_, spec, options.limits.step_rows),
       scheduler_(count_blocks(options), options.limits),
       cache_(backend_->allocate(block_bytes_ * scheduler_.pool().capacity())),
-      readout_(*backend_, spec.vocab_size, std::move(options.texts)) {}
+      outputs_(*backend_, spec.vocab_size, std::move(options.texts)) {}
 
 int StepLoop::count_blocks(const EngineOptions& options) const {
   // A GPU takes its cache at once, so a tiny model gets no more than four times what can be running.
@@ -36,114 +37,131 @@ int StepLoop::max_length() const {
   return std::min(spec_.context_length, scheduler_.pool().capacity() * kBlockTokens);
 }
 
-void StepLoop::check(const Request& request) const {
+void StepLoop::check(const SequenceGroup::Work& work) const {
   const auto require = [](bool holds, const char* message) {
     if (!holds) throw Error("INVALID_ARGUMENT", message);
   };
   const auto in_vocabulary = [&](int token) { return token >= 0 && token < spec_.vocab_size; };
-  require((request.kind == Request::Kind::kClassify) == weights_->is_classifier,
+  const auto require_top_count = [&](int count) {
+    require(count >= 0 && count <= spec_.vocab_size, "topLogprobs: expected 0 to the size of the vocabulary");
+  };
+  const std::vector<int>& prompt = SequenceGroup::input(work).prompt;
+  require(std::holds_alternative<ClassifyRequest>(work) == weights_->is_classifier,
           "the model has the wrong kind of head");
-  require(!request.prompt.empty(), "prompt: expected at least one token, got none");
-  require(std::ranges::all_of(request.prompt, in_vocabulary), "prompt: a token is outside the vocabulary");
-  require(std::ranges::all_of(request.stop_tokens, in_vocabulary) &&
-              std::ranges::all_of(request.edits.bias, in_vocabulary, &std::pair<int, float>::first),
-          "stopTokens or logitBias: a token is outside the vocabulary");
-  require(request.stop_strings.empty() || readout_.has_texts(), "stop: the model has no tokenizer");
-  require(request.top_logprobs <= spec_.vocab_size, "topLogprobs: more than the vocabulary has");
-  size_t length = request.prompt.size();
-  for (const Sequence& sequence : request.sequences) {
-    require(std::ranges::all_of(sequence.tokens, in_vocabulary),
-            "completions: a token is outside the vocabulary");
-    length = std::max(length, request.prompt.size() + sequence.tokens.size());
-  }
-  if (std::cmp_less_equal(length, max_length())) return;
-  const bool scoring = request.kind == Request::Kind::kScore;
-  const bool cache_is_limit = std::cmp_less_equal(length, spec_.context_length);
-  throw Error("CONTEXT_LENGTH",
-              std::string(scoring ? "prompt and completion have " : "the prompt has ") +
-                  std::to_string(length) + " tokens, more than the " +
-                  (cache_is_limit ? "context length that the cache holds (" + std::to_string(max_length()) +
-                                        "); raise cacheBytes or --cache-size"
-                                  : "model's context length (" + std::to_string(spec_.context_length) + ")"));
-}
+  require(!prompt.empty(), "prompt: expected at least one token, got none");
+  require(std::ranges::all_of(prompt, in_vocabulary), "prompt: a token is outside the vocabulary");
 
-void StepLoop::submit(std::unique_ptr<Request> request) {
-  if (request->is_work()) {
-    add_work(std::move(request));
-  } else if (request->kind == Request::Kind::kClearCache) {
-    scheduler_.evict_idle();
-    finished_.push_back(std::move(request));
-  } else {
-    gate_.add_control(std::move(request));
-  }
-  open_gate();
-}
-
-void StepLoop::add_work(std::unique_ptr<Request> request) {
-  try {
-    check(*request);
-  } catch (const Error& error) {
-    request->error = error;
-    finished_.push_back(std::move(request));
+  if (const auto* score = std::get_if<ScoreRequest>(&work)) {
+    require_top_count(score->top_logprobs);
+    size_t longest = 0;
+    for (const std::vector<int>& tokens : score->completions) {
+      require(std::ranges::all_of(tokens, in_vocabulary), "completions: a token is outside the vocabulary");
+      longest = std::max(longest, tokens.size());
+    }
+    check_length(prompt.size() + longest, "prompt and completion have ");
     return;
   }
-  request->max_tokens =
-      std::min(request->max_tokens, max_length() - static_cast<int>(request->prompt.size()));
-  uint32_t stream = request->first_stream;
-  for (Sequence& sequence : request->sequences) {
-    sequence.request = request.get();
-    sequence.stream = stream++;
-    if ((request->kind == Request::Kind::kScore && sequence.tokens.empty()) ||
-        (request->kind == Request::Kind::kGenerate && request->max_tokens <= 0)) {
-      sequence.finish = Finish::kLength;
-    } else {
-      ++request->unfinished;
-    }
+  if (const auto* generate = std::get_if<GenerateRequest>(&work)) {
+    require_top_count(generate->top_logprobs);
+    require(generate->samples >= 1, "n: expected at least 1");
+    require(std::ranges::all_of(generate->stop_tokens, in_vocabulary) &&
+                std::ranges::all_of(generate->edits.logit_bias, in_vocabulary, &TokenBias::token),
+            "stopTokens or logitBias: a token is outside the vocabulary");
+    require(std::ranges::count(generate->stop_strings, "") == 0, "stop: expected text that is not empty");
+    require(generate->stop_strings.empty() || outputs_.has_texts(), "stop: the model has no tokenizer");
   }
-  if (request->unfinished == 0) {
-    finished_.push_back(std::move(request));
-  } else {
-    gate_.add_work(std::move(request));
+  check_length(prompt.size(), "the prompt has ");
+}
+
+void StepLoop::check_length(size_t length, const char* subject) const {
+  if (std::cmp_less_equal(length, max_length())) return;
+  const std::string limit = std::cmp_less_equal(length, spec_.context_length)
+                                ? "context length that the cache holds (" + std::to_string(max_length()) +
+                                      "); raise cacheBytes or --cache-size"
+                                : "model's context length (" + std::to_string(spec_.context_length) + ")";
+  throw Error("CONTEXT_LENGTH", subject + std::to_string(length) + " tokens, more than the " + limit);
+}
+
+void StepLoop::submit(RequestId id, Request request) {
+  const auto add = [&]<class Kind>(Kind& each) {
+    if constexpr (std::is_base_of_v<ModelInput, Kind>) {
+      add_work(id, std::move(each));
+    } else if constexpr (std::is_same_v<Kind, ClearCacheRequest>) {
+      scheduler_.evict_idle();
+      events_.push_back({id, Done{}});
+    } else {
+      queue_.add_control({id, std::move(each)});
+    }
+  };
+  std::visit(add, request);
+  drain_queue();
+}
+
+void StepLoop::add_work(RequestId id, SequenceGroup::Work work) {
+  try {
+    check(work);
+    auto group = std::make_unique<SequenceGroup>(id, std::move(work), max_length());
+    if (group->unfinished == 0) {
+      events_.push_back(group->take_result());
+    } else {
+      queue_.add_work(std::move(group));
+    }
+  } catch (const std::exception&) {
+    events_.push_back({id, current_error()});
   }
 }
 
 // Carries out the controls whose turn has come, and starts the work that was held behind them.
-void StepLoop::open_gate() {
-  while (Request* control = gate_.next_control()) {
-    if (control->in_flight == InFlight::kAbort) {
-      for (auto& [id, request] : requests_) cancel(*request);
-      cancelled_some_ = true;
-      retire();
-    }
-    if (control->in_flight == InFlight::kWait && !requests_.empty()) break;
-    if (control->kind == Request::Kind::kUpdate) swap_weights(*control);
-    finished_.push_back(gate_.take_control());
+void StepLoop::drain_queue() {
+  while (Control* control = queue_.next_control()) {
+    if (!try_apply(*control)) return;
+    events_.push_back({control->id, Done{}});
+    queue_.finish_control();
   }
-  while (auto request = gate_.take_work()) {
-    for (Sequence& sequence : request->sequences) {
-      if (sequence.finish == Finish::kRunning) scheduler_.add(&sequence);
-    }
-    const uint64_t id = request->id;
-    requests_[id] = std::move(request);
-  }
+  start_held_work();
 }
 
-void StepLoop::swap_weights(Request& update) {
-  weights_ = std::move(update.weights);
-  version_ = update.version;
-  scheduler_.drop_cache();
-  for (auto& [id, request] : requests_) restart_scores(*request);
-}
-
-void StepLoop::abort(uint64_t id) {
-  if (auto held = gate_.withdraw(id)) {
-    if (held->sequences.empty()) held->error = Error("ABORTED", "it was aborted before it took effect");
-    cancel(*held);
-    finished_.push_back(std::move(held));
-    open_gate();
-  } else if (const auto found = requests_.find(id); found != requests_.end()) {
-    cancel(*found->second);
+// False if it has to wait for further steps.
+bool StepLoop::try_apply(Control& control) {
+  if (const StepRequest* request = queue_.next_steps()) {
+    start_held_work();
+    return request->steps <= 0 || started_.empty();
+  }
+  if (control.in_flight() == InFlight::kWait && !started_.empty()) return false;
+  if (control.in_flight() == InFlight::kAbort) {
+    for (auto& [id, group] : started_) group->cancel();
     cancelled_some_ = true;
+    retire();
+  }
+  if (auto* update = std::get_if<UpdateRequest>(&control.request)) {
+    weights_ = std::move(update->weights);
+    version_ = update->version;
+    scheduler_.drop_cache();
+    for (auto& [id, group] : started_) group->restart_scores();
+  }
+  return true;
+}
+
+void StepLoop::start_held_work() {
+  while (auto group = queue_.take_work()) {
+    for (Sequence& sequence : group->sequences) {
+      if (sequence.is_running()) scheduler_.add(&sequence);
+    }
+    const RequestId id = group->id;
+    started_[id] = std::move(group);
+  }
+}
+
+void StepLoop::abort(RequestId id) {
+  if (const auto found = started_.find(id); found != started_.end()) {
+    found->second->cancel();
+    cancelled_some_ = true;
+  } else if (const auto held = queue_.withdraw_work(id)) {
+    held->cancel();
+    events_.push_back(held->take_result());
+  } else if (queue_.withdraw_control(id)) {
+    events_.push_back({id, Error("ABORTED", "it was aborted before it took effect")});
+    drain_queue();
   }
 }
 
@@ -151,24 +169,19 @@ void StepLoop::step() {
   try {
     if (cancelled_some_) {
       retire();  // Without a forward pass, so that whoever cancelled hears back at once.
-    } else if (!scheduler_.idle() && gate_.allows_steps()) {
+    } else if (!scheduler_.idle() && queue_.allows_steps()) {
       run_step();
+      if (StepRequest* request = queue_.next_steps()) --request->steps;
       retire();
-      for (auto& [id, request] : requests_) {
-        if (!request->streams) continue;
-        if (auto progress = take_progress(*request)) finished_.push_back(std::move(progress));
-      }
+      report_progress();
     }
   } catch (...) {
     // The tree lists tokens whose KV was never written, so nothing in it can be trusted.
     scheduler_.reset();
-    for (auto& [id, request] : requests_) {
-      request->error = current_error();
-      finished_.push_back(std::move(request));
-    }
-    requests_.clear();
+    for (const auto& [id, group] : started_) events_.push_back({id, current_error()});
+    started_.clear();
   }
-  open_gate();
+  drain_queue();
 }
 
 void StepLoop::run_step() {
@@ -178,7 +191,7 @@ void StepLoop::run_step() {
   const int outputs = static_cast<int>(step.output_rows.size());
   for (int first = 0; first < outputs;) {
     const int count = ceil_div(outputs - first, ceil_div(outputs - first, decoder_.max_logit_rows()));
-    if (!readout_.read(step, first, decoder_.logits(*weights_, first, count), version_))
+    if (!outputs_.process(step, first, decoder_.logits(*weights_, first, count), version_))
       cancelled_some_ = true;
     first += count;
   }
@@ -189,21 +202,31 @@ void StepLoop::retire() {
   retired_.clear();
   scheduler_.retire(std::exchange(cancelled_some_, false), retired_);
   for (const Sequence* sequence : retired_) {
-    Request& request = *sequence->request;
-    if (--request.unfinished == 0) finished_.push_back(std::move(requests_.extract(request.id).mapped()));
+    SequenceGroup& group = *sequence->group;
+    if (--group.unfinished > 0) continue;
+    events_.push_back(group.take_result());
+    started_.erase(events_.back().id);
   }
 }
 
-std::vector<std::unique_ptr<Request>> StepLoop::take_finished() { return std::exchange(finished_, {}); }
+void StepLoop::report_progress() {
+  for (auto& [id, group] : started_) {
+    if (!group->generation() || !group->generation()->reports_progress) continue;
+    Progress progress = group->take_progress();
+    if (!progress.added.items.empty()) events_.push_back({id, std::move(progress)});
+  }
+}
+
+std::vector<Event> StepLoop::take_events() { return std::exchange(events_, {}); }
 
 EngineStats StepLoop::stats() const {
   const BlockPool& pool = scheduler_.pool();
   return {
       .counts = scheduler_.counts(),
-      .generated_tokens = readout_.generated_tokens(),
+      .generated_tokens = outputs_.generated_tokens(),
       .steps = steps_,
       .running_sequences = scheduler_.running(),
-      .waiting_sequences = scheduler_.waiting() + gate_.held_sequences(),
+      .waiting_sequences = scheduler_.waiting() + queue_.held_sequences(),
       .weight_bytes = weights_->bytes,
       .block_bytes = block_bytes_,
       .total_blocks = pool.capacity(),

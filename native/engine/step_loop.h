@@ -6,16 +6,16 @@
 #include <unordered_map>
 #include <vector>
 
-#include "engine/gate.h"
-#include "engine/readout.h"
+#include "engine/output_processor.h"
+#include "engine/request_queue.h"
 #include "engine/scheduler.h"
 #include "model/decoder.h"
 
 namespace coppice {
 
 struct EngineOptions {
-  std::optional<size_t>
-      cache_bytes;  // default: half the memory left after the weights, or less for a tiny model
+  // Default: half the memory left after the weights, or less for a tiny model.
+  std::optional<size_t> cache_bytes;
   SchedulerLimits limits;
   TokenTexts texts;
 };
@@ -40,12 +40,12 @@ class StepLoop {
   StepLoop(std::unique_ptr<Backend> backend, const ModelSpec& spec, const WeightSources& sources,
            EngineOptions options);
 
-  void submit(std::unique_ptr<Request> request);
-  void abort(uint64_t id);  // does nothing if the request has finished
+  void submit(RequestId id, Request request);
+  void abort(RequestId id);  // does nothing if the request has finished
 
-  bool idle() const { return requests_.empty() || (!gate_.allows_steps() && !cancelled_some_); }
+  bool idle() const { return started_.empty() || (!queue_.allows_steps() && !cancelled_some_); }
   void step();
-  std::vector<std::unique_ptr<Request>> take_finished();  // and news of those that stream
+  std::vector<Event> take_events();
 
   EngineStats stats() const;
   const std::shared_ptr<const Weights>& weights() const { return weights_; }
@@ -53,13 +53,16 @@ class StepLoop {
 
  private:
   int count_blocks(const EngineOptions& options) const;
-  void check(const Request& request) const;
   int max_length() const;
-  void add_work(std::unique_ptr<Request> request);
-  void open_gate();
-  void swap_weights(Request& update);
+  void check(const SequenceGroup::Work& work) const;
+  void check_length(size_t length, const char* subject) const;
+  void add_work(RequestId id, SequenceGroup::Work work);
+  void drain_queue();
+  bool try_apply(Control& control);
+  void start_held_work();
   void run_step();
   void retire();
+  void report_progress();
 
   std::unique_ptr<Backend> backend_;
   ModelSpec spec_;
@@ -69,11 +72,11 @@ class StepLoop {
   Decoder decoder_;
   Scheduler scheduler_;
   Buffer cache_;
-  Readout readout_;
+  OutputProcessor outputs_;
 
-  Gate gate_;
-  std::unordered_map<uint64_t, std::unique_ptr<Request>> requests_;  // those that have started
-  std::vector<std::unique_ptr<Request>> finished_;
+  RequestQueue queue_;
+  std::unordered_map<RequestId, std::unique_ptr<SequenceGroup>> started_;
+  std::vector<Event> events_;
   std::vector<Sequence*> retired_;
   bool cancelled_some_ = false;
   int64_t steps_ = 0;

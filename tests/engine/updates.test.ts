@@ -24,7 +24,7 @@ const request = {
   seed: 1,
   ignoreEos: true,
 };
-const long = { ...request, maxTokens: 300, n: 16 };
+const long = { ...request, maxTokens: 40, n: 16 };
 const bits = async (engine: Engine) => (await engine.generate(request)).map(({ versions, ...rest }) => rest);
 const fresh = async (folder: string) => bits(await open(folder));
 const filesOf = (folder: string) => readdirSync(folder).filter((name) => name.endsWith('.safetensors'));
@@ -59,11 +59,12 @@ function tensorsOf(folder: string) {
   );
 }
 
-/** Calls that have sampled a few tokens and are held there. */
-async function heldInFlight(engine: Engine) {
-  const onTokens = vi.fn().mockImplementationOnce(() => engine.pause());
-  const running = engine.generate({ ...long, onTokens });
-  await vi.waitUntil(() => engine.isPaused);
+/** Makes calls in a pause, and lets them sample three tokens. They are held there, however slow this thread is. */
+async function heldInFlight<T>(engine: Engine, call: () => Promise<T>): Promise<{ running: Promise<T> }> {
+  await engine.pause();
+  const running = call();
+  await vi.waitUntil(() => engine.stats().waitingSequences > 0, { interval: 1, timeout: 60_000 });
+  await engine.parts.dispatcher.submit({ kind: 'step', steps: 3 });
   return { running };
 }
 
@@ -138,16 +139,15 @@ test('float32 keeps its precision in a bf16 engine, unless it is to be rounded',
   expect(await bits(engine)).toEqual(before);
 });
 
-// The engine's thread may get through all 300 tokens before a starved main thread has paused it.
-describe('calls in flight', { retry: 3 }, () => {
+describe('calls in flight', () => {
   test('continue on the new weights, and each token has the logprob of its version', async () => {
     const [folder, engine] = [trained('qwen3'), await open(fixture('qwen3'))];
-    const { running } = await heldInFlight(engine);
+    const { running } = await heldInFlight(engine, () => engine.generate(long));
     await engine.updateWeights(folder);
     await engine.resume();
     const judges = [await open(fixture('qwen3')), await open(folder)];
     for (const { tokens, logprobs, versions } of (await running).slice(0, 3)) {
-      expect([versions[0], versions.at(-1)]).toEqual([0, 1]);
+      expect([...versions]).toEqual(Array.from(versions, (_, t) => Number(t >= 3)));
       const scores = await Promise.all(
         judges.map((judge) => judge.score({ prompt: long.prompt, completions: [tokens] })),
       );
@@ -163,7 +163,7 @@ describe('calls in flight', { retry: 3 }, () => {
     'with %s end on the old weights, and queued ones start on the new',
     async (inFlight, ending) => {
       const [folder, engine] = [trained('qwen3'), await open(fixture('qwen3'))];
-      const { running } = await heldInFlight(engine);
+      const { running } = await heldInFlight(engine, () => engine.generate(long));
       const queued = bits(engine);
       await engine.updateWeights(folder, { inFlight });
       expect(
@@ -177,26 +177,20 @@ describe('calls in flight', { retry: 3 }, () => {
 
   test('that an update aborted go on from a rollout, across the versions', async () => {
     const engine = await open(fixture('qwen3'));
-    const options = { policy: engine, sampling: { maxTokens: 300, seed: 0, ignoreEos: true } };
-    const generate: Engine['generate'] = (call) =>
-      engine.generate({ ...call, onTokens: () => void engine.pause() });
-    const first = collect(
-      rollout({ ...options, policy: { generate, score: engine.score }, tasks: [{ prompt: 'a' }] }),
+    const options = { policy: engine, sampling: { maxTokens: 40, seed: 0, ignoreEos: true } };
+    const { running: first } = await heldInFlight(engine, () =>
+      collect(rollout({ ...options, tasks: [{ prompt: 'a' }] })),
     );
-    await vi.waitUntil(() => engine.isPaused);
     await engine.updateWeights(trained('qwen3'), { inFlight: 'abort' });
     const resume = await first;
     await engine.resume();
     const [{ episodes }] = await collect(rollout({ ...options, tasks: [], resume }));
-    const { length } = resume[0].episodes[0].completionIds;
-    expect([...(episodes[0].versions ?? [])]).toEqual(
-      Array.from({ length: 300 }, (_, t) => Number(t >= length)),
-    );
+    expect([...(episodes[0].versions ?? [])]).toEqual(Array.from({ length: 40 }, (_, t) => Number(t >= 3)));
   });
 
   test('can be aborted or closed in a pause', async () => {
     const engine = await open(fixture('qwen3'));
-    const { running } = await heldInFlight(engine);
+    const { running } = await heldInFlight(engine, () => engine.generate(long));
     const controller = new AbortController();
     const queued = engine.generate({ ...request, signal: controller.signal });
     await vi.waitUntil(() => engine.stats().waitingSequences === 2);

@@ -111,7 +111,7 @@ Comparison attention(KvLayout layout, int heads_per_kv, int prefix, int samples)
 // In a large vocabulary, rounding alone may move a draw to the next token. So there the outputs are those
 // that do not depend on the token: its logprob is compared with the same device's score for it instead.
 Comparison sampling(DType dtype, int vocabulary) {
-  static constexpr SamplingKnobs kKnobs[] = {
+  static constexpr SamplingParams kParams[] = {
       {1, 0, 1, 0},   {0, 0, 1, 0},    {1, 0, 0.95F, 0},        {0.7F, 9, 0.9F, 0},
       {2, 700, 1, 0}, {1, 0, 0.3F, 0}, {1.2F, 0, 0.99F, 0.05F}, {0.8F, 0, 0.9F, 0, {1, 0.1F, 12, 0.3F}}};
   const auto run = [=](const Device& device, int first, int count) {
@@ -122,7 +122,7 @@ Comparison sampling(DType dtype, int vocabulary) {
     Outputs out;
     std::vector<SampleQuery> queries(count);
     for (int row = 0; row < count; ++row)
-      queries[row] = {row, kKnobs[first + row], {3, 0, static_cast<uint32_t>(first + row)}};
+      queries[row] = {row, kParams[first + row], {3, 0, static_cast<uint32_t>(first + row)}};
     std::vector<TokenResult> drawn(count);
     backend->sample(logits, queries, drawn);
 
@@ -130,7 +130,7 @@ Comparison sampling(DType dtype, int vocabulary) {
     std::vector<RankedToken> top(static_cast<size_t>(count) * kTop);
     std::vector<TopQuery> top_queries(count);
     for (int row = 0; row < count; ++row) {
-      again[row] = {row, queries[row].knobs.temperature, std::clamp(drawn[row].token, 0, vocabulary - 1)};
+      again[row] = {row, queries[row].params.temperature, std::clamp(drawn[row].token, 0, vocabulary - 1)};
       top_queries[row] = {row, 1, kTop, &top[static_cast<size_t>(row) * kTop]};
     }
     std::vector<TokenResult> scored(count);
@@ -149,7 +149,7 @@ Comparison sampling(DType dtype, int vocabulary) {
     return out;
   };
   return {"sample, token_logprobs, top_tokens: " + std::to_string(vocabulary) + " " + dtype_name(dtype),
-          static_cast<int>(std::size(kKnobs)), 1e-5, run};
+          static_cast<int>(std::size(kParams)), 1e-5, run};
 }
 
 // Sequences of one length, with every seventh token masked.
@@ -238,13 +238,11 @@ Comparison logits_loss(LossKind kind, DType dtype, int vocabulary) {
 // Each row is a sample of a group, with its tokens, logprobs and entropy.
 Comparison decoder(int samples, int new_tokens) {
   const auto run = [=](const Device& device, int first, int count) {
-    auto request = generation(1, random_ids(1, 61, kTinyVocabulary), count, new_tokens);
-    request->knobs.top_p = 0.9F;
-    request->first_stream = first;
-    request = run_alone(*tiny_loop(device.make(), 400, {50, 256}), std::move(request));
-    if (request->error) throw Error(*request->error);
+    GenerateRequest request = generation(random_ids(1, 61, kTinyVocabulary), count, new_tokens);
+    request.sampling.top_p = 0.9F;
+    request.first_stream = first;
     Outputs out;
-    for (const Sequence& sequence : request->sequences) {
+    for (const Completion& sequence : run_alone(*tiny_loop(device.make(), 400, {50, 256}), request)) {
       for (int i = 0; i < new_tokens; ++i) {
         out.by_row.insert(out.by_row.end(),
                           {static_cast<float>(sequence.tokens.at(i)), sequence.logprobs.at(i),

@@ -38,7 +38,7 @@ struct CallOfC {
                              {"advantages", advantages, COPPICE_F64, COPPICE_PER_SEQUENCE, 3}};
   coppice_batch batch{offsets, 3, kRows, mask, arrays, 2, nullptr, 0, nullptr};
   coppice_loss_options options = COPPICE_LOSS_DEFAULTS;
-  coppice_sampling knobs = COPPICE_SAMPLING_DEFAULTS;
+  coppice_sampling params = COPPICE_SAMPLING_DEFAULTS;
   coppice_token drawn[kRows] = {};
   coppice_loss loss{};
 };
@@ -55,8 +55,8 @@ std::vector<float> results_of_c(int device, Backend& memory) {
           COPPICE_OK);
   REQUIRE(coppice_token_logprobs_backward(call.context, &call.logits, &targets, call.old_logprobs,
                                           results.data(), gradient.data()) == COPPICE_OK);
-  call.knobs.top_k = 5;
-  REQUIRE(coppice_sample(call.context, &call.logits, &call.knobs, 1, call.drawn) == COPPICE_OK);
+  call.params.top_k = 5;
+  REQUIRE(coppice_sample(call.context, &call.logits, &call.params, 1, call.drawn) == COPPICE_OK);
   for (const coppice_token& token : call.drawn) results.push_back(token.id + token.sampling_logprob);
   REQUIRE(call.run_loss(logits.data()) == COPPICE_OK);
   results.push_back(call.loss.value);
@@ -113,17 +113,17 @@ TEST_CASE("the C library refuses a bad batch before it overwrites anything") {
   }
 }
 
-TEST_CASE("the C library refuses bad knobs and logits") {
+TEST_CASE("the C library refuses bad params and logits") {
   CallOfC call(COPPICE_CPU);
-  const auto draw = [&](int knobs) {
-    return coppice_sample(call.context, &call.logits, &call.knobs, knobs, call.drawn);
+  const auto draw = [&](int params) {
+    return coppice_sample(call.context, &call.logits, &call.params, params, call.drawn);
   };
-  check_refused(draw(2), "knob_count");
-  check_refused(coppice_sample(nullptr, &call.logits, &call.knobs, 1, call.drawn), "context");
+  check_refused(draw(2), "params_count");
+  check_refused(coppice_sample(nullptr, &call.logits, &call.params, 1, call.drawn), "context");
   call.values[CallOfC::kCols] = kInf;
   check_refused(draw(1), "row 1", COPPICE_NON_FINITE);
-  call.knobs.top_p = kNan;
-  check_refused(draw(1), "knobs[0].top_p");
+  call.params.top_p = kNan;
+  check_refused(draw(1), "params[0].top_p");
 }
 
 TEST_CASE("the C library refuses a damaged objective") {

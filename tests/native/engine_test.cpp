@@ -20,7 +20,8 @@ class Traffic {
   Traffic(uint64_t seed, int max_length, std::unique_ptr<Backend> backend)
       : random_(seed), max_length_(max_length), reference_(tiny_loop(std::move(backend), 32)) {}
 
-  std::unique_ptr<Request> next() {
+  // Its id is the number of earlier ones.
+  Request next() {
     std::vector<int> text = texts_[random_() % texts_.size()];
     text.resize(between(random_, 0, static_cast<int>(text.size())));
     for (int extra = between(random_, 0, 1) * between(random_, 0, 40); extra > 0 || text.size() < 2;
@@ -29,47 +30,48 @@ class Traffic {
     }
     text.resize(std::min<int>(static_cast<int>(text.size()), max_length_ - 1));
 
-    const uint64_t id = expected_.size();
-    const bool scoring = random_() % 4 == 0;
+    const bool scores = random_() % 4 == 0;
     const int prompt_length =
-        scoring ? between(random_, 1, static_cast<int>(text.size()) - 1) : static_cast<int>(text.size());
+        scores ? between(random_, 1, static_cast<int>(text.size()) - 1) : static_cast<int>(text.size());
     const int max_tokens = std::min(between(random_, 1, 24), max_length_ - prompt_length);
     const float temperature = random_() % 2 == 0 ? 0.3F : 1;
-    const auto make = [&](int first, int count) {
-      auto request = generation(id, {text.begin(), text.begin() + prompt_length}, count, max_tokens);
-      request->knobs = {temperature, 0, 0.9F, 0};
-      request->first_stream = first;
-      request->stop_tokens = {7};
-      if (!scoring) return request;
-      request->kind = Request::Kind::kScore;
-      for (int i = 0; i < count; ++i) {
-        request->sequences[i].tokens.assign(text.begin() + prompt_length, text.end());
-        request->sequences[i].tokens.push_back(first + i);
+    const float penalty = random_() % 3 == 0 ? 0.5F : 0;
+    const std::vector<int> prompt(text.begin(), text.begin() + prompt_length);
+    const auto make = [&](int first, int count) -> Request {
+      if (scores) {
+        ScoreRequest request = scoring(prompt, {});
+        request.temperature = temperature;
+        for (int i = 0; i < count; ++i) {
+          request.completions.emplace_back(text.begin() + prompt_length, text.end()).push_back(first + i);
+        }
+        return request;
       }
+      GenerateRequest request = generation(prompt, count, max_tokens);
+      request.sampling = {temperature, 0, 0.9F, 0};
+      request.edits.frequency_penalty = penalty;
+      request.first_stream = first;
+      request.stop_tokens = {7};
       return request;
     };
     const int count = between(random_, 1, 4);
+    scores_.push_back(scores);
     expected_.emplace_back();
     for (int i = 0; i < count; ++i) {
-      auto clear = std::make_unique<Request>();
-      clear->kind = Request::Kind::kClearCache;
-      run_alone(*reference_, std::move(clear));
-      expected_.back().push_back(run_alone(*reference_, make(i, 1))->sequences[0]);
+      run_alone(*reference_, ClearCacheRequest{});
+      expected_.back().push_back(run_alone(*reference_, make(i, 1))[0]);
     }
     const std::vector<int>& added = expected_.back().back().tokens;
-    auto request = make(0, count);
-    texts_.push_back(request->prompt);
+    texts_.push_back(prompt);
     texts_.back().insert(texts_.back().end(), added.begin(), added.end());
-    return request;
+    return make(0, count);
   }
 
-  void check(const Request& request) const {
-    REQUIRE_FALSE(request.error.has_value());
-    for (size_t i = 0; i < request.sequences.size(); ++i) {
-      const Sequence& actual = request.sequences[i];
-      Sequence expected = expected_[request.id][i];
+  void check(const Event& event) const {
+    const auto* error = std::get_if<Error>(&event.body);
+    if (scores_[event.id] && error && std::string_view(error->code()) == "ABORTED") return;
+    for (const Completion& actual : completions_in(event)) {
+      Completion expected = expected_[event.id][actual.index];
       if (actual.finish == Finish::kAbort) {
-        if (request.kind == Request::Kind::kScore) continue;
         expected.tokens.resize(actual.tokens.size());
         expected.logprobs.resize(actual.tokens.size());
         expected.entropy.resize(actual.tokens.size());
@@ -85,7 +87,8 @@ class Traffic {
   int max_length_;
   std::unique_ptr<StepLoop> reference_;
   std::vector<std::vector<int>> texts_ = {{}};
-  std::vector<std::vector<Sequence>> expected_;
+  std::vector<std::vector<Completion>> expected_;
+  std::vector<bool> scores_;
 };
 
 // Random requests and aborts, under random limits.
@@ -98,12 +101,12 @@ SchedulerCounts check_schedule(uint64_t seed, int requests, int blocks, std::uni
   int submitted = 0;
   int finished = 0;
   while (submitted < requests || !loop->idle()) {
-    for (; submitted < requests && random() % 3 == 0; ++submitted) loop->submit(traffic.next());
+    for (; submitted < requests && random() % 3 == 0; ++submitted) loop->submit(submitted, traffic.next());
     if (random() % 25 == 0) loop->abort(between(random, 0, submitted));
     loop->step();
     loop->verify();
-    for (const auto& request : loop->take_finished()) {
-      traffic.check(*request);
+    for (const Event& event : loop->take_events()) {
+      traffic.check(event);
       ++finished;
     }
   }
@@ -146,24 +149,34 @@ TEST_CASE("a GPU refuses heads that its shared memory cannot hold" * doctest::sk
 TEST_CASE("a shared prefill survives the abort of its first requester") {
   const auto loop = tiny_loop(best_backend(1), 32, {20, 8});
   const std::vector<int> prompt(90, 3);
-  loop->submit(generation(1, prompt, 1, 5));
-  loop->submit(generation(2, prompt, 1, 5));
+  loop->submit(1, generation(prompt, 1, 5));
+  loop->submit(2, generation(prompt, 1, 5));
   loop->step();
   loop->step();
   loop->abort(1);
   while (!loop->idle()) loop->step();
-  const auto finished = loop->take_finished();
-  CHECK(finished.at(0)->sequences[0].finish == Finish::kAbort);
+  const auto finished = loop->take_events();
+  CHECK(completions_in(finished.at(0))[0].finish == Finish::kAbort);
   CHECK(loop->stats().counts.prefilled_tokens == 90);
-  const auto alone = run_alone(*tiny_loop(best_backend(1), 32), generation(3, prompt, 1, 5));
-  CHECK(same_bits(finished.at(1)->sequences[0].logprobs, alone->sequences[0].logprobs));
+  const auto alone = run_alone(*tiny_loop(best_backend(1), 32), generation(prompt, 1, 5));
+  CHECK(same_bits(completions_in(finished.at(1))[0].logprobs, alone[0].logprobs));
+}
+
+TEST_CASE("a step request runs held work that far, and then pauses") {
+  const auto loop = tiny_loop(best_backend(1), 32);
+  run_alone(*loop, PauseRequest{});
+  loop->submit(1, generation({1, 2, 3}, 2, 20));
+  CHECK(loop->idle());
+  run_alone(*loop, StepRequest{3});
+  CHECK(loop->stats().generated_tokens == 6);
+  CHECK(run_alone(*loop, StepRequest{100}).at(1).tokens.size() == 20);
 }
 
 TEST_CASE("the leaf that has been idle for longest is evicted first") {
   const auto loop = tiny_loop(best_backend(1), 4);
   const auto cached_of = [&](int token, int length) {
     const int64_t before = loop->stats().counts.cached_tokens;
-    run_alone(*loop, generation(1, std::vector<int>(length, token), 1, 1));
+    run_alone(*loop, generation(std::vector<int>(length, token), 1, 1));
     return loop->stats().counts.cached_tokens - before;
   };
   CHECK(cached_of(1, 32) == 0);
@@ -176,9 +189,9 @@ TEST_CASE("the leaf that has been idle for longest is evicted first") {
 
 TEST_CASE("instruction sets with an FMA agree to the bit, and the portable one closely") {
   const auto run_on = [](const cpu::InstructionSet& set) {
-    auto request = generation(1, std::vector<int>(70, 4), 1, 30);
-    request->knobs.top_p = 0.9F;
-    return run_alone(*tiny_loop(cpu::make_backend(set, 2), 16), std::move(request))->sequences[0].logprobs;
+    auto request = generation(std::vector<int>(70, 4), 1, 30);
+    request.sampling.top_p = 0.9F;
+    return run_alone(*tiny_loop(cpu::make_backend(set, 2), 16), request)[0].logprobs;
   };
   const std::vector<float> best = run_on(cpu::find_instruction_set(""));
   for (const cpu::InstructionSet& set : cpu::available_instruction_sets()) {
@@ -192,17 +205,17 @@ TEST_CASE("instruction sets with an FMA agree to the bit, and the portable one c
 TEST_CASE("threads may submit, abort and read stats at once") {
   constexpr int kRequests = 24;
   Traffic traffic(1, 100, best_backend(1));
-  std::vector<std::unique_ptr<Request>> requests(kRequests);
+  std::vector<Request> requests(kRequests);
   for (auto& request : requests) request = traffic.next();
-  std::vector<std::unique_ptr<Request>> finished;
+  std::vector<Event> finished;
   std::atomic<int> finished_count{0};
-  Engine engine(tiny_loop(best_backend(3), 12), [&](std::unique_ptr<Request> request) {
-    finished.push_back(std::move(request));
+  Engine engine(tiny_loop(best_backend(3), 12), [&](Event event) {
+    finished.push_back(std::move(event));
     ++finished_count;
   });
   const auto submit_half = [&](int first) {
     for (int id = first; id < kRequests; id += 2) {
-      engine.submit(std::move(requests[id]));
+      engine.submit(id, std::move(requests[id]));
       if (id % 5 == 0) engine.abort(id / 2);
       engine.stats();
     }
@@ -211,15 +224,15 @@ TEST_CASE("threads may submit, abort and read stats at once") {
   submit_half(0);
   other.join();
   while (finished_count < kRequests) std::this_thread::yield();
-  for (const auto& request : finished) traffic.check(*request);
+  for (const Event& event : finished) traffic.check(event);
   CHECK(engine.stats().held_blocks == 0);
 }
 
 TEST_CASE("an engine may be destroyed with work in flight") {
   std::atomic<int> finished{0};
   {
-    Engine engine(tiny_loop(best_backend(2), 32), [&](std::unique_ptr<Request>) { ++finished; });
-    engine.submit(generation(1, {1, 2, 3}, 4096, 390));
+    Engine engine(tiny_loop(best_backend(2), 32), [&](const Event&) { ++finished; });
+    engine.submit(1, generation({1, 2, 3}, 4096, 390));
     while (engine.stats().steps == 0) std::this_thread::yield();
   }
   CHECK(finished == 0);

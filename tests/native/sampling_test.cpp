@@ -20,15 +20,30 @@ class Row {
     std::ranges::stable_sort(ranking_, [&](int a, int b) { return encoded_.values[a] > encoded_.values[b]; });
   }
 
-  std::vector<TokenResult> draw(const SamplingKnobs& knobs, int count) const {
-    return draw_batch(std::vector(count, knobs));
+  std::vector<TokenResult> draw(const SamplingParams& params, int count) const {
+    return draw_batch(std::vector(count, params));
   }
 
   // In one batch. Draw i takes stream `first_stream` + i.
-  std::vector<TokenResult> draw_batch(std::span<const SamplingKnobs> batch, uint32_t first_stream = 0) const {
+  std::vector<TokenResult> draw_batch(std::span<const SamplingParams> batch,
+                                      uint32_t first_stream = 0) const {
     std::vector<SampleQuery> queries;
     queries.reserve(batch.size());
-    for (const SamplingKnobs& knobs : batch) queries.push_back({0, knobs, {11, 5, first_stream++}});
+    for (const SamplingParams& params : batch) queries.push_back({0, params, {11, 5, first_stream++}});
+    std::vector<TokenResult> results(queries.size());
+    backend_.sample(matrix_, queries, results);
+    return results;
+  }
+
+  // One draw for each list of edits, from stream 0 on.
+  std::vector<TokenResult> draw_edited(const SamplingParams& params,
+                                       const std::vector<std::vector<LogitEdit>>& batch) const {
+    std::vector<SampleQuery> queries;
+    queries.reserve(batch.size());
+    for (const auto& edits : batch) {
+      const auto stream = static_cast<uint32_t>(queries.size());
+      queries.push_back({0, params, {11, 5, stream}, {edits.data(), static_cast<int>(edits.size())}});
+    }
     std::vector<TokenResult> results(queries.size());
     backend_.sample(matrix_, queries, results);
     return results;
@@ -48,8 +63,8 @@ class Row {
     return ranked;
   }
 
-  std::vector<double> probabilities(const SamplingKnobs& knobs) const {
-    return probabilities_at(knobs.adaptive.strength > 0 ? adapted(knobs) : knobs.temperature, knobs);
+  std::vector<double> probabilities(const SamplingParams& params) const {
+    return probabilities_at(params.adaptive.strength > 0 ? adapted(params) : params.temperature, params);
   }
 
   double entropy(double temperature) const {
@@ -61,17 +76,17 @@ class Row {
   const std::vector<int>& ranking() const { return ranking_; }
 
  private:
-  double adapted(const SamplingKnobs& knobs) const {
-    const auto [pivot, min, max, strength] = knobs.adaptive;
+  double adapted(const SamplingParams& params) const {
+    const auto [pivot, min, max, strength] = params.adaptive;
     const double nats = std::clamp<double>(entropy(1), min, max);
     const double z = nats > pivot ? std::log(nats / pivot) / std::log(double{max} / pivot)
                                   : -std::log(nats / pivot) / std::log(double{min} / pivot);
-    return knobs.temperature * (1 + strength * z);
+    return params.temperature * (1 + strength * z);
   }
 
-  std::vector<double> probabilities_at(double temperature, const SamplingKnobs& knobs) const {
+  std::vector<double> probabilities_at(double temperature, const SamplingParams& params) const {
     std::vector<double> weights(ranking_.size());
-    const int top_k = knobs.top_k > 0 ? std::min(knobs.top_k, matrix_.cols) : matrix_.cols;
+    const int top_k = params.top_k > 0 ? std::min(params.top_k, matrix_.cols) : matrix_.cols;
     double total = 0;
     for (const int token : std::span(ranking_).first(top_k)) {
       total += weights[token] =
@@ -79,8 +94,8 @@ class Row {
     }
     double kept = 0;
     for (const int token : ranking_) {
-      const bool enough = knobs.top_p < 1 && kept > 0 && kept >= total * knobs.top_p * (1 - 1e-6);
-      if (enough || weights[token] < knobs.min_p) weights[token] = 0;
+      const bool enough = params.top_p < 1 && kept > 0 && kept >= total * params.top_p * (1 - 1e-6);
+      if (enough || weights[token] < params.min_p) weights[token] = 0;
       kept += weights[token];
     }
     for (double& weight : weights) weight /= kept;
@@ -94,7 +109,7 @@ class Row {
   std::vector<int> ranking_;
 };
 
-constexpr SamplingKnobs kFilters[] = {
+constexpr SamplingParams kFilters[] = {
     {1, 0, 1, 0},         {0.6F, 0, 1, 0},    {1, 7, 1, 0},     {1.3F, 3000, 1, 0},    {1, 0, 0.95F, 0},
     {1, 0, 0.6F, 0},      {2, 0, 0.2F, 0},    {1, 0, 1, 0.07F}, {1, 0, 0.9F, 0.0003F}, {0.8F, 20, 0.8F, 0},
     {1, 30, 0.97F, 0.2F}, {1, 0, 0.9999F, 0}, {1, 0, 0, 0},
@@ -117,20 +132,20 @@ std::vector<std::vector<float>> awkward_rows(Random& random, int size) {
   return rows;
 }
 
-void check_row(const Row& row, const SamplingKnobs& knobs) {
-  INFO("T ", knobs.temperature, " k ", knobs.top_k, " p ", knobs.top_p, " min ", knobs.min_p);
-  const std::vector<double> full = row.probabilities({knobs.temperature});
-  const std::vector<double> filtered = row.probabilities(knobs);
-  const double entropy = row.entropy(knobs.temperature);
+void check_row(const Row& row, const SamplingParams& params) {
+  INFO("T ", params.temperature, " k ", params.top_k, " p ", params.top_p, " min ", params.min_p);
+  const std::vector<double> full = row.probabilities({params.temperature});
+  const std::vector<double> filtered = row.probabilities(params);
+  const double entropy = row.entropy(params.temperature);
   double least_kept = 1;
   for (const double p : filtered) least_kept = p > 0 ? std::min(least_kept, p) : least_kept;
-  for (const TokenResult& result : row.draw(knobs, 3)) {
+  for (const TokenResult& result : row.draw(params, 3)) {
     REQUIRE(filtered.at(result.token) > 0);
     check_close(result.logprob, std::log(full[result.token]), 3e-6);
     // Where single tokens weigh as little as the rounding of the sum, the cut may move by one.
     check_close(result.sampling_logprob, std::log(filtered[result.token]), least_kept < 1e-5 ? 1.5e-5 : 3e-6);
     check_close(result.entropy, entropy, 5e-6);
-    const TokenResult scored = row.score(result.token, knobs.temperature);
+    const TokenResult scored = row.score(result.token, params.temperature);
     REQUIRE(scored.logprob == result.logprob);
     REQUIRE(scored.entropy == result.entropy);
   }
@@ -144,7 +159,7 @@ TEST_CASE("sample and token_logprobs match a float64 sort under every filter") {
       for (const auto& logits : awkward_rows(random, size)) {
         INFO("size ", size, " row ", turn);
         const Row row(backend, logits, kAllDTypes[turn++ % 3]);
-        for (const SamplingKnobs& knobs : kFilters) check_row(row, knobs);
+        for (const SamplingParams& params : kFilters) check_row(row, params);
       }
     }
   });
@@ -161,11 +176,11 @@ TEST_CASE("sums over a large vocabulary keep their accuracy") {
 }
 
 // Tokens are pooled in order until a cell expects 20 draws.
-void check_frequencies(const Row& row, const SamplingKnobs& knobs, int draws) {
-  INFO("T ", knobs.temperature, " k ", knobs.top_k, " p ", knobs.top_p, " min ", knobs.min_p);
-  const std::vector<double> probabilities = row.probabilities(knobs);
+void check_frequencies(const Row& row, const SamplingParams& params, int draws) {
+  INFO("T ", params.temperature, " k ", params.top_k, " p ", params.top_p, " min ", params.min_p);
+  const std::vector<double> probabilities = row.probabilities(params);
   std::vector<int> counts(probabilities.size());
-  for (const TokenResult& result : row.draw(knobs, draws)) {
+  for (const TokenResult& result : row.draw(params, draws)) {
     REQUIRE(probabilities.at(result.token) > 0);
     ++counts[result.token];
   }
@@ -193,9 +208,9 @@ TEST_CASE("frequencies pass a chi-square test under every filter") {
     std::vector<float> logits = normals(random, 531, 2);
     for (float& logit : logits) logit = std::round(logit);
     const Row tied(backend, logits);
-    for (const SamplingKnobs& knobs : kFilters) {
-      check_frequencies(smooth, knobs, 3000);
-      check_frequencies(tied, knobs, 1500);
+    for (const SamplingParams& params : kFilters) {
+      check_frequencies(smooth, params, 3000);
+      check_frequencies(tied, params, 1500);
     }
   });
 }
@@ -223,12 +238,12 @@ TEST_CASE("an adaptive temperature leaves its neighbours in a batch alone") {
   on_each_backend([](Backend& backend) {
     Random random(6);
     const Row row(backend, normals(random, 67, 2));
-    const SamplingKnobs batch[] = {{0.7F},
-                                   {0.7F, 0, 1, 0, {1, 0, 4, 0.5F}},
-                                   {0.7F, 0, 1, 0, {4, 0, 5, 0.5F}},
-                                   {0, 0, 1, 0, {1, 0, 4, 0.5F}},
-                                   {1, 0, 0.9F, 0, {1, 0, 4, 0.5F}},
-                                   {1}};
+    const SamplingParams batch[] = {{0.7F},
+                                    {0.7F, 0, 1, 0, {1, 0, 4, 0.5F}},
+                                    {0.7F, 0, 1, 0, {4, 0, 5, 0.5F}},
+                                    {0, 0, 1, 0, {1, 0, 4, 0.5F}},
+                                    {1, 0, 0.9F, 0, {1, 0, 4, 0.5F}},
+                                    {1}};
     const std::vector<TokenResult> together = row.draw_batch(batch);
     for (uint32_t i = 0; i < std::size(batch); ++i) {
       const TokenResult alone = row.draw_batch({batch + i, 1}, i)[0];
@@ -240,12 +255,47 @@ TEST_CASE("an adaptive temperature leaves its neighbours in a batch alone") {
   });
 }
 
+TEST_CASE("edits change the draw as an edited row would, and not the logprob or the entropy") {
+  on_each_backend([](Backend& backend) {
+    Random random(7);
+    int turn = 0;
+    for (const SamplingParams& params : {SamplingParams{0}, {0.7F, 9, 0.9F}, {1, 0, 1, 0, {1, 0, 4, 0.5F}}}) {
+      const DType dtype = kAllDTypes[turn++];
+      const std::vector<float> logits = encode(normals(random, 531, 2), dtype).values;
+      const Row row(backend, logits, dtype);
+      const std::vector<int>& best = row.ranking();
+      // More edited rows than a GPU copies at once, among unedited ones.
+      std::vector<std::vector<LogitEdit>> batch(turn == 2 ? 50 : 6);
+      for (size_t i = 0; i < batch.size(); ++i) {
+        if (i % 3 > 0) batch[i] = {{best[0], -kInf}, {best[1], 0, 2, 0.25F}, {best[530 - i], 14, 1.5F, 1}};
+      }
+      const std::vector<TokenResult> results = row.draw_edited(params, batch);
+      for (uint32_t i = 0; i < batch.size(); ++i) {
+        std::vector<float> edited = logits;
+        if (!batch[i].empty()) {
+          edited[best[0]] = -kInf;
+          edited[best[1]] = logits[best[1]] / 2 - 0.25F;
+          edited[best[530 - i]] = (logits[best[530 - i]] + 14) / 1.5F - 1;
+        }
+        const TokenResult expected = Row(backend, edited).draw_batch({&params, 1}, i)[0];
+        const TokenResult own = row.score(expected.token, params.temperature);
+        CHECK(results[i].token == expected.token);
+        CHECK(results[i].sampling_logprob == expected.sampling_logprob);
+        CHECK(results[i].logprob == own.logprob);
+        CHECK(results[i].entropy == own.entropy);
+      }
+    }
+    CHECK(Row(backend, {1, -kInf}).draw_edited({}, {{{0, -kInf}}})[0].token == kNoToken);
+    CHECK(Row(backend, {1, kNan}).draw_edited({}, {{{1, -kInf}}})[0].token == kNoToken);
+  });
+}
+
 TEST_CASE("the best token survives every filter, and ties go to the lower id") {
   on_each_backend([](Backend& backend) {
     const Row row(backend, {0, 1, 3, 2.999F, 3, -kInf});
-    for (const SamplingKnobs knobs :
-         {SamplingKnobs{0}, {1, 1}, {1, 0, 0}, {1e30F, 0, 1e-9F}, {1e-42F, 0, 0.5F}}) {
-      for (const TokenResult& result : row.draw(knobs, 20)) {
+    for (const SamplingParams params :
+         {SamplingParams{0}, {1, 1}, {1, 0, 0}, {1e30F, 0, 1e-9F}, {1e-42F, 0, 0.5F}}) {
+      for (const TokenResult& result : row.draw(params, 20)) {
         REQUIRE(result.token == 2);
         REQUIRE(result.sampling_logprob == 0);
       }

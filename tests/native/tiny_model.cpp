@@ -68,19 +68,31 @@ std::unique_ptr<StepLoop> tiny_loop(std::unique_ptr<Backend> backend, int blocks
                                     EngineOptions{cache_bytes, limits, {}});
 }
 
-std::unique_ptr<Request> generation(uint64_t id, std::vector<int> prompt, int samples, int max_tokens) {
-  auto request = std::make_unique<Request>();
-  request->id = id;
-  request->prompt = std::move(prompt);
-  request->sequences.resize(samples);
-  request->max_tokens = max_tokens;
+GenerateRequest generation(std::vector<int> prompt, int samples, int max_tokens) {
+  GenerateRequest request;
+  request.prompt = std::move(prompt);
+  request.samples = samples;
+  request.max_tokens = max_tokens;
   return request;
 }
 
-std::unique_ptr<Request> run_alone(StepLoop& loop, std::unique_ptr<Request> request) {
-  loop.submit(std::move(request));
+ScoreRequest scoring(std::vector<int> prompt, std::vector<std::vector<int>> completions) {
+  ScoreRequest request;
+  request.prompt = std::move(prompt);
+  request.completions = std::move(completions);
+  return request;
+}
+
+std::vector<Completion> completions_in(const Event& event) {
+  if (const auto* error = std::get_if<Error>(&event.body)) throw Error(*error);
+  if (std::holds_alternative<Done>(event.body)) return {};
+  return std::get<Completions>(event.body).items;
+}
+
+std::vector<Completion> run_alone(StepLoop& loop, Request request) {
+  loop.submit(0, std::move(request));
   while (!loop.idle()) loop.step();
-  return std::move(loop.take_finished().at(0));
+  return completions_in(loop.take_events().at(0));
 }
 
 }  // namespace coppice::test

@@ -18,9 +18,12 @@ WeightSources tiny_adapter(uint64_t seed);
 std::unique_ptr<StepLoop> tiny_loop(std::unique_ptr<Backend> backend, int blocks,
                                     SchedulerLimits limits = {});
 
-std::unique_ptr<Request> generation(uint64_t id, std::vector<int> prompt, int samples, int max_tokens);
+GenerateRequest generation(std::vector<int> prompt, int samples, int max_tokens);
+ScoreRequest scoring(std::vector<int> prompt, std::vector<std::vector<int>> completions);
 
+// Those of a final event, or none if it is Done. Throws its error.
+std::vector<Completion> completions_in(const Event& event);
 // Steps until the request, the only one in the loop, has finished.
-std::unique_ptr<Request> run_alone(StepLoop& loop, std::unique_ptr<Request> request);
+std::vector<Completion> run_alone(StepLoop& loop, Request request);
 
 }  // namespace coppice::test

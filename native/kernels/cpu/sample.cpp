@@ -13,30 +13,35 @@ constexpr uint32_t kMaxRejections = 8;
 // Draws from one row, narrowing its weights filter by filter.
 class RowSampler {
  public:
-  RowSampler(const Matrix& logits, const SampleQuery& query) : logits_(logits), query_(query) {
+  static size_t scratch_floats(int cols) {
+    const size_t padded = round_up<size_t>(cols, kLanes);
+    return 3 * padded + kLanes + ceil_div<size_t>(padded, kStretchTokens);
+  }
+
+  RowSampler(const Matrix& logits, const SampleQuery& query, float* scratch)
+      : logits_(logits), query_(query) {
     const size_t padded = round_up<size_t>(logits.cols, kLanes);
-    float* scratch = thread_scratch(3 * padded + kLanes + ceil_div<size_t>(padded, kStretchTokens)).data;
     keys_ = scratch + padded;
     work_ = keys_ + padded;
     weights_ = {scratch, work_ + padded + kLanes, static_cast<int>(padded)};
   }
 
   TokenResult sample() {
-    const SamplingKnobs& knobs = query_.knobs;
-    const bool greedy = knobs.is_greedy();
-    softmax_ = softmax(logits_, query_.row, knobs.temperature, greedy ? nullptr : &weights_);
+    const SamplingParams& params = query_.params;
+    const bool greedy = params.is_greedy();
+    softmax_ = softmax(logits_, query_.row, params.temperature, greedy ? nullptr : &weights_);
     if (!softmax_.finite()) return {kNoToken, 0, 0, 0};
     if (greedy) return {best_token(), softmax_.logprob(softmax_.maximum), 0, softmax_.entropy};
 
     total_ = softmax_.total;
-    if (knobs.top_k > 0 && knobs.top_k < logits_.cols) {
+    if (params.top_k > 0 && params.top_k < logits_.cols) {
       widen_logits();
-      keep(keys_, top_k_cutoff(keys_, weights_.padded_count, knobs.top_k, work_));
+      keep(keys_, top_k_cutoff(keys_, weights_.padded_count, params.top_k, work_));
     }
     Cutoff nucleus{0, 0, total_};
-    if (knobs.top_p < 1) nucleus = find_nucleus();
+    if (params.top_p < 1) nucleus = find_nucleus();
     // The best token weighs 1, so min-p is a bound on the weights as they are.
-    const auto min_weight = static_cast<float>(knobs.min_p * kBoundarySlack);
+    const auto min_weight = static_cast<float>(params.min_p * kBoundarySlack);
     if (min_weight > 0 && min_weight >= nucleus.key) {
       keep(weights_.values, {min_weight, 0, 0});
       nucleus = {0, 0, total_};
@@ -73,7 +78,7 @@ class RowSampler {
 
   Cutoff find_nucleus() {
     // The best token weighs 1, and always survives.
-    const double target = greater(total_ * query_.knobs.top_p * kBoundarySlack, 0.5);
+    const double target = greater(total_ * query_.params.top_p * kBoundarySlack, 0.5);
     const Cutoff cutoff = top_p_cutoff(weights_.values, weights_.padded_count, total_, target, work_);
     if (cutoff.key < 1) return cutoff;
     // Logits just short of the best also round to weight 1, and must not take its place.
@@ -161,22 +166,46 @@ class RowSampler {
 };
 
 // Draws at the adapted temperature, and reports at the base one.
-TokenResult sample_adaptively(const Matrix& logits, SampleQuery query) {
-  SamplingKnobs& knobs = query.knobs;
-  const Softmax base = softmax(logits, query.row, knobs.temperature);
-  const Softmax untempered = knobs.temperature == 1 ? base : softmax(logits, query.row, 1);
+TokenResult sample_adaptively(const Matrix& logits, SampleQuery query, float* scratch) {
+  SamplingParams& params = query.params;
+  const Softmax base = softmax(logits, query.row, params.temperature);
+  const Softmax untempered = params.temperature == 1 ? base : softmax(logits, query.row, 1);
   if (!base.finite() || !untempered.finite()) return {kNoToken, 0, 0, 0};
-  knobs.temperature = adapted_temperature(knobs.adaptive, knobs.temperature, untempered.entropy);
-  const TokenResult drawn = RowSampler(logits, query).sample();
+  params.temperature = adapted_temperature(params.adaptive, params.temperature, untempered.entropy);
+  const TokenResult drawn = RowSampler(logits, query, scratch).sample();
   if (drawn.token == kNoToken) return drawn;
   const float logit = element_at(logits.row(query.row), logits.dtype, drawn.token);
   return {drawn.token, base.logprob(logit), drawn.sampling_logprob, base.entropy};
 }
 
+TokenResult sample_row(const Matrix& logits, const SampleQuery& query, float* scratch) {
+  return query.params.adapts() ? sample_adaptively(logits, query, scratch)
+                               : RowSampler(logits, query, scratch).sample();
+}
+
+// Draws from an edited copy of the row, which other queries may be reading.
+TokenResult sample_edited(const Matrix& logits, const SampleQuery& query) {
+  const size_t padded = round_up<size_t>(logits.cols, kLanes);
+  float* const copy = thread_scratch(padded + RowSampler::scratch_floats(logits.cols)).data;
+  with_dtype(logits.dtype, [&]<DType Type>() {
+    for_each_vector<Type>(logits.row(query.row), 0, logits.cols,
+                          [copy](int first, Vec logit) { store(copy + first, logit); });
+  });
+  for (int i = 0; i < query.edits.count; ++i) {
+    const LogitEdit& edit = query.edits.items[i];
+    copy[edit.token] = edit.apply(copy[edit.token]);
+  }
+  const TokenResult drawn =
+      sample_row({copy, DType::kF32, 1, logits.cols}, {0, query.params, query.random}, copy + padded);
+  const LogprobQuery own{query.row, query.params.temperature, greater(drawn.token, 0)};
+  return with_own_logprob(drawn, token_logprob(logits, own));
+}
+
 }  // namespace
 
 TokenResult sample(const Matrix& logits, const SampleQuery& query) {
-  return query.knobs.adapts() ? sample_adaptively(logits, query) : RowSampler(logits, query).sample();
+  if (query.edits.any()) return sample_edited(logits, query);
+  return sample_row(logits, query, thread_scratch(RowSampler::scratch_floats(logits.cols)).data);
 }
 
 }  // namespace coppice::COPPICE_ISA

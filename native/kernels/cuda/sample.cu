@@ -1,5 +1,7 @@
 // After the softmax, a block narrows each distinct row to what its filters keep, and then a warp makes each
 // draw. Draws use their random numbers as the CPU's do, so that a seed picks the same token up to rounding.
+#include <algorithm>
+
 #include "kernels/cuda/cutoff.h"
 #include "kernels/cuda/kernels.h"
 
@@ -8,6 +10,8 @@ namespace {
 
 // Each attempt succeeds at least half the time.
 constexpr uint32_t kMaxAttempts = 64;
+// Edited copies of rows that are held at once: 20 MB for a vocabulary of 150,000.
+constexpr size_t kMaxEditedRows = 32;
 
 struct Filter {
   Rank least;
@@ -53,8 +57,8 @@ __global__ void adapt_kernel(SummedRows probes, std::span<const Adaptation> adap
       own.untempered_probe == own.base_probe ? base : probes.fold(own.untempered_probe).softmax;
   if (lane_index() != 0 || !untempered.finite()) return;
   bases[own.query] = base;
-  SamplingKnobs& knobs = queries[own.query].knobs;
-  knobs.temperature = adapted_temperature(knobs.adaptive, knobs.temperature, untempered.entropy);
+  SamplingParams& params = queries[own.query].params;
+  params.temperature = adapted_temperature(params.adaptive, params.temperature, untempered.entropy);
 }
 
 // On the device.
@@ -69,10 +73,10 @@ AdaptedQueries adapt_temperatures(Arena& arena, const Matrix& logits, std::span<
   std::vector<Adaptation> adaptations;
   for (size_t i = 0; i < queries.size(); ++i) {
     const RowQuery& query = queries[i];
-    if (!query.knobs.adapts()) continue;
+    if (!query.params.adapts()) continue;
     const int base_probe = static_cast<int>(probes.size());
     probes.push_back(query);
-    if (query.knobs.temperature != 1) probes.push_back({query.row, {.temperature = 1}});
+    if (query.params.temperature != 1) probes.push_back({query.row, {.temperature = 1}});
     adaptations.push_back({static_cast<int>(i), base_probe, static_cast<int>(probes.size()) - 1});
   }
   if (adaptations.empty()) return {arena.put(queries), nullptr};
@@ -116,24 +120,24 @@ __global__ void __launch_bounds__(kCutoffThreads)
     if (thread_index() == 0) results[blockIdx.x] = {softmax, {}, 0, 0, 0};
     return;
   }
-  const SamplingKnobs knobs = rows.queries[blockIdx.x].knobs;
+  const SamplingParams params = rows.queries[blockIdx.x].params;
   CutoffFinder& finder = *shared_memory<CutoffFinder>();
   finder.start();
   float* const weights = all_weights + size_t{blockIdx.x} * row.logits.stretches();
 
   Filter pool{least_rank(-INFINITY), 0};
-  const int top_k = knobs.temperature == 0 ? 1 : knobs.top_k;
+  const int top_k = params.temperature == 0 ? 1 : params.top_k;
   if (top_k > 0 && top_k < row.logits.count) pool.least = finder.top_k(row, top_k).least;
   double pool_weight = weigh_stretches(row, pool, finder.reducer, weights);
 
   Cutoff nucleus{pool.least, pool_weight};
-  if (knobs.top_p < 1) {
+  if (params.top_p < 1) {
     // The best token weighs 1, and always survives.
     nucleus =
-        finder.top_p(row, pool.least, pool_weight, fmax(pool_weight * knobs.top_p * kBoundarySlack, 0.5));
+        finder.top_p(row, pool.least, pool_weight, fmax(pool_weight * params.top_p * kBoundarySlack, 0.5));
   }
   // For the same reason, min-p is a bound on the weights as they are.
-  const auto min_weight = static_cast<float>(knobs.min_p * kBoundarySlack);
+  const auto min_weight = static_cast<float>(params.min_p * kBoundarySlack);
   const bool min_p_cuts = min_weight > 0 && min_weight >= weight_of(softmax, logit_of(nucleus.least));
   if (min_p_cuts || 2 * nucleus.kept < pool_weight) {
     pool = {nucleus.least, min_p_cuts ? min_weight : 0};
@@ -195,22 +199,21 @@ __global__ void draw_kernel(SummedRows rows, const Softmax* bases, const Narrowe
       break;
     }
     const double log_kept = log(fmin(narrowed.kept_weight, softmax.total));
-    const Softmax base = rows.queries[draw.query].knobs.adapts() ? bases[draw.query] : softmax;
+    const Softmax base = rows.queries[draw.query].params.adapts() ? bases[draw.query] : softmax;
     result = {token, base.logprob(logits[token]),
               static_cast<float>(softmax.log_weight(logits[token]) - log_kept), base.entropy};
   }
   if (lane_index() == 0) results[index] = result;
 }
 
-}  // namespace
-
-void sample(Arena& arena, const Matrix& logits, std::span<const SampleQuery> queries,
-            std::span<TokenResult> results) {
+// Ignores the queries' edits.
+void sample_rows(Arena& arena, const Matrix& logits, std::span<const SampleQuery> queries,
+                 std::span<TokenResult> results) {
   // The samples of a group draw their first tokens from one row, and are neighbours.
   std::vector<RowQuery> distinct;
   std::vector<Draw> draws;
   for (const SampleQuery& query : queries) {
-    const RowQuery row{query.row, query.knobs};
+    const RowQuery row{query.row, query.params};
     if (distinct.empty() || distinct.back() != row) distinct.push_back(row);
     draws.push_back({static_cast<int>(distinct.size()) - 1, query.random});
   }
@@ -226,6 +229,89 @@ void sample(Arena& arena, const Matrix& logits, std::span<const SampleQuery> que
   launch(arena.stream(), warp_for_each("sample", draws.size()), draw_kernel, rows, adapted.bases, narrowed,
          weights, device_draws, device_results);
   arena.queue().download_all(device_results, results);
+}
+
+struct PlacedEdit {
+  int row;
+  LogitEdit edit;
+};
+
+// out[i] = logits[rows[i]], as float32.
+__global__ void copy_logits_kernel(Matrix logits, const int* rows, Rows out) {
+  const size_t row = grid_thread() / out.cols;
+  const size_t token = grid_thread() % out.cols;
+  if (row >= static_cast<size_t>(out.rows)) return;
+  out.data[row * out.stride + token] = element_at(logits.row(rows[row]), logits.dtype, token);
+}
+
+__global__ void edit_logits_kernel(std::span<const PlacedEdit> edits, Rows logits) {
+  if (grid_thread() >= edits.size()) return;
+  const PlacedEdit own = edits[grid_thread()];
+  float& logit = logits.row(own.row)[own.edit.token];
+  logit = own.edit.apply(logit);
+}
+
+// Draws from edited copies of the rows, which stay on the device. `chosen` indexes the other two spans.
+void sample_edited(Arena& arena, const Matrix& logits, std::span<const size_t> chosen,
+                   std::span<const SampleQuery> queries, std::span<TokenResult> results) {
+  std::vector<int> rows;
+  std::vector<PlacedEdit> edits;
+  std::vector<SampleQuery> of_copies;
+  for (const size_t index : chosen) {
+    const SampleQuery& query = queries[index];
+    const int row = static_cast<int>(rows.size());
+    rows.push_back(query.row);
+    for (const LogitEdit& edit : std::span(query.edits.items, query.edits.count))
+      edits.push_back({row, edit});
+    of_copies.push_back({row, query.params, query.random});
+  }
+  const size_t elements = chosen.size() * logits.cols;
+  const Rows copies{arena.take<float>(elements).data(), static_cast<int>(chosen.size()), logits.cols,
+                    static_cast<size_t>(logits.cols)};
+  launch(arena.stream(), thread_for_each("sample", elements), copy_logits_kernel, logits,
+         arena.put(rows).data(), copies);
+  launch(arena.stream(), thread_for_each("sample", edits.size()), edit_logits_kernel, arena.put(edits),
+         copies);
+  std::vector<TokenResult> drawn(chosen.size());
+  sample_rows(arena, {copies.data, DType::kF32, copies.rows, copies.cols}, of_copies, drawn);
+
+  std::vector<LogprobQuery> lookups(chosen.size());
+  for (size_t i = 0; i < chosen.size(); ++i) {
+    lookups[i] = {rows[i], of_copies[i].params.temperature, greater(drawn[i].token, 0)};
+  }
+  std::vector<TokenResult> own(chosen.size());
+  token_logprobs(arena, logits, lookups, own);
+  for (size_t i = 0; i < chosen.size(); ++i) results[chosen[i]] = with_own_logprob(drawn[i], own[i]);
+}
+
+}  // namespace
+
+void sample(Arena& arena, const Matrix& logits, std::span<const SampleQuery> queries,
+            std::span<TokenResult> results) {
+  if (std::ranges::none_of(queries, &RowEdits::any, &SampleQuery::edits)) {
+    sample_rows(arena, logits, queries, results);
+    return;
+  }
+  std::vector<SampleQuery> plain;
+  std::vector<size_t> edited;
+  for (size_t i = 0; i < queries.size(); ++i) {
+    if (queries[i].edits.any()) {
+      edited.push_back(i);
+    } else {
+      plain.push_back(queries[i]);
+    }
+  }
+  std::vector<TokenResult> plain_results(plain.size());
+  sample_rows(arena, logits, plain, plain_results);
+  auto next = plain_results.begin();
+  for (size_t i = 0; i < queries.size(); ++i) {
+    if (!queries[i].edits.any()) results[i] = *next++;
+  }
+  for (size_t first = 0; first < edited.size(); first += kMaxEditedRows) {
+    const auto chosen =
+        std::span(edited).subspan(first, lesser(edited.size() - first, size_t{kMaxEditedRows}));
+    sample_edited(arena.reset(), logits, chosen, queries, results);
+  }
 }
 
 }  // namespace coppice::cuda

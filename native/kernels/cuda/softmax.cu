@@ -9,7 +9,7 @@ __global__ void sum_stretches_kernel(SummedRows rows) {
   if (item >= rows.queries.size() * stretches) return;
   const RowQuery& query = rows.queries[item / stretches];
   const Stretch logits = LogitRow::of(rows.logits, query.row).load(static_cast<int>(item % stretches));
-  const StretchSum sum = sum_stretch(logits, scale_for(query.knobs.temperature));
+  const StretchSum sum = sum_stretch(logits, scale_for(query.params.temperature));
   if (lane_index() == 0) rows.sums[item] = sum;
 }
 

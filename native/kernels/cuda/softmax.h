@@ -110,7 +110,7 @@ __device__ inline Softmax fold_stretches(const StretchSum* sums, int count, floa
 
 struct RowQuery {
   int row;
-  SamplingKnobs knobs;
+  SamplingParams params;
 
   bool operator==(const RowQuery&) const = default;
 };
@@ -133,7 +133,7 @@ struct SummedRows {
     const int stretches = stretch_count(logits.cols);
     const StretchSum* const own = sums + query * stretches;
     return {LogitRow::of(logits, queries[query].row), own,
-            fold_stretches(own, stretches, scale_for(queries[query].knobs.temperature))};
+            fold_stretches(own, stretches, scale_for(queries[query].params.temperature))};
   }
 };
 
