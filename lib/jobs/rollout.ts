@@ -1,5 +1,6 @@
 // A file of tasks in, a run folder out. Whatever is cheap to check is checked before the model loads.
 
+import { episodeEstimator } from '../advantages/episodes.js';
 import { CoppiceError, invalid } from '../core/errors.js';
 import { hasColumn, STANDARD_COLUMNS, TEMPERATURES } from '../data/run/columns.js';
 import { addWork, claimShard, type Manifest, readManifest, type Work } from '../data/run/manifest.js';
@@ -7,7 +8,6 @@ import { inPrefixOrder } from '../data/tasks/prefix-order.js';
 import { MODULE_PATH } from '../envs/runtime/modules.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import { checkQueueFlags, workersInstructionSet } from '../queue/options.js';
-import { estimatorOf } from '../rollout/advantage.js';
 import { type Batch, batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
 import type { Row } from '../text/record.js';
 import { hasRewards, openJobEnvironments } from './environments.js';
@@ -51,7 +51,7 @@ export interface Result extends Summary {
 export async function runRolloutJob(job: RolloutJob, observer: Observer): Promise<Result> {
   checkPolicyFlags(job);
   checkQueueFlags(job);
-  const estimator = estimatorOf(job.advantage, job.advantageOptions, hasRewards(job));
+  const estimator = episodeEstimator(job.advantage, job.advantageOptions, hasRewards(job));
   const strategy = await findStrategy(job);
   const { environments, source: env, rowChecks } = await openJobEnvironments(job);
 

@@ -1,10 +1,11 @@
 // How the flags of `coppice rollout` become samples, in the job's own process and in a worker alike.
 
+import type { EpisodeEstimator } from '../advantages/episodes.js';
+import type { AdvantageOptions } from '../advantages/estimator.js';
 import type { AdaptiveTemperature } from '../core/policy.js';
 import type { Format } from '../data/run/columns.js';
 import type { OpenEnvironments } from '../envs/runtime/open.js';
 import type { QueueOptions } from '../queue/options.js';
-import type { AdvantageOptions, Estimator } from '../rollout/advantage.js';
 import { Dialogue } from '../rollout/dialogue.js';
 import type { Batch, Finished, Plan } from '../rollout/run-tasks.js';
 import type { Row } from '../text/record.js';
@@ -61,7 +62,7 @@ export function samplingOf(job: RolloutJob) {
 interface Parts {
   model: JobPolicy;
   environments: OpenEnvironments | undefined;
-  estimator: Estimator;
+  estimator: EpisodeEstimator;
   /** These two are the run's, from its manifest. */
   seed: number;
   startedAt: string | undefined;

@@ -1,12 +1,12 @@
 // `coppice rollout` on a queue, from both ends. A unit is the tasks that one call of the strategy serves.
 
+import { episodeEstimator } from '../advantages/episodes.js';
 import type { Manifest } from '../data/run/manifest.js';
 import type { Task } from '../data/tasks/task.js';
 import { hasRewards, openJobEnvironments } from '../jobs/environments.js';
 import { checkPolicyFlags, openPolicy, type PolicyObserver } from '../jobs/models.js';
 import { planOf, type RolloutJob, type Sampler, samplingOf } from '../jobs/sampling.js';
 import { findStrategy } from '../jobs/strategy.js';
-import { estimatorOf } from '../rollout/advantage.js';
 import type { Episode } from '../rollout/episode.js';
 import { FailureStreak } from '../rollout/failure-streak.js';
 import { type Batch, runBatches } from '../rollout/run-tasks.js';
@@ -43,7 +43,7 @@ export async function openRolloutUnits(
   observer: PolicyObserver,
 ): Promise<UnitRunner<Unit, Groups>> {
   checkPolicyFlags(job);
-  const estimator = estimatorOf(job.advantage, job.advantageOptions, hasRewards(job));
+  const estimator = episodeEstimator(job.advantage, job.advantageOptions, hasRewards(job));
   const strategy = await findStrategy(job);
   const { environments, source: env } = await openJobEnvironments(job);
   const model = await openPolicy(job, samplingOf(job), observer).catch(async (error) => {

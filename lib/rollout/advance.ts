@@ -4,17 +4,22 @@ import { CoppiceError, type ErrorCode, messageOf } from '../core/errors.js';
 import type { Completion, GenerateRequest, Policy, SamplingOptions, TokenIds } from '../core/policy.js';
 import type { Task } from '../data/tasks/task.js';
 import type { Turn } from '../envs/define.js';
-import type { Inputs, Results } from '../envs/runtime/call.js';
+import type { Inputs } from '../envs/runtime/call.js';
 import type { OpenEnvironments } from '../envs/runtime/open.js';
 import type { EnvironmentRunner } from '../envs/runtime/runner.js';
 import { decodeTranscript, startsInReasoning } from '../envs/runtime/transcript.js';
 import { parseToolCalls } from '../envs/tools/tool-calls.js';
-import type { Dialogue } from './dialogue.js';
-import type { Episode, Progress } from './episode.js';
-import { framed } from './question.js';
+import { type Dialogue, framed } from './dialogue.js';
+import {
+  type Episode,
+  joined,
+  type Progress,
+  truncated,
+  turnStart,
+  withGiven,
+  withSampled,
+} from './episode.js';
 import type { AdvanceOptions } from './strategy.js';
-import { joined, truncated, turnStart, withGiven, withSampled } from './tokens.js';
-import { readTurn } from './turn-text.js';
 
 /** These spoil one episode. Any other error of the policy would spoil them all, and ends the rollout. */
 const EPISODE_ERRORS: readonly ErrorCode[] = ['INVALID_PROMPT', 'CONTEXT_LENGTH', 'NON_FINITE'];
@@ -22,7 +27,7 @@ const EPISODE_ERRORS: readonly ErrorCode[] = ['INVALID_PROMPT', 'CONTEXT_LENGTH'
 const isTooLong = (error: unknown) => error instanceof CoppiceError && error.code === 'CONTEXT_LENGTH';
 
 /** What the episodes of one task have in common. */
-export interface Setting {
+export interface TaskSettings {
   task: Task<object>;
   policy: Policy;
   dialogue: Dialogue;
@@ -39,16 +44,16 @@ export interface Setting {
 /** Ends an episode's advance early. Without a message, the rollout was aborted. */
 class Halt extends Error {}
 
-/** One stretch of one episode. It holds the latest version, so that a failure or an abort loses none of it. */
-export class Stretch {
+/** One call of `advance` or `append` on an episode. It holds the latest version, so that a failure or an abort loses none of it. */
+export class EpisodeRun {
   #episode: Episode;
-  readonly #host: EnvironmentRunner | undefined;
+  readonly #runner: EnvironmentRunner | undefined;
 
   constructor(
-    private readonly setting: Setting,
+    private readonly settings: TaskSettings,
     episode: Episode,
   ) {
-    this.#host = setting.environments?.interactive;
+    this.#runner = settings.environments?.interactive;
     this.#episode = { ...episode, finishReason: null, advantage: null, tokenAdvantages: null };
   }
 
@@ -71,7 +76,7 @@ export class Stretch {
 
   append(given: string | TokenIds, isTrained: boolean): Promise<Episode> {
     return this.#guard(true, async () => {
-      const { policy, dialogue, sampling, signal } = this.setting;
+      const { policy, dialogue, sampling, signal } = this.settings;
       const ids = typeof given === 'string' ? await dialogue.encode(given) : Int32Array.from(given);
       const tokens = ids.subarray(0, Math.max(this.#limit({}) - this.#episode.completionIds.length - 1, 0));
       if (!this.#episode.promptIds) await this.#generate({ maxTokens: 0 });
@@ -88,41 +93,41 @@ export class Stretch {
   }
 
   async #guard(needsStrategy: boolean, work: () => Promise<void>): Promise<Episode> {
-    const { task, signal } = this.setting;
+    const { task, signal } = this.settings;
     try {
       if (signal.aborted) throw new Halt();
-      if (this.#host && !this.#progress.states) await this.#reset(this.#host);
+      if (this.#runner && !this.#progress.states) await this.#reset(this.#runner);
       await work();
     } catch (cause) {
       const code = cause instanceof CoppiceError ? cause.code : undefined;
       if (cause instanceof Halt && cause.message) this.#fail(cause.message);
       else if (cause instanceof Halt || (code === 'ABORTED' && signal.aborted))
-        this.#set({ finishReason: 'abort' }, needsStrategy ? { isStranded: true } : undefined);
+        this.#set({ finishReason: 'abort' }, needsStrategy ? { needsStrategy: true } : undefined);
       else if (code && EPISODE_ERRORS.includes(code)) this.#fail(`${code}: ${messageOf(cause)}`);
       else throw code ? new CoppiceError(code, `task '${task.id}': ${messageOf(cause)}`, { cause }) : cause;
     } finally {
-      if (this.#host?.release && this.#progress.states) await this.#release(this.#host);
+      if (this.#runner?.release && this.#progress.states) await this.#release(this.#runner);
     }
     return this.#episode;
   }
 
-  async #reset(host: EnvironmentRunner): Promise<void> {
-    const { task, sampling } = this.setting;
+  async #reset(runner: EnvironmentRunner): Promise<void> {
+    const { task, sampling } = this.settings;
     const prompt = this.#progress.prompt ?? task.prompt;
     const input = { task: task.row, answer: task.answer, prompt, seed: sampling.seed % 2 ** 31 };
-    const {
-      state,
-      messages = prompt,
-      tools = task.tools,
-    } = host.info.has.reset ? (await this.#call('reset', input)).value : NO_RESET;
-    this.#set({ state, turns: host.info.has.step ? [] : null }, { prompt: messages, tools, states: [state] });
+    const reset = runner.info.has.reset ? await this.#call('reset', input) : undefined;
+    const { state, messages = prompt, tools = task.tools } = reset?.value ?? {};
+    this.#set(
+      { state, turns: runner.info.has.step ? [] : null },
+      { prompt: messages, tools, states: [state] },
+    );
     if (!messages?.length) throw new Halt('reset gave no messages, and the task has no prompt');
   }
 
   /** Samples up to `budget` more tokens of the open turn. Returns their number. */
   async #write(budget: number, options: AdvanceOptions): Promise<number> {
     const { completionIds } = this.#episode;
-    const sampling = { ...this.setting.sampling, ...options.sampling };
+    const sampling = { ...this.settings.sampling, ...options.sampling };
     const earlier = completionIds.subarray(turnStart(this.#episode));
     const room = Math.min(
       (sampling.maxTokens ?? Infinity) - earlier.length,
@@ -137,13 +142,13 @@ export class Stretch {
     const completion = await this.#generate(request);
     const added = completion?.tokens.length ?? 0;
     const isOutOfRoom = !completion || (completion.finishReason === 'length' && added < limit);
-    if (isOutOfRoom) this.setting.onOutOfRoom?.(this.setting.task.id, this.#context().length + added);
+    if (isOutOfRoom) this.settings.onOutOfRoom?.(this.settings.task.id, this.#context().length + added);
     if (added === 0 && (isOutOfRoom || limit <= 0) && earlier.length === 0 && completionIds.length > 0) {
       return this.#dropLastReply();
     }
     if (!completion) return this.#dropAppended();
 
-    const { text, count, finishReason } = await readTurn(this.setting.dialogue, earlier, completion, {
+    const { text, count, finishReason } = await readTurn(this.settings.dialogue, earlier, completion, {
       stops,
       pauses,
     });
@@ -159,15 +164,12 @@ export class Stretch {
 
   /** Undefined if the episode has outgrown the context. */
   async #generate(sampling: SamplingOptions): Promise<Completion | undefined> {
-    const { policy, dialogue, task, signal } = this.setting;
+    const { policy, dialogue, task, signal } = this.settings;
     const { prompt: own = task.prompt ?? [], tools = task.tools } = this.#progress;
-    const opening = this.#episode.promptIds
+    const pending = this.#episode.promptIds
       ? this.#context()
-      : dialogue.opening(framed(own, this.#progress), {
-          tools,
-          isInteractive: Boolean(this.#host),
-        });
-    const prompt = opening instanceof Promise ? await opening : opening;
+      : dialogue.firstPrompt(framed(own, this.#progress), { tools, isInteractive: Boolean(this.#runner) });
+    const prompt = pending instanceof Promise ? await pending : pending;
     const request: GenerateRequest = { ...sampling, prompt, n: 1, rngStream: this.#episode.sample, signal };
     try {
       const [completion] = await policy.generate(request);
@@ -205,7 +207,7 @@ export class Stretch {
     const { turnEnding: finishReason = 'stop', tools, states = [] } = this.#progress;
     if (!turns) return this.#set({}, { turnEnding: undefined, ending: finishReason });
 
-    const { task, dialogue, maxTurns } = this.setting;
+    const { task, dialogue, maxTurns } = this.settings;
     const [start, end] = [turnStart(this.#episode), completionIds.length];
     const isReasoning = await this.#startsInReasoning(turns.length, finishReason);
     const toolCalls = parseToolCalls(text, tools ?? [], turns.length, isReasoning);
@@ -241,30 +243,30 @@ export class Stretch {
   }
 
   async #score(finishReason: 'stop' | 'length'): Promise<void> {
-    const { environments, signal } = this.setting;
-    const verdict = await environments?.score(await this.#rewardInput(environments, finishReason), signal);
-    if (verdict && signal.aborted) throw new Halt();
+    const { environments, signal } = this.settings;
+    const result = await environments?.score(await this.#rewardInput(environments, finishReason), signal);
+    if (result && signal.aborted) throw new Halt();
     const { progress, ...rest } = this.#episode;
-    this.#episode = { ...rest, ...verdict, finishReason, ...(this.#host && { progress }) };
+    this.#episode = { ...rest, ...result, finishReason, ...(this.#runner && { progress }) };
   }
 
   async #rewardInput(
     { readsTranscript }: OpenEnvironments,
     finishReason: 'stop' | 'length',
   ): Promise<Inputs['reward']> {
-    const { task, dialogue } = this.setting;
+    const { task, dialogue } = this.settings;
     const { text, completionIds: tokens, state, turns } = this.#episode;
     const isTranscribed = readsTranscript && dialogue.hasTokenizer;
     return {
       ...{ task: task.row, answer: task.answer, prompt: task.prompt, text, tokens, finishReason },
       startsInReasoning: await this.#startsInReasoning((turns?.length || 1) - 1, finishReason),
       ...(isTranscribed && { transcript: await decodeTranscript(dialogue.tokenizer, tokens, turns) }),
-      ...(this.#host && { state, turns: turns ?? [], opening: this.#progress.prompt }),
+      ...(this.#runner && { state, turns: turns ?? [], opening: this.#progress.prompt }),
     };
   }
 
   #startsInReasoning(turn: number, finishReason: 'stop' | 'length'): Promise<boolean> {
-    const { task, dialogue, policy } = this.setting;
+    const { task, dialogue, policy } = this.settings;
     const { promptIds, completionIds, turns } = this.#episode;
     const context = { prompt: this.#progress.prompt ?? task.prompt, promptIds, completionIds, finishReason };
     const decoder = dialogue.hasTokenizer
@@ -274,15 +276,15 @@ export class Stretch {
   }
 
   async #call<M extends 'reset' | 'step'>(method: M, input: Inputs[M]) {
-    const outcome = await (this.#host as EnvironmentRunner).call(method, input, this.setting.signal);
+    const outcome = await (this.#runner as EnvironmentRunner).call(method, input, this.settings.signal);
 
     if ('value' in outcome) return outcome;
-    throw new Halt(this.setting.signal.aborted ? '' : outcome.error);
+    throw new Halt(this.settings.signal.aborted ? '' : outcome.error);
   }
 
-  async #release(host: EnvironmentRunner): Promise<void> {
+  async #release(runner: EnvironmentRunner): Promise<void> {
     try {
-      await host.release?.({ task: this.setting.task.row, state: this.#episode.state });
+      await runner.release?.({ task: this.settings.task.row, state: this.#episode.state });
     } catch (error) {
       if (this.#episode.error === null) this.#fail(`release threw ${messageOf(error)}`);
     }
@@ -297,7 +299,7 @@ export class Stretch {
   }
 
   async #openText(): Promise<string> {
-    const { dialogue } = this.setting;
+    const { dialogue } = this.settings;
     const written = this.#episode.completionIds.subarray(turnStart(this.#episode));
     return dialogue.hasTokenizer ? dialogue.decode(written) : '';
   }
@@ -308,7 +310,7 @@ export class Stretch {
   }
 
   #limit(options: AdvanceOptions): number {
-    return Math.min(options.maxEpisodeTokens ?? Infinity, this.setting.maxEpisodeTokens);
+    return Math.min(options.maxEpisodeTokens ?? Infinity, this.settings.maxEpisodeTokens);
   }
 
   #set(fields: Partial<Episode>, progress?: Progress): void {
@@ -324,4 +326,39 @@ export class Stretch {
   }
 }
 
-const NO_RESET: Results['reset'] = {};
+/**
+ * The policy reports the text of one call, but a turn that was forked, paused or given a prefix spans several, and a
+ * character or a stop string may straddle the seam. `count` of the new tokens belong to the turn, and `finishReason`
+ * is null if a pause string ended the call.
+ */
+async function readTurn(
+  dialogue: Dialogue,
+  earlier: Int32Array,
+  { tokens, text, finishReason }: Completion,
+  { stops, pauses }: { stops: readonly string[]; pauses: readonly string[] },
+): Promise<{ text: string; count: number; finishReason: Completion['finishReason'] | null }> {
+  const count = tokens.length;
+  const isWhole = earlier.length === 0 && pauses.length === 0;
+  const hasNoText = !dialogue.hasTokenizer && text === '' && stops.length + pauses.length === 0;
+  if (isWhole || hasNoText) return { text, count, finishReason };
+
+  const upTo = (length: number) => dialogue.decode(joined(earlier, tokens.subarray(0, length)));
+  const [before, whole] = await Promise.all([upTo(0), upTo(count)]);
+  const seam = before.replace(/\uFFFD+$/, '').length;
+  /** Where the first one starts that ends after the seam. */
+  const find = (within: string, strings: readonly string[]) =>
+    Math.min(...strings.map((each) => within.indexOf(each, seam - each.length + 1)).filter((at) => at >= 0));
+
+  const stopAt = find(whole, stops);
+  if (stopAt < Infinity) {
+    // The policy cannot have seen a stop that began before its call, and wrote on.
+    let kept = stopAt <= seam ? 1 : count;
+    while (kept < count && find(await upTo(kept), stops) === Infinity) kept++;
+    return { text: whole.slice(0, stopAt), count: kept, finishReason: 'stop' };
+  }
+  if (finishReason !== 'stop') return { text: whole, count, finishReason };
+  // SentencePiece drops the space that opens a text.
+  const added = earlier.length === 0 ? ` ${whole}` : whole.slice(seam);
+  if (pauses.some((pause) => added.includes(pause))) return { text: whole, count, finishReason: null };
+  return { text: await upTo(count - 1), count, finishReason };
+}

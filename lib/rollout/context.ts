@@ -1,14 +1,23 @@
 // What a strategy is handed for one task.
 
-import * as check from '../core/check.js';
+import { tokenIds } from '../core/check.js';
 import { invalid } from '../core/errors.js';
 import { seededUniforms, taskSeed } from '../core/random.js';
-import { type Setting, Stretch } from './advance.js';
-import { type Episode, newEpisode } from './episode.js';
+import * as s from '../core/schema.js';
+import { SAMPLING_OPTIONS, samplingFields } from '../kernels/sampling-options.js';
+import { EpisodeRun, type TaskSettings } from './advance.js';
+import { checkEpisode, type Episode, newEpisode } from './episode.js';
 import { fork, relink } from './fork.js';
 import { GroupScoring } from './group-scoring.js';
-import { SAMPLING_OPTIONS } from './sampling.js';
 import type { AdvanceOptions, StrategyContext } from './strategy.js';
+
+const limit = s.optional(s.integer(0));
+const ADVANCE = s.options({
+  ...{ tokens: limit, turns: limit, maxEpisodeTokens: limit, pauseAt: samplingFields.stop },
+  // The policy checks their values.
+  sampling: s.optional(s.options(s.unchecked(...SAMPLING_OPTIONS.filter((name) => name !== 'seed')))),
+});
+const APPEND = s.options({ train: s.optional(s.boolean, false) });
 
 export interface TaskRun<Row> {
   context: StrategyContext<Row>;
@@ -16,14 +25,14 @@ export interface TaskRun<Row> {
   finish(episodes: unknown): Promise<{ episodes: Episode[]; wasAborted: boolean }>;
 }
 
-/** `admit` runs a stretch of an episode, or a group's reward, once there is room for it. */
-export function taskRun<Row>(
-  setting: Setting,
+/** `admit` runs a part of an episode, or a group's reward, once there is room for it. */
+export function startTask<Row>(
+  settings: TaskSettings,
   step: number,
   admit: <Result>(work: () => Promise<Result>) => Promise<Result>,
 ): TaskRun<Row> {
-  const { task, dialogue, sampling, signal } = setting;
-  const scoreGroup = setting.environments?.scoreGroup;
+  const { task, dialogue, sampling, signal } = settings;
+  const scoreGroup = settings.environments?.scoreGroup;
   const scoring =
     scoreGroup && new GroupScoring((members) => admit(() => scoreGroup(members, signal)), signal);
   const uniform = seededUniforms(taskSeed(sampling.seed, 'strategy', 0));
@@ -31,19 +40,19 @@ export function taskRun<Row>(
   let draws = 0;
   let wasAborted = false;
 
-  function noted(episode: Episode): Episode {
+  function remembered(episode: Episode): Episode {
     links.set(episode.sample, { parent: episode.parent, forkAt: episode.forkAt });
     return episode;
   }
 
-  async function go(episode: Episode, action: (stretch: Stretch) => Promise<Episode>): Promise<Episode> {
+  async function proceed(episode: Episode, action: (run: EpisodeRun) => Promise<Episode>): Promise<Episode> {
     // A chain of calls need not look for a failure after each.
     if (checkEpisode(episode).finishReason === 'error') return episode;
     if (episode.finishReason !== null && episode.finishReason !== 'abort') {
       throw invalid('episode', 'a new, paused or aborted episode', episode.finishReason);
     }
-    const stretch = admit(() => action(new Stretch(setting, episode)));
-    const result = await (scoring?.after(stretch) ?? stretch);
+    const work = admit(() => action(new EpisodeRun(settings, episode)));
+    const result = await (scoring?.after(work) ?? work);
     wasAborted ||= result.finishReason === 'abort';
     return result;
   }
@@ -58,27 +67,28 @@ export function taskRun<Row>(
       // `Array.from({ length }, start)` and `map(start)` pass what is no options.
       const { prompt, preface, hint } = Object(options);
       const episode = newEpisode(task.id, task.group, links.size);
-      return noted(
+      return remembered(
         (prompt ?? preface ?? hint) === undefined
           ? episode
           : { ...episode, progress: { prompt, preface, hint } },
       );
     },
     async advance(episode, given) {
-      const options = typeof given === 'number' ? {} : checkAdvance(given ?? {}); // `episodes.map(advance)`
-      return go(episode, (stretch) => stretch.advance(options));
+      const isPlain = given == null || typeof given === 'number'; // as from `episodes.map(advance)`
+      const options = isPlain ? {} : (s.parse('advance', ADVANCE, given) as AdvanceOptions);
+      return proceed(episode, (run) => run.advance(options));
     },
     fork(episode, at, ...more: unknown[]) {
       const isFromMap = Array.isArray(more[0]); // whose index is no position
-      return noted(fork(checkEpisode(episode), links.size, isFromMap ? undefined : at));
+      return remembered(fork(checkEpisode(episode), links.size, isFromMap ? undefined : at));
     },
     async append(episode, given, options = {}) {
-      const { train = false } = check.options('append', options, ['train']);
-      const piece = typeof given === 'string' ? given : check.tokenIds('given', given, check.INT32_MAX);
-      return go(episode, (stretch) => stretch.append(piece, check.boolean('train', train)));
+      const { train } = s.parse('append', APPEND, options);
+      const piece = typeof given === 'string' ? given : tokenIds('given', given, s.INT32_MAX);
+      return proceed(episode, (run) => run.append(piece, train));
     },
     random: () => uniform(draws++),
-    encode: (text) => dialogue.encode(check.string('text', text)),
+    encode: (text) => dialogue.encode(s.parse('text', s.string, text)),
     decode: (ids) => dialogue.decode(ids),
   };
 
@@ -95,31 +105,4 @@ export function taskRun<Row>(
       return { episodes: relink(scored, links), wasAborted };
     },
   };
-}
-
-export function checkEpisode(episode: Episode): Episode {
-  if (episode?.completionIds instanceof Int32Array) return episode;
-  throw invalid('episode', 'an episode, from start(), fork() or advance()', episode);
-}
-
-function checkAdvance(options: AdvanceOptions): AdvanceOptions {
-  const { pauseAt = [], sampling = {} } = check.options('advance', options, [
-    'tokens',
-    'turns',
-    'pauseAt',
-    'maxEpisodeTokens',
-    'sampling',
-  ]);
-  for (const name of ['tokens', 'turns', 'maxEpisodeTokens'] as const) {
-    if (options[name] !== undefined) check.integer(name, options[name], 0);
-  }
-  if ([pauseAt].flat().some((text) => typeof text !== 'string' || text === '')) {
-    throw invalid('pauseAt', 'a non-empty string, or an array of them', pauseAt);
-  }
-  check.options(
-    'sampling',
-    sampling,
-    SAMPLING_OPTIONS.filter((name) => name !== 'seed'),
-  );
-  return options;
 }

@@ -1,6 +1,6 @@
 // From an environment's messages to ids. What the policy wrote never passes through here.
 
-import { CoppiceError } from '../core/errors.js';
+import { CoppiceError, invalid } from '../core/errors.js';
 import type { Message, Policy, Prompt, TokenIds } from '../core/policy.js';
 import { isConversation } from '../data/tasks/task.js';
 import type { ChatOptions, Tokenizer } from '../model/tokenizer.js';
@@ -53,7 +53,7 @@ export class Dialogue {
   }
 
   /** What to send the policy first. It renders a plain conversation itself, once for a whole group. */
-  opening(
+  firstPrompt(
     given: Prompt,
     { tools, isInteractive }: { tools?: readonly object[]; isInteractive: boolean },
   ): Prompt | Promise<Prompt> {
@@ -64,7 +64,7 @@ export class Dialogue {
       return plainText(describeTools(prompt, tools));
     const hasCalls = tokenizer && prompt.some(({ tool_calls }) => tool_calls);
     if (!tools && !templateArgs && !hasCalls) return prompt;
-    return blameThePrompt(encodeChat(this.tokenizer, prompt, { tools, templateArgs }));
+    return asPromptError(encodeChat(this.tokenizer, prompt, { tools, templateArgs }));
   }
 
   /**
@@ -80,7 +80,7 @@ export class Dialogue {
     if (typeof messages === 'string') return this.encode(await this.#bounded(messages));
     if (messages.length > 0 && !isConversation(messages)) return Int32Array.from(messages);
     const defused = await Promise.all((messages as readonly Message[]).map((each) => this.#asText(each)));
-    const pieces = (await blameThePrompt(this.#between(defused, tools))).split(SPLIT);
+    const pieces = (await asPromptError(this.#between(defused, tools))).split(SPLIT);
     await this.#bounded(pieces.join(''));
     const encoded = await Promise.all(pieces.map((piece) => this.encode(piece)));
     const ids = Int32Array.from(encoded.flatMap((piece) => Array.from(piece)));
@@ -90,7 +90,7 @@ export class Dialogue {
   }
 
   async encode(text: string): Promise<Int32Array> {
-    return Int32Array.from(await blameThePrompt(this.tokenizer.encodeAppended(text)));
+    return Int32Array.from(await asPromptError(this.tokenizer.encodeAppended(text)));
   }
 
   decode(ids: TokenIds): Promise<string> {
@@ -98,7 +98,7 @@ export class Dialogue {
   }
 
   async #bounded(text: string): Promise<string> {
-    await blameThePrompt(this.tokenizer.checkLength(text));
+    await asPromptError(this.tokenizer.checkLength(text));
     return text;
   }
 
@@ -162,7 +162,7 @@ export async function encodeChat(
 }
 
 /** What one episode's messages can cause spoils that episode alone. */
-function blameThePrompt<T>(work: Promise<T>): Promise<T> {
+function asPromptError<T>(work: Promise<T>): Promise<T> {
   return work.catch((cause) => {
     const isContent = cause instanceof CoppiceError && /^(messages|text)\b/.test(cause.message);
     throw isContent ? new CoppiceError('INVALID_PROMPT', cause.message, { cause }) : cause;
@@ -193,4 +193,29 @@ function describeTools(
     return [{ role: 'system', content: description }, ...messages];
   }
   return [{ ...first, content: `${first.content}\n\n${description}` }, ...rest];
+}
+
+/** Text to put before and after the question. */
+export interface Frame {
+  preface?: string;
+  hint?: string;
+}
+
+/** Undefined for ids. */
+export function findQuestion(prompt: Prompt | undefined): string | undefined {
+  if (typeof prompt === 'string') return prompt;
+  return (prompt as Message[] | undefined)?.findLast(isQuestion)?.content as string | undefined;
+}
+
+export function framed(prompt: Prompt, { preface = '', hint = '' }: Frame): Prompt {
+  if (preface + hint === '') return prompt;
+  if (typeof prompt === 'string') return preface + prompt + hint;
+  const messages = Array.from(prompt as readonly Message[]);
+  const at = messages.findLastIndex(isQuestion);
+  if (at < 0) throw invalid('prompt', 'text or a user message, to add a hint to', prompt, 'INVALID_PROMPT');
+  return messages.with(at, { ...messages[at], content: preface + messages[at].content + hint });
+}
+
+function isQuestion({ role, content }: Message): boolean {
+  return role === 'user' && typeof content === 'string';
 }

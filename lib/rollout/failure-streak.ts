@@ -16,9 +16,9 @@ export class FailureStreak {
   constructor(private readonly limit: number) {}
 
   record(index: number, groups: readonly Outcomes[]): void {
-    const errorOf = (episodes: Outcomes) =>
+    const groupError = (episodes: Outcomes) =>
       episodes.every(({ error }) => error !== null) ? (episodes[0]?.error ?? null) : null;
-    this.early.set(index, groups.map(errorOf));
+    this.early.set(index, groups.map(groupError));
     for (let errors = this.early.get(this.next); errors; errors = this.early.get(this.next)) {
       this.early.delete(this.next++);
       for (const error of errors) this.count(error);
@@ -30,7 +30,7 @@ export class FailureStreak {
     if (this.length < this.limit) return;
     throw new CoppiceError(
       'TOO_MANY_FAILURES',
-      `stopped after ${this.limit} failed groups in a row (maxFailures, --max-failures); the last: ${error}`,
+      `stopped after ${this.limit} failed groups in a row (\`maxFailures\`); the last: ${error}`,
     );
   }
 }

@@ -1,25 +1,25 @@
-import * as check from '../core/check.js';
+// Forks of episodes, and the links between them.
+
 import { invalid } from '../core/errors.js';
+import * as s from '../core/schema.js';
 import type { Episode } from './episode.js';
-import { truncated } from './tokens.js';
+import { truncated } from './episode.js';
 
 export function fork(parent: Episode, sample: number, at = parent.completionIds.length): Episode {
   const { completionIds, progress = {}, finishReason } = parent;
-  check.integer('at', at, 0, completionIds.length);
+  s.parse('at', s.integer(0, completionIds.length), at);
   const child: Episode = {
     ...truncated(parent, at),
     sample,
     parent: parent.sample,
     forkAt: at,
-    ...{
-      finishReason: null,
-      reward: null,
-      rewardParts: null,
-      advantage: null,
-      tokenAdvantages: null,
-      estimate: undefined,
-      error: null,
-    },
+    finishReason: null,
+    reward: null,
+    rewardParts: null,
+    advantage: null,
+    tokenAdvantages: null,
+    estimate: undefined,
+    error: null,
   };
   if (at === completionIds.length && (finishReason === null || finishReason === 'abort')) return child;
 
@@ -50,19 +50,19 @@ export function relink(kept: readonly Episode[], links: ReadonlyMap<number, Link
   if (kept.every(({ parent }) => parent === null || samples.has(parent))) return [...kept];
 
   /** By sample, the kept episodes so far that descend from it or are it, and how many of its ids each has. */
-  const heirs = new Map<number, { sample: number; shared: number }[]>();
+  const descendants = new Map<number, { sample: number; shared: number }[]>();
   const linked = new Map<number, Link>();
   for (const episode of kept.toSorted((a, b) => a.sample - b.sample)) {
     let best: Link = { parent: null, forkAt: null };
     let shared = episode.completionIds.length;
     for (let sample: number | null = episode.sample; sample !== null; ) {
-      const others = heirs.get(sample) ?? [];
+      const others = descendants.get(sample) ?? [];
       for (const other of others) {
         const forkAt = Math.min(shared, other.shared);
         if (forkAt > (best.forkAt ?? -1)) best = { parent: other.sample, forkAt };
       }
       others.push({ sample: episode.sample, shared });
-      heirs.set(sample, others);
+      descendants.set(sample, others);
       const link: Link | undefined = links.get(sample);
       shared = Math.min(shared, link?.forkAt ?? 0);
       sample = link?.parent ?? null;

@@ -30,7 +30,7 @@ export class GroupScoring {
 
   async finish(episodes: readonly Episode[]): Promise<Episode[]> {
     const members = episodes.filter(isMember);
-    const isScored = members.length === 0 || this.#rounds.has(keyOf(members));
+    const isScored = members.length === 0 || this.#rounds.has(roundKey(members));
     const scored = isScored ? new Map() : await this.#scored(members);
     const all = episodes.map((episode): Episode => scored.get(episode.sample) ?? episode);
     // A resumed group is scored anew, and needs what its finished members were given.
@@ -49,8 +49,8 @@ export class GroupScoring {
   /** By sample. */
   async #scored(episodes: readonly Episode[]): Promise<Map<number, Episode>> {
     const members = episodes.toSorted((a, b) => a.sample - b.sample);
-    const verdicts = await this.score(members.map(({ groupMember }) => groupMember as GroupMember));
-    this.#rounds.add(keyOf(members));
+    const results = await this.score(members.map(({ groupMember }) => groupMember as GroupMember));
+    this.#rounds.add(roundKey(members));
     const change = (episode: Episode, i: number): Partial<Episode> =>
       this.signal.aborted
         ? {
@@ -59,7 +59,7 @@ export class GroupScoring {
             rewardParts: null,
             progress: { ...episode.progress, ending: episode.finishReason as 'stop' | 'length' },
           }
-        : verdicts[i];
+        : results[i];
     return new Map(members.map((episode, i) => [episode.sample, { ...episode, ...change(episode, i) }]));
   }
 }
@@ -69,7 +69,7 @@ function isMember({ groupMember, finishReason }: Episode): boolean {
   return groupMember !== undefined && (finishReason === 'stop' || finishReason === 'length');
 }
 
-function keyOf(episodes: readonly Episode[]): string {
+function roundKey(episodes: readonly Episode[]): string {
   return Uint32Array.from(episodes, ({ sample }) => sample)
     .sort()
     .join();

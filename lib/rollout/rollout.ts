@@ -1,18 +1,19 @@
-import * as check from '../core/check.js';
+import { episodeEstimator } from '../advantages/episodes.js';
+import { type AdvantageName, type AdvantageOptions, DEFAULT_ADVANTAGE } from '../advantages/estimator.js';
 import { CoppiceError, invalid } from '../core/errors.js';
 import type { Policy, SamplingOptions } from '../core/policy.js';
 import { randomSeed } from '../core/random.js';
+import * as s from '../core/schema.js';
 import { type ColumnMap, ROLES } from '../data/columns.js';
 import { plainShape } from '../data/tasks/prompt-shape.js';
 import { type Task, type TaskRules, toTask } from '../data/tasks/task.js';
 import { type EnvironmentSource, findEnvironments } from '../envs/runtime/find.js';
 import { openEnvironments } from '../envs/runtime/open.js';
 import type { RewardOptions } from '../envs/runtime/runner.js';
+import { samplingFields } from '../kernels/sampling-options.js';
 import type { Tokenizer } from '../model/tokenizer.js';
-import { type AdvantageName, type AdvantageOptions, DEFAULT_ADVANTAGE, estimatorOf } from './advantage.js';
-import { checkEpisode } from './context.js';
-import { Dialogue, type DialogueOptions, tokenizerOf } from './dialogue.js';
-import type { Episode } from './episode.js';
+import { Dialogue, tokenizerOf } from './dialogue.js';
+import { checkEpisode, type Episode } from './episode.js';
 import {
   type Batch,
   batchesOf,
@@ -22,7 +23,6 @@ import {
   type Plan,
   runBatches,
 } from './run-tasks.js';
-import { SAMPLING_OPTIONS } from './sampling.js';
 import { group } from './strategies/index.js';
 import { asBatched, type BatchStrategy, checkStrategy, type Strategy } from './strategy.js';
 
@@ -64,116 +64,91 @@ export interface RolloutOptions<Row extends object> {
   signal?: AbortSignal;
 }
 
-const OPTIONS = [
-  'policy',
-  'tasks',
-  'resume',
-  'env',
-  'strategy',
-  'advantage',
-  'advantageOptions',
-  'sampling',
-  'step',
-  'chat',
-  'templateArgs',
-  'tokenizer',
-  'maxTurns',
-  'maxEpisodeTokens',
-  'map',
-  'concurrency',
-  'maxFailures',
-  'rewards',
-  'signal',
-] as const;
+const withMethod = (name: string, expected: string) =>
+  s.custom(expected, (value) => typeof Object(value)[name] === 'function');
+
+const iterable = (items: string) =>
+  s.custom(
+    `an iterable or an async iterable of ${items}`,
+    (value) =>
+      typeof value !== 'string' &&
+      (Symbol.iterator in Object(value) || Symbol.asyncIterator in Object(value)),
+  );
+
+const FIELDS = {
+  policy: withMethod('generate', 'an object with generate()'),
+  tasks: iterable('rows'),
+  resume: s.optional(iterable('groups')),
+  sampling: s.optional(s.options(samplingFields)),
+  step: s.nullish(s.integer(0), 0),
+  chat: s.optional(s.boolean),
+  tokenizer: s.optional(withMethod('encodeAppended', "an engine's tokenizer")),
+  maxTurns: s.optional(s.count),
+  maxEpisodeTokens: s.optional(s.count),
+  map: s.optional(s.options(Object.fromEntries(ROLES.map((role) => [role, s.optional(s.string)])))),
+  concurrency: s.nullish(s.count, DEFAULT_CONCURRENCY),
+  maxFailures: s.nullish(s.count, DEFAULT_MAX_FAILURES),
+  signal: s.optional(s.abortSignal),
+  ...s.unchecked('env', 'strategy', 'advantage', 'advantageOptions', 'templateArgs', 'rewards'),
+} satisfies Record<keyof RolloutOptions<object>, s.Schema>;
+
+/** A policy whose tokenizer is on its server. */
+interface Remote {
+  loadTokenizer?(): Promise<Tokenizer | null>;
+  hasChatTemplate?(): Promise<boolean>;
+}
 
 /** Yields the episodes of each task as soon as all of them have been generated and scored. */
 export async function* rollout<Row extends object>(options: RolloutOptions<Row>): AsyncGenerator<Group<Row>> {
-  const { dialogue, ...plan } = planOf(options);
-  const { tasks, resume = [], env, map = {}, rewards } = options;
+  const { step, concurrency, maxFailures } = s.parse('options', s.options(FIELDS), options);
+  const {
+    policy,
+    tasks,
+    resume = [],
+    env,
+    map = {},
+    templateArgs,
+    maxTurns,
+    maxEpisodeTokens,
+    signal,
+  } = options;
+  const { advantage = DEFAULT_ADVANTAGE, advantageOptions = {} } = options;
+  const estimator = episodeEstimator(advantage, advantageOptions, env !== undefined);
   const strategy = checkStrategy(options.strategy ?? group({ n: 1 }));
-  checkIterable('tasks', tasks, 'rows');
-  checkIterable('resume', resume, 'groups');
-  for (const [role, name] of Object.entries(check.options('map', map, ROLES)))
-    check.string(`map.${role}`, name);
+  // As given, since the policy has defaults of its own.
+  const sampling = { ...options.sampling, seed: options.sampling?.seed ?? randomSeed() };
 
-  const remote = options.policy as {
-    loadTokenizer?(): Promise<Tokenizer | null>;
-    hasChatTemplate?(): Promise<boolean>;
-  };
-  const tokenizer = dialogue.tokenizer ?? (await remote.loadTokenizer?.()) ?? undefined;
-  const chat = dialogue.chat ?? tokenizer?.hasChatTemplate ?? (await remote.hasChatTemplate?.());
+  const remote = policy as Remote;
+  const tokenizer = options.tokenizer ?? tokenizerOf(policy) ?? (await remote.loadTokenizer?.()) ?? undefined;
+  const chat = options.chat ?? tokenizer?.hasChatTemplate ?? (await remote.hasChatTemplate?.());
   const environments =
-    env === undefined ? undefined : await openEnvironments(await findEnvironments(env), rewards);
-  const rules = {
-    map,
-    shape: plainShape(map, dialogue.chat),
-    needsPrompt: !environments?.interactive?.info.has.reset,
+    env === undefined ? undefined : await openEnvironments(await findEnvironments(env), options.rewards);
+  const plan: Plan = {
+    ...{
+      policy,
+      environments,
+      estimator,
+      sampling,
+      step,
+      maxTurns,
+      maxEpisodeTokens,
+      concurrency,
+      maxFailures,
+      signal,
+    },
+    dialogue: new Dialogue({ tokenizer, chat, templateArgs }),
   };
+  const needsPrompt = !environments?.interactive?.info.has.reset;
+  const rules = { map, shape: plainShape(map, options.chat), needsPrompt };
   async function* batches(): AsyncGenerator<Batch<Row>> {
     for await (const unfinished of resume) yield* resumed(unfinished, rules, strategy);
     yield* batchesOf(parse(tasks, rules), strategy);
   }
   try {
-    const groups = runBatches(batches(), {
-      ...plan,
-      dialogue: new Dialogue({ ...dialogue, tokenizer, chat }),
-      environments,
-    });
-    for await (const { task, episodes } of groups) {
-      yield { task: task.row, episodes };
-    }
+    for await (const { task, episodes } of runBatches(batches(), plan)) yield { task: task.row, episodes };
   } finally {
     await environments?.close();
   }
-}
-
-function planOf<Row extends object>(
-  options: RolloutOptions<Row>,
-): Omit<Plan, 'environments' | 'dialogue'> & { dialogue: DialogueOptions } {
-  const {
-    policy,
-    advantage = DEFAULT_ADVANTAGE,
-    advantageOptions = {},
-    sampling = {},
-    templateArgs,
-    signal,
-  } = check.options('options', options, OPTIONS);
-  if (typeof policy?.generate !== 'function') throw invalid('policy', 'an object with generate()', policy);
-  if (signal !== undefined && !(signal instanceof AbortSignal))
-    throw invalid('signal', 'an AbortSignal', signal);
-  const { tokenizer = tokenizerOf(policy) } = options;
-  if (tokenizer !== undefined && typeof tokenizer?.encodeAppended !== 'function') {
-    throw invalid('tokenizer', "an engine's tokenizer", tokenizer);
-  }
-
-  const { seed = randomSeed() } = check.options('sampling', sampling, SAMPLING_OPTIONS);
-  if (typeof seed !== 'bigint' && !Number.isSafeInteger(seed)) throw invalid('seed', 'an integer', seed);
-  if (sampling.maxTokens !== undefined) check.integer('maxTokens', sampling.maxTokens, 0);
-  const limit = (name: 'maxTurns' | 'maxEpisodeTokens') =>
-    options[name] === undefined ? undefined : check.integer(name, options[name], 1);
-
-  return {
-    policy,
-    dialogue: {
-      tokenizer,
-      templateArgs,
-      chat: options.chat === undefined ? undefined : check.boolean('chat', options.chat),
-    },
-    estimator: estimatorOf(advantage, advantageOptions, options.env !== undefined),
-    sampling: { ...sampling, seed },
-    step: check.integer('step', options.step ?? 0, 0),
-    maxTurns: limit('maxTurns'),
-    maxEpisodeTokens: limit('maxEpisodeTokens'),
-    concurrency: check.integer('concurrency', options.concurrency ?? DEFAULT_CONCURRENCY, 1),
-    maxFailures: check.integer('maxFailures', options.maxFailures ?? DEFAULT_MAX_FAILURES, 1),
-    signal,
-  };
-}
-
-function checkIterable(name: string, value: unknown, items: string): void {
-  const isIterable = Symbol.iterator in Object(value) || Symbol.asyncIterator in Object(value);
-  if (isIterable && typeof value !== 'string') return;
-  throw invalid(name, `an iterable or an async iterable of ${items}`, value);
 }
 
 function* resumed<Row extends object>(
@@ -189,7 +164,7 @@ function* resumed<Row extends object>(
   const isOver = ({ finishReason }: Episode) => finishReason !== null && finishReason !== 'abort';
   const finish: Strategy<Row> = ({ advance }) =>
     Promise.all(episodes.map((each) => (isOver(each) ? each : advance(each))));
-  const mustRestart = episodes.some(({ progress }) => progress?.isStranded);
+  const mustRestart = episodes.some(({ progress }) => progress?.needsStrategy);
   yield {
     tasks: [{ ...toTask(unfinished.task, 0, rules), id, group }],
     run: asBatched(mustRestart ? strategy : finish).run,

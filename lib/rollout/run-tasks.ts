@@ -1,17 +1,17 @@
 import { setMaxListeners } from 'node:events';
 import pLimit from 'p-limit';
+import type { EpisodeEstimator } from '../advantages/episodes.js';
 import { invalid } from '../core/errors.js';
 import type { Policy, SamplingOptions } from '../core/policy.js';
 import { taskSeed } from '../core/random.js';
 import type { Task } from '../data/tasks/task.js';
 import type { OpenEnvironments } from '../envs/runtime/open.js';
-import type { Setting } from './advance.js';
-import type { Estimator } from './advantage.js';
-import { taskRun } from './context.js';
+import type { TaskSettings } from './advance.js';
+import { startTask } from './context.js';
 import type { Dialogue } from './dialogue.js';
 import type { Episode } from './episode.js';
 import { FailureStreak } from './failure-streak.js';
-import { type Admission, overlap } from './overlap.js';
+import { type Admission, mapConcurrent } from './map-concurrent.js';
 import { asBatched, type BatchStrategy, type Strategy } from './strategy.js';
 
 /** Enough to fill the engine's steps. More would only queue there, and be lost in a crash. */
@@ -24,7 +24,7 @@ export interface Plan {
   policy: Policy;
   dialogue: Dialogue;
   environments: OpenEnvironments | undefined;
-  estimator: Estimator;
+  estimator: EpisodeEstimator;
   sampling: SamplingOptions & { seed: number | bigint };
   step: number;
   /** Undefined leaves it to the environment. */
@@ -33,7 +33,7 @@ export interface Plan {
   concurrency: number;
   maxFailures: number;
   signal: AbortSignal | undefined;
-  onOutOfRoom?: Setting['onOutOfRoom'];
+  onOutOfRoom?: TaskSettings['onOutOfRoom'];
 }
 
 export interface Group<Row> {
@@ -68,7 +68,7 @@ export async function* runBatches<Row extends object>(
   batches: AsyncIterable<Batch<Row>>,
   plan: Plan,
 ): AsyncGenerator<Finished<Row>> {
-  const { policy, dialogue, environments, concurrency, onOutOfRoom } = plan;
+  const { dialogue, environments, concurrency } = plan;
   const leaving = new AbortController();
   const signal = AbortSignal.any(plan.signal ? [plan.signal, leaving.signal] : [leaving.signal]);
   setMaxListeners(0, signal); // one for each episode in flight
@@ -86,20 +86,14 @@ export async function* runBatches<Row extends object>(
 
   async function runBatch({ tasks, run }: Batch<Row>): Promise<Finished<Row>[]> {
     const seeds = tasks.map(({ id }) => taskSeed(plan.sampling.seed, id, plan.step));
-    const runs = tasks.map((task, i) => {
+    const runs = tasks.map((given, i) => {
+      const task = given.plainText && !dialogue.isChat ? { ...given, prompt: given.plainText } : given;
       const sampling = { ...plan.sampling, seed: seeds[i] };
-      const setting = {
-        task: task.plainText && !dialogue.isChat ? { ...task, prompt: task.plainText } : task,
-        policy,
-        dialogue,
-        environments,
-        sampling,
-        maxTurns,
-        maxEpisodeTokens,
-        signal,
-        onOutOfRoom,
-      };
-      return taskRun<Row>(setting, plan.step, admit);
+      return startTask<Row>(
+        { ...plan, task, sampling, maxTurns, maxEpisodeTokens, signal },
+        plan.step,
+        admit,
+      );
     });
     const groups = await run(runs.map(({ context }) => context));
     if (groups?.length !== tasks.length)
@@ -115,12 +109,10 @@ export async function* runBatches<Row extends object>(
 
   const streak = new FailureStreak(plan.maxFailures);
   try {
-    for await (const [groups, index] of overlap(batches, runBatch, admission, signal)) {
+    for await (const [groups, index] of mapConcurrent(batches, runBatch, admission, signal)) {
       yield* groups;
-      streak.record(
-        index,
-        groups.map(({ episodes }) => episodes),
-      );
+      const episodes = groups.map((each) => each.episodes);
+      streak.record(index, episodes);
     }
   } finally {
     leaving.abort();

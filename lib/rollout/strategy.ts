@@ -1,8 +1,8 @@
-import * as check from '../core/check.js';
 import { invalid } from '../core/errors.js';
 import type { Prompt, SamplingOptions, TokenIds } from '../core/policy.js';
+import * as s from '../core/schema.js';
+import type { Frame } from './dialogue.js';
 import type { Episode } from './episode.js';
-import type { Frame } from './question.js';
 
 /** Without any, an episode runs to its end. A paused one has `finishReason: null`, and can advance or fork. */
 export interface AdvanceOptions {
@@ -65,7 +65,7 @@ export function checkStrategy<Task>(
   if (typeof strategy === 'function') return strategy;
   if (typeof strategy?.run !== 'function')
     throw invalid('strategy', 'a function, like strategies.group({ n })', strategy);
-  check.integer('strategy.batchSize', strategy.batchSize, 1);
+  s.parse('strategy.batchSize', s.count, strategy.batchSize);
   return strategy;
 }
 

@@ -1,5 +1,6 @@
 // Batches from a log: its completions as episodes, with the logprobs of the policy that wrote them.
 import { setMaxListeners } from 'node:events';
+import { DEFAULT_ADVANTAGE } from '../advantages/estimator.js';
 import type { Policy } from '../core/policy.js';
 import { taskSeed } from '../core/random.js';
 import type { LoggedSample } from '../data/logs/sample.js';
@@ -12,7 +13,6 @@ import { isPair } from '../jobs/score/logged-row.js';
 import type { Models } from '../jobs/score/models.js';
 import { openScorer } from '../jobs/score/scorer.js';
 import { isTempered } from '../learner/packing.js';
-import { DEFAULT_ADVANTAGE } from '../rollout/advantage.js';
 import { tokenizerOf } from '../rollout/dialogue.js';
 import type { Unit } from './corpus.js';
 import type { Group } from './estimator.js';

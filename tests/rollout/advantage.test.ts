@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { episodeEstimator } from '../../lib/advantages/episodes.js';
 import { advantages, type Policy, rollout, strategies } from '../../lib/index.js';
-import { estimatorOf } from '../../lib/rollout/advantage.js';
 import { type Episode, newEpisode } from '../../lib/rollout/episode.js';
 import { columnsOf, makeBatch, type Row } from '../advantages/batch.js';
 import { collect } from '../data/scratch.js';
@@ -24,7 +24,7 @@ function toEpisode({ reward, parts: [a, b, c], all }: Row): Episode {
 
 /** Runs the estimator on one group at a time, and puts the episodes back in the batch's order. */
 function groupByGroup(name: string, options = {}): Episode[] {
-  const estimator = estimatorOf(name, options, true);
+  const estimator = episodeEstimator(name, options, true);
   return batch.rows.map((row) => {
     const group = batch.rows.filter((other) => other.group === row.group);
     return estimator(group.map(toEpisode), 0)[group.indexOf(row)];
@@ -80,8 +80,8 @@ test('gdpo reads the reward parts, and is refused with its step over the batch',
   expect(groupByGroup('gdpo', options).map((episode) => episode.advantage)).toEqual([
     ...advantages.gdpo(whole, options),
   ]);
-  expect(estimatorOf('gdpo', options, true)([newEpisode('task', 'group', 0)], 0)[0].advantage).toBe(0);
-  expectError(() => estimatorOf('gdpo', {}, true), 'unless batchNormalize is false');
+  expect(episodeEstimator('gdpo', options, true)([newEpisode('task', 'group', 0)], 0)[0].advantage).toBe(0);
+  expectError(() => episodeEstimator('gdpo', {}, true), 'unless batchNormalize is false');
 });
 
 test('gtpoTrajectory fills the advantages of tokens, with its weights multiplied in', () => {
@@ -97,13 +97,13 @@ test('gtpoTrajectory fills the advantages of tokens, with its weights multiplied
 });
 
 test('names what is missing or wrong', () => {
-  expectError(() => estimatorOf('dcpo', {}, true), 'Call advantages.dcpo on the finished rows');
-  expectError(() => estimatorOf('toString', {}, true), '`advantage`: expected one of');
-  expectError(() => estimatorOf('passAtK', { k: 0 }, true), 'k: expected');
-  expectError(() => estimatorOf('grpo', null as never, true), 'advantageOptions: expected an object');
-  expectError(() => estimatorOf('rloo', {}, false), 'env: expected');
+  expectError(() => episodeEstimator('dcpo', {}, true), 'Call advantages.dcpo on the finished rows');
+  expectError(() => episodeEstimator('toString', {}, true), '`advantage`: expected one of');
+  expectError(() => episodeEstimator('passAtK', { k: 0 }, true), 'k: expected');
+  expectError(() => episodeEstimator('grpo', null as never, true), 'advantageOptions: expected an object');
+  expectError(() => episodeEstimator('rloo', {}, false), 'env: expected');
   const episode = { ...toEpisode(batch.rows[0]), reward: 1, logprobs: null };
-  expectError(() => estimatorOf('xrpo', {}, true)([episode], 0), 'a policy that reports logprobs');
+  expectError(() => episodeEstimator('xrpo', {}, true)([episode], 0), 'a policy that reports logprobs');
 });
 
 test('rollout() takes the estimator and its options', async () => {

@@ -282,7 +282,7 @@ describe('failures', () => {
     [{ tasks: 5 as never }, /tasks: expected an iterable/],
     [{ policy: {} as never }, /policy: expected/],
     [{ sampling: { n: 8 } as never }, /sampling: unknown option 'n'/],
-    [{ sampling: { seed: 0.5 } }, /seed: expected an integer/],
+    [{ sampling: { seed: 0.5 } }, /seed: expected a safe integer/],
     [{ strategy: async () => undefined as never }, /strategy: expected/],
     [{ concurrency: 0 }, /concurrency/],
     [{ environment: 'math' }, /unknown option 'environment'/],

@@ -1,7 +1,7 @@
 // From rows to trees and back, on examples small enough to work by hand.
 import { expect, test } from 'vitest';
+import { episodeEstimator } from '../../lib/advantages/episodes.js';
 import { advantages, type Episode } from '../../lib/index.js';
-import { estimatorOf } from '../../lib/rollout/advantage.js';
 import { newEpisode } from '../../lib/rollout/episode.js';
 import { expectClose } from '../expect.js';
 
@@ -21,7 +21,7 @@ function episodesOf(rows: Row[]): Episode[] {
 }
 
 const estimate = (name: string, episodes: Episode[], options = {}) =>
-  estimatorOf(name, options, true)(episodes, 0);
+  episodeEstimator(name, options, true)(episodes, 0);
 
 function expectPerToken(episodes: Episode[], expected: number[][]): void {
   expect(episodes.map(({ tokenAdvantages }) => tokenAdvantages?.length)).toEqual(

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import { DEFAULT_ADVANTAGE } from '../../advantages/estimator.js';
 import { builtInNames } from '../../envs/built-ins.js';
-import { DEFAULT_ADVANTAGE } from '../../rollout/advantage.js';
 import * as parse from '../parsers.js';
 import { described } from './described.js';
 

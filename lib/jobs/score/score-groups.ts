@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { LoggedGroup } from '../../data/logs/sample.js';
 import type { NewRow } from '../../data/run/columns.js';
-import { overlap } from '../../rollout/overlap.js';
+import { mapConcurrent } from '../../rollout/map-concurrent.js';
 import type { Models } from './models.js';
 import type { Scorer } from './scorer.js';
 
@@ -34,7 +34,7 @@ export function localScorer(scorer: Scorer, { tokenCounts }: Models, concurrency
         }
       }
       const admission = { isOpen: () => inFlight < concurrency };
-      for await (const [[item, result], index] of overlap(items, score, admission, signal))
+      for await (const [[item, result], index] of mapConcurrent(items, score, admission, signal))
         yield { item, index, result };
     },
   };

@@ -1,9 +1,32 @@
+// What the built-in strategies are made of.
+
 import { invalid } from '../../core/errors.js';
 import { PASSING_REWARD, reaches } from '../../core/passing.js';
-
+import * as s from '../../core/schema.js';
+import type { Frame } from '../dialogue.js';
 import type { Episode } from '../episode.js';
-import type { Frame } from '../question.js';
 import type { AdvanceOptions, StrategyContext } from '../strategy.js';
+
+export type Factory<F extends s.Fields, Made> = ((options?: s.InputOf<F>) => Made) & {
+  /** @internal */
+  optionNames: string[];
+};
+
+/** A function from options to a strategy, which refuses bad ones at once. */
+export function defineStrategy<F extends s.Fields, Made>(
+  fields: F,
+  make: (options: s.OutputOf<F>) => Made,
+): Factory<F, Made> {
+  const factory = (given: unknown = {}) => make(s.parse('options', s.options(fields), given));
+  return Object.assign(factory, { optionNames: Object.keys(fields) });
+}
+
+export function nonEmptyList(item: s.Schema<number>): s.Schema<readonly number[], number[]> {
+  return s.pipe(
+    s.list(item, 'a non-empty array'),
+    s.check((list) => list.length > 0, 'a non-empty array'),
+  );
+}
 
 export const isPaused = (episode: Episode): boolean => episode.finishReason === null;
 export const isOver = (episode: Episode): boolean => episode.finishReason !== null;
@@ -25,10 +48,8 @@ export function advanceAll(
 }
 
 export function sampleGroup(context: StrategyContext, n: number, frame?: Frame): Promise<Episode[]> {
-  return advanceAll(
-    context,
-    times(n, () => context.start(frame)),
-  );
+  const episodes = times(n, () => context.start(frame));
+  return advanceAll(context, episodes);
 }
 
 /** A paused episode and its forks, `width` in all. */

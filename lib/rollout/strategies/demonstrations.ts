@@ -1,19 +1,20 @@
 // Strategies that lean on a worked solution in the task.
 
 import { countOfShare } from '../../advantages/math/statistics.js';
+import * as option from '../../advantages/options.js';
 import { CoppiceError, invalid } from '../../core/errors.js';
+import * as s from '../../core/schema.js';
 import { sameName } from '../../text/names.js';
 import type { Episode } from '../episode.js';
 import type { ChecksRows, Strategy, StrategyContext } from '../strategy.js';
-import { isWrong, perToken, sampleGroup, times } from './common.js';
-import { count, defineStrategy, list, optional, share, text } from './options.js';
+import { defineStrategy, isWrong, nonEmptyList, perToken, sampleGroup, times } from './common.js';
 
 const USUAL_COLUMNS = ['demonstration', 'completion', 'response', 'solution'];
-const column = optional(text(''));
+const column = s.optional(s.string);
 
 /** DR-PO: an episode starts from a random prefix of the demonstration, which is masked. */
 export const drPo = defineStrategy(
-  { n: count(8), probability: share(1), column },
+  { n: option.count(8), probability: option.share(1), column },
   ({ n, probability, column }): Strategy =>
     withDemonstration(column, async (context, demonstration) => {
       const { start, append, advance, random } = context;
@@ -33,12 +34,12 @@ export const drPo = defineStrategy(
  */
 export const prefixRft = defineStrategy(
   {
-    n: count(8),
-    prefixed: count(1),
-    low: share(0.05),
-    high: share(0.95),
-    decaySteps: count(0, 0),
-    trained: share(0.2),
+    n: option.count(8),
+    prefixed: option.count(1),
+    low: option.share(0.05),
+    high: option.share(0.95),
+    decaySteps: option.count(0, 0),
+    trained: option.share(0.2),
     column,
   },
   ({ n, prefixed, low, high, decaySteps, trained, column }): Strategy => {
@@ -70,9 +71,9 @@ function keepUncertain(episode: Episode, share: number): Episode {
 /** GHPO: while a whole group is wrong, it is sampled again with more of the solution as a hint in the prompt. */
 export const ghpo = defineStrategy(
   {
-    n: count(8),
-    hints: list(share(0), [0.25, 0.5, 0.75]),
-    hintHeading: text('\n\nA solution begins like this:\n'),
+    n: option.count(8),
+    hints: s.optional(nonEmptyList(s.fraction), [0.25, 0.5, 0.75]),
+    hintHeading: s.optional(s.string, '\n\nA solution begins like this:\n'),
     column,
   },
   ({ n, hints, hintHeading, column }): Strategy =>

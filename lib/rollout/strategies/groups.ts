@@ -1,11 +1,17 @@
+// Groups of independent samples, and how many each task gets.
+
+import { studentQuantile } from '../../advantages/math/statistics.js';
+import * as option from '../../advantages/options.js';
+import { invalid } from '../../core/errors.js';
 import { haveSignal } from '../../core/passing.js';
-import type { Strategy } from '../strategy.js';
-import { sampleGroup } from './common.js';
-import { count, defineStrategy } from './options.js';
+import { findQuestion } from '../dialogue.js';
+import type { Episode } from '../episode.js';
+import type { BatchStrategy, Strategy, StrategyContext } from '../strategy.js';
+import { defineStrategy, isSolved, isWrong, sampleGroup } from './common.js';
 
 /** `n` independent samples of the prompt, as in GRPO. */
 export const group = defineStrategy(
-  { n: count(8) },
+  { n: option.count(8) },
   ({ n }): Strategy =>
     (context) =>
       sampleGroup(context, n),
@@ -13,7 +19,7 @@ export const group = defineStrategy(
 
 /** DAPO's dynamic sampling: a group of equal rewards is sampled afresh, `rounds` times in all, and then dropped. */
 export const dapo = defineStrategy(
-  { n: count(16, 2), rounds: count(1) },
+  { n: option.count(16, 2), rounds: option.count(1) },
   ({ n, rounds }): Strategy =>
     async (context) => {
       for (let round = 0; round < rounds; round++) {
@@ -24,3 +30,93 @@ export const dapo = defineStrategy(
       return [];
     },
 );
+
+/**
+ * XRPO: after `initial` samples each, the rest of a batch's `n` a task go where they narrow the estimate of the
+ * mean reward most. A task with no success sees solved neighbours first.
+ */
+export const xrpo = defineStrategy(
+  {
+    n: option.count(16, 2),
+    initial: option.count(4, 2),
+    rounds: option.count(2),
+    batchSize: option.count(16),
+    exploration: option.nonNegative(0.1),
+    examples: option.count(2, 0),
+  },
+  ({ n, initial, rounds, batchSize, exploration, examples }): BatchStrategy => {
+    if (n < initial) throw invalid('n', `at least initial, ${initial}`, n);
+    return {
+      batchSize,
+      async run(contexts) {
+        let groups = await Promise.all(contexts.map((context) => sampleGroup(context, initial)));
+        for (let round = 0, left = (n - initial) * contexts.length; round < rounds; round++) {
+          const budget = Math.ceil(left / (rounds - round));
+          left -= budget;
+          const shares = allocate(groups, budget, exploration);
+          const more = contexts.map((context, i) => {
+            const preface = groups[i].every(isWrong)
+              ? solvedExamples(i, contexts, groups, examples)
+              : undefined;
+            return sampleGroup(context, shares[i], { preface });
+          });
+          groups = (await Promise.all(more)).map((added, i) => [...groups[i], ...added]);
+        }
+        return groups;
+      },
+    };
+  },
+);
+
+function allocate(groups: readonly Episode[][], budget: number, exploration: number): number[] {
+  const deviations = groups.map((episodes) => deviation(episodes.flatMap(({ reward }) => reward ?? [])));
+  const shares = groups.map(() => 0);
+  for (let given = 0; given < budget; given++) {
+    const priorities = groups.map(({ length }, i) => {
+      const size = length + shares[i];
+      const narrowing = deviations[i] * (halfWidth(size) - halfWidth(size + 1));
+      return narrowing + exploration * Math.sqrt(Math.log(1 + Math.max(given, 1)) / size);
+    });
+    shares[priorities.indexOf(Math.max(...priorities))]++;
+  }
+  return shares;
+}
+
+function deviation(values: readonly number[]): number {
+  if (values.length < 2) return 0;
+  const mean = values.reduce((sum, value) => sum + value) / values.length;
+  return Math.sqrt(values.reduce((sum, value) => sum + (value - mean) ** 2, 0) / (values.length - 1));
+}
+
+/** Of the 95% interval around the mean of `size` values with deviation 1. */
+function halfWidth(size: number): number {
+  return studentQuantile(size - 1) / Math.sqrt(size);
+}
+
+/** The solved tasks that share most words with task `index`, as a preface to its question. */
+function solvedExamples(
+  index: number,
+  contexts: readonly StrategyContext[],
+  groups: readonly Episode[][],
+  most: number,
+): string | undefined {
+  const questions = contexts.map(({ prompt }) => findQuestion(prompt));
+  const own = distinctWords(questions[index] ?? '');
+  const solved = groups.flatMap((episodes, i) => {
+    const [question, solution] = [questions[i], episodes.find(isSolved)];
+    if (question === undefined || !solution) return [];
+    const words = distinctWords(question);
+    const common = [...words].filter((word) => own.has(word)).length;
+    return {
+      likeness: common / (words.size + own.size - common || 1),
+      text: `${question}\n${solution.text.trim()}\n\n`,
+    };
+  });
+  const examples = solved.sort((a, b) => b.likeness - a.likeness).slice(0, most);
+  if (examples.length === 0 || questions[index] === undefined) return undefined;
+  return `Solved examples:\n\n${examples.map(({ text }) => text).join('')}Now solve this:\n\n`;
+}
+
+function distinctWords(text: string): Set<string> {
+  return new Set(text.toLowerCase().match(/[\p{L}\p{N}]+/gu));
+}

@@ -1,7 +1,8 @@
+import * as option from '../../advantages/options.js';
+import * as s from '../../core/schema.js';
 import type { Episode } from '../episode.js';
 import type { Strategy, StrategyContext } from '../strategy.js';
-import { bySample, isOver, isPaused, isSolved, times } from './common.js';
-import { count, defineStrategy, number, text } from './options.js';
+import { bySample, defineStrategy, isOver, isPaused, isSolved, times } from './common.js';
 
 interface Node {
   /** Undefined at the root. */
@@ -16,11 +17,11 @@ interface Node {
 /** rStar-Math's search. A step ends at `stepEnd` or with a turn, and each leaf backs up +1 if solved, else -1. */
 export const mcts = defineStrategy(
   {
-    iterations: count(48),
-    children: count(12),
-    depth: count(16),
-    exploration: number(2),
-    stepEnd: text('\n\n'),
+    iterations: option.count(48),
+    children: option.count(12),
+    depth: option.count(16),
+    exploration: option.nonNegative(2),
+    stepEnd: s.optional(s.string, '\n\n'),
   },
   ({ iterations, children, depth, exploration, stepEnd }): Strategy =>
     async (context) => {

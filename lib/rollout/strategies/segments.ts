@@ -1,12 +1,18 @@
 // Trees whose nodes are runs of tokens.
+
+import * as option from '../../advantages/options.js';
+import { invalid } from '../../core/errors.js';
+import * as s from '../../core/schema.js';
 import type { Episode } from '../episode.js';
 import type { Strategy, StrategyContext } from '../strategy.js';
 import {
   advanceAll,
   branch,
   bySample,
+  defineStrategy,
   isOver,
   isPaused,
+  nonEmptyList,
   perToken,
   pick,
   sampledPositions,
@@ -14,11 +20,15 @@ import {
   shareOfMaxTokens,
   times,
 } from './common.js';
-import { count, defineStrategy, list, optional, share } from './options.js';
 
 /** TreePO: paths grow a segment at a time, and at most double after each, until there are `n` leaves. */
 export const treePo = defineStrategy(
-  { n: count(16), segmentTokens: optional(count(512)), minRoots: count(2), maxRoots: count(8) },
+  {
+    n: option.count(16),
+    segmentTokens: s.optional(s.count),
+    minRoots: option.count(2),
+    maxRoots: option.count(8),
+  },
   ({ n, segmentTokens, minRoots, maxRoots }): Strategy =>
     async (context) => {
       const tokens = segmentTokens ?? shareOfMaxTokens(context, 1 / 14, 7168);
@@ -61,10 +71,8 @@ function fallBack(context: StrategyContext, leaves: Episode[], missing: number, 
   );
   if (clean.length === 0) return times(missing, () => context.start());
   const cuts = clean.flatMap((leaf) => {
-    const at = pick(
-      context,
-      sampledPositions(leaf).filter((_, i) => i > 0 && i % tokens === 0),
-    );
+    const segmentStarts = sampledPositions(leaf).filter((_, i) => i > 0 && i % tokens === 0);
+    const at = pick(context, segmentStarts);
     return times(2, () => ({ leaf, at }));
   });
   return cuts.slice(0, missing).map(({ leaf, at }) => context.fork(leaf, at));
@@ -72,7 +80,7 @@ function fallBack(context: StrategyContext, leaves: Episode[], missing: number, 
 
 /** Segment PO's tree: each level branches `widths[level]` ways and writes a segment, and the last runs to the end. */
 export const segmentPo = defineStrategy(
-  { widths: list(count(6), [6, 6, 6]), segmentTokens: count(30) },
+  { widths: s.optional(nonEmptyList(s.count), [6, 6, 6]), segmentTokens: option.count(30) },
   ({ widths, segmentTokens }): Strategy =>
     async (context) => {
       const leaves: Episode[] = [];
@@ -88,7 +96,7 @@ export const segmentPo = defineStrategy(
 
 /** Segment PO's chain: `continuations` from before every few of the uncertain tokens, which estimate the value there. */
 export const segmentPoChain = defineStrategy(
-  { n: count(8), below: share(0.9), every: count(5), continuations: count(9) },
+  { n: option.count(8), below: option.share(0.9), every: option.count(5), continuations: option.count(9) },
   ({ n, below, every, continuations }): Strategy =>
     async (context) => {
       const chains = await sampleGroup(context, n);
@@ -101,4 +109,117 @@ export const segmentPoChain = defineStrategy(
       });
       return [...chains, ...(await advanceAll(context, forks))];
     },
+);
+
+/** From here on the reasoning is over, and a fork could only guess again. */
+const CONCLUSION = /answer|conclusion/i;
+
+interface Candidate {
+  episode: Episode;
+  at: number;
+  score: number;
+}
+
+/** TreeRL's EPTree, and with `by: 'entropy'` ETTRL's: forks before each tree's most uncertain tokens. */
+export const treeRl = defineStrategy(
+  {
+    chains: option.count(6),
+    forks: option.count(2),
+    branches: option.count(2),
+    rounds: option.count(1),
+    by: option.choice('surprisal', 'entropy'),
+  },
+  ({ chains, forks, branches, rounds, by }): Strategy =>
+    async (context) => {
+      const leaves = await sampleGroup(context, chains);
+      let trees = leaves.map((chain) => ({ fresh: [chain], candidates: [] as Candidate[] }));
+      for (let round = 0; round < rounds; round++) {
+        const found = await Promise.all(trees.map(({ fresh }) => findCandidates(context, fresh, by)));
+        const growing = trees.map(async ({ candidates }, i) => {
+          const ranked = [...candidates, ...found[i]].sort((a, b) => b.score - a.score);
+          const children = ranked
+            .slice(0, forks)
+            .flatMap(({ episode, at }) => times(branches, () => context.fork(episode, at)));
+          return { fresh: await advanceAll(context, children), candidates: ranked.slice(forks) };
+        });
+        trees = await Promise.all(growing);
+        leaves.push(...trees.flatMap(({ fresh }) => fresh));
+      }
+      return bySample(leaves);
+    },
+);
+
+/** Each branch's own tokens, without its first. */
+async function findCandidates(
+  context: StrategyContext,
+  episodes: readonly Episode[],
+  by: 'surprisal' | 'entropy',
+): Promise<Candidate[]> {
+  const ends = await Promise.all(episodes.map((episode) => reasoningEnd(context, episode)));
+  return episodes.flatMap((episode, i) => {
+    const scores =
+      by === 'entropy' ? perToken(episode, 'entropy') : perToken(episode, 'logprobs').map((value) => -value);
+    const own = sampledPositions(episode).filter((at) => at > (episode.forkAt ?? 0) && at < ends[i]);
+    return own.map((at) => ({ episode, at, score: scores[at] }));
+  });
+}
+
+/** The position after the token of the last turn that completes the first such word. */
+async function reasoningEnd(
+  { decode }: StrategyContext,
+  { text, turns, completionIds }: Episode,
+): Promise<number> {
+  if (!CONCLUSION.test(text)) return completionIds.length;
+  const start = turns?.at(-1)?.start ?? 0;
+  let [low, high] = [start, completionIds.length];
+  while (high - low > 1) {
+    const middle = (low + high) >> 1;
+    if (CONCLUSION.test(await decode(completionIds.subarray(start, middle)))) high = middle;
+    else low = middle;
+  }
+  return high;
+}
+
+/**
+ * BRPO: `n` traces of thought are cut at every budget, closed, and summed up in a few answers. The rows are those
+ * answers, trace by trace and budget by budget. The budgets default to quarters of `maxTokens`.
+ */
+export const brpo = defineStrategy(
+  {
+    n: option.count(8),
+    budgets: s.optional(nonEmptyList(s.count)),
+    summaries: option.count(4),
+    summaryTokens: option.count(128),
+    endOfThinking: s.optional(s.string, '</think>'),
+    answerHeading: s.optional(s.string, '\n\n**Final Answer**\n\n'),
+  },
+  ({ n, budgets: given, summaries, summaryTokens, endOfThinking, answerHeading }): Strategy => {
+    if (given?.some((budget, i) => i > 0 && budget <= given[i - 1]))
+      throw invalid('budgets', 'a rising list', given);
+
+    return async (context) => {
+      const budgets = given ?? times(4, (i) => shareOfMaxTokens(context, (i + 1) / 4, 8000));
+      const tokens = budgets[budgets.length - 1];
+      // One token of room, so that the trace pauses at its budget and is not scored.
+      const options = { tokens, pauseAt: endOfThinking || [], sampling: { maxTokens: tokens + 1 } };
+      const starts = times(n, () => context.start());
+      const traces = await advanceAll(context, starts, options);
+
+      async function summarize(trace: Episode, index: number): Promise<Episode> {
+        const budget = budgets[index];
+        const length = trace.turns?.[0]?.end ?? trace.completionIds.length;
+        // A trace that ended its turn is kept without the token that did so.
+        const whole = isPaused(trace) && !trace.turns?.length ? length : Math.max(length - 1, 0);
+        const isClosed = budget >= length && endOfThinking !== '' && trace.text.includes(endOfThinking);
+        const closing = isClosed ? answerHeading : `...\n${endOfThinking}${answerHeading}`;
+        const cut = { budget: index, budgets: budgets.length, at: Math.min(budget, whole) };
+        const closed = await context.append(context.fork(trace, cut.at), closing);
+        const maxTokens = closed.completionIds.length + summaryTokens;
+        const summary = await context.advance(closed, { sampling: { maxTokens } });
+        return { ...summary, progress: { ...summary.progress, cut } };
+      }
+      const cuts = traces.flatMap((trace) => budgets.map((_, index) => ({ trace, index })));
+      return Promise.all(cuts.flatMap(({ trace, index }) => times(summaries, () => summarize(trace, index))));
+    };
+  },
 );

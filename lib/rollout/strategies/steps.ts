@@ -1,9 +1,13 @@
 // Trees whose nodes are an agent's steps: forks begin after a tool's result.
+
+import * as option from '../../advantages/options.js';
+import * as s from '../../core/schema.js';
 import type { Episode } from '../episode.js';
 import type { Strategy, StrategyContext } from '../strategy.js';
 import {
   advanceAll,
   bySample,
+  defineStrategy,
   isOver,
   isPaused,
   perToken,
@@ -12,17 +16,16 @@ import {
   shuffled,
   times,
 } from './common.js';
-import { count, defineStrategy, number, optional, share } from './options.js';
 
-const OPENING_TOKENS = 20;
+const SCORED_TOKENS = 20;
 /** The papers divide by the log of their vocabulary, Qwen's. Keeping it keeps the meaning of `weight`. */
 const MAX_ENTROPY = Math.log(151_936);
 
 /** How unsure the policy was as it began each turn. */
 function turnScores(episode: Episode): number[] {
   return (episode.turns ?? []).map(({ start, end }) => {
-    const opening = perToken(episode, 'entropy').subarray(start, Math.min(end, start + OPENING_TOKENS));
-    return opening.reduce((sum, nats) => sum + nats, 0) / MAX_ENTROPY;
+    const first = perToken(episode, 'entropy').subarray(start, Math.min(end, start + SCORED_TOKENS));
+    return first.reduce((sum, nats) => sum + nats, 0) / MAX_ENTROPY;
   });
 }
 
@@ -50,7 +53,12 @@ async function branchAfterTools(
   return bySample(leaves);
 }
 
-const BRANCHING = { n: count(16), roots: optional(count(8)), probability: share(0.5), weight: number(0.2) };
+const BRANCHING = {
+  n: option.count(16),
+  roots: s.optional(s.count),
+  probability: option.share(0.5),
+  weight: option.nonNegative(0.2),
+};
 
 /** ARPO: after a tool's result, a path forks more readily the more its entropy has risen. `roots` default to half. */
 export const arpo = defineStrategy(
@@ -79,7 +87,7 @@ export const aepo = defineStrategy(
 
 /** Tree-GRPO: each chain's tree grows from random steps, and `keep` random leaves of it stay. */
 export const treeGrpo = defineStrategy(
-  { chains: count(2), expansions: count(2), rounds: count(1), keep: count(3) },
+  { chains: option.count(2), expansions: option.count(2), rounds: option.count(1), keep: option.count(3) },
   ({ chains, expansions, rounds, keep }): Strategy =>
     async (context) => {
       let trees = (await sampleGroup(context, chains)).map((chain) => [chain]);

@@ -1,7 +1,7 @@
 export interface Admission {
   /** Whether another item may start, with `running` under way. */
   isOpen(running: number): boolean;
-  /** `overlap` sets this. Call it whenever `isOpen` may have become true. */
+  /** `mapConcurrent` sets this. Call it whenever `isOpen` may have become true. */
   onChange?: () => void;
 }
 
@@ -10,7 +10,7 @@ export interface Admission {
  * Items are read only while the consumer is waiting and has taken every result, so a slow consumer stops the
  * reading. After `signal` aborts, or the source fails, what is under way still finishes and is yielded.
  */
-export async function* overlap<Item, Result>(
+export async function* mapConcurrent<Item, Result>(
   items: AsyncIterable<Item>,
   work: (item: Item) => Promise<Result>,
   admission: Admission,
