@@ -1,5 +1,5 @@
+import type { Random } from '../../core/random.js';
 import { defineGenerator } from './generator.js';
-import type { Random } from './random.js';
 import { join, literal, type Operator, type Term } from './term.js';
 
 interface Part {

@@ -1,5 +1,5 @@
 import * as check from '../../core/check.js';
-import { Random } from './random.js';
+import { Random } from '../../core/random.js';
 
 export interface TaskOptions {
   /** Default 0. */

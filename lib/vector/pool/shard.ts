@@ -1,5 +1,6 @@
 import * as check from '../../core/check.js';
 import { invalid } from '../../core/errors.js';
+import { RandomSeries } from '../../core/random.js';
 import { findNonFinite } from '../actions.js';
 import type { BatchArrays } from '../arrays.js';
 import type { VectorEnvironment, VectorStepInput } from '../define.js';
@@ -7,7 +8,6 @@ import type { Autoreset } from '../settings.js';
 import type { VectorSpec } from '../spec.js';
 import { Order } from '../stepper.js';
 import type { Mailbox } from './mailbox.js';
-import { RandomSeries } from './random.js';
 
 export interface ShardPlan {
   /** It has the environments from `first` to `end`. */
