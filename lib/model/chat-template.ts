@@ -1,10 +1,8 @@
 import { join } from 'node:path';
-import * as check from '../core/check.js';
 import { CoppiceError, invalid, messageOf } from '../core/errors.js';
 import type { Message } from '../core/policy.js';
+import * as s from '../core/schema.js';
 import { normalizeMessages, normalizeTools, withArgumentsAsText } from '../text/messages.js';
-import { isRow } from '../text/record.js';
-import type { Fields } from './fields.js';
 import { FILES, invalidModel, readText } from './files.js';
 import { compile, type Render } from './jinja/render.js';
 
@@ -26,6 +24,21 @@ interface Compiled {
   readsOnlyParts: boolean;
 }
 
+const CHAT_OPTIONS = s.options({
+  tools: s.nullish(s.unknown()),
+  templateArgs: s.optional(s.object, {}),
+  addGenerationPrompt: s.optional(s.boolean, true),
+});
+
+/** `chat_template` in the tokenizer's config. */
+export const INLINE_TEMPLATES = s.nullish(
+  s.union(
+    [s.string, s.list(s.shape({ name: s.string, template: s.string }))],
+    'a string or a list of { name, template }',
+  ),
+);
+
+const TEMPLATE_FILES = { default: FILES.chatTemplate, tool_use: FILES.toolTemplate };
 const PROBE = 'coppice-probe';
 
 /** Turns messages into text, as transformers' `apply_chat_template` does. */
@@ -40,15 +53,20 @@ export class ChatTemplate {
     private readonly specialTokens: SpecialTokens,
   ) {}
 
-  /** Null when the model has no template. */
+  /** Null when the model has none. Files win over the config. */
   static async read(
     folder: string,
-    tokenizerConfig: Fields,
+    inline: s.Output<typeof INLINE_TEMPLATES>,
     specialTokens: SpecialTokens,
   ): Promise<ChatTemplate | null> {
-    const sources = (await templateFiles(folder)) ?? inlineTemplates(tokenizerConfig);
-    if (sources.size === 0) return null;
-    return new ChatTemplate(folder, sources, specialTokens);
+    const sources = new Map<string, string>();
+    for (const [name, file] of Object.entries(TEMPLATE_FILES)) {
+      const source = await readText(join(folder, file));
+      if (source !== null) sources.set(name, source);
+    }
+    const listed = typeof inline === 'string' ? [{ name: 'default', template: inline }] : (inline ?? []);
+    if (sources.size === 0) for (const { name, template } of listed) sources.set(name, template);
+    return sources.size === 0 ? null : new ChatTemplate(folder, sources, specialTokens);
   }
 
   get source(): string | undefined {
@@ -82,11 +100,10 @@ export class ChatTemplate {
       return attempt(shaped);
     } catch (error) {
       if (!shaped.some((message) => message.tool_calls)) throw error;
-      const callsOf = (i: number) => (adapts ? withArgumentsAsText(shaped[i]) : given[i]).tool_calls;
+      const asGiven = (each: Message, i: number) =>
+        adapts ? withArgumentsAsText(each) : { ...each, tool_calls: given[i].tool_calls };
       try {
-        return attempt(
-          shaped.map((each, i) => (each.tool_calls ? { ...each, tool_calls: callsOf(i) } : each)),
-        );
+        return attempt(shaped.map((each, i) => (each.tool_calls ? asGiven(each, i) : each)));
       } catch {
         throw error;
       }
@@ -117,33 +134,13 @@ export class ChatTemplate {
   }
 }
 
-async function templateFiles(folder: string): Promise<Map<string, string> | null> {
-  const sources = new Map<string, string>();
-  for (const [name, file] of Object.entries({ default: FILES.chatTemplate, tool_use: FILES.toolTemplate })) {
-    const source = await readText(join(folder, file));
-    if (source !== null) sources.set(name, source);
-  }
-  return sources.size > 0 ? sources : null;
-}
-
-function inlineTemplates(config: Fields): Map<string, string> {
-  const value = config.get('chat_template') ?? [];
-  const list = typeof value === 'string' ? [{ name: 'default', template: value }] : value;
-  if (!Array.isArray(list) || !list.every((entry) => typeof entry?.template === 'string')) {
-    throw config.refuse('chat_template', 'a string or a list of { name, template }');
-  }
-  return new Map(list.map(({ name, template }) => [name, template]));
-}
-
 function templateVariables(options: ChatOptions): Record<string, unknown> {
-  check.options('options', options, ['tools', 'templateArgs', 'addGenerationPrompt']);
-  const { tools = null, templateArgs = {}, addGenerationPrompt = true } = options;
-  if (!isRow(templateArgs)) throw invalid('templateArgs', 'an object', templateArgs);
+  const { tools, templateArgs, addGenerationPrompt } = s.parse('options', CHAT_OPTIONS, options);
   return {
     // A template can tell an empty list from none.
-    tools: tools === null ? null : (normalizeTools(tools, 'tools') ?? []),
+    tools: tools == null ? null : (normalizeTools(tools, 'tools') ?? []),
     documents: null,
-    add_generation_prompt: check.boolean('addGenerationPrompt', addGenerationPrompt),
+    add_generation_prompt: addGenerationPrompt,
     ...templateArgs,
   };
 }

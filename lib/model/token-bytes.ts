@@ -10,7 +10,7 @@ export interface TokenBytes {
 type Spelling = (token: string) => Iterable<number>;
 
 export function tokenBytes(backend: Backend, vocabSize: number): TokenBytes {
-  const spell = spellingOf(backend);
+  const spell = inferSpelling(backend);
   const bytes: number[] = [];
   const offsets = new Int32Array(vocabSize + 1);
   for (let id = 0; id < vocabSize; id++) {
@@ -22,19 +22,19 @@ export function tokenBytes(backend: Backend, vocabSize: number): TokenBytes {
 }
 
 /** Asks the decoder how it behaves, which is far cheaper than parsing tokenizer.json again. */
-function midTextOf(backend: Backend): (token: string) => string {
+function midTextDecoder(backend: Backend): (token: string) => string {
   const decoder = backend.getDecoder();
   // Decoders drop the space that begins a text, so a token is decoded behind another.
   return (token) => (decoder ? decoder.decode(['a', token]).slice(1) : ` ${token}`);
 }
 
 export function isByteLevel(backend: Backend): boolean {
-  return midTextOf(backend)('Ġ') === ' ';
+  return midTextDecoder(backend)('Ġ') === ' ';
 }
 
-function spellingOf(backend: Backend): Spelling {
+function inferSpelling(backend: Backend): Spelling {
   if (isByteLevel(backend)) return byteLevelSpelling();
-  const midText = midTextOf(backend);
+  const midText = midTextDecoder(backend);
   const hasByteFallback = midText('<0x41>') === 'A';
   return (token) => {
     const hex = hasByteFallback && /^<0x([0-9A-F]{2})>$/i.exec(token)?.[1];

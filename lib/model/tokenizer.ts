@@ -1,13 +1,14 @@
 import { join } from 'node:path';
-import type { Tokenizer as Backend, JsEncoding } from 'tokenizers';
-import * as check from '../core/check.js';
+import type { JsEncoding } from 'tokenizers';
+import { tokenIds } from '../core/check.js';
 import { CoppiceError, messageOf } from '../core/errors.js';
 import { exists } from '../core/files.js';
 import type { Message, TokenIds } from '../core/policy.js';
-import { type ChatOptions, ChatTemplate, type SpecialTokens } from './chat-template.js';
+import * as s from '../core/schema.js';
+import type { ChatOptions } from './chat-template.js';
 import { FILES } from './files.js';
 import { type TokenBytes, tokenBytes } from './token-bytes.js';
-import { type ConfiguredTokenizer, configureTokenizer } from './tokenizer-config.js';
+import type { TokenizerParts } from './tokenizer-config.js';
 
 export type { ChatOptions };
 
@@ -16,39 +17,50 @@ const PIECE = 16_384;
 /** Far more tokens than a cut between two pieces adds: it splits one word or added token. */
 const CUT_ALLOWANCE = 32;
 
+const ENCODE_OPTIONS = s.options({ addSpecialTokens: s.optional(s.boolean, true) });
+const DECODE_OPTIONS = s.options({ skipSpecialTokens: s.optional(s.boolean, false) });
+
+/** What the views of one tokenizer share. `vocabSize` is the model's, which may be padded beyond the tokenizer's. */
+type Shared = TokenizerParts & { vocabSize: number; contextLength: number; longestToken?: number };
+
 export class Tokenizer {
   readonly hasChatTemplate: boolean;
-  /** @internal What a template's `strftime_now` formats, in UTC. Unset, it reads the local clock. */
-  now: Date | undefined;
-
-  /** @internal The id of `eos_token`, if the model has it. */
-  readonly eosToken: number | undefined;
-  /** @internal What makes ids differ from those of tokenizer.json alone, for the fingerprint. */
-  readonly overrides: readonly string[];
-  private readonly backend: Backend;
-  private readonly specialTokens: SpecialTokens;
-  private longestToken: number | undefined;
+  readonly #shared: Shared;
+  #now: Date | undefined;
 
   /** @internal */
-  constructor(
-    { backend, specialTokens, overrides }: ConfiguredTokenizer,
-    private readonly template: ChatTemplate | null,
-    /** The model's, which may be padded beyond the tokenizer's. */
-    private readonly vocabSize: number,
-    private readonly contextLength: number,
-  ) {
-    this.backend = backend;
-    this.specialTokens = specialTokens;
-    this.overrides = overrides;
-    this.hasChatTemplate = template !== null;
+  constructor(shared: Shared, now?: Date) {
+    this.#shared = shared;
+    this.#now = now;
+    this.hasChatTemplate = shared.template !== null;
+  }
+
+  /** @internal The same tokenizer, whose template's `strftime_now` formats this time in UTC and not the local clock. */
+  at(now: Date): Tokenizer {
+    return new Tokenizer(this.#shared, now);
+  }
+
+  /** @internal */
+  set now(now: Date) {
+    this.#now = now;
+  }
+
+  /** @internal The id of `eos_token`, if the model has it. */
+  get eosToken(): number | undefined {
+    const { backend, specialTokens, vocabSize } = this.#shared;
     const eos = backend.tokenToId(specialTokens.eos_token ?? '') ?? Infinity;
-    this.eosToken = eos < vocabSize ? eos : undefined;
+    return eos < vocabSize ? eos : undefined;
+  }
+
+  /** @internal What makes ids differ from those of tokenizer.json alone, for the fingerprint. */
+  get overrides(): readonly string[] {
+    return this.#shared.overrides;
   }
 
   /** `addSpecialTokens` (default true) adds what the model expects around a text, such as a BOS. */
   async encode(text: string, options: { addSpecialTokens?: boolean } = {}): Promise<number[]> {
-    const { addSpecialTokens = true } = check.options('options', options, ['addSpecialTokens']);
-    return (await this.encoding(text, check.boolean('addSpecialTokens', addSpecialTokens))).getIds();
+    const { addSpecialTokens } = s.parse('options', ENCODE_OPTIONS, options);
+    return (await this.#encoding(text, addSpecialTokens)).getIds();
   }
 
   /** @internal `encode` for what the model will read. A text of more than `unchecked` characters must pass `checkLength`. */
@@ -64,7 +76,7 @@ export class Tokenizer {
   /** @internal Adds no special tokens. `ends` has where each id's text ends, counted in code points. */
   async encodeWithEnds(text: string): Promise<{ ids: number[]; ends: number[] }> {
     await this.checkLength(text);
-    const encoding = await this.encoding(text, false);
+    const encoding = await this.#encoding(text, false);
     return { ids: encoding.getIds(), ends: encoding.getOffsets().map(([, end]) => end) };
   }
 
@@ -73,23 +85,21 @@ export class Tokenizer {
    * over 200 bytes a character. A text that passes may still be too long, which its ids will show.
    */
   async checkLength(text: string): Promise<void> {
-    const { contextLength } = this;
-    if (check.string('text', text).length <= Math.max(contextLength, PIECE)) return;
-    let least = text.length / this.longestTokenLength();
+    const { contextLength } = this.#shared;
+    if (s.parse('text', s.string, text).length <= Math.max(contextLength, PIECE)) return;
+    let least = text.length / this.#longestTokenLength();
     for (let start = 0, count = 0; start < text.length && least <= contextLength; start += PIECE) {
-      count += (await this.encoding(text.slice(start, start + PIECE), false)).getLength() - CUT_ALLOWANCE;
+      count += (await this.#encoding(text.slice(start, start + PIECE), false)).getLength() - CUT_ALLOWANCE;
       least = Math.max(least, count);
     }
-    if (least > contextLength) throw this.tooLong(`a text of ${text.length} characters`);
+    if (least > contextLength) throw this.#tooLong(`a text of ${text.length} characters`);
   }
 
   /** Ids in the padding of the vocabulary decode to nothing. */
   async decode(ids: TokenIds, options: { skipSpecialTokens?: boolean } = {}): Promise<string> {
-    const { skipSpecialTokens = false } = check.options('options', options, ['skipSpecialTokens']);
-    return this.backend.decode(
-      Array.from(check.tokenIds('ids', ids, this.vocabSize)),
-      check.boolean('skipSpecialTokens', skipSpecialTokens),
-    );
+    const { skipSpecialTokens } = s.parse('options', DECODE_OPTIONS, options);
+    const { backend, vocabSize } = this.#shared;
+    return backend.decode(Array.from(tokenIds('ids', ids, vocabSize)), skipSpecialTokens);
   }
 
   async chat(messages: readonly Message[], options: ChatOptions = {}): Promise<number[]> {
@@ -104,24 +114,24 @@ export class Tokenizer {
 
   /** @internal The text of `chat`. */
   async render(messages: readonly Message[], options: ChatOptions): Promise<string> {
-    return this.chatTemplate.render(messages, options, this.now);
+    return this.#template().render(messages, options, this.#now);
   }
 
   /** @internal The text of `chatInput`. Where transformers would drop a message's text, this keeps it. */
   async renderInput(messages: readonly Message[], options: ChatOptions): Promise<string> {
     this.checkMessages(messages);
-    return this.chatTemplate.render(messages, options, this.now, true);
+    return this.#template().render(messages, options, this.#now, true);
   }
 
   /** @internal Refuses what cannot fit before it is copied. Templates may trim a user's text, but drop none. */
   checkMessages(messages: readonly Message[]): void {
-    if (messages.length > this.contextLength)
-      throw this.tooLong(`a conversation of ${messages.length} messages`);
+    if (messages.length > this.#shared.contextLength)
+      throw this.#tooLong(`a conversation of ${messages.length} messages`);
     for (const message of messages) {
       const { length } =
         message?.role === 'user' && typeof message.content === 'string' ? message.content.trim() : '';
-      if (length > PIECE && length / this.longestTokenLength() > this.contextLength)
-        throw this.tooLong(`a message of ${length} characters`);
+      if (length > PIECE && length / this.#longestTokenLength() > this.#shared.contextLength)
+        throw this.#tooLong(`a message of ${length} characters`);
     }
   }
 
@@ -137,17 +147,18 @@ export class Tokenizer {
 
   /** @internal What each id adds in the middle of decoded text, special tokens spelled out. */
   tokenBytes(): TokenBytes {
-    return tokenBytes(this.backend, this.vocabSize);
+    return tokenBytes(this.#shared.backend, this.#shared.vocabSize);
   }
 
   /** @internal The ids that `skipSpecialTokens` leaves out. */
   async specialIds(): Promise<Set<number>> {
+    const { backend, vocabSize } = this.#shared;
     const decode = (ids: number[], skip: boolean) =>
-      this.backend.decodeBatch(
+      backend.decodeBatch(
         ids.map((id) => [id]),
         skip,
       );
-    const all = Array.from({ length: this.vocabSize }, (_, id) => id);
+    const all = Array.from({ length: vocabSize }, (_, id) => id);
     const skipped = await decode(all, true);
     const silent = all.filter((id) => skipped[id] === '');
     const spelled = await decode(silent, false);
@@ -156,33 +167,36 @@ export class Tokenizer {
 
   /** @internal The special tokens and the chat template, under their names in the tokenizer's config. */
   describe(): Record<string, string | undefined> {
-    return { ...this.specialTokens, chat_template: this.template?.source };
+    return { ...this.#shared.specialTokens, chat_template: this.#shared.template?.source };
   }
 
-  private get chatTemplate(): ChatTemplate {
-    if (this.template) return this.template;
+  #template() {
+    if (this.#shared.template) return this.#shared.template;
     throw noChatTemplate();
   }
 
-  private encoding(text: string, addSpecialTokens: boolean): Promise<JsEncoding> {
-    return this.backend.encode(check.string('text', text), null, { addSpecialTokens }).catch((error) => {
-      const message = `text: ${FILES.tokenizer} cannot encode it: ${messageOf(error)}`;
-      throw new CoppiceError('INVALID_ARGUMENT', message, { cause: error });
-    });
+  #encoding(text: string, addSpecialTokens: boolean): Promise<JsEncoding> {
+    return this.#shared.backend
+      .encode(s.parse('text', s.string, text), null, { addSpecialTokens })
+      .catch((error) => {
+        const message = `text: ${FILES.tokenizer} cannot encode it: ${messageOf(error)}`;
+        throw new CoppiceError('INVALID_ARGUMENT', message, { cause: error });
+      });
   }
 
   /** A token is spelled with at least as many characters as it stands for. */
-  private longestTokenLength(): number {
-    const { backend } = this;
-    this.longestToken ??= Array.from({ length: backend.getVocabSize(true) }).reduce<number>(
-      (longest, _, id) => Math.max(longest, backend.idToToken(id)?.length ?? 0),
-      1,
-    );
-    return this.longestToken;
+  #longestTokenLength(): number {
+    const { backend, longestToken } = this.#shared;
+    if (longestToken) return longestToken;
+    let longest = 1;
+    for (let id = backend.getVocabSize(true); id-- > 0; )
+      longest = Math.max(longest, backend.idToToken(id)?.length ?? 0);
+    this.#shared.longestToken = longest;
+    return longest;
   }
 
-  private tooLong(what: string): CoppiceError {
-    const message = `${what} has more tokens than the model's context length (${this.contextLength})`;
+  #tooLong(what: string): CoppiceError {
+    const message = `${what} has more tokens than the model's context length (${this.#shared.contextLength})`;
     return new CoppiceError('CONTEXT_LENGTH', message);
   }
 }
@@ -198,7 +212,6 @@ export async function loadTokenizer(
   contextLength = Infinity,
 ): Promise<Tokenizer | null> {
   if (!(await exists(join(folder, FILES.tokenizer)))) return null;
-  const configured = await configureTokenizer(folder);
-  const template = await ChatTemplate.read(folder, configured.config, configured.specialTokens);
-  return new Tokenizer(configured, template, vocabSize, contextLength);
+  const { readTokenizer } = await import('./tokenizer-config.js');
+  return new Tokenizer({ ...(await readTokenizer(folder)), vocabSize, contextLength });
 }

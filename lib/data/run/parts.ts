@@ -5,9 +5,9 @@ import { createHash, type Hash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import * as check from '../../core/check.js';
-import { CoppiceError } from '../../core/errors.js';
 import { attempt, syncFolder, writeAtomically } from '../../core/files.js';
+import * as s from '../../core/schema.js';
+import { badInput } from '../../text/record.js';
 import type { Column, Format, RunRow } from './columns.js';
 import { type NewRow, sizeOf } from './columns.js';
 import type { Manifest } from './manifest.js';
@@ -51,6 +51,11 @@ export class Parts {
       for await (const chunk of createReadStream(this.pathOf(part))) hash.update(chunk);
       return checksumOf(hash) === part.checksum;
     });
+  }
+
+  async requireIntact(part: Part): Promise<void> {
+    if (await this.isIntact(part)) return;
+    throw badInput(`${this.pathOf(part)} does not match its checksum; run the job again to replace it`);
   }
 
   /** With `names`, other columns may be missing from the rows. */
@@ -143,12 +148,9 @@ function pad(index: number): string {
  * tasks come in the order in which they finished.
  */
 export async function* readRun(path: string): AsyncGenerator<RunRow> {
-  const parts = new Parts(path, await requireManifest(check.string('path', path)));
+  const parts = new Parts(path, await requireManifest(s.parse('path', s.string, path)));
   for (const part of await parts.list()) {
-    if (!(await parts.isIntact(part))) {
-      const remedy = 'run the job again to replace it';
-      throw new CoppiceError('INVALID_INPUT', `${parts.pathOf(part)} does not match its checksum; ${remedy}`);
-    }
+    await parts.requireIntact(part);
     yield* parts.read(part);
   }
 }

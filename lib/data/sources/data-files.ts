@@ -1,4 +1,21 @@
-// Which of the files in a folder or a hub repository hold its rows.
+// Which of the files in a folder or a hub repository hold its rows, and which split is meant.
+import { type CoppiceError, describe } from '../../core/errors.js';
+import type { DownloadProgress } from '../../model/hub/repo.js';
+import { shellWord } from '../../text/printable.js';
+import { badInput } from '../../text/record.js';
+
+export interface LocateOptions {
+  /** What the rows are for, which decides the split where none is named. Default: data. */
+  purpose?: keyof typeof PREFERRED;
+  onWarning?(message: string): void;
+  onDownload?(progress: DownloadProgress): void;
+}
+
+/** A file, a pipe or a run folder. `name` is for messages, where the path would say little. */
+export type Located = { path: string; name?: string; sheet?: string };
+
+const PREFERRED = { data: ['train'], evaluation: ['validation', 'test'], examples: ['dev', 'train'] };
+const SPLIT = /(?<![a-z])(train(?:ing)?|test(?:ing)?|val(?:id(?:ation)?)?|dev|eval)(?![a-z])/i;
 
 const DATA_FILE = /\.(jsonl|ndjson|json|csv|tsv|parquet|pq|arrows?|feather|ipc|xls[xm])(\.(?:gz|zstd?))?$/i;
 /** What `datasets` and the hub keep beside the data, Spark's unfinished copies of it, and Excel's locks. */
@@ -7,12 +24,12 @@ const NOT_DATA = /(^|\/)([._]|~\$|(dataset_(infos?|dict)|state)\.json$|cache-[\d
 const ORIGINAL = /^(arrows?|feather|ipc|xls[xm])$/;
 
 /** Such as 'csv'. Undefined for a name that is no data file's. */
-export function kindOf(path: string): string | undefined {
+export function fileKind(path: string): string | undefined {
   return DATA_FILE.exec(path)?.[1].toLowerCase();
 }
 
 /** Such as '.csv.gz'. */
-export function endingOf(path: string): string {
+export function fileEnding(path: string): string {
   return DATA_FILE.exec(path)?.[0] ?? '';
 }
 
@@ -23,6 +40,36 @@ export function dataFilesAmong(paths: string[]): string[] {
     const match = DATA_FILE.exec(path);
     return match && !NOT_DATA.test(path) && !(match[2] && all.has(path.slice(0, -match[2].length)));
   });
-  const usual = files.filter((path) => !ORIGINAL.test(kindOf(path) ?? ''));
+  const usual = files.filter((path) => !ORIGINAL.test(fileKind(path) ?? ''));
   return usual.length > 0 ? usual : files;
+}
+
+/** The word in a path that names a split. */
+export function splitIn(path: string): string | undefined {
+  return SPLIT.exec(path)?.[1].toLowerCase();
+}
+
+/** `toSpec` gives what a user writes to name a split. */
+export function chooseSplit(
+  name: string,
+  splits: string[],
+  toSpec: (split: string) => string,
+  { purpose = 'data', onWarning }: LocateOptions,
+): string {
+  if (splits.length === 1) return splits[0];
+  const chosen = PREFERRED[purpose].find((split) => splits.includes(split));
+  if (chosen === undefined) throw mustChoose(`${name} has several splits`, splits, toSpec);
+  const other = splits.find((split) => split !== chosen) as string;
+  const fix = `for another, write ${shellWord(toSpec(other))}`;
+  onWarning?.(`reading the split ${describe(chosen)} of ${name}; ${fix}`);
+  return chosen;
+}
+
+export function mustChoose(
+  problem: string,
+  choices: string[],
+  toSpec: (name: string) => string,
+): CoppiceError {
+  const listed = choices.slice(0, 60).join(', ') + (choices.length > 60 ? ', ...' : '');
+  return badInput(`${problem}; name one of ${listed}, as in ${shellWord(toSpec(choices[0]))}`);
 }

@@ -3,94 +3,85 @@ import { readFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import picomatch from 'picomatch';
 import { parse } from 'yaml';
-import { z } from 'zod';
-import { CoppiceError, describe, messageOf } from '../../core/errors.js';
-import { fetchDataset } from '../../model/hub/dataset.js';
+import { describe, messageOf } from '../../core/errors.js';
+import * as s from '../../core/schema.js';
+import { Repo } from '../../model/hub/repo.js';
 import { inNaturalOrder } from '../../text/names.js';
 import { shellWord } from '../../text/printable.js';
+import { badInput } from '../../text/record.js';
 import { FORMATS_READ } from '../formats/signatures.js';
-import { dataFilesAmong, kindOf } from './data-files.js';
-import type { HubSpec, Located, LocateOptions } from './paths.js';
-import { chooseSplit, mustChoose, splitIn } from './splits.js';
+import type { Located, LocateOptions } from './data-files.js';
+import { chooseSplit, dataFilesAmong, fileKind, mustChoose, splitIn } from './data-files.js';
 
-const CARD = 'README.md';
-const PATTERNS = z.union([z.string(), z.array(z.string())]);
-/** The front matter of a card. YAML reads a name such as 2024 as a number. */
-const FRONT_MATTER = z.object({
-  configs: z
-    .array(
-      z.object({
-        config_name: z.coerce.string(),
-        default: z.boolean().optional(),
-        data_dir: z.string().optional(),
-        data_files: z
-          .union([PATTERNS, z.array(z.object({ split: z.coerce.string(), path: PATTERNS }))])
-          .optional(),
-      }),
-    )
-    .nullish(),
-});
-type Config = NonNullable<z.infer<typeof FRONT_MATTER>['configs']>[number];
-
-const SPLIT_OF_WORD: Record<string, string> = {
-  training: 'train',
-  val: 'validation',
-  valid: 'validation',
-  dev: 'validation',
-  testing: 'test',
-  eval: 'test',
-};
-
-export async function hubFilesOf(spec: HubSpec, options: LocateOptions): Promise<Located[]> {
-  const { repo, revision = 'main', pattern } = spec;
-  // The choice is made for the cached copy first, and a warning is due only for the one that is read.
-  let warning: string | undefined;
-  const { folder, files } = await fetchDataset(
-    repo,
-    revision,
-    async (listing, local) => {
-      warning = undefined;
-      const all = inNaturalOrder(listing);
-      if (pattern !== undefined) {
-        const named = matching(all, pattern);
-        if (named.length > 0) return named;
-        throw new CoppiceError('INVALID_INPUT', `no file of ${repo} matches ${pattern}`);
-      }
-      const configs = all.includes(CARD) ? configsIn(repo, await readFile(await local(CARD), 'utf8')) : [];
-      const onWarning = (message: string) => {
-        warning = message;
-      };
-      return choose(spec, all, configs.length > 0 ? configs : [{ config_name: 'default' }], {
-        ...options,
-        onWarning,
-      });
-    },
-    options.onDownload,
-  );
-  if (warning) options.onWarning?.(warning);
-  return files.map((file) => ({ path: join(folder, file), name: `${repo}/${file}` }));
+/** owner/name@revision:config:split, or hf://datasets/owner/name@revision/pattern. */
+export interface HubSpec {
+  repo: string;
+  revision?: string;
+  /** A config, a split, or both. */
+  parts: string[];
+  pattern?: string;
 }
 
-function configsIn(repo: string, card: string): Config[] {
+const CARD = 'README.md';
+/** YAML reads a name such as 2024 as a number. */
+const NAME = s.pipe(s.unknown(), s.transform(String));
+const PATTERNS = s.union([s.string, s.list(s.string)], 'a pattern, or a list of them');
+const SPLITS = s.list(s.shape({ split: NAME, path: PATTERNS }));
+const ONE_SPLIT = s.pipe(
+  PATTERNS,
+  s.transform((path) => [{ split: 'train', path }]),
+);
+const CONFIG = s.shape({
+  config_name: NAME,
+  default: s.optional(s.boolean),
+  data_dir: s.optional(s.string),
+  data_files: s.optional(s.union([ONE_SPLIT, SPLITS], 'patterns, or a list of { split, path }')),
+});
+const FRONT_MATTER = s.shape({ configs: s.nullish(s.list(CONFIG), []) });
+type Config = s.Output<typeof CONFIG>;
+
+export async function fetchHubFiles(spec: HubSpec, options: LocateOptions): Promise<Located[]> {
+  const { repo, revision = 'main', pattern } = spec;
+  const { located, warnings } = await new Repo('dataset', repo, revision).open(async (snapshot) => {
+    const all = inNaturalOrder(await snapshot.list());
+    const hasCard = pattern === undefined && all.includes(CARD);
+    if (hasCard) await snapshot.require(CARD);
+    const configs = parseCard(repo, hasCard ? await readFile(join(snapshot.folder, CARD), 'utf8') : '');
+    // A warning is due only for the copy that is read.
+    const warnings: string[] = [];
+    const choosing = { ...options, onWarning: (message: string) => warnings.push(message) };
+    const files = pattern === undefined ? chooseFiles(spec, all, configs, choosing) : matching(all, pattern);
+    if (files.length === 0) throw badInput(`no file of ${repo} matches ${pattern}`);
+    for (const file of files) await snapshot.require(file);
+    await snapshot.updateRef();
+    const located = files.map((file) => ({ path: join(snapshot.folder, file), name: `${repo}/${file}` }));
+    return { located, warnings };
+  }, options.onDownload);
+  for (const warning of warnings) options.onWarning?.(warning);
+  return located;
+}
+
+function parseCard(repo: string, card: string): Config[] {
   const yaml = /^\ufeff?\s*---\r?\n(.*?)\r?\n---/s.exec(card)?.[1] ?? '';
   try {
-    return FRONT_MATTER.parse(parse(yaml, { uniqueKeys: false, logLevel: 'error' }) ?? {}).configs ?? [];
-  } catch (error) {
-    const problem = error instanceof z.ZodError ? z.prettifyError(error) : messageOf(error);
-    const fix = `name the files, as in 'hf://datasets/${repo}/data/train-*'`;
-    throw new CoppiceError(
-      'INVALID_INPUT',
-      `cannot read the configs in ${repo}/${CARD} (${problem.replace(/\s+/g, ' ')}); ${fix}`,
+    const { configs } = s.parse(
+      'its front matter',
+      FRONT_MATTER,
+      parse(yaml, { uniqueKeys: false, logLevel: 'error' }) ?? {},
     );
+    return configs.length > 0 ? configs : [{ config_name: 'default' }];
+  } catch (error) {
+    const problem = `cannot read the configs in ${repo}/${CARD} (${messageOf(error).replace(/\s+/g, ' ')})`;
+    throw badInput(`${problem}; name the files, as in 'hf://datasets/${repo}/data/train-*'`);
   }
 }
 
-function choose(
+function chooseFiles(
   { repo, revision, parts }: HubSpec,
   all: string[],
   configs: Config[],
   options: LocateOptions,
-): string[] {
+) {
   const id = revision === undefined ? repo : `${repo}@${revision}`;
   const names = configs.map(({ config_name }) => config_name);
   const named = configs[names.indexOf(parts[0])];
@@ -103,63 +94,48 @@ function choose(
   }
 
   const prefix = named ? `${id}:${config.config_name}` : id;
-  const specOf = (split: string) => `${prefix}:${split}`;
-  const splits = splitsOf(config, all);
+  const toSpec = (split: string) => `${prefix}:${split}`;
+  const splits = findSplits(config, all);
   if (splits.size === 0) {
-    const script = all.includes(`${posix.basename(repo)}.py`)
-      ? ', only a loading script, which is never run'
-      : '';
-    throw new CoppiceError('INVALID_INPUT', `${repo} has no files of ${FORMATS_READ}${script}`);
+    const hasScript = all.includes(`${posix.basename(repo)}.py`);
+    const script = hasScript ? ', only a loading script, which is never run' : '';
+    throw badInput(`${repo} has no files of ${FORMATS_READ}${script}`);
   }
-  const split = parts[named ? 1 : 0] ?? chooseSplit(prefix, [...splits.keys()], specOf, options);
+  const split = parts[named ? 1 : 0] ?? chooseSplit(prefix, [...splits.keys()], toSpec, options);
   const files = splits.get(split);
   if (!files) {
     const choices = [...splits.keys(), ...(named || names.length === 1 ? [] : names)];
-    throw mustChoose(`${prefix} has no ${describe(split)}`, choices, specOf);
+    throw mustChoose(`${prefix} has no ${describe(split)}`, choices, toSpec);
   }
-  if (files.length === 0)
-    throw new CoppiceError('INVALID_INPUT', `${specOf(split)} has no files of ${FORMATS_READ}`);
-  const kinds = new Set(files.map(kindOf));
+  if (files.length === 0) throw badInput(`${toSpec(split)} has no files of ${FORMATS_READ}`);
+  const kinds = new Set(files.map(fileKind));
   if (kinds.size === 1 || config.data_files) return files;
-  const problem = `${specOf(split)} has several kinds of files (${[...kinds].join(', ')})`;
-  throw new CoppiceError(
-    'INVALID_INPUT',
-    `${problem}; name some, as in ${shellWord(`hf://datasets/${id}/${files[0]}`)}`,
-  );
+  const problem = `${toSpec(split)} has several kinds of files (${[...kinds].join(', ')})`;
+  throw badInput(`${problem}; name some, as in ${shellWord(`hf://datasets/${id}/${files[0]}`)}`);
 }
 
 /** The files of each split, as the card lists them or else by their names. */
-function splitsOf(
-  { data_dir: folder = '', data_files: listed }: Config,
-  all: string[],
-): Map<string, string[]> {
+function findSplits({ data_dir: folder = '', data_files: listed }: Config, all: string[]) {
   const matches = (patterns: string | string[]) => [
     ...new Set([patterns].flat().flatMap((pattern) => matching(all, posix.join(folder, pattern)))),
   ];
-  if (listed !== undefined) {
-    const hasSplits = Array.isArray(listed) && typeof listed[0] === 'object';
-    const splits = hasSplits
-      ? (listed as { split: string; path: string | string[] }[])
-      : [{ split: 'train', path: listed as string[] }];
-    return new Map(splits.map(({ split, path }) => [split, matches(path)]));
-  }
+  if (listed) return new Map(listed.map(({ split, path }) => [split, matches(path)]));
 
   const files = matches('**');
-  const inFolder = (path: string) => posix.relative(folder, path);
-  const ofShard = (path: string) => /^data\/(\w+)-\d{5}-of-\d{5}/.exec(inFolder(path))?.[1];
-  const ofWord = (text: string) => SPLIT_OF_WORD[splitIn(text) ?? ''] ?? splitIn(text);
+  const byWord = (text: string) =>
+    splitIn(text)
+      ?.replace(/ing$/, '')
+      .replace(/^(val.*|dev)$/, 'validation')
+      .replace('eval', 'test');
   const rules = [
-    ofShard,
-    (path: string) => ofWord(posix.dirname(inFolder(path))),
-    (path: string) => ofWord(posix.basename(path)),
+    (path: string) => /^data\/(\w+)-\d{5}-of-\d{5}/.exec(path)?.[1],
+    (path: string) => byWord(posix.dirname(path)),
+    (path: string) => byWord(posix.basename(path)),
   ];
-  const splitOf = rules.find((rule) => files.some(rule)) ?? (() => 'train');
-  const splits = new Map<string, string[]>();
-  for (const path of files) {
-    const split = splitOf(path);
-    if (split !== undefined) (splits.get(split) ?? splits.set(split, []).get(split))?.push(path);
-  }
-  return splits;
+  const paths = files.map((file) => posix.relative(folder, file));
+  const names = paths.map(rules.find((rule) => paths.some(rule)) ?? (() => 'train'));
+  const splits = new Set(names.filter((name) => name !== undefined));
+  return new Map(Array.from(splits, (split) => [split, files.filter((_, i) => names[i] === split)]));
 }
 
 function matching(all: string[], pattern: string): string[] {

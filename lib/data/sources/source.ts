@@ -1,15 +1,15 @@
 import { createHash } from 'node:crypto';
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { CoppiceError } from '../../core/errors.js';
 import { hashOf } from '../../core/hash.js';
 import { type InputFile, readChunks, spool, unreadable } from '../../text/file.js';
-import type { Reader, SourceRecord } from '../../text/record.js';
+import { badInput, type Reader, type SourceRecord } from '../../text/record.js';
 import { type InputFormat, openReader } from '../formats/format.js';
 import type { ReaderOptions } from '../formats/reader-options.js';
 import { type Manifest, readManifest } from '../run/manifest.js';
 import { Parts } from '../run/parts.js';
-import { type Located, type LocateOptions, locate } from './paths.js';
+import type { Located, LocateOptions } from './data-files.js';
+import { locate } from './paths.js';
 
 export interface SourceOptions extends ReaderOptions, LocateOptions {
   inputFormat?: InputFormat;
@@ -35,7 +35,7 @@ export class DataSource {
 
   private constructor(
     readonly name: string,
-    /** The flags that decide how it is read, for a manifest's settings. */
+    /** The options that decide how it is read, for a manifest's settings. */
     readonly settings: Record<string, string | null>,
     private readonly pieces: readonly Piece[],
     private readonly copies: InputFile[],
@@ -47,29 +47,28 @@ export class DataSource {
 
   static async open(specs: string | readonly string[], options: SourceOptions): Promise<DataSource> {
     const names = [specs].flat();
-    const places: Located[] = [];
-    for (const spec of names)
-      for (const place of spec === STDIN ? [{ path: spec }] : await locate(spec, options)) places.push(place);
-    const seen = new Set<string>();
-    const repeated = places.find(
-      ({ path, sheet }) => seen.size === seen.add(`${resolve(path)}:${sheet}`).size,
-    );
-    if (repeated)
-      throw new CoppiceError('INVALID_INPUT', `--data names ${repeated.name ?? nameOf(repeated.path)} twice`);
+    const places = new Map<string, Located & { name: string }>();
+    for (const spec of names) {
+      for (const place of spec === STDIN ? [{ path: spec }] : await locate(spec, options)) {
+        const [key, name] = [`${resolve(place.path)}:${place.sheet}`, place.name ?? displayName(place.path)];
+        if (places.has(key)) throw badInput(`\`data\` names ${name} twice`);
+        places.set(key, { ...place, name });
+      }
+    }
 
     const pieces: Piece[] = [];
     const copies: InputFile[] = [];
-    for (const place of places) {
+    for (const place of places.values()) {
       try {
         pieces.push(await openPiece(place, options, copies));
       } catch (cause) {
         await closeAll(copies);
-        throw unreadable(place.name ?? nameOf(place.path), cause);
+        throw unreadable(place.name, cause);
       }
     }
     const { inputFormat = null, encoding = null, delimiter = null, decimalMark = null } = options;
     const settings = { inputFormat, encoding, delimiter, decimalMark };
-    return new DataSource(names.map(nameOf).join(', '), settings, pieces, copies);
+    return new DataSource(names.map(displayName).join(', '), settings, pieces, copies);
   }
 
   async *records(): AsyncGenerator<SourceRecord> {
@@ -87,7 +86,7 @@ export class DataSource {
 }
 
 async function openPiece(
-  { path, name = nameOf(path), sheet: wanted }: Located,
+  { path, name, sheet: wanted }: Located & { name: string },
   options: SourceOptions,
   copies: InputFile[],
 ): Promise<Piece> {
@@ -111,10 +110,7 @@ async function openPiece(
 async function openRun(folder: string, run: Manifest): Promise<Piece> {
   const parts = new Parts(folder, run);
   const listed = await parts.list();
-  for (const part of listed) {
-    if (await parts.isIntact(part)) continue;
-    throw new Error(`${parts.pathOf(part)} does not match its checksum; run the job again to replace it`);
-  }
+  for (const part of listed) await parts.requireIntact(part);
   async function* read(): AsyncGenerator<SourceRecord[]> {
     const batch: SourceRecord[] = [];
     let count = 0;
@@ -128,7 +124,7 @@ async function openRun(folder: string, run: Manifest): Promise<Piece> {
   return { fingerprint: hashOf(listed.map(({ name }) => name)), read, run }; // a part's name holds its checksum
 }
 
-function nameOf(spec: string): string {
+function displayName(spec: string): string {
   return spec === STDIN ? 'stdin' : spec;
 }
 

@@ -10,18 +10,7 @@
 // Entries appear by rename, so concurrent writers need no lock and readers never see half of one.
 
 import { randomUUID } from 'node:crypto';
-import {
-  copyFile,
-  lstat,
-  mkdir,
-  open,
-  readlink,
-  rename,
-  rm,
-  stat,
-  symlink,
-  writeFile,
-} from 'node:fs/promises';
+import * as fs from 'node:fs/promises';
 import { dirname, join, relative } from 'node:path';
 import { CoppiceError, messageOf } from '../../core/errors.js';
 import { exists, ifPresent } from '../../core/files.js';
@@ -36,10 +25,19 @@ export function isPlainPath(path: unknown): path is string {
   return typeof path === 'string' && !path.split('/').some((part) => /^\.*$/.test(part));
 }
 
+/** For a name that is neither a path nor usable on the hub. */
+export function notFound(type: RepoType, name: string, reason: string): CoppiceError {
+  const [code, local] =
+    type === 'model'
+      ? (['MODEL_NOT_FOUND', 'folder'] as const)
+      : (['INVALID_INPUT', 'file or folder'] as const);
+  return new CoppiceError(code, `'${name}' is not a ${local}, and ${reason}`);
+}
+
 /** Large files are stored under their SHA-256, which saves reading them. Null for any other file. */
 export async function cachedSha256(path: string): Promise<string | null> {
-  if (!(await lstat(path)).isSymbolicLink()) return null;
-  return /^(?:\.\.\/){2,}blobs\/([0-9a-f]{64})$/.exec(await readlink(path))?.[1] ?? null;
+  if (!(await fs.lstat(path)).isSymbolicLink()) return null;
+  return /^(?:\.\.\/){2,}blobs\/([0-9a-f]{64})$/.exec(await fs.readlink(path))?.[1] ?? null;
 }
 
 export class RepoCache {
@@ -53,24 +51,24 @@ export class RepoCache {
     return join(this.root, 'snapshots', commit);
   }
 
-  async commitOf(revision: string): Promise<string | null> {
+  async readRef(revision: string): Promise<string | null> {
     if (isCommit(revision)) return revision;
     const commit = (await readText(join(this.root, 'refs', revision)))?.trim();
     return commit && isCommit(commit) ? commit : null;
   }
 
-  async setRef(revision: string, commit: string): Promise<void> {
-    if ((await this.commitOf(revision)) === commit) return;
-    await this.place(join(this.root, 'refs', revision), (draft) => writeFile(draft, commit));
+  async writeRef(revision: string, commit: string): Promise<void> {
+    if ((await this.readRef(revision)) === commit) return;
+    await this.place(join(this.root, 'refs', revision), (draft) => fs.writeFile(draft, commit));
   }
 
-  async listing(commit: string): Promise<string[] | null> {
+  async readListing(commit: string): Promise<string[] | null> {
     return JSON.parse((await readText(join(this.root, '.coppice', `${commit}.json`))) ?? 'null');
   }
 
-  setListing(commit: string, files: string[]): Promise<void> {
+  writeListing(commit: string, files: string[]): Promise<void> {
     const path = join(this.root, '.coppice', `${commit}.json`);
-    return this.place(path, (draft) => writeFile(draft, JSON.stringify(files)));
+    return this.place(path, (draft) => fs.writeFile(draft, JSON.stringify(files)));
   }
 
   has(commit: string, file: string): Promise<boolean> {
@@ -83,25 +81,22 @@ export class RepoCache {
 
   /** Only saves a request next time, so a read-only cache may go without. */
   async markAbsent(commit: string, file: string): Promise<void> {
-    await this.place(join(this.root, '.no_exist', commit, file), (draft) => writeFile(draft, '')).catch(
-      () => {},
-    );
+    const path = join(this.root, '.no_exist', commit, file);
+    await this.place(path, (draft) => fs.writeFile(draft, '')).catch(() => {});
   }
 
   async hasBlob(etag: string, size: number): Promise<boolean> {
-    return (await ifPresent(this.blob(etag), stat))?.size === size;
+    return (await ifPresent(this.blob(etag), fs.stat))?.size === size;
   }
 
   /** Keeps nothing if `chunks` throws. */
   addBlob(etag: string, chunks: AsyncIterable<Uint8Array>): Promise<void> {
     return this.place(this.blob(etag), async (draft) => {
-      const file = await open(draft, 'wx');
-      try {
-        await writeFile(file, chunks);
-        await file.sync();
-      } finally {
-        await file.close();
-      }
+      const file = await fs.open(draft, 'wx');
+      await fs
+        .writeFile(file, chunks)
+        .then(() => file.sync())
+        .finally(() => file.close());
     });
   }
 
@@ -109,7 +104,7 @@ export class RepoCache {
   link(commit: string, file: string, etag: string): Promise<void> {
     const [path, blob] = [join(this.snapshot(commit), file), this.blob(etag)];
     return this.place(path, (draft) =>
-      symlink(relative(dirname(path), blob), draft).catch(() => copyFile(blob, draft)),
+      fs.symlink(relative(dirname(path), blob), draft).catch(() => fs.copyFile(blob, draft)),
     );
   }
 
@@ -121,11 +116,11 @@ export class RepoCache {
   private async place(path: string, write: (draft: string) => Promise<void>): Promise<void> {
     const draft = this.blob(`${randomUUID()}.incomplete`);
     try {
-      for (const each of [draft, path]) await mkdir(dirname(each), { recursive: true });
+      for (const each of [draft, path]) await fs.mkdir(dirname(each), { recursive: true });
       await write(draft);
-      await rename(draft, path);
+      await fs.rename(draft, path);
     } catch (error) {
-      await rm(draft, { force: true }).catch(() => {});
+      await fs.rm(draft, { force: true }).catch(() => {});
       if (error instanceof CoppiceError) throw error;
       throw new CoppiceError('IO_ERROR', `cannot write ${path}: ${messageOf(error)}`, { cause: error });
     }

@@ -1,9 +1,12 @@
 // HTTP to the hub. A model needs only the /resolve/ route, which every mirror serves. A data set needs /api/ too.
+// @huggingface/hub neither resumes a download nor checks it.
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Agent, type Dispatcher, EnvHttpProxyAgent, request } from 'undici';
-import { CoppiceError, describe, messageOf } from '../../core/errors.js';
-import { isCommit, isPlainPath, type RepoType } from './cache.js';
+import { CoppiceError, messageOf } from '../../core/errors.js';
+import * as s from '../../core/schema.js';
+import { FILES } from '../files.js';
+import { isCommit, isPlainPath, notFound, type RepoType } from './cache.js';
 import type { Connection } from './settings.js';
 
 export interface RemoteFile {
@@ -17,14 +20,17 @@ export interface RemoteFile {
 /** 'absent' is the hub's word that the commit has no such file; 'not-found' is any other 404. */
 type Lookup = RemoteFile | 'absent' | 'not-found';
 
-type Reply = Dispatcher.ResponseData;
+/** The last reply to a request, and the headers of all along its redirects. */
+type Reply = Dispatcher.ResponseData & { trail: Dispatcher.ResponseData['headers'][] };
 
-interface Sending {
-  range?: string;
-  /** For each attempt. */
-  timeoutMs?: number;
-  mayWait: boolean;
-}
+/** Undefined for a 404. */
+type Page<T> = { content: T; next?: URL } | undefined;
+
+/** `timeoutMs` is for each attempt. */
+type Sending = { method: 'HEAD' | 'GET'; range?: string; timeoutMs?: number };
+
+const REVISION = s.shape({ sha: s.custom<string>('a commit', (sha) => isCommit(String(sha))) });
+const TREE = s.list(s.shape({ type: s.string, path: s.custom<string>('a plain path', isPlainPath) }));
 
 const LISTING = 'the list of files';
 const MAX_REDIRECTS = 10;
@@ -37,14 +43,16 @@ const BUSY_WAITS_S = [1, 2, 4, 8, 8];
 const LONGEST_WAIT_S = 600;
 
 export class HubClient {
-  /** A cached copy can stand in, so a question to a busy hub fails without waiting. */
-  hasFallback = false;
+  /** A question went unanswered or was refused while there was a fallback. */
+  hasFailed = false;
   private readonly dispatcher: Dispatcher;
 
   constructor(
+    private readonly type: RepoType,
     private readonly repo: string,
     private readonly connection: Connection,
-    private readonly type: RepoType = 'model',
+    /** A cached copy can stand in, so a question to a busy hub fails without waiting. */
+    public hasFallback: boolean,
   ) {
     this.dispatcher = connection.usesProxy ? new EnvHttpProxyAgent() : new Agent();
   }
@@ -53,67 +61,83 @@ export class HubClient {
     return this.dispatcher.destroy();
   }
 
-  async lookUp(revision: string, name: string): Promise<Lookup> {
-    const replies = await this.ask('HEAD', this.urlOf(revision, name), name);
-    // The hub's own redirect describes the file; what it points to is only storage.
-    const header = (key: string) => replies.find((reply) => key in reply.headers)?.headers[key]?.toString();
-    const { statusCode, headers } = replies[replies.length - 1];
-    if (statusCode === 404) return header('x-error-code') === 'EntryNotFound' ? 'absent' : 'not-found';
-
-    const commit = header('x-repo-commit') ?? revision;
-    const etag = (header('x-linked-etag') ?? headers.etag ?? '').toString().replace(/^W\/|"/g, '');
-    const size = Number(header('x-linked-size') ?? headers['content-length']);
-    // The commit and the etag become file names.
-    if (isCommit(commit) && /^[\w-]+$/.test(etag) && Number.isSafeInteger(size))
-      return { name, commit, etag, size };
-    throw this.failure(name, 'the reply has no valid commit, etag and size; check HF_ENDPOINT');
+  /** The commit that a branch or tag names. Undefined if the hub has no such repository or revision. */
+  async resolve(revision: string): Promise<string | undefined> {
+    if (this.type === 'dataset') {
+      const url = this.apiUrl(`revision/${encodeURIComponent(revision)}`);
+      return (await this.readPage(url, REVISION))?.content.sha;
+    }
+    const config = await this.lookUp(revision, FILES.config);
+    return typeof config === 'string' ? undefined : config.commit;
   }
 
-  /** Null if the hub has no such repository or revision. */
-  async commitOf(revision: string): Promise<string | null> {
-    const page = await this.page(this.apiUrlOf(`revision/${encodeURIComponent(revision)}`));
-    const commit = Object(page?.content).sha;
-    if (page && !isCommit(commit)) throw this.failure(LISTING, 'the reply has no commit; check HF_ENDPOINT');
-    return commit ?? null;
+  lookUp(revision: string, name: string): Promise<Lookup> {
+    return this.ask('HEAD', this.fileUrl(revision, name), name, async ({ statusCode, headers, trail }) => {
+      // The hub's own redirect describes the file; what it points to is only storage.
+      const header = (key: string) => trail.find((each) => key in each)?.[key]?.toString();
+      if (statusCode === 404) return header('x-error-code') === 'EntryNotFound' ? 'absent' : 'not-found';
+      const commit = header('x-repo-commit') ?? revision;
+      const etag = (header('x-linked-etag') ?? headers.etag ?? '').toString().replace(/^W\/|"/g, '');
+      const size = Number(header('x-linked-size') ?? headers['content-length']);
+      // The commit and the etag become file names.
+      if (isCommit(commit) && /^[\w-]+$/.test(etag) && Number.isSafeInteger(size))
+        return { name, commit, etag, size };
+      throw new Error('the reply has no valid commit, etag and size; check HF_ENDPOINT');
+    });
   }
 
-  /** The paths of all files. Null if the hub has no such repository or commit. */
-  async list(commit: string): Promise<string[] | null> {
+  /** The paths of all files. Undefined if the hub has no such repository or commit. */
+  async list(commit: string): Promise<string[] | undefined> {
     const files: string[] = [];
-    for (let url: URL | undefined = this.apiUrlOf(`tree/${commit}?recursive=true`); url; ) {
-      const page = await this.page(url);
-      if (!page) return null;
-      for (const entry of [page.content].flat()) {
-        const { type, path } = Object(entry);
-        if (!isPlainPath(path)) throw this.failure(LISTING, `it holds the path ${describe(path)}`);
-        if (type === 'file') files.push(path);
-      }
+    for (let url: URL | undefined = this.apiUrl(`tree/${commit}?recursive=true`); url; ) {
+      const page: Page<s.Output<typeof TREE>> = await this.readPage(url, TREE);
+      if (!page) return undefined;
+      for (const { type, path } of page.content) if (type === 'file') files.push(path);
       url = page.next;
     }
     return files;
   }
 
-  private async page(url: URL): Promise<{ content: unknown; next?: URL } | null> {
-    const { statusCode, headers, body } = (await this.ask('GET', url, LISTING)).pop() as Reply;
-    if (statusCode === 404) return null;
-    const content = await body.json().catch((error) => {
-      throw this.failure(LISTING, `${messageOf(error)}; check HF_ENDPOINT`);
+  private readPage<T>(url: URL, schema: s.Schema<unknown, T>): Promise<Page<T>> {
+    return this.ask('GET', url, LISTING, async ({ statusCode, headers, body }) => {
+      if (statusCode === 404) return undefined;
+      const next = /<([^>]+)>;\s*rel="next"/.exec(String(headers.link))?.[1];
+      try {
+        return {
+          content: s.parse('the reply', schema, await body.json()),
+          next: next ? new URL(next, url) : undefined,
+        };
+      } catch (error) {
+        throw new Error(`${messageOf(error)}; check HF_ENDPOINT`);
+      }
     });
-    const next = /<([^>]+)>;\s*rel="next"/.exec(String(headers.link))?.[1];
-    return { content, next: next ? new URL(next, url) : undefined };
   }
 
-  /** A question about `name`, whose last reply is a success or a 404. */
-  private async ask(method: 'HEAD' | 'GET', url: URL, name: string): Promise<Reply[]> {
-    const { metadataTimeoutMs: timeoutMs } = this.connection;
-    const replies = await this.send(method, url, { timeoutMs, mayWait: !this.hasFallback }).catch((error) => {
-      throw this.failure(name, messageOf(error));
-    });
-    const { statusCode, body } = replies[replies.length - 1];
-    if (statusCode >= 400) await body.dump();
-    if (statusCode === 401 || statusCode === 403) throw this.denial(statusCode);
-    if (statusCode >= 400 && statusCode !== 404) throw this.failure(name, `HTTP ${statusCode}`);
-    return replies;
+  /** A question about `name`. `read` gets a success or a 404. */
+  private async ask<T>(
+    method: Sending['method'],
+    url: URL,
+    name: string,
+    read: (reply: Reply) => Promise<T>,
+  ) {
+    const { endpoint, token, metadataTimeoutMs: timeoutMs } = this.connection;
+    try {
+      const reply = await this.send(url, { method, timeoutMs }, !this.hasFallback);
+      const { statusCode } = reply;
+      if (statusCode >= 400) await reply.body.dump();
+      if (statusCode < 400 || statusCode === 404) return await read(reply);
+      if (statusCode !== 401 && statusCode !== 403) throw new Error(`HTTP ${statusCode}`);
+      // The hub does not tell a private repository from one that does not exist.
+      const fix = `for a private or gated one, ${token ? 'check that HF_TOKEN has access' : 'set HF_TOKEN'}`;
+      throw notFound(
+        this.type,
+        this.repo,
+        `${endpoint.host} refused it (HTTP ${statusCode}). Check the name; ${fix}`,
+      );
+    } catch (error) {
+      this.hasFailed = this.hasFallback;
+      throw error instanceof CoppiceError ? error : this.failure(name, messageOf(error));
+    }
   }
 
   /** The file's bytes. Throws instead of ending if they are not the promised ones. */
@@ -138,8 +162,7 @@ export class HubClient {
     for (let failures = 0; ; failures++) {
       try {
         const range = delivered > 0 ? `bytes=${delivered}-` : undefined;
-        const replies = await this.send('GET', this.urlOf(commit, name), { range, mayWait: true });
-        const { statusCode, body } = replies[replies.length - 1];
+        const { statusCode, body } = await this.send(this.fileUrl(commit, name), { method: 'GET', range });
         if (statusCode !== 200 && statusCode !== 206) {
           await body.dump();
           throw this.failure(name, `HTTP ${statusCode}`);
@@ -164,24 +187,24 @@ export class HubClient {
     }
   }
 
-  private urlOf(revision: string, name: string): URL {
+  private fileUrl(revision: string, name: string): URL {
     const path = name.split('/').map(encodeURIComponent).join('/');
     const repo = this.type === 'model' ? this.repo : `datasets/${this.repo}`;
     return new URL(`${repo}/resolve/${encodeURIComponent(revision)}/${path}`, this.connection.endpoint);
   }
 
-  private apiUrlOf(route: string): URL {
+  private apiUrl(route: string): URL {
     return new URL(`api/${this.type}s/${this.repo}/${route}`, this.connection.endpoint);
   }
 
   /** Tries again while the hub is busy. */
-  private async send(method: 'HEAD' | 'GET', url: URL, sending: Sending): Promise<Reply[]> {
+  private async send(url: URL, sending: Sending, mayWait = true): Promise<Reply> {
     for (let retries = 0; ; retries++) {
-      const replies = await this.follow(method, url, sending);
-      const { statusCode, headers, body } = replies[replies.length - 1];
-      if (!BUSY_STATUSES.includes(statusCode) || !sending.mayWait) return replies;
+      const reply = await this.follow(url, sending);
+      const { statusCode, headers, body } = reply;
+      if (!BUSY_STATUSES.includes(statusCode) || !mayWait) return reply;
       const seconds = waitAskedFor(headers) ?? BUSY_WAITS_S[retries];
-      if (retries === BUSY_WAITS_S.length || seconds > LONGEST_WAIT_S) return replies;
+      if (retries === BUSY_WAITS_S.length || seconds > LONGEST_WAIT_S) return reply;
       await body.dump();
       // Silence for minutes would look like a hang.
       if (seconds >= 4)
@@ -190,13 +213,12 @@ export class HubClient {
     }
   }
 
-  /** Every reply along the redirects, which are followed here so that the token stays with the hub. */
-  private async follow(method: 'HEAD' | 'GET', start: URL, { range, timeoutMs }: Sending): Promise<Reply[]> {
+  /** Redirects are followed here so that the token stays with the hub. */
+  private async follow(start: URL, { method, range, timeoutMs }: Sending): Promise<Reply> {
     const { endpoint, token, downloadTimeoutMs } = this.connection;
     const signal = timeoutMs === undefined ? undefined : AbortSignal.timeout(timeoutMs);
-    let url = start;
-    const replies: Reply[] = [];
-    while (replies.length <= MAX_REDIRECTS) {
+    const trail: Reply['trail'] = [];
+    for (let url = start; trail.length <= MAX_REDIRECTS; ) {
       const authorization = token && url.origin === endpoint.origin ? `Bearer ${token}` : undefined;
       const reply = await request(url, {
         method,
@@ -206,35 +228,20 @@ export class HubClient {
         bodyTimeout: downloadTimeoutMs,
         signal,
       });
-      replies.push(reply);
+      trail.push(reply.headers);
       const location = reply.statusCode >= 300 && reply.statusCode < 400 && reply.headers.location;
       if (location || method === 'HEAD') await reply.body.dump();
-      if (!location || (method === 'HEAD' && 'x-linked-size' in reply.headers)) return replies;
+      if (!location || (method === 'HEAD' && 'x-linked-size' in reply.headers)) return { ...reply, trail };
       url = new URL(location.toString(), url);
     }
     throw new Error('too many redirects');
   }
 
   private failure(name: string, reason: string): CoppiceError {
-    const { host } = this.connection.endpoint;
-    return new CoppiceError(
-      'DOWNLOAD_FAILED',
-      `cannot download ${name} of ${this.repo} from ${host}: ${reason}`,
-    );
-  }
-
-  /** The hub does not tell a private model from one that does not exist. */
-  private denial(status: number): CoppiceError {
-    const { endpoint, token } = this.connection;
-    const [code, local, kind] =
-      this.type === 'model'
-        ? (['MODEL_NOT_FOUND', 'a folder', 'model'] as const)
-        : (['INVALID_INPUT', 'a file or folder', 'data set'] as const);
-    return new CoppiceError(
-      code,
-      `'${this.repo}' is not ${local}, and ${endpoint.host} refused it (HTTP ${status}). Check the name; ` +
-        `for a private or gated ${kind}, ${token ? 'check that HF_TOKEN has access' : 'set HF_TOKEN'}`,
-    );
+    const problem = `cannot download ${name} of ${this.repo} from ${this.connection.endpoint.host}: ${reason}`;
+    // A data set's id may be a mistyped path.
+    const doubt = name === LISTING ? `'${this.repo}' is not a file or folder, and ` : '';
+    return new CoppiceError('DOWNLOAD_FAILED', doubt + problem);
   }
 }
 

@@ -1,8 +1,8 @@
 // The environment variables of huggingface_hub, with its defaults.
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { INT32_MAX } from '../../core/check.js';
 import { CoppiceError } from '../../core/errors.js';
+import { INT32_MAX } from '../../core/schema.js';
 import { readText } from '../files.js';
 
 const variable = (name: string) => process.env[name]?.trim() || undefined;
@@ -41,7 +41,7 @@ export interface Connection {
   downloadTimeoutMs: number;
 }
 
-export async function connection(): Promise<Connection> {
+export async function readConnection(): Promise<Connection> {
   const endpoint = (variable('HF_ENDPOINT') ?? 'https://huggingface.co').replace(/\/*$/, '/');
   if (!/^https?:\/\//.test(endpoint) || !URL.canParse(endpoint)) {
     // The value is left out, since it may hold a password.
