@@ -1,6 +1,7 @@
 {
   "variables": {
     "library_sources": [
+      "native/api/loading.cpp",
       "native/control/control.cpp",
       "native/core/machine.cpp",
       "native/core/memory.cpp",
@@ -37,7 +38,17 @@
       "native/learner/tape.cpp",
       "native/learner/token_tree.cpp",
       "native/learner/tree_pass.cpp",
+      "native/model/checkpoint.cpp",
+      "native/model/config.cpp",
+      "native/model/config_fields.cpp",
       "native/model/decoder.cpp",
+      "native/model/families/family.cpp",
+      "native/model/families/gemma3.cpp",
+      "native/model/families/gpt2.cpp",
+      "native/model/families/llama.cpp",
+      "native/model/families/qwen.cpp",
+      "native/model/families/rope.cpp",
+      "native/model/peft.cpp",
       "native/model/tensor_source.cpp",
       "native/model/weights.cpp"
     ],
@@ -72,6 +83,7 @@
       "native/binding/gaussian.cpp",
       "native/binding/learner.cpp",
       "native/binding/losses.cpp",
+      "native/binding/model.cpp",
       "native/binding/objective_values.cpp",
       "native/binding/probe.cpp",
       "native/binding/sampling.cpp",

@@ -30,7 +30,7 @@ const LAYERS = {
     'text',
     'core',
   ],
-  native: ['binding', 'capi', 'engine', 'learner', 'model', 'control', 'kernels', 'core'],
+  native: ['binding', 'capi', 'api', 'engine', 'learner', 'model', 'control', 'kernels', 'core'],
 };
 
 function importsIn(tree: keyof typeof LAYERS, file: string): string[] {

@@ -1,6 +1,6 @@
 // The sizes of a model, from which the kernels take theirs.
 import { invalid } from '../core/errors.js';
-import type { ModelSpec } from '../model/spec.js';
+import type { ModelSpec } from '../model/config.js';
 
 const FIELDS = ['hidden', 'mlp', 'layers', 'heads', 'kvHeads', 'headDim', 'vocab'] as const;
 type Sizes = Record<(typeof FIELDS)[number], number>;
@@ -50,7 +50,7 @@ export function shapeOfSpec(name: string, spec: ModelSpec): ModelShape {
     name,
     hidden: spec.hiddenSize,
     mlp: spec.mlpSize,
-    mlpIn: spec.mlpSize * (spec.activation === 'swiglu' ? 2 : 1),
+    mlpIn: spec.mlpSize * (spec.activation === 'gelu' ? 1 : 2),
     layers: spec.layerCount,
     heads: spec.headCount,
     kvHeads: spec.kvHeadCount,

@@ -1,22 +1,13 @@
-import { type Command, Option } from 'commander';
-import { type MergeOptions, mergeAdapter, roundingWarning } from '../model/merge.js';
+import type { Command } from 'commander';
+import { type MergeOptions, mergeAdapter, mergeFields, roundingWarning } from '../model/merge.js';
 import { bytes, plural } from '../text/format.js';
+import { addFlags } from './flags.js';
 import { catchInterruption } from './interruption.js';
 import { downloadDisplay } from './job-display.js';
 import { StatusLine } from './status-line.js';
 
 export function addMergeCommand(program: Command): void {
-  program
-    .command('merge')
-    .option('--model <id>', 'a Hugging Face hub id or a folder (default: the base that the adapter names)')
-    .option('--revision <name>', "a branch, tag or commit on the hub (default: the adapter's)")
-    .requiredOption('--adapter <folder>', 'a PEFT LoRA adapter')
-    .requiredOption('--out <folder>', 'new or empty')
-    .addOption(
-      new Option('--dtype <type>', 'of the weights; 16 bits round much of a small update away')
-        .choices(['f32', 'bf16', 'f16'])
-        .default('f32'),
-    )
+  addFlags(program.command('merge'), 'Options', mergeFields)
     .option('--json', 'print the summary as JSON')
     .action(merge);
 }

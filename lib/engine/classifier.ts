@@ -15,23 +15,21 @@ export class Classifier {
   private constructor(
     readonly labels: readonly string[],
     readonly tokenizer: Tokenizer,
-    private readonly padToken: number | undefined,
+    private readonly padToken: number | null,
     private readonly dispatcher: Dispatcher,
   ) {}
 
   static async load(model: string, { revision, device, cacheBytes }: ClassifierOptions): Promise<Classifier> {
     const hardware = { ...chooseCpu(undefined), ...chooseDevice(device), precision: 'exact' } as const;
     const checkpoint = await openCheckpoint(model, { revision }, 'labels');
-    const { folder, spec, weights, config } = checkpoint;
+    const { folder, tensors, config } = checkpoint;
     const tokenizer = await checkpoint.tokenizer();
     if (!tokenizer) throw invalidModel(folder, `no ${FILES.tokenizer}`);
-    const dispatcher = await Dispatcher.load({ ...hardware, spec, weights, cacheBytes }, checkLimits());
-    return new Classifier(
-      config.classifier?.labels ?? [],
-      tokenizer,
-      config.classifier?.padToken,
-      dispatcher,
+    const dispatcher = await Dispatcher.load(
+      { ...hardware, config, where: folder, tensors, cacheBytes },
+      checkLimits(),
     );
+    return new Classifier(config.labels, tokenizer, config.padToken, dispatcher);
   }
 
   /** One for each label. As in transformers, they are read at the last token that is not padding. */

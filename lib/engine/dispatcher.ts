@@ -63,8 +63,12 @@ export class Dispatcher {
     return this.#closing.signal;
   }
 
-  stage(staging: Staging): Promise<Staged> {
-    return this.#native.stage(staging).catch(rethrow);
+  async stage(staging: Staging): Promise<Staged> {
+    try {
+      return await this.#native.stage(staging);
+    } catch (error) {
+      throw fromNative(error);
+    }
   }
 
   weights(): Staged {

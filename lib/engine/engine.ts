@@ -6,6 +6,7 @@ import { chooseCpu, cpuInfo } from '../kernels/cpu.js';
 import { chooseDevice, type Device, type DeviceOption } from '../kernels/device.js';
 import { type Checkpoint, openCheckpoint } from '../model/checkpoint.js';
 import { partsOf } from '../model/fingerprint.js';
+import { countValues } from '../model/safetensors.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { Dispatcher } from './dispatcher.js';
 import {
@@ -107,13 +108,11 @@ export class Engine implements Policy {
     dispatcher: Dispatcher,
     hardware: Hardware,
   ) {
-    const { family, revision, spec, weights } = checkpoint;
+    const { family, revision, spec, tensors } = checkpoint;
     // Often only the tokenizer names the token that ends a chat's turn.
     this.#eosTokens = [...new Set(checkpoint.eosTokens.concat(tokenizer?.eosToken ?? []))];
     const { vocabSize, contextLength } = spec;
-    const parameterCount = Object.values(weights)
-      .flat()
-      .reduce((sum, { rows, cols }) => sum + rows * cols, 0);
+    const parameterCount = tensors.reduce((sum, tensor) => sum + countValues(tensor), 0);
     this.model = {
       family,
       revision,
@@ -162,11 +161,11 @@ export class Engine implements Policy {
     cpuInfo();
 
     const checkpoint = await openCheckpoint(check.string('model', hubIdOrFolder), { revision, onProgress });
-    const { spec, weights } = checkpoint;
+    const { config, folder, tensors } = checkpoint;
     const tokenizer = await checkpoint.tokenizer();
     const { bytes: tokenBytes, offsets: tokenOffsets } = tokenizer?.tokenBytes() ?? {};
     const dispatcher = await Dispatcher.load(
-      { ...hardware, spec, weights, cacheBytes, tokenBytes, tokenOffsets },
+      { ...hardware, config, where: folder, tensors, cacheBytes, tokenBytes, tokenOffsets },
       limits,
     );
     return new Engine(checkpoint, tokenizer, limits, dispatcher, hardware);

@@ -3,7 +3,10 @@ import { nativeFunction } from '../core/addon.js';
 import type { TopLogprobs } from '../core/policy.js';
 import type { CpuChoice } from '../kernels/cpu.js';
 import type { DeviceChoice } from '../kernels/device.js';
-import type { ModelSpec, WeightSources } from '../model/spec.js';
+import type { LoraModule } from '../model/adapter.js';
+import type { ModelConfig } from '../model/config.js';
+import type { StoredTensors } from '../model/safetensors.js';
+import type { Update } from '../model/update.js';
 import type { Generation } from './requests.js';
 
 export interface EngineStats {
@@ -34,12 +37,10 @@ export const PRECISIONS = ['exact', 'int8'] as const;
 export type Precision = (typeof PRECISIONS)[number];
 export type Hardware = CpuChoice & DeviceChoice & { precision: Precision };
 
-export type Staging = Hardware & {
-  spec: ModelSpec;
-  weights: WeightSources;
-  isAdapter: boolean;
-  dtype?: 'bf16' | 'f16';
-};
+export type Staging = Hardware & { config: ModelConfig } & (
+    | { modules: readonly LoraModule[] }
+    | (Update & { partial: boolean; dtype?: 'bf16' | 'f16' })
+  );
 
 /** With an adapter, `staged` and `version` are its. */
 type Work = { prompt: Int32Array; staged?: Staged; version?: number };
@@ -86,14 +87,14 @@ export interface NativeEngine {
 }
 
 export const loadEngine = nativeFunction<
-  Hardware & {
-    onProgress(id: number, ...progress: Parameters<ProgressListener>): void;
-    spec: ModelSpec;
-    weights: WeightSources;
-    cacheBytes?: number;
-    tokenBytes?: Uint8Array;
-    tokenOffsets?: Int32Array;
-  },
+  Hardware &
+    StoredTensors & {
+      onProgress(id: number, ...progress: Parameters<ProgressListener>): void;
+      config: ModelConfig;
+      cacheBytes?: number;
+      tokenBytes?: Uint8Array;
+      tokenOffsets?: Int32Array;
+    },
   Promise<NativeEngine>
 >('loadEngine');
 

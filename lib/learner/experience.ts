@@ -6,7 +6,7 @@ import { CoppiceError, invalid } from '../core/errors.js';
 import type { TokenIds } from '../core/policy.js';
 import * as s from '../core/schema.js';
 import { temperatureSchema } from '../kernels/sampling-options.js';
-import type { ModelSpec } from '../model/spec.js';
+import type { ModelSpec } from '../model/config.js';
 
 type PerToken = ArrayLike<number> | null;
 type ForEstimators = Pick<

@@ -8,8 +8,8 @@ import type { Objective } from '../kernels/loss/objective.js';
 import type { LossMetrics } from '../kernels/loss/result.js';
 import { temperatureSchema } from '../kernels/sampling-options.js';
 import { readAdapter, readAdapterConfig } from '../model/adapter.js';
+import type { FloatTensor } from '../model/safetensors.js';
 import type { Tokenizer } from '../model/tokenizer.js';
-import type { FloatTensor } from '../model/write-safetensors.js';
 import { checkEpisodes, type Trainable } from './experience.js';
 import { Optimizer } from './optimizer.js';
 import {

@@ -3,7 +3,7 @@ import * as check from '../core/check.js';
 import { invalid } from '../core/errors.js';
 import type { EngineOptions } from '../engine/engine.js';
 import type { LossBatch } from '../kernels/loss/batch.js';
-import { MAX_RANK } from '../model/lora.js';
+import { MAX_RANK } from '../model/adapter.js';
 
 export interface AdapterOptions {
   /** Default 16. */

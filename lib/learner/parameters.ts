@@ -1,9 +1,9 @@
 import { randomInt } from 'node:crypto';
 import { invalid } from '../core/errors.js';
 import { seededUniforms } from '../core/random.js';
+import { type LoraModule, loraSites, tensorName } from '../model/adapter.js';
 import type { ModelConfig } from '../model/config.js';
-import { type LoraModule, loraSites, stacksOf, tensorName } from '../model/lora.js';
-import type { FloatTensor } from '../model/write-safetensors.js';
+import type { FloatTensor } from '../model/safetensors.js';
 import type { AdapterOptions } from './options.js';
 
 /** An adapter as one flat array, which its gradient and the optimizer's moments are laid out like. */
@@ -89,6 +89,19 @@ export class Parameters {
 
   /** As native/binding/learner.cpp reads it. */
   get layers(): object[] {
-    return this.#stacks.map((modules) => ({ layer: modules[0].layer, part: modules[0].part, modules }));
+    return this.#stacks.map((modules) => ({
+      layer: modules[0].layer,
+      part: PARTS.indexOf(modules[0].linear.split('.')[2]),
+      modules,
+    }));
   }
+}
+
+/** In the order of LayerAdapter in native/model/weights.h. */
+const PARTS = ['qkv', 'attentionOut', 'mlpIn', 'mlpOut'];
+
+/** The modules of each stacked layer. */
+function stacksOf(modules: readonly LoraModule[]): LoraModule[][] {
+  const linears = new Set(modules.map(({ linear }) => linear));
+  return [...linears].map((name) => modules.filter(({ linear }) => linear === name));
 }

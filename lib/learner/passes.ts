@@ -9,7 +9,7 @@ import { CheckedBatch, type LossBatch } from '../kernels/loss/batch.js';
 import { compile, lowerTeacher } from '../kernels/loss/compile.js';
 import type { Objective } from '../kernels/loss/objective.js';
 import { type LossMetrics, lossOf, type NativeLoss } from '../kernels/loss/result.js';
-import type { LoraModule } from '../model/lora.js';
+import type { LoraModule } from '../model/adapter.js';
 import { oldLogprobsOf, oldScoresOf, type Scorer, type Scores } from './old-policies.js';
 import type { GradientOptions } from './options.js';
 import type { PackedEpisodes } from './packing.js';
@@ -165,7 +165,6 @@ export class Passes {
     const result = await learnerPass({
       ...this.engine.versions.hardware,
       activationBytes: this.activationBytes,
-      spec: this.engine.checkpoint.spec,
       weights: this.#weights,
       sequences: this.packed.episodes.map(({ sequence }) => sequence),
       temperatures: this.packed.temperatures,

@@ -6,9 +6,14 @@ import { join } from 'node:path';
 import { attempt, exists, writeAtomically } from '../core/files.js';
 import { ADAPTER_FILES } from '../model/adapter.js';
 import { invalidModel } from '../model/files.js';
-import { readFloats, readHeaders, readMetadata } from '../model/safetensors.js';
-import { toSource } from '../model/weights.js';
-import { type FloatTensor, safetensorsOf } from '../model/write-safetensors.js';
+import {
+  checkTensor,
+  type FloatTensor,
+  readFloats,
+  readHeaders,
+  readMetadata,
+  safetensorsOf,
+} from '../model/safetensors.js';
 import type { OptimizerState } from './optimizer.js';
 import type { Parameters } from './parameters.js';
 
@@ -75,7 +80,7 @@ export async function restoreTraining(
   for (const [name, { data, shape }] of tensorsOf(parameters, state, reference)) {
     const tensor = stored.get(name);
     if (!tensor) throw refusal(`tensor ${name} is missing`);
-    toSource(tensor, [...shape], false);
+    checkTensor({ tensor, shape });
     data.set(await readFloats(tensor));
   }
   state.steps = Number(metadata.steps);

@@ -1,64 +1,71 @@
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import * as check from '../core/check.js';
+import { fromNative, nativeFunction } from '../core/addon.js';
 import { CoppiceError, invalid } from '../core/errors.js';
 import { ifPresent } from '../core/files.js';
+import * as s from '../core/schema.js';
 import { type Head, type ModelConfig, readConfig } from './config.js';
 import { EOS_OVERRIDE, fingerprint } from './fingerprint.js';
 import { type DownloadProgress, fetchSnapshot, isHubId } from './hub/snapshot.js';
-import { readHeaders, weightFiles } from './safetensors.js';
-import type { ModelSpec, WeightSources } from './spec.js';
+import { readHeaders, type StoredTensor, type StoredTensors, weightFiles } from './safetensors.js';
 import { loadTokenizer, type Tokenizer } from './tokenizer.js';
-import { locateWeights } from './weights.js';
 
 export type { DownloadProgress };
 
-export interface CheckpointOptions {
+const optionsSchema = s.options({
   /** A branch, tag or commit on the hub. Default 'main'. */
-  revision?: string;
-  onProgress?: (progress: DownloadProgress) => void;
-}
+  revision: s.optional(s.string),
+  onProgress: s.optional(s.callback<(progress: DownloadProgress) => void>()),
+});
+export type CheckpointOptions = s.Input<typeof optionsSchema>;
 
-export interface Checkpoint {
+/** `eosTokens` are those of the configs. The tokenizer may name one more. */
+export interface Checkpoint extends Pick<ModelConfig, 'family' | 'spec' | 'eosTokens'> {
   /** The hub id, or the folder's full path. */
   name: string;
   folder: string;
   /** The hub commit. Null for a plain folder. */
   revision: string | null;
-  family: string;
-  spec: ModelSpec;
   config: ModelConfig;
-  weights: WeightSources;
-  /** Those of the configs. The tokenizer may name one more. */
-  eosTokens: number[];
+  /** Those that the decoder reads: no saved mask, and no second copy of a tied head. */
+  tensors: StoredTensor[];
   /** Loaded once. Null if the model has none. */
   tokenizer(): Promise<Tokenizer | null>;
   /** Changes with the weights, config, EOS ids, tokenizer or chat template, and not with the location. */
   fingerprint(): Promise<string>;
 }
 
+const findUsedTensors = nativeFunction<StoredTensors & { config: ModelConfig }, Promise<string[]>>(
+  'findUsedTensors',
+);
+
 /** Finds or downloads a model and checks that the decoder can run it. Weights stay on disk. */
 export async function openCheckpoint(
-  hubIdOrFolder: string,
+  model: string,
   options: CheckpointOptions = {},
   head: Head = 'tokens',
 ): Promise<Checkpoint> {
-  const { folder, revision } = await locate(check.string('model', hubIdOrFolder), options, head);
+  const { folder, revision } = await locate(s.parse('model', s.string, model), options, head);
   const config = await readConfig(folder, head);
   const files = await weightFiles(folder);
-  const weights = await locateWeights(folder, config, await readHeaders(folder, files));
+  const tensors = [...(await readHeaders(folder, files)).values()];
+  const used = new Set(
+    await findUsedTensors({ config, where: folder, tensors }).catch((error) =>
+      Promise.reject(fromNative(error)),
+    ),
+  );
   const { family, spec, eosTokens } = config;
   let loading: Promise<Tokenizer | null> | undefined;
   const tokenizer = () => (loading ??= loadTokenizer(folder, spec.vocabSize, spec.contextLength));
   return {
-    name: revision === null ? folder : hubIdOrFolder,
+    name: revision === null ? folder : model,
     folder,
     revision,
     family,
     spec,
-    config,
-    weights,
     eosTokens,
+    config,
+    tensors: tensors.filter(({ name }) => used.has(name)),
     tokenizer,
     async fingerprint() {
       const { eosToken, overrides = [] } = (await tokenizer()) ?? {};
@@ -68,26 +75,14 @@ export async function openCheckpoint(
   };
 }
 
-async function locate(
-  model: string,
-  options: CheckpointOptions,
-  head: Head,
-): Promise<Pick<Checkpoint, 'folder' | 'revision'>> {
-  const { revision, onProgress } = check.options('options', options, ['revision', 'onProgress']);
-  if (onProgress !== undefined && typeof onProgress !== 'function') {
-    throw invalid('onProgress', 'a function', onProgress);
-  }
-
+async function locate(model: string, options: CheckpointOptions, head: Head) {
+  const { revision, onProgress } = s.parse('options', optionsSchema, options);
   const entry = await ifPresent(model, stat);
   if (entry?.isDirectory()) {
     if (revision !== undefined) throw invalid('revision', `none, since ${model} is a folder`, revision);
     return { folder: resolve(model), revision: null };
   }
-  if (entry || !isHubId(model)) {
-    throw new CoppiceError(
-      'MODEL_NOT_FOUND',
-      `'${model}' is neither a folder nor a hub id like 'owner/name'`,
-    );
-  }
-  return fetchSnapshot(model, revision ?? 'main', onProgress, head === 'labels' ? 'classifier' : 'model');
+  if (!entry && isHubId(model))
+    return fetchSnapshot(model, revision ?? 'main', onProgress, head === 'labels' ? 'classifier' : 'model');
+  throw new CoppiceError('MODEL_NOT_FOUND', `'${model}' is neither a folder nor a hub id like 'owner/name'`);
 }

@@ -1,9 +1,9 @@
 // One tensor of a merged checkpoint, a few rows at a time.
 import { CoppiceError } from '../core/errors.js';
+import type { LoraModule } from './adapter.js';
 import { invalidModel } from './files.js';
 import { type FloatType, narrow, widen } from './floats.js';
-import type { LoraModule } from './lora.js';
-import { readFloats, type StoredTensor } from './safetensors.js';
+import { countValues, readFloats, type StoredTensor } from './safetensors.js';
 
 const CHUNK_VALUES = 2 ** 18;
 
@@ -21,14 +21,10 @@ export interface Rounding {
   error: number;
 }
 
-export function updateOf({ up, down, rank, scale, rows }: LoraModule, transposed: boolean): Update {
+export function orientUpdate({ up, down, rank, scale, rows }: LoraModule, transposed: boolean): Update {
   return transposed
     ? { left: transpose(down, rank), right: transpose(up, rows), rank, scale }
     : { left: up, right: down, rank, scale };
-}
-
-export function countOf({ shape = [] }: StoredTensor): number {
-  return shape.reduce((a, b) => a * b, 1);
 }
 
 /** The bytes of `tensor` plus `update` in `dtype`. Adds to `rounding`. */
@@ -38,7 +34,7 @@ export async function* mergedChunks(
   dtype: FloatType,
   rounding: Rounding,
 ): AsyncGenerator<Uint8Array> {
-  const [count, cols] = [countOf(tensor), tensor.shape?.at(-1) ?? 1];
+  const [count, cols] = [countValues(tensor), tensor.shape?.at(-1) ?? 1];
   const valueBytes = tensor.byteLength / count;
   const chunkValues = Math.ceil(CHUNK_VALUES / cols) * cols;
   for (let first = 0; first < count; first += chunkValues) {

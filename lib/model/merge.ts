@@ -2,16 +2,14 @@
 
 import { mkdir, readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
-import * as check from '../core/check.js';
 import { CoppiceError, invalid } from '../core/errors.js';
 import { attempt, ifPresent, writeAtomically, writeFolderAtomically } from '../core/files.js';
-import { readAdapter, readAdapterConfig } from './adapter.js';
+import * as s from '../core/schema.js';
+import { type LoraModule, readAdapter, readAdapterConfig } from './adapter.js';
 import { type Checkpoint, type DownloadProgress, openCheckpoint } from './checkpoint.js';
 import { FILES, invalidModel, readText, TOKENIZER_FILES } from './files.js';
-import type { LoraModule } from './lora.js';
-import { countOf, mergedChunks, type Rounding, updateOf } from './merge-tensor.js';
-import { readHeaders, type StoredTensor, weightFiles } from './safetensors.js';
-import { safetensorsHeader } from './write-safetensors.js';
+import { mergedChunks, orientUpdate, type Rounding } from './merge-tensor.js';
+import { countValues, type StoredTensor, safetensorsHeader } from './safetensors.js';
 
 const DTYPES = {
   f32: { stored: 'F32', torch: 'float32', bytes: 4 },
@@ -29,21 +27,32 @@ const COMPANIONS = [
   ...['vocab.json', 'merges.txt', 'tokenizer.model', 'added_tokens.json', 'LICENSE'],
 ];
 
-export interface MergeOptions {
+export const mergeFields = {
   /** A hub id or a folder. Default: the base that the adapter names. */
-  model?: string;
+  model: s.option(s.string, 'a Hugging Face hub id or a folder', {
+    argument: 'id',
+    shown: 'the base that the adapter names',
+  }),
   /** Default: the adapter's, if `model` is the base that it names. */
-  revision?: string | null;
+  revision: s.option(s.nullable(s.string), 'a branch, tag or commit on the hub', { shown: "the adapter's" }),
   /** A PEFT LoRA folder. */
-  adapter: string;
+  adapter: s.described(s.string, 'a PEFT LoRA adapter', { argument: 'folder' }),
   /** A new or empty folder. It appears once it is whole. */
-  out: string;
+  out: s.described(s.string, 'new or empty', { argument: 'folder' }),
   /** Default 'f32', since 16 bits round much of a small update away. */
-  dtype?: Dtype;
-  signal?: AbortSignal;
-  onDownload?: (progress: DownloadProgress) => void;
-  onProgress?: (writtenBytes: number, totalBytes: number) => void;
-}
+  dtype: s.option(
+    s.oneOf(['f32', 'bf16', 'f16']),
+    'of the weights; 16 bits round much of a small update away',
+    { argument: 'type', default: 'f32' as const },
+  ),
+};
+const optionsSchema = s.options({
+  ...mergeFields,
+  signal: s.optional(s.abortSignal),
+  onDownload: s.optional(s.callback<(progress: DownloadProgress) => void>()),
+  onProgress: s.optional(s.callback<(writtenBytes: number, totalBytes: number) => void>()),
+});
+export type MergeOptions = s.Input<typeof optionsSchema>;
 
 export interface MergeResult {
   model: string;
@@ -59,18 +68,8 @@ export interface MergeResult {
 }
 
 export async function mergeAdapter(options: MergeOptions): Promise<MergeResult> {
-  check.options('options', options, [
-    'model',
-    'revision',
-    'adapter',
-    'out',
-    'dtype',
-    'signal',
-    'onDownload',
-    'onProgress',
-  ]);
-  const dtype = check.oneOf('dtype', options.dtype ?? 'f32', Object.keys(DTYPES) as Dtype[]);
-  const out = await vacantFolder(check.string('out', options.out));
+  const { dtype } = s.parse('options', optionsSchema, options);
+  const out = await vacantFolder(options.out);
   const base = await openBase(options);
   const modules = await readAdapter(options.adapter, base.config);
   for (const { name, up, down } of modules) {
@@ -91,14 +90,13 @@ export function roundingWarning({ dtype, roundingError }: MergeResult): string |
 }
 
 async function openBase({ model, revision, adapter, onDownload }: MergeOptions): Promise<Checkpoint> {
-  const config = await readAdapterConfig(check.string('adapter', adapter));
-  const named = config.get('base_model_name_or_path');
+  const { base_model_name_or_path: named, revision: pinned } = (await readAdapterConfig(adapter)).values;
   const name = model ?? named;
   if (typeof name !== 'string' || name === '')
     throw invalid('model', `a hub id or a folder${named ? '' : ', since the adapter names no base'}`, model);
-  const isPinned = name === named && config.has('revision') && !(await ifPresent(name, stat));
+  const isPinned = name === named && typeof pinned === 'string' && !(await ifPresent(name, stat));
   return openCheckpoint(name, {
-    revision: revision ?? (isPinned ? config.string('revision') : undefined),
+    revision: revision ?? (isPinned ? pinned : undefined),
     onProgress: onDownload,
   });
 }
@@ -129,36 +127,29 @@ async function writeCompanions(from: string, to: string, dtype: Dtype): Promise<
   await writeAtomically(join(to, FILES.config), config);
 }
 
-/** In the base's own shards. What the decoder does not read, such as a saved mask or a tied copy, is left out. */
+/** In the base's own shards. */
 async function writeWeights(
-  { folder: from, config: { layout }, weights }: Checkpoint,
+  { config: { layout }, tensors }: Checkpoint,
   modules: readonly LoraModule[],
   to: string,
   dtype: Dtype,
   { signal, onProgress }: MergeOptions,
 ): Promise<Pick<MergeResult, 'bytes' | 'roundingError'>> {
-  const files = await weightFiles(from);
-  const used = new Set(Object.values(weights).flatMap((sources) => sources.map(({ name }) => name)));
-  const tensors = [...(await readHeaders(from, files)).values()].filter(({ name }) => used.has(name));
   // Either side may have been saved without its head, and so without the prefix.
   const bare = (name: string) => (name.startsWith(layout.prefix) ? name.slice(layout.prefix.length) : name);
   const moduleOf = new Map(modules.map((module) => [`${bare(module.name)}.weight`, module]));
   const type = DTYPES[dtype];
-  const bytesOf = (tensor: StoredTensor) => countOf(tensor) * type.bytes;
+  const bytesOf = (tensor: StoredTensor) => countValues(tensor) * type.bytes;
   const bytes = tensors.reduce((sum, tensor) => sum + bytesOf(tensor), 0);
   const rounding: Rounding = { update: 0, error: 0 };
   let written = 0;
 
   async function* contentOf(shard: StoredTensor[]): AsyncGenerator<Uint8Array> {
-    const entryOf = (tensor: StoredTensor) => ({
-      dtype: type.stored,
-      shape: tensor.shape ?? [],
-      byteLength: bytesOf(tensor),
-    });
-    yield safetensorsHeader(new Map(shard.map((tensor) => [tensor.name, entryOf(tensor)])));
+    const entries = shard.map((tensor) => ({ ...tensor, dtype: type.stored, byteLength: bytesOf(tensor) }));
+    yield safetensorsHeader(new Map(entries.map((entry) => [entry.name, entry])));
     for (const tensor of shard) {
       const module = moduleOf.get(bare(tensor.name));
-      const update = module && updateOf(module, layout.transposed);
+      const update = module && orientUpdate(module, layout.transposed);
       for await (const chunk of mergedChunks(tensor, update, type.stored, rounding)) {
         if (signal?.aborted) throw new CoppiceError('ABORTED', 'the merge was aborted');
         yield chunk;
@@ -173,7 +164,7 @@ async function writeWeights(
       join(to, basename(path)),
       contentOf(tensors.filter((tensor) => tensor.path === path)),
     );
-  if (!files.includes(FILES.weights)) {
+  if (basename(tensors[0].path) !== FILES.weights) {
     const shardOf = Object.fromEntries(tensors.map(({ name, path }) => [name, basename(path)]));
     const index = { metadata: { total_size: bytes }, weight_map: shardOf };
     await writeAtomically(join(to, FILES.weightIndex), `${JSON.stringify(index, null, 2)}\n`);

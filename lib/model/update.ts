@@ -1,114 +1,114 @@
-// New values for a model that is already loaded.
-
+// New values for a model that is already loaded, from files or from a trainer's memory.
 import { stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
-import { isDeepStrictEqual } from 'node:util';
-import { CoppiceError, describe } from '../core/errors.js';
+import { isList } from '../core/check.js';
+import { CoppiceError, invalid } from '../core/errors.js';
 import { exists, ifPresent } from '../core/files.js';
+import * as s from '../core/schema.js';
 import { type ModelConfig, readConfig } from './config.js';
 import { FILES, invalidModel } from './files.js';
-import { areCopies, readHeaders, type StoredTensor, weightFiles } from './safetensors.js';
-import type { ModelSpec, TensorSource, WeightSources } from './spec.js';
-import { HEAD, isSpare, toSource } from './weights.js';
+import { readHeaders, type StoredTensor, type StoredTensors, weightFiles } from './safetensors.js';
 
-export interface Update {
-  /** For messages. */
-  where: string;
-  config: ModelConfig;
-  tensors: ReadonlyMap<string, StoredTensor>;
+/** As transformers lays it out. A Uint16Array holds the bits of bf16 or f16 values, and needs `dtype`. */
+export interface Tensor {
+  data: Float32Array | Uint16Array;
+  dtype?: 'f32' | 'bf16' | 'f16';
+  /** Or `rows` and `cols`. Without either, only the number of values is checked. */
+  shape?: readonly number[];
+  rows?: number;
+  cols?: number;
+}
+
+/** By their names in the checkpoint. */
+export type Tensors =
+  Readonly<Record<string, Tensor | Float32Array>> | ReadonlyMap<string, Tensor | Float32Array>;
+
+export interface Update extends StoredTensors {
+  /** A folder's own, which must describe the loaded model. */
+  ownConfig?: ModelConfig;
   /** Throws if a file was written or replaced since its header was read. */
   checkUnchanged?(): Promise<void>;
 }
 
-/** A folder or one safetensors file. A folder's config.json, if it has one, must describe the loaded model. */
-export async function readUpdate(path: string, loaded: ModelConfig): Promise<Update> {
+/** A folder or one safetensors file. */
+export async function readUpdate(path: string): Promise<Update> {
   const where = resolve(path);
   const entry = await ifPresent(where, stat);
   if (!entry) throw new CoppiceError('MODEL_NOT_FOUND', `${where}: no such folder or file`);
-  if (!entry.isDirectory()) {
-    return { where, config: loaded, ...(await watchedHeaders(dirname(where), [basename(where)])) };
-  }
-  const config = (await exists(join(where, FILES.config))) ? await readConfig(where) : loaded;
-  const [was, now] = [loaded, config].map(({ family, spec }) => ({ family, ...spec }));
-  for (const key of Object.keys(was) as (keyof ModelSpec)[]) {
-    if (isDeepStrictEqual(was[key], now[key])) continue;
-    throw invalidModel(
-      where,
-      `another model: its ${key} is ${describe(now[key])}, and the engine's ${describe(was[key])}`,
-    );
-  }
-  return { where, config, ...(await watchedHeaders(where, await weightFiles(where))) };
-}
+  const ownConfig = (await exists(join(where, FILES.config))) ? await readConfig(where) : undefined;
+  const folder = entry.isDirectory() ? where : dirname(where);
+  const files = entry.isDirectory() ? await weightFiles(where) : [basename(where)];
 
-/** A trainer may save its next checkpoint over the one that is being read, and a mix of the two must never serve. */
-async function watchedHeaders(
-  folder: string,
-  files: string[],
-): Promise<Pick<Update, 'tensors' | 'checkUnchanged'>> {
-  const stampOf = (path: string) =>
-    stat(path, { bigint: true }).then(({ ino, size, mtimeNs }) => [ino, size, mtimeNs]);
-  const stamps = () => Promise.all(files.map((file) => ifPresent(join(folder, file), stampOf)));
+  // A trainer may save its next checkpoint over the one that is being read, and a mix of the two must never serve.
+  const stamp = (file: string) =>
+    stat(file, { bigint: true }).then(({ ino, size, mtimeNs }) => [ino, size, mtimeNs].join());
+  const stamps = () => Promise.all(files.map((file) => ifPresent(join(folder, file), stamp)));
   const before = await stamps();
   return {
-    tensors: await readHeaders(folder, files),
+    where,
+    ownConfig,
+    tensors: [...(await readHeaders(folder, files)).values()],
     async checkUnchanged() {
-      const changed = (await stamps()).findIndex((stamp, i) => !isDeepStrictEqual(stamp, before[i]));
+      const changed = (await stamps()).findIndex((now, i) => now !== before[i]);
       if (changed >= 0)
         throw invalidModel(join(folder, files[changed]), 'it changed while it was being read');
     },
   };
 }
 
-/** Names and shapes alone, which is how the engine is told that a tensor keeps its values. */
-export function withoutValues(weights: WeightSources): WeightSources {
-  const outline = ({ name, dtype, rows, cols, transposed }: TensorSource) => ({
-    name,
-    dtype,
-    rows,
-    cols,
-    transposed,
-  });
-  return Object.fromEntries(
-    Object.entries(weights).map(([parameter, parts]) => [parameter, parts.map(outline)]),
-  );
+const IN_MEMORY = 'the tensors';
+const size = s.optional(s.integer(0));
+const tensorSchema = s.options({
+  data: s.custom<Tensor['data']>(
+    'a Float32Array or a Uint16Array',
+    (data) => data instanceof Float32Array || data instanceof Uint16Array,
+  ),
+  dtype: s.optional(s.unknown()),
+  shape: s.optional(s.custom<ArrayLike<number>>('a list of sizes', isList)),
+  rows: size,
+  cols: size,
+});
+
+/** Copies each bucket as it comes, the first before anything is awaited, so the caller may use its memory again. */
+export async function collectTensors(
+  source: Tensors | Iterable<Tensors> | AsyncIterable<Tensors>,
+  signal: AbortSignal,
+): Promise<Update> {
+  const tensors = new Map<string, StoredTensor>();
+  const add = (bucket: unknown) => {
+    if (!s.isObject(bucket)) throw invalid('weights', 'a folder, or tensors by name', bucket);
+    for (const [name, tensor] of bucket instanceof Map ? bucket : Object.entries(bucket)) {
+      if (tensors.has(name)) throw invalidModel(IN_MEMORY, `tensor ${name} comes twice`);
+      tensors.set(name, copyTensor(String(name), tensor));
+    }
+  };
+  if (Symbol.asyncIterator in Object(source)) {
+    for await (const bucket of source as AsyncIterable<Tensors>) {
+      if (signal.aborted) break;
+      add(bucket);
+    }
+  } else {
+    const isBuckets = Symbol.iterator in Object(source) && !(source instanceof Map);
+    for (const bucket of isBuckets ? (source as Iterable<Tensors>) : [source]) add(bucket);
+  }
+  return { where: IN_MEMORY, tensors: [...tensors.values()] };
 }
 
-/** `current`, from `withoutValues`, with the update's tensors in their places. A tied head stays tied. */
-export async function overlay(
-  { where, config, tensors }: Update,
-  current: WeightSources,
-): Promise<WeightSources> {
-  const { prefix, embedding } = config.layout;
-  const bare = (name: string) => (name.startsWith(prefix) ? name.slice(prefix.length) : name);
-  const isTied = !current.head;
-  const placeOf = (name: string) => (isTied && name === HEAD ? `${embedding}.weight` : bare(name));
-
-  const unused = new Map<string, StoredTensor>();
-  for (const tensor of tensors.values()) {
-    if (isSpare(tensor.name, config.layout)) continue;
-    const twin = unused.get(placeOf(tensor.name));
-    if (twin && !(await areCopies(twin, tensor))) {
-      throw invalidModel(
-        where,
-        `${twin.name} and ${tensor.name} differ, and in this model they are one tensor`,
-      );
-    }
-    unused.set(placeOf(tensor.name), tensor);
-  }
-  if (unused.size === 0) throw invalidModel(where, 'no tensors');
-
-  const replaced = (part: TensorSource, parameter: string): TensorSource => {
-    const tensor = unused.get(placeOf(part.name));
-    if (!tensor) return part;
-    unused.delete(placeOf(part.name));
-    const isVector = /(Norm\.weight|\.bias)$/.test(parameter);
-    return toSource(tensor, isVector ? [part.cols] : [part.rows, part.cols], part.transposed);
-  };
-  const weights = Object.entries(current).map(([name, parts]) => [
+function copyTensor(name: string, given: unknown): StoredTensor {
+  const tensor = given instanceof Float32Array ? { data: given } : given;
+  const { data, dtype, shape, rows, cols } = s.parse(name, tensorSchema, tensor, { qualified: true });
+  const type =
+    data instanceof Float32Array
+      ? s.parse(`${name}.dtype (of a Float32Array)`, s.oneOf(['f32']), dtype ?? 'f32')
+      : s.parse(`${name}.dtype (of a Uint16Array)`, s.oneOf(['bf16', 'f16']), dtype);
+  const sizes = shape ?? (rows === undefined ? undefined : rows === 1 ? [cols] : [rows, cols]);
+  return {
     name,
-    parts.map((part) => replaced(part, name)),
-  ]);
-  for (const { name } of unused.values())
-    throw invalidModel(where, `tensor ${name} has no place in the model`);
-  return Object.fromEntries(weights);
+    path: IN_MEMORY,
+    offset: 0,
+    data: new Uint8Array(new Uint8Array(data.buffer, data.byteOffset, data.byteLength)),
+    byteLength: data.byteLength,
+    dtype: type.toUpperCase(),
+    shape: sizes && Array.from(sizes, Number),
+  };
 }

@@ -7,6 +7,7 @@ Napi::Object initialize(Napi::Env /*env*/, Napi::Object exports) {
   coppice::binding::export_sampling(exports);
   coppice::binding::export_gaussian(exports);
   coppice::binding::export_losses(exports);
+  coppice::binding::export_model(exports);
   coppice::binding::export_engine(exports);
   coppice::binding::export_learner(exports);
   coppice::binding::export_control(exports);

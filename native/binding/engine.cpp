@@ -4,8 +4,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "binding/async.h"
 #include "binding/engine_values.h"
 #include "binding/exports.h"
+#include "binding/model.h"
 #include "binding/staging.h"
 #include "binding/values.h"
 
@@ -119,52 +121,15 @@ class EngineObject : public Napi::ObjectWrap<EngineObject> {
   std::shared_ptr<Connection> connection_ = std::make_shared<Connection>();
 };
 
-// Reads and packs the weights off JavaScript's thread.
-class LoadWorker : public Napi::AsyncWorker {
- public:
-  explicit LoadWorker(const Napi::Object& arguments)
-      : AsyncWorker(arguments.Env(), "coppice.load"),
-        make_backend_(backend_maker_for(arguments)),
-        spec_(spec_from(arguments)),
-        sources_(sources_from(object_at(arguments, "weights"))),
-        options_(options_from(arguments)),
-        on_progress_(Napi::Persistent(as<Napi::Function>(arguments.Get("onProgress")))),
-        promise_(arguments.Env()) {}
-
-  Napi::Promise promise() const { return promise_.Promise(); }
-
- protected:
-  void Execute() override {
-    try {
-      loop_ = std::make_unique<StepLoop>(make_backend_(), spec_, sources_, std::move(options_));
-    } catch (const std::exception&) {
-      error_ = current_error();
-    }
-  }
-
-  void OnOK() override {
-    if (error_) {
-      promise_.Reject(to_js(Env(), *error_).Value());
-    } else {
-      promise_.Resolve(EngineObject::create(Env(), std::move(loop_), on_progress_.Value()));
-    }
-  }
-
- private:
-  BackendMaker make_backend_;
-  ModelSpec spec_;
-  WeightSources sources_;
-  EngineOptions options_;
-  Napi::FunctionReference on_progress_;
-  Napi::Promise::Deferred promise_;
-  std::unique_ptr<StepLoop> loop_;
-  std::optional<Error> error_;
-};
-
 Napi::Value load_engine(const Napi::Object& arguments) {
-  auto* worker = new LoadWorker(arguments);  // Deletes itself when done.
-  worker->Queue();
-  return worker->promise();
+  auto load = [placement = placement_from(arguments), stored = tensors_from(arguments),
+               options = options_from(arguments)]() mutable {
+    return api::load_model(placement, stored, std::move(options));
+  };
+  const auto start = [](const Napi::Object& given, std::unique_ptr<StepLoop> loop) {
+    return EngineObject::create(given.Env(), std::move(loop), as<Napi::Function>(given.Get("onProgress")));
+  };
+  return run_async(arguments, "coppice.load", std::move(load), start);
 }
 
 }  // namespace

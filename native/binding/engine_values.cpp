@@ -116,60 +116,7 @@ UpdateRequest update_from(const Napi::Object& arguments) {
   return request;
 }
 
-ByteReader reader_of(const Napi::Object& part) {
-  if (has(part, "data")) return memory_reader(std::as_bytes(span_at<uint8_t>(part, "data")));
-  if (!has(part, "offset")) return {};
-  return file_reader(string_at(part, "name"), string_at(part, "path"),
-                     static_cast<uint64_t>(number_at(part, "offset")));
-}
-
 }  // namespace
-
-ModelSpec spec_from(const Napi::Object& arguments) {
-  const Napi::Object spec = object_at(arguments, "spec");
-  ModelSpec model;
-  model.vocab_size = int_at(spec, "vocabSize");
-  model.hidden_size = int_at(spec, "hiddenSize");
-  model.context_length = int_at(spec, "contextLength");
-  model.norm = {string_at(spec, "norm") == "rms" ? NormKind::kRms : NormKind::kLayer,
-                static_cast<float>(number_at(spec, "normEpsilon"))};
-  model.is_int8 = string_at(arguments, "precision") == "int8";
-  const std::vector<float> frequencies = vector_at<float>(spec, "ropeFrequencies");
-  model.has_learned_positions = frequencies.empty();
-  if (!frequencies.empty()) model.rope_tables = {frequencies};
-
-  const WeightSources sources = has(arguments, "weights") && !arguments.Get("weights").IsExternal()
-                                    ? sources_from(object_at(arguments, "weights"))
-                                    : WeightSources{};
-  if (sources.contains("labels")) {
-    model.heads = {{"labels", std::min(sources.at("labels").at(0).rows, model.vocab_size)}};
-  } else {
-    model.heads = {{"head", model.vocab_size, !sources.contains("head")}};
-  }
-  const int head_dim = int_at(spec, "headDim");
-  const LayerSpec layer{
-      {int_at(spec, "headCount"), int_at(spec, "kvHeadCount"), head_dim,
-       AttentionSpec::default_scale(head_dim), 0, frequencies.empty() ? AttentionSpec::kNoRope : 0,
-       sources.contains("layers.0.queryNorm.weight")},
-      {int_at(spec, "mlpSize"),
-       string_at(spec, "activation") == "swiglu" ? ActivationKind::kSwiglu : ActivationKind::kGelu}};
-  model.layers.assign(int_at(spec, "layerCount"), layer);
-  return model;
-}
-
-WeightSources sources_from(const Napi::Object& weights) {
-  WeightSources sources;
-  const Napi::Array keys = weights.GetPropertyNames();
-  for (uint32_t i = 0; i < keys.Length(); ++i) {
-    const std::string key = as<Napi::String>(keys.Get(i));
-    for_each_at(weights, key.c_str(), [&](const Napi::Value& value) {
-      const auto part = as<Napi::Object>(value);
-      sources[key].push_back({string_at(part, "name"), dtype_at(part, "dtype"), int_at(part, "rows"),
-                              int_at(part, "cols"), bool_at(part, "transposed"), reader_of(part)});
-    });
-  }
-  return sources;
-}
 
 EngineOptions options_from(const Napi::Object& arguments) {
   EngineOptions options;

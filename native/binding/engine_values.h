@@ -7,8 +7,6 @@
 
 namespace coppice::binding {
 
-ModelSpec spec_from(const Napi::Object& arguments);  // { spec, precision }
-WeightSources sources_from(const Napi::Object& weights);
 EngineOptions options_from(const Napi::Object& arguments);
 Request request_from(const Napi::Object& arguments);
 

@@ -15,6 +15,7 @@ void export_device(Napi::Object exports);
 void export_sampling(Napi::Object exports);
 void export_gaussian(Napi::Object exports);
 void export_losses(Napi::Object exports);
+void export_model(Napi::Object exports);
 void export_engine(Napi::Object exports);
 void export_learner(Napi::Object exports);
 void export_control(Napi::Object exports);

@@ -85,7 +85,7 @@ class PassWorker : public Napi::AsyncWorker {
       : AsyncWorker(arguments.Env(), "coppice.learn"),
         arguments_(Napi::Persistent(arguments)),
         promise_(arguments.Env()),
-        spec_(spec_from(arguments)),
+        spec_(staged_at(arguments, "weights").weights->spec),
         weights_(staged_at(arguments, "weights").weights),
         adapter_(has(arguments, "adapter") ? staged_at(arguments, "adapter").adapter : nullptr),
         backend_(backend_for(arguments)),

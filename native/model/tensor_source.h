@@ -24,7 +24,7 @@ struct TensorSource {
   ByteReader read;  // empty in a partial update, where the tensor keeps its values
 };
 
-// By the decoder's names, which lib/model/spec.ts lists. The parts of one name are stacked in order.
+// By the decoder's names, which model/spec.h lists. The parts of one name are stacked in order.
 using WeightSources = std::map<std::string, std::vector<TensorSource>>;
 
 // The bytes must outlive it.

@@ -80,6 +80,7 @@ class Loader {
   Weights weights() {
     const int hidden = spec_.hidden_size;
     Weights weights{};
+    weights.spec = spec_;
     weights.embedding = matrix("embedding", spec_.vocab_size, hidden);
     if (spec_.rope_tables.empty()) weights.positions = matrix("positions", spec_.context_length, hidden);
     for (int layer = 0; layer < spec_.layer_count(); ++layer) {

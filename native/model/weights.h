@@ -29,6 +29,7 @@ struct LayerWeights {
 
 // On the device, in one buffer. Matrices keep the checkpoint's precision; vectors are float32.
 struct Weights {
+  ModelSpec spec;
   Buffer memory;
   size_t bytes;
   PackedWeight embedding;

@@ -2,7 +2,6 @@ import { readdirSync, renameSync, rmSync, statSync, truncateSync } from 'node:fs
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { type Engine, rollout } from '../../lib/index.js';
-import { readConfig } from '../../lib/model/config.js';
 import { readUpdate } from '../../lib/model/update.js';
 import { collect } from '../data/scratch.js';
 import {
@@ -227,7 +226,7 @@ test('rounding a partial update leaves the other tensors as they are', async () 
 
 test('a file that is replaced while it is read is refused', async () => {
   const [folder, next] = [trained('qwen3'), copyOf('qwen3')];
-  const update = await readUpdate(folder, await readConfig(folder));
+  const update = await readUpdate(folder);
   await update.checkUnchanged?.();
   renameSync(join(next, 'model.safetensors'), join(folder, 'model.safetensors'));
   await expect(update.checkUnchanged?.()).rejects.toThrow(/changed while it was being read/);

@@ -9,7 +9,7 @@ const specOf = async (family: string, changes?: object) => (await readConfig(cop
 
 describe('spec', () => {
   test('of GPT-2', async () => {
-    expect(await specOf('gpt2')).toEqual({
+    expect(await specOf('gpt2')).toMatchObject({
       vocabSize: 301,
       hiddenSize: 30,
       layerCount: 2,
@@ -19,14 +19,14 @@ describe('spec', () => {
       mlpSize: 120,
       contextLength: 512,
       norm: 'layer',
-      normEpsilon: 1e-5,
+      normEpsilon: Math.fround(1e-5),
       activation: 'gelu',
-      ropeFrequencies: null,
+      ropeFrequencies: [],
     });
   });
 
   test('of Llama, with a head_dim of its own', async () => {
-    expect(await specOf('llama')).toEqual({
+    expect(await specOf('llama')).toMatchObject({
       vocabSize: 299,
       hiddenSize: 42,
       layerCount: 2,
@@ -36,15 +36,19 @@ describe('spec', () => {
       mlpSize: 75,
       contextLength: 512,
       norm: 'rms',
-      normEpsilon: 1e-5,
+      normEpsilon: Math.fround(1e-5),
       activation: 'swiglu',
-      ropeFrequencies: expect.any(Float32Array),
+      ropeFrequencies: [expect.any(Array)],
     });
   });
 
   test("absent fields take the family's defaults", async () => {
     const absent = { head_dim: undefined, rms_norm_eps: undefined, num_key_value_heads: null };
-    expect(await specOf('qwen2', absent)).toMatchObject({ headDim: 10, normEpsilon: 1e-6, kvHeadCount: 4 });
+    expect(await specOf('qwen2', absent)).toMatchObject({
+      headDim: 10,
+      normEpsilon: Math.fround(1e-6),
+      kvHeadCount: 4,
+    });
     expect(await specOf('qwen3', absent)).toMatchObject({ headDim: 128 });
   });
 
@@ -74,9 +78,8 @@ describe('spec', () => {
 });
 
 describe('RoPE frequencies', () => {
-  const frequencies = async (family: string, changes?: object) => [
-    ...((await specOf(family, changes)).ropeFrequencies ?? []),
-  ];
+  const frequencies = async (family: string, changes?: object) =>
+    (await specOf(family, changes)).ropeFrequencies[0];
 
   test.each(['llama', 'qwen2', 'qwen3'])("of %s have the bits of transformers' inv_freq", async (family) => {
     expect(await frequencies(family)).toEqual(readJson(fixture(family), 'expected.json').ropeFrequencies);
@@ -106,6 +109,44 @@ describe('RoPE frequencies', () => {
   });
 });
 
+describe('Gemma 3', () => {
+  const GEMMA = 'gemma3_text';
+  const older = {
+    layer_types: undefined,
+    rope_parameters: undefined,
+    sliding_window_pattern: 2,
+    rope_theta: 3e4,
+    rope_local_base_freq: 700,
+    rope_scaling: { rope_type: 'linear', factor: 3 },
+  };
+
+  test("has transformers' inv_freq for each type of layer", async () => {
+    const { full_attention, sliding_attention } = readJson(fixture(GEMMA), 'expected.json').ropeFrequencies;
+    const { layers, ropeFrequencies } = await specOf(GEMMA);
+    expect(layers.map(({ window, ropeTable }) => [window, ropeFrequencies[ropeTable]])).toEqual([
+      [19, sliding_attention],
+      [0, full_attention],
+      [19, sliding_attention],
+    ]);
+  });
+
+  test('is the same in either layout of the config', async () => {
+    expect(await specOf(GEMMA, older)).toEqual(await specOf(GEMMA));
+  });
+
+  test("takes transformers' defaults", async () => {
+    const folder = temporaryFolder();
+    writeFileSync(join(folder, 'config.json'), JSON.stringify({ model_type: GEMMA }));
+    const { spec, eosTokens } = await readConfig(folder);
+    expect(spec).toMatchObject({ vocabSize: 262_208, kvHeadCount: 4, headDim: 256, attentionScale: 1 / 16 });
+    expect(spec.layers.map(({ window }) => window)).toEqual(
+      Array.from({ length: 26 }, (_, i) => (i % 6 === 5 ? 0 : 4096)),
+    );
+    expect(spec.ropeFrequencies.map((table) => Math.round(1 / table[64]))).toEqual([1000, 100]);
+    expect(eosTokens).toEqual([1]);
+  });
+});
+
 describe('EOS ids', () => {
   test.each([
     ['gpt2', [300]],
@@ -118,7 +159,8 @@ describe('EOS ids', () => {
   test('come from config.json when generation_config.json has none, and its sampling settings are ignored', async () => {
     const folder = copyOf('qwen2');
     writeFileSync(join(folder, 'generation_config.json'), '{"repetition_penalty": 2, "top_k": 1}');
-    expect(await readConfig(folder)).toEqual({ ...(await readConfig(fixture('qwen2'))), eosTokens: [290] });
+    const { native, ...original } = await readConfig(fixture('qwen2'));
+    expect(await readConfig(folder)).toMatchObject({ ...original, eosTokens: [290] });
   });
 
   test.each([[null], [50256], [-1]])('are empty for %s', async (id) => {
@@ -156,6 +198,16 @@ describe('refusals', () => {
       'use_sliding_window',
       { use_sliding_window: true, sliding_window: 16, max_window_layers: 1, layer_types: null },
     ],
+    ['llama', 'num_hidden_layers', { num_hidden_layers: 2e9 }],
+    ['gemma3_text', 'attn_logit_softcapping', { attn_logit_softcapping: 50 }],
+    ['gemma3_text', 'final_logit_softcapping', { final_logit_softcapping: 30 }],
+    ['gemma3_text', 'use_bidirectional_attention', { use_bidirectional_attention: true }],
+    ['gemma3_text', 'hidden_activation', { hidden_activation: 'gelu' }],
+    ['gemma3_text', 'layer_types', { layer_types: ['full_attention'] }],
+    ['gemma3_text', 'layer_types', { layer_types: Array(3).fill('chunked_attention') }],
+    ['gemma3_text', 'sliding_window', { sliding_window: null }],
+    ['gemma3_text', 'rope_scaling.rope_type', { rope_scaling: { rope_type: 'yarn', factor: 4 } }],
+    ['gemma3_text', 'rope_parameters.rope_theta', { rope_parameters: { rope_theta: 5 } }],
     ['gpt2', 'activation_function', { activation_function: 'gelu' }],
     ['gpt2', 'scale_attn_weights', { scale_attn_weights: false }],
     ['gpt2', 'scale_attn_by_inverse_layer_idx', { scale_attn_by_inverse_layer_idx: true }],

@@ -17,10 +17,12 @@ const EMBEDDING = 'model.embed_tokens.weight';
 const HEAD = 'lm_head.weight';
 const SHARDS = ['model-00001-of-00002.safetensors', 'model-00002-of-00002.safetensors'];
 
-async function weightsOf(family: string, edit: (tensors: Tensors) => unknown, config?: object) {
+const namesUsedIn = async (folder: string) => (await openCheckpoint(folder)).tensors.map(({ name }) => name);
+
+function namesUsed(family: string, edit: (tensors: Tensors) => unknown, config?: object) {
   const folder = copyOf(family, config);
   editTensors(folder, edit);
-  return (await openCheckpoint(folder)).weights;
+  return namesUsedIn(folder);
 }
 
 describe('sources', () => {
@@ -28,74 +30,58 @@ describe('sources', () => {
     const folder = fixture(family);
     const files = readdirSync(folder).filter((file) => file.endsWith('.safetensors'));
     const stored: Tensors = Object.assign({}, ...files.map((file) => readTensors(join(folder, file))));
-    const sources = Object.values((await openCheckpoint(folder)).weights).flat();
+    const sources = (await openCheckpoint(folder)).tensors;
 
     expect(sources.map(({ name }) => name).sort()).toEqual(Object.keys(stored).sort());
-    for (const { name, path, offset, dtype, rows, cols } of sources) {
-      const bytes = readFileSync(path).subarray(offset, offset + rows * cols * (dtype === 'f32' ? 4 : 2));
-      expect(dtype.toUpperCase()).toBe(stored[name].dtype);
+    for (const { name, path, offset, dtype, byteLength } of sources) {
+      const bytes = readFileSync(path).subarray(offset, offset + byteLength);
+      expect(dtype).toBe(stored[name].dtype);
       expect(bytes.equals(stored[name].data), name).toBe(true);
     }
   });
 
-  test('stack queries, keys and values, and gate before up', async () => {
-    const { weights } = await openCheckpoint(fixture('llama'));
-    expect(weights['layers.1.qkv.weight']).toMatchObject([
-      { name: 'model.layers.1.self_attn.q_proj.weight', rows: 144, cols: 42, transposed: false },
-      { name: 'model.layers.1.self_attn.k_proj.weight', rows: 48, cols: 42 },
-      { name: 'model.layers.1.self_attn.v_proj.weight', rows: 48, cols: 42 },
-    ]);
-    expect(weights['layers.0.mlpIn.bias']).toMatchObject([
-      { name: 'model.layers.0.mlp.gate_proj.bias', rows: 1, cols: 75 },
-      { name: 'model.layers.0.mlp.up_proj.bias', rows: 1, cols: 75 },
-    ]);
-  });
-
-  test('of GPT-2 need no prefix, skip the saved mask and mark linear layers as transposed', async () => {
-    const weights = await weightsOf('gpt2', (tensors) => {
+  test('of GPT-2 need no prefix, and skip the saved mask', async () => {
+    const names = await namesUsed('gpt2', (tensors) => {
       for (const name of Object.keys(tensors)) {
         tensors[name.replace('transformer.', '')] = tensors[name];
         delete tensors[name];
       }
       tensors['h.0.attn.bias'] = { dtype: 'BOOL', shape: [1, 1, 2, 2], data: Buffer.of(1, 0, 1, 1) };
     });
-    expect(weights['layers.0.qkv.weight']).toMatchObject([
-      { name: 'h.0.attn.c_attn.weight', rows: 90, cols: 30, transposed: true },
-    ]);
-    expect(weights.positions).toMatchObject([{ name: 'wpe.weight', rows: 512, cols: 30, transposed: false }]);
+    expect(names).toEqual(expect.arrayContaining(['h.0.attn.c_attn.weight', 'wpe.weight']));
+    expect(names).not.toContain('h.0.attn.bias');
   });
 });
 
 describe('a tied head', () => {
   test("is GPT-2's default and not Qwen's", async () => {
     const unsaid = { tie_word_embeddings: undefined };
-    expect((await openCheckpoint(copyOf('gpt2', unsaid))).weights).not.toHaveProperty('head');
+    expect(await namesUsedIn(copyOf('gpt2', unsaid))).not.toContain(HEAD);
     await expectRefusal(openCheckpoint(copyOf('qwen2', unsaid)), 'INVALID_MODEL', `${HEAD} is missing`);
   });
 
   test('may be stored under the name of the head', async () => {
-    const weights = await weightsOf('qwen2', (tensors) => {
+    const names = await namesUsed('qwen2', (tensors) => {
       tensors[HEAD] = tensors[EMBEDDING];
       delete tensors[EMBEDDING];
     });
-    expect(weights.embedding).toMatchObject([{ name: HEAD }]);
-    expect(weights).not.toHaveProperty('head');
+    expect(names).toContain(HEAD);
   });
 
   test('that is stored twice is loaded once', async () => {
-    const weights = await weightsOf('qwen2', (tensors) =>
+    const names = await namesUsed('qwen2', (tensors) =>
       Object.assign(tensors, { [HEAD]: tensors[EMBEDDING] }),
     );
-    expect(weights).not.toHaveProperty('head');
+    expect(names).not.toContain(HEAD);
   });
 
   test('is untied when the two tensors differ, if only in the last byte', async () => {
-    const weights = await weightsOf('qwen2', (tensors) => {
+    const names = await namesUsed('qwen2', (tensors) => {
       const data = Buffer.from(tensors[EMBEDDING].data);
       data[data.length - 1] ^= 1;
       tensors[HEAD] = { ...tensors[EMBEDDING], data };
     });
-    expect(weights.head).toMatchObject([{ name: HEAD }]);
+    expect(names).toEqual(expect.arrayContaining([EMBEDDING, HEAD]));
   });
 });
 
@@ -115,7 +101,7 @@ describe('refusals', () => {
     [`${UP}.shape: expected`, (tensors) => Object.assign(tensors[UP], { shape: [-67, -50] })],
     [`${BIAS} has no place`, (tensors) => Object.assign(tensors, { [BIAS]: tensors['model.norm.weight'] })],
   ])('%s', async (message, edit) => {
-    await expectRefusal(weightsOf('qwen3', edit), 'INVALID_MODEL', message);
+    await expectRefusal(namesUsed('qwen3', edit), 'INVALID_MODEL', message);
   });
 
   test('more layers than the config has', async () => {

@@ -1,4 +1,4 @@
-"""Tiny byte-level tokenizers in the style of each family, and the texts and chats they are tested on."""
+"""Tiny tokenizers in the style of each family, and the texts and chats they are tested on."""
 
 # mypy: untyped-calls-exclude=transformers
 
@@ -111,4 +111,26 @@ def qwen(chat_template: str | dict[str, str]) -> Any:
     )
     return PreTrainedTokenizerFast(
         tokenizer_object=tokenizer, eos_token="<|im_end|>", chat_template=chat_template
+    )
+
+
+def gemma() -> Any:
+    """Converted SentencePiece: special from 0 to 5, then a token for each byte, then letters and merges."""
+    special = ["<pad>", "<eos>", "<bos>", "<unk>", "<start_of_turn>", "<end_of_turn>"]
+    merges = [("▁", "t"), ("h", "e"), ("▁t", "he"), ("▁", "a"), ("▁", "s"), ("e", "r"), ("i", "s")]
+    pieces = [*special, *(f"<0x{byte:02X}>" for byte in range(256)), *"▁abcdefghijklmnopqrstuvwxyz"]
+    pieces += ["".join(pair) for pair in merges]
+    vocabulary = {piece: index for index, piece in enumerate(pieces)}
+    tokenizer = Tokenizer(
+        models.BPE(vocabulary, merges, unk_token="<unk>", fuse_unk=True, byte_fallback=True)
+    )
+    tokenizer.add_special_tokens(special)
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+    tokenizer.decoder = decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    )
+    tokenizer.post_processor = processors.TemplateProcessing("<bos> $A", special_tokens=[("<bos>", 2)])
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, bos_token="<bos>", eos_token="<eos>", chat_template=template("turns")
     )

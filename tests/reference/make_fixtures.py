@@ -1,13 +1,14 @@
 """Writes tests/fixtures/models: a tiny random checkpoint per family, with what transformers makes of it.
 
 Sizes are not multiples of any vector width, and between them the checkpoints cover each way of
-storing weights, RoPE settings, EOS ids and chat templates.
+storing weights, RoPE settings, EOS ids and chat templates. Name families to write only those.
 """
 
 # mypy: untyped-calls-exclude=transformers
 
 import json
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -107,6 +108,28 @@ FIXTURES = [
         tokenizers.qwen(tokenizers.template("reasoning")),
         generation_config=dict(eos_token_id=[292, 290], do_sample=True, temperature=0.6, top_p=0.95),
     ),
+    Fixture(
+        "gemma3_text",
+        torch.bfloat16,
+        dict(
+            vocab_size=303,
+            hidden_size=45,
+            intermediate_size=59,
+            num_hidden_layers=3,
+            num_attention_heads=3,
+            num_key_value_heads=1,
+            head_dim=22,
+            query_pre_attn_scalar=13,
+            sliding_window=19,
+            layer_types=["sliding_attention", "full_attention", "sliding_attention"],
+            rope_parameters=dict(
+                sliding_attention=dict(rope_type="default", rope_theta=700.0),
+                full_attention=dict(rope_type="linear", rope_theta=3e4, factor=3.0),
+            ),
+        ),
+        tokenizers.gemma(),
+        generation_config=dict(eos_token_id=[1, 5]),
+    ),
 ]
 
 
@@ -118,6 +141,9 @@ def randomize(model: Any) -> None:
             parameter.normal_(0, 0.3)
         elif parameter.ndim == 1:
             parameter.uniform_(0.6, 1.5)
+            # Gemma adds 1. Its post-norms stay large, or the scaled embedding would predict its own token.
+            if model.config.model_type == "gemma3_text" and ".post_" not in name:
+                parameter -= 1
         elif ".layers." in name or ".h." in name:
             parameter.normal_(0, 1.3 * model.config.hidden_size**-0.5)
         else:
@@ -133,7 +159,7 @@ def use_legacy_rope_spelling(path: Path) -> None:
 
 
 def write_checkpoint(fixture: Fixture, folder: Path) -> None:
-    config = AutoConfig.for_model(fixture.family, **SHARED, **fixture.config)
+    config = AutoConfig.for_model(fixture.family, **(SHARED | fixture.config))
     model = AutoModelForCausalLM.from_config(config)
     randomize(model)
     model.to(fixture.dtype).save_pretrained(folder, max_shard_size=fixture.max_shard_size)
@@ -165,16 +191,23 @@ def greedy(model: Any) -> Json:
     raise RuntimeError(f"no prompt gives {model.config.model_type} a clear and varied continuation")
 
 
+def rope_frequencies(model: Any) -> Any:
+    """One list, or one for each type of layer."""
+    rotary = getattr(model.base_model, "rotary_emb", None)
+    if hasattr(rotary, "layer_types"):
+        return {kind: getattr(rotary, f"{kind}_inv_freq").tolist() for kind in model.config.layer_types}
+    return rotary.inv_freq.tolist() if rotary else None
+
+
 def write_expectations(folder: Path) -> None:
     """From the files as written, so that the weights are the rounded ones."""
     model = oracle.load_model(str(folder))
     tokenizer = PreTrainedTokenizerFast.from_pretrained(folder)
-    rotary = getattr(model.base_model, "rotary_emb", None)
     sequences = [oracle.score(model, random_tokens(model, length)) for length in SEQUENCE_LENGTHS]
     expected = {
         "sequences": [{key: [round(x, 6) for x in row] for key, row in each.items()} for each in sequences],
         "greedy": greedy(model),
-        "ropeFrequencies": rotary.inv_freq.tolist() if rotary else None,
+        "ropeFrequencies": rope_frequencies(model),
         "encodings": [oracle.encode(tokenizer, text) for text in tokenizers.TEXTS],
         "chats": [oracle.chat(tokenizer, case) for case in tokenizers.CHATS if tokenizer.chat_template],
     }
@@ -183,6 +216,8 @@ def write_expectations(folder: Path) -> None:
 
 def main() -> None:
     for seed, fixture in enumerate(FIXTURES):
+        if sys.argv[1:] and fixture.family not in sys.argv[1:]:
+            continue
         folder = ROOT / fixture.family
         shutil.rmtree(folder, ignore_errors=True)
         torch.manual_seed(seed)

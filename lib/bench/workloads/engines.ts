@@ -17,7 +17,9 @@ export class Engines {
 
   /** A checkpoint runs in its own dtype, whichever of the three is asked for. */
   variants(wanted: readonly Variant[]): Variant[] {
-    const own = this.checkpoint?.weights['layers.0.qkv.weight'][0].dtype;
+    const own = this.checkpoint?.tensors.findLast(({ shape }) => shape?.length === 2)?.dtype.toLowerCase() as
+      | Variant
+      | undefined;
     return [...new Set(wanted.map((variant) => (variant === 'int8' ? variant : (own ?? variant))))];
   }
 

@@ -4,7 +4,7 @@ import { mkdtemp, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { attempt } from '../../core/files.js';
-import { safetensorsHeader } from '../../model/write-safetensors.js';
+import { safetensorsHeader } from '../../model/safetensors.js';
 import { bytesPerValue, type Dtype, matrixOf, noise } from '../random.js';
 import type { ModelShape } from '../shapes.js';
 

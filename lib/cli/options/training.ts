@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { MAX_RANK } from '../../model/lora.js';
+import { MAX_RANK } from '../../model/adapter.js';
 import { DEFAULTS, MODES } from '../../train/options.js';
 import { RECIPES } from '../../train/recipes.js';
 import { SCHEDULES } from '../../train/schedule.js';
