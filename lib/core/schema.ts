@@ -4,7 +4,7 @@ import * as v from 'valibot';
 import { CoppiceError, type ErrorCode, invalid } from './errors.js';
 
 export type { InferInput as Input, InferOutput as Output } from 'valibot';
-export { check, nullable, nullish, optional, pipe, transform, union, unknown } from 'valibot';
+export { check, is, nullable, nullish, optional, pipe, transform, union, unknown } from 'valibot';
 
 export type Schema<Input = unknown, Output = Input> = v.GenericSchema<Input, Output>;
 export type Fields = Record<string, Schema>;
@@ -61,6 +61,22 @@ export function callback<F extends (...args: never[]) => unknown>(): Schema<F> {
 
 export function list<I, O>(item: Schema<I, O>, expected = 'an array'): Schema<readonly I[], O[]> {
   return v.array(item, expected);
+}
+
+/** For a list that may have millions of items, which is checked in place. */
+export function longList<Item>(
+  list: string,
+  item: string,
+  test: (value: unknown) => boolean,
+): Schema<Item[]> {
+  const items = v.rawCheck<Item[]>(({ dataset, addIssue }) => {
+    const key = dataset.typed ? dataset.value.findIndex((each) => !test(each)) : -1;
+    if (key < 0) return;
+    const input = dataset.value as Item[];
+    const value = input[key];
+    addIssue({ message: item, input: value, path: [{ type: 'array', origin: 'value', input, key, value }] });
+  });
+  return v.pipe(custom<Item[]>(list, Array.isArray), items);
 }
 
 /** Values under any names. Unlike valibot's record, it keeps a name such as `constructor`. */

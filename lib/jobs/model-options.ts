@@ -2,8 +2,7 @@
 import * as s from '../core/schema.js';
 import { PRECISIONS } from '../engine/native.js';
 import { DEVICE_OPTIONS } from '../kernels/device.js';
-import { LOGPROBS_MODES } from '../remote/logprob-kinds.js';
-import { DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS } from '../remote/options.js';
+import { DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, LOGPROBS_MODES } from '../remote/options.js';
 
 const ID = { argument: 'id' };
 

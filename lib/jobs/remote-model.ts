@@ -1,11 +1,11 @@
 import { CoppiceError } from '../core/errors.js';
 import { hashOf } from '../core/hash.js';
 import type { SamplingOptions } from '../core/policy.js';
-import { TRIAL_PROMPT } from '../remote/draw.js';
 import { isRefusal } from '../remote/http.js';
-import type { LogprobsMode } from '../remote/logprob-kinds.js';
+import type { ServedModel } from '../remote/model-card.js';
+import type { LogprobsMode } from '../remote/options.js';
+import { TRIAL_PROMPT } from '../remote/protocol.js';
 import { RemotePolicy } from '../remote/remote-policy.js';
-import type { ServedModel } from '../remote/served-model.js';
 import { SGLANG_MARGIN } from '../remote/sglang.js';
 import type { JobPolicy, PolicyObserver } from './models.js';
 

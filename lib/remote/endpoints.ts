@@ -1,25 +1,98 @@
 // Which server takes a request, and what happens when it fails.
 import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit, { type LimitFunction } from 'p-limit';
 import { CoppiceError } from '../core/errors.js';
-import { TRIAL_PROMPT, trialDraw } from './draw.js';
-import { backoffMs, Endpoint } from './endpoint.js';
-import { type Http, Transient } from './http.js';
+import { coppiceClient } from './coppice.js';
+import { Http, Transient } from './http.js';
+import { describeModel, findModel, isSameModel, type ServedModel } from './model-card.js';
 import type { Settings } from './options.js';
-import { isSameModel, type ServedModel } from './served-model.js';
-import type { Server } from './server.js';
+import { type Client, TRIAL_PROMPT, trialParams } from './protocol.js';
+import { sglang } from './sglang.js';
+import { thirdPartyClient } from './third-party.js';
+import { vllm } from './vllm.js';
 
 /** Far more groups than are under way at once. */
 const REMEMBERED_GROUPS = 65_536;
 /** A mistyped address should not take minutes to report. */
 const RETRIES_AT_START = 2;
+const MAX_BACKOFF_MS = 30_000;
 
-type Action<T> = (server: Server, http: Http) => Promise<T>;
-type Outcome<T> = { value: T } | { failure: Transient; isServerWell: boolean };
+type Action<T> = (server: Client, http: Http) => Promise<T>;
+type Outcome<T> = { value: T } | { failure: Transient; isServerHealthy: boolean };
+
+/** From half to all of the doubled delay, so that clients which failed together do not return together. */
+function backoffMs({ retryDelayMs }: Settings, earlierFailures: number): number {
+  const doubled = retryDelayMs * 2 ** Math.min(earlierFailures, 30);
+  return Math.min(doubled, Math.max(MAX_BACKOFF_MS, retryDelayMs)) * (0.5 + Math.random() / 2);
+}
+
+/** One address: what answers there, how much it has to do, and whether it is being left alone. */
+class Endpoint {
+  readonly http: Http;
+  readonly limit: LimitFunction;
+  /** Requests in flight or waiting for their turn. */
+  load = 0;
+  /** By `performance.now()`. */
+  backoffEnd = 0;
+  /** Its last answer was a failure. */
+  isFailing = false;
+  #failures = 0;
+  #client: Promise<Client> | undefined;
+
+  constructor(
+    root: string,
+    private readonly settings: Settings,
+    /** Throws if it is not the model of the other endpoints. */
+    private readonly checkModel: (model: ServedModel, root: string) => void,
+    private readonly closing: AbortSignal,
+  ) {
+    this.http = new Http(root, settings);
+    this.limit = pLimit(settings.concurrency);
+  }
+
+  get isBackingOff(): boolean {
+    return performance.now() < this.backoffEnd;
+  }
+
+  client(): Promise<Client> {
+    this.#client ??= this.#identify().catch((error) => {
+      this.#client = undefined;
+      throw error;
+    });
+    return this.#client;
+  }
+
+  succeeded(): void {
+    this.#failures = 0;
+    this.isFailing = false;
+  }
+
+  /** Requests that fail together count once. */
+  failed({ retryAfterMs, isOverload }: Transient): void {
+    const backoff = this.isBackingOff ? 0 : backoffMs(this.settings, this.#failures++);
+    this.backoffEnd = Math.max(this.backoffEnd, performance.now() + Math.max(backoff, retryAfterMs));
+    this.isFailing = true;
+    // What comes back may have been started with another model, or in another mode.
+    if (!isOverload) this.#client = undefined;
+  }
+
+  async #identify(): Promise<Client> {
+    const { http, settings, closing } = this;
+    const card = findModel(await http.get('/v1/models', closing), http.root, settings.model);
+    if (card.server === 'coppice') {
+      this.checkModel(card, http.root);
+      return coppiceClient(http, card);
+    }
+    const dialect = await { vllm, sglang }[card.server](http, card, closing);
+    this.checkModel(dialect.model, http.root);
+    return thirdPartyClient(dialect, settings, closing);
+  }
+}
 
 export class Endpoints {
   readonly #all: Endpoint[];
   /** By seed, which the turns and forks of a group share. The least recently used comes first. */
-  readonly #homes = new Map<bigint, Endpoint>();
+  readonly #affinities = new Map<bigint, Endpoint>();
   #successes = 0;
   #first: { model: ServedModel; root: string } | undefined;
 
@@ -27,14 +100,14 @@ export class Endpoints {
     private readonly settings: Settings,
     private readonly closing: AbortSignal,
   ) {
-    const admit = this.#admit.bind(this);
-    this.#all = settings.roots.map((root) => new Endpoint(root, settings, admit, closing));
+    const checkModel = this.#checkModel.bind(this);
+    this.#all = settings.roots.map((root) => new Endpoint(root, settings, checkModel, closing));
   }
 
   /** Asks every server what it is. One that answers is enough: the others are tried again later. */
   async connect(): Promise<ServedModel> {
     const ask = (endpoint: Endpoint) =>
-      endpoint.server().catch((error) => {
+      endpoint.client().catch((error) => {
         if (!(error instanceof Transient)) throw error;
         endpoint.failed(error);
         return error;
@@ -42,7 +115,7 @@ export class Endpoints {
     for (let attempt = 0; ; attempt++) {
       const answers = await Promise.all(this.#all.map(ask));
       const failures = answers.filter((answer) => answer instanceof Transient);
-      const server = answers.find((answer): answer is Server => !(answer instanceof Transient));
+      const server = answers.find((answer): answer is Client => !(answer instanceof Transient));
       if (server) {
         for (const { message } of failures) this.settings.warn(`starting without ${message}`);
         return server.model;
@@ -68,15 +141,15 @@ export class Endpoints {
       if (!outcome) continue;
       if ('value' in outcome) return outcome.value;
 
-      const { failure, isServerWell } = outcome;
+      const { failure, isServerHealthy } = outcome;
       // Being turned away while others are served is waiting, not failing.
       if (failure.isOverload && this.#successes > seen) attempts = 0;
       seen = this.#successes;
       if (++attempts > settings.retries) {
-        const code = isServerWell && failure.blames === 'either' ? 'INVALID_PROMPT' : 'UNAVAILABLE';
+        const code = isServerHealthy && failure.blames === 'either' ? 'INVALID_PROMPT' : 'UNAVAILABLE';
         throw new CoppiceError(code, `${failure.message} (after ${settings.retries} retries)`);
       }
-      if (isServerWell) {
+      if (isServerHealthy) {
         await sleep(Math.max(backoffMs(settings, attempts - 1), failure.retryAfterMs), undefined, { signal });
       }
     }
@@ -86,7 +159,7 @@ export class Endpoints {
     await Promise.all(this.#all.map(({ http }) => http.close()));
   }
 
-  /** Undefined if the server failed another request while this one waited for a place. */
+  /** Undefined if the server failed another request while this one waited for its turn. */
   async #attempt<T>(
     endpoint: Endpoint,
     signal: AbortSignal,
@@ -94,17 +167,17 @@ export class Endpoints {
   ): Promise<Outcome<T> | undefined> {
     endpoint.load++;
     try {
-      return await endpoint.places(async () => {
+      return await endpoint.limit(async () => {
         signal.throwIfAborted();
-        if (endpoint.isResting) return undefined;
+        if (endpoint.isBackingOff) return undefined;
         try {
-          const value = await action(await endpoint.server(), endpoint.http);
+          const value = await action(await endpoint.client(), endpoint.http);
           endpoint.succeeded();
           this.#successes++;
           return { value };
         } catch (failure) {
           if (!(failure instanceof Transient)) throw failure;
-          return { failure, isServerWell: await this.#examine(endpoint, failure, signal) };
+          return { failure, isServerHealthy: await this.#checkHealth(endpoint, failure, signal) };
         }
       });
     } finally {
@@ -112,12 +185,12 @@ export class Endpoints {
     }
   }
 
-  /** A server that fails one prompt and serves another is well. Any other gets a rest. */
-  async #examine(endpoint: Endpoint, failure: Transient, signal: AbortSignal): Promise<boolean> {
+  /** A server that fails one prompt and serves another is healthy. From any other, requests back off. */
+  async #checkHealth(endpoint: Endpoint, failure: Transient, signal: AbortSignal): Promise<boolean> {
     if (failure.blames === 'neither') return true;
-    if (failure.blames === 'either' && !endpoint.isResting) {
+    if (failure.blames === 'either' && !endpoint.isBackingOff) {
       try {
-        await (await endpoint.server()).sample(TRIAL_PROMPT, trialDraw({ temperature: 0 }), signal);
+        await (await endpoint.client()).sample(TRIAL_PROMPT, trialParams({ temperature: 0 }), signal);
         return true;
       } catch {
         signal.throwIfAborted();
@@ -128,14 +201,15 @@ export class Endpoints {
     return false;
   }
 
-  /** Undefined while all are resting. */
+  /** Undefined while all are backing off. */
   #choose(group: bigint | undefined): Endpoint | undefined {
-    const home = group === undefined ? undefined : this.#homes.get(group);
-    const chosen = home && !home.isResting ? home : this.#leastBusy();
+    const usual = group === undefined ? undefined : this.#affinities.get(group);
+    const chosen = usual && !usual.isBackingOff ? usual : this.#leastBusy();
     if (chosen && group !== undefined && this.#all.length > 1) {
-      this.#homes.delete(group);
-      this.#homes.set(group, chosen);
-      if (this.#homes.size > REMEMBERED_GROUPS) this.#homes.delete(this.#homes.keys().next().value as bigint);
+      this.#affinities.delete(group);
+      this.#affinities.set(group, chosen);
+      if (this.#affinities.size > REMEMBERED_GROUPS)
+        this.#affinities.delete(this.#affinities.keys().next().value as bigint);
     }
     return chosen;
   }
@@ -143,15 +217,15 @@ export class Endpoints {
   /** A dead server looks idle. While others work, it is tried with one group at a time. */
   #leastBusy(): Endpoint | undefined {
     const cost = ({ isFailing, load }: Endpoint) => (isFailing && load > 0 ? 2 ** 32 : 0) + load;
-    return this.#all.filter(({ isResting }) => !isResting).sort((a, b) => cost(a) - cost(b))[0];
+    return this.#all.filter(({ isBackingOff }) => !isBackingOff).sort((a, b) => cost(a) - cost(b))[0];
   }
 
   #waitForAny(signal: AbortSignal): Promise<void> {
-    const soonest = Math.min(...this.#all.map(({ restsUntil }) => restsUntil));
+    const soonest = Math.min(...this.#all.map(({ backoffEnd }) => backoffEnd));
     return sleep(Math.max(Math.ceil(soonest - performance.now()), 1), undefined, { signal });
   }
 
-  #admit(model: ServedModel, root: string): void {
+  #checkModel(model: ServedModel, root: string): void {
     this.#first ??= { model, root };
     const first = this.#first;
     if (isSameModel(first.model, model)) {
@@ -161,12 +235,7 @@ export class Endpoints {
         this.settings.warn(`${root} serves version ${now} of the weights, and ${first.root} had ${was}`);
       return;
     }
-    const short = (fingerprint: string | null) => (fingerprint ? ` (${fingerprint.slice(0, 8)})` : '');
-    const name = ({ root, adapter, fingerprint, adapterFingerprint }: ServedModel) =>
-      `${root}${short(fingerprint)}${adapter ? ` with ${adapter}${short(adapterFingerprint)}` : ''}`;
-    throw new CoppiceError(
-      'INVALID_MODEL',
-      `${root} serves ${name(model)}, but this began with ${name(first.model)} on ${first.root}`,
-    );
+    const message = `${root} serves ${describeModel(model)}, but this began with ${describeModel(first.model)} on ${first.root}`;
+    throw new CoppiceError('INVALID_MODEL', message);
   }
 }

@@ -1,8 +1,8 @@
 // JSON over HTTP to one server, and what its failures mean.
 import type { Dispatcher } from 'undici';
-import { CoppiceError, type ErrorCode, messageOf } from '../core/errors.js';
+import { CoppiceError, type ErrorCode, invalid, messageOf } from '../core/errors.js';
+import * as s from '../core/schema.js';
 import type { Settings } from './options.js';
-import { Reply } from './reply.js';
 
 /** A failure that another attempt may not meet. */
 export class Transient extends CoppiceError {
@@ -21,6 +21,45 @@ export class Transient extends CoppiceError {
   }
 }
 
+/** A part of a server's reply. A complaint about it names the route and the field. */
+export class Reply {
+  constructor(
+    readonly value: unknown,
+    private readonly name: string,
+    private readonly redact: (text: string) => string,
+  ) {}
+
+  at(...path: (string | number)[]): Reply {
+    const value = path.reduce((inner, key) => Object(inner)[key], this.value);
+    return new Reply(value, [this.name, ...path].join('.'), this.redact);
+  }
+
+  /** The one item of the list under `key`. */
+  only(key: string): Reply {
+    const list = this.at(key);
+    if (Array.isArray(list.value) && list.value.length === 1) return list.at(0);
+    throw list.refuse('a list of 1');
+  }
+
+  read<O>(schema: s.Schema<unknown, O>): O {
+    try {
+      return s.parse(this.name, schema, this.value, { code: 'UNAVAILABLE', qualified: true });
+    } catch (error) {
+      throw this.#quotable() === this.value ? error : this.refuse('another value');
+    }
+  }
+
+  refuse(expected: string): CoppiceError {
+    return invalid(this.name, expected, this.#quotable(), 'UNAVAILABLE');
+  }
+
+  /** The value, or if that holds the API key, its JSON without the key. */
+  #quotable(): unknown {
+    const json = JSON.stringify(this.value) ?? '';
+    return this.redact(json) === json ? this.value : this.redact(json);
+  }
+}
+
 const BUSY_OR_GONE = [408, 429, 502, 503, 504];
 const MAX_RETRY_AFTER_MS = 600_000;
 /** For what takes a server no work. */
@@ -35,18 +74,15 @@ const ERRORS_OF_ONE_PROMPT: [ErrorCode, RegExp][] = [
 ];
 
 export class Http {
-  readonly #settings: Settings;
   #agent: Promise<Dispatcher> | undefined;
 
   constructor(
     readonly root: string,
-    settings: Settings,
-  ) {
-    this.#settings = settings;
-  }
+    private readonly settings: Settings,
+  ) {}
 
   get(path: string, signal: AbortSignal): Promise<Reply> {
-    return this.#send(path, undefined, Math.min(this.#settings.timeoutMs, GET_TIMEOUT_MS), signal);
+    return this.#send(path, undefined, Math.min(this.settings.timeoutMs, GET_TIMEOUT_MS), signal);
   }
 
   /** The reply of the first of these routes that the server has. */
@@ -61,7 +97,7 @@ export class Http {
   }
 
   post(path: string, body: object, signal: AbortSignal): Promise<Reply> {
-    return this.#send(path, JSON.stringify(body), this.#settings.timeoutMs, signal);
+    return this.#send(path, JSON.stringify(body), this.settings.timeoutMs, signal);
   }
 
   async close(): Promise<void> {
@@ -71,7 +107,7 @@ export class Http {
   /** Follows no redirect, which would take the key elsewhere. */
   async #send(path: string, body: string | undefined, timeoutMs: number, signal: AbortSignal) {
     signal.throwIfAborted();
-    const { apiKey } = this.#settings;
+    const { apiKey } = this.settings;
     const url = new URL(this.root + path);
     this.#agent ??= import('undici').then(({ Agent }) => new Agent());
     let response: Dispatcher.ResponseData;
@@ -93,17 +129,18 @@ export class Http {
     // A server may quote the request's headers.
     const redact = (words: string) => (apiKey ? words.replaceAll(apiKey, '[API key]') : words);
     const json = parse(text);
-    if (response.statusCode === 200) return new Reply(json ?? text, url.href, redact);
+    if (response.statusCode === 200) return new Reply(json ?? text, `${url}: reply`, redact);
     const detail = json?.error?.message ?? json?.message ?? json?.error ?? json?.detail ?? text;
     const words = redact(typeof detail === 'string' ? detail : JSON.stringify(detail));
     const message = `${url} answered ${response.statusCode}: ${words.slice(0, MAX_MESSAGE_LENGTH)}`;
-    throw failure(response, json?.error?.code, message, Boolean(apiKey));
+    throw classifyFailure(response, json?.error?.code, message, Boolean(apiKey));
   }
 }
 
-function failure(response: Dispatcher.ResponseData, code: unknown, message: string, hasKey: boolean) {
+function classifyFailure(response: Dispatcher.ResponseData, code: unknown, message: string, hasKey: boolean) {
   const { statusCode: status, headers } = response;
-  if (BUSY_OR_GONE.includes(status)) return new Transient(message, 'server', waitOf(headers['retry-after']));
+  if (BUSY_OR_GONE.includes(status))
+    return new Transient(message, 'server', parseRetryAfter(headers['retry-after']));
   if (status === 401 || status === 403) {
     return new CoppiceError('INVALID_ARGUMENT', `${hasKey ? 'wrong' : 'missing'} API key: ${message}`);
   }
@@ -112,12 +149,12 @@ function failure(response: Dispatcher.ResponseData, code: unknown, message: stri
   if (known) return new CoppiceError(known[0], message);
   if (status === 413) return new CoppiceError('INVALID_PROMPT', message);
   if (status === 404) return new CoppiceError('MODEL_NOT_FOUND', message);
-  if (status >= 500) return new Transient(message, 'either', waitOf(headers['retry-after']));
+  if (status >= 500) return new Transient(message, 'either', parseRetryAfter(headers['retry-after']));
   return new CoppiceError('INVALID_ARGUMENT', message);
 }
 
 /** Retry-After holds seconds or a date. */
-function waitOf(header: string | string[] = ''): number {
+function parseRetryAfter(header: string | string[] = ''): number {
   const text = String(header);
   const ms = /^[\d.]+$/.test(text) ? 1000 * Number(text) : Date.parse(text) - Date.now();
   return ms > 0 ? Math.min(ms, MAX_RETRY_AFTER_MS) : 0;

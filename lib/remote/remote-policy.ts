@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { INT32_MAX, isList } from '../core/check.js';
+import { isList } from '../core/check.js';
 import { CoppiceError } from '../core/errors.js';
 import type {
   Completion,
@@ -10,17 +10,17 @@ import type {
   ScoreRequest,
   TokenIds,
 } from '../core/policy.js';
+import { INT32_MAX } from '../core/schema.js';
 import { Prompts } from '../engine/prompts.js';
 import { checkScore } from '../engine/requests.js';
 import { textOf } from '../engine/text.js';
 import type { Tokenizer } from '../model/tokenizer.js';
-import { checkDraws, type Draw, refuseAdapter } from './draw.js';
 import { Endpoints } from './endpoints.js';
 import { isRefusal, Transient } from './http.js';
+import type { ServedModel } from './model-card.js';
 import { checkOptions, type RemotePolicyOptions, type Settings } from './options.js';
-import type { ServedModel } from './served-model.js';
-import { emptySample, type Sample } from './server.js';
-import { findTokenizer, type LocalTokenizer, ServerTokenizer } from './tokenizing.js';
+import { checkSamples, emptySample, refuseAdapter, type Sample, type SampleParams } from './protocol.js';
+import { findTokenizer, type LocalTokenizer, ServerTokenizer } from './tokenizer.js';
 
 export type { RemotePolicyOptions };
 
@@ -58,17 +58,17 @@ export class RemotePolicy implements Policy {
 
   /** An aborted call resolves with its unfinished samples empty, or rejects if its prompt has no ids yet. */
   async generate(request: GenerateRequest): Promise<Completion[]> {
-    const draws = checkDraws(request);
-    const prompt = copyOf(request.prompt);
+    const allParams = checkSamples(request);
+    const prompt = copyPrompt(request.prompt);
     return this.#call(request.signal, async (signal, unlessAborted) => {
       const { prompts, local } = await unlessAborted(this.#connect());
       const ids = await unlessAborted(prompts.ids(prompt));
-      const samples = draws.map(async (draw) => {
-        const sample = await unlessAborted(this.#sample(ids, draw, signal)).catch((error) => {
+      const samples = allParams.map(async (params) => {
+        const sample = await unlessAborted(this.#sample(ids, params, signal)).catch((error) => {
           if (!signal.aborted) throw error;
-          return emptySample(draw, 'abort');
+          return emptySample(params, 'abort');
         });
-        return completionOf(ids, draw, sample, local?.tokenizer);
+        return toCompletion(ids, params, sample, local?.tokenizer);
       });
       return Promise.all(samples);
     });
@@ -78,7 +78,7 @@ export class RemotePolicy implements Policy {
   async score(request: ScoreRequest): Promise<Score[]> {
     const { completions, ...scoring } = checkScore(request, INT32_MAX);
     refuseAdapter(request);
-    const prompt = copyOf(request.prompt);
+    const prompt = copyPrompt(request.prompt);
     return this.#call(request.signal, async (signal, unlessAborted) => {
       const { prompts, encoder } = await unlessAborted(this.#connect());
       const ids = await unlessAborted(prompts.ids(prompt));
@@ -146,9 +146,9 @@ export class RemotePolicy implements Policy {
     return this.#connecting;
   }
 
-  #sample(prompt: Int32Array, draw: Draw, signal: AbortSignal): Promise<Sample> {
-    return this.#endpoints.run(draw.seed, signal, async (server, { root }) => {
-      const sample = await server.sample(prompt, draw, signal);
+  #sample(prompt: Int32Array, params: SampleParams, signal: AbortSignal): Promise<Sample> {
+    return this.#endpoints.run(params.seed, signal, async (server, { root }) => {
+      const sample = await server.sample(prompt, params, signal);
       if (sample.finishReason !== 'abort' || !this.#settings.retryAborted) return sample;
       throw new Transient(`${root} aborted a sample`, 'neither');
     });
@@ -183,7 +183,7 @@ export class RemotePolicy implements Policy {
 }
 
 /** A call owns its inputs. `Prompts` reports what is wrong with one that cannot be copied. */
-function copyOf(prompt: Prompt): Prompt {
+function copyPrompt(prompt: Prompt): Prompt {
   if (!isList(prompt)) return prompt;
   try {
     return typeof prompt[0] === 'object' ? JSON.parse(JSON.stringify(prompt)) : prompt.slice();
@@ -192,16 +192,14 @@ function copyOf(prompt: Prompt): Prompt {
   }
 }
 
-const FINISHES = { token: 'stop-token', string: 'stop-string', nothing: 'length' } as const;
-
-async function completionOf(
+async function toCompletion(
   promptTokens: Int32Array,
-  { temperature, topK, topP, minP, adaptiveTemperature, stop, minTokens }: Draw,
+  { temperature, topK, topP, minP, adaptiveTemperature, stop, minTokens }: SampleParams,
   { stoppedBy, ...sample }: Sample,
   tokenizer: Tokenizer | undefined,
 ): Promise<Completion> {
   const sampling = { temperature, topK, topP, minP, ...(adaptiveTemperature && { adaptiveTemperature }) };
   if (!stoppedBy || !tokenizer) return { promptTokens, ...sample, sampling };
-  const sequence = { tokens: sample.tokens, finish: FINISHES[stoppedBy] } as Parameters<typeof textOf>[0];
+  const sequence = { tokens: sample.tokens, finish: stoppedBy } as Parameters<typeof textOf>[0];
   return { promptTokens, ...sample, text: await textOf(sequence, { stop, minTokens }, tokenizer), sampling };
 }

@@ -1,10 +1,10 @@
 // SGLang's /generate.
 import { CoppiceError } from '../core/errors.js';
-import { type Candidate, commonFields, type Dialect, type Position } from './dialect.js';
-import { trialDraw, unsupported } from './draw.js';
-import type { Http } from './http.js';
-import type { Reply } from './reply.js';
-import { labelOf, type ServedModel } from './served-model.js';
+import * as s from '../core/schema.js';
+import type { Http, Reply } from './http.js';
+import { type ServedModel, weightsLabel } from './model-card.js';
+import { finishReason, listOf, logprob, natural, trialParams, unsupported } from './protocol.js';
+import { commonFields, type Dialect, type Position } from './third-party.js';
 
 /** Below it, SGLang is greedy. */
 const MIN_TEMPERATURE = 1e-6;
@@ -16,14 +16,15 @@ export async function sglang(http: Http, card: ServedModel, signal: AbortSignal)
   // Both routes were renamed, and a router may have none. Only the second follows updates of the weights.
   const server = await http.getAny(['/server_info', '/get_server_info'], signal);
   const loaded = await http.getAny(['/model_info', '/get_model_info'], signal);
-  const told = (key: string) => [loaded?.at(key), server?.at(key)].find((value) => value && !value.isAbsent);
+  const told = (key: string) =>
+    [loaded?.at(key), server?.at(key)].find((found) => (found?.value ?? null) !== null);
   const cached = told('max_req_len') ?? told('max_total_num_tokens');
   const model = {
     ...card,
     // The card has the served name in place of the path, and the model's context even if the cache holds less.
-    root: told('model_path')?.string() ?? card.root,
-    contextLength: Math.min(card.contextLength, cached?.count() ?? Infinity),
-    label: labelOf(told('weight_version')),
+    root: told('model_path')?.read(s.string) ?? card.root,
+    contextLength: Math.min(card.contextLength, cached?.read(natural) ?? Infinity),
+    label: weightsLabel(told('weight_version')?.value),
   };
   const ignoresSeeds = told('enable_deterministic_inference')?.value !== true;
 
@@ -31,110 +32,100 @@ export async function sglang(http: Http, card: ServedModel, signal: AbortSignal)
     const adapter = model.adapter === null ? undefined : model.id;
     const body = { input_ids: [...ids], return_logprob: true, lora_path: adapter, ...fields };
     const reply = await http.post('/generate', body, signal);
-    const seen = reply.at('meta_info').at('prompt_tokens');
-    if (isAborted(reply) || seen.count() === ids.length) return reply;
-    if (seen.count() > ids.length) throw seen.refuse(String(ids.length));
-    throw new CoppiceError(
-      'CONTEXT_LENGTH',
-      `the prompt has ${ids.length} tokens, and ${http.root} cut it to a context length of ${seen.count()}`,
-    );
+    if (reply.at('meta_info', 'finish_reason', 'type').value === 'abort') return reply;
+    const seen = reply.at('meta_info', 'prompt_tokens').read(s.integer(0, ids.length));
+    if (seen === ids.length) return reply;
+    const message = `the prompt has ${ids.length} tokens, and ${http.root} cut it to a context length of ${seen}`;
+    throw new CoppiceError('CONTEXT_LENGTH', message);
   }
 
   return {
     name: 'SGLang',
     model,
     // It edits the logits before its sampler sees them. 'raw' is SGLANG_RETURN_ORIGINAL_LOGPROB.
-    taps: { raw: ['edits'], tempered: ['edits', 'temperature'] },
+    modes: { raw: ['edits'], tempered: ['edits', 'temperature'] },
     advice: 'By default it gives the logprobs without penalties, and the sampling logprobs without filters',
     reserve: 1,
 
-    vet(draw) {
-      if (draw.temperature > 0 && draw.temperature < MIN_TEMPERATURE) {
+    checkParams(params) {
+      if (params.temperature > 0 && params.temperature < MIN_TEMPERATURE) {
         throw unsupported('temperature', `SGLang takes 0, or at least ${MIN_TEMPERATURE}`);
       }
-      if (draw.repetitionPenalty !== 1) {
+      if (params.repetitionPenalty !== 1) {
         throw unsupported('repetitionPenalty', 'some releases of SGLang accept it and do not apply it');
       }
-      if (draw.ignoreEos && draw.stopTokens.length > 0) {
+      if (params.ignoreEos && params.stopTokens.length > 0) {
         throw unsupported('stopTokens', 'SGLang ignores them along with the EOS');
       }
-      if (draw.minTokens > 0 && draw.stop.length > 0) {
+      if (params.minTokens > 0 && params.stop.length > 0) {
         throw unsupported('minTokens', 'SGLang may end a sample at a stop string before it');
       }
       return [
         ignoresSeeds &&
-          draw.temperature > 0 &&
+          params.temperature > 0 &&
           'SGLang ignores seeds without --enable-deterministic-inference, so a repeat may give other samples',
-        draw.topK > 0 &&
-          draw.topP < 1 &&
+        params.topK > 0 &&
+          params.topP < 1 &&
           'SGLang measures top-p over the whole vocabulary and not within top-k, so it may keep more tokens',
       ].filter((note) => note !== false);
     },
 
-    async sample(prompt, draw, seed, signal) {
+    async sample(prompt, params, seed, signal) {
       const sampling_params = {
-        ...commonFields(draw),
+        ...commonFields(params),
         sampling_seed: seed,
-        max_new_tokens: draw.maxTokens,
-        min_new_tokens: draw.minTokens,
+        max_new_tokens: params.maxTokens,
+        min_new_tokens: params.minTokens,
         no_stop_trim: false,
       };
-      const fields = { sampling_params, logprob_start_len: -1, top_logprobs_num: draw.topLogprobs };
+      const fields = { sampling_params, logprob_start_len: -1, top_logprobs_num: params.topLogprobs };
       const reply = await generate(prompt, fields, signal);
       const meta = reply.at('meta_info');
-      const finishReason = meta.at('finish_reason').at('type').oneOf('stop', 'length', 'abort');
-      const matched = meta.at('finish_reason').at('matched').value;
-      if (matched === 'NaN happened' && !draw.stop.includes(matched)) {
+      const reason = meta.at('finish_reason', 'type').read(finishReason);
+      const matched = meta.at('finish_reason', 'matched').value;
+      if (matched === 'NaN happened' && !params.stop.includes(matched)) {
         throw new CoppiceError('NON_FINITE', `${http.root} met NaN in the logits`);
       }
       // An abort in the queue leaves these fields out.
-      const isEmpty = finishReason === 'abort' && !meta.at('output_token_logprobs').at(0).value;
-      const count = isEmpty ? 0 : meta.at('completion_tokens').count();
-      const promised = Math.min(draw.maxTokens, model.contextLength - SGLANG_MARGIN - prompt.length);
-      if (finishReason === 'length' && count < promised) {
+      const isEmpty = reason === 'abort' && !meta.at('output_token_logprobs', 0).value;
+      const count = isEmpty ? 0 : meta.at('completion_tokens').read(natural);
+      const promised = Math.min(params.maxTokens, model.contextLength - SGLANG_MARGIN - prompt.length);
+      if (reason === 'length' && count < promised) {
         const cause = "is the server's cache too small, or SGLANG_MAX_NEW_TOKENS_LIMIT set?";
         throw meta.at('completion_tokens').refuse(`${promised} ids before 'length' (${cause})`);
       }
       return {
-        positions: isEmpty ? [] : positionsOf(meta, 'output', 0, count, draw.topLogprobs > 0),
-        text: isEmpty ? '' : reply.at('text').string(),
-        finishReason,
+        positions: isEmpty ? [] : readPositions(meta, 'output', 0, count, params.topLogprobs > 0),
+        text: isEmpty ? '' : reply.at('text').read(s.string),
+        finishReason: reason,
         isStopString: typeof matched === 'string',
       };
     },
 
     async score(ids, start, topCount, signal) {
-      const sampling_params = { ...commonFields(trialDraw({})), max_new_tokens: 0 };
+      const sampling_params = { ...commonFields(trialParams()), max_new_tokens: 0 };
       // The first position that is asked for comes without a value.
       const fields = { sampling_params, logprob_start_len: start - 1, top_logprobs_num: topCount };
       const meta = (await generate(ids, fields, signal)).at('meta_info');
-      const positions = positionsOf(meta, 'input', 1, ids.length - start, topCount > 0);
-      const found = Int32Array.from(positions, ({ id }) => id);
-      meta.at('input_token_logprobs').expectIds(ids.subarray(start), 'the completion', found);
-      return positions;
+      const positions = readPositions(meta, 'input', 1, ids.length - start, topCount > 0);
+      if (positions.every(({ id }, i) => id === ids[start + i])) return positions;
+      throw meta.at('input_token_logprobs').refuse(`the ${positions.length} ids of the completion`);
     },
   };
 }
 
-function isAborted(reply: Reply): boolean {
-  return reply.at('meta_info').at('finish_reason').at('type').value === 'abort';
-}
-
-/** Each entry is [logprob, id, text]. */
-function positionsOf(meta: Reply, side: string, skip: number, count: number, hasTop: boolean): Position[] {
-  const list = (name: string) =>
-    meta
-      .at(`${side}_${name}_logprobs`)
-      .items(skip + count)
-      .slice(skip);
-  const tops = hasTop ? list('top') : [];
-  const candidate = (entry: Reply): Candidate => ({
-    id: entry.at(1).count(),
-    value: entry.at(0).value === null ? -Infinity : entry.at(0).float(),
-  });
-  return list('token').map((entry, i) => ({
-    id: entry.at(1).count(),
-    value: entry.at(0).float(),
-    top: tops[i]?.items().map(candidate) ?? [],
+/** Each entry is [logprob, id, text]. In a list of top logprobs, null is minus infinity. */
+function readPositions(meta: Reply, side: string, skip: number, count: number, hasTop: boolean): Position[] {
+  const [tokens, tops] = ['token', 'top'].map((name) => meta.at(`${side}_${name}_logprobs`));
+  for (const list of hasTop ? [tokens, tops] : [tokens]) list.read(listOf(skip + count, s.unknown()));
+  const readTop = (top: Reply) =>
+    top.read(s.list(s.unknown())).map((_, rank) => ({
+      id: top.at(rank, 1).read(natural),
+      value: top.at(rank, 0).read(s.nullable(logprob)) ?? -Infinity,
+    }));
+  return Array.from({ length: count }, (_, i) => ({
+    id: tokens.at(skip + i, 1).read(natural),
+    value: tokens.at(skip + i, 0).read(logprob),
+    top: hasTop ? readTop(tops.at(skip + i)) : [],
   }));
 }

@@ -142,12 +142,12 @@ const set = (fields: object) => choice((each) => Object.assign(each, fields));
 
 test.each<[keyof typeof MOCKS, string, (reply: Json) => unknown]>([
   ['vllm', 'choices: expected a list of 1', (reply) => reply.choices.pop()],
-  ['vllm', '0.token_ids: expected a list', set({ token_ids: null })],
+  ['vllm', '0.token_ids: expected an array', set({ token_ids: null })],
   ['vllm', 'the 3 ids of the prompt', set({ prompt_token_ids: [1, ...prompt] })],
   ['vllm', "7 ids before 'length'", choice((each) => each.token_ids.pop())],
   ['vllm', 'the 7 ids of token_ids', choice((each) => each.logprobs.tokens.reverse())],
   ['vllm', 'token_logprobs: expected a list of 7', choice((each) => each.logprobs.token_logprobs.pop())],
-  ['vllm', 'expected a number, got null', choice((each) => each.logprobs.token_logprobs.fill(null))],
+  ['vllm', 'expected a finite number, got null', choice((each) => each.logprobs.token_logprobs.fill(null))],
   ['vllm', '3 as a logprob', choice((each) => each.logprobs.token_logprobs.fill(3))],
   ['vllm', '0 tokens', set({ token_ids: [], finish_reason: 'stop' })],
   ['vllm', 'finish_reason', set({ finish_reason: null })],
@@ -223,7 +223,7 @@ test('without the files the server tokenizes, once for a group', async () => {
   for (const [{ promptTokens }] of await Promise.all(calls)) expect(promptTokens).toEqual(ids);
   expect(await policy.decode(ids)).toBe(await mock.engine.tokenizer.decode(ids));
   expect(mock.seen.filter(({ path }) => path === '/tokenize')).toHaveLength(1);
-  expect([await policy.loadTokenizer(), warnings]).toEqual([null, [expect.stringContaining('--tokenizer')]]);
+  expect([await policy.loadTokenizer(), warnings]).toEqual([null, [expect.stringContaining('`tokenizer`')]]);
   await expectRefusal(
     policy.generate({ prompt: [{ role: 'wizard', content: '' }] }),
     'INVALID_PROMPT',

@@ -1,8 +1,7 @@
 import { type Command, Option } from 'commander';
 import { PRECISIONS } from '../../engine/native.js';
 import { DEVICE_OPTIONS } from '../../kernels/device.js';
-import { LOGPROBS_MODES } from '../../remote/logprob-kinds.js';
-import { DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS } from '../../remote/options.js';
+import { DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, LOGPROBS_MODES } from '../../remote/options.js';
 import * as parse from '../parsers.js';
 import { described } from './described.js';
 

@@ -2,10 +2,10 @@
 
 import { stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { INT32_MAX } from '../core/check.js';
 import { CoppiceError, invalid, messageOf } from '../core/errors.js';
 import { ifPresent } from '../core/files.js';
 import type { Message, TokenIds } from '../core/policy.js';
+import * as s from '../core/schema.js';
 import { Fields } from '../model/fields.js';
 import { FILES } from '../model/files.js';
 import { fingerprint } from '../model/fingerprint.js';
@@ -14,8 +14,9 @@ import { loadTokenizer, type Tokenizer } from '../model/tokenizer.js';
 import { normalizeMessages, withArgumentsAsText } from '../text/messages.js';
 import type { Endpoints } from './endpoints.js';
 import { isRefusal } from './http.js';
+import type { ServedModel } from './model-card.js';
 import type { Settings } from './options.js';
-import type { ServedModel } from './served-model.js';
+import { natural } from './protocol.js';
 
 const SAMPLE_TEXT = 'The 12345 quick brown foxes,\n  naïve or not, jumped: def f(x): return x**2';
 
@@ -52,14 +53,14 @@ export class ServerTokenizer {
     return this.endpoints.run(undefined, this.closing, async ({ model }, http) => {
       const body = { model: model.id, tokens: Array.from(ids), skip_special_tokens: false };
       const reply = await http.post('/detokenize', body, this.closing);
-      return reply.at(model.server === 'sglang' ? 'text' : 'prompt').string();
+      return reply.at(model.server === 'sglang' ? 'text' : 'prompt').read(s.string);
     });
   }
 
   #tokenize(fields: object): Promise<number[]> {
     return this.endpoints.run(undefined, this.closing, async ({ model }, http) => {
       const reply = await http.post('/tokenize', { model: model.id, ...fields }, this.closing);
-      return [...reply.at('tokens').ids()];
+      return reply.at('tokens').read(s.list(natural));
     });
   }
 }
@@ -95,7 +96,7 @@ export async function findTokenizer(
   }
   settings.warn(
     `the server will tokenize, since ${problems.join(', and ')}. For turns, forks and template arguments, ` +
-      'name a hub id or a folder with --tokenizer or tokenizer',
+      'name a hub id or a folder with `tokenizer`',
   );
   return null;
 }
@@ -103,7 +104,7 @@ export async function findTokenizer(
 async function open(name: string, model: ServedModel, settings: Settings): Promise<LocalTokenizer> {
   const folder = await locate(name, settings);
   const config = await Fields.read(join(folder, FILES.config));
-  const vocabSize = model.vocabSize ?? config?.count('vocab_size', INT32_MAX) ?? INT32_MAX;
+  const vocabSize = model.vocabSize ?? config?.count('vocab_size', s.INT32_MAX) ?? s.INT32_MAX;
   const tokenizer = await loadTokenizer(folder, vocabSize, model.contextLength);
   if (!tokenizer) throw new CoppiceError('INVALID_MODEL', `${name} has no ${FILES.tokenizer}`);
   return { tokenizer, vocabSize, name, fingerprint: () => fingerprint(folder, [], [], tokenizer.overrides) };
