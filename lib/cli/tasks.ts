@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { invalid } from '../core/errors.js';
-import { MAX_DIFFICULTY, TASK_DEFAULTS, type TaskOptions } from '../envs/tasks/generator.js';
+import { TASK_FIELDS, type TaskOptions } from '../envs/tasks/generator.js';
 import * as generators from '../envs/tasks/index.js';
 import { sameName } from '../text/names.js';
-import * as parse from './parsers.js';
+import { addFlags } from './flags.js';
 import { write } from './stdout.js';
 
 const BATCH_CHARS = 65_536;
@@ -12,26 +12,12 @@ const NAMES = Object.keys(generators)
   .join(', ');
 
 export function addTasksCommand(program: Command): void {
-  const difficulty = parse.number(
-    `a number from 0 to ${MAX_DIFFICULTY}`,
-    (d) => d >= 0 && d <= MAX_DIFFICULTY,
-  );
-  program
-    .command('tasks')
-    .argument('<name>', NAMES)
-    .option('--count <n>', 'how many rows', parse.integer(0), TASK_DEFAULTS.count)
-    .option(
-      '--difficulty <d>',
-      `from 0 to ${MAX_DIFFICULTY}, fractions included`,
-      difficulty,
-      TASK_DEFAULTS.difficulty,
-    )
-    .option('--seed <n>', 'the same seed gives the same rows', parse.integer(0), TASK_DEFAULTS.seed)
-    .action(async (name: string, options: TaskOptions) => {
-      const generate = Object.entries(generators).find(([known]) => sameName(known, name))?.[1];
-      if (!generate) throw invalid('name', `one of ${NAMES}`, name);
-      await print(generate(options));
-    });
+  const command = program.command('tasks').argument('<name>', NAMES);
+  addFlags(command, 'Options', TASK_FIELDS).action(async (name: string, options: TaskOptions) => {
+    const generate = Object.entries(generators).find(([known]) => sameName(known, name))?.[1];
+    if (!generate) throw invalid('name', `one of ${NAMES}`, name);
+    await print(generate(options));
+  });
 }
 
 async function print(rows: Iterable<object>): Promise<void> {

@@ -1,7 +1,6 @@
-import * as check from '../core/check.js';
 import { CoppiceError, invalid } from '../core/errors.js';
 import type { Message, Prompt } from '../core/policy.js';
-import type { Dependencies } from './runtime/modules.js';
+import * as s from '../core/schema.js';
 
 /** A call that the policy wrote. One that could not be read has an `error`, and no arguments. */
 export interface ToolCall {
@@ -120,7 +119,7 @@ type Method<Input, Result> = {
   method(input: Input & { signal: AbortSignal }): Result | Promise<Result>;
 }['method'];
 
-interface Settings {
+export interface Settings {
   /** Factors for named parts. A part that is not listed has weight 1. */
   weights?: Readonly<Record<string, number>>;
   /** How long one call may take, counted from its start. Default 60,000 for each episode that it rewards, else 600,000. */
@@ -131,6 +130,10 @@ interface Settings {
   mainThread?: boolean;
   /** Calls that one worker takes at once. Default 1, or with `step` 1,024, so that tools wait together. */
   callsPerWorker?: number;
+  /** With `step`. Default 500. */
+  maxTurns?: number;
+  /** Episodes that may advance at once, for a resource that has room for only so many. */
+  maxEpisodes?: number;
   /** Runs before the first call on each thread, outside its deadline. If it throws, the rollout does not start. */
   setUp?(): void | Promise<void>;
   /** Runs when the rollout ends, on the main thread only: a worker's resources end with it. */
@@ -138,6 +141,14 @@ interface Settings {
   /** @internal What a built-in knows of itself only after `setUp`. */
   describe?(): Description | Promise<Description>;
 }
+
+export interface Dependency {
+  fingerprint: string;
+  revision?: string | null;
+}
+
+/** What results depend on, by a name that does not change when files move, such as 'lib/grade.ts' or 'the judge'. */
+export type Dependencies = Record<string, Dependency>;
 
 export interface Description {
   dependencies?: Dependencies;
@@ -165,27 +176,31 @@ export interface InteractiveEnvironment<Task = Record<string, unknown>, State = 
   reward?: Method<RewardInput<Task, State> & { state: State; turns: readonly Turn[] }, Reward>;
   /** One reward for each episode, added to those. */
   rewardGroup?: Method<GroupInput<Task, State>, ArrayLike<Reward>>;
-  /** Default 500. */
-  maxTurns?: number;
-  /** Episodes that may advance at once, for a resource that has room for only so many. */
-  maxEpisodes?: number;
   /** On the main thread only. Called whenever an episode stops advancing: finished, failed, paused or aborted. */
   release?(input: { task: Task; state: State }): void | Promise<void>;
 }
 
-export type AnyEnvironment<Task = unknown> =
-  Environment<Task> | GroupEnvironment<Task> | InteractiveEnvironment<Task>;
+export const TIMEOUT_MS = s.number(1, s.INT32_MAX);
+const method = s.optional(s.callback());
 
-const METHODS = ['reward', 'rewardGroup', 'reset', 'step', 'release', 'setUp', 'tearDown'] as const;
-const COUNTS = ['callsPerWorker', 'maxTurns', 'maxEpisodes'] as const;
-export const ENVIRONMENT_OPTIONS = [
-  ...METHODS,
-  ...COUNTS,
-  'weights',
-  'timeoutMs',
-  'retries',
-  'mainThread',
-] as const;
+/** The fields of every environment but `step`, which `withTools` supplies itself. */
+export const ENVIRONMENT_FIELDS = {
+  reward: method,
+  rewardGroup: method,
+  reset: method,
+  release: method,
+  setUp: method,
+  tearDown: method,
+  describe: method,
+  callsPerWorker: s.optional(s.count),
+  maxTurns: s.optional(s.count),
+  maxEpisodes: s.optional(s.count),
+  weights: s.optional(s.record(s.number())),
+  timeoutMs: s.optional(TIMEOUT_MS),
+  retries: s.optional(s.integer(0)),
+  mainThread: s.optional(s.boolean),
+};
+const ENVIRONMENT = s.options({ step: method, ...ENVIRONMENT_FIELDS });
 
 /** Checks an environment and gives it its type. Make the result a module's default export. */
 export function defineEnvironment<Task = Record<string, unknown>>(
@@ -202,21 +217,7 @@ export function defineEnvironment(environment: InteractiveEnvironment): Interact
     const expected = 'an object with a reward, rewardGroup or step function';
     throw invalid('environment', expected, environment, 'INVALID_ENVIRONMENT');
   }
-  const { describe, ...given } = environment;
-  check.options('environment', given, ENVIRONMENT_OPTIONS);
-  const { weights = {}, timeoutMs, retries, mainThread } = environment;
-  for (const name of METHODS) {
-    const method = environment[name];
-    if (method !== undefined && typeof method !== 'function') throw invalid(name, 'a function', method);
-  }
-  for (const name of COUNTS) if (environment[name] !== undefined) check.integer(name, environment[name], 1);
-  if (typeof weights !== 'object' || weights === null || check.isList(weights)) {
-    throw invalid('weights', 'an object with a number for each named part', weights);
-  }
-  for (const [name, weight] of Object.entries(weights)) check.finite(`weights.${name}`, weight);
-  if (timeoutMs !== undefined) check.finite('timeoutMs', timeoutMs, 1, check.INT32_MAX);
-  if (retries !== undefined) check.integer('retries', retries, 0);
-  if (mainThread !== undefined) check.boolean('mainThread', mainThread);
+  s.parse('environment', ENVIRONMENT, environment);
   return environment;
 }
 

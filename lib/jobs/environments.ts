@@ -5,6 +5,7 @@ import type { TaskFileOptions } from '../data/tasks/task-file.js';
 import { type FoundEnvironment, findEnvironments } from '../envs/runtime/find.js';
 import type { EnvironmentInfo } from '../envs/runtime/load.js';
 import { type OpenEnvironments, openEnvironments } from '../envs/runtime/open.js';
+import { modelLoader } from '../rollout/model-loader.js';
 
 /** Times are in seconds and sizes in bytes. */
 export interface EnvironmentOptions {
@@ -45,10 +46,13 @@ export async function openJobEnvironments(
   if (stray !== undefined) throw invalid('--reward-options', 'options under the name of a --reward', stray);
   if (!hasRewards(job)) return { environments: undefined, source: null, rowChecks: { needsPrompt: true } };
 
-  const found = await findEnvironments([
-    ...(env === undefined ? [] : [{ env, options: envOptions }]),
-    ...reward.map((each) => ({ ...each, options: rewardOptions[each.env] as object | undefined })),
-  ]);
+  const found = await findEnvironments(
+    [
+      ...(env === undefined ? [] : [{ env, options: envOptions }]),
+      ...reward.map((each) => ({ ...each, options: rewardOptions[each.env] as object | undefined })),
+    ],
+    modelLoader,
+  );
   const milliseconds = (seconds: number | undefined) => seconds && seconds * 1000;
   const environments = await openEnvironments(
     found,
@@ -91,12 +95,9 @@ function sourceOf(found: readonly FoundEnvironment[], info: readonly Environment
 }
 
 function checksOf(found: readonly FoundEnvironment[]): Omit<RowChecks, 'needsPrompt'> {
-  const recipes = found.flatMap(({ recipe }) => recipe ?? []);
   const first = (problems: (string | undefined)[]) => problems.find((problem) => problem !== undefined);
   return {
-    checkAnswer: (answer) =>
-      first(recipes.map(({ builtIn, options }) => builtIn.checkAnswer?.(answer, options))),
-    checkRow: (row, answer) =>
-      first(recipes.map(({ builtIn, options }) => builtIn.checkRow?.(row, options, answer))),
+    checkAnswer: (answer) => first(found.map((each) => each.checkAnswer?.(answer))),
+    checkRow: (row, answer) => first(found.map((each) => each.checkRow?.(row, answer))),
   };
 }

@@ -53,7 +53,7 @@ function located(flags: Flags, cwd: string): Flags {
   const find = (name: string) => (existsSync(resolve(cwd, name)) ? resolve(cwd, name) : name);
   const findModule = (name: string) => (MODULE_PATH.test(name) || name.endsWith('.py') ? find(name) : name);
   const findFolder = <Options>(name: string, options: Options): Options => {
-    const key = builtInNamed(name)?.builtIn.folder;
+    const key = builtInNamed(name)?.folder;
     const folder = key && Object(options)[key];
     return key && typeof folder === 'string' ? { ...options, [key]: find(folder) } : options;
   };
@@ -77,7 +77,7 @@ function located(flags: Flags, cwd: string): Flags {
 
 /** Refuses whatever could run code or reach a host, unless it is the worker's own choice. */
 function checkHarmless(flags: Flags, own: OwnFlags): void {
-  const isInert = (name: string) => INERT.includes(builtInNamed(name)?.builtIn.name ?? '');
+  const isInert = (name: string) => INERT.includes(builtInNamed(name)?.name ?? '');
   const isEnvInert = flags.env === undefined || isInert(flags.env);
   const areRewardsInert = flags.reward.every(({ env }) => isInert(env));
   const risks: [keyof OwnFlags, unknown][] = [

@@ -1,6 +1,6 @@
 // The shared memory of a batch of environments.
 import { CoppiceError, invalid, messageOf } from '../core/errors.js';
-import type { VectorSpec } from './spec.js';
+import type { VectorSpec } from './define.js';
 
 const MAX_ELEMENTS = 2 ** 30;
 
@@ -64,11 +64,6 @@ export function allocateBatch(spec: VectorSpec, count: number): BatchArrays {
     seeds: shared(BigUint64Array, count),
     ended: shared(Uint8Array, count),
   };
-}
-
-export function resultOf(arrays: BatchArrays): VectorResult {
-  const { observations, rewards, terminated, truncated, finalObservations } = arrays;
-  return Object.freeze({ observations, rewards, terminated, truncated, finalObservations });
 }
 
 /** Copies the rows `ids` of `source` to the first rows of `target`. */

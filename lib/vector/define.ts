@@ -1,6 +1,36 @@
-import * as check from '../core/check.js';
+// What a vector environment is: its spaces, and its two functions.
+
+import { isList } from '../core/check.js';
 import { invalid } from '../core/errors.js';
-import { checkSpace, type Space, sizeOf, type VectorSpec } from './spec.js';
+import * as s from '../core/schema.js';
+
+/** One whole number from 0 to n - 1; with a list, one for each entry. */
+export interface DiscreteSpace {
+  type: 'discrete';
+  n: number | readonly number[];
+}
+
+/** Real numbers. The bounds, one for all or one for each, inform the policy and are not enforced. */
+export interface BoxSpace {
+  type: 'box';
+  shape: readonly number[];
+  low?: number | readonly number[];
+  high?: number | readonly number[];
+}
+
+export type Space = DiscreteSpace | BoxSpace;
+
+/** Spaces and sizes are those of one agent. */
+export interface VectorSpec {
+  observationSpace: Space;
+  actionSpace: Space;
+  observationSize: number;
+  actionSize: number;
+  rewardSize: number;
+  agents: number;
+  /** The step that is truncated. Null for no limit. */
+  maxSteps: number | null;
+}
 
 export interface VectorResetInput<Config = unknown> {
   /** This environment's place in the batch. */
@@ -41,43 +71,75 @@ export interface VectorEnvironment<State = unknown, Config = unknown> {
   step(input: VectorStepInput<State, Config>): VectorOutcome;
 }
 
-const KEYS = [
-  'observationSpace',
-  'actionSpace',
-  'agents',
-  'rewardSize',
-  'maxSteps',
-  'reset',
-  'step',
-] as const;
+/** Discrete observations are held in float32, whose whole numbers end here. */
+const choices = s.integer(1, 2 ** 24);
+const size = s.integer(1, s.INT32_MAX);
+const sizes = (item: s.Schema<number>) =>
+  s.pipe(
+    s.list(item, 'a list of positive integers'),
+    s.check((list) => list.length > 0, 'a list of positive integers'),
+  );
+const bound = s.optional(s.unknown());
 
-export function checkMaxSteps(value: unknown): number | null {
-  return value === null ? null : check.integer('maxSteps', value, 1, check.INT32_MAX);
+const SPACE = s.pipe(
+  s.custom<Record<string, unknown>>("{ type: 'discrete', n } or { type: 'box', shape }", s.isObject),
+  s.shape({ type: s.oneOf(['discrete', 'box']) }) as s.Schema<Record<string, unknown>>,
+);
+const BOX = s.options({ type: s.string, shape: sizes(size), low: bound, high: bound });
+
+/** A checked copy. */
+function checkSpace(name: string, space: Space): Space {
+  const parse = <Output>(schema: s.Schema<unknown, Output>) =>
+    s.parse(name, schema, space, { qualified: true });
+  parse(SPACE);
+  if (space.type === 'discrete') {
+    const n = Array.isArray(space.n) ? sizes(choices) : choices;
+    return { type: 'discrete', n: parse(s.options({ type: s.string, n })).n };
+  }
+  const { shape, low = -Infinity, high = Infinity } = parse(BOX);
+  const length = countElements({ type: 'box', shape });
+  const isNumber = (value: unknown): value is number => typeof value === 'number' && !Number.isNaN(value);
+  function checkBound(key: string, value: unknown): number | number[] {
+    if (isNumber(value)) return value;
+    const list = isList(value) && value.length === length ? Array.from(value) : undefined;
+    if (list?.every(isNumber)) return list;
+    throw invalid(`${name}.${key}`, `a number, or a list of ${length}`, value);
+  }
+  return { type: 'box', shape, low: checkBound('low', low), high: checkBound('high', high) };
 }
 
-/** Checks the whole definition. */
-export function specOf(definition: VectorEnvironment): VectorSpec {
-  const { agents = 1, rewardSize = 1, maxSteps = null } = check.options('environment', definition, KEYS);
-  for (const name of ['reset', 'step'] as const) {
-    if (typeof definition[name] !== 'function') throw invalid(name, 'a function', definition[name]);
-  }
+function countElements(space: Space): number {
+  if (space.type === 'box') return space.shape.reduce((product, length) => product * length, 1);
+  return typeof space.n === 'number' ? 1 : space.n.length;
+}
+
+/** Of one agent with one reward. */
+export function makeSpec(observationSpace: Space, actionSpace: Space, maxSteps: number | null): VectorSpec {
+  const [observationSize, actionSize] = [observationSpace, actionSpace].map(countElements);
+  return { observationSpace, actionSpace, observationSize, actionSize, rewardSize: 1, agents: 1, maxSteps };
+}
+
+const DEFINITION = s.options({
+  observationSpace: s.optional(s.unknown()),
+  actionSpace: s.optional(s.unknown()),
+  agents: s.optional(size, 1),
+  rewardSize: s.optional(size, 1),
+  maxSteps: s.nullish(size),
+  reset: s.callback(),
+  step: s.callback(),
+});
+
+export function checkDefinition(definition: VectorEnvironment): VectorSpec {
+  const { agents, rewardSize, maxSteps = null } = s.parse('environment', DEFINITION, definition);
   const observationSpace = checkSpace('observationSpace', definition.observationSpace);
   const actionSpace = checkSpace('actionSpace', definition.actionSpace);
-  return {
-    observationSpace,
-    actionSpace,
-    observationSize: sizeOf(observationSpace),
-    actionSize: sizeOf(actionSpace),
-    rewardSize: check.integer('rewardSize', rewardSize, 1, check.INT32_MAX),
-    agents: check.integer('agents', agents, 1, check.INT32_MAX),
-    maxSteps: checkMaxSteps(maxSteps),
-  };
+  return { ...makeSpec(observationSpace, actionSpace, maxSteps), rewardSize, agents };
 }
 
 /** The default export of a module whose path is given to `VectorEnv.create`. */
 export function defineVectorEnvironment<State, Config = unknown>(
   definition: VectorEnvironment<State, Config>,
 ): VectorEnvironment<State, Config> {
-  specOf(definition);
+  checkDefinition(definition);
   return definition;
 }

@@ -1,5 +1,4 @@
 export type { VectorResult } from './arrays.js';
-export { defineVectorEnvironment, type VectorEnvironment } from './define.js';
-export type { VectorEnvOptions } from './settings.js';
-export type { Space, VectorSpec } from './spec.js';
+export { defineVectorEnvironment, type Space, type VectorEnvironment, type VectorSpec } from './define.js';
+export type { VectorEnvOptions } from './stepper.js';
 export { VectorEnv } from './vector-env.js';

@@ -1,13 +1,43 @@
+// The environments of native/control/, with the spaces and time limits that Gymnasium gives them.
+
 import { nativeFunction } from '../core/addon.js';
-import * as check from '../core/check.js';
 import { invalid } from '../core/errors.js';
+import * as s from '../core/schema.js';
 import { typedArray } from '../kernels/arrays.js';
 import { type CpuChoice, chooseCpu } from '../kernels/cpu.js';
 import { allocateBatch, type BatchArrays, shared } from './arrays.js';
-import { NATIVE_TASKS, type NativeTask } from './native-tasks.js';
-import { AUTORESET_MODES, type Settings } from './settings.js';
-import type { VectorSpec } from './spec.js';
-import { forEachStretch, Order, type Stepper } from './stepper.js';
+import { type BoxSpace, makeSpec, type Space, type VectorSpec } from './define.js';
+import { AUTORESET_MODES, forEachRange, Order, type Stepper, type VectorSettings } from './stepper.js';
+
+interface NativeTask {
+  spec: VectorSpec;
+  stateSize: number;
+  /** From a state with no larger magnitude, the dynamics stay finite and accurate. */
+  stateLimit: number;
+}
+
+function box(high: number[], low = high.map((bound) => -bound)): BoxSpace {
+  return { type: 'box', shape: [high.length], low, high };
+}
+
+const discrete = (n: number): Space => ({ type: 'discrete', n });
+const valley = box([0.6, 0.07], [-1.2, -0.07]);
+
+export const NATIVE_TASKS: Readonly<Record<string, NativeTask>> = {
+  'Acrobot-v1': {
+    spec: makeSpec(box([1, 1, 1, 1, 4 * Math.PI, 9 * Math.PI]), discrete(3), 500),
+    stateSize: 4,
+    stateLimit: 100,
+  },
+  'CartPole-v1': {
+    spec: makeSpec(box([4.8, Infinity, (24 * Math.PI) / 180, Infinity]), discrete(2), 500),
+    stateSize: 4,
+    stateLimit: 1000,
+  },
+  'MountainCar-v0': { spec: makeSpec(valley, discrete(3), 200), stateSize: 2, stateLimit: 1000 },
+  'MountainCarContinuous-v0': { spec: makeSpec(valley, box([1]), 999), stateSize: 2, stateLimit: 1000 },
+  'Pendulum-v1': { spec: makeSpec(box([1, 1, 8]), box([2]), 200), stateSize: 2, stateLimit: 1e6 },
+};
 
 /** The order to start an episode from the state that is already in place. */
 const ADOPT = 3;
@@ -38,7 +68,7 @@ export class NativeStepper implements Stepper {
   private sent = 0;
   private received = 0;
 
-  constructor(name: string, { count, autoreset, maxSteps, workers }: Settings) {
+  constructor(name: string, { count, autoreset, maxSteps, workers }: VectorSettings) {
     this.task = NATIVE_TASKS[name];
     this.count = count;
     this.spec = structuredClone(this.task.spec);
@@ -51,10 +81,10 @@ export class NativeStepper implements Stepper {
     };
     this.ready = new Int32Array(count);
     this.runControl = bindControl({
-      ...chooseCpu(workers),
+      ...chooseCpu(Math.min(workers, count)),
       name,
       count,
-      maxSteps: this.spec.maxSteps ?? check.INT32_MAX,
+      maxSteps: this.spec.maxSteps ?? s.INT32_MAX,
       autoreset: AUTORESET_MODES.indexOf(autoreset),
       arrays: this.arrays,
     });
@@ -62,7 +92,7 @@ export class NativeStepper implements Stepper {
 
   run(order: Order | typeof ADOPT, mask?: Uint8Array): void {
     this.received = this.sent;
-    forEachStretch(mask, 0, this.count, (first, end) => this.runControl(order, first, end));
+    forEachRange(mask, 0, this.count, (first, end) => this.runControl(order, first, end));
   }
 
   send(ids: Int32Array): void {
@@ -83,7 +113,7 @@ export class NativeStepper implements Stepper {
   /** [env, dimension] */
   getStates(): Float64Array {
     const { stateSize } = this.task;
-    return new Float64Array(this.count * stateSize).map((_, i) => this.arrays.states[this.placeOf(i)]);
+    return new Float64Array(this.count * stateSize).map((_, i) => this.arrays.states[this.transpose(i)]);
   }
 
   /** Starts an episode from each row of `states` that is in the mask, or from none if one is invalid. */
@@ -94,13 +124,13 @@ export class NativeStepper implements Stepper {
     const bad = copy.findIndex((value, i) => isChosen(i) && !(Math.abs(value) <= stateLimit));
     if (bad >= 0) throw invalid(`states[${bad}]`, `a number from -${stateLimit} to ${stateLimit}`, copy[bad]);
     copy.forEach((value, i) => {
-      if (isChosen(i)) this.arrays.states[this.placeOf(i)] = value;
+      if (isChosen(i)) this.arrays.states[this.transpose(i)] = value;
     });
     this.run(ADOPT, mask);
   }
 
   /** From an index into [env, dimension] to one into [dimension, env]. */
-  private placeOf(index: number): number {
+  private transpose(index: number): number {
     const { stateSize } = this.task;
     return (index % stateSize) * this.count + Math.floor(index / stateSize);
   }

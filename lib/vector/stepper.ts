@@ -1,6 +1,37 @@
+// What VectorEnv asks of whatever steps its environments.
+
+import { setImmediate } from 'node:timers/promises';
 import type { CoppiceError } from '../core/errors.js';
+import * as s from '../core/schema.js';
+import { cpuInfo } from '../kernels/cpu.js';
 import type { BatchArrays } from './arrays.js';
-import type { VectorSpec } from './spec.js';
+import type { VectorSpec } from './define.js';
+
+/** In the order of native/control/batch.h. */
+export const AUTORESET_MODES = ['next-step', 'same-step', 'disabled'] as const;
+export type Autoreset = (typeof AUTORESET_MODES)[number];
+
+const MAX_WORKERS = 256;
+
+export const VECTOR_FIELDS = {
+  /** Default 1. */
+  count: s.optional(s.integer(1, 2 ** 24), 1),
+  /** Environment i takes all its randomness from seed + i. Default: random. */
+  seed: s.optional(s.unknown() as s.Schema<number | bigint>),
+  /** Default 'next-step'. */
+  autoreset: s.optional(s.oneOf(AUTORESET_MODES), 'next-step'),
+  /** Replaces the environment's time limit. Null removes it. */
+  maxSteps: s.nullish(s.integer(1, s.INT32_MAX)),
+  /** The most threads that step environments. Results do not depend on it. Default: one a core. */
+  workers: s.optional(s.integer(1, MAX_WORKERS), () => Math.min(cpuInfo().threads, MAX_WORKERS)),
+  /** For one call of a module's `reset` or `step`. Default 60,000. */
+  timeoutMs: s.optional(s.integer(1, s.INT32_MAX), 60_000),
+  /** Any cloneable value, for a module's `reset` and `step`. */
+  config: s.optional(s.unknown()),
+};
+
+export type VectorEnvOptions = s.InputOf<typeof VECTOR_FIELDS>;
+export type VectorSettings = s.OutputOf<typeof VECTOR_FIELDS>;
 
 /** The values of native/control/batch.h. */
 export const Order = {
@@ -26,8 +57,8 @@ export interface Stepper {
   close(): Promise<void> | void;
 }
 
-/** Visits the stretches of environments from `first` to `end` that are in the mask. */
-export function forEachStretch(
+/** Visits the ranges of environments from `first` to `end` that are in the mask. */
+export function forEachRange(
   mask: Uint8Array | undefined,
   first: number,
   end: number,
@@ -39,5 +70,21 @@ export function forEachStretch(
     while (stop < end && mask?.[stop]) stop++;
     visit(start, stop);
     start = stop;
+  }
+}
+
+const YIELD_INTERVAL_MS = 20;
+
+/** A loop that awaits only settled promises starves timers, signals and output. This tells it when to yield. */
+export class EventLoopYielder {
+  private dueAt = performance.now() + YIELD_INTERVAL_MS;
+
+  get isDue(): boolean {
+    return performance.now() >= this.dueAt;
+  }
+
+  async yield(): Promise<void> {
+    await setImmediate();
+    this.dueAt = performance.now() + YIELD_INTERVAL_MS;
   }
 }

@@ -1,17 +1,28 @@
-import * as check from '../core/check.js';
-import { CoppiceError } from '../core/errors.js';
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { CoppiceError, invalid } from '../core/errors.js';
+import * as s from '../core/schema.js';
+import { MODULE_PATH } from '../envs/runtime/modules.js';
 import { seedBits } from '../kernels/sampling-options.js';
-import { ActionWriter } from './actions.js';
-import { type Actions, allocateResult, gather, resultOf, type VectorResult } from './arrays.js';
-import { Breather } from './breather.js';
-import { NativeStepper } from './native-stepper.js';
-import { openStepper } from './open.js';
-import { checkMask, InFlight, type Mask } from './selection.js';
-import { type Autoreset, checkSettings, type Settings, type VectorEnvOptions } from './settings.js';
-import type { VectorSpec } from './spec.js';
-import { Order, type Stepper } from './stepper.js';
+import { type Actions, allocateResult, gather, type VectorResult } from './arrays.js';
+import type { VectorSpec } from './define.js';
+import { ActionWriter, checkMask, InFlight, type Mask } from './inputs.js';
+import { NATIVE_TASKS, NativeStepper } from './native-stepper.js';
+import {
+  type Autoreset,
+  EventLoopYielder,
+  Order,
+  type Stepper,
+  VECTOR_FIELDS,
+  type VectorEnvOptions,
+  type VectorSettings,
+} from './stepper.js';
 
 type Call = 'reset' | 'step' | 'send' | 'recv' | 'getStates' | 'setStates';
+
+const RESET_OPTIONS = s.options({ seed: s.optional(s.unknown()), mask: s.optional(s.unknown()) });
+const SET_STATES_OPTIONS = s.options({ mask: s.optional(s.unknown()) });
 
 const misuse = (call: Call, reason: string) => new CoppiceError('INVALID_ARGUMENT', `${call}: ${reason}`);
 
@@ -23,7 +34,7 @@ export class VectorEnv {
   private readonly result: VectorResult;
   private readonly actions: ActionWriter;
   private readonly inFlight: InFlight;
-  private readonly breather = new Breather();
+  private readonly yielder = new EventLoopYielder();
   private received: (VectorResult & { ids: Int32Array }) | undefined;
   private pending: Call | undefined;
   private hasStarted = false;
@@ -31,13 +42,14 @@ export class VectorEnv {
 
   private constructor(
     private readonly stepper: Stepper,
-    { count, autoreset }: Settings,
+    { count, autoreset }: VectorSettings,
     seed: bigint,
   ) {
     this.count = count;
     this.autoreset = autoreset;
     this.spec = stepper.spec;
-    this.result = resultOf(stepper.arrays);
+    const { observations, rewards, terminated, truncated, finalObservations } = stepper.arrays;
+    this.result = Object.freeze({ observations, rewards, terminated, truncated, finalObservations });
     this.actions = new ActionWriter(stepper.spec, stepper.arrays.actions);
     this.inFlight = new InFlight(count);
     this.writeSeeds(seed);
@@ -45,18 +57,18 @@ export class VectorEnv {
 
   /** `environment` is a native one's name, or the path of a module that exports `defineVectorEnvironment`. */
   static async create(environment: string | URL, options: VectorEnvOptions = {}): Promise<VectorEnv> {
-    const settings = checkSettings(options);
+    const settings = s.parse('options', s.options(VECTOR_FIELDS), options);
     const seed = seedBits(options.seed);
     return new VectorEnv(await openStepper(environment, settings), settings, seed);
   }
 
   /** Starts new episodes: everywhere, or in `mask`. Without a `seed`, each random series goes on. */
   async reset(options: { seed?: number | bigint; mask?: Mask } = {}): Promise<VectorResult> {
-    const { seed, mask } = check.options('options', options, ['seed', 'mask']);
-    const chosen = this.admitRestart('reset', mask);
+    const { seed, mask } = s.parse('options', RESET_OPTIONS, options);
+    const chosen = this.checkRestart('reset', mask);
     if (seed !== undefined) this.writeSeeds(seedBits(seed), chosen);
     const order = seed !== undefined || !this.hasStarted ? Order.reseed : Order.reset;
-    await this.occupy('reset', this.stepper.run(order, chosen));
+    await this.waitFor('reset', this.stepper.run(order, chosen));
     this.inFlight.clear();
     this.hasStarted = true;
     return this.result;
@@ -64,16 +76,16 @@ export class VectorEnv {
 
   /** `actions` is [env, agent, dimension]: an Int32Array for a discrete space, a Float32Array for a box. */
   async step(actions: Actions): Promise<VectorResult> {
-    this.admitSettled('step');
+    this.checkNoneInFlight('step');
     if (this.autoreset === 'disabled') this.refuseEnded('step', this.stepper.arrays.ended.indexOf(1));
     this.actions.writeAll(actions);
-    await this.occupy('step', this.stepper.run(Order.step));
+    await this.waitFor('step', this.stepper.run(Order.step));
     return this.result;
   }
 
   /** Starts a step in the environments `ids`, by default all, and does not wait. `actions` has a row for each. */
   send(actions: Actions, ids?: ArrayLike<number>): void {
-    if (this.pending !== 'recv' || this.isClosed) this.admitStarted('send');
+    if (this.pending !== 'recv' || this.isClosed) this.checkStarted('send');
     const envs = this.inFlight.add(ids);
     try {
       const { ended } = this.stepper.arrays;
@@ -88,14 +100,20 @@ export class VectorEnv {
 
   /** The first `count` of the sent steps to be done, by default all. Row r is of environment ids[r]. */
   async recv(count = this.inFlight.size): Promise<VectorResult & { ids: Int32Array }> {
-    this.admitStarted('recv');
+    this.checkStarted('recv');
     if (this.inFlight.size === 0) throw misuse('recv', 'no environment is in flight: call send first');
-    check.integer('count (of the environments in flight)', count, 1, this.inFlight.size);
+    if (!Number.isInteger(count) || count < 1 || count > this.inFlight.size) {
+      throw invalid(
+        'count (of the environments in flight)',
+        `an integer from 1 to ${this.inFlight.size}`,
+        count,
+      );
+    }
     if (this.received?.ids.length !== count) {
       this.received = Object.freeze({ ids: new Int32Array(count), ...allocateResult(this.spec, count) });
     }
     const { received } = this;
-    await this.occupy('recv', this.stepper.receive(received.ids));
+    await this.waitFor('recv', this.stepper.receive(received.ids));
     gather(this.result, received.ids, received);
     this.inFlight.remove(received.ids);
     return received;
@@ -103,14 +121,14 @@ export class VectorEnv {
 
   /** A copy of a native environment's states, [env, dimension]. */
   getStates(): Float64Array {
-    this.admitSettled('getStates');
+    this.checkNoneInFlight('getStates');
     return this.native('getStates').getStates();
   }
 
   /** Like `reset`, but the episodes of a native environment start from `states`. */
   setStates(states: Float64Array, options: { mask?: Mask } = {}): VectorResult {
-    const { mask } = check.options('options', options, ['mask']);
-    const chosen = this.admitRestart('setStates', mask);
+    const { mask } = s.parse('options', SET_STATES_OPTIONS, options);
+    const chosen = this.checkRestart('setStates', mask);
     this.native('setStates').setStates(states, chosen);
     this.inFlight.clear();
     this.hasStarted = true;
@@ -123,39 +141,39 @@ export class VectorEnv {
     await this.stepper.close();
   }
 
-  private async occupy(call: Call, work: Promise<void> | void): Promise<void> {
+  private async waitFor(call: Call, work: Promise<void> | void): Promise<void> {
     this.pending = call;
     try {
       await work;
-      if (this.breather.isDue) await this.breather.breathe();
+      if (this.yielder.isDue) await this.yielder.yield();
     } finally {
       this.pending = undefined;
     }
   }
 
-  private admit(call: Call): void {
+  private checkIdle(call: Call): void {
     if (this.isClosed) throw new CoppiceError('CLOSED', `${call}: this VectorEnv is closed`);
     if (this.stepper.failure) throw this.stepper.failure;
     if (this.pending) throw misuse(call, `the last ${this.pending} is not done: await it first`);
   }
 
-  private admitStarted(call: Call): void {
-    this.admit(call);
+  private checkStarted(call: Call): void {
+    this.checkIdle(call);
     if (!this.hasStarted) throw misuse(call, 'reset all the environments first');
   }
 
-  private admitSettled(call: Call): void {
-    this.admitStarted(call);
+  private checkNoneInFlight(call: Call): void {
+    this.checkStarted(call);
     const { size } = this.inFlight;
     if (size > 0) throw misuse(call, `${size} of the environments are in flight: recv them first`);
   }
 
   /** Returns the checked mask, or nothing if it is for all. */
-  private admitRestart(call: Call, mask: Mask | undefined): Uint8Array | undefined {
-    this.admit(call);
+  private checkRestart(call: Call, mask: unknown): Uint8Array | undefined {
+    this.checkIdle(call);
     const chosen = mask === undefined ? undefined : checkMask(mask, this.count);
     if (!chosen?.includes(0)) return undefined;
-    this.admitSettled(call);
+    this.checkNoneInFlight(call);
     return chosen;
   }
 
@@ -173,4 +191,23 @@ export class VectorEnv {
     const { seeds } = this.stepper.arrays;
     for (let env = 0; env < this.count; env++) if (!mask || mask[env]) seeds[env] = seed + BigInt(env);
   }
+}
+
+/** For a native environment's name, or a module's path or file URL. */
+async function openStepper(environment: string | URL, settings: VectorSettings): Promise<Stepper> {
+  const name =
+    environment instanceof URL && environment.protocol === 'file:' ? fileURLToPath(environment) : environment;
+  if (typeof name === 'string' && Object.hasOwn(NATIVE_TASKS, name)) {
+    if (settings.config !== undefined) throw invalid('config', `none for ${name}`, settings.config);
+    return new NativeStepper(name, settings);
+  }
+  if (typeof name !== 'string' || !MODULE_PATH.test(name)) {
+    const expected = `one of ${Object.keys(NATIVE_TASKS).join(', ')}, or the path of a .ts or .js module`;
+    throw invalid('environment', expected, name, 'INVALID_ENVIRONMENT');
+  }
+  const path = resolve(name);
+  if (!existsSync(path))
+    throw new CoppiceError('INVALID_ENVIRONMENT', `environment: there is no file ${path}`);
+  const { PoolStepper } = await import('./pool/pool-stepper.js');
+  return PoolStepper.create(path, settings);
 }

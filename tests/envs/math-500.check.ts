@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { math } from '../../lib/envs/rewards/math/reward.js';
+import { math } from '../../lib/rollout/environments.js';
 import { rewardOf } from './rewards/support.js';
 
 interface Row {

@@ -2,8 +2,10 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { math } from '../../lib/envs/rewards/math/reward.js';
+import { math } from '../../lib/rollout/environments.js';
 import { rewardOf } from './rewards/support.js';
+
+await math().setUp?.();
 
 function rowsOf<Row>(name: string): Row[] {
   const folder = process.env.COPPICE_DATA;

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { math } from '../../lib/envs/rewards/math/reward.js';
+import { math } from '../../lib/rollout/environments.js';
 import { readPairs, rewardOf } from './rewards/support.js';
 
 const pairs = ['math-pairs.txt', 'math-pairs-second.txt'].flatMap(readPairs);

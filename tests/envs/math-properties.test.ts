@@ -1,8 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { countdown } from '../../lib/envs/agents/index.js';
-import { exactMatch, math, multipleChoice, tokenF1 } from '../../lib/envs/rewards/index.js';
+import { countdown, exactMatch, math, multipleChoice, tokenF1 } from '../../lib/rollout/environments.js';
 import { rewardOf } from './rewards/support.js';
+import { loadChecks } from './support.js';
+
+const mathChecks = await loadChecks('math');
+// Once loaded, they give their rewards without a promise.
+await Promise.all([countdown(), exactMatch(), multipleChoice(), tokenF1()].map((each) => each.setUp?.()));
 
 const SEED = Number(process.env.FUZZ_SEED ?? 1);
 const runs = (count: number) => ({ seed: SEED, numRuns: count * Number(process.env.FUZZ_SCALE ?? 1) });
@@ -36,7 +40,7 @@ function isBalanced(text: string): boolean {
 test('every accepted answer equals itself', () =>
   fc.assert(
     fc.asyncProperty(soup(8), soup(8), async (answer, prompt) => {
-      fc.pre(math.builtIn.checkAnswer?.(answer, {}) === undefined);
+      fc.pre(mathChecks.checkAnswer?.(answer, {}) === undefined);
       expect(await grade(answer, answer, `${prompt} $${answer}$`)).toBe(1);
       if (isBalanced(answer) && !/boxed|answer>/.test(answer)) {
         expect(await grade(`So we get $\\boxed{${answer}}$.`, answer, prompt)).toBe(1);
@@ -109,7 +113,7 @@ test('any text gets a verdict from math, and no luck', () =>
       for (const completion of [text, `\\boxed{${text}}`]) {
         expect(await grade(completion, '\\frac{8191}{\\sqrt{4099}}', prompt)).toBe(0);
         expect(await grade(completion, '8191.4099', prompt)).toBe(0);
-        if (math.builtIn.checkAnswer?.(answer, {})) continue;
+        if (mathChecks.checkAnswer?.(answer, {})) continue;
         expect([0, 1]).toContain(await grade(completion, answer, prompt));
       }
     }),

@@ -1,7 +1,10 @@
 // What a policy might be paid for without solving the task, beside the honest answers that look like it.
 import { expect, test } from 'vitest';
-import { math } from '../../lib/envs/rewards/math/reward.js';
+import { math } from '../../lib/rollout/environments.js';
 import { rewardOf } from './rewards/support.js';
+import { loadChecks } from './support.js';
+
+const mathChecks = await loadChecks('math');
 
 /** The cells of each line. */
 const table = ({ raw }: TemplateStringsArray) =>
@@ -192,7 +195,7 @@ test.each(table`
 
 test.each(['We add $2$ and $3$ to get $5$.', 'She makes 9 * 2 = 18 dollars a day'])(
   'the solution %j marks no answer',
-  (answer) => expect(math.builtIn.checkAnswer?.(answer, {})).toMatch(/a solution that marks one/),
+  (answer) => expect(mathChecks.checkAnswer?.(answer, {})).toMatch(/a solution that marks one/),
 );
 
 test('any of a list of answers counts', async () => {

@@ -1,6 +1,9 @@
 import { expect, test } from 'vitest';
-import { math } from '../../lib/envs/rewards/math/reward.js';
+import { math } from '../../lib/rollout/environments.js';
 import { rewardOf } from './rewards/support.js';
+import { loadChecks } from './support.js';
+
+const mathChecks = await loadChecks('math');
 
 const grade = async (text: string, answer: unknown) => rewardOf(math(), text, answer);
 const grades = (text: string, ...answers: unknown[]) =>
@@ -226,7 +229,7 @@ test.each([
   [[4, null]],
   true,
 ])('the reference %j is an error, not a wrong answer', async (answer) => {
-  expect(math.builtIn.checkAnswer?.(answer, {})).toMatch(/a number/);
+  expect(mathChecks.checkAnswer?.(answer, {})).toMatch(/a number/);
   await expect(grade('4', answer)).rejects.toThrow(/answer: expected a number/);
 });
 

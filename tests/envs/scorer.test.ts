@@ -115,7 +115,7 @@ describe('in workers', () => {
     const verdicts = await Promise.all(
       ['loop', 'loop', 'hang', ...normal].map((text) => score(String(text))),
     );
-    expect(verdicts.slice(0, 3)).toEqual(Array(3).fill(failed(/timed out after 500 ms.*--reward-timeout/)));
+    expect(verdicts.slice(0, 3)).toEqual(Array(3).fill(failed(/timed out after 500 ms.*`rewardTimeout`/)));
     expect(verdicts.slice(3).map(({ reward }) => reward)).toEqual(normal);
   });
 
@@ -134,7 +134,7 @@ describe('in workers', () => {
       failed(/exited with code: 3/),
       { reward: 1 },
       failed(/stray/),
-      failed(/out of memory \(--reward-memory\)/),
+      failed(/out of memory \(`rewardMemory`\)/),
       { reward: 2 },
     ]);
   });

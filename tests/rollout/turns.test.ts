@@ -322,7 +322,7 @@ describe('rewards', () => {
 describe('failures', () => {
   test.each<[() => unknown, RegExp]>([
     [() => Promise.reject(new Error('down')), /step threw Error: down/],
-    [() => new Promise(() => {}), /step timed out after 50 ms.*--tool-timeout/],
+    [() => new Promise(() => {}), /step timed out after 50 ms.*`toolTimeout`/],
     [() => undefined, /the result of step: expected an object/],
     [() => ({ reward: NaN }), /reward: expected a finite/],
     [() => ({ terminated: true }), /unknown option 'terminated'/],

@@ -19,7 +19,7 @@ async function beforeFault(fault: string, timeoutMs?: number): Promise<VectorEnv
 
 test.each([
   ['throw', 'counter.mjs: step of environment 3 failed: the pole broke', 'INVALID_ENVIRONMENT'],
-  ['exit', 'a worker died: it exited with code 7', 'INVALID_ENVIRONMENT'],
+  ['exit', 'a worker died: worker exited with code: 7', 'INVALID_ENVIRONMENT'],
   ['nanReward', 'environment 3 failed: reward: expected a finite', 'NON_FINITE'],
   ['nanObservation', 'environment 3 failed: observation[0]', 'NON_FINITE'],
   ['twoRewards', 'reward: expected a number, got [ 1, 2 ]', 'INVALID_ENVIRONMENT'],

@@ -1,17 +1,15 @@
-import * as check from '../../core/check.js';
-import { invalid } from '../../core/errors.js';
-import { defineBuiltIn } from '../built-in.js';
+// The Countdown game: making a target out of given numbers.
+
+import type Fraction from 'fraction.js';
+import { isList } from '../../core/check.js';
+import type { Implementation } from '../built-in.js';
 import type { Environment } from '../define.js';
+import type { COUNTDOWN } from '../options.js';
 import { afterReasoning } from '../reasoning.js';
 import { finalMarks, isDenied } from '../rewards/marks.js';
-import { evaluate } from './calculator/evaluate.js';
-import { type Expression, parse } from './calculator/parse.js';
-import { problemOf, rowField } from './rows.js';
-
-export interface CountdownOptions {
-  /** Whether every number must be used. Default true. None may be used twice. */
-  useAll?: boolean;
-}
+import { badField, findProblem, rowField } from '../rows.js';
+import { evaluateExpression, parseDecimal } from './arithmetic.js';
+import { type Expression, parseExpression } from './expression.js';
 
 interface Puzzle {
   numbers: bigint[];
@@ -22,31 +20,24 @@ const ALLOWED = ['+', '-', '*', '/', 'negate'];
 /** Of a chain of equal expressions, as in 2 * (3 + 4) = 2 * 7 = 14. */
 const MAX_SIDES = 20;
 
-/** 1 when the completion's expression makes the row's target out of its numbers, else 0. */
-export const countdown = defineBuiltIn({
-  name: 'countdown',
-  version: 2,
-  options: ['useAll'],
-  create({ useAll = true }: CountdownOptions): Environment<unknown> {
-    check.boolean('useAll', useAll);
-    return {
-      reward(input) {
-        const puzzle = puzzleOf(input.task);
-        const offered = finalExpressions(afterReasoning(input), puzzle.target);
-        return Number(offered.length > 0 && offered.every((text) => solves(text, puzzle, useAll)));
-      },
-    };
-  },
-  checkRow: (row) => problemOf(() => puzzleOf(row)),
-});
+export const countdown: Implementation<typeof COUNTDOWN, Environment<unknown>> = {
+  create: ({ useAll }) => ({
+    reward(input) {
+      const puzzle = readPuzzle(input.task);
+      const offered = finalExpressions(afterReasoning(input), puzzle.target);
+      return Number(offered.length > 0 && offered.every((text) => solves(text, puzzle, useAll)));
+    },
+  }),
+  checkRow: (row) => findProblem(() => readPuzzle(row)),
+};
 
-function puzzleOf(row: unknown): Puzzle {
+function readPuzzle(row: unknown): Puzzle {
   // verl keeps both under its ground truth.
   const nested = rowField(rowField(row, 'reward_model'), 'ground_truth');
   const field = (...names: string[]) => rowField(row, ...names) ?? rowField(nested, ...names);
   const numbers = field('numbers', 'nums');
-  if (!check.isList(numbers) || numbers.length === 0) {
-    throw invalid("field 'numbers' (or 'nums')", 'a list of whole numbers', numbers, 'INVALID_INPUT');
+  if (!isList(numbers) || numbers.length === 0) {
+    throw badField("field 'numbers' (or 'nums')", 'a list of whole numbers', numbers);
   }
   return {
     numbers: Array.from(numbers, (value, i) => whole(`numbers[${i}]`, value)),
@@ -56,7 +47,7 @@ function puzzleOf(row: unknown): Puzzle {
 
 function whole(name: string, value: unknown): bigint {
   if (typeof value !== 'object' && /^\d+$/.test(String(value))) return BigInt(String(value));
-  throw invalid(`field '${name}'`, 'a whole number that is not negative', value, 'INVALID_INPUT');
+  throw badField(`field '${name}'`, 'a whole number that is not negative', value);
 }
 
 const isNumber = (text: string): boolean => /^\d+$/.test(text.trim());
@@ -98,19 +89,22 @@ function solves(text: string, { numbers, target }: Puzzle, useAll: boolean): boo
   if (sides.length > MAX_SIDES) return false;
   const unused = [...numbers];
 
-  function spends(part: Expression): boolean {
+  function spends(part: Expression<Fraction>): boolean {
     if ('name' in part) return ALLOWED.includes(part.name) && part.operands.every(spends);
-    const at = part.bottom === 1n ? unused.indexOf(part.top) : -1;
+    const at = part.d === 1n ? unused.indexOf(part.n) : -1;
     if (at >= 0) unused.splice(at, 1);
     return at >= 0;
   }
 
   try {
-    const expression = parse(sides.find((side) => side !== String(target)) ?? sides[0]);
+    const expression = parseExpression(
+      sides.find((side) => side !== String(target)) ?? sides[0],
+      parseDecimal,
+    );
     if (!spends(expression) || (useAll && unused.length > 0)) return false;
     return sides.every((side) => {
-      const value = evaluate(parse(side));
-      return typeof value !== 'number' && value.bottom === 1n && value.top === target;
+      const value = evaluateExpression(parseExpression(side, parseDecimal));
+      return typeof value !== 'number' && value.equals(target);
     });
   } catch {
     return false; // not arithmetic, or a division by zero

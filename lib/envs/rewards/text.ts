@@ -1,21 +1,20 @@
-// Comparing short answers by their words, as the SQuAD evaluation does, but with the signs that change a meaning.
-import * as check from '../../core/check.js';
-import { CoppiceError, invalid } from '../../core/errors.js';
-import { defineBuiltIn } from '../built-in.js';
+// Rewards for short texts. Words are compared as the SQuAD evaluation does, but with the signs that change a meaning.
+import type * as s from '../../core/schema.js';
+import type { Implementation } from '../built-in.js';
 import type { Environment } from '../define.js';
-import { afterReasoning, isCutInReasoning, type Written } from '../reasoning.js';
-import { acceptedAnswers } from './accepted.js';
+import { compilePattern, type FORMAT, type TEXT_MATCH } from '../options.js';
+import {
+  afterReasoning,
+  beginsInReasoning,
+  isCutInReasoning,
+  REASONING_OPEN,
+  type Written,
+} from '../reasoning.js';
+import { acceptedAnswers, badField } from '../rows.js';
 import { finalTags } from './marks.js';
-import { compilePattern } from './pattern.js';
+import { anyOf, countSurplus } from './strings.js';
 
-export interface TextMatchOptions {
-  /** Grade only what the last <answer> tag holds. Default false. */
-  answerTag?: boolean;
-  /** Grade only the last match of this regular expression, or its first group if it has one. */
-  pattern?: string;
-  /** Of `pattern`: some of 'imsu'. */
-  flags?: string;
-}
+type TextMatchOptions = s.OutputOf<typeof TEXT_MATCH>;
 
 const USABLE_ANSWER =
   'a string or a number that is not blank, a list of those, or an object with such a list as text or target';
@@ -26,17 +25,14 @@ export function taggedAnswer(reply: string): string | undefined {
   return new Set(tags.map((tag) => splitWords(tag).join(' '))).size === 1 ? tags.at(-1) : undefined;
 }
 
+/** Gives what finds the part of a completion to grade. */
 export function extractor({
-  answerTag = false,
+  answerTag,
   pattern,
   flags,
 }: TextMatchOptions): (written: Written) => string | undefined {
-  check.boolean('answerTag', answerTag);
-  if (pattern === undefined) {
-    if (flags !== undefined) throw invalid('flags', 'none without a pattern', flags);
+  if (pattern === undefined)
     return answerTag ? (written) => taggedAnswer(afterReasoning(written)) : afterReasoning;
-  }
-  if (answerTag) throw new CoppiceError('INVALID_ARGUMENT', 'expected answerTag or pattern, got both');
   const once = compilePattern(pattern, flags);
   const everywhere = new RegExp(once, `${once.flags}g`);
   const findsTheReply = pattern.includes('think>');
@@ -48,41 +44,51 @@ export function extractor({
   };
 }
 
-function defineTextMatch(name: string, compare: (given: string[], reference: string[]) => number) {
-  const score = (given: string, reference: string): number => {
+function textMatch(
+  compare: (given: string[], reference: string[]) => number,
+): Implementation<typeof TEXT_MATCH, Environment<unknown>> {
+  function score(given: string, reference: string): number {
     const words = splitWords(reference);
     // Normalisation leaves nothing of "?", which an empty completion would then match.
     if (words.length === 0) return Number(given.trim().toLowerCase() === reference.trim().toLowerCase());
     return compare(splitWords(given), words);
-  };
-  return defineBuiltIn({
-    name,
-    version: 2,
-    isPure: true,
-    options: ['answerTag', 'pattern', 'flags'],
-    create(options: TextMatchOptions): Environment<unknown> {
+  }
+  return {
+    create(options) {
       const extract = extractor(options);
       return {
         reward(input) {
-          const { answer } = input;
-          const references = acceptedAnswers(answer);
-          if (!references) throw invalid('answer', USABLE_ANSWER, answer, 'INVALID_INPUT');
+          const references = acceptedAnswers(input.answer);
+          if (!references) throw badField('answer', USABLE_ANSWER, input.answer);
           const given = extract(input);
-          return given === undefined
-            ? 0
-            : Math.max(...references.map((reference) => score(given, reference)));
+          return given === undefined ? 0 : Math.max(...references.map((each) => score(given, each)));
         },
       };
     },
-    checkAnswer: (answer) => (acceptedAnswers(answer) ? undefined : USABLE_ANSWER),
-  });
+    checkAnswer: checkTextAnswer,
+  };
 }
 
-/** 1 when the completion has the same words as one of the task's answers, else 0. */
-export const exactMatch = defineTextMatch('exact-match', (a, b) => Number(a.join(' ') === b.join(' ')));
+export function checkTextAnswer(answer: unknown): string | undefined {
+  return acceptedAnswers(answer) ? undefined : USABLE_ANSWER;
+}
 
-/** The best overlap in words, from 0 to 1, between the completion and one of the task's answers. */
-export const tokenF1 = defineTextMatch('token-f1', (a, b) => (isHedge(a, b) ? 0 : f1(a, b)));
+export const exactMatch = textMatch((a, b) => Number(a.join(' ') === b.join(' ')));
+export const tokenF1 = textMatch((a, b) => (isHedge(a, b) ? 0 : f1(a, b)));
+
+export const format: Implementation<typeof FORMAT, Environment<unknown>> = {
+  create({ pattern, flags }) {
+    const expression = compilePattern(pattern, flags);
+    return {
+      reward(input) {
+        if (isCutInReasoning(input)) return 0;
+        // A pattern may ask for the tag that the template has written for the policy.
+        const openings = beginsInReasoning(input) ? ['', REASONING_OPEN, `${REASONING_OPEN}\n`] : [''];
+        return Number(openings.some((opening) => expression.test(opening + input.text)));
+      },
+    };
+  },
+};
 
 /** What stays of the punctuation. */
 const MEANINGFUL = [
@@ -95,10 +101,7 @@ const MEANINGFUL = [
   /(?<=(?<!\p{L})\p{L})[-/*](?=\p{L}(?!\p{L}))/u, // x-y
   /[=^]|[<>](?= ?=? ?(?:[-.]?\d|\p{L}(?![\p{L}>])))/u,
 ];
-const PUNCTUATION = new RegExp(
-  `(?=[\\p{P}\\p{S}])(?:(${MEANINGFUL.map(({ source }) => source).join('|')})|[\\p{P}$+<>\`|~])`,
-  'gu',
-);
+const PUNCTUATION = new RegExp(`(?=[\\p{P}\\p{S}])(?:(${anyOf(MEANINGFUL)})|[\\p{P}$+<>\`|~])`, 'gu');
 /** The A of "vitamin A" is none, since no word follows it. */
 const ARTICLE = /(?<!\S)(?:an?|the)(?=\s+[\p{L}\p{N}])|(?<=\s)the$/gu;
 
@@ -117,14 +120,12 @@ export function splitWords(text: string): string[] {
   return plain.replace(PUNCTUATION, '$1').replace(ARTICLE, ' ').match(/\S+/g) ?? [];
 }
 
-const [YES, NO] = [
-  ['yes', 'true'],
-  ['no', 'false'],
-];
+const YES = ['yes', 'true'];
+const NO = ['no', 'false'];
 const DENIALS = ['not', 'never', 'neither', 'isnt', 'wasnt'];
 
 /** "Lyon or Paris", "not Paris" and "yes no" share a word with the answer, and would earn more than a guess. */
-export function isHedge(given: string[], reference: string[]): boolean {
+function isHedge(given: string[], reference: string[]): boolean {
   const adds = (words: string[], among: string[]) =>
     words.some((word) => among.includes(word) && !reference.includes(word));
   const verdict = reference.join(' ');
@@ -141,15 +142,7 @@ export function isHedge(given: string[], reference: string[]): boolean {
 }
 
 /** The harmonic mean of precision and recall. A word counts as often as both have it. */
-export function f1(given: string[], reference: string[]): number {
-  const unmatched = new Map<string, number>();
-  for (const word of reference) unmatched.set(word, (unmatched.get(word) ?? 0) + 1);
-  let shared = 0;
-  for (const word of given) {
-    const left = unmatched.get(word) ?? 0;
-    if (left === 0) continue;
-    unmatched.set(word, left - 1);
-    shared++;
-  }
+function f1(given: string[], reference: string[]): number {
+  const shared = given.length - countSurplus(given, reference);
   return (2 * shared) / (given.length + reference.length);
 }

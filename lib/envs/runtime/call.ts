@@ -1,7 +1,8 @@
 // One call of an environment, on whichever thread runs it. What comes back is checked before it leaves.
-import * as check from '../../core/check.js';
+import { isList, tokenIds } from '../../core/check.js';
 import { describe, invalid, messageOf } from '../../core/errors.js';
 import type { Prompt } from '../../core/policy.js';
+import * as s from '../../core/schema.js';
 import { normalizeMessages, normalizeTools } from '../../text/messages.js';
 import type {
   GroupInput,
@@ -9,8 +10,8 @@ import type {
   ResetInput,
   ResetResult,
   RewardInput,
+  Settings,
   StepInput,
-  StepResult,
 } from '../define.js';
 import { failedReward, type Points, type RewardResult, toPoints } from './reward-result.js';
 
@@ -42,7 +43,7 @@ export type Outcome<M extends Method = Method> =
   { value: Results[M]; durationMs: number } | { error: string };
 
 /** A place where calls run. */
-export interface Runner {
+export interface Executor {
   /** One attempt. Rejects only if the module has changed. Once `signal` has aborted, the outcome means nothing. */
   run(call: Call, timeoutMs: number, signal?: AbortSignal): Promise<Outcome>;
   close(): Promise<void>;
@@ -51,8 +52,8 @@ export interface Runner {
 const SLICE_MS = 20;
 
 export function timedOut(method: Method, timeoutMs: number): Outcome {
-  const flag = method.startsWith('reward') ? '--reward-timeout' : '--tool-timeout';
-  return { error: `${method} timed out after ${timeoutMs} ms (timeoutMs, ${flag})` };
+  const option = method.startsWith('reward') ? '`rewardTimeout`' : '`toolTimeout`';
+  return { error: `${method} timed out after ${timeoutMs} ms (timeoutMs, ${option})` };
 }
 
 /** Never rejects. */
@@ -78,24 +79,19 @@ export async function perform(
   }
   const durationMs = performance.now() - startedAt;
   try {
-    if (method === 'reward') return { value: toPoints(result, environment.weights), durationMs };
-    if (method === 'rewardGroup') {
-      return { value: checkGroup(result, input as Inputs['rewardGroup'], environment), durationMs };
-    }
-    if (method === 'reset') return { value: checkReset(result as ResetResult), durationMs };
-    return { value: checkStep(result as StepResult, input as Inputs['step'], environment), durationMs };
+    return { value: RESULT_CHECKS[method](result, environment.weights, input as never), durationMs };
   } catch (error) {
     return { error: error instanceof Error ? error.message : describe(error) };
   }
 }
 
+type Weights = Settings['weights'];
+
+const RESULT_CHECKS = { reward: toPoints, rewardGroup: checkGroup, reset: checkReset, step: checkStep };
+
 /** A bad value spoils its own episode, and a list of another length all of them. */
-function checkGroup(
-  result: unknown,
-  { episodes }: Inputs['rewardGroup'],
-  { weights }: InteractiveEnvironment<unknown>,
-): RewardResult[] {
-  if (!check.isList(result) || result.length !== episodes.length) {
+function checkGroup(result: unknown, weights: Weights, { episodes }: Inputs['rewardGroup']): RewardResult[] {
+  if (!isList(result) || result.length !== episodes.length) {
     throw invalid('the result of rewardGroup', `a list of ${episodes.length}, one for each episode`, result);
   }
   return Array.from(result, (reward) => {
@@ -108,12 +104,19 @@ function checkGroup(
   });
 }
 
-function checkReset(result: ResetResult): Results['reset'] {
-  const { state, messages, tools } = check.options('the result of reset', result, [
-    'state',
-    'messages',
-    'tools',
-  ]);
+const anything = s.optional(s.unknown());
+const flag = s.optional(s.boolean);
+const RESET = s.options({ state: anything, messages: anything, tools: anything });
+const STEP = s.options({
+  state: anything,
+  messages: anything,
+  reward: anything,
+  done: flag,
+  truncated: flag,
+});
+
+function checkReset(result: unknown): Results['reset'] {
+  const { state, messages, tools } = s.parse('the result of reset', RESET, result);
   return {
     state,
     messages: messages === undefined ? undefined : checkMessages('reset', messages),
@@ -121,19 +124,19 @@ function checkReset(result: ResetResult): Results['reset'] {
   };
 }
 
-function checkStep(
-  result: StepResult,
-  input: Inputs['step'],
-  { weights }: InteractiveEnvironment<unknown>,
-): Results['step'] {
-  check.options('the result of step', result, ['state', 'messages', 'reward', 'done', 'truncated']);
-  const { state = input.state, messages, reward = null, done = false, truncated = false } = result;
-  const isDone = check.boolean('done', done);
+function checkStep(result: unknown, weights: Weights, input: Inputs['step']): Results['step'] {
+  const {
+    state = input.state,
+    messages,
+    reward = null,
+    done,
+    truncated,
+  } = s.parse('the result of step', STEP, result);
   return {
     ...toPoints(reward, weights),
     state,
     messages: checkMessages('step', messages ?? []),
-    ending: check.boolean('truncated', truncated) ? 'length' : isDone ? 'stop' : null,
+    ending: truncated ? 'length' : done ? 'stop' : null,
   };
 }
 
@@ -141,8 +144,8 @@ function checkStep(
 function checkMessages(method: Method, messages: unknown): Prompt {
   if (typeof messages === 'string') return messages;
   const name = `the messages from ${method}`;
-  if (!check.isList(messages)) throw invalid(name, 'an array of messages, text or token ids', messages);
-  if (typeof messages[0] === 'number') return Array.from(check.tokenIds(name, messages, check.INT32_MAX));
+  if (!isList(messages)) throw invalid(name, 'an array of messages, text or token ids', messages);
+  if (typeof messages[0] === 'number') return Array.from(tokenIds(name, messages, s.INT32_MAX));
   return messages.length > 0 ? normalizeMessages(asJson(messages), name) : [];
 }
 

@@ -1,11 +1,12 @@
 // From what a user names as `env` to environments that are identified, but not yet run.
-import { basename, extname, resolve } from 'node:path';
-import * as check from '../../core/check.js';
-import { CoppiceError, invalid, messageOf } from '../../core/errors.js';
-import { type Recipe, recipeOf } from '../built-in.js';
-import { builtInNamed, builtInNames } from '../built-ins.js';
+
+import { parse, resolve } from 'node:path';
+import { invalid } from '../../core/errors.js';
+import * as s from '../../core/schema.js';
+import { checkOptions, createBuiltIn, findRecipe, loadImplementation } from '../built-in.js';
 import { defineEnvironment, type InteractiveEnvironment } from '../define.js';
-import { type EnvironmentId, fingerprintOf } from './load.js';
+import type { ModelLoader } from '../models.js';
+import { type EnvironmentId, type Locator, loadError, requireBuiltIn, takeFingerprint } from './load.js';
 import { MODULE_PATH } from './modules.js';
 
 /** A built-in's name, the path of a .ts, .js or .py file, or an environment. */
@@ -34,70 +35,75 @@ export interface FoundEnvironment {
   id?: EnvironmentId;
   /** If it runs on this thread, and is known to without loading a module. */
   environment?: InteractiveEnvironment<unknown>;
-  recipe?: Recipe;
+  /** Of a built-in: what was expected, if no completion could be scored against this answer. */
+  checkAnswer?(answer: unknown): string | undefined;
+  /** Likewise, what is wrong with a row. */
+  checkRow?(row: Record<string, unknown>, answer?: unknown): string | undefined;
+  isPure?: boolean;
 }
 
-export async function findEnvironments(env: EnvironmentSource<never>): Promise<FoundEnvironment[]> {
+const ENTRY = s.options({
+  env: s.unknown(),
+  options: s.optional(s.unknown()),
+  weight: s.optional(s.number(), 1),
+  name: s.nullish(s.string),
+});
+
+export async function findEnvironments(
+  env: EnvironmentSource<never>,
+  models: ModelLoader,
+): Promise<FoundEnvironment[]> {
   const list: readonly unknown[] = Array.isArray(env) ? env : [env];
   if (list.length === 0) throw invalid('env', 'at least one environment', env);
   const found: FoundEnvironment[] = [];
+  const isTaken = (name: unknown) => found.some((other) => other.name === name);
   for (const [i, item] of list.entries()) {
     const entry = ('env' in Object(item) ? item : { env: item }) as WeightedSource<unknown>;
-    const { weight = 1, name } = check.options(`env[${i}]`, entry, ['env', 'options', 'weight', 'name']);
-    const { stem, ...located } = await locate(entry);
-    const fallback =
-      stem === undefined || found.some((other) => other.name === stem) ? `${stem ?? 'reward'}${i}` : stem;
-    if (found.some((other) => other.name === name))
-      throw invalid(`env[${i}].name`, 'a name of its own', name);
-    found.push({
-      ...located,
-      name: check.string(`env[${i}].name`, name ?? fallback),
-      weight: check.finite(`env[${i}].weight`, weight),
-    });
+    const { weight, name } = s.parse(`env[${i}]`, ENTRY, entry, { qualified: true });
+    if (isTaken(name)) throw invalid(`env[${i}].name`, 'a name of its own', name);
+    const { stem, ...located } = await locate(entry, models);
+    const fallback = stem === undefined || isTaken(stem) ? `${stem ?? 'reward'}${i}` : stem;
+    found.push({ ...located, name: name ?? fallback, weight });
   }
   return found;
 }
 
 type Located = Omit<FoundEnvironment, 'name' | 'weight'> & { stem?: string };
 
-async function locate({ env, options }: WeightedSource<unknown>): Promise<Located> {
-  if (typeof env === 'string' && !MODULE_PATH.test(env)) return locateNamed(env, options ?? {});
+async function locate({ env, options }: WeightedSource<unknown>, models: ModelLoader): Promise<Located> {
+  if (typeof env === 'string' && !MODULE_PATH.test(env)) return locateBuiltIn(env, options ?? {}, models);
   if (options !== undefined) throw invalid('options', 'none, since only built-ins take any', options);
-  if (typeof env === 'string') {
-    return { label: env, stem: stemOf(env), id: await identify(env, { path: resolve(env) }) };
-  }
-  const recipe = recipeOf(Object(env));
-  if (recipe) return locateNamed(recipe.builtIn.name, recipe.options);
+  if (typeof env === 'string')
+    return { label: env, stem: parse(env).name, id: await identify(env, { path: resolve(env) }) };
+  const recipe = findRecipe(env);
+  if (recipe) return locateBuiltIn(recipe.name, recipe.options, models);
   return { label: 'the environment', environment: defineEnvironment(env) };
 }
 
-async function locateNamed(label: string, given: object): Promise<Located> {
+async function locateBuiltIn(label: string, given: object, models: ModelLoader): Promise<Located> {
   const isPython = label.endsWith('.py');
-  const factory = builtInNamed(isPython ? 'python' : label);
-  if (!factory) {
-    const expected = `one of ${builtInNames().join(', ')}, or the path of a .ts, .js or .py file`;
-    throw invalid('env', expected, label, 'INVALID_ENVIRONMENT');
-  }
-  const { builtIn } = factory;
+  const builtIn = requireBuiltIn(isPython ? 'python' : label);
   const options = isPython ? { ...given, path: resolve(label) } : given;
+  const checked = checkOptions(builtIn, options);
+  const { checkAnswer, checkRow } = await loadImplementation(builtIn);
+  const located: Located = {
+    label,
+    stem: isPython ? parse(label).name : builtIn.name,
+    checkAnswer: (answer) => checkAnswer?.(answer, checked),
+    checkRow: (row, answer) => checkRow?.(row, checked, answer),
+    isPure: builtIn.isPure,
+  };
+  const id = identify(label, { name: builtIn.name, options });
+  if (!builtIn.settings?.(checked).mainThread) return { ...located, id: await id };
   // A fresh one, so that rollouts which run at once share no `setUp` and `tearDown`.
-  const made = factory(options);
-  const about = { label, stem: isPython ? stemOf(label) : builtIn.name, recipe: { builtIn, options } };
-  const id = () => identify(label, { name: builtIn.name, options });
-  if (!made.mainThread) return { ...about, id: await id() };
+  const environment = createBuiltIn(builtIn, options, models);
   // Options such as a policy have no fingerprint. Those of a job are JSON, and always do.
-  return { ...about, environment: made, id: await id().catch(() => undefined) };
+  return { ...located, environment, id: await id.catch(() => undefined) };
 }
 
-async function identify(label: string, locator: EnvironmentId['locator']): Promise<EnvironmentId> {
-  const fingerprint = await fingerprintOf(locator).catch((error) => Promise.reject(loadError(label, error)));
+async function identify(label: string, locator: Locator): Promise<EnvironmentId> {
+  const fingerprint = await takeFingerprint(locator).catch((error) =>
+    Promise.reject(loadError(label, error)),
+  );
   return { locator, fingerprint };
-}
-
-function stemOf(path: string): string {
-  return basename(path, extname(path));
-}
-
-export function loadError(label: string, cause: unknown): CoppiceError {
-  return new CoppiceError('INVALID_ENVIRONMENT', `cannot load ${label}: ${messageOf(cause)}`, { cause });
 }

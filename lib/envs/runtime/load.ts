@@ -1,13 +1,21 @@
 // What a worker needs to make its own copy of an environment, and to know that it is the same one.
 
-import { CoppiceError, invalid } from '../../core/errors.js';
+import { CoppiceError, invalid, messageOf } from '../../core/errors.js';
 import { fileFingerprint, hashOf } from '../../core/hash.js';
-import { builtInsMade } from '../built-in.js';
-import { defineEnvironment, type InteractiveEnvironment } from '../define.js';
-import { type Dependencies, importModule, localImports } from './modules.js';
+import {
+  type BuiltIn,
+  createBuiltIn,
+  listMadeBuiltIns,
+  loadMadeBuiltIns,
+  type Recipe,
+  versionedName,
+} from '../built-in.js';
+import { builtInNamed, builtInNames } from '../built-ins.js';
+import { type Dependencies, defineEnvironment, type InteractiveEnvironment } from '../define.js';
+import { importModule, localImports } from './modules.js';
 
 /** A module's absolute path, or a built-in. */
-export type Locator = { path: string } | { name: string; options: object };
+export type Locator = { path: string } | Recipe;
 
 export interface EnvironmentId {
   locator: Locator;
@@ -16,7 +24,7 @@ export interface EnvironmentId {
   dependencies?: Dependencies;
 }
 
-/** What the host must know of an environment that runs elsewhere. */
+/** What the main thread must know of an environment that runs elsewhere. */
 export type EnvironmentInfo = Awaited<ReturnType<typeof inspectEnvironment>>;
 
 /** After `setUp`, unless it is to be loaded again on the main thread. */
@@ -34,18 +42,16 @@ export async function inspectEnvironment(environment: InteractiveEnvironment<unk
     },
     dependencies: { ...(path && (await localImports(path))), ...dependencies } as Dependencies,
     /** Those that a user's module builds on, as 'math@4'. */
-    builtIns: path ? builtInsMade() : [],
+    builtIns: path ? listMadeBuiltIns() : [],
   };
 }
 
 /** Loads it on this thread, without `setUp`. Null if its files no longer have the fingerprint. */
-export async function loadEnvironment({
-  locator,
-  fingerprint,
-}: EnvironmentId): Promise<InteractiveEnvironment<unknown> | null> {
-  const hasChanged = async () => (await fingerprintOf(locator).catch(() => null)) !== fingerprint;
+export async function loadEnvironment(id: EnvironmentId): Promise<InteractiveEnvironment<unknown> | null> {
+  const { locator } = id;
+  const hasChanged = async () => (await takeFingerprint(locator).catch(() => null)) !== id.fingerprint;
   if (await hasChanged()) return null;
-  if ('name' in locator) return (await factoryOf(locator.name))(locator.options);
+  if ('name' in locator) return createBuiltIn(requireBuiltIn(locator.name), locator.options);
 
   const loading = importModule<InteractiveEnvironment<unknown>>(locator.path);
   // The import reads the file for itself, so an edit may have come between.
@@ -53,18 +59,35 @@ export async function loadEnvironment({
   return (await hasChanged()) ? null : defineEnvironment(await loading);
 }
 
+export async function setUpEnvironment(environment: InteractiveEnvironment<unknown>): Promise<void> {
+  await loadMadeBuiltIns();
+  await environment.setUp?.();
+  await loadMadeBuiltIns(); // any that `setUp` made
+}
+
 /** Of a module's own file, not of what it imports. Files count by their content, so they may move. */
-export async function fingerprintOf(locator: Locator): Promise<string> {
+export async function takeFingerprint(locator: Locator): Promise<string> {
   if ('path' in locator) return fileFingerprint(locator.path);
-  const { name, version, files, operational = [] } = (await factoryOf(locator.name)).builtIn;
-  const paths = files?.(locator.options) ?? [];
+  const builtIn = requireBuiltIn(locator.name);
+  const paths: string[] = builtIn.file ? [Reflect.get(locator.options, builtIn.file)] : [];
   const options = Object.entries(locator.options)
     .filter(
-      ([key, value]) => value !== undefined && !paths.includes(value) && !operational.includes(key as never),
+      ([key, value]) => value !== undefined && !paths.includes(value) && !builtIn.operational?.includes(key),
     )
     .sort(([a], [b]) => (a < b ? -1 : 1));
-  if (options.length + paths.length === 0) return `${name}@${version}`;
-  return `${name}@${version}:${hashOf([options, await Promise.all(paths.map(fileFingerprint))])}`;
+  if (options.length + paths.length === 0) return versionedName(builtIn);
+  return `${versionedName(builtIn)}:${hashOf([options, await Promise.all(paths.map(fileFingerprint))])}`;
+}
+
+export function requireBuiltIn(name: string): BuiltIn {
+  const builtIn = builtInNamed(name);
+  if (builtIn) return builtIn;
+  const expected = `one of ${builtInNames().join(', ')}, or the path of a .ts, .js or .py file`;
+  throw invalid('env', expected, name, 'INVALID_ENVIRONMENT');
+}
+
+export function loadError(label: string, cause: unknown): CoppiceError {
+  return new CoppiceError('INVALID_ENVIRONMENT', `cannot load ${label}: ${messageOf(cause)}`, { cause });
 }
 
 export function moduleChanged({ locator }: EnvironmentId): CoppiceError {
@@ -76,11 +99,4 @@ export function moduleChanged({ locator }: EnvironmentId): CoppiceError {
     'RUN_MISMATCH',
     `${what} was changed or removed while in use. Restore it to resume, or start a new run`,
   );
-}
-
-async function factoryOf(name: string) {
-  const { builtInNamed } = await import('../built-ins.js'); // A worker for a user's module needs none of them.
-  const factory = builtInNamed(name);
-  if (!factory) throw invalid('env', 'a built-in of this release', name, 'INVALID_ENVIRONMENT');
-  return factory;
 }

@@ -5,9 +5,7 @@ import { dirname, relative, sep } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { fileFingerprint } from '../../core/hash.js';
 import { packagePath } from '../../core/package.js';
-
-/** By a name that does not change when the files move, such as 'lib/grade.ts' or 'the judge'. */
-export type Dependencies = Record<string, { fingerprint: string; revision?: string | null }>;
+import type { Dependencies } from '../define.js';
 
 const IMPORT = /\b(?:from|import|require)\s*(?:\(\s*)?(['"`])([^'"`\n]+)\1/g;
 
@@ -30,7 +28,7 @@ export async function localImports(entry: string): Promise<Dependencies> {
     }
   }
   paths.delete(root);
-  return fingerprintsOf([...paths], dirname(root));
+  return fingerprintFiles([...paths], dirname(root));
 }
 
 const OWN_BUILD = packagePath('dist/');
@@ -39,7 +37,7 @@ function isUsers(file: string, entry: string): boolean {
   return !relative(entry, file).split(sep).includes('node_modules') && !file.startsWith(OWN_BUILD);
 }
 
-export async function fingerprintsOf(paths: readonly string[], folder: string): Promise<Dependencies> {
+export async function fingerprintFiles(paths: readonly string[], folder: string): Promise<Dependencies> {
   const dependencies: Dependencies = {};
   for (const path of paths)
     dependencies[relative(folder, path)] = { fingerprint: await fileFingerprint(path) };

@@ -5,10 +5,10 @@ import type { EnvironmentInfo } from './load.js';
 import { failedReward, type RewardResult, weightedSum, withGroup, withSteps } from './reward-result.js';
 import { type EnvironmentRunner, openRunner, type RewardOptions } from './runner.js';
 
-/** An episode that awaits its group's reward, with each environment's verdict on it alone. */
+/** An episode that awaits its group's reward, with each environment's result on it alone. */
 export interface GroupMember {
   input: RewardInput<unknown>;
-  verdicts: RewardResult[];
+  results: RewardResult[];
 }
 
 /** The environments of a rollout, loaded and ready. */
@@ -19,12 +19,12 @@ export interface OpenEnvironments {
   info: EnvironmentInfo[];
   /** Whether one of them wants a reward's `transcript`. */
   readsTranscript: boolean;
-  /** Rejects only if a module has changed. Once `signal` has aborted, the verdict means nothing. */
+  /** Rejects only if a module has changed. Once `signal` has aborted, the result means nothing. */
   score(
     input: RewardInput<unknown>,
     signal?: AbortSignal,
   ): Promise<RewardResult & { groupMember?: GroupMember }>;
-  /** Present if one has `rewardGroup`. `score` then gives a `groupMember`, and this the whole verdicts. */
+  /** Present if one has `rewardGroup`. `score` then gives a `groupMember`, and this the whole results. */
   scoreGroup?(members: readonly GroupMember[], signal?: AbortSignal): Promise<RewardResult[]>;
   close(): Promise<void>;
 }
@@ -37,52 +37,52 @@ export async function openEnvironments(
   /** Whether quick built-in rewards go to the workers many at a time. */
   batches = false,
 ): Promise<OpenEnvironments> {
-  const hosts: EnvironmentRunner[] = [];
-  const close = async () => void (await Promise.all(hosts.map((host) => host.close())));
+  const runners: EnvironmentRunner[] = [];
+  const close = async () => void (await Promise.all(runners.map((runner) => runner.close())));
   try {
-    for (const each of found) hosts.push(await openRunner(each, options, batches));
-    const names = found.filter((_, i) => isInteractive(hosts[i])).map(({ name }) => `'${name}'`);
+    for (const each of found) runners.push(await openRunner(each, options, batches));
+    const names = found.filter((_, i) => isInteractive(runners[i])).map(({ name }) => `'${name}'`);
     if (names.length > 1) {
       const problem = `${names.join(' and ')} have reset or step, and only one of the environments may`;
       throw new CoppiceError('INVALID_ENVIRONMENT', problem);
     }
     // The rewards of its steps are recorded one by one, and must add up to its share.
-    const weighted = found.find(({ weight }, i) => weight !== 1 && hosts[i].info.has.step);
+    const weighted = found.find(({ weight }, i) => weight !== 1 && runners[i].info.has.step);
     if (weighted) throw invalid(`the weight of '${weighted.name}'`, '1, since it has steps', weighted.weight);
   } catch (error) {
     await close();
     throw error;
   }
 
-  const total = (verdicts: readonly RewardResult[]): RewardResult =>
+  const total = (results: readonly RewardResult[]): RewardResult =>
     found.length === 1 && found[0].weight === 1
-      ? verdicts[0]
-      : weightedSum(found.map(({ name, weight }, i) => ({ name, weight, verdict: verdicts[i] })));
+      ? results[0]
+      : weightedSum(found.map(({ name, weight }, i) => ({ name, weight, result: results[i] })));
 
   async function scoreGroup(members: readonly GroupMember[], signal?: AbortSignal): Promise<RewardResult[]> {
     if (members.length === 0) return [];
-    const episodes = members.map(({ input, verdicts }) => ({ ...input, reward: total(verdicts).reward }));
-    const byHost = await Promise.all(
-      hosts.map((host, h) =>
+    const episodes = members.map(({ input, results }) => ({ ...input, reward: total(results).reward }));
+    const byRunner = await Promise.all(
+      runners.map((runner, h) =>
         scoreTogether(
-          host,
+          runner,
           episodes,
-          members.map(({ verdicts }) => verdicts[h]),
+          members.map(({ results }) => results[h]),
           signal,
         ),
       ),
     );
-    return members.map((_, i) => total(byHost.map((verdicts) => verdicts[i])));
+    return members.map((_, i) => total(byRunner.map((results) => results[i])));
   }
 
-  const seesGroups = hosts.some(({ info }) => info.has.rewardGroup);
+  const seesGroups = runners.some(({ info }) => info.has.rewardGroup);
   return {
-    interactive: hosts.find(isInteractive),
-    info: hosts.map(({ info }) => info),
-    readsTranscript: hosts.some(({ info }) => info.readsTranscript),
+    interactive: runners.find(isInteractive),
+    info: runners.map(({ info }) => info),
+    readsTranscript: runners.some(({ info }) => info.readsTranscript),
     async score(input, signal) {
-      const verdicts = await Promise.all(hosts.map((host) => scoreAlone(host, input, signal)));
-      return seesGroups ? { ...total(verdicts), groupMember: { input, verdicts } } : total(verdicts);
+      const results = await Promise.all(runners.map((runner) => scoreAlone(runner, input, signal)));
+      return seesGroups ? { ...total(results), groupMember: { input, results } } : total(results);
     },
     scoreGroup: seesGroups ? scoreGroup : undefined,
     close,
@@ -90,35 +90,35 @@ export async function openEnvironments(
 }
 
 /** The state is the interactive environment's own, and may hold what cannot leave this thread. */
-function shownTo<Input extends RewardInput<unknown>>(host: EnvironmentRunner, input: Input): Input {
-  return isInteractive(host) ? input : { ...input, state: undefined };
+function shownTo<Input extends RewardInput<unknown>>(runner: EnvironmentRunner, input: Input): Input {
+  return isInteractive(runner) ? input : { ...input, state: undefined };
 }
 
 async function scoreAlone(
-  host: EnvironmentRunner,
+  runner: EnvironmentRunner,
   input: RewardInput<unknown>,
   signal?: AbortSignal,
 ): Promise<RewardResult> {
-  const { has } = host.info;
-  const outcome = has.reward ? await host.call('reward', shownTo(host, input), signal) : undefined;
+  const { has } = runner.info;
+  const outcome = has.reward ? await runner.call('reward', shownTo(runner, input), signal) : undefined;
   if (outcome && 'error' in outcome) return failedReward(outcome.error);
   if (has.step) return withSteps(input.turns ?? [], outcome?.value);
   return { reward: null, rewardParts: null, ...outcome?.value, error: null };
 }
 
 async function scoreTogether(
-  host: EnvironmentRunner,
+  runner: EnvironmentRunner,
   episodes: GroupInput<unknown>['episodes'],
   alone: RewardResult[],
   signal?: AbortSignal,
 ): Promise<RewardResult[]> {
-  const { has } = host.info;
+  const { has } = runner.info;
   if (!has.rewardGroup) return alone;
   const [{ task, answer, prompt }] = episodes;
-  const input = { task, answer, prompt, episodes: episodes.map((episode) => shownTo(host, episode)) };
-  const outcome = await host.call('rewardGroup', input, signal);
+  const input = { task, answer, prompt, episodes: episodes.map((episode) => shownTo(runner, episode)) };
+  const outcome = await runner.call('rewardGroup', input, signal);
   return alone.map((own, i) => {
-    const verdict = 'error' in outcome ? failedReward(outcome.error) : outcome.value[i];
-    return has.reward || has.step ? withGroup(own, verdict) : verdict;
+    const result = 'error' in outcome ? failedReward(outcome.error) : outcome.value[i];
+    return has.reward || has.step ? withGroup(own, result) : result;
   });
 }

@@ -90,17 +90,17 @@ function added(terms: readonly Term[]): Points {
 
 /** Several rewards as the parts of one. Their own parts are named 'reward.part'. */
 export function weightedSum(
-  terms: readonly { name: string; weight: number; verdict: RewardResult }[],
+  terms: readonly { name: string; weight: number; result: RewardResult }[],
 ): RewardResult {
-  const failed = terms.find(({ verdict }) => verdict.error !== null);
-  if (failed) return failedReward(`${failed.name}: ${failed.verdict.error}`);
-  const parts = terms.flatMap(({ name, verdict: { reward, rewardParts } }) =>
+  const failed = terms.find(({ result }) => result.error !== null);
+  if (failed) return failedReward(`${failed.name}: ${failed.result.error}`);
+  const parts = terms.flatMap(({ name, result: { reward, rewardParts } }) =>
     rewardParts
       ? Object.entries(rewardParts).map(([part, value]) => [`${name}.${part}`, value])
       : [[name, reward]],
   );
   return checked({
-    reward: sumOfKnown(terms.map(({ weight, verdict }) => scaled(verdict.reward, weight))),
+    reward: sumOfKnown(terms.map(({ weight, result }) => scaled(result.reward, weight))),
     rewardParts: Object.fromEntries(parts),
   });
 }

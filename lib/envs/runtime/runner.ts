@@ -1,32 +1,37 @@
+// One environment, loaded where it runs, and called with its deadlines and retries.
+
 import { availableParallelism } from 'node:os';
-import * as check from '../../core/check.js';
-import type { InteractiveEnvironment } from '../define.js';
-import { withBatchedRewards } from './batched-rewards.js';
-import type { Inputs, Method, Outcome, Runner } from './call.js';
-import { type FoundEnvironment, loadError } from './find.js';
+import * as s from '../../core/schema.js';
+import { type InteractiveEnvironment, type RewardInput, TIMEOUT_MS } from '../define.js';
+import type { Executor, Inputs, Method, Outcome } from './call.js';
+import type { FoundEnvironment } from './find.js';
 import {
   type EnvironmentId,
   type EnvironmentInfo,
   inspectEnvironment,
   loadEnvironment,
+  loadError,
   moduleChanged,
+  setUpEnvironment,
 } from './load.js';
-import { MainThreadRunner } from './main-thread.js';
+import { MainThread } from './main-thread.js';
 
-export interface RewardOptions {
+const REWARD_FIELDS = {
   /** For the reward of one episode. Overrides the environment's own. */
-  timeoutMs?: number;
+  timeoutMs: s.optional(TIMEOUT_MS),
   /** For a call of `reset` or `step`. Overrides the environment's own. */
-  toolTimeoutMs?: number;
+  toolTimeoutMs: s.optional(TIMEOUT_MS),
   /** Overrides the environment's own. */
-  retries?: number;
+  retries: s.optional(s.integer(0)),
   /** The most worker threads of an environment, each started when it is first needed. Default: one a core, up to 4. */
-  workers?: number;
+  workers: s.optional(s.count, () => Math.min(availableParallelism(), 4)),
   /** The JavaScript heap of one worker. Default 1 GiB. */
-  heapBytes?: number;
-}
+  heapBytes: s.optional(s.integer(2 ** 25), 2 ** 30),
+};
 
-/** One environment, loaded where it runs. While idle it does not keep the process alive. */
+export type RewardOptions = s.InputOf<typeof REWARD_FIELDS>;
+
+/** While idle it does not keep the process alive. */
 export interface EnvironmentRunner {
   info: EnvironmentInfo;
   /** With retries. Rejects only if the module has changed. Once `signal` has aborted, the outcome means nothing. */
@@ -37,73 +42,117 @@ export interface EnvironmentRunner {
 
 export async function openRunner(
   found: FoundEnvironment,
-  options: RewardOptions,
+  given: RewardOptions,
   batches = false,
 ): Promise<EnvironmentRunner> {
-  check.options('rewards', options, ['timeoutMs', 'toolTimeoutMs', 'retries', 'workers', 'heapBytes']);
-  for (const name of ['timeoutMs', 'toolTimeoutMs'] as const) {
-    if (options[name] !== undefined) check.finite(`rewards.${name}`, options[name], 1, check.INT32_MAX);
-  }
-  if (options.retries !== undefined) check.integer('rewards.retries', options.retries, 0);
-  const workers = check.integer('rewards.workers', options.workers ?? Math.min(availableParallelism(), 4), 1);
-  const heapBytes = check.integer('rewards.heapBytes', options.heapBytes ?? 2 ** 30, 2 ** 25);
-
-  const starting = found.environment
-    ? onMainThread(found.environment)
-    : inWorkers(found.id as EnvironmentId, { workers, heapBytes });
+  const options = s.parse('rewards', s.options(REWARD_FIELDS), given, { qualified: true });
+  const id = found.id as EnvironmentId;
+  const starting = found.environment ? startOnMainThread(found.environment) : startInWorkers(id, options);
   const started = await starting.catch((error) => Promise.reject(loadError(found.label, error)));
-  if (!started) throw moduleChanged(found.id as EnvironmentId);
-  const { runner, info, release } = started;
+  if (!started) throw moduleChanged(id);
+  const { executor, info, release } = started;
   const rewardMs = options.timeoutMs ?? info.timeoutMs ?? 60_000;
   const toolMs = options.toolTimeoutMs ?? info.timeoutMs ?? 600_000;
   const retries = options.retries ?? info.retries ?? 0;
 
-  const host: EnvironmentRunner = {
+  const call: Caller = async (method, input, signal) => {
+    const episodes = 'episodes' in input ? input.episodes.length : 1;
+    const timeoutMs = method.startsWith('reward') ? Math.min(rewardMs * episodes, s.INT32_MAX) : toolMs;
+    for (let attempt = 0; ; attempt++) {
+      const outcome = await executor.run({ method, input }, timeoutMs, signal);
+      const isLast = attempt === retries || method === 'rewards' || signal?.aborted;
+      if ('value' in outcome || isLast) return outcome as never;
+    }
+  };
+  return {
     info,
     release,
-    async call<M extends Method>(method: M, input: Inputs[M], signal?: AbortSignal) {
-      const episodes = 'episodes' in input ? input.episodes.length : 1;
-      const timeoutMs = method.startsWith('reward') ? Math.min(rewardMs * episodes, check.INT32_MAX) : toolMs;
-      for (let attempt = 0; ; attempt++) {
-        const outcome = await runner.run({ method, input }, timeoutMs, signal);
-        if ('value' in outcome || attempt === retries || method === 'rewards' || signal?.aborted)
-          return outcome as Outcome<M>;
-      }
-    },
-    close: () => runner.close(),
+    call: batches && found.isPure ? batchRewards(call, options.workers) : call,
+    close: () => executor.close(),
   };
-  return batches && found.recipe?.builtIn.isPure ? withBatchedRewards(host, workers) : host;
 }
 
-type Started = Pick<EnvironmentRunner, 'info' | 'release'> & { runner: Runner };
+type Caller = EnvironmentRunner['call'];
+type Started = Pick<EnvironmentRunner, 'info' | 'release'> & { executor: Executor };
 
-async function onMainThread(
+async function startOnMainThread(
   environment: InteractiveEnvironment<unknown>,
   id?: EnvironmentId,
 ): Promise<Started> {
-  await environment.setUp?.();
+  await setUpEnvironment(environment);
   const release = environment.release?.bind(environment);
-  return {
-    runner: new MainThreadRunner(environment),
-    info: await inspectEnvironment(environment, id),
-    release,
-  };
+  return { executor: new MainThread(environment), info: await inspectEnvironment(environment, id), release };
 }
 
 /** Unless the module asks for the main thread. Null if it has changed. */
-async function inWorkers(
+async function startInWorkers(
   id: EnvironmentId,
-  limits: { workers: number; heapBytes: number },
+  limits: s.OutputOf<typeof REWARD_FIELDS>,
 ): Promise<Started | null> {
-  // Imported here, so that a worker whose module imports this package does not load a pool of its own.
   const { WorkerPool } = await import('./worker-pool.js');
-  const runner = new WorkerPool(id, limits);
-  const info = await runner.load().catch((error) => runner.close().then(() => Promise.reject(error)));
-  if (info && !info.mainThread) return { runner, info };
-  await runner.close();
+  const pool = new WorkerPool(id, limits);
+  const info = await pool.load().catch((error) => pool.close().then(() => Promise.reject(error)));
+  if (info && !info.mainThread) return { executor: pool, info };
+  await pool.close();
   const environment = info && (await loadEnvironment(id));
   if (!environment) return null;
-  const started = await onMainThread(environment, id);
+  const started = await startOnMainThread(environment, id);
   // This thread may have made other built-ins than the module's.
   return { ...started, info: { ...started.info, builtIns: info.builtIns } };
+}
+
+const LARGEST_BATCH = 256;
+
+interface Waiting {
+  input: RewardInput<unknown>;
+  signal: AbortSignal | undefined;
+  resolve(outcome: Outcome<'reward'> | Promise<Outcome<'reward'>>): void;
+}
+
+/**
+ * Sends many quick rewards in one message, which costs far more than comparing two numbers does. Only for rewards
+ * without side effects: when a batch hangs or ends its worker, its calls are made again one by one, so that the fault
+ * is that of one row. A batch grows only while the worker gets through it within its time slice.
+ */
+function batchRewards(call: Caller, workers: number): Caller {
+  const queue: Waiting[] = [];
+  let size = 1;
+  let inFlight = 0;
+  let isDue = false;
+
+  const alone = ({ input, signal }: Waiting) => call('reward', input, signal);
+
+  async function send(batch: Waiting[]): Promise<void> {
+    const inputs = batch.map(({ input }) => input);
+    const reply = await call('rewards', { inputs }, batch[0].signal).catch(() => undefined);
+    const outcomes = reply && 'value' in reply ? reply.value : undefined;
+    const done = outcomes?.length ?? batch.length;
+    if (!outcomes) size = 1;
+    else size = done < batch.length ? done : Math.min(Math.max(size, 2 * done), LARGEST_BATCH);
+    queue.unshift(...batch.slice(done));
+    for (const [i, waiting] of batch.slice(0, done).entries()) {
+      const outcome = outcomes?.[i];
+      waiting.resolve(outcome && 'value' in outcome ? outcome : alone(waiting));
+    }
+  }
+
+  function flush(): void {
+    isDue = false;
+    // One batch more than there are workers, so that none waits for this thread.
+    while (queue.length > 0 && inFlight <= workers) {
+      const other = queue.findIndex(({ signal }, i) => i === size || signal !== queue[0].signal);
+      inFlight++;
+      void send(queue.splice(0, other < 0 ? size : other)).finally(() => {
+        inFlight--;
+        flush();
+      });
+    }
+  }
+
+  return (method, input, signal) => {
+    if (method !== 'reward') return call(method, input, signal);
+    if (!isDue) setImmediate(flush);
+    isDue = true;
+    return new Promise((resolve) => queue.push({ input, signal, resolve } as Waiting));
+  };
 }

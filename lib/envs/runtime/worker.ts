@@ -1,23 +1,32 @@
-// The entry of an environment's worker. Piscina calls its exports by name.
+// The entry of an environment's worker.
+
 import { Console } from 'node:console';
-import { parentPort } from 'node:worker_threads';
 import { invalid } from '../../core/errors.js';
 import type { InteractiveEnvironment } from '../define.js';
 import { type Call, type Outcome, perform } from './call.js';
-import { interruptible } from './interruptible.js';
-import { type EnvironmentId, type EnvironmentInfo, inspectEnvironment, loadEnvironment } from './load.js';
+import { interruptible } from './deadline.js';
+import {
+  type EnvironmentId,
+  type EnvironmentInfo,
+  inspectEnvironment,
+  loadEnvironment,
+  setUpEnvironment,
+} from './load.js';
 import { changedDependencies } from './modules.js';
+import { sendNotice, serveCalls } from './thread.js';
 
-export interface Order extends Call {
+interface Request {
+  call: Call;
   id: number;
   environment: EnvironmentId;
-  /** Shared, and holds `id`. Whoever clears it first decides: this worker starts the call, or the host takes it back. */
-  ticket: Int32Array;
+  /** Shared, and holds `id`. Whoever clears it first decides: this thread starts the call, or the pool withdraws it. */
+  claim: Int32Array;
   /** Where other calls may be waiting on this thread, a loop is interrupted rather than the thread ended. */
   interruptAfterMs: number | undefined;
 }
 
-export type Reply = Outcome | 'changed' | 'interrupted' | 'withdrawn';
+export type WorkerApi = typeof api;
+export type WorkerReply = Outcome | 'changed' | 'interrupted' | 'withdrawn';
 
 /** The deadline runs from `started`. After `waiting`, the thread is free for another call. */
 export type Notice = { started: number } | { waiting: number };
@@ -34,47 +43,39 @@ async function load(id: EnvironmentId): Promise<InteractiveEnvironment<unknown> 
   if (!environment || environment.mainThread) return environment;
   if (environment.release)
     throw invalid('mainThread', 'true, since release is defined', environment.mainThread);
-  await environment.setUp?.();
+  await setUpEnvironment(environment);
   if (!id.dependencies) return environment;
   const { dependencies } = await inspectEnvironment(environment, id);
   return changedDependencies(id.dependencies, dependencies).length > 0 ? null : environment;
 }
 
-/** Null if the module has changed. */
-export async function info(id: EnvironmentId): Promise<EnvironmentInfo | null> {
-  loading ??= load(id);
-  const environment = await loading;
-  if (!environment) return null;
-  // One for the main thread has not been set up here, and has nothing to describe yet.
-  return inspectEnvironment(environment.mainThread ? { mainThread: true } : environment, id);
-}
+const api = {
+  /** Null if the module has changed. */
+  async inspect(id: EnvironmentId): Promise<EnvironmentInfo | null> {
+    loading ??= load(id);
+    const environment = await loading;
+    // One for the main thread has not been set up here, and has nothing to describe yet.
+    return environment && inspectEnvironment(environment.mainThread ? { mainThread: true } : environment, id);
+  },
 
-export async function run({
-  id,
-  environment: source,
-  ticket,
-  interruptAfterMs,
-  ...call
-}: Order): Promise<Reply> {
-  loading ??= load(source);
-  const environment = await loading;
-  if (!environment) return 'changed';
-  if (Atomics.compareExchange(ticket, 0, id, 0) !== id) return 'withdrawn';
+  async run({ call, id, claim, interruptAfterMs, ...request }: Request): Promise<WorkerReply> {
+    loading ??= load(request.environment);
+    const environment = await loading;
+    if (!environment) return 'changed';
+    if (Atomics.compareExchange(claim, 0, id, 0) !== id) return 'withdrawn';
 
-  const controller = new AbortController();
-  running.set(id, controller);
-  notify({ started: id });
-  const start = () => perform(environment, call, controller.signal);
-  const outcome = interruptAfterMs === undefined ? start() : interruptible(start, interruptAfterMs);
-  if (!outcome) return 'interrupted';
-  if (interruptAfterMs !== undefined) setImmediate(() => running.has(id) && notify({ waiting: id }));
-  return outcome.finally(() => running.delete(id));
-}
+    const controller = new AbortController();
+    running.set(id, controller);
+    sendNotice<Notice>({ started: id });
+    const start = () => perform(environment, call, controller.signal);
+    const outcome = interruptAfterMs === undefined ? start() : interruptible(start, interruptAfterMs);
+    if (!outcome) return 'interrupted';
+    if (interruptAfterMs !== undefined)
+      setImmediate(() => running.has(id) && sendNotice<Notice>({ waiting: id }));
+    return outcome.finally(() => running.delete(id));
+  },
 
-export function abort(id: number): void {
-  running.get(id)?.abort();
-}
+  abort: (id: number) => running.get(id)?.abort(),
+};
 
-function notify(notice: Notice): void {
-  parentPort?.postMessage(notice);
-}
+serveCalls(api);

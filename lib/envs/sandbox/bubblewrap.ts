@@ -2,8 +2,8 @@ import { execFile } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import { promisify } from 'node:util';
+import { MIB } from '../options.js';
 import type { Installation } from './installation.js';
-import { MIB } from './sandbox.js';
 
 export interface Jail {
   bwrap: string;

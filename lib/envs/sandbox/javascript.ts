@@ -17,7 +17,8 @@ export async function openJavaScript(limits: Limits): Promise<Sandbox> {
   const { readTest } = await import('./read-test.js'); // and with it a parser that Python does not need
   let spare: Instance | undefined;
 
-  const sandbox: Sandbox = {
+  return {
+    trial: '',
     async run(program, timeLimitMs, signal) {
       // A run blocks its thread, so let an abort in first.
       await new Promise(setImmediate);
@@ -40,9 +41,6 @@ export async function openJavaScript(limits: Limits): Promise<Sandbox> {
       return outcome;
     },
   };
-  const { status, stderr } = await sandbox.run({ code: '' }, 30_000);
-  if (status !== 'ok') throw new Error(`a trial program ended with '${status}': ${stderr.trim()}`);
-  return sandbox;
 }
 
 /** Unwinds a run whose status is settled. */

@@ -1,7 +1,13 @@
 import { CoppiceError, messageOf } from '../../core/errors.js';
+import * as s from '../../core/schema.js';
+import { MIB, SANDBOX } from '../options.js';
 import { openJavaScript } from './javascript.js';
 import { openPython } from './python.js';
-import { type Language, limitsOf, type Sandbox, type SandboxOptions } from './sandbox.js';
+import type { Language, Sandbox, SandboxOptions } from './sandbox.js';
+
+/** All that QuickJS's build can address. */
+const MAX_JAVASCRIPT_BYTES = 2048 * MIB;
+const TRIAL_TIMEOUT_MS = 30_000;
 
 /** Gives each language's sandbox, which is opened and tried out at its first use. */
 export function sandboxes(options: SandboxOptions): (language: Language) => Promise<Sandbox> {
@@ -14,9 +20,16 @@ export function sandboxes(options: SandboxOptions): (language: Language) => Prom
 }
 
 async function open(language: Language, options: SandboxOptions): Promise<Sandbox> {
-  const limits = limitsOf(options, language);
+  const limits = s.parse('options', s.shape(SANDBOX), options);
+  const memoryBytes = limits.memoryBytes ?? (language === 'python' ? 2048 : 256) * MIB;
   try {
-    return await (language === 'python' ? openPython(limits, options.python) : openJavaScript(limits));
+    const sandbox =
+      language === 'python'
+        ? await openPython({ ...limits, memoryBytes })
+        : await openJavaScript({ ...limits, memoryBytes: Math.min(memoryBytes, MAX_JAVASCRIPT_BYTES) });
+    const { status, stderr } = await sandbox.run({ code: sandbox.trial }, TRIAL_TIMEOUT_MS);
+    if (status !== 'ok') throw new Error(`a trial program ended with '${status}': ${stderr.trim()}`);
+    return sandbox;
   } catch (cause) {
     const message = `no working sandbox for ${language}, and code is never run without one: ${messageOf(cause)}`;
     throw new CoppiceError('UNAVAILABLE', message, { cause });

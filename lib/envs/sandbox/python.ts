@@ -40,8 +40,8 @@ except OSError:
 raise SystemExit("the limit on processes does not hold for this user")
 `;
 
-export async function openPython(limits: Limits, python?: string): Promise<Sandbox> {
-  const installation = await findInstallation(python);
+export async function openPython(limits: Limits): Promise<Sandbox> {
+  const installation = await findInstallation(limits.python);
   const jail = await planJail(installation, limits.scratchBytes);
   const { executable } = installation;
   const harness = await readFile(new URL('run_program.py', HARNESS), 'utf8');
@@ -55,10 +55,7 @@ export async function openPython(limits: Limits, python?: string): Promise<Sandb
     .trim()
     .split('\n')
     .map((line) => line.split(' '));
-  const sandbox = new PythonSandbox(jail, [executable, '-sBc', harness], modules, limits);
-  const { status, stderr } = await sandbox.run({ code: TRIAL }, START_TIMEOUT_MS);
-  if (status !== 'ok') throw new Error(`a trial program ended with '${status}': ${stderr.trim()}`);
-  return sandbox;
+  return new PythonSandbox(jail, [executable, '-sBc', harness], modules, limits);
 }
 
 /**
@@ -66,6 +63,7 @@ export async function openPython(limits: Limits, python?: string): Promise<Sandb
  * File descriptor 3 takes the job in and brings the report out, and 5 takes the test in.
  */
 class PythonSandbox implements Sandbox {
+  readonly trial = TRIAL;
   private readonly filter = seccompFilter();
 
   constructor(

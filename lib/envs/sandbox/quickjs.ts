@@ -3,6 +3,7 @@
 import { readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import type { QuickJSContext, QuickJSHandle, QuickJSRuntime } from 'quickjs-emscripten';
+import { MIB } from '../options.js';
 import { makeAssert } from './guest/assert.js';
 import { makeChannel } from './guest/channel.js';
 import { makeGuard } from './guest/distrust.js';
@@ -11,7 +12,6 @@ import { makeInspect } from './guest/inspect.js';
 import { installNode } from './guest/node.js';
 import { makeTester } from './guest/tester.js';
 import { makeWriter } from './guest/writer.js';
-import { MIB } from './sandbox.js';
 
 /** Node has it, but its types come only with the DOM's. */
 declare const WebAssembly: {

@@ -1,34 +1,12 @@
-import * as check from '../../core/check.js';
-import { CoppiceError, invalid } from '../../core/errors.js';
+// What a sandbox takes and gives, in either language.
 
-export const LANGUAGES = ['python', 'javascript'] as const;
-export type Language = (typeof LANGUAGES)[number];
+import { CoppiceError } from '../../core/errors.js';
+import type * as s from '../../core/schema.js';
+import type { SANDBOX } from '../options.js';
 
-export interface SandboxOptions {
-  /** By the clock, from the program's first line. Default 30,000. */
-  timeLimitMs?: number;
-  /** Default 256 MiB for JavaScript, and 2 GiB for Python. */
-  memoryBytes?: number;
-  /** Of stdout and stderr together. Default 16 MiB. */
-  outputBytes?: number;
-  /** Python only: the size of /tmp. Default 64 MiB. */
-  scratchBytes?: number;
-  /** Python only: processes and threads at once. Default 16. */
-  maxProcesses?: number;
-  /** The interpreter, as a path or a command. Default: the system's python3. */
-  python?: string;
-}
-
-export const SANDBOX_OPTIONS = [
-  'timeLimitMs',
-  'memoryBytes',
-  'outputBytes',
-  'scratchBytes',
-  'maxProcesses',
-  'python',
-] as const;
-
-export interface Limits extends Required<Omit<SandboxOptions, 'python'>> {}
+export type Language = 'python' | 'javascript';
+export type SandboxOptions = s.InputOf<typeof SANDBOX>;
+export type Limits = s.OutputOf<typeof SANDBOX> & { memoryBytes: number };
 
 export interface TestCode {
   source: string;
@@ -69,39 +47,10 @@ export interface Outcome {
 }
 
 export interface Sandbox {
+  /** A program that must succeed before any other is run. */
+  trial: string;
   /** Resolves whatever the program does. Rejects, with a CoppiceError, only for what is not its fault. */
   run(program: Program, timeLimitMs: number, signal?: AbortSignal): Promise<Outcome>;
-}
-
-export const MIB = 2 ** 20;
-const DAY_MS = 86_400_000;
-/** All that QuickJS's build can address. */
-const MAX_JAVASCRIPT_BYTES = 2048 * MIB;
-
-export function limitsOf(options: SandboxOptions, language: Language): Limits {
-  const isPython = language === 'python';
-  const {
-    timeLimitMs = 30_000,
-    memoryBytes = (isPython ? 2048 : 256) * MIB,
-    outputBytes = 16 * MIB,
-    scratchBytes = 64 * MIB,
-    maxProcesses = 16,
-    python,
-  } = options;
-  if (python !== undefined) checkCommand('python', python);
-  check.integer('memoryBytes', memoryBytes, 32 * MIB);
-  return {
-    timeLimitMs: check.integer('timeLimitMs', timeLimitMs, 1, DAY_MS),
-    memoryBytes: isPython ? memoryBytes : Math.min(memoryBytes, MAX_JAVASCRIPT_BYTES),
-    outputBytes: check.integer('outputBytes', outputBytes, 1, 256 * MIB),
-    scratchBytes: check.integer('scratchBytes', scratchBytes, 1),
-    maxProcesses: check.integer('maxProcesses', maxProcesses, 1, 4096),
-  };
-}
-
-export function checkCommand(name: string, value: unknown): string {
-  if (typeof value === 'string' && value !== '' && !value.includes('\0')) return value;
-  throw invalid(name, 'a path or the name of a command', value);
 }
 
 export function aborted(): CoppiceError {

@@ -1,17 +1,18 @@
-import * as check from '../../core/check.js';
+// What the task generators share: their options, and a random stream for each row.
+
 import { Random } from '../../core/random.js';
+import * as s from '../../core/schema.js';
 
-export interface TaskOptions {
-  /** Default 0. */
-  seed?: number;
-  /** From 0 to 20, fractions included. Default 1. */
-  difficulty?: number;
+export const TASK_FIELDS = {
   /** Default 100. Infinity never ends. */
-  count?: number;
-}
+  count: s.option(s.integer(0), 'how many rows', { default: 100 }),
+  /** From 0 to 20, fractions included. Default 1. */
+  difficulty: s.option(s.number(0, 20), 'from 0 to 20, fractions included', { default: 1, argument: 'd' }),
+  /** Default 0. */
+  seed: s.option(s.integer(0), 'the same seed gives the same rows', { default: 0 }),
+};
 
-export const TASK_DEFAULTS = { seed: 0, difficulty: 1, count: 100 };
-export const MAX_DIFFICULTY = 20;
+export type TaskOptions = s.InputOf<typeof TASK_FIELDS>;
 
 interface Problem {
   prompt: string;
@@ -29,17 +30,15 @@ export function defineGenerator<Fields extends Problem>(
   make: (random: Random, difficulty: number) => Fields,
 ): TaskGenerator<Fields> {
   return (options = {}) => {
-    const {
-      seed = TASK_DEFAULTS.seed,
-      difficulty = TASK_DEFAULTS.difficulty,
-      count = TASK_DEFAULTS.count,
-    } = check.options(name, options, ['seed', 'difficulty', 'count']);
-    check.integer('seed', seed, 0);
-    check.finite('difficulty', difficulty, 0, MAX_DIFFICULTY);
-    if (count !== Infinity) check.integer('count', count, 0);
+    const isEndless = options?.count === Infinity;
+    const { seed, difficulty, count } = s.parse(
+      name,
+      s.options(TASK_FIELDS),
+      isEndless ? { ...options, count: 0 } : options,
+    );
     return {
       *[Symbol.iterator]() {
-        for (let i = 0; i < count; i++) {
+        for (let i = 0; isEndless || i < count; i++) {
           const id = `${name}-s${seed}-d${difficulty}-${i}`;
           yield { id, ...make(new Random(id), difficulty), difficulty };
         }

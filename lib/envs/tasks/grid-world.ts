@@ -3,16 +3,16 @@ import {
   briefing,
   distancesFrom,
   FLOOR,
+  findPositions,
   GOAL,
   type Grid,
   MOVES,
   type Move,
   moved,
   type Position,
-  positionsOf,
   WALL,
   withSign,
-} from '../agents/grid/grid.js';
+} from '../agents/grid.js';
 import { defineGenerator } from './generator.js';
 
 const WALL_SHARE = 0.25;
@@ -26,7 +26,7 @@ export const gridWorld = defineGenerator('grid-world', (random, difficulty) => {
     const goal = [random.integer(0, side - 1), random.integer(0, side - 1)] as const;
     const empty = withSign(Array.from({ length: side }, line), goal, GOAL);
     const distance = distancesFrom(empty, goal);
-    const starts = positionsOf(empty, FLOOR).filter(
+    const starts = findPositions(empty, FLOOR).filter(
       (at) => distance(at) >= side - 1 && distance(at) < Infinity,
     );
     if (starts.length === 0) continue;

@@ -1,5 +1,4 @@
 // The public `tasks`. `coppice tasks` offers each of them by name.
-export { arithmetic } from './arithmetic.js';
-export { countdown } from './countdown.js';
+export { arithmetic, countdown } from './expressions.js';
 export type { TaskOptions } from './generator.js';
 export { gridWorld } from './grid-world.js';

@@ -1,7 +1,7 @@
 // The two ways in which models write a call: as JSON, and as XML.
 import { isRow } from '../../text/record.js';
 import type { ToolCall } from '../define.js';
-import { schemaOf, typedArgument } from './schema.js';
+import { findTool, typedArgument } from './schema.js';
 
 type Parsed = Omit<ToolCall, 'id'>;
 
@@ -94,7 +94,7 @@ const VALUE_END =
   /<\/parameter>(?=\s*(?:<parameter=|<\/function>|<\/tool_call>|$))|(?=<\/function>\s*(?:<\/?tool_call>|<function=|$))|(?=<\/tool_call>\s*(?:<tool_call>|$))|(?=<parameter=([^<>\n]+)>)/g;
 
 function parametersAt(text: string, at: number, name: string, tools: readonly object[]): Read {
-  const parameters = schemaOf(name, tools)?.parameters;
+  const parameters = findTool(name, tools)?.parameters;
   const args: [string, unknown][] = [];
   let end = at;
   for (;;) {

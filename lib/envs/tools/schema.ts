@@ -25,7 +25,7 @@ interface FunctionSchema {
   parameters?: JsonSchema;
 }
 
-export function schemaOf(name: string, tools: readonly object[]): FunctionSchema | undefined {
+export function findTool(name: string, tools: readonly object[]): FunctionSchema | undefined {
   const schemas = tools.map((tool) => ('function' in tool ? tool.function : tool) as FunctionSchema | null);
   return schemas.find((schema) => schema?.name === name) ?? undefined;
 }
@@ -58,4 +58,11 @@ function typesOf(schema: unknown, root: JsonSchema | undefined, seen: Set<unknow
     ...[choices ?? [], only === undefined ? [] : [only]].flat().map(typeOf),
     ...others.flatMap((other) => typesOf(other, root, seen)),
   ];
+}
+
+export const NO_PARAMETERS: Record<string, unknown> = { type: 'object', properties: {} };
+
+/** In the form that chat templates take. */
+export function toolSchema(name: unknown, description: unknown, parameters: unknown): object {
+  return { type: 'function', function: { name, description, parameters } };
 }

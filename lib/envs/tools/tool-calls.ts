@@ -3,7 +3,7 @@ import type { Message } from '../../core/policy.js';
 import type { ToolCall } from '../define.js';
 import { REASONING_CLOSE, REASONING_OPEN, UNQUOTED_OPEN } from '../reasoning.js';
 import { jsonCallsAt, matchAt, type Read, unreadable, xmlCallsAt } from './notations.js';
-import { schemaOf } from './schema.js';
+import { findTool } from './schema.js';
 
 const [TAG, PYTHON_TAG, MISTRAL_TAG, FUNCTION_TAG] = [
   '<tool_call>',
@@ -75,7 +75,7 @@ function spansIn(text: string, tools: readonly object[] | undefined, startsInRea
     return end < 0 ? text.length : end + REASONING_CLOSE.length;
   };
   /** Outside the tags, what looks like a call may be an answer, and is a call only if it names a tool. */
-  const isTool = (name = '') => name !== '' && (!tools || schemaOf(name, tools) !== undefined);
+  const isTool = (name = '') => name !== '' && (!tools || findTool(name, tools) !== undefined);
 
   function readAfter(mark: string, at: number): Read | undefined {
     if (text[at] === '`' && text[at - mark.length - 1] === '`') return undefined; // only mentioned

@@ -1,14 +1,15 @@
-import * as check from '../../core/check.js';
-import { invalid, messageOf } from '../../core/errors.js';
+import { messageOf } from '../../core/errors.js';
 import type { Message } from '../../core/policy.js';
+import * as s from '../../core/schema.js';
 import {
   asMessages,
   defineEnvironment,
-  ENVIRONMENT_OPTIONS,
+  ENVIRONMENT_FIELDS,
+  type Environment,
   type InteractiveEnvironment,
   type ToolCall,
 } from '../define.js';
-import { type ArgumentCheck, compileSchema } from './schema.js';
+import { type ArgumentCheck, compileSchema, NO_PARAMETERS, toolSchema } from './schema.js';
 
 export interface ToolContext<Task, State> {
   task: Task;
@@ -36,36 +37,29 @@ export interface ToolsOptions<Task = Record<string, unknown>, State = Record<str
   maxCalls?: number;
 }
 
-const OPTIONS = [
-  'tools',
-  'system',
-  'maxResultChars',
-  'maxCalls',
-  ...ENVIRONMENT_OPTIONS.filter((name) => name !== 'step'),
-] as const;
+const TOOL = s.options({ description: s.string, parameters: s.optional(s.unknown()), run: s.callback() });
+const OPTIONS = s.options({
+  tools: s.pipe(
+    s.record(TOOL),
+    s.check((tools) => Object.keys(tools).length > 0, 'a tool under each name'),
+  ),
+  system: s.optional(s.string),
+  maxResultChars: s.optional(s.count),
+  maxCalls: s.optional(s.count),
+  ...ENVIRONMENT_FIELDS,
+});
+const RESET_RESULT = s.options({ state: s.optional(s.unknown()), messages: s.optional(s.unknown()) });
 
 /** An agent's loop: each turn's calls run together and are answered, and a turn without any is the last. */
 export function withTools<Task = Record<string, unknown>, State = Record<string, unknown>>(
   options: ToolsOptions<Task, State>,
 ): InteractiveEnvironment<Task, State> {
-  const {
-    tools,
-    system,
-    maxResultChars = 4000,
-    maxCalls = 16,
-    ...settings
-  } = check.options('withTools', options, OPTIONS);
-  if (settings.reset !== undefined && typeof settings.reset !== 'function')
-    throw invalid('reset', 'a function', settings.reset);
-  const byName = checkTools(tools);
-  check.integer('maxResultChars', maxResultChars, 1);
-  check.integer('maxCalls', maxCalls, 1);
-  if (system !== undefined) check.string('system', system);
-  const schemas = [...byName].map(([name, { description, parameters = NO_PARAMETERS }]) => ({
-    type: 'function',
-    function: { name, description, parameters },
-  }));
-
+  s.parse('withTools', OPTIONS, options);
+  const { tools, system, maxResultChars = 4000, maxCalls = 16, ...settings } = options;
+  const byName = new Map(Object.entries(tools));
+  const schemas = [...byName].map(([name, tool]) =>
+    toolSchema(name, tool.description, tool.parameters === undefined ? NO_PARAMETERS : tool.parameters),
+  );
   const checks = new Map<string, ArgumentCheck>();
 
   async function answer(call: ToolCall, context: ToolContext<Task, State>): Promise<string> {
@@ -93,10 +87,8 @@ export function withTools<Task = Record<string, unknown>, State = Record<string,
       await settings.setUp?.();
     },
     async reset(input) {
-      const own = check.options('the result of reset', (await settings.reset?.(input)) ?? {}, [
-        'state',
-        'messages',
-      ]);
+      const own = (await settings.reset?.(input)) ?? {};
+      s.parse('the result of reset', RESET_RESULT, own);
       const messages = asMessages(own.messages ?? input.prompt);
       if (system !== undefined && messages[0].role !== 'system') {
         messages.unshift({ role: 'system', content: system });
@@ -106,38 +98,48 @@ export function withTools<Task = Record<string, unknown>, State = Record<string,
     async step({ task, state, toolCalls, finishReason, signal }) {
       if (toolCalls.length === 0) return { done: true, truncated: finishReason === 'length' };
       const replies = toolCalls.map(async (call, i): Promise<Message> => {
-        const result =
-          i < maxCalls
-            ? await answer(call, { task, state, signal })
-            : `Error: at most ${maxCalls} calls in a turn`;
-        return {
-          role: 'tool',
-          tool_call_id: call.id,
-          name: call.name,
-          content: shorten(result, maxResultChars),
-        };
+        const isAllowed = i < maxCalls;
+        const result = isAllowed
+          ? await answer(call, { task, state, signal })
+          : `Error: at most ${maxCalls} calls in a turn`;
+        return toolMessage(call, shorten(result, maxResultChars));
       });
       return { messages: await Promise.all(replies) };
     },
   });
 }
 
-const NO_PARAMETERS = { type: 'object', properties: {} };
-
 /** A CoppiceError is a fault of the machinery, which must spoil the episode and not teach the policy. */
 function isFault(error: unknown): boolean {
   return error instanceof Error && error.name === 'CoppiceError';
 }
 
-function checkTools<Task, State>(tools: ToolsOptions<Task, State>['tools']): Map<string, Tool<Task, State>> {
-  const entries = check.isList(tools) ? [] : Object.entries(tools ?? {});
-  if (entries.length === 0) throw invalid('tools', 'an object with a tool under each name', tools);
-  for (const [name, tool] of entries) {
-    check.options(`tools.${name}`, tool, ['description', 'parameters', 'run']);
-    check.string(`tools.${name}.description`, tool.description);
-    if (typeof tool.run !== 'function') throw invalid(`tools.${name}.run`, 'a function', tool.run);
-  }
-  return new Map(entries);
+export function toolMessage({ id, name }: ToolCall, content: string): Message {
+  return { role: 'tool', tool_call_id: id, name, content };
+}
+
+/** A tool whose one argument is a text. */
+export function textTool(
+  description: string,
+  [name, about]: [name: string, description: string],
+  run: (text: string, signal: AbortSignal) => unknown,
+): Tool<unknown> {
+  return {
+    description,
+    parameters: {
+      type: 'object',
+      properties: { [name]: { type: 'string', description: about } },
+      required: [name],
+    },
+    run: (args, { signal }) => run(args[name] as string, signal),
+  };
+}
+
+/** A turn that still calls a tool was cut off by a limit. It is no answer, whatever its arguments hold. */
+export function scoreLastTurn(
+  reward: Environment<unknown>['reward'],
+): InteractiveEnvironment<unknown>['reward'] {
+  return (input) => (input.turns.at(-1)?.toolCalls.length ? 0 : reward(input));
 }
 
 /** Keeps both ends: an error's cause is usually at the last. */

@@ -75,7 +75,7 @@ export class Mailbox {
   }
 
   /** The word that changes when an order comes, and its value until then. */
-  doorbell(): Watch {
+  nextOrder(): Watch {
     return { words: this.words, index: SENT, value: this.cursor };
   }
 

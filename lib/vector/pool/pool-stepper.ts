@@ -1,25 +1,34 @@
-import * as check from '../../core/check.js';
-import { CoppiceError, invalid } from '../../core/errors.js';
+import { CoppiceError, type ErrorCode, invalid, messageOf } from '../../core/errors.js';
+import * as s from '../../core/schema.js';
+import { Thread } from '../../envs/runtime/thread.js';
 import { cpuInfo } from '../../kernels/cpu.js';
 import { allocateBatch, type BatchArrays } from '../arrays.js';
-import type { Settings } from '../settings.js';
-import type { VectorSpec } from '../spec.js';
-import { forEachStretch, Order, type Stepper } from '../stepper.js';
+import type { VectorSpec } from '../define.js';
+import { forEachRange, Order, type Stepper, type VectorSettings } from '../stepper.js';
 import { Mailbox } from './mailbox.js';
-import { BLOCK_MS, Tally, Waiter, waitLong } from './waiting.js';
-import { Watchdog } from './watchdog.js';
-import { Workers } from './workers.js';
+import { BLOCK_MS, DoneCounter, Waiter, waitLong } from './waiting.js';
+import type { ShardApi, ShardFailure } from './worker.js';
 
 /** Each has objects of its own on a worker's heap. */
 const MAX_COUNT = 2 ** 20;
+/** For the workers to start and import the module, unless `timeoutMs` is longer. */
+const LOAD_TIMEOUT_MS = 60_000;
+const MAX_WATCH_INTERVAL_MS = 1000;
 
-/** Steps a module's environments, each worker a fixed stretch of them. No message is sent for a step. */
+/** Steps a module's environments, each worker a fixed range of them. No message is sent for a step. */
 export class PoolStepper implements Stepper {
-  readonly arrays: BatchArrays;
+  /** These two are known once the module is loaded. */
+  spec!: VectorSpec;
+  arrays!: BatchArrays;
   failure: CoppiceError | undefined;
-  private readonly shards: { first: number; end: number; mailbox: Mailbox }[];
-  private readonly tally = new Tally();
-  private readonly watchdog: Watchdog;
+  private readonly shards: {
+    first: number;
+    end: number;
+    mailbox: Mailbox;
+    thread: Thread<ShardApi, ShardFailure>;
+  }[];
+  private readonly doneCounter = new DoneCounter();
+  private readonly watchdog: NodeJS.Timeout;
   private readonly maySpin: boolean;
   private readonly waiter: Waiter;
   /** Orders given to all workers, and those whose results were taken. Both wrap around. */
@@ -29,45 +38,41 @@ export class PoolStepper implements Stepper {
   private turn = 0;
 
   private constructor(
-    private readonly workers: Workers,
-    readonly spec: VectorSpec,
-    private readonly settings: Settings,
+    private readonly path: string,
+    private readonly settings: VectorSettings,
   ) {
-    const { count, workers: shardCount, timeoutMs } = settings;
-    this.arrays = allocateBatch(spec, count);
-    this.shards = Array.from({ length: shardCount }, (_, shard) => {
-      const [first, end] = [shard, shard + 1].map((edge) => Math.ceil((edge * count) / shardCount));
-      return { first, end, mailbox: Mailbox.forEnvironments(end - first) };
+    const { count } = settings;
+    const workers = Math.min(settings.workers, count);
+    this.shards = Array.from({ length: workers }, (_, shard) => {
+      const [first, end] = [shard, shard + 1].map((edge) => Math.ceil((edge * count) / workers));
+      const mailbox = Mailbox.forEnvironments(end - first);
+      const thread = new Thread<ShardApi, ShardFailure>('dist/vector/pool/worker.js', {
+        onNotice: ({ code, message, stack }) => this.fail(this.error(code, message, stack)),
+        onDeath: (cause) =>
+          this.fail(this.error('INVALID_ENVIRONMENT', `a worker died: ${messageOf(cause)}`, cause)),
+      });
+      return { first, end, mailbox, thread };
     });
-    this.maySpin = shardCount < cpuInfo().threads;
+    this.maySpin = workers < cpuInfo().threads;
     this.waiter = new Waiter(this.maySpin);
-    const mailboxes = this.shards.map(({ mailbox }) => mailbox);
-    this.watchdog = new Watchdog(mailboxes, timeoutMs, (mailbox) => {
-      const message = `${mailbox.describeCall()} did not return within ${timeoutMs} ms (timeoutMs)`;
-      this.fail(workers.error('LIMIT_EXCEEDED', message));
-    });
+    this.watchdog = this.watchForHangs();
   }
 
-  static async create(path: string, settings: Settings): Promise<PoolStepper> {
-    check.integer('count (of a module)', settings.count, 1, MAX_COUNT);
-    const config = cloneConfig(settings.config);
-    const workers = await Workers.spawn(path, settings.workers, settings.timeoutMs);
-    let stepper: PoolStepper | undefined;
+  static async create(path: string, settings: VectorSettings): Promise<PoolStepper> {
+    s.parse('count (of a module)', s.integer(1, MAX_COUNT), settings.count);
+    const stepper = new PoolStepper(path, { ...settings, config: cloneConfig(settings.config) });
     try {
-      const spec = await workers.describe();
-      if (settings.maxSteps !== undefined) spec.maxSteps = settings.maxSteps;
-      stepper = new PoolStepper(workers, spec, settings);
-      await stepper.start(config);
+      await stepper.start();
       return stepper;
     } catch (error) {
-      await (stepper ? stepper.close() : workers.end());
+      await stepper.close();
       throw error;
     }
   }
 
   async run(order: Order, mask?: Uint8Array): Promise<void> {
     for (const { first, end, mailbox } of this.shards) {
-      forEachStretch(mask, first, end, (start, stop) => this.post(mailbox, order, start, stop));
+      forEachRange(mask, first, end, (start, stop) => this.post(mailbox, order, start, stop));
       mailbox.flush();
       mailbox.takeAll();
     }
@@ -94,22 +99,55 @@ export class PoolStepper implements Stepper {
     }
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
     this.fail(new CoppiceError('CLOSED', 'this VectorEnv is closed'));
-    return this.workers.end();
+    await Promise.all(this.shards.map(({ thread }) => thread.end()));
   }
 
-  private start(config: unknown): Promise<void> {
-    const { spec, arrays, maySpin } = this;
-    const common = { spec, arrays, maySpin, config, autoreset: this.settings.autoreset };
-    const assignments = this.shards.map(({ first, end, mailbox }) => ({
-      ...common,
-      first,
-      end,
-      mailboxWords: mailbox.words,
-      tallyWords: this.tally.words,
-    }));
-    return this.workers.start(assignments, (error) => this.fail(error));
+  private async start(): Promise<void> {
+    const { path, shards, maySpin } = this;
+    const { count, maxSteps, timeoutMs, config, autoreset } = this.settings;
+    const refuse = (cause: unknown) =>
+      Promise.reject(
+        this.error('INVALID_ENVIRONMENT', `cannot load this vector environment: ${messageOf(cause)}`, cause),
+      );
+
+    const loadMs = Math.max(timeoutMs, LOAD_TIMEOUT_MS);
+    const loads = shards.map(({ thread }) => thread.loadWithin(loadMs, thread.call('load', path)));
+    const [spec] = await Promise.all(loads).catch(refuse);
+    if (maxSteps !== undefined) spec.maxSteps = maxSteps;
+    this.spec = spec;
+    this.arrays = allocateBatch(spec, count);
+
+    const common = {
+      spec,
+      arrays: this.arrays,
+      config,
+      autoreset,
+      maySpin,
+      counterWords: this.doneCounter.words,
+    };
+    const starts = shards.map(({ thread, first, end, mailbox }) =>
+      thread.loadWithin(loadMs, thread.call('start', { ...common, first, end, mailboxWords: mailbox.words })),
+    );
+    await Promise.all(starts).catch(refuse);
+  }
+
+  /** Finds a worker that has been in one call for `timeoutMs`. A call costs it nothing: it only looks at intervals. */
+  private watchForHangs(): NodeJS.Timeout {
+    const { timeoutMs } = this.settings;
+    const seen = this.shards.map(() => ({ progress: null as string | null, since: 0 }));
+    const look = () => {
+      const now = performance.now();
+      for (const [i, { mailbox }] of this.shards.entries()) {
+        const progress = mailbox.progress();
+        if (progress === null || progress !== seen[i].progress) seen[i] = { progress, since: now };
+        if (now - seen[i].since < timeoutMs) continue;
+        const message = `${mailbox.describeCall()} did not return within ${timeoutMs} ms (timeoutMs)`;
+        this.fail(this.error('LIMIT_EXCEEDED', message));
+      }
+    };
+    return setInterval(look, Math.min(timeoutMs / 4, MAX_WATCH_INTERVAL_MS)).unref();
   }
 
   private post(mailbox: Mailbox, order: Order, first: number, end: number): void {
@@ -122,10 +160,14 @@ export class PoolStepper implements Stepper {
     const briefUntil = performance.now() + BLOCK_MS;
     for (;;) {
       if (this.failure) throw this.failure;
-      const watch = this.tally.watch(goal);
+      const watch = this.doneCounter.watch(goal);
       if (!watch) return;
       if (performance.now() < briefUntil) this.waiter.waitBriefly(watch);
-      else await this.watchdog.during(waitLong(watch));
+      else {
+        this.watchdog.ref(); // keeps the process alive
+        await waitLong(watch);
+        this.watchdog.unref();
+      }
     }
   }
 
@@ -133,9 +175,13 @@ export class PoolStepper implements Stepper {
   private fail(error: CoppiceError): void {
     if (this.failure) return;
     this.failure = error;
-    this.watchdog.stop();
-    this.tally.wake();
-    void this.workers.end();
+    clearInterval(this.watchdog);
+    this.doneCounter.wake();
+    for (const { thread } of this.shards) void thread.end(messageOf(error));
+  }
+
+  private error(code: ErrorCode, message: string, cause?: unknown): CoppiceError {
+    return new CoppiceError(code, `${this.path}: ${message}`, cause === undefined ? undefined : { cause });
   }
 }
 

@@ -1,12 +1,10 @@
-import * as check from '../../core/check.js';
+import { isList } from '../../core/check.js';
 import { invalid } from '../../core/errors.js';
 import { RandomSeries } from '../../core/random.js';
-import { findNonFinite } from '../actions.js';
-import type { BatchArrays } from '../arrays.js';
-import type { VectorEnvironment, VectorStepInput } from '../define.js';
-import type { Autoreset } from '../settings.js';
-import type { VectorSpec } from '../spec.js';
-import { Order } from '../stepper.js';
+import type { Actions, BatchArrays } from '../arrays.js';
+import type { VectorEnvironment, VectorSpec, VectorStepInput } from '../define.js';
+import { findNonFinite } from '../inputs.js';
+import { type Autoreset, Order } from '../stepper.js';
 import type { Mailbox } from './mailbox.js';
 
 export interface ShardPlan {
@@ -40,15 +38,12 @@ export class Shard {
     const { first, end, spec, config, arrays } = plan;
     this.arrays = arrays;
     this.rewardWidth = spec.agents * spec.rewardSize;
-    const observationWidth = spec.agents * spec.observationSize;
-    const actionWidth = spec.agents * spec.actionSize;
     for (let index = first; index < end; index++) {
+      const row = <T extends Actions>(array: T, size: number) =>
+        array.subarray(index * spec.agents * size, (index + 1) * spec.agents * size) as T;
       const series = new RandomSeries();
-      const observation = arrays.observations.subarray(
-        index * observationWidth,
-        (index + 1) * observationWidth,
-      );
-      const action = arrays.actions.subarray(index * actionWidth, (index + 1) * actionWidth);
+      const observation = row(arrays.observations, spec.observationSize);
+      const action = row(arrays.actions, spec.actionSize);
       const input = { index, config, random: series.next, observation, action, state: undefined };
       this.instances.push({ input, series, steps: 0 });
     }
@@ -92,8 +87,8 @@ export class Shard {
     const { reward, terminated = false, truncated = false } = outcome;
     this.writeReward(env, reward);
     checkObservation(input.observation);
-    const isCut = check.boolean('truncated', truncated) || ++instance.steps === plan.spec.maxSteps;
-    arrays.terminated[env] = check.boolean('terminated', terminated) ? 1 : 0;
+    const isCut = checkFlag('truncated', truncated) || ++instance.steps === plan.spec.maxSteps;
+    arrays.terminated[env] = checkFlag('terminated', terminated) ? 1 : 0;
     arrays.truncated[env] = isCut ? 1 : 0;
     if (!terminated && !isCut) return;
     arrays.finalObservations.set(input.observation, env * input.observation.length);
@@ -106,7 +101,7 @@ export class Shard {
     const width = this.rewardWidth;
     if (width === 1 && typeof reward === 'number') {
       rewards[env] = finiteReward(reward);
-    } else if (check.isList(reward) && reward.length === width) {
+    } else if (isList(reward) && reward.length === width) {
       for (let i = 0; i < width; i++) rewards[env * width + i] = finiteReward(reward[i]);
     } else {
       throw invalid('reward', width === 1 ? 'a number' : `a list of ${width} numbers`, reward);
@@ -127,6 +122,11 @@ function refuseUnknownKeys(outcome: object): void {
     const expected = 'only reward, terminated and truncated, with state and observation changed in place';
     throw invalid('the keys of its result', expected, key);
   }
+}
+
+function checkFlag(name: string, value: unknown): boolean {
+  if (typeof value === 'boolean') return value;
+  throw invalid(name, 'true or false', value);
 }
 
 function finiteReward(value: unknown): number {

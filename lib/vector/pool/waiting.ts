@@ -54,7 +54,7 @@ const DONE = 0;
 const GOAL = 1;
 
 /** Counts the orders that all workers have carried out, and wakes the main thread only at its goal. */
-export class Tally {
+export class DoneCounter {
   constructor(readonly words: Int32Array = shared(Int32Array, 2)) {}
 
   add(): void {

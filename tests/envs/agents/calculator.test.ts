@@ -1,9 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { calculate } from '../../../lib/envs/agents/calculator/evaluate.js';
-import { calculator } from '../../../lib/envs/agents/index.js';
+import { calculate } from '../../../lib/envs/agents/arithmetic.js';
+import { calculator } from '../../../lib/rollout/environments.js';
 import { expectError } from '../../expect.js';
+import { loadChecks } from '../support.js';
 import { begin, call } from './play.js';
+
+const calculatorChecks = await loadChecks('calculator');
 
 test.each(
   Object.entries({
@@ -100,6 +103,6 @@ test('answers calls, errors included, until a turn has none', async () => {
 
 test('checks its options and answers', () => {
   expectError(() => calculator({ maxTurns: 0 }), 'maxTurns');
-  expect(calculator.builtIn.checkAnswer?.('42', {})).toBeUndefined();
-  expect(calculator.builtIn.checkAnswer?.(undefined, {})).toBeTypeOf('string');
+  expect(calculatorChecks.checkAnswer?.('42', {})).toBeUndefined();
+  expect(calculatorChecks.checkAnswer?.(undefined, {})).toBeTypeOf('string');
 });

@@ -1,8 +1,8 @@
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { indexPassages } from '../../../lib/envs/agents/search/bm25.js';
-import { type CorpusOptions, readCorpus } from '../../../lib/envs/agents/search/corpus.js';
+import { type CorpusOptions, readCorpus } from '../../../lib/envs/agents/corpus.js';
+import { indexPassages } from '../../../lib/envs/agents/search.js';
 import { jsonl, scratchFile } from '../../data/scratch.js';
 
 const read = (name: string, content: string | Uint8Array, options?: CorpusOptions) =>

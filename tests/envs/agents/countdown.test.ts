@@ -1,6 +1,9 @@
 import { expect, test } from 'vitest';
-import { countdown } from '../../../lib/envs/agents/index.js';
+import { countdown } from '../../../lib/rollout/environments.js';
+import { loadChecks } from '../support.js';
 import { score } from './play.js';
+
+const countdownChecks = await loadChecks('countdown');
 
 const puzzle = { numbers: [3, 3, 8, 8], target: 24, answer: undefined };
 
@@ -56,7 +59,7 @@ test.each([
 );
 
 test('names what is wrong with a row', () => {
-  const problem = (row: Record<string, unknown>) => countdown.builtIn.checkRow?.(row, {});
+  const problem = (row: Record<string, unknown>) => countdownChecks.checkRow?.(row, {});
   expect(problem(puzzle)).toBeUndefined();
   expect(problem({ target: 1 })).toMatch(/'numbers'.*got undefined/);
   expect(problem({ numbers: [1, 2.5], target: 1 })).toMatch(/'numbers\[1\]'.*got 2.5/);

@@ -1,7 +1,10 @@
 import { expect, test } from 'vitest';
-import { type GridWorldOptions, gridWorld } from '../../../lib/envs/agents/index.js';
+import { type GridWorldOptions, gridWorld } from '../../../lib/rollout/environments.js';
 import { expectError } from '../../expect.js';
+import { loadChecks } from '../support.js';
 import { begin } from './play.js';
+
+const gridWorldChecks = await loadChecks('gridWorld');
 
 const grid = ['A#G', '...'];
 
@@ -58,7 +61,7 @@ test.each([
   [['AGG'], "one 'G'"],
   [['A#G'], 'a way'],
 ])('refuses the grid %j', (grid, reason) => {
-  expect(gridWorld.builtIn.checkRow?.({ grid }, {})).toContain(reason);
+  expect(gridWorldChecks.checkRow?.({ grid }, {})).toContain(reason);
 });
 
 test('checks its options', () => {

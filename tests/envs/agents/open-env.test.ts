@@ -1,8 +1,11 @@
 import { describe, expect, test, vi } from 'vitest';
-import { type OpenEnvOptions, openEnv } from '../../../lib/envs/agents/index.js';
+import { type OpenEnvOptions, openEnv } from '../../../lib/rollout/environments.js';
 import { expectError } from '../../expect.js';
+import { loadChecks } from '../support.js';
 import { type MockOptions, mockOpenEnv, observed, refused } from './mock-open-env.js';
 import { begin, call } from './play.js';
+
+const openEnvChecks = await loadChecks('openEnv');
 
 async function connect(options: Partial<OpenEnvOptions> = {}, mockOptions?: MockOptions) {
   const mock = await mockOpenEnv(mockOptions);
@@ -46,9 +49,7 @@ test('a reset takes arguments from the options and the row', async () => {
   await Promise.all([env.tearDown?.(), computed.setUp?.()]);
   await begin(computed, {}, 7);
   expect(mock.resets).toEqual([{ seed: 7, mode: 'easy', level: 3 }, { seed: 8 }]);
-  expect(openEnv.builtIn.checkRow?.({}, { url: mock.url, resetFields: ['level'] })).toContain(
-    "field 'level'",
-  );
+  expect(openEnvChecks.checkRow?.({}, { url: mock.url, resetFields: ['level'] })).toContain("field 'level'");
 });
 
 describe('actions', () => {

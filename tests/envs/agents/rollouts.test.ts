@@ -1,5 +1,7 @@
 // Whole episodes, with a scripted policy.
+
 import { expect, test } from 'vitest';
+import { takeFingerprint } from '../../../lib/envs/runtime/load.js';
 import { environments, type RolloutOptions, rollout, strategies, tasks } from '../../../lib/index.js';
 import { collect, jsonl, scratchFile } from '../../data/scratch.js';
 import { expectError } from '../../expect.js';
@@ -65,7 +67,10 @@ test('search: its options are checked, and a bad corpus fails the set-up', async
   expectError(() => environments.search({ corpus: 'c', format: 'csv' as never }), 'format');
   const corpus = scratchFile('corpus.jsonl', '{}');
   await expect(environments.search({ corpus }).setUp?.()).rejects.toThrow(`${corpus}, line 1`);
-  expect(environments.search.builtIn.files?.({ corpus })).toEqual([corpus]);
+  const fingerprint = (text: string) =>
+    takeFingerprint({ name: 'search', options: { corpus: scratchFile('c.txt', text) } });
+  expect(await fingerprint('a')).toBe(await fingerprint('a'));
+  expect(await fingerprint('a')).not.toBe(await fingerprint('b'));
 });
 
 test('gridWorld: the shortest way earns 1, and idling is cut short', async () => {

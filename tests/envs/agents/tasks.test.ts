@@ -1,12 +1,14 @@
 import { createHash } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
-import { countdown, gridWorld } from '../../../lib/envs/agents/index.js';
-import { math } from '../../../lib/envs/rewards/index.js';
 import * as tasks from '../../../lib/envs/tasks/index.js';
+import { countdown, gridWorld, math } from '../../../lib/rollout/environments.js';
 import { start } from '../../cli/coppice.js';
 import { jsonl } from '../../data/scratch.js';
 import { expectError } from '../../expect.js';
 import { begin, score } from './play.js';
+
+// Once loaded, they give their rewards without a promise.
+await Promise.all([countdown(), gridWorld(), math()].map((each) => each.setUp?.()));
 
 const mean = (values: number[]) => values.reduce((a, b) => a + b) / values.length;
 

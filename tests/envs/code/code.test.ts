@@ -1,6 +1,9 @@
 import { beforeEach, describe, expect, test } from 'vitest';
-import { code } from '../../../lib/envs/code/index.js';
+import { code } from '../../../lib/rollout/environments.js';
+import { loadChecks } from '../support.js';
 import { fenced, MIB, needsBubblewrap, rewardOf } from './support.js';
+
+const codeChecks = await loadChecks('code');
 
 const LIMITS = { memoryBytes: 64 * MIB, outputBytes: 10_000 };
 const badTest = (reason: string) => ({ code: 'INVALID_INPUT', message: expect.stringContaining(reason) });
@@ -198,12 +201,12 @@ test.each([
   [{ test: 'a', language: 'rust' }, /^language: .*got 'rust'/],
   [{ reward_model: { ground_truth: '42' } }, /^tests: /],
 ])('checkRow names what is wrong with %j', (row, message) => {
-  expect(code.builtIn.checkRow?.(row, {})).toMatch(message);
+  expect(codeChecks.checkRow?.(row, {})).toMatch(message);
 });
 
 test("checkRow accepts tests in verl's ground truth", () => {
   const row = { reward_model: { ground_truth: '{"inputs": [""], "outputs": ["1"]}' } };
-  expect(code.builtIn.checkRow?.(row, {})).toBeUndefined();
+  expect(codeChecks.checkRow?.(row, {})).toBeUndefined();
 });
 
 test.each([{ language: 'c' }, { scoring: 'some' }, { timeLimitMs: 0 }, { memoryBytes: 256 }, { python: '' }])(

@@ -1,7 +1,10 @@
 import { expect, test } from 'vitest';
-import { interpreter } from '../../../lib/envs/code/index.js';
 import type { InteractiveEnvironment } from '../../../lib/envs/define.js';
+import { interpreter } from '../../../lib/rollout/environments.js';
+import { loadChecks } from '../support.js';
 import { needsBubblewrap, rewardOf } from './support.js';
+
+const interpreterChecks = await loadChecks('interpreter');
 
 async function replies(env: InteractiveEnvironment<unknown>, programs: string[], signal?: AbortSignal) {
   await env.setUp?.();
@@ -51,5 +54,5 @@ test('scores the last turn as math does', async () => {
     rewardOf(env as never, { answer: '42' }, text, { turns: [{ toolCalls }] as never });
   expect(await score('print(42)', [{ name: 'code_interpreter' }])).toBe(0);
   expect([await score('\\boxed{42}'), await score('\\boxed{41}')]).toEqual([1, 0]);
-  expect(interpreter.builtIn.checkAnswer?.(undefined, {})).toBeTypeOf('string');
+  expect(interpreterChecks.checkAnswer?.(undefined, {})).toBeTypeOf('string');
 });

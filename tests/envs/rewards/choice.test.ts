@@ -1,7 +1,10 @@
 import { expect, test } from 'vitest';
-import { type MultipleChoiceOptions, multipleChoice } from '../../../lib/envs/rewards/index.js';
+import { type MultipleChoiceOptions, multipleChoice } from '../../../lib/rollout/environments.js';
 import { expectError } from '../../expect.js';
+import { loadChecks } from '../support.js';
 import { rewardOf } from './support.js';
+
+const multipleChoiceChecks = await loadChecks('multipleChoice');
 
 const PLANETS = { choices: ['Venus', 'Mars', 'A gas giant', 'Both A and B'] };
 
@@ -138,7 +141,7 @@ test.each<[answer: unknown, task: Record<string, unknown>, options?: MultipleCho
   ['2', { choices: { text: PLANETS.choices, label: ['1', '2', '3', '4'] } }],
   ['20', { choices: ['10', '20'] }],
 ])('the answer %s is the second option (%#)', (answer, task, options) => {
-  expect(multipleChoice.builtIn.checkAnswer?.(answer, options ?? {})).toBeUndefined();
+  expect(multipleChoiceChecks.checkAnswer?.(answer, options ?? {})).toBeUndefined();
   expect([...'ABC'].map((text) => rewardOf(multipleChoice(options), text, answer, { task }))).toEqual([
     0, 1, 0,
   ]);
@@ -155,7 +158,7 @@ test('digits that could mean two options are an error', () => {
 });
 
 test('rows are checked before a job', () => {
-  const { checkRow, checkAnswer } = multipleChoice.builtIn;
+  const { checkRow, checkAnswer } = multipleChoiceChecks;
   expect(checkRow?.(PLANETS, {})).toBeUndefined();
   expect(checkRow?.({ choices: 'Venus, Mars' }, {})).toMatch(/^choices: expected 2 to 26 options/);
   expect(checkRow?.(PLANETS, { choicesColumn: 'endings' })).toMatch(/^endings: .* got undefined/);

@@ -8,10 +8,13 @@ import type {
   Score,
 } from '../../../lib/core/policy.js';
 import { Engine } from '../../../lib/engine/engine.js';
-import { type JudgeOptions, judge } from '../../../lib/envs/rewards/index.js';
+import { type JudgeOptions, judge } from '../../../lib/rollout/environments.js';
 import { expectError } from '../../expect.js';
 import { fixture } from '../../model/support.js';
+import { loadChecks } from '../support.js';
 import { rewardOf } from './support.js';
+
+const judgeChecks = await loadChecks('judge');
 
 function replying(text: string, finishReason: FinishReason = 'stop') {
   const requests: GenerateRequest[] = [];
@@ -89,9 +92,9 @@ test('values stay text', async () => {
 
 test('a row that lacks what the template needs is an error', async () => {
   const options = { ...replyingPolicy('yes'), template: '{{completion}} {{answer}} {{task.notes}}' };
-  expect(judge.builtIn.checkAnswer?.(undefined, options)).toContain('{{answer}}');
-  expect(judge.builtIn.checkAnswer?.(undefined, {})).toBeUndefined();
-  expect(judge.builtIn.checkRow?.({}, options)).toMatch(/^notes: expected a value/);
+  expect(judgeChecks.checkAnswer?.(undefined, options)).toContain('{{answer}}');
+  expect(judgeChecks.checkAnswer?.(undefined, {})).toBeUndefined();
+  expect(judgeChecks.checkRow?.({}, options)).toMatch(/^notes: expected a value/);
   await expect(rewardOf(judge(options), 'x', 1)).rejects.toThrow('task.notes: expected a value');
 });
 

@@ -1,7 +1,13 @@
 import { expect, test } from 'vitest';
-import { exactMatch, format, tokenF1 } from '../../../lib/envs/rewards/index.js';
+import { exactMatch, format, tokenF1 } from '../../../lib/rollout/environments.js';
 import { expectError } from '../../expect.js';
+import { loadChecks } from '../support.js';
 import { rewardOf } from './support.js';
+
+// Once loaded, they give their rewards without a promise.
+await Promise.all([exactMatch(), format({ pattern: 'a' })].map((each) => each.setUp?.()));
+
+const tokenF1Checks = await loadChecks('tokenF1');
 
 test.each<[text: string, answer: unknown, exact: number, f1: number]>([
   ['  The Eiffel\nTower!', 'eiffel tower', 1, 1],
@@ -80,7 +86,7 @@ test.each([
 test.each([[undefined], [null], [''], [[' ']], [[]], [['a', null]], [{}], [NaN]])(
   'the answer %j is an error',
   (answer) => {
-    expect(tokenF1.builtIn.checkAnswer?.(answer, {})).toMatch(/a string or a number/);
+    expect(tokenF1Checks.checkAnswer?.(answer, {})).toMatch(/a string or a number/);
     expectError(() => rewardOf(tokenF1(), 'x', answer), 'answer: expected a string', 'INVALID_INPUT');
   },
 );

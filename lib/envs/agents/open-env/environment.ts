@@ -1,119 +1,103 @@
+// An environment that an OpenEnv server runs.
+
 import { invalid } from '../../../core/errors.js';
 import type { Message } from '../../../core/policy.js';
 import { isRow, type Row } from '../../../text/record.js';
-import { defineBuiltIn } from '../../built-in.js';
+import type { Implementation } from '../../built-in.js';
 import { asMessages, type InteractiveEnvironment } from '../../define.js';
-import { problemOf } from '../rows.js';
-import { type Attempt, chooseDialect, type Dialect, listedTools } from './actions.js';
-import { chooseWriter } from './observations.js';
-import { checkOptions, fieldsOf, OPTION_NAMES, type OpenEnvOptions, resetArguments } from './options.js';
-import { Pool } from './pool.js';
-import { Server } from './server.js';
+import type { OPEN_ENV, OpenEnvSettings } from '../../options.js';
+import { badField, findProblem, rowField } from '../../rows.js';
+import { toolMessage } from '../../tools/with-tools.js';
+import { Server } from './client.js';
+import { type Attempt, chooseDialect, chooseWriter, type Dialect, listedTools } from './dialects.js';
 import { type OpenEnvState, type Result, Sessions } from './sessions.js';
 
-/** An environment that an OpenEnv server runs. */
-export const openEnv = defineBuiltIn({
-  name: 'open-env',
-  version: 2,
-  options: OPTION_NAMES,
-  operational: ['url', 'tokenVariable', 'connections', 'capacityWaitMs', 'timeoutMs'],
+export const openEnv: Implementation<typeof OPEN_ENV, InteractiveEnvironment<unknown, OpenEnvState>> = {
   create,
-  checkRow: (row, { resetFields }) => problemOf(() => fieldsOf(row, resetFields)),
-});
+  checkRow: (row, { resetFields }) => findProblem(() => pickFields(row, resetFields)),
+};
 
-function create(given: OpenEnvOptions): InteractiveEnvironment<unknown, OpenEnvState> {
-  const server = new Server(given.url, given.tokenVariable);
-  const options = checkOptions(given);
-  const { connections, capacityWaitMs, penalty } = options;
+function create(options: OpenEnvSettings): InteractiveEnvironment<unknown, OpenEnvState> {
+  const server = new Server(options);
   const write = chooseWriter(options.observation);
-  const rejection = (reason: string): Result => ({
-    text: `Error: ${reason}`,
-    reward: 0 - penalty,
+  const reject = (why: string): Result => ({
+    text: `Error: ${why}`,
+    reward: 0 - options.penalty,
     done: false,
   });
-  const pool = new Pool(server, { connections, capacityWaitMs });
-  const rejections = ['VALIDATION_ERROR', ...(options.tolerateStepErrors ? ['EXECUTION_ERROR'] : [])];
-  const sessions = new Sessions(server, pool, rejections, (reply) =>
+  const sessions = new Sessions(server, options, (reply) =>
     'code' in reply
-      ? rejection(reply.message)
+      ? reject(reply.message)
       : { text: write(reply.observation), reward: reply.reward, done: reply.done },
   );
   let dialect: Dialect;
   let tools: object[] | undefined;
 
-  /** One result for each attempt, up to the one that ends the episode. */
-  async function attempt(from: OpenEnvState, attempts: Attempt[], signal: AbortSignal) {
-    let state = from;
-    const results: Result[] = [];
-    for (const action of attempts) {
-      const taken =
+  /** Takes the actions in order, up to the one that ends the episode. `toMessage` shows the result of each. */
+  async function attempt(
+    from: OpenEnvState,
+    actions: Attempt[],
+    signal: AbortSignal,
+    toMessage: (content: string, index: number) => Message,
+  ) {
+    const step = { state: from, messages: [] as Message[], reward: 0, done: false };
+    for (const [i, action] of actions.entries()) {
+      const { state, result } =
         typeof action === 'string'
-          ? { state, result: rejection(action) }
-          : await sessions.act(state, action, signal);
-      state = taken.state;
-      results.push(taken.result);
-      if (taken.result.done) break;
+          ? { state: step.state, result: reject(action) }
+          : await sessions.act(step.state, action, signal);
+      step.messages.push(toMessage(result.text, i));
+      Object.assign(step, { state, reward: step.reward + result.reward, done: result.done });
+      if (step.done) break;
     }
-    return {
-      state,
-      texts: results.map(({ text }) => text),
-      reward: results.reduce((sum, { reward }) => sum + reward, 0),
-      done: results.some(({ done }) => done),
-    };
+    return step;
   }
 
   return {
-    mainThread: true,
-    maxEpisodes: connections,
-    maxTurns: options.maxTurns,
-    timeoutMs: options.timeoutMs,
-
     async setUp() {
-      dialect = chooseDialect(options.action, options.field, await server.actionSchema());
+      dialect = chooseDialect(options, await server.actionSchema());
       if (!('tools' in dialect)) return;
-      tools =
-        dialect.tools === 'listed'
-          ? listedTools((await pool.ask({ type: 'list_tools' })).tools)
-          : dialect.tools;
+      const listTools = async () => listedTools((await sessions.ask({ type: 'list_tools' })).tools);
+      tools = dialect.tools === 'listed' ? await listTools() : dialect.tools;
     },
 
     async reset({ task, prompt, seed, signal }) {
       const conversation = prompt === undefined ? [] : asMessages(prompt);
       const { state, result } = await sessions.start(resetArguments(options, task as Row, seed), signal);
-      const messages = withUserText(conversation, [
-        options.instructions ?? dialect.instructions,
-        result.text,
-      ]);
-      return { state, messages, tools };
+      const { instructions = dialect.instructions } = options;
+      return { state, messages: withUserText(conversation, [instructions, result.text]), tools };
     },
 
     async step({ task, state, text, startsInReasoning, toolCalls, finishReason, signal }) {
       if ('fromTurn' in dialect) {
         const action = dialect.fromTurn({ text, startsInReasoning, toolCalls, task: task as Row });
-        if (typeof action !== 'string' && !isRow(action))
+        if (typeof action !== 'string' && !isRow(action)) {
           throw invalid("action's result", 'an object or a string', action, 'INVALID_ENVIRONMENT');
-        const { texts, ...rest } = await attempt(state, [action], signal);
-        return { ...rest, messages: [{ role: 'user', content: texts[0] }] };
+        }
+        return attempt(state, [action], signal, (content) => ({ role: 'user', content }));
       }
       if (toolCalls.length === 0) return { done: true, truncated: finishReason === 'length', reward: 0 };
       const { fromCall } = dialect;
-      const { texts, ...rest } = await attempt(
-        state,
-        toolCalls.map((call) => call.error ?? fromCall(call)),
-        signal,
-      );
-      const messages = texts.map((content, i) => ({
-        role: 'tool',
-        tool_call_id: toolCalls[i].id,
-        name: toolCalls[i].name,
-        content,
-      }));
-      return { ...rest, messages };
+      const actions = toolCalls.map((call) => call.error ?? fromCall(call));
+      return attempt(state, actions, signal, (content, i) => toolMessage(toolCalls[i], content));
     },
 
-    release: ({ state }) => sessions.release(state),
-    tearDown: () => pool.closeIdle(),
+    release: ({ state }) => sessions.release(state.session),
+    tearDown: () => sessions.releaseAll(),
   };
+}
+
+function resetArguments({ reset = {}, resetFields }: OpenEnvSettings, task: Row, seed: number): Row {
+  const given = typeof reset === 'function' ? reset({ task, seed }) : reset;
+  if (!isRow(given)) throw invalid("reset's result", 'an object', given, 'INVALID_ENVIRONMENT');
+  return { seed, ...given, ...pickFields(task, resetFields) };
+}
+
+function pickFields(row: Row, names: readonly string[] = []): Row {
+  const entries = names.map((name) => [name, rowField(row, name)] as const);
+  const missing = entries.find(([, value]) => value === undefined);
+  if (missing) throw badField(`field '${missing[0]}'`, 'a value, since resetFields names it', undefined);
+  return Object.fromEntries(entries);
 }
 
 /** Joined to a last message of the user's, since many templates refuse two in a row. */

@@ -1,5 +1,7 @@
 // Finding the option that a completion commits to.
+
 import { areSideBySide, CORRECTION, finalMarks, isDenied, lastRun, type Span } from '../marks.js';
+import { anyOf } from '../strings.js';
 import { comparable, indexOfText, letterIndex, MAX_CHOICES } from './question.js';
 
 const MARKERS = [
@@ -9,7 +11,7 @@ const MARKERS = [
   /(?:答案|答え|正解|정답|正确选项|正确的选项)(?:应该?)?[是为為は은]? ?:?|(?:^|[故应]|所以|因此)选择?:?/,
   /(?:respuesta|resposta|risposta|réponse|antwort|ответ)(?: corr[a-z]+| правильный)?(?: (?:es|est|ist|é|è)(?= )| ?:)/,
 ];
-const MARKER = new RegExp(MARKERS.map(({ source }) => source).join('|'), 'gi');
+const MARKER = new RegExp(anyOf(MARKERS), 'gi');
 
 const MISCONCEPTION =
   /\b(?:common (?:mistake|error|misconception)|(?:might|may) (?:think|say|assume))\b[^.,;\n]*$/i;

@@ -1,36 +1,25 @@
-import * as check from '../../../core/check.js';
-import { CoppiceError, describe, invalid } from '../../../core/errors.js';
-import { defineBuiltIn } from '../../built-in.js';
+import { CoppiceError, describe } from '../../../core/errors.js';
+import type { Implementation } from '../../built-in.js';
 import type { Environment } from '../../define.js';
+import type { MULTIPLE_CHOICE } from '../../options.js';
 import { afterReasoning } from '../../reasoning.js';
+import { badField } from '../../rows.js';
 import { chosen } from './chosen.js';
-import { type MultipleChoiceOptions, readChoices, rightChoice } from './question.js';
-
-/** 1 when the completion commits to the right option and to no other, else 0. */
-export const multipleChoice = defineBuiltIn({
-  name: 'multiple-choice',
-  version: 2,
-  isPure: true,
-  options: ['choicesColumn', 'indexBase'],
-  create(options: MultipleChoiceOptions): Environment<unknown> {
-    if (options.choicesColumn !== undefined) check.string('choicesColumn', options.choicesColumn);
-    if (options.indexBase !== undefined) check.integer('indexBase', options.indexBase, 0, 1);
-    return {
-      reward(input) {
-        const { task, answer } = input;
-        const choices = readChoices(task, options);
-        if (typeof choices === 'string') throw new CoppiceError('INVALID_INPUT', choices);
-        const right = rightChoice(answer, choices, options.indexBase);
-        if (typeof right === 'string') throw invalid('answer', right, answer, 'INVALID_INPUT');
-        const { texts } = choices;
-        const index = chosen(afterReasoning(input), texts);
-        // An option that is listed twice is right in both places.
-        return Number(
-          index === right || (index !== undefined && !!texts[right] && texts[index] === texts[right]),
-        );
-      },
-    };
-  },
+import { readChoices, rightChoice } from './question.js';
+export const multipleChoice: Implementation<typeof MULTIPLE_CHOICE, Environment<unknown>> = {
+  create: (options) => ({
+    reward(input) {
+      const choices = readChoices(input.task, options);
+      if (typeof choices === 'string') throw new CoppiceError('INVALID_INPUT', choices);
+      const right = rightChoice(input.answer, choices, options.indexBase);
+      if (typeof right === 'string') throw badField('answer', right, input.answer);
+      const { texts } = choices;
+      const index = chosen(afterReasoning(input), texts);
+      // An option that is listed twice is right in both places.
+      const isTwin = index !== undefined && !!texts[right] && texts[index] === texts[right];
+      return Number(index === right || isTwin);
+    },
+  }),
   // Whether a text is one of the options depends on the row, which this does not see.
   checkAnswer(answer, { indexBase = 0 }) {
     const sole = Array.isArray(answer) && answer.length === 1 ? answer[0] : answer;
@@ -47,4 +36,4 @@ export const multipleChoice = defineBuiltIn({
     if (typeof right !== 'string') return undefined;
     return `answer: expected ${right}, got ${describe(answer)}; the option indexBase sets the first index`;
   },
-});
+};

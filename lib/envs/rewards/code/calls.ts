@@ -1,5 +1,5 @@
 // Cases with `fn_name`, as APPS, TACO and LiveCodeBench have them: a call, and the result that it must bring.
-import { invalid } from '../../../core/errors.js';
+import { badField } from '../../rows.js';
 import type { Call } from '../../sandbox/sandbox.js';
 
 export interface CallCase {
@@ -35,12 +35,12 @@ function writeExactly(value: unknown): string {
 /** `items` are `{ input, output }`, each with its name for messages. */
 export function callCases(name: unknown, items: [string, unknown][]): CallCase[] {
   if (typeof name !== 'string' || !/^[\p{ID_Continue}$]+$/u.test(name)) {
-    throw invalid('fn_name', 'the name of a function', name, 'INVALID_INPUT');
+    throw badField('fn_name', 'the name of a function', name);
   }
   const cases = items.map(([field, item]) => {
     const { input, output, fn_name } = Object(item);
-    if (fn_name && fn_name !== name) throw invalid(`${field}.fn_name`, `'${name}'`, fn_name, 'INVALID_INPUT');
-    if (output === undefined) throw invalid(`${field}.output`, 'the result', output, 'INVALID_INPUT');
+    if (fn_name && fn_name !== name) throw badField(`${field}.fn_name`, `'${name}'`, fn_name);
+    if (output === undefined) throw badField(`${field}.output`, 'the result', output);
     if (Array.isArray(input)) return { values: input, result: output, isText: false };
     const lines =
       typeof input === 'string' ? input.split('\n').filter((line) => line.trim() !== '') : [input];
@@ -67,7 +67,7 @@ function json(field: string, expected: string, text: unknown): unknown {
   try {
     if (typeof text === 'string') return parseExactly(text);
   } catch {}
-  throw invalid(field, expected, text, 'INVALID_INPUT');
+  throw badField(field, expected, text);
 }
 
 /** The result is the last line of the output. */

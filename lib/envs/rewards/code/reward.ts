@@ -1,60 +1,30 @@
-import * as check from '../../../core/check.js';
+// Running a completion's code against the tests of its row.
+
 import type { Prompt } from '../../../core/policy.js';
-import { problemOf } from '../../agents/rows.js';
-import { defineBuiltIn } from '../../built-in.js';
+import type { Implementation } from '../../built-in.js';
 import type { Environment } from '../../define.js';
+import type { CODE } from '../../options.js';
 import { afterReasoning } from '../../reasoning.js';
+import { findProblem } from '../../rows.js';
 import { sandboxes } from '../../sandbox/open.js';
-import {
-  LANGUAGES,
-  type Language,
-  limitsOf,
-  type Program,
-  SANDBOX_OPTIONS,
-  type SandboxOptions,
-} from '../../sandbox/sandbox.js';
+import type { Program } from '../../sandbox/sandbox.js';
 import { isExpectedResult } from './calls.js';
 import { type Extracted, extractProgram } from './extract.js';
 import { entryName, type Problem, readProblem, type Test } from './row.js';
 
-export interface CodeOptions extends SandboxOptions {
-  /** Of every row. Default: the row's `language`, else 'python'. */
-  language?: Language;
-  /** 'all' gives 1 when every test passes, and 'fraction' the share that does. Default 'all'. */
-  scoring?: 'all' | 'fraction';
-  /** For each test, while `timeLimitMs` is for all of them together. Default: no limit of its own. */
-  testTimeLimitMs?: number;
-}
-
-/** For the sandboxes to start, so that a loop meets the time limit, which scores 0, before the deadline. */
-const MARGIN_MS = 120_000;
-
-/** Runs the completion's code against the row's tests, each in a fresh sandbox. */
-export const code = defineBuiltIn({
-  name: 'code',
-  version: 2,
-  options: ['language', 'scoring', 'testTimeLimitMs', ...SANDBOX_OPTIONS],
-  operational: ['python'],
-  create(options: CodeOptions): Environment<unknown> {
-    const { language = 'python', scoring = 'all' } = options;
-    const { timeLimitMs } = limitsOf(options, check.oneOf('language', language, LANGUAGES));
-    const { testTimeLimitMs = timeLimitMs } = options;
-    check.integer('testTimeLimitMs', testTimeLimitMs, 1);
-    check.oneOf('scoring', scoring, ['all', 'fraction']);
+export const code: Implementation<typeof CODE, Environment<unknown>> = {
+  create(options) {
+    const { language = 'python', scoring, timeLimitMs, testTimeLimitMs = timeLimitMs } = options;
     const sandboxFor = sandboxes(options);
     return {
-      timeoutMs: timeLimitMs + MARGIN_MS,
       async setUp() {
         await sandboxFor(language);
       },
       async reward(input) {
         const { task, prompt, signal } = input;
         const problem = readProblem(task, options.language);
-        const program = extractProgram(
-          afterReasoning(input),
-          codePrompt(prompt, Object(task).prompt),
-          problem,
-        );
+        const stub = codePrompt(prompt, Object(task).prompt);
+        const program = extractProgram(afterReasoning(input), stub, problem);
         const sandbox = await sandboxFor(problem.language);
         if (program.code.trim() === '') return 0;
         let [passed, leftMs] = [0, timeLimitMs];
@@ -66,12 +36,12 @@ export const code = defineBuiltIn({
           leftMs -= outcome.durationMs;
           if (leftMs <= 0) break;
         }
-        return scoring === 'all' ? (passed === problem.tests.length ? 1 : 0) : passed / problem.tests.length;
+        return scoring === 'all' ? Number(passed === problem.tests.length) : passed / problem.tests.length;
       },
     };
   },
-  checkRow: (row, { language }) => problemOf(() => readProblem(row, language)),
-});
+  checkRow: (row, { language }) => findProblem(() => readProblem(row, language)),
+};
 
 /** What a case expects stays out of the sandbox. */
 function programFor(test: Test, { prompts, ...program }: Extracted, { entryPoint }: Problem): Program {

@@ -1,5 +1,7 @@
 // Reads the tests of a row, in the shapes that public data sets use.
-import { CoppiceError, invalid } from '../../../core/errors.js';
+
+import { CoppiceError } from '../../../core/errors.js';
+import { badField } from '../../rows.js';
 import type { Language } from '../../sandbox/sandbox.js';
 import { type CallCase, callCases, parseExactly } from './calls.js';
 
@@ -30,22 +32,22 @@ export function languageNamed(name: string): Language | undefined {
 export function readProblem(task: unknown, chosen?: Language): Problem {
   const entries = Object.entries(task ?? {}).filter(([, value]) => value !== null && value !== '');
   const row = new Map<string, unknown>(entries.map(([name, value]) => [name.toLowerCase(), value]));
-  const language = chosen ?? languageOf(row.get('language'));
-  const entryPoint = entryPointOf(row.get('entry_point'));
+  const language = chosen ?? readLanguage(row.get('language'));
+  const entryPoint = readEntryPoint(row.get('entry_point'));
   const named = functionNamedBy(Object.fromEntries(row));
   const [column, value] = testColumn(row, Boolean(named));
-  const setUp = ['test_imports', 'test_setup_code'].flatMap((name) => lines(name, row.get(name) ?? []));
-  const items = listed(column, value);
+  const setUp = ['test_imports', 'test_setup_code'].flatMap((name) => readLines(name, row.get(name) ?? []));
+  const items = listTests(column, value);
   const called = functionNamedBy(value) || functionNamedBy(items[0][1]) || named;
   if (called && items.every(([, item]) => typeof item !== 'string'))
     return { language, tests: callCases(called, items) };
   const tests = items.map(([name, item]): Test => {
     if (typeof item !== 'string') return inputAndOutput(name, item);
-    if (item.trim() === '') throw bad(name, 'test code', item);
+    if (item.trim() === '') throw badField(name, 'test code', item);
     return { source: [...setUp, item, ...checkCall(item, entryPoint)].join('\n') };
   });
   if (entryPoint !== undefined && tests.some((test) => 'stdin' in test)) {
-    throw bad('entry_point', NO_FUNCTION, entryPoint);
+    throw badField('entry_point', NO_FUNCTION, entryPoint);
   }
   return { language, tests, entryPoint };
 }
@@ -53,20 +55,20 @@ export function readProblem(task: unknown, chosen?: Language): Problem {
 /** LiveCodeBench has it in `metadata`. */
 function functionNamedBy(holder: unknown): unknown {
   const { fn_name, metadata } = Object(holder);
-  return fn_name || Object(parsed(metadata)).func_name;
+  return fn_name || Object(parseCell(metadata)).func_name;
 }
 
-function languageOf(value: unknown = 'python'): Language {
+function readLanguage(value: unknown = 'python'): Language {
   const language = typeof value === 'string' && languageNamed(value);
-  if (!language) throw bad('language', "'python' or 'javascript'", value);
+  if (!language) throw badField('language', "'python' or 'javascript'", value);
   return language;
 }
 
-function entryPointOf(value: unknown): string | undefined {
+function readEntryPoint(value: unknown): string | undefined {
   // LeetCode's rows have 'Solution().twoSum'.
   const name = /^[\p{ID_Continue}$]+((\(\))?\.[\p{ID_Continue}$]+)*$/u;
   if (value === undefined || (typeof value === 'string' && name.test(value))) return value;
-  throw bad('entry_point', 'the name of a function', value);
+  throw badField('entry_point', 'the name of a function', value);
 }
 
 /** 'Solution' for 'Solution().twoSum'. */
@@ -74,14 +76,14 @@ export const entryName = (entryPoint: string) => entryPoint.split(/[(.]/)[0];
 
 function testColumn(row: Map<string, unknown>, hasCalls: boolean): [string, unknown] {
   const column = TEST_COLUMNS.find((name) => row.get(name) !== undefined);
-  if (column) return [column, parsed(row.get(column), hasCalls)];
-  const sets = CONTEST_COLUMNS.map((name) => Object(parsed(row.get(name))));
+  if (column) return [column, parseCell(row.get(column), hasCalls)];
+  const sets = CONTEST_COLUMNS.map((name) => Object(parseCell(row.get(name))));
   if (row.has(CONTEST_COLUMNS[0])) {
     const [inputs, outputs] = ['input', 'output'].map((key) => sets.flatMap((set) => set[key] ?? []));
     return [CONTEST_COLUMNS.join(' + '), { inputs, outputs }];
   }
   // Text that is not JSON could be any answer, and as code, '42' would pass.
-  const truth = parsed(
+  const truth = parseCell(
     (row.get('reward_model') as { ground_truth?: unknown } | undefined)?.ground_truth,
     hasCalls,
   );
@@ -91,7 +93,7 @@ function testColumn(row: Map<string, unknown>, hasCalls: boolean): [string, unkn
 }
 
 /** CSV files, and many data sets, hold lists as JSON text. */
-function parsed(value: unknown, hasCalls = false): unknown {
+function parseCell(value: unknown, hasCalls = false): unknown {
   if (typeof value !== 'string' || !/^\s*[[{]/.test(value)) return value;
   try {
     // Only calls need their numbers as written, and inputs for stdin can be many megabytes.
@@ -103,31 +105,31 @@ function parsed(value: unknown, hasCalls = false): unknown {
 }
 
 /** Each test, with its name for messages. */
-function listed(column: string, value: unknown): [string, unknown][] {
+function listTests(column: string, value: unknown): [string, unknown][] {
   if (typeof value === 'string') return [[column, value]];
   if (Array.isArray(value) && value.length > 0) return value.map((item, i) => [`${column}[${i}]`, item]);
   const { inputs, outputs, unreadable } = Object(value);
-  if (unreadable) throw bad(column, 'a list in JSON', unreadable);
-  if (!Array.isArray(inputs) || inputs.length === 0) throw bad(column, SHAPES, value);
+  if (unreadable) throw badField(column, 'a list in JSON', unreadable);
+  if (!Array.isArray(inputs) || inputs.length === 0) throw badField(column, SHAPES, value);
   if (!Array.isArray(outputs) || outputs.length !== inputs.length) {
-    throw bad(`${column}.outputs`, `a list of ${inputs.length}, one for each input`, outputs);
+    throw badField(`${column}.outputs`, `a list of ${inputs.length}, one for each input`, outputs);
   }
   return inputs.map((input, i) => [`${column}[${i}]`, { input, output: outputs[i] }]);
 }
 
 function inputAndOutput(name: string, item: unknown): Test {
-  if (typeof item !== 'object' || item === null) throw bad(name, 'test code or { input, output }', item);
+  if (typeof item !== 'object' || item === null) throw badField(name, 'test code or { input, output }', item);
   const { input, stdin, output, stdout } = item as Record<string, unknown>;
   return {
-    stdin: lines(`${name}.input`, input ?? stdin).join('\n'),
-    stdout: lines(`${name}.output`, output ?? stdout).join('\n'),
+    stdin: readLines(`${name}.input`, input ?? stdin).join('\n'),
+    stdout: readLines(`${name}.output`, output ?? stdout).join('\n'),
   };
 }
 
-function lines(name: string, value: unknown): string[] {
+function readLines(name: string, value: unknown): string[] {
   const items = [value].flat();
   if (items.every((item) => typeof item === 'string')) return items;
-  throw bad(name, 'text or a list of lines', value);
+  throw badField(name, 'text or a list of lines', value);
 }
 
 /** HumanEval's tests define `check` and leave it to the harness to call. */
@@ -135,10 +137,6 @@ function checkCall(test: string, entryPoint: string | undefined): string[] {
   const definesCheck = /^(def|function) check\s*\(/m.test(test);
   if (!definesCheck || /^(?!def |function )[^#'"\n]*(?<![\w.])check\s*\(/m.test(test)) return [];
   if (entryPoint === undefined)
-    throw bad('entry_point', "the function to pass to the test's check()", entryPoint);
+    throw badField('entry_point', "the function to pass to the test's check()", entryPoint);
   return [`check(${entryPoint})`];
-}
-
-function bad(name: string, expected: string, value: unknown): CoppiceError {
-  return invalid(name, expected, value, 'INVALID_INPUT');
 }

@@ -1,5 +1,7 @@
 // What the question adds to the reference: the unit that it wants, and what would only hand it back.
+
 import type { Prompt } from '../../../core/policy.js';
+import { countSurplus } from '../strings.js';
 import { FORMULA, MAX_ANSWER_LENGTH } from './final-latex.js';
 import { cut, FUNCTIONS, normalize } from './latex.js';
 import { mentions, plainText, type Quantity } from './quantity.js';
@@ -112,15 +114,7 @@ function symbolsOf(latex: string): string[] {
   return plain.match(/\\[a-zA-Z]+|./g) ?? [];
 }
 
-/** How many of the symbols of `a` are left once each of `b` has taken one. */
-function surplus(a: string[], b: string[]): number {
-  const counts = new Map<string, number>();
-  for (const symbol of a) counts.set(symbol, (counts.get(symbol) ?? 0) + 1);
-  for (const symbol of b) counts.set(symbol, (counts.get(symbol) ?? 0) - 1);
-  return [...counts.values()].reduce((sum, count) => sum + Math.max(count, 0), 0);
-}
-
-const distance = (a: string[], b: string[]): number => surplus(a, b) + surplus(b, a);
+const distance = (a: string[], b: string[]): number => countSurplus(a, b) + countSurplus(b, a);
 const CHOICE = /\bwhich\b.{0,60}\b(?:larg|small|great|big|le(?:ss|ast))/i;
 
 /**
@@ -170,7 +164,7 @@ function unfinishedTest(answer: string, reference: Answer, question: string): (a
   return (latex) => {
     const asked = symbolsOf(latex);
     const fromQuestion = distance(given, asked);
-    const holdsIt = surplus(asked, given) === 0 && surplus(asked, expected) > 0;
+    const holdsIt = countSurplus(asked, given) === 0 && countSurplus(asked, expected) > 0;
     return fromQuestion === 0 || (fromReference > 1 && (fromQuestion < fromReference || holdsIt));
   };
 }

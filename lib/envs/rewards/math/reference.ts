@@ -1,6 +1,6 @@
 // The answer of a data set: given alone, or marked in a worked solution. It is never guessed.
 import { isMissingMarker } from '../../../text/record.js';
-import { acceptedAnswers } from '../accepted.js';
+import { acceptedAnswers } from '../../rows.js';
 import { MAX_ANSWER_LENGTH, markedLatex } from './final-latex.js';
 import { referenceNumber } from './final-number.js';
 import { isProse, normalize } from './latex.js';

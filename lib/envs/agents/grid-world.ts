@@ -1,0 +1,72 @@
+// A walk through a maze, one move a turn.
+
+import type { Implementation } from '../built-in.js';
+import { asMessages, type InteractiveEnvironment } from '../define.js';
+import type { GRID_WORLD } from '../options.js';
+import { afterReasoning } from '../reasoning.js';
+import { badField, findProblem, rowField } from '../rows.js';
+import {
+  AGENT,
+  briefing,
+  distancesFrom,
+  findPositions,
+  GOAL,
+  type Move,
+  moved,
+  type Position,
+  picture,
+} from './grid.js';
+
+export const gridWorld: Implementation<typeof GRID_WORLD, InteractiveEnvironment<unknown, Position>> = {
+  create: ({ rewards, penalty, spareTurns }) => ({
+    reset({ task, prompt }) {
+      const { grid, start } = readMaze(task);
+      return { state: start, messages: asMessages(prompt ?? briefing(grid)) };
+    },
+    step({ task, state, turn, text, startsInReasoning }) {
+      const { grid, start, distance } = readMaze(task);
+      const worth = (at: Position) =>
+        rewards === 'goal' ? Number(distance(at) === 0) : 1 - distance(at) / distance(start);
+      const move = lastMove(afterReasoning({ text, startsInReasoning }));
+      const next = move && moved(grid, state, move);
+      const position = next ?? state;
+      const done = distance(position) === 0;
+      const content = done ? 'You reached the goal.' : `${outcome(move, next)}\n\n${picture(grid, position)}`;
+      return {
+        state: position,
+        messages: [{ role: 'user', content }],
+        reward: next ? worth(next) - worth(state) : 0 - penalty,
+        done,
+        truncated: !done && turn + 1 >= distance(start) + spareTurns,
+      };
+    },
+  }),
+  checkRow: (row) => findProblem(() => readMaze(row)),
+};
+
+/** The last, so that the policy may think aloud first. */
+function lastMove(text: string): Move | undefined {
+  return text
+    .toLowerCase()
+    .match(/\b(?:up|down|left|right)\b/g)
+    ?.at(-1) as Move | undefined;
+}
+
+function outcome(move: Move | undefined, next: Position | undefined): string {
+  if (!move) return 'That is not a move. Reply with up, down, left or right.';
+  return next ? `You moved ${move}.` : `You cannot move ${move}.`;
+}
+
+function readMaze(row: unknown) {
+  const grid = rowField(row, 'grid');
+  const refuse = (expected: string) => badField("field 'grid'", expected, grid);
+  const isLine = (line: unknown): line is string => typeof line === 'string' && /^[AG#.]+$/.test(line);
+  if (!Array.isArray(grid) || !grid.every(isLine) || grid.some((line) => line.length !== grid[0].length)) {
+    throw refuse("a list of lines of equal length, made of 'A', 'G', '#' and '.'");
+  }
+  const [starts, goals] = [findPositions(grid, AGENT), findPositions(grid, GOAL)];
+  if (starts.length !== 1 || goals.length !== 1) throw refuse("one 'A' and one 'G'");
+  const distance = distancesFrom(grid, goals[0]);
+  if (distance(starts[0]) === Infinity) throw refuse("a way from 'A' to 'G'");
+  return { grid, start: starts[0], distance };
+}
