@@ -13,7 +13,7 @@ const SPELLINGS = [
 ];
 
 /** An index into STEP_CLASSES. */
-export function stepClassOf(name: string, label: unknown): number {
+export function parseStepClass(name: string, label: unknown): number {
   const kind = SPELLINGS.findIndex((spelling) => spelling.test(String(label).trim()));
   if (kind >= 0) return kind;
   throw invalid(name, `one of ${STEP_CLASSES.join(', ')}, or of their numbers -1, 0, 1 and -10`, label);
@@ -21,6 +21,6 @@ export function stepClassOf(name: string, label: unknown): number {
 
 export const stepClasses: Reader<Labels, Int32Array> = (name, value, layout) => {
   const { groups, keys } = labelled(name, value, layout);
-  const kinds = keys.map((key) => stepClassOf(name, key));
+  const kinds = keys.map((key) => parseStepClass(name, key));
   return groups.ids.map((id) => kinds[id]);
 };

@@ -34,11 +34,11 @@ const COMMANDS: Readonly<Record<string, Entry>> = {
   },
   evaluate: {
     about: "estimate a policy's value from the log of another",
-    load: async () => (await import('./evaluate.js')).addEvaluateCommand,
+    load: async () => (await import('./offline.js')).addEvaluateCommand,
   },
   returns: {
     about: 'add returns, advantages and trajectory weights to a log',
-    load: async () => (await import('./returns.js')).addReturnsCommand,
+    load: async () => (await import('./offline.js')).addReturnsCommand,
   },
   worker: {
     about: 'compute for the jobs on a queue, one after another',

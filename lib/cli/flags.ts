@@ -14,7 +14,16 @@ const kebab = (name: string) => name.replace(/[A-Z]/g, (letter) => `-${letter.to
 /** Adds a group of flags: `--max-tokens` for `maxTokens`, and `--no-chat` for a `chat` that defaults to true. */
 export function addFlags(command: Command, heading: string, fields: s.Fields): Command {
   command.optionsGroup(`${heading}:`);
-  for (const [name, schema] of Object.entries(fields)) command.addOption(flagFor(name, schema));
+  for (const [name, schema] of Object.entries(fields)) {
+    command.addOption(flagFor(name, schema));
+    const { negated }: s.Description = v.getMetadata(schema);
+    if (negated) command.option(`--no-${kebab(name)}`, negated);
+  }
+  return command;
+}
+
+export function addFlagGroups(command: Command, groups: Record<string, s.Fields>): Command {
+  for (const [heading, fields] of Object.entries(groups)) addFlags(command, heading, fields);
   return command;
 }
 
@@ -61,17 +70,18 @@ function checked(schema: s.Schema, value: unknown): unknown {
   return s.parse('the value', schema, value);
 }
 
-let flagNames = new Map<string, Option>();
+let flags: readonly Option[] = [];
 
 /** From now on, messages name this command's flags. */
 export function speakOf(command: Command): void {
-  flagNames = new Map(command.options.map((option) => [option.attributeName(), option]));
+  flags = command.options;
 }
 
 /** Lower layers write an option as `maxTokens` or `lastTurn: context`, in backquotes. Here they become flags. */
 export function withFlagNames(message: string): string {
   return message.replace(/`(\w+)(?:: ([^`\n]+))?`/g, (quoted, name: string, value?: string) => {
-    const option = flagNames.get(name);
+    const named = flags.filter((each) => each.attributeName() === name);
+    const option = named.find(({ negate }) => negate === (value === 'false')) ?? named[0];
     if (!option) return quoted;
     return value === undefined || !(option.required || option.optional)
       ? `${option.long}`

@@ -12,6 +12,13 @@ export type Options<F extends Fields> = Schema<InputOf<F>, OutputOf<F>> & { entr
 export type InputOf<F extends Fields> = v.InferInput<v.ObjectSchema<F, undefined>>;
 export type OutputOf<F extends Fields> = v.InferOutput<v.ObjectSchema<F, undefined>>;
 
+/** Of fields under the headings of a command's help. */
+export type OutputOfGroups<G extends Record<string, Fields>> = {
+  [H in keyof G]: (group: OutputOf<G[H]>) => void;
+}[keyof G] extends (all: infer All) => void
+  ? All
+  : never;
+
 export const INT32_MAX = 2 ** 31 - 1;
 export const UINT32_MAX = 2 ** 32 - 1;
 
@@ -150,6 +157,8 @@ export type Description = {
   argument?: string;
   /** Its default in words. */
   shown?: string;
+  /** The help of a second flag, which sets it to false. */
+  negated?: string;
   /** For a value that is not a plain number or string. `earlier` is the value so far, when it is repeated. */
   fromText?(text: string, earlier: unknown): unknown;
 };

@@ -5,7 +5,7 @@ import { asyncBufferFromFile, parquetReadObjects } from 'hyparquet';
 import { expect, test } from 'vitest';
 import { fileFingerprint } from '../../lib/core/hash.js';
 import { Spool } from '../../lib/data/export/spool.js';
-import { runExportJob } from '../../lib/jobs/export/export-job.js';
+import { runExportJob } from '../../lib/jobs/export/export.js';
 import { type Flags, partsOf, start } from '../cli/coppice.js';
 import { collect, scratchFile, scratchFolder } from '../data/scratch.js';
 import { exported, group, runOf } from './support.js';

@@ -48,7 +48,7 @@ test.for(['llama', 'qwen3'])('an episode with tools is messages, calls and schem
     { role: 'tool', tool_call_id: 'call_1_0', name: 'find', content: 'no' },
     assistant('It is 5.'),
   ]);
-  expect(warnings).toEqual([expect.stringContaining('--tokenized')]);
+  expect(warnings).toEqual([expect.stringContaining('`tokenized`')]);
 });
 
 test("verl's SFT layout keeps tools and calls in the text, where structs cannot blur them", async () => {
@@ -114,7 +114,7 @@ test('without the tokenizer, what only the ids hold is refused with the fix', as
     return run;
   };
   const bare = await moved(await scriptedRun(rightThenWrong, { keep: false }));
-  await expect(exported(bare)).rejects.toThrow(/kept no columns.*gone.*--tokenizer.*--tokenized/);
+  await expect(exported(bare)).rejects.toThrow(/kept no columns.*gone.*`tokenizer`.*`tokenized`/);
   expect((await exported(bare, { tokenizer: model('qwen3') })).rows[0].prompt).toEqual([user('Größe 🌳?')]);
   await expect(exported(await moved(await toolRun()))).rejects.toThrow('environment may have added');
 });
@@ -152,7 +152,7 @@ test('the first stored format exports', async () => {
 
 test('text and messages are not mixed, and either can be asked for', async () => {
   const run = await runOf([...group('a', [1]), ...group('b', [{ question: [user('Hi')] }])]);
-  await expect(exported(run)).rejects.toThrow(/task 'a' has a prompt of text.*--chat/);
+  await expect(exported(run)).rejects.toThrow(/task 'a' has a prompt of text.*`chat`/);
   expect((await exported(run, { chat: true })).rows).toMatchObject([{ prompt: [user('question a')] }, {}]);
   expect((await exported(run, { chat: false })).rows).toMatchObject([
     {},

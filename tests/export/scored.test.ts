@@ -86,6 +86,6 @@ test("a shell's expanded glob of TRL files is rolled out, and gives verl their c
   const { rows } = await exported(out, { as: 'verl' });
   expect(rows.map((row) => row.reward_model.ground_truth)).toEqual(['5', '6']);
   await expect(exported(out, { as: 'verl', groundTruth: 'gold' })).rejects.toThrow(
-    /--ground-truth: no column 'gold'.*prompt, completion/,
+    /`groundTruth`: no column 'gold'.*prompt, completion/,
   );
 });

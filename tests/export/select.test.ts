@@ -15,7 +15,7 @@ test('sft takes the best of each group, and the earlier of equals', async () => 
   expect(rows[0]).toEqual({ prompt: 'question a', completion: 'text 1', task_id: 'a', sample: 1, reward: 1 });
   expect({ form, warnings }).toEqual({
     form: 'text',
-    warnings: [expect.stringMatching(/^1 of .*--min-reward/)],
+    warnings: [expect.stringMatching(/^1 of .*`minReward`/)],
   });
   expect(await picked(run, { best: 3 })).toEqual(['a:1', 'a:2', 'a:0', 'b:1', 'b:0']);
   expect(await picked(run, { best: Infinity, minReward: 0.2 })).toEqual(['a:1', 'a:2', 'a:0']);
@@ -56,9 +56,9 @@ test('length limits are inclusive, and apply before the best is chosen', async (
   for (const limit of [{ maxCompletionTokens: 2 }, { maxLength: 5 }, { maxChars: 2 }])
     expect(await picked(run, limit)).toEqual(['a:1']);
   expect(await picked(run, { minCompletionTokens: 2, maxPromptTokens: 3, best: 3 })).toEqual(['a:2', 'a:1']);
-  await expect(exported(run, { maxPromptTokens: 2 })).rejects.toThrow('3 over --max-prompt-tokens');
+  await expect(exported(run, { maxPromptTokens: 2 })).rejects.toThrow('3 over `maxPromptTokens`');
   await expect(exported(await runOf(group('a', [1])), { maxLength: 9 })).rejects.toThrow(
-    /token ids.*--max-chars/,
+    /token ids.*`maxChars`/,
   );
 });
 
@@ -82,7 +82,7 @@ test('dpo pairs best with worst, then samples not used yet, and never equals', a
   expect(await picked(run, { ...all, pairs: 2, minMargin: 0.2 })).toEqual(['a:1>0', 'a:2>3']); // 0.3 - 0.1 < 0.2
   expect(await picked(run, { ...all, minMargin: 0.8 })).toEqual(['a:1>0', 'a:1>3']);
   expect(await picked(run, { ...all, minReward: 1 })).toEqual(['a:1>0', 'a:1>3', 'a:1>2']);
-  await expect(exported(run, { as: 'dpo', minMargin: 2 })).rejects.toThrow('4 under --min-margin');
+  await expect(exported(run, { as: 'dpo', minMargin: 2 })).rejects.toThrow('4 under `minMargin`');
 });
 
 test('kto labels each sample by whether it passes', async () => {
@@ -151,13 +151,13 @@ test('another column can be the reward, and others can come along', async () => 
     { reward: 3, stars: '10' },
   ]);
   await expect(exported(run, { rewardField: 'text' })).rejects.toThrow(/task 'a': field 'text': expected/);
-  await expect(exported(run, { keep: ['star'] })).rejects.toThrow(/--keep: no column 'star'.*stars/);
+  await expect(exported(run, { keep: ['star'] })).rejects.toThrow(/`keep`: no column 'star'.*stars/);
   await expect(exported(run, { keep: ['reward'] })).rejects.toThrow("a column 'reward' of its own");
 });
 
 test.for([
-  [{ as: 'dpo', best: 2 }, '--best goes with --as sft'],
-  [{ minPassRate: 0.6, maxPassRate: 0.5 }, '--min-pass-rate: expected at most 0.5'],
+  [{ as: 'dpo', best: 2 }, '`best` goes with `as: sft'],
+  [{ minPassRate: 0.6, maxPassRate: 0.5 }, '`minPassRate`: expected at most 0.5'],
   [{ as: 'verl', chat: false }, 'always holds messages'],
   [{ out: 'data.csv' }, '.jsonl, .jsonl.gz, .parquet'],
   [{ runs: ['package.json'] }, 'coppice score makes one'],
@@ -181,5 +181,5 @@ test('SFT leaves out samples with 0 where no reward is lower, and otherwise take
   expect(await rewardsOf(1, { minReward: 0 })).toEqual([1, 0]);
   expect(await rewardsOf(0.5)).toEqual([0.5]);
   expect(await rewardsOf(-1)).toEqual([0, 0]);
-  await expect(rewardsOf(0)).rejects.toThrow('4 wrong (--min-reward 0 keeps them)');
+  await expect(rewardsOf(0)).rejects.toThrow('4 wrong (`minReward: 0` keeps them)');
 });

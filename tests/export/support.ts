@@ -9,7 +9,7 @@ import {
   rollout,
   strategies,
 } from '../../lib/index.js';
-import { runExportJob } from '../../lib/jobs/export/export-job.js';
+import { runExportJob } from '../../lib/jobs/export/export.js';
 import type { ExportJob } from '../../lib/jobs/export/options.js';
 import type { Row } from '../../lib/text/record.js';
 import { model, newFolder } from '../cli/coppice.js';

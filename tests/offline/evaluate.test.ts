@@ -86,7 +86,7 @@ test('clipping leaves the logged mean alone', async () => {
 test('warns of weights that do not average 1, and of probabilities in a column of logprobs', async () => {
   const { warnings } = await evaluated(Array(200).fill({ reward: 1, logprob: 0.5, propensity: 0.5 }));
   expect(warnings).toEqual([
-    expect.stringContaining('--map probability=logprob'),
+    expect.stringContaining('`map: probability=logprob`'),
     expect.stringContaining('no interval for logged: every return is the same'),
     expect.stringContaining('no interval for ips, snips: the weights average 3.30'),
   ]);

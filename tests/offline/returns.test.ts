@@ -122,7 +122,7 @@ test.each<[string, object[], object]>([
   ['has no episode', [{ reward: 1 }], {}],
   ['has no value', [{ reward: 1, done: 1 }], { advantage: 'gae' }],
   ['has no propensities', [{ reward: 1, done: 1, value: 0, logprob: -1 }], { advantage: 'vTrace' }],
-  ['--weights aw needs a baseline', [{ reward: 1 }], { weights: ['aw'] }],
+  ['`weights: aw` needs a baseline', [{ reward: 1 }], { weights: ['aw'] }],
   [
     'line 2: expected a state of 2 numbers, got 1',
     [[1, 2], [3]].map((obs) => ({ reward: 1, obs })),

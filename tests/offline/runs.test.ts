@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { type Manifest, readManifest } from '../../lib/data/run/manifest.js';
-import { drawOf } from '../../lib/jobs/offline/propensities.js';
+import { drawOf } from '../../lib/jobs/offline/policies.js';
 import { job, model, newFolder, rollout, rowsOf, start } from '../cli/coppice.js';
 import { scratchFile } from '../data/scratch.js';
 import { expectClose } from '../expect.js';

@@ -68,7 +68,7 @@ export type OffPolicyValue = Interval & {
 
 export function estimateValue(log: LoggedEpisodes, settings: Settings): OffPolicyValue {
   const { estimator, weighting, transform } = settings;
-  const steps = termsOf(needsModel(estimator) ? log : { ...log, values: undefined }, settings.gamma);
+  const steps = buildTerms(needsModel(estimator) ? log : { ...log, values: undefined }, settings.gamma);
   const whole = asOneStep(steps);
   const raw = weighting === 'trajectory' ? whole : steps;
   const terms = { ...raw, logWeights: raw.logWeights.map(transform) };
@@ -82,7 +82,10 @@ export function estimateValue(log: LoggedEpisodes, settings: Settings): OffPolic
   if (estimator === 'direct')
     return { ...figures, ...noInterval("a model's own error does not show in its values") };
 
-  const returns = episodeSums(termsOf({ ...log, values: undefined }, settings.gamma).residuals, log.offsets);
+  const returns = episodeSums(
+    buildTerms({ ...log, values: undefined }, settings.gamma).residuals,
+    log.offsets,
+  );
   const bounds = valueInterval(whole, returns, log.groups, log.lacksSupport ?? false);
   // The interval does not rest on the estimate, which clipping or chance may have moved out of it.
   bounds.interval &&= [Math.min(bounds.interval[0], value), Math.max(bounds.interval[1], value)];
@@ -98,7 +101,7 @@ export function episodeSums(perStep: Vector, offsets: Int32Array): Vector {
 }
 
 /** A state's value can stand in for its action's: weights average 1, so any baseline leaves no bias. */
-function termsOf(log: LoggedEpisodes, gamma: number): Terms {
+function buildTerms(log: LoggedEpisodes, gamma: number): Terms {
   const { offsets, logRatios, rewards, values, actionValues = values } = log;
   const residuals = rewards.slice();
   const logWeights = logRatios.slice();

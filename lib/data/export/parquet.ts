@@ -1,7 +1,7 @@
 // Rows of any shape as Parquet, with real lists and structs.
 import { ByteWriter, ParquetWriter } from 'hyparquet-writer';
 import type { Row } from '../../text/record.js';
-import { fieldOf, type Shape, type Struct } from './shape.js';
+import { ownField, type Shape, type Struct } from './shape.js';
 
 type SchemaElement = ParquetWriter['schema'][number];
 
@@ -23,13 +23,13 @@ export async function* parquetBytes(
   shape: Struct,
 ): AsyncGenerator<Uint8Array> {
   const writer = new ByteWriter();
-  const [, ...columns] = schemaOf('root', shape);
+  const [, ...columns] = buildSchema('root', shape);
   const schema = [{ name: 'root', num_children: shape.fields.size }, ...columns];
   const parquet = new ParquetWriter({ writer, schema, statistics: false });
   for await (const rows of batches) {
     const columnData = Array.from(shape.fields, ([name, field]) => ({
       name,
-      data: rows.map((row) => stored(fieldOf(row, name), field)),
+      data: rows.map((row) => stored(ownField(row, name), field)),
     }));
     parquet.write({ columnData, rowGroupSize: rows.length });
     yield new Uint8Array(writer.getBuffer());
@@ -39,17 +39,17 @@ export async function* parquetBytes(
   yield new Uint8Array(writer.getBuffer());
 }
 
-function schemaOf(name: string, shape: Shape): SchemaElement[] {
+function buildSchema(name: string, shape: Shape): SchemaElement[] {
   const optional = { name, repetition_type: 'OPTIONAL' } as const;
   if (shape.kind === 'list') {
     return [
       { ...optional, converted_type: 'LIST', num_children: 1 },
       { name: 'list', repetition_type: 'REPEATED', num_children: 1 },
-      ...schemaOf('element', shape.item),
+      ...buildSchema('element', shape.item),
     ];
   }
   if (shape.kind !== 'struct' || shape.fields.size === 0) return [{ ...optional, ...LEAVES[shape.kind] }];
-  const fields = [...shape.fields].flatMap((field) => schemaOf(...field));
+  const fields = [...shape.fields].flatMap((field) => buildSchema(...field));
   return [{ ...optional, num_children: shape.fields.size }, ...fields];
 }
 
@@ -59,6 +59,6 @@ function stored(value: unknown, shape: Shape): unknown {
   if (shape.kind === 'list') return (value as unknown[]).map((item) => stored(item, shape.item));
   if (shape.kind !== 'struct') return value;
   return Object.fromEntries(
-    Array.from(shape.fields, ([name, field]) => [name, stored(fieldOf(value, name), field)]),
+    Array.from(shape.fields, ([name, field]) => [name, stored(ownField(value, name), field)]),
   );
 }

@@ -61,6 +61,6 @@ export function isTyped(shape: Shape): boolean {
   return shape.kind !== 'json';
 }
 
-export function fieldOf(value: object, name: string): unknown {
+export function ownField(value: object, name: string): unknown {
   return Object.hasOwn(value, name) ? (value as Record<string, unknown>)[name] : undefined;
 }

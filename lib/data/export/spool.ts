@@ -63,7 +63,7 @@ export class Spool<T> {
 
   async *#merged(first: number, end: number): AsyncGenerator<Entry<T>> {
     if (end - first === 1) {
-      for await (const line of splitLines(decodeText('a spool', this.#bytesOf(first))))
+      for await (const line of splitLines(decodeText('a spool', this.#readSegment(first))))
         yield JSON.parse(String(line));
       return;
     }
@@ -78,7 +78,7 @@ export class Spool<T> {
   }
 
   /** All segments are read at once, so they share a segment's worth of memory. */
-  async *#bytesOf(segment: number): AsyncGenerator<Buffer> {
+  async *#readSegment(segment: number): AsyncGenerator<Buffer> {
     const share = Math.floor(this.segmentBytes / this.#offsets.length);
     const size = Math.min(Math.max(share, READ_BYTES.least), READ_BYTES.most);
     const end = this.#offsets[segment + 1];

@@ -8,8 +8,8 @@ import type { ToolCall } from '../../envs/define.js';
 import { areInText, assistantMessage, withoutToolCalls } from '../../envs/tools/tool-calls.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { keepingCalls } from '../../rollout/dialogue.js';
-import type { Prompts } from './prompts.js';
-import type { Opening } from './read-back.js';
+import type { PromptReader } from './prompts.js';
+import type { TrainerPrompt } from './read-back.js';
 
 export interface StoredTurn {
   start: number;
@@ -21,19 +21,19 @@ export interface StoredTurn {
 }
 
 /** The turns that the policy wrote, with one that failed before its step. The last has no reply that it saw. */
-export function turnsOf(row: RunRow): StoredTurn[] {
+export function writtenTurns(row: RunRow): StoredTurn[] {
   const turns = (row.turns ?? []) as StoredTurn[];
   const [start, end] = [turns.at(-1)?.reply_end ?? 0, row.completion_ids.length];
   if (turns.length > 0 && (row.finish_reason !== 'error' || start >= end)) return turns;
   return [...turns, { start, end, reply_end: end, text: row.text, tool_calls: [], messages: [] }];
 }
 
-export async function completionOf(
+export async function buildCompletion(
   row: RunRow,
-  { prompt, tools }: Opening,
-  { tokenizer, templateArgs }: Pick<Prompts, 'tokenizer' | 'templateArgs'>,
+  { prompt, tools }: TrainerPrompt,
+  { tokenizer, templateArgs }: Pick<PromptReader, 'tokenizer' | 'templateArgs'>,
 ): Promise<string | readonly Message[]> {
-  const turns = turnsOf(row);
+  const turns = writtenTurns(row);
   const messages: Message[] = [];
   /** A reply of raw text or ids goes on within the assistant's message. */
   let open = '';
@@ -45,7 +45,7 @@ export async function completionOf(
       continue;
     }
     if (typeof prompt === 'string') return open + turn.text;
-    messages.push(messageOf(open, turn, tools !== undefined));
+    messages.push(toMessage(open, turn, tools !== undefined));
     if (!isLast) messages.push(...(turn.messages as readonly Message[]));
     open = '';
   }
@@ -58,12 +58,12 @@ export async function completionOf(
 
 /** A run keeps nothing of a logged call's arguments if they could not be parsed. */
 export function hasLostCall(row: RunRow): boolean {
-  return turnsOf(row).some(
+  return writtenTurns(row).some(
     (turn) => turn.tool_calls.some(({ error }) => error) && !areInText(turn.text, turn.tool_calls),
   );
 }
 
-function messageOf(before: string, { text, tool_calls: calls }: StoredTurn, hasTools: boolean): Message {
+function toMessage(before: string, { text, tool_calls: calls }: StoredTurn, hasTools: boolean): Message {
   if (!areInText(text, calls)) return assistantMessage(before + text, calls);
   // Where the template knows no tools it would drop the calls too, so they stay in the text.
   if (!hasTools || calls.some(({ error }) => error)) return assistantMessage(before + text, []);
@@ -80,6 +80,6 @@ async function withRawReply(
   if (typeof turn.messages === 'string') return turn.text + turn.messages;
   throw new CoppiceError(
     'INVALID_INPUT',
-    'its replies cannot be written as text; name the model with --tokenizer, or leave out --no-chat',
+    'its replies cannot be written as text; name the model with `tokenizer`, or leave out `chat: false`',
   );
 }

@@ -1,89 +1,109 @@
+// The options of `coppice export`, in the groups of its help.
 import { CoppiceError } from '../../core/errors.js';
-import { flagOf } from '../../text/names.js';
+import * as s from '../../core/schema.js';
 
-export const LAYOUTS = ['sft', 'dpo', 'kto', 'verl', 'verl-sft'] as const;
+const LAYOUTS = ['sft', 'dpo', 'kto', 'verl', 'verl-sft'] as const;
 export type Layout = (typeof LAYOUTS)[number];
 
-/** The flags of `coppice export`, parsed. */
-export interface ExportJob {
-  runs: readonly string[];
-  as: Layout;
-  /** Default: standard output. */
-  out?: string;
-  pool?: boolean;
-  keep?: readonly string[];
+const flag = (about: string) => s.option(s.boolean, about);
+const reward = (about: string, schema = s.number()) => s.option(schema, about, { argument: 'r' });
+const share = (about: string) => s.option(s.fraction, about, { argument: 'share' });
+const column = (about: string) => s.option(s.string, about, { argument: 'column' });
 
-  rewardField?: string;
-  passReward?: number;
-  minPassRate?: number;
-  maxPassRate?: number;
-  minReward?: number;
-  best?: number;
-  pairs?: number;
-  minMargin?: number;
+const countOrAll = s.annotated(
+  s.custom<number>(
+    "a count of at least 1, or 'all'",
+    (n) => n === Infinity || (Number.isInteger(n) && Number(n) >= 1),
+  ),
+  { argument: 'k', shown: '1', fromText: (text) => (text === 'all' ? Infinity : Number(text)) },
+);
 
-  keepTruncated?: boolean;
-  keepErrors?: boolean;
-  keepUnscored?: boolean;
-  keepDuplicates?: boolean;
-  maxPromptTokens?: number;
-  minCompletionTokens?: number;
-  maxCompletionTokens?: number;
-  maxLength?: number;
-  maxChars?: number;
-
-  /** Default: as in the run. */
-  chat?: boolean;
-  tokenized?: boolean;
-  /** Default: the run's. False: none. */
-  tokenizer?: string | false;
-
-  dataSource?: string;
-  ability?: string;
-  groundTruth?: string;
-}
-
-const SFT: Layout[] = ['sft', 'verl-sft'];
-const WITH_COMPLETIONS: Layout[] = [...SFT, 'dpo', 'kto'];
-
-/** Flags that are not listed go with every layout. */
-const APPLIES_TO: Partial<Record<keyof ExportJob, Layout[]>> = {
-  best: SFT,
-  keepErrors: SFT,
-  keepUnscored: SFT,
-  keepDuplicates: [...SFT, 'kto'],
-  minReward: [...SFT, 'dpo'],
-  pairs: ['dpo'],
-  minMargin: ['dpo'],
-  tokenized: ['sft'],
-  keepTruncated: WITH_COMPLETIONS,
-  minCompletionTokens: WITH_COMPLETIONS,
-  maxCompletionTokens: WITH_COMPLETIONS,
-  maxLength: WITH_COMPLETIONS,
-  maxChars: WITH_COMPLETIONS,
-  dataSource: ['verl'],
-  ability: ['verl'],
-  groundTruth: ['verl'],
+export const EXPORT_FIELDS = {
+  Output: {
+    as: s.described(s.oneOf(LAYOUTS), 'the kind of data', { argument: 'layout' }),
+    out: s.option(s.string, '.jsonl, .jsonl.gz or .parquet', {
+      argument: 'file',
+      shown: 'JSONL on standard output',
+    }),
+    keep: s.option(s.names, 'more columns of the run', { argument: 'columns' }),
+    tokenized: flag("sft: the run's own ids, as input_ids, completion_mask and labels"),
+    chat: s.option(s.boolean, 'write prompts of text as user messages (default: as in the run)', {
+      negated: 'write prompts of one user message as text',
+    }),
+    tokenizer: s.option(
+      s.custom<string | false>('a model', (name) => name === false || typeof name === 'string'),
+      "to check the prompts against their ids (default: the run's)",
+      { argument: 'model', negated: "take the input's prompts unchecked" },
+    ),
+  },
+  Groups: {
+    pool: flag('make one group of the same task in several runs'),
+    rewardField: column('in place of reward, such as logged_reward or reward_parts.correct'),
+    passReward: reward('the least reward that passes (default: 1)'),
+    minPassRate: share('leave out tasks that pass less often'),
+    maxPassRate: share('leave out tasks that pass more often'),
+    best: s.option(countOrAll, "sft: samples from each group, or 'all'"),
+    pairs: s.option(countOrAll, "dpo: pairs from each group, or 'all'"),
+    minMargin: reward('dpo: between the two rewards', s.nonNegative),
+  },
+  Samples: {
+    minReward: reward('of an sft sample, or of the chosen one in a pair'),
+    maxPromptTokens: s.option(s.count, 'leave out longer prompts'),
+    minCompletionTokens: s.option(s.count, 'leave out shorter completions'),
+    maxCompletionTokens: s.option(s.count, 'leave out longer completions'),
+    maxLength: s.option(s.count, 'in tokens, of prompt and completion together'),
+    maxChars: s.option(s.count, 'of what the policy wrote; needs no ids'),
+    keepTruncated: flag('samples that a length limit cut off'),
+    keepErrors: flag('sft: samples that failed, or whose reward did'),
+    keepUnscored: flag('sft: samples without a reward'),
+    keepDuplicates: flag('samples that repeat another of their group'),
+  },
+  'The layout verl': {
+    dataSource: s.option(
+      s.string,
+      "picks verl's reward function (default: the input's column, else its name)",
+    ),
+    ability: s.option(s.string, "(default: the input's column, else the environment's name)"),
+    groundTruth: column("a kept column, or 'none' (default: the answer)"),
+  },
 };
 
-export function checkFlags(job: ExportJob): void {
-  const refusal = (message: string) => new CoppiceError('INVALID_ARGUMENT', message);
-  for (const [name, layouts] of Object.entries(APPLIES_TO)) {
-    if (job[name as keyof ExportJob] !== undefined && !layouts.includes(job.as))
-      throw refusal(`${flagOf(name)} goes with --as ${layouts.join(', ')}, and not with --as ${job.as}`);
-  }
-  if (job.chat === false && isVerl(job)) throw refusal(`--no-chat: --as ${job.as} always holds messages`);
-  if (job.chat !== undefined && job.tokenized)
-    throw refusal(`--${job.chat ? '' : 'no-'}chat does not go with --tokenized, which copies the run's ids`);
-  for (const [least, most] of [
-    ['minPassRate', 'maxPassRate'],
-    ['minCompletionTokens', 'maxCompletionTokens'],
-  ] as const) {
-    if ((job[least] ?? 0) > (job[most] ?? Infinity))
-      throw refusal(`${flagOf(least)}: expected at most ${job[most]} (${flagOf(most)}), got ${job[least]}`);
-  }
-}
+export type ExportJob = s.OutputOfGroups<typeof EXPORT_FIELDS> & { runs: readonly string[] };
 
-export function isVerl(job: ExportJob): boolean {
-  return job.as === 'verl' || job.as === 'verl-sft';
+const SFT: Layout[] = ['sft', 'verl-sft'];
+
+export const isSft = (job: ExportJob): boolean => SFT.includes(job.as);
+export const isVerl = (job: ExportJob): boolean => job.as === 'verl' || job.as === 'verl-sft';
+
+/** Options that are not listed go with every layout. */
+const APPLIES_TO: [Layout[], (keyof ExportJob)[]][] = [
+  [SFT, ['best', 'keepErrors', 'keepUnscored']],
+  [[...SFT, 'kto'], ['keepDuplicates']],
+  [[...SFT, 'dpo'], ['minReward']],
+  [['dpo'], ['pairs', 'minMargin']],
+  [['sft'], ['tokenized']],
+  [
+    [...SFT, 'dpo', 'kto'],
+    ['keepTruncated', 'minCompletionTokens', 'maxCompletionTokens', 'maxLength', 'maxChars'],
+  ],
+  [['verl'], ['dataSource', 'ability', 'groundTruth']],
+];
+
+/** Against each other. */
+export function checkOptions(job: ExportJob): void {
+  const refusal = (message: string) => new CoppiceError('INVALID_ARGUMENT', message);
+  for (const [layouts, names] of APPLIES_TO) {
+    const stray = !layouts.includes(job.as) && names.find((name) => job[name] !== undefined);
+    if (stray)
+      throw refusal(`\`${stray}\` goes with \`as: ${layouts.join(', ')}\`, and not with \`as: ${job.as}\``);
+  }
+  if (job.chat === false && isVerl(job))
+    throw refusal(`\`chat: false\`: \`as: ${job.as}\` always holds messages`);
+  if (job.chat !== undefined && job.tokenized)
+    throw refusal(`\`chat: ${job.chat}\` does not go with \`tokenized\`, which copies the run's ids`);
+  for (const range of ['PassRate', 'CompletionTokens'] as const) {
+    const [least = 0, most = Infinity] = [job[`min${range}`], job[`max${range}`]];
+    if (least > most)
+      throw refusal(`\`min${range}\`: expected at most ${most} (\`max${range}\`), got ${least}`);
+  }
 }

@@ -1,8 +1,9 @@
 // The prompt that the model saw: rebuilt from the kept columns and the manifest, and held against the row's ids.
 // What an environment or a strategy added is in the ids alone, and is read back from them.
-import { INT32_MAX } from '../../core/check.js';
+
 import { CoppiceError, messageOf } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
+import { INT32_MAX } from '../../core/schema.js';
 import type { ColumnMap } from '../../data/columns.js';
 import { RAW_PROMPT } from '../../data/logs/shared-prompt.js';
 import type { RunRow } from '../../data/run/columns.js';
@@ -12,11 +13,11 @@ import { isConversation, type LastTurn, promptOf } from '../../data/tasks/task.j
 import { loadTokenizer, type Tokenizer } from '../../model/tokenizer.js';
 import type { Row } from '../../text/record.js';
 import { locateTokenizer, tokenizerOfRun } from '../run-tokenizer.js';
+import type { SourceRun } from './files.js';
 import { type ExportJob, isVerl } from './options.js';
-import { type Opening, ReadBack } from './read-back.js';
-import type { SourceRun } from './source-run.js';
+import { ReadBack, type TrainerPrompt } from './read-back.js';
 
-export class Prompts {
+export class PromptReader {
   readonly templateArgs: Record<string, unknown> | undefined;
   readonly #shape: PromptShape;
   readonly #readBack: ReadBack | undefined;
@@ -36,34 +37,34 @@ export class Prompts {
   }
 
   /** A tokenizer that the user named must load. The run's own may be gone. */
-  static async open(run: SourceRun, job: ExportJob, warn: (message: string) => void): Promise<Prompts> {
+  static async open(run: SourceRun, job: ExportJob, warn: (message: string) => void): Promise<PromptReader> {
     const load = async (folder: string | undefined) =>
-      new Prompts(run, job, warn, (folder && (await loadTokenizer(folder, INT32_MAX))) || undefined);
+      new PromptReader(run, job, warn, (folder && (await loadTokenizer(folder, INT32_MAX))) || undefined);
     if (job.tokenizer) return load(await locateTokenizer(job.tokenizer));
     if (job.tokenizer === false || job.tokenized) return load(undefined);
     try {
       return await load(await tokenizerOfRun(run.manifest));
     } catch (error) {
       if (!(error instanceof CoppiceError)) throw error;
-      return new Prompts(run, job, warn, undefined, `its tokenizer cannot be loaded (${error.message})`);
+      return new PromptReader(run, job, warn, undefined, `its tokenizer cannot be loaded (${error.message})`);
     }
   }
 
   /** Undefined if nothing gives the row's ids. `input` holds its kept columns. */
-  async of(row: RunRow, input: Row): Promise<Opening | undefined> {
+  async read(row: RunRow, input: Row): Promise<TrainerPrompt | undefined> {
     const { prompt, tools, problem } = this.#fromColumns(input);
     if (input[RAW_PROMPT] === true && typeof prompt === 'string') return this.#inWantedForm({ prompt }, row);
-    const opening =
+    const found =
       this.#readBack && row.prompt_ids
         ? await this.#checked(this.#readBack, row, prompt, tools)
         : this.#unchecked(row, prompt, tools, problem);
-    return opening && this.#inWantedForm(opening, row);
+    return found && this.#inWantedForm(found, row);
   }
 
   /** For verl, whose structs would give each tool and call the fields of all the others. Undefined if it cannot be done. */
   async inlined(
     messages: readonly Message[],
-    tools: Opening['tools'],
+    tools: TrainerPrompt['tools'],
   ): Promise<readonly Message[] | undefined> {
     return this.#readBack?.inlined(messages, tools);
   }
@@ -93,7 +94,7 @@ export class Prompts {
   async #checked(readBack: ReadBack, row: RunRow, prompt: Prompt | undefined, tools: object[] | undefined) {
     const ids = row.prompt_ids as number[];
     const isChat = this.#isChat() ?? this.tokenizer?.hasChatTemplate;
-    const guesses: Opening[] = [];
+    const guesses: TrainerPrompt[] = [];
     if (typeof prompt === 'string') guesses.push({ prompt: isChat ? asMessages(prompt) : prompt });
     else if (isConversation(prompt)) guesses.push({ prompt });
     // For verl, a rollout's tools are read back into the text, which holds its calls already.
@@ -114,18 +115,18 @@ export class Prompts {
     prompt: Prompt | undefined,
     tools: object[] | undefined,
     problem?: string,
-  ): Opening {
+  ): TrainerPrompt {
     const { path, manifest } = this.run;
     const refusal = (what: string, fix: string) => {
       const orIds = row.prompt_ids
-        ? `, and ${this.whyNoTokenizer}. Name the model with --tokenizer, or`
+        ? `, and ${this.whyNoTokenizer}. Name the model with \`tokenizer\`, or`
         : ':';
       return new CoppiceError('INVALID_INPUT', `${what}${orIds} ${fix}`);
     };
     if (typeof prompt !== 'string' && !isConversation(prompt)) {
       const fix = row.prompt_ids
-        ? 'export ids with --as sft --tokenized'
-        : 'run the job again with --keep all';
+        ? 'export ids with `as: sft` and `tokenized`'
+        : 'run the job again with `keep: all`';
       throw refusal(
         `the run kept no columns that give the prompt's text${problem ? ` (${problem})` : ''}`,
         fix,
@@ -134,7 +135,7 @@ export class Prompts {
     if (row.prompt_ids && this.job.tokenizer !== false) {
       if (row.turns !== null || manifest.sources.strategy) {
         const what = `its ${row.turns ? 'environment' : 'strategy'} may have added to the prompt`;
-        throw refusal(what, "take the input's prompts with --no-tokenizer");
+        throw refusal(what, "take the input's prompts with `tokenizer: false`");
       }
       this.warn(`${path}: the prompts are not checked against their ids, since ${this.whyNoTokenizer}`);
     }
@@ -143,7 +144,7 @@ export class Prompts {
     const wasChat = row.prompt_ids ? (this.#isChat() ?? (isLogged ? false : undefined)) : row.turns !== null;
     const isChat = tools && this.#shape.allowsChat ? true : (wasChat ?? (isVerl(this.job) || this.job.chat));
     if (isChat === undefined)
-      throw refusal('the run does not record its chat template', 'pass --chat or --no-chat');
+      throw refusal('the run does not record its chat template', 'pass `chat` or `chat: false`');
     return isChat ? { prompt: asMessages(prompt), tools } : { prompt };
   }
 
@@ -152,27 +153,27 @@ export class Prompts {
     return chat ?? (settings.noChat ? false : undefined);
   }
 
-  #inWantedForm(opening: Opening, row: RunRow): Opening {
-    const { prompt } = opening;
+  #inWantedForm(found: TrainerPrompt, row: RunRow): TrainerPrompt {
+    const { prompt } = found;
     if (typeof prompt === 'string') {
-      if (!this.job.chat && !isVerl(this.job)) return opening;
+      if (!this.job.chat && !isVerl(this.job)) return found;
       if (row.prompt_ids)
         this.warn(`${this.run.path}: the model saw raw text, and the trainer will put it in a chat template`);
       return { prompt: asMessages(prompt) };
     }
-    if (this.job.chat !== false) return opening;
+    if (this.job.chat !== false) return found;
     const [{ role, content }] = prompt;
-    if (prompt.length === 1 && role === 'user' && typeof content === 'string' && !opening.tools && !row.turns)
+    if (prompt.length === 1 && role === 'user' && typeof content === 'string' && !found.tools && !row.turns)
       return { prompt: content };
     throw new CoppiceError(
       'INVALID_ARGUMENT',
-      `--no-chat: expected one user message and one reply, got a conversation`,
+      '`chat: false`: expected one user message and one reply, got a conversation',
     );
   }
 }
 
 const NO_MAP: ColumnMap = {};
 
-function asMessages(prompt: Opening['prompt']): readonly Message[] {
+function asMessages(prompt: TrainerPrompt['prompt']): readonly Message[] {
   return typeof prompt === 'string' ? [{ role: 'user', content: prompt }] : prompt;
 }

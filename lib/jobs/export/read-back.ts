@@ -7,7 +7,7 @@ import { encodeChat } from '../../rollout/dialogue.js';
 import { isRow } from '../../text/record.js';
 
 /** A prompt as a trainer takes it. */
-export interface Opening {
+export interface TrainerPrompt {
   prompt: string | readonly Message[];
   tools?: readonly object[];
 }
@@ -27,7 +27,7 @@ const PROBES = [
 ];
 
 /** What a template writes from the content of one role to that of the next. Null is the start or the end. */
-interface Seam {
+interface Separator {
   from: string | null;
   to: string | null;
   text: string;
@@ -35,14 +35,14 @@ interface Seam {
 
 export class ReadBack {
   /** By the tools' JSON. Most runs have one set of tools. */
-  #seams = new Map<string, Seam[]>();
+  #separators = new Map<string, Separator[]>();
 
   constructor(
     private readonly tokenizer: Tokenizer,
     private readonly templateArgs: Record<string, unknown> | undefined,
   ) {}
 
-  async gives({ prompt, tools }: Opening, ids: readonly number[]): Promise<boolean> {
+  async gives({ prompt, tools }: TrainerPrompt, ids: readonly number[]): Promise<boolean> {
     const { tokenizer, templateArgs } = this;
     const made = await unlessRefused(
       typeof prompt === 'string'
@@ -53,26 +53,27 @@ export class ReadBack {
   }
 
   /** Without the BOS, if encoding adds it. */
-  async asText(ids: readonly number[]): Promise<Opening | undefined> {
+  async asText(ids: readonly number[]): Promise<TrainerPrompt | undefined> {
     for (const start of [0, 1]) {
-      const opening = { prompt: await this.tokenizer.decode(ids.slice(start)) };
-      if (await this.gives(opening, ids)) return opening;
+      const found = { prompt: await this.tokenizer.decode(ids.slice(start)) };
+      if (await this.gives(found, ids)) return found;
     }
     return undefined;
   }
 
   /** With `inlinesTools`, their description stays in the message that holds it, wherever that gives the ids. */
-  async asMessages(ids: readonly number[], inlinesTools: boolean): Promise<Opening | undefined> {
+  async asMessages(ids: readonly number[], inlinesTools: boolean): Promise<TrainerPrompt | undefined> {
     if (!this.tokenizer.hasChatTemplate) return undefined;
     const text = await this.tokenizer.decode(ids);
     const schemas = toolSchemasIn(text);
     const toolSets = schemas.length === 0 ? [undefined] : [schemas, undefined];
     for (const tools of inlinesTools ? toolSets.reverse() : toolSets) {
-      const seams = await this.#seamsWith(tools);
-      const isIgnored = tools && JSON.stringify(seams) === JSON.stringify(await this.#seamsWith(undefined));
+      const separators = await this.#separatorsWith(tools);
+      const isIgnored =
+        tools && JSON.stringify(separators) === JSON.stringify(await this.#separatorsWith(undefined));
       if (isIgnored) continue;
-      for (const head of seams.filter(({ from }) => from === null)) {
-        const prompt = split(text, head, seams);
+      for (const head of separators.filter(({ from }) => from === null)) {
+        const prompt = split(text, head, separators);
         if (prompt && (await this.gives({ prompt, tools }, ids))) return { prompt, tools };
       }
     }
@@ -82,7 +83,7 @@ export class ReadBack {
   /** Plain messages that the template writes as it writes these, with their tools and calls. */
   async inlined(
     messages: readonly Message[],
-    tools: Opening['tools'],
+    tools: TrainerPrompt['tools'],
   ): Promise<readonly Message[] | undefined> {
     const { tokenizer, templateArgs } = this;
     const ids = await unlessRefused(encodeChat(tokenizer, messages, { tools, templateArgs }));
@@ -90,13 +91,13 @@ export class ReadBack {
     return plain && !plain.tools && typeof plain.prompt !== 'string' ? plain.prompt : undefined;
   }
 
-  async #seamsWith(tools: object[] | undefined): Promise<Seam[]> {
+  async #separatorsWith(tools: object[] | undefined): Promise<Separator[]> {
     const { tokenizer, templateArgs } = this;
     const key = JSON.stringify(tools ?? null);
-    const known = this.#seams.get(key);
+    const known = this.#separators.get(key);
     if (known) return known;
 
-    const seams: Seam[] = [];
+    const separators: Separator[] = [];
     for (const roles of PROBES) {
       const messages = roles.map((role) => ({ role, content: MARK }));
       const ids = await unlessRefused(tokenizer.chatInput(messages, { tools, templateArgs }));
@@ -104,32 +105,26 @@ export class ReadBack {
       const pieces = ids ? (await tokenizer.decode(ids)).split(MARK) : [];
       if (pieces.length !== roles.length + 1) continue;
       for (const [i, text] of pieces.entries()) {
-        const seam = { from: roles[i - 1] ?? null, to: roles[i] ?? null, text };
-        if (!seams.some(({ from, to }) => from === seam.from && to === seam.to)) seams.push(seam);
+        const separator = { from: roles[i - 1] ?? null, to: roles[i] ?? null, text };
+        if (!separators.some(({ from, to }) => from === separator.from && to === separator.to))
+          separators.push(separator);
       }
     }
-    if (this.#seams.size >= 16) this.#seams.clear();
-    this.#seams.set(key, seams);
-    return seams;
+    if (this.#separators.size >= 16) this.#separators.clear();
+    this.#separators.set(key, separators);
+    return separators;
   }
 }
 
-/** Cuts at the nearest seam each time, and at the longest where two start together. */
-function split(text: string, head: Seam, seams: readonly Seam[]): Message[] | undefined {
+/** Cuts at the nearest separator each time, and at the longest where two start together. */
+function split(text: string, head: Separator, separators: readonly Separator[]): Message[] | undefined {
   if (!text.startsWith(head.text)) return undefined;
   const messages: Message[] = [];
   for (let role = head.to, at = head.text.length; role !== null; ) {
-    const [next] = seams
-      .filter(
-        (seam) => seam.from === role && (seam.to === null ? text.endsWith(seam.text) : seam.text !== ''),
-      )
-      .map((seam) => ({
-        ...seam,
-        start: seam.to === null ? text.length - seam.text.length : text.indexOf(seam.text, at),
-      }))
-      .filter(
-        ({ start, to, text: seam }) => start >= at && (to === null || start + seam.length < text.length),
-      )
+    const [next] = separators
+      .filter(({ from }) => from === role)
+      .map((each) => ({ ...each, start: findSeparator(text, each, at) }))
+      .filter(({ start }) => start >= at)
       .sort((a, b) => a.start - b.start || b.text.length - a.text.length);
     if (!next) return undefined;
     messages.push({ role, content: text.slice(at, next.start) });
@@ -137,6 +132,13 @@ function split(text: string, head: Seam, seams: readonly Seam[]): Message[] | un
     at = next.start + next.text.length;
   }
   return messages;
+}
+
+/** Where it starts, or -1. Only the last separator may reach the end of the text. */
+function findSeparator(within: string, { to, text }: Separator, from: number): number {
+  if (to === null) return within.endsWith(text) ? within.length - text.length : -1;
+  const start = text === '' ? -1 : within.indexOf(text, from);
+  return start + text.length < within.length ? start : -1;
 }
 
 /** Every template that shows tools writes them as JSON. */

@@ -5,22 +5,21 @@ import { CoppiceError } from '../../core/errors.js';
 import type { Message } from '../../core/policy.js';
 import { numberIn } from '../../data/cells.js';
 import { cellNamed } from '../../data/columns.js';
-import type { RunRow } from '../../data/run/columns.js';
-import { inputOf } from '../../data/run/columns.js';
-import { flagOf, sameName } from '../../text/names.js';
+import { inputOf, type RunRow } from '../../data/run/columns.js';
+import { sameName } from '../../text/names.js';
 import type { Row } from '../../text/record.js';
-import { completionOf, hasLostCall, turnsOf } from './completion.js';
-import { type VerlTask, verlTaskOf } from './ground-truth.js';
-import type { ExportJob } from './options.js';
-import type { Prompts } from './prompts.js';
-import type { Opening } from './read-back.js';
-import type { SourceRun } from './source-run.js';
+import { buildCompletion, hasLostCall, writtenTurns } from './completion.js';
+import type { SourceRun } from './files.js';
+import { type ExportJob, isSft } from './options.js';
+import type { PromptReader } from './prompts.js';
+import type { TrainerPrompt } from './read-back.js';
 import type { Reason } from './tally.js';
+import { readVerlTask, type VerlTask } from './verl.js';
 
-/** What the samples of one prompt share. With --tokenized, `prompt` is ids. */
+/** What the samples of one prompt share. With `tokenized`, `prompt` is ids. */
 export interface Context {
-  prompt: Opening['prompt'] | number[];
-  tools?: Opening['tools'];
+  prompt: TrainerPrompt['prompt'] | number[];
+  tools?: TrainerPrompt['tools'];
   templateArgs?: Record<string, unknown>;
 }
 
@@ -33,8 +32,8 @@ export interface Sample {
   completion?: string | readonly Message[] | { ids: number[]; mask: number[] };
   verl?: VerlTask;
   /** What verl's layouts hold: the prompt, with the completion for SFT. */
-  conversation?: { messages: readonly Message[]; tools?: Opening['tools'] };
-  /** The columns of --keep. */
+  conversation?: { messages: readonly Message[]; tools?: TrainerPrompt['tools'] };
+  /** The columns of `keep`. */
   kept: Row;
 }
 
@@ -50,23 +49,23 @@ export interface Group {
 
 const TOKEN_LIMITS = ['maxPromptTokens', 'minCompletionTokens', 'maxCompletionTokens', 'maxLength'] as const;
 
-export class Samples {
+export class SampleReader {
   readonly #keepsUnscored: boolean;
 
   constructor(
     private readonly run: SourceRun,
     private readonly job: ExportJob,
-    private readonly prompts: Prompts,
+    private readonly prompts: PromptReader,
   ) {
     const isUnrewarded = run.manifest.job === 'rollout' && !run.manifest.sources.env && !job.rewardField;
-    this.#keepsUnscored = job.keepUnscored || (isUnrewarded && (job.as === 'sft' || job.as === 'verl-sft'));
+    this.#keepsUnscored = job.keepUnscored || (isUnrewarded && isSft(job));
     const { columns: stored } = run.manifest;
     const truth = job.groundTruth === undefined || job.groundTruth === 'none' ? [] : [job.groundTruth];
     const ofRun = stored.map(({ name }) => name);
-    for (const [flag, columns, names] of [
-      ['--keep', job.keep ?? [], ofRun],
-      ['--reward-field', job.rewardField ? [job.rewardField] : [], ofRun],
-      ['--ground-truth', truth, Object.keys(inputOf(stored, {}))],
+    for (const [option, columns, names] of [
+      ['keep', job.keep ?? [], ofRun],
+      ['rewardField', job.rewardField ? [job.rewardField] : [], ofRun],
+      ['groundTruth', truth, Object.keys(inputOf(stored, {}))],
     ] as const) {
       const has = (column: string) =>
         names.some((name) => sameName(name, column) || sameName(name, column.split('.')[0]));
@@ -74,19 +73,19 @@ export class Samples {
       if (missing === undefined) continue;
       throw new CoppiceError(
         'INVALID_ARGUMENT',
-        `${flag}: no column '${missing}'; ${run.path} has ${names.join(', ')}`,
+        `\`${option}\`: no column '${missing}'; ${run.path} has ${names.join(', ')}`,
       );
     }
   }
 
-  async groupOf(rows: readonly RunRow[]): Promise<Group> {
+  async readGroup(rows: readonly RunRow[]): Promise<Group> {
     const group: Group = { taskId: rows[0].task_id, rewards: [], dropped: [], contexts: [], samples: [] };
     const seen = new Map<string, Context | undefined>();
     for (const row of rows) {
       try {
-        const reward = this.#rewardOf(row);
+        const reward = this.#readReward(row);
         if (reward !== null) group.rewards.push(reward);
-        const sample = this.#faultOf(row, reward) ?? (await this.#sampleOf(row, reward, seen));
+        const sample = this.#findFault(row, reward) ?? (await this.#readSample(row, reward, seen));
         if (typeof sample === 'string') {
           group.dropped.push(sample);
           continue;
@@ -95,121 +94,118 @@ export class Samples {
         group.samples.push({ ...sample, context: group.contexts.indexOf(sample.context) });
       } catch (cause) {
         if (!(cause instanceof CoppiceError)) throw cause;
-        throw new CoppiceError(cause.code, `${this.run.path}, task '${row.task_id}': ${cause.message}`, {
-          cause,
-        });
+        const message = `${this.run.path}, task '${row.task_id}': ${cause.message}`;
+        throw new CoppiceError(cause.code, message, { cause });
       }
     }
     return group;
   }
 
-  #rewardOf(row: RunRow): number | null {
+  #readReward(row: RunRow): number | null {
     if (this.job.rewardField === undefined) return row.reward;
     const cell = cellNamed(row, this.job.rewardField);
     return cell && cell.value !== '' ? numberIn(cell) : null;
   }
 
-  #faultOf(row: RunRow, reward: number | null): Reason | undefined {
+  #findFault(row: RunRow, reward: number | null): Reason | undefined {
     const { job } = this;
     const hasFailed = row.error !== null || row.finish_reason === 'error';
     if (job.as === 'verl')
-      return row.finish_reason === 'error' && !row.prompt_ids ? 'error' : this.#limitOf(row);
+      return row.finish_reason === 'error' && !row.prompt_ids ? 'error' : this.#findLimit(row);
     if (hasFailed && !job.keepErrors) return 'error';
     if (reward === null && !hasFailed && !this.#keepsUnscored) return 'unscored';
     if (row.finish_reason === 'length' && !job.keepTruncated) return 'truncated';
     if (!job.tokenized && hasLostCall(row)) return 'brokenCall';
-    if (job.tokenized && !hasFailed) requireIds(row, '--tokenized');
+    if (job.tokenized && !hasFailed) requireIds(row, 'tokenized');
     const isEmpty = job.tokenized
       ? !row.loss_mask.includes(1)
-      : turnsOf(row).every(({ text, tool_calls }) => text.trim() === '' && tool_calls.length === 0);
-    return isEmpty ? 'empty' : this.#limitOf(row);
+      : writtenTurns(row).every(({ text, tool_calls }) => text.trim() === '' && tool_calls.length === 0);
+    return isEmpty ? 'empty' : this.#findLimit(row);
   }
 
-  #limitOf(row: RunRow): Reason | undefined {
+  #findLimit(row: RunRow): Reason | undefined {
     const { job } = this;
     const limit = TOKEN_LIMITS.find((name) => job[name] !== undefined);
-    if (limit) requireIds(row, flagOf(limit));
+    if (limit) requireIds(row, limit);
     const [prompt, completion] = [row.prompt_ids?.length ?? 0, row.completion_ids.length];
     if (prompt > (job.maxPromptTokens ?? Infinity)) return 'maxPromptTokens';
     if (completion < (job.minCompletionTokens ?? 0)) return 'minCompletionTokens';
     if (completion > (job.maxCompletionTokens ?? Infinity)) return 'maxCompletionTokens';
     if (prompt + completion > (job.maxLength ?? Infinity)) return 'maxLength';
     if (job.maxChars === undefined) return undefined;
-    return turnsOf(row).reduce((sum, { text }) => sum + [...text].length, 0) > job.maxChars
-      ? 'maxChars'
-      : undefined;
+    const chars = writtenTurns(row).reduce((sum, { text }) => sum + [...text].length, 0);
+    return chars > job.maxChars ? 'maxChars' : undefined;
   }
 
-  async #sampleOf(
+  async #readSample(
     row: RunRow,
     reward: number | null,
     seen: Map<string, Context | undefined>,
   ): Promise<Sample | Reason> {
     const { run, job, prompts } = this;
     const input = inputOf(run.manifest.columns, row);
-    const context = await this.#contextOf(row, input, seen);
+    const context = await this.#readContext(row, input, seen);
     if (!context) return 'prompt';
     const kept = Object.fromEntries(
       (job.keep ?? []).map((name) => [name, cellNamed(row, name)?.value ?? null]),
     );
     const sample = { sample: row.sample, reward, context, kept };
     if (job.as === 'verl') {
-      const verl = verlTaskOf(input, run, job, prompts);
+      const verl = readVerlTask(input, run, job, prompts);
       if (!verl) return 'groundTruth';
-      return {
-        ...sample,
-        identity: '',
-        verl,
-        conversation: await this.#forVerl(context.prompt as Message[]),
-      };
+      const conversation = await this.#forVerl(context.prompt as Message[]);
+      return { ...sample, identity: '', verl, conversation };
     }
     const completion = job.tokenized
       ? { ids: row.completion_ids, mask: row.loss_mask }
-      : await completionOf(row, context as Opening, prompts);
+      : await buildCompletion(row, context as TrainerPrompt, prompts);
     const conversation =
       job.as === 'verl-sft'
         ? await this.#forVerl([context.prompt, completion].flat() as Message[], context.tools)
         : undefined;
-    return { ...sample, identity: identityOf(row), completion, conversation };
+    return { ...sample, identity: hashContent(row), completion, conversation };
   }
 
-  async #forVerl(messages: readonly Message[], tools?: Opening['tools']): Promise<Sample['conversation']> {
+  async #forVerl(
+    messages: readonly Message[],
+    tools?: TrainerPrompt['tools'],
+  ): Promise<Sample['conversation']> {
     const hasStructs = tools || messages.some(({ tool_calls }) => tool_calls);
     const plain = hasStructs && (await this.prompts.inlined(messages, tools));
     return plain ? { messages: plain } : { messages, tools };
   }
 
   /** Samples with one prompt get one object. */
-  async #contextOf(
+  async #readContext(
     row: RunRow,
     input: Row,
     seen: Map<string, Context | undefined>,
   ): Promise<Context | undefined> {
     const key = row.prompt_ids?.join();
     if (key !== undefined && seen.has(key)) return seen.get(key);
-    const opening = this.job.tokenized
+    const found = this.job.tokenized
       ? { prompt: row.prompt_ids as number[] }
-      : await this.prompts.of(row, input);
+      : await this.prompts.read(row, input);
     const { templateArgs } = this.prompts;
-    const context = opening && { ...opening, ...(typeof opening.prompt[0] === 'object' && { templateArgs }) };
+    const context = found && { ...found, ...(typeof found.prompt[0] === 'object' && { templateArgs }) };
     const name = key ?? JSON.stringify(context);
     if (!seen.has(name)) seen.set(name, context);
     return seen.get(name);
   }
 }
 
-function requireIds(row: RunRow, flag: string): void {
+function requireIds(row: RunRow, option: string): void {
   if (row.prompt_ids) return;
-  const orChars = flag === '--tokenized' ? '' : ', or limit the length with --max-chars';
+  const orChars = option === 'tokenized' ? '' : ', or limit the length with `maxChars`';
   throw new CoppiceError(
     'INVALID_INPUT',
-    `${flag} needs token ids, and the run has none; score it with --model${orChars}`,
+    `\`${option}\` needs token ids, and the run has none; give it to \`coppice score --model M\`${orChars}`,
   );
 }
 
 /** Many templates trim a message. A model without a tokenizer has ids and no text. */
-function identityOf(row: RunRow): string {
-  const turns = turnsOf(row).map(({ text, tool_calls: calls, messages }, i, all) => [
+function hashContent(row: RunRow): string {
+  const turns = writtenTurns(row).map(({ text, tool_calls: calls, messages }, i, all) => [
     text.trim(),
     calls.map(({ name, arguments: args }) => [name, args]),
     i + 1 < all.length && messages,

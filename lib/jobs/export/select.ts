@@ -1,6 +1,6 @@
 // Which samples of a group are exported.
 import { PASSING_REWARD, reaches } from '../../core/passing.js';
-import type { ExportJob } from './options.js';
+import { type ExportJob, isSft } from './options.js';
 import type { Group, Sample } from './samples.js';
 import type { Reason } from './tally.js';
 
@@ -17,7 +17,7 @@ export function passes(reward: number | null, job: ExportJob): boolean {
   return reaches(reward, job.passReward ?? PASSING_REWARD);
 }
 
-/** `parts` is one group, or with --pool one from each run that has the task. */
+/** `parts` is one group, or with `pool` one from each run that has the task. */
 export function select(parts: readonly Group[], job: ExportJob, isZeroWrong: boolean): Selection {
   const rewards = parts.flatMap((part) => part.rewards);
   const dropped = parts.flatMap((part) => part.dropped);
@@ -25,7 +25,7 @@ export function select(parts: readonly Group[], job: ExportJob, isZeroWrong: boo
   const passRate = share(rewards.filter((reward) => passes(reward, job)).length);
   const stats = { scored: rewards.length, passRate, meanReward: share(rewards.reduce((a, b) => a + b, 0)) };
 
-  let samples = samplesOf(parts);
+  let samples = shareContexts(parts);
   const keep = (reason: Reason, isKept: (sample: Sample, index: number) => boolean) => {
     samples = samples.filter((sample, index) => isKept(sample, index) || !dropped.push(reason));
   };
@@ -42,8 +42,7 @@ export function select(parts: readonly Group[], job: ExportJob, isZeroWrong: boo
   const { minReward } = job;
   if (minReward !== undefined && job.as !== 'dpo')
     keep('minReward', ({ reward }) => reaches(reward, minReward));
-  else if (isZeroWrong && (job.as === 'sft' || job.as === 'verl-sft'))
-    keep('wrong', ({ reward }) => reward !== 0);
+  else if (isZeroWrong && isSft(job)) keep('wrong', ({ reward }) => reward !== 0);
   if (!job.keepDuplicates) {
     const seen = new Map(samples.map(({ context }) => [context, new Set<string>()]));
     keep('duplicate', ({ context, identity }) => {
@@ -56,14 +55,14 @@ export function select(parts: readonly Group[], job: ExportJob, isZeroWrong: boo
     return { picks: samples.map((sample) => [sample]), dropped, stats };
   }
 
-  const { picks, whyNone } = pairsOf(samples, job);
+  const { picks, whyNone } = choosePairs(samples, job);
   const paired = new Set(picks.flat());
   keep(picks.length > 0 ? 'unpaired' : whyNone, (sample) => paired.has(sample));
   return { picks, dropped, stats };
 }
 
 /** Equal contexts become one object, across runs too. */
-function samplesOf(parts: readonly Group[]): Sample[] {
+function shareContexts(parts: readonly Group[]): Sample[] {
   const known = new Map<string, Sample['context']>();
   return parts.flatMap(({ contexts, samples }) => {
     const shared = contexts.map((context) => {
@@ -75,9 +74,9 @@ function samplesOf(parts: readonly Group[]): Sample[] {
   });
 }
 
-/** `ranked` runs from best to worst. `whyNone` names the last hurdle that any pair came to. */
-function pairsOf(ranked: readonly Sample[], job: ExportJob): { picks: Sample[][]; whyNone: Reason } {
-  const hurdles: [Reason, (chosen: number, rejected: number) => boolean][] = [
+/** `ranked` runs from best to worst. `whyNone` names the last condition that any pair came to. */
+function choosePairs(ranked: readonly Sample[], job: ExportJob): { picks: Sample[][]; whyNone: Reason } {
+  const conditions: [Reason, (chosen: number, rejected: number) => boolean][] = [
     ['tie', (chosen, rejected) => !reaches(rejected, chosen)],
     ['minReward', (chosen) => reaches(chosen, job.minReward ?? -Infinity)],
     ['minMargin', (chosen, rejected) => reaches(chosen - rejected, job.minMargin ?? 0)],
@@ -85,11 +84,13 @@ function pairsOf(ranked: readonly Sample[], job: ExportJob): { picks: Sample[][]
   const picks: Sample[][] = [];
   let furthest = -1;
   for (const pair of candidatePairs(ranked)) {
-    const at = hurdles.findIndex(([, clears]) => !clears(pair[0].reward as number, pair[1].reward as number));
+    const at = conditions.findIndex(
+      ([, clears]) => !clears(pair[0].reward as number, pair[1].reward as number),
+    );
     furthest = Math.max(furthest, at);
     if (at < 0 && picks.push(pair) >= (job.pairs ?? 1)) break;
   }
-  return { picks, whyNone: hurdles[furthest]?.[0] ?? 'noPair' };
+  return { picks, whyNone: conditions[furthest]?.[0] ?? 'noPair' };
 }
 
 /** First those that share no sample: best with worst, second best with second worst. Then all the others. */

@@ -2,42 +2,42 @@
 
 /** In the order in which they are applied. A sample counts under the first that holds. */
 const REASONS = {
-  error: 'failed (--keep-errors)',
-  unscored: 'without a reward (coppice score, or --keep-unscored)',
-  truncated: 'cut off at a length limit (--keep-truncated)',
+  error: 'failed (`keepErrors`)',
+  unscored: 'without a reward (coppice score, or `keepUnscored`)',
+  truncated: 'cut off at a length limit (`keepTruncated`)',
   brokenCall: 'with a logged tool call whose arguments are not a JSON object',
   empty: 'empty',
-  maxPromptTokens: 'over --max-prompt-tokens',
-  minCompletionTokens: 'under --min-completion-tokens',
-  maxCompletionTokens: 'over --max-completion-tokens',
-  maxLength: 'over --max-length',
-  maxChars: 'over --max-chars',
-  prompt: 'with a prompt that neither the columns nor the tokenizer give back (--tokenizer, or --tokenized)',
-  groundTruth: 'without an answer (--ground-truth)',
-  minPassRate: 'under --min-pass-rate',
-  maxPassRate: 'over --max-pass-rate',
-  minReward: 'under --min-reward',
-  wrong: 'wrong (--min-reward 0 keeps them)',
+  maxPromptTokens: 'over `maxPromptTokens`',
+  minCompletionTokens: 'under `minCompletionTokens`',
+  maxCompletionTokens: 'over `maxCompletionTokens`',
+  maxLength: 'over `maxLength`',
+  maxChars: 'over `maxChars`',
+  prompt: 'with a prompt that neither the columns nor the tokenizer give back (`tokenizer`, or `tokenized`)',
+  groundTruth: 'without an answer (`groundTruth`)',
+  minPassRate: 'under `minPassRate`',
+  maxPassRate: 'over `maxPassRate`',
+  minReward: 'under `minReward`',
+  wrong: 'wrong (`minReward: 0` keeps them)',
   duplicate: 'repeating another sample of the group',
-  notBest: 'not among the best (--best)',
+  notBest: 'not among the best (`best`)',
   noPair: 'with no different sample of the same prompt to pair with',
   tie: 'with equal rewards',
-  minMargin: 'under --min-margin',
-  unpaired: 'not needed for a pair (--pairs)',
+  minMargin: 'under `minMargin`',
+  unpaired: 'not needed for a pair (`pairs`)',
 } as const;
 
 export type Reason = keyof typeof REASONS;
 export type Counts = Partial<Record<Reason, number>>;
 
-export interface Fate {
+export interface Outcomes {
   read: number;
   kept: number;
   dropped: Counts;
 }
 
 export class Tally {
-  readonly #groups: Fate = { read: 0, kept: 0, dropped: {} };
-  readonly #samples: Fate = { read: 0, kept: 0, dropped: {} };
+  readonly #groups: Outcomes = { read: 0, kept: 0, dropped: {} };
+  readonly #samples: Outcomes = { read: 0, kept: 0, dropped: {} };
 
   /** `dropped` has a reason for each other sample. A group with none kept counts under the last that struck. */
   add(kept: number, dropped: readonly Reason[]): void {
@@ -49,14 +49,14 @@ export class Tally {
     else countIn(this.#groups, ORDER.findLast((reason) => dropped.includes(reason)) as Reason);
   }
 
-  summary(): { groups: Fate; samples: Fate } {
+  summary(): { groups: Outcomes; samples: Outcomes } {
     return { groups: this.#groups, samples: this.#samples };
   }
 }
 
 const ORDER = Object.keys(REASONS) as Reason[];
 
-function countIn({ dropped }: Fate, reason: Reason): void {
+function countIn({ dropped }: Outcomes, reason: Reason): void {
   dropped[reason] = (dropped[reason] ?? 0) + 1;
 }
 

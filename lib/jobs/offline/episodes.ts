@@ -2,7 +2,7 @@
 import { Groups } from '../../advantages/math/groups.js';
 import { tabulate, type Vector } from '../../advantages/math/vector.js';
 import { CoppiceError } from '../../core/errors.js';
-import type { Log, Warn } from './log.js';
+import type { Log } from './log.js';
 import type { LogRole } from './roles.js';
 
 const ENDS = ['done', 'terminated', 'truncated'] as const;
@@ -13,8 +13,7 @@ export class Episodes {
   readonly count: number;
 
   constructor(
-    /** False when each row is an episode of its own. */
-    readonly hasSteps: boolean,
+    readonly log: Log,
     /** The log's rows, episode by episode and step by step. */
     readonly rows: Int32Array,
     readonly offsets: Int32Array,
@@ -24,20 +23,25 @@ export class Episodes {
     this.count = offsets.length - 1;
   }
 
-  static ofSingleRows(rows: Int32Array): Episodes {
-    return new Episodes(false, rows, countUp(rows.length + 1));
+  get cutShort(): number {
+    return this.isCut.reduce((sum, flag) => sum + flag, 0);
   }
 
-  /** From the order of the log to that of `rows`. */
-  pack(perRow: Vector): Vector {
+  /** A column that `usableEpisodes` has checked, in the order of `rows`. */
+  async steps(role: LogRole): Promise<Vector> {
+    const perRow = (await this.log.sparse(role)) as Vector;
     return tabulate(this.rows.length, (at) => perRow[this.rows[at]]);
   }
 
-  firstOf(perRow: Vector): Vector {
+  async groups(): Promise<Groups> {
+    return Groups.of(this.atFirstSteps((await this.log.sparse('group')) as Vector));
+  }
+
+  atFirstSteps(perRow: Vector): Vector {
     return tabulate(this.count, (episode) => perRow[this.rows[this.offsets[episode]]]);
   }
 
-  lastOf(perRow: Vector): Vector {
+  atLastSteps(perRow: Vector): Vector {
     return tabulate(this.count, (episode) => perRow[this.rows[this.offsets[episode + 1] - 1]]);
   }
 
@@ -46,17 +50,46 @@ export class Episodes {
   }
 }
 
-export function countUp(length: number): Int32Array {
+function countUp(length: number): Int32Array {
   return new Int32Array(length).map((_, i) => i);
 }
 
+/** False where each row is an episode of its own. */
 export function hasSteps(log: Log): boolean {
   return log.has('episode') || ENDS.some((role) => log.has(role));
 }
 
-export async function arrangeSteps(log: Log, warn: Warn): Promise<Episodes> {
+/**
+ * Every step needs a reward and all of `roles`. A row that stands alone is left out if it has no reward; in a
+ * run, where a failure leaves nulls, or with `skipBadRows`, also if it lacks another.
+ */
+export async function usableEpisodes(log: Log, roles: LogRole[]): Promise<Episodes> {
+  if (hasSteps(log)) {
+    for (const role of ['reward' as const, ...roles]) await log.complete(role);
+    return arrangeSteps(log);
+  }
+  if (log.has('step'))
+    log.warn('the rows have a step, but no episode or done, so each row counts as an episode');
+  const rewards = await log.complete('reward', () => false);
+  const isLenient = log.source.run !== undefined || log.options.skipBadRows;
+  const columns = [rewards];
+  for (const role of roles) {
+    columns.push(await log.complete(role, (row) => !isLenient && !Number.isNaN(rewards[row])));
+  }
+  const rows = countUp(log.rows).filter((row) => columns.every((column) => !Number.isNaN(column[row])));
+  const names = ['reward' as const, ...(isLenient ? roles : [])].map((role) => `'${log.used[role]}'`);
+  const lack = `a usable ${names.join(' or ')}`;
+  if (rows.length === 0)
+    throw new CoppiceError('INVALID_INPUT', `every row of ${log.source.name} lacks ${lack}`);
+  if (rows.length < log.rows)
+    log.warn(`${log.rows - rows.length} of ${log.rows} rows lack ${lack}, and do not count`);
+  if (log.skipped > 0) log.warn(`skipped ${log.skipped} malformed rows`);
+  return new Episodes(log, rows, countUp(rows.length + 1));
+}
+
+async function arrangeSteps(log: Log): Promise<Episodes> {
   if (log.options.skipBadRows) {
-    const message = '--skip-bad-rows is not for the steps of episodes: a missing step would change a return';
+    const message = '`skipBadRows` is not for the steps of episodes: a missing step would change a return';
     throw new CoppiceError('INVALID_ARGUMENT', message);
   }
   const [done, terminated, truncated] = await Promise.all(ENDS.map((role) => log.sparse(role)));
@@ -65,7 +98,7 @@ export async function arrangeSteps(log: Log, warn: Warn): Promise<Episodes> {
     ['terminated', terminated],
   ] as const) {
     if (!flags?.includes(0) || !flags.includes(NaN)) continue;
-    warn(`'${log.used[role]}' is false in some rows and empty in others, which count as false too`);
+    log.warn(`'${log.used[role]}' is false in some rows and empty in others, which count as false too`);
   }
   const ends = (row: number) => done?.[row] === 1 || terminated?.[row] === 1 || truncated?.[row] === 1;
   const isCutAt = (row: number) => {
@@ -94,8 +127,8 @@ export async function arrangeSteps(log: Log, warn: Warn): Promise<Episodes> {
     offsets[episode + 1] = offsets[episode] + members.length;
     isCut[episode] = Number(isCutAt(members[members.length - 1]));
   });
-  if (!fault) return new Episodes(true, rows, offsets, isCut);
-  const remedy = `if '${log.used.episode}' is used again for later episodes, pass --map env=${log.used.episode}`;
+  if (!fault) return new Episodes(log, rows, offsets, isCut);
+  const remedy = `if '${log.used.episode}' is used again for later episodes, pass \`map: env=${log.used.episode}\``;
   throw await log.errorAt(fault[0], `${fault[1]}; ${remedy}`);
 }
 

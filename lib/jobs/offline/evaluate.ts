@@ -8,37 +8,24 @@ import {
   estimatorNamed,
   needsModel,
   type OffPolicyValue,
-  type Settings,
 } from '../../advantages/off-policy/estimators.js';
 import { noInterval } from '../../advantages/off-policy/interval.js';
-import {
-  type WeightOptions,
-  weightStatistics,
-  weightTransform,
-} from '../../advantages/off-policy/weights.js';
+import { weightStatistics, weightTransform } from '../../advantages/off-policy/weights.js';
 import { CoppiceError } from '../../core/errors.js';
 import type { DataSource } from '../../data/sources/source.js';
-import { EPISODE_ROLES } from './episodes.js';
-import { Log, type LogOptions, type Warn } from './log.js';
-import { drawOf, PropensityChecks } from './propensities.js';
+import { EPISODE_ROLES, hasSteps, usableEpisodes } from './episodes.js';
+import { Log, type Warn, withSource } from './log.js';
+import type { EvaluateOptions } from './options.js';
+import { drawOf, logRatios, POLICY_ROLES, PropensityChecks, policyRoles } from './policies.js';
 import type { LogMap, LogRole } from './roles.js';
-import { column, groupsOf, logRatios, POLICY_ROLES, policyRoles, usableEpisodes } from './sample.js';
 import { distinctPairs } from './states.js';
 
 /** The plain mean: the value of the policy that acted. */
 const LOGGED = 'logged';
 type Name = Estimator | typeof LOGGED;
 
-export interface EvaluateOptions extends LogOptions, WeightOptions, Pick<Settings, 'gamma' | 'weighting'> {
-  /** Empty for all that the columns allow. */
-  estimator: string[];
-  randomReturn?: number;
-  expertReturn?: number;
-  referencePairs?: number;
-  stateColumns?: string[];
-}
-
 export interface Evaluation {
+  data: string;
   episodes: number;
   /** Null when each row is an episode. */
   steps: number | null;
@@ -55,52 +42,44 @@ export interface Evaluation {
 
 const needsWeights = (name: Name) => name !== LOGGED && name !== 'direct';
 
-export async function evaluate(
-  source: DataSource,
-  options: EvaluateOptions,
-  warn: Warn,
-): Promise<Evaluation> {
+export function evaluate(options: EvaluateOptions, warn: Warn): Promise<Evaluation> {
+  return withSource(options, warn, (source) => evaluateSource(source, options, warn));
+}
+
+async function evaluateSource(source: DataSource, options: EvaluateOptions, warn: Warn): Promise<Evaluation> {
   const { gamma, weighting, randomReturn: random, expertReturn: expert } = options;
   const transform = weightTransform(options);
-  const asked = options.estimator.map((name) =>
+  const asked = (options.estimator ?? []).map((name) =>
     name === LOGGED ? name : estimatorNamed(name, options.clip, [LOGGED, ...ESTIMATORS]),
   );
   if ((random === undefined) !== (expert === undefined)) {
-    throw new CoppiceError('INVALID_ARGUMENT', '--random-return and --expert-return go together');
+    throw new CoppiceError('INVALID_ARGUMENT', '`randomReturn` and `expertReturn` go together');
   }
   const modelRoles: LogRole[] = ['value', 'action_value'];
   const roles: LogRole[] = ['reward', 'group', ...modelRoles, ...POLICY_ROLES, ...EPISODE_ROLES];
   const checks = new PropensityChecks(drawOf(source.run));
-  const log = await Log.read(source, roles, options, (row) => checks.add(row));
-  if (!log.has('reward')) throw log.missing('reward');
+  const log = new Log(source, options, warn, roles);
+  await log.read((row) => checks.add(row));
 
   const names = asked.length > 0 ? asked : possibleEstimators(log);
-  const hint = `For the mean return of the log itself, pass --estimator ${LOGGED}`;
+  const hint = `For the mean return of the log itself, pass \`estimator: ${LOGGED}\``;
   const policies = names.some(needsWeights) ? policyRoles(log, hint) : [];
   // A column that the user names is taken on trust.
   if (policies[1] && !options.map[policies[1]]) checks.requirePropensities(source.name, policies[1]);
   const usesModel = names.some((name) => name !== LOGGED && needsModel(name));
   const model = modelRoles.filter((role) => usesModel && (role === 'value' || log.has(role)));
   const grouping: LogRole[] = log.has('group') ? ['group'] : [];
-  const episodes = await usableEpisodes(log, [...policies, ...model, ...grouping], warn);
+  const episodes = await usableEpisodes(log, [...policies, ...model, ...grouping]);
 
   const { offsets, count } = episodes;
-  const packed = async (role: LogRole) => episodes.pack(await column(log, role));
-  const [rewards, values, actionValues] = await Promise.all(['reward' as const, ...model].map(packed));
-  const groups = log.has('group') ? await groupsOf(log, episodes) : undefined;
-  const onPolicy = {
-    offsets,
-    rewards,
-    values,
-    actionValues,
-    groups,
-    logRatios: new Float64Array(rewards.length),
-  };
-  const offPolicy = policies.length > 0 && {
-    ...onPolicy,
-    logRatios: await logRatios(log, episodes, policies, warn),
-    lacksSupport: checks.isFiltered,
-  };
+  const [rewards, values, actionValues] = await Promise.all(
+    ['reward' as const, ...model].map((role) => episodes.steps(role)),
+  );
+  const groups = log.has('group') ? await episodes.groups() : undefined;
+  const logged = { offsets, rewards, values, actionValues, groups };
+  const onPolicy = { ...logged, logRatios: new Float64Array(rewards.length) };
+  const ratios = policies.length > 0 && (await logRatios(episodes, policies));
+  const offPolicy = ratios && { ...logged, logRatios: ratios, lacksSupport: checks.isFiltered };
   const flaw = checks.flaw(log.used);
 
   const estimates: Evaluation['estimates'] = {};
@@ -120,31 +99,34 @@ export async function evaluate(
     }
   }
 
-  const weights = offPolicy && weightStatistics(episodeSums(offPolicy.logRatios, offsets));
+  const weights = ratios ? weightStatistics(episodeSums(ratios, offsets)) : null;
   for (const reason of new Set(names.flatMap((name) => estimates[name]?.noInterval ?? []))) {
     const without = names.filter((name) => estimates[name]?.noInterval === reason);
     // `direct` never has one.
     if (without[0] !== 'direct') warn(`no interval for ${without.join(', ')}: ${reason}`);
   }
-  const cut = episodes.isCut.reduce((sum, flag) => sum + flag, 0);
+  const { cutShort: cut } = episodes;
   if (cut > 0) warn(`${cut} of ${count} episodes were cut short; only their logged rewards count`);
 
   const result: Evaluation = {
+    data: source.name,
     episodes: count,
-    steps: episodes.hasSteps ? log.rows : null,
+    steps: hasSteps(log) ? log.rows : null,
     groups: groups?.count ?? null,
     rowsLeftOut: log.rows + log.skipped - episodes.rows.length,
     columns: log.used,
     estimates,
-    weights: weights
-      ? { ess: weights.ess, mean: Math.exp(weights.logMean), largestShare: weights.largestShare }
-      : null,
+    weights: weights && {
+      ess: weights.ess,
+      mean: Math.exp(weights.logMean),
+      largestShare: weights.largestShare,
+    },
   };
   if (random !== undefined && expert !== undefined) {
     result.tq = tq({ rewards: episodeSums(rewards, offsets) }, { random, expert });
   }
   if (options.referencePairs !== undefined) {
-    result.distinctPairs = await distinctPairs(log, options.stateColumns);
+    result.distinctPairs = await distinctPairs(log);
     result.saco = result.distinctPairs / options.referencePairs;
   }
   return result;

@@ -12,7 +12,7 @@ const INTEGER = /^-?(0|[1-9]\d{0,14})$/;
 const FRACTION = /^-?(0|[1-9]\d*)([.,]\d+(e[+-]?\d\d?)?|e[+-]\d\d?)$/i;
 const MAY_BE_THOUSANDS = /^-?[1-9]\d{0,2},\d{3}$/;
 
-function kindOf(text: string): Kind {
+function inferKind(text: string): Kind {
   if (INTEGER.test(text)) return 'int';
   if (FRACTION.test(text) && !MAY_BE_THOUSANDS.test(text)) return 'float';
   return /^(true|false)$/i.test(text) ? 'bool' : 'string';
@@ -35,7 +35,7 @@ export class InputColumns {
       if (value === null || value === '') continue;
       if (typeof value !== 'string') this.kinds = undefined;
       else if (this.kinds) {
-        const kind = kindOf(value.trim());
+        const kind = inferKind(value.trim());
         const before = this.kinds.get(name) ?? kind;
         const areNumbers = [kind, before].every((each) => each === 'int' || each === 'float');
         this.kinds.set(name, kind === before ? kind : areNumbers ? 'float' : 'string');

@@ -2,21 +2,33 @@
 import type { Vector } from '../../advantages/math/vector.js';
 import { CoppiceError } from '../../core/errors.js';
 import { type Cell, columnList, NO_COLUMN } from '../../data/columns.js';
+import { openSource } from '../../data/sources/options.js';
 import type { DataSource } from '../../data/sources/source.js';
 import { atPlace, type Row } from '../../text/record.js';
-import { type CellReader, cellReader } from './cell-readers.js';
-import { cellFinder, type LogMap, type LogRole, namesOf } from './roles.js';
+import type { LogOptions } from './options.js';
+import { type CellContext, cellFinder, columnNames, LOG_ROLES, type LogMap, type LogRole } from './roles.js';
 
 export type Warn = (message: string) => void;
 
-export interface LogOptions {
-  map: LogMap;
-  skipBadRows?: boolean;
+/** Opens the input of a job for as long as it runs. */
+export async function withSource<T>(
+  options: LogOptions,
+  onWarning: Warn,
+  job: (source: DataSource) => Promise<T>,
+): Promise<T> {
+  // The reward's column is how a CSV file's header is told from a title.
+  const { reward } = options.map;
+  const source = await openSource({ ...options, map: reward === undefined ? {} : { reward } }, { onWarning });
+  try {
+    return await job(source);
+  } finally {
+    await source.close();
+  }
 }
 
-interface Column {
+interface Column extends CellContext {
   find(row: Row): Cell | undefined;
-  read: CellReader;
+  read(cell: Cell, context: CellContext): number;
   /** As the file spells it. Undefined until a row has the column. */
   name?: string;
   /** NaN where the cell is empty or bad. Longer than the log while it grows. */
@@ -33,46 +45,51 @@ export class Log {
   readonly used: LogMap = {};
   private readonly columns = new Map<LogRole, Column>();
   private firstRow: Row = {};
+  private lastRow: Row = {};
 
-  private constructor(
+  constructor(
     readonly source: DataSource,
     readonly options: LogOptions,
+    readonly warn: Warn,
+    private readonly roles: LogRole[],
   ) {}
 
-  static async read(source: DataSource, roles: LogRole[], options: LogOptions, visit?: (row: Row) => void) {
-    const log = new Log(source, options);
-    const findMask = log.finder('mask');
-    for (const role of roles) {
-      if (log.namesOf(role).length === 0) continue;
-      const column = { find: log.finder(role), read: cellReader(role, findMask), values: new Float64Array() };
-      log.columns.set(role, column);
+  /** Throws unless it has rewards, and every column that the user named. */
+  async read(visit: (row: Row) => void): Promise<void> {
+    const { source, options, roles } = this;
+    const findMask = this.finder('mask');
+    const mask = () => findMask(this.lastRow);
+    for (const role of roles.filter((each) => this.names(each).length > 0)) {
+      const { read } = LOG_ROLES[role];
+      this.columns.set(role, {
+        find: this.finder(role),
+        read,
+        mask,
+        labels: new Map(),
+        values: new Float64Array(),
+      });
     }
     for await (const records of source.batches()) {
       for (const record of records) {
-        if ('problem' in record && options.skipBadRows) log.skipped++;
-        else {
-          const row = atPlace(record, (row) => row);
-          log.add(row);
-          visit?.(row);
-        }
+        if ('problem' in record && options.skipBadRows) this.skipped++;
+        else visit(this.add(atPlace(record, (row) => row)));
       }
     }
-    if (log.rows === 0) throw new CoppiceError('INVALID_INPUT', `${source.name} has no rows`);
-    for (const role of roles) {
-      if (!log.has(role) && (options.map[role] ?? NO_COLUMN) !== NO_COLUMN) throw log.missing(role);
-    }
-    return log;
+    if (this.rows === 0) throw new CoppiceError('INVALID_INPUT', `${source.name} has no rows`);
+    const named = roles.filter((role) => (options.map[role] ?? NO_COLUMN) !== NO_COLUMN);
+    for (const role of [...named, 'reward' as const]) if (!this.has(role)) throw this.missing(role);
   }
 
   finder(role: LogRole): (row: Row) => Cell | undefined {
-    return cellFinder(role, this.namesOf(role));
+    return cellFinder(role, this.names(role));
   }
 
-  private namesOf(role: LogRole): string[] {
-    return namesOf(role, this.options.map, this.source.run);
+  private names(role: LogRole): string[] {
+    return columnNames(role, this.options.map, this.source.run);
   }
 
-  private add(row: Row): void {
+  private add(row: Row): Row {
+    this.lastRow = row;
     if (this.rows === 0) this.firstRow = row;
     for (const column of this.columns.values()) {
       try {
@@ -80,13 +97,14 @@ export class Log {
         if (!cell) continue;
         column.name ??= cell.path.join('.');
         if (this.rows >= column.values.length) column.values = padded(column.values, 2 * this.rows + 1024);
-        column.values[this.rows] = column.read(cell, row);
+        column.values[this.rows] = column.read(cell, column);
       } catch (error) {
         if (!(error instanceof CoppiceError)) throw error;
         column.fault ??= { row: this.rows, message: error.message };
       }
     }
     this.rows++;
+    return row;
   }
 
   has(role: LogRole): boolean {
@@ -123,11 +141,11 @@ export class Log {
 
   /** `others` would serve as well. */
   missing(role: LogRole, ...others: LogRole[]): CoppiceError {
-    const names = [role, ...others].flatMap((each) => this.namesOf(each).slice(0, 1));
+    const names = [role, ...others].flatMap((each) => this.names(each).slice(0, 1));
     return new CoppiceError(
       'INVALID_INPUT',
       `${this.source.name} has no ${role}: expected values in '${names.join("' or '") || role}', got the ` +
-        `columns ${columnList(this.firstRow)}; name its column with --map ${role}=COLUMN`,
+        `columns ${columnList(this.firstRow)}; name its column with \`map: ${role}=COLUMN\``,
     );
   }
 

@@ -1,80 +1,143 @@
-// Which columns of a log hold what.
+// Which columns of a log of steps or bandit rounds hold what, and how each cell becomes one number.
 
+import { parseStepClass } from '../../advantages/step-classes.js';
 import { CoppiceError } from '../../core/errors.js';
+import { badCell, booleanIn, listIn, numberIn } from '../../data/cells.js';
 import { type Cell, finder, NO_COLUMN } from '../../data/columns.js';
+import { holdsList, optionalFloatIn } from '../../data/logs/cells.js';
 import type { Manifest } from '../../data/run/manifest.js';
 import { sameName } from '../../text/names.js';
 import type { Row } from '../../text/record.js';
 
-const LOGPROB = ['logprob', 'logprobs', 'logp'];
-const PROBABILITY = ['prob', 'probs', 'probability', 'probabilities'];
-const of = (policies: string[], names: string[]) =>
-  policies.flatMap((policy) => names.map((name) => `${policy}_${name}`));
+/** What a reader may need beside its cell. */
+export interface CellContext {
+  /** The loss mask of the cell's row. */
+  mask(): Cell | undefined;
+  /** The numbers given to the column's labels so far. */
+  labels: Map<string, number>;
+}
 
-export const LOG_NAMES = {
-  reward: ['reward', 'rewards'],
-  episode: ['episode', 'episode_id', 'episode_index', 'eps_id', 'trajectory_id', 'traj_id'],
-  env: ['env', 'env_id', 'env_index'],
-  step: ['step', 't', 'timestep', 'step_index'],
-  done: ['done', 'dones', 'is_done', 'is_last'],
-  terminated: [
-    'terminated',
-    'terminateds',
-    'termination',
-    'terminations',
-    'terminal',
-    'terminals',
-    'is_terminal',
-  ],
-  truncated: ['truncated', 'truncateds', 'truncation', 'truncations', 'timeout', 'timeouts'],
-  value: ['value', 'values', 'state_value'],
-  next_value: ['next_value', 'next_values', 'bootstrap', 'bootstrap_value'],
-  action_value: ['action_value', 'action_values', 'q_value', 'q'],
-  logprob: [...LOGPROB, ...of(['target'], LOGPROB)],
-  probability: [...of(['target'], PROBABILITY), ...PROBABILITY],
-  sampling_logprob: of(['sampling'], LOGPROB),
-  behavior_logprob: of(['behavior', 'behaviour', 'logging', 'old'], LOGPROB),
-  logged_logprob: of(['logged'], LOGPROB),
-  propensity: [
-    'propensity',
-    'propensities',
-    'propensity_score',
-    'pscore',
-    ...of(['behavior', 'behaviour', 'logging'], PROBABILITY),
-  ],
-  mask: ['loss_mask'],
-  group: ['group', 'group_id', 'prompt_id', 'task_id'],
-  state: ['state', 'states', 'obs', 'observation', 'observations'],
-  action: ['action', 'actions'],
-  class: ['class', 'action_mode', 'action_modes'],
+/** NaN stands for a cell that says it has no value. */
+type CellReader = (cell: Cell, context: CellContext) => number;
+
+export function numbersIn(cell: Cell): number[] {
+  const values = holdsList(cell) ? listIn(cell).flat(Infinity) : [cell.value];
+  return values.map((value) => numberIn({ path: cell.path, value }));
+}
+
+const number: CellReader = optionalFloatIn;
+const flag: CellReader = (cell) => (Number.isNaN(cell.value) ? NaN : Number(booleanIn(cell)));
+const stepClass: CellReader = ({ path, value }) => parseStepClass(`field '${path.join('.')}'`, value);
+
+/** Equal labels get equal numbers. */
+const label: CellReader = ({ value }, { labels }) => {
+  const text = typeof value === 'object' ? JSON.stringify(value) : String(value).trim();
+  if (!labels.has(text)) labels.set(text, labels.size);
+  return labels.get(text) as number;
 };
 
-export type LogRole = keyof typeof LOG_NAMES;
-export const LOG_ROLES = Object.keys(LOG_NAMES) as LogRole[];
+function singleLogprob(cell: Cell): number {
+  const { value } = cell;
+  const isImpossible = typeof value === 'string' ? /^\s*-inf(inity)?\s*$/i.test(value) : value === -Infinity;
+  return isImpossible ? -Infinity : optionalFloatIn(cell);
+}
+
+/** A list holds one for each token, or each dimension of an action, and is summed where the mask allows. */
+const logprob: CellReader = (cell, context) => {
+  if (!holdsList(cell)) return singleLogprob(cell);
+  const list = listIn(cell);
+  const maskCell = context.mask();
+  const mask = maskCell && numbersIn(maskCell);
+  const counts = (at: number) => mask?.length !== list.length || mask[at] !== 0;
+  return list.reduce<number>(
+    (sum, value, at) => (counts(at) ? sum + singleLogprob({ ...cell, value }) : sum),
+    0,
+  );
+};
+
+const logOfProbability: CellReader = (cell) => {
+  const probability = optionalFloatIn(cell);
+  if (probability < 0 || probability > 1) throw badCell(cell, 'a probability from 0 to 1');
+  return Math.log(probability);
+};
+
+/** An action that was taken cannot have been impossible. */
+function taken(read: CellReader): CellReader {
+  return (cell, context) => {
+    const value = read(cell, context);
+    if (value === -Infinity) throw badCell(cell, 'a logged probability above 0');
+    return value;
+  };
+}
+
+const LOGPROB = ['logprob', 'logprobs', 'logp'];
+const PROBABILITY = ['prob', 'probs', 'probability', 'probabilities'];
+const BEHAVIOR = ['behavior', 'behaviour', 'logging'];
+const prefixed = (names: string[], ...policies: string[]) =>
+  policies.flatMap((policy) => names.map((name) => `${policy}_${name}`));
+const withPlurals = (...names: string[]) => names.flatMap((name) => [name, `${name}s`]);
+
+/** `inRun` is its one name in a run, whose other columns came from its input, where `value` could mean anything. */
+const role = (read: CellReader, names: string[], inRun?: string) => ({ read, names, inRun });
+
+export const LOG_ROLES = {
+  reward: role(number, withPlurals('reward'), 'reward'),
+  episode: role(label, ['episode', 'episode_id', 'episode_index', 'eps_id', 'trajectory_id', 'traj_id']),
+  env: role(label, ['env', 'env_id', 'env_index']),
+  step: role(number, ['step', 't', 'timestep', 'step_index']),
+  done: role(flag, ['done', 'dones', 'is_done', 'is_last']),
+  terminated: role(flag, [...withPlurals('terminated', 'termination', 'terminal'), 'is_terminal']),
+  truncated: role(flag, withPlurals('truncated', 'truncation', 'timeout')),
+  value: role(number, ['value', 'values', 'state_value']),
+  next_value: role(number, ['next_value', 'next_values', 'bootstrap', 'bootstrap_value']),
+  action_value: role(number, ['action_value', 'action_values', 'q_value', 'q']),
+  logprob: role(logprob, [...LOGPROB, ...prefixed(LOGPROB, 'target')], 'logprobs'),
+  probability: role(logOfProbability, [...prefixed(PROBABILITY, 'target'), ...PROBABILITY]),
+  sampling_logprob: role(taken(logprob), prefixed(LOGPROB, 'sampling'), 'sampling_logprobs'),
+  behavior_logprob: role(taken(logprob), prefixed(LOGPROB, ...BEHAVIOR, 'old'), 'behavior_logprobs'),
+  logged_logprob: role(taken(logprob), prefixed(LOGPROB, 'logged'), 'logged_logprobs'),
+  propensity: role(taken(logOfProbability), [
+    ...['propensity', 'propensities', 'propensity_score', 'pscore'],
+    ...prefixed(PROBABILITY, ...BEHAVIOR),
+  ]),
+  mask: role(number, ['loss_mask'], 'loss_mask'),
+  group: role(label, ['group', 'group_id', 'prompt_id', 'task_id'], 'group'),
+  state: role(number, ['state', 'states', 'obs', 'observation', 'observations']),
+  action: role(number, withPlurals('action')),
+  class: role(stepClass, ['class', 'action_mode', 'action_modes']),
+};
+
+export type LogRole = keyof typeof LOG_ROLES;
 
 /** Column names to use in place of the usual ones. */
 export type LogMap = Partial<Record<LogRole, string>>;
 
-/** A run's other columns came from its input, where `value` or `done` could mean anything. */
-const RUN_NAMES: LogMap = {
-  reward: 'reward',
-  logprob: 'logprobs',
-  sampling_logprob: 'sampling_logprobs',
-  behavior_logprob: 'behavior_logprobs',
-  logged_logprob: 'logged_logprobs',
-  mask: 'loss_mask',
-  group: 'group',
-};
+/** From ROLE=COLUMN pairs. A role may be called by any of its usual names. */
+export function parseLogMap(text: string): LogMap {
+  const roles = Object.keys(LOG_ROLES) as LogRole[];
+  const pairs = text.split(',').map((pair) => {
+    const [, name = '', column] = /^([^=]+)=\s*(\S.*?)\s*$/.exec(pair) ?? [];
+    const role = roles.find((each) =>
+      [each, ...LOG_ROLES[each].names].some((known) => sameName(known, name)),
+    );
+    if (role) return [role, column];
+    throw new CoppiceError(
+      'INVALID_ARGUMENT',
+      `Expected ROLE=COLUMN, where ROLE is one of ${roles.join(', ')}`,
+    );
+  });
+  return Object.fromEntries(pairs);
+}
 
-export function namesOf(role: LogRole, map: LogMap, run: Manifest | undefined): string[] {
+export function columnNames(role: LogRole, map: LogMap, run: Manifest | undefined): string[] {
   const mapped = map[role];
   if (mapped !== undefined) return mapped === NO_COLUMN ? [] : [mapped];
-  // A column that was mapped to one role is no candidate for another, except to serve as a group.
-  const taken = Object.entries(map).flatMap(([other, name]) => (other === 'group' ? [] : name));
   // A rollout has one policy, so it has nothing to compare until it is scored.
   if (role === 'sampling_logprob' && run?.job === 'rollout') return [];
-  const usual = run ? [RUN_NAMES[role] ?? []].flat() : LOG_NAMES[role];
-  return usual.filter((name) => !taken.some((other) => sameName(other, name)));
+  // A column that was mapped to one role is no candidate for another, except to serve as a group.
+  const claimed = Object.entries(map).flatMap(([other, name]) => (other === 'group' ? [] : name));
+  const { names, inRun = [] } = LOG_ROLES[role];
+  return (run ? [inRun].flat() : names).filter((name) => !claimed.some((other) => sameName(other, name)));
 }
 
 /** Gives undefined for an empty cell, and throws when two columns could be meant. */
@@ -88,10 +151,20 @@ export function cellFinder(role: LogRole, names: string[]): (row: Row) => Cell |
     // A part of a run has both `group` and `task_id`, and either will do.
     if (cells.length > 1 && role !== 'group') {
       const found = cells.map(({ path }) => path.join('.'));
-      const message = `the ${role} could be '${found.join("' or '")}'; choose with --map ${role}=${found[0]}`;
+      const message = `the ${role} could be '${found.join("' or '")}'; choose with \`map: ${role}=${found[0]}\``;
       throw new CoppiceError('INVALID_INPUT', message);
     }
     const [cell] = cells;
     return typeof cell?.value === 'string' && cell.value.trim() === '' ? undefined : cell;
   };
+}
+
+/** For a job that needs text and got a row without any: where a log of steps or of a bandit should go. */
+export function controlLogHint(row: Row): string {
+  const has = (role: LogRole) => finder(LOG_ROLES[role].names, false)(row).length > 0;
+  if (!has('reward') || !(['episode', 'done', 'terminated', 'propensity'] as const).some(has)) return '';
+  return (
+    '. For logged steps or bandit rounds, `coppice returns` adds returns, GAE, V-trace and trajectory weights, ' +
+    'and `coppice evaluate` gives off-policy estimates'
+  );
 }

@@ -3,16 +3,17 @@ import { createHash } from 'node:crypto';
 import type { Vector } from '../../advantages/math/vector.js';
 import { CoppiceError } from '../../core/errors.js';
 import { type Cell, cellNamed } from '../../data/columns.js';
+import { holdsList } from '../../data/logs/cells.js';
 import { atPlace, type Row } from '../../text/record.js';
-import { holdsList, numbersIn } from './cell-readers.js';
 import type { Episodes } from './episodes.js';
 import type { Log } from './log.js';
-import { LOG_NAMES } from './roles.js';
+import { LOG_ROLES, numbersIn } from './roles.js';
 
 /** A role's one cell, else its numbered columns, such as obs_0 and obs_1, else none. */
-function cellsFinder(log: Log, role: 'state' | 'action', columns?: string[]): (row: Row) => Cell[] {
+function cellsFinder(log: Log, role: 'state' | 'action'): (row: Row) => Cell[] {
+  const columns = role === 'state' ? log.options.stateColumns : undefined;
   const find = log.finder(role);
-  const numbered = new RegExp(`^(${LOG_NAMES[role].join('|')})[ _./[]?\\d+\\]?$`, 'i');
+  const numbered = new RegExp(`^(${LOG_ROLES[role].names.join('|')})[ _./[]?\\d+\\]?$`, 'i');
   const isAutomatic = log.options.map[role] === undefined && !log.source.run;
   let names = columns;
   return (row) => {
@@ -28,12 +29,9 @@ function cellsFinder(log: Log, role: 'state' | 'action', columns?: string[]): (r
 }
 
 /** [episode, dimension], or undefined if the log has no states. */
-export async function firstStates(
-  log: Log,
-  episodes: Episodes,
-  columns?: string[],
-): Promise<Vector | undefined> {
-  const find = cellsFinder(log, 'state', columns);
+export async function firstStates(episodes: Episodes): Promise<Vector | undefined> {
+  const { log } = episodes;
+  const find = cellsFinder(log, 'state');
   const episodeAt = new Int32Array(log.rows).fill(-1);
   for (let episode = 0; episode < episodes.count; episode++) {
     episodeAt[episodes.rows[episodes.offsets[episode]]] = episode;
@@ -61,8 +59,8 @@ export async function firstStates(
 }
 
 /** Keeps a digest of each pair of a state and an action. */
-export async function distinctPairs(log: Log, stateColumns?: string[]): Promise<number> {
-  const finders = { state: cellsFinder(log, 'state', stateColumns), action: cellsFinder(log, 'action') };
+export async function distinctPairs(log: Log): Promise<number> {
+  const finders = { state: cellsFinder(log, 'state'), action: cellsFinder(log, 'action') };
   const digests = new Set<string>();
   for await (const records of log.again()) {
     for (const record of records) {

@@ -12,7 +12,7 @@ import type { PromptShape } from '../../data/tasks/prompt-shape.js';
 import { messagesIn, refuseMedia, toolsIn } from '../../data/tasks/row-messages.js';
 import { isConversation, promptOf, toId } from '../../data/tasks/task.js';
 import { isRow, type Row } from '../../text/record.js';
-import { controlLogHint } from '../offline/control-log.js';
+import { controlLogHint } from '../offline/roles.js';
 
 export interface LogRules {
   map: ColumnMap;

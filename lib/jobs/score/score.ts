@@ -15,7 +15,7 @@ import { type EnvironmentOptions, hasRewards, openJobEnvironments } from '../env
 import { type InputOptions, openSource } from '../input.js';
 import { limitByOf } from '../limit.js';
 import { checkSameVocabulary, checkSpelling, tokenizerAtHand } from '../model-fit.js';
-import { drawOf } from '../offline/propensities.js';
+import { drawOf } from '../offline/policies.js';
 import { checkResumable, joinRun, type Request } from '../resume.js';
 import type { Observer, Result } from '../rollout.js';
 import type { OutputOptions } from '../run-folder.js';

@@ -1,59 +1,58 @@
 // Run folders in, a trainer's file out. Groups are sorted on disk, so the order in which tasks finished does not
 // show. The rows then wait on disk too, until their schema is known and nothing can be refused any more.
+
 import { tmpdir } from 'node:os';
 import { dirname } from 'node:path';
 import { CoppiceError } from '../../core/errors.js';
-import { writeAtomically } from '../../core/files.js';
-import { encode } from '../../data/export/encode.js';
 import { isTyped, type Struct, struct, withFields } from '../../data/export/shape.js';
 import { Spool } from '../../data/export/spool.js';
+import { encodeTable, writeTable } from '../../data/export/table-file.js';
 import { readTasks } from '../../data/run/parts.js';
 import type { Row } from '../../text/record.js';
-import { Cautions } from './cautions.js';
-import { openDestination } from './destination.js';
-import { declaredShape, rowOf } from './layouts.js';
-import { checkFlags, type ExportJob, isVerl, type Layout } from './options.js';
-import { Prompts } from './prompts.js';
-import { type Group, type Sample, Samples } from './samples.js';
+import { openDestination, openRuns, type SourceRun } from './files.js';
+import { buildRow, declaredShape } from './layouts.js';
+import { checkOptions, type ExportJob, isVerl, type Layout } from './options.js';
+import { PromptReader } from './prompts.js';
+import { type Group, type Sample, SampleReader } from './samples.js';
 import { select } from './select.js';
-import { openRuns, type SourceRun } from './source-run.js';
-import { explained, type Fate, Tally } from './tally.js';
+import { explained, type Outcomes, Tally } from './tally.js';
+import { Warnings } from './warnings.js';
 
 export interface ExportResult {
   as: Layout;
   out: string | null;
   form: Form;
   rows: number;
-  groups: Fate;
-  samples: Fate;
+  groups: Outcomes;
+  samples: Outcomes;
 }
 
 type Form = 'messages' | 'text' | 'tokens';
 
 export interface ExportObserver {
   onWarning(message: string): void;
-  /** Takes the bytes when there is no --out. False once the reader has left. */
+  /** Takes the bytes when there is no `out`. False once the reader has left. */
   print(bytes: Uint8Array): Promise<boolean>;
-  /** Writing to --out begins. Aborting the returned signal leaves the file as it was. */
+  /** Writing to `out` begins. Aborting the returned signal leaves the file as it was. */
   onWrite?(): AbortSignal;
 }
 
 export async function runExportJob(job: ExportJob, observer: ExportObserver): Promise<ExportResult> {
-  checkFlags(job);
+  checkOptions(job);
   const runs = await openRuns(job.runs);
   const destination = job.out === undefined ? undefined : await openDestination(job.out, runs);
-  const cautions = new Cautions(job, observer.onWarning);
+  const warnings = new Warnings(job, observer.onWarning);
   const folder = destination ? dirname(destination.path) : tmpdir();
   const [groups, rows] = [new Spool<Group>(folder), new Spool<Row>(folder)];
   try {
-    const isZeroWrong = await readGroups(runs, job, groups, cautions);
-    const { shape, ...result } = await chooseRows(runs, groups, job, rows, cautions, isZeroWrong);
-    cautions.finish(destination?.extension);
+    const isZeroWrong = await readGroups(runs, job, groups, warnings);
+    const { shape, ...result } = await chooseRows(runs, groups, job, rows, warnings, isZeroWrong);
+    warnings.finish(destination?.format);
 
     const signal = destination && observer.onWrite?.();
-    const chunks = encode(untilAborted(rows, signal), shape, destination?.extension ?? '.jsonl');
-    if (destination) await writeAtomically(destination.path, chunks, undefined, `.${process.pid}`);
-    else for await (const chunk of chunks) if (!(await observer.print(chunk))) break;
+    const table = { rows: untilAborted(rows, signal), shape };
+    if (destination) await writeTable(destination.path, destination.format, table);
+    else for await (const chunk of encodeTable(table, '.jsonl')) if (!(await observer.print(chunk))) break;
     return { as: job.as, out: job.out ?? null, ...result };
   } finally {
     await Promise.all([groups.close(), rows.close()]);
@@ -65,16 +64,16 @@ async function readGroups(
   runs: readonly SourceRun[],
   job: ExportJob,
   groups: Spool<Group>,
-  cautions: Cautions,
+  warnings: Warnings,
 ): Promise<boolean> {
   let isZeroWrong = true;
   for (const [index, run] of runs.entries()) {
-    const samples = new Samples(run, job, await Prompts.open(run, job, cautions.once));
+    const samples = new SampleReader(run, job, await PromptReader.open(run, job, warnings.once));
     for await (const rows of readTasks(run.path)) {
       const { task_id: id, group } = rows[0];
       // Where ids are row numbers, `group` is a hash of the prompt, and keeps other inputs' tasks apart.
       const key = job.pool ? [inNaturalOrder(id), id, group] : [inNaturalOrder(`${index} ${id}`), id];
-      const read = await samples.groupOf(rows);
+      const read = await samples.readGroup(rows);
       isZeroWrong &&= read.rewards.every((reward) => reward >= 0);
       await groups.add(read, key.join('\0'));
     }
@@ -92,7 +91,7 @@ async function chooseRows(
   groups: Spool<Group>,
   job: ExportJob,
   rows: Spool<Row>,
-  cautions: Cautions,
+  warnings: Warnings,
   isZeroWrong: boolean,
 ) {
   const hasArguments = runs.some(({ manifest }) => manifest.settings.templateArgs);
@@ -107,23 +106,20 @@ async function chooseRows(
     const { picks, dropped, stats } = select(parts, job, isZeroWrong);
     tally.add(new Set(picks.flat()).size, dropped);
     for (const pick of picks) {
-      const row = rowOf(pick, { taskId, index: index++, stats }, job);
+      const row = buildRow(pick, { taskId, index: index++, stats }, job);
       // TRL spreads these arguments, and fails at a null.
       if (hasArguments && 'chat_template_kwargs' in row) row.chat_template_kwargs ??= {};
-      const form = job.tokenized
-        ? 'tokens'
-        : typeof pick[0].context.prompt === 'string'
-          ? 'text'
-          : 'messages';
+      const untokenized = typeof pick[0].context.prompt === 'string' ? 'text' : 'messages';
+      const form = job.tokenized ? 'tokens' : untokenized;
       first ??= { shape: declaredShape(row), form, taskId };
       if (form !== first.form) {
         const both = `task '${first.taskId}' has a prompt of ${first.form}, and task '${taskId}' one of ${form}`;
-        throw new CoppiceError('INVALID_INPUT', `${both}; a trainer takes one form, so pass --chat`);
+        throw new CoppiceError('INVALID_INPUT', `${both}; a trainer takes one form, so pass \`chat\``);
       }
       const present = Object.entries(row).filter(([, value]) => value !== undefined);
       withFields(first.shape, Object.fromEntries(present), !needsStructs);
       if (needsStructs) checkAlike(printed, pick[0], taskId);
-      cautions.see(pick);
+      warnings.inspect(pick);
       await rows.add(row);
     }
   }
@@ -140,7 +136,7 @@ function checkAlike(shape: Struct, { conversation }: Sample, taskId: string): vo
   throw new CoppiceError(
     'INVALID_INPUT',
     `task '${taskId}' has tools or calls that Parquet's structs cannot hold beside the others, and verl reads ` +
-      "nothing else. To write them into the messages' text, name a model whose template allows it with --tokenizer",
+      "nothing else. To write them into the messages' text, name a model whose template allows it with `tokenizer`",
   );
 }
 
@@ -162,7 +158,7 @@ async function* untilAborted(rows: Spool<Row>, signal?: AbortSignal): AsyncGener
   }
 }
 
-function nothingLeft({ runs }: ExportJob, { read, dropped }: Fate): CoppiceError {
+function nothingLeft({ runs }: ExportJob, { read, dropped }: Outcomes): CoppiceError {
   const reasons = explained(dropped).map(({ count, why }) => `${count} ${why}`);
   const why =
     read === 0

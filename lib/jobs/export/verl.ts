@@ -1,13 +1,14 @@
 // What verl's RL layout takes from a task's kept columns.
+
 import { basename } from 'node:path';
 import { CoppiceError } from '../../core/errors.js';
 import { cellNamed, findCell, roleOf } from '../../data/columns.js';
 import { referenceOf, standInAnswer } from '../../data/tasks/task.js';
 import { HASHES } from '../../envs/rewards/math/markers.js';
 import { isRow, type Row } from '../../text/record.js';
+import type { SourceRun } from './files.js';
 import type { ExportJob } from './options.js';
-import type { Prompts } from './prompts.js';
-import type { SourceRun } from './source-run.js';
+import type { PromptReader } from './prompts.js';
 
 export interface VerlTask {
   dataSource: string;
@@ -20,14 +21,14 @@ export interface VerlTask {
 const FINAL_LINE = new RegExp(String.raw`\n${HASHES} *(\S[^\n]*?)\s*$`);
 const WITH_THOUSANDS = /^-?\d{1,3}(,\d{3})+(\.\d+)?$/;
 
-/** Undefined if the task has no answer. A flag comes first, then the input's own column. */
-export function verlTaskOf(
+/** Undefined if the task has no answer. An option comes first, then the input's own column. */
+export function readVerlTask(
   input: Row,
   { manifest }: SourceRun,
   job: ExportJob,
-  prompts: Prompts,
+  prompts: PromptReader,
 ): VerlTask | undefined {
-  const groundTruth = groundTruthOf(input, manifest.job === 'rollout', job, prompts);
+  const groundTruth = readGroundTruth(input, manifest.job === 'rollout', job, prompts);
   if (groundTruth === undefined) return undefined;
   const own = (name: string) => cellNamed(input, name)?.value;
   const extraInfo = own('extra_info');
@@ -42,18 +43,18 @@ export function verlTaskOf(
   };
 }
 
-function groundTruthOf(
+function readGroundTruth(
   input: Row,
   isRollout: boolean,
   { groundTruth: column }: ExportJob,
-  prompts: Prompts,
+  prompts: PromptReader,
 ): unknown {
   if (column === 'none') return '';
   if (column !== undefined) return plain(cellNamed(input, column)?.value);
   if (Object.keys(input).length === 0) {
     throw new CoppiceError(
       'INVALID_INPUT',
-      'the run kept no answers; run the job again without --keep none, or pass --ground-truth none',
+      'the run kept no answers; run the job again without `keep: none`, or pass `groundTruth: none`',
     );
   }
   // To a rollout without a column of answers, TRL's completion is one. In a log, it is what was judged.

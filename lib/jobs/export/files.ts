@@ -1,30 +1,54 @@
-// Where an export goes.
+// The run folders that an export reads, and the file that it writes.
 
 import { mkdir, realpath, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { CoppiceError, invalid } from '../../core/errors.js';
 import { attempt } from '../../core/files.js';
 import { fileFingerprint } from '../../core/hash.js';
-import { EXTENSIONS, type Extension } from '../../data/export/encode.js';
-import { isSameFile, type SourceRun } from './source-run.js';
+import { findTableFormat, type TableFormat } from '../../data/export/table-file.js';
+import { type Manifest, requireManifest } from '../../data/run/manifest.js';
+
+export interface SourceRun {
+  path: string;
+  manifest: Manifest;
+}
+
+export async function openRuns(paths: readonly string[]): Promise<SourceRun[]> {
+  const runs: SourceRun[] = [];
+  for (const path of paths) {
+    const manifest = await requireManifest(path);
+    for (const earlier of runs) {
+      if (await isSameFile(earlier.path, path))
+        throw new CoppiceError('INVALID_ARGUMENT', `${path}: the run ${earlier.path} is given twice`);
+    }
+    runs.push({ path, manifest });
+  }
+  return runs;
+}
+
+async function isSameFile(a: string, b: string): Promise<boolean> {
+  const [first, second] = await Promise.all(
+    [a, b].map((path) => stat(path, { bigint: true }).catch(() => null)),
+  );
+  return first !== null && first.dev === second?.dev && first.ino === second.ino;
+}
 
 export interface Destination {
   /** With links resolved. */
   path: string;
-  extension: Extension;
+  format: TableFormat;
 }
 
 /** Makes its folder. An earlier export may be replaced, but nothing that a run holds or was made from. */
 export async function openDestination(out: string, runs: readonly SourceRun[]): Promise<Destination> {
-  const extension = EXTENSIONS.find((each) => out.toLowerCase().endsWith(each));
-  if (!extension) throw invalid('--out', `a file name that ends in ${EXTENSIONS.join(', ')}`, out);
+  const format = findTableFormat(out, ['.jsonl', '.jsonl.gz', '.parquet']);
   const path = await realpath(out).catch(() => resolve(out));
   const existing = await stat(path).catch(() => undefined);
-  if (existing && !existing.isFile()) throw invalid('--out', 'a file, and not a folder or a device', out);
+  if (existing && !existing.isFile()) throw invalid('`out`', 'a file, and not a folder or a device', out);
 
   const fingerprint = existing && (await attempt('read', out, () => fileFingerprint(path)));
   const refusal = (what: string) =>
-    new CoppiceError('INVALID_ARGUMENT', `--out: ${out} ${what}; choose another path`);
+    new CoppiceError('INVALID_ARGUMENT', `\`out\`: ${out} ${what}; choose another path`);
   for (const run of runs) {
     if (await isWithin(path, run.path))
       throw refusal(`is inside the run ${run.path}, and would be read as its rows`);
@@ -35,7 +59,7 @@ export async function openDestination(out: string, runs: readonly SourceRun[]): 
     }
   }
   await attempt('create', dirname(out), () => mkdir(dirname(path), { recursive: true }));
-  return { path, extension };
+  return { path, format };
 }
 
 /** The input's name may list files, folders and globs. */

@@ -1,11 +1,20 @@
-// Whether the logprobs in use are those that a log's rows were drawn with. Their sums no longer show it.
+// The two policies of a log: their columns, their ratios, and whether the rows were really drawn with those logprobs.
+
+import type { Vector } from '../../advantages/math/vector.js';
 import { isList } from '../../core/check.js';
 import { CoppiceError } from '../../core/errors.js';
 import type { Draw, Manifest } from '../../data/run/manifest.js';
+import { NO_PENALTIES } from '../../kernels/sampling-options.js';
 import type { Row } from '../../text/record.js';
+import type { Episodes } from './episodes.js';
+import type { Log } from './log.js';
 import type { LogMap, LogRole } from './roles.js';
 
-const PLAIN = { topP: 1, minP: 0, repetitionPenalty: 1, presencePenalty: 0, frequencyPenalty: 0 };
+const TARGET: LogRole[] = ['logprob', 'probability'];
+const BEHAVIOR: LogRole[] = ['sampling_logprob', 'behavior_logprob', 'logged_logprob', 'propensity'];
+export const POLICY_ROLES = [...TARGET, ...BEHAVIOR];
+
+const PLAIN = { topP: 1, minP: 0, ...NO_PENALTIES };
 const BEHAVIOR_COLUMNS = ['sampling_logprobs', 'behavior_logprobs', 'logged_logprobs'];
 /** In nats a token: well above rounding, and below what any filter of the vocabulary does. */
 const FILTERED = 1e-3;
@@ -19,7 +28,7 @@ export function drawOf(run: Manifest | undefined): Draw | undefined {
   return isEdited || temperature === 0 || Number(topK) > 0 || adaptiveTemperature ? 'filtered' : 'plain';
 }
 
-/** For the columns of a run, wherever they are now. */
+/** Looks at the token lists of a run's columns, wherever they are now, since their sums would not show this. */
 export class PropensityChecks {
   private readonly misaligned = new Map<string, number>();
 
@@ -65,4 +74,39 @@ export class PropensityChecks {
       '`coppice score --behavior-model` aligns them'
     );
   }
+}
+
+/** The columns with the logprobs of the policy to evaluate, and of the one that acted. */
+export function policyRoles(log: Log, alternative: string): [target: LogRole, behavior: LogRole] {
+  const [target, behavior] = [log.firstOf(...TARGET), log.firstOf(...BEHAVIOR)];
+  if (target && behavior) return [target, behavior];
+  const { name, run } = log.source;
+  let message = log.missing('logprob', 'probability').message;
+  if (!behavior) {
+    const remedy = run
+      ? 'Score it again with `coppice score --model NEW`, and with its --behavior-model if it holds no logprobs'
+      : log.missing('behavior_logprob', 'propensity').message;
+    message = `${name} has no propensities, so what another policy would earn cannot be told from it. ${remedy}`;
+  } else if (run)
+    message = `${name} has no logprobs of a policy to evaluate. Score it again with \`coppice score --model NEW\``;
+  throw new CoppiceError('INVALID_INPUT', `${message}. ${alternative}`);
+}
+
+/** For each step, in the order of `episodes`. */
+export async function logRatios(episodes: Episodes, roles: LogRole[]): Promise<Vector> {
+  const { log } = episodes;
+  const logprobs = [];
+  for (const role of roles) {
+    const values = await episodes.steps(role);
+    if (values.every((value) => value >= 0 && value <= 1) && values.some((value) => value > 0)) {
+      const other = TARGET.includes(role) ? 'probability' : 'propensity';
+      log.warn(
+        `'${log.used[role]}' is read as logprobs, but lies between 0 and 1; ` +
+          `if it holds probabilities, pass \`map: ${other}=${log.used[role]}\``,
+      );
+    }
+    logprobs.push(values);
+  }
+  const [target, behavior] = logprobs;
+  return target.map((logprob, at) => logprob - behavior[at]);
 }
