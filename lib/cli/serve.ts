@@ -1,72 +1,44 @@
 import { once } from 'node:events';
 import { basename, resolve } from 'node:path';
 import { finished } from 'node:stream';
-import { type Command, InvalidArgumentError, Option } from 'commander';
-import { INT32_MAX } from '../core/check.js';
+import type { Command } from 'commander';
+import * as s from '../core/schema.js';
 import { Engine } from '../engine/engine.js';
-import type { Precision } from '../engine/native.js';
-import { DEVICE_OPTIONS, type DeviceOption } from '../kernels/device.js';
-import { checkWeightsRoot } from '../server/paths.js';
-import { checkExposure, DEFAULTS, type Settings } from '../server/settings.js';
+import { modelFields } from '../jobs/model-options.js';
+import { accessFields, checkAccessOptions, limitFields } from '../server/options.js';
+import { addFlags, withFlagNames } from './flags.js';
 import { catchInterruption } from './interruption.js';
 import { downloadDisplay } from './job-display.js';
-import { precisionOption } from './options/model.js';
-import * as parse from './parsers.js';
 import { StatusLine } from './status-line.js';
 
-interface Flags extends Settings {
-  revision?: string;
-  device?: DeviceOption;
-  precision?: Precision;
-  threads?: number;
-  cacheSize?: number;
-  untilStdinEnds?: boolean;
-  /** Folders by name. */
-  adapter?: Map<string, string>;
-}
-
-function namedFolder(text: string, earlier: Flags['adapter'] = new Map()): Flags['adapter'] {
+function addAdapter(text: string, earlier: unknown = {}): object {
   // A path may hold '=' too, but a name does not start like a path.
   const [, name = basename(resolve(text)), folder = text] = /^([^=/.][^=]*)=(.+)$/.exec(text) ?? [];
-  if (earlier.has(name)) throw new InvalidArgumentError(`Two adapters are named '${name}'.`);
-  return new Map([...earlier, [name, folder]]);
+  if (Object.hasOwn(earlier as object, name)) throw new Error(`Two adapters are named '${name}'`);
+  return { ...(earlier as object), [name]: folder };
 }
 
+const servedFields = {
+  ...modelFields,
+  model: s.described(s.string, 'a Hugging Face hub id or a folder', { argument: 'id' }),
+  adapter: s.option(s.record(s.string), 'a PEFT LoRA adapter, as [NAME=]FOLDER; may be repeated', {
+    argument: 'folder',
+    fromText: addAdapter,
+  }),
+  servedModelName: s.option(s.string, 'what requests call it', { shown: 'as --model' }),
+};
+
+const untilStdinEnds = s.option(s.boolean, 'stop when the process that holds the other end of stdin is gone');
+
+type Flags = s.OutputOf<typeof servedFields & typeof accessFields & typeof limitFields> & {
+  untilStdinEnds?: boolean;
+};
+
 export function addServeCommand(program: Command): void {
-  const count = parse.integer(1, INT32_MAX);
-  program
-    .command('serve')
-
-    .optionsGroup('Model:')
-    .requiredOption('--model <id>', 'a Hugging Face hub id or a folder')
-    .option('--revision <name>', 'a branch, tag or commit on the hub')
-    .option('--served-model-name <name>', 'what requests call it (default: as --model)')
-    .option('--adapter <[name=]folder>', 'a PEFT LoRA adapter; may be repeated', namedFolder)
-    .addOption(new Option('--device <name>', 'where the model runs').choices(DEVICE_OPTIONS))
-    .addOption(precisionOption())
-    .option('--threads <n>', 'threads for the model (default: one a core)', parse.integer(1))
-    .option('--cache-size <size>', 'the most memory for the KV cache, such as 2G', parse.size)
-
-    .optionsGroup('Access:')
-    .option('--host <address>', 'any but loopback needs an API key', DEFAULTS.host)
-    .option('--port <n>', '0 takes a free one', parse.integer(0, 65_535), DEFAULTS.port)
-    .option('--api-key <key>', 'which requests must bear (default: COPPICE_API_KEY)')
-    .option('--weights-root <folder>', 'where requests may load weights and adapters from (default: nowhere)')
-    .option('--until-stdin-ends', 'stop when the process that holds the other end of stdin is gone')
-
-    .optionsGroup('Limits:')
-    .addOption(
-      new Option('--max-body-size <size>', 'of a JSON request')
-        .argParser(parse.size)
-        .default(DEFAULTS.maxBodySize, '256M'),
-    )
-    .option('--max-upload-size <size>', 'of weights (default: the model in float32, plus 10%)', parse.size)
-    .option('--max-n <n>', 'samples of one prompt', count, DEFAULTS.maxN)
-    .option('--max-sequences <n>', 'of one request', count, DEFAULTS.maxSequences)
-    .option('--max-queued <n>', 'unfinished sequences of all requests', count, DEFAULTS.maxQueued)
-    .option('--max-logprobs <n>', 'likeliest tokens at each position', count, DEFAULTS.maxLogprobs)
-    .option('--max-reply-logprobs <n>', 'sequences x tokens x top logprobs', count, DEFAULTS.maxReplyLogprobs)
-    .action(run);
+  const command = program.command('serve').action(run);
+  addFlags(command, 'Model', servedFields);
+  addFlags(command, 'Access', { ...accessFields, untilStdinEnds });
+  addFlags(command, 'Limits', limitFields);
 }
 
 /** The kernel closes a pipe however its writer dies. The signal also ends a server that is still loading. */
@@ -75,38 +47,23 @@ function stopWithStdin(): void {
   process.stdin.unref?.(); // a file has none
 }
 
-async function run({
-  revision,
-  device,
-  precision,
-  threads,
-  cacheSize,
-  adapter,
-  untilStdinEnds,
-  ...flags
-}: Flags): Promise<void> {
-  const settings = { ...flags, apiKey: flags.apiKey ?? (process.env.COPPICE_API_KEY || undefined) };
-  checkExposure(settings);
-  await checkWeightsRoot(settings.weightsRoot);
-
-  if (untilStdinEnds) stopWithStdin();
+async function run(flags: Flags): Promise<void> {
+  const { model, revision, device, precision, threads, cacheSize: cacheBytes } = flags;
+  const apiKey = flags.apiKey ?? (process.env.COPPICE_API_KEY || undefined);
+  const settings = { ...flags, apiKey, formatMessage: withFlagNames };
+  await checkAccessOptions(settings);
+  if (flags.untilStdinEnds) stopWithStdin();
 
   const line = new StatusLine();
+  // The server enforces its own limits, a whole request at a time.
+  const limits = { n: s.INT32_MAX, sequencesPerRequest: s.INT32_MAX, queuedSequences: s.INT32_MAX };
+  const options = { revision, device, precision, threads, cacheBytes, limits };
   const [{ serve }, engine] = await Promise.all([
     import('../server/server.js'),
-    Engine.load(settings.model, {
-      revision,
-      device,
-      precision,
-      threads,
-      cacheBytes: cacheSize,
-      onProgress: downloadDisplay(line),
-      // The server enforces its own, a whole request at a time.
-      limits: { n: INT32_MAX, sequencesPerRequest: INT32_MAX, queuedSequences: INT32_MAX },
-    }).finally(() => line.end()),
+    Engine.load(model, { ...options, onProgress: downloadDisplay(line) }).finally(() => line.end()),
   ]);
   try {
-    const server = await serve(engine, settings, adapter);
+    const server = await serve(engine, settings);
     const interrupted = once(catchInterruption(), 'abort');
     process.stdout.write(`listening on ${server.url}\n`);
     await interrupted;

@@ -4,8 +4,8 @@ import { finished } from 'node:stream';
 import type { HttpBindings } from '@hono/node-server';
 import type { MiddlewareHandler } from 'hono';
 import { CoppiceError, messageOf } from '../core/errors.js';
-import { HttpError } from './errors.js';
 import { JsonMeter } from './json-meter.js';
+import { HttpError } from './responses.js';
 
 /** A sender that is silent for this long has gone. */
 const STALL_MS = 60_000;
@@ -19,13 +19,13 @@ const MAX_HEAD = 2 ** 20;
 /** JSON.parse would round these to 53 bits. */
 const LONG_SEED = /(?<!\\)("(?:sampling_)?seed"\s*:\s*)(-?\d{16,20})(?=\s*[,}])/g;
 
-export async function* chunksOf(
+export async function* readChunks(
   request: IncomingMessage,
   limit: number,
-  flag: string,
+  option: string,
 ): AsyncGenerator<Buffer> {
   const tooLarge = () =>
-    new HttpError(413, 'LIMIT_EXCEEDED', `the body is larger than ${limit} bytes; raise ${flag}`);
+    new HttpError(413, 'LIMIT_EXCEEDED', `the body is larger than ${limit} bytes; raise \`${option}\``);
   if (Number(request.headers['content-length']) > limit) throw tooLarge();
   const { socket } = request;
   let received = 0;
@@ -54,7 +54,7 @@ export async function readJson<T>(
   const meter = new JsonMeter(limit);
   const chunks: Buffer[] = [];
   let excess: CoppiceError | undefined;
-  for await (const chunk of chunksOf(request, limit, '--max-body-size')) {
+  for await (const chunk of readChunks(request, limit, 'maxBodySize')) {
     if (excess) continue; // the rest may yet make it a 413
     chunks.push(chunk);
     excess = meter.add(chunk);
@@ -77,9 +77,7 @@ function parseJson(chunks: Buffer[]): unknown {
     const text = new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks.splice(0)));
     return text === '' ? {} : JSON.parse(text.replace(LONG_SEED, '$1"$2"'));
   } catch (cause) {
-    throw new CoppiceError('INVALID_ARGUMENT', `body: expected JSON in UTF-8: ${messageOf(cause)}`, {
-      cause,
-    });
+    throw new CoppiceError('INVALID_ARGUMENT', `body: expected JSON in UTF-8: ${messageOf(cause)}`);
   }
 }
 

@@ -1,9 +1,9 @@
 // JSON.parse cannot be interrupted, and needs thirty times the bytes of `[{},{},...]`. So a body is measured as it arrives.
 import { CoppiceError } from '../core/errors.js';
-import { DEFAULTS } from './settings.js';
+import { DEFAULT_BODY_SIZE } from './options.js';
 
 /**
- * At the default --max-body-size. They grow with it. Parts are strings, lists and objects. A unit is the value of one
+ * At the default `maxBodySize`. They grow with it. Parts are strings, lists and objects. A unit is the value of one
  * field, or a text or list directly inside that: so one prompt, one conversation, or the tools.
  */
 const LIMITS = { items: 2 ** 23, parts: 2 ** 20, text: 2 ** 26, unitBytes: 2 ** 23, unitParts: 2 ** 18 };
@@ -32,7 +32,7 @@ export class JsonMeter {
   readonly #open: number[] = [];
 
   constructor(maxBodySize: number) {
-    this.#scale = Math.max(maxBodySize / DEFAULTS.maxBodySize, 1);
+    this.#scale = Math.max(maxBodySize / DEFAULT_BODY_SIZE, 1);
   }
 
   /** Returns the limit that the body has passed, if it has. */
@@ -55,7 +55,7 @@ export class JsonMeter {
     return new CoppiceError(
       passed === measures[0] ? 'CONTEXT_LENGTH' : 'LIMIT_EXCEEDED',
       `the body has more than ${Math.floor(passed[1] * this.#scale)} ${passed[2]}; ` +
-        'keep each prompt within the context length and send fewer at once, or raise --max-body-size',
+        'keep each prompt within the context length and send fewer at once, or raise `maxBodySize`',
     );
   }
 

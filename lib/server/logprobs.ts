@@ -1,11 +1,9 @@
 // Which logprobs a reply holds, and how OpenAI and vLLM write them.
-import { z } from 'zod';
 import type { NewTokens, TopLogprobs } from '../core/policy.js';
-import { float } from './floats.js';
-import type { Vocabulary } from './vocabulary.js';
+import { float } from './responses.js';
+import type { Vocabulary } from './text.js';
 
-export const logprobsMode = z.enum(['tempered', 'raw', 'sampling']).default('tempered');
-export type LogprobsMode = z.output<typeof logprobsMode>;
+export type LogprobsMode = 'tempered' | 'raw' | 'sampling';
 
 export interface Candidate {
   id: number;
@@ -23,7 +21,7 @@ export interface Scored {
   topLogprobs?: TopLogprobs;
 }
 
-export function positionsOf(
+export function toPositions(
   { tokens, logprobs, topLogprobs: top }: Scored,
   shown = top?.count ?? 0,
   convert = (logprob: number, _position: number) => logprob,
@@ -41,16 +39,16 @@ export function positionsOf(
 }
 
 export function sampledPositions(
-  news: Omit<NewTokens, 'index'>,
+  update: Omit<NewTokens, 'index'>,
   mode: LogprobsMode,
   temperature = 1,
 ): Position[] {
-  const { logprobs, samplingLogprobs, rawLogprobs: raw } = news;
-  if (!raw) return positionsOf(mode === 'sampling' ? { ...news, logprobs: samplingLogprobs } : news);
+  const { logprobs, samplingLogprobs, rawLogprobs: raw } = update;
+  if (!raw) return toPositions(mode === 'sampling' ? { ...update, logprobs: samplingLogprobs } : update);
   // Two logits differ by the temperature times the difference of their tempered logprobs. Greedy reports at 1.
   const untemper = (logprob: number, i: number) =>
     Math.min(Math.fround(raw[i] + (temperature || 1) * (logprob - logprobs[i])), 0);
-  return positionsOf({ ...news, logprobs: raw }, undefined, untemper);
+  return toPositions({ ...update, logprobs: raw }, undefined, untemper);
 }
 
 /** vLLM puts the token itself first, and some trainers read only that entry. */
@@ -101,6 +99,6 @@ export function promptLogprobs(score: Scored, count: number, vocabulary: Vocabul
       ({ id, logprob }) =>
         [String(id), { logprob, rank: rankOf(id, i), decoded_token: vocabulary.spell(id) }] as const,
     );
-  const positions = positionsOf(score, count);
+  const positions = toPositions(score, count);
   return [null, ...positions.map((position, i) => inOrder(new Map(entries(position, i))))];
 }

@@ -27,7 +27,7 @@ const GAUGES: Helps = {
 /** As nginx logs a client that left. */
 const CLIENT_LEFT = 499;
 
-function addEngineMetrics(registry: Registry, { engine, traffic }: Service): void {
+function addEngineMetrics(registry: Registry, { engine, admission }: Service): void {
   const describe = (name: string, help: string) => ({ name: `coppice_${name}`, help, registers: [registry] });
   const gauge = (name: string, help: string, read: () => number) =>
     new Gauge({
@@ -49,7 +49,7 @@ function addEngineMetrics(registry: Registry, { engine, traffic }: Service): voi
   for (const [key, help] of Object.entries(GAUGES))
     gauge(snakeCase(key), help, () => engine.stats()[key as keyof Helps]);
   gauge('held_blocks', 'Blocks of 16 tokens that running sequences hold', () => engine.stats().blocks.held);
-  gauge('requests_in_flight', 'Requests that generate or score', () => traffic.requests);
+  gauge('requests_in_flight', 'Requests that generate or score', () => admission.requests);
   gauge('weights_version', '0 for the weights as loaded', () => engine.version);
   gauge('paused', '1 during a pause', () => Number(engine.isPaused));
 }

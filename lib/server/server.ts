@@ -7,27 +7,24 @@ import { CoppiceError, messageOf } from '../core/errors.js';
 import type { Engine } from '../engine/engine.js';
 import { guardAccess } from './access.js';
 import { drainRefused } from './body.js';
-import { errorReply, HttpError } from './errors.js';
 import { createMetrics } from './metrics.js';
+import { checkAccessOptions, type Settings } from './options.js';
+import { errorReply, HttpError } from './responses.js';
 import { addChatRoutes } from './routes/chat.js';
 import { addCompletionRoutes } from './routes/completions.js';
-import { addControlRoutes } from './routes/control.js';
+import { addControlRoutes, addInfoRoutes } from './routes/control.js';
 import { addCoppiceRoutes } from './routes/coppice.js';
-import { addInferenceRoutes } from './routes/inference.js';
-import { addInfoRoutes } from './routes/info.js';
 import { addSglangRoutes } from './routes/sglang.js';
 import { addTokenizerRoutes } from './routes/tokenizer.js';
 import { addWeightRoutes } from './routes/weights.js';
 import { type App, Service } from './service.js';
-import { checkExposure, type Settings } from './settings.js';
-import { Vocabulary } from './vocabulary.js';
+import { Vocabulary } from './text.js';
 
 const ROUTES = [
   addChatRoutes,
   addCompletionRoutes,
   addControlRoutes,
   addCoppiceRoutes,
-  addInferenceRoutes,
   addInfoRoutes,
   addSglangRoutes,
   addTokenizerRoutes,
@@ -56,24 +53,20 @@ function createApp(service: Service): App {
   app.notFound(({ req }) => {
     throw new HttpError(404, 'INVALID_ARGUMENT', `there is no route ${req.method} ${req.path}`);
   });
-  app.onError((error, c) => errorReply(error, c));
+  app.onError((error, c) => errorReply(error, c, service.settings));
   return app;
 }
 
-/** `adapters` are loaded first: folders by name. */
-export async function serve(
-  engine: Engine,
-  settings: Settings,
-  adapters: ReadonlyMap<string, string> = new Map(),
-): Promise<Server> {
-  checkExposure(settings);
+export async function serve(engine: Engine, settings: Settings): Promise<Server> {
+  await checkAccessOptions(settings);
   const vocabulary = await Vocabulary.of(engine.hasTokenizer ? engine.tokenizer : undefined);
   const service = new Service(engine, settings, vocabulary, await engine.fingerprint());
-  for (const [name, folder] of adapters) await service.loadAdapter(name, folder);
+  for (const [name, folder] of Object.entries(settings.adapter ?? {}))
+    await service.loadAdapter(name, folder);
 
   const listener = getRequestListener(createApp(service).fetch, { overrideGlobalObjects: false });
   const handling = new Set<Promise<void>>();
-  // No deadline for a whole request: an upload may take long, and `chunksOf` ends one that stalls.
+  // No deadline for a whole request: an upload may take long, and `readChunks` ends one that stalls.
   const options = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: 0, headersTimeout: 60_000 };
   const server = createServer(options, (request, response) => {
     const closed = new Promise((resolve) => response.once('close', resolve));
@@ -85,14 +78,12 @@ export async function serve(
 
   const { host, port } = settings;
   await once(server.listen({ host, port, backlog: BACKLOG }), 'listening').catch((cause) => {
-    throw new CoppiceError('IO_ERROR', `cannot listen on ${host}, port ${port}: ${messageOf(cause)}`, {
-      cause,
-    });
+    throw new CoppiceError('IO_ERROR', `cannot listen on ${host}, port ${port}: ${messageOf(cause)}`);
   });
 
   async function close(): Promise<void> {
     server.close();
-    service.traffic.close();
+    service.admission.close();
     const deadline = setTimeout(() => server.closeAllConnections(), GRACE_MS);
     while (handling.size > 0) await Promise.all(handling);
     clearTimeout(deadline);

@@ -1,20 +1,18 @@
 import type { HttpBindings } from '@hono/node-server';
 import type { Context, Hono } from 'hono';
-import type { z } from 'zod';
 import { CoppiceError, invalid } from '../core/errors.js';
+import * as s from '../core/schema.js';
 import type { Source } from '../data/run/manifest.js';
 import type { Engine } from '../engine/engine.js';
 import { adapterSource } from '../jobs/local-model.js';
+import { AdmissionControl } from './admission.js';
 import { readJson } from './body.js';
-import { enforce } from './limits.js';
-import { parse } from './schema.js';
-import type { Settings } from './settings.js';
-import { Traffic } from './traffic.js';
-import type { Vocabulary } from './vocabulary.js';
+import type { Settings } from './options.js';
+import type { Vocabulary } from './text.js';
 
 export type Env = { Bindings: HttpBindings };
 export type App = Hono<Env>;
-export type Call = Context<Env>;
+export type RouteContext = Context<Env>;
 
 const BLOCK_TOKENS = 16;
 
@@ -32,7 +30,7 @@ export async function longestFirst<Given extends { length: number }, Ids>(
 /** What the routes share. */
 export class Service {
   readonly name: string;
-  readonly traffic: Traffic;
+  readonly admission: AdmissionControl;
   /** The model's, or what the cache holds if that is less. */
   readonly contextLength: number;
   /** The folder and fingerprint of each adapter, by the name that requests use. */
@@ -48,16 +46,16 @@ export class Service {
     readonly fingerprint: string,
   ) {
     this.name = settings.servedModelName ?? settings.model;
-    this.traffic = new Traffic(settings);
+    this.admission = new AdmissionControl(settings);
     this.contextLength = Math.min(engine.model.contextLength, BLOCK_TOKENS * engine.stats().blocks.total);
   }
 
   /** For a route whose options are all in the body. */
-  async body<Schema extends z.ZodType>(c: Call, schema: Schema): Promise<z.output<Schema>> {
+  async body<Body>(c: RouteContext, schema: s.Schema<unknown, Body>): Promise<Body> {
     const [key] = Object.keys(c.req.query());
     if (key !== undefined)
       throw invalid('query', 'none, since this route takes its options in the body', key);
-    return readJson(c.env.incoming, this.settings.maxBodySize, (body) => parse(schema, body));
+    return readJson(c.env.incoming, this.settings.maxBodySize, (body) => s.parse('body', schema, body));
   }
 
   /** Checks every prompt before any runs, so that a stream is not refused halfway. */
@@ -75,27 +73,21 @@ export class Service {
       if (ids.length === 0) throw invalid(field, 'at least one token', prompt, 'INVALID_PROMPT');
       if (ids.length > this.contextLength) throw this.tooLong(ids, 'more than');
       const bad = ids.findIndex((id) => id < 0 || id >= vocabSize);
-      if (bad >= 0)
-        throw invalid(
-          `${field}[${bad}]`,
-          `a token id from 0 to ${vocabSize - 1}`,
-          ids[bad],
-          'INVALID_PROMPT',
-        );
-      return ids;
+      if (bad < 0) return ids;
+      throw invalid(`${field}[${bad}]`, `a token id from 0 to ${vocabSize - 1}`, ids[bad], 'INVALID_PROMPT');
     });
   }
 
   tooLong({ length }: { length: number }, relation: string): CoppiceError {
     const limit =
       this.contextLength < this.engine.model.contextLength
-        ? `context length that the cache holds (${this.contextLength}); raise --cache-size`
+        ? `context length that the cache holds (${this.contextLength}); raise \`cacheSize\``
         : `model's context length (${this.contextLength})`;
     return new CoppiceError('CONTEXT_LENGTH', `the prompt has ${length} tokens, ${relation} the ${limit}`);
   }
 
   /** The adapter that a request's `model` names. Undefined for the base model. */
-  adapterOf(model: string | undefined, field = 'model'): string | undefined {
+  findAdapter(model: string | undefined, field = 'model'): string | undefined {
     if (model === undefined || model === this.name) return undefined;
     if (this.adapters.has(model)) return model;
     const names = [this.name, ...this.adapters.keys()].map((name) => `'${name}'`);
@@ -110,13 +102,13 @@ export class Service {
     return version;
   }
 
-  labelOf(version: number): string {
+  versionLabel(version: number): string {
     return this.labels.get(version) ?? String(version);
   }
 
   /** How many of the likeliest tokens a request may ask for. */
   topCount(field: string, count = 0): number {
-    enforce(field, count, this.settings.maxLogprobs, '--max-logprobs');
+    this.admission.enforce(field, count, 'maxLogprobs');
     return Math.min(count, this.engine.model.vocabSize);
   }
 }

@@ -3,17 +3,16 @@ import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { CoppiceError } from '../../lib/index.js';
-import { checkExposure } from '../../lib/server/settings.js';
-import { expectError } from '../expect.js';
+import { checkAccessOptions } from '../../lib/server/options.js';
 import { copyOf, editTensors } from '../model/support.js';
 import { ENDLESS, GENERATORS, type Json, PROMPT, replyTo, serveHere, until } from './harness.js';
 
-test('any address but loopback needs a key', () => {
-  for (const host of ['127.0.0.1', '127.3.2.1', 'localhost', '::1']) checkExposure({ host });
+test('any address but loopback needs a key', async () => {
+  for (const host of ['127.0.0.1', '127.3.2.1', 'localhost', '::1']) await checkAccessOptions({ host });
   for (const host of ['0.0.0.0', '::', '', '192.0.2.1', '127.0.0.1.example']) {
-    expectError(() => checkExposure({ host }), '--api-key');
-    expectError(() => checkExposure({ host, apiKey: '' }), '--api-key');
-    checkExposure({ host, apiKey: 'key' });
+    await expect(checkAccessOptions({ host })).rejects.toThrow('apiKey');
+    await expect(checkAccessOptions({ host, apiKey: '' })).rejects.toThrow('apiKey');
+    await checkAccessOptions({ host, apiKey: 'key' });
   }
 });
 

@@ -3,10 +3,13 @@ import { once } from 'node:events';
 import { type ClientRequest, type IncomingMessage, type RequestOptions, request } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { setImmediate } from 'node:timers/promises';
+import { Command } from 'commander';
 import { expect, onTestFinished, vi } from 'vitest';
+import { speakOf, withFlagNames } from '../../lib/cli/flags.js';
+import { addServeCommand } from '../../lib/cli/serve.js';
 import type { Engine } from '../../lib/index.js';
+import type { Settings } from '../../lib/server/options.js';
 import { serve } from '../../lib/server/server.js';
-import { DEFAULTS, type Settings } from '../../lib/server/settings.js';
 import { open } from '../engine/support.js';
 import { fixture } from '../model/support.js';
 
@@ -97,7 +100,11 @@ export async function serveHere(
   cacheBytes?: number,
 ) {
   const engine = await open(folder, { threads: 1, cacheBytes });
-  const server = await serve(engine, { ...DEFAULTS, model: 'tiny', port: 0, ...settings });
+  const program = new Command();
+  addServeCommand(program);
+  speakOf(program.commands[0]);
+  const defaults = { ...program.commands[0].opts<Settings>(), formatMessage: withFlagNames };
+  const server = await serve(engine, { ...defaults, model: 'tiny', port: 0, ...settings });
   onTestFinished(() => server.close());
   return { engine, ...clientOf(server.url) };
 }

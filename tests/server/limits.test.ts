@@ -1,7 +1,7 @@
 // Requests that are small to send and would be large to parse, tokenize or answer.
 import { expect, test, vi } from 'vitest';
 import { JsonMeter } from '../../lib/server/json-meter.js';
-import { DEFAULTS } from '../../lib/server/settings.js';
+import { DEFAULT_BODY_SIZE } from '../../lib/server/options.js';
 import { MESSAGES, PROMPT, serveHere } from './harness.js';
 
 const listOf = (item: string, count: number) => `[${`${item},`.repeat(count - 1)}${item}]`;
@@ -26,7 +26,7 @@ test('24 MB of empty messages are refused at the first, and the body is never pa
   await get('/health');
 });
 
-function measure(body: string, chunkSize: number, maxBodySize = DEFAULTS.maxBodySize): string {
+function measure(body: string, chunkSize: number, maxBodySize = DEFAULT_BODY_SIZE): string {
   const [meter, bytes] = [new JsonMeter(maxBodySize), Buffer.from(body)];
   for (let at = 0; at < bytes.length; at += chunkSize) {
     const excess = meter.add(bytes.subarray(at, at + chunkSize));
@@ -41,7 +41,7 @@ test.each([65_537, 2 ** 30])('a batch may hold what one prompt may not: chunks o
   expect(measure(`{"prompts":${listOf(conversation, 7)}}`, size)).toContain('more than 1048576 strings');
   const joined = `{"messages":${conversation.slice(0, -1)},${conversation.slice(1)},"n":1}`;
   expect(measure(joined, size)).toContain('in one prompt');
-  expect(measure(joined, size, 2 * DEFAULTS.maxBodySize)).toBe('fits');
+  expect(measure(joined, size, 2 * DEFAULT_BODY_SIZE)).toBe('fits');
   // A call's arguments are parsed in their turn.
   expect(measure(`{"messages":[{"arguments":"${listOf('[]', 3e5)}"}]}`, size)).toContain('in one prompt');
   expect(measure(`{${'"a":1,'.repeat(256)}"a":1}`, size)).toContain('256 fields');

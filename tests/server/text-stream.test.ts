@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
-import { type TextOptions, TextStream } from '../../lib/server/text-stream.js';
-import { Vocabulary } from '../../lib/server/vocabulary.js';
+import { type TextOptions, TextStream, Vocabulary } from '../../lib/server/text.js';
 import { open } from '../engine/support.js';
 import { fixture } from '../model/support.js';
 

@@ -155,7 +155,9 @@ test('paths stay inside --weights-root, after links', async () => {
     message: expect.any(String),
   });
   expect(engine.version).toBe(0);
-  expect(await (await serveHere()).refusal(DISK, { model_path: outside })).toContain('has no --weights-root');
+  expect(await (await serveHere()).refusal(DISK, { model_path: outside })).toContain(
+    'without --weights-root',
+  );
 });
 
 test('adapters are loaded, chosen by name on every route, replaced and unloaded', async () => {

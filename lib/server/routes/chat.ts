@@ -1,35 +1,40 @@
-import { z } from 'zod';
 import { invalid } from '../../core/errors.js';
+import * as s from '../../core/schema.js';
 import { opensReasoning } from '../../envs/reasoning.js';
-import { chatFields, chatIds } from '../chat-prompt.js';
+import { ids } from '../../remote/wire.js';
+import { chatFields, chatIds, strictChecks, ToolReader } from '../chat.js';
+import { count, neutral, off, on, request } from '../fields.js';
 import { logprobsContent } from '../logprobs.js';
-import type { Piece } from '../sampling.js';
-import { count, fields, ids, jsonObject, neutral } from '../schema.js';
+import type { Delta } from '../sampling.js';
 import type { App, Service } from '../service.js';
-import { strictChecks, ToolReader } from '../tool-reader.js';
-import { openAiFields } from '../vllm-options.js';
-import { reply } from '../vllm-reply.js';
+import { openAiFields, reply } from '../vllm.js';
 
-const chatBody = fields({
+const chatBody = request({
   ...openAiFields,
   ...chatFields,
   /** The real prompt, where a client has kept the ids of earlier turns. */
-  tokens: ids.optional(),
-  max_tokens: count.optional(),
-  max_completion_tokens: count.optional(),
-  logprobs: z.boolean().default(false),
-  top_logprobs: count.optional(),
-  tool_choice: z.enum(['auto', 'none'], '"auto" or "none", since a call cannot be forced').default('auto'),
-  parallel_tool_calls: z.boolean().default(true),
-  metadata: jsonObject.optional(),
+  tokens: s.optional(ids),
+  max_tokens: count,
+  max_completion_tokens: count,
+  logprobs: off,
+  top_logprobs: count,
+  tool_choice: s.optional(
+    s.custom<'auto' | 'none'>(
+      '"auto" or "none", since a call cannot be forced',
+      (choice) => choice === 'auto' || choice === 'none',
+    ),
+    'auto',
+  ),
+  parallel_tool_calls: on,
+  metadata: s.optional(s.object),
   echo: neutral(false),
   store: neutral(false),
   modalities: neutral(['text']),
   service_tier: neutral('auto', 'default'),
 });
 
-function messageOf(piece: Piece, reader: ToolReader | undefined, streams: boolean) {
-  const { text, finishReason } = piece;
+function messageFields(delta: Delta, reader: ToolReader | undefined, streams: boolean) {
+  const { text, finishReason } = delta;
   const { content, calls } = reader?.push(text, finishReason !== null) ?? { content: text, calls: [] };
   const hasCalls = calls.length > 0;
   const message = {
@@ -79,12 +84,12 @@ export function addChatRoutes(app: App, service: Service): void {
       promptIn: 'reply',
       // OpenAI's client would count the logprobs of a first event twice.
       opening: { delta: { role: 'assistant', content: '' }, logprobs: null, finish_reason: null },
-      choice(piece) {
-        if (tools.length > 0) readers[piece.index] ??= new ToolReader(rules);
+      choice(delta) {
+        if (tools.length > 0) readers[delta.index] ??= new ToolReader(rules);
         return {
-          ...messageOf(piece, readers[piece.index], body.stream),
+          ...messageFields(delta, readers[delta.index], body.stream),
           logprobs: body.logprobs
-            ? logprobsContent(piece.positions, vocabulary, body.return_tokens_as_token_ids)
+            ? logprobsContent(delta.positions, vocabulary, body.return_tokens_as_token_ids)
             : null,
         };
       },

@@ -1,24 +1,41 @@
-import { z } from 'zod';
+// OpenAI's route for text, and vLLM's for ids in and ids out.
 import { CoppiceError, invalid } from '../../core/errors.js';
-import { candidatesByText, type Position, positionsOf } from '../logprobs.js';
-import { type Piece, scorePrompt } from '../sampling.js';
-import { count, fields, neutral, textsOrIds } from '../schema.js';
+import * as s from '../../core/schema.js';
+import { ids } from '../../remote/wire.js';
+import { count, flag, isTextOrIds, neutral, off, on, oneOrMore, request, textsOrIds } from '../fields.js';
+import { candidatesByText, logprobsContent, type Position, toPositions } from '../logprobs.js';
+import { type Delta, scorePrompt } from '../sampling.js';
 import type { App, Service } from '../service.js';
-import { codePoints, TextStream } from '../text-stream.js';
-import { openAiFields } from '../vllm-options.js';
-import { reply } from '../vllm-reply.js';
+import { codePoints, TextStream } from '../text.js';
+import { openAiFields, reply, requestFields, samplingFields } from '../vllm.js';
 
-const completionBody = fields({
+const completionBody = request({
   ...openAiFields,
-  prompt: textsOrIds,
-  max_tokens: count.nullable().default(16),
-  logprobs: count.optional(),
-  echo: z.boolean().default(false),
-  add_special_tokens: z.boolean().default(true),
+  prompt: oneOrMore(textsOrIds, isTextOrIds),
+  max_tokens: s.optional(s.nullable(s.integer(0)), 16),
+  logprobs: count,
+  echo: off,
+  add_special_tokens: on,
   suffix: neutral(''),
 });
 
-type Body = z.output<typeof completionBody>;
+const inferenceBody = request({
+  ...requestFields,
+  token_ids: ids,
+  sampling_params: s.optional(
+    request({
+      ...samplingFields,
+      max_tokens: count,
+      logprobs: count,
+      detokenize: flag, // the reply has no text either way
+      return_token_ids: flag, // and it has the ids either way
+      output_kind: neutral(2), // the final output alone
+    }),
+    {},
+  ),
+});
+
+type Body = s.Output<typeof completionBody>;
 
 /** A prompt as `echo` puts it before a choice. */
 interface Echo {
@@ -28,7 +45,7 @@ interface Echo {
   positions: Position[];
 }
 
-function echoOf({ vocabulary }: Service, body: Body, index: number, prompt: readonly number[]): Echo {
+function makeEcho({ vocabulary }: Service, body: Body, index: number, prompt: readonly number[]): Echo {
   const given = body.prompt[index];
   const isText = typeof given === 'string';
   const skipsSpecialTokens = !isText && (body.skip_special_tokens ?? true);
@@ -41,20 +58,20 @@ function echoOf({ vocabulary }: Service, body: Body, index: number, prompt: read
   return { ...echo, text: given, offsets: offsets.map((at) => Math.min(Math.max(at - start, 0), length)) };
 }
 
-function choiceOf({ vocabulary }: Service, body: Body, piece: Piece, echo: Echo | undefined) {
-  const shown = piece.isFirst ? echo : undefined;
-  const text = (shown?.text ?? '') + piece.text;
+function completionChoice({ vocabulary }: Service, body: Body, delta: Delta, echo: Echo | undefined) {
+  const shown = delta.isFirst ? echo : undefined;
+  const text = (shown?.text ?? '') + delta.text;
   if (body.logprobs === undefined) return { text, logprobs: null };
 
   const spell = (id: number) => vocabulary.spell(id, body.return_tokens_as_token_ids);
-  const positions = [...(shown?.positions ?? []), ...piece.positions];
+  const positions = [...(shown?.positions ?? []), ...delta.positions];
   const first = <T>(value: (echoed: Echo) => T) => (shown ? [value(shown)] : []);
   const start = echo ? codePoints(echo.text) : 0;
   const logprobs = {
     tokens: [...first(({ firstToken }) => spell(firstToken)), ...positions.map(({ id }) => spell(id))],
     token_logprobs: [...first(() => null), ...positions.map(({ logprob }) => logprob)],
     top_logprobs: [...first(() => null), ...positions.map((position) => candidatesByText(position, spell))],
-    text_offset: [...(shown?.offsets ?? []), ...piece.offsets.map((offset) => start + offset)],
+    text_offset: [...(shown?.offsets ?? []), ...delta.offsets.map((offset) => start + offset)],
   };
   return { text, logprobs };
 }
@@ -62,48 +79,59 @@ function choiceOf({ vocabulary }: Service, body: Body, piece: Piece, echo: Echo 
 export function addCompletionRoutes(app: App, service: Service): void {
   app.post('/v1/completions', async (c) => {
     const body = await service.body(c, completionBody);
-    service.traffic.countSamples(body.prompt.map(() => body.n)); // before the work of tokenizing
+    service.admission.countSamples(body.prompt.map(() => body.n)); // before the work of tokenizing
     const prompts = await service.promptIds('prompt', body.prompt, body.add_special_tokens);
     const topLogprobs = service.topCount('logprobs', body.logprobs);
-    const echoes = body.echo ? prompts.map((prompt, i) => echoOf(service, body, i, prompt)) : [];
+    const echoes = body.echo ? prompts.map((prompt, i) => makeEcho(service, body, i, prompt)) : [];
     const scoresEcho = body.echo && body.logprobs !== undefined;
-    if (scoresEcho && body.logprobs_mode === 'sampling') {
+    if (scoresEcho && body.logprobs_mode === 'sampling')
       throw invalid(
         'logprobs_mode',
         "'tempered' or 'raw', since an echoed prompt was not sampled",
         'sampling',
       );
-    }
 
-    return reply(
-      c,
-      service,
-      { options: body, prompts, maxTokens: body.max_tokens, topLogprobs },
-      {
-        idPrefix: 'cmpl',
-        objects: ['text_completion', 'text_completion'],
-        returnsIds: body.return_token_ids,
-        promptIn: 'choice',
-        echoes: body.echo,
-        echoesLogprobs: scoresEcho,
-        async prepare(scoring) {
-          if (!scoresEcho) return;
-          const options = {
-            ...scoring,
-            topLogprobs,
-            temperature: body.logprobs_mode === 'raw' ? 1 : body.temperature,
-          };
-          const scores = await Promise.all(prompts.map((prompt) => scorePrompt(service, prompt, options)));
-          for (const [i, score] of scores.entries()) echoes[i].positions = positionsOf(score);
-        },
-        choice(piece) {
-          // Evaluators drop the last entry unseen. Without a new token, that would be one of the prompt's.
-          if (scoresEcho && piece.isFirst && piece.positions.length === 0 && piece.finishReason === 'abort') {
-            throw new CoppiceError('ABORTED', 'the request was aborted');
-          }
-          return choiceOf(service, body, piece, echoes[piece.promptIndex]);
-        },
+    const plan = { options: body, prompts, maxTokens: body.max_tokens, topLogprobs };
+    return reply(c, service, plan, {
+      idPrefix: 'cmpl',
+      objects: ['text_completion', 'text_completion'],
+      returnsIds: body.return_token_ids,
+      promptIn: 'choice',
+      echoes: body.echo,
+      echoesLogprobs: scoresEcho,
+      async prepare(scoring) {
+        if (!scoresEcho) return;
+        const temperature = body.logprobs_mode === 'raw' ? 1 : body.temperature;
+        const options = { ...scoring, topLogprobs, temperature };
+        const scores = await Promise.all(prompts.map((prompt) => scorePrompt(service, prompt, options)));
+        for (const [i, score] of scores.entries()) echoes[i].positions = toPositions(score);
       },
-    );
+      choice(delta) {
+        // Evaluators drop the last entry unseen. Without a new token, that would be one of the prompt's.
+        if (scoresEcho && delta.isFirst && delta.positions.length === 0 && delta.finishReason === 'abort') {
+          throw new CoppiceError('ABORTED', 'the request was aborted');
+        }
+        return completionChoice(service, body, delta, echoes[delta.promptIndex]);
+      },
+    });
+  });
+
+  app.post('/inference/v1/generate', async (c) => {
+    const { token_ids, sampling_params: params, ...request } = await service.body(c, inferenceBody);
+    const plan = {
+      options: { ...request, ...params },
+      prompts: await service.promptIds('token_ids', [token_ids]),
+      maxTokens: params.max_tokens ?? null,
+      topLogprobs: service.topCount('logprobs', params.logprobs),
+    };
+    return reply(c, service, plan, {
+      idPrefix: 'generate',
+      objects: ['generation', 'generation.chunk'],
+      returnsIds: true,
+      promptIn: 'reply',
+      choice: ({ positions }) => ({
+        logprobs: params.logprobs === undefined ? null : logprobsContent(positions, service.vocabulary, true),
+      }),
+    });
   });
 }

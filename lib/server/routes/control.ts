@@ -1,32 +1,39 @@
-// Pausing, aborting and the cache, in vLLM's words and in SGLang's.
-import { z } from 'zod';
+// What is being served; and pausing, aborting and the cache, in vLLM's words and in SGLang's.
 import { CoppiceError, invalid } from '../../core/errors.js';
+import * as s from '../../core/schema.js';
 import { readJson } from '../body.js';
-import { fields, neutral, parse, queryFlag } from '../schema.js';
+import { flag, neutral, queryFlag, request, text } from '../fields.js';
 import type { App, Service } from '../service.js';
 
-const pauseQuery = fields({
-  mode: z.enum(['abort', 'wait', 'keep']).optional(),
-  wait_for_inflight_requests: queryFlag.optional(),
-  clear_cache: queryFlag.default(true),
+const pauseQuery = request({
+  mode: s.optional(s.oneOf(['abort', 'wait', 'keep'])),
+  wait_for_inflight_requests: s.optional(queryFlag),
+  clear_cache: s.optional(queryFlag, 'true'),
 });
 
-const resetQuery = fields({
-  reset_running_requests: queryFlag.pipe(z.literal(false, 'false: an update resets them itself')).optional(),
-  reset_external: queryFlag.optional(), // there is no other cache
+const resetQuery = request({
+  reset_running_requests: s.optional(
+    s.pipe(
+      queryFlag,
+      s.check((resets) => !resets, 'false: an update resets them itself'),
+    ),
+  ),
+  reset_external: s.optional(queryFlag), // there is no other cache
 });
 
-const pauseBody = fields({ mode: z.enum(['abort', 'retract', 'in_place']).default('abort') });
-const continueBody = fields({ torch_empty_cache: neutral(false) });
-const abortBody = fields({ rid: z.string().optional(), abort_all: z.boolean().optional() });
+const pauseBody = request({ mode: s.optional(s.oneOf(['abort', 'retract', 'in_place']), 'abort') });
+const continueBody = request({ torch_empty_cache: neutral(false) });
+const abortBody = request({ rid: text, abort_all: flag });
 
 export function addControlRoutes(app: App, service: Service): void {
-  const { engine, traffic } = service;
+  const { engine, admission } = service;
 
   app.post('/pause', async (c) => {
     // A mode in the body must not pass for the default, which aborts.
-    await readJson(c.env.incoming, service.settings.maxBodySize, (body) => parse(fields({}), body));
-    const query = parse(pauseQuery, c.req.query());
+    await readJson(c.env.incoming, service.settings.maxBodySize, (body) =>
+      s.parse('body', request({}), body),
+    );
+    const query = s.parse('query', pauseQuery, c.req.query());
     const { mode = query.wait_for_inflight_requests ? 'wait' : 'abort' } = query;
     await engine.pause({ inFlight: mode });
     if (query.clear_cache && mode !== 'keep') await engine.clearCache();
@@ -41,14 +48,14 @@ export function addControlRoutes(app: App, service: Service): void {
   app.get('/is_paused', (c) => c.json({ is_paused: engine.isPaused }));
 
   app.post('/reset_prefix_cache', async (c) => {
-    parse(resetQuery, c.req.query());
+    s.parse('query', resetQuery, c.req.query());
     await engine.clearCache();
     return c.json({ success: true });
   });
 
   app.post('/pause_generation', async (c) => {
     const { mode } = await service.body(c, pauseBody);
-    if (mode === 'abort') traffic.abort(); // the engine spares those that an earlier pause has queued
+    if (mode === 'abort') admission.abort(); // the engine spares those that an earlier pause has queued
     await engine.pause({ inFlight: mode === 'abort' ? 'abort' : 'keep' });
     return c.json({ status: 'ok', message: 'paused' });
   });
@@ -62,7 +69,7 @@ export function addControlRoutes(app: App, service: Service): void {
   app.post('/abort_request', async (c) => {
     const { rid, abort_all } = await service.body(c, abortBody);
     if (!abort_all && !rid) throw invalid('rid', "a request's id, unless abort_all is true", rid);
-    traffic.abort(abort_all ? undefined : rid);
+    admission.abort(abort_all ? undefined : rid);
     return c.json({ success: true });
   });
 
@@ -74,17 +81,65 @@ export function addControlRoutes(app: App, service: Service): void {
   app.on('POST', ['/release_memory_occupation', '/resume_memory_occupation'], (c) => {
     throw new CoppiceError(
       'INVALID_ARGUMENT',
-      `${c.req.path}: not supported; --cache-size bounds the memory`,
+      `${c.req.path}: not supported; \`cacheSize\` bounds the memory`,
     );
   });
 
   app.get('/v1/loads', (c) => {
     const { runningSequences, waitingSequences } = engine.stats();
     const load = {
-      num_reqs: traffic.requests,
+      num_reqs: admission.requests,
       num_running_reqs: runningSequences,
       num_waiting_reqs: waitingSequences,
     };
     return c.json({ ...load, loads: [{ dp_rank: 0, ...load }] });
   });
+}
+
+export function addInfoRoutes(app: App, service: Service): void {
+  const { engine, name, settings } = service;
+  const created = Math.floor(Date.now() / 1000);
+  const card = (id: string, root: string) => ({
+    id,
+    object: 'model',
+    created,
+    owned_by: 'coppice',
+    root,
+    max_model_len: service.contextLength,
+  });
+  const cards = () => [
+    {
+      ...card(name, settings.model),
+      fingerprint: service.fingerprint,
+      version: engine.version,
+      vocab_size: engine.model.vocabSize,
+      eos_token_ids: engine.model.eosTokens,
+    },
+    ...Array.from(service.adapters, ([id, { name: folder, fingerprint }]) => ({
+      ...card(id, folder),
+      parent: name,
+      fingerprint,
+    })),
+  ];
+
+  app.on('GET', ['/health', '/health_generate'], (c) => c.json({ status: 'ok' }));
+  app.get('/v1/models', (c) => c.json({ object: 'list', data: cards() }));
+  app.get('/v1/models/:id{.+}', (c) => {
+    const id = service.findAdapter(c.req.param('id')) ?? name;
+    return c.json(cards().find((each) => each.id === id));
+  });
+  app.get('/get_world_size', (c) => c.json({ world_size: 1 }));
+  app.get('/workers', (c) => c.json({ workers: [{ url: new URL(c.req.url).origin }] }));
+  app.on('GET', ['/server_info', '/get_server_info'], (c) =>
+    c.json({
+      model_path: settings.model,
+      served_model_name: name,
+      context_length: service.contextLength,
+      device: engine.device,
+      vllm_config: { model_config: { dtype: 'float32' } }, // of the arithmetic, whatever the weights have
+      tp_size: 1,
+      pp_size: 1,
+      dp_size: 1,
+    }),
+  );
 }

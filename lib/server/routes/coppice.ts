@@ -1,62 +1,43 @@
-// The engine's own calls, with nothing lost in translation.
-
-import { z } from 'zod';
+// The engine's own calls, with its fields and defaults in snake case.
 import { CoppiceError, invalid } from '../../core/errors.js';
-import type { AdaptiveTemperature, Prompt, TopLogprobs } from '../../core/policy.js';
-import type { EngineCompletion } from '../../engine/engine.js';
+import type { Prompt } from '../../core/policy.js';
+import * as s from '../../core/schema.js';
 import { Prompts } from '../../engine/prompts.js';
-import { seedBits } from '../../kernels/sampling-options.js';
-import { snakeCase } from '../../text/names.js';
-import { floats } from '../floats.js';
-import { BYTES, enforceCopies, enforceReply } from '../limits.js';
-import {
-  count,
-  fields,
-  ids,
-  isPositive,
-  isTextOrIds,
-  jsonObject,
-  knobFields,
-  knobsOf,
-  listOf,
-  seed,
-} from '../schema.js';
+import { SAMPLING_OPTIONS, samplingFields, seedBits } from '../../kernels/sampling-options.js';
+import { fromSnakeKeys, ids, toSnakeKeys } from '../../remote/wire.js';
+import { BYTES, enforceCopies, enforceReply } from '../admission.js';
+import { commonFields, count, flag, request, seed, text, textsOrIds } from '../fields.js';
+import { floats } from '../responses.js';
 import { type App, longestFirst, type Service } from '../service.js';
 
 const PROMPT = 'text, messages or token ids';
-const isPrompt = (value: unknown): value is Prompt => typeof value === 'string' || Array.isArray(value);
-const prompt = z.custom<Prompt>(isPrompt, PROMPT);
+const isPrompt = (value: unknown) => typeof value === 'string' || Array.isArray(value);
+const prompt = s.custom<Prompt>(PROMPT, isPrompt);
+const isCounts = (n: unknown) => [n].flat().every((each) => s.is(s.count, each));
 
-const counts = z.custom<number | number[]>(
-  (n) => (Array.isArray(n) ? n.every(isPositive) : isPositive(n)),
-  'an integer of at least 1, or a list of them',
-);
-
-const generateBody = fields({
-  ...knobFields,
-  model: z.string().optional(),
-  prompt: prompt.optional(),
-  prompts: listOf(isPrompt, PROMPT, 'a list of prompts').optional(),
-  n: counts.default(1),
-  max_tokens: count.optional(),
-  min_tokens: count.optional(),
-  adaptive_temperature: jsonObject.optional(),
-  seed: seed.optional(),
-  rng_stream: count.default(0),
-  stop_tokens: ids.optional(),
-  raw_logprobs: z.boolean().optional(),
-  top_logprobs: count.optional(),
+const generateBody = request({
+  ...toSnakeKeys(samplingFields),
+  stop: commonFields.stop,
+  stop_tokens: s.optional(ids),
+  seed,
+  model: text,
+  prompt: s.optional(prompt),
+  prompts: s.optional(s.longList<Prompt>('a list of prompts', PROMPT, isPrompt)),
+  n: s.optional(s.custom<number | number[]>('an integer of at least 1, or a list of them', isCounts), 1),
+  rng_stream: s.optional(s.integer(0), 0),
+  raw_logprobs: flag,
+  top_logprobs: count,
 });
 
-const scoreBody = fields({
-  model: z.string().optional(),
+const scoreBody = request({
+  model: text,
   prompt,
-  completions: listOf(isTextOrIds, 'text or token ids', 'a list of texts or token ids'),
-  temperature: z.number().optional(),
-  top_logprobs: count.optional(),
+  completions: textsOrIds,
+  temperature: samplingFields.temperature,
+  top_logprobs: count,
 });
 
-function groupsOf({ prompt, prompts, n }: z.output<typeof generateBody>): { prompt: Prompt; n: number }[] {
+function planGroups({ prompt, prompts, n }: s.Output<typeof generateBody>): { prompt: Prompt; n: number }[] {
   const list = prompts ?? (prompt === undefined ? undefined : [prompt]);
   if (!list || (prompts && prompt !== undefined)) {
     throw new CoppiceError('INVALID_ARGUMENT', 'prompt, prompts: expected exactly one of them');
@@ -67,28 +48,14 @@ function groupsOf({ prompt, prompts, n }: z.output<typeof generateBody>): { prom
   return list.map((each, i) => ({ prompt: each, n: Array.isArray(n) ? n[i] : n }));
 }
 
-function snakeKeys(record: object): object {
-  return Object.fromEntries(Object.entries(record).map(([key, value]) => [snakeCase(key), value]));
-}
-
-function topJson(top: TopLogprobs | undefined) {
-  return top && { count: top.count, tokens: Array.from(top.tokens), logprobs: floats(top.logprobs) };
-}
-
-function completionJson(completion: EngineCompletion) {
-  return {
-    prompt_tokens: Array.from(completion.promptTokens),
-    tokens: Array.from(completion.tokens),
-    text: completion.text,
-    logprobs: floats(completion.logprobs),
-    sampling_logprobs: floats(completion.samplingLogprobs),
-    entropy: floats(completion.entropy),
-    versions: Array.from(completion.versions),
-    finish_reason: completion.finishReason,
-    sampling: snakeKeys(completion.sampling),
-    raw_logprobs: completion.rawLogprobs && floats(completion.rawLogprobs),
-    top_logprobs: topJson(completion.topLogprobs),
+/** Typed arrays become lists, and keys snake case. */
+function toJson(result: object): object {
+  const convert = (value: unknown) => {
+    if (value instanceof Float32Array) return floats(value);
+    if (value instanceof Int32Array) return Array.from(value);
+    return s.isObject(value) ? toJson(value) : value;
   };
+  return toSnakeKeys(Object.fromEntries(Object.entries(result).map(([key, value]) => [key, convert(value)])));
 }
 
 /** About what so many tokens take in a reply, each with its logprobs and `top` candidates. */
@@ -101,10 +68,10 @@ function sum<Item>(items: readonly Item[], sizeOf: (item: Item, i: number) => nu
 }
 
 export function addCoppiceRoutes(app: App, service: Service): void {
-  const { engine, traffic, contextLength } = service;
+  const { engine, admission, contextLength } = service;
   const tokenizing = new Prompts(() => engine.tokenizer, engine.model.vocabSize);
 
-  async function idsOf(given: Prompt): Promise<Int32Array> {
+  async function promptIds(given: Prompt): Promise<Int32Array> {
     const tokens = await tokenizing.ids(given);
     if (tokens.length > contextLength) throw service.tooLong(tokens, 'more than');
     return tokens;
@@ -112,23 +79,19 @@ export function addCoppiceRoutes(app: App, service: Service): void {
 
   app.post('/coppice/generate', async (c) => {
     const body = await service.body(c, generateBody);
-    const groups = groupsOf(body);
+    const groups = planGroups(body);
     const shared = {
-      ...knobsOf(body),
-      adapter: service.adapterOf(body.model),
-      maxTokens: body.max_tokens,
-      minTokens: body.min_tokens,
-      adaptiveTemperature: body.adaptive_temperature as AdaptiveTemperature | undefined,
+      ...fromSnakeKeys(body, SAMPLING_OPTIONS),
+      adapter: service.findAdapter(body.model),
       seed: seedBits(body.seed),
-      stopTokens: body.stop_tokens,
       rawLogprobs: body.raw_logprobs,
       topLogprobs: service.topCount('top_logprobs', body.top_logprobs),
     };
-    const sequences = traffic.countSamples(groups.map(({ n }) => n));
+    const sequences = admission.countSamples(groups.map(({ n }) => n));
     enforceCopies(groups.map(({ n }) => ({ ...shared, n })));
     const prompts = await longestFirst(
       groups.map((group) => group.prompt),
-      idsOf,
+      promptIds,
     );
     const promptBytes = sum(groups, ({ n }, i) => n * prompts[i].length * BYTES.id);
     // Most samples end long before their limit. Only top logprobs make it worth refusing on that alone.
@@ -137,7 +100,7 @@ export function addCoppiceRoutes(app: App, service: Service): void {
     enforceReply(promptBytes + planned * topLogprobs * BYTES.logprob);
 
     let nextStream = body.rng_stream;
-    const samples = await traffic.admit({ response: c.env.outgoing, sequences }, (signal) =>
+    const samples = await admission.admit({ response: c.env.outgoing, sequences }, (signal) =>
       Promise.all(
         groups.map(({ n }, i) => {
           const rngStream = nextStream;
@@ -148,17 +111,14 @@ export function addCoppiceRoutes(app: App, service: Service): void {
     );
     const completions = samples.flat();
     enforceReply(promptBytes + sum(completions, ({ tokens }) => replyBytes(tokens.length, topLogprobs)));
-    return c.json({ completions: completions.map(completionJson) });
+    return c.json({ completions: completions.map(toJson) });
   });
 
   app.post('/coppice/score', async (c) => {
     const body = await service.body(c, scoreBody);
-    const ticket = {
-      response: c.env.outgoing,
-      sequences: traffic.countSamples(body.completions.map(() => 1)),
-    };
+    const sequences = admission.countSamples(body.completions.map(() => 1));
     const topLogprobs = service.topCount('top_logprobs', body.top_logprobs);
-    const context = await idsOf(body.prompt);
+    const context = await promptIds(body.prompt);
     let bytes = 0;
     const completions = await longestFirst(body.completions, async (given) => {
       const tokens =
@@ -171,25 +131,12 @@ export function addCoppiceRoutes(app: App, service: Service): void {
       enforceReply(bytes);
       return tokens;
     });
-    const { model, temperature } = body;
-    const request = {
-      prompt: context,
-      completions,
-      temperature,
-      topLogprobs,
-      adapter: service.adapterOf(model),
-    };
-    const scores = await traffic.admit(ticket, (signal) => engine.score({ ...request, signal }));
-    return c.json({
-      scores: scores.map((score) => ({
-        tokens: Array.from(score.tokens),
-        logprobs: floats(score.logprobs),
-        entropy: floats(score.entropy),
-        version: score.version,
-        top_logprobs: topJson(score.topLogprobs),
-      })),
-    });
+    const options = { temperature: body.temperature, topLogprobs, adapter: service.findAdapter(body.model) };
+    const scores = await admission.admit({ response: c.env.outgoing, sequences }, (signal) =>
+      engine.score({ ...options, prompt: context, completions, signal }),
+    );
+    return c.json({ scores: scores.map(toJson) });
   });
 
-  app.get('/coppice/stats', (c) => c.json(snakeKeys(engine.stats())));
+  app.get('/coppice/stats', (c) => c.json(toSnakeKeys(engine.stats())));
 }

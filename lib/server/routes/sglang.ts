@@ -1,60 +1,66 @@
 // SGLang's native generation route.
 import { randomUUID } from 'node:crypto';
-import { z } from 'zod';
-import * as check from '../../core/check.js';
+import { tokenIds } from '../../core/check.js';
 import { CoppiceError, invalid } from '../../core/errors.js';
-import { concat } from '../coalesce.js';
-import { eventStream } from '../events.js';
-import { floats } from '../floats.js';
-import { BYTES, enforceReply } from '../limits.js';
-import { type Candidate, logprobsMode, type Position, positionsOf } from '../logprobs.js';
-import { type Group, idsOf, type OnPiece, type Piece, sample, scorePrompt } from '../sampling.js';
+import * as s from '../../core/schema.js';
+import { COMMON_OPTIONS, fromSnakeKeys, ids } from '../../remote/wire.js';
+import { BYTES, enforceReply } from '../admission.js';
 import {
+  commonFields,
   count,
-  fields,
-  ids,
+  flag,
   isIds,
-  knobFields,
-  knobsOf,
+  logprobsFields,
   neutral,
+  off,
+  on,
   oneOrMore,
-  positive,
+  request,
   requestId,
   seed,
-} from '../schema.js';
+} from '../fields.js';
+import { type Candidate, type Position, toPositions } from '../logprobs.js';
+import { eventStream, jsonText } from '../responses.js';
+import {
+  type Delta,
+  deltaIds,
+  type Group,
+  joinDeltas,
+  type OnDelta,
+  sample,
+  scorePrompt,
+} from '../sampling.js';
 import type { App, Service } from '../service.js';
 
-const samplingParams = fields({
-  ...knobFields,
-  n: positive.default(1),
-  max_new_tokens: count.nullable().default(128),
-  min_new_tokens: count.optional(),
-  sampling_seed: seed.optional(),
-  stop_token_ids: ids.default([]),
-  skip_special_tokens: z.boolean().default(true),
-  no_stop_trim: z.boolean().default(false),
-  spaces_between_special_tokens: z.boolean().optional(), // concerns only tokenizers without a tokenizer.json
+const samplingParams = request({
+  ...commonFields,
+  n: s.optional(s.count, 1),
+  max_new_tokens: s.optional(s.nullable(s.integer(0)), 128),
+  min_new_tokens: count,
+  sampling_seed: seed,
+  stop_token_ids: s.optional(ids, []),
+  skip_special_tokens: on,
+  no_stop_trim: off,
+  spaces_between_special_tokens: flag, // concerns only tokenizers without a tokenizer.json
   custom_params: neutral({}),
 });
 
-const generateBody = fields({
-  text: z.union([z.string(), z.array(z.string())], 'a string or a list of strings').optional(),
-  input_ids: z
-    .custom<number[] | number[][]>(
-      (value) => isIds(value) || (Array.isArray(value) && value.every(isIds)),
-      'a list of token ids, or a list of those',
-    )
-    .optional(),
-  sampling_params: oneOrMore(samplingParams).prefault({}),
-  lora_path: oneOrMore(z.string().nullable()).default([null]),
-  rid: oneOrMore(requestId).optional(),
-  stream: z.boolean().default(false),
-  return_logprob: z.boolean().default(false),
-  logprob_start_len: z.int().min(-1, 'at least -1').default(-1),
-  top_logprobs_num: count.default(0),
-  return_text_in_logprobs: z.boolean().default(false),
-  logprobs_mode: logprobsMode,
-  return_entropy: z.boolean().optional(),
+const isIdsOrBatch = (value: unknown) => isIds(value) || (Array.isArray(value) && value.every(isIds));
+
+const generateBody = request({
+  text: s.optional(s.union([s.string, s.list(s.string)], 'a string or a list of strings')),
+  input_ids: s.optional(
+    s.custom<number[] | number[][]>('a list of token ids, or a list of those', isIdsOrBatch),
+  ),
+  sampling_params: s.optional(oneOrMore(s.list(samplingParams)), {}),
+  lora_path: s.optional(oneOrMore(s.list(s.nullable(s.string))), [null]),
+  rid: s.optional(oneOrMore(s.list(requestId))),
+  stream: off,
+  return_logprob: off,
+  logprob_start_len: s.optional(s.integer(-1), -1),
+  top_logprobs_num: s.optional(s.integer(0), 0),
+  return_text_in_logprobs: off,
+  ...logprobsFields,
   image_data: neutral([], ''),
   audio_data: neutral([]),
   video_data: neutral([]),
@@ -64,9 +70,9 @@ const generateBody = fields({
   log_metrics: neutral(true),
 });
 
-type Body = z.output<typeof generateBody>;
+type Body = s.Output<typeof generateBody>;
 
-function promptsOf({ text, input_ids }: Body): { prompts: (string | number[])[]; isBatch: boolean } {
+function readPrompts({ text, input_ids }: Body): { prompts: (string | number[])[]; isBatch: boolean } {
   const given = text ?? input_ids;
   if (given === undefined || (text !== undefined && input_ids)) {
     throw new CoppiceError('INVALID_ARGUMENT', 'text, input_ids: expected exactly one of them');
@@ -80,25 +86,20 @@ function forPrompt<T>(field: string, list: T[], i: number, prompts: number): T {
   throw invalid(field, `one value, or one for each of ${prompts} prompts`, list);
 }
 
-function groupsOf(service: Service, body: Body, prompts: readonly (readonly number[])[]): Group[] {
+function planGroups(service: Service, body: Body, prompts: readonly (readonly number[])[]): Group[] {
   const topLogprobs = service.topCount('top_logprobs_num', body.top_logprobs_num);
   const mode = body.logprobs_mode;
-  if (mode === 'sampling' && topLogprobs > 0) {
-    throw invalid('logprobs_mode', "'tempered' or 'raw', since top_logprobs_num is set", mode);
-  }
   for (const { stop_token_ids } of body.sampling_params) {
-    check.tokenIds('stop_token_ids', stop_token_ids, service.engine.model.vocabSize);
+    tokenIds('stop_token_ids', stop_token_ids, service.engine.model.vocabSize);
   }
   return prompts.map((prompt, i) => {
     const params = forPrompt('sampling_params', body.sampling_params, i, prompts.length);
+    const lora = forPrompt('lora_path', body.lora_path, i, prompts.length);
     const request = {
-      ...knobsOf(params),
+      ...fromSnakeKeys(params, COMMON_OPTIONS),
       prompt,
       n: params.n,
-      adapter: service.adapterOf(
-        forPrompt('lora_path', body.lora_path, i, prompts.length) ?? undefined,
-        'lora_path',
-      ),
+      adapter: service.findAdapter(lora ?? undefined, 'lora_path'),
       maxTokens: params.max_new_tokens ?? undefined,
       minTokens: params.min_new_tokens,
       seed: params.sampling_seed,
@@ -110,19 +111,7 @@ function groupsOf(service: Service, body: Body, prompts: readonly (readonly numb
   });
 }
 
-/** Each event repeats its sample from the start. */
-function joined(earlier: Piece | undefined, piece: Piece): Piece {
-  if (!earlier) return piece;
-  return {
-    ...piece,
-    text: earlier.text + piece.text,
-    positions: [...earlier.positions, ...piece.positions],
-    entropy: concat(Float32Array, [earlier.entropy, piece.entropy]),
-    versions: concat(Int32Array, [earlier.versions, piece.versions]),
-  };
-}
-
-function finishOf({ finishReason: type, matched, positions }: Piece) {
+function finishFields({ finishReason: type, matched, positions }: Delta) {
   if (type === 'stop') return { type, matched };
   if (type === 'length') return { type, length: positions.length };
   return type && { type, message: 'the request was aborted' };
@@ -151,72 +140,70 @@ function logprobFields(
 }
 
 export function addSglangRoutes(app: App, service: Service): void {
-  const { engine, traffic } = service;
+  const { engine, admission } = service;
 
   app.on(['POST', 'PUT'], '/generate', async (c) => {
     const body = await service.body(c, generateBody);
-    const { prompts: given, isBatch } = promptsOf(body);
-    traffic.countSamples(given.map(() => 1)); // before the work of tokenizing
+    const { prompts: given, isBatch } = readPrompts(body);
+    admission.countSamples(given.map(() => 1)); // before the work of tokenizing
     const prompts = await service.promptIds('input_ids', given);
-    const groups = groupsOf(service, body, prompts);
+    const groups = planGroups(service, body, prompts);
     const { rid = [randomUUID()], stream: streams, logprob_start_len: start } = body;
     const requestIds = prompts.map((_, i) => forPrompt('rid', rid, i, prompts.length));
-    const sequences = traffic.countSamples(groups.map(({ request }) => request.n));
+    const sequences = admission.countSamples(groups.map(({ request }) => request.n));
     const scored = body.return_logprob && start >= 0 ? groups.map(({ request }) => request) : [];
-    const scoredLogprobs = scored.reduce(
-      (sum, { n, prompt, topLogprobs = 0 }) => sum + n * Math.max(prompt.length - start, 0) * topLogprobs,
+    const scoredTokens = scored.reduce(
+      (sum, { n, prompt }) => sum + n * Math.max(prompt.length - start, 0),
       0,
     );
-    enforceReply(
-      scored.reduce((sum, { n, prompt }) => sum + n * Math.max(prompt.length - start, 0), 0) * BYTES.logprob,
-    );
+    const scoredLogprobs = scoredTokens * (scored[0]?.topLogprobs ?? 0);
+    enforceReply(scoredTokens * BYTES.logprob);
     let inputs: Position[][] = [];
 
     // Each id of a batch can be aborted alone.
     const parts = new Map(rid.length > 1 ? rid.map((id) => [id, new AbortController()]) : []);
     for (const [i, { request }] of groups.entries()) request.signal = parts.get(requestIds[i])?.signal;
-    const ticket = { response: c.env.outgoing, id: rid.length > 1 ? undefined : rid[0], parts, sequences };
+    const entry = { response: c.env.outgoing, id: rid.length > 1 ? undefined : rid[0], parts, sequences };
 
-    const run = (onPiece: OnPiece) =>
-      traffic.admit(ticket, (signal) => {
+    const run = (onDelta: OnDelta) =>
+      admission.admit(entry, (signal) => {
         async function score(): Promise<void> {
           const scores = scored.map(({ prompt, adapter, topLogprobs = 0 }) =>
             scorePrompt(service, prompt, { adapter, topLogprobs, temperature: 1, signal }, start),
           );
-          inputs = (await Promise.all(scores)).map((score) => positionsOf(score));
+          inputs = (await Promise.all(scores)).map((score) => toPositions(score));
         }
-        return sample(service, groups, { streams, signal, score, scoredLogprobs }, onPiece);
+        return sample(service, groups, { streams, signal, score, scoredLogprobs }, onDelta);
       });
 
-    const outputOf = (piece: Piece) => {
-      const [prompt, input = []] = [prompts[piece.promptIndex], inputs[piece.promptIndex]];
+    const toOutput = (delta: Delta) => {
+      const [prompt, input = []] = [prompts[delta.promptIndex], inputs[delta.promptIndex]];
       const meta_info = {
-        id: requestIds[piece.promptIndex],
+        id: requestIds[delta.promptIndex],
         prompt_tokens: prompt.length,
-        completion_tokens: piece.positions.length,
-        finish_reason: finishOf(piece),
-        weight_version: service.labelOf(piece.versions.at(-1) ?? engine.version),
-        versions: Array.from(piece.versions),
-        ...(body.return_logprob && logprobFields(service, body, prompt, input, piece.positions)),
-        ...(body.return_entropy && { entropy: floats(piece.entropy) }),
+        completion_tokens: delta.positions.length,
+        finish_reason: finishFields(delta),
+        weight_version: service.versionLabel(delta.versions.at(-1) ?? engine.version),
+        versions: delta.versions,
+        ...(body.return_logprob && logprobFields(service, body, prompt, input, delta.positions)),
+        ...(body.return_entropy && { entropy: delta.entropy }),
       };
-      return { index: piece.index, text: piece.text, output_ids: idsOf(piece), meta_info };
+      return { index: delta.index, text: delta.text, output_ids: deltaIds(delta), meta_info };
     };
 
     if (streams) {
-      const samples: Piece[] = [];
-      return eventStream((send) =>
-        run((piece) => {
-          const { index, finishReason } = piece;
-          samples[index] = joined(samples[index], piece);
+      const samples: Delta[] = [];
+      return eventStream(service.settings, (send) =>
+        run((delta) => {
+          const { index, finishReason } = delta;
+          samples[index] = joinDeltas(samples[index], delta); // each event repeats its sample from the start
           // A reader that lags loses nothing but repetitions.
-          if (finishReason || !c.env.outgoing.writableNeedDrain) send(outputOf(samples[index]));
+          if (finishReason || !c.env.outgoing.writableNeedDrain) send(toOutput(samples[index]));
         }),
       );
     }
     const outputs: string[] = [];
-    await run((piece) => outputs.push(JSON.stringify(outputOf(piece))));
-    const json = isBatch || sequences > 1 ? `[${outputs.join()}]` : outputs[0];
-    return c.body(json, 200, { 'Content-Type': 'application/json' });
+    await run((delta) => outputs.push(JSON.stringify(toOutput(delta))));
+    return jsonText(c, isBatch || sequences > 1 ? `[${outputs.join()}]` : outputs[0]);
   });
 }

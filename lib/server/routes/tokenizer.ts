@@ -1,34 +1,31 @@
-import { z } from 'zod';
-import * as check from '../../core/check.js';
+import { tokenIds } from '../../core/check.js';
 import { CoppiceError } from '../../core/errors.js';
-import { chatFields, chatIds } from '../chat-prompt.js';
-import { fields, ids, neutral } from '../schema.js';
+import * as s from '../../core/schema.js';
+import { ids } from '../../remote/wire.js';
+import { chatFields, chatIds } from '../chat.js';
+import { flag, neutral, request, text } from '../fields.js';
 import type { App, Service } from '../service.js';
 
 /** Of a text beyond the context: clients count its tokens to learn where to cut it. */
 const MAX_CHARACTERS = 2 ** 19;
 
-const tokenizeBody = fields({
+const tokenizeBody = request({
   ...chatFields,
-  model: z.string().optional(),
-  prompt: z.string().optional(),
-  messages: chatFields.messages.optional(),
+  model: text,
+  prompt: text,
+  messages: s.optional(chatFields.messages),
   return_token_strs: neutral(false),
 });
 
-const detokenizeBody = fields({
-  model: z.string().optional(),
-  tokens: ids,
-  skip_special_tokens: z.boolean().optional(),
-});
+const detokenizeBody = request({ model: text, tokens: ids, skip_special_tokens: flag });
 
 export function addTokenizerRoutes(app: App, service: Service): void {
   const { engine } = service;
 
-  function tokenize(body: z.output<typeof tokenizeBody>): Promise<number[]> {
+  function tokenize(body: s.Output<typeof tokenizeBody>): Promise<number[]> {
     const { model, prompt, add_special_tokens, return_token_strs: _, ...chat } = body;
     const { messages } = chat;
-    service.adapterOf(model);
+    service.findAdapter(model);
     if (messages && prompt === undefined) {
       return chatIds(engine.tokenizer, { ...chat, messages, add_special_tokens }, MAX_CHARACTERS);
     }
@@ -48,8 +45,8 @@ export function addTokenizerRoutes(app: App, service: Service): void {
 
   app.post('/detokenize', async (c) => {
     const { model, tokens, skip_special_tokens } = await service.body(c, detokenizeBody);
-    service.adapterOf(model);
-    const checked = check.tokenIds('tokens', tokens, engine.model.vocabSize);
+    service.findAdapter(model);
+    const checked = tokenIds('tokens', tokens, engine.model.vocabSize);
     return c.json({
       prompt: await engine.tokenizer.decode(checked, { skipSpecialTokens: skip_special_tokens }),
     });
