@@ -6,32 +6,32 @@ import { CoppiceError } from '../core/errors.js';
 import { haveSignal } from '../core/passing.js';
 import type { Objective } from '../kernels/loss/objective.js';
 import { refuseOverlap } from '../objectives/overlaps.js';
-import type { Checked } from './experience.js';
+import type { CheckedEpisode } from './experience.js';
 import type { GradientOptions } from './options.js';
 
 /** In the same order. A named estimator replaces the advantage of every episode that has a reward. */
 export function withAdvantages(
-  episodes: readonly Checked[],
+  episodes: readonly CheckedEpisode[],
   objective: Objective,
   { advantage, advantageOptions }: GradientOptions,
-): Checked[] {
+): CheckedEpisode[] {
   const isNamed = advantage !== undefined || advantageOptions !== undefined;
   const named = isNamed && { name: advantage ?? DEFAULT_ADVANTAGE, options: advantageOptions ?? {} };
-  const estimated = new Map<Checked, Rated>();
+  const estimated = new Map<CheckedEpisode, Rated>();
 
-  for (const group of groupsOf(episodes, !isNamed)) {
+  for (const group of splitIntoGroups(episodes, !isNamed)) {
     const earlier = group.find(({ estimate }) => estimate)?.estimate;
     const { name, options } = named || earlier || { name: DEFAULT_ADVANTAGE, options: {} };
     const isOutdated = isNamed || isStale(group);
     const scored = group.filter(({ reward }) => reward !== null).length;
-    // Unasked, a lone reward is not compared with itself.
+    // Unless an estimator is named, a group with one reward gets no advantage.
     const mayFill = scored > 1 || earlier !== undefined;
     const due = group.filter(({ reward, estimate, advantage, tokenAdvantages }) => {
       if (reward === null) return isOutdated && estimate !== undefined && scored > 0;
       return isOutdated || (mayFill && (advantage ?? tokenAdvantages) === null);
     });
     // An advantage of 0 may as well be the caller's own.
-    const isInUse = (episode: Checked) =>
+    const isInUse = (episode: CheckedEpisode) =>
       episode.estimate?.advantage === episode.advantage && episode.advantage !== 0;
     if (due.length > 0 || group.some(isInUse)) refuseOverlap(name, objective);
     if (due.length === 0) continue;
@@ -44,8 +44,8 @@ export function withAdvantages(
   return episodes.map((episode) => ({ ...episode, ...estimated.get(episode) }));
 }
 
-/** A part of a group has another mean and spread than the whole, and nobody asked for those. */
-function requireWhole(group: readonly Checked[], size: number): void {
+/** A part of a group has another mean and spread than the whole, so it needs an estimator that was named. */
+function requireWhole(group: readonly CheckedEpisode[], size: number): void {
   const given = group.filter(({ estimate }) => estimate?.reward !== null).length;
   if (given >= size) return;
   throw new CoppiceError(
@@ -57,15 +57,18 @@ function requireWhole(group: readonly Checked[], size: number): void {
 }
 
 /**
- * Why a batch whose rewards differ would teach nothing, or null. Zeros stand where an estimator gave them to these very
- * rewards beforehand, since it saw each group whole. `rated` is what `withAdvantages` made of `given`.
+ * Why a batch whose rewards differ would teach nothing, or null. Zeros are accepted if an earlier estimate gave them for
+ * the same rewards, since it saw each group whole. `rated` is what `withAdvantages` made of `given`.
  */
-export function lostSignal(given: readonly Checked[], rated: readonly Checked[]): string | null {
+export function explainLostSignal(
+  given: readonly CheckedEpisode[],
+  rated: readonly CheckedEpisode[],
+): string | null {
   if (rated.some(({ advantage, tokenAdvantages }) => tokenAdvantages?.some(Boolean) ?? advantage))
     return null;
   const scored = given.filter(({ reward }) => reward !== null);
   if (scored.every(({ reward, estimate }) => estimate?.reward === reward)) return null;
-  const groups = groupsOf(scored, false);
+  const groups = splitIntoGroups(scored, false);
   if (groups.some(haveSignal))
     return "every advantage is 0, though a group's rewards differ; the option `advantage` names an estimator";
   if (groups.length === scored.length && haveSignal(scored))
@@ -74,8 +77,8 @@ export function lostSignal(given: readonly Checked[], rated: readonly Checked[])
 }
 
 /** With `byEstimate`, episodes whose advantages were made apart stay apart, as those of two tasks with one prompt. */
-function groupsOf(episodes: readonly Checked[], byEstimate: boolean): Checked[][] {
-  const groups = new Map<string, Checked[]>();
+function splitIntoGroups(episodes: readonly CheckedEpisode[], byEstimate: boolean): CheckedEpisode[][] {
+  const groups = new Map<string, CheckedEpisode[]>();
   const seeds = new Map(
     episodes.flatMap(({ group, estimate }) => (estimate ? [[group, estimate.seed]] : [])),
   );

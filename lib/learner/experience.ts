@@ -46,7 +46,7 @@ export interface Experience extends Records {
 export type Trainable = Experience | (Records & { promptTokens: TokenIds; tokens: TokenIds });
 
 /** A copy, with the defaults filled in. */
-export interface Checked extends Rated {
+export interface CheckedEpisode extends Rated {
   /** Among the episodes as they were given. */
   index: number;
   /** Prompt and completion. Null if there is nothing to train on. */
@@ -56,18 +56,22 @@ export interface Checked extends Rated {
   versions: Float32Array | null;
   /** It has a reward, or a rollout failed to give it one. */
   isJudged: boolean;
-  /** It has no such field, as the halves of a listed pair. */
+  /** It has no `reward` field at all, like the halves of a listed pair. */
   omitsReward: boolean;
   /** Null if it names none. */
   temperatures: Float32Array | null;
 }
 
-export function checkEpisodes(given: readonly Trainable[], spec: ModelSpec): Checked[] {
+export function checkEpisodes(given: readonly Trainable[], spec: ModelSpec): CheckedEpisode[] {
   if (!Array.isArray(given)) throw invalid('episodes', 'an array of episodes', given);
   return Array.from(given, (episode, i) => checkEpisode(episode, i, spec));
 }
 
-function checkEpisode(episode: Trainable, index: number, { vocabSize, contextLength }: ModelSpec): Checked {
+function checkEpisode(
+  episode: Trainable,
+  index: number,
+  { vocabSize, contextLength }: ModelSpec,
+): CheckedEpisode {
   const name = `episodes[${index}]`;
   if (typeof episode !== 'object' || episode === null) throw invalid(name, 'an episode', episode);
   const ids =

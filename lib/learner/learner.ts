@@ -1,36 +1,31 @@
-import * as check from '../core/check.js';
 import { CoppiceError, invalid } from '../core/errors.js';
 import type { GenerateRequest, Policy, ScoreRequest } from '../core/policy.js';
 import * as s from '../core/schema.js';
 import { Engine, type EngineCompletion, type EngineScore } from '../engine/engine.js';
-import { checkSignal } from '../engine/requests.js';
 import type { Objective } from '../kernels/loss/objective.js';
-import type { LossMetrics } from '../kernels/loss/result.js';
-import { temperatureSchema } from '../kernels/sampling-options.js';
 import { readAdapter, readAdapterConfig } from '../model/adapter.js';
-import type { FloatTensor } from '../model/safetensors.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { checkEpisodes, type Trainable } from './experience.js';
-import { Optimizer } from './optimizer.js';
 import {
-  ADAPTER_OPTIONS,
-  checkLearnerOptions,
   ENGINE_OPTIONS,
-  GRADIENT_OPTIONS,
   type GradientOptions,
+  type GradientSettings,
+  gradientSchema,
   type LearnerOptions,
-  optimizerSettings,
+  type LearnerSettings,
+  learnerSchema,
   type StepOptions,
+  saveSchema,
+  stepSchema,
 } from './options.js';
-import { packEpisodes } from './packing.js';
-import { Parameters } from './parameters.js';
-import { type Differentiated, type Earlier, Passes, type TokenCounts } from './passes.js';
+import { type PackedEpisodes, packEpisodes } from './packing.js';
+import { createAdapter, Parameters, type Tensors } from './parameters.js';
+import { differentiate, NO_TOKENS, type PassResult } from './passes.js';
+import type { EarlierAdapter } from './policy-inputs.js';
 import { SampledTemperatures } from './sampled-temperatures.js';
 import { restoreTraining, saveLearner } from './storage.js';
 
-interface BatchResult extends TokenCounts {
-  loss: number;
-  metrics: LossMetrics;
+interface BatchResult extends PassResult {
   /** Those that the loss is over, and their unmasked tokens. */
   episodes: number;
   tokens: number;
@@ -47,100 +42,90 @@ export interface StepResult extends BatchResult {
 const MIN_DEFAULT_ACTIVATION_BYTES = 2 ** 29;
 /** For objectives that read the old policy's whole distribution. */
 const MAX_EARLIER_ADAPTERS = 3;
-const NO_TOKENS = { forwardTokens: 0, recomputedTokens: 0, backwardTokens: 0 };
 
 /**
  * Trains a LoRA adapter on the CPU, on the weights and kernels of an engine. It is also the policy with that adapter,
  * so what it samples has a ratio of exactly 1 until the next step. Steps and saves take turns.
  */
 export class Learner implements Policy {
-  readonly #name: string;
+  /** The model without any adapter. */
+  readonly engine: Engine;
+  readonly #ownsEngine: boolean;
+  readonly #settings: LearnerSettings;
   readonly #parameters: Parameters;
-  readonly #optimizer: Optimizer;
   readonly #activationBytes: number;
   readonly #closing = new AbortController();
   readonly #samples = new SampledTemperatures();
   #turn: Promise<unknown> = Promise.resolve();
   /** The adapter that training started from. Undefined for a new one, which changed nothing. */
-  #start: Float32Array | undefined;
+  #reference: Tensors | undefined;
   /** Whether `generate` has used the adapter as it is. */
   #hasSampled = false;
-  #earlier: Earlier[] = [];
+  #earlier: EarlierAdapter[] = [];
 
   private constructor(
-    /** The model without any adapter. */
-    readonly engine: Engine,
-    private readonly ownsEngine: boolean,
+    engine: Engine,
+    ownsEngine: boolean,
+    settings: LearnerSettings,
     parameters: Parameters,
-    options: LearnerOptions,
   ) {
-    this.#name = options.name ?? 'learner';
+    this.engine = engine;
+    this.#ownsEngine = ownsEngine;
+    this.#settings = settings;
     this.#parameters = parameters;
-    this.#optimizer = new Optimizer(
-      parameters.values,
-      optimizerSettings(options),
-      engine.parts.versions.hardware,
-    );
     this.#activationBytes =
-      options.activationBytes ?? Math.max(engine.stats().weightBytes, MIN_DEFAULT_ACTIVATION_BYTES);
+      settings.activationBytes ?? Math.max(engine.stats().weightBytes, MIN_DEFAULT_ACTIVATION_BYTES);
   }
 
   /** From a hub id or a folder, or on an engine of yours, which stays yours to close. */
   static async load(model: string | Engine, options: LearnerOptions = {}): Promise<Learner> {
-    checkLearnerOptions(options);
-    optimizerSettings(options);
-    const refuseBeside = (names: readonly (keyof LearnerOptions)[], owner: string) => {
-      const stray = names.find((name) => options[name] !== undefined);
-      if (stray) throw invalid(stray, `none, since ${owner} has its own`, options[stray]);
+    const settings = s.parse('Learner.load', learnerSchema, options);
+    const refuseGiven = (names: readonly (keyof LearnerOptions)[], owner: string) => {
+      const given = names.find((name) => options[name] !== undefined);
+      if (given) throw invalid(given, `none, since ${owner} has its own`, options[given]);
     };
-    if (options.adapter !== undefined)
-      refuseBeside(
-        ADAPTER_OPTIONS.filter((name) => name !== 'seed'),
-        'the adapter',
-      );
+    if (settings.adapter !== undefined) refuseGiven(['rank', 'alpha', 'targetModules'], 'the adapter');
     if (model instanceof Engine) {
-      refuseBeside(ENGINE_OPTIONS, 'the engine');
-      if (model.device !== 'cpu' || model.precision !== 'exact')
-        throw new CoppiceError(
-          'UNAVAILABLE',
-          "a learner needs an engine with device: 'cpu' and precision: 'exact'",
-        );
-      return Learner.#open(model, false, options);
+      refuseGiven(ENGINE_OPTIONS, 'the engine');
+      if (model.device === 'cpu' && model.precision === 'exact') return Learner.#open(model, false, settings);
+      throw new CoppiceError(
+        'UNAVAILABLE',
+        "a learner needs an engine with device: 'cpu' and precision: 'exact'",
+      );
     }
-    const { threads, cacheBytes, revision, onProgress, limits } = options;
-    const engine = await Engine.load(model, {
-      device: 'cpu',
-      threads,
-      cacheBytes,
-      revision,
-      onProgress,
-      limits,
-    });
-    return Learner.#open(engine, true, options).catch((error) =>
+    const engineOptions = Object.fromEntries(ENGINE_OPTIONS.map((name) => [name, options[name]]));
+    const engine = await Engine.load(model, { ...engineOptions, device: 'cpu' });
+    return Learner.#open(engine, true, settings).catch((error) =>
       engine.close().then(() => Promise.reject(error)),
     );
   }
 
-  static async #open(engine: Engine, ownsEngine: boolean, options: LearnerOptions): Promise<Learner> {
-    const { adapter, resume = true } = options;
-    const { checkpoint } = engine.parts;
-    const parameters =
+  static async #open(engine: Engine, ownsEngine: boolean, settings: LearnerSettings): Promise<Learner> {
+    const { adapter, resume, name } = settings;
+    const { checkpoint, versions, dispatcher } = engine.parts;
+    const initial =
       adapter === undefined
-        ? Parameters.create(checkpoint.config, checkpoint, options)
-        : new Parameters(
-            await readAdapter(adapter, checkpoint.config),
-            (await readAdapterConfig(adapter)).values,
-          );
-    const learner = new Learner(engine, ownsEngine, parameters, options);
+        ? createAdapter(checkpoint, settings)
+        : {
+            modules: await readAdapter(adapter, checkpoint.config),
+            config: (await readAdapterConfig(adapter)).values,
+          };
+    const parameters = new Parameters(initial, versions.hardware);
+    const learner = new Learner(engine, ownsEngine, settings, parameters);
     if (adapter !== undefined) {
-      const resumed = resume && (await restoreTraining(adapter, parameters, learner.#optimizer.state));
-      learner.#start = resumed ? resumed.reference : parameters.values.slice();
+      const resumed = resume && (await restoreTraining(adapter, parameters));
+      learner.#reference = resumed ? resumed.reference : parameters.read('values');
     }
-    await engine.parts.dispatcher.call(async () => {
-      await learner.#publish(learner.#name, parameters.values, true);
-      if (!learner.#start) return;
-      await learner.#publish(learner.#referenceName, learner.#start, true).catch((error) => {
-        engine.unloadAdapter(learner.#name);
+    const addToEngine = (newName: string, values?: Tensors) =>
+      versions.setAdapter(newName, async () => {
+        if (!versions.adapterNames.includes(newName)) return parameters.toModules(values);
+        throw invalid('name', 'one that no adapter of the engine has', newName);
+      });
+    await dispatcher.call(async () => {
+      await addToEngine(name);
+      if (!learner.#reference) return;
+      await addToEngine(learner.#referenceName, learner.#reference).catch((error) => {
+        engine.unloadAdapter(name);
         throw error;
       });
     });
@@ -153,12 +138,12 @@ export class Learner implements Policy {
 
   /** The policy that training started from. */
   get reference(): Pick<Engine, 'generate' | 'score'> {
-    return this.#start ? this.engine.withAdapter(this.#referenceName) : this.engine;
+    return this.#reference ? this.engine.withAdapter(this.#referenceName) : this.engine;
   }
 
   /** Updates so far, those before a resume included. */
   get steps(): number {
-    return this.#optimizer.state.steps;
+    return this.#parameters.steps;
   }
 
   async generate(request: GenerateRequest): Promise<EngineCompletion[]> {
@@ -178,23 +163,30 @@ export class Learner implements Policy {
     objective: Objective,
     options: StepOptions = {},
   ): Promise<StepResult> {
-    const { learningRate: rate } = check.options('step', options, [...GRADIENT_OPTIONS, 'learningRate']);
-    if (rate !== undefined) check.finite('learningRate', rate, 0);
-    const { sizes, skipped, differentiate, keepAdapter } = this.#prepare(episodes, objective, options);
+    const { learningRate: fullRate = this.#settings.learningRate, ...settings } = s.parse(
+      'step',
+      stepSchema,
+      options,
+    );
+    const packed = this.#pack(episodes, objective, settings);
     return this.#inTurn(async () => {
-      const learningRate = this.#optimizer.rate(rate);
-      const unfinished = { ...sizes, ...NO_TOKENS, loss: NaN, metrics: {}, gradientNorm: NaN, learningRate };
-      if (skipped !== null) return { ...unfinished, skipped };
+      const learningRate = fullRate * Math.min(1, (this.steps + 1) / Math.max(this.#settings.warmupSteps, 1));
+      const unfinished = {
+        ...packed.size,
+        ...NO_TOKENS,
+        loss: NaN,
+        metrics: {},
+        gradientNorm: NaN,
+        learningRate,
+      };
+      if (packed.skipped !== null) return { ...unfinished, skipped: packed.skipped };
       try {
-        const { gradients, ...result } = await differentiate();
-        keepAdapter();
-        const gradientNorm = this.#optimizer.update(gradients, learningRate);
-        if (Number.isFinite(gradientNorm)) {
-          await this.#publish(this.#name, this.#parameters.values, false);
-          this.#hasSampled = false;
-        }
-        const problem = Number.isFinite(gradientNorm) ? null : 'the gradient is not finite';
-        return { ...sizes, ...result, gradientNorm, learningRate, skipped: problem };
+        const result = await this.#differentiate(packed, objective, settings);
+        this.#rememberAdapter(packed);
+        const gradientNorm = this.#parameters.update(this.#settings, learningRate);
+        const skipped = Number.isFinite(gradientNorm) ? null : 'the gradient is not finite';
+        if (skipped === null) await this.#publish();
+        return { ...result, gradientNorm, learningRate, skipped };
       } catch (error) {
         if (error instanceof CoppiceError && error.code === 'NON_FINITE')
           return { ...unfinished, skipped: error.message };
@@ -208,22 +200,22 @@ export class Learner implements Policy {
     episodes: readonly Trainable[],
     objective: Objective,
     options: GradientOptions = {},
-  ): Promise<BatchResult & { gradients: Record<string, FloatTensor> }> {
-    const { sizes, differentiate } = this.#prepare(
-      episodes,
-      objective,
-      check.options('gradients', options, GRADIENT_OPTIONS),
-    );
-    const { gradients, ...result } = await this.#inTurn(differentiate);
-    return { ...sizes, ...result, gradients: Object.fromEntries(this.#parameters.tensorsIn(gradients)) };
+  ): Promise<BatchResult & { gradients: Tensors }> {
+    const settings = s.parse('gradients', gradientSchema, options);
+    const packed = this.#pack(episodes, objective, settings);
+    return this.#inTurn(async () => ({
+      ...(await this.#differentiate(packed, objective, settings)),
+      gradients: Object.fromEntries(this.#parameters.byModule(this.#parameters.read('gradients'))),
+    }));
   }
 
   /** Writes a PEFT adapter, and unless `optimizer` is false what it takes to go on exactly. */
   async save(folder: string, options: { optimizer?: boolean } = {}): Promise<void> {
-    const { optimizer = true } = check.options('save', options, ['optimizer']);
-    const state = check.boolean('optimizer', optimizer) ? this.#optimizer.state : null;
-    check.string('folder', folder);
-    return this.#inTurn(() => saveLearner(folder, this.#parameters, state, this.#start));
+    const { optimizer } = s.parse('save', saveSchema, options);
+    s.parse('folder', s.string, folder);
+    return this.#inTurn(() =>
+      saveLearner(folder, this.#parameters, { optimizer, reference: this.#reference }),
+    );
   }
 
   /** Abandons a step that is under way. */
@@ -231,82 +223,74 @@ export class Learner implements Policy {
     const wasOpen = !this.#closing.signal.aborted;
     this.#closing.abort();
     await this.#turn;
-    if (this.ownsEngine) await this.engine.close();
-    else if (wasOpen) {
-      const own = this.#start ? [this.#name, this.#referenceName] : [this.#name];
-      for (const name of own) if (this.engine.adapters.includes(name)) this.engine.unloadAdapter(name);
-    }
-  }
-
-  /** Checks and copies the batch at once. It is computed when its turn comes. */
-  #prepare(episodes: readonly Trainable[], objective: Objective, options: GradientOptions) {
-    const { temperature, oldPolicy, inputs = {}, signal } = options;
-    checkSignal(signal);
-    if (temperature !== undefined) s.parse('temperature', temperatureSchema, temperature);
-    if (oldPolicy !== undefined) check.oneOf('oldPolicy', oldPolicy, ['current', 'reference']);
-    check.options('inputs', inputs, Object.keys(inputs ?? {}));
-    const { parts } = this.engine;
-    const checked = checkEpisodes(episodes, parts.checkpoint.spec);
-    const packed = packEpisodes(checked, objective, { ...options, inputs }, this.#samples);
-
-    const differentiate = async (): Promise<Differentiated> => {
-      const signals = [this.#closing.signal, parts.dispatcher.closing, signal ?? []].flat();
-      const passes = new Passes(parts, packed, this.#activationBytes);
-      for (const each of signals) each.addEventListener('abort', passes.cancel);
-      process.on('exit', passes.cancel); // Node waits for the thread of a pass
-      try {
-        if (signals.some(({ aborted }) => aborted)) passes.cancel();
-        return await passes.differentiate(objective, {
-          parameters: this.#parameters,
-          current: parts.versions.adapter(this.#name),
-          reference: this.#start && parts.versions.adapter(this.#referenceName),
-          earlier: this.#earlier,
-          oldPolicy,
-        });
-      } finally {
-        for (const each of signals) each.removeEventListener('abort', passes.cancel);
-        process.off('exit', passes.cancel);
-        passes.release();
-      }
-    };
-    /** Before an update, since episodes that the adapter wrote may come again. Those of this batch stay longest. */
-    const keepAdapter = () => {
-      const isInUse = ({ version }: { version: number }) =>
-        packed.episodes.some(({ versions }) => versions?.includes(version));
-      const { version } = parts.versions.adapter(this.#name);
-      if (this.#hasSampled || isInUse({ version }))
-        this.#earlier.unshift({
-          version,
-          modules: this.#parameters.modulesIn(this.#parameters.values.slice()),
-        });
-      this.#earlier.sort((a, b) => Number(isInUse(b)) - Number(isInUse(a)));
-      this.#earlier.splice(MAX_EARLIER_ADAPTERS);
-    };
-    const tokens = packed.batch.mask.reduce((sum, bit) => sum + bit, 0);
-    const sizes = { episodes: packed.episodes.length, tokens };
-    return { sizes, skipped: packed.skipped, differentiate, keepAdapter };
+    this.#parameters.close();
+    if (this.#ownsEngine) return this.engine.close();
+    const own = this.#reference ? [this.#settings.name, this.#referenceName] : [this.#settings.name];
+    for (const name of own)
+      if (wasOpen && this.engine.adapters.includes(name)) this.engine.unloadAdapter(name);
   }
 
   get #referenceName(): string {
-    return `${this.#name}:reference`;
+    return `${this.#settings.name}:reference`;
   }
 
-  /** What the cache holds of the last version can never be read again. */
-  async #publish(name: string, values: Float32Array, isNew: boolean): Promise<void> {
-    const { versions, dispatcher } = this.engine.parts;
-    await versions.setAdapter(name, async () => {
-      if (isNew && versions.adapterNames.includes(name))
-        throw invalid('name', 'one that no adapter of the engine has', name);
-      return this.#parameters.modulesIn(values);
+  /** Checks and copies the batch at once, since it is computed only when its turn comes. */
+  #pack(episodes: readonly Trainable[], objective: Objective, settings: GradientSettings): PackedEpisodes {
+    return packEpisodes(
+      checkEpisodes(episodes, this.engine.parts.checkpoint.spec),
+      objective,
+      settings,
+      this.#samples,
+    );
+  }
+
+  async #differentiate(
+    packed: PackedEpisodes,
+    objective: Objective,
+    settings: GradientSettings,
+  ): Promise<BatchResult> {
+    const engine = this.engine.parts;
+    const result = await differentiate(packed, objective, {
+      engine,
+      policies: {
+        current: engine.versions.adapter(this.#settings.name),
+        reference: this.#reference && engine.versions.adapter(this.#referenceName),
+        earlier: this.#earlier,
+        standIn: settings.oldPolicy,
+      },
+      store: this.#parameters.store,
+      activationBytes: this.#activationBytes,
+      signal: AbortSignal.any(
+        [this.#closing.signal, engine.dispatcher.closing, settings.signal ?? []].flat(),
+      ),
     });
-    if (!isNew) await dispatcher.submit({ kind: 'clear-cache' });
+    return { ...packed.size, ...result };
+  }
+
+  /** Before an update, since episodes that the adapter wrote may come again. Those of this batch stay longest. */
+  #rememberAdapter({ episodes }: PackedEpisodes): void {
+    const isInUse = ({ version }: { version: number }) =>
+      episodes.some(({ versions }) => versions?.includes(version));
+    const { version } = this.engine.parts.versions.adapter(this.#settings.name);
+    if (this.#hasSampled || isInUse({ version }))
+      this.#earlier.unshift({ version, modules: this.#parameters.toModules() });
+    this.#earlier.sort((a, b) => Number(isInUse(b)) - Number(isInUse(a)));
+    this.#earlier.splice(MAX_EARLIER_ADAPTERS);
+  }
+
+  /** Gives the engine the new adapter. What its cache holds of the last one can never be read again. */
+  async #publish(): Promise<void> {
+    const { versions, dispatcher } = this.engine.parts;
+    await versions.setAdapter(this.#settings.name, async () => this.#parameters.toModules());
+    await dispatcher.submit({ kind: 'clear-cache' });
+    this.#hasSampled = false;
   }
 
   #withAdapter<Request extends { adapter?: string }>(request: Request): Request {
     this.#requireOpen();
     if (request?.adapter !== undefined)
       throw invalid('adapter', 'none, since a learner uses its own', request.adapter);
-    return { ...request, adapter: this.#name };
+    return { ...request, adapter: this.#settings.name };
   }
 
   #inTurn<T>(work: () => Promise<T>): Promise<T> {

@@ -5,9 +5,9 @@ import { haveSignal } from '../core/passing.js';
 import { CheckedBatch, type LossBatch } from '../kernels/loss/batch.js';
 import { compile } from '../kernels/loss/compile.js';
 import type { Objective } from '../kernels/loss/objective.js';
-import { lostSignal, withAdvantages } from './advantages.js';
-import type { Checked } from './experience.js';
-import type { GradientOptions } from './options.js';
+import { explainLostSignal, withAdvantages } from './advantages.js';
+import type { CheckedEpisode } from './experience.js';
+import type { GradientSettings } from './options.js';
 import type { SampledTemperatures } from './sampled-temperatures.js';
 
 /** What an objective takes from its batch. */
@@ -18,7 +18,9 @@ export interface Needs {
 
 export interface PackedEpisodes {
   /** Those that are trained on. */
-  episodes: readonly Checked[];
+  episodes: readonly CheckedEpisode[];
+  /** How many, and their unmasked tokens. */
+  size: { episodes: number; tokens: number };
   needs: Needs;
   /** Why no update should be made on them, or null. */
   skipped: string | null;
@@ -58,9 +60,9 @@ export const isTempered = ({ reads }: Needs): boolean => reads('advantages') || 
 
 /** What one episode lacks is filled in for it alone. An input that no episode has is left out. */
 export function packEpisodes(
-  given: readonly Checked[],
+  given: readonly CheckedEpisode[],
   objective: Objective,
-  options: GradientOptions & { inputs: Partial<LossBatch> },
+  options: GradientSettings,
   samples: SampledTemperatures,
 ): PackedEpisodes {
   const { inputs, temperature, advantage, advantageOptions } = options;
@@ -73,17 +75,17 @@ export function packEpisodes(
 
   const offsets = new Int32Array(episodes.length + 1);
   for (const [i, { completionIds }] of episodes.entries()) offsets[i + 1] = offsets[i] + completionIds.length;
-  const packed = (of: (episode: Checked) => ArrayLike<number> | number | null): Float32Array => {
+  const pack = (read: (episode: CheckedEpisode) => ArrayLike<number> | number | null): Float32Array => {
     const values = new Float32Array(offsets[episodes.length]);
     for (const [i, episode] of episodes.entries()) {
-      const own = of(episode) ?? 0;
+      const own = read(episode) ?? 0;
       if (typeof own === 'number') values.fill(own, offsets[i], offsets[i + 1]);
       else values.set(own, offsets[i]);
     }
     return values;
   };
   const labels = new Map(episodes.map(({ group }, i) => [group, i]));
-  const mask = Uint8Array.from(packed(({ lossMask }) => lossMask));
+  const mask = Uint8Array.from(pack(({ lossMask }) => lossMask));
   const batch: PackedEpisodes['batch'] = {
     offsets,
     mask,
@@ -91,9 +93,9 @@ export function packEpisodes(
     rewards: needs.reads('rewards') ? Float64Array.from(episodes, ({ reward }) => reward ?? NaN) : undefined,
   };
   if (needs.reads('demonstration') && episodes.some(({ versions }) => versions))
-    batch.demonstration = packed((episode) => demonstrationOf(episode, objective));
+    batch.demonstration = pack((episode) => markDemonstration(episode, objective));
   if (wantsAdvantage && episodes.some(({ tokenAdvantages }) => tokenAdvantages))
-    batch.advantages = packed(({ tokenAdvantages, advantage }) => tokenAdvantages ?? advantage);
+    batch.advantages = pack(({ tokenAdvantages, advantage }) => tokenAdvantages ?? advantage);
   else if (wantsAdvantage)
     batch.sequenceAdvantages = Float64Array.from(episodes, ({ advantage }) => advantage ?? NaN);
   for (const [name, value] of Object.entries(inputs)) {
@@ -102,22 +104,19 @@ export function packEpisodes(
     if (value !== undefined) batch[name] = structuredClone(value);
   }
 
-  const [version, ...others] = new Set(packed(({ versions }) => versions).filter((_, t) => mask[t]));
-  const temperaturesOf = (episode: Checked) =>
-    temperature ?? episode.temperatures ?? (isTempered(needs) ? samples.of(episode) : 1);
+  const [version, ...others] = new Set(pack(({ versions }) => versions).filter((_, t) => mask[t]));
+  const findTemperatures = (episode: CheckedEpisode) =>
+    temperature ?? episode.temperatures ?? (isTempered(needs) ? samples.find(episode) : 1);
+  const lostSignal = wantsAdvantage ? explainLostSignal(given, rated) : null;
   const isWhole = episodes.every(({ logprobs, entropy, versions }) => logprobs && entropy && versions);
   return {
     ...{ episodes, batch, needs },
-    skipped:
-      episodes.length === 0
-        ? 'no episode could be trained on'
-        : wantsAdvantage
-          ? lostSignal(given, rated)
-          : null,
-    logprobs: packed(({ logprobs }) => logprobs),
-    temperatures: packed(temperaturesOf).map((value) => value || 1),
+    size: { episodes: episodes.length, tokens: mask.reduce((sum, bit) => sum + bit, 0) },
+    skipped: episodes.length === 0 ? 'no episode could be trained on' : lostSignal,
+    logprobs: pack(({ logprobs }) => logprobs),
+    temperatures: pack(findTemperatures).map((value) => value || 1),
     sampled:
-      isWhole && others.length === 0 ? { version, entropy: packed(({ entropy }) => entropy) } : undefined,
+      isWhole && others.length === 0 ? { version, entropy: pack(({ entropy }) => entropy) } : undefined,
   };
 }
 
@@ -125,8 +124,8 @@ export function packEpisodes(
  * Prefix-RFT's objective picks the most uncertain tokens of the demonstrations, and so does its strategy, which
  * leaves the others scored but masked. Those that are picked already count as any other token.
  */
-function demonstrationOf(
-  { versions, lossMask, logprobs }: Checked,
+function markDemonstration(
+  { versions, lossMask, logprobs }: CheckedEpisode,
   { name }: Objective,
 ): Float32Array | null {
   const isPicked =
@@ -135,13 +134,13 @@ function demonstrationOf(
 }
 
 function chooseEpisodes(
-  given: readonly Checked[],
+  given: readonly CheckedEpisode[],
   needs: Needs,
   inputs: Partial<LossBatch>,
   wantsAdvantage: boolean,
-): readonly Checked[] {
+): readonly CheckedEpisode[] {
   const wantsReward = needs.reads('rewards') && !inputs.rewards;
-  const lacks = ({ advantage, tokenAdvantages, reward }: Checked) =>
+  const lacks = ({ advantage, tokenAdvantages, reward }: CheckedEpisode) =>
     (wantsAdvantage &&
       (advantage ?? tokenAdvantages) == null &&
       'an advantage, or a reward and another in its group') ||
@@ -166,7 +165,7 @@ function chooseEpisodes(
   if (!needs.hasPairs || hasInputs) return usable;
   if (given.some(({ isJudged }) => isJudged)) {
     refuseListedPairs(given);
-    return bestAndWorst(usable);
+    return pairBestWithWorst(usable);
   }
   if (given.length % 2 === 1)
     throw invalid('episodes', 'rewards, or an even number: chosen, rejected, chosen, ...', given.length);
@@ -176,7 +175,7 @@ function chooseEpisodes(
 }
 
 /** Beside groups with rewards, one without any may be a listed pair or one that could not be scored. */
-function refuseListedPairs(episodes: readonly Checked[]): void {
+function refuseListedPairs(episodes: readonly CheckedEpisode[]): void {
   const judged = new Set(episodes.flatMap(({ group, isJudged }) => (isJudged ? group : [])));
   const at = episodes.findIndex(
     ({ group, sequence, omitsReward }, i) =>
@@ -190,8 +189,8 @@ function refuseListedPairs(episodes: readonly Checked[]): void {
 }
 
 /** Of each group whose rewards differ: chosen, rejected, chosen, ... Ties go to the earlier episode. */
-function bestAndWorst(episodes: readonly Checked[]): Checked[] {
-  const pairs = new Map<string, [Checked, Checked]>();
+function pairBestWithWorst(episodes: readonly CheckedEpisode[]): CheckedEpisode[] {
+  const pairs = new Map<string, [CheckedEpisode, CheckedEpisode]>();
   for (const episode of episodes) {
     if (episode.reward == null) continue;
     const { group } = episode;

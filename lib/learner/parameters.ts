@@ -1,107 +1,127 @@
+// The adapter in training. native/learner/parameter_store.h owns its tensors, their gradients and AdamW's state.
 import { randomInt } from 'node:crypto';
+import { nativeFunction } from '../core/addon.js';
 import { invalid } from '../core/errors.js';
 import { seededUniforms } from '../core/random.js';
+import type { Hardware } from '../engine/native.js';
 import { type LoraModule, loraSites, tensorName } from '../model/adapter.js';
-import type { ModelConfig } from '../model/config.js';
+import type { Checkpoint } from '../model/checkpoint.js';
 import type { FloatTensor } from '../model/safetensors.js';
-import type { AdapterOptions } from './options.js';
+import type { LearnerSettings } from './options.js';
 
-/** An adapter as one flat array, which its gradient and the optimizer's moments are laid out like. */
+/** By their names in PEFT. */
+export type Tensors = Record<string, FloatTensor>;
+/** `means` and `squares` are AdamW's running means of the gradient and of its square. */
+export type TensorKind = 'values' | 'gradients' | 'means' | 'squares';
+
+export interface InitialAdapter {
+  modules: readonly LoraModule[];
+  /** The fields of its adapter_config.json. */
+  config: object;
+}
+
+const createStore = nativeFunction<object, object>('createStore');
+const readStore = nativeFunction<{ store: object; kind: TensorKind }, Tensors>('readStore');
+const writeStore = nativeFunction<{ store: object; kind: TensorKind; name: string; data: Float32Array }>(
+  'writeStore',
+);
+const updateStore = nativeFunction<object, number>('updateStore');
+const closeStore = nativeFunction<{ store: object }>('closeStore');
+
 export class Parameters {
-  readonly values: Float32Array;
-  readonly #stacks: LoraModule[][];
+  readonly store: object;
+  readonly config: object;
+  /** Updates so far. */
+  steps = 0;
+  /** With the names of their tensors. */
+  readonly #modules: LoraModule<string>[];
 
-  constructor(
-    initial: readonly LoraModule[],
-    /** The fields of its adapter_config.json. */
-    readonly config: Readonly<Record<string, unknown>>,
-  ) {
-    this.#stacks = stacksOf(initial);
-    this.values = new Float32Array(initial.reduce((sum, { down, up }) => sum + down.length + up.length, 0));
-    const modules = this.modulesIn(this.values);
-    for (const [i, { down, up }] of modules.entries()) {
-      down.set(initial[i].down);
-      up.set(initial[i].up);
-    }
-    this.#stacks = stacksOf(modules);
-  }
-
-  /** As PEFT starts one: down is uniform within 1 / sqrt(inputs), and up is 0. */
-  static create(
-    model: ModelConfig,
-    base: { name: string; revision: string | null },
-    { rank = 16, alpha = 2 * rank, targetModules, seed = randomInt(2 ** 32) }: AdapterOptions,
-  ): Parameters {
-    const sites = loraSites(model);
-    const matches = (name: string, target: string) => `.${name}`.endsWith(`.${target}`);
-    const known = [...new Set(sites.map(({ name }) => name.slice(name.lastIndexOf('.') + 1)))];
-    const targets = targetModules ?? known;
-    const stray = targets.find((target) => !sites.some(({ name }) => matches(name, target)));
-    if (stray !== undefined) throw invalid('targetModules', `names among ${known.join(', ')}`, stray);
-
-    const uniform = seededUniforms(seed);
-    let drawn = 0;
-    const modules = sites
-      .filter(({ name }) => targets.some((target) => matches(name, target)))
-      .map((site) => ({
-        ...site,
-        rank,
-        scale: alpha / rank,
-        down: new Float32Array(rank * site.cols).map(() => (2 * uniform(drawn++) - 1) / Math.sqrt(site.cols)),
-        up: new Float32Array(site.rows * rank),
-      }));
-    return new Parameters(modules, {
-      peft_type: 'LORA',
-      task_type: 'CAUSAL_LM',
-      base_model_name_or_path: base.name,
-      revision: base.revision,
-      r: rank,
-      lora_alpha: alpha,
-      lora_dropout: 0,
-      bias: 'none',
-      fan_in_fan_out: model.layout.transposed,
-      target_modules: [...targets],
-    });
-  }
-
-  /** Views of an array like `values`. A stacked layer has the down matrices of its modules, then their up matrices. */
-  modulesIn(flat: Float32Array): LoraModule[] {
-    let end = 0;
-    const take = ({ length }: Float32Array) => {
-      end += length;
-      return flat.subarray(end - length, end);
-    };
-    return this.#stacks.flatMap((stack) => {
-      const downs = stack.map(({ down }) => take(down));
-      return stack.map((module, i) => ({ ...module, down: downs[i], up: take(module.up) }));
-    });
-  }
-
-  /** The same views, by their names in PEFT. */
-  tensorsIn(flat: Float32Array): Map<string, FloatTensor> {
-    return new Map(
-      this.modulesIn(flat).flatMap(({ name, rank, rows, cols, down, up }) => [
-        [tensorName(name, 'A'), { data: down, shape: [rank, cols] }],
-        [tensorName(name, 'B'), { data: up, shape: [rows, rank] }],
-      ]),
-    );
-  }
-
-  /** As native/binding/learner.cpp reads it. */
-  get layers(): object[] {
-    return this.#stacks.map((modules) => ({
-      layer: modules[0].layer,
-      part: PARTS.indexOf(modules[0].linear.split('.')[2]),
-      modules,
+  constructor({ modules, config }: InitialAdapter, hardware: Hardware) {
+    this.config = config;
+    this.#modules = modules.map((each) => ({
+      ...each,
+      down: tensorName(each.name, 'A'),
+      up: tensorName(each.name, 'B'),
     }));
+    this.store = createStore({ ...hardware, modules: this.#modules });
+    for (const [i, { down, up }] of this.#modules.entries()) {
+      this.write('values', down, modules[i].down);
+      this.write('values', up, modules[i].up);
+    }
+  }
+
+  /** Copies, in the store's order: a stacked layer's down matrices, then its up matrices. */
+  read(kind: TensorKind): Tensors {
+    return readStore({ store: this.store, kind });
+  }
+
+  write(kind: TensorKind, name: string, data: Float32Array): void {
+    writeStore({ store: this.store, kind, name, data });
+  }
+
+  /** In PEFT's order: each module's down matrix, then its up matrix. */
+  byModule(tensors: Tensors): [string, FloatTensor][] {
+    return this.#modules.flatMap(({ down, up }) => [down, up]).map((name) => [name, tensors[name]]);
+  }
+
+  /** As an engine takes an adapter. */
+  toModules(values: Tensors = this.read('values')): LoraModule[] {
+    return this.#modules.map((each) => ({ ...each, down: values[each.down].data, up: values[each.up].data }));
+  }
+
+  /** One step of AdamW. Returns the gradient's norm before clipping, and changes nothing unless that is finite. */
+  update({ betas: [beta1, beta2], ...settings }: LearnerSettings, learningRate: number): number {
+    const norm = updateStore({
+      ...settings,
+      store: this.store,
+      beta1,
+      beta2,
+      learningRate,
+      step: this.steps + 1,
+    });
+    if (Number.isFinite(norm)) this.steps++;
+    return norm;
+  }
+
+  close(): void {
+    closeStore({ store: this.store });
   }
 }
 
-/** In the order of LayerAdapter in native/model/weights.h. */
-const PARTS = ['qkv', 'attentionOut', 'mlpIn', 'mlpOut'];
+/** As PEFT starts one: down is uniform within 1 / sqrt(inputs), and up is 0. */
+export function createAdapter(
+  base: Checkpoint,
+  { rank, alpha = 2 * rank, targetModules, seed = randomInt(2 ** 32) }: LearnerSettings,
+): InitialAdapter {
+  const sites = loraSites(base.config);
+  const matches = (name: string, target: string) => `.${name}`.endsWith(`.${target}`);
+  const known = [...new Set(sites.map(({ name }) => name.slice(name.lastIndexOf('.') + 1)))];
+  const targets = targetModules ?? known;
+  const unknown = targets.find((target) => !sites.some(({ name }) => matches(name, target)));
+  if (unknown !== undefined) throw invalid('targetModules', `names among ${known.join(', ')}`, unknown);
 
-/** The modules of each stacked layer. */
-function stacksOf(modules: readonly LoraModule[]): LoraModule[][] {
-  const linears = new Set(modules.map(({ linear }) => linear));
-  return [...linears].map((name) => modules.filter(({ linear }) => linear === name));
+  const uniform = seededUniforms(seed);
+  let drawn = 0;
+  const modules = sites
+    .filter(({ name }) => targets.some((target) => matches(name, target)))
+    .map((site) => ({
+      ...site,
+      rank,
+      scale: alpha / rank,
+      down: new Float32Array(rank * site.cols).map(() => (2 * uniform(drawn++) - 1) / Math.sqrt(site.cols)),
+      up: new Float32Array(site.rows * rank),
+    }));
+  const config = {
+    peft_type: 'LORA',
+    task_type: 'CAUSAL_LM',
+    base_model_name_or_path: base.name,
+    revision: base.revision,
+    r: rank,
+    lora_alpha: alpha,
+    lora_dropout: 0,
+    bias: 'none',
+    fan_in_fan_out: base.config.layout.transposed,
+    target_modules: [...targets],
+  };
+  return { modules, config };
 }

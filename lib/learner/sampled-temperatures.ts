@@ -2,11 +2,11 @@
 
 import { CoppiceError } from '../core/errors.js';
 import type { EngineCompletion } from '../engine/engine.js';
-import type { Checked } from './experience.js';
+import type { CheckedEpisode } from './experience.js';
 
 /** A sample is known by its prompt and this many tokens, or by its first token's logprob, so it may be cut short. */
 const KNOWN_BY = 8;
-/** A sample takes three. */
+/** Each sample has three keys. */
 const MAX_KEYS = 2 ** 17;
 
 export class SampledTemperatures {
@@ -18,11 +18,12 @@ export class SampledTemperatures {
     if (length === 0) return;
     const hashes = prefixHashes([...promptTokens, ...tokens.subarray(0, length)]).subarray(-length);
     const last = length - 1;
-    this.#note(`${hashes[last]}`, sampling.temperature || 1, length);
-    for (const t of [0, last]) this.#note(`${hashes[t]} ${logprobs[t]}`, sampling.temperature || 1, t + 1);
+    this.#remember(`${hashes[last]}`, sampling.temperature || 1, length);
+    for (const t of [0, last])
+      this.#remember(`${hashes[t]} ${logprobs[t]}`, sampling.temperature || 1, t + 1);
   }
 
-  #note(key: string, temperature: number, length: number): void {
+  #remember(key: string, temperature: number, length: number): void {
     const agrees = (this.#samples.get(key)?.temperature ?? temperature) === temperature;
     this.#samples.delete(key);
     this.#samples.set(key, { temperature: agrees ? temperature : NaN, length });
@@ -31,7 +32,7 @@ export class SampledTemperatures {
   }
 
   /** For each token: that of the latest sample to begin in the episode, else 1. */
-  of({ index, sequence, lossMask, logprobs }: Checked): Float32Array {
+  find({ index, sequence, lossMask, logprobs }: CheckedEpisode): Float32Array {
     const temperatures = new Float32Array(lossMask.length).fill(1);
     const hashes = sequence ? prefixHashes(sequence).subarray(-lossMask.length) : [];
     for (const [t, hash] of hashes.entries()) {

@@ -1,50 +1,42 @@
 // A learner's folder: a PEFT adapter, and beside it the optimizer's state and the reference policy's adapter.
-
 import { createHash } from 'node:crypto';
 import { mkdir, readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { attempt, exists, writeAtomically } from '../core/files.js';
 import { ADAPTER_FILES } from '../model/adapter.js';
 import { invalidModel } from '../model/files.js';
-import {
-  checkTensor,
-  type FloatTensor,
-  readFloats,
-  readHeaders,
-  readMetadata,
-  safetensorsOf,
-} from '../model/safetensors.js';
-import type { OptimizerState } from './optimizer.js';
-import type { Parameters } from './parameters.js';
+import { checkTensor, readFloats, readHeaders, readMetadata, safetensorsOf } from '../model/safetensors.js';
+import type { Parameters, Tensors } from './parameters.js';
 
 export const OPTIMIZER_FILE = 'optimizer.safetensors';
 /** Every release reads all earlier versions. */
 const FORMAT_VERSION = 2;
 
-/** Where the optimizer's state waits while its adapter is written, so that either adapter finds its own after a crash. */
-function stagedFileOf({ values }: Parameters): string {
-  return `.optimizer-${createHash('sha256').update(values).digest('hex').slice(0, 16)}.safetensors`;
-}
+/** By the suffix of their stored names, which for the moments is torch's. No `reference` means the bare model. */
+type TrainingState = { exp_avg: Tensors; exp_avg_sq: Tensors; reference?: Tensors };
 
 export async function saveLearner(
   folder: string,
   parameters: Parameters,
-  state: OptimizerState | null,
-  reference: Float32Array | undefined,
+  { optimizer, reference }: { optimizer: boolean; reference: Tensors | undefined },
 ): Promise<void> {
   await attempt('create', folder, () => mkdir(folder, { recursive: true }));
-  const staged = join(folder, stagedFileOf(parameters));
-  if (state) {
-    const metadata = {
-      format_version: String(FORMAT_VERSION),
-      steps: String(state.steps),
-      checksum: checksumOf(parameters.values, state, reference),
-    };
-    await writeAtomically(staged, safetensorsOf(tensorsOf(parameters, state, reference), metadata));
+  const values = parameters.read('values');
+  const pending = join(folder, pendingFileName(values));
+  if (optimizer) {
+    const moments = { exp_avg: parameters.read('means'), exp_avg_sq: parameters.read('squares') };
+    const state: TrainingState = { ...moments, ...(reference && { reference }) };
+    const tensors = Object.entries(state).flatMap(([suffix, each]) =>
+      parameters.byModule(each).map(([name, tensor]) => [`${name}.${suffix}`, tensor] as const),
+    );
+    const steps = String(parameters.steps);
+    const checksum = hash([values, ...Object.values(state)], steps);
+    const metadata = { format_version: String(FORMAT_VERSION), steps, checksum };
+    await writeAtomically(pending, safetensorsOf(new Map(tensors), metadata));
   }
   await writeAtomically(
     join(folder, ADAPTER_FILES.weights),
-    safetensorsOf(parameters.tensorsIn(parameters.values)),
+    safetensorsOf(new Map(parameters.byModule(values))),
   );
   await writeAtomically(
     join(folder, ADAPTER_FILES.config),
@@ -52,20 +44,20 @@ export async function saveLearner(
   );
   const path = join(folder, OPTIMIZER_FILE);
   await attempt('write', path, async () => {
-    await (state ? rename(staged, path) : rm(path, { force: true }));
+    await (optimizer ? rename(pending, path) : rm(path, { force: true }));
     for (const name of await readdir(folder))
       if (/^\.optimizer-[0-9a-f]{16}\.safetensors$/.test(name)) await rm(join(folder, name));
   });
 }
 
-/** Fills `state`, if the folder has one. `parameters` are the folder's. Without a `reference`, that is the bare model. */
+/** Gives `parameters`, which hold the folder's adapter, the optimizer's state. Undefined if the folder has none. */
 export async function restoreTraining(
   folder: string,
   parameters: Parameters,
-  state: OptimizerState,
-): Promise<{ reference: Float32Array | undefined } | undefined> {
-  const staged = stagedFileOf(parameters);
-  const file = (await exists(join(folder, staged))) ? staged : OPTIMIZER_FILE;
+): Promise<TrainingState | undefined> {
+  const values = parameters.read('values');
+  const pending = pendingFileName(values);
+  const file = (await exists(join(folder, pending))) ? pending : OPTIMIZER_FILE;
   const path = join(folder, file);
   if (!(await exists(path))) return undefined;
   const refusal = (problem: string) =>
@@ -75,45 +67,37 @@ export async function restoreTraining(
   if (Number(metadata.format_version) > FORMAT_VERSION)
     throw refusal(`format version ${metadata.format_version} needs a newer coppice`);
 
-  const hasReference = [...stored.keys()].some((name) => name.endsWith('.reference'));
-  const reference = hasReference ? new Float32Array(parameters.values.length) : undefined;
-  for (const [name, { data, shape }] of tensorsOf(parameters, state, reference)) {
-    const tensor = stored.get(name);
-    if (!tensor) throw refusal(`tensor ${name} is missing`);
-    checkTensor({ tensor, shape });
-    data.set(await readFloats(tensor));
-  }
-  state.steps = Number(metadata.steps);
-  if (metadata.checksum !== checksumOf(parameters.values, state, reference))
+  const read = async (suffix: keyof TrainingState, kind?: 'means' | 'squares') => {
+    const tensors: Tensors = {};
+    for (const [name, { shape }] of Object.entries(values)) {
+      const tensor = stored.get(`${name}.${suffix}`);
+      if (!tensor) throw refusal(`tensor ${name}.${suffix} is missing`);
+      checkTensor({ tensor, shape });
+      tensors[name] = { data: await readFloats(tensor), shape };
+      if (kind) parameters.write(kind, name, tensors[name].data);
+    }
+    return tensors;
+  };
+  const state: TrainingState = {
+    exp_avg: await read('exp_avg', 'means'),
+    exp_avg_sq: await read('exp_avg_sq', 'squares'),
+  };
+  if ([...stored.keys()].some((name) => name.endsWith('.reference')))
+    state.reference = await read('reference');
+  parameters.steps = Number(metadata.steps);
+  if (metadata.checksum !== hash([values, ...Object.values(state)], String(parameters.steps)))
     throw refusal('it or the adapter beside it is damaged, or they were not saved together');
-  return { reference };
+  return state;
 }
 
-/** The moments have the names that torch gives them. */
-function tensorsOf(
-  parameters: Parameters,
-  { means, squares }: OptimizerState,
-  reference: Float32Array | undefined,
-): Map<string, FloatTensor> {
-  const named = (suffix: string, flat: Float32Array) =>
-    [...parameters.tensorsIn(flat)].map(([name, tensor]) => [`${name}.${suffix}`, tensor] as const);
-  return new Map([
-    ...named('exp_avg', means),
-    ...named('exp_avg_sq', squares),
-    ...(reference ? named('reference', reference) : []),
-  ]);
+/** Holds the optimizer's state while its adapter is written, so that after a crash either adapter finds its own. */
+function pendingFileName(values: Tensors): string {
+  return `.optimizer-${hash([values]).slice(0, 16)}.safetensors`;
 }
 
-function checksumOf(
-  values: Float32Array,
-  { steps, means, squares }: OptimizerState,
-  reference: Float32Array | undefined,
-): string {
-  return createHash('sha256')
-    .update(values)
-    .update(means)
-    .update(squares)
-    .update(reference ?? '')
-    .update(String(steps))
-    .digest('hex');
+/** The tensors must be in the store's order. */
+function hash(sets: readonly Tensors[], suffix = ''): string {
+  const sha256 = createHash('sha256');
+  for (const { data } of sets.flatMap((tensors) => Object.values(tensors))) sha256.update(data);
+  return sha256.update(suffix).digest('hex');
 }

@@ -7,8 +7,6 @@ namespace coppice::api {
 std::unique_ptr<StepLoop> load_model(const Placement& placement, const StoredTensors& stored,
                                      EngineOptions options) {
   auto [spec, sources] = match_weights(*placement.config, stored);
-  if (spec.layers.front().has_output_norms)
-    throw invalid_model(stored.where, "the decoder lacks output norms");
   spec.is_int8 = placement.is_int8;
   return std::make_unique<StepLoop>(placement.make_backend(), spec, sources, std::move(options));
 }

@@ -1,9 +1,12 @@
 // The operations of Backend that `coppice bench` times. lib/bench/kernels describes their inputs.
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "binding/objective_values.h"
 #include "binding/probe.h"
+#include "model/buffers.h"
+#include "model/spec.h"
 
 namespace coppice::binding {
 namespace {
@@ -62,7 +65,8 @@ class AttentionProbe final : public Probe {
       : Probe(arguments),
         queries_(upload_rows(matrix_at(arguments, "queries"))),
         out_(allocate_rows(queries_.rows, queries_.cols)),
-        layout_{copy_count(), int_at(arguments, "kvHeads"), int_at(arguments, "headDim")},
+        cache_{nullptr, {copy_count(), int_at(arguments, "kvHeads"), int_at(arguments, "headDim")}},
+        params_{AttentionSpec::default_scale(cache_.shape.head_dim), 0},
         tables_(vector_at<int32_t>(arguments, "blockTables")),
         slots_(queries_.rows, {-1, 0}) {
     const int sequences = int_at(arguments, "sequences");
@@ -72,23 +76,19 @@ class AttentionProbe final : public Probe {
     const int blocks = keys.rows / kBlockTokens;
     const size_t width = ceil_div(context, kBlockTokens);
     require_shapes(sequences > 0 && context >= queries_.rows / sequences && queries_.rows % sequences == 0 &&
-                   tables_.size() == width * sequences && layout_.head_dim > 0 &&
-                   keys.cols == layout_.kv_head_count * layout_.head_dim && queries_.cols % keys.cols == 0 &&
-                   keys.rows % kBlockTokens == 0 && values.rows == keys.rows && values.cols == keys.cols &&
+                   tables_.size() == width * sequences && cache_.shape.head_dim > 0 &&
+                   keys.cols == cache_.shape.kv_head_count * cache_.shape.head_dim &&
+                   queries_.cols % keys.cols == 0 && keys.rows % kBlockTokens == 0 &&
+                   values.rows == keys.rows && values.cols == keys.cols &&
                    std::ranges::all_of(tables_, [&](int block) { return block >= 0 && block < blocks; }));
 
-    const std::vector<std::byte> written = write_blocks(keys, values);
-    const size_t block_bytes = written.size() / blocks;
-    const bool is_shared = bool_at(arguments, "shared");
-    const int held = is_shared ? blocks : static_cast<int>(tables_.size());
-    cache_ = static_cast<float*>(allocate(block_bytes * held * layout_.layer_count));
-    for (int block = 0; block < held; ++block) {
-      const int source = is_shared ? block : std::exchange(tables_[block], block);
-      for (int layer = 0; layer < layout_.layer_count; ++layer) {
-        backend().upload(std::span(written).subspan(source * block_bytes, block_bytes),
-                         KvLayer{cache_, layout_, layer}.keys(block, 0));
-      }
+    std::vector<int> sources(blocks);  // for each block of the cache, that of `keys` and `values`
+    std::iota(sources.begin(), sources.end(), 0);
+    if (!bool_at(arguments, "shared")) {
+      sources = tables_;
+      std::iota(tables_.begin(), tables_.end(), 0);
     }
+    fill_cache(sources, upload_rows(keys), upload_rows(values));
     const int rows = queries_.rows / sequences;
     for (int i = 0; i < sequences; ++i) {
       spans_.push_back({i * rows, rows, context - rows, std::span(tables_).subspan(i * width, width)});
@@ -100,28 +100,37 @@ class AttentionProbe final : public Probe {
   }
 
  private:
-  // A cache of one layer, as the device writes it.
-  std::vector<std::byte> write_blocks(const Matrix& keys, const Matrix& values) {
-    const KvLayout layout{1, layout_.kv_head_count, layout_.head_dim};
-    const size_t bytes = sizeof(float) * layout.block_floats() * (keys.rows / kBlockTokens);
-    const Buffer cache = backend().allocate(bytes);
-    std::vector<KvSlot> slots(keys.rows);
-    for (int row = 0; row < keys.rows; ++row) slots[row] = {row / kBlockTokens, row % kBlockTokens};
-    backend().prepare({{}, slots, {}}, layout);
-    backend().write_kv({static_cast<float*>(cache.get()), layout, 0}, upload_rows(keys), upload_rows(values));
-    return download(cache.get(), bytes);
+  void fill_cache(std::span<const int> sources, const Rows& keys, const Rows& values) {
+    cache_.data = allocate(sources.size() * backend().kv_block_bytes(cache_.shape));
+    const int rows = static_cast<int>(sources.size()) * kBlockTokens;
+    std::vector<int> source_rows(rows);
+    std::vector<KvSlot> slots(rows);
+    for (int row = 0; row < rows; ++row) {
+      slots[row] = {row / kBlockTokens, row % kBlockTokens};
+      source_rows[row] = sources[slots[row].block] * kBlockTokens + slots[row].offset;
+    }
+    DeviceIndices indices(backend(), rows);
+    indices.upload(source_rows);
+    const DeviceRows all_keys(backend(), rows, keys.cols);
+    const DeviceRows all_values(backend(), rows, keys.cols);
+    backend().gather(keys, indices.data(), all_keys.first(rows));
+    backend().gather(values, indices.data(), all_values.first(rows));
+    backend().prepare({{}, slots, {}}, cache_.shape, {});
+    for (int layer = 0; layer < cache_.shape.layer_count; ++layer)
+      backend().write_kv(cache_, layer, all_keys.first(rows), all_values.first(rows));
+    download(cache_.data, 1);  // waits for the device
   }
 
-  void begin() override { backend().prepare({spans_, slots_, {}}, layout_); }
-  void call(int copy) override { backend().attention({cache_, layout_, copy}, queries_, out_); }
+  void begin() override { backend().prepare({spans_, slots_, {}}, cache_.shape, {&params_.window, 1}); }
+  void call(int copy) override { backend().attention(cache_, copy, params_, queries_, out_); }
 
   Rows queries_;
   Rows out_;
-  KvLayout layout_;
+  KvCache cache_;
+  AttentionParams params_;
   std::vector<int> tables_;
   std::vector<KvSlot> slots_;
   std::vector<SequenceSpan> spans_;
-  float* cache_ = nullptr;
 };
 
 // Scores `tokens` if they are given, and otherwise draws with `topP`.
@@ -152,10 +161,10 @@ class SamplingProbe final : public Probe {
 
  private:
   template <class T>
-  Napi::Value take_field(Napi::Env env, T TokenResult::* field, T spoilt) {
+  Napi::Value take_field(Napi::Env env, T TokenResult::* field, T cleared) {
     std::vector<T> values(results_.size());
     for (size_t row = 0; row < values.size(); ++row)
-      values[row] = std::exchange(results_[row].*field, spoilt);
+      values[row] = std::exchange(results_[row].*field, cleared);
     return to_js(env, values);
   }
 

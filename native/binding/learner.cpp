@@ -4,12 +4,11 @@
 #include <optional>
 #include <utility>
 
-#include "binding/engine_values.h"
+#include "binding/async.h"
 #include "binding/exports.h"
 #include "binding/objective_values.h"
 #include "binding/staging.h"
 #include "binding/values.h"
-#include "learner/adamw.h"
 
 namespace coppice::binding {
 namespace {
@@ -20,6 +19,94 @@ void require(bool holds, const char* what) {
   if (!holds) throw Error("INVALID_ARGUMENT", std::string(what) + ": does not fit the model");
 }
 
+std::vector<TrainedModule> trained_modules_from(const Napi::Object& arguments) {
+  std::vector<TrainedModule> modules;
+  for_each_at(arguments, "modules", [&](const Napi::Value& value) {
+    const auto module = as<Napi::Object>(value);
+    modules.push_back({string_at(module, "down"), string_at(module, "up"), string_at(module, "linear"),
+                       int_at(module, "firstRow"), int_at(module, "rows"), int_at(module, "cols"),
+                       int_at(module, "rank"), number_at(module, "scale")});
+  });
+  return modules;
+}
+
+// What JavaScript knows as a `store`. It makes no call on it while a pass is using it.
+struct Store {
+  explicit Store(const Napi::Object& arguments)
+      : backend(backend_for(arguments)), parameters(*backend, trained_modules_from(arguments)) {}
+
+  std::unique_ptr<Backend> backend;
+  LoraParameters parameters;
+};
+
+// JavaScript empties it rather than wait for the collector.
+using StoreHandle = std::shared_ptr<Store>;
+
+StoreHandle& handle_from(const Napi::Object& arguments) {
+  return *as<Napi::External<StoreHandle>>(arguments.Get("store")).Data();
+}
+
+const StoreHandle& store_from(const Napi::Object& arguments) {
+  if (!handle_from(arguments)) throw Error("CLOSED", "the learner is closed");
+  return handle_from(arguments);
+}
+
+ParameterStore::Kind parameter_kind_from(const Napi::Object& arguments) {
+  using enum ParameterStore::Kind;
+  const std::string kind = string_at(arguments, "kind");
+  if (kind == "values") return kValues;
+  if (kind == "gradients") return kGradients;
+  return kind == "means" ? kMeans : kSquares;
+}
+
+Napi::Value create_store(const Napi::Object& arguments) {
+  const auto destroy = [](Napi::Env, StoreHandle* handle) { delete handle; };
+  return Napi::External<StoreHandle>::New(arguments.Env(),
+                                          new StoreHandle(std::make_shared<Store>(arguments)), destroy);
+}
+
+// Copies, as { name: { data, shape } } in the store's order.
+Napi::Value read_store(const Napi::Object& arguments) {
+  const Napi::Env env = arguments.Env();
+  const ParameterStore& store = store_from(arguments)->parameters.store();
+  const ParameterStore::Kind kind = parameter_kind_from(arguments);
+  Napi::Object result = Napi::Object::New(env);
+  for (const auto& [name, rows, cols] : store.tensors()) {
+    auto data = Napi::Float32Array::New(env, static_cast<size_t>(rows) * cols);
+    store.read(kind, name, {data.Data(), data.ElementLength()});
+    Napi::Array shape = Napi::Array::New(env);
+    shape.Set(0U, rows);
+    shape.Set(1U, cols);
+    Napi::Object tensor = Napi::Object::New(env);
+    tensor.Set("data", data);
+    tensor.Set("shape", shape);
+    result.Set(name, tensor);
+  }
+  return result;
+}
+
+Napi::Value write_store(const Napi::Object& arguments) {
+  store_from(arguments)->parameters.store().write(
+      parameter_kind_from(arguments), string_at(arguments, "name"), span_at<float>(arguments, "data"));
+  return arguments.Env().Undefined();
+}
+
+Napi::Value update_store(const Napi::Object& arguments) {
+  const AdamWStep step{number_at(arguments, "learningRate"),
+                       number_at(arguments, "beta1"),
+                       number_at(arguments, "beta2"),
+                       number_at(arguments, "epsilon"),
+                       number_at(arguments, "weightDecay"),
+                       number_at(arguments, "maxGradientNorm"),
+                       int_at(arguments, "step")};
+  return Napi::Number::New(arguments.Env(), store_from(arguments)->parameters.store().update(step));
+}
+
+Napi::Value close_store(const Napi::Object& arguments) {
+  handle_from(arguments).reset();
+  return arguments.Env().Undefined();
+}
+
 std::vector<std::span<const int>> sequences_from(const Napi::Object& arguments) {
   std::vector<std::span<const int>> sequences;
   for_each_at(arguments, "sequences",
@@ -27,111 +114,64 @@ std::vector<std::span<const int>> sequences_from(const Napi::Object& arguments) 
   return sequences;
 }
 
-// In `all`, each layer has the down matrices of its modules, and then their up matrices.
-LoraGradients gradients_from(const Napi::Object& arguments, const Adapter& adapter, std::span<float> all) {
-  const auto take = [&](size_t count) {
-    require(count <= all.size(), "gradients");
-    return std::exchange(all, all.subspan(count)).data();
-  };
-  LoraGradients gradients(adapter.layers.size());
-  for_each_at(arguments, "layers", [&](const Napi::Value& value) {
-    const auto entry = as<Napi::Object>(value);
-    const int part = int_at(entry, "part");
-    const LayerAdapter& layer = adapter.layers.at(int_at(entry, "layer"));
-    const auto [down, up] = std::array{layer.qkv, layer.attention_out, layer.mlp_in, layer.mlp_out}.at(part);
-    LoraLayer& lora = gradients[int_at(entry, "layer")][part];
-    lora.down_gradient = take(static_cast<size_t>(down.rows) * down.cols);
-    int ranks = 0;
-    for_each_at(entry, "modules", [&, outputs = up.rows](const Napi::Value& each) {
-      const auto module = as<Napi::Object>(each);
-      const int first_row = int_at(module, "firstRow");
-      const int rows = int_at(module, "rows");
-      const int rank = int_at(module, "rank");
-      require(first_row >= 0 && rows > 0 && rank > 0 && first_row + rows <= outputs, "modules");
-      lora.modules.push_back(
-          {first_row, rows, rank, number_at(module, "scale"), take(static_cast<size_t>(rows) * rank)});
-      ranks += rank;
-    });
-    require(ranks == down.rows, "modules");
-  });
-  return gradients;
-}
-
-HeadOptions head_options_from(const Napi::Object& arguments, const ModelSpec& spec, int places) {
+HeadOptions head_options_from(const Napi::Object& arguments, const ModelSpec& spec, int tokens) {
   HeadOptions options{
-      span_at<float>(arguments, "temperatures", places), bool_at(arguments, "wantsMean"), std::nullopt,
-      optional_span_at<float>(arguments, "hiddenOut", static_cast<size_t>(places) * spec.hidden_size).data()};
+      span_at<float>(arguments, "temperatures", tokens), bool_at(arguments, "wantsMean"), std::nullopt,
+      optional_span_at<float>(arguments, "hiddenOut", static_cast<size_t>(tokens) * spec.hidden_size)};
   if (!has(arguments, "teacher")) return options;
   const Napi::Object given = object_at(arguments, "teacher");
   const Teacher teacher{matrix_at(given, "rows"), bool_at(given, "isHidden"),
                         has(given, "contrast") ? matrix_at(given, "contrast") : Matrix{},
                         divergence_from(given)};
-  require(teacher.rows.rows == places &&
+  require(teacher.rows.rows == tokens &&
               teacher.rows.cols == (teacher.is_hidden ? spec.hidden_size : spec.vocab_size) &&
               (!teacher.is_hidden || teacher.rows.dtype == DType::kF32),
           "teacher");
   require(
-      !teacher.contrast.data || (teacher.contrast.rows == places && teacher.contrast.cols == spec.vocab_size),
+      !teacher.contrast.data || (teacher.contrast.rows == tokens && teacher.contrast.cols == spec.vocab_size),
       "contrast");
   options.teacher = teacher;
   return options;
 }
 
-// Scores a batch off JavaScript's thread, and with `gradients` differentiates its program too.
-// The arrays among its arguments must stay as they are until it settles.
-class PassWorker : public Napi::AsyncWorker {
+// Scores a batch, and with a `store` leaves the gradient of its program there. It borrows the arrays among
+// its arguments, which must stay as they are until it has run.
+class LearnerPass {
  public:
-  explicit PassWorker(const Napi::Object& arguments)
-      : AsyncWorker(arguments.Env(), "coppice.learn"),
-        arguments_(Napi::Persistent(arguments)),
-        promise_(arguments.Env()),
-        spec_(staged_at(arguments, "weights").weights->spec),
-        weights_(staged_at(arguments, "weights").weights),
+  explicit LearnerPass(const Napi::Object& arguments)
+      : weights_(staged_at(arguments, "weights").weights),
         adapter_(has(arguments, "adapter") ? staged_at(arguments, "adapter").adapter : nullptr),
         backend_(backend_for(arguments)),
         sequences_(sequences_from(arguments)),
         packing_(packing_from(object_at(arguments, "program"))),
-        problem_{{spec_, *weights_, adapter_.get(), kernels_for(arguments), threads_for(arguments)},
-                 *backend_,
-                 sequences_,
-                 packing_,
-                 head_options_from(arguments, spec_, packing_.row_count),
-                 static_cast<size_t>(number_at(arguments, "activationBytes")),
-                 [flag = span_at<int32_t>(arguments, "cancelled", 1).data()] {
-                   return __atomic_load_n(flag, __ATOMIC_RELAXED) != 0;
-                 }},
-        learner_(problem_, span_at<int32_t>(object_at(arguments, "program"), "offsets")),
-        all_gradients_(span_at<float>(arguments, "gradients")) {
-    if (all_gradients_.empty()) return;
-    require(adapter_ != nullptr, "adapter");
+        inputs_{*backend_,
+                *weights_,
+                adapter_.get(),
+                sequences_,
+                packing_,
+                head_options_from(arguments, weights_->spec, packing_.row_count),
+                static_cast<size_t>(number_at(arguments, "activationBytes")),
+                [flag = span_at<int32_t>(arguments, "cancelled", 1).data()] {
+                  return __atomic_load_n(flag, __ATOMIC_RELAXED) != 0;
+                }},
+        learner_(inputs_, span_at<int32_t>(object_at(arguments, "program"), "offsets")) {
+    if (!has(arguments, "store")) return;
+    store_ = store_from(arguments);
     objective_ = objective_from(object_at(arguments, "program"));
-    gradients_ = gradients_from(arguments, *adapter_, all_gradients_);
-    if (!has(arguments, "expectedLogprobs")) return;
-    const auto logprobs = span_at<float>(arguments, "expectedLogprobs", packing_.row_count);
-    const auto entropy = span_at<float>(arguments, "expectedEntropy", packing_.row_count);
-    for (const int place : packing_.rows) expected_.push_back({logprobs[place], entropy[place], 0, 0});
+    if (!has(arguments, "sampledLogprobs")) return;
+    const auto logprobs = span_at<float>(arguments, "sampledLogprobs", packing_.row_count);
+    const auto entropy = span_at<float>(arguments, "sampledEntropy", packing_.row_count);
+    for (const int offset : packing_.rows) sampled_.push_back({logprobs[offset], entropy[offset], 0, 0});
   }
 
-  Napi::Promise promise() const { return promise_.Promise(); }
-
- protected:
-  void Execute() override {
-    try {
-      if (all_gradients_.empty()) {
-        learner_.score();
-      } else {
-        loss_ = &learner_.differentiate(objective_, expected_, gradients_, all_gradients_);
-      }
-    } catch (const std::exception&) {
-      error_ = current_error();
-    }
+  void run() {
+    if (!store_) return learner_.score();
+    loss_ = &learner_.differentiate(objective_, sampled_, store_->parameters);
   }
 
-  void OnOK() override {
-    const Napi::Env env = Env();
-    if (error_) return promise_.Reject(to_js(env, *error_).Value());
-    Napi::Object result =
-        loss_ ? report(*loss_, object_at(arguments_.Value(), "program")) : Napi::Object::New(env);
+  Napi::Value result(const Napi::Object& arguments) const {
+    const Napi::Env env = arguments.Env();
+    Napi::Object result = loss_ ? report(*loss_, object_at(arguments, "program")) : Napi::Object::New(env);
     result.Set("logprobs", unpack(env, packing_, learner_.values(), &loss::RowValues::logprob));
     result.Set("entropy", unpack(env, packing_, learner_.values(), &loss::RowValues::entropy));
     result.Set("meanLogprobs", unpack(env, packing_, learner_.values(), &loss::RowValues::mean_logprob));
@@ -139,57 +179,44 @@ class PassWorker : public Napi::AsyncWorker {
     result.Set("forwardTokens", static_cast<double>(forward));
     result.Set("recomputedTokens", static_cast<double>(recomputed));
     result.Set("backwardTokens", static_cast<double>(backward));
-    promise_.Resolve(result);
+    return result;
   }
 
  private:
-  Napi::ObjectReference arguments_;
-  Napi::Promise::Deferred promise_;
-  ModelSpec spec_;
   std::shared_ptr<const Weights> weights_;
   std::shared_ptr<const Adapter> adapter_;
   std::unique_ptr<Backend> backend_;
   std::vector<std::span<const int>> sequences_;
   loss::Packing packing_;
-  Problem problem_;
+  PassInputs inputs_;
   loss::Objective objective_{};
   Learner learner_;
-  std::span<float> all_gradients_;
-  LoraGradients gradients_;
-  std::vector<loss::RowValues> expected_;
+  StoreHandle store_;
+  std::vector<loss::RowValues> sampled_;
   const loss::Loss* loss_ = nullptr;
-  std::optional<Error> error_;
 };
 
 Napi::Value learner_pass(const Napi::Object& arguments) {
   if (!staged_at(arguments, "weights").weights) throw Error("INTERNAL", "the weights are gone");
-  auto* worker = new PassWorker(arguments);  // Deletes itself when done.
-  worker->Queue();
-  return worker->promise();
-}
-
-Napi::Value adamw(const Napi::Object& arguments) {
-  const AdamW optimizer{number_at(arguments, "learningRate"),
-                        number_at(arguments, "beta1"),
-                        number_at(arguments, "beta2"),
-                        number_at(arguments, "epsilon"),
-                        number_at(arguments, "weightDecay"),
-                        number_at(arguments, "maxGradientNorm"),
-                        int_at(arguments, "step")};
-  const auto gradients = span_at<float>(arguments, "gradients");
-  const auto like_gradients = [&](const char* key) {
-    return span_at<float>(arguments, key, gradients.size());
+  const auto work = [pass = std::make_shared<LearnerPass>(arguments)] {
+    pass->run();
+    return pass;
   };
-  return Napi::Number::New(arguments.Env(),
-                           optimizer.update(gradients, like_gradients("parameters"), like_gradients("means"),
-                                            like_gradients("squares"), threads_for(arguments)));
+  return run_async(arguments, "coppice.learn", work,
+                   [](const Napi::Object& given, const std::shared_ptr<LearnerPass>& pass) {
+                     return pass->result(given);
+                   });
 }
 
 }  // namespace
 
 void export_learner(Napi::Object exports) {
+  export_function(exports, "createStore", create_store);
+  export_function(exports, "readStore", read_store);
+  export_function(exports, "writeStore", write_store);
+  export_function(exports, "updateStore", update_store);
+  export_function(exports, "closeStore", close_store);
   export_function(exports, "learnerPass", learner_pass);
-  export_function(exports, "adamw", adamw);
 }
 
 }  // namespace coppice::binding

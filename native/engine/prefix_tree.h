@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "engine/block_pool.h"
-#include "kernels/kv_layout.h"
+#include "kernels/kv_cache.h"
 
 namespace coppice {
 

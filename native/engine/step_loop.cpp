@@ -12,7 +12,7 @@ StepLoop::StepLoop(std::unique_ptr<Backend> backend, const ModelSpec& spec, cons
                    EngineOptions options)
     : backend_(std::move(backend)),
       spec_(spec),
-      block_bytes_(spec.kv_layout().block_floats() * sizeof(float)),
+      block_bytes_(backend_->kv_block_bytes(spec.kv_shape())),
       weights_(std::make_shared<Weights>(load_weights(*backend_, spec, sources))),
       decoder_(*backend_, spec, options.limits.step_rows),
       scheduler_(count_blocks(options), options.limits),
@@ -187,7 +187,7 @@ void StepLoop::step() {
 void StepLoop::run_step() {
   const Step& step = scheduler_.schedule();
   if (step.row_count() == 0) throw Error("INTERNAL", "the scheduler could not advance any sequence");
-  decoder_.forward(*weights_, step.input(), static_cast<float*>(cache_.get()));
+  decoder_.forward(*weights_, step.input(), {cache_.get(), spec_.kv_shape()});
   const int outputs = static_cast<int>(step.output_rows.size());
   for (int first = 0; first < outputs;) {
     const int count = ceil_div(outputs - first, ceil_div(outputs - first, decoder_.max_logit_rows()));

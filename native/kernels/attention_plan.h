@@ -15,16 +15,16 @@ struct SequenceSpan {
   std::span<const int> blocks;  // from position 0 to at least the last row
 };
 
-// Finds which rows of a step share which segments. Built once a step, used by every layer.
+// Finds which rows of a step share which segments. Built once a step, used by every layer with its window.
 class AttentionPlan {
  public:
-  void build(std::span<const SequenceSpan> spans, int rows_per_group);
+  void build(std::span<const SequenceSpan> spans, int rows_per_group, int window);
   AttentionWork work() const {
     return {rows_.data(), runs_.data(), groups_.data(), static_cast<int>(groups_.size())};
   }
 
  private:
-  void add_group(int first_row, int row_count);
+  void add_group(int first_row, int row_count, int window);
 
   std::vector<SequenceSpan> sorted_spans_;
   std::vector<AttentionRow> rows_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/kv_layout.h"
+#include "kernels/kv_cache.h"
 
 namespace coppice {
 
@@ -11,10 +11,10 @@ constexpr int kSegmentTokens = kSegmentBlocks * kBlockTokens;
 
 struct AttentionRow {
   int row;       // in the step's activations
-  int position;  // attends to 0 ... position
+  int position;  // attends to window_start(position, window) ... position
 };
 
-// Neighbouring rows of a group that read the same blocks for one segment.
+// Neighbouring rows of a group that read the same blocks for one segment. Each sees some of the segment.
 struct AttentionRun {
   int first_row;  // counted from the start of the group
   int row_count;

@@ -7,11 +7,12 @@
 #include "core/memory.h"
 #include "core/views.h"
 #include "kernels/attention_plan.h"
-#include "kernels/kv_layout.h"
+#include "kernels/kv_cache.h"
 #include "kernels/layers.h"
 #include "kernels/logits_problem.h"
 #include "kernels/loss/loss.h"
 #include "kernels/sampling.h"
+#include "kernels/training.h"
 
 namespace coppice {
 
@@ -20,6 +21,45 @@ struct StepLayout {
   std::span<const SequenceSpan> spans;
   std::span<const KvSlot> slots;   // one for each row
   std::span<const KvCopy> copies;  // in order: a target may be the source of a later copy
+};
+
+// A Backend's operations for training, on the same queue and under the same conventions. Each `*_backward`
+// goes from the input of its forward operation and the gradient of the output to the gradient of the input.
+// A sum over rows has one order, whatever the number of threads.
+class TrainingOps {
+ public:
+  virtual ~TrainingOps() = default;
+
+  virtual void zero(const Rows& rows) = 0;
+  // out[rows[i]] += in[i], in order: the backward pass of gather().
+  virtual void scatter_add(const Rows& in, const int* rows, const Rows& out) = 0;
+  // out = in^T * scale, into other memory.
+  virtual void transpose(const Rows& in, double scale, const Rows& out) = 0;
+  // out += left^T * right. With the output's gradient and the input of linear(), that is its weight's
+  // gradient.
+  virtual void add_outer_products(const Rows& left, const Rows& right, const Rows& out) = 0;
+
+  // out = gradient * weight
+  virtual void linear_backward(const Rows& gradient, const PackedWeight& weight, const Rows& out,
+                               Write write) = 0;
+  // `out` may be `gradient`.
+  virtual void norm_backward(const Norm& norm, const Rows& in, const Rows& gradient, const Rows& out,
+                             Write write) = 0;
+  // In place.
+  virtual void rope_backward(const Rows& gradient, const Rows& rotations) = 0;
+  // `out` may be `in`.
+  virtual void activation_backward(ActivationKind kind, const Rows& in, const Rows& gradient,
+                                   const Rows& out) = 0;
+
+  // Applies to attention_backward(), which borrows the spans.
+  virtual void prepare_backward(std::span<const PathSpan> spans) = 0;
+  virtual void attention_backward(const KvCache& cache, int layer, const AttentionParams& params,
+                                  const AttentionGradients& gradients) = 0;
+
+  // Writes each token's `values`, by its index, and waits for them. Throws NON_FINITE.
+  virtual void chunk_loss(const LogitsChunk& chunk, std::span<loss::RowValues> values) = 0;
+  // Returns the gradient's norm before clipping, and changes nothing unless that is finite.
+  virtual double adamw(const AdamWStep& step, const AdamWArrays& arrays) = 0;
 };
 
 // One device, as an ordered queue of operations, used by one thread at a time.
@@ -49,12 +89,13 @@ class Backend {
     throw no_int8();
   }
 
-  // out[i] = table[ids[i]]
-  virtual void embed(const PackedWeight& table, const int* ids, const Rows& out, Write write) = 0;
-  // out[i] = in[rows[i]], into other memory.
+  // out[i] = table[ids[i]] * scale
+  virtual void embed(const PackedWeight& table, const int* ids, float scale, const Rows& out,
+                     Write write) = 0;
+  // out[i] = in[rows[i]], or in[i] if `rows` is null, into other memory.
   virtual void gather(const Rows& in, const int* rows, const Rows& out) = 0;
   // out[i] = norm(in[rows[i]]), or of in[i] if `rows` is null, in which case `out` may be `in`.
-  virtual void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out) = 0;
+  virtual void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out, Write write) = 0;
   // out = in * weight^T + bias. `bias` may be null.
   virtual void linear(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
                       Write write) = 0;
@@ -62,12 +103,15 @@ class Backend {
   virtual void rope(const Rows& heads, const Rows& rotations) = 0;
   virtual void activation(ActivationKind kind, const Rows& in, const Rows& out) = 0;
 
-  // Applies to the three operations below, which a layer calls in this order. Throws if the device
-  // cannot run the layout.
-  virtual void prepare(const StepLayout& step, const KvLayout& layout) = 0;
-  virtual void write_kv(const KvLayer& cache, const Rows& keys, const Rows& values) = 0;
-  virtual void copy_kv(const KvLayer& cache) = 0;
-  virtual void attention(const KvLayer& cache, const Rows& queries, const Rows& out) = 0;
+  // Throws if the device cannot store the dtype.
+  virtual size_t kv_block_bytes(const KvShape& shape) const = 0;
+  // Applies to the three operations below, which a layer calls in this order. `windows` lists each
+  // AttentionParams::window that they will be given. Throws if the device cannot run the shape.
+  virtual void prepare(const StepLayout& step, const KvShape& shape, std::span<const int> windows) = 0;
+  virtual void write_kv(const KvCache& cache, int layer, const Rows& keys, const Rows& values) = 0;
+  virtual void copy_kv(const KvCache& cache, int layer) = 0;
+  virtual void attention(const KvCache& cache, int layer, const AttentionParams& params, const Rows& queries,
+                         const Rows& out) = 0;
 
   // These wait for their results.
   virtual void sample(const Matrix& logits, std::span<const SampleQuery> queries,
@@ -75,15 +119,18 @@ class Backend {
   virtual void token_logprobs(const Matrix& logits, std::span<const LogprobQuery> queries,
                               std::span<TokenResult> results) = 0;
   virtual void top_tokens(const Matrix& logits, std::span<const TopQuery> queries) = 0;
-  // Evaluates `loss`, from logprobs that are among its inputs.
-  virtual void policy_loss(loss::Loss& loss) = 0;
+  // Evaluates `loss`, from each token's `values` or else from logprobs that are among its inputs.
+  virtual void policy_loss(loss::Loss& loss, std::span<const loss::RowValues> values = {}) = 0;
   // Evaluates `loss`, writes the gradients, and returns each unmasked token's values. A local objective
   // takes one pass: a row goes from logits to gradient while it is in the cache. Any other needs all
   // logprobs first, and so a pass before that.
   virtual std::vector<loss::RowValues> logits_loss(const LogitsProblem& problem, loss::Loss& loss) = 0;
 
+  // The operations that only training needs. Throws UNAVAILABLE on a device without them.
+  virtual TrainingOps& training() { throw Error("UNAVAILABLE", "training runs on the CPU alone"); }
+
  private:
-  static Error no_int8() { return {"UNAVAILABLE", "precision: int8 runs on the CPU alone"}; }
+  static Error no_int8() { return {"UNAVAILABLE", "`precision: int8` runs on the CPU alone"}; }
 };
 
 }  // namespace coppice

@@ -1,14 +1,14 @@
+// How both backends store a float32 KvCache. Nothing outside a backend may depend on it.
 #pragma once
 
 #include <cstddef>
 
 #include "core/inline.h"
+#include "kernels/kv_cache.h"
 
 namespace coppice {
 
-constexpr int kBlockTokens = 16;
-
-// The float32 KV cache: [block][layer][kv head], and for each head
+// [block][layer][kv head], and for each head
 //   keys    [head_dim][kBlockTokens]   transposed, so that one vector holds a dimension of 16 positions
 //   values  [kBlockTokens][value_dim]  zero-padded to whole vectors
 // A block is contiguous, so memory is touched only as blocks come into use.
@@ -38,17 +38,8 @@ struct KvLayer {
   COPPICE_INLINE float* values(int block, int head) const { return keys(block, head) + layout.key_floats(); }
 };
 
-// Where a row's keys and values go. A block of -1 means that they are in the cache already.
-struct KvSlot {
-  int block;
-  int offset;
-};
-
-// Copies the first `tokens` positions of a block and leaves the target's other positions alone.
-struct KvCopy {
-  int source;
-  int target;
-  int tokens;
-};
+// Both throw unless the dtype is float32.
+KvLayout float32_layout(const KvShape& shape);
+KvLayer float32_layer(const KvCache& cache, int layer);
 
 }  // namespace coppice

@@ -2,23 +2,20 @@
 
 #include <algorithm>
 #include <iterator>
-#include <utility>
 
 #include "core/error.h"
-#include "kernels/cpu/policy_loss.h"
-#include "kernels/loss/token_term.h"
 
 namespace coppice::learner {
 
-Learner::Learner(const Problem& problem, std::span<const int> offsets)
-    : problem_(problem), values_(problem.packing.token_count()) {
-  const ModelSpec& spec = problem.model.spec;
-  const loss::Packing& packing = problem.packing;
+Learner::Learner(const PassInputs& inputs, std::span<const int> offsets)
+    : inputs_(inputs), values_(inputs.packing.token_count()) {
+  const ModelSpec& spec = inputs.weights.spec;
+  const loss::Packing& packing = inputs.packing;
   const auto in_vocabulary = [&](int token) { return token >= 0 && token < spec.vocab_size; };
-  if (std::ssize(problem.sequences) != packing.sequence_count())
+  if (std::ssize(inputs.sequences) != packing.sequence_count())
     throw Error("INVALID_ARGUMENT", "the sequences do not fit the offsets");
   for (int sequence = 0; sequence < packing.sequence_count(); ++sequence) {
-    const std::span<const int> tokens = problem.sequences[sequence];
+    const std::span<const int> tokens = inputs.sequences[sequence];
     const int prompt_length = static_cast<int>(tokens.size()) - (offsets[sequence + 1] - offsets[sequence]);
     if (prompt_length < 1 || std::ssize(tokens) > spec.context_length ||
         !std::ranges::all_of(tokens, in_vocabulary)) {
@@ -30,53 +27,59 @@ Learner::Learner(const Problem& problem, std::span<const int> offsets)
   }
 }
 
-void Learner::score() { pass(targets_, nullptr, {}); }
+void Learner::score() { run(targets_, nullptr); }
 
 const loss::Loss& Learner::differentiate(const loss::Objective& objective,
-                                         std::span<const loss::RowValues> expected,
-                                         const LoraGradients& gradients, std::span<float> all_gradients) {
-  const auto are_as_expected = [&] {
-    return std::ranges::equal(values_, expected, [](const loss::RowValues& a, const loss::RowValues& b) {
+                                         std::span<const loss::RowValues> sampled,
+                                         LoraParameters& parameters) {
+  if (!inputs_.adapter) throw Error("INVALID_ARGUMENT", "a gradient needs an adapter");
+  const auto match_sampled = [&] {
+    return std::ranges::equal(values_, sampled, [](const loss::RowValues& a, const loss::RowValues& b) {
       return a.logprob == b.logprob && a.entropy == b.entropy;
     });
   };
-  if (!expected.empty()) {
-    values_.assign(expected.begin(), expected.end());
-    pass_with_known_values(objective, gradients);
+  if (!sampled.empty()) {
+    values_.assign(sampled.begin(), sampled.end());
+    differentiate_known_values(objective, parameters);
   }
-  if (expected.empty() || !are_as_expected()) {
-    std::ranges::fill(all_gradients, 0.0F);
+  if (sampled.empty() || !match_sampled()) {
     if (objective.local) {
-      loss_ = std::make_unique<loss::Loss>(objective, problem_.packing);
-      const loss::Program program = loss_->program();
-      const auto slopes = [&](int index, const loss::RowValues& values) {
-        return loss::local_slopes(program, {index, problem_.packing.sequences[index]}, values.logprob);
-      };
-      pass(targets_, slopes, gradients);
-      cpu::policy_loss(*loss_, values_, problem_.model.threads);
+      differentiate_local(objective, parameters);
     } else {
       score();
-      pass_with_known_values(objective, gradients);
+      differentiate_known_values(objective, parameters);
     }
   }
-  finish_gradients(gradients);
+  parameters.finish_gradients();
   return *loss_;
 }
 
-void Learner::pass_with_known_values(const loss::Objective& objective, const LoraGradients& gradients) {
-  loss_ = std::make_unique<loss::Loss>(objective, problem_.packing);
-  cpu::policy_loss(*loss_, values_, problem_.model.threads);
-  const std::span<const loss::Slopes> slopes = loss_->slopes();
-  std::vector<Target> sloped;
-  std::ranges::copy_if(targets_, std::back_inserter(sloped), [&](const Target& target) {
-    const auto [logprob, entropy, divergence] = slopes[target.index];
-    return logprob != 0 || entropy != 0 || divergence != 0;
-  });
-  pass(sloped, [&](int index, const loss::RowValues&) { return slopes[index]; }, gradients);
+// Each token's gradient follows from its own logprob, so one pass finds both.
+void Learner::differentiate_local(const loss::Objective& objective, LoraParameters& parameters) {
+  loss_ = std::make_unique<loss::Loss>(objective, inputs_.packing);
+  const loss::Program program = loss_->program();
+  const auto adapter_gradients = parameters.begin_gradients(inputs_.weights.network, *inputs_.adapter);
+  const PassGradients gradients{{&program, {}}, adapter_gradients};
+  run(targets_, &gradients);
+  inputs_.backend.policy_loss(*loss_, values_);
 }
 
-void Learner::pass(std::span<const Target> targets, SlopesOf slopes, const LoraGradients& gradients) {
-  if (!targets.empty()) TreePass(problem_, targets, values_, std::move(slopes), gradients).run(counts_);
+// Evaluates the loss from values_, and computes only the tokens that have a gradient.
+void Learner::differentiate_known_values(const loss::Objective& objective, LoraParameters& parameters) {
+  loss_ = std::make_unique<loss::Loss>(objective, inputs_.packing);
+  inputs_.backend.policy_loss(*loss_, values_);
+  const auto adapter_gradients = parameters.begin_gradients(inputs_.weights.network, *inputs_.adapter);
+  const PassGradients gradients{{nullptr, loss_->slopes()}, adapter_gradients};
+  std::vector<Target> with_gradient;
+  std::ranges::copy_if(targets_, std::back_inserter(with_gradient), [&](const Target& target) {
+    const auto [logprob, entropy, divergence] = gradients.tokens.known[target.index];
+    return logprob != 0 || entropy != 0 || divergence != 0;
+  });
+  run(with_gradient, &gradients);
+}
+
+void Learner::run(std::span<const Target> targets, const PassGradients* gradients) {
+  if (!targets.empty()) TreePass(inputs_, targets, values_, gradients).run(counts_);
 }
 
 }  // namespace coppice::learner

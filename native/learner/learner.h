@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kernels/loss/loss.h"
+#include "learner/lora_parameters.h"
 #include "learner/tree_pass.h"
 
 namespace coppice::learner {
@@ -13,24 +14,27 @@ namespace coppice::learner {
 class Learner {
  public:
   // `offsets` are the packing's. Throws unless the sequences fit them and the model.
-  Learner(const Problem& problem, std::span<const int> offsets);
+  Learner(const PassInputs& inputs, std::span<const int> offsets);
 
   void score();
 
-  // `gradients` begin as zeros. `expected` may be empty, or what the sampler found for each token. That
-  // spares a forward pass if the slopes depend on other tokens, and all work on branches without any. It is
-  // checked bit for bit wherever a token is computed, and dropped if it is wrong.
-  const loss::Loss& differentiate(const loss::Objective& objective, std::span<const loss::RowValues> expected,
-                                  const LoraGradients& gradients, std::span<float> all_gradients);
+  // Leaves the gradients in `parameters`, which the inputs' adapter was made from.
+  //
+  // `sampled` may be empty, or what the sampler found for each token. That spares a forward pass if a token's
+  // gradient depends on other tokens, and all work on branches without a gradient. It is checked bit for bit
+  // wherever a token is computed, and dropped if it is wrong.
+  const loss::Loss& differentiate(const loss::Objective& objective, std::span<const loss::RowValues> sampled,
+                                  LoraParameters& parameters);
 
   std::span<const loss::RowValues> values() const { return values_; }
   const PassCounts& counts() const { return counts_; }
 
  private:
-  void pass(std::span<const Target> targets, SlopesOf slopes, const LoraGradients& gradients);
-  void pass_with_known_values(const loss::Objective& objective, const LoraGradients& gradients);
+  void run(std::span<const Target> targets, const PassGradients* gradients);
+  void differentiate_local(const loss::Objective& objective, LoraParameters& parameters);
+  void differentiate_known_values(const loss::Objective& objective, LoraParameters& parameters);
 
-  const Problem& problem_;
+  const PassInputs& inputs_;
   std::vector<Target> targets_;
   std::vector<loss::RowValues> values_;
   std::unique_ptr<loss::Loss> loss_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/kv_layout.h"
+#include "kernels/kv_cache.h"
 
 namespace coppice::learner {
 namespace {
@@ -11,17 +11,19 @@ namespace {
 struct Waiting {
   MicroBatch batch;
   int subtree_end;
-  bool is_kept;
+  bool is_saved;
   int end_block;
 
-  int end_tape_row() const { return batch.first_tape_row + (is_kept ? batch.rows : 0); }
+  int end_saved_row() const { return batch.first_saved_row + (is_saved ? batch.rows : 0); }
 };
 
 }  // namespace
 
-int blocks_of(const TreeNode& node) { return ceil_div(node.end, kBlockTokens) - node.begin / kBlockTokens; }
+int count_blocks(const TreeNode& node) {
+  return ceil_div(node.end, kBlockTokens) - node.begin / kBlockTokens;
+}
 
-Schedule schedule_tree(const std::vector<TreeNode>& nodes, int batch_rows, int tape_rows) {
+Schedule schedule_tree(const std::vector<TreeNode>& nodes, int batch_rows, int saved_rows) {
   const int count = static_cast<int>(nodes.size());
   std::vector<int64_t> rows_before(count + 1);
   for (int i = 0; i < count; ++i) rows_before[i + 1] = rows_before[i] + nodes[i].rows();
@@ -33,30 +35,30 @@ Schedule schedule_tree(const std::vector<TreeNode>& nodes, int batch_rows, int t
     int end = first;
     while (end < limit && rows_before[nodes[end].subtree_end] - rows_before[first] <= batch_rows)
       end = nodes[end].subtree_end;
-    const bool is_trunk = end == first;
-    if (is_trunk) ++end;
+    const bool is_prefix = end == first;
+    if (is_prefix) ++end;
 
     MicroBatch batch{first, end, static_cast<int>(rows_before[end] - rows_before[first]), 0, 0, 0};
     if (!stack.empty()) {
       const Waiting& below = stack.back();
       batch.first_kv_row = below.batch.first_kv_row + below.batch.rows;
       batch.first_block = below.end_block;
-      batch.first_tape_row = below.end_tape_row();
+      batch.first_saved_row = below.end_saved_row();
     }
     int end_block = batch.first_block;
-    for (int node = first; node < end; ++node) end_block += blocks_of(nodes[node]);
-    const bool is_kept = !is_trunk || batch.first_tape_row + batch.rows + batch_rows <= tape_rows;
-    stack.push_back({batch, is_trunk ? nodes[first].subtree_end : end, is_kept, end_block});
+    for (int node = first; node < end; ++node) end_block += count_blocks(nodes[node]);
+    const bool is_saved = !is_prefix || batch.first_saved_row + batch.rows + batch_rows <= saved_rows;
+    stack.push_back({batch, is_prefix ? nodes[first].subtree_end : end, is_saved, end_block});
 
-    schedule.entries.push_back({Move::kForward, batch});
+    schedule.entries.push_back({Action::kForward, batch});
     schedule.batch_rows = std::max(schedule.batch_rows, batch.rows);
     schedule.kv_rows = std::max(schedule.kv_rows, batch.first_kv_row + batch.rows);
     schedule.blocks = std::max(schedule.blocks, end_block);
-    schedule.tape_rows = std::max(schedule.tape_rows, batch.first_tape_row + batch.rows);
+    schedule.saved_rows = std::max(schedule.saved_rows, batch.first_saved_row + batch.rows);
 
     for (first = end; !stack.empty() && stack.back().subtree_end == first; stack.pop_back()) {
-      if (!stack.back().is_kept) schedule.entries.push_back({Move::kRecompute, stack.back().batch});
-      schedule.entries.push_back({Move::kBackward, stack.back().batch});
+      if (!stack.back().is_saved) schedule.entries.push_back({Action::kRecompute, stack.back().batch});
+      schedule.entries.push_back({Action::kBackward, stack.back().batch});
     }
   }
   return schedule;

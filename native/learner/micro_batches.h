@@ -17,20 +17,20 @@ struct MicroBatch {
   int first_node;
   int end_node;
   int rows;
-  int first_kv_row;  // of the gradient of keys and values
-  int first_block;   // of the cache
-  int first_tape_row;
+  int first_kv_row;     // of the gradient of keys and values
+  int first_block;      // of the cache
+  int first_saved_row;  // of the saved activations
 };
 
-enum class Move : uint8_t {
+enum class Action : uint8_t {
   kForward,
-  kRecompute,  // forward again, since the tape had no room to keep it
+  kRecompute,  // forward again, since there was no room to save its activations
   kBackward,
 };
 
 struct Schedule {
   struct Entry {
-    Move move;
+    Action action;
     MicroBatch batch;
   };
 
@@ -39,13 +39,13 @@ struct Schedule {
   int batch_rows = 0;
   int kv_rows = 0;
   int blocks = 0;
-  int tape_rows = 0;
+  int saved_rows = 0;
 };
 
 // A node that begins inside a block has a copy of that block.
-int blocks_of(const TreeNode& node);
+int count_blocks(const TreeNode& node);
 
-// No node has more than `batch_rows`, and `tape_rows` is at least that.
-Schedule schedule_tree(const std::vector<TreeNode>& nodes, int batch_rows, int tape_rows);
+// No node has more than `batch_rows`, and `saved_rows` is at least that.
+Schedule schedule_tree(const std::vector<TreeNode>& nodes, int batch_rows, int saved_rows);
 
 }  // namespace coppice::learner

@@ -3,70 +3,78 @@
 #include <algorithm>
 #include <climits>
 #include <tuple>
-#include <utility>
 
 #include "core/error.h"
 
 namespace coppice::learner {
 namespace {
 
-// Half of the tape is for the micro-batch in hand, and half for the prefixes that wait. More rows gain
-// nothing.
-int batch_rows_for(int tape_rows) { return std::clamp(tape_rows / 2, 1, 512); }
+int count_saved_rows(size_t activation_bytes, size_t row_floats) {
+  return static_cast<int>(std::clamp<size_t>(activation_bytes / sizeof(float) / row_floats, 1, INT_MAX));
+}
+
+// Half of the saved rows are for the current micro-batch, and half for the prefixes that wait. More than 512
+// are no faster.
+int count_batch_rows(int saved_rows) { return std::clamp(saved_rows / 2, 1, 512); }
 
 }  // namespace
 
-TreePass::TreePass(const Problem& problem, std::span<const Target> targets, std::span<loss::RowValues> values,
-                   SlopesOf slopes, const LoraGradients& gradients)
-    : problem_(problem),
-      slopes_(std::move(slopes)),
-      tape_row_floats_(Tape(problem.model.spec, problem.model.weights, nullptr, 0, 1).row_floats()),
-      tape_capacity_(slopes_ ? static_cast<int>(std::clamp<size_t>(
-                                   problem.activation_bytes / sizeof(float) / tape_row_floats_, 1, INT_MAX))
-                             : INT_MAX),
-      tree_(problem.sequences, targets, batch_rows_for(tape_capacity_)),
-      schedule_(schedule_tree(tree_.nodes(), batch_rows_for(tape_capacity_), tape_capacity_)),
-      decoder_(problem.backend, problem.model.spec, schedule_.batch_rows),
-      head_(problem.model, problem.head, schedule_.batch_rows, values),
-      backward_(problem.model, gradients, slopes_ ? schedule_.batch_rows : 0,
-                slopes_ ? schedule_.kv_rows : 0),
-      cache_(allocate_host(sizeof(float) * schedule_.blocks * problem.model.spec.kv_layout().block_floats())),
-      tape_(allocate_host(slopes_ ? sizeof(float) * schedule_.tape_rows * tape_row_floats_ : 0)),
-      residual_gradient_(schedule_.batch_rows, problem.model.spec.hidden_size),
-      tables_(tree_.nodes().size()) {}
+TreePass::TreePass(const PassInputs& inputs, std::span<const Target> targets,
+                   std::span<loss::RowValues> values, const PassGradients* gradients)
+    : inputs_(inputs),
+      gradients_(gradients),
+      saved_row_floats_(inputs.weights.network.memory.saved_row_floats),
+      max_saved_rows_(gradients ? count_saved_rows(inputs.activation_bytes, saved_row_floats_) : INT_MAX),
+      tree_(inputs.sequences, targets, count_batch_rows(max_saved_rows_)),
+      schedule_(schedule_tree(tree_.nodes(), count_batch_rows(max_saved_rows_), max_saved_rows_)),
+      decoder_(inputs.backend, inputs.weights.spec, schedule_.batch_rows),
+      head_(inputs.backend, inputs.weights, inputs.head, schedule_.batch_rows, values),
+      cache_(inputs.backend.allocate(schedule_.blocks *
+                                     inputs.backend.kv_block_bytes(inputs.weights.spec.kv_shape()))),
+      saved_(
+          inputs.backend.allocate(gradients ? sizeof(float) * schedule_.saved_rows * saved_row_floats_ : 0)),
+      residual_gradient_(inputs.backend, gradients ? schedule_.batch_rows : 0,
+                         inputs.weights.spec.hidden_size),
+      tables_(tree_.nodes().size()) {
+  if (!gradients) return;
+  backward_decoder_.emplace(inputs.backend, inputs.weights, *inputs.adapter, gradients->adapter,
+                            schedule_.batch_rows, schedule_.kv_rows);
+}
 
 void TreePass::run(PassCounts& counts) {
-  for (const auto& [move, batch] : schedule_.entries) {
-    if (problem_.is_cancelled()) throw Error("ABORTED", "the step was aborted; the adapter is as it was");
-    if (move == Move::kForward) {
-      lay_out(batch);
+  for (const auto& [action, batch] : schedule_.entries) {
+    if (inputs_.is_cancelled()) throw Error("ABORTED", "the step was aborted; the adapter is as it was");
+    if (action == Action::kForward) {
+      assign_memory(batch);
       forward(batch);
       counts.forward_tokens += batch.rows;
-      if (slopes_) {
-        backward_.clear_kv_gradient(batch.first_kv_row, batch.rows);
+      if (backward_decoder_) {
+        backward_decoder_->clear_kv_gradients(batch.first_kv_row, batch.rows);
       } else {
-        head_.run(decoder_.residual(), readers_of(batch), slopes_, {});
+        head_.run(decoder_.residual(batch.rows), list_predictions(batch), nullptr, {});
       }
-    } else if (move == Move::kRecompute) {
+    } else if (action == Action::kRecompute) {
       forward(batch);
       counts.recomputed_tokens += batch.rows;
     } else {
-      if (slopes_) backward(batch);
-      counts.backward_tokens += slopes_ ? batch.rows : 0;
-      std::fill(tables_.begin() + batch.first_node, tables_.begin() + batch.end_node, Tables{});
+      if (backward_decoder_) {
+        backward(*backward_decoder_, batch);
+        counts.backward_tokens += batch.rows;
+      }
+      std::fill(tables_.begin() + batch.first_node, tables_.begin() + batch.end_node, PathTables{});
     }
   }
 }
 
-void TreePass::lay_out(const MicroBatch& batch) {
+void TreePass::assign_memory(const MicroBatch& batch) {
   int block = batch.first_block;
   int kv_row = batch.first_kv_row;
   for (int index = batch.first_node; index < batch.end_node; ++index) {
     const TreeNode& node = tree_.nodes()[index];
-    Tables& tables = tables_[index];
+    PathTables& tables = tables_[index];
     if (node.parent >= 0) tables = tables_[node.parent];
     tables.blocks.resize(node.begin / kBlockTokens);
-    for (int i = 0; i < blocks_of(node); ++i) tables.blocks.push_back(block++);
+    for (int i = 0; i < count_blocks(node); ++i) tables.blocks.push_back(block++);
     for (int i = 0; i < node.rows(); ++i) tables.kv_rows.push_back(kv_row++);
   }
 }
@@ -91,18 +99,16 @@ void TreePass::forward(const MicroBatch& batch) {
     }
   }
 
-  const Model& model = problem_.model;
-  const AdapterRun run{model.adapter, 0, batch.rows};
-  const DecoderInput input{tokens, positions, {}, {spans, slots, copies}, {&run, model.adapter ? 1U : 0U},
+  const AdapterRun run{inputs_.adapter, 0, batch.rows};
+  const DecoderInput input{tokens, positions, {}, {spans, slots, copies}, {&run, inputs_.adapter ? 1U : 0U},
                            true};
-  if (!slopes_) return decoder_.forward(model.weights, input, cache());
-  Tape tape = tape_of(batch);
-  decoder_.forward(model.weights, input, cache(), &tape);
-  tape.keep_ending(decoder_);
+  if (!gradients_) return decoder_.forward(inputs_.weights, input, cache());
+  const SavedActivations saved = saved_activations(batch);
+  decoder_.forward(inputs_.weights, input, cache(), &saved);
 }
 
-void TreePass::backward(const MicroBatch& batch) {
-  std::vector<cpu::PathSpan> spans;
+void TreePass::backward(BackwardDecoder& decoder, const MicroBatch& batch) {
+  std::vector<PathSpan> spans;
   int row = 0;
   for (int index = batch.first_node; index < batch.end_node; ++index) {
     const TreeNode& node = tree_.nodes()[index];
@@ -110,14 +116,15 @@ void TreePass::backward(const MicroBatch& batch) {
         {row, node.rows(), node.begin, tables_[index].blocks.data(), tables_[index].kv_rows.data()});
     row += node.rows();
   }
-  const Tape tape = tape_of(batch);
+  const SavedActivations saved = saved_activations(batch);
   const Rows gradient = residual_gradient_.first(batch.rows);
-  head_.run(tape.output(), readers_of(batch), slopes_, gradient);
-  backward_.run(tape, spans, cache(), batch.first_kv_row, gradient);
+  head_.run(saved.at(inputs_.weights.network.saved_output), list_predictions(batch), &gradients_->tokens,
+            gradient);
+  decoder.backward(saved, spans, cache(), batch.first_kv_row, gradient);
 }
 
-std::vector<Reader> TreePass::readers_of(const MicroBatch& batch) const {
-  std::vector<Reader> readers;
+std::vector<Prediction> TreePass::list_predictions(const MicroBatch& batch) const {
+  std::vector<Prediction> predictions;
   int first_row = 0;
   for (int index = batch.first_node; index < batch.end_node; ++index) {
     const TreeNode& node = tree_.nodes()[index];
@@ -127,23 +134,21 @@ std::vector<Reader> TreePass::readers_of(const MicroBatch& batch) const {
         return std::ranges::lower_bound(targets, position, {}, &Target::position);
       };
       for (const auto& [sequence, position, token] : std::span(from(node.begin), from(node.end))) {
-        readers.push_back({first_row + position - node.begin, problem_.sequences[sequence][position + 1],
-                           token, problem_.packing.rows[token]});
+        predictions.push_back({first_row + position - node.begin,
+                               inputs_.packing.rows[token],
+                               {inputs_.sequences[sequence][position + 1], token, sequence}});
       }
     }
     first_row += node.rows();
   }
-  std::ranges::sort(readers, {}, [&](const Reader& reader) {
-    return std::tuple(reader.row, problem_.head.temperatures[reader.place], reader.index);
+  std::ranges::sort(predictions, {}, [&](const Prediction& each) {
+    return std::tuple(each.row, inputs_.head.temperatures[each.offset], each.token.index);
   });
-  return readers;
+  return predictions;
 }
 
-Tape TreePass::tape_of(const MicroBatch& batch) const {
-  const Model& model = problem_.model;
-  return {model.spec, model.weights,
-          static_cast<float*>(tape_.get()) + batch.first_tape_row * tape_row_floats_, batch.rows,
-          model.threads};
+SavedActivations TreePass::saved_activations(const MicroBatch& batch) const {
+  return {static_cast<float*>(saved_.get()) + batch.first_saved_row * saved_row_floats_, batch.rows};
 }
 
 }  // namespace coppice::learner

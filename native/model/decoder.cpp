@@ -1,79 +1,77 @@
 #include "model/decoder.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 namespace coppice {
 namespace {
 
+DeviceRows dense_rows(Backend& backend, int rows, int cols) {
+  return {backend, rows, cols, static_cast<size_t>(cols)};
+}
+
 // Logits are by far the widest activations, so they are made a few rows at a time.
-int logit_rows_for(const Backend& backend, int vocab_size, int max_rows) {
-  return std::min(max_rows,
-                  std::max(64, static_cast<int>(backend.logits_bytes() / sizeof(float) / vocab_size)));
+int count_logit_rows(const Backend& backend, int width, int max_rows) {
+  return std::min(max_rows, std::max(64, static_cast<int>(backend.logits_bytes() / sizeof(float) / width)));
 }
 
 }  // namespace
 
-Decoder::Decoder(Backend& backend, ModelSpec spec, int max_rows)
+Decoder::Decoder(Backend& backend, const ModelSpec& spec, const Network& network, int max_rows)
     : backend_(backend),
-      spec_(std::move(spec)),
-      tokens_(allocate_indices(max_rows)),
-      positions_(allocate_indices(max_rows)),
-      output_rows_(allocate_indices(max_rows)),
-      rotations_(allocate_rows(max_rows, spec_.layers[0].attention.head_dim)),
-      residual_(allocate_rows(max_rows, spec_.hidden_size)),
-      normed_(allocate_rows(max_rows, spec_.hidden_size)),
-      qkv_(allocate_rows(max_rows, spec_.layers[0].attention.qkv_size())),
-      attended_(allocate_rows(max_rows, spec_.layers[0].attention.query_size())),
-      mlp_in_(allocate_rows(max_rows, spec_.layers[0].mlp.in_size())),
-      activated_(allocate_rows(max_rows, spec_.layers[0].mlp.size)),
-      low_rank_(allocate_rows(max_rows, Adapter::kMaxRank)),
-      logits_(allocate_rows(logit_rows_for(backend, spec_.vocab_size, max_rows), spec_.vocab_size)),
-      host_rotations_(static_cast<size_t>(max_rows) * spec_.layers[0].attention.head_dim) {
-  backend.prepare({}, spec_.kv_layout());  // So that a model that cannot run fails to load.
+      buffers_(backend, network.memory.forward, max_rows, Workspace::Stride::kDense),
+      tokens_(backend, max_rows),
+      positions_(backend, max_rows),
+      output_rows_(backend, max_rows),
+      residual_(dense_rows(backend, max_rows, spec.hidden_size)),
+      normed_(dense_rows(backend, max_rows, spec.hidden_size)),
+      output_features_(
+          dense_rows(backend, max_rows, network.blocks[network.last_mixing_block].sublayer().feature_size())),
+      max_logit_rows_(count_logit_rows(backend, network.heads.front().size(), max_rows)),
+      logits_(backend.allocate(sizeof(float) * max_logit_rows_ * network.heads.front().size())),
+      host_rotations_(static_cast<size_t>(max_rows) * spec.kv_shape().head_dim) {
+  backend.prepare({}, spec.kv_shape(), network.windows);  // So that a model that cannot run fails to load.
 }
 
-void Decoder::forward(const Weights& weights, const DecoderInput& input, float* cache, Recorder* recorder) {
-  const int rows = static_cast<int>(input.tokens.size());
-  const Rows residual = residual_.slice(0, rows);
-  adapter_runs_ = input.adapter_runs;
-  recorder_ = recorder;
-  backend_.prepare(input.layout, spec_.kv_layout());
-  backend_.upload(std::as_bytes(input.tokens), tokens_);
-  backend_.upload(std::as_bytes(input.output_rows), output_rows_);
-
-  backend_.embed(weights.embedding, tokens_, residual, Write::kStore);
-  if (spec_.rope_tables.empty()) {
-    backend_.upload(std::as_bytes(input.positions), positions_);
-    backend_.embed(weights.positions, positions_, residual, Write::kAdd);
-  } else {
-    upload_rotations(input.positions);
-  }
+void Decoder::forward(const Weights& weights, const DecoderInput& input, const KvCache& cache,
+                      const SavedActivations* saved) {
+  const Network& network = weights.network;
   const int outputs = static_cast<int>(input.output_rows.size());
-  const bool narrows = !input.wants_residual && outputs < rows;
-  for (int layer = 0; layer < spec_.layer_count(); ++layer) {
-    attend(weights.layers[layer], {cache, spec_.kv_layout(), layer}, rows);
-    const bool is_narrowed = narrows && layer + 1 == spec_.layer_count();
-    if (is_narrowed && outputs == 0) return;
-    finish_layer(weights.layers[layer], layer,
-                 is_narrowed ? keep_outputs_alone(input.output_rows) : attended_.slice(0, rows));
+  int rows = static_cast<int>(input.tokens.size());
+  ForwardPass pass{backend_, buffers_, cache, input.adapter_runs, saved};
+  backend_.prepare(input.layout, cache.shape, network.windows);
+  tokens_.upload(input.tokens);
+  output_rows_.upload(input.output_rows);
+  if (weights.spec.has_learned_positions) positions_.upload(input.positions);
+  for (const Rope& rope : network.ropes) rope.set_positions(pass, input.positions, host_rotations_);
+
+  network.embedding.forward(backend_, tokens_.data(), positions_.data(), residual_.first(rows));
+  const bool drops_rows = !input.wants_residual && outputs < rows;
+  for (const ResidualBlock& block : network.blocks) {
+    Rows features = block.compute_features(pass, residual_.first(rows), normed_.first(rows));
+    if (drops_rows && &block == &network.blocks[network.last_mixing_block]) {
+      if (outputs == 0) return;
+      features = keep_output_rows(pass, input.output_rows, features);
+      rows = outputs;
+    }
+    block.add_output(pass, features, residual_.first(rows), normed_.first(rows));
   }
-  backend_.norm(weights.final_norm, residual_, narrows ? nullptr : output_rows_, normed_.slice(0, outputs));
+  pass.save(network.saved_output, residual_.first(rows));
+  network.final_norm.forward_rows(backend_, residual_.first(rows), drops_rows ? nullptr : output_rows_.data(),
+                                  normed_.first(outputs));
 }
 
-// Moves the output rows to the front of the residual stream, and returns what they attended to.
-Rows Decoder::keep_outputs_alone(std::span<const int> output_rows) {
+// Moves the output rows to the front of the residual stream, and returns their features.
+Rows Decoder::keep_output_rows(ForwardPass& pass, std::span<const int> output_rows, const Rows& features) {
   const int outputs = static_cast<int>(output_rows.size());
-  const Rows attended = qkv_.slice(0, outputs).columns(0, spec_.layers[0].attention.query_size());
-  backend_.gather(attended_, output_rows_, attended);
-  backend_.gather(residual_, output_rows_, normed_.slice(0, outputs));
+  backend_.gather(features, output_rows_.data(), output_features_.first(outputs));
+  backend_.gather(residual_.first(features.rows), output_rows_.data(), normed_.first(outputs));
   std::swap(residual_, normed_);
 
   std::vector<AdapterRun>& runs = output_adapter_runs_;
   runs.clear();
   for (int output = 0; output < outputs; ++output) {
-    for (const auto& [adapter, first, count] : adapter_runs_) {
+    for (const auto& [adapter, first, count] : pass.adapter_runs) {
       if (output_rows[output] < first || output_rows[output] >= first + count) continue;
       const bool continues =
           !runs.empty() && runs.back().adapter == adapter && runs.back().first + runs.back().count == output;
@@ -81,98 +79,41 @@ Rows Decoder::keep_outputs_alone(std::span<const int> output_rows) {
       ++runs.back().count;
     }
   }
-  adapter_runs_ = runs;
-  return attended;
+  pass.adapter_runs = runs;
+  return output_features_.first(outputs);
 }
 
 Matrix Decoder::logits(const Weights& weights, int first, int count) {
-  const int width = weights.head.rows;
-  backend_.linear(normed_.slice(first, count), weights.head, nullptr,
-                  {logits_.data, count, width, static_cast<size_t>(width)}, Write::kStore);
-  return {logits_.data, DType::kF32, count, width};
+  const Head& head = weights.network.heads.front();
+  const Rows logits{static_cast<float*>(logits_.get()), count, head.size(), static_cast<size_t>(head.size())};
+  head.forward(backend_, normed_.first(first + count).slice(first, count), logits);
+  return {logits.data, DType::kF32, count, logits.cols};
 }
 
-void Decoder::attend(const LayerWeights& layer, const KvLayer& cache, int rows) {
-  const Rows residual = residual_.slice(0, rows);
-  const Rows normed = normed_.slice(0, rows);
-  const Rows qkv = qkv_.slice(0, rows);
-  const Rows queries = qkv.columns(0, spec_.layers[0].attention.query_size());
-  const Rows keys = qkv.columns(spec_.layers[0].attention.query_size(), spec_.layers[0].attention.kv_size());
-  const Rows values =
-      qkv.columns(spec_.layers[0].attention.query_size() + spec_.layers[0].attention.kv_size(),
-                  spec_.layers[0].attention.kv_size());
-  const Rows attended = attended_.slice(0, rows);
+BackwardDecoder::BackwardDecoder(Backend& backend, const Weights& weights, const Adapter& adapter,
+                                 std::span<const LowRankGradient> gradients, int max_rows, int kv_rows)
+    : backend_(backend),
+      weights_(weights),
+      adapter_(adapter),
+      gradients_(gradients),
+      buffers_(backend, weights.network.memory.backward, max_rows, Workspace::Stride::kPadded),
+      kv_rows_(kv_rows),
+      kv_gradients_(backend, weights.spec.layer_count() * kv_rows,
+                    2 * weights.spec.layers.front().attention.kv_size()) {}
 
-  keep(Kept::kAttentionInput, cache.layer, residual);
-  backend_.norm(layer.attention_norm, residual, nullptr, normed);
-  backend_.linear(normed, layer.qkv.weight, layer.qkv.bias, qkv, Write::kStore);
-  adapt(cache.layer, &LayerAdapter::qkv, normed, qkv);
-  if (layer.query_norm.weight) {
-    keep(Kept::kRawHeads, cache.layer, qkv.columns(0, queries.cols + keys.cols));
-    backend_.norm(layer.query_norm, queries, nullptr, queries);
-    backend_.norm(layer.key_norm, keys, nullptr, keys);
-  }
-  if (!spec_.rope_tables.empty()) backend_.rope(qkv.columns(0, queries.cols + keys.cols), rotations_);
-  backend_.write_kv(cache, keys, values);
-  backend_.copy_kv(cache);
-  backend_.attention(cache, queries, attended);
-  keep(Kept::kQueries, cache.layer, queries);
-  keep(Kept::kAttended, cache.layer, attended);
+void BackwardDecoder::clear_kv_gradients(int first_row, int rows) {
+  for (int layer = 0; layer < weights_.spec.layer_count(); ++layer)
+    backend_.training().zero(kv_gradients().layer(layer).slice(first_row, rows));
 }
 
-void Decoder::finish_layer(const LayerWeights& layer, int index, const Rows& attended) {
-  const int rows = attended.rows;
-  const Rows residual = residual_.slice(0, rows);
-  const Rows normed = normed_.slice(0, rows);
-  const Rows mlp_in = mlp_in_.slice(0, rows);
-  const Rows activated = activated_.slice(0, rows);
-
-  backend_.linear(attended, layer.attention_out.weight, layer.attention_out.bias, residual, Write::kAdd);
-  adapt(index, &LayerAdapter::attention_out, attended, residual);
-
-  keep(Kept::kMlpInput, index, residual);
-  backend_.norm(layer.mlp_norm, residual, nullptr, normed);
-  backend_.linear(normed, layer.mlp_in.weight, layer.mlp_in.bias, mlp_in, Write::kStore);
-  adapt(index, &LayerAdapter::mlp_in, normed, mlp_in);
-  keep(Kept::kMlpHidden, index, mlp_in);
-  backend_.activation(spec_.layers[0].mlp.activation, mlp_in, activated);
-  backend_.linear(activated, layer.mlp_out.weight, layer.mlp_out.bias, residual, Write::kAdd);
-  adapt(index, &LayerAdapter::mlp_out, activated, residual);
-}
-
-void Decoder::adapt(int layer, LowRank LayerAdapter::* part, const Rows& in, const Rows& out) {
-  for (const auto& [adapter, first, count] : adapter_runs_) {
-    const auto& [down, up] = adapter->layers[layer].*part;
-    if (!down.data) continue;
-    const Rows inner{low_rank_.data, count, down.rows, static_cast<size_t>(down.rows)};
-    backend_.linear(in.slice(first, count), down, nullptr, inner, Write::kStore);
-    backend_.linear(inner, up, nullptr, out.slice(first, count), Write::kAdd);
-  }
-}
-
-void Decoder::upload_rotations(std::span<const int> positions) {
-  const size_t half = spec_.rope_tables[0].size();
-  float* row = host_rotations_.data();
-  for (const int position : positions) {
-    for (size_t i = 0; i < half; ++i) {
-      // Rounded to float32 first, as trainers do: far into a context that moves the angle noticeably.
-      const double angle = static_cast<float>(position) * spec_.rope_tables[0][i];
-      row[i] = static_cast<float>(std::cos(angle));
-      row[half + i] = static_cast<float>(std::sin(angle));
-    }
-    row += 2 * half;
-  }
-  backend_.upload(std::as_bytes(std::span(host_rotations_.data(), row)), rotations_.data);
-}
-
-Rows Decoder::allocate_rows(int rows, int cols) {
-  buffers_.push_back(backend_.allocate(sizeof(float) * rows * cols));
-  return {static_cast<float*>(buffers_.back().get()), rows, cols, static_cast<size_t>(cols)};
-}
-
-int* Decoder::allocate_indices(int count) {
-  buffers_.push_back(backend_.allocate(sizeof(int) * count));
-  return static_cast<int*>(buffers_.back().get());
+void BackwardDecoder::backward(const SavedActivations& saved, std::span<const PathSpan> spans,
+                               const KvCache& cache, int first_kv_row, const Rows& residual_gradient) {
+  const BackwardPass pass{backend_, backend_.training(), buffers_,       cache,       saved,
+                          adapter_, gradients_,          kv_gradients(), first_kv_row};
+  pass.training.prepare_backward(spans);
+  const std::vector<ResidualBlock>& blocks = weights_.network.blocks;
+  // Nothing below the first block is trained.
+  for (size_t index = blocks.size(); index-- > 0;) blocks[index].backward(pass, residual_gradient, index > 0);
 }
 
 }  // namespace coppice

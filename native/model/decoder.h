@@ -1,37 +1,12 @@
+// Runs the layers of a model in order, on any backend. All memory is allocated up front.
 #pragma once
 
 #include <span>
 #include <vector>
 
-#include "kernels/backend.h"
-#include "model/spec.h"
 #include "model/weights.h"
 
 namespace coppice {
-
-// Consecutive rows with the same adapter.
-struct AdapterRun {
-  const Adapter* adapter;
-  int first;
-  int count;
-};
-
-// What a backward pass needs of the forward one.
-enum class Kept : uint8_t {
-  kAttentionInput,  // the residual stream
-  kRawHeads,        // queries and keys before their norm, in families that have one
-  kQueries,
-  kAttended,
-  kMlpInput,   // the residual stream
-  kMlpHidden,  // before the activation
-};
-
-// Is shown activations before they are overwritten.
-class Recorder {
- public:
-  virtual ~Recorder() = default;
-  virtual void keep(Kept what, int layer, const Rows& rows) = 0;
-};
 
 // The rows of one step, in host memory.
 struct DecoderInput {
@@ -40,57 +15,72 @@ struct DecoderInput {
   std::span<const int> output_rows;  // those whose logits are wanted
   StepLayout layout;
   std::span<const AdapterRun> adapter_runs;
-  bool wants_residual =
-      false;  // of every row. Otherwise, rows without logits stop at their last keys and values.
+  // Of every row. Otherwise, rows without logits stop at their last keys and values.
+  bool wants_residual = false;
 };
 
-// The forward pass of every model family, on any backend. All its memory is allocated up front.
 class Decoder {
  public:
-  Decoder(Backend& backend, ModelSpec spec, int max_rows);
+  // It runs any weights whose spec has the same layers and sizes.
+  Decoder(Backend& backend, const ModelSpec& spec, int max_rows)
+      : Decoder(backend, spec, Network(spec, nullptr), max_rows) {}
 
-  // `cache` is device memory in the spec's KV layout.
-  void forward(const Weights& weights, const DecoderInput& input, float* cache, Recorder* recorder = nullptr);
+  // `saved` needs `input.wants_residual`.
+  void forward(const Weights& weights, const DecoderInput& input, const KvCache& cache,
+               const SavedActivations* saved = nullptr);
 
-  // Of output rows [first, first + count) of the last forward pass; valid until the next call.
+  // The first head's, for output rows [first, first + count) of the last forward pass. Valid until the next
+  // call.
   Matrix logits(const Weights& weights, int first, int count);
-  int max_logit_rows() const { return logits_.rows; }
+  int max_logit_rows() const { return max_logit_rows_; }
 
-  // Of the last forward pass that wanted the residual, for as many rows as it had.
-  const Rows& residual() const { return residual_; }
-  const Rows& rotations() const { return rotations_; }
+  // Of the last forward pass, if it wanted the residual.
+  Rows residual(int rows) const { return residual_.first(rows); }
 
  private:
-  void keep(Kept what, int layer, const Rows& rows) const {
-    if (recorder_) recorder_->keep(what, layer, rows);
-  }
-  Rows allocate_rows(int rows, int cols);
-  int* allocate_indices(int count);
-  void upload_rotations(std::span<const int> positions);
-  void attend(const LayerWeights& layer, const KvLayer& cache, int rows);
-  Rows keep_outputs_alone(std::span<const int> output_rows);
-  void finish_layer(const LayerWeights& layer, int index, const Rows& attended);
-  void adapt(int layer, LowRank LayerAdapter::* part, const Rows& in, const Rows& out);
+  Decoder(Backend& backend, const ModelSpec& spec, const Network& network, int max_rows);
+
+  Rows keep_output_rows(ForwardPass& pass, std::span<const int> output_rows, const Rows& features);
 
   Backend& backend_;
-  ModelSpec spec_;
-  std::vector<Buffer> buffers_;
-  int* tokens_;
-  int* positions_;
-  int* output_rows_;
-  Rows rotations_;
-  Rows residual_;
-  Rows normed_;  // after forward(), the output rows
-  Rows qkv_;
-  Rows attended_;
-  Rows mlp_in_;
-  Rows activated_;
-  Rows low_rank_;
-  Rows logits_;
+  Workspace buffers_;
+  DeviceIndices tokens_;
+  DeviceIndices positions_;
+  DeviceIndices output_rows_;
+  DeviceRows residual_;
+  DeviceRows normed_;  // after forward(), the output rows
+  DeviceRows output_features_;
+  int max_logit_rows_;
+  Buffer logits_;
   std::vector<float> host_rotations_;
-  std::span<const AdapterRun> adapter_runs_;  // these two during forward()
-  Recorder* recorder_ = nullptr;
   std::vector<AdapterRun> output_adapter_runs_;
+};
+
+// The same layers in reverse, for micro-batches that follow one path of a token tree at a time.
+class BackwardDecoder {
+ public:
+  // Borrows its arguments. `gradients` are by slot. `kv_rows` is the most rows that a path holds at once.
+  BackwardDecoder(Backend& backend, const Weights& weights, const Adapter& adapter,
+                  std::span<const LowRankGradient> gradients, int max_rows, int kv_rows);
+
+  // Before any micro-batch that continues these rows goes backward.
+  void clear_kv_gradients(int first_row, int rows);
+
+  // Adds to the gradients. Overwrites `saved`, and `residual_gradient`, which is that of the last block's
+  // output.
+  void backward(const SavedActivations& saved, std::span<const PathSpan> spans, const KvCache& cache,
+                int first_kv_row, const Rows& residual_gradient);
+
+ private:
+  KvGradients kv_gradients() const { return {kv_gradients_.first(0), kv_rows_}; }
+
+  Backend& backend_;
+  const Weights& weights_;
+  const Adapter& adapter_;
+  std::span<const LowRankGradient> gradients_;
+  Workspace buffers_;
+  int kv_rows_;
+  DeviceRows kv_gradients_;
 };
 
 }  // namespace coppice

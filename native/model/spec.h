@@ -19,7 +19,7 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/kv_layout.h"
+#include "kernels/kv_cache.h"
 #include "kernels/layers.h"
 
 namespace coppice {
@@ -82,10 +82,12 @@ struct ModelSpec {
   std::vector<LayerSpec> layers;
   std::vector<HeadSpec> heads;  // requests read the first
   bool is_int8 = false;         // of the linear layers and the head for tokens
+  DType kv_dtype = DType::kF32;
 
   int layer_count() const { return static_cast<int>(layers.size()); }
-  KvLayout kv_layout() const {
-    return {layer_count(), layers.front().attention.kv_head_count, layers.front().attention.head_dim};
+  KvShape kv_shape() const {
+    return {layer_count(), layers.front().attention.kv_head_count, layers.front().attention.head_dim,
+            kv_dtype};
   }
 };
 

@@ -1,8 +1,6 @@
 #include "model/weights.h"
 
 #include <algorithm>
-#include <cstring>
-#include <numeric>
 #include <utility>
 
 #include "core/error.h"
@@ -10,314 +8,63 @@
 namespace coppice {
 namespace {
 
-constexpr size_t kSlabBytes = size_t{1} << 20;
-constexpr size_t kAlignment = 256;
-
-using Parts = std::vector<TensorSource>;
-
-std::string shape_text(int rows, int cols) { return std::to_string(rows) + " x " + std::to_string(cols); }
-
-template <class Element>
-void transpose(const std::byte* source, size_t rows, size_t cols, std::byte* target) {
-  constexpr size_t kBand = 32;
-  for (size_t band = 0; band < rows; band += kBand) {
-    for (size_t col = 0; col < cols; ++col) {
-      for (size_t row = band; row < std::min(rows, band + kBand); ++row) {
-        std::memcpy(target + (col * rows + row) * sizeof(Element),
-                    source + (row * cols + col) * sizeof(Element), sizeof(Element));
-      }
-    }
-  }
-}
-
-// NaN and infinity have every bit of the exponent set. It has no early exit, so that it vectorizes.
-template <class Bits>
-bool has_full_exponent(const Matrix& values, Bits exponent) {
-  const auto* const bytes = static_cast<const std::byte*>(values.data);
-  const size_t count = static_cast<size_t>(values.rows) * values.cols;
-  Bits found = 0;
-  for (size_t i = 0; i < count; ++i) {
-    Bits bits;
-    std::memcpy(&bits, bytes + i * sizeof(Bits), sizeof(Bits));
-    found |= static_cast<Bits>((bits & exponent) == exponent);
-  }
-  return found != 0;
-}
-
-bool is_finite(const Matrix& values) {
-  if (values.dtype == DType::kF32) return !has_full_exponent<uint32_t>(values, 0x7f800000);
-  return !has_full_exponent<uint16_t>(values, values.dtype == DType::kBf16 ? 0x7f80 : 0x7c00);
-}
-
-// Walks a model's parameters twice: without memory, to check shapes and add up sizes, and then to fill it.
-class Loader {
- public:
-  Loader(Backend& backend, const ModelSpec& spec, const WeightSources& sources, const LoadOptions& options,
-         void* memory)
-      : backend_(backend),
-        spec_(spec),
-        sources_(sources),
-        options_(options),
-        memory_(static_cast<std::byte*>(memory)) {}
-
-  size_t used_bytes() const { return used_bytes_; }
-
-  Adapter adapter() {
-    const int hidden = spec_.hidden_size;
-    Adapter adapter{};
-    for (int layer = 0; layer < spec_.layer_count(); ++layer) {
-      const std::string prefix = "layers." + std::to_string(layer) + ".";
-      adapter.layers.push_back({
-          .qkv = low_rank(prefix + "qkv", spec_.layers[0].attention.qkv_size(), hidden),
-          .attention_out = low_rank(prefix + "attentionOut", hidden, spec_.layers[0].attention.query_size()),
-          .mlp_in = low_rank(prefix + "mlpIn", spec_.layers[0].mlp.in_size(), hidden),
-          .mlp_out = low_rank(prefix + "mlpOut", hidden, spec_.layers[0].mlp.size),
-      });
-    }
-    return adapter;
-  }
-
-  Weights weights() {
-    const int hidden = spec_.hidden_size;
-    Weights weights{};
-    weights.spec = spec_;
-    weights.embedding = matrix("embedding", spec_.vocab_size, hidden);
-    if (spec_.rope_tables.empty()) weights.positions = matrix("positions", spec_.context_length, hidden);
-    for (int layer = 0; layer < spec_.layer_count(); ++layer) {
-      const std::string prefix = "layers." + std::to_string(layer) + ".";
-      const bool head_norms = sources_.contains(prefix + "queryNorm.weight");
-      weights.layers.push_back({
-          .attention_norm = norm(prefix + "attentionNorm", hidden),
-          .qkv = linear(prefix + "qkv", spec_.layers[0].attention.qkv_size(), hidden),
-          .query_norm = head_norms ? norm(prefix + "queryNorm", spec_.layers[0].attention.head_dim) : Norm{},
-          .key_norm = head_norms ? norm(prefix + "keyNorm", spec_.layers[0].attention.head_dim) : Norm{},
-          .attention_out = linear(prefix + "attentionOut", hidden, spec_.layers[0].attention.query_size()),
-          .mlp_norm = norm(prefix + "mlpNorm", hidden),
-          .mlp_in = linear(prefix + "mlpIn", spec_.layers[0].mlp.in_size(), hidden),
-          .mlp_out = linear(prefix + "mlpOut", hidden, spec_.layers[0].mlp.size),
-      });
-    }
-    weights.final_norm = norm("finalNorm", hidden);
-    weights.is_classifier = sources_.contains("labels");
-    if (weights.is_classifier) {
-      weights.head = matrix("labels", std::min(find("labels").front().rows, spec_.vocab_size), hidden);
-    } else {
-      const bool is_tied = !sources_.contains("head");
-      weights.head = is_tied && !spec_.is_int8
-                         ? weights.embedding
-                         : multiplier(is_tied ? "embedding" : "head", spec_.vocab_size, hidden);
-    }
-    weights.bytes = used_bytes_;
-    weights.by_name = std::move(by_name_);
-    return weights;
-  }
-
- private:
-  Norm norm(const std::string& name, int width) {
-    return {spec_.norm.kind, spec_.norm.epsilon, width, vector(name + ".weight", width), bias(name, width)};
-  }
-
-  LinearWeights linear(const std::string& name, int rows, int cols) {
-    return {multiplier(name + ".weight", rows, cols), bias(name, rows)};
-  }
-
-  LowRank low_rank(const std::string& name, int rows, int cols) {
-    if (!sources_.contains(name + ".up")) return {};
-    const int rank = find(name + ".up").front().cols;
-    if (rank < 1 || rank > Adapter::kMaxRank) throw mismatch(find(name + ".up"), "a lower rank");
-    return {matrix(name + ".down", rank, cols), matrix(name + ".up", rows, rank)};
-  }
-
-  const float* bias(const std::string& name, int size) {
-    return sources_.contains(name + ".bias") ? vector(name + ".bias", size) : nullptr;
-  }
-
-  const float* vector(const std::string& name, int size) {
-    const Parts& parts = find(name);
-    int64_t total = 0;
-    for (const TensorSource& part : parts) total += int64_t{part.rows} * part.cols;
-    if (total != size) throw mismatch(parts, std::to_string(size) + " values");
-
-    auto* const data = static_cast<float*>(reserve(size * sizeof(float)));
-    if (!data) return nullptr;
-    float* next = data;
-    for (const TensorSource& part : parts) {
-      const size_t count = static_cast<size_t>(part.rows) * part.cols;
-      if (part.read) {
-        check_values(part, widen(read_rows(part, 0, part.rows)));
-      } else {
-        widened_.resize(count);
-        backend_.download(static_cast<const float*>(current(name).data) + (next - data),
-                          std::as_writable_bytes(std::span(widened_)));
-      }
-      backend_.upload(std::as_bytes(std::span(widened_)), next);
-      next += count;
-    }
-    by_name_[name] = {data, DType::kF32, 1, size};
-    return data;
-  }
-
-  PackedWeight multiplier(const std::string& name, int rows, int cols) {
-    return matrix(name, rows, cols, spec_.is_int8);
-  }
-
-  PackedWeight matrix(const std::string& name, int rows, int cols, bool is_int8 = false) {
-    const Parts& parts = find(name);
-    const auto dtype_of = [&](const TensorSource& part) {
-      return part.read ? options_.matrix_dtype.value_or(part.dtype) : current(name).dtype;
-    };
-    DType dtype = dtype_of(parts.front());
-    int64_t total_rows = 0;
-    bool right_cols = true;
-    for (const TensorSource& part : parts) {
-      total_rows += part.rows;
-      right_cols &= part.cols == cols;
-      if (dtype_of(part) != dtype) dtype = DType::kF32;
-    }
-    if (total_rows != rows || !right_cols) throw mismatch(parts, shape_text(rows, cols));
-
-    const size_t bytes =
-        is_int8 ? backend_.quantized_bytes(rows, cols) : backend_.packed_bytes(dtype, rows, cols);
-    const PackedWeight weight{reserve(bytes), dtype, rows, cols, is_int8};
-    if (!weight.data) return weight;
-    int first_row = 0;
-    for (const TensorSource& part : parts) {
-      const int slab_rows = part.transposed
-                                ? part.rows
-                                : round_up(static_cast<int>(kSlabBytes / size_of(dtype) / cols) + 1, 64);
-      for (int row = 0; row < part.rows; row += slab_rows) {
-        const int count = std::min(slab_rows, part.rows - row);
-        const Matrix slab =
-            part.read ? read_rows(part, row, count) : read_back(current(name), first_row + row, count);
-        const Matrix rounded = converted(slab, dtype_of(part));
-        if (part.read) check_values(part, rounded);
-        if (is_int8) {
-          backend_.quantize(rounded, first_row + row, weight);
-        } else {
-          backend_.pack(converted(rounded, dtype), first_row + row, weight);
-        }
-      }
-      first_row += part.rows;
-    }
-    return is_int8 ? weight : by_name_[name] = weight;
-  }
-
-  void check_values(const TensorSource& part, const Matrix& values) const {
-    if (!options_.requires_finite || is_finite(values)) return;
-    const bool is_rounded = values.dtype != part.dtype && values.dtype != DType::kF32;
-    const std::string dtype = values.dtype == DType::kBf16 ? "bf16" : "f16";
-    throw Error("INVALID_MODEL", "tensor " + part.name + " holds NaN or infinity" +
-                                     (is_rounded ? ", or a value too large for " + dtype : ""));
-  }
-
-  const PackedWeight& current(const std::string& name) const {
-    if (!options_.current || !options_.current->by_name.contains(name))
-      throw Error("INVALID_MODEL", "no values for " + name);
-    return options_.current->by_name.at(name);
-  }
-
-  // Only the backend knows the packed layout, and looking rows up is its way out of it.
-  Matrix read_back(const PackedWeight& weight, int first, int count) {
-    std::vector<int> ids(count);
-    std::iota(ids.begin(), ids.end(), first);
-    widened_.resize(static_cast<size_t>(count) * weight.cols);
-    const Buffer device_ids = backend_.allocate(ids.size() * sizeof(int));
-    const Buffer rows = backend_.allocate(widened_.size() * sizeof(float));
-    backend_.upload(std::as_bytes(std::span(ids)), device_ids.get());
-    backend_.embed(weight, static_cast<const int*>(device_ids.get()),
-                   {static_cast<float*>(rows.get()), count, weight.cols, static_cast<size_t>(weight.cols)},
-                   Write::kStore);
-    backend_.download(rows.get(), std::as_writable_bytes(std::span(widened_)));
-    return {widened_.data(), DType::kF32, count, weight.cols};
-  }
-
-  Matrix converted(const Matrix& values, DType dtype) {
-    if (values.dtype == dtype) return values;
-    const Matrix wide = values.dtype == DType::kF32 ? values : widen(values);
-    if (dtype == DType::kF32) return wide;
-    const std::span floats(static_cast<const float*>(wide.data), static_cast<size_t>(wide.rows) * wide.cols);
-    narrowed_.resize(floats.size());
-    if (dtype == DType::kBf16) {
-      std::ranges::transform(floats, narrowed_.begin(), [](float value) { return float_to_bf16(value); });
-    } else {
-      std::ranges::transform(floats, narrowed_.begin(), [](float value) { return float_to_f16(value); });
-    }
-    return {narrowed_.data(), dtype, wide.rows, wide.cols};
-  }
-
-  // A transposed tensor is read whole.
-  Matrix read_rows(const TensorSource& part, int first, int count) {
-    const size_t row_bytes = part.cols * size_of(part.dtype);
-    stored_.resize(count * row_bytes);
-    part.read(first * row_bytes, stored_);
-    if (!part.transposed) return {stored_.data(), part.dtype, count, part.cols};
-    upright_.resize(stored_.size());
-    const auto turn = part.dtype == DType::kF32 ? transpose<float> : transpose<uint16_t>;
-    turn(stored_.data(), part.cols, part.rows, upright_.data());
-    return {upright_.data(), part.dtype, count, part.cols};
-  }
-
-  Matrix widen(const Matrix& values) {
-    widened_.resize(static_cast<size_t>(values.rows) * values.cols);
-    for (size_t i = 0; i < widened_.size(); ++i) widened_[i] = element_at(values.data, values.dtype, i);
-    return {widened_.data(), DType::kF32, values.rows, values.cols};
-  }
-
-  const Parts& find(const std::string& name) const {
-    const auto found = sources_.find(name);
-    if (found == sources_.end() || found->second.empty())
-      throw Error("INVALID_MODEL", "no tensor for " + name);
-    return found->second;
-  }
-
-  static Error mismatch(const Parts& parts, const std::string& expected) {
-    std::string got;
-    for (const TensorSource& part : parts) got += " " + part.name + " " + shape_text(part.rows, part.cols);
-    return {"INVALID_MODEL", "expected " + expected + ", got" + got};
-  }
-
-  void* reserve(size_t bytes) {
-    void* const data = memory_ ? memory_ + used_bytes_ : nullptr;
-    used_bytes_ += round_up(bytes, kAlignment);
-    return data;
-  }
-
-  Backend& backend_;
-  const ModelSpec& spec_;
-  const WeightSources& sources_;
-  const LoadOptions& options_;
-  std::byte* memory_;
-  size_t used_bytes_ = 0;
-  std::vector<std::byte> stored_;
-  std::vector<std::byte> upright_;
-  std::vector<float> widened_;
-  std::vector<uint16_t> narrowed_;
-  std::map<std::string, PackedWeight> by_name_;
-};
-
-template <class Result>
-Result load_with(Result (Loader::*walk)(), Backend& backend, const ModelSpec& spec,
-                 const WeightSources& sources, const LoadOptions& options) {
-  Loader sizer(backend, spec, sources, options, nullptr);
-  (sizer.*walk)();
-  Buffer memory = backend.allocate(std::max<size_t>(sizer.used_bytes(), 1));
-  Loader loader(backend, spec, sources, options, memory.get());
-  Result result = (loader.*walk)();
+// Calls load(loader) twice: without memory, to check shapes and add up sizes, and then to fill `memory`.
+template <class Load>
+auto load_into(Buffer& memory, Backend& backend, const WeightSources& sources,
+               const WeightLoader::Options& options, const Load& load) {
+  WeightLoader sizer(backend, sources, options, nullptr);
+  load(sizer);
+  memory = backend.allocate(std::max<size_t>(sizer.used_bytes(), 1));
+  WeightLoader loader(backend, sources, options, memory.get());
+  auto result = load(loader);
   std::byte first{};
   backend.download(memory.get(), {&first, 1});  // waits for the queue
-  result.memory = std::move(memory);
   return result;
+}
+
+LowRank load_low_rank(WeightLoader& loader, const WeightSources& sources, const LoraSlot& slot) {
+  const auto up = sources.find(slot.name + ".up");
+  if (up == sources.end() || up->second.empty()) return {};
+  const int rank = up->second.front().cols;
+  if (rank < 1 || rank > Adapter::kMaxRank) {
+    throw Error("INVALID_MODEL", slot.name + ": expected a rank from 1 to " +
+                                     std::to_string(Adapter::kMaxRank) + ", got " + std::to_string(rank));
+  }
+  return {loader.matrix(slot.name + ".down", rank, slot.inputs, false),
+          loader.matrix(slot.name + ".up", slot.outputs, rank, false)};
 }
 
 }  // namespace
 
 Weights load_weights(Backend& backend, const ModelSpec& spec, const WeightSources& sources,
                      const LoadOptions& options) {
-  return load_with(&Loader::weights, backend, spec, sources, options);
+  const TensorsByName* current = options.current ? &options.current->by_name : nullptr;
+  Buffer memory;
+  Weights weights =
+      load_into(memory, backend, sources, {options.matrix_dtype, current, options.requires_finite},
+                [&](WeightLoader& loader) {
+                  Network network(spec, &loader);
+                  return Weights{spec,
+                                 {},
+                                 loader.used_bytes(),
+                                 std::move(network),
+                                 loader.take_tensors(),
+                                 spec.heads.front().name == HeadSpec::kLabels};
+                });
+  weights.memory = std::move(memory);
+  return weights;
 }
 
 Adapter load_adapter(Backend& backend, const ModelSpec& spec, const WeightSources& sources) {
-  return load_with(&Loader::adapter, backend, spec, sources, {.matrix_dtype = {}, .requires_finite = true});
+  const std::vector<LoraSlot> slots = Network(spec, nullptr).lora_slots;
+  Adapter adapter;
+  adapter.slots = load_into(adapter.memory, backend, sources, {{}, nullptr, true}, [&](WeightLoader& loader) {
+    std::vector<LowRank> loaded;
+    loaded.reserve(slots.size());
+    for (const LoraSlot& slot : slots) loaded.push_back(load_low_rank(loader, sources, slot));
+    return loaded;
+  });
+  return adapter;
 }
 
 }  // namespace coppice

@@ -52,14 +52,16 @@ Comparison layers(DType dtype, int width, int rows) {
     const Rows projected = all.rows(count).columns(2 * width, wide);
     const Rows rotated = all.rows(count).columns(2 * width + wide, wide);
 
-    backend->embed(weight, ids.data(), embedded, Write::kAdd);
+    backend->embed(weight, ids.data(), 1.5F, embedded, Write::kAdd);
     backend->norm({NormKind::kLayer, 1e-5F, width, vectors.data(), vectors.data() + wide}, embedded, nullptr,
-                  normed);
+                  normed, Write::kStore);
     backend->linear(normed, weight, vectors.data(), projected, Write::kAdd);
-    backend->norm({NormKind::kRms, 1e-5F, kHead, vectors.data(), nullptr}, projected, nullptr, rotated);
+    backend->norm({NormKind::kRms, 1e-5F, kHead, vectors.data(), nullptr}, projected, nullptr, rotated,
+                  Write::kAdd);
     backend->rope(rotated, rotations.rows(count));
     backend->activation(ActivationKind::kSwiglu, rotated, all.rows(count).columns(cols - wide, wide / 2));
-    backend->activation(ActivationKind::kGelu, rotated, all.rows(count).columns(cols - wide / 2, wide / 2));
+    backend->activation(dtype == DType::kF32 ? ActivationKind::kGelu : ActivationKind::kGeglu, rotated,
+                        all.rows(count).columns(cols - wide / 2, wide / 2));
     return Outputs{all.download(), {}};
   };
   return {"embed, norm, linear, rope, activation: " + dtype_name(dtype), rows, 1e-4, run,
@@ -67,12 +69,13 @@ Comparison layers(DType dtype, int width, int rows) {
 }
 
 // Each row is the first token of a sample, which forks from a prefix inside a block.
-Comparison attention(KvLayout layout, int heads_per_kv, int prefix, int samples) {
+Comparison attention(KvShape shape, int heads_per_kv, int prefix, int samples, int window = 0) {
   const auto run = [=](const Device& device, int first, int count) {
     const auto backend = device.make();
     const int shared_blocks = prefix / kBlockTokens;
-    const DeviceArray cache(*backend,
-                            std::vector<float>((shared_blocks + 1 + count) * layout.block_floats(), kNan));
+    const DeviceArray cache(
+        *backend, std::vector<float>(
+                      (shared_blocks + 1 + count) * backend->kv_block_bytes(shape) / sizeof(float), kNan));
     std::vector<KvSlot> slots;
     slots.reserve(prefix + count);
     for (int at = 0; at < prefix; ++at) slots.push_back({at / kBlockTokens, at % kBlockTokens});
@@ -86,26 +89,29 @@ Comparison attention(KvLayout layout, int heads_per_kv, int prefix, int samples)
       copies.push_back({shared_blocks, own_block, prefix % kBlockTokens});
       slots.push_back({own_block, prefix % kBlockTokens});
     }
-    const KvLayer layer{cache.data(), layout, layout.layer_count - 1};
-    const int kv_size = layout.kv_head_count * layout.head_dim;
+    const KvCache kv{cache.data(), shape};
+    const int layer = shape.layer_count - 1;
+    const int kv_size = shape.kv_head_count * shape.head_dim;
     const auto write = [&](const StepLayout& step, int first_row) {
       const int rows = static_cast<int>(step.slots.size());
       const DeviceArray both(*backend, random_rows(5, first_row, rows, 2 * kv_size, 1.5F));
-      backend->prepare(step, layout);
-      backend->write_kv(layer, both.rows(rows).columns(0, kv_size),
+      backend->prepare(step, shape, {&window, 1});
+      backend->write_kv(kv, layer, both.rows(rows).columns(0, kv_size),
                         both.rows(rows).columns(kv_size, kv_size));
-      backend->copy_kv(layer);
+      backend->copy_kv(kv, layer);
     };
     write({{}, std::span(slots).first(prefix), {}}, 0);
     write({spans, std::span(slots).last(count), copies}, prefix + first);
     const DeviceArray queries(*backend, random_rows(6, first, count, kv_size * heads_per_kv));
     const DeviceArray out(*backend,
                           std::vector<float>(static_cast<size_t>(count) * kv_size * heads_per_kv, kNan));
-    backend->attention(layer, queries.rows(count), out.rows(count));
+    backend->attention(kv, layer, {AttentionSpec::default_scale(shape.head_dim), window}, queries.rows(count),
+                       out.rows(count));
     return Outputs{out.download(), {}};
   };
-  return {"write_kv, copy_kv, attention: heads of " + std::to_string(layout.head_dim), samples, 2e-5, run,
-          true};
+  return {"write_kv, copy_kv, attention: heads of " + std::to_string(shape.head_dim) + ", window " +
+              std::to_string(window),
+          samples, 2e-5, run, true};
 }
 
 // In a large vocabulary, rounding alone may move a draw to the next token. So there the outputs are those
@@ -265,6 +271,7 @@ std::vector<Comparison> comparisons(bool small) {
       layers(DType::kF32, small ? 77 : 1539, small ? 5 : 67),
       attention({2, 3, 64}, 3, small ? 133 : 2053, small ? 19 : 64),
       attention({1, 1, 128}, 7, small ? 70 : 301, 7),
+      attention({1, 1, 256}, 4, small ? 150 : 1301, 3, small ? 70 : 512),
       sampling(DType::kF32, 1031),
       sampling(DType::kBf16, vocabulary),
       sampling(DType::kF16, small ? 2048 : 50'257),

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "kernels/cuda/runtime.h"
+#include "kernels/kv_layout.h"
 #include "objectives.h"
 
 namespace coppice::test {
@@ -102,7 +103,7 @@ class Jobs {
     const int prefix_blocks = prefix / kBlockTokens;
     const int blocks = (shared ? 1 : samples) * prefix_blocks + samples;
     const size_t layer_bytes = blocks * KvLayout{1, 3, 64}.block_floats() * sizeof(float);
-    const KvLayout layout{copies_of(layer_bytes), 3, 64};
+    const KvShape shape{copies_of(layer_bytes), 3, 64};
     const auto prepare = [=](Backend& backend) -> Turn {
       std::vector<std::vector<int>> tables(samples, std::vector<int>(prefix_blocks));
       std::vector<SequenceSpan> spans;
@@ -111,13 +112,13 @@ class Jobs {
         tables[row].push_back(blocks - 1 - row);
         spans.push_back({row, 1, prefix, tables[row]});
       }
-      backend.prepare({spans, {}, {}}, layout);
-      const int cols = kHeads * layout.head_dim;
-      return [=, &backend, cache = noise(backend, blocks * layout.block_floats()),
+      backend.prepare({spans, {}, {}}, shape, std::vector{0});
+      const int cols = kHeads * shape.head_dim;
+      return [=, &backend, cache = noise(backend, blocks * backend.kv_block_bytes(shape) / sizeof(float)),
               both = noise(backend, size_t{2} * samples * cols)](int turn) {
         const Rows rows = rows_in(both, 2 * samples, cols);
-        backend.attention({static_cast<float*>(cache.get()), layout, turn % layout.layer_count},
-                          rows.slice(0, samples), rows.slice(samples, samples));
+        backend.attention({cache.get(), shape}, turn % shape.layer_count, {0.125F, 0}, rows.slice(0, samples),
+                          rows.slice(samples, samples));
       };
     };
     return {text("attention prefix=", prefix, " samples=", samples, " shared=", shared), 1.0 * layer_bytes,
@@ -184,7 +185,7 @@ std::vector<Timing> timings(bool small) {
   }
   const int width = size(4096, 256);
   all.push_back(jobs.elementwise("norm", width, 2, [](Backend& backend, const Rows& in, const Rows& out) {
-    backend.norm({NormKind::kRms, 1e-5F, in.cols, in.data, nullptr}, in, nullptr, out);
+    backend.norm({NormKind::kRms, 1e-5F, in.cols, in.data, nullptr}, in, nullptr, out, Write::kStore);
   }));
   all.push_back(jobs.elementwise("swiglu", width, 1.5, [](Backend& backend, const Rows& in, const Rows& out) {
     backend.activation(ActivationKind::kSwiglu, in, out.columns(0, in.cols / 2));

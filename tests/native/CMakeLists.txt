@@ -6,7 +6,7 @@ endif()
 if(NOT TARGET coppice_capi)
   list(FILTER test_sources EXCLUDE REGEX capi_test.cpp)
 endif()
-add_executable(coppice_tests main.cpp support.cpp ${test_sources})
+add_executable(coppice_tests main.cpp reference_model.cpp support.cpp ${test_sources})
 target_include_directories(coppice_tests SYSTEM PRIVATE ${DOCTEST_DIR})
 target_compile_definitions(coppice_tests PRIVATE DOCTEST_CONFIG_SUPER_FAST_ASSERTS)  # shortens the build
 target_link_libraries(coppice_tests PRIVATE $<TARGET_NAME_IF_EXISTS:coppice_capi> coppice_fixtures ${tested_cuda})

@@ -21,8 +21,10 @@ void check_norm(Backend& backend, Random& random, NormKind kind, int width) {
   const DeviceArray device_bias(backend, bias);
   const DeviceArray device_picked(backend, picked);
   const DeviceArray device_out(backend, std::vector<float>(picked.size() * cols, kNan));
-  backend.norm({kind, 0.01F, width, device_weight.data(), layer ? device_bias.data() : nullptr},
-               device_in.rows(5), device_picked.data(), device_out.rows(3));
+  for (const Write write : {Write::kStore, Write::kAdd}) {
+    backend.norm({kind, 0.01F, width, device_weight.data(), layer ? device_bias.data() : nullptr},
+                 device_in.rows(5), device_picked.data(), device_out.rows(3), write);
+  }
   const std::vector<float> out = device_out.download();
 
   for (int head = 0; head < 3 * kHeads; ++head) {
@@ -33,7 +35,7 @@ void check_norm(Backend& backend, Random& random, NormKind kind, int width) {
     for (const double value : x) variance += (value - mean) * (value - mean) / width;
     for (int i = 0; i < width; ++i) {
       const double expected = (x[i] - mean) / std::sqrt(variance + 0.01) * weight[i] + (layer ? bias[i] : 0);
-      check_close(out[head * width + i], expected, 3e-6);
+      check_close(out[head * width + i] / 2, expected, 3e-6);
     }
   }
 }
@@ -80,6 +82,8 @@ TEST_CASE("activations match float64, also far out") {
 
     backend.activation(ActivationKind::kSwiglu, device_in.rows(kRows), out.rows(kRows));
     const std::vector<float> swiglu = out.download();
+    backend.activation(ActivationKind::kGeglu, device_in.rows(kRows), out.rows(kRows));
+    const std::vector<float> geglu = out.download();
     backend.activation(ActivationKind::kGelu, device_in.rows(kRows).columns(0, kWidth), out.rows(kRows));
     const std::vector<float> gelu = out.download();
 
@@ -91,6 +95,7 @@ TEST_CASE("activations match float64, also far out") {
       const double smooth =
           x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
       check_close(gelu[i], smooth, 6e-7 * std::abs(smooth) + 1e-7);
+      CHECK(geglu[i] == gelu[i] * in[at + kWidth]);
     }
   });
 }

@@ -143,7 +143,9 @@ TEST_CASE("no schedule changes a bit on a GPU either" * doctest::skip(cuda_devic
 }
 
 TEST_CASE("a GPU refuses heads that its shared memory cannot hold" * doctest::skip(cuda_devices().empty())) {
-  CHECK_THROWS_WITH(cuda_devices()[0].make()->prepare({}, {1, 1, 1024}), doctest::Contains("use 'cpu'"));
+  const std::vector<int> windows = {0};
+  CHECK_THROWS_WITH(cuda_devices()[0].make()->prepare({}, {1, 1, 1024}, windows),
+                    doctest::Contains("use 'cpu'"));
 }
 
 TEST_CASE("a shared prefill survives the abort of its first requester") {

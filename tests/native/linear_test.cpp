@@ -109,8 +109,8 @@ TEST_CASE("embed reads rows back out of a packed weight") {
       const std::vector<int> ids = {36, 0, 17, 17, 15};
       const DeviceArray device_ids(backend, ids);
       const DeviceArray out(backend, std::vector<float>(ids.size() * 21, kNan));
-      backend.embed(table.packed, device_ids.data(), out.rows(5), Write::kStore);
-      backend.embed(table.packed, device_ids.data(), out.rows(5), Write::kAdd);
+      backend.embed(table.packed, device_ids.data(), 0.5F, out.rows(5), Write::kStore);
+      backend.embed(table.packed, device_ids.data(), 1.5F, out.rows(5), Write::kAdd);
       const std::vector<float> values = out.download();
       for (size_t i = 0; i < values.size(); ++i) {
         REQUIRE(values[i] == 2 * table.values[ids[i / 21] * size_t{21} + i % 21]);

@@ -261,7 +261,8 @@ TEST_CASE("edits change the draw as an edited row would, and not the logprob or 
     int turn = 0;
     for (const SamplingParams& params : {SamplingParams{0}, {0.7F, 9, 0.9F}, {1, 0, 1, 0, {1, 0, 4, 0.5F}}}) {
       const DType dtype = kAllDTypes[turn++];
-      const std::vector<float> logits = encode(normals(random, 531, 2), dtype).values;
+      const std::vector<double> rounded = encode(normals(random, 531, 2), dtype).values;
+      const std::vector<float> logits(rounded.begin(), rounded.end());
       const Row row(backend, logits, dtype);
       const std::vector<int>& best = row.ranking();
       // More edited rows than a GPU copies at once, among unedited ones.

@@ -20,14 +20,16 @@ auto tensor_adder(WeightSources& sources, Random& random) {
 
 }  // namespace
 
-ModelSpec tiny_spec() {
-  const LayerSpec layer{{4, 2, 6, AttentionSpec::default_scale(6), 0, 0}, {35, ActivationKind::kSwiglu}};
+ModelSpec tiny_spec(int window) {
+  const LayerSpec windowed{{4, 2, 6, 0.3F, window, 1, true}, {35, ActivationKind::kGeglu}, true};
+  const LayerSpec plain{{4, 2, 6, AttentionSpec::default_scale(6), 0, 0}, {35, ActivationKind::kSwiglu}};
   return {.vocab_size = kTinyVocabulary,
           .hidden_size = 21,
           .context_length = 400,
-          .rope_tables = {{1, 0.1F, 0.01F}},
-          .norm = {NormKind::kRms, 1e-5F},
-          .layers = {layer, layer},
+          .embedding_scale = 1.5F,
+          .rope_tables = {{1, 0.1F, 0.01F}, {0.7F, 0.2F, 0.05F}},
+          .norm = {NormKind::kRms, 1e-5F, 1},
+          .layers = {windowed, plain},
           .heads = {{"head", kTinyVocabulary, true}}};
 }
 
@@ -36,15 +38,21 @@ WeightSources tiny_weights(uint64_t seed) {
   Random random(seed);
   WeightSources sources;
   const auto add = tensor_adder(sources, random);
-  add("embedding", spec.vocab_size, spec.hidden_size, 0.5F);
-  add("finalNorm.weight", 1, spec.hidden_size, 1);
-  for (const std::string layer : {"layers.0.", "layers.1."}) {
-    add(layer + "attentionNorm.weight", 1, spec.hidden_size, 1);
-    add(layer + "qkv.weight", spec.layers[0].attention.qkv_size(), spec.hidden_size, 0.3F);
-    add(layer + "attentionOut.weight", spec.hidden_size, spec.layers[0].attention.query_size(), 0.3F);
-    add(layer + "mlpNorm.weight", 1, spec.hidden_size, 1);
-    add(layer + "mlpIn.weight", spec.layers[0].mlp.in_size(), spec.hidden_size, 0.2F);
-    add(layer + "mlpOut.weight", spec.hidden_size, spec.layers[0].mlp.size, 0.2F);
+  const auto add_norm = [&](const std::string& name, int width) {
+    add(name + "Norm.weight", 1, width, 0.3F);
+  };
+  add("embedding", spec.vocab_size, spec.hidden_size, 0.4F);
+  add_norm("final", spec.hidden_size);
+  for (int index = 0; index < spec.layer_count(); ++index) {
+    const auto& [attention, mlp, has_output_norms] = spec.layers[index];
+    const std::string layer = "layers." + std::to_string(index) + ".";
+    add(layer + "qkv.weight", attention.qkv_size(), spec.hidden_size, 0.3F);
+    add(layer + "attentionOut.weight", spec.hidden_size, attention.query_size(), 0.3F);
+    add(layer + "mlpIn.weight", mlp.in_size(), spec.hidden_size, 0.2F);
+    add(layer + "mlpOut.weight", spec.hidden_size, mlp.size, 0.2F);
+    for (const char* name : {"attention", "mlp", "attentionOut", "mlpOut"})
+      add_norm(layer + name, spec.hidden_size);
+    for (const char* name : {"query", "key"}) add_norm(layer + name, attention.head_dim);
   }
   return sources;
 }
@@ -56,14 +64,16 @@ WeightSources tiny_adapter(uint64_t seed) {
   const auto add = tensor_adder(sources, random);
   add("layers.0.qkv.down", 3, spec.hidden_size, 0.3F);
   add("layers.0.qkv.up", spec.layers[0].attention.qkv_size(), 3, 0.3F);
+  add("layers.0.mlpIn.down", 2, spec.hidden_size, 0.3F);
+  add("layers.0.mlpIn.up", spec.layers[0].mlp.in_size(), 2, 0.3F);
   add("layers.1.mlpOut.down", 1, spec.layers[0].mlp.size, 0.3F);
   add("layers.1.mlpOut.up", spec.hidden_size, 1, 0.3F);
   return sources;
 }
 
-std::unique_ptr<StepLoop> tiny_loop(std::unique_ptr<Backend> backend, int blocks, SchedulerLimits limits) {
-  const ModelSpec spec = tiny_spec();
-  const size_t cache_bytes = spec.kv_layout().block_floats() * sizeof(float) * blocks;
+std::unique_ptr<StepLoop> tiny_loop(std::unique_ptr<Backend> backend, int blocks, SchedulerLimits limits,
+                                    const ModelSpec& spec) {
+  const size_t cache_bytes = backend->kv_block_bytes(spec.kv_shape()) * blocks;
   return std::make_unique<StepLoop>(std::move(backend), spec, tiny_weights(5),
                                     EngineOptions{cache_bytes, limits, {}});
 }

@@ -9,14 +9,15 @@ namespace coppice::test {
 
 constexpr int kTinyVocabulary = 19;
 
-// A two-layer decoder, and random tensors for it.
-ModelSpec tiny_spec();
+// A two-layer decoder, and random tensors for it. The first layer is like Gemma 3's, and the second like
+// Llama's.
+ModelSpec tiny_spec(int window = 21);
 WeightSources tiny_weights(uint64_t seed);
 WeightSources tiny_adapter(uint64_t seed);
 
 // With the same weights on every call, and a cache of `blocks` blocks.
-std::unique_ptr<StepLoop> tiny_loop(std::unique_ptr<Backend> backend, int blocks,
-                                    SchedulerLimits limits = {});
+std::unique_ptr<StepLoop> tiny_loop(std::unique_ptr<Backend> backend, int blocks, SchedulerLimits limits = {},
+                                    const ModelSpec& spec = tiny_spec());
 
 GenerateRequest generation(std::vector<int> prompt, int samples, int max_tokens);
 ScoreRequest scoring(std::vector<int> prompt, std::vector<std::vector<int>> completions);

@@ -12,7 +12,7 @@ UpdateRequest update_to(Weights weights, int version) {
   return {std::make_shared<Weights>(std::move(weights)), version};
 }
 
-// Two samples with an adapter and a penalty beside a plain score, through an update of all but the embedding.
+// Two samples with an adapter and a penalty beside a plain score, through an update of all but two tensors.
 void check_update(const Device& device, int steps_before) {
   const ModelSpec spec = tiny_spec();
   const std::vector<int> prompt(21, 3);
@@ -30,12 +30,13 @@ void check_update(const Device& device, int steps_before) {
   loop->submit(2, scoring(prompt, {scored}));
   for (int step = 0; step < steps_before; ++step) loop->step();
   WeightSources next = tiny_weights(6);
-  next["embedding"][0].read = {};
+  const char* const kept[] = {"embedding", "finalNorm.weight"};
+  for (const char* name : kept) next[name][0].read = {};
   loop->submit(3, update_to(load_weights(*stager, spec, next, {{}, loop->weights().get()}), 2));
   for (; !loop->idle(); loop->verify()) loop->step();
 
   const std::unique_ptr<StepLoop> judges[] = {tiny_loop(device.make(), 5), tiny_loop(device.make(), 5)};
-  next["embedding"] = tiny_weights(5)["embedding"];
+  for (const char* name : kept) next[name] = tiny_weights(5)[name];
   run_alone(*judges[1], update_to(load_weights(*stager, spec, next), 2));
   for (const Event& event : loop->take_events()) {
     for (const Completion& sequence : completions_in(event)) {

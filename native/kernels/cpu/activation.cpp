@@ -11,8 +11,15 @@ constexpr float kGeluCubic = kGeluLinear * 0.044715F;
 
 COPPICE_INLINE Vec gelu_gate(Vec x) { return sigmoid(x * fma(x * x, splat(kGeluCubic), splat(kGeluLinear))); }
 
-// Of x * gate, where gate = sigmoid(v) and v has the slope `inner`.
-COPPICE_INLINE Vec gated_slope(Vec x, Vec gate, Vec inner) {
+// Both activations are x * gate(x), where the gate is a sigmoid.
+COPPICE_INLINE Vec gate_for(ActivationKind kind, Vec x) {
+  return kind == ActivationKind::kSwiglu ? sigmoid(x) : gelu_gate(x);
+}
+
+// Of x * gate.
+COPPICE_INLINE Vec derivative(ActivationKind kind, Vec x, Vec gate) {
+  const Vec inner =  // the derivative of the sigmoid's argument
+      kind == ActivationKind::kSwiglu ? splat(1) : fma(x * x, splat(3 * kGeluCubic), splat(kGeluLinear));
   return fma(x * inner, gate * (splat(1) - gate), gate);
 }
 
@@ -26,9 +33,8 @@ void activation(ActivationKind kind, const Rows& in, const Rows& out, int thread
     for (int i = 0; i < width; i += kLanes) {
       const int count = width - i;
       const Vec x = load_some(source + i, count);
-      store_some(target + i, count,
-                 kind == ActivationKind::kGelu ? x * gelu_gate(x)
-                                               : x * sigmoid(x) * load_some(source + width + i, count));
+      const Vec value = x * gate_for(kind, x);
+      store_some(target + i, count, is_gated(kind) ? value * load_some(source + width + i, count) : value);
     }
   });
 }
@@ -42,15 +48,14 @@ void activation_backward(ActivationKind kind, const Rows& in, const Rows& gradie
     for (int i = 0; i < width; i += kLanes) {
       const int count = width - i;
       const Vec x = load_some(source + i, count);
-      const Vec slope = load_some(gradient.row(row) + i, count);
-      if (kind == ActivationKind::kGelu) {
-        const Vec inner = fma(x * x, splat(3 * kGeluCubic), splat(kGeluLinear));
-        store_some(target + i, count, slope * gated_slope(x, gelu_gate(x), inner));
-      } else {
-        const Vec gate = sigmoid(x);
+      const Vec gate = gate_for(kind, x);
+      const Vec out_gradient = load_some(gradient.row(row) + i, count);
+      if (is_gated(kind)) {
         const Vec up = load_some(source + width + i, count);
-        store_some(target + i, count, slope * up * gated_slope(x, gate, splat(1)));
-        store_some(target + width + i, count, slope * x * gate);
+        store_some(target + i, count, out_gradient * up * derivative(kind, x, gate));
+        store_some(target + width + i, count, out_gradient * x * gate);
+      } else {
+        store_some(target + i, count, out_gradient * derivative(kind, x, gate));
       }
     }
   });

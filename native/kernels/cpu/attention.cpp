@@ -48,11 +48,19 @@ COPPICE_INLINE void multiply_add(Vec (&sums)[Height][Width], const float* left,
   }
 }
 
+// Positions [begin, end) of a segment.
+struct Visible {
+  int begin;
+  int end;
+};
+
 // A "query" is one query head of one row: the heads of a row that share this KV head are neighbours.
 class HeadTask {
  public:
-  HeadTask(const KvLayer& cache, int kv_head, int heads_per_kv, const AttentionRow* rows, int row_count)
+  HeadTask(const KvLayer& cache, const AttentionParams& params, int kv_head, int heads_per_kv,
+           const AttentionRow* rows, int row_count)
       : cache_(cache),
+        params_(params),
         kv_head_(kv_head),
         heads_per_kv_(heads_per_kv),
         head_dim_(cache.layout.head_dim),
@@ -68,7 +76,7 @@ class HeadTask {
   }
 
   void start(const Rows& queries) {
-    const Vec scale = splat(1 / __builtin_sqrtf(static_cast<float>(head_dim_)));
+    const Vec scale = splat(params_.scale);
     for (int query = 0; query < query_count_; ++query) {
       const float* source = head_in(queries, query);
       for (int dim = 0; dim < head_dim_; dim += kLanes) {
@@ -128,9 +136,11 @@ class HeadTask {
     return activations.row(rows_[query / heads_per_kv_].row) + head * head_dim_;
   }
 
-  // How many positions of the run's segment a row may see.
-  int visible(const AttentionRun& run, int row) const {
-    return lesser(kSegmentTokens, rows_[row].position + 1 - run.first_position);
+  // Never empty, since the plan leaves a row out of the segments that it does not see.
+  Visible visible(const AttentionRun& run, int row) const {
+    const int position = rows_[row].position;
+    return {greater(0, window_start(position, params_.window) - run.first_position),
+            lesser(kSegmentTokens, position + 1 - run.first_position)};
   }
 
   void look_ahead(const AttentionRun& run, const AttentionRun* next) {
@@ -149,7 +159,7 @@ class HeadTask {
     lookahead_.floats_per_call = round_up<size_t>(ceil_div(lookahead_.total_floats, calls), kLanes);
   }
 
-  // weights = queries * keys. Lanes past a query's position hold anything until weigh() masks them.
+  // weights = queries * keys. Lanes that a query does not see hold anything until weigh() masks them.
   template <int Height, int Width>
   __attribute__((noinline)) void score_tile(int query, int block) {
     Vec scores[Height][Width];
@@ -170,13 +180,14 @@ class HeadTask {
   }
 
   // Turns a query's scores into exp(score - maximum), rescaling what it has gathered if the maximum grows.
-  void weigh(int query, int count) {
+  void weigh(int query, Visible seen) {
     float* weights = weights_ + query * kSegmentTokens;
     Vec scores[kSegmentBlocks];
     Vec highest = splat(-kInfinity);
     COPPICE_UNROLL for (int v = 0; v < kSegmentBlocks; ++v) {
       scores[v] = load(weights + v * kLanes);
-      if (count < kSegmentTokens) scores[v] = keep_first(scores[v], count - v * kLanes, -kInfinity);
+      if (seen.end < kSegmentTokens) scores[v] = keep_first(scores[v], seen.end - v * kLanes, -kInfinity);
+      if (seen.begin > 0) scores[v] = drop_first(scores[v], seen.begin - v * kLanes, -kInfinity);
       highest = max(highest, scores[v]);
     }
     Vec sum = load(sums_ + query * kLanes);
@@ -198,23 +209,31 @@ class HeadTask {
     store(sums_ + query * kLanes, sum);
   }
 
-  // A query never touches a value past its own position, not even with weight 0: it could be NaN.
-  // So a tile takes the positions that all its queries see, and each query finishes alone.
+  // A query never touches a value that it does not see, not even with weight 0: it could be NaN. So a tile
+  // takes the positions that all its queries see, and each row takes those before and after them alone.
   void add_values(const AttentionRun& run, int first, int count) {
     const int first_row = first / heads_per_kv_;
     const int last_row = (first + count - 1) / heads_per_kv_;
-    int common = kSegmentTokens;
-    for (int row = first_row; row <= last_row; ++row) common = lesser(common, visible(run, row));
-    add_positions(first, count, 0, common);
+    Visible common{0, kSegmentTokens};
     for (int row = first_row; row <= last_row; ++row) {
-      if (visible(run, row) == common) continue;
-      const int begin = greater(first, row * heads_per_kv_);
-      add_positions(begin, lesser(first + count, (row + 1) * heads_per_kv_) - begin, common,
-                    visible(run, row));
+      const Visible own = visible(run, row);
+      common = {greater(common.begin, own.begin), lesser(common.end, own.end)};
     }
+    const auto add_each_row = [&](int begin, int end) {
+      for (int row = first_row; begin < end && row <= last_row; ++row) {
+        const Visible own = visible(run, row);
+        const int query = greater(first, row * heads_per_kv_);
+        add_positions(query, lesser(first + count, (row + 1) * heads_per_kv_) - query,
+                      greater(begin, own.begin), lesser(end, own.end));
+      }
+    };
+    add_each_row(0, common.begin);
+    add_positions(first, count, common.begin, common.end);
+    add_each_row(greater(common.begin, common.end), kSegmentTokens);
   }
 
   void add_positions(int query, int count, int begin, int end) {
+    if (begin >= end) return;
     for (int dim = 0; dim < head_dim_; dim += kAttentionVecs * kLanes) {
       with_tile(count, ceil_div(head_dim_ - dim, kLanes),
                 [&]<int Height, int Width>() { value_tile<Height, Width>(query, dim, begin, end); });
@@ -247,6 +266,7 @@ class HeadTask {
   }
 
   KvLayer cache_;
+  AttentionParams params_;
   int kv_head_;
   int heads_per_kv_;
   int head_dim_;
@@ -266,14 +286,14 @@ class HeadTask {
 
 }  // namespace
 
-void attention(const KvLayer& cache, const AttentionWork& work, const Rows& queries, const Rows& out,
-               int threads) {
+void attention(const KvLayer& cache, const AttentionParams& params, const AttentionWork& work,
+               const Rows& queries, const Rows& out, int threads) {
   const int kv_heads = cache.layout.kv_head_count;
   const int heads_per_kv = queries.cols / cache.layout.head_dim / kv_heads;
   parallel_for(kv_heads * work.group_count, threads, [&](int index) {
     const AttentionGroup& group = work.groups[index % work.group_count];
     const AttentionRun* runs = work.runs + group.first_run;
-    HeadTask task(cache, index / work.group_count, heads_per_kv, work.rows + group.first_row,
+    HeadTask task(cache, params, index / work.group_count, heads_per_kv, work.rows + group.first_row,
                   group.row_count);
     task.start(queries);
     for (int run = 0; run < group.run_count; ++run) {

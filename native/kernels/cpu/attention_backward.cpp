@@ -13,7 +13,6 @@
 namespace coppice::COPPICE_ISA {
 namespace {
 
-using cpu::AttentionGradients;
 using cpu::QueryTile;
 using cpu::TileWave;
 
@@ -65,8 +64,8 @@ struct SmallProduct {
 };
 
 // Transposes the 16 x 16 square at `source`.
-__attribute__((noinline)) void turn_square(const float* source, size_t source_step, float* target,
-                                           size_t target_step) {
+__attribute__((noinline)) void transpose_square(const float* source, size_t source_step, float* target,
+                                                size_t target_step) {
   Vec square[kLanes];
   COPPICE_UNROLL for (int i = 0; i < kLanes; ++i) square[i] = load(source + i * source_step);
   transpose(square);
@@ -76,46 +75,49 @@ __attribute__((noinline)) void turn_square(const float* source, size_t source_st
 // One tile at one KV head. Lanes past its last query hold zeros, and so add nothing.
 class TileTask {
  public:
-  TileTask(const AttentionGradients& problem, const TileWave& wave, int tile, int kv_head)
-      : problem_(problem),
+  TileTask(const KvLayer& cache, const AttentionParams& params, const AttentionGradients& gradients,
+           const TileWave& wave, int tile, int kv_head)
+      : cache_(cache),
+        params_(params),
+        gradients_(gradients),
         tile_(wave.tiles[tile]),
         kv_head_(kv_head),
-        head_dim_(problem.cache.layout.head_dim),
-        stride_(problem.cache.layout.value_dim()),
-        heads_per_kv_(problem.queries.cols / head_dim_ / problem.cache.layout.kv_head_count),
+        head_dim_(cache.layout.head_dim),
+        stride_(cache.layout.value_dim()),
+        heads_per_kv_(gradients.queries.cols / head_dim_ / cache.layout.kv_head_count),
         queries_(wave.workspace + kv_head * wave.head_floats + tile_.offset),
         output_gradient_(queries_ + kLanes * stride_),
         weights_(output_gradient_ + kLanes * stride_),
-        slopes_(weights_ + kLanes * tile_.positions) {}
+        score_gradient_(weights_ + offset(tile_.end)) {}
 
   void find_query_gradient() const {
-    float* const turned_queries = thread_scratch(3 * kLanes * stride_).data;  // [dim][query]
-    float* const turned_gradient = turned_queries + kLanes * stride_;
-    float* const upright = turned_gradient + kLanes * stride_;
+    float* const transposed_queries = thread_scratch(3 * kLanes * stride_).data;  // [dim][query]
+    float* const transposed_gradient = transposed_queries + kLanes * stride_;
+    float* const square = transposed_gradient + kLanes * stride_;
     const Vec baseline = gather();
     for (int dim = 0; dim < head_dim_; dim += kLanes) {
-      turn_square(queries_ + dim, stride_, turned_queries + dim * kLanes, kLanes);
-      turn_square(output_gradient_ + dim, stride_, turned_gradient + dim * kLanes, kLanes);
+      transpose_square(queries_ + dim, stride_, transposed_queries + dim * kLanes, kLanes);
+      transpose_square(output_gradient_ + dim, stride_, transposed_gradient + dim * kLanes, kLanes);
     }
-    for (int first = 0; first < tile_.positions; first += kBlockTokens) {
-      SmallProduct{keys(first), 1, kBlockTokens, turned_queries, kLanes, head_dim_, kLanes, Write::kStore}
-          .into_vectors(visible(first), weights_ + first * kLanes);
-      SmallProduct{values(first), stride_, 1, turned_gradient, kLanes, head_dim_, kLanes, Write::kStore}
-          .into_vectors(visible(first), slopes_ + first * kLanes);
+    for (int first = tile_.begin; first < tile_.end; first += kBlockTokens) {
+      SmallProduct{keys(first), 1, kBlockTokens, transposed_queries, kLanes, head_dim_, kLanes, Write::kStore}
+          .into_vectors(visible(first), weights_ + offset(first));
+      SmallProduct{values(first), stride_, 1, transposed_gradient, kLanes, head_dim_, kLanes, Write::kStore}
+          .into_vectors(visible(first), score_gradient_ + offset(first));
     }
     through_softmax(baseline);
 
-    for (int first = 0; first < tile_.positions; first += kBlockTokens) {
-      const Write write = first == 0 ? Write::kStore : Write::kAdd;
-      SmallProduct{keys(first), kBlockTokens,   1,      slopes_ + first * kLanes,
+    for (int first = tile_.begin; first < tile_.end; first += kBlockTokens) {
+      const Write write = first == tile_.begin ? Write::kStore : Write::kAdd;
+      SmallProduct{keys(first), kBlockTokens,   1,      score_gradient_ + offset(first),
                    kLanes,      visible(first), kLanes, write}
-          .into_vectors(head_dim_, turned_queries);
+          .into_vectors(head_dim_, transposed_queries);
     }
     for (int dim = 0; dim < head_dim_; dim += kLanes) {
-      turn_square(turned_queries + dim * kLanes, kLanes, upright, kLanes);
+      transpose_square(transposed_queries + dim * kLanes, kLanes, square, kLanes);
       for (int query = 0; query < tile_.query_count; ++query) {
-        store_some(head_in(problem_.query_gradient, query) + dim, head_dim_ - dim,
-                   load(upright + query * kLanes) * scale());
+        store_some(head_in(gradients_.query_gradient, query) + dim, head_dim_ - dim,
+                   load(square + query * kLanes) * scale());
       }
     }
   }
@@ -123,24 +125,25 @@ class TileTask {
   // For the block of positions from `first` on.
   void add_kv_gradient(int first) const {
     const auto add = [&](const float* left, const float* right, int first_col) {
-      const Rows out = problem_.kv_gradient.columns(first_col + kv_head_ * head_dim_, head_dim_);
+      const Rows out = gradients_.kv_gradient.columns(first_col + kv_head_ * head_dim_, head_dim_);
       const int* rows = tile_.span->kv_rows + first;
-      SmallProduct{left + first * kLanes, kLanes,    1,          right, stride_,
-                   tile_.query_count,     head_dim_, Write::kAdd}
+      SmallProduct{left + offset(first), kLanes, 1, right, stride_, tile_.query_count, head_dim_, Write::kAdd}
           .into(visible(first), [&](int position) { return out.row(rows[position]); });
     };
-    add(slopes_, queries_, 0);
-    add(weights_, output_gradient_, problem_.kv_gradient.cols / 2);
+    add(score_gradient_, queries_, 0);
+    add(weights_, output_gradient_, gradients_.kv_gradient.cols / 2);
   }
 
  private:
   int row_of(int query) const { return (tile_.first_query + query) / heads_per_kv_; }
-  int visible(int first) const { return lesser(kBlockTokens, tile_.positions - first); }
+  int visible(int first) const { return lesser(kBlockTokens, tile_.end - first); }
+  // Of a position's vector, in weights_ and score_gradient_.
+  size_t offset(int position) const { return static_cast<size_t>(position - tile_.begin) * kLanes; }
   const float* keys(int first) const {
-    return problem_.cache.keys(tile_.span->blocks[first / kBlockTokens], kv_head_);
+    return cache_.keys(tile_.span->blocks[first / kBlockTokens], kv_head_);
   }
-  const float* values(int first) const { return keys(first) + problem_.cache.layout.key_floats(); }
-  COPPICE_INLINE Vec scale() const { return splat(1 / __builtin_sqrtf(static_cast<float>(head_dim_))); }
+  const float* values(int first) const { return keys(first) + cache_.layout.key_floats(); }
+  COPPICE_INLINE Vec scale() const { return splat(params_.scale); }
 
   float* head_in(const Rows& activations, int query) const {
     const int head = kv_head_ * heads_per_kv_ + (tile_.first_query + query) % heads_per_kv_;
@@ -157,28 +160,42 @@ class TileTask {
       };
       Vec products = zeros();
       for (int dim = 0; dim < head_dim_; dim += kLanes) {
-        const Vec gradient = read(problem_.output_gradient, dim);
-        store(queries_ + query * stride_ + dim, read(problem_.queries, dim) * scale());
+        const Vec gradient = read(gradients_.output_gradient, dim);
+        store(queries_ + query * stride_ + dim, read(gradients_.queries, dim) * scale());
         store(output_gradient_ + query * stride_ + dim, gradient);
-        products = fma(gradient, read(problem_.outputs, dim), products);
+        products = fma(gradient, read(gradients_.outputs, dim), products);
       }
       baselines[query] = sum_lanes(products);
     }
     return load(baselines);
   }
 
-  // Turns S into P, and dO V^T into dS.
-  COPPICE_INLINE void through_softmax(Vec baseline) const {
-    const int first_position = tile_.span->first_position;
+  // Sets the scores that a query does not see to -Inf. Lanes past the last query see what it does.
+  COPPICE_INLINE void mask() const {
+    // Counted from the span's start, so that they are exact as floats.
+    const int origin = tile_.span->first_position;
+    const int last_query = tile_.query_count - 1;
     float own[kLanes];
-    for (int query = 0; query < kLanes; ++query) own[query] = static_cast<float>(row_of(query));
-    for (int position = first_position + row_of(0) + 1; position < tile_.positions; ++position) {
-      float* scores = weights_ + position * kLanes;
-      const Vec row = splat(static_cast<float>(position - first_position));
+    for (int query = 0; query < kLanes; ++query)
+      own[query] = static_cast<float>(row_of(lesser(query, last_query)));
+
+    for (int position = origin + row_of(0) + 1; position < tile_.end; ++position) {
+      float* scores = weights_ + offset(position);
+      const Vec row = splat(static_cast<float>(position - origin));
       store(scores, if_greater(row, load(own), splat(-kInfinity), load(scores)));
     }
+    const int last_start = window_start(origin + row_of(last_query), params_.window);
+    for (int position = tile_.begin; position < last_start; ++position) {
+      float* scores = weights_ + offset(position);
+      const Vec last_to_see = splat(static_cast<float>(position + params_.window - 1 - origin));
+      store(scores, if_greater(load(own), last_to_see, splat(-kInfinity), load(scores)));
+    }
+  }
 
-    const size_t end = static_cast<size_t>(tile_.positions) * kLanes;
+  // Turns S into P, and dO V^T into dS.
+  COPPICE_INLINE void through_softmax(Vec baseline) const {
+    mask();
+    const size_t end = offset(tile_.end);
     Vec maximum = splat(-kInfinity);
     for (size_t at = 0; at < end; at += kLanes) maximum = max(maximum, load(weights_ + at));
     Vec total = zeros();
@@ -192,11 +209,13 @@ class TileTask {
     for (size_t at = 0; at < end; at += kLanes) {
       const Vec weight = if_greater(negligible, load(weights_ + at), zeros(), load(weights_ + at)) * share;
       store(weights_ + at, weight);
-      store(slopes_ + at, weight * (load(slopes_ + at) - baseline));
+      store(score_gradient_ + at, weight * (load(score_gradient_ + at) - baseline));
     }
   }
 
-  const AttentionGradients& problem_;
+  const KvLayer& cache_;
+  const AttentionParams& params_;
+  const AttentionGradients& gradients_;
   const QueryTile& tile_;
   int kv_head_;
   int head_dim_;
@@ -204,23 +223,25 @@ class TileTask {
   int heads_per_kv_;
   float* queries_;          // [query][stride_], scaled
   float* output_gradient_;  // [query][stride_]
-  float* weights_;          // [position][query]
-  float* slopes_;           // [position][query]
+  float* weights_;          // [position][query], from the tile's first block on
+  float* score_gradient_;   // [position][query]
 };
 
 }  // namespace
 
-void attention_backward(const AttentionGradients& problem, const TileWave& wave, int threads) {
-  const int kv_heads = problem.cache.layout.kv_head_count;
+void attention_backward(const KvLayer& cache, const AttentionParams& params,
+                        const AttentionGradients& gradients, const TileWave& wave, int threads) {
+  const int kv_heads = cache.layout.kv_head_count;
   parallel_for(kv_heads * wave.tile_count, threads, [&](int task) {
-    TileTask(problem, wave, task % wave.tile_count, task / wave.tile_count).find_query_gradient();
+    TileTask(cache, params, gradients, wave, task % wave.tile_count, task / wave.tile_count)
+        .find_query_gradient();
   });
-  const int blocks = ceil_div(wave.positions, kBlockTokens);
+  const int blocks = ceil_div(wave.end - wave.begin, kBlockTokens);
   parallel_for(kv_heads * blocks, threads, [&](int task) {
-    const int first = task % blocks * kBlockTokens;
+    const int first = wave.begin + task % blocks * kBlockTokens;
     for (int tile = 0; tile < wave.tile_count; ++tile) {
-      if (first < wave.tiles[tile].positions)
-        TileTask(problem, wave, tile, task / blocks).add_kv_gradient(first);
+      if (first >= wave.tiles[tile].begin && first < wave.tiles[tile].end)
+        TileTask(cache, params, gradients, wave, tile, task / blocks).add_kv_gradient(first);
     }
   });
 }

@@ -3,28 +3,20 @@
 
 #include <cstddef>
 
-#include "core/views.h"
 #include "kernels/kv_layout.h"
+#include "kernels/layers.h"
 
 namespace coppice::cpu {
 
 constexpr int kTileQueries = 16;
-
-// Consecutive tokens of one path through a tree, which are consecutive rows of a micro-batch.
-struct PathSpan {
-  int first_row;
-  int row_count;
-  int first_position;
-  const int* blocks;   // of the cache, from position 0
-  const int* kv_rows;  // for each position, its row of AttentionGradients::kv_gradient
-};
 
 // Up to kTileQueries queries of a span that share a KV head. They are counted row by row, then head by head.
 struct QueryTile {
   const PathSpan* span;
   int first_query;
   int query_count;
-  int positions;  // that its last query sees
+  int begin;      // the first position of the first block that any of them sees
+  int end;        // one past the position of the last query
   size_t offset;  // of its floats, within a KV head's share of the workspace
 };
 
@@ -32,18 +24,10 @@ struct QueryTile {
 struct TileWave {
   const QueryTile* tiles;
   int tile_count;
-  int positions;       // the most of any tile
+  int begin;  // these two span those of all its tiles
+  int end;
   size_t head_floats;  // a KV head's share of the workspace
   float* workspace;
-};
-
-struct AttentionGradients {
-  KvLayer cache;
-  Rows queries;
-  Rows outputs;
-  Rows output_gradient;
-  Rows query_gradient;  // written
-  Rows kv_gradient;     // [keys | values], added to
 };
 
 // Queries and output gradients, [query][value_dim] each; weights and score gradients, [position][query] each.

@@ -4,7 +4,8 @@
 
 namespace coppice::cpu {
 
-void AttentionWaves::build(std::span<const PathSpan> spans, const KvLayout& layout, int heads_per_kv) {
+void AttentionWaves::build(std::span<const PathSpan> spans, const KvLayout& layout, int heads_per_kv,
+                           int window) {
   constexpr size_t kWaveFloats = size_t{1} << 19;
   constexpr int kMinWaveTiles = 8;  // so that a long context still has tasks for many threads
 
@@ -13,7 +14,9 @@ void AttentionWaves::build(std::span<const PathSpan> spans, const KvLayout& layo
     const int queries = span.row_count * heads_per_kv;
     for (int first = 0; first < queries; first += kTileQueries) {
       const int count = std::min(kTileQueries, queries - first);
-      tiles_.push_back({&span, first, count, span.first_position + ceil_div(first + count, heads_per_kv), 0});
+      const int start = window_start(span.first_position + first / heads_per_kv, window);
+      tiles_.push_back({&span, first, count, start / kBlockTokens * kBlockTokens,
+                        span.first_position + ceil_div(first + count, heads_per_kv), 0});
     }
   }
 
@@ -22,12 +25,13 @@ void AttentionWaves::build(std::span<const PathSpan> spans, const KvLayout& layo
   for (QueryTile& tile : tiles_) {
     const bool is_full = !waves_.empty() && waves_.back().tile_count >= kMinWaveTiles &&
                          waves_.back().head_floats * layout.kv_head_count >= kWaveFloats;
-    if (waves_.empty() || is_full) waves_.push_back({&tile, 0, 0, 0, nullptr});
+    if (waves_.empty() || is_full) waves_.push_back({&tile, 0, tile.begin, tile.end, 0, nullptr});
     TileWave& wave = waves_.back();
     tile.offset = wave.head_floats;
     ++wave.tile_count;
-    wave.positions = std::max(wave.positions, tile.positions);
-    wave.head_floats += tile_floats(layout, tile.positions);
+    wave.begin = std::min(wave.begin, tile.begin);
+    wave.end = std::max(wave.end, tile.end);
+    wave.head_floats += tile_floats(layout, tile.end - tile.begin);
     most_floats = std::max(most_floats, wave.head_floats * layout.kv_head_count);
   }
 

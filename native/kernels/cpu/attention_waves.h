@@ -8,11 +8,12 @@
 
 namespace coppice::cpu {
 
-// Divides a micro-batch into tiles, and those into waves that stay in the cache. Used by every layer.
+// Divides a micro-batch into tiles, and those into waves that stay in the cache. Used by every layer with its
+// window.
 class AttentionWaves {
  public:
   // Borrows the spans.
-  void build(std::span<const PathSpan> spans, const KvLayout& layout, int heads_per_kv);
+  void build(std::span<const PathSpan> spans, const KvLayout& layout, int heads_per_kv, int window);
   std::span<const TileWave> waves() const { return waves_; }
 
  private:

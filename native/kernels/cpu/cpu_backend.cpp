@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <numeric>
 
 #include "core/machine.h"
 #include "core/thread_pool.h"
+#include "kernels/cpu/cpu_training.h"
 #include "kernels/cpu/int8_panels.h"
 #include "kernels/cpu/kv_cache.h"
 #include "kernels/cpu/logits_loss.h"
@@ -22,7 +24,8 @@ constexpr int kAttentionTasksPerThread = 4;
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const KernelTable& kernels, int threads) : kernels_(kernels), threads_(threads) {}
+  CpuBackend(const KernelTable& kernels, int threads)
+      : kernels_(kernels), threads_(threads), training_(make_training_ops(kernels, threads)) {}
 
   size_t available_bytes() const override { return available_memory_bytes(); }
   size_t logits_bytes() const override { return size_t{32} << 20; }
@@ -52,17 +55,17 @@ class CpuBackend final : public Backend {
     kernels_.quantize(source, first_row, weight, threads_);
   }
 
-  void embed(const PackedWeight& table, const int* ids, const Rows& out, Write write) override {
-    cpu::embed(table, ids, out, write, threads_);
+  void embed(const PackedWeight& table, const int* ids, float scale, const Rows& out, Write write) override {
+    cpu::embed(table, ids, scale, out, write, threads_);
   }
 
   void gather(const Rows& in, const int* rows, const Rows& out) override {
     parallel_rows(out.rows, out.cols, threads_,
-                  [&](int row) { std::copy_n(in.row(rows[row]), out.cols, out.row(row)); });
+                  [&](int row) { std::copy_n(in.row(rows ? rows[row] : row), out.cols, out.row(row)); });
   }
 
-  void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out) override {
-    kernels_.norm(norm, in, rows, out, threads_);
+  void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out, Write write) override {
+    kernels_.norm(norm, in, rows, out, write, threads_);
   }
 
   void linear(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
@@ -70,33 +73,43 @@ class CpuBackend final : public Backend {
     (weight.is_int8 ? kernels_.linear_int8 : kernels_.linear)(in, weight, bias, out, write, threads_);
   }
 
-  void rope(const Rows& heads, const Rows& rotations) override { kernels_.rope(heads, rotations, threads_); }
+  void rope(const Rows& heads, const Rows& rotations) override {
+    kernels_.rope(heads, rotations, false, threads_);
+  }
 
   void activation(ActivationKind kind, const Rows& in, const Rows& out) override {
     kernels_.activation(kind, in, out, threads_);
   }
 
-  void prepare(const StepLayout& step, const KvLayout& layout) override {
+  size_t kv_block_bytes(const KvShape& shape) const override {
+    return float32_layout(shape).block_floats() * sizeof(float);
+  }
+
+  void prepare(const StepLayout& step, const KvShape& shape, std::span<const int> windows) override {
     step_ = step;
     const int rows = std::max(static_cast<int>(step.slots.size()), 1);
-    const int heads = layout.kv_head_count;
+    const int heads = shape.kv_head_count;
     const int for_balance =
         threads_ == 1 ? 1
                       : std::min(ceil_div(threads_ * kAttentionTasksPerThread, heads), rows / kMinGroupRows);
     // Each thread gets as many tasks as the others.
     const int groups =
         round_up(std::max(for_balance, ceil_div(rows, kMaxGroupRows)), threads_ / std::gcd(threads_, heads));
-    plan_.build(step.spans, ceil_div(rows, groups));
+    for (const int window : windows) plans_[window].build(step.spans, ceil_div(rows, groups), window);
   }
 
-  void write_kv(const KvLayer& cache, const Rows& keys, const Rows& values) override {
-    cpu::write_kv(cache, step_.slots, keys, values, threads_);
+  void write_kv(const KvCache& cache, int layer, const Rows& keys, const Rows& values) override {
+    cpu::write_kv(float32_layer(cache, layer), step_.slots, keys, values, threads_);
   }
 
-  void copy_kv(const KvLayer& cache) override { cpu::copy_kv(cache, step_.copies, threads_); }
+  void copy_kv(const KvCache& cache, int layer) override {
+    cpu::copy_kv(float32_layer(cache, layer), step_.copies, threads_);
+  }
 
-  void attention(const KvLayer& cache, const Rows& queries, const Rows& out) override {
-    kernels_.attention(cache, plan_.work(), queries, out, threads_);
+  void attention(const KvCache& cache, int layer, const AttentionParams& params, const Rows& queries,
+                 const Rows& out) override {
+    kernels_.attention(float32_layer(cache, layer), params, plans_.at(params.window).work(), queries, out,
+                       threads_);
   }
 
   void sample(const Matrix& logits, std::span<const SampleQuery> queries,
@@ -114,11 +127,15 @@ class CpuBackend final : public Backend {
     for_each_query(logits, queries.size(), [&](int i) { kernels_.top_tokens(logits, queries[i]); });
   }
 
-  void policy_loss(loss::Loss& loss) override { cpu::policy_loss(loss, {}, threads_); }
+  void policy_loss(loss::Loss& loss, std::span<const loss::RowValues> values) override {
+    cpu::policy_loss(loss, values, threads_);
+  }
 
   std::vector<loss::RowValues> logits_loss(const LogitsProblem& problem, loss::Loss& loss) override {
     return cpu::logits_loss(kernels_, problem, loss, threads_);
   }
+
+  TrainingOps& training() override { return *training_; }
 
  private:
   template <class Body>
@@ -129,7 +146,8 @@ class CpuBackend final : public Backend {
   const KernelTable& kernels_;
   int threads_;
   StepLayout step_;
-  AttentionPlan plan_;
+  std::map<int, AttentionPlan> plans_;  // by window
+  std::unique_ptr<TrainingOps> training_;
 };
 
 }  // namespace

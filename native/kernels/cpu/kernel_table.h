@@ -3,6 +3,7 @@
 #include "core/views.h"
 #include "kernels/attention_runs.h"
 #include "kernels/cpu/attention_tiles.h"
+#include "kernels/kv_layout.h"
 #include "kernels/layers.h"
 #include "kernels/logits_row.h"
 #include "kernels/sampling.h"
@@ -32,10 +33,11 @@ COPPICE_INLINE Operand operand_of(const PackedWeight& weight) {
 using LinearKernel = void(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
                           Write write, int threads);
 using QuantizeKernel = void(const Matrix& source, int first_row, const PackedWeight& weight, int threads);
-using AttentionKernel = void(const KvLayer& cache, const AttentionWork& work, const Rows& queries,
-                             const Rows& out, int threads);
-using NormKernel = void(const Norm& norm, const Rows& in, const int* rows, const Rows& out, int threads);
-using RopeKernel = void(const Rows& heads, const Rows& rotations, int threads);
+using AttentionKernel = void(const KvLayer& cache, const AttentionParams& params, const AttentionWork& work,
+                             const Rows& queries, const Rows& out, int threads);
+using NormKernel = void(const Norm& norm, const Rows& in, const int* rows, const Rows& out, Write write,
+                        int threads);
+using RopeKernel = void(const Rows& heads, const Rows& rotations, bool is_inverse, int threads);
 using ActivationKernel = void(ActivationKind kind, const Rows& in, const Rows& out, int threads);
 using SampleKernel = TokenResult(const Matrix& logits, const SampleQuery& query);
 using LogprobKernel = TokenResult(const Matrix& logits, const LogprobQuery& query);
@@ -46,13 +48,13 @@ using LogitsRowKernel = bool(const LogitsRow& row, loss::RowValues& values);
 using MatmulKernel = void(const Operand& left, const Operand& right, const Rows& out, Write write,
                           int threads);
 
-// The way back: from an operation's input and the gradient of its output, to the gradient of its input.
-// `out` may be `gradient` here, and `in` for an activation.
+// TrainingOps documents these.
 using NormBackwardKernel = void(const Norm& norm, const Rows& in, const Rows& gradient, const Rows& out,
                                 Write write, int threads);
 using ActivationBackwardKernel = void(ActivationKind kind, const Rows& in, const Rows& gradient,
                                       const Rows& out, int threads);
-using AttentionBackwardKernel = void(const AttentionGradients& problem, const TileWave& wave, int threads);
+using AttentionBackwardKernel = void(const KvLayer& cache, const AttentionParams& params,
+                                     const AttentionGradients& gradients, const TileWave& wave, int threads);
 
 // Multiplies and adds in registers alone, and returns how many operations that was.
 using PeakKernel = double(int steps);

@@ -9,7 +9,7 @@ struct Moments {
   Vec scale;  // 1 / deviation
 };
 
-COPPICE_INLINE Moments moments_of(const Norm& norm, const float* in) {
+COPPICE_INLINE Moments compute_moments(const Norm& norm, const float* in) {
   const int width = norm.width;
   float mean = 0;
   if (norm.kind == NormKind::kLayer) {
@@ -26,14 +26,15 @@ COPPICE_INLINE Moments moments_of(const Norm& norm, const float* in) {
           splat(1 / __builtin_sqrtf(sum_lanes(squares) / static_cast<float>(width) + norm.epsilon))};
 }
 
-void normalize(const Norm& norm, const float* in, float* out) {
+void normalize(const Norm& norm, const float* in, float* out, Write write) {
   const int width = norm.width;
-  const auto [mean, scale] = moments_of(norm, in);
+  const auto [mean, scale] = compute_moments(norm, in);
   for (int i = 0; i < width; i += kLanes) {
     const int count = width - i;
     const Vec unit = (load_some(in + i, count) - mean) * scale;
     const Vec bias = norm.bias ? load_some(norm.bias + i, count) : zeros();
-    store_some(out + i, count, fma(unit, load_some(norm.weight + i, count), bias));
+    const Vec value = fma(unit, load_some(norm.weight + i, count), bias);
+    store_some(out + i, count, write == Write::kAdd ? load_some(out + i, count) + value : value);
   }
 }
 
@@ -41,7 +42,7 @@ void normalize(const Norm& norm, const float* in, float* out) {
 // is a layer norm's alone.
 void normalize_backward(const Norm& norm, const float* in, const float* gradient, float* out, Write write) {
   const int width = norm.width;
-  const Moments moments = moments_of(norm, in);
+  const Moments moments = compute_moments(norm, in);
   const auto unit = [&](int i) { return (load_some(in + i, width - i) - moments.mean) * moments.scale; };
   const auto weighted = [&](int i) {
     return load_some(gradient + i, width - i) * load_some(norm.weight + i, width - i);
@@ -52,11 +53,13 @@ void normalize_backward(const Norm& norm, const float* in, const float* gradient
     sum = sum + weighted(i);
     products = fma(weighted(i), unit(i), products);
   }
-  const Vec level = splat(norm.kind == NormKind::kLayer ? sum_lanes(sum) / static_cast<float>(width) : 0);
-  const Vec tilt = splat(sum_lanes(products) / static_cast<float>(width));
+  const Vec mean_gradient =
+      splat(norm.kind == NormKind::kLayer ? sum_lanes(sum) / static_cast<float>(width) : 0);
+  const Vec mean_product = splat(sum_lanes(products) / static_cast<float>(width));
   for (int i = 0; i < width; i += kLanes) {
     const Vec earlier = write == Write::kAdd ? load_some(out + i, width - i) : zeros();
-    store_some(out + i, width - i, fma(weighted(i) - fma(unit(i), tilt, level), moments.scale, earlier));
+    store_some(out + i, width - i,
+               fma(weighted(i) - fma(unit(i), mean_product, mean_gradient), moments.scale, earlier));
   }
 }
 
@@ -70,10 +73,11 @@ void norm_backward(const Norm& norm, const Rows& in, const Rows& gradient, const
   });
 }
 
-void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out, int threads) {
+void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out, Write write, int threads) {
   parallel_rows(out.rows, out.cols, threads, [&](int row) {
     const float* source = in.row(rows ? rows[row] : row);
-    for (int col = 0; col < out.cols; col += norm.width) normalize(norm, source + col, out.row(row) + col);
+    for (int col = 0; col < out.cols; col += norm.width)
+      normalize(norm, source + col, out.row(row) + col, write);
   });
 }
 

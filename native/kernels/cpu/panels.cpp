@@ -42,11 +42,12 @@ void pack(const Matrix& source, int first_row, const PackedWeight& weight, int t
 }
 
 // Reads the panels, so that a tied embedding and output head are stored once.
-void embed(const PackedWeight& table, const int* ids, const Rows& out, Write write, int threads) {
+void embed(const PackedWeight& table, const int* ids, float scale, const Rows& out, Write write,
+           int threads) {
   parallel_rows(out.rows, out.cols, threads, [&](int row) {
     float* target = out.row(row);
     for (int col = 0; col < out.cols; ++col) {
-      const float value = element_at(table.data, table.dtype, packed_index(table, ids[row], col));
+      const float value = element_at(table.data, table.dtype, packed_index(table, ids[row], col)) * scale;
       target[col] = write == Write::kAdd ? target[col] + value : value;
     }
   });

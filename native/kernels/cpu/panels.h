@@ -28,6 +28,6 @@ COPPICE_INLINE size_t packed_index(const PackedWeight& weight, int row, size_t c
 int padded_panels(int rows);  // enough for whole register tiles of every width
 size_t packed_bytes(DType dtype, int rows, int cols);
 void pack(const Matrix& source, int first_row, const PackedWeight& weight, int threads);
-void embed(const PackedWeight& table, const int* ids, const Rows& out, Write write, int threads);
+void embed(const PackedWeight& table, const int* ids, float scale, const Rows& out, Write write, int threads);
 
 }  // namespace coppice::cpu

@@ -3,13 +3,14 @@
 
 namespace coppice::COPPICE_ISA {
 
-void rope(const Rows& heads, const Rows& rotations, int threads) {
+void rope(const Rows& heads, const Rows& rotations, bool is_inverse, int threads) {
   const int half = rotations.cols / 2;
+  const float sign = is_inverse ? -1 : 1;
   parallel_rows(heads.rows, heads.cols, threads, [&](int row) {
     for (int i = 0; i < half; i += kLanes) {
       const int count = half - i;
       const Vec cos = load_some(rotations.row(row) + i, count);
-      const Vec sin = load_some(rotations.row(row) + half + i, count);
+      const Vec sin = load_some(rotations.row(row) + half + i, count) * splat(sign);
       for (int col = i; col < heads.cols; col += rotations.cols) {
         float* pair = heads.row(row) + col;
         const Vec x = load_some(pair, count);

@@ -15,12 +15,11 @@ __global__ void activation_kernel(ActivationKind kind, Rows in, Rows out) {
   const QuadPlace own = own_quad(out.cols);
   if (own.row >= out.rows) return;
   const Quad x = load_quad(in.row(own.row), own.first, out.cols);
-  Quad result;
-  if (kind == ActivationKind::kGelu) {
-    result = quad_of([&](int i) { return gelu(x.at[i]); });
-  } else {
+  Quad result = quad_of(
+      [&](int i) { return kind == ActivationKind::kSwiglu ? x.at[i] * sigmoid(x.at[i]) : gelu(x.at[i]); });
+  if (is_gated(kind)) {
     const Quad up = load_quad(in.row(own.row) + out.cols, own.first, out.cols);
-    result = quad_of([&](int i) { return x.at[i] * sigmoid(x.at[i]) * up.at[i]; });
+    result = quad_of([&](int i) { return result.at[i] * up.at[i]; });
   }
   store_quad(out.row(own.row), own.first, out.cols, result);
 }

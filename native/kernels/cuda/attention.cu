@@ -104,17 +104,21 @@ struct QueryTile {
   int count;
   const float* vectors[kWarpQueries];
   float* partials[kWarpQueries];
-  int visible[kWarpQueries];  // positions of the segment
+  int begins[kWarpQueries];  // a query sees positions [begin, end) of the segment
+  int ends[kWarpQueries];
+
+  __device__ bool sees(int position, int query) const {
+    return position >= begins[query] && position < ends[query];
+  }
 };
 
 struct EveryTerm {
   __device__ bool operator()(int /*index*/, int /*query*/) const { return true; }
 };
 
-__device__ void score_segment(const QueryTile& tile, const Segment& segment, int head_dim, Staging& staging,
-                              LaneValues& scores) {
+__device__ void score_segment(const QueryTile& tile, const Segment& segment, int head_dim, float scale,
+                              Staging& staging, LaneValues& scores) {
   const int positions[2] = {lane_index(), lane_index() + kWarpLanes};
-  const float scale = 1 / sqrtf(static_cast<float>(head_dim));
   for (int first = 0; first < head_dim; first += kWarpCols) {
     LaneValues part;
     COPPICE_CUDA_UNROLL for (int j = 0; j < 2; ++j) {
@@ -131,8 +135,8 @@ __device__ void score_segment(const QueryTile& tile, const Segment& segment, int
 __device__ void weigh_scores(const QueryTile& tile, int value_dim, LaneValues& scores) {
   COPPICE_CUDA_UNROLL for (int q = 0; q < kWarpQueries; ++q) {
     if (q >= tile.count) continue;
-    const float first = lane_index() < tile.visible[q] ? scores[0][q] : -INFINITY;
-    const float second = lane_index() + kWarpLanes < tile.visible[q] ? scores[1][q] : -INFINITY;
+    const float first = tile.sees(lane_index(), q) ? scores[0][q] : -INFINITY;
+    const float second = tile.sees(lane_index() + kWarpLanes, q) ? scores[1][q] : -INFINITY;
     const float maximum = warp_max(fmaxf(first, second));
     scores[0][q] = exp_nonpositive(first - maximum);
     scores[1][q] = exp_nonpositive(second - maximum);
@@ -143,21 +147,30 @@ __device__ void weigh_scores(const QueryTile& tile, int value_dim, LaneValues& s
 
 __device__ void mix_values(const QueryTile& tile, const Segment& segment, int value_dim,
                            const Staging& weights) {
-  int seen_by_all = kSegmentTokens;
-  int seen_by_any = 0;
-  COPPICE_CUDA_UNROLL for (const int visible : tile.visible) {
-    seen_by_all = lesser(seen_by_all, visible);
-    seen_by_any = greater(seen_by_any, visible);
+  // Some queries see [any_begin, all_begin), all see [all_begin, all_end), and some see [all_end, any_end).
+  int any_begin = kSegmentTokens;
+  int all_begin = 0;
+  int all_end = kSegmentTokens;
+  int any_end = 0;
+  COPPICE_CUDA_UNROLL for (int q = 0; q < kWarpQueries; ++q) {
+    any_begin = lesser(any_begin, tile.begins[q]);
+    all_begin = greater(all_begin, tile.begins[q]);
+    all_end = lesser(all_end, tile.ends[q]);
+    any_end = greater(any_end, tile.ends[q]);
   }
+  all_end = greater(all_end, all_begin);
   for (int first = 0; first < value_dim; first += kWarpCols) {
     const int dims[2] = {first + lane_index(), first + lane_index() + kWarpLanes};
     const int cols[2] = {lesser(dims[0], value_dim - 1), lesser(dims[1], value_dim - 1)};
     LaneValues sums = {};
-    weights.multiply(segment.values, value_dim, cols, 0, seen_by_all, EveryTerm(), sums);
-    // A later position is skipped, not weighed by 0: it may hold NaN.
+    // A position that a query does not see is skipped, not weighed by 0: it may hold NaN.
     weights.multiply(
-        segment.values, value_dim, cols, seen_by_all, seen_by_any,
-        [&](int position, int q) { return position < tile.visible[q]; }, sums);
+        segment.values, value_dim, cols, any_begin, all_begin,
+        [&](int position, int q) { return tile.sees(position, q); }, sums);
+    weights.multiply(segment.values, value_dim, cols, all_begin, all_end, EveryTerm(), sums);
+    weights.multiply(
+        segment.values, value_dim, cols, all_end, any_end,
+        [&](int position, int q) { return position < tile.ends[q]; }, sums);
     COPPICE_CUDA_UNROLL for (int j = 0; j < 2; ++j) {
       COPPICE_CUDA_UNROLL for (int q = 0; q < kWarpQueries; ++q) {
         if (q < tile.count && dims[j] < value_dim) tile.partials[q][dims[j]] = sums[j][q];
@@ -168,8 +181,8 @@ __device__ void mix_values(const QueryTile& tile, const Segment& segment, int va
 
 // Block (run, KV head).
 __global__ void __launch_bounds__(kAttentionThreads)
-    segment_kernel(KvLayer cache, const AttentionRow* rows, const AttentionRun* runs, Rows queries,
-                   Partials partials) {
+    segment_kernel(KvLayer cache, AttentionParams params, const AttentionRow* rows, const AttentionRun* runs,
+                   Rows queries, Partials partials) {
   const AttentionRun& run = runs[blockIdx.x];
   const int kv_head = static_cast<int>(blockIdx.y);
   const Segment segment = load_segment(cache, run, kv_head);
@@ -189,10 +202,11 @@ __global__ void __launch_bounds__(kAttentionThreads)
       const int head = kv_head * heads_per_kv + query % heads_per_kv;
       tile.vectors[q] = queries.row(row.row) + head * head_dim;
       tile.partials[q] = partials.of(run.first_position / kSegmentTokens, row.row * heads + head);
-      tile.visible[q] = lesser(row.position - run.first_position + 1, kSegmentTokens);
+      tile.begins[q] = greater(window_start(row.position, params.window) - run.first_position, 0);
+      tile.ends[q] = lesser(row.position - run.first_position + 1, kSegmentTokens);
     }
     LaneValues scores = {};
-    score_segment(tile, segment, head_dim, staging, scores);
+    score_segment(tile, segment, head_dim, params.scale, staging, scores);
     weigh_scores(tile, partials.value_dim, scores);
     staging.fill(scores);
     mix_values(tile, segment, partials.value_dim, staging);
@@ -221,8 +235,8 @@ struct Folded {
 
 // A thread takes a quad of one query. It writes the output if the query's last segment is among these, and
 // otherwise leaves the fold in the first slot of `next`.
-__global__ void fold_kernel(const AttentionRow* rows, Partials partials, int end_segment, Partials next,
-                            int head_dim, Rows out) {
+__global__ void fold_kernel(const AttentionRow* rows, int window, Partials partials, int end_segment,
+                            Partials next, int head_dim, Rows out) {
   const int heads = out.cols / head_dim;
   const QuadPlace own = own_quad(head_dim);
   if (own.row >= partials.query_count) return;
@@ -230,12 +244,13 @@ __global__ void fold_kernel(const AttentionRow* rows, Partials partials, int end
   const int head = own.row % heads;
   const int query = row.row * heads + head;
   const int segment_count = row.position / kSegmentTokens + 1;
-  if (segment_count <= partials.first_segment) return;
+  const int own_first = window_start(row.position, window) / kSegmentTokens;
+  if (segment_count <= partials.first_segment || own_first >= end_segment) return;
 
   const auto read = [&](int segment) {
     return Folded::read(partials.of(segment, query), partials.value_dim, own.first);
   };
-  const int start = greater(partials.first_segment - 1, 0);
+  const int start = greater(partials.first_segment - 1, own_first);
   const int end = lesser(end_segment, segment_count);
   Folded fold = read(start);
   COPPICE_CUDA_UNROLL_4 for (int segment = start + 1; segment < end; ++segment) fold =
@@ -251,12 +266,13 @@ __global__ void fold_kernel(const AttentionRow* rows, Partials partials, int end
 }
 
 // A segment is loaded once for each group of rows. Larger groups load less; more groups fill the GPU better.
-int rows_per_group(std::span<const SequenceSpan> spans, int kv_heads, int multiprocessors) {
+int rows_per_group(std::span<const SequenceSpan> spans, int window, int kv_heads, int multiprocessors) {
   constexpr size_t kBlocksPerMultiprocessor = 2;
   size_t meetings = 0;  // of a row with a segment of a head, about
   for (const SequenceSpan& span : spans) {
+    const int end = span.first_position + span.row_count;
     meetings += static_cast<size_t>(span.row_count) * kv_heads *
-                ceil_div(span.first_position + span.row_count, kSegmentTokens);
+                ceil_div(end - window_start(end - 1, window), kSegmentTokens);
   }
   const size_t rows = meetings / (kBlocksPerMultiprocessor * multiprocessors);
   return static_cast<int>(std::clamp<size_t>(round_up<size_t>(rows, 16), 16, 128));
@@ -264,12 +280,14 @@ int rows_per_group(std::span<const SequenceSpan> spans, int kv_heads, int multip
 
 }  // namespace
 
-void Attention::prepare(Arena& arena, std::span<const SequenceSpan> spans, const KvLayout& layout) {
+void Attention::prepare(Arena& arena, std::span<const SequenceSpan> spans, const KvLayout& layout,
+                        int window) {
   if (attention_shared_bytes(layout) > arena.stream().max_shared_bytes) {
     throw Error("UNAVAILABLE", "device: heads of " + std::to_string(layout.head_dim) +
                                    " do not fit this GPU's shared memory; use 'cpu'");
   }
-  plan_.build(spans, rows_per_group(spans, layout.kv_head_count, arena.queue().multiprocessors()));
+  plan_.build(spans, rows_per_group(spans, window, layout.kv_head_count, arena.queue().multiprocessors()),
+              window);
   const AttentionWork work = plan_.work();
   std::vector<AttentionRun> runs;
   size_t row_count = 0;
@@ -283,35 +301,39 @@ void Attention::prepare(Arena& arena, std::span<const SequenceSpan> spans, const
   std::sort(runs.begin(), runs.end(),
             [](const auto& a, const auto& b) { return a.first_position < b.first_position; });
   first_runs_.clear();
-  for (int run = 0; run <= std::ssize(runs); ++run) {
-    const bool inside = run > 0 && run < std::ssize(runs);
-    if (!inside || runs[run].first_position != runs[run - 1].first_position) first_runs_.push_back(run);
+  first_segment_ = runs.empty() ? 0 : runs.front().first_position / kSegmentTokens;
+  for (int run = 0; run < std::ssize(runs); ++run) {
+    // With a window, a segment between those of two sequences may have no runs.
+    first_runs_.resize(runs[run].first_position / kSegmentTokens - first_segment_ + 1, run);
   }
+  first_runs_.push_back(static_cast<int>(runs.size()));
   rows_ = arena.put(std::span(work.rows, row_count));
   runs_ = arena.put(runs);
 }
 
-void Attention::run(Arena& arena, const KvLayer& cache, const Rows& queries, const Rows& out) const {
+void Attention::run(Arena& arena, size_t partial_bytes, const KvLayer& cache, const AttentionParams& params,
+                    const Rows& queries, const Rows& out) const {
   if (rows_.empty()) return;
   const KvLayout& layout = cache.layout;
   const int segments = static_cast<int>(first_runs_.size()) - 1;
   const int query_count = queries.rows * (queries.cols / layout.head_dim);
   const size_t slot_floats = static_cast<size_t>(query_count) * Partials::record_floats(layout.value_dim());
   const int turn =
-      static_cast<int>(std::clamp<size_t>(partial_bytes_ / (slot_floats * sizeof(float)), 1, segments));
+      static_cast<int>(std::clamp<size_t>(partial_bytes / (slot_floats * sizeof(float)), 1, segments));
 
   // Turns alternate between two areas, since a fold's threads share the statistics that they read.
   const auto area = [&] { return arena.take<float>((turn + 1) * slot_floats).data(); };
-  Partials partials{area(), query_count, layout.value_dim(), 0};
+  const int end_segment = first_segment_ + segments;
+  Partials partials{area(), query_count, layout.value_dim(), first_segment_};
   Partials next{turn < segments ? area() : nullptr, query_count, layout.value_dim(), 0};
-  while (partials.first_segment < segments) {
-    const int end = next.first_segment = lesser(partials.first_segment + turn, segments);
-    const int first_run = first_runs_[partials.first_segment];
-    const dim3 blocks(first_runs_[end] - first_run, layout.kv_head_count);
+  while (partials.first_segment < end_segment) {
+    const int end = next.first_segment = lesser(partials.first_segment + turn, end_segment);
+    const int first_run = first_runs_[partials.first_segment - first_segment_];
+    const dim3 blocks(first_runs_[end - first_segment_] - first_run, layout.kv_head_count);
     launch(arena.stream(), {"attention", blocks, kAttentionThreads, attention_shared_bytes(layout)},
-           segment_kernel, cache, rows_.data(), runs_.data() + first_run, queries, partials);
+           segment_kernel, cache, params, rows_.data(), runs_.data() + first_run, queries, partials);
     launch(arena.stream(), thread_for_each_quad("attention", query_count, layout.head_dim), fold_kernel,
-           rows_.data(), partials, end, next, layout.head_dim, out);
+           rows_.data(), params.window, partials, end, next, layout.head_dim, out);
     std::swap(partials, next);
   }
 }

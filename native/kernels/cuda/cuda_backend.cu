@@ -1,3 +1,5 @@
+#include <map>
+
 #include "kernels/cuda/attention.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/kernels.h"
@@ -18,7 +20,7 @@ class CudaBackend final : public Backend {
       : tensor_cores_(options.tensor_cores),
         step_arrays_(queue_, affordable(kStepBytes)),
         scratch_(queue_, affordable(2 * options.attention_bytes + kProductBytes)),
-        attention_(options.attention_bytes) {}
+        attention_bytes_(options.attention_bytes) {}
 
   size_t available_bytes() const override {
     size_t free = 0;
@@ -46,16 +48,16 @@ class CudaBackend final : public Backend {
     cuda::pack(queue_.stream(), source, first_row, weight);
   }
 
-  void embed(const PackedWeight& table, const int* ids, const Rows& out, Write write) override {
-    cuda::embed(queue_.stream(), table, ids, out, write);
+  void embed(const PackedWeight& table, const int* ids, float scale, const Rows& out, Write write) override {
+    cuda::embed(queue_.stream(), table, ids, scale, out, write);
   }
 
   void gather(const Rows& in, const int* rows, const Rows& out) override {
     cuda::gather(queue_.stream(), in, rows, out);
   }
 
-  void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out) override {
-    cuda::norm(queue_.stream(), norm, in, rows, out);
+  void norm(const Norm& norm, const Rows& in, const int* rows, const Rows& out, Write write) override {
+    cuda::norm(queue_.stream(), norm, in, rows, out, write);
   }
 
   void linear(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
@@ -73,20 +75,29 @@ class CudaBackend final : public Backend {
     cuda::activation(queue_.stream(), kind, in, out);
   }
 
-  void prepare(const StepLayout& step, const KvLayout& layout) override {
+  size_t kv_block_bytes(const KvShape& shape) const override {
+    return float32_layout(shape).block_floats() * sizeof(float);
+  }
+
+  void prepare(const StepLayout& step, const KvShape& shape, std::span<const int> windows) override {
     step_arrays_.reset();
     kv_updates_.prepare(step_arrays_, step.slots, step.copies);
-    attention_.prepare(step_arrays_, step.spans, layout);
+    for (const int window : windows)
+      attention_[window].prepare(step_arrays_, step.spans, float32_layout(shape), window);
   }
 
-  void write_kv(const KvLayer& cache, const Rows& keys, const Rows& values) override {
-    kv_updates_.write(queue_.stream(), cache, keys, values);
+  void write_kv(const KvCache& cache, int layer, const Rows& keys, const Rows& values) override {
+    kv_updates_.write(queue_.stream(), float32_layer(cache, layer), keys, values);
   }
 
-  void copy_kv(const KvLayer& cache) override { kv_updates_.copy(queue_.stream(), cache); }
+  void copy_kv(const KvCache& cache, int layer) override {
+    kv_updates_.copy(queue_.stream(), float32_layer(cache, layer));
+  }
 
-  void attention(const KvLayer& cache, const Rows& queries, const Rows& out) override {
-    attention_.run(scratch_.reset(), cache, queries, out);
+  void attention(const KvCache& cache, int layer, const AttentionParams& params, const Rows& queries,
+                 const Rows& out) override {
+    attention_.at(params.window)
+        .run(scratch_.reset(), attention_bytes_, float32_layer(cache, layer), params, queries, out);
   }
 
   void sample(const Matrix& logits, std::span<const SampleQuery> queries,
@@ -103,7 +114,9 @@ class CudaBackend final : public Backend {
     cuda::top_tokens(scratch_.reset(), logits, queries);
   }
 
-  void policy_loss(loss::Loss& loss) override { cuda::policy_loss(scratch_.reset(), loss, {}); }
+  void policy_loss(loss::Loss& loss, std::span<const loss::RowValues> values) override {
+    cuda::policy_loss(scratch_.reset(), loss, values);
+  }
 
   std::vector<loss::RowValues> logits_loss(const LogitsProblem& problem, loss::Loss& loss) override {
     return cuda::logits_loss(scratch_.reset(), problem, loss);
@@ -117,7 +130,8 @@ class CudaBackend final : public Backend {
   Arena step_arrays_;  // from one prepare() to the next
   Arena scratch_;      // for one operation
   KvUpdates kv_updates_;
-  Attention attention_;
+  size_t attention_bytes_;
+  std::map<int, Attention> attention_;  // by window
 };
 
 }  // namespace

@@ -7,7 +7,8 @@ namespace {
 __global__ void gather_kernel(Rows in, const int* rows, Rows out) {
   const QuadPlace own = own_quad(out.cols);
   if (own.row >= out.rows) return;
-  store_quad(out.row(own.row), own.first, out.cols, load_quad(in.row(rows[own.row]), own.first, out.cols));
+  store_quad(out.row(own.row), own.first, out.cols,
+             load_quad(in.row(rows ? rows[own.row] : own.row), own.first, out.cols));
 }
 
 }  // namespace

@@ -10,7 +10,8 @@
 namespace coppice::cuda {
 
 void gather(const Stream& stream, const Rows& in, const int* rows, const Rows& out);
-void norm(const Stream& stream, const Norm& norm, const Rows& in, const int* rows, const Rows& out);
+void norm(const Stream& stream, const Norm& norm, const Rows& in, const int* rows, const Rows& out,
+          Write write);
 void rope(const Stream& stream, const Rows& heads, const Rows& rotations);
 void activation(const Stream& stream, ActivationKind kind, const Rows& in, const Rows& out);
 

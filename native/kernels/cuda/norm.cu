@@ -7,9 +7,9 @@ namespace {
 
 constexpr int kMaxNormThreads = 256;
 
-// Block (row, head) normalises one stretch of norm.width columns. A thread writes only what it alone read.
+// Block (row, head) normalises one run of norm.width columns. A thread writes only what it alone read.
 __global__ void __launch_bounds__(kMaxNormThreads)
-    norm_kernel(Norm norm, Rows in, const int* rows, Rows out) {
+    norm_kernel(Norm norm, Rows in, const int* rows, Rows out, Write write) {
   BlockReducer& reducer = *shared_memory<BlockReducer>();
   const int row = static_cast<int>(blockIdx.x);
   const int width = norm.width;
@@ -31,17 +31,22 @@ __global__ void __launch_bounds__(kMaxNormThreads)
     const Quad x = load_quad(source, first, width);
     const Quad weight = load_quad(norm.weight, first, width);
     const Quad bias = norm.bias ? load_quad(norm.bias, first, width) : Quad{};
-    store_quad(out.row(row) + col, first, width,
-               quad_of([&](int i) { return fmaf((x.at[i] - mean) * scale, weight.at[i], bias.at[i]); }));
+    Quad values = quad_of([&](int i) { return fmaf((x.at[i] - mean) * scale, weight.at[i], bias.at[i]); });
+    if (write == Write::kAdd) {
+      const Quad before = load_quad(out.row(row) + col, first, width);
+      values = quad_of([&](int i) { return before.at[i] + values.at[i]; });
+    }
+    store_quad(out.row(row) + col, first, width, values);
   }
 }
 
 }  // namespace
 
-void norm(const Stream& stream, const Norm& norm, const Rows& in, const int* rows, const Rows& out) {
+void norm(const Stream& stream, const Norm& norm, const Rows& in, const int* rows, const Rows& out,
+          Write write) {
   const int threads = lesser(round_up(ceil_div(norm.width, kQuad), kWarpLanes), kMaxNormThreads);
   launch(stream, {"norm", dim3(out.rows, out.cols / norm.width), threads, sizeof(BlockReducer)}, norm_kernel,
-         norm, in, rows, out);
+         norm, in, rows, out, write);
 }
 
 }  // namespace coppice::cuda

@@ -4,12 +4,13 @@
 namespace coppice::cuda {
 namespace {
 
-__global__ void embed_kernel(PackedWeight table, const int* ids, Rows out, Write write) {
+__global__ void embed_kernel(PackedWeight table, const int* ids, float scale, Rows out, Write write) {
   const QuadPlace own = own_quad(out.cols);
   if (own.row >= out.rows) return;
   const char* const source = packed_row(table, ids[own.row]);
   Quad values =
       with_dtype(table.dtype, [&]<DType Type>() { return load_aligned_quad<Type>(source, own.first); });
+  values = quad_of([&](int i) { return values.at[i] * scale; });
   if (write == Write::kAdd) {
     const Quad before = load_quad(out.row(own.row), own.first, out.cols);
     values = quad_of([&](int i) { return before.at[i] + values.at[i]; });
@@ -29,8 +30,10 @@ void pack(const Stream& stream, const Matrix& source, int first_row, const Packe
   });
 }
 
-void embed(const Stream& stream, const PackedWeight& table, const int* ids, const Rows& out, Write write) {
-  launch(stream, thread_for_each_quad("embed", out.rows, out.cols), embed_kernel, table, ids, out, write);
+void embed(const Stream& stream, const PackedWeight& table, const int* ids, float scale, const Rows& out,
+           Write write) {
+  launch(stream, thread_for_each_quad("embed", out.rows, out.cols), embed_kernel, table, ids, scale, out,
+         write);
 }
 
 }  // namespace coppice::cuda

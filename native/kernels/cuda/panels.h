@@ -21,6 +21,7 @@ COPPICE_INLINE char* packed_row(const PackedWeight& weight, int row) {
 }
 
 void pack(const Stream& stream, const Matrix& source, int first_row, const PackedWeight& weight);
-void embed(const Stream& stream, const PackedWeight& table, const int* ids, const Rows& out, Write write);
+void embed(const Stream& stream, const PackedWeight& table, const int* ids, float scale, const Rows& out,
+           Write write);
 
 }  // namespace coppice::cuda

@@ -149,11 +149,14 @@ COPPICE_INLINE void store_as(void* data, size_t first, int count, Vec value) {
   if (count < kLanes) std::memcpy(target, tail, count * sizeof(uint16_t));
 }
 
-// Replaces the lanes from `count` on.
-COPPICE_INLINE Vec keep_first(Vec value, int count, float fill) {
+// The lanes before `count` come from `first`, and the others from `rest`.
+COPPICE_INLINE Vec join_at(int count, Vec first, Vec rest) {
   static constexpr float kIndices[kLanes] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  return if_greater(splat(static_cast<float>(count)), load(kIndices), value, splat(fill));
+  return if_greater(splat(static_cast<float>(count)), load(kIndices), first, rest);
 }
+
+COPPICE_INLINE Vec keep_first(Vec value, int count, float fill) { return join_at(count, value, splat(fill)); }
+COPPICE_INLINE Vec drop_first(Vec value, int count, float fill) { return join_at(count, splat(fill), value); }
 
 // Bit i is set where a[i] > b[i].
 COPPICE_INLINE uint32_t greater_bits(Vec a, Vec b) {

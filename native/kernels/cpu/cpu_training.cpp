@@ -1,0 +1,105 @@
+#include "kernels/cpu/cpu_training.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "core/thread_pool.h"
+#include "kernels/cpu/adamw.h"
+#include "kernels/cpu/attention_waves.h"
+#include "kernels/cpu/chunk_loss.h"
+
+namespace coppice::cpu {
+namespace {
+
+class CpuTraining final : public TrainingOps {
+ public:
+  CpuTraining(const KernelTable& kernels, int threads) : kernels_(kernels), threads_(threads) {}
+
+  void zero(const Rows& rows) override {
+    parallel_rows(rows.rows, rows.cols, threads_,
+                  [&](int row) { std::fill_n(rows.row(row), rows.cols, 0.0F); });
+  }
+
+  void scatter_add(const Rows& in, const int* rows, const Rows& out) override {
+    for (int row = 0; row < in.rows; ++row) {
+      const float* const source = in.row(row);
+      float* const target = out.row(rows[row]);
+      for (int col = 0; col < in.cols; ++col) target[col] += source[col];
+    }
+  }
+
+  void transpose(const Rows& in, double scale, const Rows& out) override {
+    for (int row = 0; row < out.rows; ++row) {
+      for (int col = 0; col < out.cols; ++col)
+        out.row(row)[col] = static_cast<float>(scale * in.row(col)[row]);
+    }
+  }
+
+  void add_outer_products(const Rows& left, const Rows& right, const Rows& out) override {
+    kernels_.matmul(operand_of(left, true), operand_of(right), out, Write::kAdd, threads_);
+  }
+
+  void linear_backward(const Rows& gradient, const PackedWeight& weight, const Rows& out,
+                       Write write) override {
+    if (weight.is_int8) throw Error("UNAVAILABLE", "training needs `precision: exact`");
+    kernels_.matmul(operand_of(gradient), operand_of(weight), out, write, threads_);
+  }
+
+  void norm_backward(const Norm& norm, const Rows& in, const Rows& gradient, const Rows& out,
+                     Write write) override {
+    kernels_.norm_backward(norm, in, gradient, out, write, threads_);
+  }
+
+  void rope_backward(const Rows& gradient, const Rows& rotations) override {
+    kernels_.rope(gradient, rotations, true, threads_);
+  }
+
+  void activation_backward(ActivationKind kind, const Rows& in, const Rows& gradient,
+                           const Rows& out) override {
+    kernels_.activation_backward(kind, in, gradient, out, threads_);
+  }
+
+  void prepare_backward(std::span<const PathSpan> spans) override {
+    spans_ = spans;
+    for (auto& [key, plan] : plans_) plan.is_current = false;
+  }
+
+  void attention_backward(const KvCache& cache, int layer, const AttentionParams& params,
+                          const AttentionGradients& gradients) override {
+    const KvLayer own = float32_layer(cache, layer);
+    const int heads_per_kv = gradients.queries.cols / own.layout.head_dim / own.layout.kv_head_count;
+    Plan& plan = plans_[{params.window, heads_per_kv}];
+    if (!plan.is_current) plan.waves.build(spans_, own.layout, heads_per_kv, params.window);
+    plan.is_current = true;
+    for (const TileWave& wave : plan.waves.waves())
+      kernels_.attention_backward(own, params, gradients, wave, threads_);
+  }
+
+  void chunk_loss(const LogitsChunk& chunk, std::span<loss::RowValues> values) override {
+    cpu::chunk_loss(kernels_, chunk, values, threads_);
+  }
+
+  double adamw(const AdamWStep& step, const AdamWArrays& arrays) override {
+    return cpu::adamw(step, arrays, threads_);
+  }
+
+ private:
+  struct Plan {
+    AttentionWaves waves;
+    bool is_current = false;  // built from spans_
+  };
+
+  const KernelTable& kernels_;
+  int threads_;
+  std::span<const PathSpan> spans_;
+  std::map<std::pair<int, int>, Plan> plans_;  // by window and query heads for each KV head
+};
+
+}  // namespace
+
+std::unique_ptr<TrainingOps> make_training_ops(const KernelTable& kernels, int threads) {
+  return std::make_unique<CpuTraining>(kernels, threads);
+}
+
+}  // namespace coppice::cpu

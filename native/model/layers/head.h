@@ -1,0 +1,34 @@
+#pragma once
+
+#include "model/layers/embedding.h"
+
+namespace coppice {
+
+// A linear map of the final hidden states: the logits of tokens, a classifier's labels, or a critic's value.
+class Head {
+ public:
+  Head(const LayerBuilder& builder, const HeadSpec& spec, const Embedding& embedding) : name_(spec.name) {
+    const bool is_int8 = builder.spec.is_int8 && spec.name == HeadSpec::kTokens;
+    // An int8 matrix cannot serve as an embedding, so a tied head then has a copy of its own.
+    weight_ = spec.is_tied && !is_int8 ? embedding.table()
+                                       : builder.matrix(spec.is_tied ? "embedding" : spec.name, spec.size,
+                                                        builder.spec.hidden_size, is_int8);
+  }
+
+  const std::string& name() const { return name_; }
+  int size() const { return weight_.rows; }
+
+  void forward(Backend& backend, const Rows& hidden, const Rows& out) const {
+    backend.linear(hidden, weight_, nullptr, out, Write::kStore);
+  }
+
+  void backward(TrainingOps& training, const Rows& out_gradient, const Rows& hidden_gradient) const {
+    training.linear_backward(out_gradient, weight_, hidden_gradient, Write::kStore);
+  }
+
+ private:
+  std::string name_;
+  PackedWeight weight_{};
+};
+
+}  // namespace coppice

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/backend.h"
+#include "model/tensor_source.h"
+
+namespace coppice {
+
+// The tensors on a device that can be read back. A vector is plain floats.
+using TensorsByName = std::map<std::string, PackedWeight>;
+
+// Checks the shapes of tensors and packs them into one range of device memory, in the order of the calls.
+// Without that memory it only checks and adds up sizes, and its results have null data.
+class WeightLoader {
+ public:
+  struct Options {
+    std::optional<DType> matrix_dtype;  // to round to; default: the sources' own
+    const TensorsByName* current;       // for the sources that keep their values; may be null
+    bool requires_finite;               // of what is read, once it is rounded
+  };
+
+  WeightLoader(Backend& backend, const WeightSources& sources, const Options& options, void* memory)
+      : backend_(backend), sources_(sources), options_(options), memory_(static_cast<std::byte*>(memory)) {}
+
+  bool has(const std::string& name) const { return sources_.contains(name); }
+  // As float32, with `offset` added to each value that is read.
+  const float* vector(const std::string& name, int size, float offset);
+  PackedWeight matrix(const std::string& name, int rows, int cols, bool is_int8);
+
+  size_t used_bytes() const { return used_bytes_; }
+  TensorsByName take_tensors() { return std::move(by_name_); }
+
+ private:
+  const std::vector<TensorSource>& find(const std::string& name) const;
+  const PackedWeight& current(const std::string& name) const;
+  void check_values(const TensorSource& part, const Matrix& values) const;
+  Matrix read_rows(const TensorSource& part, int first, int count);
+  Matrix read_back(const PackedWeight& weight, int first, int count);
+  Matrix convert(const Matrix& values, DType dtype);
+  Matrix widen(const Matrix& values);
+  void* reserve(size_t bytes);
+
+  Backend& backend_;
+  const WeightSources& sources_;
+  Options options_;
+  std::byte* memory_;
+  size_t used_bytes_ = 0;
+  TensorsByName by_name_;
+  // Host memory for the rows in hand.
+  std::vector<std::byte> stored_;
+  std::vector<std::byte> transposed_;
+  std::vector<float> widened_;
+  std::vector<uint16_t> narrowed_;
+};
+
+}  // namespace coppice
