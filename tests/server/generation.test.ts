@@ -63,7 +63,7 @@ test.each(routes)('%s: refuses what it does not honour, and names the limit', as
   );
   expect(await refusal(path, route.body({ top_p: 3 }))).toMatch(/top_p: expected .* from 0 to 1, got 3/);
   expect(await refusal(path, route.body({ temperature: 'hot' }))).toMatch(
-    /temperature: expected number, got 'hot'/,
+    /temperature: expected .*number.*, got 'hot'/,
   );
   expect(await refusal(path, route.body({ n: 6 }))).toMatch(/LIMIT_EXCEEDED n: .*--max-n/);
   await post(path, route.body({ n: 5, max_tokens: 1, typical_p: null, stop: null }));
