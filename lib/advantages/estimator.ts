@@ -60,7 +60,10 @@ export function isDefaultAdvantage(name: string, options: AdvantageOptions): boo
 /** Checks the name and the options at once, and not at the first group. */
 export function createEstimator(name: string, given: AdvantageOptions): Estimator {
   const entry = findEntry(name);
-  if (!entry) throw invalid('`advantage`', `one of ${ADVANTAGE_NAMES.join(', ')}`, name);
+  if (!entry) {
+    const usable = ADVANTAGE_NAMES.filter((each) => 'scope' in (findEntry(each) as Entry));
+    throw invalid('`advantage`', `one of ${usable.join(', ')}`, name);
+  }
   if ('notAnEstimator' in entry)
     throw refusal(name, `${entry.notAnEstimator}. Call advantages.${name} on the finished rows`);
   const { inputs, adapter } = entry;
@@ -98,7 +101,10 @@ export function createEstimator(name: string, given: AdvantageOptions): Estimato
   estimateTogether([], new Tracker()); // the formula checks its options against each other
 
   return {
-    ...{ name, scope, batchOption, needs },
+    name,
+    scope,
+    batchOption,
+    needs,
     columns: sources.flatMap(({ column }) => column ?? []),
     estimate:
       scope === 'batch'
@@ -110,11 +116,8 @@ export function createEstimator(name: string, given: AdvantageOptions): Estimato
 function checkLinks(name: string, samples: readonly Sample[]): void {
   if (samples.every(({ parent }) => parent === null)) return;
   if (new Set(samples.map(({ sample }) => sample)).size === samples.length) return;
-  throw invalid(
-    'episodes',
-    `a group for each rollout of a task, since '${name}' follows their links`,
-    'one for several',
-  );
+  const expected = `a group for each rollout of a task, since '${name}' follows their links`;
+  throw invalid('episodes', expected, 'one for several');
 }
 
 function toSamples(

@@ -20,9 +20,19 @@ export type Read<R extends Readers> = { [K in keyof R]: ReturnType<R[K]> };
 
 /** Accepted even where unused, so that one batch serves many methods. Any other name is a mistake. */
 const STANDARD_INPUTS = [
-  ...(['rewards', 'groups', 'lengths', 'parts', 'answers', 'offsets', 'mask', 'tokens'] as const),
-  ...(['logprobs', 'oldLogprobs', 'refLogprobs', 'entropy'] as const),
-];
+  'rewards',
+  'groups',
+  'lengths',
+  'parts',
+  'answers',
+  'offsets',
+  'mask',
+  'tokens',
+  'logprobs',
+  'oldLogprobs',
+  'refLogprobs',
+  'entropy',
+] as const;
 
 export type CheckedFunction<Input, Options extends s.Fields, Result> = (
   input: Input & { [K in Exclude<(typeof STANDARD_INPUTS)[number], keyof Input>]?: unknown },
@@ -48,10 +58,8 @@ export function tokenFunction<I extends Readers<TokenLayout>, O extends s.Fields
 ): CheckedFunction<Given<I> & Packed, O, Result> {
   return withChecks(inputs, options, (input, settings) => {
     const sequences = readSequences(input as Packed);
-    return formula(
-      { ...readInputs(inputs, input, { rows: sequences.count, sequences }), sequences },
-      settings,
-    );
+    const copies = readInputs(inputs, input, { rows: sequences.count, sequences });
+    return formula({ ...copies, sequences }, settings);
   });
 }
 
@@ -67,10 +75,7 @@ function withChecks<O extends s.Fields, Result>(
 ) {
   let schemas: { input: s.Schema; options: s.Options<O> } | undefined; // built at the first call, not at import
   return (input: object, given: unknown = {}) => {
-    schemas ??= {
-      input: inputNames(Object.keys(inputs)),
-      options: s.options(options),
-    };
+    schemas ??= { input: inputNames(Object.keys(inputs)), options: s.options(options) };
     s.parse('input', schemas.input, input);
     return run(input, s.parse('options', schemas.options, given));
   };

@@ -42,8 +42,12 @@ async function rolledOut(advantage: (typeof ADVANTAGE_NAMES)[number]) {
 
 describe.each(ADVANTAGE_NAMES)('%s', (advantage) => {
   const entry = findEntry(advantage);
-  const scored = (columns: readonly string[] = []) =>
-    score(logWith(columns), { advantage, model: MODEL, refModel: MODEL, threads: 1 });
+  const scored = (columns: readonly string[] = [], needs: readonly Need[] = []) =>
+    score(logWith(columns), {
+      ...{ advantage, format: 'jsonl', threads: 1 },
+      model: needs.includes('logprobs') || needs.includes('entropy') ? MODEL : undefined,
+      refModel: needs.includes('ref_logprobs') ? MODEL : undefined,
+    });
   const trained = (columns: readonly string[] = []) =>
     train(offline(logWith(columns), { advantage, objective: 'reinforce', steps: 1, 'batch-size': 2 }));
 
@@ -74,7 +78,7 @@ describe.each(ADVANTAGE_NAMES)('%s', (advantage) => {
   test('runs in a scoring job, or is refused for what it declares', async () => {
     const reason = reasonAmong(scope === 'batch' ? ['tracker', 'cuts', 'columns'] : ['tracker', 'cuts']);
     if (reason) return expectRefusal(scored(columns), 'INVALID_ARGUMENT', reason);
-    const { rows } = await scored(columns);
+    const { rows } = await scored(columns, needs);
     expect(rows.filter((row) => (row.advantage ?? row.token_advantages) !== null)).toHaveLength(
       REWARDS.length,
     );

@@ -25,9 +25,8 @@ export class Tracker {
       const versions = `the tracker has version ${saved.version}, and this release reads up to ${VERSION}`;
       throw new CoppiceError('INVALID_ARGUMENT', `saved.version: ${versions}; upgrade coppice`);
     }
-    for (const [table, states] of Object.entries(
-      s.parse('saved.tables', tables, saved.tables, { qualified: true }),
-    )) {
+    const checked = s.parse('saved.tables', tables, saved.tables, { qualified: true });
+    for (const [table, states] of Object.entries(checked)) {
       for (const [key, state] of Object.entries(states)) this.write(table, key, state as State);
     }
   }

@@ -14,6 +14,8 @@ import { passingReward, seed } from '../options.js';
 
 const CHOOSES_ROWS = 'chooses rows and gives no advantages';
 
+const uniforms = (count: number, seed: number) => tabulate(count, seededUniforms(seed));
+
 /** DAPO's filter: keeps the groups whose rewards differ, and groups of one. */
 export const dynamicSampling = overRows({
   notAnEstimator: CHOOSES_ROWS,
@@ -44,10 +46,7 @@ export const pfPpo = overRows({
   options: { other: option.choice('random', 'worst'), seed },
   formula({ rewards, groups }, { other, seed }) {
     const best = top(rewards, groups, () => 1);
-    const appeal =
-      other === 'worst'
-        ? negated(rewards)
-        : alongside(tabulate(rewards.length, seededUniforms(seed)), rewards);
+    const appeal = other === 'worst' ? negated(rewards) : alongside(uniforms(rewards.length, seed), rewards);
     const rest = only(appeal, (row) => !best[row]);
     const second = top(rest, groups, () => 1);
     return best.map((isBest, row) => isBest | second[row]);
@@ -80,7 +79,7 @@ export const balancedDrop = overRows({
   formula({ rewards, groups }, { seed }) {
     const centred = centre(rewards, groups);
     const others = moments(outcomes(centred, 0), groups).sum;
-    const lots = only(tabulate(rewards.length, seededUniforms(seed)), (row) => centred[row] < 0);
+    const lots = only(uniforms(rewards.length, seed), (row) => centred[row] < 0);
     const spared = top(lots, groups, (_, group) => others[group]);
     const keep = flagsWhere(rewards.length, (row) => centred[row] >= 0 || spared[row] > 0);
     const kept = only(rewards, (row) => keep[row] > 0);

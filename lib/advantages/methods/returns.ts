@@ -71,7 +71,7 @@ export const gae = overTokens({
   formula(batch, options) {
     estimateInPlace(batch, options.gamma, options.lambda);
     const { rewards: advantages, values: returns } = batch;
-    return { advantages: options.whiten ? whiten(advantages) : advantages, returns: returns };
+    return { advantages: options.whiten ? whiten(advantages) : advantages, returns };
   },
 });
 
@@ -96,7 +96,7 @@ export const vTrace = overTokens({
       (delta, t) => Math.min(clipPolicy, ratios[t]) * (delta + gamma * lambda * next[t]),
     );
     const returns = values.map((value, t) => value + (corrections[t] || 0));
-    return { advantages: advantages, returns: returns };
+    return { advantages, returns };
   },
 });
 

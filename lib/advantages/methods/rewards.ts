@@ -41,12 +41,11 @@ export const aer = overRows({
     ranks: input.column('rank', read.numbers({ min: 0, absent: true })),
   },
   formula({ candidates, ranks }) {
-    const rewards = ranks.map((rank, row) => {
+    return ranks.map((rank, row) => {
       const count = candidates[row];
       if (rank > count) throw invalid(`ranks[${row}]`, `at most candidates[${row}] (${count})`, rank);
       return rank === 0 ? -1 / count : 1 / Math.sqrt(count * rank);
     });
-    return rewards;
   },
 });
 
@@ -89,7 +88,7 @@ export const adaptiveKlInReward = overTokens({
   },
 });
 
-/** Gives rewards: a penalty that grows from 0 to 1 over the last `buffer` tokens before `maxLength`. */
+/** A penalty that grows from 0 to 1 over the last `buffer` tokens before `maxLength`. */
 export const dapoOverlong = overRows({
   scope: 'group',
   gives: 'rewards',
@@ -136,13 +135,13 @@ function budgetRewards(batch: Record<keyof typeof budgeted, Vector>, options: Bu
   });
 }
 
-/** Gives rewards: a correct row earns more under a smaller budget, and less for overrunning it. */
+/** A correct row earns more under a smaller budget, and less for overrunning it. */
 export const hbpoReward = overRows({
   scope: 'group',
   gives: 'rewards',
   inputs: budgeted,
   options: budgeting,
-  formula: (batch, options) => budgetRewards(batch, options),
+  formula: budgetRewards,
 });
 
 /** GRPO of `hbpoReward`, plus how far the rows of the same budget fall short of its full reward. */

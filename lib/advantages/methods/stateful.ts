@@ -105,17 +105,16 @@ export const dcpo = overRows({
       baseline: groups.spread(histories.map(({ mean }) => mean)),
       scale: groups.spread(histories.map(({ variance }) => Math.sqrt(variance))),
     });
-    const milder = tabulate(rewards.length, (row) => {
+    return tabulate(rewards.length, (row) => {
       const { visits } = histories[groups.ids[row]];
       const mostlyRecent = (overall[row] + (visits - 1) * recent[row]) / visits;
       const mostlyOverall = (recent[row] + (visits - 1) * overall[row]) / visits;
       return Math.abs(mostlyRecent) < Math.abs(mostlyOverall) ? mostlyRecent : mostlyOverall;
     });
-    return milder;
   },
 });
 
-/** Gives rewards: adds a bonus for being shorter than the prompt's shortest correct row of earlier steps. */
+/** Adds a bonus for being shorter than the prompt's shortest correct row of earlier steps. */
 export const hapoHistory = overRows({
   scope: 'batch',
   gives: 'rewards',
@@ -127,7 +126,7 @@ export const hapoHistory = overRows({
     moments(correctLengths, groups).min.forEach((shortest, group) => {
       if (shortest < records[group]) tracker.write('hapoHistory', keys[group], { shortest });
     });
-    const shaped = byLength(rewards, lengths, (reward, length, row) => {
+    return byLength(rewards, lengths, (reward, length, row) => {
       const record = records[groups.ids[row]];
       if (record === Infinity) return reward;
       const bonus = Math.cos((Math.PI / 2) * Math.min(length / Math.max(record, 1), 2));
@@ -136,7 +135,6 @@ export const hapoHistory = overRows({
         weight * (reaches(reward, passingReward) ? Math.max(bonus, correctFloor) : Math.min(bonus, 0))
       );
     });
-    return shaped;
   },
 });
 

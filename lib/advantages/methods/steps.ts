@@ -99,12 +99,11 @@ export const brpo = overTokens({
     const returns = scan(expected, 1, sequences);
     const priorsLeft = priors.map((_, budget) => priors.slice(budget).reduce((sum, prior) => sum + prior));
     const againstGroup = centre(returns, sequences.groupTokens(groups).splitBy(budgets));
-    const blended = returns.map((toGo, step) => {
+    return returns.map((toGo, step) => {
       const progress = budgets[step] / priors.length;
       const againstPast = toGo - pastMeans[step] * priorsLeft[budgets[step]];
       return progress * againstPast + (1 - progress) * againstGroup[step];
     });
-    return blended;
   },
   adapter: { needs: ['rewards', 'tokens', 'tree', 'cuts'], run: brpoOfCuts },
 });

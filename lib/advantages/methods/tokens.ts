@@ -56,11 +56,10 @@ export const rlPlus = overTokens({
   inputs: { ...input.grouped, logprobs: input.logprobs, external: input.tokenFlagColumn('external') },
   options: { exponent: option.nonNegative(0.5), epsilon },
   formula({ rewards, groups, logprobs, external, sequences }, { exponent, epsilon }) {
-    const focused = modulate(sequences.spread(zScore(rewards, groups, epsilon)), {
+    return modulate(sequences.spread(zScore(rewards, groups, epsilon)), {
       gate: (t) => external[t] > 0,
       multiplier: (t) => Math.max(-Math.expm1(logprobs[t]), 0) ** exponent,
     });
-    return focused;
   },
 });
 
@@ -151,7 +150,7 @@ export const gtpoTrajectory = overTokens({
     const advantages = modulate(confident, {
       bonus: (row) => -entropyPenalty * meanEntropy[row],
     });
-    return { advantages: sequences.spread(advantages), weights: weights };
+    return { advantages: sequences.spread(advantages), weights };
   },
   adapter: {
     // Its loss is linear in both, so a row needs only their product.

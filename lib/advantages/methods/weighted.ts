@@ -100,9 +100,9 @@ export const copo = overRows({
     const mixed = weights.map((weight, row) => weight * local[row] + (1 - weight) * global[row]);
     return {
       advantages: mixed,
-      local: local,
-      global: global,
-      weights: weights,
+      local,
+      global,
+      weights,
     };
   },
 });
@@ -131,11 +131,10 @@ export const xrpo = overTokens({
   formula({ rewards, groups, logprobs, sequences }, { noveltyWeight, limit, epsilon, passingReward }) {
     const advantages = zScore(rewards, groups, epsilon);
     const likelihoods = centre(alongside(sequences.means(logprobs), rewards), groups).map(Math.exp);
-    const sharpened = modulate(advantages, {
+    return modulate(advantages, {
       gate: (row) => reaches(rewards[row], passingReward) && !Number.isNaN(likelihoods[row]),
       bonus: (row) => Math.min(noveltyWeight * Math.max(1 - likelihoods[row], 0), limit * advantages[row]),
     });
-    return sharpened;
   },
 });
 
@@ -164,10 +163,9 @@ export const apoAsymmetric = overRows({
   formula({ rewards, groups, lengths }, { base, epsilon, passingReward }) {
     const isCorrect = (row: number) => reaches(rewards[row], passingReward);
     const correctLengths = groupMeans(only(lengths, isCorrect), groups);
-    const penalised = modulate(zScore(rewards, groups, epsilon), {
+    return modulate(zScore(rewards, groups, epsilon), {
       gate: (row) => !isCorrect(row) && lengths[row] > correctLengths[row],
       multiplier: (row) => 2 - base ** (correctLengths[row] - lengths[row]),
     });
-    return penalised;
   },
 });
