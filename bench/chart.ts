@@ -1,12 +1,11 @@
 // The README's chart, from what bench/workloads.ts saved: npx jiti bench/chart.ts --help
 import { writeFile } from 'node:fs/promises';
 import * as Plot from '@observablehq/plot';
-import { Command } from 'commander';
 import { parseHTML } from 'linkedom';
-import { bestOf } from './contest.js';
-import { type Report, savedReport } from './options.js';
+import * as s from '../lib/core/schema.js';
+import { keepFastest, readResults } from './results.js';
+import { parseFlags, refuse } from './script.js';
 import { COPPICE, ONE_THREAD } from './systems/coppice.js';
-import type { WorkloadResult } from './workload-tables.js';
 
 const [WIDTH, ROW_HEIGHT, TOP, BOTTOM, PADDING] = [720, 28, 68, 40, 18];
 /** The card brings its own background, since GitHub's theme need not be the one that the browser prefers. */
@@ -16,19 +15,18 @@ svg { --paper: #ffffff; --edge: #d1d9e0; --ink: #1f2328; --faint: #59636e; --our
   svg { --paper: #0d1117; --edge: #3d444d; --ink: #f0f6fc; --faint: #9198a1; --ours: #3fb950; --peer: #59636e; }
 }`;
 
-const command = new Command('chart')
-  .argument('<file>', 'with the group workload', savedReport)
-  .option('--out <file>', 'the picture', 'docs/speed.svg')
-  .parse();
-const { model, machine, threads, rounds, shrink, results } = command
-  .processedArgs[0] as Report<WorkloadResult> & { shrink: number };
-const group = results.find(({ name }) => name === 'group') ?? command.error('the file has no group workload');
+const { out, args } = parseFlags(
+  { out: s.option(s.string, 'the picture', { default: 'docs/speed.svg' }) },
+  '<file>',
+);
+const { model, machine, threads, rounds, shrink = 1, results } = readResults(args[0]);
+const group = results.find(({ name }) => name === 'group') ?? refuse('the file has no group workload');
 
-const bars = bestOf(group.measurements, group.measurements)
+const bars = keepFastest(group.measurements, group.measurements)
   .filter(({ name }) => name !== ONE_THREAD)
   .map(({ name, seconds }) => ({
     name,
-    rate: group.generatedTokens / seconds.median,
+    rate: (group.generatedTokens ?? NaN) / seconds.median,
     fill: Object.values(COPPICE).some((ours) => ours.name === name) ? 'var(--ours)' : 'var(--peer)',
   }))
   .sort((a, b) => b.rate - a.rate);
@@ -74,4 +72,4 @@ const markup = svg.outerHTML.replace(
   /<style>.*<\/style>/s,
   `<title>Sampling speed</title><style>${STYLE}</style>${card}`,
 );
-await writeFile(command.opts().out, `${markup}\n`);
+await writeFile(out, `${markup}\n`);

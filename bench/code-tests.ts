@@ -2,11 +2,14 @@
 // npx jiti bench/code-tests.ts DATA_FOLDER OTHER_CHECKOUT [EVERY_NTH_ROW]
 import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
-import { fileURLToPath, pathToFileURL } from 'node:url';
 import { gunzipSync } from 'node:zlib';
-import type * as coppice from '../lib/index.js';
+import { interleave, measurementTable, timed } from '../lib/bench/harness.js';
+import { padded } from '../lib/text/format.js';
+import { parseFlags, print } from './script.js';
+import { importBuild } from './systems/child.js';
+import { THIS_CHECKOUT } from './systems/coppice.js';
 
 /** bubblewrap does not wait for its sandbox, whose CPU time goes to whoever adopts it. So this runs under one that does. */
 const ADOPT = `
@@ -21,7 +24,7 @@ if (!process.env.COPPICE_ADOPTED) {
   process.exit(spawnSync('python3', ['-c', ADOPT, ...again], { env, stdio: 'inherit' }).status ?? 1);
 }
 
-const [data, other, step = '1'] = process.argv.slice(2);
+const [data, other, step = '1'] = parseFlags({}, '<data>', '<checkout>', '[every]').args;
 const parsed = (bytes: Buffer) =>
   `${bytes}`
     .trim()
@@ -56,34 +59,32 @@ function cpuMs(): number {
   return ticks.reduce((sum, count) => sum + 10 * Number(count), (user + system) / 1000);
 }
 
-const environments = await Promise.all(
-  [resolve(other), fileURLToPath(new URL('..', import.meta.url))].map(async (root) => {
-    const built: typeof coppice = await import(pathToFileURL(join(root, 'dist/index.js')).href);
-    return built.environments.code();
-  }),
+const builds = await Promise.all(
+  [other, THIS_CHECKOUT].map(async (name) => ({ name, env: (await importBuild(name)).environments.code() })),
 );
-const signal = new AbortController().signal;
+const given = { answer: undefined, tokens: new Int32Array(), signal: new AbortController().signal };
 
-for (const [name, rows] of Object.entries(SETS)) {
-  const spent = environments.map(() => ({ wall: 0, cpu: 0, passed: 0 }));
-  // The first row opens the sandboxes, and is not counted. The builds take turns, and turns at going first.
-  for (const [i, { task, text }] of [rows[0], ...rows].entries()) {
-    for (const side of i % 2 ? [0, 1] : [1, 0]) {
-      const [wall, cpu] = [performance.now(), cpuMs()];
-      const input = { task, prompt: task.prompt, answer: undefined, text, tokens: new Int32Array(), signal };
-      const reward = await environments[side].reward({ ...input, finishReason: 'stop' });
-      const elapsed = performance.now() - wall;
+const tables: string[] = [];
+for (const [title, rows] of Object.entries(SETS)) {
+  // A round is a row. The warm-up opens the sandboxes.
+  const candidates = builds.map(({ name, env }) => {
+    let next = 0;
+    const test = async ({ task, text }: (typeof rows)[0]) => {
+      const before = cpuMs();
+      const input = { ...given, task, prompt: task.prompt, text, finishReason: 'stop' as const };
+      const { seconds, result } = await timed(() => env.reward(input));
       await setTimeout(20); // for the sandbox to be waited for
-      if (i === 0) continue;
-      spent[side].wall += elapsed;
-      spent[side].cpu += cpuMs() - cpu;
-      spent[side].passed += Number(reward);
-    }
-  }
-  const [theirs, ours] = spent;
-  const shown = (['wall', 'cpu'] as const).map((kind) => {
-    const [before, after] = [theirs[kind], ours[kind]].map((ms) => (ms / rows.length).toFixed(1));
-    return `${kind} ${before} -> ${after} ms (${(ours[kind] / theirs[kind]).toFixed(2)}x)`;
+      return { seconds, cpuMs: cpuMs() - before, reward: Number(result) };
+    };
+    return { name, warmUp: () => test(rows[0]), run: () => test(rows[next++]) };
   });
-  console.log(`${name}: ${shown.join(', ')}; ${theirs.passed} and ${ours.passed} of ${rows.length} pass`);
+  const mean = (values: number[]) => padded(values.reduce((sum, value) => sum + value) / values.length);
+  tables.push(
+    measurementTable(`${title}, ${rows.length} rows`, await interleave(candidates, rows.length), {
+      'Mean wall ms': ({ runs }) => mean(runs.map((run) => 1000 * run.seconds)),
+      'Mean CPU ms': ({ runs }) => mean(runs.map((run) => run.cpuMs)),
+      'Share that pass': ({ runs }) => mean(runs.map((run) => run.reward)),
+    }),
+  );
 }
+print(...tables);

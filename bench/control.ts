@@ -1,115 +1,149 @@
 // CartPole-v1 beside Gymnasium and EnvPool: npx jiti bench/control.ts --python PYTHON_WITH_BOTH
-import { fileURLToPath } from 'node:url';
-import { parseArgs } from 'node:util';
-import { normals } from '../lib/bench/random.js';
+import assert from 'node:assert/strict';
+import { VectorEnv } from 'coppice';
+import {
+  type Candidate,
+  calibrate,
+  column,
+  label,
+  measurementTable,
+  type Named,
+  ratioColumn,
+  timed,
+} from '../lib/bench/harness.js';
+import { integers } from '../lib/bench/inputs.js';
+import { DYNAMICS } from '../lib/bench/kernels/environments.js';
+import { packagePath } from '../lib/core/package.js';
+import * as s from '../lib/core/schema.js';
 import { cpuInfo } from '../lib/kernels/cpu.js';
-import { describeMachine, formatSummary, formatTable, interleave, summarize } from './measure.js';
-import { type ControlSystem, coppiceSystem, peerSystem, startPeers } from './systems/control-systems.js';
+import { plural } from '../lib/text/format.js';
+import { keepFastest } from './results.js';
+import { choices, count, measure, parseFlags, print, python, rounds } from './script.js';
+import { startPython } from './systems/child.js';
 
-const { values: flags } = parseArgs({
-  options: {
-    python: { type: 'string', default: process.env.COPPICE_PYTHON ?? 'python3' },
-    count: { type: 'string', default: '1024' },
-    rounds: { type: 'string', default: '15' },
-    seconds: { type: 'string', default: '0.3' }, // of one contender's turn
-  },
-});
-const [COUNT, ROUNDS, TURN_SECONDS] = [flags.count, flags.rounds, flags.seconds].map(Number);
 const TRIAL_ROUNDS = 3;
-/** Random actions: an episode lasts about 22 steps, so resets count too. */
-const ACTIONS = Array.from({ length: 64 }, (_, row) =>
-  Array.from(normals(COUNT, 1, row + 1), (value) => (value > 0 ? 1 : 0)),
-);
-const actionsFor = ({ batch }: ControlSystem) => ACTIONS.map((row) => row.slice(0, batch));
 
-function cartPole([position, velocity, angle, rate]: number[], action: number): number[] {
-  const [sin, cos] = [Math.sin(angle), Math.cos(angle)];
-  const push = (20 * action - 10 + 0.05 * rate ** 2 * sin) / 1.1;
-  const swing = (9.8 * sin - cos * push) / (2 / 3 - cos ** 2 / 22);
-  const acceleration = push - (swing * cos) / 22;
-  return [position + velocity / 50, velocity + acceleration / 50, angle + rate / 50, rate + swing / 50];
+const options = parseFlags({
+  python,
+  peers: choices('to run beside Coppice', ['gymnasium', 'envpool'], ['gymnasium', 'envpool']),
+  count: count('environments', 1024),
+  rounds: rounds(15),
+  seconds: s.option(s.seconds, "of one system's turn", { default: 0.3 }),
+});
+
+/** What one call gave. Row r is of environment ids[r], which takes action r of the next call. */
+type Frame = Record<'ids' | 'observations' | 'rewards' | 'terminated' | 'truncated', number[]>;
+
+/** Calls take the rows of `actions` in turn. */
+interface System extends Named {
+  actions: number[][];
+  /** One call for each row. */
+  trace(): Promise<Frame[]>;
+  time(calls: number): Promise<number>;
+  close(): Promise<void>;
+}
+
+/** An episode lasts about 22 random steps, so resets count too. */
+const randomActions = (batch: number) => Array.from({ length: 64 }, (_, row) => [...integers(batch, 2, row)]);
+
+async function coppice(name: string, env: string, workers: number): Promise<System> {
+  const envs = await VectorEnv.create(env, { count: options.count, workers, seed: 0 });
+  await envs.reset();
+  const actions = randomActions(options.count);
+  const rows = actions.map((row) => Int32Array.from(row));
+  const trace = async () => {
+    const frames: Frame[] = [];
+    for (const row of rows) {
+      const step = await envs.step(row);
+      const [observations, rewards, terminated, truncated] = [
+        step.observations,
+        step.rewards,
+        step.terminated,
+        step.truncated,
+      ].map((each) => [...each]);
+      frames.push({ ids: [...row.keys()], observations, rewards, terminated, truncated });
+    }
+    return frames;
+  };
+  const step = async (calls: number) => {
+    for (let call = 0; call < calls; call++) await envs.step(rows[call % rows.length]);
+  };
+  const time = async (calls: number) => (await timed(() => step(calls))).seconds;
+  return { name, settings: plural(workers, 'thread'), actions, trace, time, close: () => envs.close() };
+}
+
+const peers = startPython(options.python, 'control_child.py', [options.count]);
+
+/** For EnvPool, a `batch` below the number of environments means its asynchronous mode. */
+function peer(name: string, kind: 'numpy' | 'sync' | 'envpool', threads = 1, batch = options.count): System {
+  const request = { kind, threads, batch, actions: randomActions(batch) };
+  return {
+    name,
+    settings: plural(threads, 'thread') + (kind === 'envpool' ? `, batches of ${batch}` : ''),
+    actions: request.actions,
+    trace: () => peers.ask(request),
+    time: (calls) => peers.ask({ ...request, calls }),
+    close: peers.close,
+  };
 }
 
 /** Every step must follow from the observation and the action before it, or be the reset after an end. */
-async function verify(name: string, system: ControlSystem): Promise<void> {
-  const actions = actionsFor(system);
+async function verify(system: System): Promise<void> {
   const last = new Map<number, { state: number[]; action: number; hasEnded: boolean }>();
   const checked = { steps: 0, resets: 0 };
-  for (const [call, frame] of (await system.trace(actions)).entries()) {
-    frame.ids.forEach((env, row) => {
+  for (const [call, frame] of (await system.trace()).entries()) {
+    for (const [row, env] of frame.ids.entries()) {
       const state = frame.observations.slice(4 * row, 4 * row + 4);
       const before = last.get(env);
       const hasEnded = Boolean(frame.terminated[row] || frame.truncated[row]);
-      last.set(env, { state, action: actions[call + 1]?.[row], hasEnded });
-      if (!before) return;
-      const expected = cartPole(before.state, before.action);
+      last.set(env, { state, action: system.actions[call + 1]?.[row], hasEnded });
+      if (!before) continue;
+      const expected = DYNAMICS['CartPole-v1'].step(before.state, before.action).observation;
       const excess = Math.max(Math.abs(state[0]) - 2.4, Math.abs(state[2]) - Math.PI / 15);
       const isRight = before.hasEnded
         ? state.every((value) => Math.abs(value) < 0.0501) && frame.rewards[row] === 0 && !hasEnded
         : state.every((value, i) => Math.abs(value - expected[i]) < 1e-5) &&
           frame.rewards[row] === 1 &&
           (Math.abs(excess) < 1e-6 || excess > 0 === Boolean(frame.terminated[row]));
-      if (!isRight)
-        throw new Error(`${name}, ${system.variant}: environment ${env} is wrong at call ${call}`);
+      assert(isRight, `${label(system)}: environment ${env} is wrong at call ${call}`);
       checked[before.hasEnded ? 'resets' : 'steps']++;
-    });
+    }
   }
-  if (!checked.steps || !checked.resets) throw new Error(`${name}, ${system.variant}: too little to check`);
+  assert(checked.steps && checked.resets, `${label(system)}: too little to check`);
 }
 
-/** Warms the system up, and returns a turn of it that gives the seconds for one step of one environment. */
-async function turnOf(system: ControlSystem): Promise<() => Promise<number>> {
-  const actions = actionsFor(system);
-  let calls = 4;
-  while ((await system.time(actions, calls)) < TURN_SECONDS / 4) calls *= 2;
-  calls = Math.ceil((calls * TURN_SECONDS) / (await system.time(actions, calls)));
-  return async () => (await system.time(actions, calls)) / (calls * system.batch);
-}
-
-/** Verifies each variant, and keeps the fastest of a short trial. */
-async function fastest(name: string, variants: ControlSystem[]) {
-  const turns: Record<string, () => Promise<number>> = {};
-  for (const system of variants) {
-    await verify(name, system);
-    turns[system.variant] = await turnOf(system);
-  }
-  const trial = await interleave(turns, variants.length > 1 ? TRIAL_ROUNDS : 1);
-  for (const { name: variant, seconds } of trial) {
-    console.error(`trial of ${name}, ${variant}: ${formatSummary(seconds, 1e9, 1)} ns a step`);
-  }
-  const [best] = trial.toSorted((a, b) => a.seconds.median - b.seconds.median);
-  return [`${name}, ${best.name}`, turns[best.name]] as const;
-}
-
-const { instructionSet, threads } = cpuInfo();
-const threadCounts = [...new Set([1, Math.max(threads - 1, 1), threads])];
-const peers = startPeers(flags.python, COUNT);
-const example = fileURLToPath(new URL('../examples/cartpole.ts', import.meta.url));
-const kinds: Record<string, ControlSystem[]> = {
-  native: [await coppiceSystem('CartPole-v1', COUNT, 1)],
-  TypeScript: await Promise.all(threadCounts.map((workers) => coppiceSystem(example, COUNT, workers))),
-  'Gymnasium numpy': [peerSystem(peers, { kind: 'numpy', threads: 1, batch: COUNT })],
-  EnvPool: threadCounts.flatMap((threads) =>
-    [1, 2, 4].map((parts) =>
-      peerSystem(peers, { kind: 'envpool', threads, batch: Math.ceil(COUNT / parts) }),
-    ),
+const threadCounts = [...new Set([1, Math.max(cpuInfo().threads - 1, 1), cpuInfo().threads])];
+const peerSystems = {
+  gymnasium: [peer('Gymnasium numpy', 'numpy'), peer('Gymnasium sync', 'sync')],
+  envpool: threadCounts.flatMap((threads) =>
+    [1, 2, 4].map((parts) => peer('EnvPool', 'envpool', threads, Math.ceil(options.count / parts))),
   ),
-  'Gymnasium sync': [peerSystem(peers, { kind: 'sync', threads: 1, batch: COUNT })],
 };
-try {
-  const versions = await peers.ask<string[]>({ packages: ['gymnasium', 'envpool', 'numpy'] });
-  const contenders = [];
-  for (const [name, variants] of Object.entries(kinds)) contenders.push(await fastest(name, variants));
-  const results = await interleave(Object.fromEntries(contenders), ROUNDS);
-  const rows = results.map(({ name, rounds, ratio }) => [
-    name,
-    formatSummary(summarize(rounds.map((seconds) => 1 / seconds)), 1e-6, 3),
-    formatSummary(ratio, 1, 1),
-    formatSummary(summarize(rounds.map((seconds, round) => seconds / results[1].rounds[round])), 1, 2),
-  ]);
-  console.log(`${describeMachine()}, ${instructionSet}; ${versions.join(', ')}`);
-  console.log(`${COUNT} environments; median (range) of ${ROUNDS} rounds\n`);
-  console.log(formatTable(['system', 'million steps/s', 'time over native', 'time over TypeScript'], rows));
-} finally {
-  await Promise.all([peers, ...Object.values(kinds).flat()].map((system) => system.close?.()));
+const systems = [
+  await coppice('native', 'CartPole-v1', 1),
+  ...(await Promise.all(
+    threadCounts.map((workers) => coppice('TypeScript', packagePath('examples/cartpole.ts'), workers)),
+  )),
+  ...options.peers.flatMap((name) => peerSystems[name]),
+];
+// A run's seconds are those of one step of one environment.
+const candidates: Candidate[] = [];
+for (const system of systems) {
+  await verify(system);
+  const calls = await calibrate(system.time, options.seconds);
+  const run = async () => ({ seconds: (await system.time(calls)) / (calls * system.actions[0].length) });
+  candidates.push({ name: system.name, settings: system.settings, run });
 }
+const fastest = keepFastest(candidates, await measure(candidates, TRIAL_ROUNDS));
+const measurements = await measure(fastest, options.rounds);
+const versions =
+  options.peers.length > 0 ? await peers.ask<string[]>({ packages: [...options.peers, 'numpy'] }) : [];
+await Promise.all(systems.map((system) => system.close()));
+print(
+  [`${options.count} environments`, ...versions].join(', '),
+  measurementTable('System', measurements, {
+    'million steps/s': column((run) => 1e-6 / run.seconds),
+    'time over native': ratioColumn(measurements[0]),
+    'time over TypeScript': ratioColumn(measurements[1]),
+  }),
+);

@@ -1,64 +1,61 @@
 // int8 beside the exact mode, in speed and in KL: npx jiti bench/precision.ts --help
+import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
-import { Command } from 'commander';
-import { makeWorkload } from '../lib/bench/workloads/workload.js';
-import * as parse from '../lib/cli/parsers.js';
-import { Engine, type EngineCompletion } from '../lib/index.js';
-import { describeMachine, formatSummary, formatTable, interleave, timed } from './measure.js';
+import { Engine, type EngineCompletion } from 'coppice';
+import { column, measurementTable, ratioColumn, timed } from '../lib/bench/harness.js';
+import { createWorkload, generate, workloadSizes } from '../lib/bench/workloads/workload.js';
+import { measure, model, parseFlags, path, print, rounds, shrink } from './script.js';
 
 const MAX_KL = 0.02;
 
-const { model, rounds, data } = new Command('precision')
-  .option('--model <id>', 'hub id or folder', 'HuggingFaceTB/SmolLM2-135M-Instruct')
-  .option('--rounds <n>', 'timed runs of each', parse.integer(1), 5)
-  .requiredOption('--data <file>', 'JSON Lines with a `question`, such as gsm8k-test.jsonl')
-  .parse()
-  .opts<{ model: string; rounds: number; data: string }>();
-
-const [int8, exact] = [await Engine.load(model, { precision: 'int8' }), await Engine.load(model)];
-const { prompts, newTokens, ...sampling } = await makeWorkload('group', exact.tokenizer);
+const options = parseFlags({
+  model,
+  rounds: rounds(5),
+  shrink,
+  data: path('JSON Lines with a `question`, such as gsm8k-test.jsonl'),
+});
+const [int8, exact] = [
+  await Engine.load(options.model, { precision: 'int8' }),
+  await Engine.load(options.model),
+];
+const workload = await createWorkload(workloadSizes('group', options.shrink), exact.tokenizer);
 
 /** KL(int8 || exact) for each token, as the mean of r - 1 - ln r over unfiltered samples. */
-async function divergence(groups: Promise<EngineCompletion[]>[]): Promise<string> {
+async function divergence(groups: EngineCompletion[][]): Promise<string> {
   const terms: number[] = [];
-  for (const samples of await Promise.all(groups)) {
+  for (const samples of groups) {
     const scores = await exact.score({
       prompt: samples[0].promptTokens,
       completions: samples.map(({ tokens }) => tokens),
     });
-    for (const [i, { samplingLogprobs }] of samples.entries()) {
-      const gaps = Array.from(samplingLogprobs, (logprob, t) => scores[i].logprobs[t] - logprob);
-      terms.push(...gaps.map((gap) => Math.expm1(gap) - gap));
-    }
+    const gaps = samples.flatMap((sample, i) =>
+      Array.from(sample.samplingLogprobs, (logprob, t) => scores[i].logprobs[t] - logprob),
+    );
+    terms.push(...gaps.map((gap) => Math.expm1(gap) - gap));
   }
   const kl = terms.reduce((a, b) => a + b) / terms.length;
-  if (!(kl < MAX_KL)) throw new Error(`the KL is ${kl}`);
+  assert(kl < MAX_KL, `the KL is ${kl}`);
   return `${kl.toFixed(4)} over ${terms.length} tokens`;
 }
 
-const group = (engine: Engine, topP: number) =>
-  prompts.map((prompt) =>
-    engine.generate({ prompt, ...sampling, topP, maxTokens: newTokens, ignoreEos: true, seed: 0 }),
-  );
-const questions = readFileSync(data, 'utf8')
-  .split('\n', 16)
-  .map((line) => [{ role: 'user', content: JSON.parse(line).question }]);
+const questions = readFileSync(options.data, 'utf8').split('\n', Math.ceil(16 / options.shrink));
+const ask = (line: string) =>
+  int8.generate({
+    prompt: [{ role: 'user', content: JSON.parse(line).question }],
+    n: 2,
+    maxTokens: 128,
+    seed: 0,
+  });
+const divergences = [
+  `KL on the group's prompts: ${await divergence(await generate(int8, { ...workload, topP: 1 }))}`,
+  `KL on ${questions.length} questions: ${await divergence(await Promise.all(questions.map(ask)))}`,
+];
 
-console.log(`${describeMachine()}; ${model}`);
-console.log(`KL on the group's prompts: ${await divergence(group(int8, 1))}`);
-console.log(
-  `KL on 16 questions: ${await divergence(questions.map((prompt) => int8.generate({ prompt, n: 2, maxTokens: 128, seed: 0 })))}\n`,
-);
-
-const contender = (engine: Engine) => async () => {
-  await engine.clearCache();
-  return (await timed(() => Promise.all(group(engine, sampling.topP)))).seconds;
-};
-const results = await interleave({ int8: contender(int8), exact: contender(exact) }, rounds);
-console.log(
-  formatTable(
-    ['Group', 'Seconds', 'Ratio'],
-    results.map(({ name, seconds, ratio }) => [name, formatSummary(seconds), formatSummary(ratio)]),
-  ),
-);
+const candidates = Object.entries({ int8, exact }).map(([name, engine]) => ({
+  name,
+  run: () => engine.clearCache().then(() => timed(() => generate(engine, workload))),
+}));
+const measurements = await measure(candidates, options.rounds);
 await Promise.all([int8.close(), exact.close()]);
+const columns = { Seconds: column((run) => run.seconds), Ratio: ratioColumn(measurements[0]) };
+print(options.model, divergences.join('\n'), measurementTable('Group', measurements, columns));

@@ -1,20 +1,19 @@
 // Random weights in a folder that the peers' converters read too: npx jiti bench/random-model.ts --help
 import { copyFile, cp, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { Command } from 'commander';
 import { parseShape } from '../lib/bench/shapes.js';
 import { withRandomModel } from '../lib/bench/workloads/random-model.js';
-import * as parse from '../lib/cli/parsers.js';
+import * as s from '../lib/core/schema.js';
 import { openCheckpoint } from '../lib/model/checkpoint.js';
+import { count, DEFAULT_MODEL, parseFlags, path } from './script.js';
 
-const { shape, tokenizer, deviation, out } = new Command('random-model')
-  .option('--shape <name>', 'as in `coppice bench`', '0.5B')
-  .option('--tokenizer <id>', 'a model with no larger a vocabulary', 'HuggingFaceTB/SmolLM2-135M-Instruct')
+const { shape, tokenizer, deviation, out } = parseFlags({
+  shape: s.option(s.string, 'as in `coppice bench`', { default: '0.5B' }),
+  tokenizer: s.option(s.string, 'a model with no larger a vocabulary', { default: DEFAULT_MODEL }),
   // Samplers that sort are slower on a flat distribution than on a real model's, which would flatter Coppice.
-  .option('--deviation <size>', 'of the logits', parse.integer(1), 10)
-  .requiredOption('--out <folder>', 'a new one')
-  .parse()
-  .opts<{ shape: string; tokenizer: string; deviation: number; out: string }>();
+  deviation: count('of the logits', 10),
+  out: path('a new folder'),
+});
 
 const source = (await openCheckpoint(tokenizer)).folder;
 const keep = (folder: string) => cp(folder, out, { recursive: true, force: false, errorOnExist: true });

@@ -1,29 +1,28 @@
 // `coppice rollout` at two sizes, with one size of cache: npx jiti bench/rollout-scale.ts --help
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import * as parse from '../lib/cli/parsers.js';
+import { column, measurementTable, ratioColumn } from '../lib/bench/harness.js';
+import { checkpointShape } from '../lib/bench/shapes.js';
+import * as s from '../lib/core/schema.js';
 import { openCheckpoint } from '../lib/model/checkpoint.js';
-import { inTemporaryFolder, runRollout } from './command.js';
-import { contest, ratioOf, summaryOf } from './contest.js';
-import { formatSummary, formatTable } from './measure.js';
-import { benchCommand, type CommonOptions, reporter } from './options.js';
+import { RESULT_FIELDS, recorder } from './results.js';
+import { parseFlags, refuse, runRollout, temporaryFolder } from './script.js';
 
 const [N, MAX_TOKENS] = [4, 12];
 /** Both jobs are many times this, so that neither spends much of its time on a batch that is filling or draining. */
 const CONCURRENCY = 32;
 
-const command = benchCommand('rollout-scale')
-  .option(
-    '--prompts <count>',
-    'of the smaller job; the larger has ten times as many',
-    parse.integer(1, 900),
-    64,
-  )
-  .option('--cache-size <size>', 'which the smaller job must fill', parse.size, 64 * 2 ** 20);
-const options = command.parse().opts<CommonOptions & { prompts: number; cacheSize: number }>();
+const options = parseFlags({
+  ...RESULT_FIELDS,
+  prompts: s.option(s.integer(1, 900), 'of the smaller job; the larger has ten times as many', {
+    default: 64,
+  }),
+  cacheSize: s.option(s.size, 'which the smaller job must fill', { default: 64 * 2 ** 20, shown: '64M' }),
+});
 const { model, threads, prompts, cacheSize } = options;
-const { spec } = await openCheckpoint(model);
-const cacheTokens = cacheSize / (8 * spec.layerCount * spec.kvHeadCount * spec.headDim);
+const { layers, kvHeads, headDim } = checkpointShape(model, await openCheckpoint(model));
+const cacheTokens = Math.floor(cacheSize / (8 * layers * kvHeads * headDim));
+const [data, out] = ['tasks.jsonl', 'run'].map((name) => join(temporaryFolder(), name));
 
 /** All of one length. They part within the shop's number, whose digits are reversed so that any two part as early. */
 function line(index: number): string {
@@ -33,45 +32,35 @@ function line(index: number): string {
   return `${JSON.stringify({ question, answer: String(boxes * each) })}\n`;
 }
 
-async function rollout(folder: string, count: number) {
-  const data = join(folder, 'tasks.jsonl');
+async function rollout(count: number) {
   await writeFile(data, Array.from({ length: count }, (_, i) => line(i)).join(''));
-  const flags = {
-    ...{ model, threads, data, 'no-chat': true, 'cache-size': cacheSize, concurrency: CONCURRENCY },
-    ...{ n: N, 'max-tokens': MAX_TOKENS, seed: 0 },
-  };
-  const run = await runRollout(join(folder, 'run'), flags, count * N);
+  const engine = { model, threads, 'cache-size': cacheSize, concurrency: CONCURRENCY };
+  const run = await runRollout(
+    out,
+    { ...engine, data, 'no-chat': true, n: N, 'max-tokens': MAX_TOKENS, seed: 0 },
+    count * N,
+  );
   const tokens = run.prefilledTokens + run.generatedTokens;
   if (count >= prompts && tokens < cacheTokens)
-    throw new Error(`${count} prompts do not fill the cache: lower --cache-size`);
+    refuse(`${count} prompts do not fill the cache: lower --cache-size`);
   return { ...run, tokens };
 }
 
-const report = reporter(options, { prompts, cacheSize });
-const outcome = await inTemporaryFolder(async (folder) => {
-  await rollout(folder, 1); // warms the page cache
-  const entrants = [prompts, 10 * prompts].map((count) => ({
-    name: `${count}`,
-    run: () => rollout(folder, count),
-  }));
-  return contest(entrants, options.rounds);
-});
-type Run = Awaited<ReturnType<typeof rollout>>;
-const figures: [string, (run: Run) => number, number][] = [
-  ['Seconds, the whole process', (run) => run.seconds, 1],
-  ['Seconds, without start-up and load', (run) => run.busySeconds, 1],
-  ['Tokens prefilled or generated', (run) => run.tokens, 0],
-  ['Peak MiB', (run) => run.peakBytes / 2 ** 20, 0],
-];
-const { measurements: jobs } = outcome;
-const rows = figures.map(([title, figure, digits]) => [
-  title,
-  ...jobs.map((job) => formatSummary(summaryOf(job, figure), 1, digits)),
-  jobs[1] ? formatSummary(ratioOf(jobs[1], jobs[0], figure)) : '',
-]);
-const header = [
-  `A cache of ${Math.floor(cacheTokens)} tokens`,
-  ...jobs.map(({ name }) => `${name} prompts`),
-  'Ratio',
-];
-await report({ name: 'rollout-scale', ...outcome }, formatTable(header, rows));
+await rollout(1); // warms the page cache
+const jobs = [prompts, 10 * prompts].map((count) => ({
+  name: `${count} prompts`,
+  run: () => rollout(count),
+}));
+await recorder(options, { prompts, cacheSize })({ name: 'rollout-scale' }, jobs, (all) =>
+  [
+    { title: 'Seconds, the whole process', key: 'seconds' as const },
+    { title: 'Seconds, without start-up and load', key: 'busySeconds' as const },
+    { title: `Tokens computed, in a cache of ${cacheTokens}`, key: 'tokens' as const },
+    { title: 'Peak MiB', key: 'peakMiB' as const },
+  ].map(({ title, key }) =>
+    measurementTable(title, all, {
+      value: column((run) => run[key]),
+      ratio: ratioColumn(all[0], (run) => run[key]),
+    }),
+  ),
+);

@@ -1,40 +1,28 @@
-// Top-p sampling beside its floor, one max-and-exp pass over the same logits: npx jiti bench/sampling.ts
+// Top-p sampling beside its lower bound, one max-and-exp pass over the same logits: npx jiti bench/sampling.ts --help
+import { column, interleave, measurementTable, ratioColumn, timed } from '../lib/bench/harness.js';
+import { normals, toMatrix } from '../lib/bench/inputs.js';
+import { logprobsProblem, sampleProblem } from '../lib/bench/kernels/sampling.js';
+import { count, parseFlags, print, rounds, threads } from './script.js';
 
-import { topPReferences, verifyDraws } from '../lib/bench/kernels/softmax-reference.js';
-import { normals } from '../lib/bench/random.js';
-import { sample, tokenLogprobs } from '../lib/index.js';
-import { cpuInfo } from '../lib/kernels/cpu.js';
-import { describeMachine, formatSummary, formatTable, interleave, timed } from './measure.js';
+const options = parseFlags({ rounds: rounds(101), rows: count('of logits', 64), threads });
+/** Of the logits. */
+const DEVIATIONS = { flat: 1, broad: 3, peaked: 6 };
 
-const ROWS = 64;
-const TOP_P = 0.95;
-const ROUNDS = 101;
-/** The standard deviation of the logits. */
-const SHAPES = { flat: 1, broad: 3, peaked: 6 };
-
-const rows: string[][] = [];
+const tables: string[] = [];
 for (const cols of [49_152, 151_936]) {
-  for (const [shape, deviation] of Object.entries(SHAPES)) {
-    const logits = { data: normals(ROWS * cols, deviation), rows: ROWS, cols };
-    const references = topPReferences(logits, TOP_P);
-    verifyDraws(references, sample(logits, { topP: TOP_P, seed: 0 }));
-    const { kept } = references[0];
-    const tokens = new Int32Array(ROWS);
-    const [floor, topP] = await interleave(
-      {
-        floor: async () => (await timed(() => tokenLogprobs(logits, tokens))).seconds,
-        topP: async () => (await timed(() => sample(logits, { topP: TOP_P }))).seconds,
-      },
-      ROUNDS,
-    );
-    const perRow = [floor, topP].map(({ seconds }) => formatSummary(seconds, 1e6 / ROWS, 1));
-    rows.push([`${cols}, ${shape}`, `${kept}`, ...perRow, formatSummary(topP.ratio)]);
+  for (const [kind, deviation] of Object.entries(DEVIATIONS)) {
+    const logits = toMatrix(normals(options.rows * cols, deviation), cols);
+    const problems = { 'max and exp': logprobsProblem(logits), 'top-p': sampleProblem(logits) };
+    const candidates = Object.entries(problems).map(([name, { input, ours, verify }]) => {
+      const call = () => ours(input as never, options.threads);
+      return { name, warmUp: () => verify({ ...call() }), run: () => timed(call) };
+    });
+    const measurements = await interleave(candidates, options.rounds);
+    const columns = {
+      'µs a row': column((run) => (1e6 * run.seconds) / options.rows),
+      ratio: ratioColumn(measurements[0]),
+    };
+    tables.push(measurementTable(`${cols} logits, ${kind}`, measurements, columns));
   }
 }
-const { instructionSet, threads } = cpuInfo();
-console.log(
-  `${describeMachine()}\n${instructionSet}, ${threads} threads; median (range) of ${ROUNDS} rounds\n`,
-);
-console.log(
-  formatTable(['logits', 'tokens kept', 'max and exp, µs a row', 'top-p, µs a row', 'ratio'], rows),
-);
+print(...tables);

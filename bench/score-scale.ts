@@ -1,23 +1,28 @@
 // Scoring without a model, at two sizes: npx jiti bench/score-scale.ts --help
-import { appendFile, mkdtemp, rm } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
+import assert from 'node:assert/strict';
+import { appendFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { Command } from 'commander';
-import * as parse from '../lib/cli/parsers.js';
-import { runJob } from './command.js';
-import { type Contender, describeMachine, formatSummary, formatTable, interleave } from './measure.js';
+import { column, measurementTable, ratioColumn } from '../lib/bench/harness.js';
+import * as s from '../lib/core/schema.js';
+import { plural } from '../lib/text/format.js';
+import { measure, parseFlags, print, rounds, runJob, temporaryFolder } from './script.js';
 
 const GROUP = 4;
 /** A prime, so that stepping by it visits every row once. */
 const STRIDE = 1_299_709;
 const ROWS_PER_WRITE = 10_000;
+const ORDERS = ['adjacent', 'shuffled'] as const;
 
-const { rows, rounds, orders } = new Command('score-scale')
-  .option('--rows <n>', 'of the smaller log; the larger has ten times as many', parse.integer(GROUP), 100_000)
-  .option('--rounds <n>', 'timed runs of each', parse.integer(1), 3)
-  .option('--orders <names...>', 'of the rows of a group', ['adjacent', 'shuffled'])
-  .parse()
-  .opts<{ rows: number; rounds: number; orders: string[] }>();
+const options = parseFlags({
+  rows: s.option(s.integer(GROUP ** 2), 'of the smaller log; the larger has ten times as many', {
+    default: 100_000,
+  }),
+  rounds: rounds(3),
+  orders: s.option(s.list(s.oneOf(ORDERS)), 'of the rows of a group', {
+    default: ORDERS,
+    argument: 'names...',
+  }),
+});
 
 /** About 450 bytes, like a GSM8K solution. Task t has t % 4 correct samples. */
 function line(index: number): string {
@@ -29,49 +34,40 @@ function line(index: number): string {
   return `${JSON.stringify({ id, question, answer: String(boxes * each), completion, source: `model-${sample}` })}\n`;
 }
 
-async function writeLog(path: string, count: number, stride: number): Promise<void> {
+async function writeLog(count: number, stride: number): Promise<string> {
+  const path = join(temporaryFolder(), 'log.jsonl');
   for (let start = 0; start < count; start += ROWS_PER_WRITE) {
     const length = Math.min(ROWS_PER_WRITE, count - start);
     await appendFile(path, Array.from({ length }, (_, i) => line(((start + i) * stride) % count)).join(''));
   }
+  return path;
 }
 
-const folder = await mkdtemp(join(tmpdir(), 'coppice-bench-'));
-const table: string[][] = [];
-try {
-  for (const order of orders) {
-    const contenders: Record<string, Contender> = {};
-    const peaks: Record<string, number> = {};
-    for (const count of [rows, 10 * rows].map((size) => size - (size % GROUP ** 2))) {
-      const data = join(folder, `${count}.jsonl`);
-      await rm(data, { force: true });
-      await writeLog(data, count, order === 'shuffled' ? STRIDE : 1);
-      const name = count.toLocaleString('en-US');
-      contenders[name] = async () => {
-        const { seconds, peakBytes, summary } = await runJob('score', join(folder, 'run'), [
-          '--data',
-          data,
-          '--env',
-          'math',
-        ]);
-        if (summary.samples !== count || summary.tasks !== count / GROUP || summary.meanReward !== 0.375)
-          throw new Error(`wrong result: ${JSON.stringify(summary)}`);
-        peaks[name] = Math.max(peaks[name] ?? 0, peakBytes);
-        return seconds;
-      };
-    }
-    for (const { name, seconds, ratio } of await interleave(contenders, rounds))
-      table.push([
-        order,
-        name,
-        formatSummary(seconds, 1, 1),
-        formatSummary(ratio),
-        (peaks[name] / 2 ** 20).toFixed(0),
-      ]);
-  }
-} finally {
-  await rm(folder, { recursive: true, force: true });
+const out = join(temporaryFolder(), 'run');
+
+async function scoring(count: number, order: string) {
+  const data = await writeLog(count, order === 'shuffled' ? STRIDE : 1);
+  const run = async () => {
+    const { summary, ...spent } = await runJob('score', out, { data, env: 'math' });
+    assert.deepEqual([summary.samples, summary.tasks, summary.meanReward], [count, count / GROUP, 0.375]);
+    return spent;
+  };
+  return { name: plural(count, 'row'), run };
 }
-console.log(
-  `${describeMachine()}\n\n${formatTable(['Groups', 'Rows', 'Seconds', 'Ratio', 'Peak MiB'], table)}`,
-);
+
+const tables: string[] = [];
+for (const order of options.orders) {
+  const counts = [options.rows, 10 * options.rows].map((size) => size - (size % GROUP ** 2));
+  const measurements = await measure(
+    await Promise.all(counts.map((count) => scoring(count, order))),
+    options.rounds,
+  );
+  tables.push(
+    measurementTable(`Groups ${order}`, measurements, {
+      Seconds: column((run) => run.seconds),
+      Ratio: ratioColumn(measurements[0]),
+      'Peak MiB': column((run) => run.peakMiB),
+    }),
+  );
+}
+print(...tables);

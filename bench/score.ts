@@ -1,95 +1,81 @@
 // Logprobs and entropy of a log, beside transformers: npx jiti bench/score.ts --help
-import { mkdtemp, rm } from 'node:fs/promises';
-import { availableParallelism, tmpdir } from 'node:os';
+import assert from 'node:assert/strict';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { Command } from 'commander';
-import * as parse from '../lib/cli/parsers.js';
-import type { RunRow } from '../lib/data/run/columns.js';
-import { readManifest } from '../lib/data/run/manifest.js';
-import { readRun } from '../lib/data/run/parts.js';
+import { type RunRow, readRun } from 'coppice';
+import { column, measurementTable, ratioColumn } from '../lib/bench/harness.js';
+import * as s from '../lib/core/schema.js';
 import { openCheckpoint } from '../lib/model/checkpoint.js';
-import { runJob } from './command.js';
-import { describeMachine, formatSummary, formatTable, interleave } from './measure.js';
-import { startChild } from './systems/child.js';
+import { keepFastest } from './results.js';
+import {
+  count,
+  measure,
+  model,
+  parseFlags,
+  path,
+  print,
+  python,
+  rounds,
+  runJob,
+  temporaryFolder,
+  threads,
+} from './script.js';
+import { startPython } from './systems/child.js';
 
-const SCRIPT = fileURLToPath(new URL('score_child.py', import.meta.url));
 const TOLERANCE = 1e-3;
 
-const { data, model, groups, rounds, threads, batchSizes, python } = new Command('score')
-  .requiredOption('--data <file>', 'a log, such as gsm8k-logged.jsonl')
-  .option('--model <id>', 'hub id or folder', 'HuggingFaceTB/SmolLM2-135M-Instruct')
-  .option('--groups <n>', 'from the top of the log', parse.integer(1), 16)
-  .option('--rounds <n>', 'timed runs of each', parse.integer(1), 5)
-  .option('--threads <n>', 'for both', parse.integer(1), availableParallelism())
-  .option('--batch-sizes <sizes...>', 'to try for transformers', ['1', '2', '4', '8', '16'])
-  .option('--python <path>', 'with torch and transformers', process.env.COPPICE_PYTHON ?? 'python3')
-  .parse()
-  .opts();
-
-const folder = await mkdtemp(join(tmpdir(), 'coppice-bench-'));
-const out = join(folder, 'run');
-const child = startChild(python, [SCRIPT, (await openCheckpoint(model)).folder, String(threads)]);
+const options = parseFlags({
+  ...{ model, rounds: rounds(5), threads, python },
+  data: path('a log, such as gsm8k-logged.jsonl'),
+  groups: count('from the top of the log', 16),
+  batchSizes: s.option(s.list(s.count), 'to try for transformers', {
+    default: [1, 2, 4, 8, 16],
+    argument: 'sizes...',
+  }),
+});
+const out = join(temporaryFolder(), 'run');
+const flags = { data: options.data, model: options.model, limit: options.groups, threads: options.threads };
 
 /** From reading the log to the last commit, in a new process with an empty cache. Neither side's loading counts. */
-async function coppice(): Promise<number> {
-  await runJob('score', out, [
-    '--data',
-    data,
-    '--model',
-    model,
-    '--limit',
-    `${groups}`,
-    '--threads',
-    `${threads}`,
-  ]);
-  return (await readManifest(out))?.work.seconds ?? NaN;
-}
+const coppice = {
+  name: 'coppice score',
+  run: async () => ({ seconds: (await runJob('score', out, flags)).busySeconds }),
+};
+await coppice.run();
+const rows: RunRow[] = [];
+for await (const row of readRun(out)) rows.push(row);
+const sequences = rows.map((row) => ({ prompt: row.prompt_ids, completion: row.completion_ids }));
+const ours = rows.flatMap((row) => [row.logprobs, row.entropy]).flat() as number[];
 
-try {
-  await coppice();
-  const rows: RunRow[] = [];
-  for await (const row of readRun(out)) rows.push(row);
-  const sequences = rows.map((row) => ({ prompt: row.prompt_ids, completion: row.completion_ids }));
-  const ours = rows.flatMap((row) => [row.logprobs, row.entropy]).flat() as number[];
-
-  let worst = 0;
-  /** It is handed the ids, and writes nothing. */
-  async function transformers(batchSize: number): Promise<number> {
+// transformers is handed the ids, and writes nothing.
+const child = startPython(options.python, 'score_child.py', [
+  (await openCheckpoint(options.model)).folder,
+  options.threads,
+]);
+await child.ask({ sequences: sequences.slice(0, 4), batchSize: 2 });
+let worst = 0;
+const peers = options.batchSizes.map((batchSize) => ({
+  name: 'transformers',
+  settings: `in batches of ${batchSize}`,
+  async run() {
     const { seconds, scores } = await child.ask<{ seconds: number; scores: number[][][] }>({
       sequences,
       batchSize,
     });
     const theirs = scores.flat(2);
     worst = ours.reduce((most, value, i) => Math.max(most, Math.abs(value - theirs[i])), worst);
-    if (!(worst <= TOLERANCE) || theirs.length !== ours.length)
-      throw new Error(`the results differ by ${worst}`);
-    return seconds;
-  }
+    assert(worst <= TOLERANCE && theirs.length === ours.length, `the results differ by ${worst}`);
+    return { seconds };
+  },
+}));
 
-  await child.ask({ sequences: sequences.slice(0, 4), batchSize: 2 });
-  const trials: [size: number, seconds: number][] = [];
-  for (const size of batchSizes.map(Number)) trials.push([size, await transformers(size)]);
-  const [[best]] = trials.toSorted((a, b) => a[1] - b[1]);
-  const results = await interleave(
-    { 'coppice score': coppice, [`transformers, batches of ${best}`]: () => transformers(best) },
-    rounds,
-  );
-
-  const promptTokens = rows.reduce((sum, row) => sum + (row.prompt_ids?.length ?? 0), 0);
-  console.log(`${describeMachine()}; ${model}`);
-  console.log(`${rows.length} rows, ${promptTokens} prompt tokens, ${ours.length / 2} completion tokens`);
-  console.log(`Largest difference: ${worst.toExponential(1)}`);
-  console.log(
-    `Seconds by batch size: ${trials.map(([size, seconds]) => `${size}: ${seconds.toFixed(1)}`).join(', ')}\n`,
-  );
-  const table = results.map(({ name, seconds, ratio }) => [
-    name,
-    formatSummary(seconds),
-    formatSummary(ratio),
-  ]);
-  console.log(formatTable(['System', 'Seconds', 'Ratio'], table));
-} finally {
-  await child.close();
-  await rm(folder, { recursive: true, force: true });
-}
+const measurements = await measure([coppice, ...keepFastest(peers, await measure(peers, 1))], options.rounds);
+await child.close();
+const promptTokens = rows.reduce((sum, row) => sum + (row.prompt_ids?.length ?? 0), 0);
+print(
+  `${options.model}: ${rows.length} rows, ${promptTokens} prompt tokens, ${ours.length / 2} completion tokens`,
+  measurementTable('System', measurements, {
+    Seconds: column((run) => run.seconds),
+    Ratio: ratioColumn(measurements[0]),
+  }),
+  `Largest difference: ${worst.toExponential(1)}`,
+);

@@ -2,25 +2,25 @@
 // It counts tokens and not seconds, so the figures are the same in every run.
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
-import { Command } from 'commander';
 import { Engine, environments, type RolloutOptions, rollout, strategies, tasks } from 'coppice';
-import { formatTable } from './measure.js';
+import * as s from '../lib/core/schema.js';
+import { tableMarkdown } from '../lib/text/table.js';
+import { count, model, parseFlags, path } from './script.js';
 
-const options = new Command()
-  .requiredOption('--data <file>', 'maths questions as JSON Lines, such as GSM8K')
-  .option('--model <id>', 'a hub id or a folder', 'HuggingFaceTB/SmolLM2-135M-Instruct')
-  .option('--tasks <n>', 'for each strategy', Number, 4)
-  .option('--max-tokens <n>', 'of an answer', Number, 224)
-  .option('--only <pattern>', 'the strategies to run beside the flat one', '')
-  .parse()
-  .opts<{ data: string; model: string; tasks: number; maxTokens: number; only: string }>();
+const options = parseFlags({
+  data: path('maths questions as JSON Lines, such as GSM8K'),
+  model,
+  tasks: count('for each strategy', 4),
+  maxTokens: count('of an answer', 224),
+  only: s.option(s.string, 'the strategies to run beside the flat one', { default: '', argument: 'regex' }),
+});
 
 type Setting = Omit<RolloutOptions<object>, 'policy' | 'strategy'>;
-type Contenders = Record<string, RolloutOptions<object>['strategy']>;
+type Strategies = Record<string, RolloutOptions<object>['strategy']>;
 
 const policy = await Engine.load(options.model);
 
-async function measure(setting: Setting, strategy: Contenders[string]) {
+async function countTokens(setting: Setting, strategy: Strategies[string]) {
   await policy.clearCache();
   const before = policy.stats();
   let [leaves, leafTokens, promptTokens] = [0, 0, 0];
@@ -34,41 +34,24 @@ async function measure(setting: Setting, strategy: Contenders[string]) {
   }
   const { prefilledTokens, generatedTokens } = policy.stats();
   const computed = prefilledTokens + generatedTokens - before.prefilledTokens - before.generatedTokens;
-  return {
-    leaves,
-    length: leafTokens / leaves,
-    perLeaf: computed / leaves,
-    unshared: (promptTokens + leafTokens) / leaves,
-  };
+  const unshared = (promptTokens + leafTokens) / leaves;
+  return { leaves, length: leafTokens / leaves, perLeaf: computed / leaves, unshared };
 }
 
-/** The first contender is the flat one. */
-async function compare(title: string, setting: Setting, contenders: Contenders): Promise<void> {
+/** The first strategy is the flat one. */
+async function compare(title: string, setting: Setting, all: Strategies): Promise<void> {
   const rows: string[][] = [];
   let flat: number | undefined;
-  for (const [name, strategy] of Object.entries(contenders)) {
+  for (const [name, strategy] of Object.entries(all)) {
     if (flat !== undefined && !name.match(options.only)) continue;
-    const { leaves, length, perLeaf, unshared } = await measure(setting, strategy);
+    const { leaves, length, perLeaf, unshared } = await countTokens(setting, strategy);
     flat ??= perLeaf;
     const saved = (baseline: number) => `${Math.round(100 * (1 - perLeaf / baseline)) + 0}%`;
-    rows.push([
-      name,
-      `${leaves / options.tasks}`,
-      length.toFixed(0),
-      perLeaf.toFixed(0),
-      saved(flat),
-      saved(unshared),
-    ]);
+    const sizes = [`${leaves / options.tasks}`, length.toFixed(0), perLeaf.toFixed(0)];
+    rows.push([name, ...sizes, saved(flat), saved(unshared)]);
   }
-  const header = [
-    title,
-    'Leaves',
-    'Leaf length',
-    'Computed a leaf',
-    'Saved on flat',
-    'Saved on the same leaves',
-  ];
-  console.log(`${formatTable(header, rows)}\n`);
+  const columns = ['Leaves', 'Leaf length', 'Computed a leaf', 'Saved on flat', 'Saved on the same leaves'];
+  console.log(`${tableMarkdown({ header: [title, ...columns], rows })}\n`);
 }
 
 const questions = readFileSync(options.data, 'utf8').split('\n', options.tasks);

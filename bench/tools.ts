@@ -1,61 +1,59 @@
 // How much of the token rate survives tools that wait: npx jiti bench/tools.ts --help
 import assert from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
-import { Command } from 'commander';
 import { Engine, rollout, strategies, tasks } from 'coppice';
-import { describeMachine, formatSummary, formatTable, interleave, summarize, timed } from './measure.js';
+import { column, measurementTable, timed } from '../lib/bench/harness.js';
+import * as s from '../lib/core/schema.js';
+import { count, measure, model, parseFlags, print, rounds } from './script.js';
 
-const options = new Command()
-  .option('--model <id>', 'a hub id or a folder', 'HuggingFaceTB/SmolLM2-135M-Instruct')
-  .option('--tasks <n>', 'each with 8 episodes', Number, 8)
-  .option('--turns <n>', 'of an episode', Number, 4)
-  .option('--tokens <n>', 'of a turn', Number, 16)
-  .option('--wait <ms>', 'the longest wait of a tool', Number, 200)
-  .option('--rounds <n>', 'of the comparison', Number, 5)
-  .parse()
-  .opts<{ model: string; tasks: number; turns: number; tokens: number; wait: number; rounds: number }>();
+const N = 8;
 
+const options = parseFlags({
+  model,
+  tasks: count(`each with ${N} episodes`, 8),
+  turns: count('of an episode', 4),
+  tokens: count('of a turn', 16),
+  wait: s.option(s.nonNegative, 'the longest wait of a tool', { default: 200, argument: 'ms' }),
+  rounds: rounds(5),
+});
 const policy = await Engine.load(options.model);
 const rows = [...tasks.arithmetic({ seed: 0, count: options.tasks })];
-const sampledTokens = rows.length * 8 * options.turns * options.tokens;
-let expected: Map<string, string> | undefined;
 
-/** From a cold cache, the start of the workers included. Every run must give the ids of the first. */
-async function run(maxWaitMs: number): Promise<number> {
-  await policy.clearCache();
-  const { seconds, result } = await timed(async () => {
-    const ids = new Map<string, string>();
-    const groups = rollout({
-      policy,
-      tasks: rows.map((row) => ({ ...row, maxWaitMs, turns: options.turns })),
-      env: fileURLToPath(new URL('waiting-tool.ts', import.meta.url)),
-      strategy: strategies.group({ n: 8 }),
-      sampling: { maxTokens: options.tokens, ignoreEos: true, seed: 0 },
-      chat: true,
-    });
-    for await (const { episodes } of groups) {
-      for (const { taskId, sample, completionIds, turns, error } of episodes) {
-        assert.deepEqual([error, turns?.length], [null, options.turns]);
-        ids.set(`${taskId} ${sample}`, completionIds.join());
-      }
-    }
-    return ids;
+async function sampleIds(maxWaitMs: number): Promise<Map<string, string>> {
+  const groups = rollout({
+    policy,
+    tasks: rows.map((row) => ({ ...row, maxWaitMs, turns: options.turns })),
+    env: fileURLToPath(new URL('waiting-tool.ts', import.meta.url)),
+    strategy: strategies.group({ n: N }),
+    sampling: { maxTokens: options.tokens, ignoreEos: true, seed: 0 },
+    chat: true,
   });
-  expected ??= result;
-  assert.deepEqual(result, expected);
-  return seconds;
+  const ids = new Map<string, string>();
+  for await (const { episodes } of groups) {
+    for (const { taskId, sample, completionIds, turns, error } of episodes) {
+      assert.deepEqual([error, turns?.length], [null, options.turns]);
+      ids.set(`${taskId} ${sample}`, completionIds.join());
+    }
+  }
+  return ids;
 }
 
-await run(0);
-const [instant, waiting] = await interleave(
-  { instant: () => run(0), [`0 to ${options.wait} ms`]: () => run(options.wait) },
-  options.rounds,
-);
+// From a cold cache, the start of the workers included. Every run must give the same ids.
+const expected = await sampleIds(0);
+const candidates = [0, options.wait].map((wait) => ({
+  name: wait ? `0 to ${wait} ms` : 'instant',
+  async run() {
+    await policy.clearCache();
+    const { seconds, result } = await timed(() => sampleIds(wait));
+    assert.deepEqual(result, expected);
+    return { seconds };
+  },
+}));
+const measurements = await measure(candidates, options.rounds);
 await policy.close();
-
-const table = [instant, waiting].map(({ name, rounds }) => [
-  name,
-  formatSummary(summarize(rounds.map((seconds) => sampledTokens / seconds)), 1, 0),
-  formatSummary(summarize(rounds.map((seconds, round) => instant.rounds[round] / seconds)), 100, 0),
-]);
-console.log(`${describeMachine()}\n\n${formatTable(['Tools', 'Sampled tokens/s', '% of instant'], table)}`);
+print(
+  measurementTable('Tools', measurements, {
+    'Sampled tokens/s': column(({ seconds }) => (rows.length * N * options.turns * options.tokens) / seconds),
+    '% of instant': column(({ seconds }, round) => (100 * measurements[0].runs[round].seconds) / seconds),
+  }),
+);

@@ -1,142 +1,150 @@
-// Whole rollouts, beside llama.cpp, transformers and CTranslate2: npx jiti bench/workloads.ts --help
-import { Option } from 'commander';
-import { shapeOfSpec } from '../lib/bench/shapes.js';
+// Whole rollouts, beside llama.cpp, transformers, CTranslate2 or another build: npx jiti bench/workloads.ts --help
+import assert from 'node:assert/strict';
+import { isDeepStrictEqual } from 'node:util';
+import { column, type Measurement, measurementTable, ratioColumn, summarize } from '../lib/bench/harness.js';
+import { checkpointShape } from '../lib/bench/shapes.js';
 import {
-  SHAPES,
-  shrunk,
+  WORKLOADS,
   type Workload,
   type WorkloadName,
-  workloadOf,
+  workloadSizes,
 } from '../lib/bench/workloads/workload.js';
-import * as parse from '../lib/cli/parsers.js';
-import { openCheckpoint } from '../lib/model/checkpoint.js';
-import { loadTokenizer } from '../lib/model/tokenizer.js';
-import { contest } from './contest.js';
-import { floorOf, withCeilings } from './floor.js';
-import {
-  benchCommand,
-  type CommonOptions,
-  choosePeers,
-  listOf,
-  PEER_FLAGS,
-  type PeerOptions,
-  reporter,
-} from './options.js';
-import { Coppice, ONE_THREAD } from './systems/coppice.js';
-import { ctranslate2 } from './systems/ctranslate2.js';
-import { LLAMA_FLAGS, type LlamaOptions, llama } from './systems/llama.js';
-import type { Outcome, System } from './systems/system.js';
-import { transformers } from './systems/transformers.js';
-import { type Run, type WorkloadResult, workloadTables } from './workload-tables.js';
+import * as s from '../lib/core/schema.js';
+import { bytes, padded } from '../lib/text/format.js';
+import { lowerBound, withCeilings } from './lower-bound.js';
+import { openModel } from './model.js';
+import { choosePeers, PEER_FIELDS, RESULT_FIELDS, recorder } from './results.js';
+import { choices, count, parseFlags, python, refuse, shrink } from './script.js';
+import { against, COPPICE, Coppice, ONE_THREAD, type Outcome, type System } from './systems/coppice.js';
+import type { CoppiceOutcome } from './systems/coppice-child.js';
+import { LLAMA_FIELDS, llama } from './systems/llama.js';
+import { ctranslate2, transformers } from './systems/python-peers.js';
 
 const WARM_UP_SHRINK = 8;
 const RESCORED_SAMPLES = 4;
-const WORKLOADS = Object.keys(SHAPES);
-const PEERS = ['llama', 'transformers', 'ctranslate2'] as const;
+const NAMES = Object.keys(WORKLOADS) as WorkloadName[];
 
-interface Options extends CommonOptions, PeerOptions, LlamaOptions {
-  workloads: WorkloadName[];
-  also: ('int8' | 'one-thread')[];
-  peers: (typeof PEERS)[number][];
-  shrink: number;
-  lenience: number;
-  python: string;
-  ct2Model?: string;
-  ct2Python?: string;
-}
+const options = parseFlags({
+  ...RESULT_FIELDS,
+  workloads: choices('to run', NAMES, NAMES),
+  also: choices('more of Coppice', ['int8', 'one-thread'], []),
+  against,
+  peers: choices('to run beside it', ['llama', 'transformers', 'ctranslate2'], []),
+  shrink,
+  lenience: count('multiply the tolerances: random weights amplify rounding tenfold', 1),
+  python,
+  ct2Model: s.option(s.string, 'the same model, from ct2-transformers-converter', { argument: 'folder' }),
+  ct2Python: s.option(s.string, 'with ctranslate2', { argument: 'path', shown: '--python' }),
+  ...PEER_FIELDS,
+  ...LLAMA_FIELDS,
+});
+const { threads, lenience, ct2Model, ct2Python = options.python } = options;
+const { checkpoint, folder: model, workload } = await openModel(options.model);
 
-const command = benchCommand('workloads', [...PEER_FLAGS, ...LLAMA_FLAGS])
-  .option('--workloads <list>', 'separated by commas', listOf(WORKLOADS), WORKLOADS)
-  .option('--also <list>', 'more of Coppice: int8,one-thread', listOf(['int8', 'one-thread']), [])
-  .option('--peers <list>', `${PEERS} or none`, listOf([...PEERS]), [])
-  .option('--shrink <factor>', 'divide the sizes, for a quick trial', parse.integer(1), 1)
-  .option(
-    '--lenience <factor>',
-    'multiply the tolerances: random weights amplify rounding tenfold',
-    parse.integer(1),
-    1,
-  )
-  .addOption(
-    new Option('--python <path>', 'with torch and transformers').env('COPPICE_PYTHON').default('python3'),
-  )
-  .option('--ct2-model <folder>', 'the same model, from ct2-transformers-converter')
-  .option('--ct2-python <path>', 'with ctranslate2 (default: --python)');
-const options = command.parse().opts<Options>();
-const { threads, python, shrink, ct2Model = '', ct2Python = python } = options;
-if (options.peers.includes('llama') && !(options.llamaBin && options.gguf))
-  command.error('--peers llama needs --llama-bin and --gguf');
-if (options.peers.includes('ctranslate2') && !ct2Model)
-  command.error('--peers ctranslate2 needs --ct2-model');
+/** `gap` is the mean distance of its logprobs from the exact ones, if it gives any. The rest is Coppice's alone. */
+type Run = {
+  seconds: number;
+  gap?: number;
+  bound?: ReturnType<typeof lowerBound>;
+  memory?: CoppiceOutcome['memory'];
+};
 
-const { folder, revision, spec } = await openCheckpoint(options.model);
-const tokenizer =
-  (await loadTokenizer(folder, spec.vocabSize)) ?? command.error('the model has no tokenizer');
-
-function peersOf(name: WorkloadName): System[] {
-  const systems = {
+function listPeers(name: WorkloadName): System[] {
+  const peers = {
     llama: () => llama(name, options),
-    transformers: () => transformers(name, python, folder, threads),
-    ctranslate2: () => (name === 'group' ? ctranslate2(ct2Python, ct2Model, threads) : []),
+    transformers: () => transformers(name, options.python, model, threads),
+    ctranslate2: () =>
+      name === 'group' ? ctranslate2(ct2Python, ct2Model ?? refuse('--ct2-model is needed'), threads) : [],
   };
   return choosePeers(
-    options.peers.flatMap((peer) => systems[peer]()),
+    options.peers.flatMap((peer) => peers[peer]()),
     name,
     options,
   );
 }
 
-/** Throws unless the system did all the work, and `judge` agrees with its last samples. */
-async function verify(
-  system: System,
-  { seconds, samples }: Outcome,
-  workload: Workload,
-  judge: Coppice,
-): Promise<Run> {
-  if (!samples) return { seconds };
-  const { prompts, n, newTokens } = workload;
-  const whole = samples.filter(
-    (each) => each.tokens.length === newTokens && each.logprobs.length === newTokens,
-  );
-  if (whole.length !== prompts.length * n)
-    throw new Error(`${whole.length} of ${prompts.length * n} samples have ${newTokens} tokens`);
-  const [prompt, last] = [prompts[prompts.length - 1], whole.slice(-Math.min(n, RESCORED_SAMPLES))];
-  if (system instanceof Coppice && system.precision === 'int8') await system.verify(prompt, last, 0);
-  return { seconds, gap: await judge.verify(prompt, last, system.tolerance * options.lenience) };
-}
+async function benchmark(name: WorkloadName): Promise<void> {
+  const sizes = workloadSizes(name, options.shrink);
+  const coppice = new Coppice({ model, threads });
+  const otherBuild =
+    options.against && new Coppice({ model, threads, name: options.against, checkout: options.against });
+  const more = { int8: { precision: 'int8' as const }, 'one-thread': { threads: 1, name: ONE_THREAD } };
+  const variants = options.also.map((kind) => new Coppice({ model, threads, ...more[kind] }));
+  const systems: System[] = [coppice, ...(otherBuild ? [otherBuild] : []), ...variants, ...listPeers(name)];
+  const ourSamples = new Map<Workload, Outcome['samples']>();
 
-async function benchmark(name: WorkloadName): Promise<WorkloadResult> {
-  const sizes = shrunk(SHAPES[name], shrink);
-  const workload = await workloadOf(sizes, tokenizer);
-  const warmUp = await workloadOf(shrunk(SHAPES[name], Math.max(shrink, WARM_UP_SHRINK)), tokenizer);
-  const coppice = new Coppice(folder, threads);
-  const others = options.also.map((kind) =>
-    kind === 'int8' ? new Coppice(folder, threads, 'int8') : new Coppice(folder, 1, 'exact', ONE_THREAD),
-  );
-  const systems: System[] = [coppice, ...others, ...peersOf(name)];
-  const run = async (system: System): Promise<Run> => {
-    if (!(system instanceof Coppice)) return verify(system, await system.run(workload), workload, coppice);
-    const { result, rates } = await withCeilings(system.threads, () => system.run(workload));
-    const floor = floorOf(shapeOfSpec(name, spec), sizes, system.precision, result.samples ?? [], rates);
-    return { ...(await verify(system, result, workload, coppice)), floor };
+  /** Throws unless the system did all the work, and Coppice agrees with its last samples. */
+  const verify = async (system: System, { seconds, samples }: Outcome, given: Workload): Promise<Run> => {
+    if (!samples) return { seconds };
+    if (system === coppice) ourSamples.set(given, samples);
+    if (system === otherBuild)
+      assert(isDeepStrictEqual(samples, ourSamples.get(given)), 'its samples or logprobs differ');
+    const { prompts, n, newTokens } = given;
+    const whole = samples.filter(
+      ({ tokens, logprobs }) => tokens.length === newTokens && logprobs.length === newTokens,
+    );
+    assert(
+      whole.length === prompts.length * n,
+      `${whole.length} of ${prompts.length * n} samples have ${newTokens} tokens`,
+    );
+    const [prompt, last] = [prompts[prompts.length - 1], whole.slice(-Math.min(n, RESCORED_SAMPLES))];
+    if (system instanceof Coppice && system.precision === 'int8') await system.verify(prompt, last, 0);
+    // The other build rescores its own, so that both engines do the same between their runs.
+    const judge = system === otherBuild ? otherBuild : coppice;
+    return { seconds, gap: await judge.verify(prompt, last, system.tolerance * lenience) };
   };
-  try {
-    console.error(`${name}: verifying and warming up, then timing`);
-    const entrants = systems.map((system) => ({
-      name: system.name,
-      settings: system.settings,
-      warmUp: async () => verify(system, await system.run(warmUp), warmUp, coppice),
-      run: () => run(system),
-    }));
-    const outcome = await contest(entrants, options.rounds);
-    const generatedTokens = sizes.promptCount * sizes.n * sizes.newTokens;
-    return { name, generatedTokens, ...outcome, memory: coppice.memory };
-  } finally {
-    await Promise.all(systems.map((system) => system.close?.()));
-  }
+  const full = await workload(name, options.shrink);
+  const small = await workload(name, Math.max(options.shrink, WARM_UP_SHRINK));
+  const candidates = systems.map((system) => ({
+    name: system.name,
+    settings: system.settings,
+    warmUp: async () => verify(system, await system.run(small), small),
+    async run(): Promise<Run> {
+      if (!(system instanceof Coppice)) return verify(system, await system.run(full), full);
+      const { result, rates } = await withCeilings(system.threads, () => system.run(full));
+      const bound = lowerBound(
+        checkpointShape(name, checkpoint),
+        sizes,
+        system.precision,
+        result.samples,
+        rates,
+      );
+      return { ...(await verify(system, result, full)), bound, memory: result.memory };
+    },
+  }));
+  const generatedTokens = sizes.promptCount * sizes.n * sizes.newTokens;
+  const title = options.shrink > 1 ? `${name}, sizes divided by ${options.shrink}` : name;
+  await record({ name, generatedTokens }, candidates, (all) => tables(title, generatedTokens, all));
+  await Promise.all(systems.map((system) => system.close?.()));
 }
 
-const report = reporter(options, { revision, shrink, lenience: options.lenience });
-for (const name of options.workloads) {
-  const result = await benchmark(name);
-  await report(result, `${shrink > 1 ? `Sizes divided by ${shrink}\n\n` : ''}${workloadTables(result)}`);
+function tables(title: string, tokens: number, measurements: Measurement<Run>[]): string[] {
+  const baselines = measurements.filter(
+    ({ name }) => name === COPPICE.exact.name || name === COPPICE.int8.name,
+  );
+  const times = measurementTable(title, measurements, {
+    seconds: column((run) => run.seconds),
+    'tokens/s': ({ seconds }) => padded(tokens / seconds.median),
+    ...Object.fromEntries(baselines.map((baseline) => [`time / ${baseline.name}`, ratioColumn(baseline)])),
+    'logprob error': ({ runs }) =>
+      runs[0].gap === undefined
+        ? 'no output'
+        : summarize(runs.map(({ gap = NaN }) => gap)).median.toExponential(1),
+  });
+  const ours = measurements.filter(({ runs }) => runs[0].bound) as Measurement<Required<Run>>[];
+  const bounds = measurementTable('', ours, {
+    'FMA GFLOP/s': column(({ bound }) => (bound.rates.flops ?? NaN) / 1e9),
+    'memory GB/s': column(({ bound }) => (bound.rates.bytes ?? NaN) / 1e9),
+    'lower bound, s': column(({ bound }) => bound.seconds),
+    '% of it': column(({ bound, seconds }) => (100 * bound.seconds) / seconds),
+    '% on the rows computed': column(({ bound, seconds }) => (100 * bound.computedSeconds) / seconds),
+  });
+  const memory = ours.map(({ name, runs }) => {
+    const { peakBytes: peak, weightBytes: weights, cacheBytesUsed: cache } = runs[runs.length - 1].memory;
+    return `${name} peaks at ${bytes(peak)}: weights ${bytes(weights)}, KV in use ${bytes(cache)}, the rest ${bytes(peak - weights - cache)}`;
+  });
+  return [times, bounds, memory.join('\n')];
 }
+
+const record = recorder(options, { revision: checkpoint.revision, shrink: options.shrink, lenience });
+for (const name of options.workloads) await benchmark(name);

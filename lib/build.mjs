@@ -1,5 +1,5 @@
 // Bundles lib/ into dist/, since Node's start-up time grows with the number of modules. tsc adds the types.
-import { rmSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 
@@ -9,7 +9,21 @@ rmSync('dist', { recursive: true, force: true });
 /** @type {import('esbuild').BuildOptions} */
 const common = { bundle: true, format: 'esm', target: 'es2023', outbase: 'lib', outdir: 'dist' };
 
-await Promise.all([
+/** A page's charts use a small part of these, which with their dependencies are 60 packages. */
+const BUNDLED = ['@observablehq/plot', 'linkedom'];
+
+/** @type {import('esbuild').Plugin} */
+const externalPackages = {
+  name: 'external-packages',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^[^./]/ }, ({ path, importer }) => {
+      const isOurs = importer.startsWith(`${process.cwd()}/lib/`);
+      return isOurs && !BUNDLED.includes(path) ? { path, external: true } : undefined;
+    });
+  },
+};
+
+const [{ metafile }] = await Promise.all([
   // The entry points share chunks, so each module exists once in a thread.
   build({
     ...common,
@@ -20,9 +34,20 @@ await Promise.all([
       'lib/vector/pool/worker.ts',
     ],
     platform: 'node',
-    packages: 'external',
+    plugins: [externalPackages],
+    metafile: true,
     splitting: true,
     chunkNames: 'chunks/[name]-[hash]',
   }),
   build({ ...common, entryPoints: ['lib/report/browser/main.ts'] }),
 ]);
+
+// The licence of each package whose code is in dist/.
+const inputs = Object.values(metafile.outputs).flatMap((output) => Object.keys(output.inputs));
+const folders = new Set(inputs.flatMap((path) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
+const notices = [...folders].sort().map((folder) => {
+  const { name, version, license } = JSON.parse(readFileSync(`${folder}/package.json`, 'utf8'));
+  const file = readdirSync(folder).find((each) => /^licen[cs]e/i.test(each));
+  return `${name} ${version} (${license})\n\n${file ? readFileSync(`${folder}/${file}`, 'utf8') : ''}`;
+});
+writeFileSync('dist/THIRD_PARTY_NOTICES.txt', notices.join('\n\n'));

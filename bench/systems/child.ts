@@ -1,64 +1,75 @@
+// Systems in processes of their own, which answer each line of JSON with one, and end when their input does.
 import { spawn } from 'node:child_process';
 import { createRequire } from 'node:module';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
-import { fileURLToPath } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 
 const JITI = join(createRequire(import.meta.url).resolve('jiti/package.json'), '../lib/jiti-cli.mjs');
+const inThisFolder = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 
 export interface Child {
-  pid: number | undefined;
+  readonly pid: number | undefined;
   /** One at a time. */
   ask<Reply>(request: object): Promise<Reply>;
   close(): Promise<void>;
 }
 
-/** A process that answers each line of JSON with one, and ends when its input does. */
+/** It starts at the first request, so that a system which is left out costs nothing. */
 export function startChild(command: string, args: string[], env: NodeJS.ProcessEnv = {}): Child {
-  const child = spawn(command, args, { stdio: ['pipe', 'pipe', 'inherit'], env: { ...process.env, ...env } });
-  const ending = new Promise<string>((resolve) => {
-    child.on('error', (error) => resolve(error.message));
-    child.on('close', (code, signal) => resolve(`ended with ${signal ?? code}`));
-  });
-  child.stdin.on('error', () => {}); // `ending` says why
-  const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
+  const start = () => {
+    const child = spawn(command, args, {
+      stdio: ['pipe', 'pipe', 'inherit'],
+      env: { ...process.env, ...env },
+    });
+    const ending = new Promise<string>((resolve) => {
+      child.on('error', (error) => resolve(error.message));
+      child.on('close', (code, signal) => resolve(`ended with ${signal ?? code}`));
+    });
+    child.stdin.on('error', () => {}); // `ending` says why
+    return { child, ending, lines: createInterface(child.stdout)[Symbol.asyncIterator]() };
+  };
+  let running: ReturnType<typeof start> | undefined;
   return {
-    pid: child.pid,
+    get pid() {
+      return running?.child.pid;
+    },
     async ask(request) {
-      child.stdin.write(`${JSON.stringify(request)}\n`);
-      const line = await Promise.race([lines.next(), ending]);
+      running ??= start();
+      running.child.stdin.write(`${JSON.stringify(request)}\n`);
+      const line = await Promise.race([running.lines.next(), running.ending]);
       if (typeof line === 'string' || line.done)
-        throw new Error(`${command} ${args.join(' ')}: ${await ending}`);
+        throw new Error(`${command} ${args.join(' ')}: ${await running.ending}`);
       return JSON.parse(line.value);
     },
     async close() {
-      child.stdin.end();
-      await ending;
+      running?.child.stdin.end();
+      await running?.ending;
     },
   };
 }
 
-/** Starts at the first request, so that a system which is left out costs nothing. */
-export function onDemand(start: () => Child): Omit<Child, 'pid'> {
-  let child: Child | undefined;
-  return {
-    ask(request) {
-      child ??= start();
-      return child.ask(request);
-    },
-    close: async () => child?.close(),
-  };
+export function startTypeScript(script: string, args: string[]): Child {
+  return startChild(process.execPath, [JITI, inThisFolder(script), ...args]);
 }
 
-export function startTypeScript(script: URL, args: string[] = []): Child {
-  return startChild(process.execPath, [JITI, fileURLToPath(script), ...args]);
-}
-
-export function startTrl(python: string, script: URL): Child {
-  return startChild(python, [fileURLToPath(script)], {
-    PYTHONPATH: fileURLToPath(new URL('../../python', import.meta.url)),
+export function startPython(python: string, script: string, args: (string | number)[] = [], env = {}): Child {
+  return startChild(python, [inThisFolder(script), ...args.map(String)], {
+    PYTHONPATH: inThisFolder('../../python'),
     HF_HUB_OFFLINE: '1',
     HF_HUB_DISABLE_PROGRESS_BARS: '1',
     TRL_EXPERIMENTAL_SILENCE: '1',
+    ...env,
   });
+}
+
+/** The public API of a built checkout, this one or another. */
+export function importBuild(checkout: string): Promise<typeof import('../../lib/index.js')> {
+  return import(pathToFileURL(resolve(checkout, 'dist/index.js')).href);
+}
+
+/** The child's side. */
+export async function answerRequests<Request>(answer: (request: Request) => Promise<unknown>): Promise<void> {
+  for await (const line of createInterface(process.stdin))
+    console.log(JSON.stringify(await answer(JSON.parse(line))));
 }

@@ -1,4 +1,4 @@
-"""CartPole-v1 in Gymnasium and EnvPool. Argument: the number of environments. See control-systems.ts."""
+"""CartPole-v1 in Gymnasium and EnvPool. Argument: the number of environments. See control.ts."""
 
 import json
 import sys

@@ -1,32 +1,17 @@
-// Coppice in a process of its own, so that the peak memory is its alone. Arguments: folder, threads, precision.
-import { createInterface } from 'node:readline';
-import type { Workload } from '../../lib/bench/workloads/workload.js';
-import { Engine } from '../../lib/index.js';
-import { timed } from '../measure.js';
-import type { Precision } from './coppice.js';
-import type { Outcome } from './system.js';
+// An engine in a process of its own, so that the peak memory is its alone. Arguments: checkout, model, threads, precision.
+import { timed } from '../../lib/bench/harness.js';
+import { generate, type Workload } from '../../lib/bench/workloads/workload.js';
+import { answerRequests, importBuild } from './child.js';
 
-export interface Memory {
-  peakBytes: number;
-  weightBytes: number;
-  cacheBytesUsed: number;
-}
+export type Precision = 'exact' | 'int8';
+export type CoppiceOutcome = Awaited<ReturnType<typeof run>>;
 
-type Scoring = { prompt: number[]; completions: number[][] };
-type Request = { run: Workload } | { score: Scoring };
+const [checkout, model, threads, precision] = process.argv.slice(2);
+const { Engine } = await importBuild(checkout);
+const engine = await Engine.load(model, { threads: Number(threads), precision: precision as Precision });
 
-const [folder, threads, precision] = process.argv.slice(2);
-const engine = await Engine.load(folder, { threads: Number(threads), precision: precision as Precision });
-
-async function run({ prompts, newTokens, ...sampling }: Workload): Promise<Outcome & { memory: Memory }> {
-  await engine.clearCache();
-  const { seconds, result } = await timed(() =>
-    Promise.all(
-      prompts.map((prompt) =>
-        engine.generate({ prompt, ...sampling, maxTokens: newTokens, ignoreEos: true, seed: 0 }),
-      ),
-    ),
-  );
+async function run(workload: Workload) {
+  const { seconds, result } = await timed(() => generate(engine, workload));
   const { weightBytes, cacheBytesUsed } = engine.stats();
   return {
     seconds,
@@ -35,13 +20,10 @@ async function run({ prompts, newTokens, ...sampling }: Workload): Promise<Outco
   };
 }
 
-async function score(scoring: Scoring): Promise<number[][]> {
+await answerRequests(async (request: Workload | { prompt: number[]; completions: number[][] }) => {
   await engine.clearCache();
-  return (await engine.score(scoring)).map(({ logprobs }) => [...logprobs]);
-}
-
-for await (const line of createInterface(process.stdin)) {
-  const request: Request = JSON.parse(line);
-  console.log(JSON.stringify(await ('run' in request ? run(request.run) : score(request.score))));
-}
+  return 'prompts' in request
+    ? run(request)
+    : (await engine.score(request)).map(({ logprobs }) => [...logprobs]);
+});
 await engine.close();

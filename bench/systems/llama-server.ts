@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { request } from 'undici';
+import { timed } from '../../lib/bench/harness.js';
 import type { Workload } from '../../lib/bench/workloads/workload.js';
-import { timed } from '../measure.js';
-import type { Sample } from './system.js';
+import type { Sample } from './coppice.js';
 
 /** Here the prompts may differ in length, and `newTokens` is a limit unless `ignoreEos`. */
 export type Requests = Workload & { ignoreEos: boolean };

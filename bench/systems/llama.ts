@@ -2,54 +2,48 @@
 import { execFile } from 'node:child_process';
 import { basename, join } from 'node:path';
 import { promisify } from 'node:util';
-import { Option } from 'commander';
 import type { Workload, WorkloadName } from '../../lib/bench/workloads/workload.js';
-import { listOf } from '../options.js';
+import * as s from '../../lib/core/schema.js';
+import { choices, refuse } from '../script.js';
+import type { Outcome, System } from './coppice.js';
 import { type Requests, runServer } from './llama-server.js';
-import type { Identity, Outcome, System } from './system.js';
 
 /** Even in F16, activations and KV are rounded. */
 const TOLERANCES = { F16: 0.03, BF16: 0.1, Q8_0: 0.3, Q4_0: 1.5 };
 const PRECISIONS = Object.keys(TOLERANCES) as (keyof typeof TOLERANCES)[];
 
-export interface LlamaOptions {
-  threads: number;
-  llamaBin?: string;
-  gguf?: string;
-  llamaFlash: string[];
-  llamaPool: string[];
-  llamaArgs: string;
-}
+const { COPPICE_LLAMA_BIN = '', COPPICE_GGUF = '' } = process.env;
 
-const choices = (flag: string, help: string, names: string[]) =>
-  new Option(`${flag} <list>`, help).argParser(listOf(names)).default(names);
-
-export const LLAMA_FLAGS = [
-  new Option('--llama-bin <folder>', 'programs of a native llama.cpp build').env('COPPICE_LLAMA_BIN'),
-  new Option('--gguf <list>', 'the same model; F16, unless its name has BF16, Q8_0 or Q4_0').env(
-    'COPPICE_GGUF',
+export const LLAMA_FIELDS = {
+  llamaBin: s.option(s.string, 'programs of a native llama.cpp build', {
+    default: COPPICE_LLAMA_BIN,
+    shown: '$COPPICE_LLAMA_BIN',
+  }),
+  gguf: s.option(s.string, 'files of the same model; F16, unless a name has BF16, Q8_0 or Q4_0', {
+    default: COPPICE_GGUF,
+    shown: '$COPPICE_GGUF',
+  }),
+  llamaFlash: choices('flash attention', ['on', 'off'], ['on', 'off']),
+  llamaPool: choices(
+    'one pool of KV, in which samples share their prompt, or a copy each',
+    ['kvu', 'no-kvu'],
+    ['kvu', 'no-kvu'],
   ),
-  choices('--llama-flash', 'flash attention', ['on', 'off']),
-  choices('--llama-pool', 'one pool of KV, in which samples share their prompt, or a copy each', [
-    'kvu',
-    'no-kvu',
-  ]),
-  new Option('--llama-args <text>', 'further flags for llama.cpp').default(''),
-];
+  llamaArgs: s.option(s.string, 'further flags for llama.cpp', { default: '', argument: 'text' }),
+};
+
+type LlamaOptions = s.OutputOf<typeof LLAMA_FIELDS> & { threads: number };
 
 /** Each GGUF in each of the settings. `command` makes room for `slots` samples at a time. */
 function variants(program: string, options: LlamaOptions, pools: string[]) {
-  const { llamaBin = '', gguf = '', threads, llamaFlash, llamaArgs } = options;
+  const { llamaBin, gguf, threads, llamaFlash, llamaArgs } = options;
+  if (!llamaBin || !gguf) refuse('--llama-bin and --gguf are needed');
   const pairs = llamaFlash.flatMap((flash) => pools.map((pool) => [flash, pool]));
   return gguf.split(',').flatMap((file) =>
     pairs.map(([flash, pool]) => {
       const precision = PRECISIONS.findLast((known) => basename(file).toUpperCase().includes(known)) ?? 'F16';
       const settings = `-fa ${flash} -${pool}`;
-      const identity: Identity = {
-        name: `${program} ${precision}`,
-        settings,
-        tolerance: TOLERANCES[precision],
-      };
+      const identity = { name: `${program} ${precision}`, settings, tolerance: TOLERANCES[precision] };
       const command = ({ prompts, n, newTokens }: Workload, slots: number): [string, string[]] => {
         const longest = Math.max(...prompts.map((prompt) => prompt.length));
         // With room to spare. Only the cells in use are attended to.
@@ -62,7 +56,7 @@ function variants(program: string, options: LlamaOptions, pools: string[]) {
   );
 }
 
-export function llamaServers(options: LlamaOptions, pools = options.llamaPool) {
+export function llamaServers(options: LlamaOptions, pools: string[] = options.llamaPool) {
   return variants('llama-server', options, pools).map(({ identity, command }) => ({
     ...identity,
     serve(requests: Requests, slots: number) {

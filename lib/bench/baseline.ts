@@ -1,90 +1,72 @@
-// Compares a report with an earlier one.
+// Compares results with earlier ones.
 import { readFile } from 'node:fs/promises';
-import { z } from 'zod';
 import { CoppiceError, describe, messageOf } from '../core/errors.js';
-import { nameOf, type Target, targetName } from './case.js';
-import { summarize } from './measure.js';
-import type { Entrant } from './plan.js';
-import { type BenchReport, FORMAT, FORMAT_VERSION, type Omission, OURS } from './results.js';
+import * as s from '../core/schema.js';
+import { caseName, type PlannedCase } from './case.js';
+import { summarize } from './harness.js';
+import {
+  type Change,
+  type Comparison,
+  FORMAT,
+  FORMAT_VERSION,
+  type Omission,
+  OURS,
+  resultId,
+} from './results.js';
 
 export const MIN_ROUNDS = 3;
 
-const times = z.array(z.number().positive()).min(1);
-const timed = z
-  .object({
-    case: z.string(),
-    contender: z.string(),
-    device: z.enum(['cpu', 'cuda']),
-    instructionSet: z.string(),
-    threads: z.int().positive(),
-    rounds: times,
-    yardstick: times.nullable(),
-  })
-  .refine(({ rounds, yardstick }) => !yardstick || yardstick.length === rounds.length, {
-    path: ['yardstick'],
-    error: 'expected a time for each round',
-  });
-const stored = z.object({
-  machine: z.object({ cpu: z.string(), gpu: z.string().nullable() }),
-  settings: z.object({ rotationBytes: z.number() }),
-  results: z.array(timed),
+const times = s.pipe(
+  s.list(s.positive),
+  s.check((all) => all.length > 0, 'at least one time'),
+);
+const storedResult = s.shape({
+  case: s.string,
+  contender: s.string,
+  device: s.oneOf(['cpu', 'cuda']),
+  instructionSet: s.string,
+  threads: s.count,
+  rounds: times,
+  yardstick: s.nullable(times),
+});
+const hasAllRounds = ({ rounds, yardstick }: Stored) => !yardstick || yardstick.length === rounds.length;
+const storedReport = s.shape({
+  machine: s.shape({ cpu: s.string, gpu: s.nullable(s.string) }),
+  settings: s.shape({ rotationBytes: s.number() }),
+  results: s.list(s.pipe(storedResult, s.check(hasAllRounds, 'a yardstick time for each round'))),
 });
 
-type Timed = z.infer<typeof timed>;
-export type Baseline = z.infer<typeof stored> & { path: string };
+type Stored = s.Output<typeof storedResult>;
+export type Baseline = s.Output<typeof storedReport> & { path: string };
 
-export interface Change {
-  name: string;
-  /** 'unclear' is slower by more than the limit, but within the noise or on a machine that has slowed too. */
-  verdict: 'regressed' | 'unclear' | 'unchanged' | 'improved';
-  /** The median time over the baseline's. */
-  ratio: number;
-  /** The same, with each time taken relative to its yardstick. Null on a GPU. */
-  adjustedRatio: number | null;
-}
-
-export interface Comparison {
-  baseline: string;
-  maxRegression: number;
-  changes: Change[];
-  notCompared: Omission[];
-  /** How the two runs' conditions differ. */
-  cautions: string[];
-}
-
-export function idOf(result: Target & { case: string; contender: string }): string {
-  const whose = result.contender === OURS ? '' : `${result.contender}: `;
-  return `${whose}${result.case} on ${targetName(result)}`;
+export function baselineError(path: string, problem: string): CoppiceError {
+  return new CoppiceError('INVALID_INPUT', `\`baseline\` ${path}: ${problem}`);
 }
 
 export async function readBaseline(path: string): Promise<Baseline> {
-  const refuse = (problem: string) => new CoppiceError('INVALID_INPUT', `--baseline ${path}: ${problem}`);
-  let content: { format?: unknown; formatVersion?: unknown } | null;
   try {
-    content = JSON.parse(new TextDecoder().decode(await readFile(path)));
+    const content = JSON.parse(new TextDecoder().decode(await readFile(path)));
+    if (content?.format !== FORMAT) throw new Error('expected what `coppice bench --json` prints');
+    if (content.formatVersion !== FORMAT_VERSION)
+      throw new Error(
+        `formatVersion: this release reads ${FORMAT_VERSION}, got ${describe(content.formatVersion)}`,
+      );
+    return { ...s.parse('it', storedReport, content), path };
   } catch (error) {
-    throw refuse(`${error instanceof SyntaxError ? 'it is not JSON: ' : ''}${messageOf(error)}`);
+    throw baselineError(path, `${error instanceof SyntaxError ? 'it is not JSON: ' : ''}${messageOf(error)}`);
   }
-  if (content?.format !== FORMAT) throw refuse('expected what `coppice bench --json` prints');
-  if (content.formatVersion !== FORMAT_VERSION)
-    throw refuse(
-      `formatVersion: this release reads ${FORMAT_VERSION}, got ${describe(content.formatVersion)}`,
-    );
-  const { data, error } = stored.safeParse(content);
-  if (error) throw refuse(`${error.issues[0].path.join('.')}: ${error.issues[0].message}`);
-  return { ...data, path };
 }
 
 /** A gate that compares nothing must not pass, and should say so before the wait. */
-export function requireOverlap({ path, results }: Baseline, entrants: readonly Entrant[]): void {
-  const known = new Set(results.filter(({ rounds }) => rounds.length >= MIN_ROUNDS).map(idOf));
-  const planned = entrants.flatMap((entrant) =>
-    entrant.targets.map((target) => idOf({ ...target, case: nameOf(entrant.case), contender: OURS })),
+export function requireOverlap({ path, results }: Baseline, planned: readonly PlannedCase[]): void {
+  const known = new Set(results.filter(({ rounds }) => rounds.length >= MIN_ROUNDS).map(resultId));
+  const ids = planned.flatMap((each) =>
+    each.targets.map((target) => resultId({ ...target, case: caseName(each.case), contender: OURS })),
   );
-  if (planned.some((id) => known.has(id))) return;
-  throw new CoppiceError(
-    'INVALID_INPUT',
-    `--baseline ${path}: it has none of the chosen cases, such as ${planned[0]}, with at least ${MIN_ROUNDS} rounds`,
+  if (ids.some((id) => known.has(id))) return;
+  throw baselineError(
+    path,
+    `it has none of the chosen cases, such as ${ids[0]}, with at least ${MIN_ROUNDS} rounds`,
   );
 }
 
@@ -95,7 +77,7 @@ function medianInterval(values: readonly number[]): [low: number, high: number] 
   return [sorted[trimmed], sorted[sorted.length - 1 - trimmed]];
 }
 
-function shiftOf(before: readonly number[], after: readonly number[]) {
+function compareTimes(before: readonly number[], after: readonly number[]) {
   const [[oldLow, oldHigh], [low, high]] = [before, after].map(medianInterval);
   return {
     ratio: summarize(after).median / summarize(before).median,
@@ -103,49 +85,47 @@ function shiftOf(before: readonly number[], after: readonly number[]) {
   };
 }
 
-function changeOf(before: Timed, after: Timed, limit: number): Change {
+function judge(before: Stored, after: Stored, limit: number): Change {
   const [was, is] = [before, after].map(({ rounds, yardstick }) =>
     yardstick?.map((unit, i) => rounds[i] / unit),
   );
-  const raw = shiftOf(before.rounds, after.rounds);
-  const adjusted = was && is && shiftOf(was, is);
+  const raw = compareTimes(before.rounds, after.rounds);
+  const adjusted = was && is && compareTimes(was, is);
   const clearly = (holds: (ratio: number) => boolean) =>
     [raw, adjusted ?? raw].every(({ ratio, isClear }) => isClear && holds(ratio));
   let verdict: Change['verdict'] = raw.ratio > 1 + limit ? 'unclear' : 'unchanged';
   if (clearly((ratio) => ratio > 1 + limit)) verdict = 'regressed';
   if (clearly((ratio) => ratio < 1 / (1 + limit))) verdict = 'improved';
-  return { name: idOf(after), verdict, ratio: raw.ratio, adjustedRatio: adjusted?.ratio ?? null };
-}
-
-export function hasRegressed({ results }: Baseline, after: Timed, maxRegression: number): boolean {
-  const before = results.find((result) => idOf(result) === idOf(after));
-  return before !== undefined && changeOf(before, after, maxRegression).verdict === 'regressed';
+  return { name: resultId(after), verdict, ratio: raw.ratio, adjustedRatio: adjusted?.ratio ?? null };
 }
 
 export function compare(
   baseline: Baseline,
-  report: Pick<BenchReport, keyof typeof stored.shape>,
+  report: Omit<Baseline, 'path'>,
   maxRegression: number,
 ): Comparison {
-  const left = new Map(baseline.results.map((result) => [idOf(result), result]));
+  const left = new Map(baseline.results.map((result) => [resultId(result), result]));
   const changes: Change[] = [];
   const notCompared: Omission[] = [];
   for (const after of report.results) {
-    const before = left.get(idOf(after));
-    left.delete(idOf(after));
-    if (!before) notCompared.push({ case: idOf(after), reason: 'not in the baseline' });
-    else if (Math.min(before.rounds.length, after.rounds.length) < MIN_ROUNDS)
-      notCompared.push({ case: idOf(after), reason: `fewer than ${MIN_ROUNDS} rounds` });
-    else changes.push(changeOf(before, after, maxRegression));
+    const id = resultId(after);
+    const before = left.get(id);
+    left.delete(id);
+    if (before && Math.min(before.rounds.length, after.rounds.length) >= MIN_ROUNDS)
+      changes.push(judge(before, after, maxRegression));
+    else
+      notCompared.push({
+        case: id,
+        reason: before ? `fewer than ${MIN_ROUNDS} rounds` : 'not in the baseline',
+      });
   }
   for (const id of left.keys()) notCompared.push({ case: id, reason: 'only in the baseline' });
 
-  const conditions = {
-    CPU: [baseline.machine.cpu, report.machine.cpu],
-    GPU: [baseline.machine.gpu, report.machine.gpu],
-    '--rotate': [baseline.settings.rotationBytes, report.settings.rotationBytes],
-  };
-  const cautions = Object.entries(conditions).flatMap(([what, [before, after]]) =>
+  const cautions = [
+    ['CPU', baseline.machine.cpu, report.machine.cpu],
+    ['GPU', baseline.machine.gpu, report.machine.gpu],
+    ['rotation size', baseline.settings.rotationBytes, report.settings.rotationBytes],
+  ].flatMap(([what, before, after]) =>
     before === after
       ? []
       : `The baseline's ${what} was ${before ?? 'none'}, and this run's is ${after ?? 'none'}.`,

@@ -1,6 +1,7 @@
-// What is timed, and where.
+// What `coppice bench` times, and where.
 import type { Device } from '../kernels/device.js';
-import type { Dtype } from './random.js';
+import type { Dtype } from './inputs.js';
+import type { BenchOptions } from './options.js';
 import type { ModelShape } from './shapes.js';
 import type { UserKernel } from './user-kernel.js';
 
@@ -20,34 +21,33 @@ export interface Phase {
   bytes: number;
 }
 
-/** One contender on one device. It serves all the targets of that device. */
+/** One implementation on one target. */
 export interface Trial {
-  run(target: Target, calls: number): void | Promise<void>;
+  run(calls: number): unknown;
   /** Throws a WrongResult unless the latest call was right. */
-  verify(target: Target): void | Promise<void>;
-  close?(): void | Promise<void>;
+  verify(): unknown;
 }
 
-/** A case's inputs and reference. */
-export interface Prepared {
-  open(device: Device, targets: readonly Target[]): Trial | Promise<Trial>;
-  /** Undefined if the kernel declines these inputs. */
-  openRival?(kernel: UserKernel): Promise<Trial | undefined>;
+export type Opener = (target: Target) => Trial | Promise<Trial>;
+
+export interface Resources {
+  /** A trial takes turns over copies of its largest inputs, which fill this much. */
+  rotationBytes: number;
+  onClose(release: () => unknown): void;
 }
 
 export interface Case {
-  /** Cases of one race take turns. */
-  race: string;
-  /** Tells the cases of a race apart. */
+  /** Cases of one group take turns, and `variant` tells them apart. */
+  group: string;
   variant?: string;
-  /** The function of a user's module that may race it. */
+  /** The function of a user's module that may be timed beside it. */
   contract?: string;
   /** What one call gets done. */
   amount: { count: number; unit: string };
   /** Empty where the time is bound by neither arithmetic nor memory. */
   phases: Phase[];
-  /** The least that the case has to do, to stand in for `phases`. */
-  floor?: Case;
+  /** The least that the case has to do, in place of `phases`. */
+  lowerBound?: Case;
   /** It gets few rounds. */
   isSlow?: boolean;
   /** It runs on an engine, a call a round. */
@@ -58,26 +58,21 @@ export interface Case {
   /** Of its inputs and outputs, where `phases` leave some out. */
   heldBytes?: number;
   /** Why it cannot run anywhere. */
-  obstacle?: string;
-  /** A trial takes turns over copies of its largest inputs, which fill `rotationBytes`. */
-  prepare(rotationBytes: number): Prepared | Promise<Prepared>;
+  skipReason?: string;
+  /** Makes the inputs and the reference. `openUser` gives nothing if the kernel declines them. */
+  prepare(resources: Resources): { open: Opener; openUser?(kernel: UserKernel): Promise<Opener | undefined> };
+}
+
+export interface PlannedCase {
+  case: Case;
+  targets: Target[];
 }
 
 export type Variant = Dtype | 'int8';
+export type CaseSettings = Omit<BenchOptions, 'shape'> & { shape: ModelShape };
 
-export interface CaseSettings {
-  shape: ModelShape;
-  /** Undefined leaves each kernel its usual ones. */
-  dtypes?: readonly Variant[];
-  rows: readonly number[];
-  matmul?: readonly (readonly [inputs: number, outputs: number])[];
-  batch: number;
-  context: readonly number[];
-  shrink: number;
-}
-
-export const nameOf = ({ race, variant }: Case) => (variant ? `${race}/${variant}` : race);
-export const familyOf = (name: string) => name.split('/')[0];
+export const caseName = ({ group, variant }: Case): string => (variant ? `${group}/${variant}` : group);
+export const familyName = (caseName: string): string => caseName.split('/')[0];
 
 export function targetName({ device, instructionSet, threads }: Target): string {
   return device === 'cpu' ? `${instructionSet}×${threads}` : instructionSet;
@@ -87,7 +82,12 @@ export function floatDtypes({ dtypes }: CaseSettings, usual: readonly Dtype[]): 
   return (dtypes ?? usual).filter((dtype) => dtype !== 'int8');
 }
 
-/** The library's functions take their instruction set from the environment, at each call. */
-export function select({ device, instructionSet }: Target): void {
-  if (device === 'cpu') process.env.COPPICE_ISA = instructionSet;
-}
+/** Makes `run` from a function that is one call. */
+export const repeat =
+  (call: () => unknown) =>
+  async (calls: number): Promise<void> => {
+    for (let done = 0; done < calls; done++) {
+      const result = call();
+      if (result instanceof Promise) await result;
+    }
+  };

@@ -1,7 +1,7 @@
 // What the machine can do at most, and the least time that leaves for a case.
 import { nativeFunction } from '../core/addon.js';
 import type { CpuChoice } from '../kernels/cpu.js';
-import type { Phase, Target, Trial } from './case.js';
+import { type Phase, repeat, type Target, type Trial } from './case.js';
 import { verifyNumber } from './verify.js';
 
 const MIB = 2 ** 20;
@@ -12,43 +12,30 @@ export type Ceiling = (typeof CEILINGS)[number];
 /** Each per second. One that no phase needs may be missing. */
 export type Rates = Partial<Record<Ceiling, number>>;
 
+/** `amount` is what one call does. */
+export type CeilingOpeners = Record<Ceiling, (target: Target) => Trial & { amount: number }>;
+
 const runPeak = nativeFunction<CpuChoice & { int8: boolean }, number>('runPeak');
 const fillMemory = nativeFunction<{ data: Float32Array }>('fillMemory');
 const readMemory = nativeFunction<CpuChoice & { data: Float32Array }, number>('readMemory');
 
-/** `amount` is what one call does on a target. */
-export type CeilingTrial = Trial & { amount(target: Target): number };
-
-function peakTrial(int8: boolean): CeilingTrial {
-  const amount = (target: Target) => runPeak({ ...target, int8 });
-  return {
-    amount,
-    run(target, calls) {
-      for (let call = 0; call < calls; call++) amount(target);
-    },
-    verify() {},
-  };
-}
-
-function memoryTrial(leastBytes: number): CeilingTrial {
-  const bytes = Math.ceil(leastBytes / MIB) * MIB;
+export function prepareCeilings(rotationBytes: number): CeilingOpeners {
+  const bytes = Math.ceil(rotationBytes / MIB) * MIB;
   const data = new Float32Array((bytes + CACHE_LINE_BYTES) / 4);
   fillMemory({ data });
-  let sum = 0;
-  return {
-    amount: () => bytes,
-    run(target, calls) {
-      for (let call = 0; call < calls; call++) sum = readMemory({ ...target, data });
-    },
-    verify: () => verifyNumber('the sum of the ones in memory', sum, bytes / 4, 0),
+  const peak = (int8: boolean) => (target: Target) => {
+    const call = () => runPeak({ ...target, int8 });
+    return { amount: call(), run: repeat(call), verify() {} };
   };
+  const memory = (target: Target) => {
+    const call = () => readMemory({ ...target, data });
+    const verify = () => verifyNumber('the sum of the ones in memory', call(), bytes / 4);
+    return { amount: bytes, run: repeat(call), verify };
+  };
+  return { flops: peak(false), int8Ops: peak(true), bytes: memory };
 }
 
-export function openCeilings(rotationBytes: number): Record<Ceiling, CeilingTrial> {
-  return { flops: peakTrial(false), int8Ops: peakTrial(true), bytes: memoryTrial(rotationBytes) };
-}
-
-export function totalOf(phases: readonly Phase[], ceiling: Ceiling): number {
+export function totalWork(phases: readonly Phase[], ceiling: Ceiling): number {
   return phases.reduce((sum, phase) => sum + (phase[ceiling] ?? 0), 0);
 }
 

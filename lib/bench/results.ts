@@ -1,9 +1,8 @@
-// What `--json` prints and `--baseline` reads. A change that old readers would misread raises the version.
-import type { Comparison } from './baseline.js';
-import type { Target } from './case.js';
+// What `--json` prints and a baseline holds. A change that old readers would misread raises the version.
+import { type Target, targetName } from './case.js';
 import type { Ceiling } from './ceilings.js';
+import type { Summary } from './harness.js';
 import type { examineMachine } from './machine.js';
-import type { Summary } from './measure.js';
 
 export const FORMAT = 'coppice-bench';
 export const FORMAT_VERSION = 1;
@@ -15,25 +14,41 @@ export interface Result extends Target {
   contender: string;
   /** In each round. */
   calls: number;
-  /** Of one call, in each round. */
+  /** The seconds of one call, in each round. */
   rounds: number[];
   /** The seconds of some fixed work in the same rounds, which tell a slow machine from slow code. Null on a GPU. */
   yardstick: number[] | null;
   seconds: Summary;
   /** Of one call. */
   work: { count: number; unit: string } & Record<Ceiling, number>;
-  /** The least time over the time taken. Null where there is no ceiling. */
+  /** The least time over the time taken: by a ceiling, or by the case's lower bound ('floor'). */
   share: (Summary & { of: Ceiling | 'floor' }) | null;
   /** Of a user's kernel: our time over its time. */
   speedup: Summary | null;
 }
 
-/** Per second, over all the rounds of all races. Null where no case needed it. */
+/** Per second, over all the rounds of all groups. Null where no case needed it. */
 export type Ceilings = Target & Record<Ceiling, Summary | null>;
 
-export interface Omission {
-  case: string;
-  reason: string;
+export type Omission = { case: string; reason: string };
+
+export interface Change {
+  name: string;
+  /** 'unclear' is slower by more than the limit, but within the noise or on a machine that has slowed too. */
+  verdict: 'regressed' | 'unclear' | 'unchanged' | 'improved';
+  /** The median time over the baseline's. */
+  ratio: number;
+  /** The same, with each time taken relative to the machine's speed in its round. Null on a GPU. */
+  adjustedRatio: number | null;
+}
+
+export interface Comparison {
+  baseline: string;
+  maxRegression: number;
+  changes: Change[];
+  notCompared: Omission[];
+  /** How the two runs' conditions differ. */
+  cautions: string[];
 }
 
 export interface BenchReport extends ReturnType<typeof examineMachine> {
@@ -45,4 +60,8 @@ export interface BenchReport extends ReturnType<typeof examineMachine> {
   results: Result[];
   skipped: Omission[];
   comparison?: Comparison;
+}
+
+export function resultId(result: Target & Pick<Result, 'case' | 'contender'>): string {
+  return `${result.contender === OURS ? '' : `${result.contender}: `}${result.case} on ${targetName(result)}`;
 }

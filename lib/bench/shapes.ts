@@ -1,6 +1,6 @@
 // The sizes of a model, from which the kernels take theirs.
 import { invalid } from '../core/errors.js';
-import type { ModelSpec } from '../model/config.js';
+import type { Checkpoint } from '../model/checkpoint.js';
 
 const FIELDS = ['hidden', 'mlp', 'layers', 'heads', 'kvHeads', 'headDim', 'vocab'] as const;
 type Sizes = Record<(typeof FIELDS)[number], number>;
@@ -24,18 +24,18 @@ export const NAMED_SHAPES: Readonly<Record<string, Sizes>> = {
 export function parseShape(text: string): ModelShape {
   const [base, ...changes] = text.split(',').map((part) => part.trim());
   const name = Object.keys(NAMED_SHAPES).find((known) => known.toLowerCase() === base.toLowerCase());
-  if (!name) throw invalid('--shape', `one of ${Object.keys(NAMED_SHAPES).join(', ')} to begin with`, text);
+  if (!name) throw invalid('`shape`', `one of ${Object.keys(NAMED_SHAPES).join(', ')} to begin with`, text);
   const sizes = { ...NAMED_SHAPES[name] };
   for (const change of changes) {
     const [, given, value] = /^(\w+)=([1-9]\d{0,6})$/.exec(change) ?? [];
     const field = FIELDS.find((known) => known === given);
-    if (!field) throw invalid('--shape', `FIELD=SIZE, where FIELD is one of ${FIELDS.join(', ')}`, change);
+    if (!field) throw invalid('`shape`', `FIELD=SIZE, where FIELD is one of ${FIELDS.join(', ')}`, change);
     sizes[field] = Number(value);
   }
   if (sizes.heads % sizes.kvHeads !== 0)
-    throw invalid('--shape', `kvHeads to divide the ${sizes.heads} heads`, sizes.kvHeads);
-  if (sizes.headDim % 2 !== 0) throw invalid('--shape', 'an even headDim', sizes.headDim);
-  if (sizes.vocab < 2) throw invalid('--shape', 'a vocab of at least 2', sizes.vocab);
+    throw invalid('`shape`', `kvHeads to divide the ${sizes.heads} heads`, sizes.kvHeads);
+  if (sizes.headDim % 2 !== 0) throw invalid('`shape`', 'an even headDim', sizes.headDim);
+  if (sizes.vocab < 2) throw invalid('`shape`', 'a vocab of at least 2', sizes.vocab);
   const changed = FIELDS.filter((field) => sizes[field] !== NAMED_SHAPES[name][field]);
   return {
     ...sizes,
@@ -45,7 +45,7 @@ export function parseShape(text: string): ModelShape {
   };
 }
 
-export function shapeOfSpec(name: string, spec: ModelSpec): ModelShape {
+export function checkpointShape(name: string, { spec }: Checkpoint): ModelShape {
   return {
     name,
     hidden: spec.hiddenSize,

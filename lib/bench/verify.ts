@@ -3,69 +3,61 @@ import { describe } from '../core/errors.js';
 
 export class WrongResult extends Error {}
 
-/** The parts add up. */
-export interface Tolerance {
-  absolute?: number;
-  relative?: number;
-  /** Of the largest magnitude in the expected row. */
-  ofLargest?: number;
+/** Says in what a wrong result was found. */
+export async function inContext<T>(context: string, action: () => T | Promise<T>): Promise<T> {
+  try {
+    return await action();
+  } catch (error) {
+    if (error instanceof WrongResult) error.message = `${context}: ${error.message}`;
+    throw error;
+  }
 }
 
-export function numbersIn(name: string, actual: unknown, length: number): ArrayLike<number> {
+/** The parts add up. `ofLargest` is relative to the largest magnitude in the expected row. */
+export type Tolerance = Partial<Record<'absolute' | 'relative' | 'ofLargest', number>>;
+
+export function requireNumbers(name: string, actual: unknown, length: number): ArrayLike<number> {
   const isTyped = ArrayBuffer.isView(actual) && typeof (actual as Float32Array)[0] === 'number';
   if (isTyped && (actual as Float32Array).length === length) return actual as Float32Array;
   throw new WrongResult(`${name}: expected a typed array of ${length} numbers, got ${describe(actual)}`);
 }
 
-export function mismatch(place: string, expected: number, allowed: number, actual: unknown): WrongResult {
+export function verifyNumber(name: string, actual: unknown, expected: number, allowed = 0): void {
+  if (typeof actual === 'number' && Math.abs(actual - expected) <= allowed) return;
   const within = allowed > 0 ? ` ± ${allowed.toExponential(1)}` : '';
-  return new WrongResult(`${place}: expected ${expected}${within}, got ${describe(actual)}`);
+  throw new WrongResult(`${name}: expected ${expected}${within}, got ${describe(actual)}`);
 }
 
-export function verifyNumber(name: string, actual: unknown, expected: number, allowed: number): void {
-  if (typeof actual !== 'number' || !(Math.abs(actual - expected) <= allowed))
-    throw mismatch(name, expected, allowed, actual);
-}
-
-/** Names the first difference. `rowOf` may return the same array each time. */
+/** Names the first difference. `expectedRow` may return the same array each time. */
 export function verifyRows(
   name: string,
   actual: unknown,
   [rows, cols]: readonly [number, number],
-  rowOf: (row: number) => ArrayLike<number>,
+  expectedRow: (row: number) => ArrayLike<number>,
   { absolute = 0, relative = 0, ofLargest = 0 }: Tolerance,
 ): void {
-  const values = numbersIn(name, actual, rows * cols);
+  const values = requireNumbers(name, actual, rows * cols);
   for (let row = 0; row < rows; row++) {
-    const expected = rowOf(row);
+    const expected = expectedRow(row);
     let largest = 0;
     for (let col = 0; ofLargest > 0 && col < cols; col++)
       largest = Math.max(largest, Math.abs(expected[col]));
-    const least = absolute + ofLargest * largest;
     for (let col = 0, at = row * cols; col < cols; col++, at++) {
-      const allowed = least + relative * Math.abs(expected[col]);
+      const allowed = absolute + ofLargest * largest + relative * Math.abs(expected[col]);
       if (!(Math.abs(values[at] - expected[col]) <= allowed))
-        throw mismatch(`${name}[${rows > 1 ? `${row}, ` : ''}${col}]`, expected[col], allowed, values[at]);
+        verifyNumber(`${name}[${rows > 1 ? `${row}, ` : ''}${col}]`, values[at], expected[col], allowed);
     }
   }
 }
 
+/** With `cols`, as the rows of a matrix. */
 export function verifyArray(
   name: string,
   actual: unknown,
   expected: ArrayLike<number>,
-  tolerance: Tolerance,
+  tolerance: Tolerance = {},
+  cols = expected.length,
 ): void {
-  verifyRows(name, actual, [1, expected.length], () => expected, tolerance);
-}
-
-export function verifyMatrix(
-  name: string,
-  actual: unknown,
-  expected: Float64Array,
-  cols: number,
-  tolerance: Tolerance,
-): void {
-  const rowOf = (row: number) => expected.subarray(row * cols, (row + 1) * cols);
-  verifyRows(name, actual, [expected.length / cols, cols], rowOf, tolerance);
+  const values = expected instanceof Float64Array ? expected : Float64Array.from(expected);
+  verifyRows(name, actual, [values.length / cols, cols], (row) => values.subarray(row * cols), tolerance);
 }

@@ -2,10 +2,10 @@ import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import * as advantages from '../../lib/advantages/index.js';
-import { planBench } from '../../lib/bench/bench-job.js';
-import { familyOf } from '../../lib/bench/case.js';
+import { familyName } from '../../lib/bench/case.js';
+import { toFloats } from '../../lib/bench/inputs.js';
 import { lastLevelCacheBytes } from '../../lib/bench/machine.js';
-import { valuesOf } from '../../lib/bench/random.js';
+import { planBench } from '../../lib/bench/plan.js';
 import { parseShape } from '../../lib/bench/shapes.js';
 import { CONTRACTS } from '../../lib/bench/user-kernel.js';
 import { rolloutPhases } from '../../lib/bench/workloads/cost.js';
@@ -37,7 +37,7 @@ test('every case passes its check in every dtype and instruction set, and leaves
   for (const set of cpuInfo().available) {
     const families = results
       .filter(({ instructionSet }) => instructionSet === set)
-      .map((each) => familyOf(each.case));
+      .map((each) => familyName(each.case));
     expect([...new Set(families)].join(' ')).toBe(
       'matmul attention sample tokenLogprobs policyLoss valueLoss logitsLoss headLoss advantages env overhead ' +
         'group long-prefix one-sequence learner',
@@ -87,8 +87,8 @@ test('the work of a decode step is twice the weights of the model that is made, 
 });
 
 test('attention is charged for the positions that it reads, not for whole blocks', async () => {
-  const { races } = await planBench({ ...TINY, filter: ['attention'] });
-  const positions = races.flat().map((entrant) => entrant.case.phases[0].bytes / (2 * 20 * 4));
+  const { groups } = await planBench({ ...TINY, filter: ['attention'] });
+  const positions = groups.flat().map((each) => each.case.phases[0].bytes / (2 * 20 * 4));
   expect(positions).toEqual([16 + 5 * 37, 5 * 53, 53]);
 });
 
@@ -126,7 +126,7 @@ describe("a user's kernel", () => {
     matmul: [
       'output',
       ({ input, weight }) => {
-        const [{ rows, cols }, values] = [weight, valuesOf(weight)];
+        const [{ rows, cols }, values] = [weight, toFloats(weight)];
         const at = (i) =>
           sum(cols, (k) => input.data[Math.floor(i / rows) * cols + k] * values[(i % rows) * cols + k]);
         return { output: new Float32Array(input.rows * rows).map((_, i) => at(i)) };
@@ -179,12 +179,13 @@ describe("a user's kernel", () => {
   } as const;
 
   async function verify(contract: string, kernel: (input) => object, options = {}): Promise<void> {
-    const { races } = await planBench({ ...TINY, dtypes: ['f32'], ...options });
-    const entrants = races.flat().filter((entrant) => entrant.case.contract === contract);
-    for (const { case: subject, targets } of entrants) {
-      const trial = await (await subject.prepare(1)).openRival((input) => async () => kernel(input));
-      await trial.run(targets[0], 1);
-      await trial.verify(targets[0]);
+    const { groups } = await planBench({ ...TINY, dtypes: ['f32'], ...options });
+    const planned = groups.flat().filter((each) => each.case.contract === contract);
+    for (const { case: subject, targets } of planned) {
+      const open = await subject.prepare({ rotationBytes: 1 }).openUser((input) => async () => kernel(input));
+      const trial = open(targets[0]);
+      await trial.run(1);
+      await trial.verify();
     }
   }
 
@@ -242,15 +243,15 @@ describe("a user's kernel", () => {
   });
 
   test('is given copies that fill the rotation, and takes turns over them', async () => {
-    const [[{ case: subject, targets }]] = (await planBench({ ...TINY, filter: ['matmul/7.*f32'] })).races;
+    const [[{ case: subject, targets }]] = (await planBench({ ...TINY, filter: ['matmul/7.*f32'] })).groups;
     const seen: ArrayBuffer[] = [];
-    const trial = await (await subject.prepare(2.5 * 70 * 74 * 4)).openRival(
+    const open = await subject.prepare({ rotationBytes: 2.5 * 70 * 74 * 4 }).openUser(
       ({ weight }) =>
         () =>
           seen.push(weight.data.buffer),
     );
-    await trial.run(targets[0], 2);
-    await trial.run(targets[0], 3);
+    await open(targets[0]).run(2);
+    await open(targets[0]).run(3);
     expect(seen.map((buffer) => seen.indexOf(buffer))).toEqual([0, 1, 2, 0, 1]);
   });
 });

@@ -2,10 +2,12 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command } from 'commander';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { runBench } from '../../lib/bench/bench-job.js';
-import { benchPage } from '../../lib/bench/page/page.js';
-import { reportText } from '../../lib/bench/terminal.js';
+import { benchDocument } from '../../lib/bench/report/sections.js';
+import { runBench } from '../../lib/bench/run.js';
 import { addBenchCommand } from '../../lib/cli/bench.js';
+import { speakOf, withFlagNames } from '../../lib/cli/flags.js';
+import { renderPage } from '../../lib/report/render/page.js';
+import { renderText } from '../../lib/report/render/text.js';
 import { argumentsOf, type Flags, ROOT, start } from '../cli/coppice.js';
 import { scratchFile, scratchFolder } from '../data/scratch.js';
 import { MARKUP, texts, useChromium, visit } from '../report/browser.js';
@@ -27,7 +29,10 @@ async function inProcess(args: string[]): Promise<string> {
   });
   const program = new Command().exitOverride();
   addBenchCommand(program);
-  await program.parseAsync(['bench', ...args], { from: 'user' });
+  speakOf(program.commands[0]);
+  await program.parseAsync(['bench', ...args], { from: 'user' }).catch((error) => {
+    throw new Error(withFlagNames(error.message));
+  });
   return stdout.mock.calls.map(([text]) => text).join('');
 }
 
@@ -88,9 +93,9 @@ test.for([
   );
   onTestFinished(() => void vi.unstubAllGlobals());
   const timed = (seconds: readonly number[], baseline?: string) => {
-    let [time, race] = [0, -1];
-    vi.stubGlobal('spend', () => (time += 100 * seconds[race]));
-    return runBench({ ...options, kernel, baseline }, { now: () => ++time * 1000, onRace: () => race++ });
+    let [time, group] = [0, -1];
+    vi.stubGlobal('spend', () => (time += 100 * seconds[group]));
+    return runBench({ ...options, kernel, baseline }, { now: () => ++time * 1000, onGroup: () => group++ });
   };
   const { comparison } = await timed(factors, scratchFile('old.json', JSON.stringify(await timed([1]))));
   expect(comparison.changes.map((change) => change.verdict)).toEqual(['unchanged', verdict]);
@@ -112,7 +117,7 @@ test('--json prints one object, with the fields of format 1', async () => {
   expect(fieldsOf(report)).toEqual(fieldsOf(stored));
 });
 
-test('the example races ours where it takes the inputs', async () => {
+test('the example runs beside ours where it takes the inputs', async () => {
   const { results, skipped } = await bench({ kernel: join(ROOT, 'examples/kernel.ts'), shrink: 256 });
   expect(results.map((result) => `${result.case} ${result.contender}`)).toEqual([
     ...['tokenLogprobs/5x307/f32 coppice', 'tokenLogprobs/5x307/f32 kernel.ts'],
@@ -136,13 +141,15 @@ test('a wrong kernel is exit 1 with its first difference, and no figure', async 
 
 test('says when its figures may mislead', async () => {
   const report = await bench({ filter: ['matmul/7.*f32'], threads: [3] });
-  const cautions = (cores: number, cacheBytes: number, median: number) => {
+  const warnings = (cores: number, cacheBytes: number, median: number) => {
     Object.assign(report.machine, { cores, cacheBytes });
     report.results[0].share.median = median;
-    return reportText(report).match(/3 threads had only 2 cores|fit in the last-level|above the ceiling/g);
+    return renderText(benchDocument(report)).match(
+      /3 threads had only 2 cores|fit in the last-level|above the ceiling/g,
+    );
   };
-  expect(cautions(3, 2 ** 14, 1.05)).toBeNull();
-  expect(cautions(2, 2 ** 15, 1.5)).toHaveLength(3);
+  expect(warnings(3, 2 ** 14, 1.05)).toBeNull();
+  expect(warnings(2, 2 ** 15, 1.5)).toHaveLength(3);
 });
 
 describe('refuses', () => {
@@ -169,7 +176,7 @@ describe('refuses', () => {
     ['--shape 135M,width=3', 'FIELD is one of hidden'],
     ['--shape 135M,kvHeads=2', 'divide the 9 heads'],
     ['--shape 135M --model m', 'cannot be used with'],
-    ['--dtypes f32,fp8', 'some of f32'],
+    ['--dtypes f32,fp8', "one of 'f32'"],
     ['--threads 1,0', 'from 1 to 256'],
     ['--matmul 576', 'INPUTSxOUTPUTS'],
     ['--matmul 100000x1000000 --rotate 1', 'smaller sizes'],
@@ -189,10 +196,10 @@ describe('refuses', () => {
   test.for([
     [(report) => Object.assign(report, { formatVersion: 2 }), 'formatVersion: this release reads 1, got 2'],
     [(report) => Object.assign(report, { formatVersion: '1' }), "this release reads 1, got '1'"],
-    [(report) => report.results[1].rounds.fill(null), 'results.1.rounds.0: '],
-    [(report) => report.results[0].yardstick.pop(), 'results.0.yardstick: '],
+    [(report) => report.results[1].rounds.fill(null), 'results[1].rounds[0]: '],
+    [(report) => report.results[0].yardstick.pop(), 'results[0]: expected a yardstick time for each round'],
   ] as const)('a damaged baseline: $1', async ([edit, message]) => {
-    await expect(bench({ baseline: editedFixture(edit) })).rejects.toThrow(message);
+    await expect(bench({ baseline: editedFixture(edit), rounds: 3 })).rejects.toThrow(message);
   });
 
   test.for([
@@ -219,16 +226,16 @@ describe('the page', () => {
     report.machine.cpu = MARKUP;
     report.results[0].contender = MARKUP;
     const path = join(scratchFolder(), 'bench.html');
-    writeFileSync(path, await benchPage(report));
+    writeFileSync(path, await renderPage(benchDocument(report)));
     const page = await visit(path);
-    expect(await texts(page, 'h1, .rival th')).toEqual([MARKUP, MARKUP]);
+    expect(await texts(page, 'h1, .user-kernel th')).toEqual([MARKUP, `  ${MARKUP}`]);
     expect(await texts(page, '.plots h3')).toEqual([
       'portable×1',
       'portable×2',
       'The matrix product by rows',
       'Speed by threads',
     ]);
-    expect(await page.locator('#roofline svg title').count()).toBe(22);
+    expect(await page.locator('#roofline .chart title').count()).toBe(22);
     expect(await page.locator('.results tbody tr').count()).toBe(22);
     expect(await page.content()).not.toMatch(/NaN|undefined/);
   });

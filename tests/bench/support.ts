@@ -1,4 +1,5 @@
-import { type BenchOptions, runBench } from '../../lib/bench/bench-job.js';
+import type { BenchOptions } from '../../lib/bench/options.js';
+import { runBench } from '../../lib/bench/run.js';
 
 export const SHAPE = '135M,hidden=70,mlp=37,layers=2,heads=4,kvHeads=2,headDim=10,vocab=307';
 

@@ -2,22 +2,22 @@
 import { afterAll, describe, expect, test } from 'vitest';
 import { compare } from '../../lib/bench/baseline.js';
 import type { Case, Phase, Target, Trial } from '../../lib/bench/case.js';
-import { runRace } from '../../lib/bench/race.js';
+import { runGroup } from '../../lib/bench/group.js';
 import { WrongResult } from '../../lib/bench/verify.js';
 
 const TARGET: Target = { device: 'cpu', instructionSet: 'portable', threads: 1 };
 
-// A race selects its target through the environment.
+// A group selects its target through the environment.
 afterAll(() => {
   delete process.env.COPPICE_ISA;
 });
 
 /** The machine does 100 flops, 400 int8 operations or 10 bytes a second, divided by `slowness`. */
-function laboratory(slowness: (log: string[]) => number = () => 1) {
+function simulate(slowness: (log: string[]) => number = () => 1) {
   let time = 0;
   const log: string[] = [];
   const trial = (name: string, seconds: number, verify = () => {}): Trial => ({
-    run(_, calls) {
+    run(calls) {
       log.push(name);
       time += calls * seconds * slowness(log) * 1000;
     },
@@ -25,40 +25,42 @@ function laboratory(slowness: (log: string[]) => number = () => 1) {
       log.push(`verify ${name}`);
       verify();
     },
-    close: () => void log.push(`close ${name}`),
   });
   const caseOf = (variant: string, seconds: number, phases: Phase[], verify?: () => void): Case => ({
-    ...{ race: 'race', variant, phases, amount: { count: 1, unit: 'call' }, contract: 'matmul' },
-    prepare: () => ({
-      open: () => trial(variant, seconds, verify),
-      openRival: async () => trial('rival', seconds / 4),
-    }),
+    ...{ group: 'group', variant, phases, amount: { count: 1, unit: 'call' }, contract: 'matmul' },
+    prepare({ onClose }) {
+      onClose(() => log.push(`close ${variant}`));
+      return {
+        open: () => trial(variant, seconds, verify),
+        openUser: async () => () => trial('theirs', seconds / 4),
+      };
+    },
   });
-  const ceiling = (name: string, amount: number) => ({ ...trial(name, 1), amount: () => amount });
+  const ceiling = (name: string, amount: number) => () => ({ ...trial(name, 1), amount });
   const ceilings = {
     flops: ceiling('flops', 100),
     int8Ops: ceiling('int8', 400),
     bytes: ceiling('bytes', 10),
   };
-  const race = (cases: Case[], settings = {}) =>
-    runRace(
+  const measure = (cases: Case[], settings = {}) =>
+    runGroup(
       cases.map((each) => ({ case: each, targets: [TARGET] })),
       { rounds: 3, sampleSeconds: 1, rotationBytes: 1, now: () => time, ceilings, ...settings },
     );
-  return { log, caseOf, race };
+  return { log, caseOf, measure };
 }
 
-describe('a race', () => {
+describe('a group', () => {
   test('gives the share of whichever ceiling binds, phase by phase', async () => {
-    const { caseOf, race } = laboratory();
-    const { results } = await race([
+    const { caseOf, measure } = simulate();
+    const { results } = await measure([
       caseOf('arithmetic', 4, [{ flops: 300, bytes: 20 }]),
       caseOf('memory', 8, [{ flops: 100, bytes: 20 }]),
       caseOf('both', 8, [
         { int8Ops: 800, flops: 100, bytes: 10 },
         { int8Ops: 4, bytes: 10 },
       ]),
-      { ...caseOf('sampling', 5, []), floor: caseOf('floor', 2, []) },
+      { ...caseOf('sampling', 5, []), lowerBound: caseOf('floor', 2, []) },
       caseOf('neither', 1, []),
     ]);
     expect(results.map(({ share }) => share && [share.median, share.of])).toEqual([
@@ -72,8 +74,8 @@ describe('a race', () => {
 
   test('verifies first and last, takes turns, and so sees through drift', async () => {
     // Checks and warm-up log 9 entries, and a round logs 3.
-    const { caseOf, race, log } = laboratory(({ length }) => Math.max(1, Math.ceil((length - 9) / 3)));
-    const { results } = await race([caseOf('a', 2, [{ flops: 100, bytes: 1 }])]);
+    const { caseOf, measure, log } = simulate(({ length }) => Math.max(1, Math.ceil((length - 9) / 3)));
+    const { results } = await measure([caseOf('a', 2, [{ flops: 100, bytes: 1 }])]);
     const checks = 'a,verify a,flops,verify flops,bytes,verify bytes';
     expect(log.join()).toBe(
       `${checks},a,flops,bytes,a,flops,bytes,flops,bytes,a,bytes,a,flops,${checks},close a`,
@@ -85,9 +87,11 @@ describe('a race', () => {
     });
   });
 
-  test("repeats a short call, and gives a rival's speed over ours", async () => {
-    const { caseOf, race } = laboratory();
-    const { results } = await race([caseOf('a', 2 ** -10, [])], { user: { name: 'mine.ts', kernels: {} } });
+  test("repeats a short call, and gives a user's kernel's speed over ours", async () => {
+    const { caseOf, measure } = simulate();
+    const { results } = await measure([caseOf('a', 2 ** -10, [])], {
+      user: { name: 'mine.ts', kernels: {} },
+    });
     expect(results).toMatchObject([
       { contender: 'coppice', seconds: { median: 2 ** -10 }, speedup: null },
       { contender: 'mine.ts', speedup: { median: 4 } },
@@ -96,18 +100,18 @@ describe('a race', () => {
   });
 
   test('does not take a pause of the machine for the end of its warm-up', async () => {
-    const { caseOf, race } = laboratory(({ length }) => (length === 5 ? 2 ** 11 : 1));
-    const { results } = await race([caseOf('a', 2 ** -10, [])]);
+    const { caseOf, measure } = simulate(({ length }) => (length === 5 ? 2 ** 11 : 1));
+    const { results } = await measure([caseOf('a', 2 ** -10, [])]);
     expect(Math.round(results[0].calls / 2 ** 10)).toBe(1);
   });
 
   test.for([1, 2])('ends if check %i fails, and closes its trials', async (failing) => {
-    const { caseOf, race, log } = laboratory();
+    const { caseOf, measure, log } = simulate();
     let checks = 0;
     const verify = () => {
       if (++checks === failing) throw new WrongResult('no');
     };
-    await expect(race([caseOf('a', 1, [], verify)])).rejects.toThrow('race/a on portable×1: no');
+    await expect(measure([caseOf('a', 1, [], verify)])).rejects.toThrow('group/a on portable×1: no');
     expect(log.slice(-2)).toEqual(['verify a', 'close a']);
   });
 });
@@ -131,7 +135,7 @@ describe('a baseline', () => {
     ['regressed', 'on a machine that has slowed less', result(STEADY), result(scaled(2), 1.3)],
     ['unchanged', 'when only the ceiling has risen', result(STEADY), result(STEADY, 0.5)],
     ['regressed', 'in spite of one slow round in nine', result(outlying), result(scaled(1.2, outlying))],
-    ['regressed', 'without a yardstick', result(STEADY, null), result(scaled(1.2), null)],
+    ['regressed', 'without a reference time', result(STEADY, null), result(scaled(1.2), null)],
     ['improved', 'when faster', result(STEADY), result(scaled(0.5))],
   ] as const)('finds a case %s %s', ([verdict, , before, after]) => {
     expect(compare(reportOf([before]), reportOf([after]), 0.1).changes).toMatchObject([{ verdict }]);

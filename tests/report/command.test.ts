@@ -1,8 +1,8 @@
 import { appendFileSync, existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { checkPagePath } from '../../lib/report/page-file.js';
-import { spellerFor } from '../../lib/report/samples/token-text.js';
+import { checkPagePath } from '../../lib/report/output-file.js';
+import { packSamples } from '../../lib/report/run/samples.js';
 import { type Flags, job, model, newFolder, partsOf, ROOT, rollout, start } from '../cli/coppice.js';
 import { scratchFolder } from '../data/scratch.js';
 import { plainRow, reportOn, rewardRows, runReport, writeRun } from './support.js';
@@ -105,9 +105,10 @@ test('a scored run has the KL of its columns, and the tokens of the run that it 
     score({ env: 'math', out: judged }),
     score({ model: model('llama'), 'ref-model': model('llama'), threads: 1, out: compared }),
   ]);
-  const { runs, comparison } = await reportOn([judged, compared]);
+  const report = await reportOn([judged, compared]);
+  const { runs, comparison } = report;
   expect(comparison?.pairedTasks).toBe(3);
   expect(runs[1].summary.kl).toMatchObject({ reference: { k1: { value: 0 } }, logged: { k3: { value: 0 } } });
-  const rows = runs[0].selected.flatMap((task) => task.rows);
-  expect(await spellerFor(runs[0].run.manifest, rows, undefined)).toEqual({ spell: expect.any(Function) });
+  const { tasks, warnings } = await packSamples(report);
+  expect([warnings, tasks[0].sides[0]?.samples[0].tokens?.pieces]).toEqual([[], expect.any(Array)]);
 });

@@ -4,10 +4,12 @@ import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import type { RunRow } from '../../lib/data/run/columns.js';
 import { loadTokenizer } from '../../lib/model/tokenizer.js';
-import { preparePage } from '../../lib/report/page/report-page.js';
-import type { ReportOptions } from '../../lib/report/report-job.js';
+import { renderPage } from '../../lib/report/render/page.js';
+import type { RunReportOptions } from '../../lib/report/run/options.js';
+import { packSamples } from '../../lib/report/run/samples.js';
+import { runDocument } from '../../lib/report/run/sections.js';
 import { model } from '../cli/coppice.js';
-import { scratchFile, scratchFolder } from '../data/scratch.js';
+import { scratchFile } from '../data/scratch.js';
 import { MARKUP, texts, useChromium, visit } from './browser.js';
 import { plainRow, reportOn, writeRun } from './support.js';
 
@@ -15,11 +17,10 @@ const MODEL = { model: { name: model('llama'), fingerprint: 'm', revision: null 
 
 useChromium();
 
-async function open(folders: string[], options: Partial<ReportOptions> & { tokenizer?: string } = {}) {
-  const path = join(scratchFolder(), 'page.html');
-  const prepared = await preparePage({ path, flag: '--html', tokenizer: options.tokenizer, onWarning() {} });
-  await prepared.write(await reportOn(folders, options));
-  return visit(path);
+async function open(folders: string[], options: Partial<RunReportOptions> = {}) {
+  const report = await reportOn(folders, options);
+  const page = await renderPage(runDocument(report, await packSamples(report, options.tokenizer)));
+  return visit(scratchFile('page.html', page));
 }
 
 /** The pieces are the policy's and the environment's by turns. */
@@ -63,9 +64,9 @@ test.each([
     '.sample > .text',
     '.reply',
     '.prompt',
-    '.failure',
+    '.sample .failure',
     '.task',
-    '#errors code',
+    '#errors td',
     '.differs',
     '.wide h3',
   ])

@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { type RunRow, STANDARD_COLUMNS } from '../../lib/data/run/columns.js';
 import type { Manifest } from '../../lib/data/run/manifest.js';
 import { Parts } from '../../lib/data/run/parts.js';
-import { buildReport, type ReportOptions } from '../../lib/report/report-job.js';
+import type { RunReportOptions } from '../../lib/report/run/options.js';
+import { readRuns } from '../../lib/report/run/read.js';
 import { start } from '../cli/coppice.js';
 import { sampleRow } from '../data/rows.js';
 import { scratchFolder } from '../data/scratch.js';
@@ -54,14 +55,14 @@ export const withEnv = (name: string): Partial<Manifest> => ({
   sources: { env: { name, fingerprint: 'e' } },
 });
 
-export function reportOn(folders: string[], options: Partial<ReportOptions> = {}) {
-  return buildReport(folders, { passReward: 1, maxTasks: 200, ...options });
+export function reportOn(folders: string[], options: Partial<RunReportOptions> = {}) {
+  return readRuns(folders, { passReward: 1, maxTasks: 200, ...options });
 }
 
 export async function summaryOf(
   rows: RunRow[],
   changes?: Partial<Manifest>,
-  options?: Partial<ReportOptions>,
+  options?: Partial<RunReportOptions>,
 ) {
   return (await reportOn([await writeRun(rows, changes)], options)).runs[0].summary;
 }

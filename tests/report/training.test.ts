@@ -2,10 +2,11 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { trainingPage } from '../../lib/report/training/page.js';
+import { renderPage } from '../../lib/report/render/page.js';
+import { renderText } from '../../lib/report/render/text.js';
+import { readTrainingRuns, type TrainingReport } from '../../lib/report/training/read.js';
+import { trainingDocument } from '../../lib/report/training/sections.js';
 import { smoothedAt, TOPICS } from '../../lib/report/training/series.js';
-import { type TrainingReport, trainingReport } from '../../lib/report/training/summary.js';
-import { trainingText } from '../../lib/report/training/terminal.js';
 import { job, start } from '../cli/coppice.js';
 import { jsonl, scratchFile, scratchFolder } from '../data/scratch.js';
 import { expectClose } from '../expect.js';
@@ -37,7 +38,9 @@ function climb(steps: number, last = 0.7, more: (step: number) => object = () =>
   }));
 }
 
-const reportOn = async (...folders: string[]) => (await trainingReport(folders)) as TrainingReport;
+const reportOn = async (...folders: string[]) => (await readTrainingRuns(folders)) as TrainingReport;
+const trainingPage = (report: TrainingReport) => renderPage(trainingDocument(report));
+const trainingText = (report: TrainingReport) => renderText(trainingDocument(report));
 const near = (value: number) => expect.closeTo(value, 4);
 
 test('held-out figures have intervals, and those of training are means over tenths', async () => {
@@ -111,7 +114,7 @@ test('the command prints tables or JSON, and writes the page, for a run that is 
     /reward +0\.200 \(0\.141 to 0\.259\) +0\.700 \(0\.622 to 0\.778\) +\+0\.500 \(\+0\.402 to \+0\.598\)/,
   );
   expect(text.stdout).toMatch(/reward +0\.0200 +0\.220 +0\.0100 +0\.230 +▁▁▂.*█\n/);
-  expect(readFileSync(page, 'utf8')).toContain('aria-label="Reward by step"');
+  expect(readFileSync(page, 'utf8')).toContain('aria-label="Reward"');
   expect(JSON.parse(json.stdout)).toMatchObject({
     runs: [
       { finished: true },
@@ -135,7 +138,7 @@ test('a folder that coppice train wrote has each of the main curves', async () =
   const report = await reportOn(flags.out);
   expect(report.runs[0].summary.heldOut['eval/reward'].change?.interval).toHaveLength(2);
   const page = await trainingPage(report);
-  for (const [topic, title] of TOPICS) if (topic !== 'kl') expect(page).toContain(`"${title} by step"`);
+  for (const [topic, [title]] of TOPICS) if (topic !== 'kl') expect(page).toContain(`aria-label="${title}`);
 });
 
 test('the command refuses what does not fit a training folder', async () => {
@@ -211,13 +214,13 @@ describe('in Chromium', () => {
     for (const selector of [
       '.facts',
       '.curves h3 >> nth=-1',
-      '#figures table >> nth=0',
-      '#figures table >> nth=1',
+      '#metrics table >> nth=0',
+      '#metrics table >> nth=1',
       '.differs',
     ])
       expect(await page.locator(selector).first().textContent(), selector).toContain(MARKUP);
-    expect(await page.getAttribute('.chart >> nth=-1', 'aria-label')).toBe(`${MARKUP}2 by step`);
-    expect(await page.locator('.lead .trend path').count()).toBe(2);
+    expect(await page.getAttribute('.chart >> nth=-1', 'aria-label')).toBe(`${MARKUP}2`);
+    expect(await page.locator('.large .trend path').count()).toBe(2);
   });
 
   test('held-out points lie on the scale of the curve, within their intervals, on a narrow screen too', async () => {
@@ -228,10 +231,10 @@ describe('in Chromium', () => {
       'held out, step 0: 0.200 (0.141 to 0.259)',
       'held out, step 20: 0.100 (0.0216 to 0.178)',
     ]);
-    expect((await texts(page, '.lead .strips title'))[6]).toBe('step 7 (19 s): 0.07');
+    expect((await texts(page, '.large .strips title'))[6]).toBe('step 7 (19 s): 0.07');
     const boxes = (selector: string) =>
       page
-        .locator(`.lead ${selector}`)
+        .locator(`.large ${selector}`)
         .evaluateAll((all) => all.map((each) => each.getBoundingClientRect().toJSON()));
     const [[curve], dots, bars] = await Promise.all(
       ['.trend path', '.held-out > *', '.interval line'].map(boxes),
@@ -258,7 +261,10 @@ describe('in Chromium', () => {
       writeTraining([{ step: 0, seconds: 0, 'eval/loss': 2 }], { steps: 9 }),
       writeTraining([]),
     );
-    expect(await texts(page, '.lead h3, .lead .held-out title')).toEqual(['Loss', 'held out, step 0: 2.00']);
+    expect(await texts(page, '.large h3, .large .held-out title')).toEqual([
+      'Loss',
+      'held out, step 0: 2.00',
+    ]);
     expect(await page.content()).not.toMatch(/NaN|undefined|Infinity/);
   });
 });

@@ -2,10 +2,9 @@
 import { grpo } from '../../advantages/methods/baselines.js';
 import { gae } from '../../advantages/methods/returns.js';
 import type { Case, CaseSettings } from '../case.js';
-import { noise } from '../random.js';
+import { evenOffsets, noise } from '../inputs.js';
 import { verifyArray } from '../verify.js';
-import { offsetsOf } from './grpo-reference.js';
-import { type Problem, prepared } from './problem.js';
+import { fromProblem, type Problem } from './problem.js';
 
 const GROUPS = 4096;
 const GROUP_SIZE = 16;
@@ -21,10 +20,8 @@ function grpoProblem(count: number) {
     const group = Array.from(rewards.subarray(first, first + GROUP_SIZE));
     const mean = group.reduce((sum, reward) => sum + reward) / GROUP_SIZE;
     const deviation = Math.hypot(...group.map((reward) => reward - mean)) / Math.sqrt(GROUP_SIZE - 1);
-    expected.set(
-      group.map((reward) => (reward - mean) / (deviation + input.epsilon)),
-      first,
-    );
+    for (const [i, reward] of group.entries())
+      expected[first + i] = (reward - mean) / (deviation + input.epsilon);
   }
   return {
     input,
@@ -36,23 +33,19 @@ function grpoProblem(count: number) {
 
 function gaeProblem(count: number) {
   const [rewards, values, gamma, lambda] = [noise(count, 0.1, 1), noise(count, 1, 2), 0.99, 0.95];
-  const input = { offsets: offsetsOf(count, SEQUENCE_LENGTH), rewards, values, gamma, lambda };
+  const input = { offsets: evenOffsets(count, SEQUENCE_LENGTH), rewards, values, gamma, lambda };
   const expected = new Float64Array(count);
   for (let t = count - 1; t >= 0; t--) {
     const isLast = t === count - 1 || (t + 1) % SEQUENCE_LENGTH === 0;
     expected[t] = rewards[t] - values[t] + (isLast ? 0 : gamma * (values[t + 1] + lambda * expected[t + 1]));
   }
+  const expectedReturns = expected.map((advantage, t) => advantage + values[t]);
   return {
     input,
     rotating: ['rewards', 'values'],
     verify({ advantages, returns }) {
       verifyArray('advantages', advantages, expected, TOLERANCE);
-      verifyArray(
-        'returns',
-        returns,
-        expected.map((advantage, t) => advantage + values[t]),
-        TOLERANCE,
-      );
+      verifyArray('returns', returns, expectedReturns, TOLERANCE);
     },
     ours: ({ gamma, lambda, ...batch }) => gae(batch, { gamma, lambda, whiten: false }),
   } satisfies Problem<typeof input>;
@@ -61,14 +54,14 @@ function gaeProblem(count: number) {
 export function advantageCases({ shrink }: CaseSettings): Case[] {
   const [samples, tokens] = [Math.ceil(GROUPS / shrink) * GROUP_SIZE, Math.ceil(TOKENS / shrink)];
   const described = (contract: string, count: number, unit: string, arrays: number) => ({
-    race: `advantages/${contract}/${count}`,
+    group: `advantages/${contract}/${count}`,
     contract,
     amount: { count, unit },
     phases: [{ bytes: 4 * arrays * count }],
     isSerial: true,
   });
   return [
-    { ...described('grpo', samples, 'sample', 3), prepare: (bytes) => prepared(grpoProblem(samples), bytes) },
-    { ...described('gae', tokens, 'token', 4), prepare: (bytes) => prepared(gaeProblem(tokens), bytes) },
+    { ...described('grpo', samples, 'sample', 3), prepare: fromProblem(() => grpoProblem(samples)) },
+    { ...described('gae', tokens, 'token', 4), prepare: fromProblem(() => gaeProblem(tokens)) },
   ];
 }

@@ -1,11 +1,10 @@
 // One layer's causal attention over a paged cache: a decode step, with and without sharing, and a prefill.
 import type { Case, CaseSettings } from '../case.js';
-import { matrixOf, noise, valuesOf } from '../random.js';
+import { noise, toFloats, toMatrix } from '../inputs.js';
 import type { ModelShape } from '../shapes.js';
-import { verifyMatrix } from '../verify.js';
-import { type Problem, prepared } from './problem.js';
-import { addScaled, dot } from './products.js';
-import { softmaxOf } from './softmax-reference.js';
+import { verifyArray } from '../verify.js';
+import { fromProblem, type Problem } from './problem.js';
+import { addScaled, dot, softmax } from './reference.js';
 
 const BLOCK_TOKENS = 16;
 /** At least this many of a sequence's last positions are its own. */
@@ -19,7 +18,7 @@ interface Step {
   rows: number;
 }
 
-function blocksOf({ sequences, context }: Step) {
+function countBlocks({ sequences, context }: Step) {
   const width = Math.ceil(context / BLOCK_TOKENS);
   const shared = Math.max(0, Math.floor((context - OWN_TOKENS) / BLOCK_TOKENS));
   return { width, shared, distinct: shared + sequences * (width - shared) };
@@ -27,9 +26,9 @@ function blocksOf({ sequences, context }: Step) {
 
 function attentionInput({ heads, kvHeads, headDim }: ModelShape, step: Step) {
   const { sequences, context, rows } = step;
-  const { width, shared, distinct } = blocksOf(step);
+  const { width, shared, distinct } = countBlocks(step);
   const random = (count: number, cols: number, deviation: number, seed: number) =>
-    matrixOf(noise(count * cols, deviation, seed), cols, 'f32');
+    toMatrix(noise(count * cols, deviation, seed), cols);
   return {
     ...{ sequences, context, heads, kvHeads, headDim },
     queries: random(sequences * rows, heads * headDim, 2, 1),
@@ -43,7 +42,7 @@ function attentionInput({ heads, kvHeads, headDim }: ModelShape, step: Step) {
 
 function reference(input: ReturnType<typeof attentionInput>): Float64Array {
   const { sequences, context, heads, kvHeads, headDim, blockTables } = input;
-  const [queries, keys, values] = [input.queries, input.keys, input.values].map(valuesOf);
+  const [queries, keys, values] = [input.queries, input.keys, input.values].map(toFloats);
   const [rows, width] = [input.queries.rows / sequences, blockTables.length / sequences];
   const out = new Float64Array(queries.length);
   for (let row = 0; row < input.queries.rows; row++) {
@@ -53,12 +52,10 @@ function reference(input: ReturnType<typeof attentionInput>): Float64Array {
         (table[Math.floor(at / BLOCK_TOKENS)] * BLOCK_TOKENS + (at % BLOCK_TOKENS)) * input.keys.cols,
     );
     for (let head = 0; head < heads; head++) {
-      const [start, column] = [
-        (row * heads + head) * headDim,
-        Math.floor((head * kvHeads) / heads) * headDim,
-      ];
+      const start = (row * heads + head) * headDim;
+      const column = Math.floor((head * kvHeads) / heads) * headDim;
       const scores = places.map((at) => dot(queries, start, keys, at + column, headDim) / Math.sqrt(headDim));
-      const { probabilities } = softmaxOf(scores);
+      const { probabilities } = softmax(scores);
       const target = out.subarray(start, start + headDim);
       for (let i = 0; i < places.length; i++) addScaled(target, probabilities[i], values, places[i] + column);
     }
@@ -69,41 +66,37 @@ function reference(input: ReturnType<typeof attentionInput>): Float64Array {
 function attentionCase(shape: ModelShape, step: Step, variant: 'shared' | 'unshared' | 'prefill'): Case {
   const { heads, kvHeads, headDim } = shape;
   const { sequences, context, rows } = step;
-  const { width, distinct } = blocksOf(step);
+  const { width, distinct } = countBlocks(step);
   const shared = variant !== 'unshared';
   const held = (shared ? distinct : sequences * width) * BLOCK_TOKENS;
   const unused = sequences * (width * BLOCK_TOKENS - context);
   const [bytes, readBytes] = [held, held - unused].map((positions) => positions * kvHeads * headDim * 8);
   const flops = 4 * heads * headDim * sequences * rows * (context - (rows - 1) / 2);
   return {
-    race: `attention/${sequences}x${rows}x${context}/${heads}q${kvHeads}kv${headDim}`,
+    group: `attention/${sequences}x${rows}x${context}/${heads}q${kvHeads}kv${headDim}`,
     variant,
     contract: shared ? 'attention' : undefined,
     amount: { count: flops, unit: 'FLOP' },
     phases: [{ flops, bytes: readBytes }],
     hasGpuKernel: true,
-    prepare(rotation) {
+    prepare: fromProblem(() => {
       const input = attentionInput(shape, step);
       const expected = reference(input);
-      const problem: Problem<typeof input> = {
+      return {
         input,
         rotating: ['keys', 'values'],
-        verify: ({ output }) => verifyMatrix('output', output, expected, heads * headDim, { absolute: 2e-5 }),
+        verify: ({ output }) => verifyArray('output', output, expected, { absolute: 2e-5 }, heads * headDim),
         probe: () => ({ kind: 'attention', bytes, arguments: { ...input, shared } }),
-      };
-      return prepared(problem, rotation);
-    },
+      } satisfies Problem<typeof input>;
+    }),
   };
 }
 
 export function attentionCases({ shape, batch, context: contexts }: CaseSettings): Case[] {
-  const [first] = contexts;
-  return [
-    ...contexts.flatMap((context) =>
-      (['shared', 'unshared'] as const).map((variant) =>
-        attentionCase(shape, { sequences: batch, context, rows: 1 }, variant),
-      ),
-    ),
-    attentionCase(shape, { sequences: 1, context: first, rows: Math.min(first, PREFILL_ROWS) }, 'prefill'),
-  ];
+  const decode = (context: number) =>
+    (['shared', 'unshared'] as const).map((kind) =>
+      attentionCase(shape, { sequences: batch, context, rows: 1 }, kind),
+    );
+  const prefill = { sequences: 1, context: contexts[0], rows: Math.min(contexts[0], PREFILL_ROWS) };
+  return [...contexts.flatMap(decode), attentionCase(shape, prefill, 'prefill')];
 }

@@ -1,18 +1,21 @@
-// Steps of the native control environments, through VectorEnv. Their states stay in the cache, as in real use.
+// Cases whose data stays in the cache: steps of the native environments, and calls with next to nothing to compute.
 import type { Actions } from '../../vector/arrays.js';
 import { VectorEnv } from '../../vector/vector-env.js';
-import { type Case, select, type Target, type Trial } from '../case.js';
-import { integers, noise } from '../random.js';
+import { type Case, repeat } from '../case.js';
+import { integers, noise, normals, toMatrix } from '../inputs.js';
 import { verifyArray, verifyRows } from '../verify.js';
+import { policyProblem } from './losses.js';
+import { fromProblem } from './problem.js';
+import { logprobsProblem, sampleProblem } from './sampling.js';
 
 interface Dynamics {
   actions(count: number): Actions;
-  step(state: Float64Array, action: number): { observation: number[]; reward: number };
+  step(state: Iterable<number>, action: number): { observation: number[]; reward: number };
 }
 
 const clamp = (value: number, limit: number) => Math.min(Math.max(value, -limit), limit);
 
-const DYNAMICS = {
+export const DYNAMICS = {
   'CartPole-v1': {
     actions: (count) => integers(count, 2, 1),
     step([position, velocity, angle, rate], action) {
@@ -22,13 +25,9 @@ const DYNAMICS = {
       const turning =
         (9.8 * sin * (cart + pole) - force * cos) / (arm * ((4 / 3) * (cart + pole) - pole * cos ** 2));
       const sliding = (force - pole * arm * turning * cos) / (cart + pole);
+      const change = [velocity, sliding, rate, turning];
       return {
-        observation: [
-          position + tick * velocity,
-          velocity + tick * sliding,
-          angle + tick * rate,
-          rate + tick * turning,
-        ],
+        observation: [position, velocity, angle, rate].map((value, i) => value + tick * change[i]),
         reward: 1,
       };
     },
@@ -47,61 +46,51 @@ const DYNAMICS = {
   },
 } satisfies Record<string, Dynamics>;
 
-async function environmentTrial(
-  name: keyof typeof DYNAMICS,
-  count: number,
-  targets: readonly Target[],
-): Promise<Trial> {
+function environmentCase(name: keyof typeof DYNAMICS, count: number): Case {
   const dynamics: Dynamics = DYNAMICS[name];
-  const actions = dynamics.actions(count);
-  const opened = new Map<Target, VectorEnv>();
-  for (const target of targets) {
-    select(target);
-    const env = await VectorEnv.create(name, { count, seed: 0, workers: target.threads });
-    await env.reset();
-    opened.set(target, env);
-  }
-  return {
-    async run(target, calls) {
-      const env = opened.get(target) as VectorEnv;
-      for (let call = 0; call < calls; call++) await env.step(actions);
+  const prepare: Case['prepare'] = ({ onClose }) => ({
+    async open({ threads }) {
+      const env = await VectorEnv.create(name, { count, seed: 0, workers: threads });
+      onClose(() => env.close());
+      await env.reset();
+      const actions = dynamics.actions(count);
+      return { run: repeat(() => env.step(actions)), verify: () => verifyStep(env, dynamics, actions) };
     },
-    // A step of its own, from states in which no episode has ended.
-    async verify(target) {
-      const env = opened.get(target) as VectorEnv;
-      const width = env.getStates().length / count;
-      const states = Float64Array.from(noise(count * width, 0.1, 2));
-      env.setStates(states);
-      const { observations, rewards } = await env.step(actions);
-      const expected = Array.from(actions, (action, i) => dynamics.step(states.subarray(i * width), action));
-      const [shape, tolerance] = [[count, env.spec.observationSize], { absolute: 1e-6 }] as const;
-      verifyRows('observations', observations, shape, (i) => expected[i].observation, tolerance);
-      verifyArray(
-        'rewards',
-        rewards,
-        expected.map(({ reward }) => reward),
-        tolerance,
-      );
-    },
-    async close() {
-      for (const env of opened.values()) await env.close();
-    },
-  };
+  });
+  return { group: `env/${name}/${count}`, amount: { count, unit: 'step' }, phases: [], prepare };
 }
 
-export function environmentCase(name: keyof typeof DYNAMICS, count: number): Case {
-  return {
-    race: `env/${name}/${count}`,
-    amount: { count, unit: 'step' },
-    phases: [],
-    prepare: () => ({ open: (_, targets) => environmentTrial(name, count, targets) }),
-  };
+/** A step of its own, from states in which no episode has ended. */
+async function verifyStep(env: VectorEnv, dynamics: Dynamics, actions: Actions): Promise<void> {
+  const states = Float64Array.from(noise(env.getStates().length, 0.1, 2));
+  const width = states.length / actions.length;
+  env.setStates(states);
+  const { observations, rewards } = await env.step(actions);
+  const expected = Array.from(actions, (action, i) => dynamics.step(states.subarray(i * width), action));
+  const shape = [actions.length, env.spec.observationSize] as const;
+  verifyRows('observations', observations, shape, (i) => expected[i].observation, { absolute: 1e-6 });
+  verifyArray(
+    'rewards',
+    rewards,
+    Float64Array.from(expected, ({ reward }) => reward),
+    { absolute: 1e-6 },
+  );
 }
 
 export function environmentCases(): Case[] {
-  return [
-    environmentCase('CartPole-v1', 1024),
-    environmentCase('CartPole-v1', 16_384),
-    environmentCase('Pendulum-v1', 1024),
-  ];
+  const cartPoles = [1024, 16_384].map((count) => environmentCase('CartPole-v1', count));
+  return [...cartPoles, environmentCase('Pendulum-v1', 1024)];
+}
+
+/** The cost of checking arguments and of crossing into native code. */
+export function overheadCases(): Case[] {
+  const oneRow = toMatrix(normals(16, 1), 16);
+  const preparers = {
+    sample: fromProblem(() => ({ ...sampleProblem(oneRow), rotating: [] })),
+    tokenLogprobs: fromProblem(() => ({ ...logprobsProblem(oneRow), rotating: [] })),
+    policyLoss: fromProblem(() => ({ ...policyProblem(1), rotating: [] })),
+    step: environmentCase('CartPole-v1', 1).prepare,
+  };
+  const common = { group: 'overhead', amount: { count: 1, unit: 'call' }, phases: [], isSerial: true };
+  return Object.entries(preparers).map(([variant, prepare]) => ({ ...common, variant, prepare }));
 }

@@ -1,51 +1,47 @@
 // The decoder's matrix product, on weights that were packed beforehand.
 import type { Case, CaseSettings, Variant } from '../case.js';
-import { bytesPerValue, matrixOf, noise, normals, valuesOf } from '../random.js';
-import { verifyMatrix } from '../verify.js';
-import { type Problem, prepared } from './problem.js';
-import { product } from './products.js';
+import { BYTES_PER_VALUE, noise, normals, toFloats, toMatrix } from '../inputs.js';
+import { verifyArray } from '../verify.js';
+import { fromProblem, type Problem } from './problem.js';
+import { product } from './reference.js';
 
-const VARIANTS: readonly Variant[] = ['f32', 'bf16', 'f16', 'int8'];
-
-export const bytesPerWeight = (variant: Variant) => (variant === 'int8' ? 1 : bytesPerValue(variant));
+const VARIANTS: Variant[] = ['f32', 'bf16', 'f16', 'int8'];
 
 function matmulProblem(rows: number, inputs: number, outputs: number, variant: Variant) {
   const int8 = variant === 'int8';
   const input = {
-    input: matrixOf(normals(rows * inputs, 1, 1), inputs, 'f32'),
-    weight: matrixOf(noise(outputs * inputs, inputs ** -0.5, 2), inputs, int8 ? 'bf16' : variant),
+    input: toMatrix(normals(rows * inputs, 1, 1), inputs),
+    weight: toMatrix(noise(outputs * inputs, inputs ** -0.5, 2), inputs, int8 ? 'bf16' : variant),
     int8,
   };
-  const expected = product(valuesOf(input.input), valuesOf(input.weight), inputs);
+  const expected = product(toFloats(input.input), toFloats(input.weight), inputs);
   // Outputs have a deviation of 1. Rounding to 7 and 8 bits moves them by 0.02, and by 0.12 once in 10^9.
   const absolute = int8 ? 0.2 : 1e-6 * Math.sqrt(inputs + 64);
   return {
     input,
     rotating: ['weight'],
-    verify: ({ output }) => verifyMatrix('output', output, expected, outputs, { absolute }),
-    probe: () => ({ kind: 'linear', bytes: outputs * inputs * bytesPerWeight(variant), arguments: input }),
+    verify: ({ output }) => verifyArray('output', output, expected, { absolute }, outputs),
+    probe: () => ({ kind: 'linear', bytes: outputs * inputs * BYTES_PER_VALUE[variant], arguments: input }),
   } satisfies Problem<typeof input>;
 }
 
-export function matmulCases({ shape, dtypes = VARIANTS, ...settings }: CaseSettings): Case[] {
-  return (settings.matmul ?? [[shape.hidden, shape.mlpIn]]).flatMap(([inputs, outputs]) =>
-    settings.rows.flatMap((rows) =>
-      dtypes.map((variant): Case => {
-        const count = 2 * rows * inputs * outputs;
-        const int8 = variant === 'int8';
-        return {
-          race: `matmul/${rows}x${inputs}x${outputs}`,
-          variant,
-          contract: 'matmul',
-          amount: { count, unit: int8 ? 'OP' : 'FLOP' },
-          phases: [
-            { [int8 ? 'int8Ops' : 'flops']: count, bytes: inputs * outputs * bytesPerWeight(variant) },
-          ],
-          heldBytes: 4 * (inputs * outputs + rows * (inputs + outputs)),
-          hasGpuKernel: !int8,
-          prepare: (rotation) => prepared(matmulProblem(rows, inputs, outputs, variant), rotation),
-        };
-      }),
-    ),
+function matmulCase(rows: number, [inputs, outputs]: readonly number[], variant: Variant): Case {
+  const count = 2 * rows * inputs * outputs;
+  const int8 = variant === 'int8';
+  return {
+    group: `matmul/${rows}x${inputs}x${outputs}`,
+    variant,
+    contract: 'matmul',
+    amount: { count, unit: int8 ? 'OP' : 'FLOP' },
+    phases: [{ [int8 ? 'int8Ops' : 'flops']: count, bytes: inputs * outputs * BYTES_PER_VALUE[variant] }],
+    heldBytes: 4 * (inputs * outputs + rows * (inputs + outputs)),
+    hasGpuKernel: !int8,
+    prepare: fromProblem(() => matmulProblem(rows, inputs, outputs, variant)),
+  };
+}
+
+export function matmulCases({ shape, dtypes = VARIANTS, matmul, rows }: CaseSettings): Case[] {
+  return (matmul ?? [[shape.hidden, shape.mlpIn]]).flatMap((weight) =>
+    rows.flatMap((count) => dtypes.map((variant) => matmulCase(count, weight, variant))),
   );
 }

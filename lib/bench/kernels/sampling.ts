@@ -1,81 +1,118 @@
-// Top-p sampling, and its floor: the max-and-exp pass that gives a token's logprob.
+// Top-p sampling, and its lower bound: the max-and-exp pass that gives a token's logprob.
+import type { Matrix } from '../../kernels/arrays.js';
 import { sample, tokenLogprobs } from '../../kernels/sample.js';
 import { type Case, type CaseSettings, floatDtypes } from '../case.js';
-import { bytesPerValue, type Dtype, integers, matrixOf, normals } from '../random.js';
-import { verifyArray } from '../verify.js';
-import { type Problem, prepared } from './problem.js';
-import { LOGPROB_TOLERANCE, softmaxRows, topPReferences, verifyDraws } from './softmax-reference.js';
+import { BYTES_PER_VALUE, type Dtype, integers, normals, toFloats, toMatrix } from '../inputs.js';
+import { requireNumbers, verifyArray, verifyNumber, WrongResult } from '../verify.js';
+import { fromProblem, type Output, type Problem } from './problem.js';
+import { type Softmax, softmaxRows } from './reference.js';
 
 const TOP_P = 0.95;
 /** Of the logits. */
 const DEVIATIONS = { peaked: 6, flat: 1 };
+const LOGPROB_TOLERANCE = { absolute: 2e-5 };
+/** Within this much of top-p, float32 may cut on either side of a token. */
+const MASS_SLACK = 1e-5;
+const MAX_DEVIATIONS = 5;
 
-export interface LogitsShape {
-  rows: number;
-  cols: number;
-  dtype: Dtype;
-  deviation: number;
-}
-
-const logitsOf = ({ rows, cols, dtype, deviation }: LogitsShape) =>
-  matrixOf(normals(rows * cols, deviation), cols, dtype);
-
-export function sampleProblem(shape: LogitsShape) {
-  const input = { logits: logitsOf(shape), topP: TOP_P };
-  const references = topPReferences(input.logits, TOP_P);
+export function sampleProblem(logits: Matrix) {
+  const input = { logits, topP: TOP_P };
+  const references = topPReferences(logits, TOP_P);
   return {
     input,
     rotating: ['logits'],
     verify: (output) => verifyDraws(references, output),
     ours: ({ logits, topP }, threads) => sample(logits, { topP, seed: 0, threads }),
-    probe: () => ({ kind: 'sampling', bytes: input.logits.data.byteLength, arguments: input }),
+    probe: () => ({ kind: 'sampling', bytes: logits.data.byteLength, arguments: input }),
   } satisfies Problem<typeof input>;
 }
 
-export function logprobsProblem(shape: LogitsShape) {
-  const input = { logits: logitsOf(shape), tokens: integers(shape.rows, shape.cols, 2) };
-  const rows = softmaxRows(input.logits);
-  const logprobs = rows.map(({ logprobOf }, row) => logprobOf(input.tokens[row]));
-  const entropy = rows.map((row) => row.entropy);
+export function logprobsProblem(logits: Matrix) {
+  const input = { logits, tokens: integers(logits.rows, logits.cols, 2) };
+  const rows = softmaxRows(toFloats(logits), logits.cols);
   return {
     input,
     rotating: ['logits'],
-    verify(output) {
-      verifyArray('logprobs', output.logprobs, logprobs, LOGPROB_TOLERANCE);
-      verifyArray('entropy', output.entropy, entropy, LOGPROB_TOLERANCE);
-    },
+    verify: (output) => verifyLogprobs(rows, input.tokens, output),
     ours: ({ logits, tokens }, threads) => tokenLogprobs(logits, tokens, { threads }),
-    probe: () => ({ kind: 'sampling', bytes: input.logits.data.byteLength, arguments: input }),
+    probe: () => ({ kind: 'sampling', bytes: logits.data.byteLength, arguments: input }),
   } satisfies Problem<typeof input>;
 }
 
 export function samplingCases(settings: CaseSettings): Case[] {
   const [rows, cols] = [settings.batch, settings.shape.vocab];
-  const common = (dtype: Dtype) => ({
-    variant: dtype,
-    amount: { count: rows, unit: 'row' },
-    hasGpuKernel: true,
-  });
+  const logits = (dtype: Dtype, deviation: number) => toMatrix(normals(rows * cols, deviation), cols, dtype);
   const scoring = (dtype: Dtype, deviation: number): Case => ({
-    ...common(dtype),
-    race: `tokenLogprobs/${rows}x${cols}`,
+    group: `tokenLogprobs/${rows}x${cols}`,
+    variant: dtype,
     contract: 'tokenLogprobs',
-    phases: [{ bytes: rows * cols * bytesPerValue(dtype) }],
-    prepare: (rotation) => prepared(logprobsProblem({ rows, cols, dtype, deviation }), rotation),
+    amount: { count: rows, unit: 'row' },
+    phases: [{ bytes: rows * cols * BYTES_PER_VALUE[dtype] }],
+    hasGpuKernel: true,
+    prepare: fromProblem(() => logprobsProblem(logits(dtype, deviation))),
+  });
+  const sampling = (dtype: Dtype, kind: string, deviation: number): Case => ({
+    ...scoring(dtype, deviation),
+    group: `sample/${rows}x${cols}/${kind}`,
+    contract: 'sample',
+    phases: [],
+    lowerBound: scoring(dtype, deviation),
+    prepare: fromProblem(() => sampleProblem(logits(dtype, deviation))),
   });
   return [
-    ...Object.entries(DEVIATIONS).flatMap(([kind, deviation]) =>
-      floatDtypes(settings, ['f32']).map(
-        (dtype): Case => ({
-          ...common(dtype),
-          race: `sample/${rows}x${cols}/${kind}`,
-          contract: 'sample',
-          phases: [],
-          floor: scoring(dtype, deviation),
-          prepare: (rotation) => prepared(sampleProblem({ rows, cols, dtype, deviation }), rotation),
-        }),
-      ),
+    ...Object.entries(DEVIATIONS).flatMap((each) =>
+      floatDtypes(settings, ['f32']).map((dtype) => sampling(dtype, ...each)),
     ),
     ...floatDtypes(settings, ['f32', 'bf16']).map((dtype) => scoring(dtype, DEVIATIONS.peaked)),
   ];
+}
+
+/** With the entropy. Gives the expected logprobs. */
+function verifyLogprobs(rows: readonly Softmax[], tokens: ArrayLike<number>, output: Output): number[] {
+  const logprobs = rows.map(({ logprob }, row) => logprob(tokens[row]));
+  const entropy = rows.map((row) => row.entropy);
+  verifyArray('logprobs', output.logprobs, logprobs, LOGPROB_TOLERANCE);
+  verifyArray('entropy', output.entropy, entropy, LOGPROB_TOLERANCE);
+  return logprobs;
+}
+
+function topPReferences(logits: Matrix, topP: number) {
+  return softmaxRows(toFloats(logits), logits.cols).map((row) => {
+    const ascending = row.probabilities.toSorted();
+    let [kept, mass, leastMass, least, logs, squares] = [0, 0, 0, 1, 0, 0];
+    while (mass < topP + MASS_SLACK && kept < ascending.length) {
+      least = ascending[ascending.length - ++kept];
+      if (mass < topP - MASS_SLACK) leastMass = mass + least;
+      mass += least;
+      logs += least * Math.log(least);
+      squares += least * Math.log(least) ** 2;
+    }
+    const mean = logs / mass; // of a drawn token's logprob, as is the variance
+    return { ...row, kept, least, masses: [leastMass, mass], mean, variance: squares / mass - mean ** 2 };
+  });
+}
+
+/** Any random numbers will do, so a draw need only be one that top-p could make. */
+function verifyDraws(rows: ReturnType<typeof topPReferences>, output: Output): void {
+  const tokens = requireNumbers('tokens', output.tokens, rows.length);
+  const samplingLogprobs = requireNumbers('samplingLogprobs', output.samplingLogprobs, rows.length);
+  for (const [row, { probabilities, least, kept }] of rows.entries()) {
+    if (!(probabilities[tokens[row]] >= least))
+      throw new WrongResult(
+        `tokens[${row}]: expected one of the ${kept} that top-p keeps, got ${tokens[row]}`,
+      );
+  }
+  const logprobs = verifyLogprobs(rows, tokens, output);
+  let [excess, variance] = [0, 0];
+  for (const [row, reference] of rows.entries()) {
+    const [high, low] = reference.masses.map((mass) => logprobs[row] - Math.log(mass));
+    const [middle, allowed] = [(high + low) / 2, (high - low) / 2 + LOGPROB_TOLERANCE.absolute];
+    verifyNumber(`samplingLogprobs[${row}]`, samplingLogprobs[row], middle, allowed);
+    excess += logprobs[row] - reference.mean;
+    variance += reference.variance;
+  }
+  // The 1 allows for a few rows that are nearly certain, whose sum is far from normal.
+  const deviations = excess / Math.sqrt(variance + 1);
+  const problem = `their logprobs are ${deviations.toFixed(1)} standard deviations from those of random draws`;
+  if (Math.abs(deviations) > MAX_DEVIATIONS) throw new WrongResult(`tokens: ${problem}`);
 }

@@ -1,143 +1,156 @@
 // Whole rollouts from a cold cache, and a learner's step on one.
-import type { Engine, EngineCompletion } from '../../engine/engine.js';
+import { Engine, type EngineCompletion } from '../../engine/engine.js';
 import { Learner, type StepResult } from '../../learner/learner.js';
+import type { Checkpoint } from '../../model/checkpoint.js';
 import { grpo } from '../../objectives/standard.js';
 import { bytes } from '../../text/format.js';
-import { type Case, type CaseSettings, floatDtypes, type Target, type Trial, type Variant } from '../case.js';
-import { bytesPerWeight } from '../kernels/matmul.js';
+import {
+  type Case,
+  type CaseSettings,
+  floatDtypes,
+  type Resources,
+  repeat,
+  type Target,
+  type Trial,
+  targetName,
+  type Variant,
+} from '../case.js';
+import { BYTES_PER_VALUE, noise } from '../inputs.js';
 import { memoryBytes } from '../machine.js';
-import { noise } from '../random.js';
 import type { ModelShape } from '../shapes.js';
 import { verifyArray, verifyNumber, WrongResult } from '../verify.js';
 import { learnerPhases, rolloutPhases, weightCounts } from './cost.js';
-import type { Engines } from './engines.js';
-import { SHAPES, type Sizes, shrunk, type Workload, workloadOf } from './workload.js';
+import { withRandomModel } from './random-model.js';
+import {
+  createWorkload,
+  generate,
+  type Sizes,
+  WORKLOADS,
+  type Workload,
+  type WorkloadName,
+  workloadSizes,
+} from './workload.js';
 
-type Groups = EngineCompletion[][];
+/** Each is loaded once for all the workloads. Without a checkpoint, the weights are random. */
+export class Engines {
+  private readonly loaded = new Map<string, Engine>();
 
-const workloadFor = (engine: Engine, sizes: Sizes) =>
-  workloadOf(sizes, engine.hasTokenizer ? engine.tokenizer : engine.model.vocabSize);
+  constructor(
+    private readonly shape: ModelShape,
+    private readonly checkpoint?: Checkpoint,
+  ) {}
 
-async function generate(engine: Engine, { prompts, newTokens, ...sampling }: Workload): Promise<Groups> {
-  await engine.clearCache();
-  const request = { ...sampling, maxTokens: newTokens, ignoreEos: true, seed: 0 };
-  return Promise.all(prompts.map((prompt) => engine.generate({ prompt, ...request })));
+  /** A checkpoint runs in its own dtype, whichever of the three is asked for. */
+  variants(wanted: readonly Variant[]): Variant[] {
+    const matrix = this.checkpoint?.tensors.findLast(({ shape }) => shape?.length === 2);
+    const own = matrix?.dtype.toLowerCase() as Variant | undefined;
+    return [...new Set(wanted.map((variant) => (variant === 'int8' ? variant : (own ?? variant))))];
+  }
+
+  async get(variant: Variant, target: Target): Promise<Engine> {
+    const key = `${variant} ${targetName(target)}`;
+    const [precision, dtype] =
+      variant === 'int8' ? (['int8', 'bf16'] as const) : (['exact', variant] as const);
+    const load = (folder: string) =>
+      Engine.load(folder, { device: target.device, threads: target.threads, precision });
+    const engine =
+      this.loaded.get(key) ??
+      (await (this.checkpoint ? load(this.checkpoint.folder) : withRandomModel(this.shape, dtype, load)));
+    this.loaded.set(key, engine);
+    return engine;
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.loaded.values()].map((engine) => engine.close()));
+  }
 }
 
-async function rescore(engine: Engine, { prompts }: Workload, groups: Groups) {
-  await engine.clearCache();
-  const scores = prompts.map((prompt, i) =>
-    engine.score({ prompt, completions: groups[i].map(({ tokens }) => tokens) }),
-  );
-  return (await Promise.all(scores)).flat();
-}
-
-async function rolloutTrial(
-  engineOn: (target: Target) => Engine,
-  targets: readonly Target[],
-  sizes: Sizes,
-): Promise<Trial> {
-  const workload = await workloadFor(engineOn(targets[0]), sizes);
-  const latest = new Map<Target, Groups>();
-  const scores = new Map<Target, Awaited<ReturnType<typeof rescore>>>();
+function rolloutTrial(engine: Engine, workload: Workload): Trial {
+  const { prompts, n, newTokens } = workload;
+  let groups: EngineCompletion[][] = [];
+  let rescored: { logprobs: Float32Array }[] | undefined;
+  const rescore = async () => {
+    await engine.clearCache();
+    const scores = prompts.map((prompt, i) =>
+      engine.score({ prompt, completions: groups[i].map(({ tokens }) => tokens) }),
+    );
+    return (await Promise.all(scores)).flat();
+  };
   return {
-    async run(target, calls) {
-      for (let call = 0; call < calls; call++) latest.set(target, await generate(engineOn(target), workload));
-    },
-    // The seed is fixed, so one rescoring serves every run.
-    async verify(target) {
-      const groups = latest.get(target) as Groups;
-      const expected = scores.get(target) ?? (await rescore(engineOn(target), workload, groups));
-      scores.set(target, expected);
-      verifyNumber('the number of samples', groups.flat().length, sizes.promptCount * sizes.n, 0);
+    run: repeat(async () => {
+      await engine.clearCache();
+      groups = await generate(engine, workload);
+    }),
+    async verify() {
+      rescored ??= await rescore(); // the seed is fixed, so once serves every run
+      verifyNumber('the number of samples', groups.flat().length, prompts.length * n);
       for (const [i, { tokens, logprobs }] of groups.flat().entries()) {
-        verifyNumber(`the length of sample ${i}`, tokens.length, sizes.newTokens, 0);
-        verifyArray(`sample ${i}, against its rescoring: logprobs`, logprobs, expected[i].logprobs, {});
+        verifyNumber(`the length of sample ${i}`, tokens.length, newTokens);
+        verifyArray(`sample ${i}, against its rescoring: logprobs`, logprobs, rescored[i].logprobs);
       }
     },
   };
 }
 
 /** At a learning rate of 0, so that every step does the same work, and every ratio must be exactly 1. */
-async function learnerOn(engine: Engine, sizes: Sizes) {
+async function learnerTrial(engine: Engine, workload: Workload, { onClose }: Resources): Promise<Trial> {
   const learner = await Learner.load(engine, { learningRate: 0, seed: 0 });
-  const samples = (await generate(engine, await workloadFor(engine, sizes))).flat();
+  onClose(() => learner.close());
+  const samples = (await generate(engine, workload)).flat();
   const advantages = noise(samples.length, 1, 1);
-  const episodes = samples.map(({ promptTokens, tokens, logprobs }, i) => ({
-    ...{ promptIds: promptTokens, completionIds: tokens, logprobs, advantage: advantages[i] },
-  }));
+  const episodes = samples.map(({ promptTokens, tokens, logprobs }, i) => {
+    return { promptIds: promptTokens, completionIds: tokens, logprobs, advantage: advantages[i] };
+  });
+  const loss = -advantages.reduce((sum, advantage) => sum + advantage, 0) / samples.length;
   const results: StepResult[] = [];
   return {
-    step: async () => results.push(await learner.step(episodes, grpo(), { temperature: 1 })),
-    close: () => learner.close(),
+    run: repeat(async () => results.push(await learner.step(episodes, grpo(), { temperature: 1 }))),
     verify() {
-      const loss = -advantages.reduce((sum, advantage) => sum + advantage, 0) / samples.length;
       for (const result of results) {
         if (result.skipped) throw new WrongResult(`the step was skipped: ${result.skipped}`);
-        verifyNumber('the KL from the sampler', result.metrics.approxKl, 0, 0);
+        verifyNumber('the KL from the sampler', result.metrics.approxKl, 0);
         verifyNumber('loss', result.loss, loss, 1e-6);
-        verifyNumber("the gradient's norm", result.gradientNorm, results[0].gradientNorm, 0);
+        verifyNumber("the gradient's norm", result.gradientNorm, results[0].gradientNorm);
         if (!(result.gradientNorm > 0)) throw new WrongResult('the gradient is 0');
       }
     },
   };
 }
 
-async function learnerTrial(
-  engineOn: (target: Target) => Engine,
-  targets: readonly Target[],
-  sizes: Sizes,
-): Promise<Trial> {
-  const learners = new Map<Target, Awaited<ReturnType<typeof learnerOn>>>();
-  for (const target of targets) learners.set(target, await learnerOn(engineOn(target), sizes));
-  return {
-    async run(target, calls) {
-      for (let call = 0; call < calls; call++) await learners.get(target)?.step();
-    },
-    verify: (target) => learners.get(target)?.verify(),
-    async close() {
-      for (const learner of learners.values()) await learner.close();
-    },
-  };
-}
-
-function obstacleOf(shape: ModelShape, tokens: number, variant: Variant): string | undefined {
+function findSkipReason(shape: ModelShape, { promptLength, newTokens }: Sizes, variant: Variant) {
+  const tokens = promptLength + newTokens;
   if (tokens > shape.contextLength) return `its ${tokens} tokens exceed the model's context`;
-  const size = weightCounts(shape).weights * bytesPerWeight(variant);
+  const size = weightCounts(shape).weights * BYTES_PER_VALUE[variant];
   return size > memoryBytes() ? `its ${bytes(size)} of weights exceed this machine's memory` : undefined;
 }
 
 export function workloadCases(settings: CaseSettings, engines: Engines): Case[] {
   const { shape, shrink, dtypes = ['bf16', 'int8'] } = settings;
-  const caseOf = (name: string, sizes: Sizes, variant: Variant, isLearner: boolean): Case => {
+  const createCase = (name: WorkloadName | 'learner', variant: Variant): Case => {
+    const isLearner = name === 'learner';
+    const sizes = workloadSizes(isLearner ? 'group' : name, shrink);
     const { promptCount, promptLength, n, newTokens } = sizes;
     return {
-      race: `${name}/${shape.name}/${promptCount}x${promptLength}x${n}x${newTokens}`,
+      group: `${name}/${shape.name}/${promptCount}x${promptLength}x${n}x${newTokens}`,
       variant,
       amount: { count: promptCount * n * newTokens, unit: 'token' },
       phases: (isLearner ? learnerPhases : rolloutPhases)(shape, sizes, variant),
       isSlow: true,
       isWorkload: true,
       hasGpuKernel: !isLearner && variant !== 'int8',
-      obstacle: obstacleOf(shape, promptLength + newTokens, variant),
-      prepare: () => ({
-        async open(_, targets) {
-          await engines.load(variant, targets);
-          return (isLearner ? learnerTrial : rolloutTrial)(
-            (target) => engines.get(variant, target),
-            targets,
-            sizes,
-          );
+      skipReason: findSkipReason(shape, sizes, variant),
+      prepare: (resources) => ({
+        async open(target) {
+          const engine = await engines.get(variant, target);
+          const workload = await createWorkload(sizes, engine.hasTokenizer ? engine.tokenizer : shape.vocab);
+          return isLearner ? learnerTrial(engine, workload, resources) : rolloutTrial(engine, workload);
         },
       }),
     };
   };
+  const rollouts = Object.keys(WORKLOADS) as WorkloadName[];
   return [
-    ...Object.entries(SHAPES).flatMap(([name, sizes]) =>
-      engines.variants(dtypes).map((variant) => caseOf(name, shrunk(sizes, shrink), variant, false)),
-    ),
-    ...engines
-      .variants(floatDtypes(settings, ['bf16']))
-      .map((variant) => caseOf('learner', shrunk(SHAPES.group, shrink), variant, true)),
+    ...rollouts.flatMap((name) => engines.variants(dtypes).map((variant) => createCase(name, variant))),
+    ...engines.variants(floatDtypes(settings, ['bf16'])).map((variant) => createCase('learner', variant)),
   ];
 }

@@ -1,6 +1,6 @@
 // The least work in a workload: its matrix products and attention, with each shared position computed once.
 import type { Phase, Variant } from '../case.js';
-import { bytesPerWeight } from '../kernels/matmul.js';
+import { BYTES_PER_VALUE } from '../inputs.js';
 import type { ModelShape } from '../shapes.js';
 import type { Sizes } from './workload.js';
 
@@ -19,7 +19,7 @@ export function rolloutPhases(shape: ModelShape, sizes: Sizes, variant: Variant)
   /** Over all layers: `pairs` of a query and a key, and `cached` positions that are read. */
   const phase = (weightUses: number, pairs: number, cached: number): Phase => {
     const [products, attention] = [2 * weightUses, 4 * heads * headDim * pairs];
-    const bytes = weights * bytesPerWeight(variant) + 8 * kvHeads * headDim * cached;
+    const bytes = weights * BYTES_PER_VALUE[variant] + 8 * kvHeads * headDim * cached;
     return variant === 'int8'
       ? { int8Ops: products, flops: attention, bytes }
       : { flops: products + attention, bytes };

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { attempt } from '../../core/files.js';
 import { safetensorsHeader } from '../../model/safetensors.js';
-import { bytesPerValue, type Dtype, matrixOf, noise } from '../random.js';
+import { BYTES_PER_VALUE, type Dtype, noise, toMatrix } from '../inputs.js';
 import type { ModelShape } from '../shapes.js';
 
 /** A prime, so that the rows of a tensor that repeats these values all differ. */
@@ -36,16 +36,16 @@ function tensorShapes({ hidden, mlp, layers, heads, kvHeads, headDim, vocab }: M
 function* checkpointBytes(model: ModelShape, dtype: Dtype, deviation: number): Generator<ArrayBufferView> {
   const shapes = [...tensorShapes(model)];
   const entries = shapes.map(([name, shape]) => {
-    const byteLength = shape.reduce((size, side) => size * side, bytesPerValue(dtype));
+    const byteLength = shape.reduce((size, side) => size * side, BYTES_PER_VALUE[dtype]);
     return [`model.${name}.weight`, { dtype: dtype.toUpperCase(), shape, byteLength }] as const;
   });
   yield safetensorsHeader(new Map(entries));
-  const pool = matrixOf(noise(POOL_VALUES, model.hidden ** -0.5, 1), 1, dtype).data;
+  const pool = toMatrix(noise(POOL_VALUES, model.hidden ** -0.5, 1), 1, dtype).data;
   let at = 0;
   for (const [name, [rows, cols]] of shapes) {
     // The last norm's weight is the deviation of the logits.
     if (cols === undefined)
-      yield matrixOf(new Float32Array(rows).fill(name === 'norm' ? deviation : 1), 1, dtype).data;
+      yield toMatrix(new Float32Array(rows).fill(name === 'norm' ? deviation : 1), 1, dtype).data;
     for (let left = rows * (cols ?? 0); left > 0; at %= POOL_VALUES) {
       const piece = pool.subarray(at, at + left);
       yield piece;

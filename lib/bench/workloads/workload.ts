@@ -1,15 +1,16 @@
 // What is measured: n samples of each prompt, of exactly `newTokens` tokens, with logprobs, from a cold cache.
+import type { Engine, EngineCompletion } from '../../engine/engine.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
-import { integers } from '../random.js';
+import { integers } from '../inputs.js';
 
-export const SHAPES = {
+export const WORKLOADS = {
   group: { promptCount: 4, promptLength: 256, sharedLength: 192, n: 16, newTokens: 64 },
   'long-prefix': { promptCount: 1, promptLength: 2048, sharedLength: 0, n: 64, newTokens: 32 },
   'one-sequence': { promptCount: 1, promptLength: 16, sharedLength: 0, n: 1, newTokens: 128 },
 };
 
-export type Sizes = typeof SHAPES.group;
-export type WorkloadName = keyof typeof SHAPES;
+export type Sizes = typeof WORKLOADS.group;
+export type WorkloadName = keyof typeof WORKLOADS;
 
 export interface Workload {
   /** All of one length. */
@@ -34,22 +35,13 @@ function wordProblems(first: number): string {
 }
 
 /** Divides every size but the number of prompts. */
-export function shrunk(
-  { promptCount, promptLength, sharedLength, n, newTokens }: Sizes,
-  shrink: number,
-): Sizes {
-  const scaled = (size: number) => Math.ceil(size / shrink);
-  return {
-    promptCount,
-    promptLength: scaled(promptLength),
-    sharedLength: scaled(sharedLength),
-    n: scaled(n),
-    newTokens: scaled(newTokens),
-  };
+export function workloadSizes(name: WorkloadName, shrink: number): Sizes {
+  const sizes = Object.entries(WORKLOADS[name]).map(([key, size]) => [key, Math.ceil(size / shrink)]);
+  return { ...Object.fromEntries(sizes), promptCount: WORKLOADS[name].promptCount };
 }
 
 /** For a model without a tokenizer, `source` is the size of its vocabulary. */
-export async function workloadOf(sizes: Sizes, source: Tokenizer | number): Promise<Workload> {
+export async function createWorkload(sizes: Sizes, source: Tokenizer | number): Promise<Workload> {
   const { promptCount, promptLength, sharedLength, n, newTokens } = sizes;
   const text = async (first: number) =>
     typeof source === 'number'
@@ -63,6 +55,11 @@ export async function workloadOf(sizes: Sizes, source: Tokenizer | number): Prom
   return { prompts, n, newTokens, temperature: 1, topP: 0.95 };
 }
 
-export function makeWorkload(name: WorkloadName, tokenizer: Tokenizer, shrink = 1): Promise<Workload> {
-  return workloadOf(shrunk(SHAPES[name], shrink), tokenizer);
+/** Prompt by prompt. The caller clears the cache. */
+export function generate(
+  engine: Engine,
+  { prompts, newTokens, ...sampling }: Workload,
+): Promise<EngineCompletion[][]> {
+  const request = { ...sampling, maxTokens: newTokens, ignoreEos: true, seed: 0 };
+  return Promise.all(prompts.map((prompt) => engine.generate({ prompt, ...request })));
 }

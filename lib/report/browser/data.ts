@@ -1,68 +1,26 @@
-// What the page embeds for its script.
+// The samples that the page embeds.
+import { reaches } from '../../core/passing.js';
+import type { PageSamples, Sample, Task } from '../run/samples.js';
 
-export interface BrowserData {
-  /** The names of the one or two runs. */
-  runs: string[];
-  passingReward: number;
-  tasks: Task[];
+export const { tasks, passingReward }: PageSamples = JSON.parse(
+  document.getElementById('data')?.textContent ?? '',
+);
+export const runCount = tasks[0].sides.length;
+
+export const allSamples = ({ sides }: Task): Sample[] => sides.flatMap((side) => side?.samples ?? []);
+
+export function outcome({ reward, error }: Sample): 'pass' | 'fail' | 'unscored' | 'error' {
+  if (reward === null) return error === null ? 'unscored' : 'error';
+  return reaches(reward, passingReward) ? 'pass' : 'fail';
 }
 
-export interface Task {
-  id: string;
-  /** By run. Null where the page does not hold that run's rows of the task. */
-  sides: (Side | null)[];
+export type Quantity = 'entropy' | 'advantage' | 'logprob';
+
+/** At the tokens that the policy wrote. */
+export function sampledValues({ tokens }: Sample, quantity: Quantity): number[] {
+  return tokens?.[quantity]?.filter((_, at) => tokens.sampled[at]) ?? [];
 }
 
-export interface Side {
-  prompt: Message[];
-  /** As the model saw it, chat template included. */
-  fullPrompt: string | null;
-  answer: string | null;
-  /** In the run. There may be fewer here. */
-  sampleCount: number;
-  samples: Sample[];
-}
-
-export interface Message {
-  role: string;
-  text: string;
-}
-
-export interface Sample {
-  sample: number;
-  parent: number | null;
-  forkAt: number | null;
-  /** In tokens. */
-  length: number | null;
-  reward: number | null;
-  rewardParts: [name: string, value: number | null][];
-  advantage: number | null;
-  finishReason: string | null;
-  error: string | null;
-  answer: string | null;
-  /** Its value in the column of --by. */
-  slice: string | null;
-  text: string;
-  turns: Turn[];
-  tokens: Tokens | null;
-}
-
-export interface Turn {
-  start: number;
-  end: number;
-  replyEnd: number;
-  text: string;
-  reply: Message[];
-  reward: number | null;
-}
-
-/** Lists that align with each other. A piece is empty when its token ends inside a character. */
-export interface Tokens {
-  ids: number[];
-  pieces: string[];
-  sampled: number[];
-  entropy: number[] | null;
-  logprob: number[] | null;
-  refLogprob: number[] | null;
-  advantage: number[] | null;
+export function valueAt(sample: Sample, quantity: Quantity, at: number): number | null {
+  return sample.tokens?.[quantity]?.[at] ?? (quantity === 'advantage' ? sample.advantage : null);
 }

@@ -1,61 +1,52 @@
 // The page's script: the browser of samples.
 import { count, plural } from '../../text/format.js';
-import { detailsOf } from './completion.js';
-import type { BrowserData, Task } from './data.js';
-import { element, fill } from './dom.js';
-import { shadingsOf } from './shading.js';
-import { type Filter, filtersOf, hasSample, ordersOf, samplesOf, searchFor, taskItem } from './task-list.js';
-import { taskView } from './task-view.js';
+import type { Task } from '../run/samples.js';
+import { tasks } from './data.js';
+import { element, fill, withAttributes } from './dom.js';
+import { shadings } from './shading.js';
+import { type Filter, filters, hasSample, orders, searchFor, taskItem } from './task-list.js';
+import { taskView, tokenDetails } from './task-view.js';
 
-const data: BrowserData = JSON.parse(document.getElementById('data')?.textContent ?? '');
-const filters = filtersOf(data);
-const orders = ordersOf(data);
-const shadings = shadingsOf(data.tasks.flatMap(samplesOf));
-const items = new Map(data.tasks.map((task, i) => [task, taskItem(data, task, i)]));
+function dropDown<T>(name: string, label: string, choices: Map<string, T>, onInput: () => void) {
+  const options = Array.from(choices.keys(), (text) => element('option', text));
+  const select = withAttributes(element<HTMLSelectElement>('select', options), { name });
+  select.addEventListener('input', onInput);
+  return {
+    select,
+    label: element('label', `${label} `, select),
+    chosen: () => choices.get(select.value) as T,
+  };
+}
 
-const choice = (name: string, labels: Iterable<string>) =>
-  element(
-    'select',
-    { name },
-    Array.from(labels, (label) => element('option', {}, label)),
-  );
-const search = element('input', {
-  type: 'search',
-  name: 'search',
-  placeholder: 'Search',
-  'aria-label': 'Search',
-});
-const filter = choice('filter', filters.keys());
-const order = choice('order', orders.keys());
-const shade = choice(
-  'shade',
-  shadings.map(({ name }) => name),
-);
-const found = element('span', { role: 'status' });
-const scale = element('span', { class: 'scale' });
-const list = element('div', { class: 'tasks', role: 'listbox', tabindex: 0, 'aria-label': 'Tasks' });
-const view = element('div', { class: 'view' });
-const details = element('output', {}, shadings.length > 1 && 'Point at a token for its numbers.');
+const hasShades = shadings.size > 1;
+const filter = dropDown('filter', 'Show', filters, showList);
+const order = dropDown('order', 'Sort by', orders, showList);
+const shade = dropDown('shade', 'Shade by', shadings, showTask);
+const search = element<HTMLInputElement>('input');
+withAttributes(search, { type: 'search', name: 'search', placeholder: 'Search', 'aria-label': 'Search' });
+const found = withAttributes(element('span'), { role: 'status' });
+const scale = element('span.scale');
+const items = new Map(tasks.map((task, i) => [task, taskItem(task, i)]));
+const list = withAttributes(element('div.tasks'), { role: 'listbox', tabindex: 0, 'aria-label': 'Tasks' });
+const view = element('div.view');
+const details = element('output', hasShades && 'Point at a token for its numbers.');
+const browser = document.getElementById('browser') as HTMLElement;
 
 let listed: Task[] = [];
 let current: Task | undefined;
 
 function filterFor(task: Task): Filter {
-  const tests = [filters.get(filter.value) as Filter, searchFor(search.value, task)];
+  const tests = [filter.chosen(), searchFor(search.value, task)];
   return (sample, side) => tests.every((test) => test(sample, side));
 }
 
 function showList(): void {
-  const keyOf = orders.get(order.value) as (task: Task) => number;
-  listed = data.tasks
+  listed = tasks
     .filter((task) => hasSample(task, filterFor(task)))
-    .map((task) => ({ task, key: keyOf(task) }))
+    .map((task) => ({ task, key: order.chosen()(task) }))
     .sort((a, b) => Number(Number.isNaN(a.key)) - Number(Number.isNaN(b.key)) || a.key - b.key || 0)
     .map(({ task }) => task);
-  fill(
-    list,
-    listed.map((task) => items.get(task)),
-  );
+  fill(list, ...listed.map((task) => items.get(task)));
   fill(found, listed.length < items.size && `${count(listed.length)} of `, plural(items.size, 'task'));
   select(listed[0]);
 }
@@ -76,10 +67,14 @@ function select(task: Task | undefined): void {
 }
 
 function showTask(): void {
-  const shading = shadings[shade.selectedIndex];
-  fill(scale, shading.legend);
-  if (!current) fill(view, element('p', { class: 'empty' }, 'No sample on this page matches.'));
-  else fill(view, taskView(data, current, { shading, admits: filterFor(current), width: view.clientWidth }));
+  fill(scale, shade.chosen().legend);
+  if (current) fill(view, taskView(current, filterFor(current), shade.chosen(), view.clientWidth));
+  else fill(view, element('p.empty', 'No sample on this page matches.'));
+}
+
+function showDetails(target: EventTarget | null): void {
+  const describe = target && tokenDetails.get(target);
+  if (describe) fill(details, describe());
 }
 
 function stepTask(by: number): void {
@@ -96,71 +91,50 @@ function stepToken(by: number): void {
   view.querySelector('.current')?.classList.remove('current');
   next.classList.add('current');
   next.scrollIntoView({ block: 'nearest' });
-  fill(details, detailsOf(next));
+  showDetails(next);
 }
 
-function onKey(event: KeyboardEvent): void {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target instanceof HTMLSelectElement) return;
-  const actions: Record<string, (() => void) | false> =
-    event.target === search
-      ? { Enter: () => list.focus(), ArrowDown: () => list.focus() }
-      : {
-          '/': () => search.focus(),
-          j: () => stepTask(1),
-          k: () => stepTask(-1),
-          ArrowDown: event.target === list && (() => stepTask(1)),
-          ArrowUp: event.target === list && (() => stepTask(-1)),
-          ArrowRight: browser.contains(event.target as Node) && (() => stepToken(1)),
-          ArrowLeft: browser.contains(event.target as Node) && (() => stepToken(-1)),
-          s: () => {
-            shade.selectedIndex = (shade.selectedIndex + 1) % shadings.length;
-            showTask();
-          },
-        };
-  const action = actions[event.key];
-  if (!action) return;
-  event.preventDefault();
-  action();
+function stepShade(): void {
+  shade.select.selectedIndex = (shade.select.selectedIndex + 1) % shadings.size;
+  showTask();
 }
 
-const hint = (keys: string[], meaning: string) => [
-  keys.map((key) => [element('kbd', {}, key), ' ']),
+function keyActions(target: Node): Record<string, (() => void) | undefined> {
+  if (target instanceof HTMLSelectElement) return {};
+  if (target === search) return { Enter: () => list.focus(), ArrowDown: () => list.focus() };
+  return {
+    '/': () => search.focus(),
+    j: () => stepTask(1),
+    k: () => stepTask(-1),
+    s: stepShade,
+    ...(target === list && { ArrowDown: () => stepTask(1), ArrowUp: () => stepTask(-1) }),
+    ...(browser.contains(target) && { ArrowRight: () => stepToken(1), ArrowLeft: () => stepToken(-1) }),
+  };
+}
+
+const hint = (keys: string, meaning: string) => [
+  Array.from(keys, (key) => [element('kbd', key), ' ']),
   `${meaning}\u2003`,
 ];
-const browser = document.getElementById('browser') as HTMLElement;
+const hints = [
+  hint('jk', 'task'),
+  hasShades && [hint('←→', 'token'), hint('s', 'shade')],
+  hint('/', 'search'),
+];
 fill(
   browser,
-  element(
-    'div',
-    { class: 'toolbar' },
-    search,
-    element('label', {}, 'Show ', filter),
-    element('label', {}, 'Sort by ', order),
-    shadings.length > 1 && element('label', {}, 'Shade by ', shade),
-    found,
-    scale,
-  ),
-  element('div', { class: 'panes' }, list, view),
-  element(
-    'div',
-    { class: 'status' },
-    details,
-    element(
-      'span',
-      { class: 'keys' },
-      hint(['j', 'k'], 'task'),
-      shadings.length > 1 && [hint(['←', '→'], 'token'), hint(['s'], 'shade')],
-      hint(['/'], 'search'),
-    ),
-  ),
+  element('div.toolbar', search, filter.label, order.label, hasShades && shade.label, found, scale),
+  element('div.panes', list, view),
+  element('div.status', details, element('span.keys', hints)),
 );
 
-for (const control of [search, filter, order]) control.addEventListener('input', showList);
-shade.addEventListener('input', showTask);
+search.addEventListener('input', showList);
 for (const [task, item] of items) item.addEventListener('click', () => select(task));
-view.addEventListener('pointerover', ({ target }) => {
-  const text = detailsOf(target);
-  if (text) fill(details, text);
+view.addEventListener('pointerover', ({ target }) => showDetails(target));
+document.addEventListener('keydown', (event) => {
+  const action = keyActions(event.target as Node)[event.key];
+  if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  action();
 });
-document.addEventListener('keydown', onKey);
 showList();

@@ -1,31 +1,53 @@
 // The list of tasks, and the ways to narrow and order it.
 import { haveSignal } from '../../core/passing.js';
 import { decimal } from '../../text/format.js';
-import type { BrowserData, Sample, Side, Task } from './data.js';
-import { element, runKey, visible } from './dom.js';
-import { mean, meanReward, outcomeOf, sampledValues } from './outcome.js';
+import type { Sample, Side, Task } from '../run/samples.js';
+import { allSamples, outcome, runCount, sampledValues, tasks } from './data.js';
+import { element, runKey, visible, withAttributes } from './dom.js';
 
 export type Filter = (sample: Sample, side: Side) => boolean;
 
-export const samplesOf = ({ sides }: Task): Sample[] => sides.flatMap((side) => side?.samples ?? []);
-
-/** By label: those that some sample meets. */
-export function filtersOf({ tasks, passingReward }: BrowserData): Map<string, Filter> {
-  const all: [string, Filter][] = [
-    ['all samples', () => true],
-    ['passed', (sample) => outcomeOf(sample, passingReward) === 'pass'],
-    ['failed', (sample) => outcomeOf(sample, passingReward) === 'fail'],
-    ['groups with signal', (_, side) => haveSignal(side.samples)],
-    ['groups without signal', (_, side) => !Number.isNaN(meanReward(side)) && !haveSignal(side.samples)],
-    ['cut off', ({ finishReason }) => finishReason === 'length'],
-    ['errors', ({ error }) => error !== null],
-  ];
-  return new Map(all.filter(([, filter]) => tasks.some((task) => hasSample(task, filter))));
+/** NaN when there are no values. */
+function mean(values: readonly (number | null)[]): number {
+  const present = values.filter((value) => value !== null);
+  return present.reduce((sum, value) => sum + value, 0) / present.length;
 }
+
+const meanReward = (samples: Sample[] = []) => mean(samples.map(({ reward }) => reward));
+const gain = ({ sides: [a, b] }: Task) => meanReward(b?.samples) - meanReward(a?.samples);
 
 export function hasSample({ sides }: Task, filter: Filter): boolean {
   return sides.some((side) => side?.samples.some((sample) => filter(sample, side)));
 }
+
+const FILTERS: Record<string, Filter> = {
+  'all samples': () => true,
+  passed: (sample) => outcome(sample) === 'pass',
+  failed: (sample) => outcome(sample) === 'fail',
+  'groups with signal': (_, { samples }) => haveSignal(samples),
+  'groups without signal': (_, { samples }) => !Number.isNaN(meanReward(samples)) && !haveSignal(samples),
+  'cut off': ({ finishReason }) => finishReason === 'length',
+  errors: ({ error }) => error !== null,
+};
+
+/** Keys that sort tasks upwards. NaN goes last. */
+const ORDERS: Record<string, (task: Task) => number> = {
+  id: () => 0,
+  'lowest reward': (task) => meanReward(allSamples(task)),
+  'highest reward': (task) => -meanReward(allSamples(task)),
+  'most gained by B': (task) => -gain(task),
+  'most lost by B': gain,
+  longest: (task) => -mean(allSamples(task).map(({ length, text }) => length ?? text.length)),
+  'highest entropy': (task) => -mean(allSamples(task).flatMap((sample) => sampledValues(sample, 'entropy'))),
+};
+
+/** Those that apply to some task. */
+export const filters = new Map(
+  Object.entries(FILTERS).filter(([, test]) => tasks.some((task) => hasSample(task, test))),
+);
+export const orders = new Map(
+  Object.entries(ORDERS).filter(([, key]) => tasks.some((task) => !Number.isNaN(key(task)))),
+);
 
 /** A match in the task's id or prompt admits all its samples. */
 export function searchFor(query: string, task: Task): Filter {
@@ -36,41 +58,22 @@ export function searchFor(query: string, task: Task): Filter {
     [...prompt, ...turns, ...turns.flatMap(({ reply }) => reply)].some((each) => has(each.text));
 }
 
-/** By label: a key that sorts tasks upwards, for those that some task has. NaN goes last. */
-export function ordersOf({ tasks, runs }: BrowserData): Map<string, (task: Task) => number> {
-  const reward = (task: Task) => mean(samplesOf(task).map((sample) => sample.reward));
-  const gain = ({ sides }: Task) => (runs.length > 1 ? meanReward(sides[1]) - meanReward(sides[0]) : NaN);
-  const all: [string, (task: Task) => number][] = [
-    ['id', () => 0],
-    ['lowest reward', reward],
-    ['highest reward', (task) => -reward(task)],
-    ['most gained by B', (task) => -gain(task)],
-    ['most lost by B', gain],
-    ['longest', (task) => -mean(samplesOf(task).map(({ length, text }) => length ?? text.length))],
-    [
-      'highest entropy',
-      (task) => -mean(samplesOf(task).flatMap((sample) => sampledValues(sample, 'entropy'))),
-    ],
-  ];
-  return new Map(all.filter(([, keyOf]) => tasks.some((task) => !Number.isNaN(keyOf(task)))));
-}
-
-export function taskItem({ runs, passingReward }: BrowserData, task: Task, index: number): HTMLElement {
+export function taskItem(task: Task, index: number): HTMLElement {
   const prompt = task.sides.find(Boolean)?.prompt.at(-1)?.text ?? '';
-  const dots = task.sides.map((side, i) => {
-    const reward = meanReward(side);
+  const rows = task.sides.map((side, i) => {
+    const reward = meanReward(side?.samples);
+    const dots = side?.samples.map((sample) => element(`span.dot.${outcome(sample)}`));
     return element(
-      'div',
-      { class: 'dots' },
-      runs.length > 1 && runKey(i),
-      side?.samples.map((sample) => element('span', { class: `dot ${outcomeOf(sample, passingReward)}` })),
-      element('small', {}, Number.isNaN(reward) ? '–' : decimal(reward)),
+      'div.dots',
+      runCount > 1 && runKey(i),
+      dots,
+      element('small', Number.isNaN(reward) ? '–' : decimal(reward)),
     );
   });
-  return element(
-    'div',
-    { class: 'task', role: 'option', id: `task-${index}`, 'aria-selected': 'false' },
-    element('p', {}, element('small', { class: 'task-id' }, visible(task.id)), visible(prompt.slice(0, 200))),
-    dots,
-  );
+  const heading = element('p', element('small.task-id', visible(task.id)), visible(prompt.slice(0, 200)));
+  return withAttributes(element('div.task', heading, rows), {
+    role: 'option',
+    id: `task-${index}`,
+    'aria-selected': 'false',
+  });
 }

@@ -1,0 +1,71 @@
+// The least time for a workload, at the ceilings measured just before and just after it.
+import type { Target } from '../lib/bench/case.js';
+import {
+  CEILINGS,
+  type CeilingOpeners,
+  leastTime,
+  prepareCeilings,
+  type Rates,
+} from '../lib/bench/ceilings.js';
+import { summarize, timed } from '../lib/bench/harness.js';
+import { defaultRotationBytes } from '../lib/bench/machine.js';
+import type { ModelShape } from '../lib/bench/shapes.js';
+import { rolloutPhases } from '../lib/bench/workloads/cost.js';
+import type { Sizes } from '../lib/bench/workloads/workload.js';
+import { cpuInfo } from '../lib/kernels/cpu.js';
+import type { Sample } from './systems/coppice.js';
+import type { Precision } from './systems/coppice-child.js';
+
+const SAMPLE_MS = 100;
+
+let ceilings: CeilingOpeners | undefined;
+
+export async function withCeilings<T>(
+  threads: number,
+  work: () => Promise<T>,
+): Promise<{ result: T; rates: Rates }> {
+  const target: Target = { device: 'cpu', instructionSet: cpuInfo().instructionSet, threads };
+  const trials = CEILINGS.map((name) => {
+    ceilings ??= prepareCeilings(defaultRotationBytes());
+    return { name, ...ceilings[name](target), rates: [] as number[] };
+  });
+  const sample = async () => {
+    for (const { amount, run, rates } of trials) {
+      for (const end = performance.now() + SAMPLE_MS; performance.now() < end; )
+        rates.push(amount / (await timed(() => run(1))).seconds);
+    }
+  };
+  await sample();
+  const result = await work();
+  await sample();
+  return {
+    result,
+    rates: Object.fromEntries(trials.map(({ name, rates }) => [name, summarize(rates).median])),
+  };
+}
+
+/**
+ * `seconds` are with a row for every sample in every step, and `computedSeconds` with one row for the samples that
+ * have not diverged, which is what Coppice computes. `samples` are prompt by prompt.
+ */
+export function lowerBound(
+  shape: ModelShape,
+  sizes: Sizes,
+  precision: Precision,
+  samples: Sample[],
+  rates: Rates,
+) {
+  const phases = rolloutPhases(shape, sizes, precision === 'int8' ? 'int8' : 'bf16');
+  const computed = phases.map((phase, step) => {
+    const rows = new Set(
+      samples.map(({ tokens }, i) => `${Math.floor(i / sizes.n)}:${tokens.slice(0, step)}`),
+    );
+    const share = step === 0 ? 1 : rows.size / samples.length;
+    return { ...phase, flops: (phase.flops ?? 0) * share, int8Ops: (phase.int8Ops ?? 0) * share };
+  });
+  return {
+    rates,
+    seconds: leastTime(phases, rates).seconds,
+    computedSeconds: leastTime(computed, rates).seconds,
+  };
+}

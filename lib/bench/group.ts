@@ -1,0 +1,203 @@
+// Verifies and times one group: its cases, a user's kernel and the machine's ceilings, all in the same rounds.
+import { setImmediate } from 'node:timers/promises';
+import {
+  type Case,
+  caseName,
+  type Opener,
+  type PlannedCase,
+  type Resources,
+  type Target,
+  type Trial,
+  targetName,
+} from './case.js';
+import { CEILINGS, type Ceiling, type CeilingOpeners, leastTime, type Rates, totalWork } from './ceilings.js';
+import { calibrate, interleave, summarize } from './harness.js';
+import { type Omission, OURS, type Result } from './results.js';
+import type { UserModule } from './user-kernel.js';
+import { inContext } from './verify.js';
+
+export interface GroupSettings {
+  rounds: number;
+  /** The least that a trial runs for in each round. */
+  sampleSeconds: number;
+  rotationBytes: number;
+  ceilings: CeilingOpeners;
+  user?: UserModule;
+  /** In milliseconds. */
+  now(): number;
+}
+
+export interface GroupOutcome {
+  results: Result[];
+  /** What each CPU target reached in each round. */
+  rates: { target: Target; rounds: Rates[] }[];
+  skipped: Omission[];
+}
+
+class TimedTrial {
+  calls = 1;
+  /** The seconds of one call, in each round. */
+  rounds: number[] = [];
+
+  /** A workload's first call is warm-up enough. */
+  constructor(
+    readonly name: string,
+    readonly target: Target,
+    readonly trial: Trial,
+    readonly isWorkload = false,
+  ) {}
+
+  async time(calls: number, now: () => number): Promise<number> {
+    await setImmediate(); // for the progress line, and for finalizers
+    return onTarget(this.name, this.target, async () => {
+      const start = now();
+      await this.trial.run(calls);
+      return (now() - start) / 1000;
+    });
+  }
+
+  verify(): Promise<unknown> {
+    return onTarget(this.name, this.target, () => this.trial.verify());
+  }
+}
+
+/** The library's functions take their instruction set from the environment, at each call. */
+function onTarget<T>(name: string, target: Target, action: () => T | Promise<T>): Promise<T> {
+  if (target.device === 'cpu') process.env.COPPICE_ISA = target.instructionSet;
+  return inContext(`${name} on ${targetName(target)}`, action);
+}
+
+/** One case on one target. */
+type Entry = { case: Case; ours: TimedTrial; theirs?: TimedTrial; lowerBound?: TimedTrial };
+
+export async function runGroup(
+  planned: readonly PlannedCase[],
+  settings: GroupSettings,
+): Promise<GroupOutcome> {
+  const releases: (() => unknown)[] = [];
+  const resources: Resources = {
+    rotationBytes: settings.rotationBytes,
+    onClose: (release) => releases.push(release),
+  };
+  try {
+    const entries: Entry[] = [];
+    const skipped: Omission[] = [];
+    for (const each of planned) {
+      const opened = await openCase(each, resources, settings.user);
+      if (opened) entries.push(...opened);
+      else skipped.push({ case: caseName(each.case), reason: `${settings.user?.name} declines it` });
+    }
+    return { ...(await measure(entries, settings)), skipped };
+  } finally {
+    for (const release of releases) await release();
+  }
+}
+
+/** Undefined if the user's kernel declines the case. */
+async function openCase({ case: subject, targets }: PlannedCase, resources: Resources, user?: UserModule) {
+  const [name, userName] = [caseName(subject), `${user?.name}: ${caseName(subject)}`];
+  const { open, openUser } = subject.prepare(resources);
+  const openTheirs =
+    user && (await inContext(userName, () => openUser?.(user.kernels[subject.contract ?? ''])));
+  if (user && !openTheirs) return undefined;
+  const openBound = subject.lowerBound?.prepare(resources).open;
+  const entries: Entry[] = [];
+  for (const target of targets) {
+    const timed = async (name: string, opener: Opener) =>
+      new TimedTrial(name, target, await onTarget(name, target, () => opener(target)), subject.isWorkload);
+    entries.push({
+      case: subject,
+      ours: await timed(name, open),
+      theirs: openTheirs && (await timed(userName, openTheirs)),
+      lowerBound: openBound && (await timed(`the lower bound of ${name}`, openBound)),
+    });
+  }
+  return entries;
+}
+
+async function measure(entries: readonly Entry[], settings: GroupSettings) {
+  const isNeeded = (ceiling: Ceiling) =>
+    ceiling === 'flops' || entries.some((each) => totalWork(each.case.phases, ceiling) > 0);
+  const cpus = [...new Set(entries.map(({ ours }) => ours.target))].filter(({ device }) => device === 'cpu');
+  const peaks = cpus.map((target) =>
+    CEILINGS.filter(isNeeded).map((ceiling) => {
+      const trial = settings.ceilings[ceiling](target);
+      return {
+        ceiling,
+        amount: trial.amount,
+        timed: new TimedTrial(`the ceiling of ${ceiling}`, target, trial),
+      };
+    }),
+  );
+  const trials = entries.flatMap(({ ours, theirs, lowerBound }) =>
+    [ours, theirs ?? [], lowerBound ?? []].flat(),
+  );
+  await timeTrials([...trials, ...peaks.flat().map(({ timed }) => timed)], settings);
+
+  const rates = cpus.map((target, i) => {
+    const inRound = (_: unknown, round: number): Rates =>
+      Object.fromEntries(
+        peaks[i].map(({ ceiling, amount, timed }) => [ceiling, amount / timed.rounds[round]]),
+      );
+    return { target, rounds: Array.from({ length: settings.rounds }, inRound) };
+  });
+  const results = entries.flatMap((entry) =>
+    toResults(entry, rates.find(({ target }) => target === entry.ours.target)?.rounds, settings.user),
+  );
+  return { results, rates };
+}
+
+async function timeTrials(
+  trials: readonly TimedTrial[],
+  { rounds, sampleSeconds, now }: GroupSettings,
+): Promise<void> {
+  const firstCalls: number[] = [];
+  for (const trial of trials) {
+    firstCalls.push((await trial.time(1, now)) || Infinity);
+    await trial.verify();
+  }
+  const candidates = trials.map((trial, i) => ({
+    name: trial.name,
+    async warmUp() {
+      if (!trial.isWorkload)
+        trial.calls = await calibrate((calls) => trial.time(calls, now), sampleSeconds, firstCalls[i]);
+    },
+    run: async () => ({ seconds: (await trial.time(trial.calls, now)) / trial.calls }),
+  }));
+  const measurements = await interleave(candidates, rounds);
+  // Again, for a kernel that is right only the first time.
+  for (const [i, trial] of trials.entries()) {
+    trial.rounds = measurements[i].runs.map(({ seconds }) => seconds);
+    if (!trial.isWorkload) await trial.time(1, now);
+    await trial.verify();
+  }
+}
+
+function toResults(
+  { case: subject, ours, theirs, lowerBound }: Entry,
+  rates?: Rates[],
+  user?: UserModule,
+): Result[] {
+  const least = subject.phases.length > 0 ? rates?.map((each) => leastTime(subject.phases, each)) : undefined;
+  const roofline = least?.map(({ seconds }) => seconds);
+  const ceiling = least?.toSorted((a, b) => a.seconds - b.seconds)[least.length >> 1].bound;
+  const [flops, int8Ops, bytes] = CEILINGS.map((each) => totalWork(subject.phases, each));
+  return [ours, theirs ?? []].flat().map((trial) => {
+    const { target, calls, rounds } = trial;
+    const over = (others: number[]) => summarize(others.map((seconds, round) => seconds / rounds[round]));
+    const shareOfCeiling = roofline && ceiling ? { ...over(roofline), of: ceiling } : null;
+    return {
+      case: caseName(subject),
+      contender: trial === ours ? OURS : `${user?.name}`,
+      ...target,
+      calls,
+      rounds,
+      // Not the lower bound, which is our own code and may have slowed down with the case.
+      yardstick: roofline ?? rates?.map(({ flops = NaN }) => 1e9 / flops) ?? null,
+      seconds: summarize(rounds),
+      work: { ...subject.amount, flops, int8Ops, bytes },
+      share: lowerBound ? { ...over(lowerBound.rounds), of: 'floor' } : shareOfCeiling,
+      speedup: trial === ours ? null : over(ours.rounds),
+    };
+  });
+}

@@ -1,0 +1,93 @@
+// The options of `coppice bench`.
+import * as s from '../core/schema.js';
+import { NAMED_SHAPES } from './shapes.js';
+
+/** As text, separated by commas, each once. */
+export function commaList<T>(
+  item: s.Schema<T>,
+  read: (text: string) => unknown = String,
+): s.Schema<readonly T[], T[]> {
+  const fromText = (text: string) => [
+    ...new Map(
+      text
+        .split(',')
+        .map((part) => read(part.trim()))
+        .map((value) => [`${value}`, value]),
+    ).values(),
+  ];
+  return s.annotated(s.list(item), { argument: 'list', fromText });
+}
+
+const listed = <T>(values: T[]) => ({ default: values, shown: values.join() });
+const size = s.integer(1, 2 ** 20);
+const sizes = commaList(size, Number);
+const weightShape = s.pipe(
+  s.list(size),
+  s.check((sides) => sides.length === 2, 'INPUTSxOUTPUTS, such as 576x3072'),
+);
+
+// A bare number from 1 up could be meant either way.
+const regressionLimit = s.annotated(
+  s.numberWhere('a percentage such as 10%, or a fraction below 1 such as 0.1', (n) => n >= 0),
+  {
+    argument: 'limit',
+    fromText(text) {
+      const value = Number(text.replace(/%$/, '').trim() || NaN);
+      return text.endsWith('%') ? value / 100 : value < 1 ? value : NaN;
+    },
+  },
+);
+
+export const CASE_FIELDS = {
+  filter: s.option(s.list(s.string), 'only the cases that match; may be repeated', {
+    default: [],
+    shown: 'all',
+    argument: 'regex',
+  }),
+  shape: s.option(
+    s.string,
+    `of random weights: ${Object.keys(NAMED_SHAPES).join(', ')}, or as in 135M,layers=4`,
+    { default: '135M' },
+  ),
+  model: s.option(s.string, 'a hub id or a folder, in place of random weights', { argument: 'id' }),
+  revision: s.option(s.string, 'a branch, tag or commit on the hub'),
+  dtypes: s.option(commaList(s.oneOf(['f32', 'bf16', 'f16', 'int8'])), 'of f32, bf16, f16, int8', {
+    shown: "each case's usual ones",
+  }),
+  rows: s.option(sizes, 'of the matrix product', listed([1, 4, 16, 64, 256])),
+  matmul: s.option(
+    commaList<readonly number[]>(weightShape, (text) => text.split('x').map(Number)),
+    'its weights, as INPUTSxOUTPUTS',
+    { shown: "the MLP's first" },
+  ),
+  batch: s.option(s.integer(1, 4096), 'sequences in attention, and rows in sampling', { default: 64 }),
+  context: s.option(sizes, 'positions in attention', listed([288, 2080])),
+  shrink: s.option(size, 'divides the losses and the workloads; 1 is their full size', { default: 4 }),
+};
+
+export const TARGET_FIELDS = {
+  device: s.option(commaList(s.oneOf(['cpu', 'cuda'])), 'of cpu, cuda', listed(['cpu' as const])),
+  isa: s.option(commaList(s.string), "instruction sets, or 'all'", { shown: 'the fastest' }),
+  threads: s.option(
+    commaList(s.integer(1, 256), Number),
+    'default: 1 and all cores; for workloads, all cores',
+  ),
+};
+
+export const TIMING_FIELDS = {
+  rounds: s.option(s.integer(1, 10_000), 'default: 9, and 3 for headLoss and workloads'),
+  sampleTime: s.option(s.seconds, 'the least that a kernel runs for in a round', { default: 0.01 }),
+  rotate: s.option(s.size, 'of copies of the inputs', { shown: 'twice the last-level cache, at least 128M' }),
+};
+
+export const COMPARISON_FIELDS = {
+  kernel: s.option(s.string, 'check your kernels, and time them beside ours', { argument: 'module' }),
+  baseline: s.option(s.string, 'exit 1 if a case has regressed since these saved results', {
+    argument: 'file',
+  }),
+  maxRegression: s.option(regressionLimit, 'as 10% or 0.1', { default: 0.1, shown: '10%' }),
+};
+
+export type BenchOptions = s.OutputOf<
+  typeof CASE_FIELDS & typeof TARGET_FIELDS & typeof TIMING_FIELDS & typeof COMPARISON_FIELDS
+>;
