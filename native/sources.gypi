@@ -93,6 +93,7 @@
       "native/binding/engine_values.cpp",
       "native/binding/gaussian.cpp",
       "native/binding/learner.cpp",
+      "native/binding/lock.cpp",
       "native/binding/losses.cpp",
       "native/binding/model.cpp",
       "native/binding/objective_values.cpp",

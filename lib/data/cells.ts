@@ -9,30 +9,16 @@ const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 const DECIMAL_COMMA = /^[+-]?\d+,\d+(e[+-]?\d+)?$/i;
 /** 1,234 is a little over one in Berlin and over a thousand in Boston. */
 const MAY_BE_THOUSANDS = /^[+-]?[1-9]\d{0,2},\d{3}$/;
-const BOOLEANS = new Map(
-  Object.entries({
-    true: true,
-    yes: true,
-    1: true,
-    '1.0': true,
-    false: false,
-    no: false,
-    0: false,
-    '0.0': false,
-  }),
-);
 
 /** A finite number. True and false count as 1 and 0. */
 export function numberIn(cell: Cell): number {
   const { value } = cell;
   if (typeof value === 'number' && Number.isFinite(value)) return value;
-  const text = textOf(value).replace('\u2212', '-');
+  const text = spelling(value).replace('\u2212', '-');
   if (text === 'true' || text === 'false') return Number(text === 'true');
   if (MAY_BE_THOUSANDS.test(text)) {
-    throw badCell(
-      cell,
-      `${text.replace(',', '.')} or ${text.replace(',', '')}, as the comma could mean either (in a CSV file, --decimal-mark comma reads the first)`,
-    );
+    const why = 'as the comma could mean either (in a CSV file, `decimalMark: comma` reads the first)';
+    throw badCell(cell, `${text.replace(',', '.')} or ${text.replace(',', '')}, ${why}`);
   }
   const number = DECIMAL.test(text) || DECIMAL_COMMA.test(text) ? Number(text.replace(',', '.')) : Number.NaN;
   if (Number.isFinite(number)) return number;
@@ -40,9 +26,10 @@ export function numberIn(cell: Cell): number {
 }
 
 export function booleanIn(cell: Cell): boolean {
-  const truth = BOOLEANS.get(textOf(cell.value));
-  if (truth === undefined) throw badCell(cell, 'true or false');
-  return truth;
+  const text = spelling(cell.value);
+  if (/^(true|yes|1|1\.0)$/.test(text)) return true;
+  if (/^(false|no|0|0\.0)$/.test(text)) return false;
+  throw badCell(cell, 'true or false');
 }
 
 /** Text may hold the list as JSON, or as Python or NumPy print it. */
@@ -55,7 +42,7 @@ export function listIn(cell: Cell): unknown[] {
   throw badCell(cell, isCut ? "a whole list, and not one that NumPy cut short with '...'" : 'a list');
 }
 
-function textOf(value: unknown): string {
+function spelling(value: unknown): string {
   return typeof value === 'object' ? '' : String(value).trim().toLowerCase();
 }
 

@@ -1,11 +1,11 @@
 // Which column of a row holds its id, its prompt and its answer.
 import { isDeepStrictEqual } from 'node:util';
-import { CoppiceError } from '../core/errors.js';
+import type { CoppiceError } from '../core/errors.js';
 import { markedOptions } from '../envs/rewards/choice/question.js';
 import { parseLiteral } from '../text/literal.js';
 import { isMessage, normalizeMessages } from '../text/messages.js';
 import { plain, sameName } from '../text/names.js';
-import { byKeys, isRow, type Row } from '../text/record.js';
+import { badInput, byKeys, isRow, type Row } from '../text/record.js';
 
 const USUAL_NAMES = {
   id: ['id', 'task_id'],
@@ -107,7 +107,7 @@ export function findCell(row: Row, role: Role, map: ColumnMap): Cell | undefined
   }
   const isLeetCode = role === 'prompt' && mapped === undefined && LEETCODE_COLUMNS.every((name) => row[name]);
   if (isLeetCode) return { path: ['query'], value: row.query };
-  const cells = finderOf(role, map)(row);
+  const cells = roleFinder(role, map)(row);
   if (cells.length <= 1) return cells[0];
   // verl's scripts may leave the columns of the original data set beside their own.
   const verls =
@@ -119,11 +119,10 @@ export function findCell(row: Row, role: Role, map: ColumnMap): Cell | undefined
   const whole = cells.find((cell) => cells.every((other) => cell === other || covers(cell, other)));
   if (whole) return whole;
   const found = cells.map(({ path }) => path.join('.'));
-  throw new CoppiceError(
-    'INVALID_INPUT',
-    `the ${role} could be ${found.map((name) => `'${name}'`).join(' or ')}; choose with --map ${role}=${found[0]}`,
-  );
+  throw badInput(`the ${role} could be ${alternatives(found)}; choose with \`map: ${role}=${found[0]}\``);
 }
+
+const alternatives = (names: string[]) => names.map((name) => `'${name}'`).join(' or ');
 
 function areEqual({ value: a }: Cell, { value: b }: Cell): boolean {
   const areScalars = typeof a !== 'object' && typeof b !== 'object';
@@ -151,15 +150,10 @@ export function isFallback({ path }: Cell, role: Role, map: ColumnMap): boolean 
 }
 
 export function missingCell(row: Row, role: Role, map: ColumnMap): CoppiceError {
-  const wanted =
-    map[role] === undefined
-      ? [...USUAL_NAMES[role], ...(role === 'answer' ? ['solution'] : [])]
-      : [map[role]];
-  return new CoppiceError(
-    'INVALID_INPUT',
-    `no ${role}: expected a value in ${wanted.map((name) => `'${name}'`).join(' or ')}, got the columns ` +
-      `${columnList(row)}; name its column with --map ${role}=COLUMN`,
-  );
+  const usual = [...USUAL_NAMES[role], ...(role === 'answer' ? ['solution'] : [])];
+  const expected = `expected a value in ${alternatives(map[role] === undefined ? usual : [map[role]])}`;
+  const fix = `name its column with \`map: ${role}=COLUMN\``;
+  return badInput(`no ${role}: ${expected}, got the columns ${columnList(row)}; ${fix}`);
 }
 
 /** For messages. */
@@ -186,7 +180,7 @@ export function hasColumn(row: Row, name: string): boolean {
 
 /** The role that a column of this name would have. */
 export function roleOf(name: string, map: ColumnMap = NO_MAP): Role | undefined {
-  const has = (role: Role, value: unknown) => finderOf(role, map)({ [name]: value }).length > 0;
+  const has = (role: Role, value: unknown) => roleFinder(role, map)({ [name]: value }).length > 0;
   return ROLES.find((role) => has(role, 'text') || has(role, [{ role: 'user', content: '' }]));
 }
 
@@ -195,55 +189,48 @@ type Finder = (row: Row) => readonly Cell[];
 const NO_CELLS: readonly Cell[] = [];
 
 const finders = new WeakMap<ColumnMap, Partial<Record<Role, Finder>>>();
-const MOST_KEYS_REMEMBERED = 4096;
+const MAX_KEYS_CACHED = 4096;
 
-function finderOf(role: Role, map: ColumnMap): Finder {
-  let ofMap = finders.get(map);
-  if (!ofMap) {
-    ofMap = {};
-    finders.set(map, ofMap);
-  }
-  if (ofMap[role]) return ofMap[role];
-  const mapped = map[role];
+function roleFinder(role: Role, map: ColumnMap): Finder {
+  const byRole = finders.get(map) ?? {};
+  if (byRole[role]) return byRole[role];
+  finders.set(map, byRole);
+  byRole[role] = map[role] === undefined ? usualFinder(role, map) : finder([map[role]], true);
+  return byRole[role];
+}
+
+function usualFinder(role: Role, map: ColumnMap): Finder {
   // A column that was mapped to one role is no candidate for another.
-  const taken = ROLES.filter((other) => other !== role).map((other) => plain(map[other] ?? ''));
-  const free = (names: readonly string[]) =>
-    finder(
-      names.filter((name) => !taken.includes(plain(name))),
-      false,
-    );
-  const usual = free(USUAL_NAMES[role]);
-  const fallbacks = (FALLBACKS[role] ?? []).map(
-    ({ names, beside, without, holds = (value) => value !== '', read }): Finder => {
-      const [find, needed, barred] = [
-        free(names),
-        beside && finder(beside, false),
-        without && finder(without, false),
-      ];
-      return (row) => {
-        const cells = find(row).filter(({ value }) => holds(value));
-        if (cells.length === 0 || needed?.(row).length === 0 || barred?.(row).length) return [];
-        return read ? cells.map(({ path, value }) => ({ path, value: read(value) })) : cells;
-      };
-    },
-  );
-  const solution = free(role === 'answer' ? ['solution'] : []);
-  const byName: Finder = (row) => {
+  const taken = ROLES.map((other) => plain(map[other] ?? ''));
+  const isFree = (name: string) => !taken.includes(plain(name));
+  const free = (names: readonly string[]) => finder(names.filter(isFree), false);
+  const [usual, solution] = [free(USUAL_NAMES[role]), free(role === 'answer' ? ['solution'] : [])];
+  const fallbacks = (FALLBACKS[role] ?? []).map((fallback): Finder => {
+    const {
+      names,
+      beside,
+      without = [],
+      holds = (value) => value !== '',
+      read = (value) => value,
+    } = fallback;
+    const [find, needed, barred] = [free(names), beside && finder(beside, false), finder(without, false)];
+    return (row) => {
+      const cells = find(row).filter(({ value }) => holds(value));
+      if (cells.length === 0 || needed?.(row).length === 0 || barred(row).length > 0) return NO_CELLS;
+      return cells.map(({ path, value }) => ({ path, value: read(value) }));
+    };
+  });
+  return (row) => {
     const cells = usual(row);
     // A spreadsheet has empty text where JSON has null.
     let found: readonly Cell[] = cells.filter(({ value }) => value !== '');
     for (let i = 0; found.length === 0 && i < fallbacks.length; i++) found = fallbacks[i](row);
     if (found.length === 0) return cells;
     // A solution beside an answer is the working, unless it is merely another number.
-    const rivals = solution(row);
-    if (rivals.length === 0 || !isNumber(found[0].value)) return found;
-    return [
-      ...found,
-      ...rivals.filter(({ value }) => isNumber(value) && Number(value) !== Number(found[0].value)),
-    ];
+    const [{ value: answer }, rivals] = [found[0], solution(row)];
+    if (rivals.length === 0 || !isNumber(answer)) return found;
+    return [...found, ...rivals.filter(({ value }) => isNumber(value) && Number(value) !== Number(answer))];
   };
-  ofMap[role] = mapped === undefined ? byName : finder([mapped], true);
-  return ofMap[role];
 }
 
 /**
@@ -261,7 +248,7 @@ export function finder(names: readonly string[], opensText: boolean): Finder {
         ? { key, rank, inner: finder([name.slice(given.length + 1)], opensText) }
         : [];
     });
-    if (known.size < MOST_KEYS_REMEMBERED) known.set(key, matches);
+    if (known.size < MAX_KEYS_CACHED) known.set(key, matches);
     return matches;
   };
   const matchesOf = byKeys((keys) =>

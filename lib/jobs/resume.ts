@@ -4,7 +4,13 @@ import { isDeepStrictEqual } from 'node:util';
 import { CoppiceError } from '../core/errors.js';
 import { VERSION } from '../core/package.js';
 import { randomSeed } from '../core/random.js';
-import { FORMAT_VERSION, type Manifest, type Source, updateManifest } from '../data/run/manifest.js';
+import {
+  FORMAT_VERSION,
+  type Manifest,
+  type Source,
+  settingsInForce,
+  updateManifest,
+} from '../data/run/manifest.js';
 import { changedDependencies } from '../envs/runtime/modules.js';
 import { partsOf } from '../model/fingerprint.js';
 import { flagOf } from '../text/names.js';
@@ -14,29 +20,6 @@ export type Request = Pick<
   Manifest,
   'job' | 'format' | 'shards' | 'limit' | 'settings' | 'sources' | 'columns' | 'chat'
 >;
-
-/** What a manifest means by leaving a setting out. These never follow the defaults of the flags. */
-const IMPLIED_SETTINGS = {
-  advantage: 'grpo',
-  advantageOptions: {},
-  strategyOptions: {},
-  adaptiveTemperature: null,
-  templateArgs: null,
-  maxTurns: null,
-  maxEpisodeTokens: null,
-  repetitionPenalty: 1,
-  presencePenalty: 0,
-  frequencyPenalty: 0,
-  precision: 'exact',
-  system: null,
-  promptTemplate: null,
-  shots: null,
-  lastTurn: 'context',
-  inputFormat: null,
-  encoding: null,
-  delimiter: null,
-  decimalMark: null,
-};
 
 /** Starts the run, or resumes it. An omitted seed is drawn by whichever shard comes first. */
 export async function joinRun(
@@ -91,7 +74,7 @@ export type Origin = Pick<Manifest, 'settings' | 'sources'>;
 
 /** Each setting and source of the request that differs, in words. */
 export function changesSince(stored: Origin, request: Origin): string[] {
-  const settings: Manifest['settings'] = { ...IMPLIED_SETTINGS, ...stored.settings };
+  const settings = settingsInForce(stored.settings);
   const changes = Object.entries(request.settings).flatMap(([name, value]) =>
     value === undefined ? [] : changeOf(flagOf(name), settings[name], value),
   );

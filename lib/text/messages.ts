@@ -1,7 +1,7 @@
 // Messages and tools, however they were written down, in the one form that chat templates take.
 // Nothing given is changed, keys keep their order (templates write them out), and a second pass changes nothing.
 import { CoppiceError, invalid } from '../core/errors.js';
-import type { Message } from '../core/policy.js';
+import type { Message, Prompt } from '../core/policy.js';
 import { MAX_DEPTH } from './literal.js';
 import { isRow, type Row, withCell } from './record.js';
 
@@ -17,21 +17,10 @@ export interface MessageOptions {
 const ROLES = new Map(Object.entries({ developer: 'system', human: 'user', gpt: 'assistant' }));
 /** The values of ShareGPT's `from`, and of `role` in other logs, by role. */
 const SPEAKERS = Object.entries({
-  system: ['system'],
-  user: ['human', 'user'],
-  assistant: [
-    'gpt',
-    'assistant',
-    'ai',
-    'bot',
-    'chatbot',
-    'chatgpt',
-    'bard',
-    'bing',
-    'model',
-    'function_call',
-  ],
-  tool: ['tool', 'observation', 'function_response'],
+  system: /^system$/,
+  user: /^(human|user)$/,
+  assistant: /^(gpt|assistant|ai|bot|chatbot|chatgpt|bard|bing|model|function_call)$/,
+  tool: /^(tool|observation|function_response)$/,
 });
 /** Some templates know these as they are. */
 const TEMPLATE_ROLES = ['observation', 'function_call', 'function_response'];
@@ -50,10 +39,10 @@ export function normalizeTools(
   name: string,
   options: MessageOptions = {},
 ): object[] | undefined {
-  const list = parsed(value === '' ? null : value) ?? [];
+  const list = parseIfText(value === '' ? null : value) ?? [];
   if (!Array.isArray(list)) throw refusal(name, 'a list of tools', value, options);
   const tools = Array.from(list, (item, i) => {
-    const tool = parsed(item);
+    const tool = parseIfText(item);
     if (isRow(tool)) return tool;
     throw refusal(`${name}[${i}]`, "a tool's JSON schema", item, options);
   });
@@ -94,6 +83,10 @@ export function withArgumentsAsText(message: Message): Message {
   return calls ? { ...message, tool_calls: calls } : message;
 }
 
+export function isConversation(prompt: Prompt | undefined): prompt is readonly Message[] {
+  return typeof prompt?.[0] === 'object';
+}
+
 /** By its keys alone. */
 export function isMessage(value: unknown): boolean {
   if (!isRow(value)) return false;
@@ -122,7 +115,7 @@ function toMessage(item: unknown, name: string, options: MessageOptions): Messag
     throw refusal(name, 'a message with a role and content', item, options);
   // In a file, a reply under a name that nobody knows would stay in the prompt.
   const isSpeaker = options.isCell && !TEMPLATE_ROLES.includes(given.role);
-  const role = ROLES.get(given.role) ?? (isSpeaker ? roleOf(given.role) : undefined) ?? given.role;
+  const role = ROLES.get(given.role) ?? (isSpeaker ? speakerRole(given.role) : undefined) ?? given.role;
   const { tool_calls, function_call } = given;
   const message = {} as Message;
   for (const key of Object.keys(given)) {
@@ -143,18 +136,17 @@ function toMessage(item: unknown, name: string, options: MessageOptions): Messag
   return message;
 }
 
-function roleOf(speaker: string): string | undefined {
-  const name = speaker.toLowerCase();
-  return SPEAKERS.find(([, speakers]) => speakers.includes(name))?.[0];
+function speakerRole(speaker: string): string | undefined {
+  return SPEAKERS.find(([, speakers]) => speakers.test(speaker.toLowerCase()))?.[0];
 }
 
 /** Undefined unless `from` names a known speaker. */
 function fromShareGpt({ from, value, ...rest }: Row): Row | undefined {
   const speaker = typeof from === 'string' ? from.toLowerCase() : '';
-  const role = roleOf(speaker);
+  const role = speakerRole(speaker);
   if (!role) return undefined;
   if (speaker !== 'function_call') return { ...rest, role, content: value };
-  const calls = [parsed(value)].flat().map((call) => ({ type: 'function', function: call }));
+  const calls = [parseIfText(value)].flat().map((call) => ({ type: 'function', function: call }));
   return { ...rest, role, tool_calls: calls };
 }
 
@@ -188,14 +180,14 @@ function isTypedPart(part: unknown): boolean {
 
 /** A call keeps its wrapping. A model's own broken arguments stay text, and so do any that would lose digits. */
 function toCalls(value: unknown, name: string, options: MessageOptions): Row[] {
-  const list = parsed(value === '' ? null : value) ?? [];
+  const list = parseIfText(value === '' ? null : value) ?? [];
   if (!Array.isArray(list)) throw refusal(name, 'a list of calls', value, options);
   return Array.from(list, (call, i) => {
     const inner = isRow(call) ? (call.function ?? call) : undefined;
     if (!isRow(inner) || typeof inner.name !== 'string')
       throw refusal(`${name}[${i}]`, "a call with a function's name", call, options);
     const given = inner.arguments ?? inner.parameters ?? '';
-    const read = given === '' ? {} : parsed(given);
+    const read = given === '' ? {} : parseIfText(given);
     const isUsable = isRow(read) && (typeof given !== 'string' || isExact(read));
     const whole = { ...inner, arguments: isUsable ? read : given };
     return inner === call ? whole : { ...call, function: whole };
@@ -211,7 +203,7 @@ function isExact(value: unknown, depth = 0): boolean {
 }
 
 /** What JSON text holds. Anything else stays as it is. */
-function parsed(value: unknown): unknown {
+function parseIfText(value: unknown): unknown {
   try {
     return typeof value === 'string' ? JSON.parse(value) : value;
   } catch {

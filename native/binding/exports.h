@@ -18,6 +18,7 @@ void export_losses(Napi::Object exports);
 void export_model(Napi::Object exports);
 void export_engine(Napi::Object exports);
 void export_learner(Napi::Object exports);
+void export_lock(Napi::Object exports);
 void export_control(Napi::Object exports);
 void export_bench(Napi::Object exports);
 void export_ceilings(Napi::Object exports);

@@ -88,7 +88,7 @@ describe('columns', () => {
   test('asks for --map when two could be meant, and follows it', async () => {
     const content = jsonl([{ problem: 'p', ground_truth: 'work', answer: '4', meta: { Key: 9 } }]);
     await expect(read(content)).rejects.toMatchObject(
-      refusal(/line 1: .*'answer' or 'ground_truth'.*--map answer=/),
+      refusal(/line 1: .*'answer' or 'ground_truth'.*`map: answer=/),
     );
     expect(await read(content, { map: { answer: 'GROUND_TRUTH', id: 'meta.key' } })).toMatchObject([
       { id: '9', answer: 'work' },
@@ -141,7 +141,7 @@ describe('a malformed row', () => {
   test.each<[string | Buffer, RegExp]>([
     ['{"prompt": "cut', /one JSON object/],
     ['[{"prompt":"x"}]', /one JSON object.*JSON array/],
-    ['{"text":"x"}', /no prompt.*\[text\].*--map prompt=/],
+    ['{"text":"x"}', /no prompt.*\[text\].*`map: prompt=/],
     ['{"prompt":12}', /field 'prompt'.*got 12/],
     ['{"prompt":" "}', /field 'prompt'/],
     ['{"prompt":[1,-2]}', /field 'prompt\[1\]': expected a token id/],

@@ -208,7 +208,7 @@ test.for(['Assistant', 'model', 'ai', 'CHATBOT'])(
 
 test('a refused column of images says how to do without it', async () => {
   const row = { question: 'q', answer: 1, image_url: 'a.png' };
-  await expect(taskOf(row)).rejects.toThrow("--prompt-template '{prompt}'");
+  await expect(taskOf(row)).rejects.toThrow("`promptTemplate: '{prompt}'`");
   expect((await taskOf(row, { promptTemplate: '{prompt}' })).prompt).toBe('q');
 });
 
@@ -237,9 +237,9 @@ test('text that is sent as it is gets no turns and no tools', async () => {
 });
 
 test.for([
-  [{ question: 'q', problem: 'another', answer: 1 }, '--map prompt='],
-  [{ question: 'q', answer: 1, solution: 2 }, '--map answer='],
-  [{ question: 'q', final_answer: 1, gold_answer: 2 }, '--map answer='],
+  [{ question: 'q', problem: 'another', answer: 1 }, '`map: prompt='],
+  [{ question: 'q', answer: 1, solution: 2 }, '`map: answer='],
+  [{ question: 'q', final_answer: 1, gold_answer: 2 }, '`map: answer='],
   [{ text: 'q', answer: 1 }, 'no prompt'],
 ] as const)('%j is not guessed at', async ([row, message]) => {
   await expect(taskOf(row)).rejects.toThrow(message);

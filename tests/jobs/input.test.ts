@@ -90,7 +90,7 @@ describe('the shape of a prompt', () => {
     );
     await expect(taskOf(row, { promptTemplate: 'Solve.' })).rejects.toThrow(/names a column/);
     await expect(taskOf(row, { fewShot: examples(), shots: 4 })).rejects.toThrow(/at least 4 rows/);
-    await expect(taskOf(row, { shots: 1 })).rejects.toThrow(/needs --few-shot/);
+    await expect(taskOf(row, { shots: 1 })).rejects.toThrow(/needs `fewShot`/);
     await expect(taskOf({ prompt: [1] }, { system: 'S' })).rejects.toThrow(/token ids/);
   });
 

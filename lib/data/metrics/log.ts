@@ -2,10 +2,9 @@
 
 import { type FileHandle, mkdir, open, readdir, readFile, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
-import * as check from '../../core/check.js';
-import { CoppiceError, invalid } from '../../core/errors.js';
+import { invalid } from '../../core/errors.js';
 import { attempt, ifPresent, writeAtomically } from '../../core/files.js';
-import { isRow } from '../../text/record.js';
+import * as s from '../../core/schema.js';
 import { openingEvents, scalarsEvent } from './events.js';
 
 const METRICS_NAME = 'metrics.jsonl';
@@ -15,11 +14,7 @@ const EVENTS_NAME = /^events\.out\.tfevents\.(\d+)\.coppice$/;
 /** `seconds` is cumulative. The other names are TensorBoard tags, such as 'train/loss'. */
 export type MetricsLine = { step: number; seconds: number } & Record<string, number>;
 
-interface OpenFile {
-  path: string;
-  handle: FileHandle;
-}
-
+type OpenFile = { path: string; handle: FileHandle };
 type Files = Record<'jsonl' | 'events', OpenFile>;
 
 /** The caller is the folder's only writer, and awaits each call before the next. */
@@ -33,25 +28,21 @@ export class MetricsLog {
 
   /** Drops the lines after `step`, and a torn last line. With a step of -1, none is kept. */
   static async open(folder: string, { step }: { step: number }): Promise<MetricsLog> {
-    const lines = await readLines(join(folder, METRICS_NAME), check.integer('step', step, -1));
+    const lines = await readLines(join(folder, METRICS_NAME), step);
     return new MetricsLog(folder, await startWith(folder, lines), lines.at(-1)?.step ?? -1);
   }
 
   /** Leaves out what is not a finite number. More about the last step joins its line. */
   async append(metrics: { step: number; seconds: number } & Record<string, unknown>): Promise<void> {
-    const line = {
-      step: check.integer('step', metrics.step, Math.max(this.lastStep, 0)),
-      seconds: check.finite('seconds', metrics.seconds, 0),
-      ...numbersIn(metrics),
-    };
+    const line = checkLine('metrics', metrics, Math.max(this.lastStep, 0));
     if (line.step === this.lastStep) {
       const lines = await readMetrics(this.folder);
       await this.close();
       this.files = await startWith(this.folder, [...lines.slice(0, -1), { ...lines.at(-1), ...line }]);
       return;
     }
-    await write(this.files.jsonl, textOf(line));
-    await write(this.files.events, eventOf(line, Date.now() / 1000));
+    await write(this.files.jsonl, toText(line));
+    await write(this.files.events, toEvent(line, Date.now() / 1000));
     this.lastStep = line.step;
   }
 
@@ -73,10 +64,10 @@ async function startWith(folder: string, lines: readonly MetricsLine[]): Promise
   const path = join(folder, METRICS_NAME);
   const events = await startEvents(join(folder, EVENTS_FOLDER));
   try {
-    await writeAtomically(path, lines.map(textOf).join(''));
+    await writeAtomically(path, lines.map(toText).join(''));
     // The lines are dated as if training had never paused.
     const start = Date.now() / 1000 - (lines.at(-1)?.seconds ?? 0);
-    const replayed = lines.map((line) => eventOf(line, start + line.seconds));
+    const replayed = lines.map((line) => toEvent(line, start + line.seconds));
     await write(events, Buffer.concat([openingEvents(start), ...replayed]));
     return { jsonl: await openToAppend(path), events };
   } catch (error) {
@@ -85,7 +76,7 @@ async function startWith(folder: string, lines: readonly MetricsLine[]): Promise
   }
 }
 
-const textOf = (line: MetricsLine): string => `${JSON.stringify(line)}\n`;
+const toText = (line: MetricsLine): string => `${JSON.stringify(line)}\n`;
 
 /** One line a step: those of the same step are joined. A last line that is still being written is left out. */
 export async function readMetrics(folder: string): Promise<MetricsLine[]> {
@@ -93,53 +84,45 @@ export async function readMetrics(folder: string): Promise<MetricsLine[]> {
 }
 
 async function readLines(path: string, lastStep: number): Promise<MetricsLine[]> {
-  const bytes = (await ifPresent(path, () => readFile(path))) ?? Buffer.alloc(0);
+  const texts = (await ifPresent(path, () => readFile(path, 'utf8')))?.split('\n').slice(0, -1) ?? [];
   const lines: MetricsLine[] = [];
-  let start = 0;
-  for (let number = 1; ; number++) {
-    const end = bytes.indexOf('\n', start);
-    if (end < 0) break;
-    const text = bytes.toString('utf8', start, end).trim();
-    if (text) {
-      const previous = lines.at(-1);
-      const line = parseLine(text, previous?.step ?? 0, `${path}, line ${number}`);
-      if (line instanceof CoppiceError) {
-        // What was written after the last sync may be anything.
-        if ((previous?.step ?? -1) >= lastStep || (lastStep === 0 && !previous)) break;
-        throw line;
-      }
+  for (const [i, text] of texts.entries()) {
+    if (text.trim() === '') continue;
+    const previous = lines.at(-1);
+    try {
+      const line = parseLine(`${path}, line ${i + 1}`, text.trim(), previous?.step ?? 0);
       if (line.step > lastStep) break;
       if (line.step === previous?.step) Object.assign(previous, line);
       else lines.push(line);
+    } catch (error) {
+      // What was written after the last sync may be anything.
+      if ((previous?.step ?? 0) >= lastStep) break;
+      throw error;
     }
-    start = end + 1;
   }
   return lines;
 }
 
-function parseLine(text: string, leastStep: number, where: string): MetricsLine | CoppiceError {
+function parseLine(where: string, text: string, minStep: number): MetricsLine {
   let row: unknown;
   try {
     row = JSON.parse(text);
   } catch {
-    row = text;
+    throw invalid(where, 'a JSON object', text, 'INVALID_INPUT');
   }
-  if (!isRow(row)) return invalid(where, 'a JSON object', row, 'INVALID_INPUT');
-  const { step, seconds } = row;
-  if (typeof step !== 'number' || !Number.isSafeInteger(step) || step < leastStep)
-    return invalid(`${where}: step`, `an integer of at least ${leastStep}`, step, 'INVALID_INPUT');
-  if (typeof seconds !== 'number' || !Number.isFinite(seconds))
-    return invalid(`${where}: seconds`, 'a number', seconds, 'INVALID_INPUT');
-  return { step, seconds, ...numbersIn(row) };
+  return checkLine(where, row, minStep, 'INVALID_INPUT');
 }
 
-function numbersIn(row: Record<string, unknown>): Record<string, number> {
-  return Object.fromEntries(
-    Object.entries(row).filter((entry): entry is [string, number] => Number.isFinite(entry[1])),
-  );
+function checkLine(where: string, row: unknown, minStep: number, code?: 'INVALID_INPUT'): MetricsLine {
+  const schema = s.shape({ step: s.integer(minStep), seconds: s.number() });
+  const place = s.parse(where, schema, row, { code, qualified: true });
+  return {
+    ...place,
+    ...Object.fromEntries(Object.entries(row as object).filter(([, value]) => Number.isFinite(value))),
+  };
 }
 
-function eventOf({ step, seconds: _, ...scalars }: MetricsLine, wallSeconds: number): Buffer {
+function toEvent({ step, seconds: _, ...scalars }: MetricsLine, wallSeconds: number): Buffer {
   return scalarsEvent(wallSeconds, step, scalars);
 }
 

@@ -132,9 +132,7 @@ export function sizeOf(row: NewRow, previous?: NewRow): number {
   return bytes;
 }
 
-// Input columns copied into a run. Their types come from the whole input, so every part has one schema,
-// however the run is split by shards, limits and interruptions.
-
+/** A column copied from the input. */
 export interface KeptColumn extends Column {
   /** Its name in the input. */
   source: string;
@@ -147,31 +145,33 @@ export function inputOf(columns: readonly (Column | KeptColumn)[], row: Row): Ro
   );
 }
 
-/** Learns the columns of an input during a pass that is made anyway. */
+/** Learns the types of columns from the whole input, so that all parts agree however the run is split. */
 export class ColumnSurvey {
   readonly #types = new Map<string, ScalarType | undefined>();
 
   add(row: Row): void {
     for (const key of Object.keys(row)) {
       const known = this.#types.get(key);
-      const type = widen(known, typeOf(row[key]));
+      const type = widen(known, inferType(row[key]));
       if (type !== known || known === undefined) this.#types.set(key, type);
     }
   }
 
   kept(wanted: 'all' | readonly string[]): KeptColumn[] {
-    return named(this.#types, wanted);
+    const present = [...this.#types.keys()];
+    const chosen = new Set(
+      wanted === 'all' ? present : wanted.flatMap((name) => findSpellings(name, present)),
+    );
+    // DuckDB compares column names without regard to case.
+    const taken = new Set(STANDARD_COLUMNS.map(({ name }) => name));
+    return present
+      .filter((source) => chosen.has(source))
+      .map((source) => ({
+        name: claimName(source, taken),
+        type: this.#types.get(source) ?? 'string',
+        source,
+      }));
   }
-}
-
-function named(types: Map<string, ScalarType | undefined>, wanted: 'all' | readonly string[]): KeptColumn[] {
-  const present = [...types.keys()];
-  const chosen = new Set(wanted === 'all' ? present : wanted.flatMap((name) => spellingsOf(name, present)));
-  // DuckDB compares column names without regard to case.
-  const taken = new Set(STANDARD_COLUMNS.map(({ name }) => name));
-  return present
-    .filter((source) => chosen.has(source))
-    .map((source) => ({ name: claimName(source, taken), type: types.get(source) ?? 'string', source }));
 }
 
 /** The name of an input's column in an output. It joins `taken`, which is in lower case. */
@@ -182,16 +182,14 @@ export function claimName(source: string, taken: Set<string>): string {
   return name;
 }
 
-function spellingsOf(name: string, present: string[]): string[] {
+function findSpellings(name: string, present: string[]): string[] {
   const matches = present.filter((key) => sameName(key, name));
   if (matches.length > 0) return matches;
-  throw new CoppiceError(
-    'INVALID_ARGUMENT',
-    `--keep: no column '${name}'; the input has ${present.join(', ')}`,
-  );
+  const problem = `no column '${name}'; the input has ${present.join(', ')}`;
+  throw new CoppiceError('INVALID_ARGUMENT', `\`keep\`: ${problem}`);
 }
 
-function typeOf(value: unknown): ScalarType | undefined {
+function inferType(value: unknown): ScalarType | undefined {
   if (value === null) return undefined;
   if (typeof value === 'number') return Number.isSafeInteger(value) ? 'int64' : 'float64';
   if (typeof value === 'boolean') return 'bool';

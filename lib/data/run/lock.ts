@@ -1,32 +1,34 @@
 // Kernel file locks. The kernel releases one when its holder dies, however that happens, and they hold
 // between containers and over NFS. A process id in a file does neither.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { constants, type FileHandle, open, rm, stat } from 'node:fs/promises';
+import { constants, mkdir, open, readdir, rm, rmdir, stat } from 'node:fs/promises';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { nativeFunction } from '../../core/addon.js';
 import { CoppiceError } from '../../core/errors.js';
 import { attempt, hasCode } from '../../core/files.js';
 
-const CREATE = constants.O_RDWR | constants.O_CREAT;
-const DARWIN_O_EXLOCK = 0x20;
-const RETRY_MS = 20;
-
 export type Unlock = () => Promise<void>;
 
+const RETRY_MS = 20;
+const flock = nativeFunction<{ fd: number }, boolean>('tryLock');
+
 /** Undefined when someone else holds the lock. */
-export function tryLock(path: string): Promise<Unlock | undefined> {
-  return attempt('lock', path, async () => {
-    for (;;) {
-      const file = await (process.platform === 'darwin' ? openLockedOnDarwin(path) : openLockedOnLinux(path));
-      if (!file) return undefined;
-      // A holder deletes the file as it unlocks, and a lock on a deleted file keeps nobody out.
-      const current = await stat(path).catch(() => undefined);
-      if (current?.ino === (await file.stat()).ino) {
-        return () => rm(path, { force: true }).finally(() => file.close());
-      }
-      await file.close();
-    }
-  });
+async function tryLock(path: string): Promise<Unlock | undefined> {
+  const file = await attempt('lock', path, () => open(path, constants.O_RDWR | constants.O_CREAT));
+  let isLocked: boolean;
+  try {
+    isLocked = flock({ fd: file.fd });
+  } catch (error) {
+    await file.close();
+    const { code, message } = error as CoppiceError;
+    throw new CoppiceError(code, `cannot lock ${path}: ${message}`);
+  }
+  // A holder deletes the file as it unlocks, and a lock on a deleted file keeps nobody out.
+  const current = await stat(path).catch(() => undefined);
+  if (isLocked && current?.ino === (await file.stat()).ino)
+    return () => rm(path, { force: true }).finally(() => file.close());
+  await file.close();
+  return isLocked ? tryLock(path) : undefined;
 }
 
 /** Waits its turn. For short actions only. */
@@ -38,26 +40,33 @@ export async function withLock<T>(path: string, action: () => Promise<T>): Promi
   }
 }
 
-async function openLockedOnDarwin(path: string): Promise<FileHandle | undefined> {
-  try {
-    return await open(path, CREATE | DARWIN_O_EXLOCK | constants.O_NONBLOCK);
-  } catch (error) {
-    if (hasCode(error, 'EAGAIN')) return undefined;
-    throw error;
-  }
-}
-
-/** Node has no flock(2). The lock belongs to the open file, so it outlives the flock(1) that takes it. */
-async function openLockedOnLinux(path: string): Promise<FileHandle | undefined> {
-  const file = await open(path, CREATE);
-  const flock = spawn('flock', ['-n', '3'], { stdio: ['ignore', 'ignore', 'ignore', file.fd] });
-  const [status] = await once(flock, 'exit').catch(() => ['not found']);
-  if (status === 0) return file;
-  await file.close();
-  if (status === 1) return undefined;
-  throw new CoppiceError(
-    'IO_ERROR',
-    `cannot lock ${path} (flock: ${status}): this needs the flock program, from util-linux or BusyBox, ` +
-      'and a file system with locks',
+/**
+ * Takes the `lock` of an output folder, which is created if need be. `record` is the file that marks the folder as a
+ * job's own, and `what` is what the lock covers, for messages.
+ */
+export async function claimFolder(
+  folder: string,
+  record: string,
+  lock: string,
+  what: string,
+): Promise<Unlock> {
+  const expected = '`out`: expected a new folder, an empty one or a run to resume';
+  const refusal = (problem: string) =>
+    new CoppiceError('INVALID_ARGUMENT', `${expected}, but ${folder} ${problem}`);
+  const created = await attempt('create', folder, () =>
+    mkdir(folder, { recursive: true }).catch((error) => {
+      throw hasCode(error, 'EEXIST', 'ENOTDIR') ? refusal('is a file') : error;
+    }),
   );
+  const names = await attempt('list', folder, () => readdir(folder));
+  const foreign = names.find((name) => !name.startsWith('.') && name !== 'lost+found');
+  if (foreign && !names.includes(record)) throw refusal(`holds '${foreign}' and no ${record}`);
+
+  const unlock = await tryLock(join(folder, lock));
+  if (!unlock) throw new CoppiceError('RUN_LOCKED', `another process is writing ${what}`);
+  return async () => {
+    await unlock();
+    // Succeeds only if the job failed before it wrote anything.
+    if (created) await rmdir(folder).catch(() => {});
+  };
 }

@@ -1,11 +1,14 @@
-import { mkdir, readdir, readFile, rmdir, stat } from 'node:fs/promises';
+// The file that describes a run folder.
+import { readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { CoppiceError, messageOf } from '../../core/errors.js';
-import { attempt, hasCode, writeAtomically } from '../../core/files.js';
-import { isRow } from '../../text/record.js';
-import type { Format } from './columns.js';
-import { COLUMN_TYPES, type Column, FORMATS, itemType } from './columns.js';
-import { tryLock, type Unlock, withLock } from './lock.js';
+import { hasCode, writeAtomically } from '../../core/files.js';
+import * as s from '../../core/schema.js';
+import { badInput } from '../../text/record.js';
+import { COLUMN_TYPES, type Column, FORMATS, type Format, itemType } from './columns.js';
+import { claimFolder, type Unlock, withLock } from './lock.js';
+
+export { claimFolder };
 
 /** Raised only for a change that an older release would misread. Every release reads all earlier versions. */
 export const FORMAT_VERSION = 1;
@@ -44,9 +47,9 @@ export interface Manifest {
   shards: number;
   /** The largest so far. Null means the whole input. */
   limit: number | null;
-  /** Flags that decide what the rows hold, in camelCase. */
+  /** The options that decide what the rows hold. */
   settings: Record<string, unknown>;
-  /** By the flag that names each. */
+  /** By the option that names each. */
   sources: Record<string, Source | null>;
   columns: readonly Column[];
   createdWith: { coppice: string; instructionSet: string };
@@ -59,14 +62,60 @@ export interface Manifest {
   work: Work;
 }
 
-/** Undefined when the folder has none. */
+/** Any other time than one in UTC would be read differently from place to place. */
+const isUtcTime = (text: string) => text.endsWith('Z') && !Number.isNaN(Date.parse(text));
+
+/** What readers rely on. */
+const MANIFEST = s.shape({
+  formatVersion: s.integer(1),
+  format: s.oneOf(FORMATS),
+  settings: s.object,
+  sources: s.object,
+  columns: s.list(s.shape({ name: s.string, type: s.oneOf(COLUMN_TYPES) })),
+  createdWith: s.object,
+  startedAt: s.optional(s.pipe(s.string, s.check(isUtcTime, 'a time in UTC'))),
+  work: s.object,
+});
+
+/** What a manifest means by leaving a setting out. These never follow the defaults of the options. */
+const IMPLIED_SETTINGS = {
+  advantage: 'grpo',
+  advantageOptions: {},
+  strategyOptions: {},
+  adaptiveTemperature: null,
+  templateArgs: null,
+  maxTurns: null,
+  maxEpisodeTokens: null,
+  repetitionPenalty: 1,
+  presencePenalty: 0,
+  frequencyPenalty: 0,
+  precision: 'exact',
+  system: null,
+  promptTemplate: null,
+  shots: null,
+  lastTurn: 'context',
+  inputFormat: null,
+  encoding: null,
+  delimiter: null,
+  decimalMark: null,
+};
+
+/** The stored settings, and those that the release which wrote them did not have yet. */
+export function settingsInForce(stored: Manifest['settings']): Manifest['settings'] {
+  return { ...IMPLIED_SETTINGS, ...stored };
+}
+
+/** As it is stored, with any fields of later releases. Undefined when the folder has none. */
 export async function readManifest(folder: string): Promise<Manifest | undefined> {
   const manifest = await readVersioned(folder, MANIFEST_NAME, FORMAT_VERSION);
-  if (manifest === undefined || isManifest(manifest)) return manifest;
-  throw new CoppiceError(
-    'INVALID_INPUT',
-    `${join(folder, MANIFEST_NAME)} is not the manifest of a coppice run`,
-  );
+  try {
+    s.parse('its content', s.optional(MANIFEST), manifest);
+    return manifest as Manifest | undefined;
+  } catch (error) {
+    throw badInput(
+      `${join(folder, MANIFEST_NAME)} is not the manifest of a coppice run (${messageOf(error)})`,
+    );
+  }
 }
 
 export async function requireManifest(folder: string): Promise<Manifest> {
@@ -74,7 +123,7 @@ export async function requireManifest(folder: string): Promise<Manifest> {
   if (manifest) return manifest;
   const isFile = (await stat(folder).catch(() => undefined))?.isFile();
   const fix = isFile ? '; coppice score makes one from a file of completions' : '';
-  throw new CoppiceError('INVALID_INPUT', `${folder} is not a run folder: it has no ${MANIFEST_NAME}${fix}`);
+  throw badInput(`${folder} is not a run folder: it has no ${MANIFEST_NAME}${fix}`);
 }
 
 /** Reads, changes and writes as one step, since the shards of a run share its manifest. */
@@ -103,25 +152,6 @@ export async function addWork(folder: string, manifest: Manifest, done: Work): P
   return updated.work;
 }
 
-function isManifest(value: unknown): value is Manifest {
-  const isColumn = (column: unknown) =>
-    isRow(column) && typeof column.name === 'string' && COLUMN_TYPES.some((type) => type === column.type);
-  return (
-    isRow(value) &&
-    Number.isInteger(value.formatVersion) &&
-    FORMATS.some((format) => format === value.format) &&
-    [value.settings, value.sources, value.createdWith, value.work].every(isRow) &&
-    (value.startedAt === undefined || isTime(value.startedAt)) &&
-    Array.isArray(value.columns) &&
-    value.columns.every(isColumn)
-  );
-}
-
-/** In UTC, since any other time would be read differently from place to place. */
-function isTime(value: unknown): boolean {
-  return typeof value === 'string' && value.endsWith('Z') && !Number.isNaN(Date.parse(value));
-}
-
 /** The JSON file that describes a folder, unless a newer release wrote it. Undefined when there is none. */
 export async function readVersioned(folder: string, name: string, latestVersion: number): Promise<unknown> {
   const path = join(folder, name);
@@ -132,19 +162,17 @@ export async function readVersioned(folder: string, name: string, latestVersion:
     if (hasCode(cause, 'ENOENT', 'ENOTDIR')) return undefined;
     throw new CoppiceError('INVALID_INPUT', `cannot read ${path}: ${messageOf(cause)}`, { cause });
   }
-  if (!(isRow(content) && Number(content.formatVersion) > latestVersion)) return content;
-  throw new CoppiceError(
-    'RUN_MISMATCH',
-    `${folder} has format version ${content.formatVersion}, and this release reads up to ${latestVersion}; ` +
-      'upgrade coppice',
-  );
+  const version = Object(content).formatVersion;
+  if (!(Number(version) > latestVersion)) return content;
+  const problem = `${folder} has format version ${version}, and this release reads up to ${latestVersion}`;
+  throw new CoppiceError('RUN_MISMATCH', `${problem}; upgrade coppice`);
 }
 
 /**
  * Tells Hugging Face `datasets` which files hold rows, and their types. Left to guess, it takes the
  * manifest for data, and fails on a JSONL column that is all null in the first part.
  */
-export function writeDatasetCard(folder: string, format: Format, columns: readonly Column[]): Promise<void> {
+function writeDatasetCard(folder: string, format: Format, columns: readonly Column[]): Promise<void> {
   const features = columns.map(({ name, type }) => {
     const item = itemType(type);
     return item ? { name, list: item } : { name, dtype: type };
@@ -159,40 +187,4 @@ export function writeDatasetCard(folder: string, format: Format, columns: readon
 /** Makes this process the only writer of one shard of a run folder, which is created if need be. */
 export function claimShard(folder: string, shard: number): Promise<Unlock> {
   return claimFolder(folder, MANIFEST_NAME, `.lock-${shard}`, `shard ${shard} of ${folder}`);
-}
-
-/** `record` is the file that marks the folder as a job's own, and `what` is what `lock` covers, for messages. */
-export async function claimFolder(
-  folder: string,
-  record: string,
-  lock: string,
-  what: string,
-): Promise<Unlock> {
-  const created = await attempt('create', folder, async () => {
-    try {
-      return await mkdir(folder, { recursive: true });
-    } catch (error) {
-      throw hasCode(error, 'EEXIST', 'ENOTDIR') ? notARunFolder(folder, 'is a file') : error;
-    }
-  });
-  const names = await attempt('list', folder, () => readdir(folder));
-  const foreign = names.find((name) => !name.startsWith('.') && name !== 'lost+found');
-  if (foreign && !names.includes(record)) {
-    throw notARunFolder(folder, `holds '${foreign}' and no ${record}`);
-  }
-
-  const unlock = await tryLock(join(folder, lock));
-  if (!unlock) throw new CoppiceError('RUN_LOCKED', `another process is writing ${what}`);
-  return async () => {
-    await unlock();
-    // Succeeds only if the job failed before it wrote anything.
-    if (created) await rmdir(folder).catch(() => {});
-  };
-}
-
-function notARunFolder(folder: string, problem: string): CoppiceError {
-  return new CoppiceError(
-    'INVALID_ARGUMENT',
-    `--out: expected a new folder, an empty one or a run to resume, but ${folder} ${problem}`,
-  );
 }

@@ -7,11 +7,10 @@ import { readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { attempt, syncFolder, writeAtomically } from '../../core/files.js';
 import * as s from '../../core/schema.js';
+import { splitLines } from '../../text/lines.js';
 import { badInput } from '../../text/record.js';
-import type { Column, Format, RunRow } from './columns.js';
-import { type NewRow, sizeOf } from './columns.js';
-import type { Manifest } from './manifest.js';
-import { requireManifest } from './manifest.js';
+import { type Column, type Format, type NewRow, type RunRow, sizeOf, storedValue } from './columns.js';
+import { type Manifest, requireManifest } from './manifest.js';
 
 /** Encoding takes many times a batch's size in memory, and blocks the event loop meanwhile. */
 const BATCH_BYTES = 2 ** 21;
@@ -49,7 +48,7 @@ export class Parts {
     return attempt('read', this.pathOf(part), async () => {
       const hash = createHash('sha256');
       for await (const chunk of createReadStream(this.pathOf(part))) hash.update(chunk);
-      return checksumOf(hash) === part.checksum;
+      return toChecksum(hash) === part.checksum;
     });
   }
 
@@ -62,7 +61,7 @@ export class Parts {
   async *read(part: Part, names?: readonly string[]): AsyncGenerator<RunRow> {
     const { format, columns } = this.layout;
     const wanted = names ? columns.filter(({ name }) => names.includes(name)) : columns;
-    yield* (await codecFor(format)).decode(this.pathOf(part), wanted);
+    yield* (await loadCodec(format)).decode(this.pathOf(part), wanted);
   }
 
   async write(shard: number, sequence: number, rows: readonly NewRow[]): Promise<void> {
@@ -104,11 +103,11 @@ export class Parts {
   /** `finalPath` is known once `chunks` has been consumed. */
   private async encode(shard: number, sequence: number, rows: readonly NewRow[]) {
     const { format, columns } = this.layout;
-    const codec = await codecFor(format);
+    const codec = await loadCodec(format);
     const stem = join(this.folder, `part-${pad(shard)}-${pad(sequence)}`);
     const hash = createHash('sha256');
     function* chunks() {
-      for (const chunk of codec.encode(batchesOf(rows, format), columns)) {
+      for (const chunk of codec.encode(inBatches(rows, format), columns)) {
         hash.update(chunk);
         yield chunk;
       }
@@ -116,13 +115,13 @@ export class Parts {
     return {
       chunks: chunks(),
       path: `${stem}.${format}`,
-      finalPath: () => `${stem}-${checksumOf(hash)}.${format}`,
+      finalPath: () => `${stem}-${toChecksum(hash)}.${format}`,
     };
   }
 }
 
 /** A row, and what follows it up to BATCH_BYTES. Parquet encodes the prompt that a group shares once a batch. */
-function* batchesOf(rows: readonly NewRow[], format: Manifest['format']): Generator<NewRow[]> {
+function* inBatches(rows: readonly NewRow[], format: Manifest['format']): Generator<NewRow[]> {
   let start = 0;
   let bytes = 0;
   for (let i = 1; i < rows.length; i++) {
@@ -135,7 +134,7 @@ function* batchesOf(rows: readonly NewRow[], format: Manifest['format']): Genera
   if (rows.length > 0) yield rows.slice(start);
 }
 
-function checksumOf(hash: Hash): string {
+function toChecksum(hash: Hash): string {
   return hash.digest('hex').slice(0, 8);
 }
 
@@ -178,7 +177,17 @@ interface Codec {
   decode(path: string, columns: readonly Column[]): AsyncIterable<RunRow>;
 }
 
-/** Loaded on demand: reward workers import this package too, and should not pay for Parquet. */
-async function codecFor(format: Format): Promise<Codec> {
-  return format === 'parquet' ? import('./parquet-codec.js') : import('./jsonl-codec.js');
+const JSONL: Codec = {
+  *encode(batches, columns) {
+    const cells = (row: NewRow) => columns.map(({ name, type }) => [name, storedValue(row[name], type)]);
+    const toLine = (row: NewRow) => `${JSON.stringify(Object.fromEntries(cells(row)))}\n`;
+    for (const rows of batches) yield Buffer.from(rows.map(toLine).join(''));
+  },
+  async *decode(path) {
+    for await (const line of splitLines(createReadStream(path, 'utf8'))) yield JSON.parse(String(line));
+  },
+};
+
+async function loadCodec(format: Format): Promise<Codec> {
+  return format === 'parquet' ? import('./parquet-codec.js') : JSONL;
 }

@@ -1,6 +1,7 @@
+// The writing side of one shard: committing groups, and what is left of them after a crash.
 import { appendFile, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { attempt, hasCode } from '../../core/files.js';
+import { attempt, ifPresent } from '../../core/files.js';
 import type { RunRow } from './columns.js';
 import { type NewRow, sizeOf } from './columns.js';
 import type { Part, Parts } from './parts.js';
@@ -59,9 +60,7 @@ export class DroppedTasks {
   }
 
   async read(): Promise<string[]> {
-    const text = await attempt('read', this.path, () =>
-      readFile(this.path, 'utf8').catch((error) => (hasCode(error, 'ENOENT') ? '' : Promise.reject(error))),
-    );
+    const text = (await ifPresent(this.path, (path) => readFile(path, 'utf8'))) ?? '';
     return text.split('\n').flatMap((line) => {
       try {
         return String(JSON.parse(line));

@@ -6,13 +6,9 @@ export const DEFAULT_ORDER_WINDOW = 4096;
 /** Of prompts. A window closes early rather than hold more. */
 const WINDOW_CHARACTERS = 2 ** 24;
 /** A shorter prefix saves too little to leave the input's order for. */
-const LEAST_SHARED_CHARACTERS = 64;
+const MIN_SHARED_CHARACTERS = 64;
 
-interface Entry<T> {
-  batch: T;
-  key: string;
-  arrival: number;
-}
+type Entry<T> = { batch: T; key: string; arrival: number };
 
 /** Reorders within windows of `window` tasks. Batches of several tasks pass through as they come. */
 export async function* inPrefixOrder<T extends { tasks: readonly Pick<Task, 'prompt'>[] }>(
@@ -22,9 +18,9 @@ export async function* inPrefixOrder<T extends { tasks: readonly Pick<Task, 'pro
   const entries: Entry<T>[] = [];
   let characters = 0;
   for await (const batch of batches) {
-    const key = batch.tasks.length === 1 ? keyOf(batch.tasks[0].prompt) : undefined;
-    if (key !== undefined)
-      characters += entries[entries.push({ batch, key, arrival: entries.length }) - 1].key.length;
+    const key = batch.tasks.length === 1 ? sortKey(batch.tasks[0].prompt) : undefined;
+    if (key !== undefined) entries.push({ batch, key, arrival: entries.length });
+    characters += key?.length ?? 0;
     if (key === undefined || entries.length >= window || characters >= WINDOW_CHARACTERS) {
       yield* clustered(entries.splice(0));
       characters = 0;
@@ -34,7 +30,7 @@ export async function* inPrefixOrder<T extends { tasks: readonly Pick<Task, 'pro
   yield* clustered(entries);
 }
 
-function keyOf(prompt: Prompt | undefined): string | undefined {
+function sortKey(prompt: Prompt | undefined): string | undefined {
   if (prompt === undefined || typeof prompt === 'string') return prompt;
   return isConversation(prompt)
     ? JSON.stringify(prompt.map(({ role, content }) => [role, content]))
@@ -49,7 +45,7 @@ function clustered<T>(entries: Entry<T>[]): T[] {
   const common = sharedLength(entries[0].key, entries[entries.length - 1].key);
   const clusters: { arrival: number; batches: T[] }[] = [];
   entries.forEach(({ batch, key, arrival }, i) => {
-    const joins = i > 0 && sharedLength(entries[i - 1].key, key) >= common + LEAST_SHARED_CHARACTERS;
+    const joins = i > 0 && sharedLength(entries[i - 1].key, key) >= common + MIN_SHARED_CHARACTERS;
     if (!joins) clusters.push({ arrival, batches: [] });
     const cluster = clusters[clusters.length - 1];
     cluster.arrival = Math.min(cluster.arrival, arrival);

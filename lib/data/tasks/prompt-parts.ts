@@ -1,6 +1,6 @@
 // What data sets keep in other columns than the question, although it cannot be answered without them.
 
-import type { Message, Prompt } from '../../core/policy.js';
+import type { Message } from '../../core/policy.js';
 import { choiceColumns, readChoices } from '../../envs/rewards/choice/question.js';
 import { parseLiteral } from '../../text/literal.js';
 import { plain } from '../../text/names.js';
@@ -8,22 +8,21 @@ import { byKeys, isRow, type Row } from '../../text/record.js';
 import { type Cell, type ColumnMap, findCell, finder } from '../columns.js';
 import { transcriptTurns } from './row-messages.js';
 
-type TextPrompt = string | readonly Message[];
+export type TextPrompt = string | readonly Message[];
 
-export interface PartRules {
+interface PartRules {
   map: ColumnMap;
-  /** The multiple-choice reward's option of this name. */
   choicesColumn?: string;
   /** The columns that a template places itself. */
   placed?: readonly string[];
-  reader: Reader;
+  audience: Audience;
 }
 
 /**
  * Who gets the prompt: a chat template, a model that reads plain text, or an environment's `reset`. That one opens
  * the conversation itself, and may mean the model to search for the passage.
  */
-export type Reader = 'chat' | 'text' | 'reset';
+export type Audience = 'chat' | 'text' | 'reset';
 
 interface Part {
   columns: readonly string[];
@@ -58,7 +57,7 @@ const PARTS: readonly Part[] = [
   {
     columns: ['test_list'],
     add(question, tests) {
-      const [first] = listOf(tests);
+      const [first] = asList(tests);
       const isNamed = /^[ \t]*(assert|def) /m.test(question) || !lacks(question, first);
       return isNamed ? question : `${question}\n\nYour code should pass this test:\n${first}`;
     },
@@ -66,10 +65,11 @@ const PARTS: readonly Part[] = [
 ];
 
 const FINDERS = PARTS.map(({ columns }) => finder(columns, false));
-const SYSTEM = finder(['system_prompt', 'system'], false);
+const SYSTEM_COLUMNS = ['system_prompt', 'system'];
+const SYSTEM = finder(SYSTEM_COLUMNS, false);
 const HISTORY = finder(['history'], false);
 const ALL = finder(
-  [...PARTS.flatMap(({ columns }) => columns), 'system_prompt', 'system', 'history', 'tools'],
+  [...PARTS.flatMap(({ columns }) => columns), ...SYSTEM_COLUMNS, 'history', 'tools'],
   false,
 );
 
@@ -81,10 +81,10 @@ const BEFORE_OPTION =
 const MODEL_NAME = /^(?:[\w./:@+-]+|(?=.{0,40}\d)[\w./:@+-]+(?: [\w./:@+()-]+){1,3}(?<!\.))$/;
 
 /** The same value if the row adds nothing. */
-export function withParts(prompt: Prompt | undefined, row: Row, rules: PartRules): Prompt | undefined {
-  if (!isReadable(prompt)) return prompt;
-  if (!ALL(row).length && choiceColumns(row, rules).length === 0) return withTurns(prompt, rules);
-  const given = withTurns(prompt, rules);
+export function withParts(prompt: TextPrompt, row: Row, rules: PartRules): TextPrompt {
+  const turns = rules.audience === 'chat' && typeof prompt === 'string' ? transcriptTurns(prompt) : undefined;
+  const given = turns?.at(-1)?.content === '' ? turns.slice(0, -1) : prompt;
+  if (!ALL(row).length && choiceColumns(row, rules).length === 0) return given;
   const own = plain(findCell(row, 'prompt', rules.map)?.path.join('.') ?? '');
   const taken = [...Object.values(rules.map), ...(rules.placed ?? [])].map(plain);
   const isFree = (column: string) => !taken.includes(plain(column)) && plain(column) !== own;
@@ -94,39 +94,34 @@ export function withParts(prompt: Prompt | undefined, row: Row, rules: PartRules
     // A conversation was put together already, and only a question without its options is plainly incomplete.
     const at = given.findLastIndex(({ role }) => role === 'user');
     const said = given.map(({ content }) => content).filter(isText);
-    const list = optionsMissing(said.join('\n'), cells, rules);
+    const list = missingOptions(said.join('\n'), cells, rules);
     if (!list || typeof given[at]?.content !== 'string') return given;
     return given.with(at, { ...given[at], content: withOptions(given[at].content, list) });
   }
 
   let question = given;
   for (const [i, { beside, isPassage, add }] of PARTS.entries()) {
-    if (isPassage && rules.reader === 'reset') continue;
+    if (isPassage && rules.audience === 'reset') continue;
     const [cell] = !beside || beside.includes(own) ? FINDERS[i](cells) : [];
     if (cell && !(isPassage && mayBeReply(cell, row, rules.map))) question = add(question, cell.value);
   }
-  const list = optionsMissing(question, isRow(row.question) ? row : cells, rules);
+  const list = missingOptions(question, isRow(row.question) ? row : cells, rules);
   if (list) question = withOptions(question, list);
 
   // LLaMA-Factory's earlier turns, as pairs
-  const history = own === 'instruction' && rules.reader !== 'reset' ? listOf(HISTORY(cells)[0]?.value) : [];
-  if (history.length === 0 || !history.every((pair) => Array.isArray(pair) && pair.length === 2))
-    return question;
-  return [...history.flat(), question].map((text, i) => ({
+  const history = own === 'instruction' && rules.audience !== 'reset' ? asList(HISTORY(cells)[0]?.value) : [];
+  const arePairs = history.length > 0 && history.every((pair) => Array.isArray(pair) && pair.length === 2);
+  const toTurn = (text: unknown, i: number) => ({
     role: i % 2 ? 'assistant' : 'user',
     content: String(text),
-  }));
+  });
+  return arePairs ? [...history.flat(), question].map(toTurn) : question;
 }
 
 /** In a forum's dump, the `body` beside a question is the reply to it. */
 function mayBeReply({ path, value }: Cell, row: Row, map: ColumnMap): boolean {
   const answer = findCell(row, 'answer', map);
   return plain(path[0]) === 'body' && (!answer || answer.value === value);
-}
-
-function withTurns(prompt: TextPrompt, { reader }: PartRules): TextPrompt {
-  const turns = reader === 'chat' && typeof prompt === 'string' ? transcriptTurns(prompt) : undefined;
-  return turns?.at(-1)?.content === '' ? turns.slice(0, -1) : prompt;
 }
 
 /** They go before a last line that asks for the answer. */
@@ -138,22 +133,12 @@ function withOptions(question: string, list: string): string {
 }
 
 /** OpenOrca's and ShareGPT's. In a log of evaluations, `system` has a model's name. */
-export function systemOf(
-  prompt: Prompt | undefined,
-  row: Row,
-  { map, reader }: PartRules,
-): string | undefined {
-  if (
-    reader === 'reset' ||
-    !isReadable(prompt) ||
-    (typeof prompt !== 'string' && prompt[0].role === 'system')
-  )
-    return undefined;
+export function findSystem(row: Row, map: ColumnMap): string | undefined {
   const [cell] = SYSTEM(row);
   if (!cell || !isText(cell.value)) return undefined;
   const name = plain(cell.path[0]);
-  if (Object.values(map).some((each) => plain(each) === name)) return undefined;
-  return name === 'system' && MODEL_NAME.test(cell.value) ? undefined : cell.value;
+  const isMapped = Object.values(map).some((each) => plain(each) === name);
+  return isMapped || (name === 'system' && MODEL_NAME.test(cell.value)) ? undefined : cell.value;
 }
 
 const presentParts = byKeys((keys) =>
@@ -166,7 +151,7 @@ export function partColumns(row: Row, rules: Pick<PartRules, 'choicesColumn'>): 
 }
 
 /** Lines such as 'A. Oak', under the letters that the multiple-choice reward reads. */
-function optionsMissing(question: string, row: Row, { choicesColumn }: PartRules): string | undefined {
+function missingOptions(question: string, row: Row, { choicesColumn }: PartRules): string | undefined {
   const choices = readChoices(row, { choicesColumn });
   if (typeof choices === 'string') return undefined;
   const letter = (i: number) => String.fromCharCode(65 + i);
@@ -184,10 +169,6 @@ function isListed(question: string, option: string): boolean {
   return false;
 }
 
-function isReadable(prompt: Prompt | undefined): prompt is TextPrompt {
-  return typeof prompt === 'string' || typeof prompt?.[0] === 'object';
-}
-
 function isText(value: unknown): value is string {
   return typeof value === 'string' && value.trim() !== '';
 }
@@ -196,7 +177,7 @@ function lacks(question: string, part: unknown): part is string {
   return isText(part) && !question.includes(part.trim());
 }
 
-function listOf(value: unknown): unknown[] {
+function asList(value: unknown): unknown[] {
   const list = typeof value === 'string' ? parseLiteral(value) : value;
   return Array.isArray(list) ? list : [];
 }

@@ -1,165 +1,184 @@
-// What a row's other columns, --system, --prompt-template and --few-shot make of its prompt.
-
-import { CoppiceError, invalid } from '../../core/errors.js';
+// From a row's own prompt to the one that the model reads, in three steps: the row's other columns complete it, the
+// template rewrites it, and the system prompt and the examples go before it.
+import { invalid } from '../../core/errors.js';
 import { hashOf } from '../../core/hash.js';
 import type { Message, Prompt } from '../../core/policy.js';
-import type { Row } from '../../text/record.js';
+import { isConversation } from '../../text/messages.js';
+import { badInput, type Row } from '../../text/record.js';
 import type { ColumnMap } from '../columns.js';
 import type { Manifest, Source } from '../run/manifest.js';
-import type { Example } from './prompt-options.js';
-import { partColumns, type Reader, systemOf, withParts } from './prompt-parts.js';
+import { type Audience, findSystem, partColumns, type TextPrompt, withParts } from './prompt-parts.js';
 import { compileTemplate, type Template } from './prompt-template.js';
-import { isConversation } from './task.js';
 
 /** The setting `rowRules`. Under version 1, a prompt was its column alone. */
 export const ROW_RULES = 2;
 
-export interface PromptShape {
+export interface Example {
+  prompt: TextPrompt;
+  reply: string;
+}
+
+interface ShapeOptions {
+  map: ColumnMap;
+  chat?: boolean;
+  system?: string | null;
+  promptTemplate?: string | null;
+  /** The multiple-choice reward's option of this name. */
+  choicesColumn?: string;
+  examples?: readonly Example[];
+  /** The name of the examples' source. */
+  fewShot?: string;
+  /** False under version 1 of `rowRules`. */
+  addsParts?: boolean;
+}
+
+/** Its methods throw INVALID_INPUT. The caller adds where the row came from. */
+export class PromptShape {
   /** For the manifest's settings. */
-  settings: {
+  readonly settings: {
     system: string | null;
     promptTemplate: string | null;
     shots: number | null;
     choicesColumn?: string;
   };
   /** For the manifest's `sources.fewShot`. With the examples, a run can be exported without their file. */
-  source: (Source & { examples: readonly Example[] }) | null;
+  readonly source: (Source & { examples: readonly Example[] }) | null;
   /** There is a template, so a row needs no prompt column. */
-  makesPrompt: boolean;
-  /** No flag was given. */
-  isPlain: boolean;
-  /** False under --no-chat. */
-  allowsChat: boolean;
-  /** Whether the row itself makes more of its prompt. */
-  addsTo(prompt: Prompt, row: Row): boolean;
-  /** Those beside the prompt's that may go into it. */
-  columnsOf(row: Row): string[];
-  /** Throws INVALID_INPUT. The caller adds where the row came from. */
-  apply(prompt: Prompt | undefined, row: Row, reader?: Reader): Prompt;
-  /** Where the row alone turned its text into the conversation `shaped`, the text for a model without a template. */
-  plainText(prompt: Prompt | undefined, row: Row, shaped: Prompt | undefined): string | undefined;
-}
+  readonly makesPrompt: boolean;
+  /** There is no template, system prompt or example. */
+  readonly isPlain: boolean;
+  readonly allowsChat: boolean;
+  readonly #template: Template | undefined;
+  readonly #audience: Audience;
 
-/** What a row is without any flag but --no-chat. */
-export function plainShape(map: ColumnMap, chat?: boolean): PromptShape {
-  return shapeOf({ system: null, promptTemplate: null, examples: [] }, { map, chat });
-}
-
-/** The shape that a run was made with. */
-export function storedPromptShape({ settings, sources, chat }: Manifest): PromptShape {
-  const {
-    system = null,
-    promptTemplate = null,
-    choicesColumn,
-  } = settings as Partial<PromptShape['settings']>;
-  const examples = (sources.fewShot as PromptShape['source'])?.examples ?? [];
-  return shapeOf(
-    { system, promptTemplate, choicesColumn, examples },
-    {
-      chat: chat ?? !settings.noChat,
-      fewShot: sources.fewShot?.name,
-      map: (settings.map ?? {}) as ColumnMap,
-    },
-    settings.rowRules !== undefined,
-  );
-}
-
-export function shapeOf(
-  { examples, ...settings }: Omit<PromptShape['settings'], 'shots'> & { examples: readonly Example[] },
-  flags: { map: ColumnMap; chat?: boolean; fewShot?: string },
-  addsParts = true,
-): PromptShape & { exampleOf(prompt: Prompt | undefined, row: Row): Example['prompt'] } {
-  const { system, promptTemplate, choicesColumn } = settings;
-  const template = promptTemplate === null ? undefined : compileTemplate(promptTemplate);
-  const isPlain = system === null && examples.length === 0 && !template;
-  const allowsChat = flags.chat !== false;
-  const usual: Reader = allowsChat ? 'chat' : 'text';
-  const rulesFor = (reader: Reader) => ({ map: flags.map, choicesColumn, placed: template?.columns, reader });
-  // A template that does not ask for the row's prompt says all that the model is to read.
-  const completed = (given: Prompt | undefined, row: Row, reader: Reader = usual) =>
-    addsParts && template?.columns.includes('prompt') !== false
-      ? withParts(given, row, rulesFor(reader))
-      : given;
-  const ownSystem = (given: Prompt | undefined, row: Row, reader: Reader = usual) =>
-    addsParts && !template ? systemOf(given, row, rulesFor(reader)) : undefined;
-
-  function apply(given: Prompt | undefined, row: Row, reader: Reader = usual): Prompt {
-    const whole = completed(given, row, reader);
-    const lead = system ?? ownSystem(whole, row, reader) ?? null;
-    if (isPlain && lead === null) return whole as Prompt;
-    const prompt = filled(template, whole, row);
-    if (lead === null && examples.length === 0) return prompt;
-    return typeof prompt === 'string' && (!allowsChat || reader === 'text')
-      ? asText(lead, examples, prompt)
-      : asChat(lead, examples, prompt);
-  }
-
-  return {
-    settings: {
+  constructor(private readonly options: ShapeOptions) {
+    const { system = null, promptTemplate = null, choicesColumn, examples = [], fewShot } = options;
+    this.settings = {
       system,
       promptTemplate,
       shots: examples.length || null,
       ...(choicesColumn && { choicesColumn }),
-    },
-    source:
-      flags.fewShot === undefined ? null : { name: flags.fewShot, fingerprint: hashOf(examples), examples },
-    makesPrompt: template !== undefined,
-    isPlain,
-    allowsChat,
-    addsTo: (prompt, row) => completed(prompt, row) !== prompt || (!system && !!ownSystem(prompt, row)),
-    columnsOf: (row) => partColumns(row, settings),
-    exampleOf: (prompt, row) => filled(template, completed(prompt, row), row),
-    apply,
-    plainText(given, row, shaped) {
-      if (typeof given !== 'string' || !isConversation(shaped) || system !== null || examples.length > 0)
-        return undefined;
-      const text = apply(given, row, 'text');
-      return typeof text === 'string' ? text : undefined;
-    },
+    };
+    this.source = fewShot === undefined ? null : { name: fewShot, fingerprint: hashOf(examples), examples };
+    this.#template = promptTemplate === null ? undefined : compileTemplate(promptTemplate);
+    this.makesPrompt = promptTemplate !== null;
+    this.isPlain = system === null && examples.length === 0 && !this.makesPrompt;
+    this.allowsChat = options.chat !== false;
+    this.#audience = this.allowsChat ? 'chat' : 'text';
+  }
+
+  apply(given: Prompt | undefined, row: Row, audience = this.#audience): Prompt {
+    const whole = this.#complete(given, row, audience);
+    const system = this.settings.system ?? this.#ownSystem(whole, row, audience);
+    if (this.isPlain && system === undefined) return whole as Prompt;
+    const [prompt, { examples = [] }] = [this.#rewrite(whole, row), this.options];
+    if (system === undefined && examples.length === 0) return prompt;
+    const isText = typeof prompt === 'string' && (!this.allowsChat || audience === 'text');
+    return isText ? joinAsText(system, examples, prompt) : joinAsChat(system, examples, prompt);
+  }
+
+  /** The first two steps, which are all that an example goes through. */
+  applyToExample(given: Prompt | undefined, row: Row): TextPrompt {
+    return this.#rewrite(this.#complete(given, row), row);
+  }
+
+  /** Where the row alone turned its text into the conversation `shaped`, the text for a model without a template. */
+  plainText(given: Prompt | undefined, row: Row, shaped: Prompt | undefined): string | undefined {
+    const { system, shots } = this.settings;
+    if (typeof given !== 'string' || !isConversation(shaped) || system !== null || shots) return undefined;
+    const text = this.apply(given, row, 'text');
+    return typeof text === 'string' ? text : undefined;
+  }
+
+  /** Whether the row itself makes more of its prompt. */
+  addsTo(prompt: Prompt, row: Row): boolean {
+    return (
+      this.#complete(prompt, row) !== prompt || (!this.settings.system && !!this.#ownSystem(prompt, row))
+    );
+  }
+
+  /** Those beside the prompt's that may go into it. */
+  columnsOf(row: Row): string[] {
+    return partColumns(row, this.options);
+  }
+
+  #complete(given: Prompt | undefined, row: Row, audience = this.#audience): Prompt | undefined {
+    const { map, choicesColumn, addsParts = true } = this.options;
+    const placed = this.#template?.columns;
+    // A template that does not ask for the row's prompt says all that the model is to read.
+    if (!addsParts || placed?.includes('prompt') === false || !isTextPrompt(given)) return given;
+    return withParts(given, row, { map, choicesColumn, placed, audience });
+  }
+
+  #ownSystem(prompt: Prompt | undefined, row: Row, audience = this.#audience): string | undefined {
+    const { map, addsParts = true } = this.options;
+    if (!addsParts || this.#template || audience === 'reset' || !isTextPrompt(prompt)) return undefined;
+    return typeof prompt !== 'string' && prompt[0].role === 'system' ? undefined : findSystem(row, map);
+  }
+
+  /** In a conversation, the template rewrites the last user message. */
+  #rewrite(prompt: Prompt | undefined, row: Row): TextPrompt {
+    const template = this.#template;
+    if (template && typeof prompt !== 'object') return template.fill(row, prompt);
+    if (!isTextPrompt(prompt)) {
+      const got = prompt ? 'token ids' : 'no prompt';
+      throw badInput(
+        `\`system\`, \`promptTemplate\` and \`fewShot\` need a prompt of text or messages, got ${got}`,
+      );
+    }
+    if (!template || typeof prompt === 'string') return prompt;
+    const at = prompt.findLastIndex(({ role }) => role === 'user');
+    const content = prompt[at]?.content;
+    if (typeof content === 'string')
+      return prompt.with(at, { ...prompt[at], content: template.fill(row, content) });
+    throw invalid('`promptTemplate`', 'a user message of text to rewrite', prompt, 'INVALID_INPUT');
+  }
+}
+
+export function plainShape(map: ColumnMap, chat?: boolean): PromptShape {
+  return new PromptShape({ map, chat });
+}
+
+/** The shape that a run was made with. */
+export function storedPromptShape({ settings, sources, chat }: Manifest): PromptShape {
+  const { system, promptTemplate, choicesColumn, map } = settings as Partial<ShapeOptions>;
+  const { name: fewShot, examples } = (sources.fewShot as PromptShape['source']) ?? {};
+  const rules = {
+    map: map ?? {},
+    chat: chat ?? !settings.noChat,
+    addsParts: settings.rowRules !== undefined,
   };
+  return new PromptShape({ system, promptTemplate, choicesColumn, fewShot, examples, ...rules });
 }
 
-/** In a conversation, the template rewrites the last user message. */
-function filled(template: Template | undefined, prompt: Prompt | undefined, row: Row): Example['prompt'] {
-  if (typeof prompt === 'string') return template?.fill(row, prompt) ?? prompt;
-  if (prompt === undefined && template) return template.fill(row, undefined);
-  if (!isConversation(prompt)) {
-    const flags = '--system, --prompt-template and --few-shot';
-    const got = prompt ? 'token ids' : 'no prompt';
-    throw new CoppiceError('INVALID_INPUT', `${flags} need a prompt of text or messages, got ${got}`);
-  }
-  if (!template) return prompt;
-  const at = prompt.map(({ role }) => role).lastIndexOf('user');
-  const content = prompt[at]?.content;
-  if (typeof content !== 'string') {
-    throw invalid('--prompt-template', 'a user message of text to rewrite', prompt, 'INVALID_INPUT');
-  }
-  return prompt.map((message, i) =>
-    i === at ? { ...message, content: template.fill(row, content) } : message,
-  );
+function isTextPrompt(prompt: Prompt | undefined): prompt is TextPrompt {
+  return typeof prompt === 'string' || isConversation(prompt);
 }
 
-function asChat(system: string | null, examples: readonly Example[], prompt: Example['prompt']): Message[] {
-  const turnsOf = (given: Example['prompt']): Message[] =>
-    typeof given === 'string' ? [{ role: 'user', content: given }] : [...given];
-  const turns = turnsOf(prompt);
+function toTurns(prompt: TextPrompt): Message[] {
+  return typeof prompt === 'string' ? [{ role: 'user', content: prompt }] : [...prompt];
+}
+
+const exampleTurns = ({ prompt }: Example) => toTurns(prompt).filter(({ role }) => role !== 'system');
+
+function joinAsChat(system: string | undefined, examples: readonly Example[], prompt: TextPrompt): Message[] {
+  const turns = toTurns(prompt);
   const own = turns[0].role === 'system' ? turns.splice(0, 1) : [];
-  const shots = examples.flatMap((example): Message[] => [
-    ...turnsOf(example.prompt).filter(({ role }) => role !== 'system'),
-    { role: 'assistant', content: example.reply },
+  const shots = examples.flatMap((each) => [
+    ...exampleTurns(each),
+    { role: 'assistant', content: each.reply },
   ]);
-  return [...(system === null ? own : [{ role: 'system', content: system }]), ...shots, ...turns];
+  return [...(system === undefined ? own : [{ role: 'system', content: system }]), ...shots, ...turns];
 }
 
-function asText(system: string | null, examples: readonly Example[], prompt: string): string {
+function joinAsText(system: string | undefined, examples: readonly Example[], prompt: string): string {
   // A reply goes on from a cue such as 'Answer:', and otherwise starts a line.
   const cued = (text: string) => (/[\s:]$/.test(text) ? text : `${text}\n`);
-  const shots = examples.map(({ prompt: given, reply }) => {
-    const turns = typeof given === 'string' ? [{ role: 'user', content: given }] : given;
-    const text = turns.flatMap(({ role, content }) => (role === 'system' ? [] : content)).join('\n');
-    return `${cued(text)}${text.endsWith(':') && !/^\s/.test(reply) ? ' ' : ''}${reply}`;
+  const shots = examples.map((example) => {
+    const text = exampleTurns(example)
+      .flatMap(({ content }) => content)
+      .join('\n');
+    return `${cued(text)}${text.endsWith(':') && !/^\s/.test(example.reply) ? ' ' : ''}${example.reply}`;
   });
-  return [...(system === null ? [] : [system]), ...shots, shots.length > 0 ? cued(prompt) : prompt].join(
-    '\n\n',
-  );
+  return [system ?? [], shots, shots.length > 0 ? cued(prompt) : prompt].flat().join('\n\n');
 }

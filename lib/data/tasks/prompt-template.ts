@@ -1,5 +1,5 @@
-import { CoppiceError, invalid } from '../../core/errors.js';
-import type { Row } from '../../text/record.js';
+import { invalid } from '../../core/errors.js';
+import { badInput, type Row } from '../../text/record.js';
 import { cellNamed, columnList, hasColumn } from '../columns.js';
 
 const NAME = String.raw`\s*([\p{L}_][\p{L}\p{N}_. -]*?)\s*`;
@@ -18,19 +18,17 @@ export interface Template {
 export function compileTemplate(text: string): Template {
   const pattern = text.search(DOUBLE) >= 0 ? DOUBLE : SINGLE;
   const columns = [...text.matchAll(pattern)].flatMap(([, name]) => name?.split('.')[0] ?? []);
-  if (columns.length === 0) {
-    throw invalid('--prompt-template', 'text that names a column, such as {question}', text);
-  }
+  if (columns.length === 0)
+    throw invalid('`promptTemplate`', 'text that names a column, such as {question}', text);
   const fill: Template['fill'] = (row, prompt) =>
     text.replace(pattern, (whole, name: string | undefined) => {
       if (name === undefined) return whole;
       const value = (name === 'prompt' ? prompt : undefined) ?? cellNamed(row, name)?.value;
       if (value !== undefined) return typeof value === 'object' ? JSON.stringify(value) : String(value);
       if (hasColumn(row, name)) return '';
-      throw new CoppiceError(
-        'INVALID_INPUT',
-        `--prompt-template: expected a column for ${whole}, got the columns ${columnList(row)}` +
-          (pattern === SINGLE ? '; to keep braces as text, write the columns as {{name}}' : ''),
+      const hint = pattern === SINGLE ? '; to keep braces as text, write the columns as {{name}}' : '';
+      throw badInput(
+        `\`promptTemplate\`: expected a column for ${whole}, got the columns ${columnList(row)}${hint}`,
       );
     });
   return { fill, columns };

@@ -4,6 +4,7 @@ import { CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
 import { parseLiteral } from '../../text/literal.js';
 import {
+  isConversation,
   isTool,
   mediaRefusal,
   normalizeMessages,
@@ -67,8 +68,9 @@ function literal(value: unknown): unknown {
  * stands for. With `isWhole`, nothing else reads the row for the model, so any column of such files counts.
  */
 export function refuseMedia(prompt: Prompt | undefined, row: Row, isWhole: boolean): void {
-  const isChat = typeof prompt?.[0] === 'object';
-  const messages = isChat ? normalizeMessages(prompt, 'prompt', IN_CELL) : [{ content: prompt }];
+  const messages = isConversation(prompt)
+    ? normalizeMessages(prompt, 'prompt', IN_CELL)
+    : [{ content: prompt }];
   for (const key of mediaColumns(row)) {
     const kind = MEDIA_COLUMN.exec(key)?.[1].toLowerCase();
     const [first] = kind ? [literal(row[key])].flat() : [];
@@ -79,21 +81,16 @@ export function refuseMedia(prompt: Prompt | undefined, row: Row, isWhole: boole
     // A container's image, as agents' tasks have, is neither a file nor an object.
     if (!isWhole || !(isRow(first) || MEDIA_FILE.test(String(first)))) continue;
     const { code, message } = mediaRefusal(key, kind, IN_CELL);
-    throw new CoppiceError(code, `${message}. If the text is enough, pass --prompt-template '{prompt}'`);
+    throw new CoppiceError(code, `${message}. If the text is enough, pass \`promptTemplate: '{prompt}'\``);
   }
 }
 
-// A conversation written out as text, as in Anthropic's HH-RLHF: '\n\nHuman: Hi\n\nAssistant: Hello'.
-
 const OPENING = /^\s*(Human|User|System):/;
-const ROLES: Record<string, string> = {
-  Human: 'user',
-  User: 'user',
-  System: 'system',
-  Assistant: 'assistant',
-};
 
-/** Undefined unless the text is such turns, of which the last is the assistant's. That one may be empty. */
+/**
+ * A conversation written out as text, as in HH-RLHF: '\n\nHuman: Hi\n\nAssistant: Hello'. Undefined unless the last
+ * turn is the assistant's. That one may be empty.
+ */
 export function transcriptTurns(text: string): Message[] | undefined {
   if (!OPENING.test(text)) return undefined;
   // Where blank lines part the turns, a label after a single line break is part of what was said.
@@ -101,6 +98,6 @@ export function transcriptTurns(text: string): Message[] | undefined {
   const [, ...pieces] = (gap + text.trimStart()).split(new RegExp(`${gap}(Human|User|System|Assistant):`));
   const turns: Message[] = [];
   for (let i = 0; i < pieces.length; i += 2)
-    turns.push({ role: ROLES[pieces[i]], content: pieces[i + 1].trim() });
+    turns.push({ role: pieces[i].replace('Human', 'user').toLowerCase(), content: pieces[i + 1].trim() });
   return turns.at(-1)?.role === 'assistant' ? turns : undefined;
 }

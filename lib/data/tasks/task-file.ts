@@ -1,12 +1,12 @@
 import { CoppiceError, describe } from '../../core/errors.js';
-import { atPlace, type Row, type SourceRecord } from '../../text/record.js';
+import { atPlace, badInput, type Row, type SourceRecord } from '../../text/record.js';
 import { findCell, missingCell, roleOf } from '../columns.js';
 import type { DataSource } from '../sources/source.js';
 import { type PromptShape, plainShape } from './prompt-shape.js';
 import { referenceOf, standInAnswer, type Task, type TaskRules, toTask } from './task.js';
 
 export interface TaskFileOptions extends Omit<TaskRules, 'shape'> {
-  /** Default: no flag shapes the prompts. */
+  /** Default: no option shapes the prompts. */
   shape?: PromptShape;
   /** Makes the answer required. Returns what was expected when it cannot use this one. */
   checkAnswer?: (answer: unknown) => string | undefined;
@@ -34,21 +34,17 @@ export class TaskFile {
     private readonly options: TaskFileOptions,
   ) {}
 
-  async *batches({
-    limit = Infinity,
-    onBadRow,
-    onRow,
-    hasUniqueIds,
-  }: ReadOptions = {}): AsyncGenerator<Task[]> {
+  async *batches(reading: ReadOptions = {}): AsyncGenerator<Task[]> {
+    const { limit = Infinity, onBadRow, onRow, hasUniqueIds } = reading;
     const ids = hasUniqueIds ? undefined : new IdSet();
-    const understand = this.interpreter();
+    const parse = this.parser();
     let count = 0;
     for await (const records of this.source.batches()) {
       const tasks: Task[] = [];
       for (const record of records) {
         if ('row' in record) onRow?.(record.row);
         if (count >= limit) continue;
-        const task = understand(record);
+        const task = parse(record);
         if ('row' in record && this.options.isWanted?.(record.row) === false) continue;
         if (task instanceof CoppiceError) {
           if (!onBadRow) throw task;
@@ -65,7 +61,7 @@ export class TaskFile {
   }
 
   /** For one pass: the function takes each record in turn. */
-  private interpreter(): (record: SourceRecord) => Task | CoppiceError {
+  private parser(): (record: SourceRecord) => Task | CoppiceError {
     const { map, checkAnswer, checkRow, lastTurn } = this.options;
     const rules = { ...this.options, shape: this.options.shape ?? plainShape(map) };
     let rowNumber = -1;
@@ -79,14 +75,14 @@ export class TaskFile {
       if (standIn) task.answer = referenceOf(standIn.value) ?? standIn.value;
 
       const fault = checkRow?.(row, task.answer);
-      if (fault !== undefined) throw new CoppiceError('INVALID_INPUT', fault);
+      if (fault !== undefined) throw badInput(fault);
       const expected = checkAnswer?.(task.answer);
       if (expected === undefined) return task;
 
       const cell = findCell(row, 'answer', map) ?? standIn;
       if (!cell && task.answer === undefined) throw missingCell(row, 'answer', map);
       const what = cell ? `field '${cell.path.join('.')}'` : 'the last assistant turn';
-      throw new CoppiceError('INVALID_INPUT', `${what}: expected ${expected}, got ${describe(task.answer)}`);
+      throw badInput(`${what}: expected ${expected}, got ${describe(task.answer)}`);
     };
 
     return (record) => {
@@ -102,39 +98,39 @@ export class TaskFile {
 
   /** Reads again to find the first use, so that no place has to be kept for each id. */
   private async repeatedId(id: string, where: string): Promise<CoppiceError> {
-    const understand = this.interpreter();
+    const parse = this.parser();
     let first = where;
     for await (const record of this.source.records()) {
-      const task = understand(record);
+      const task = parse(record);
       if (task instanceof CoppiceError || task.id !== id) continue;
       first = record.where.replace(`${this.source.name}, `, '');
       break;
     }
     const problem = `the id ${describe(id)} is already used on ${first}; every task needs its own`;
-    return new CoppiceError('INVALID_INPUT', `${where}: ${problem}`);
+    return badInput(`${where}: ${problem}`);
   }
 }
 
 /** 16 MiB of bits, of which the system commits only the pages in use. */
-const MOST_NUMBERS = 2 ** 27;
+const MAX_NUMBERS = 2 ** 27;
 /** A Set holds at most 2^24 entries. */
-const MOST_IN_A_SET = 2 ** 23;
+const MAX_SET_SIZE = 2 ** 23;
 
 /** Ids that have been seen. Row numbers, and other ids that are small integers, take one bit each. */
 export class IdSet {
-  readonly #bits = new Uint8Array(MOST_NUMBERS / 8);
+  readonly #bits = new Uint8Array(MAX_NUMBERS / 8);
   readonly #sets = [new Set<string>()];
 
   /** False if it was there already. */
   add(id: string): boolean {
-    const number = /^(0|[1-9]\d{0,8})$/.test(id) ? Number(id) : MOST_NUMBERS;
-    if (number < MOST_NUMBERS) {
+    const number = /^(0|[1-9]\d{0,8})$/.test(id) ? Number(id) : MAX_NUMBERS;
+    if (number < MAX_NUMBERS) {
       const before = this.#bits[number >> 3];
       this.#bits[number >> 3] |= 1 << (number & 7);
       return this.#bits[number >> 3] !== before;
     }
     if (this.#sets.some((set) => set.has(id))) return false;
-    if (this.#sets[0].add(id).size === MOST_IN_A_SET) this.#sets.unshift(new Set());
+    if (this.#sets[0].add(id).size === MAX_SET_SIZE) this.#sets.unshift(new Set());
     return true;
   }
 }

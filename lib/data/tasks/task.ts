@@ -1,13 +1,17 @@
-import { INT32_MAX, isList } from '../../core/check.js';
+import { isList } from '../../core/check.js';
 import { CoppiceError, invalid } from '../../core/errors.js';
 import { shortHashOf } from '../../core/hash.js';
 import type { Message, Prompt } from '../../core/policy.js';
-import { isMessage, normalizeMessages } from '../../text/messages.js';
+import { INT32_MAX } from '../../core/schema.js';
+import { isConversation, isMessage, normalizeMessages } from '../../text/messages.js';
 import { sameName } from '../../text/names.js';
 import { isRow, type Row } from '../../text/record.js';
+import { badCell } from '../cells.js';
 import { type Cell, type ColumnMap, findCell, finder, missingCell } from '../columns.js';
 import type { PromptShape } from './prompt-shape.js';
 import { messagesIn, refuseMedia, toolsIn } from './row-messages.js';
+
+export { isConversation };
 
 /** An input row, understood. */
 export interface Task<R extends object = Row> {
@@ -52,13 +56,13 @@ export function toTask<R extends object>(row: R, rowNumber: number, rules: TaskR
   // Text that is sent as it is has said all that the model is to know.
   const tools = shape.allowsChat || isConversation(prompt) ? toolsIn(row) : undefined;
 
-  const idCell = findCell(row, 'id', map);
-  if (!idCell && map.id !== undefined) throw missingCell(row, 'id', map);
+  const find = (role: 'id' | 'answer') => {
+    const cell = findCell(row, role, map);
+    if (cell || map[role] === undefined) return cell;
+    throw missingCell(row, role, map);
+  };
+  const idCell = find('id');
   const id = idCell && toId(idCell);
-
-  const answerCell = findCell(row, 'answer', map);
-  if (!answerCell && map.answer !== undefined) throw missingCell(row, 'answer', map);
-
   return {
     id: id ?? String(rowNumber),
     group: id ?? shortHashOf(tools && prompt ? [prompt, tools] : (prompt ?? row)),
@@ -66,7 +70,7 @@ export function toTask<R extends object>(row: R, rowNumber: number, rules: TaskR
     prompt,
     ...(plainText && { plainText }),
     ...(tools && { tools }),
-    answer: answerCell?.value ?? reference,
+    answer: find('answer')?.value ?? reference,
     row,
   };
 }
@@ -103,34 +107,23 @@ export function standInAnswer(row: Row): Cell | undefined {
   return COMPLETION(row)[0] ?? (others.length === 1 ? others[0] : undefined);
 }
 
-export function isConversation(prompt: Prompt | undefined): prompt is readonly Message[] {
-  return typeof prompt?.[0] === 'object';
-}
-
 export function toId({ path, value }: Cell): string {
   if (typeof value === 'string' && value.trim() !== '') return value;
   if (typeof value === 'bigint' || (typeof value === 'number' && Math.abs(value) < 2 ** 53))
     return String(value);
-  throw invalid(`field '${path.join('.')}'`, 'a string or an exact number as the id', value, 'INVALID_INPUT');
+  throw badCell({ path, value }, 'a string or an exact number as the id');
 }
 
 function toPrompt({ path, value }: Cell, row: Row, isStored = false): Prompt {
   if (typeof value === 'string' && value.trim() !== '') return value;
   // The first releases of ARC and CommonsenseQA keep the options beside the stem.
   if (isRow(value) && typeof value.stem === 'string') return value.stem;
-  const name = path.join('.');
-  if (!isList(value) || value.length === 0) {
-    throw invalid(
-      `field '${name}'`,
-      'text, a list of messages or a list of token ids',
-      value,
-      'INVALID_INPUT',
-    );
-  }
+  if (!isList(value) || value.length === 0)
+    throw badCell({ path, value }, 'text, a list of messages or a list of token ids');
   const items = Array.from(value);
   if (typeof items[0] === 'number') {
     const at = items.findIndex((item) => !isTokenId(item));
-    if (at >= 0) throw invalid(`field '${name}[${at}]'`, 'a token id', items[at], 'INVALID_INPUT');
+    if (at >= 0) throw badCell({ path: [`${path.join('.')}[${at}]`], value: items[at] }, 'a token id');
     return items as number[];
   }
   try {
