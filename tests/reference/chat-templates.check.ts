@@ -22,9 +22,8 @@ async function expectSameTexts(context: TestContext, chats: Chat[], templates?: 
   const folder = copyOf('llama');
   for (const { name, source, texts } of expected) {
     writeFileSync(join(folder, 'chat_template.jinja'), source);
-    const tokenizer = await loadTokenizer(folder, Infinity);
+    const tokenizer = (await loadTokenizer(folder, Infinity))?.at(new Date(`${NOW}Z`));
     if (!tokenizer) throw new Error('the fixture has no tokenizer');
-    tokenizer.now = new Date(`${NOW}Z`);
     const actual = chats.map(({ messages, ...options }) =>
       tokenizer.render(messages, options).catch((error) => {
         if (error instanceof CoppiceError) return null;

@@ -3,19 +3,8 @@ import { builtin } from './filters.js';
 import { attribute, item, slice } from './members.js';
 import { ARITHMETIC, COMPARISONS, type Operators } from './operators.js';
 import type { Tokens } from './tokens.js';
-import {
-  asDict,
-  asKey,
-  asNumber,
-  type Callable,
-  type Dict,
-  fail,
-  float,
-  isFloat,
-  isTrue,
-  listOf,
-  Tuple,
-} from './values.js';
+import * as py from './values.js';
+import { type Callable, type Dict, fail, Tuple } from './values.js';
 
 export class Scope {
   constructor(
@@ -39,27 +28,14 @@ const CONSTANTS = new Map(
   Object.entries({ true: true, True: true, false: false, False: false, none: null, None: null }),
 );
 const NO_NAMES: Dict = new Map();
-const ESCAPES: Record<string, string> = {
-  '\n': '',
-  a: '\x07',
-  b: '\b',
-  f: '\f',
-  n: '\n',
-  r: '\r',
-  t: '\t',
-  v: '\v',
-};
+const ESCAPE = /\\(?:([0-7]{1,3})|(x\p{AHex}{2}|u\p{AHex}{4}|U\p{AHex}{8})|([\nabfnrtv\\'"]))/gu;
+const ESCAPED: Record<string, string> = { a: '\x07', b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', v: '\v' };
 
 function unquote(literal: string): string {
-  return literal
-    .slice(1, -1)
-    .replace(
-      /\\(?:([0-7]{1,3})|(x\p{AHex}{2}|u\p{AHex}{4}|U\p{AHex}{8})|([\nabfnrtv\\'"]))/gu,
-      (_, octal, hex, letter) =>
-        letter
-          ? (ESCAPES[letter] ?? letter)
-          : String.fromCodePoint(octal ? Number.parseInt(octal, 8) : Number.parseInt(hex.slice(1), 16)),
-    );
+  return literal.slice(1, -1).replace(ESCAPE, (_, octal, hex, letter) => {
+    if (letter) return letter === '\n' ? '' : (ESCAPED[letter] ?? letter);
+    return String.fromCodePoint(Number(octal ? `0o${octal}` : `0x${hex.slice(1)}`));
+  });
 }
 
 export const asCallable = (value: unknown, name: string): Callable =>
@@ -82,7 +58,7 @@ export class Expressions {
     while (this.tokens.skip('if')) {
       const [then, test] = [result, this.or()];
       const otherwise = this.tokens.skip('else') ? this.expression() : undefined;
-      result = (scope) => (isTrue(test(scope)) ? then(scope) : otherwise?.(scope));
+      result = (scope) => (py.isTrue(test(scope)) ? then(scope) : otherwise?.(scope));
     }
     return result;
   }
@@ -116,8 +92,8 @@ export class Expressions {
       const named: Dict = new Map();
       for (const { name, value } of parts) {
         if (name === undefined) args.push(value(scope));
-        else if (name === '*') args.push(...listOf(value(scope)));
-        else if (name === '**') for (const [key, one] of asDict(value(scope))) named.set(key, one);
+        else if (name === '*') args.push(...py.toList(value(scope)));
+        else if (name === '**') for (const [key, one] of py.asDict(value(scope))) named.set(key, one);
         else named.set(name, value(scope));
       }
       return callee(args, named);
@@ -138,14 +114,14 @@ export class Expressions {
     const right = this.logical(word, parse);
     return (scope) => {
       const value = left(scope);
-      return isTrue(value) === (word === 'or') ? value : right(scope);
+      return py.isTrue(value) === (word === 'or') ? value : right(scope);
     };
   }
 
   private not(): Expression {
     if (!this.tokens.skip('not')) return this.comparison();
     const operand = this.not();
-    return (scope) => !isTrue(operand(scope));
+    return (scope) => !py.isTrue(operand(scope));
   }
 
   private operator(operators: Operators): Operators[string] | undefined {
@@ -197,7 +173,7 @@ export class Expressions {
     const operand = this.signed();
     return (scope) => {
       const value = operand(scope);
-      return isFloat(value) ? float(sign * asNumber(value)) : sign * asNumber(value) + 0;
+      return py.isFloat(value) ? py.float(sign * py.asNumber(value)) : sign * py.asNumber(value) + 0;
     };
   }
 
@@ -244,7 +220,7 @@ export class Expressions {
         tokens.expect(':');
         return [key, this.expression()];
       });
-      return (scope) => new Map(entries.map(([key, value]) => [asKey(key(scope)), value(scope)]));
+      return (scope) => new Map(entries.map(([key, value]) => [py.asKey(key(scope)), value(scope)]));
     }
     const { kind, text } = tokens.peek();
     if (kind === 'name' && !CONSTANTS.has(text)) {
@@ -260,7 +236,7 @@ export class Expressions {
     if (tokens.peek().kind === 'name') return CONSTANTS.get(tokens.next().text);
     if (tokens.peek().kind === 'number') {
       const digits = tokens.next().text.replaceAll('_', '');
-      return /\D/.test(digits) ? float(Number(digits)) : Number(digits);
+      return /\D/.test(digits) ? py.float(Number(digits)) : Number(digits);
     }
     if (tokens.peek().kind !== 'string') tokens.refuse('an expression');
     let text = '';

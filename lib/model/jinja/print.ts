@@ -1,21 +1,7 @@
 // Values as Python writes them: str, repr, json.dumps and the two kinds of format string.
-import {
-  asDict,
-  asInt,
-  asNumber,
-  asString,
-  bare,
-  compare,
-  type Dict,
-  fail,
-  isInt,
-  isTrue,
-  listOf,
-  Markup,
-  Tuple,
-  typeName,
-  wrongType,
-} from './values.js';
+
+import * as py from './values.js';
+import { type Dict, fail, Markup, Tuple, typeName, wrongType } from './values.js';
 
 const hex = (code: number, digits: number) => code.toString(16).padStart(digits, '0');
 
@@ -33,15 +19,15 @@ export function repr(value: unknown): string {
     case 'int':
       return String(value);
     case 'float':
-      return floatRepr(asNumber(value));
+      return floatRepr(py.asNumber(value));
     case 'str':
-      return stringRepr(asString(value));
+      return stringRepr(py.asString(value));
     case 'list':
-      return `[${listOf(value).map(repr).join(', ')}]`;
+      return `[${py.toList(value).map(repr).join(', ')}]`;
     case 'tuple':
-      return `(${listOf(value).map(repr).join(', ')}${listOf(value).length === 1 ? ',' : ''})`;
+      return `(${py.toList(value).map(repr).join(', ')}${py.toList(value).length === 1 ? ',' : ''})`;
     case 'dict':
-      return `{${Array.from(asDict(value), (entry) => entry.map(repr).join(': ')).join(', ')}}`;
+      return `{${Array.from(py.asDict(value), (entry) => entry.map(repr).join(': ')).join(', ')}}`;
     default:
       return value === undefined ? 'Undefined' : wrongType('data to print', value);
   }
@@ -54,7 +40,7 @@ function floatRepr(value: number): string {
       .slice(0, value < 0 ? 4 : 3)
       .toLowerCase();
   if (size >= 1e16 || (size > 0 && size < 1e-4)) return value.toExponential().replace(/(?<=e.)\d$/, '0$&');
-  return Object.is(value, -0) ? '-0.0' : isInt(value) ? `${value}.0` : String(value);
+  return Object.is(value, -0) ? '-0.0' : py.isInt(value) ? `${value}.0` : String(value);
 }
 
 const ESCAPES: Record<string, string> = { '\n': '\\n', '\r': '\\r', '\t': '\\t', '\\': '\\\\', ' ': ' ' };
@@ -78,29 +64,29 @@ export function dumps(
   sortKeys: unknown = false,
 ): string {
   const step =
-    indent === null || typeof indent === 'string' ? indent : ' '.repeat(Math.max(asInt(indent), 0));
-  const [comma, colon] = listOf(separators ?? [step === null ? ', ' : ',', ': ']).map(asString);
+    indent === null || typeof indent === 'string' ? indent : ' '.repeat(Math.max(py.asInt(indent), 0));
+  const [comma, colon] = py.toList(separators ?? [step === null ? ', ' : ',', ': ']).map(py.asString);
 
   function write(value: unknown, margin: string): string {
     const type = typeName(value);
     if (type === 'float') return repr(value).replace('inf', 'Infinity').replace('nan', 'NaN');
     if (['None', 'bool', 'int'].includes(type)) return String(value);
-    if (type === 'str') return JSON.stringify(bare(value));
+    if (type === 'str') return JSON.stringify(py.bare(value));
     if (!['list', 'tuple', 'dict'].includes(type)) return wrongType('JSON data', value);
 
     const inner = margin + (step ?? '');
     const entries = value instanceof Map ? Array.from(value) : null;
-    if (isTrue(sortKeys)) entries?.sort(([a], [b]) => compare(a, b));
+    if (py.isTrue(sortKeys)) entries?.sort(([a], [b]) => py.compare(a, b));
     const keyOf = (key: unknown) => JSON.stringify(typeof key === 'string' ? key : write(key, ''));
     const items =
       entries?.map(([key, item]) => keyOf(key) + colon + write(item, inner)) ??
-      listOf(value).map((item) => write(item, inner));
+      py.toList(value).map((item) => write(item, inner));
     const body = items.length > 0 ? inner + items.join(comma + inner) + margin : '';
     return entries ? `{${body}}` : `[${body}]`;
   }
 
   const json = write(data, step === null ? '' : '\n');
-  if (!isTrue(ensureAscii)) return json;
+  if (!py.isTrue(ensureAscii)) return json;
   return json.replace(/[\x7f-\uffff]/g, (unit) => `\\u${hex(unit.charCodeAt(0), 4)}`);
 }
 
@@ -123,7 +109,7 @@ function formatted(value: unknown, specification: string): string {
   if (specification === 'r') return repr(value);
   const [, width, digits] =
     /^(?:(0\d+)?d|\.(\d+)f)$/.exec(specification) ?? fail(`the format '${specification}' is not supported`);
-  const number = asNumber(value);
+  const number = py.asNumber(value);
   if (digits) return fixed(number, Number(digits));
   const sign = number <= -1 ? '-' : '';
   return sign + String(Math.trunc(Math.abs(number))).padStart(Number(width ?? 0) - sign.length, '0');
@@ -134,8 +120,8 @@ export function percentFormat(template: string, values: unknown): string {
   const rest = values instanceof Tuple ? Array.from(values) : [values];
   const text = template.replace(/%(?:\((\w+)\))?([^a-zA-Z%]*.?)/g, (_, name?: string, specification = '') => {
     if (specification === '%') return '%';
-    if (name ? !asDict(values).has(name) : rest.length === 0) fail('too few values for a format');
-    return formatted(name ? asDict(values).get(name) : rest.shift(), specification);
+    if (name ? !py.asDict(values).has(name) : rest.length === 0) fail('too few values for a format');
+    return formatted(name ? py.asDict(values).get(name) : rest.shift(), specification);
   });
   return rest.length === 0 || values instanceof Map ? text : fail('too many values for a format');
 }

@@ -1,37 +1,77 @@
 // Parses Jinja's statements straight into functions that write text.
 import { asCallable, type Expression, Expressions, Scope } from './expressions.js';
-import { Loop } from './loop.js';
 import { str } from './print.js';
 import type { Tokens } from './tokens.js';
-import { Attributes, type Callable, fail, isTrue, iterate, listOf, tuple } from './values.js';
+import { Attributes, type Callable, equals, fail, isTrue, iterate, toList, tuple } from './values.js';
 
 /** Returns the loop control that ended it, if one did. */
-type Statement = (scope: Scope, output: { text: string }) => 'break' | 'continue' | undefined;
+type Statement = (scope: Scope, output: string[]) => 'break' | 'continue' | undefined;
 type Target = (scope: Scope, value: unknown) => void;
 
-export function textOf(statement: Statement, scope: Scope): string {
-  const output = { text: '' };
+export function renderText(statement: Statement, scope: Scope): string {
+  const output: string[] = [];
   statement(scope, output);
-  return output.text;
+  return output.join('');
 }
 
-const printing =
-  (expression: Expression): Statement =>
-  (scope, output) => {
-    const text = str(expression(scope));
-    output.text += text;
-  };
+function printing(expression: Expression): Statement {
+  return (scope, output) => void output.push(str(expression(scope)));
+}
 
-const assigning =
-  (target: Target, value: Expression): Statement =>
-  (scope) => {
-    target(scope, value(scope));
-  };
+function assigning(target: Target, value: Expression): Statement {
+  return (scope) => void target(scope, value(scope));
+}
 
-const variable =
-  (name: string): Target =>
-  (scope, value) =>
-    scope.variables.set(name, value);
+function variable(name: string): Target {
+  return (scope, value) => scope.variables.set(name, value);
+}
+
+/** The `loop` of a `for`. It reads ahead only when asked, as Jinja's does: the loop's `if` may depend on its body. */
+class Loop {
+  index = -1;
+  readonly items: unknown[] = [];
+  lastChanged: unknown;
+
+  constructor(private readonly source: Iterator<unknown>) {}
+
+  get(name: string): unknown {
+    return Object.hasOwn(LOOP_ATTRIBUTES, name) ? LOOP_ATTRIBUTES[name](this) : undefined;
+  }
+
+  /** Reads until there are `count` items, and gives how many there are. */
+  read(count = Infinity): number {
+    while (this.items.length < count) {
+      const { done, value } = this.source.next();
+      if (done) break;
+      this.items.push(value);
+    }
+    return this.items.length;
+  }
+
+  hasNext(): boolean {
+    return this.read(this.index + 2) > this.index + 1;
+  }
+}
+
+const LOOP_ATTRIBUTES: Record<string, (loop: Loop) => unknown> = {
+  index0: ({ index }) => index,
+  index: ({ index }) => index + 1,
+  first: ({ index }) => index === 0,
+  last: (loop) => !loop.hasNext(),
+  previtem: ({ items, index }) => items[index - 1],
+  nextitem: (loop) => (loop.hasNext() ? loop.items[loop.index + 1] : undefined),
+  length: (loop) => loop.read(),
+  revindex0: (loop) => loop.read() - loop.index - 1,
+  revindex: (loop) => loop.read() - loop.index,
+  depth0: () => 0,
+  depth: () => 1,
+  cycle: (loop) => (args: unknown[]) => args[loop.index % args.length],
+  changed: (loop) => (args: unknown[]) => {
+    const before = loop.lastChanged;
+    loop.lastChanged = tuple(...args);
+    return !equals(before, loop.lastChanged);
+  },
+};
 
 export class Statements {
   private readonly expressions: Expressions;
@@ -108,7 +148,7 @@ export class Statements {
 
   private captured(end: string): Expression {
     const body = this.closedBody(end);
-    return (scope) => textOf(body, new Scope(scope));
+    return (scope) => renderText(body, new Scope(scope));
   }
 
   private otherwise(end: string): Statement | undefined {
@@ -155,10 +195,10 @@ export class Statements {
       const loop = new Loop(chosen(scope));
       const attributes = new Attributes(loop);
       let hasFinishedOne = false;
-      while (loop.advance()) {
+      while (loop.hasNext()) {
         const inner = new Scope(scope); // what one round sets, the next does not see
         inner.variables.set('loop', attributes);
-        target(inner, loop.current);
+        target(inner, loop.items[++loop.index]);
         const control = body(inner, output);
         if (control === 'break') break;
         hasFinishedOne ||= !control;
@@ -172,7 +212,7 @@ export class Statements {
     while (this.tokens.skip(',')) targets.push(this.singleTarget());
     if (targets.length === 1) return targets[0];
     return (scope, value) => {
-      const values = listOf(value);
+      const values = toList(value);
       if (values.length !== targets.length)
         fail(`cannot unpack ${values.length} values into ${targets.length}`);
       for (const [i, target] of targets.entries()) target(scope, values[i]);
@@ -248,7 +288,7 @@ export class Statements {
         if (takesNamed) inner.variables.set('kwargs', named);
         if ((args.length > parameters.length && !takesMore) || (named.size > 0 && !takesNamed))
           fail(`macro '${name}' got an argument that it does not take`);
-        return textOf(body, inner);
+        return renderText(body, inner);
       };
   }
 

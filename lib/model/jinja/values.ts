@@ -98,13 +98,13 @@ export function iterate(value: unknown): Iterable<unknown> {
   return isIterable(value) ? ((bare(value) ?? []) as Iterable<unknown>) : wrongType('an iterable', value);
 }
 
-export const listOf = (value: unknown): unknown[] => Array.from(iterate(value));
+export const toList = (value: unknown): unknown[] => Array.from(iterate(value));
 
 /** Indexed by code point. */
 export const characters = (text: string): string | string[] =>
   /[\ud800-\udbff]/.test(text) ? Array.from(text) : text;
 
-export function lengthOf(value: unknown): number {
+export function len(value: unknown): number {
   if (value instanceof Map) return value.size;
   if (Array.isArray(value)) return value.length;
   if (value === undefined) return 0;
