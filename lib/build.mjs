@@ -37,6 +37,8 @@ const [{ metafile }] = await Promise.all([
     plugins: [externalPackages],
     metafile: true,
     splitting: true,
+    // With every entry point reaching all that index.ts does, that becomes one chunk and not a hundred.
+    inject: ['lib/index.ts'],
     chunkNames: 'chunks/[name]-[hash]',
   }),
   build({ ...common, entryPoints: ['lib/report/browser/main.ts'] }),
