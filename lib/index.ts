@@ -39,11 +39,15 @@ export { fitAdaptiveTemperature } from './kernels/adaptive-temperature.js';
 export type { Matrix } from './kernels/arrays.js';
 export type { LossBatch, Totals } from './kernels/loss/batch.js';
 export { headLoss, logitsLoss } from './kernels/loss/logits-loss.js';
-export type { Objective, SequenceTerm, TokenTerm } from './kernels/loss/objective.js';
-export { lossTotals, policyLoss, preferenceLoss } from './kernels/loss/policy-loss.js';
-export type { Loss, LossMetrics } from './kernels/loss/result.js';
-export type { Signal } from './kernels/loss/signal.js';
-export { valueLoss } from './kernels/loss/value-loss.js';
+export type { Objective, SequenceTerm, Signal, TokenTerm } from './kernels/loss/objective.js';
+export {
+  type Loss,
+  type LossMetrics,
+  lossTotals,
+  policyLoss,
+  preferenceLoss,
+  valueLoss,
+} from './kernels/loss/policy-loss.js';
 export { type Sampled, type SampleOptions, sample, tokenLogprobs } from './kernels/sample.js';
 export { type GaussianOptions, type SampledGaussian, sampleGaussian } from './kernels/sample-gaussian.js';
 export type { Experience } from './learner/experience.js';

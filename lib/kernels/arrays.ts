@@ -1,6 +1,7 @@
 // Checks on the typed arrays that kernels borrow.
-import * as check from '../core/check.js';
+import { isList, MAX_ROWS, MAX_TOKENS } from '../core/check.js';
 import { CoppiceError, invalid } from '../core/errors.js';
+import * as s from '../core/schema.js';
 
 /** Dense and row-major. A Uint16Array holds the bits of bf16 or f16 values, and needs `dtype`. */
 export interface Matrix {
@@ -18,9 +19,7 @@ interface ArrayType<T> {
 /** Unlike instanceof, this recognises arrays from another realm. */
 export function isArrayOf<T>(value: unknown, type: ArrayType<T>): value is T {
   return (
-    ArrayBuffer.isView(value) &&
-    (value as Uint8Array)[Symbol.toStringTag] === type.name &&
-    check.isList(value)
+    ArrayBuffer.isView(value) && (value as Uint8Array)[Symbol.toStringTag] === type.name && isList(value)
   );
 }
 
@@ -55,24 +54,18 @@ export function overlap(a: ArrayBufferView, b: ArrayBufferView): boolean {
   return a.buffer === b.buffer && Math.max(a.byteOffset, b.byteOffset) < end;
 }
 
+const matrixSchema = s.shape({ rows: s.integer(0, s.INT32_MAX), cols: s.integer(1, 2 ** 30) });
+
 /** A plain copy of the description, sharing the data. */
 export function matrix(name: string, value: Matrix): Required<Matrix> {
-  if (typeof value !== 'object' || value === null || check.isList(value)) {
-    throw invalid(name, 'a matrix { data, rows, cols }', value);
-  }
-  const { data } = value;
-  const rows = check.integer(`${name}.rows`, value.rows, 0, check.INT32_MAX);
-  const cols = check.integer(`${name}.cols`, value.cols, 1, 2 ** 30);
-  if (isArrayOf(data, Uint16Array)) {
-    const dtype = check.oneOf(`${name}.dtype (of a Uint16Array)`, value.dtype, ['bf16', 'f16']);
-    return { data: typedArray(`${name}.data`, data, Uint16Array, rows * cols), rows, cols, dtype };
-  }
-  return {
-    data: typedArray(`${name}.data`, data, Float32Array, rows * cols),
-    rows,
-    cols,
-    dtype: check.oneOf(`${name}.dtype (of a Float32Array)`, value.dtype ?? 'f32', ['f32']),
-  };
+  if (!s.isObject(value)) throw invalid(name, 'a matrix { data, rows, cols }', value);
+  const { data, dtype = 'f32' } = value;
+  const { rows, cols } = s.parse(name, matrixSchema, value, { qualified: true });
+  const isNarrow = isArrayOf(data, Uint16Array);
+  typedArray<Matrix['data']>(`${name}.data`, data, isNarrow ? Uint16Array : Float32Array, rows * cols);
+  if (isNarrow ? dtype === 'bf16' || dtype === 'f16' : dtype === 'f32') return { data, rows, cols, dtype };
+  const expected = isNarrow ? "'bf16' or 'f16' for a Uint16Array" : "'f32' for a Float32Array";
+  throw invalid(`${name}.dtype`, expected, value.dtype);
 }
 
 /** A private copy. */
@@ -80,14 +73,13 @@ export function checkOffsets(value: unknown): Int32Array {
   if (!isArrayOf(value, Int32Array) || value.length === 0) {
     throw invalid('offsets', 'an Int32Array with one more entry than there are sequences', value);
   }
-  if (value.length > check.MAX_ROWS + 1)
-    throw invalid('offsets', `at most ${check.MAX_ROWS} sequences`, value);
+  if (value.length > MAX_ROWS + 1) throw invalid('offsets', `at most ${MAX_ROWS} sequences`, value);
   const offsets = new Int32Array(value);
   if (offsets[0] !== 0) throw invalid('offsets[0]', '0', offsets[0]);
   const at = offsets.findIndex((offset, i) => offset < offsets[i - 1]);
   if (at >= 0) throw invalid(`offsets[${at}]`, `at least ${offsets[at - 1]}`, offsets[at]);
   const last = offsets.length - 1;
-  if (offsets[last] > check.MAX_TOKENS)
-    throw invalid(`offsets[${last}]`, `at most ${check.MAX_TOKENS} tokens`, offsets[last]);
+  if (offsets[last] > MAX_TOKENS)
+    throw invalid(`offsets[${last}]`, `at most ${MAX_TOKENS} tokens`, offsets[last]);
   return offsets;
 }

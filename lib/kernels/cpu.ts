@@ -1,7 +1,7 @@
 import { nativeFunction } from '../core/addon.js';
-import * as check from '../core/check.js';
+import * as s from '../core/schema.js';
 
-const MAX_THREADS = 256;
+export const threadsSchema = s.integer(1, 256);
 
 export interface CpuInfo {
   /** The one in use: the fastest, unless COPPICE_ISA names another. */
@@ -20,10 +20,10 @@ export interface CpuChoice {
 
 const nativeCpuInfo = nativeFunction<CpuChoice, CpuInfo>('cpuInfo');
 
-export function chooseCpu(threads?: number): CpuChoice {
+export function chooseCpu(threads?: unknown): CpuChoice {
   return {
     instructionSet: process.env.COPPICE_ISA ?? '',
-    threads: threads === undefined ? 0 : check.integer('threads', threads, 1, MAX_THREADS),
+    threads: threads === undefined ? 0 : s.parse('threads', threadsSchema, threads),
   };
 }
 

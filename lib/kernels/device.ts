@@ -1,6 +1,6 @@
 import { nativeFunction } from '../core/addon.js';
-import * as check from '../core/check.js';
 import { CoppiceError } from '../core/errors.js';
+import * as s from '../core/schema.js';
 import { cpuInfo } from './cpu.js';
 
 export const DEVICE_OPTIONS = ['auto', 'cpu', 'cuda'] as const;
@@ -36,7 +36,7 @@ export function instructionSetOf(device: Device): string {
 }
 
 export function chooseDevice(option: unknown = 'auto'): DeviceChoice {
-  const wanted = check.oneOf('device', option, DEVICE_OPTIONS);
+  const wanted = s.parse('device', s.oneOf(DEVICE_OPTIONS), option);
   if (wanted !== 'cpu') {
     const { usable, description } = gpuInfo();
     if (usable) return { device: 'cuda', tensorCores: wantsTensorCores() };

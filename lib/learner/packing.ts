@@ -2,8 +2,7 @@
 
 import { CoppiceError, invalid } from '../core/errors.js';
 import { haveSignal } from '../core/passing.js';
-import { CheckedBatch, type LossBatch } from '../kernels/loss/batch.js';
-import { compile } from '../kernels/loss/compile.js';
+import { describeObjective, type LossBatch } from '../kernels/loss/batch.js';
 import type { Objective } from '../kernels/loss/objective.js';
 import { explainLostSignal, withAdvantages } from './advantages.js';
 import type { CheckedEpisode } from './experience.js';
@@ -34,25 +33,9 @@ export interface PackedEpisodes {
 }
 
 export function needsOf(objective: Objective, inputs: Partial<LossBatch>): Needs {
-  const none = new Int32Array();
-  // An objective may ask whether an input is there, and lists of pairs are read at once.
-  const names = [
-    'groups',
-    'imagePairs',
-    'samplingLogprobs',
-    ...Object.keys(inputs).filter(
-      (name) => inputs[name] && !['totals', 'weights', 'sequenceAdvantages'].includes(name),
-    ),
-  ];
-  const probe = new CheckedBatch({
-    ...Object.fromEntries(names.map((name) => [name, none])),
-    offsets: Int32Array.of(0),
-  });
-  const { program, sequenceTerms } = compile(objective, probe, 'nowhere');
-  return {
-    reads: (input) => program.reads(input),
-    hasPairs: sequenceTerms.some(({ over }) => over === 'pairs'),
-  };
+  const given = ['groups', 'samplingLogprobs', ...Object.keys(inputs).filter((name) => inputs[name])];
+  const { reads, pairLists } = describeObjective(objective, given);
+  return { reads: (input) => reads.includes(input), hasPairs: pairLists.length > 0 };
 }
 
 /** Imitation and preferences are about the model itself, whatever temperature wrote their text. */

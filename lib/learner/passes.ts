@@ -4,10 +4,9 @@ import { CoppiceError } from '../core/errors.js';
 import type { EngineParts } from '../engine/engine.js';
 import { discardStaged } from '../engine/native.js';
 import { type Matrix, matrix } from '../kernels/arrays.js';
-import { CheckedBatch } from '../kernels/loss/batch.js';
-import { compile, lowerTeacher } from '../kernels/loss/compile.js';
+import { describeObjective, type LossBatch, lossProgram } from '../kernels/loss/batch.js';
 import type { Objective } from '../kernels/loss/objective.js';
-import { type LossMetrics, lossOf, type NativeLoss } from '../kernels/loss/result.js';
+import type { LossMetrics } from '../kernels/loss/policy-loss.js';
 import type { PackedEpisodes } from './packing.js';
 import { addPolicyInputs, type Policies, type Scorer, type Scores } from './policy-inputs.js';
 
@@ -32,7 +31,7 @@ interface PassOptions {
   signal: AbortSignal;
 }
 
-const learnerPass = nativeFunction<object, Promise<Scores & NativeLoss & typeof NO_TOKENS>>('learnerPass');
+const learnerPass = nativeFunction<object, Promise<Scores & PassResult>>('learnerPass');
 
 /** @internal On the weights that the engine has when it begins. */
 export async function differentiate(
@@ -62,7 +61,8 @@ export async function differentiate(
     const hiddenOut = wantsHidden ? new Float32Array(length * hiddenSize) : undefined;
     const isEarlier = policy && 'modules' in policy;
     const adapter = isEarlier ? await engine.versions.stageAdapter(policy.modules) : policy?.staged;
-    const scoring = run({ adapter, program: { offsets, mask }, hiddenOut, wantsMean });
+    const program = lossProgram({ terms: [] }, { offsets, mask });
+    const scoring = run({ adapter, program, hiddenOut, wantsMean });
     if (isEarlier && adapter) discardStaged({ staged: adapter }); // the pass holds it
     return { ...(await scoring), hidden: hiddenOut };
   };
@@ -72,23 +72,21 @@ export async function differentiate(
   process.on('exit', cancel); // Node waits for the thread of a pass
   try {
     const { batch, hidden } = await addPolicyInputs(packed, objective, policies, score);
-    const checked = new CheckedBatch(batch);
-    const compiled = compile(objective, checked, 'logits');
-    const teacher = findTeacher(
-      objective,
-      checked,
-      hidden && { data: hidden, rows: length, cols: hiddenSize },
-    );
-    checked.refuseUnknown();
-
-    const wantsMean = compiled.program.reads('meanLogprobs');
+    const teacher = findTeacher(objective, batch, hidden && { data: hidden, rows: length, cols: hiddenSize });
+    const given = Object.keys(batch).filter((name) => batch[name] !== undefined);
+    const wantsMean = describeObjective(objective, given).reads.includes('meanLogprobs');
     const { sampled } = packed;
     const isFresh = sampled?.version === policies.current.version && !wantsMean && !teacher;
-    const result = await run({
-      ...{ adapter: policies.current.staged, program: compiled.native, store, teacher, wantsMean },
+    const { loss, metrics } = await run({
+      ...{
+        adapter: policies.current.staged,
+        program: lossProgram(objective, batch),
+        store,
+        teacher,
+        wantsMean,
+      },
       ...(isFresh && { sampledLogprobs: packed.logprobs, sampledEntropy: sampled.entropy }),
     });
-    const { loss, metrics } = lossOf(result, compiled);
     return { loss, metrics, ...counts };
   } finally {
     signal.removeEventListener('abort', cancel);
@@ -98,24 +96,19 @@ export async function differentiate(
 }
 
 /** `hidden` stands for the teacher's logits, where the teacher is this model. */
-function findTeacher(
-  objective: Objective,
-  batch: CheckedBatch,
-  hidden: Matrix | undefined,
-): object | undefined {
-  const { teacher, contrast, ...divergence } = lowerTeacher(objective.teacher);
+function findTeacher(objective: Objective, batch: LossBatch, hidden: Matrix | undefined): object | undefined {
+  const { logits: teacher, contrast } = objective.teacher ?? {};
   if (teacher === undefined) return undefined;
   const logits = (name: string) => {
-    if (batch.has(name)) return matrix(`inputs.${name}`, batch.field(name) as Matrix);
+    if (batch[name] !== undefined) return matrix(`inputs.${name}`, batch[name] as Matrix);
     throw new CoppiceError(
       'INVALID_ARGUMENT',
       `inputs: the objective needs ${name}, a matrix with a row for each token`,
     );
   };
   return {
-    ...divergence,
     rows: hidden ? matrix('hidden', hidden) : logits(teacher),
     isHidden: hidden !== undefined,
-    contrast: contrast && logits(contrast),
+    contrast: contrast && logits(contrast.logits),
   };
 }

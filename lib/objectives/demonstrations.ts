@@ -1,5 +1,5 @@
 // Rollouts mixed with demonstrations. The batch's `demonstration` marks those, by token or by sequence.
-import { product, type Signal } from '../kernels/loss/signal.js';
+import { product, type Signal } from '../kernels/loss/objective.js';
 import { policyPreset } from './policy-preset.js';
 import { REQUIRED } from './preset.js';
 import { clip, clipped, isCorrect, likelihoodOf, oldProbability, probability } from './quantities.js';

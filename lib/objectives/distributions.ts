@@ -1,15 +1,9 @@
 // Objectives that look at whole distributions.
-import * as check from '../core/check.js';
-import type { Aggregate, Teacher, TokenTerm } from '../kernels/loss/objective.js';
-import { product, type Signal } from '../kernels/loss/signal.js';
-import { OFF, preset } from './preset.js';
+import type { Aggregate, Teacher } from '../kernels/loss/objective.js';
+import { product, type Signal } from '../kernels/loss/objective.js';
+import { aggregation, OFF, preset } from './preset.js';
 
 const AGGREGATION = { aggregate: 'token-mean' as Aggregate, maxLength: OFF };
-
-const aggregation = ({ aggregate, maxLength }: typeof AGGREGATION): TokenTerm =>
-  aggregate === 'constant'
-    ? { aggregate, maxLength: check.finite("maxLength (for aggregate 'constant')", maxLength, 1) }
-    : { aggregate };
 
 /** The exact KL between the policy and `teacherLogits`. 'reverse' is KL(policy || teacher). */
 export const distill = preset(
@@ -17,10 +11,7 @@ export const distill = preset(
   { ...AGGREGATION, direction: 'reverse' as Teacher['direction'] },
   (o) => ({
     terms: [{ ...aggregation(o), divergence: 1 }],
-    teacher: {
-      logits: 'teacherLogits',
-      direction: check.oneOf('direction', o.direction, ['reverse', 'forward']),
-    },
+    teacher: { logits: 'teacherLogits', direction: o.direction },
   }),
 );
 

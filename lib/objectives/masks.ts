@@ -1,7 +1,8 @@
 // Methods that pick or weigh tokens.
-import * as check from '../core/check.js';
-import { product, type Signal } from '../kernels/loss/signal.js';
+
+import { product, type Signal } from '../kernels/loss/objective.js';
 import { policyPreset } from './policy-preset.js';
+import { requireAtLeast } from './preset.js';
 import { centred, clip, clipped, isClipped, oldProbability } from './quantities.js';
 
 const covariance: Signal = ['mul', centred('advantages'), centred('logprobs')];
@@ -16,7 +17,7 @@ export const clipCov = policyPreset(
   'clipCov',
   { ...clip(), fraction: 2e-4, covLow: 1, covHigh: 5, seed: 0 },
   (o) => {
-    check.finite('covHigh', o.covHigh, o.covLow);
+    requireAtLeast('covHigh', o.covHigh, o.covLow);
     const term = clipped(o);
     const isCandidate = product(
       ['gt', covariance, o.covLow],

@@ -1,19 +1,41 @@
 // The options that every policy-gradient preset takes. They apply to its first term.
-import * as check from '../core/check.js';
 import { invalid } from '../core/errors.js';
 import {
   type Aggregate,
-  ESTIMATORS,
   type Estimator,
   type Objective,
+  product,
   type RatioLevel,
   type Regularizer,
+  type Signal,
   type TokenTerm,
 } from '../kernels/loss/objective.js';
-import { product, type Signal } from '../kernels/loss/signal.js';
-import { isAccepted, type Mismatch, mismatchWeight, type Rejection } from './corrections.js';
-import { type Body, OFF, objectiveOf, preset } from './preset.js';
-import { isNegative } from './quantities.js';
+import { aggregation, asObjective, type Body, OFF, preset, requireAtLeast } from './preset.js';
+import { boundedExp, isNegative, isWithin } from './quantities.js';
+
+/** For a sampler that differs from the old policy: weighs the surrogate by rho = exp(oldLogprobs - samplingLogprobs). */
+export interface Mismatch {
+  /** Default 'token'. */
+  level?: 'token' | 'sequence-sum' | 'sequence-mean';
+  /** Outside [low, high], 'truncate' (the default) clamps rho, and 'mask' makes it 0. */
+  mode?: 'truncate' | 'mask';
+  /** Defaults 0 and 2. */
+  low?: number;
+  high?: number;
+  /** Divide by the batch's mean weight. */
+  normalize?: boolean;
+}
+
+/** Drops tokens from the loss and from its denominators. */
+export interface Rejection {
+  /** 'k1', the default, bounds rho. The others bound that estimate of the KL. */
+  estimator?: 'k1' | 'k2' | 'k3';
+  /** Default 'token'. */
+  level?: Mismatch['level'] | 'sequence-max';
+  /** Default 0. */
+  low?: number;
+  high: number;
+}
 
 /** A penalty for moving away from the reference. */
 export interface KlOptions extends Pick<Regularizer, 'maxValue' | 'k2Slope' | 'timesRatio'> {
@@ -53,7 +75,33 @@ const DEFAULTS: PolicyOptions = {
 /** `klScale` is a preset's own factor on the KL coefficient. */
 export type MainTerm = TokenTerm & { klScale?: Signal };
 
-function weightOf({ mismatch, offPolicyThreshold, topEntropy }: PolicyOptions): Signal {
+const POOLS = {
+  token: 'perToken',
+  'sequence-sum': 'sequenceSum',
+  'sequence-mean': 'sequenceMean',
+  'sequence-max': 'sequenceMax',
+} as const;
+const GAP: Signal = ['sub', 'oldLogprobs', 'samplingLogprobs'];
+
+function mismatchWeight({ level = 'token', mode, low = 0, high = 2, normalize }: Mismatch): Signal {
+  requireAtLeast('mismatch.high', high, low);
+  const rho = boundedExp([POOLS[level], GAP]);
+  const weight: Signal =
+    mode === 'mask' ? ['where', isWithin(rho, low, high), rho, 0] : ['clamp', rho, low, high];
+  return normalize ? ['where', weight, ['div', weight, ['mean', weight]], 0] : weight;
+}
+
+function isAccepted({ estimator = 'k1', level = 'token', low = 0, high }: Rejection): Signal {
+  const pool = POOLS[level];
+  const measures: Record<typeof estimator, Signal> = {
+    k1: boundedExp([pool, GAP]),
+    k2: [pool, ['mul', 0.5, ['pow', GAP, 2]]],
+    k3: [pool, ['max', 0, ['sub', boundedExp(GAP), ['add', 1, GAP]]]],
+  };
+  return isWithin(measures[estimator], low, requireAtLeast('reject.high', high, low));
+}
+
+function surrogateWeight({ mismatch, offPolicyThreshold, topEntropy }: PolicyOptions): Signal {
   const drift: Signal = ['sequenceMean', ['sub', ['given', 'samplingLogprobs', 'oldLogprobs'], 'logprobs']];
   return product(
     mismatch === null ? 1 : mismatchWeight(mismatch),
@@ -63,26 +111,17 @@ function weightOf({ mismatch, offPolicyThreshold, topEntropy }: PolicyOptions): 
 }
 
 function addKl(objective: Objective, term: TokenTerm, kl: KlOptions, scale: Signal | undefined): void {
-  const {
-    estimator = 'k3',
-    coefficient: strength = 0.001,
-    ...details
-  } = check.options('kl', kl, ['estimator', 'coefficient', 'maxValue', 'k2Slope', 'timesRatio']);
-  check.oneOf('kl.estimator', estimator, [...ESTIMATORS, 'exact']);
-  const { maxValue = 0, k2Slope = false, timesRatio = false } = details;
-  check.finite('kl.maxValue', maxValue, 0);
-  check.boolean('kl.k2Slope', k2Slope);
-  check.boolean('kl.timesRatio', timesRatio);
-  if (check.finite('kl.coefficient', strength, 0) === 0) return;
+  const { estimator = 'k3', coefficient: strength = 0.001, ...details } = kl;
+  if (strength === 0) return;
   const coefficient = product(strength, scale);
   if (estimator !== 'exact') {
-    term.regularizers = [
-      { estimator, anchor: 'refLogprobs', coefficient, ...details },
-      ...(term.regularizers ?? []),
-    ];
+    const penalty = { estimator, anchor: 'refLogprobs', coefficient, ...details };
+    term.regularizers = [penalty, ...(term.regularizers ?? [])];
     return;
   }
-  check.options("kl (with estimator 'exact')", details, []);
+  for (const [name, value] of Object.entries(details)) {
+    if (value !== undefined) throw invalid(`kl.${name}`, "none with the estimator 'exact'", value);
+  }
   if (objective.teacher)
     throw invalid('kl.estimator', 'a sampled one, since the objective has a teacher', estimator);
   objective.teacher = { logits: 'refLogits' };
@@ -90,17 +129,15 @@ function addKl(objective: Objective, term: TokenTerm, kl: KlOptions, scale: Sign
 }
 
 function withOptions(body: Objective, options: PolicyOptions): Objective {
-  const { aggregate, maxLength, level, kl, entropyCoefficient, reject } = options;
+  const { level, kl, entropyCoefficient, reject } = options;
   const [{ klScale, ...own }, ...others] = body.terms as [MainTerm, ...TokenTerm[]];
   const term: TokenTerm = {
     ...own,
-    aggregate,
+    ...aggregation(options),
     ratio: { ...own.ratio, level },
-    weight: product(own.weight, weightOf(options)),
+    weight: product(own.weight, surrogateWeight(options)),
   };
   const objective = { ...body, terms: [term, ...others] };
-  if (aggregate === 'constant')
-    term.maxLength = check.finite("maxLength (for aggregate 'constant')", maxLength, 1);
   if (reject !== null) term.tokens = product(own.tokens, isAccepted(reject));
   if (entropyCoefficient !== 0) term.entropy = entropyCoefficient;
   if (kl !== null) addKl(objective, term, kl, klScale);
@@ -115,5 +152,5 @@ export function policyPreset<Defaults extends object>(
   build: (options: Own<Defaults> & PolicyOptions) => MainTerm | Body,
 ): (options?: Partial<Own<Defaults> & PolicyOptions>) => Objective {
   const all = { ...DEFAULTS, ...defaults } as Own<Defaults> & PolicyOptions;
-  return preset(name, all, (options) => withOptions(objectiveOf(build(options)), options));
+  return preset(name, all, (options) => withOptions(asObjective(build(options)), options));
 }

@@ -1,56 +1,101 @@
 // A preset is a name, its options with their defaults, and the terms that they give.
-import * as check from '../core/check.js';
-import { invalid } from '../core/errors.js';
-import { AGGREGATES, LEVELS, type Objective, type Term } from '../kernels/loss/objective.js';
+import * as s from '../core/schema.js';
+import {
+  AGGREGATES,
+  ESTIMATORS,
+  LEVELS,
+  type Objective,
+  type Term,
+  type TokenTerm,
+} from '../kernels/loss/objective.js';
 
 /** The default of a number that the caller must give. */
 export const REQUIRED = undefined as unknown as number;
 /** The default of a number that is off unless given. */
 export const OFF = null as number | null;
 
-type Check = (name: string, value: unknown) => unknown;
+const POOLS = ['token', 'sequence-sum', 'sequence-mean'] as const;
+const clipWidth = s.custom(
+  'a number of at least 0, or the name of an array',
+  (value) => typeof value === 'string' || (Number.isFinite(value) && Number(value) >= 0),
+);
 
-const number =
-  (expected: string, holds: (value: number) => boolean): Check =>
-  (name, value) => {
-    if (typeof value !== 'number' || !Number.isFinite(value) || !holds(value))
-      throw invalid(name, expected, value);
-  };
-const nonNegative = number('a number of at least 0', (value) => value >= 0);
-const positive = number('a number above 0', (value) => value > 0);
-const share = number('a number from 0 to 1', (value) => value >= 0 && value <= 1);
-const anyNumber = number('a finite number', () => true);
-const named = (names: string, checkOne: Check) =>
-  names.split(' ').map((name): [string, Check] => [name, checkOne]);
+function each(names: string, schema: s.Schema): s.Fields {
+  return Object.fromEntries(names.split(' ').map((name) => [name, schema]));
+}
 
-/** An option means the same in every preset. Numbers that are not listed are at least 0. */
-const CHECKS = new Map<string, Check>([
-  ...named(
+/**
+ * An option means the same in every preset. One that is not listed is a boolean or a number of at least 0, as its
+ * default is. Null switches the nullable ones off, also in a preset that has them on.
+ */
+const optionSchemas = (): s.Fields => ({
+  ...each(
     'beta eta gamma lambda temperature tau tauPositive tauNegative maxLength stepSize floor',
-    positive,
+    s.positive,
   ),
-  ...named('fraction topEntropy mix probeShare quantile threshold', share),
-  ...named('margin logZ anchorValue entropyCoefficient offPolicyThreshold seed', anyNumber),
-  ...named('clipLow clipHigh', (name, value) => typeof value === 'string' || nonNegative(name, value)),
-  ...named('kl mismatch reject', () => {}), // Checked where they are read.
-  ['dualClip', number('a number above 1', (value) => value > 1)],
-  ['labelSmoothing', number('a number of at least 0 and below 0.5', (value) => value >= 0 && value < 0.5)],
-  ['aggregate', (name, value) => check.oneOf(name, value, AGGREGATES)],
-  ['level', (name, value) => check.oneOf(name, value, LEVELS)],
-]);
+  ...each('fraction mix probeShare quantile threshold', s.fraction),
+  ...each('margin logZ anchorValue entropyCoefficient seed', s.number()),
+  ...each('clipLow clipHigh', clipWidth),
+  labelSmoothing: s.numberWhere('a number of at least 0 and below 0.5', (n) => n >= 0 && n < 0.5),
+  lengthBase: s.number(1),
+  aggregate: s.oneOf(AGGREGATES),
+  level: s.oneOf(LEVELS),
+  direction: s.oneOf(['reverse', 'forward']),
+  estimator: s.oneOf(['fkl', 'rkl', 'ufkl', 'urkl']),
+  dualClip: s.nullable(s.numberWhere('a number above 1', (n) => n > 1)),
+  offPolicyThreshold: s.nullable(s.number()),
+  topEntropy: s.nullable(s.fraction),
+  kl: s.nullable(
+    s.options({
+      estimator: s.optional(s.oneOf([...ESTIMATORS, 'exact'])),
+      coefficient: s.optional(s.nonNegative),
+      maxValue: s.optional(s.nonNegative),
+      ...each('k2Slope timesRatio', s.optional(s.boolean)),
+    }),
+  ),
+  mismatch: s.nullable(
+    s.options({
+      level: s.optional(s.oneOf(POOLS)),
+      mode: s.optional(s.oneOf(['truncate', 'mask'])),
+      ...each('low high', s.optional(s.nonNegative)),
+      normalize: s.optional(s.boolean),
+    }),
+  ),
+  reject: s.nullable(
+    s.options({
+      estimator: s.optional(s.oneOf(['k1', 'k2', 'k3'])),
+      level: s.optional(s.oneOf([...POOLS, 'sequence-max'])),
+      low: s.optional(s.nonNegative),
+      high: s.nonNegative,
+    }),
+  ),
+});
 
-/** Null switches these off, also in a preset that has them on. */
-const SWITCHES = ['dualClip', 'kl', 'mismatch', 'reject', 'offPolicyThreshold', 'topEntropy'];
+function schemaWith(defaults: object): s.Schema {
+  const known = optionSchemas();
+  const fields = Object.entries(defaults).map(([name, fallback]) => {
+    const schema = known[name] ?? (typeof fallback === 'boolean' ? s.boolean : s.nonNegative);
+    if (fallback === REQUIRED) return [name, schema];
+    return [name, s.optional(fallback === OFF ? s.nullable(schema) : schema, fallback)];
+  });
+  return s.options(Object.fromEntries(fields));
+}
 
-function checkOption(name: string, value: unknown, fallback: unknown): void {
-  if (value === null && (fallback === null || SWITCHES.includes(name))) return;
-  const byType = { boolean: check.boolean, string: check.string }[typeof fallback as string];
-  (CHECKS.get(name) ?? byType ?? nonNegative)(name, value);
+/** For an option whose bound is another option. */
+export function requireAtLeast(name: string, value: number | null, min: number): number {
+  return s.parse(name, s.number(min), value);
+}
+
+/** A term's `aggregate`, with `maxLength` where that needs one. */
+export function aggregation(options: Pick<TokenTerm, 'aggregate'> & { maxLength: number | null }): TokenTerm {
+  const { aggregate, maxLength } = options;
+  if (aggregate !== 'constant') return { aggregate };
+  return { aggregate, maxLength: requireAtLeast("maxLength (for aggregate 'constant')", maxLength, 1) };
 }
 
 export type Body = Term | readonly Term[] | Objective;
 
-export function objectiveOf(body: Body): Objective {
+export function asObjective(body: Body): Objective {
   return 'terms' in body ? body : { terms: Array.isArray(body) ? body : [body] };
 }
 
@@ -59,14 +104,9 @@ export function preset<Options extends object>(
   defaults: Options,
   build: (options: Options) => Body,
 ): (options?: Partial<Options>) => Objective {
+  let schema: s.Schema | undefined; // made on first use, so that importing the presets costs little
   return (options = {}) => {
-    const keys = Object.keys(defaults) as (keyof Options & string)[];
-    check.options<Partial<Options>>(name, options, keys);
-    const merged = { ...defaults };
-    for (const key of keys) {
-      if (options[key] !== undefined) merged[key] = options[key];
-      checkOption(key, merged[key], defaults[key]);
-    }
-    return { name, ...objectiveOf(build(merged)) };
+    schema ??= schemaWith(defaults);
+    return { name, ...asObjective(build(s.parse(name, schema, options) as Options)) };
   };
 }

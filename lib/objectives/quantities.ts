@@ -1,10 +1,11 @@
 // Signals that several presets use.
 
 import { PASSING_REWARD, REWARD_TOLERANCE } from '../core/passing.js';
-import type { TokenTerm, TrustRegion } from '../kernels/loss/objective.js';
-import type { Signal } from '../kernels/loss/signal.js';
-import { MAX_LOG } from '../kernels/loss/terms.js';
+import type { Signal, TokenTerm, TrustRegion } from '../kernels/loss/objective.js';
 import { OFF } from './preset.js';
+
+/** The kernel's own bound on the log of a ratio. */
+const MAX_LOG = 20;
 
 export const boundedExp = (exponent: Signal): Signal => ['exp', ['clamp', exponent, -MAX_LOG, MAX_LOG]];
 

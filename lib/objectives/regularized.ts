@@ -1,8 +1,9 @@
 // Methods whose point is a penalty.
-import * as check from '../core/check.js';
+
 import type { Estimator } from '../kernels/loss/objective.js';
-import { product, type Signal } from '../kernels/loss/signal.js';
+import { product, type Signal } from '../kernels/loss/objective.js';
 import { policyPreset } from './policy-preset.js';
+import { requireAtLeast } from './preset.js';
 import {
   accuracy,
   clip,
@@ -20,14 +21,12 @@ import {
 type Divergence = Extract<Estimator, 'fkl' | 'rkl' | 'ufkl' | 'urkl'>;
 
 const RPG = { ...clip(0.2, 0.28, 3), estimator: 'urkl' as Divergence, coefficient: 1e-4 };
-const divergence = (name: string): Divergence =>
-  check.oneOf('estimator', name, ['fkl', 'rkl', 'ufkl', 'urkl']);
 
 export const rpg = policyPreset('rpg', RPG, (o) => ({
   ...clipped(o),
   regularizers: [
     {
-      estimator: divergence(o.estimator),
+      estimator: o.estimator,
       anchor: 'oldLogprobs',
       coefficient: o.coefficient,
       ...(o.estimator !== 'fkl' && { maxValue: 10 }),
@@ -44,7 +43,7 @@ export const rpgReinforce = policyPreset('rpgReinforce', { ...RPG, ppoStyle: fal
     rkl: ['mul', bounded, ['add', ['log', bounded], 1]],
     urkl: ['mul', bounded, ['log', bounded]],
   };
-  const penalty = product(o.coefficient, slopes[divergence(o.estimator)]);
+  const penalty = product(o.coefficient, slopes[o.estimator]);
   const isPastDual = o.dualClip === null ? 0 : product(isNegative, ['gt', ratio, o.dualClip]);
   return {
     shape: 'log',
@@ -65,7 +64,6 @@ export const apoAsymmetric = policyPreset(
   'apoAsymmetric',
   { ...clip(), lengthBase: 1.00001, kl: { coefficient: 0.001 }, aggregate: 'sequence-mean' },
   (o) => {
-    check.finite('lengthBase', o.lengthBase, 1);
     const isMixed = product(['gt', accuracy, 0], ['lt', accuracy, 1]);
     const correctLength: Signal = ['div', ['groupSum', product(isCorrect, length)], ['groupSum', isCorrect]];
     const excess: Signal = ['max', ['sub', length, correctLength], 0];
@@ -99,7 +97,7 @@ export const epo = policyPreset(
   'epo',
   { ...clip(), entropyCoefficient: 0.001, kappa: 1, penalty: 0.1, bandLow: 0.8, bandHigh: 1.2 },
   (o) => {
-    check.finite('bandHigh', o.bandHigh, o.bandLow);
+    requireAtLeast('bandHigh', o.bandHigh, o.bandLow);
     const band = [o.bandLow, o.bandHigh].map((edge) => product(edge, 'historicalEntropy'));
     const isOutside: Signal = ['not', isWithin('entropy', band[0], band[1])];
     return { ...clipped(o), offset: product(o.entropyCoefficient * o.kappa * o.penalty, isOutside) };

@@ -1,8 +1,8 @@
 // Methods that move, soften or drop PPO's clip.
-import * as check from '../core/check.js';
-import type { Action, TokenTerm } from '../kernels/loss/objective.js';
-import type { Signal } from '../kernels/loss/signal.js';
+import { invalid } from '../core/errors.js';
+import type { Action, Signal, TokenTerm } from '../kernels/loss/objective.js';
 import { policyPreset } from './policy-preset.js';
+import { requireAtLeast } from './preset.js';
 import {
   accuracy,
   type Clip,
@@ -64,8 +64,8 @@ export const bapo = policyPreset(
     dualClip: 3 as number | null,
   },
   (o) => {
-    check.finite('lowEnd', o.lowEnd, o.lowStart);
-    check.finite('highEnd', o.highEnd, o.highStart);
+    requireAtLeast('lowEnd', o.lowEnd, o.lowStart);
+    requireAtLeast('highEnd', o.highEnd, o.highStart);
     const isBalanced = (low: number, high: number): Signal => [
       'ge',
       ['sum', ['mul', 'advantages', ['min', ratio, high]], isPositive],
@@ -73,7 +73,8 @@ export const bapo = policyPreset(
     ];
     const steps = Math.max(0, Math.ceil((o.highEnd - o.highStart) / o.stepSize - 1e-9));
     let high: Signal = o.highEnd;
-    for (let step = check.integer('(highEnd - highStart) / stepSize', steps, 0, 200) - 1; step >= 0; step--) {
+    if (steps > 200) throw invalid('(highEnd - highStart) / stepSize', 'at most 200', steps);
+    for (let step = steps - 1; step >= 0; step--) {
       const candidate = o.highStart + step * o.stepSize;
       high = ['where', isBalanced(o.lowEnd, candidate), candidate, high];
     }

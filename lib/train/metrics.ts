@@ -1,6 +1,6 @@
 // The numbers of a line of metrics, without their prefix. One that does not apply is NaN.
 
-import type { LossMetrics } from '../kernels/loss/result.js';
+import type { LossMetrics } from '../kernels/loss/policy-loss.js';
 import type { Episode } from '../rollout/episode.js';
 import { snakeCase } from '../text/names.js';
 

@@ -1,8 +1,7 @@
 // The objective of a training job, and whether the job can make all that it reads.
 
-import { CoppiceError, invalid, messageOf } from '../core/errors.js';
-import { CheckedBatch } from '../kernels/loss/batch.js';
-import { compile } from '../kernels/loss/compile.js';
+import { CoppiceError, invalid } from '../core/errors.js';
+import { describeObjective } from '../kernels/loss/batch.js';
 import type { Objective } from '../kernels/loss/objective.js';
 import { type Needs, needsOf } from '../learner/packing.js';
 import * as presets from '../objectives/index.js';
@@ -37,12 +36,16 @@ function build(preset: (options: object) => Objective, options: object, maxLengt
   }
 }
 
-const TOKEN_INPUTS = ['advantages', 'oldLogprobs', 'refLogprobs', 'oldMeanLogprobs'];
+const MADE_INPUTS = [
+  ...['logprobs', 'entropy', 'divergence', 'meanLogprobs'],
+  ...['advantages', 'oldLogprobs', 'refLogprobs', 'oldMeanLogprobs'],
+  ...['rewards', 'mismatchedScores', 'groups', 'pairs', 'chosen'],
+];
 /** What only our own sampler records. */
 const SAMPLED_INPUTS = ['samplingLogprobs', 'demonstration'];
 const OWN_TEACHERS = ['refLogits', 'oldLogits'];
 
-/** Binds the objective to a batch with every input that the job can make. */
+/** Refuses an objective that reads an input that the job cannot make. */
 export function checkInputs({ name, objective }: JobObjective, isSampled: boolean): void {
   const refusal = (input: string) => {
     const reason = SAMPLED_INPUTS.includes(input)
@@ -53,18 +56,8 @@ export function checkInputs({ name, objective }: JobObjective, isSampled: boolea
   const { teacher } = objective;
   if (teacher && !OWN_TEACHERS.includes(teacher.logits)) throw refusal(teacher.logits);
 
-  const perToken = [...TOKEN_INPUTS, ...(isSampled ? SAMPLED_INPUTS : [])];
-  const batch = new CheckedBatch({
-    ...Object.fromEntries(perToken.map((input) => [input, new Float32Array(3)])),
-    offsets: Int32Array.of(0, 1, 3),
-    groups: new Int32Array(2),
-    rewards: new Float32Array(2),
-    mismatchedScores: new Float32Array(2),
-  });
-  try {
-    compile(objective, batch, 'logits');
-  } catch (error) {
-    const [, input] = /the objective needs (.+), which is missing/.exec(messageOf(error)) ?? [];
-    throw input ? refusal(input) : error;
-  }
+  const made = [...MADE_INPUTS, ...(isSampled ? SAMPLED_INPUTS : [])];
+  const { reads, pairLists } = describeObjective(objective, made);
+  const missing = [...reads, ...pairLists].find((input) => !made.includes(input));
+  if (missing) throw refusal(missing);
 }

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-#include "binding/objective_values.h"
+#include "binding/loss_program.h"
 #include "binding/probe.h"
 #include "model/buffers.h"
 #include "model/spec.h"
@@ -186,9 +186,8 @@ class LossProbe final : public Probe {
  public:
   explicit LossProbe(const Napi::Object& arguments)
       : Probe(arguments),
-        program_(Napi::Persistent(object_at(arguments, "program"))),
-        objective_(objective_from(program_.Value())),
-        packing_(packing_from(program_.Value())) {
+        arrays_(Napi::Persistent(object_at(arguments, "program"))),
+        program_(arrays_.Value(), has(arguments, "logits")) {
     if (!has(arguments, "logits")) return;
     const Matrix logits = matrix_at(arguments, "logits");
     tokens_ = vector_at<int32_t>(arguments, "tokens");
@@ -203,8 +202,8 @@ class LossProbe final : public Probe {
   Napi::Object take(Napi::Env env) override {
     const std::unique_ptr<loss::Loss> loss = std::move(loss_);
     if (!loss) throw Error("INVALID_ARGUMENT", "probe: it has not run");
-    Napi::Object out = report(*loss, program_.Value());
-    out.Set("gradLogprobs", unpack(env, packing_, loss->slopes(), &loss::Slopes::logprob));
+    Napi::Object out = program_.report(env, *loss);
+    out.Set("gradLogprobs", unpack(env, program_.packing(), loss->slopes(), &loss::Slopes::logprob));
     if (!problem_.row_gradient) return out;
     const Matrix& logits = problem_.policy.rows;
     const size_t count = static_cast<size_t>(logits.rows) * logits.cols;
@@ -218,15 +217,14 @@ class LossProbe final : public Probe {
 
  private:
   void call(int copy) override {
-    loss_ = std::make_unique<loss::Loss>(objective_, packing_);
+    loss_ = std::make_unique<loss::Loss>(program_.objective(), program_.packing());
     if (!problem_.row_gradient) return backend().policy_loss(*loss_);
     problem_.policy.rows.data = copies_[copy];
     backend().logits_loss(problem_, *loss_);
   }
 
-  Napi::ObjectReference program_;  // owns the arrays that the objective borrows
-  loss::Objective objective_;
-  loss::Packing packing_;
+  Napi::ObjectReference arrays_;  // owns what the program borrows
+  LossProgram program_;
   std::vector<int> tokens_;
   Copies copies_;
   LogitsProblem problem_{};

@@ -6,7 +6,7 @@
 
 #include "binding/async.h"
 #include "binding/exports.h"
-#include "binding/objective_values.h"
+#include "binding/loss_program.h"
 #include "binding/staging.h"
 #include "binding/values.h"
 
@@ -114,7 +114,9 @@ std::vector<std::span<const int>> sequences_from(const Napi::Object& arguments) 
   return sequences;
 }
 
-HeadOptions head_options_from(const Napi::Object& arguments, const ModelSpec& spec, int tokens) {
+HeadOptions head_options_from(const Napi::Object& arguments, const ModelSpec& spec,
+                              const LossProgram& program) {
+  const int tokens = program.packing().row_count;
   HeadOptions options{
       span_at<float>(arguments, "temperatures", tokens), bool_at(arguments, "wantsMean"), std::nullopt,
       optional_span_at<float>(arguments, "hiddenOut", static_cast<size_t>(tokens) * spec.hidden_size)};
@@ -122,7 +124,7 @@ HeadOptions head_options_from(const Napi::Object& arguments, const ModelSpec& sp
   const Napi::Object given = object_at(arguments, "teacher");
   const Teacher teacher{matrix_at(given, "rows"), bool_at(given, "isHidden"),
                         has(given, "contrast") ? matrix_at(given, "contrast") : Matrix{},
-                        divergence_from(given)};
+                        program.bound().divergence()};
   require(teacher.rows.rows == tokens &&
               teacher.rows.cols == (teacher.is_hidden ? spec.hidden_size : spec.vocab_size) &&
               (!teacher.is_hidden || teacher.rows.dtype == DType::kF32),
@@ -143,38 +145,39 @@ class LearnerPass {
         adapter_(has(arguments, "adapter") ? staged_at(arguments, "adapter").adapter : nullptr),
         backend_(backend_for(arguments)),
         sequences_(sequences_from(arguments)),
-        packing_(packing_from(object_at(arguments, "program"))),
+        program_(object_at(arguments, "program"), true),
         inputs_{*backend_,
                 *weights_,
                 adapter_.get(),
                 sequences_,
-                packing_,
-                head_options_from(arguments, weights_->spec, packing_.row_count),
+                program_.packing(),
+                head_options_from(arguments, weights_->spec, program_),
                 static_cast<size_t>(number_at(arguments, "activationBytes")),
                 [flag = span_at<int32_t>(arguments, "cancelled", 1).data()] {
                   return __atomic_load_n(flag, __ATOMIC_RELAXED) != 0;
                 }},
-        learner_(inputs_, span_at<int32_t>(object_at(arguments, "program"), "offsets")) {
+        learner_(inputs_, program_.offsets()) {
     if (!has(arguments, "store")) return;
     store_ = store_from(arguments);
-    objective_ = objective_from(object_at(arguments, "program"));
     if (!has(arguments, "sampledLogprobs")) return;
-    const auto logprobs = span_at<float>(arguments, "sampledLogprobs", packing_.row_count);
-    const auto entropy = span_at<float>(arguments, "sampledEntropy", packing_.row_count);
-    for (const int offset : packing_.rows) sampled_.push_back({logprobs[offset], entropy[offset], 0, 0});
+    const auto logprobs = span_at<float>(arguments, "sampledLogprobs", program_.packing().row_count);
+    const auto entropy = span_at<float>(arguments, "sampledEntropy", program_.packing().row_count);
+    for (const int offset : program_.packing().rows)
+      sampled_.push_back({logprobs[offset], entropy[offset], 0, 0});
   }
 
   void run() {
     if (!store_) return learner_.score();
-    loss_ = &learner_.differentiate(objective_, sampled_, store_->parameters);
+    loss_ = &learner_.differentiate(program_.objective(), sampled_, store_->parameters);
   }
 
   Napi::Value result(const Napi::Object& arguments) const {
     const Napi::Env env = arguments.Env();
-    Napi::Object result = loss_ ? report(*loss_, object_at(arguments, "program")) : Napi::Object::New(env);
-    result.Set("logprobs", unpack(env, packing_, learner_.values(), &loss::RowValues::logprob));
-    result.Set("entropy", unpack(env, packing_, learner_.values(), &loss::RowValues::entropy));
-    result.Set("meanLogprobs", unpack(env, packing_, learner_.values(), &loss::RowValues::mean_logprob));
+    Napi::Object result = loss_ ? program_.report(env, *loss_) : Napi::Object::New(env);
+    result.Set("logprobs", unpack(env, program_.packing(), learner_.values(), &loss::RowValues::logprob));
+    result.Set("entropy", unpack(env, program_.packing(), learner_.values(), &loss::RowValues::entropy));
+    result.Set("meanLogprobs",
+               unpack(env, program_.packing(), learner_.values(), &loss::RowValues::mean_logprob));
     const auto [forward, recomputed, backward] = learner_.counts();
     result.Set("forwardTokens", static_cast<double>(forward));
     result.Set("recomputedTokens", static_cast<double>(recomputed));
@@ -187,9 +190,8 @@ class LearnerPass {
   std::shared_ptr<const Adapter> adapter_;
   std::unique_ptr<Backend> backend_;
   std::vector<std::span<const int>> sequences_;
-  loss::Packing packing_;
+  LossProgram program_;
   PassInputs inputs_;
-  loss::Objective objective_{};
   Learner learner_;
   StoreHandle store_;
   std::vector<loss::RowValues> sampled_;

@@ -1,6 +1,6 @@
 # libcoppice, the C library.
 add_library(coppice_capi OBJECT
-  arguments.cpp batch.cpp context.cpp fields.cpp losses.cpp objective.cpp presets.cpp sampling.cpp signal_binder.cpp)
+  arguments.cpp batch.cpp context.cpp losses.cpp objective.cpp sampling.cpp)
 target_compile_options(coppice_capi PRIVATE -O1)  # shortens the build; the kernels are elsewhere
 
 add_library(coppice_c SHARED)

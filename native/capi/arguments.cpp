@@ -42,29 +42,6 @@ coppice_status record_error() noexcept {
   }
 }
 
-void refuse(std::string_view name, std::string_view expected, std::string_view received) {
-  std::string message(name);
-  message.append(": expected ").append(expected).append(", got ").append(received.substr(0, 80));
-  throw Error("INVALID_ARGUMENT", message);
-}
-
-std::string show(double number) {
-  char text[32];
-  std::snprintf(text, sizeof text, "%.10g", number);
-  return text;
-}
-
-std::string element(std::string_view name, size_t index) {
-  return std::string(name).append("[").append(std::to_string(index)).append("]");
-}
-
-void require_within(std::string_view name, double value, double min, double max) {
-  if (value >= min && value <= max) return;
-  if (min <= -FLT_MAX) refuse(name, "a finite number", show(value));
-  if (max >= FLT_MAX) refuse(name, "a finite number of at least " + show(min), show(value));
-  refuse(name, "a number from " + show(min) + " to " + show(max), show(value));
-}
-
 int count_of(std::string_view name, int64_t value) {
   // Kernels round counts up to whole tiles.
   require_within(name, static_cast<double>(value), 0, INT_MAX / 2);

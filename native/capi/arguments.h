@@ -1,12 +1,12 @@
 // What every entry point does: check what C gave it, and turn an exception into a status.
 #pragma once
 
-#include <cfloat>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "capi/coppice.h"
+#include "core/check.h"
 #include "core/error.h"
 #include "core/views.h"
 
@@ -25,12 +25,6 @@ coppice_status guarded(const Body& body) noexcept {
   }
 }
 
-[[noreturn]] void refuse(std::string_view name, std::string_view expected, std::string_view received);
-std::string show(double number);
-std::string element(std::string_view name, size_t index);
-
-// Refuses NaN too.
-void require_within(std::string_view name, double value, double min, double max = FLT_MAX);
 int count_of(std::string_view name, int64_t value);  // from 0, and small enough for an int
 // It may be null if `count` is 0.
 void require_memory(std::string_view name, const void* data, size_t count, size_t alignment);

@@ -1,7 +1,8 @@
 #include <algorithm>
 
+#include "capi/batch.h"
 #include "capi/context.h"
-#include "capi/objective.h"
+#include "kernels/loss/bind.h"
 
 namespace coppice::capi {
 namespace {
@@ -21,9 +22,9 @@ class LossCall {
  public:
   LossCall(const coppice_objective* objective, const coppice_batch* batch, bool from_logits,
            coppice_loss* out)
-      : fields_(required("objective", objective).lines),
-        batch_(batch, fields_["arrays"]),
-        bound_(fields_, &batch_, from_logits),
+      : given_(required("batch", batch)),
+        batch_(batch_from(given_)),
+        bound_(required("objective", objective).compiled, batch_, from_logits),
         out_(required("loss", out)) {
     for (float* array : {out_.grad_logprobs, out_.grad_entropy, out_.logprobs, out_.entropy}) {
       optional_span_of("an array of loss", array, 1);
@@ -31,7 +32,6 @@ class LossCall {
   }
 
   void from_logprobs(coppice_context* context) {
-    batch_.refuse_unknown();
     loss::Loss loss(bound_.objective(), batch_.packing());
     Turn(context)->policy_loss(loss);
     finish(loss);
@@ -55,12 +55,11 @@ class LossCall {
     problem.temperature = options.temperature;
     problem.gradient_scale = options.grad_scale;
     problem.chunk_bytes = options.chunk_bytes;
-    bound_.describe(problem);
+    bound_.describe(problem, [&](const std::string& name) { return find_teacher(given_, name); });
     return problem;
   }
 
   void from_logits(coppice_context* context, const LogitsProblem& problem) {
-    batch_.refuse_unknown();
     loss::Loss loss(bound_.objective(), batch_.packing());
     const std::vector<loss::RowValues> values = Turn(context)->logits_loss(problem, loss);
     unpack(loss.packing(), std::span(values), &loss::RowValues::logprob, out_.logprobs);
@@ -70,14 +69,16 @@ class LossCall {
 
  private:
   void finish(const loss::Loss& loss) {
-    bound_.report(loss, out_);
+    out_.value = loss.value();
+    out_.metric_count = 0;
+    for (const auto& [name, value] : bound_.metrics(loss)) out_.metrics[out_.metric_count++] = {name, value};
     unpack(loss.packing(), loss.slopes(), &loss::Slopes::logprob, out_.grad_logprobs);
     unpack(loss.packing(), loss.slopes(), &loss::Slopes::entropy, out_.grad_entropy);
   }
 
-  Fields fields_;
-  Batch batch_;
-  BoundObjective bound_;
+  const coppice_batch& given_;
+  loss::Batch batch_;
+  loss::BoundObjective bound_;
   coppice_loss& out_;
 };
 

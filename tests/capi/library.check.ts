@@ -5,13 +5,13 @@ import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, test } from 'vitest';
 import { type Objective, objectives, policyLoss, sample } from '../../lib/index.js';
-import { portableText } from '../../lib/kernels/loss/portable.js';
+import { objectiveText } from '../../lib/kernels/loss/batch.js';
 import { ROOT } from '../cli/coppice.js';
 import { temporaryFolder } from '../model/support.js';
 import { type Batch, makeBatch } from '../objectives/batch.js';
 import { batchFor, presetOf } from '../objectives/compare.js';
 import { requirePython, runPython } from '../reference/python.js';
-import { combinations, FAMILY, GROUPS, presetWith, type Settings } from './preset-table.js';
+import { combinations, FAMILY, GROUPS, presetWith, type Settings } from './built-in-presets.js';
 
 /** The one that `.ci/run cuda` leaves behind spares pip a build. */
 const BUILT = join(ROOT, 'build-cuda/libcoppice.so');
@@ -41,7 +41,7 @@ function cases(): Case[] {
         batch.weights = batch.rewards?.map((reward) => 1.5 + reward);
         batch.pairs = Int32Array.of(4, 9, 4, 2, 11, 4);
       }
-      return { source: { text: portableText(presetOf(name)) }, objective: () => presetOf(name), batch };
+      return { source: { text: objectiveText(presetOf(name)) }, objective: () => presetOf(name), batch };
     }),
   );
   const batch = makeBatch('sequence');

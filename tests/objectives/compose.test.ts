@@ -113,6 +113,17 @@ test.each<[Signal, (t: Token) => number]>([
   );
 });
 
+test('a cycle, and what is not plain data, are refused', () => {
+  const cycle: unknown[] = ['exp'];
+  cycle.push(cycle);
+  const run = (weight: unknown) => () =>
+    policyLoss(batch, { terms: [{ shape: 'log', weight: weight as Signal }] });
+  expectError(run(cycle), 'nested at most 200 deep');
+  expectError(run(Math.abs), 'plain data');
+  expectError(run(['mul', 2, Number.NaN]), 'term.weight: expected a finite number');
+  expectError(run(null), 'term.weight: expected a signal');
+});
+
 test('signals can be reported', () => {
   const { metrics } = policyLoss(batch, { ...objectives.ppo(), metrics: { up: ['gt', 'advantages', 0] } });
   expect(metrics.up).toBeCloseTo(positive.length / tokens.length, 12);

@@ -1,9 +1,7 @@
 // The losses, forward and backward: from a number for each token, from logits, or from hidden states.
-import { CheckedBatch, type LossBatch } from '../../kernels/loss/batch.js';
-import { compile } from '../../kernels/loss/compile.js';
+import { lossProgram } from '../../kernels/loss/batch.js';
 import { headLoss } from '../../kernels/loss/logits-loss.js';
-import { policyLoss } from '../../kernels/loss/policy-loss.js';
-import { valueLoss } from '../../kernels/loss/value-loss.js';
+import { policyLoss, valueLoss } from '../../kernels/loss/policy-loss.js';
 import { grpo } from '../../objectives/standard.js';
 import { type Case, type CaseSettings, floatDtypes } from '../case.js';
 import {
@@ -50,9 +48,6 @@ const OBJECTIVE = grpo({ clipLow: CLIP, clipHigh: CLIP, entropyCoefficient: ENTR
 /** The same, for a user's kernel. */
 const GRPO_SETTINGS = { clip: CLIP, entropyCoefficient: ENTROPY_COEFFICIENT };
 
-const compileProgram = (batch: LossBatch, source: 'batch' | 'logits') =>
-  compile(OBJECTIVE, new CheckedBatch(batch), source).native;
-
 export function policyProblem(tokens: number) {
   const logprobs = noise(tokens, 1, 1).map((value) => value - 2);
   const entropy = noise(tokens, 1, 2).map((value) => value + 2);
@@ -71,7 +66,7 @@ export function policyProblem(tokens: number) {
     probe: () => ({
       kind: 'loss',
       bytes: 0, // its inputs are on the host
-      arguments: { program: compileProgram({ ...batch, logprobs, entropy }, 'batch') },
+      arguments: { program: lossProgram(OBJECTIVE, { ...batch, logprobs, entropy }) },
     }),
   } satisfies Problem<typeof input>;
 }
@@ -148,7 +143,7 @@ function logitsProblem(rows: number, vocab: number, dtype: Dtype) {
     probe: () => ({
       kind: 'loss',
       bytes: input.logits.data.byteLength,
-      arguments: { ...input, program: compileProgram(batch, 'logits') },
+      arguments: { ...input, program: lossProgram(OBJECTIVE, batch) },
     }),
   } satisfies Problem<typeof input>;
 }

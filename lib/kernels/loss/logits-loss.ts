@@ -1,16 +1,15 @@
+// Losses that start from logits or hidden states, and carry the gradient back to them.
 import { nativeFunction } from '../../core/addon.js';
-import * as check from '../../core/check.js';
+import { isList } from '../../core/check.js';
 import { invalid } from '../../core/errors.js';
 import type { TokenIds } from '../../core/policy.js';
 import * as s from '../../core/schema.js';
 import { isArrayOf, type Matrix, matrix, outputArray, overlap } from '../arrays.js';
 import { chooseCpu } from '../cpu.js';
 import { samplingFields } from '../sampling-options.js';
-import { CheckedBatch, type Head, type LossBatch } from './batch.js';
-import { compile, lowerTeacher } from './compile.js';
+import { type Head, type LossBatch, type LossProgram, lossProgram } from './batch.js';
 import type { Objective } from './objective.js';
-import type { LossOptions } from './policy-loss.js';
-import { type Loss, lossOf, type NativeLoss } from './result.js';
+import type { Loss, LossOptions } from './policy-loss.js';
 
 interface FusedOptions extends LossOptions {
   /** The one that the tokens were sampled at. It applies to a teacher too. Default 1. */
@@ -51,7 +50,19 @@ interface Gradient {
 
 const DEFAULT_CHUNK_BYTES = 48 * 2 ** 20;
 
-const nativeLogitsLoss = nativeFunction<object, NativeLoss & Omit<FusedLoss, 'metrics'>>('logitsLoss');
+const nativeLogitsLoss = nativeFunction<object, FusedLoss>('logitsLoss');
+
+const fusedFields = {
+  temperature: samplingFields.temperature,
+  gradScale: s.nullish(s.number(), 1),
+  ...s.unchecked('threads'),
+};
+const logitsOptions = s.options({ ...fusedFields, inPlace: s.optional(s.boolean, false) });
+const headOptions = s.options({
+  ...fusedFields,
+  ...s.unchecked('gradWeight'),
+  chunkBytes: s.nullish(s.count, DEFAULT_CHUNK_BYTES),
+});
 
 function headSource(prefix: string, { hidden, weight }: Head): Required<LogitsSource> {
   const source = { rows: matrix(`${prefix}hidden`, hidden), head: matrix(`${prefix}weight`, weight) };
@@ -60,62 +71,57 @@ function headSource(prefix: string, { hidden, weight }: Head): Required<LogitsSo
   throw invalid(`${prefix}weight`, `the shape [vocabulary, ${source.rows.cols}]`, [rows, cols]);
 }
 
-const shapeOf = ({ rows, head }: LogitsSource): number[] => [rows.rows, head ? head.rows : rows.cols];
-
-function sourceIn(batch: CheckedBatch, name: string, policy: LogitsSource): LogitsSource {
-  const given = batch.field(name) as Matrix | Head;
-  const source = Object.hasOwn(Object(given), 'hidden')
-    ? headSource(`${name}.`, given as Head)
-    : { rows: matrix(name, given as Matrix) };
-  if (`${shapeOf(source)}` === `${shapeOf(policy)}`) return source;
-  throw invalid(name, `the policy's shape, [${shapeOf(policy).join(', ')}]`, shapeOf(source));
-}
-
-function teacherArguments(objective: Objective, batch: CheckedBatch, policy: LogitsSource): object {
-  const { teacher, contrast, ...divergence } = lowerTeacher(objective.teacher);
-  const source = (name: string | undefined) => (name === undefined ? name : sourceIn(batch, name, policy));
-  return { ...divergence, teacher: source(teacher), contrast: source(contrast) };
+/** By name, the other models' logits that the objective names and the batch has. */
+function checkTeachers({ objective, inputs }: LossProgram): Record<string, LogitsSource> {
+  const names = [objective?.teacher?.logits, objective?.teacher?.contrast?.logits];
+  const given = Object.entries(inputs).filter(([name, value]) => value !== undefined && names.includes(name));
+  return Object.fromEntries(
+    given.map(([name, value]) => [
+      name,
+      Object.hasOwn(Object(value), 'hidden')
+        ? headSource(`${name}.`, value as Head)
+        : { rows: matrix(name, value as Matrix) },
+    ]),
+  );
 }
 
 /** Native code checks the ids that are not masked against the vocabulary. */
-function copyTokens(tokens: TokenIds, { rows, mask }: CheckedBatch): Int32Array {
-  if (!check.isList(tokens) || tokens.length !== rows)
+function copyTokens(tokens: TokenIds, rows: number, mask: Uint8Array | undefined): Int32Array {
+  if (!isList(tokens) || tokens.length !== rows) {
     throw invalid('tokens', `an id for each of ${rows} rows`, tokens);
+  }
   if (isArrayOf(tokens, Int32Array)) return new Int32Array(tokens);
-  return Int32Array.from(tokens, (id, i) =>
-    mask?.[i] === 0 ? 0 : check.integer(`tokens[${i}]`, id, -check.INT32_MAX, check.INT32_MAX),
-  );
+  return Int32Array.from(tokens, (id, i) => {
+    if (mask?.[i] === 0) return 0;
+    if (Number.isInteger(id) && Math.abs(id) <= s.INT32_MAX) return id;
+    throw invalid(`tokens[${i}]`, 'a token id', id);
+  });
 }
 
 function fusedLoss(
   policy: LogitsSource,
   tokens: TokenIds,
-  batch: LossBatch,
-  objective: Objective,
-  options: FusedOptions & { chunkBytes?: number },
-  gradients: { rowGradient: Gradient; headGradient?: Gradient },
+  program: LossProgram,
+  settings: s.OutputOf<typeof fusedFields> & {
+    chunkBytes: number;
+    rowGradient: Gradient;
+    headGradient?: Gradient;
+  },
 ): FusedLoss {
-  const checked = new CheckedBatch(batch);
-  if (checked.rows !== policy.rows.rows) {
+  const { offsets, mask } = program.inputs;
+  const rows = offsets[offsets.length - 1];
+  if (rows !== policy.rows.rows) {
     const name = policy.head ? 'hidden' : 'logits';
-    throw invalid(`${name}.rows`, `one for each of the ${checked.rows} tokens in offsets`, policy.rows.rows);
+    throw invalid(`${name}.rows`, `one for each of the ${rows} tokens in offsets`, policy.rows.rows);
   }
-  const compiled = compile(objective, checked, 'logits');
-  const teacher = teacherArguments(objective, checked, policy);
-  checked.refuseUnknown();
-  const result = nativeLogitsLoss({
-    ...chooseCpu(options.threads),
-    ...teacher,
-    ...gradients,
+  return nativeLogitsLoss({
+    ...settings,
+    ...chooseCpu(settings.threads),
     policy,
-    program: compiled.native,
-    tokens: copyTokens(tokens, checked),
-    temperature: s.parse('temperature', samplingFields.temperature, options.temperature),
-    gradScale: check.finite('gradScale', options.gradScale ?? 1),
-    chunkBytes: check.integer('chunkBytes', options.chunkBytes ?? DEFAULT_CHUNK_BYTES, 1),
-    wantsMean: compiled.program.reads('meanLogprobs'),
+    program,
+    teachers: checkTeachers(program),
+    tokens: copyTokens(tokens, rows, mask),
   });
-  return { ...lossOf(result, compiled), logprobs: result.logprobs, entropy: result.entropy };
 }
 
 /**
@@ -129,17 +135,15 @@ export function logitsLoss<Data extends Matrix['data']>(
   objective: Objective,
   options: LogitsLossOptions = {},
 ): FusedLoss & { gradLogits: Data } {
-  const { inPlace = false } = check.options('options', options, [
-    'temperature',
-    'inPlace',
-    'gradScale',
-    'threads',
-  ]);
+  const settings = s.parse('options', logitsOptions, options);
   const rows = matrix('logits', logits);
-  const fresh = !check.boolean('inPlace', inPlace);
   const type = rows.dtype === 'f32' ? Float32Array : Uint16Array;
-  const data = fresh ? new type(rows.data.length) : rows.data;
-  const loss = fusedLoss({ rows }, tokens, batch, objective, options, { rowGradient: { data, fresh } });
+  const data = settings.inPlace ? rows.data : new type(rows.data.length);
+  const loss = fusedLoss({ rows }, tokens, lossProgram(objective, batch), {
+    ...settings,
+    chunkBytes: DEFAULT_CHUNK_BYTES, // for a teacher that is hidden states
+    rowGradient: { data, fresh: !settings.inPlace },
+  });
   return { ...loss, gradLogits: data as Data };
 }
 
@@ -155,13 +159,7 @@ export function headLoss(
   objective: Objective,
   options: HeadLossOptions = {},
 ): FusedLoss & { gradHidden: Float32Array; gradWeight: Float32Array | null } {
-  const { gradWeight: given } = check.options('options', options, [
-    'temperature',
-    'gradWeight',
-    'gradScale',
-    'chunkBytes',
-    'threads',
-  ]);
+  const { gradWeight: given, ...settings } = s.parse('options', headOptions, options);
   const policy = headSource('', { hidden, weight });
   const gradHidden = new Float32Array(policy.rows.data.length);
   const gradWeight =
@@ -170,7 +168,8 @@ export function headLoss(
     if (gradWeight && overlap(gradWeight, data))
       throw invalid('gradWeight', 'memory apart from hidden and weight', given);
   }
-  const loss = fusedLoss(policy, tokens, batch, objective, options, {
+  const loss = fusedLoss(policy, tokens, lossProgram(objective, batch), {
+    ...settings,
     rowGradient: { data: gradHidden, fresh: true },
     headGradient: gradWeight ? { data: gradWeight, fresh: !given } : undefined,
   });

@@ -1,22 +1,30 @@
 // An objective is plain data: a sum of terms. It survives JSON and structured cloning.
-// The lists are in the order of the enums in native/kernels/loss/objective.h.
-import type { Signal } from './signal.js';
+// native/kernels/loss/compile.cpp checks and compiles it.
 
-export const SHAPES = [
-  'none',
-  'ratio',
-  'weighted-log',
-  'log',
-  'log-ratio',
-  'gate',
-  'saturate',
-  'gamma',
-  'nft',
-] as const;
-export const ACTIONS = ['pass', 'zero', 'mask', 'hold'] as const;
+/**
+ * A quantity that carries no gradient: a number, the name of an array in the batch, or an operation on
+ * signals. It has one value for the batch, for each sequence or for each token, whichever is finest among its
+ * operands. Comparisons give 0 or 1. Masked tokens, and sequences without tokens, count for nothing.
+ */
+export type Signal = number | string | readonly [Operation, ...Signal[]];
+
+/** `given` is its first operand if the batch has an array of that name, and otherwise its second. */
+export type Operation =
+  | ('add' | 'sub' | 'mul' | 'div' | 'pow' | 'min' | 'max')
+  | ('exp' | 'log' | 'sqrt' | 'abs' | 'floor' | 'clamp')
+  | ('gt' | 'ge' | 'lt' | 'le' | 'not' | 'where')
+  | ('sequenceSum' | 'sequenceMean' | 'sequenceMax' | 'next' | 'perToken')
+  | ('groupSum' | 'groupMean' | 'groupMax')
+  | ('sum' | 'mean' | 'largest' | 'quantile' | 'std')
+  | ('random' | 'given');
+
+export function product(...factors: (Signal | undefined)[]): Signal {
+  const present = factors.filter((factor): factor is Signal => factor !== undefined && factor !== 1);
+  return present.length === 0 ? 1 : present.reduce((a, b) => ['mul', a, b]);
+}
+
 export const LEVELS = ['token', 'sequence-mean', 'sequence-sum', 'clip-then-mean'] as const;
 export const ESTIMATORS = ['k1', 'abs', 'k2', 'k3', 'fkl', 'ufkl', 'rkl', 'urkl'] as const;
-export const LINKS = ['logistic', 'hinge', 'square', 'sigmoid', 'linear'] as const;
 export const AGGREGATES = [
   'token-mean',
   'sequence-mean',
@@ -26,23 +34,10 @@ export const AGGREGATES = [
   'sum',
 ] as const;
 
-export type Action = (typeof ACTIONS)[number];
+export type Action = 'pass' | 'zero' | 'mask' | 'hold';
 export type Aggregate = (typeof AGGREGATES)[number];
 export type Estimator = (typeof ESTIMATORS)[number];
 export type RatioLevel = (typeof LEVELS)[number];
-
-/** For a positive advantage below and above the bounds, then for a negative one. */
-type Corners = readonly [Action, Action, Action, Action];
-
-export const TRUST_RULES = {
-  none: ['pass', 'pass', 'pass', 'pass'],
-  ppo: ['pass', 'zero', 'zero', 'pass'],
-  'two-side': ['zero', 'zero', 'zero', 'zero'],
-  gppo: ['pass', 'hold', 'hold', 'pass'],
-  aepo: ['pass', 'hold', 'zero', 'pass'],
-  truncate: ['hold', 'hold', 'hold', 'hold'],
-  topr: ['hold', 'hold', 'pass', 'hold'],
-} as const satisfies Record<string, Corners>;
 
 export type Shape =
   | 'ratio'
@@ -63,8 +58,11 @@ export interface Ratio {
   clamp?: readonly [number, number];
 }
 
+type TrustRule = 'none' | 'ppo' | 'two-side' | 'gppo' | 'aepo' | 'truncate' | 'topr';
+
 export interface TrustRegion {
-  rule: keyof typeof TRUST_RULES | Corners;
+  /** A name, or the actions for a positive advantage below and above the bounds, then for a negative one. */
+  rule: TrustRule | readonly [Action, Action, Action, Action];
   low: Signal;
   high: Signal;
   /** A negative advantage loses its slope above this ratio, whatever the rule says there. */
@@ -121,7 +119,7 @@ export interface TokenTerm {
  */
 export interface SequenceTerm {
   over: 'pairs' | 'sequences' | 'groups';
-  link: (typeof LINKS)[number];
+  link: 'logistic' | 'hinge' | 'square' | 'sigmoid' | 'linear';
   anchor: Signal;
   /** Divide S by the number of tokens. */
   average?: boolean;

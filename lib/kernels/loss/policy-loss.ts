@@ -1,33 +1,77 @@
+// Losses from arrays with a number for each token.
 import { nativeFunction } from '../../core/addon.js';
-import * as check from '../../core/check.js';
+import * as s from '../../core/schema.js';
 import { type CpuChoice, chooseCpu } from '../cpu.js';
-import { CheckedBatch, type LossBatch, type Totals } from './batch.js';
-import { compile, lowerTeacher } from './compile.js';
-import type { Objective } from './objective.js';
-import { type Loss, lossOf, type NativeLoss } from './result.js';
+import { type LossBatch, type LossProgram, lossProgram, type Totals } from './batch.js';
+import { type Aggregate, type Objective, product, type Signal } from './objective.js';
+
+/** Means over the tokens or pairs of this call. One that does not apply to the objective is absent. */
+export interface LossMetrics {
+  /** The share of tokens on which the trust region acted, and that share below and above it. */
+  clipFraction?: number;
+  clipLowFraction?: number;
+  clipHighFraction?: number;
+  ratio?: number;
+  /** r - 1 - ln r: an estimate of the KL from the old policy. */
+  approxKl?: number;
+  /** (sum w)^2 / sum w^2 with w = ratio * |weight|, in tokens. */
+  effectiveSampleSize?: number;
+  /** To the reference or the teacher, by the objective's estimator. */
+  kl?: number;
+  entropy?: number;
+  /** Of pairs: the implicit rewards, and how often the chosen one is higher. */
+  chosenReward?: number;
+  rejectedReward?: number;
+  accuracy?: number;
+  [name: string]: number | undefined;
+}
+
+export interface Loss {
+  loss: number;
+  /** Of the loss, for each token. 0 where masked. */
+  gradLogprobs: Float32Array;
+  gradEntropy: Float32Array;
+  metrics: LossMetrics;
+}
 
 export interface LossOptions {
   /** Results do not depend on it. */
   threads?: number;
 }
 
-const nativeLoss = nativeFunction<CpuChoice & { program: object }, NativeLoss>('policyLoss');
-
-export function evaluate(
-  batch: LossBatch,
-  objective: Objective,
-  threads: number | undefined,
-  variable: string,
-): Loss {
-  const checked = new CheckedBatch(batch);
-  const compiled = compile(objective, checked, 'batch', variable);
-  checked.refuseUnknown();
-  return lossOf(nativeLoss({ ...chooseCpu(threads), program: compiled.native }), compiled);
+export interface ValueBatch extends Pick<LossBatch, 'offsets' | 'mask' | 'weights' | 'totals'> {
+  values: Float32Array | Float64Array;
+  returns: Float32Array | Float64Array;
+  /** Needed with `clip`. */
+  oldValues?: Float32Array | Float64Array;
 }
+
+export interface ValueLossOptions extends LossOptions {
+  /** How far a value may move from its old one and still get a gradient. Default: no limit. */
+  clip?: number | null;
+  aggregate?: Aggregate;
+  maxLength?: number;
+}
+
+export interface ValueLoss {
+  loss: number;
+  gradValues: Float32Array;
+  metrics: { clipFraction: number };
+}
+
+const nativeLoss = nativeFunction<CpuChoice & { program: LossProgram }, Loss>('policyLoss');
+const nativeTotals = nativeFunction<LossProgram, Totals>('lossTotals');
+
+const optionsSchema = s.options(s.unchecked('threads'));
+const valueOptionsSchema = s.options({
+  clip: s.nullish(s.nonNegative, null),
+  ...s.unchecked('aggregate', 'maxLength', 'threads'),
+});
 
 /** The loss, and its gradient with respect to `logprobs` and `entropy`. Log-densities are valid logprobs. */
 export function policyLoss(batch: LossBatch, objective: Objective, options: LossOptions = {}): Loss {
-  return evaluate(batch, objective, check.options('options', options, ['threads']).threads, 'logprobs');
+  s.parse('options', optionsSchema, options);
+  return nativeLoss({ ...chooseCpu(options.threads), program: lossProgram(objective, batch) });
 }
 
 /** For objectives on pairs and groups, such as DPO. They are terms of the same kernel. */
@@ -35,24 +79,27 @@ export const preferenceLoss: typeof policyLoss = policyLoss;
 
 /** What each micro-batch of `batch` needs as its `totals`. It reads only the arrays that those depend on. */
 export function lossTotals(batch: LossBatch, objective: Objective): Totals {
-  const whole = new CheckedBatch({ ...batch, totals: undefined });
-  const wanted = compile(objective, whole, 'nowhere').program.statistics;
-  const { teacher, contrast } = lowerTeacher(objective.teacher);
-  for (const name of [teacher, contrast]) whole.accept(name);
-  whole.refuseUnknown();
-  const metrics = Object.fromEntries(wanted.map(({ key, signal }) => [key, signal]));
-  const { program, native, metricNames } = compile({ terms: [], metrics }, whole, 'batch', 0);
-  const result = nativeLoss({ ...chooseCpu(), program: native });
+  return nativeTotals(lossProgram(objective, { ...batch, totals: undefined }));
+}
 
-  const statistics: Totals['statistics'] = {};
-  for (const { key } of wanted) statistics[key] = result.metrics[metricNames.indexOf(key)];
-  for (const [index, { key, byGroup }] of program.statistics.entries()) {
-    if (!byGroup) continue;
-    const byLabel: Record<number, number> = {};
-    // A sequence without tokens holds 0, and must not hide what the rest of its group holds.
-    for (const [sequence, label] of whole.groups().entries())
-      byLabel[label] ||= result.statistics[index][sequence];
-    statistics[key] = byLabel;
-  }
-  return { ...whole.totals, statistics };
+const halfSquaredError = (values: Signal): Signal => ['mul', 0.5, ['pow', ['sub', values, 'returns'], 2]];
+
+/** max((V - G)^2, (clip(V) - G)^2) / 2, averaged over tokens by default. */
+export function valueLoss(batch: ValueBatch, options: ValueLossOptions = {}): ValueLoss {
+  const { clip } = s.parse('options', valueOptionsSchema, options);
+  const { aggregate, maxLength, threads } = options;
+  const clippedError =
+    clip === null
+      ? 0
+      : halfSquaredError(['clamp', 'values', ['sub', 'oldValues', clip], ['add', 'oldValues', clip]]);
+  // Where the clipped error is the larger, the value is outside its range, and the loss is a constant.
+  const isClipped: Signal = clip === null ? 0 : ['gt', clippedError, halfSquaredError('values')];
+  const regularizers = [{ estimator: 'k2', anchor: 'returns', coefficient: ['not', isClipped] }] as const;
+  const objective = {
+    terms: [{ aggregate, maxLength, regularizers, offset: product(isClipped, clippedError) }],
+    metrics: { clipFraction: isClipped },
+  };
+  const program = { ...lossProgram(objective, batch as ValueBatch & LossBatch), variable: 'values' };
+  const { loss, gradLogprobs, metrics } = nativeLoss({ ...chooseCpu(threads), program });
+  return { loss, gradValues: gradLogprobs, metrics: { clipFraction: metrics.clipFraction ?? 0 } };
 }

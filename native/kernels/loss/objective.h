@@ -1,5 +1,4 @@
-// An objective as plain data. lib/kernels/loss compiles it for one batch; docs/objectives.md has the
-// formulas.
+// An objective on one batch, as plain data. bind.h makes it; docs/objectives.md has the formulas.
 #pragma once
 
 #include <cstdint>
@@ -18,11 +17,13 @@ using Signal = int;
 
 enum class Level : uint8_t { kBatch, kSequence, kToken };
 
-// In the order of PRIMITIVES in lib/kernels/loss/signal.ts.
 enum class Op : uint8_t {
   kConstant,  // value
   kInput,     // inputs[value]
   kLive,      // field `value` of the RowValues that the logits give
+  // In expressions alone: binding replaces them.
+  kCount,  // of the whole step
+  kGiven,  // (input, fallback)
   // Element by element.
   kAdd,
   kSub,

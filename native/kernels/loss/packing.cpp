@@ -17,7 +17,6 @@ Packing::Packing(std::span<const int> offsets, std::span<const uint8_t> mask,
   }
   rows.reserve(row_count);
   sequences.reserve(row_count);
-  std::unordered_map<int, int> first_with_label;
   for (int sequence = 0; sequence + 1 < std::ssize(offsets); ++sequence) {
     for (int row = offsets[sequence]; row < offsets[sequence + 1]; ++row) {
       if (!mask.empty() && mask[row] == 0) continue;
@@ -25,8 +24,15 @@ Packing::Packing(std::span<const int> offsets, std::span<const uint8_t> mask,
       sequences.push_back(sequence);
     }
     starts.push_back(token_count());
-    const int label = group_labels.empty() ? 0 : group_labels[sequence];
-    groups.push_back(first_with_label.try_emplace(label, sequence).first->second);
+  }
+  groups.resize(sequence_count());
+  set_groups(group_labels);
+}
+
+void Packing::set_groups(std::span<const int> labels) {
+  std::unordered_map<int, int> first_with_label;
+  for (int sequence = 0; sequence < std::ssize(labels); ++sequence) {
+    groups[sequence] = first_with_label.try_emplace(labels[sequence], sequence).first->second;
   }
 }
 

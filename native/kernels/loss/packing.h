@@ -11,6 +11,8 @@ struct Packing {
   // `mask` and `group_labels` may be empty.
   Packing(std::span<const int> offsets, std::span<const uint8_t> mask, std::span<const int> group_labels);
 
+  void set_groups(std::span<const int> labels);  // one for each sequence
+
   int token_count() const { return static_cast<int>(rows.size()); }
   int sequence_count() const { return static_cast<int>(starts.size()) - 1; }
   int length(int sequence) const { return starts[sequence + 1] - starts[sequence]; }

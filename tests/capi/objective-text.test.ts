@@ -1,19 +1,21 @@
 // What needs no C library. tests/capi/library.check.ts runs compiled objectives.
+import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { objectives } from '../../lib/index.js';
-import { portableText } from '../../lib/kernels/loss/portable.js';
+import { objectiveText } from '../../lib/kernels/loss/batch.js';
 import { start } from '../cli/coppice.js';
-import { presetTable } from './preset-table.js';
 
 const objectiveCommand = (name: string, options: string) =>
   start('objective', { options }, { wrapper: ['sh', '-c', `exec "$@" ${name}`, 'sh'] }).exit;
 
-test("the C library's presets are those of lib/objectives", async () => {
-  await expect(presetTable()).toMatchFileSnapshot('../../native/capi/preset_table.inc');
+test('the text is that of version 1', () => {
+  const objective = objectives.grpo({ clipHigh: 0.28, entropyCoefficient: 0.01, kl: { coefficient: 0.04 } });
+  const stored = readFileSync(new URL('../fixtures/objective-v1.txt', import.meta.url), 'utf8');
+  expect(objectiveText(objective)).toBe(stored);
 });
 
 test('a name that the format cannot hold is refused', () => {
-  expect(() => portableText(objectives.grpo({ clipLow: 'my width' }))).toThrow(
+  expect(() => objectiveText(objectives.grpo({ clipLow: 'my width' }))).toThrow(
     /expected letters.*'my width'/,
   );
 });
@@ -27,7 +29,7 @@ test('coppice objective prints a preset, and names what is wrong', async () => {
   expect(printed).toEqual({
     code: 0,
     stderr: '',
-    stdout: portableText(objectives.drGrpo({ maxLength: 37 })),
+    stdout: objectiveText(objectives.drGrpo({ maxLength: 37 })),
   });
   expect(badName).toMatchObject({
     code: 2,
