@@ -8,11 +8,12 @@ import { column, measurementTable } from '../lib/bench/harness.js';
 import { integers, normals } from '../lib/bench/inputs.js';
 import { packagePath } from '../lib/core/package.js';
 import type { Task } from '../lib/data/tasks/task.js';
-import { queueAddress } from '../lib/queue/address.js';
+import { toRow } from '../lib/jobs/episode-row.js';
 import { Connection, pause } from '../lib/queue/connection.js';
-import { ANY, encode, repliesKey, type UnitRunner } from '../lib/queue/protocol.js';
-import { livePostings } from '../lib/queue/registry.js';
-import { workShift } from '../lib/queue/session.js';
+import { queueAddress } from '../lib/queue/options.js';
+import { ANY, encode, type OpenJob, repliesKey } from '../lib/queue/protocol.js';
+import { listJobs } from '../lib/queue/registry.js';
+import { runSession } from '../lib/queue/session.js';
 import { newEpisode } from '../lib/rollout/episode.js';
 import { freePort, startRedisServer } from '../tests/queue/redis-server.js';
 import { count, measure, parseFlags, print, rounds, runJob, temporaryFolder } from './script.js';
@@ -55,30 +56,28 @@ function makeSample({ id, group }: Task, sample: number, length: number) {
     lossMask: new Uint8Array(length).fill(1),
     versions: new Int32Array(length),
     ...{ logprobs: noise(0), samplingLogprobs: noise(1), entropy: noise(2) },
-    ...{ text: prose.slice(start, start + 4 * length), finishReason: 'stop', reward: sample % 2 },
+    ...{ text: prose.slice(start, start + 4 * length), finishReason: 'stop' as const, reward: sample % 2 },
   };
 }
 
 async function serve(length: number): Promise<void> {
-  const runner: UnitRunner<Task[]> = {
-    sources: {},
+  const job: OpenJob = {
     instructionSet: ANY,
     tokenCounts: () => ({ generatedTokens: 0, prefilledTokens: 0, cachedTokens: 0 }),
     async *run(units) {
-      for await (const held of units)
-        yield [
-          held,
-          held.unit.map((task) => Array.from({ length: N }, (_, i) => makeSample(task, i, length))),
-        ];
+      for await (const item of units) {
+        const rows = (task: Task) => Array.from({ length: N }, (_, i) => toRow(makeSample(task, i, length)));
+        yield { item, index: 0, result: (item.unit as Task[]).map(rows) };
+      }
     },
     close: async () => {},
   };
   for (;;) {
-    const announcement = (await livePostings(connection.redis)).at(0)?.announcement;
+    const announcement = (await listJobs(connection.redis)).at(0)?.announcement;
     if (announcement) {
       const key = repliesKey(announcement.id);
-      return workShift({
-        ...{ connection, announcement, runner, draining: never, stopping: never, onBusy() {}, onUnit() {} },
+      return runSession({
+        ...{ connection, announcement, job, draining: never, stopping: never, onBusy() {} },
         send: (reply) => connection.redis.rpush(key, encode({ ...reply, worker: 'bench' })),
       });
     }

@@ -16,6 +16,7 @@ const LAYERS = {
     'report',
     'train',
     'jobs',
+    'queue',
     'rollout',
     'data',
     'vector',
@@ -43,7 +44,7 @@ function importsIn(tree: keyof typeof LAYERS, file: string): string[] {
 }
 
 test.for(['lib', 'native'] as const)('nothing in %s imports from a layer above it', (tree) => {
-  const depthOf = (path: string) => LAYERS[tree].indexOf(path.split('/')[0].replace('queue', 'jobs')) >>> 0;
+  const depthOf = (path: string) => LAYERS[tree].indexOf(path.split('/')[0]) >>> 0;
   const files = readdirSync(join(ROOT, tree), { recursive: true, encoding: 'utf8' }).filter((name) =>
     /\.(ts|h|cpp|cu)$/.test(name),
   );

@@ -16,7 +16,7 @@ test('only rounding is forgiven', () => {
 test('parts that add up to 1 pass in the summary, the report and the export', async () => {
   const rows = group('a', [SUM, 0.5]);
   const tally = new Tally(2);
-  tally.add(rows.map(({ reward }) => ({ reward, tokens: 1, finishReason: 'stop', error: null })));
+  tally.add(rows.map(({ reward }) => ({ reward, completion_ids: [0], finish_reason: 'stop', error: null })));
   const work = { seconds: 0, generatedTokens: 0, prefilledTokens: 0, cachedTokens: 0 };
   expect(tally.summary(work).passAtK[1]).toBe(0.5);
   expect((await summaryOf(rows)).passAtK[1]).toBe(0.5);

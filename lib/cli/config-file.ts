@@ -1,6 +1,6 @@
 // Flags from a JSON or YAML file. A value goes through its flag's own parser, so the two accept the same.
-import { type Command, InvalidArgumentError, type Option } from 'commander';
-import { CoppiceError, describe, invalid, messageOf } from '../core/errors.js';
+import type { Command, Option } from 'commander';
+import { badOptions, describe, invalid, messageOf } from '../core/errors.js';
 import { readWholeText } from '../text/decode.js';
 import { sameName } from '../text/names.js';
 import { isRow } from '../text/record.js';
@@ -16,15 +16,16 @@ export async function applyConfig(command: Command, path: string): Promise<void>
     );
     if (!option) {
       const problem = `is not a flag that a config file can set; see coppice ${command.name()} --help`;
-      throw new CoppiceError('INVALID_ARGUMENT', `${where} ${problem}`);
+      throw badOptions(`${where} ${problem}`);
     }
-    if (seen.has(option))
-      throw new CoppiceError('INVALID_ARGUMENT', `${where} repeats '${seen.get(option)}'`);
+    if (seen.has(option)) throw badOptions(`${where} repeats '${seen.get(option)}'`);
     seen.set(option, key);
     if (value === null) continue;
 
     const name = option.attributeName();
-    const parsed = option.required ? argumentOf(option, value, where) : switchOf(option, key, value, where);
+    const parsed = option.required
+      ? parseArgument(option, value, where)
+      : parseSwitch(option, key, value, where);
     if (command.getOptionValueSource(name) !== 'cli')
       command.setOptionValueWithSource(name, parsed, 'config');
   }
@@ -36,29 +37,31 @@ async function readConfig(path: string): Promise<Record<string, unknown>> {
   try {
     config = parse(await readWholeText(path), { logLevel: 'error' }) ?? {};
   } catch (cause) {
-    throw new CoppiceError('INVALID_ARGUMENT', `--config: cannot read ${path}: ${messageOf(cause)}`, {
-      cause,
-    });
+    throw badOptions(`--config: cannot read ${path}: ${messageOf(cause)}`, { cause });
   }
   if (isRow(config)) return config;
   throw invalid(`--config: ${path}`, 'flags and their values, such as "steps: 50"', config);
 }
 
 /** `no-chat: true` and `chat: false` say the same. */
-function switchOf(option: Option, key: string, value: unknown, where: string): boolean {
+function parseSwitch(option: Option, key: string, value: unknown, where: string): boolean {
   if (typeof value !== 'boolean') throw invalid(where, 'true or false', value);
   return option.negate && sameName(option.name(), key) ? !value : value;
 }
 
-function argumentOf(option: Option, value: unknown, where: string): unknown {
+function parseArgument(option: Option, value: unknown, where: string): unknown {
   let parsed = option.defaultValue;
-  for (const text of textsOf(option, value, where)) {
+  for (const item of listItems(option, value)) {
+    if (typeof item !== 'string' && typeof item !== 'number')
+      throw invalid(where, `a value for ${option.flags}`, item);
     try {
-      parsed = option.parseArg ? option.parseArg(text, parsed) : text;
+      parsed = option.parseArg?.(String(item), parsed);
     } catch (error) {
-      if (!(error instanceof InvalidArgumentError)) throw error;
-      throw new CoppiceError('INVALID_ARGUMENT', `${where}: ${describe(value)} is invalid. ${error.message}`);
+      throw badOptions(`${where}: ${describe(value)} is invalid. ${messageOf(error)}`);
     }
+    // YAML reads 007 as the number 7, which text must not become.
+    if (typeof item === 'number' && typeof [parsed].flat().at(-1) === 'string')
+      throw invalid(where, 'text, in quotes if need be', item);
   }
   if (Array.isArray(value) && !Array.isArray(parsed))
     throw invalid(where, value.length > 0 ? 'one value' : 'a value', value);
@@ -66,14 +69,9 @@ function argumentOf(option: Option, value: unknown, where: string): unknown {
 }
 
 /** As they would stand on the command line. A list repeats the flag. */
-function textsOf(option: Option, value: unknown, where: string): string[] {
-  if (isRow(value) && option.flags.endsWith('<json>')) return [JSON.stringify(value)];
-  if (isRow(value) && /<(pairs|name\[=weight\])>$/.test(option.flags))
+function listItems({ flags }: Option, value: unknown): unknown[] {
+  if (isRow(value) && flags.endsWith('<json>')) return [JSON.stringify(value)];
+  if (isRow(value) && /<(pairs|name\[=weight\])>$/.test(flags))
     return Object.entries(value).map((pair) => pair.join('='));
-  return [value].flat().map((item) => {
-    // YAML reads 007 as the number 7, which text must not become.
-    const isText = !option.parseArg || option.flags.endsWith('<text>');
-    if (typeof item === 'string' || (typeof item === 'number' && !isText)) return String(item);
-    throw invalid(where, isText ? 'text, in quotes if need be' : `a value for ${option.flags}`, item);
-  });
+  return [value].flat();
 }

@@ -4,8 +4,6 @@ import * as v from 'valibot';
 import { messageOf } from '../core/errors.js';
 import * as s from '../core/schema.js';
 
-const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
-
 /** What valibot's schemas show of themselves. */
 type Node = s.Schema & { wrapped?: Node; item?: Node; options?: string[] };
 
@@ -27,12 +25,35 @@ export function addFlagGroups(command: Command, groups: Record<string, s.Fields>
   return command;
 }
 
+/** The flags of a job under their headings, with --json under `jsonUnder`. */
+export function addJobFlags(
+  command: Command,
+  groups: Record<string, s.Fields>,
+  jsonUnder = 'Output',
+): Command {
+  const json = s.option(s.boolean, 'print the summary as JSON');
+  for (const [heading, fields] of Object.entries(groups))
+    addFlags(command, heading, heading === jsonUnder ? { ...fields, json } : fields);
+  return command;
+}
+
+/** The options that the user set, without those of the command line itself. The job checks them, and has the defaults. */
+export function givenOptions(command: Command): never {
+  const { json: _json, config: _config, ...options } = command.opts();
+  const isGiven = ([name]: [string, unknown]) => command.getOptionValueSource(name) !== 'default';
+  return Object.fromEntries(Object.entries(options).filter(isGiven)) as never;
+}
+
 function flagFor(name: string, schema: Node): Option {
   const value = schema.wrapped ?? schema;
-  const { about, argument, shown, fromText }: s.Description = {
+  const { argument, shown, fromText, ...description }: s.Description = {
     ...v.getMetadata(value),
     ...v.getMetadata(schema),
   };
+  const about = description.about?.replace(
+    /`(\w+)(?:: ([^`]+))?`/g,
+    (_, option, text) => `--${kebab(option)}${text ? ` ${text}` : ''}`,
+  );
   const fallback = v.getDefault(schema);
   if (value.type === 'boolean') {
     if (fallback === true) return new Option(`--no-${kebab(name)}`, about);
@@ -60,7 +81,7 @@ function read(schema: Node, text: string, earlier?: unknown, fallback?: unknown)
   const { fromText }: s.Description = v.getMetadata(schema);
   if (fromText) return fromText(text, undefined);
   // Not -0, which a manifest would not give back.
-  return schema.type === 'number' && DECIMAL.test(text) ? Number(text) + 0 : text;
+  return schema.type === 'number' && s.DECIMAL.test(text) ? Number(text) + 0 : text;
 }
 
 function checked(schema: s.Schema, value: unknown): unknown {

@@ -1,10 +1,14 @@
-// What `coppice rollout` shows while it runs, and when it ends.
+// How a job is shown while it runs, and when it ends.
 
-import type { Progress, Result } from '../jobs/rollout.js';
+import type { Observer } from '../jobs/context.js';
+import type { JobStatus } from '../jobs/job.js';
+import type { RunProgress, RunResult } from '../jobs/run-folder.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import { bytes, count, duration, percent, plural } from '../text/format.js';
 import { labelledText } from '../text/table.js';
-import type { Status, StatusLine } from './status-line.js';
+import { withFlagNames } from './flags.js';
+import { catchInterruption } from './interruption.js';
+import { type Status, StatusLine } from './status-line.js';
 
 /** One line for all the files of a model. */
 export function downloadDisplay(line: StatusLine): (progress: DownloadProgress) => void {
@@ -26,57 +30,111 @@ export function downloadDisplay(line: StatusLine): (progress: DownloadProgress) 
   };
 }
 
-export function rolloutStatus(progress: () => Progress): Status {
-  const startedAt = performance.now();
-  return () => {
-    const { summary, storedTasks, totalTasks } = progress();
-    const { tasks, meanReward, tokensPerSecond, errors } = summary;
-    const secondsPerTask = (performance.now() - startedAt) / 1000 / (tasks - storedTasks);
-    const details = [
-      `${count(tasks)}/${count(totalTasks)} tasks`,
+export interface JobDisplay<Progress, Result> {
+  label: string;
+  /** What is counted, such as 'task'. */
+  noun: string;
+  /** `seconds` is the time that `timed` of them have taken. Empty details are left out. */
+  progress(progress: Progress, elapsed: number): Pace & { details: unknown[] };
+  summary(result: Result): { done: number; total: number; rows: Parameters<typeof labelledText>[0] };
+}
+
+interface Pace {
+  done: number;
+  total: number;
+  timed: number;
+  seconds: number;
+}
+
+/** Progress goes to stderr, and the result to stdout. A signal ends the job once it has stored its work. */
+export async function showJob<Progress, Result extends { status: JobStatus; out: string }>(
+  run: (observer: Observer<Progress>) => Promise<Result>,
+  display: JobDisplay<Progress, Result>,
+  asJson: boolean,
+): Promise<void> {
+  const { label, noun } = display;
+  const line = new StatusLine();
+  let interruption: AbortSignal | undefined;
+  const result = await run({
+    onDownload: downloadDisplay(line),
+    onWarning: (message) => line.say(`warning: ${message}`),
+    onNotice: (message) => line.say(message),
+    onStart(progress) {
+      interruption = catchInterruption();
+      const startedAt = performance.now();
+      line.show(() => {
+        const elapsed = (performance.now() - startedAt) / 1000;
+        const { done, total, timed, seconds, details } = display.progress(progress(), elapsed);
+        const left = timed > 0 && done < total && `${duration((seconds / timed) * (total - done))} left`;
+        const detail = [`${count(done)}/${count(total)} ${noun}s`, ...details, left]
+          .filter(Boolean)
+          .join(', ');
+        return { label, share: done / total, detail };
+      });
+      return interruption;
+    },
+    onEnd: () => line.end(),
+    reword: withFlagNames,
+  }).finally(() => line.end());
+
+  process.stdout.write(`${asJson ? JSON.stringify(result) : summaryText(result, display)}\n`);
+  if (interruption?.aborted) process.exitCode = 128 + interruption.reason;
+}
+
+export function summaryText<Result extends { status: JobStatus; out: string }>(
+  result: Result,
+  { noun, summary }: JobDisplay<never, Result>,
+): string {
+  const { done, total, rows } = summary(result);
+  const headline = {
+    finished: `Finished: ${result.out}`,
+    'already-finished': `Already finished: ${result.out}`,
+    interrupted: `Interrupted with ${count(done)} of ${plural(total, noun)} in ${result.out}. The same command resumes.`,
+  };
+  return `${headline[result.status]}\n${labelledText(rows)}`;
+}
+
+export const resumedAfter = ({ status }: { status: JobStatus }, stored: number): string =>
+  status === 'finished' && stored > 0 ? ` (resumed after ${count(stored)})` : '';
+
+/** Of `rollout` and `score`. */
+export const RUN_DISPLAY: Omit<JobDisplay<RunProgress, RunResult>, 'label'> = {
+  noun: 'task',
+  progress: (
+    { summary: { tasks, meanReward, tokensPerSecond, errors }, storedTasks, totalTasks },
+    seconds,
+  ) => ({
+    ...{ done: tasks, total: totalTasks, timed: tasks - storedTasks, seconds },
+    details: [
       tokensPerSecond && `${count(tokensPerSecond)} tokens/s`,
       meanReward !== null && `reward ${meanReward.toFixed(2)}`,
       errors > 0 && plural(errors, 'error'),
-      tasks > storedTasks && tasks < totalTasks && `${duration(secondsPerTask * (totalTasks - tasks))} left`,
+    ],
+  }),
+  summary(result) {
+    const { tasks, meanReward, meanTokens, truncated, tokensPerSecond, promptTokensSaved, errors } = result;
+    const rows: [string, string | false | undefined][] = [
+      ['tasks', count(tasks) + resumedAfter(result, result.storedTasks)],
+      ['dropped tasks', result.droppedTasks > 0 && count(result.droppedTasks)],
+      ['samples', count(result.samples)],
+      ['mean reward', meanReward?.toFixed(3)],
+      ...Object.entries(result.passAtK).map(([k, share]): [string, string] => [`pass@${k}`, percent(share)]),
+      [
+        'rewards differ',
+        meanReward !== null && `in ${count(result.tasksWithSignal)} of ${plural(tasks, 'group')}`,
+      ],
+      [
+        'mean length',
+        meanTokens !== null && `${meanTokens.toFixed(1)} tokens (${plural(truncated, 'sample')} cut off)`,
+      ],
+      ['speed', tokensPerSecond !== null && `${count(tokensPerSecond)} tokens/s`],
+      ['prompt tokens saved', promptTokensSaved !== null && percent(promptTokensSaved)],
+      ['unscored', result.unscored > 0 && count(result.unscored)],
+      ['skipped rows', result.skippedRows > 0 && count(result.skippedRows)],
+      ['errors', errors > 0 ? `${count(errors)} (--retry-errors runs their groups again)` : '0'],
+      ['first error', result.firstError?.split('\n', 1)[0]],
+      ['seed', String(result.seed)],
     ];
-    return { label: 'rollout', share: tasks / totalTasks, detail: details.filter(Boolean).join(', ') };
-  };
-}
-
-export function summaryText(result: Result): string {
-  const { tasks, samples, meanReward, meanTokens, tokensPerSecond, promptTokensSaved, errors } = result;
-  const passAtK = Object.entries(result.passAtK).map(([k, share]): [string, string] => [
-    `pass@${k}`,
-    percent(share),
-  ]);
-  const resumed = result.status === 'finished' && result.storedTasks > 0;
-  return `${headline(result)}\n${labelledText([
-    ['tasks', `${count(tasks)}${resumed ? ` (resumed after ${count(result.storedTasks)})` : ''}`],
-    ['dropped tasks', result.droppedTasks > 0 && count(result.droppedTasks)],
-    ['samples', count(samples)],
-    ['mean reward', meanReward?.toFixed(3)],
-    ...passAtK,
-    [
-      'rewards differ',
-      meanReward !== null && `in ${count(result.tasksWithSignal)} of ${plural(tasks, 'group')}`,
-    ],
-    [
-      'mean length',
-      meanTokens !== null &&
-        `${meanTokens.toFixed(1)} tokens (${plural(result.truncated, 'sample')} cut off)`,
-    ],
-    ['speed', tokensPerSecond !== null && `${count(tokensPerSecond)} tokens/s`],
-    ['prompt tokens saved', promptTokensSaved !== null && percent(promptTokensSaved)],
-    ['unscored', result.unscored > 0 && count(result.unscored)],
-    ['skipped rows', result.skippedRows > 0 && count(result.skippedRows)],
-    ['errors', errors > 0 ? `${count(errors)} (--retry-errors runs their groups again)` : '0'],
-    ['first error', result.firstError?.split('\n', 1)[0]],
-    ['seed', String(result.seed)],
-  ])}`;
-}
-
-function headline({ status, out, tasks, totalTasks }: Result): string {
-  if (status === 'finished') return `Finished: ${out}`;
-  if (status === 'already-finished') return `Already finished: ${out}`;
-  return `Interrupted with ${count(tasks)} of ${plural(totalTasks, 'task')} in ${out}. The same command resumes.`;
-}
+    return { done: tasks, total: result.totalTasks, rows };
+  },
+};

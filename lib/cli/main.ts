@@ -1,36 +1,20 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
-import { CoppiceError, type ErrorCode } from '../core/errors.js';
+import { CoppiceError } from '../core/errors.js';
 import { VERSION } from '../core/package.js';
 import { printable } from '../text/printable.js';
 import { addCommands } from './commands.js';
+import { exitStatus, FAILURE } from './exit-status.js';
 import { speakOf, withFlagNames } from './flags.js';
 import { escapeOutput } from './terminal.js';
 
-const FAILURE = 1;
-const BAD_USAGE = 2;
-
-/** Errors that the same command will always meet again. */
-const USAGE_ERRORS: readonly ErrorCode[] = [
-  'INVALID_ARGUMENT',
-  'INVALID_INPUT',
-  'INVALID_MODEL',
-  'INVALID_ENVIRONMENT',
-  'LIMIT_EXCEEDED',
-  'MODEL_NOT_FOUND',
-  'RUN_MISMATCH',
-];
-
-function report(error: unknown): number {
-  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : BAD_USAGE; // it has been printed
-  if (!(error instanceof CoppiceError)) {
-    console.error(error);
-    return FAILURE;
-  }
-  // A newline in a complaint about data is the data's own. Others may quote a traceback.
-  const message = withFlagNames(error.code === 'INVALID_INPUT' ? printable(error.message) : error.message);
-  console.error(`error: ${message} [${error.code}]`);
-  return USAGE_ERRORS.includes(error.code) ? BAD_USAGE : FAILURE;
+function report(error: unknown): void {
+  if (error instanceof CoppiceError) {
+    // A newline in a complaint about data is the data's own. Others may quote a traceback.
+    const message = withFlagNames(error.code === 'INVALID_INPUT' ? printable(error.message) : error.message);
+    console.error(`error: ${message} [${error.code}]`);
+  } else if (!(error instanceof CommanderError)) console.error(error); // Commander prints its own
+  process.exitCode = exitStatus(error);
 }
 
 escapeOutput();
@@ -58,7 +42,7 @@ await addCommands(program, process.argv.slice(2));
 try {
   await program.parseAsync();
 } catch (error) {
-  process.exitCode = report(error);
+  report(error);
 }
 
 // An environment on the main thread may have left a socket or a timer open.

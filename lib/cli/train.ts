@@ -1,86 +1,78 @@
-import type { Command, Option } from 'commander';
-import { CoppiceError } from '../core/errors.js';
-import type { TrainJob } from '../train/options.js';
+import type { Command } from 'commander';
+import { badOptions } from '../core/errors.js';
+import * as s from '../core/schema.js';
+import { count, duration, percent, plural } from '../text/format.js';
+import type { TrainProgress } from '../train/loop.js';
+import type { Metrics } from '../train/metrics.js';
+import { TRAIN_OPTIONS } from '../train/options.js';
+import { runTrain, type TrainResult } from '../train/train.js';
 import { applyConfig } from './config-file.js';
-import { catchInterruption } from './interruption.js';
-import { downloadDisplay } from './job-display.js';
-import { addEnvironmentOptions } from './options/environment.js';
-import { addInputOptions, addTaskOptions } from './options/input.js';
-import { addLimitOptions, checkGroupSize } from './options/limits.js';
-import { addModelOptions } from './options/model.js';
-import { addSamplingOptions } from './options/sampling.js';
-import { addTrainingOptions } from './options/training.js';
-import { StatusLine } from './status-line.js';
-import { trainStatus, trainSummary } from './train-display.js';
-
-/** Of the shared flags. A learner is one process, on the CPU, and shuffles its tasks. */
-const UNSUITED = /^--(endpoint.*|api-key-env|tokenizer|device|shard|order-window)$/;
-const FIXED = { endpoint: [], shard: { index: 0, count: 1 }, keep: 'none' };
-
-const HELP = {
-  '--model': 'a Hugging Face hub id or a folder',
-  '--adapter': 'a PEFT LoRA adapter to start from',
-  '--data': 'prompts, logged completions or a run folder, in any format of rollout; may be repeated',
-  '--seed': 'the same seed gives the same adapter (default: random, and recorded)',
-};
+import { addJobFlags, givenOptions } from './flags.js';
+import { type JobDisplay, resumedAfter, showJob } from './job-display.js';
 
 export function addTrainCommand(program: Command): Command {
-  const command = program.command('train');
-  addModelOptions(command);
-  addTaskOptions(addInputOptions(command)).option(
-    '--no-eos',
-    'do not end a completion that was logged as text with the EOS token',
-  );
-  addTrainingOptions(command);
-  addSamplingOptions(command);
-  addEnvironmentOptions(command);
-  addLimitOptions(command);
-
-  const options = command.options as Option[];
-  options.splice(0, Infinity, ...options.filter(({ long = '' }) => !UNSUITED.test(long)));
-  for (const option of options) {
-    option.makeOptionMandatory(false); // a config file may give it
-    option.description = HELP[option.long as keyof typeof HELP] ?? option.description;
-  }
-  return command.action(() => run(command));
+  const config = s.option(s.string, 'flags in JSON or YAML, which the command line overrides', {
+    argument: 'file',
+  });
+  const groups = { ...TRAIN_OPTIONS, Training: { config, ...TRAIN_OPTIONS.Training } };
+  const command = addJobFlags(program.command('train'), groups);
+  for (const option of command.options) option.makeOptionMandatory(false); // a config file may give it
+  return command.action(async () => {
+    const options = await readTrainOptions(command);
+    await showJob((observer) => runTrain(options, observer), DISPLAY, command.opts().json);
+  });
 }
 
 /** Of a command that has parsed its arguments. */
-export async function trainJobOf(command: Command): Promise<TrainJob & { json?: boolean }> {
+export async function readTrainOptions(command: Command): Promise<Parameters<typeof runTrain>[0]> {
   const { config } = command.opts();
   if (config !== undefined) await applyConfig(command, config);
-  const flags = command.opts<TrainJob & { maxN: number }>();
-  const missing = (['model', 'data', 'out'] as const).find((name) => flags[name] === undefined);
-  if (missing)
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
-      `--${missing} is required, on the command line or in --config`,
-    );
-  checkGroupSize(flags);
-  checkGroupSize({ ...flags, n: flags.evalN }, '--eval-n');
-  const given = new Set(
-    Object.keys(flags).filter((name) => command.getOptionValueSource(name) !== 'default'),
-  );
-  return { ...FIXED, ...flags, given };
+  const missing = ['model', 'data', 'out'].find((name) => command.getOptionValue(name) === undefined);
+  if (missing) throw badOptions(`--${missing} is required, on the command line or in --config`);
+  return givenOptions(command);
 }
 
-async function run(command: Command): Promise<void> {
-  const job = await trainJobOf(command);
-  const { runTrainJob } = await import('../train/train.js');
-  const line = new StatusLine();
-  let interruption: AbortSignal | undefined;
-  const result = await runTrainJob(job, {
-    onDownload: downloadDisplay(line),
-    onWarning: (message) => line.say(`warning: ${message}`),
-    onNotice: (message) => line.say(message),
-    onStart(progress) {
-      interruption = catchInterruption();
-      line.show(trainStatus(progress));
-      return interruption;
-    },
-    onEnd: () => line.end(),
-  }).finally(() => line.end());
+const shown = (value: number | undefined) =>
+  Number.isFinite(value) ? value?.toFixed(3).replace('-0.000', '0.000') : undefined;
+const labelled = (label: string, value: number | undefined) => shown(value) && `${label} ${shown(value)}`;
 
-  process.stdout.write(`${job.json ? JSON.stringify(result) : trainSummary(result)}\n`);
-  if (interruption?.aborted) process.exitCode = 128 + interruption.reason;
-}
+const DISPLAY: JobDisplay<TrainProgress, TrainResult> = {
+  label: 'train',
+  noun: 'step',
+  progress: ({ state: { step, seconds, after, errors }, steps, latest, isEvaluating }) => ({
+    ...{ done: step, total: steps, timed: step, seconds },
+    details: [
+      labelled('reward', latest.reward),
+      labelled('loss', latest.loss),
+      labelled('held out', after?.reward ?? after?.loss),
+      errors > 0 && plural(errors, 'error'),
+      isEvaluating && 'evaluating',
+    ],
+  }),
+  summary(result) {
+    const { steps, storedSteps, updates, heldOut, skippedUpdates, errors } = result;
+    const change = (name: string, text: (metrics: Metrics) => string) =>
+      heldOut?.before?.[name] !== undefined &&
+      heldOut.after?.[name] !== undefined &&
+      `${text(heldOut.before)} before, ${text(heldOut.after)} after`;
+    const withError = ({ reward, reward_stderr: error }: Metrics) =>
+      [reward, error].map(shown).filter(Boolean).join(' ± ');
+    const rows: [string, string | false | undefined][] = [
+      ['method', `${result.objective}, ${result.mode}`],
+      ['tasks', `${count(result.tasks)}${heldOut ? `, and ${count(heldOut.tasks)} held out` : ''}`],
+      ['steps', `${count(steps)}${resumedAfter(result, storedSteps)}, with ${plural(updates, 'update')}`],
+      ['held-out reward', change('reward', withError)],
+      ['held-out loss', change('loss', ({ loss }) => `${shown(loss)}`)],
+      ['held-out accuracy', change('accuracy', ({ accuracy }) => percent(accuracy))],
+      ['skipped updates', skippedUpdates > 0 && `${count(skippedUpdates)} (not finite)`],
+      ['skipped rows', result.skippedRows > 0 && count(result.skippedRows)],
+      ['errors', errors > 0 && `${plural(errors, 'episode')} left out`],
+      ['first error', result.firstError?.split('\n', 1)[0]],
+      ['time', duration(result.seconds)],
+      ['seed', String(result.seed)],
+      ['adapter', result.adapter ?? undefined],
+      ['merged', result.merged ?? undefined],
+    ];
+    return { done: steps, total: result.totalSteps, rows };
+  },
+};

@@ -50,6 +50,11 @@ export function invalid(
   return new CoppiceError(code, `${name}: expected ${expected}, got ${describe(received)}`);
 }
 
+/** Options that do not go together, or with the input. */
+export function badOptions(message: string, options?: ErrorOptions): CoppiceError {
+  return new CoppiceError('INVALID_ARGUMENT', message, options);
+}
+
 /** A failure to connect to any of several addresses has a code and no message. */
 export function messageOf(error: unknown): string {
   if (!(error instanceof Error)) return String(error);

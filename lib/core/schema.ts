@@ -13,14 +13,18 @@ export type InputOf<F extends Fields> = v.InferInput<v.ObjectSchema<F, undefined
 export type OutputOf<F extends Fields> = v.InferOutput<v.ObjectSchema<F, undefined>>;
 
 /** Of fields under the headings of a command's help. */
-export type OutputOfGroups<G extends Record<string, Fields>> = {
-  [H in keyof G]: (group: OutputOf<G[H]>) => void;
-}[keyof G] extends (all: infer All) => void
+export type OutputOfGroups<G extends Record<string, Fields>> = Merged<{ [H in keyof G]: OutputOf<G[H]> }>;
+export type InputOfGroups<G extends Record<string, Fields>> = Merged<{ [H in keyof G]: InputOf<G[H]> }>;
+
+type Merged<G> = { [H in keyof G]: (group: G[H]) => void }[keyof G] extends (all: infer All) => void
   ? All
   : never;
 
 export const INT32_MAX = 2 ** 31 - 1;
 export const UINT32_MAX = 2 ** 32 - 1;
+
+/** A number as text. */
+export const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 
 export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value) && !ArrayBuffer.isView(value);
@@ -222,11 +226,12 @@ export function asJson<S extends Schema>(schema: S): S {
 
 export const jsonObject = asJson(custom<Record<string, unknown>>('a JSON object, such as {"k":4}', isObject));
 
+export function addNames(text: string, earlier: unknown): string[] {
+  return [...(Array.isArray(earlier) ? earlier : []), ...text.split(',').map((name) => name.trim())];
+}
+
 /** As text, names separated by commas, to which a repeat adds. */
 export const names = annotated(list(nonEmpty, 'names separated by commas'), {
   argument: 'names',
-  fromText: (text, earlier) => [
-    ...(Array.isArray(earlier) ? earlier : []),
-    ...text.split(',').map((name) => name.trim()),
-  ],
+  fromText: addNames,
 });

@@ -1,34 +1,55 @@
+// The environment and the rewards of a job.
+
+import { DEFAULT_ADVANTAGE } from '../advantages/estimator.js';
 import { invalid } from '../core/errors.js';
 import { hashOf } from '../core/hash.js';
+import * as s from '../core/schema.js';
+import type { RowChecks } from '../data/logs/scan.js';
 import type { Source } from '../data/run/manifest.js';
-import type { TaskFileOptions } from '../data/tasks/task-file.js';
+import { builtInNames } from '../envs/built-ins.js';
 import { type FoundEnvironment, findEnvironments } from '../envs/runtime/find.js';
 import type { EnvironmentInfo } from '../envs/runtime/load.js';
 import { type OpenEnvironments, openEnvironments } from '../envs/runtime/open.js';
 import { modelLoader } from '../rollout/model-loader.js';
+import type { Context } from './context.js';
 
-/** Times are in seconds and sizes in bytes. */
-export interface EnvironmentOptions {
-  env?: string;
-  envOptions?: Record<string, unknown>;
-  /** Further rewards, and their options by name. */
-  reward: { env: string; weight: number }[];
-  rewardOptions: Record<string, unknown>;
-  rewardTimeout?: number;
-  toolTimeout?: number;
-  rewardRetries?: number;
-  rewardWorkers?: number;
-  rewardMemory?: number;
-}
+const weightedReward = s.annotated(s.options({ env: s.string, weight: s.optional(s.number(), 1) }), {
+  fromText(text) {
+    // A path may hold '=' too, but ends in a letter.
+    const [, env = text, weight = '1'] = /\.[a-z]+$/.test(text) ? [] : (/^(.+)=(.*)$/.exec(text) ?? []);
+    if (s.DECIMAL.test(weight)) return { env, weight: Number(weight) + 0 };
+    throw new Error('Expected NAME or NAME=WEIGHT, such as format=0.1');
+  },
+});
+
+export const environmentFields = {
+  env: s.option(s.string, `${builtInNames().join(', ')}, or a .ts, .js or .py file (default: no rewards)`),
+  envOptions: s.option(s.jsonObject, "a built-in's options"),
+  reward: s.option(s.list(weightedReward), 'one more reward; may be repeated', {
+    argument: 'name[=weight]',
+    default: [],
+    shown: 'none',
+  }),
+  rewardOptions: s.option(s.jsonObject, 'their options, by name', { default: {}, shown: 'none' }),
+  toolTimeout: s.option(s.seconds, "for one reset or step (default: the module's, else 600)"),
+  rewardTimeout: s.option(s.seconds, "for one call (default: the module's, else 60)"),
+  rewardRetries: s.option(s.integer(0), "after a failed call (default: the module's, else 0)"),
+  rewardWorkers: s.option(s.count, 'threads for each environment (default: one a core, up to 4)'),
+  rewardMemory: s.option(s.size, 'the heap of each (default: 1G)'),
+  advantage: s.option(s.string, 'the estimator, such as drGrpo, rloo or passAtK', {
+    default: DEFAULT_ADVANTAGE,
+  }),
+  advantageOptions: s.option(s.jsonObject, 'its options, such as {"k":4}', { default: {}, shown: 'none' }),
+};
+
+export type EnvironmentOptions = s.OutputOf<typeof environmentFields>;
 
 /** It rises when tool calls are read otherwise, or an environment's messages become other ids. */
 const TURN_RULES = 2;
 
-export type RowChecks = Pick<TaskFileOptions, 'needsPrompt' | 'checkAnswer' | 'checkRow'>;
-
 export interface JobEnvironments {
   environments: OpenEnvironments | undefined;
-  source: Source | null;
+  envSource: Source | null;
   rowChecks: RowChecks;
 }
 
@@ -38,13 +59,14 @@ export function hasRewards({ env, reward }: EnvironmentOptions): boolean {
 
 export async function openJobEnvironments(
   job: EnvironmentOptions,
-  { batches = false } = {},
+  context: Context,
+  batches = false,
 ): Promise<JobEnvironments> {
   const { env, envOptions, reward, rewardOptions } = job;
-  if (env === undefined && envOptions) throw invalid('--env', 'an environment for --env-options', env);
+  if (env === undefined && envOptions) throw invalid('`env`', 'an environment for `envOptions`', env);
   const stray = Object.keys(rewardOptions).find((name) => !reward.some((each) => each.env === name));
-  if (stray !== undefined) throw invalid('--reward-options', 'options under the name of a --reward', stray);
-  if (!hasRewards(job)) return { environments: undefined, source: null, rowChecks: { needsPrompt: true } };
+  if (stray !== undefined) throw invalid('`rewardOptions`', 'options under the name of a `reward`', stray);
+  if (!hasRewards(job)) return { environments: undefined, envSource: null, rowChecks: { needsPrompt: true } };
 
   const found = await findEnvironments(
     [
@@ -65,18 +87,19 @@ export async function openJobEnvironments(
     },
     batches,
   );
+  context.own(environments);
   const needsPrompt = !environments.interactive?.info.has.reset;
   return {
     environments,
-    source: {
-      ...sourceOf(found, environments.info),
+    envSource: {
+      ...identify(found, environments.info),
       ...(environments.interactive && { turnRules: TURN_RULES }),
     },
-    rowChecks: { needsPrompt, ...checksOf(found) },
+    rowChecks: { needsPrompt, ...combineChecks(found) },
   };
 }
 
-function sourceOf(found: readonly FoundEnvironment[], info: readonly EnvironmentInfo[]): Source {
+function identify(found: readonly FoundEnvironment[], info: readonly EnvironmentInfo[]): Source {
   // A module's verdicts change with those of the built-ins that it uses.
   const fingerprints = found.map(({ id }, i) =>
     info[i].builtIns.length > 0 ? hashOf([id?.fingerprint, info[i].builtIns]) : id?.fingerprint,
@@ -94,7 +117,7 @@ function sourceOf(found: readonly FoundEnvironment[], info: readonly Environment
   };
 }
 
-function checksOf(found: readonly FoundEnvironment[]): Omit<RowChecks, 'needsPrompt'> {
+function combineChecks(found: readonly FoundEnvironment[]): Omit<RowChecks, 'needsPrompt'> {
   const first = (problems: (string | undefined)[]) => problems.find((problem) => problem !== undefined);
   return {
     checkAnswer: (answer) => first(found.map((each) => each.checkAnswer?.(answer))),

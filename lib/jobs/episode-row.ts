@@ -1,8 +1,8 @@
-// An episode as a row of a run folder, and its turns back.
+import { toStoredTurn } from '../data/logs/conversation.js';
 import type { NewRow } from '../data/run/columns.js';
-import type { Turn } from '../envs/define.js';
 import type { Episode } from '../rollout/episode.js';
 
+/** An episode as a row of a run folder. */
 export function toRow(episode: Episode): NewRow {
   return {
     task_id: episode.taskId,
@@ -26,42 +26,5 @@ export function toRow(episode: Episode): NewRow {
     advantage: episode.advantage,
     token_advantages: episode.tokenAdvantages,
     error: episode.error,
-  };
-}
-
-function toStoredTurn({
-  start,
-  end,
-  replyEnd,
-  text,
-  toolCalls,
-  messages,
-  reward,
-  rewardParts,
-  durationMs,
-}: Turn) {
-  return {
-    start,
-    end,
-    reply_end: replyEnd,
-    text,
-    tool_calls: toolCalls,
-    messages,
-    reward,
-    reward_parts: rewardParts,
-    duration_ms: Math.round(durationMs * 1000) / 1000,
-  };
-}
-
-export function fromStoredTurn(stored: unknown): Turn {
-  const { reply_end, tool_calls, reward_parts, duration_ms, ...rest } = stored as ReturnType<
-    typeof toStoredTurn
-  >;
-  return {
-    ...rest,
-    replyEnd: reply_end,
-    toolCalls: tool_calls,
-    rewardParts: reward_parts,
-    durationMs: duration_ms,
   };
 }

@@ -1,192 +1,119 @@
-import { CoppiceError } from '../core/errors.js';
-import { findCell } from '../data/columns.js';
-import { ColumnSurvey, type KeptColumn } from '../data/run/columns.js';
-import { type Manifest, readManifest, type Source } from '../data/run/manifest.js';
-import type { LocateOptions } from '../data/sources/paths.js';
-import { DataSource, type SourceOptions } from '../data/sources/source.js';
-import { openPromptShape, type PromptFlags } from '../data/tasks/prompt-options.js';
-import type { PromptShape } from '../data/tasks/prompt-shape.js';
-import { isConversation, type LastTurn, promptOf, standInAnswer, type Task } from '../data/tasks/task.js';
-import { TaskFile, type TaskFileOptions } from '../data/tasks/task-file.js';
-import type { Row } from '../text/record.js';
-import { DoubtfulAnswers } from './doubtful-answers.js';
-import type { RowChecks } from './environments.js';
-import { limitByOf, lowestIdsIn } from './limit.js';
-import { rowRulesOf } from './stored-rules.js';
+// The input of a job: its options, and what a folder records of it.
+import { badOptions } from '../core/errors.js';
+import * as s from '../core/schema.js';
+import { type ColumnMap, ROLES } from '../data/columns.js';
+import type { Manifest } from '../data/run/manifest.js';
+import { sourceFields } from '../data/sources/options.js';
+import type { DataSource } from '../data/sources/source.js';
+import { openPromptShape } from '../data/tasks/prompt-options.js';
+import { type PromptShape, storedPromptShape } from '../data/tasks/prompt-shape.js';
+import { LAST_TURNS } from '../data/tasks/task.js';
+import type { Origin } from './resume.js';
+import { shardSchema } from './shard.js';
+import { settleInputRules } from './stored-rules.js';
 
-type FormatFlags = Pick<SourceOptions, 'inputFormat' | 'encoding' | 'delimiter' | 'decimalMark'>;
-
-export interface InputOptions extends PromptFlags, FormatFlags {
-  data: string | string[];
-  /** A list is kept beside the prompt and the answer. */
-  keep: 'all' | 'none' | readonly string[];
-  /** Counted over all shards together. */
-  limit?: number;
-  /** This process takes every `count`th row, starting at `index`. Skipped rows count, as a limit may admit them later. */
-  shard: { index: number; count: number };
-  skipBadRows: boolean;
-  lastTurn?: LastTurn;
-  /** How many tasks may be reordered together. */
-  orderWindow?: number;
-}
-
-/** The caller closes it. */
-export function openSource(
-  flags: Pick<InputOptions, 'data' | 'maxRowSize'> & Partial<InputOptions>,
-  locating: LocateOptions,
-): Promise<DataSource> {
-  const { data, maxRowSize, map, inputFormat, encoding, delimiter, decimalMark } = flags;
-  return DataSource.open(data, {
-    ...locating,
-    maxRowBytes: maxRowSize,
-    skipBadRows: flags.skipBadRows,
-    map,
-    inputFormat,
-    encoding,
-    delimiter,
-    decimalMark,
-  });
-}
-
-/** An input that has been read through once, so that its faults show before any work is done. */
-export interface JobInput {
-  /** For the manifest. */
-  settings: Record<string, unknown>;
-  sources: Record<string, Source | null>;
-  name: string;
-  kept: KeptColumn[];
-  /** In this shard. */
-  taskCount: number;
-  skippedRows: number;
-  hasConversations: boolean;
-  /** Reads this shard's tasks again. */
-  tasks(): AsyncGenerator<Task>;
-  close(): Promise<void>;
-}
-
-const WARNINGS_SHOWN = 5;
-
-export async function surveyInput(
-  options: InputOptions & { out?: string },
-  rowChecks: RowChecks,
-  warn: (message: string) => void,
-  onDownload?: LocateOptions['onDownload'],
-): Promise<JobInput> {
-  const shape = await openPromptShape(options);
-  const source = await openSource(options, { onWarning: warn, onDownload });
-  try {
-    return await surveyTasks(source, shape, options, rowChecks, warn);
-  } catch (error) {
-    await source.close();
-    throw error;
-  }
-}
-
-/** The same, of a source that is already open. */
-export async function surveyTasks(
-  source: DataSource,
-  shape: PromptShape,
-  options: InputOptions & { out?: string },
-  rowChecks: RowChecks,
-  warn: (message: string) => void,
-): Promise<JobInput> {
-  const { map, limit, shard } = options;
-  const stored = options.out === undefined ? undefined : await readManifest(options.out);
-  const lastTurn = options.lastTurn ?? storedLastTurn(stored) ?? 'reference';
-  const rowRules = await rowRulesOf(source, shape, options, stored, 'tasks');
-  const limitBy = limitByOf(source, limit, stored);
-  const taken = limitBy && limit !== undefined ? await lowestIdsIn(source, limit) : undefined;
-  const rules = {
-    map,
-    shape,
-    lastTurn,
-    ...rowChecks,
-    isWanted: taken && ((row: Row) => taken.has(row.task_id)),
-  };
-  const isInShard = (task: Task) => task.rowNumber % shard.count === shard.index;
-  const file = new TaskFile(source, rules);
-  return {
-    ...(await readThrough(source.name, file, { ...options, rules, rowRules, isInShard, warn })),
-    name: source.name,
-    settings: { ...source.settings, ...shape.settings, lastTurn, limitBy, rowRules },
-    sources: {
-      data: { name: source.name, fingerprint: source.fingerprint },
-      fewShot: shape.source,
-    },
-    async *tasks() {
-      for await (const tasks of file.batches({ limit, onBadRow() {}, hasUniqueIds: true })) {
-        for (const task of tasks) if (isInShard(task)) yield task;
+const columnMap = s.annotated(
+  s.options(Object.fromEntries(ROLES.map((role) => [role, s.optional(s.nonEmpty)]))) as s.Schema<ColumnMap>,
+  {
+    argument: 'pairs',
+    fromText(text, earlier) {
+      const map = { ...(earlier as ColumnMap) };
+      for (const pair of text.split(',')) {
+        const [, name, column] = /^\s*(\w+)\s*=\s*(\S.*?)\s*$/.exec(pair) ?? [];
+        const role = ROLES.find((known) => known === name?.toLowerCase());
+        if (!role) throw new Error(`Expected ROLE=COLUMN, where ROLE is one of ${ROLES.join(', ')}`);
+        map[role] = column;
       }
+      return map;
     },
-    close: () => source.close(),
+  },
+);
+
+const TEXT_OR_FILE = { argument: 'text|@file' };
+
+export const inputFields = {
+  ...sourceFields,
+  map: s.option(columnMap, 'such as prompt=problem,answer=solution', { default: {}, shown: 'usual names' }),
+  limit: s.option(s.count, 'take only the first n tasks'),
+  system: s.option(s.string, 'a system prompt for every task', TEXT_OR_FILE),
+  promptTemplate: s.option(
+    s.string,
+    "makes the prompt from a row's columns, such as 'Q: {question}'",
+    TEXT_OR_FILE,
+  ),
+  fewShot: s.option(s.string, 'examples to put before every prompt', { argument: 'file' }),
+  shots: s.option(s.integer(0), 'how many of them, from the top (default: all)'),
+  chat: s.option(s.boolean, 'send text prompts as they are, without the chat template', { default: true }),
+  templateArgs: s.option(s.jsonObject, 'for the chat template, such as {"enable_thinking":false}'),
+  skipBadRows: s.option(s.boolean, 'count and skip malformed rows', { default: false }),
+};
+
+/** For the jobs that read tasks, those that read logs, and those that may be one of several. */
+export const lastTurnField = s.option(
+  s.oneOf(LAST_TURNS),
+  "what an assistant turn at the end of 'messages' is (default: reference)",
+  { argument: 'role' },
+);
+export const eosField = s.option(
+  s.boolean,
+  'do not end a completion that was logged as text with the EOS token',
+  {
+    default: true,
+  },
+);
+export const shardField = (unit: string) =>
+  s.option(shardSchema, `take every nth ${unit}, from the ith; 'auto' or 'auto/n' asks Slurm or Kubernetes`, {
+    default: { index: 0, count: 1 },
+    shown: '0/1',
+  });
+
+export type InputOptions = s.OutputOf<typeof inputFields>;
+
+export interface Input {
+  source: DataSource;
+  shape: PromptShape;
+}
+
+/** A run folder that is read as a log has the prompts that it was made with. */
+export async function openLogShape(options: InputOptions, run: Manifest | undefined): Promise<PromptShape> {
+  const shape = await openPromptShape(options);
+  if (!run) return shape;
+  if (shape.isPlain) return storedPromptShape(run);
+  throw badOptions(
+    '`system`, `promptTemplate` and `fewShot` do not go with a run folder, whose prompts are fixed',
+  );
+}
+
+type Inheriting = InputOptions & { eos: boolean; temperature?: number; seed?: number };
+
+/** A run folder supplies the defaults under which its rows were made. */
+export function inheritFromRun<Options extends Inheriting>(options: Options, run: Manifest | undefined) {
+  const settings = (run?.settings ?? {}) as Partial<Inheriting> & { noChat?: boolean; noEos?: boolean };
+  const { prompt, answer } = settings.map ?? {};
+  const map: ColumnMap = { ...(prompt && { prompt }), ...(answer && { answer }), ...options.map };
+  return {
+    ...options,
+    temperature: options.temperature ?? settings.temperature ?? 1,
+    seed: options.seed ?? settings.seed ?? 0,
+    chat: options.chat && !settings.noChat,
+    eos: options.eos && !settings.noEos,
+    templateArgs: options.templateArgs ?? settings.templateArgs ?? undefined,
+    map,
   };
 }
 
-/** A run goes on as it began. One whose manifest does not say took the last turn as context. */
-function storedLastTurn(stored: Manifest | undefined): LastTurn | undefined {
-  return stored && (stored.settings.lastTurn === 'reference' ? 'reference' : 'context');
-}
-
-interface Survey extends InputOptions {
-  rules: TaskFileOptions;
-  rowRules: number | undefined;
-  isInShard(task: Task): boolean;
-  warn(message: string): void;
-}
-
-async function readThrough(name: string, file: TaskFile, survey: Survey) {
-  const { limit, keep, skipBadRows, rules, isInShard, warn } = survey;
-  const found = { taskCount: 0, skippedRows: 0, hasConversations: false };
-  const columns = new ColumnSurvey();
-  const doubtful = new DoubtfulAnswers();
-  const onBadRow = (problem: string) => {
-    if (++found.skippedRows <= WARNINGS_SHOWN) warn(`skipped ${problem}`);
+/** What a folder records of its input. Throws RUN_MISMATCH if `stored` read the same input by other rules. */
+export async function describeInput(
+  input: Input,
+  options: InputOptions & { out: string },
+  stored: Origin | undefined,
+  kind: 'tasks' | 'log',
+): Promise<Origin> {
+  const { source, shape } = input;
+  const { chat, templateArgs = null, map } = options;
+  const rules = await settleInputRules({ ...input, ...options, kind }, stored);
+  return {
+    settings: { noChat: !chat, templateArgs, map, ...source.settings, ...shape.settings, ...rules },
+    sources: { data: { name: source.name, fingerprint: source.fingerprint }, fewShot: shape.source },
   };
-  // Of every row, whatever the limit: one may have tools or a passage that the first lacks.
-  const parts = new Set<string>();
-  const onRow = (row: Row) => {
-    columns.add(row);
-    if (survey.rowRules) for (const name of rules.shape?.columnsOf(row) ?? []) parts.add(name);
-  };
-  let first: Task | undefined;
-  let isWarned = survey.lastTurn !== undefined;
-  for await (const tasks of file.batches({
-    limit,
-    onBadRow: skipBadRows ? onBadRow : undefined,
-    onRow: keep === 'none' ? undefined : onRow,
-  })) {
-    for (const task of tasks) {
-      first ??= task;
-      if (rules.checkAnswer) doubtful.add(task.id, task.answer);
-      if (isInShard(task)) found.taskCount++;
-      if (!isConversation(task.prompt)) continue;
-      found.hasConversations ||= task.plainText === undefined;
-      if (isWarned || promptOf(task.row, { ...rules, lastTurn: 'reference' }).reference === undefined)
-        continue;
-      warn(lastTurnNotice(name, rules.lastTurn));
-      isWarned = true;
-    }
-  }
-  if (!first)
-    throw new CoppiceError('INVALID_INPUT', `${name} has no ${found.skippedRows > 0 ? 'usable ' : ''}rows`);
-  doubtful.report(name, warn);
-  return { ...found, kept: columns.kept(columnsToKeep(first, parts, survey)) };
-}
-
-function lastTurnNotice(name: string, lastTurn: LastTurn | undefined): string {
-  const meaning =
-    lastTurn === 'reference'
-      ? 'It is left out of the prompt and taken as the reference; --last-turn context keeps it in'
-      : 'It stays in the prompt, as when this run began; a new --out takes it as the reference';
-  return `conversations in ${name} end with an assistant turn. ${meaning}`;
-}
-
-/** The prompt and the answer go by the first task alone, so that a larger limit keeps the same columns. */
-function columnsToKeep(first: Task, parts: Set<string>, { keep, map }: Survey): 'all' | string[] {
-  if (keep === 'all') return keep;
-  if (keep === 'none') return [];
-  const { row, answer } = first;
-  const answerCell = findCell(row, 'answer', map) ?? (answer === undefined ? undefined : standInAnswer(row));
-  const usual = [findCell(row, 'prompt', map), answerCell].flatMap((cell) => cell?.path[0] ?? []);
-  return [...usual, ...parts, ...keep];
 }

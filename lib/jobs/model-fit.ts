@@ -1,73 +1,91 @@
-// Ids mean nothing under another vocabulary, and would be scored without complaint.
-
-import { join } from 'node:path';
+// Refuses a model that would spoil every row. Ids mean nothing under another vocabulary, and would be scored without complaint.
 import { CoppiceError } from '../core/errors.js';
-import type { Source } from '../data/run/manifest.js';
-import { Fields } from '../model/fields.js';
-import { FILES } from '../model/files.js';
-import { isCommit, RepoCache } from '../model/hub/cache.js';
-import { cacheFolder } from '../model/hub/settings.js';
-import { isHubId } from '../model/hub/snapshot.js';
+import type { Scan } from '../data/logs/scan.js';
+import type { LogScan } from '../data/logs/scan-log.js';
 import type { TokenBytes } from '../model/token-bytes.js';
-import { loadTokenizer, type Tokenizer } from '../model/tokenizer.js';
+import type { Tokenizer } from '../model/tokenizer.js';
+import { type EnvironmentOptions, hasRewards } from './environments.js';
+import type { InputOptions } from './input.js';
+import type { ModelIdentity } from './model.js';
+import { isRemote, type ModelOptions } from './model-options.js';
+import { tokenizerAtHand } from './run-tokenizer.js';
 
-type Named = { name: string; tokenizer: Tokenizer | null | undefined };
+const refusal = ({ source }: Scan, problem: string) =>
+  new CoppiceError('INVALID_INPUT', `${source.name} holds ${problem}`);
 
-/** Ids that one of the two leaves unused, as padding, do not count. */
-export function checkSameVocabulary(flag: string, first: Named, other: Named): void {
-  if (!first.tokenizer || !other.tokenizer) return;
-  const [ours, theirs] = [first.tokenizer.tokenBytes(), other.tokenizer.tokenBytes()];
-  const spelling = ({ bytes, offsets }: TokenBytes, id: number) =>
+export async function checkChatTemplate(
+  scan: Scan,
+  model: ModelIdentity,
+  options: InputOptions,
+): Promise<void> {
+  if (!scan.hasConversations || (await model.hasChatTemplate())) return;
+  const isMadeUp = options.chat && (options.system ?? options.fewShot);
+  const hint = isMadeUp ? '; with `chat: false`, `system` and `fewShot` make plain text' : '';
+  throw refusal(scan, `messages, but ${model.sources.model.name} has no chat template${hint}`);
+}
+
+export async function checkLogFits(
+  log: LogScan,
+  model: ModelIdentity | undefined,
+  options: ModelOptions & EnvironmentOptions & InputOptions,
+): Promise<void> {
+  const { source, has } = log;
+  if (!model) {
+    if (!has.idsToDecode || !hasRewards(options)) return;
+    throw refusal(log, 'completions as ids alone, and rewards read text: give `model`, to decode them');
+  }
+  if (!model.tokenizer) {
+    if (!has.textToEncode) return;
+    const lack = isRemote(options)
+      ? "the server's tokenizer was not found: give `tokenizer`"
+      : 'the model has no tokenizer';
+    throw refusal(log, `text, but ${lack}`);
+  }
+  await checkChatTemplate(log, model, options);
+  const { model: policy, refModel, behaviorModel } = source.run?.sources ?? {};
+  const maker = policy ?? refModel ?? behaviorModel;
+  if (maker?.fingerprint === model.sources.model.fingerprint) return;
+  if (maker)
+    checkSameVocabulary(
+      'model',
+      `${maker.name}, which made ${source.name}`,
+      await tokenizerAtHand(maker),
+      model,
+    );
+  await checkSpelling(log, model.tokenizer);
+}
+
+/** Compares the model that `option` names with another's tokenizer. Ids that either leaves unused do not count. */
+export function checkSameVocabulary(
+  option: string,
+  otherName: string,
+  other: Tokenizer | null | undefined,
+  { tokenizer, sources }: ModelIdentity,
+): void {
+  if (!other || !tokenizer) return;
+  const [expected, found] = [other.tokenBytes(), tokenizer.tokenBytes()];
+  const spell = ({ bytes, offsets }: TokenBytes, id: number) =>
     Buffer.from(bytes.subarray(offsets[id], offsets[id + 1]));
-  for (let id = 0; id + 1 < Math.min(ours.offsets.length, theirs.offsets.length); id++) {
-    const [a, b] = [spelling(ours, id), spelling(theirs, id)];
+  for (let id = 0; id + 1 < Math.min(expected.offsets.length, found.offsets.length); id++) {
+    const [a, b] = [spell(expected, id), spell(found, id)];
     if (a.length === 0 || b.length === 0 || a.equals(b)) continue;
     const example = `id ${id} is ${JSON.stringify(String(b))}, not ${JSON.stringify(String(a))}`;
-    throw new CoppiceError(
-      'INVALID_MODEL',
-      `${flag}: ${other.name} has another vocabulary than ${first.name}: ${example}`,
-    );
+    const problem = `${sources.model.name} has another vocabulary than ${otherName}: ${example}`;
+    throw new CoppiceError('INVALID_MODEL', `\`${option}\`: ${problem}`);
   }
-}
-
-/** The tokenizer of a model that a manifest names, if its files are still on this machine. Nothing is downloaded. */
-export async function tokenizerAtHand({ name, revision }: Source): Promise<Tokenizer | null> {
-  const folder =
-    revision && isHubId(name) && isCommit(revision)
-      ? new RepoCache(cacheFolder(), name).snapshot(revision)
-      : name;
-  try {
-    const config = await Fields.read(join(folder, FILES.config));
-    const size = config?.values.vocab_size;
-    return typeof size === 'number' ? await loadTokenizer(folder, size) : null;
-  } catch {
-    return null; // whatever lies there now is not that model
-  }
-}
-
-/** A completion that was logged both ways. */
-export interface Witness {
-  ids: readonly number[];
-  text: string;
 }
 
 /** A log does not name its vocabulary, but its ids must spell its text. Most, since text may have been tidied. */
-export async function checkSpelling(
-  data: string,
-  tokenizer: Tokenizer,
-  witnesses: readonly Witness[],
-): Promise<void> {
-  const squeezed = (text: string) => text.replace(/[\s\uFFFD]/g, '');
-  const spelled = await Promise.all(witnesses.map(({ ids }) => tokenizer.decode(ids).catch(() => '')));
-  const wrong = [...witnesses.keys()].filter(
-    (i) => !squeezed(spelled[i]).includes(squeezed(witnesses[i].text)),
-  );
-  if (2 * wrong.length <= witnesses.length) return;
-  const [text, reading] = [witnesses[wrong[0]].text, spelled[wrong[0]]].map((each) =>
-    JSON.stringify(each.slice(0, 40)),
-  );
+async function checkSpelling({ source, spellings }: LogScan, tokenizer: Tokenizer): Promise<void> {
+  const squeeze = (text: string) => text.replace(/[\s\uFFFD]/g, '');
+  const decoded = await Promise.all(spellings.map(({ ids }) => tokenizer.decode(ids).catch(() => '')));
+  const wrong = spellings
+    .map(({ text }, i) => [text, decoded[i]])
+    .filter(([text, reading]) => !squeeze(reading).includes(squeeze(text)));
+  if (2 * wrong.length <= spellings.length) return;
+  const [text, reading] = wrong[0].map((each) => JSON.stringify(each.slice(0, 40)));
   throw new CoppiceError(
     'INVALID_MODEL',
-    `the model has another vocabulary than the ids in ${data}: it reads those of ${text} as ${reading}`,
+    `the model has another vocabulary than the ids in ${source.name}: it reads those of ${text} as ${reading}`,
   );
 }

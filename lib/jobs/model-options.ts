@@ -9,7 +9,7 @@ const ID = { argument: 'id' };
 export const modelFields = {
   model: s.option(
     s.string,
-    "a Hugging Face hub id or a folder; with --endpoint, one of the server's models",
+    "a Hugging Face hub id or a folder; with `endpoint`, one of the server's models",
     ID,
   ),
   adapter: s.option(s.string, 'a PEFT LoRA adapter for the model', { argument: 'folder' }),
@@ -48,3 +48,13 @@ export const otherModelFields = {
 export type ModelOptions = Partial<
   s.OutputOf<typeof modelFields & typeof endpointFields & typeof otherModelFields>
 > & { concurrency?: number };
+
+export const OTHER_MODELS = [
+  { name: 'refModel', revision: 'refRevision', column: 'ref_logprobs' },
+  { name: 'behaviorModel', revision: 'behaviorRevision', column: 'behavior_logprobs' },
+] as const;
+
+export const isRemote = ({ endpoint = [] }: ModelOptions): boolean => endpoint.length > 0;
+export const hasPolicy = (options: ModelOptions): boolean => options.model !== undefined || isRemote(options);
+export const hasModels = (options: ModelOptions): boolean =>
+  hasPolicy(options) || OTHER_MODELS.some(({ name }) => options[name] !== undefined);

@@ -1,41 +1,15 @@
-// The model of a job: loaded here, or on servers.
-
-import { CoppiceError } from '../core/errors.js';
+// The models of a job: its policy, and for scoring a reference and a behaviour model. Equal weights are loaded once.
+import { totalmem } from 'node:os';
+import { badOptions } from '../core/errors.js';
 import type { Policy, SamplingOptions } from '../core/policy.js';
-import type { Source, Work } from '../data/run/manifest.js';
-import type { Engine } from '../engine/engine.js';
-import type { DownloadProgress } from '../model/checkpoint.js';
-import type { Tokenizer } from '../model/tokenizer.js';
-import { flagOf } from '../text/names.js';
-import { identifyLocal, type LocalOptions, openLocal } from './local-model.js';
-import { openRemote, type RemoteOptions } from './remote-model.js';
-
-export type PolicyOptions = LocalOptions & RemoteOptions;
-
-export interface PolicyObserver {
-  onWarning(message: string): void;
-  onDownload(progress: DownloadProgress): void;
-}
-
-export interface JobPolicy {
-  policy: Policy;
-  /** Of a local model: the weights without the adapter. */
-  engine?: Engine;
-  tokenizer: Tokenizer | undefined;
-  hasChatTemplate(): Promise<boolean>;
-  /** For the manifest. */
-  sources: { model: Source; adapter: Source | null; tokenizer?: Source };
-  /** Names the arithmetic, or the kind of server. */
-  instructionSet: string;
-  /** A sample that ends short of this was cut by the cache, which `cacheFlag` sets. */
-  contextLength: number;
-  cacheFlag: string;
-  tokenCounts(): Omit<Work, 'seconds'>;
-  close(): Promise<void>;
-}
-
-/** What a job must know of a model that only its workers run. */
-export type PolicyIdentity = Pick<JobPolicy, 'sources' | 'tokenizer' | 'hasChatTemplate'>;
+import type { Manifest } from '../data/run/manifest.js';
+import { openCheckpoint } from '../model/checkpoint.js';
+import { forScoring } from '../model/fingerprint.js';
+import { sumTokenCounts, type TokenCounts } from '../queue/protocol.js';
+import type { Context } from './context.js';
+import { connectModel, identifyModel, loadModel, type Model, type ModelIdentity } from './model.js';
+import { checkSameVocabulary } from './model-fit.js';
+import { hasModels, hasPolicy, isRemote, type ModelOptions, OTHER_MODELS } from './model-options.js';
 
 const LOCAL_ONLY = ['adapter', 'device', 'precision', 'threads', 'cacheSize'] as const;
 const REMOTE_ONLY = [
@@ -46,36 +20,115 @@ const REMOTE_ONLY = [
   'endpointTimeout',
 ] as const;
 
-export function checkPolicyFlags(job: PolicyOptions): void {
-  const refusal = (message: string) => new CoppiceError('INVALID_ARGUMENT', message);
-  const isRemote = job.endpoint.length > 0;
-  if (!isRemote && job.model === undefined)
-    throw refusal('--model is required, unless there is an --endpoint');
-  const stray = (isRemote ? LOCAL_ONLY : REMOTE_ONLY).find((name) => job[name] !== undefined);
+/** In place of an instruction set. */
+const NO_MODEL = 'no model';
+
+export interface Models {
+  sources: Manifest['sources'];
+  /** The policy, else the first of the others. Its tokenizer is the job's. */
+  first: ModelIdentity | undefined;
+  /** The same, unless workers run the models. */
+  loaded: Model | undefined;
+  /** Each distinct policy, with the columns that it fills. */
+  readers: Map<Policy, ('logprobs' | (typeof OTHER_MODELS)[number]['column'])[]>;
+  /** Undefined where it is the workers'. */
+  instructionSet: string | undefined;
+  tokenCounts(): TokenCounts;
+}
+
+export function checkModelOptions(options: ModelOptions, { needsPolicy = true } = {}): void {
+  const isGiven = (name: keyof ModelOptions) => options[name] !== undefined;
+  if (needsPolicy && !hasPolicy(options))
+    throw badOptions('`model` is required, unless there is an `endpoint`');
+  for (const { name, revision } of OTHER_MODELS)
+    if (isGiven(revision) && !isGiven(name)) throw badOptions(`\`${revision}\` needs \`${name}\``);
+  const orphan = (['adapter', 'revision'] as const).find(isGiven);
+  if (orphan && !hasPolicy(options)) throw badOptions(`\`${orphan}\` needs \`model\``);
+
+  const stray = (isRemote(options) ? LOCAL_ONLY : REMOTE_ONLY).find(isGiven);
   if (!stray) return;
-  if (!isRemote) throw refusal(`${flagOf(stray)} needs an --endpoint`);
-  const hint = stray === 'adapter' ? ', and give its name there as --model' : '';
-  throw refusal(`${flagOf(stray)} does not go with --endpoint: set it on the server${hint}`);
+  if (!isRemote(options)) throw badOptions(`\`${stray}\` needs an \`endpoint\``);
+  const hint = stray === 'adapter' ? ', and give its name there as `model`' : '';
+  throw badOptions(`\`${stray}\` does not go with \`endpoint\`: set it on the server${hint}`);
 }
 
-export function openPolicy(
-  job: PolicyOptions,
-  sampling: SamplingOptions,
-  observer: PolicyObserver,
-): Promise<JobPolicy> {
-  return job.endpoint.length > 0 ? openRemote(job, sampling, observer) : openLocal(job, observer);
+/** `sampling` is undefined if the job samples nothing. */
+export async function openModels(
+  options: ModelOptions,
+  sampling: SamplingOptions | undefined,
+  context: Context,
+): Promise<Models> {
+  const { device, threads } = options;
+  const cacheSize = cacheShare(options);
+  const opened: Model[] = [];
+  const readers: Models['readers'] = new Map();
+  if (isRemote(options)) opened.push(await connectModel(options, sampling, context));
+  else if (hasPolicy(options)) opened.push(await loadModel({ ...options, cacheSize }, context));
+  if (opened[0]) readers.set(opened[0].policy, ['logprobs']);
+  const sources: Models['sources'] = { ...opened[0]?.sources };
+
+  for (const { name: option, column, revision: revisionOption } of OTHER_MODELS) {
+    const [name, revision] = [options[option], options[revisionOption]];
+    if (name === undefined) continue;
+    const checkpoint = await openCheckpoint(name, { revision, onProgress: context.onDownload });
+    const fingerprint = await checkpoint.fingerprint();
+    let model = opened.find((each) => each.engine && each.sources.model.fingerprint === fingerprint);
+    if (!model) {
+      model = await loadModel({ model: name, revision, device, threads, cacheSize }, context);
+      const [first] = opened;
+      if (first) checkSameVocabulary(option, first.sources.model.name, first.tokenizer, model);
+      opened.push(model);
+    }
+    // The engine itself is the model without its adapter.
+    const policy = model.engine as Policy;
+    readers.set(policy, [...(readers.get(policy) ?? []), column]);
+    sources[option] = { name, revision: checkpoint.revision, fingerprint };
+  }
+  return {
+    ...{ sources: forRecord(sources, sampling), first: opened[0], loaded: opened[0], readers },
+    instructionSet: opened[0]?.instructionSet ?? NO_MODEL,
+    tokenCounts: () => sumTokenCounts(opened.map((model) => model.tokenCounts())),
+  };
 }
 
-/** Loads no weights. */
-export async function identifyPolicy(
-  job: PolicyOptions,
-  sampling: SamplingOptions,
-  observer: PolicyObserver,
-): Promise<PolicyIdentity> {
-  if (job.endpoint.length === 0) return identifyLocal(job, observer);
-  const { sources, tokenizer, hasChatTemplate, close } = await openRemote(job, sampling, observer);
-  // A server that cannot tell is a fault only for a job that asks.
-  const answer = hasChatTemplate();
-  await answer.then(close, close);
-  return { sources, tokenizer, hasChatTemplate: () => answer };
+/** The same, for a job whose workers run the models. Loads no weights. */
+export const identifyModels: typeof openModels = async (options, sampling, context) => {
+  let first: ModelIdentity | undefined;
+  if (isRemote(options)) first = await connectModel(options, sampling, context);
+  else if (hasPolicy(options)) first = await identifyModel(options, context);
+  const sources: Models['sources'] = { ...first?.sources };
+  for (const { name, revision } of OTHER_MODELS) {
+    if (options[name] === undefined) continue;
+    const other = await identifyModel({ model: options[name], revision: options[revision] }, context);
+    sources[name] = other.sources.model;
+    first ??= other;
+  }
+  return {
+    ...{ sources: forRecord(sources, sampling), first, loaded: undefined, readers: new Map() },
+    instructionSet: hasModels(options) ? undefined : NO_MODEL,
+    tokenCounts: () => sumTokenCounts([]),
+  };
+};
+
+/** What ends a sample is no part of a model's identity for a job that samples nothing. */
+function forRecord(sources: Models['sources'], sampling: SamplingOptions | undefined): Models['sources'] {
+  const entries = Object.entries(sources).map(([name, each]) => [
+    name,
+    sampling ? each : each && forScoring(each),
+  ]);
+  return { model: null, adapter: null, ...Object.fromEntries(entries) };
+}
+
+/** Left to itself, each engine would let its cache grow to half the memory. */
+function cacheShare(options: ModelOptions): number | undefined {
+  const { model, refModel, behaviorModel, cacheSize } = options;
+  const names = new Set([isRemote(options) ? undefined : model, refModel, behaviorModel]);
+  names.delete(undefined);
+  if (names.size <= 1) return cacheSize;
+  return (cacheSize ?? Math.min(totalmem(), process.constrainedMemory() || Infinity) / 4) / names.size;
+}
+
+/** From here on, the chat template sees the time at which the folder was begun. */
+export function setClock({ first }: Models, startedAt: string | undefined): void {
+  if (first?.tokenizer && startedAt) first.tokenizer = first.tokenizer.at(new Date(startedAt));
 }

@@ -1,195 +1,205 @@
-// A file of tasks in, a run folder out. Whatever is cheap to check is checked before the model loads.
+// `rollout`: a file of tasks in, a run folder out. A unit is the tasks that one call of the strategy serves.
 
 import { episodeEstimator } from '../advantages/episodes.js';
-import { CoppiceError, invalid } from '../core/errors.js';
-import { hasColumn, STANDARD_COLUMNS, TEMPERATURES } from '../data/run/columns.js';
-import { addWork, claimShard, type Manifest, readManifest, type Work } from '../data/run/manifest.js';
-import { inPrefixOrder } from '../data/tasks/prefix-order.js';
+import { invalid } from '../core/errors.js';
+import * as s from '../core/schema.js';
+import { scanTasks } from '../data/logs/scan.js';
+import { type NewRow, STANDARD_COLUMNS, TEMPERATURES } from '../data/run/columns.js';
+import { claimShard, readManifest } from '../data/run/manifest.js';
+import { openSource } from '../data/sources/options.js';
+import { DEFAULT_ORDER_WINDOW, inPrefixOrder } from '../data/tasks/prefix-order.js';
+import { openPromptShape } from '../data/tasks/prompt-options.js';
+import type { Task } from '../data/tasks/task.js';
 import { MODULE_PATH } from '../envs/runtime/modules.js';
-import type { DownloadProgress } from '../model/checkpoint.js';
-import { checkQueueFlags, workersInstructionSet } from '../queue/options.js';
-import { type Batch, batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
+import { checkQueueOptions, queueFields } from '../queue/options.js';
+import type { Finished } from '../queue/protocol.js';
+import { batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
+import { asBatched } from '../rollout/strategy.js';
 import type { Row } from '../text/record.js';
-import { hasRewards, openJobEnvironments } from './environments.js';
-import { type JobInput, surveyInput } from './input.js';
-import { checkPolicyFlags, identifyPolicy, type JobPolicy, openPolicy } from './models.js';
-import { checkResumable, joinRun, type Request } from './resume.js';
-import { type JobOutput, openOutput } from './run-folder.js';
-import { planOf, type RolloutJob, type Sampler, samplingOf } from './sampling.js';
-import { checkStoredPrompts } from './stored-prompts.js';
-import { findStrategy, type JobStrategy } from './strategy.js';
-import { type Summary, Tally } from './summary.js';
+import type { Observer } from './context.js';
+import { environmentFields, hasRewards } from './environments.js';
+import { toRow } from './episode-row.js';
+import { describeInput, inputFields, lastTurnField, shardField } from './input.js';
+import { type JobPlan, parseOptions, runJob } from './job.js';
+import type { Model, ModelIdentity } from './model.js';
+import { checkChatTemplate } from './model-fit.js';
+import { endpointFields, modelFields } from './model-options.js';
+import { checkModelOptions, setClock } from './models.js';
+import {
+  type Computation,
+  describeLayout,
+  fillRunFolder,
+  outputFields,
+  type RunContext,
+  type RunProgress,
+  type RunResult,
+} from './run-folder.js';
+import {
+  checkGroupSize,
+  createPlan,
+  limitFields,
+  pickSampling,
+  samplingFields,
+  samplingSettings,
+} from './sampling.js';
+import { checkStoredPrompts } from './stored-rules.js';
+import { DEFAULT_N, findStrategy, type JobStrategy, strategyFields } from './strategy.js';
 
-export interface Progress {
-  /** Of the whole shard so far, with the speed of this invocation. */
-  summary: Summary;
-  storedTasks: number;
-  totalTasks: number;
+export const ROLLOUT_OPTIONS = {
+  Model: modelFields,
+  'A model on a server': endpointFields,
+  Input: {
+    ...inputFields,
+    shard: shardField('row'),
+    lastTurn: lastTurnField,
+    orderWindow: s.option(s.count, 'tasks among which those with a shared prefix run together', {
+      default: DEFAULT_ORDER_WINDOW,
+    }),
+  },
+  Sampling: { ...strategyFields, ...samplingFields },
+  'Environment and rewards': environmentFields,
+  Output: outputFields,
+  'Many machines': queueFields,
+  Limits: limitFields,
+};
+
+export type RolloutOptions = s.OutputOfGroups<typeof ROLLOUT_OPTIONS>;
+type Rollout = Computation<Task[]> & { strategy: JobStrategy };
+
+export async function runRollout(
+  given: s.InputOfGroups<typeof ROLLOUT_OPTIONS>,
+  observer: Partial<Observer<RunProgress>> = {},
+): Promise<RunResult> {
+  const options = parseOptions(ROLLOUT_OPTIONS, given);
+  checkGroupSize('n', options.n ?? DEFAULT_N, options.maxN);
+  checkModelOptions(options);
+  checkQueueOptions(options);
+  const rollout = await prepareRollout(options);
+  return runJob(options, observer, {
+    claim: () => claimShard(options.out, options.shard.index),
+    readRecord: readManifest,
+    plan: (context) => planRollout(options, rollout, context),
+  });
 }
 
-export interface Observer {
-  onWarning(message: string): void;
-  /** Of a queue, such as that the job is waiting for workers. */
-  onNotice(message: string): void;
-  onDownload(progress: DownloadProgress): void;
-  /** Generation begins. Aborting the returned signal commits what is finished and ends the job. */
-  onStart(progress: () => Progress): AbortSignal;
-  /** Generation is over, and `progress` may not be called any more. */
-  onEnd(): void;
-}
+async function planRollout(
+  options: RolloutOptions,
+  rollout: Rollout,
+  context: RunContext,
+): Promise<JobPlan<RunResult>> {
+  const { stored, environments, rowChecks, onWarning, onDownload } = context;
+  const { strategy } = rollout;
+  const shape = await openPromptShape(options);
+  const source = context.own(await openSource(options, { onWarning, onDownload }));
+  const input = await describeInput({ source, shape }, options, stored, 'tasks');
+  const scan = await scanTasks(source, {
+    ...{ ...options, ...rowChecks, shape, onWarning, keepsParts: input.settings.rowRules !== undefined },
+    checkRow: (row, answer) => rowChecks.checkRow?.(row, answer) ?? strategy.run.checkRow?.(row, answer),
+  });
 
-export interface Result extends Summary {
-  out: string;
-  status: 'finished' | 'already-finished' | 'interrupted';
-  seed: number;
-  totalTasks: number;
-  /** Those that the folder held before this invocation. */
-  storedTasks: number;
-  skippedRows: number;
-}
-
-export async function runRolloutJob(job: RolloutJob, observer: Observer): Promise<Result> {
-  checkPolicyFlags(job);
-  checkQueueFlags(job);
-  const estimator = episodeEstimator(job.advantage, job.advantageOptions, hasRewards(job));
-  const strategy = await findStrategy(job);
-  const { environments, source: env, rowChecks } = await openJobEnvironments(job);
-
-  const cleanUps: (() => Promise<void> | undefined)[] = [() => environments?.close()];
-  try {
-    const checkRow = (row: Row, answer: unknown) =>
-      rowChecks.checkRow?.(row, answer) ?? strategy.run.checkRow?.(row, answer);
-    const input = await surveyInput(job, { ...rowChecks, checkRow }, observer.onWarning, observer.onDownload);
-    cleanUps.push(input.close);
-    const request = requestOf({ ...job, n: strategy.n }, input, { env, strategy: strategy.source });
-    cleanUps.push(await claimShard(job.out, job.shard.index));
-    const stored = await readManifest(job.out);
-    // Only a module sets temperatures of its own. A run goes on with the columns that it has.
-    if (stored ? hasColumn(stored, TEMPERATURES.name) : MODULE_PATH.test(job.strategy))
-      request.columns = [...STANDARD_COLUMNS, TEMPERATURES, ...input.kept];
-    if (stored) checkResumable(job.out, stored, request);
-
-    const local = job.queue ? undefined : await openPolicy(job, samplingOf(job), observer);
-    cleanUps.push(() => local?.close());
-    const model = local ?? (await identifyPolicy(job, samplingOf(job), observer));
-    if (input.hasConversations && !environments?.interactive && !(await model.hasChatTemplate())) {
-      throw new CoppiceError(
-        'INVALID_INPUT',
-        `${input.name} holds messages, but ${model.sources.model.name} has no chat template` +
-          (job.chat && (job.system ?? job.fewShot)
-            ? '; with --no-chat, --system and --few-shot make plain text'
-            : ''),
-      );
-    }
-
-    const chat = job.chat && (await model.hasChatTemplate());
-    const whole = { ...request, chat, sources: { ...model.sources, ...request.sources } };
-    if (local && stored && !stored.settings.rowRules && chat) {
-      checkResumable(job.out, stored, whole);
-      const begun = { seed: stored.settings.seed as number, startedAt: stored.startedAt };
-      const plan = await planOf(job, { model: local, environments, estimator, ...begun }, observer);
-      await checkStoredPrompts(job.out, stored, input, plan);
-    }
-    const manifest = await joinRun(
-      job.out,
-      whole,
-      local?.instructionSet ?? workersInstructionSet(stored),
-      observer.onWarning,
-    );
-    const run = { seed: manifest.settings.seed as number, startedAt: manifest.startedAt };
-    const sampler = local
-      ? localSampler(local, await planOf(job, { model: local, environments, estimator, ...run }, observer))
-      : (await import('../queue/rollout-units.js')).queueSampler(job, manifest, observer);
-    return await complete(job, { input, manifest, strategy, sampler }, observer);
-  } finally {
-    for (const cleanUp of cleanUps.reverse()) await cleanUp();
-  }
-}
-
-function requestOf(job: RolloutJob, input: JobInput, sources: Request['sources']): Request {
-  const { n, seed, chat, map, advantage, advantageOptions, strategyOptions } = job;
-  const { adaptiveTemperature = null, templateArgs = null, maxTurns = null, maxEpisodeTokens = null } = job;
+  const { advantage, advantageOptions, strategyOptions, precision = 'exact' } = options;
+  // Where no row ends in a reply, both readings give the same rows.
+  const lastTurn = options.lastTurn ?? (stored && !scan.hasReferences ? undefined : 'reference');
+  const settings = {
+    n: strategy.n,
+    ...samplingSettings(options),
+    strategyOptions,
+    advantage,
+    advantageOptions,
+  };
   return {
-    job: 'rollout',
-    format: job.format,
-    shards: job.shard.count,
-    limit: job.limit ?? null,
-    settings: {
-      ...{ n, ...samplingOf(job), adaptiveTemperature, seed, maxTurns, maxEpisodeTokens, strategyOptions },
-      ...{ noChat: !chat, templateArgs, map, advantage, advantageOptions },
-      precision: job.precision ?? 'exact',
-      ...input.settings,
+    sampling: rollout.sampling,
+    request: {
+      job: 'rollout',
+      ...describeLayout(options),
+      settings: { ...settings, precision, ...input.settings, lastTurn },
+      sources: { ...input.sources, env: context.envSource, ...rollout.sources },
+      // Only a module sets temperatures of its own.
+      columns: [
+        ...STANDARD_COLUMNS,
+        ...(MODULE_PATH.test(options.strategy) ? [TEMPERATURES] : []),
+        ...scan.kept,
+      ],
     },
-    sources: { ...input.sources, ...sources },
-    columns: [...STANDARD_COLUMNS, ...input.kept],
+    async run(models, request) {
+      const model = models.first as ModelIdentity;
+      if (!environments?.interactive) await checkChatTemplate(scan, model, options);
+      const chat = options.chat && (await model.hasChatTemplate());
+      if (stored && chat && models.loaded) {
+        setClock(models, stored.startedAt);
+        const tools = { ...context, model: models.loaded, seed: stored.settings.seed as number };
+        await checkStoredPrompts(options.out, stored, scan, await createPlan(options, tools));
+      }
+
+      async function* pendingBatches(storedIds: ReadonlySet<string>) {
+        // A batch that is partly stored runs whole, since its tasks depend on each other.
+        for await (const batch of batchesOf<Row>(scan.tasks(), strategy.run))
+          if (batch.tasks.some(({ id }) => !storedIds.has(id))) yield batch;
+      }
+      return fillRunFolder(options, context, {
+        ...{
+          ...rollout,
+          request: { ...request, chat },
+          models,
+          groupSize: strategy.n,
+          skippedRows: scan.skippedRows,
+        },
+        async countPending(storedIds) {
+          if (storedIds.size === 0) return scan.taskCount;
+          let count = 0;
+          for await (const { id } of scan.tasks()) if (!storedIds.has(id)) count++;
+          return count;
+        },
+        async *readPending(storedIds) {
+          for await (const { tasks } of inPrefixOrder(pendingBatches(storedIds), options.orderWindow))
+            yield { unit: tasks, groups: tasks.map(({ id, row }) => ({ id, inputRow: () => row })) };
+        },
+      });
+    },
   };
 }
 
-function localSampler({ tokenCounts }: JobPolicy, plan: Omit<Plan, 'signal'>): Sampler {
-  return { tokenCounts, run: (batches, signal) => runBatches(batches, { ...plan, signal }) };
+/** Checks the estimator, and loads the strategy. */
+export async function prepareRollout(options: RolloutOptions): Promise<Rollout> {
+  const estimator = episodeEstimator(options.advantage, options.advantageOptions, hasRewards(options));
+  const strategy = await findStrategy(options);
+  return {
+    strategy,
+    sources: { strategy: strategy.source },
+    sampling: pickSampling(options),
+    nameUnit: (tasks) => tasks.map(({ id }) => `task '${id}'`).join(' with '),
+    async start({ models, ...tools }) {
+      const plan = await createPlan(options, { ...tools, model: models.loaded as Model });
+      return {
+        tokenCounts: models.tokenCounts,
+        // Failures in a row are for the job to count, which knows the order of the input.
+        run: (items, signal) =>
+          sampleUnits(items, strategy, { ...plan, estimator, signal, maxFailures: Infinity }),
+      };
+    },
+  };
 }
 
-interface Ready {
-  input: JobInput;
-  manifest: Manifest;
-  strategy: JobStrategy;
-  sampler: Sampler;
-}
-
-/** Computes whatever the shard lacks. */
-async function complete(
-  job: RolloutJob,
-  { input, manifest, strategy, sampler }: Ready,
-  observer: Observer,
-): Promise<Result> {
-  const tally = new Tally(strategy.n);
-  const output = await openOutput(job, { ...manifest, kept: input.kept }, tally, observer.onWarning);
-  const seed = manifest.settings.seed as number;
-  const counts = { storedTasks: output.storedIds.size, totalTasks: await totalTasks(input, output) };
-  const about = { out: job.out, seed, ...counts, skippedRows: input.skippedRows };
-  if (counts.storedTasks >= counts.totalTasks) {
-    return { status: 'already-finished', ...about, ...tally.summary(manifest.work) };
-  }
-
-  const startedAt = performance.now();
-  const work = (): Work => ({ seconds: (performance.now() - startedAt) / 1000, ...sampler.tokenCounts() });
-  const signal = observer.onStart(() => ({ summary: tally.summary(work()), ...counts }));
-  const groups = sampler.run(
-    inPrefixOrder(unfinishedBatches(input, output, strategy), job.orderWindow),
-    signal,
-  );
-  try {
-    for await (const { task, episodes, wasAborted } of groups) {
-      if (wasAborted || output.storedIds.has(task.id)) continue;
-      const paused = episodes.find(({ finishReason }) => finishReason === null);
-      if (paused)
-        throw invalid('--strategy', 'to return finished episodes', `sample ${paused.sample}, paused`);
-      await output.append(task, episodes);
+async function* sampleUnits<Item extends { unit: Task[] }>(
+  items: AsyncIterable<Item>,
+  strategy: JobStrategy,
+  plan: Plan,
+): AsyncGenerator<Finished<Item, NewRow[][]>> {
+  const { run } = asBatched<Row>(strategy.run);
+  const open = new WeakMap<Task, Required<Finished<Item, NewRow[][]>>>();
+  async function* batches() {
+    let index = 0;
+    for await (const item of items) {
+      const progress = { item, index: index++, result: [] };
+      for (const task of item.unit) open.set(task, progress);
+      yield { tasks: item.unit, run };
     }
-  } finally {
-    observer.onEnd();
-    await output.flush();
   }
-
-  const summary = tally.summary(await addWork(job.out, manifest, work()));
-  return { status: summary.tasks < counts.totalTasks ? 'interrupted' : 'finished', ...about, ...summary };
-}
-
-/** The folder may hold tasks that this invocation skips, as under a smaller --max-row-size. */
-async function totalTasks(input: JobInput, output: JobOutput): Promise<number> {
-  let total = output.storedIds.size;
-  if (total === 0) return input.taskCount;
-  for await (const { id } of input.tasks()) if (!output.storedIds.has(id)) total++;
-  return total;
-}
-
-/** A batch that is partly stored runs whole, since its tasks depend on each other. */
-async function* unfinishedBatches(
-  input: JobInput,
-  output: JobOutput,
-  { run }: JobStrategy,
-): AsyncGenerator<Batch<Row>> {
-  for await (const batch of batchesOf<Row>(input.tasks(), run)) {
-    if (batch.tasks.some(({ id }) => !output.storedIds.has(id))) yield batch;
+  for await (const { task, episodes, wasAborted } of runBatches(batches(), plan)) {
+    const progress = open.get(task);
+    if (!progress || wasAborted) continue;
+    const paused = episodes.find(({ finishReason }) => finishReason === null);
+    if (paused) throw invalid('`strategy`', 'to return finished episodes', `sample ${paused.sample}, paused`);
+    if (progress.result.push(episodes.map(toRow)) === progress.item.unit.length) yield progress;
   }
 }

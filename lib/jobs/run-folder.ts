@@ -1,85 +1,229 @@
-import type { KeptColumn, NewRow, RunRow } from '../data/run/columns.js';
-import type { Manifest } from '../data/run/manifest.js';
+// Filling one shard of a run folder, for `rollout` and `score` alike, here or on a queue's workers.
+import type { SamplingOptions } from '../core/policy.js';
+import * as s from '../core/schema.js';
+import { FORMATS, type KeptColumn, type NewRow } from '../data/run/columns.js';
+import { addWork, FORMAT_VERSION, type Manifest, updateManifest, type Work } from '../data/run/manifest.js';
 import { Parts } from '../data/run/parts.js';
-import {
-  DroppedTasks,
-  type Outcome,
-  PartWriter,
-  type RecoverOptions,
-  recoverShard,
-} from '../data/run/writer.js';
-import type { Task } from '../data/tasks/task.js';
-import type { Episode } from '../rollout/episode.js';
+import { DroppedTasks, type Outcome, PartWriter, recoverShard } from '../data/run/writer.js';
+import type { OpenEnvironments } from '../envs/runtime/open.js';
+import type { QueueOptions } from '../queue/options.js';
+import { type Executor, UNDECIDED } from '../queue/protocol.js';
+import { FailureStreak } from '../rollout/failure-streak.js';
 import type { Row } from '../text/record.js';
-import { toRow } from './episode-row.js';
-import type { Sample, Tally } from './summary.js';
+import type { JobContext, JobStatus } from './job.js';
+import { type Models, setClock } from './models.js';
+import { type Beginning, checkResumable, type Request, settleBeginning } from './resume.js';
+import { type Summary, Tally } from './summary.js';
 
 /** Rows that wait cost several times this, with the collector's slack and the encoding. */
 const COMMIT_BYTES = 16 * 2 ** 20;
 
-export interface OutputOptions {
+export const keepSchema = s.annotated(
+  s.union([s.oneOf(['all', 'none']), s.names], "'all', 'none' or column names separated by commas"),
+  {
+    argument: 'columns',
+    fromText: (text, earlier) => (text === 'all' || text === 'none' ? text : s.addNames(text, earlier)),
+  },
+);
+
+export const outputFields = {
+  out: s.described(s.string, 'the run folder; the same command resumes it', { argument: 'folder' }),
+  format: s.option(s.oneOf(FORMATS), 'of its parts', { default: 'parquet' as const }),
+  keep: s.option(keepSchema, "more input columns, 'all' or 'none'", {
+    default: [],
+    shown: 'prompt and answer',
+  }),
+  retryErrors: s.option(s.boolean, 'run the groups that hold an error again', { default: false }),
+  commitInterval: s.option(s.seconds, 'the longest that a finished group waits', { default: 30 }),
+};
+
+type Options = s.OutputOf<typeof outputFields> &
+  QueueOptions & { shard: { index: number; count: number }; limit?: number; maxFailures: number };
+
+export interface RunProgress {
+  /** Of the whole shard so far, with the speed of this invocation. */
+  summary: Summary;
+  /** Those that the folder held before this invocation. */
+  storedTasks: number;
+  totalTasks: number;
+}
+
+export interface RunResult extends Summary, Omit<RunProgress, 'summary'> {
+  status: JobStatus;
   out: string;
-  shard: { index: number };
-  retryErrors: boolean;
-  /** In seconds. */
-  commitInterval: number;
+  seed: number;
+  skippedRows: number;
 }
 
-/** One claimed shard of a run folder. Its groups, stored and new alike, are counted in the tally. */
-export interface JobOutput {
-  /** The tasks that were there when it was opened. */
-  storedIds: ReadonlySet<string>;
-  append(task: Task<Row>, episodes: readonly Episode[]): Promise<void>;
-  /** One whole group, with its kept columns. */
-  appendRows(rows: readonly NewRow[]): Promise<void>;
-  flush(): Promise<void>;
+export type RunContext = JobContext<Manifest, RunProgress>;
+
+/** How units become rows, in the job's own process and in a worker alike. */
+export interface Computation<Unit> {
+  /** Those beside the models and the environment, which a worker's copies must equal. */
+  sources?: Manifest['sources'];
+  sampling?: SamplingOptions;
+  /** For messages, such as "task '7'". */
+  nameUnit(unit: Unit): string;
+  /** A unit's result has the rows of each of its groups, without the kept columns. */
+  start(tools: {
+    models: Models;
+    environments: OpenEnvironments | undefined;
+    seed: number;
+    onWarning(message: string): void;
+  }): Promise<Executor<Unit, NewRow[][]>>;
 }
 
-export async function openOutput(
-  { out, shard, retryErrors, commitInterval }: OutputOptions,
-  layout: { format: Manifest['format']; columns: Manifest['columns']; kept: readonly KeptColumn[] },
+/** A unit, with what stays in the job's process: for each of its groups the task's id, and a sample's input row. */
+export interface WorkItem<Unit> {
+  unit: Unit;
+  groups: { id: string; inputRow(sample: number): Row }[];
+}
+
+/** What is particular to a job that writes a run folder. */
+export interface RunPlan<Unit> extends Computation<Unit> {
+  request: Request & Pick<Manifest, 'chat' | 'loggedTemperature'>;
+  models: Models;
+  groupSize: number;
+  skippedRows: number;
+  /** These two are of the shard's tasks that the folder lacks. */
+  countPending(storedIds: ReadonlySet<string>): number | Promise<number>;
+  readPending(storedIds: ReadonlySet<string>, signal: AbortSignal): AsyncIterable<WorkItem<Unit>>;
+  /** Runs once the folder holds every group. */
+  finish?(parts: Parts, signal: AbortSignal): Promise<'unchanged' | 'written' | 'interrupted'>;
+  amendSummary?(summary: Summary, work: Work): Summary;
+}
+
+/** The part of a request that only a run folder has. */
+export function describeLayout({ format, shard, limit }: Options) {
+  return { format, shards: shard.count, limit: limit ?? null };
+}
+
+export async function fillRunFolder<Unit>(
+  options: Options,
+  context: RunContext,
+  plan: RunPlan<Unit>,
+): Promise<RunResult> {
+  const { out } = options;
+  const manifest = await joinRun(out, plan, context.onWarning);
+  const seed = manifest.settings.seed as number;
+  const parts = new Parts(out, manifest);
+  const tally = new Tally(plan.groupSize);
+  const shard = await openShard(parts, manifest, options, tally, context);
+  const { storedIds } = shard;
+  // The folder may hold tasks that this invocation skips, as under a smaller `maxRowSize`.
+  const counts = {
+    storedTasks: storedIds.size,
+    totalTasks: storedIds.size + (await plan.countPending(storedIds)),
+  };
+  const summarize = (work: Work) => plan.amendSummary?.(tally.summary(work), work) ?? tally.summary(work);
+  const about = { out, seed, ...counts, skippedRows: plan.skippedRows };
+  let status: JobStatus = counts.storedTasks < counts.totalTasks ? 'finished' : 'already-finished';
+  if (status === 'already-finished' && !plan.finish) return { status, ...about, ...summarize(manifest.work) };
+
+  setClock(plan.models, manifest.startedAt);
+  const executor = options.queue
+    ? await dispatch(options, manifest, plan, context)
+    : await plan.start({ ...context, models: plan.models, seed });
+  const startedAt = performance.now();
+  const work = (): Work => ({ seconds: (performance.now() - startedAt) / 1000, ...executor.tokenCounts() });
+  const leaving = new AbortController();
+  const interruption = context.onStart(() => ({ summary: summarize(work()), ...counts }));
+  const signal = AbortSignal.any([interruption, leaving.signal]);
+  try {
+    const streak = new FailureStreak(options.maxFailures);
+    const results = status === 'finished' ? executor.run(plan.readPending(storedIds, signal), signal) : [];
+    for await (const { item, index, result = [] } of results) {
+      for (const [i, rows] of result.entries()) await shard.append(item.groups[i], rows);
+      streak.record(index, result as Outcome[][]);
+    }
+    await shard.flush();
+    const isWhole = tally.summary(work()).tasks >= counts.totalTasks;
+    const outcome = isWhole ? await plan.finish?.(parts, signal) : 'interrupted';
+    if (outcome && outcome !== 'unchanged') status = outcome === 'written' ? 'finished' : outcome;
+  } finally {
+    leaving.abort();
+    context.onEnd();
+    await shard.flush();
+  }
+  const total = status === 'already-finished' ? manifest.work : await addWork(out, manifest, work());
+  return { status, ...about, ...summarize(total) };
+}
+
+/** Starts the run, or resumes it. Another shard may have started it since the manifest was first read. */
+function joinRun(
+  folder: string,
+  { request, models: { instructionSet } }: RunPlan<unknown>,
+  warn: (message: string) => void,
+): Promise<Manifest & Beginning> {
+  return updateManifest(folder, (stored) => {
+    if (stored) checkResumable(folder, stored, request);
+    const beginning = settleBeginning(folder, stored, { ...request, instructionSet }, warn);
+    if (stored) return { ...stored, ...beginning, limit: request.limit ?? null };
+    const work = { seconds: 0, generatedTokens: 0, prefilledTokens: 0, cachedTokens: 0 };
+    return { formatVersion: FORMAT_VERSION, ...request, ...beginning, work } as Manifest;
+  }) as Promise<Manifest & Beginning>;
+}
+
+/** Its groups, stored and new alike, are counted in the tally. */
+async function openShard(
+  parts: Parts,
+  { columns }: Manifest,
+  { out, shard: { index }, retryErrors, commitInterval }: Options,
   tally: Tally,
-  onWarning: RecoverOptions['onWarning'],
-): Promise<JobOutput> {
-  const parts = new Parts(out, layout);
+  { onWarning, reword }: RunContext,
+) {
   const storedIds = new Set<string>();
-  let sequence = await recoverShard(parts, shard.index, {
+  let sequence = await recoverShard(parts, index, {
     dropErrors: retryErrors,
     onWarning,
     onGroup(rows) {
       storedIds.add(rows[0].task_id);
-      tally.add(rows.map(toSample));
+      tally.add(rows);
     },
   });
-  const dropped = new DroppedTasks(out, shard.index);
+  const dropped = new DroppedTasks(out, index);
   for (const id of await dropped.read()) {
     if (!storedIds.has(id)) tally.add([]);
     storedIds.add(id);
   }
-  const writer = new PartWriter((rows) => parts.write(shard.index, sequence++, rows), {
+  const kept = columns.filter((column): column is KeptColumn => 'source' in column);
+  const writer = new PartWriter((rows) => parts.write(index, sequence++, rows), {
     intervalMs: commitInterval * 1000,
     bytes: COMMIT_BYTES,
   });
 
-  return {
-    storedIds,
-    append({ id, row }, episodes) {
-      tally.add(episodes.map((episode) => ({ ...episode, tokens: episode.completionIds.length })));
-      if (episodes.length === 0) return dropped.add(id);
-      const cells = layout.kept.map(({ name, source }) => [
-        name,
-        Object.hasOwn(row, source) ? row[source] : null,
-      ]);
-      return writer.append(episodes.map((episode) => ({ ...toRow(episode), ...Object.fromEntries(cells) })));
-    },
-    appendRows(rows) {
-      tally.add((rows as readonly RunRow[]).map(toSample));
-      return writer.append(rows);
-    },
-    flush: () => writer.flush(),
-  };
+  async function append(
+    { id, inputRow }: WorkItem<unknown>['groups'][number],
+    rows: NewRow[],
+  ): Promise<void> {
+    if (storedIds.has(id)) return;
+    for (const [i, row] of rows.entries()) {
+      if (typeof row.error === 'string') row.error = reword(row.error);
+      const input = inputRow(i);
+      for (const { name, source } of kept) row[name] = Object.hasOwn(input, source) ? input[source] : null;
+    }
+    tally.add(rows as Outcome[]);
+    await (rows.length > 0 ? writer.append(rows) : dropped.add(id));
+  }
+  return { storedIds, append, flush: () => writer.flush() };
 }
 
-function toSample({ completion_ids, finish_reason, reward, error }: Outcome): Sample {
-  return { tokens: completion_ids.length, finishReason: finish_reason, reward, error };
+/** Only here is any Redis code loaded. */
+async function dispatch<Unit>(
+  options: Options,
+  manifest: Manifest & Beginning,
+  { nameUnit }: Computation<Unit>,
+  context: RunContext,
+): Promise<Executor<Unit, NewRow[][]>> {
+  const { Dispatcher } = await import('../queue/dispatcher.js');
+  /** The run's first worker decides, for every shard and every resume. */
+  async function decideInstructionSet(instructionSet: string): Promise<string> {
+    const updated = await updateManifest(options.out, (stored = manifest) =>
+      stored.createdWith.instructionSet === UNDECIDED
+        ? { ...stored, createdWith: { ...stored.createdWith, instructionSet } }
+        : stored,
+    );
+    return updated.createdWith.instructionSet;
+  }
+  return new Dispatcher(options, manifest, { ...context, nameUnit, decideInstructionSet });
 }

@@ -1,87 +1,105 @@
-// How the flags of `coppice rollout` become samples, in the job's own process and in a worker alike.
-
-import type { EpisodeEstimator } from '../advantages/episodes.js';
-import type { AdvantageOptions } from '../advantages/estimator.js';
-import type { AdaptiveTemperature } from '../core/policy.js';
-import type { Format } from '../data/run/columns.js';
+// How the options of a job become samples, in a rollout, a worker and online training alike.
+import { CoppiceError } from '../core/errors.js';
+import * as s from '../core/schema.js';
 import type { OpenEnvironments } from '../envs/runtime/open.js';
-import type { QueueOptions } from '../queue/options.js';
+import { samplingFields as all } from '../kernels/sampling-options.js';
 import { Dialogue } from '../rollout/dialogue.js';
-import type { Batch, Finished, Plan } from '../rollout/run-tasks.js';
-import type { Row } from '../text/record.js';
-import { cacheWarning } from './cache-warning.js';
-import type { EnvironmentOptions } from './environments.js';
+import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES, type Plan } from '../rollout/run-tasks.js';
 import type { InputOptions } from './input.js';
-import type { JobPolicy, PolicyOptions } from './models.js';
-import type { OutputOptions } from './run-folder.js';
-import type { StrategyOptions } from './strategy.js';
+import type { Model } from './model.js';
 
-/** The flags of `coppice rollout`, parsed. Times are in seconds and sizes in bytes. */
-export type RolloutJob = InputOptions &
-  OutputOptions &
-  EnvironmentOptions &
-  PolicyOptions &
-  QueueOptions &
-  StrategyOptions & {
-    advantage: string;
-    advantageOptions: AdvantageOptions;
-    format: Format;
-    chat: boolean;
-    templateArgs?: Record<string, unknown>;
-    maxTurns?: number;
-    maxEpisodeTokens?: number;
-    adaptiveTemperature?: AdaptiveTemperature;
-    maxTokens: number;
-    temperature: number;
-    topK: number;
-    topP: number;
-    minP: number;
-    repetitionPenalty: number;
-    presencePenalty: number;
-    frequencyPenalty: number;
-    stop: string[];
-    seed?: number;
-    maxFailures: number;
-  };
+const penalty = s.number(-2, 2);
 
-/** Computes groups, here or on workers. */
-export interface Sampler {
-  run(batches: AsyncIterable<Batch<Row>>, signal: AbortSignal): AsyncIterable<Finished<Row>>;
-  tokenCounts: JobPolicy['tokenCounts'];
+/** Those that go to the engine as they are, and into a folder's record. */
+const drawFields = {
+  maxTokens: s.overridden(all.maxTokens, s.integer(1, s.INT32_MAX), { default: 512 }),
+  temperature: all.temperature,
+  adaptiveTemperature: all.adaptiveTemperature,
+  topK: all.topK,
+  topP: all.topP,
+  minP: all.minP,
+  repetitionPenalty: all.repetitionPenalty,
+  presencePenalty: s.overridden(all.presencePenalty, penalty, { default: 0 }),
+  frequencyPenalty: s.overridden(all.frequencyPenalty, penalty, { default: 0 }),
+  stop: s.overridden(all.stop, s.list(s.nonEmpty), { default: [] }),
+};
+
+export const samplingFields = {
+  ...drawFields,
+  seed: s.option(s.integer(0), 'the same seed gives the same result (default: random, and recorded)'),
+};
+
+export const limitFields = {
+  concurrency: s.option(s.count, 'samples in flight', { default: DEFAULT_CONCURRENCY }),
+  maxFailures: s.option(s.count, 'stop after this many failed groups in a row', {
+    default: DEFAULT_MAX_FAILURES,
+  }),
+  maxTurns: s.option(s.count, "of an episode (default: the environment's, else 500)"),
+  maxEpisodeTokens: s.option(s.count, 'of all its turns and replies (default: the context)'),
+  maxN: s.option(s.count, 'the largest `n`', { default: 4096 }),
+};
+
+type Options = s.OutputOf<typeof samplingFields & typeof limitFields> & InputOptions;
+
+export function checkGroupSize(option: string, size: number, maxN: number): void {
+  if (size > maxN)
+    throw new CoppiceError(
+      'LIMIT_EXCEEDED',
+      `\`${option}\`: expected at most ${maxN} (\`maxN\`), got ${size}`,
+    );
 }
 
-export function samplingOf(job: RolloutJob) {
-  const { maxTokens, temperature, adaptiveTemperature, topK, topP, minP, stop } = job;
-  const { repetitionPenalty, presencePenalty, frequencyPenalty } = job;
-  return {
-    ...{ maxTokens, temperature, adaptiveTemperature, topK, topP, minP, stop },
-    ...{ repetitionPenalty, presencePenalty, frequencyPenalty },
-  };
+export function pickSampling(options: Options): s.OutputOf<typeof drawFields> {
+  return s.parse('sampling', s.shape(drawFields), options);
 }
 
-interface Parts {
-  model: JobPolicy;
+/** For a folder's record. */
+export function samplingSettings(options: Options): Record<string, unknown> {
+  const { adaptiveTemperature = null, maxTurns = null, maxEpisodeTokens = null, seed } = options;
+  return { ...pickSampling(options), adaptiveTemperature, seed, maxTurns, maxEpisodeTokens };
+}
+
+interface Tools {
+  model: Model;
   environments: OpenEnvironments | undefined;
-  estimator: EpisodeEstimator;
-  /** These two are the run's, from its manifest. */
+  /** The folder's. */
   seed: number;
-  startedAt: string | undefined;
+  onWarning(message: string): void;
 }
 
-export async function planOf(
-  job: RolloutJob,
-  { model, environments, estimator, seed, startedAt }: Parts,
-  observer: { onWarning(message: string): void },
-): Promise<Omit<Plan, 'signal'>> {
+/** Its episodes have no advantages. */
+export async function createPlan(
+  options: Options,
+  { model, environments, seed, onWarning }: Tools,
+): Promise<Plan> {
   const { policy, tokenizer } = model;
-  const { templateArgs, maxTurns, maxEpisodeTokens, concurrency, maxFailures } = job;
-  const chat = job.chat && (await model.hasChatTemplate());
-  if (tokenizer && startedAt) tokenizer.now = new Date(startedAt);
+  const { templateArgs, maxTurns, maxEpisodeTokens, concurrency, maxFailures } = options;
+  let hasWarned = false;
   return {
-    ...{ policy, environments, estimator, maxTurns, maxEpisodeTokens, concurrency, maxFailures },
-    dialogue: new Dialogue({ tokenizer, chat, templateArgs }),
-    sampling: { ...samplingOf(job), seed },
-    step: 0,
-    onOutOfRoom: cacheWarning(model, observer.onWarning),
+    ...{
+      policy,
+      environments,
+      maxTurns,
+      maxEpisodeTokens,
+      concurrency,
+      maxFailures,
+      step: 0,
+      signal: undefined,
+    },
+    dialogue: new Dialogue({
+      tokenizer,
+      chat: options.chat && (await model.hasChatTemplate()),
+      templateArgs,
+    }),
+    sampling: { ...pickSampling(options), seed },
+    estimator: (episodes) => [...episodes],
+    onOutOfRoom(taskId, length) {
+      if (hasWarned || length >= model.contextLength) return;
+      hasWarned = true;
+      onWarning(
+        `the cache cut a sample of task '${taskId}' short, at ${length} tokens with its prompt; ` +
+          `with a larger ${model.engine ? '`cacheSize`' : 'cache on the server'} such rows would differ`,
+      );
+    },
   };
 }

@@ -1,92 +1,135 @@
-// The version of the rules by which a row becomes a prompt and a completion. One folder never mixes two.
+// Folders that were begun under other rules for reading their input. One folder never mixes two.
 import { isDeepStrictEqual } from 'node:util';
 import { CoppiceError } from '../core/errors.js';
 import type { Message } from '../core/policy.js';
 import { type ColumnMap, cellNamed, findCell, isFallback } from '../data/columns.js';
-import { reasoningOf } from '../data/logs/conversation.js';
+import { readReasoning, withoutOpening } from '../data/logs/conversation.js';
+import { isPair } from '../data/logs/logged-row.js';
+import type { TaskScan } from '../data/logs/scan.js';
 import type { Manifest } from '../data/run/manifest.js';
+import { Parts } from '../data/run/parts.js';
 import type { DataSource } from '../data/sources/source.js';
 import { type PromptShape, ROW_RULES } from '../data/tasks/prompt-shape.js';
 import { messagesIn, toolsIn } from '../data/tasks/row-messages.js';
 import { promptOf } from '../data/tasks/task.js';
+import { batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
+import type { Strategy } from '../rollout/strategy.js';
 import { isMessage } from '../text/messages.js';
 import type { Row } from '../text/record.js';
 import { type Origin, refuseChanges } from './resume.js';
-import { isPair } from './score/logged-row.js';
-import { withoutOpening } from './score/turn-spans.js';
 
-type Kind = 'tasks' | 'log';
+const PROMPTS_COMPARED = 32;
 
-const ROLES_READ = {
-  tasks: ['prompt', 'answer'],
-  log: ['prompt', 'answer', 'completion', 'reward'],
-} as const;
+interface Reading {
+  source: DataSource;
+  shape: PromptShape;
+  kind: 'tasks' | 'log';
+  map: ColumnMap;
+  limit?: number;
+  out: string;
+}
 
 /**
- * The setting `rowRules` for the folder `out`. A folder without it has version 1, and goes on without it if both
+ * The settings `limitBy` and `rowRules`. A folder without the latter has version 1, and goes on without it if both
  * versions read its input alike. Otherwise this throws RUN_MISMATCH.
  */
-export async function rowRulesOf(
-  source: DataSource,
-  shape: PromptShape,
-  { map, out = '' }: { map: ColumnMap; out?: string },
-  stored: (Origin & Partial<Pick<Manifest, 'job' | 'chat'>>) | undefined,
-  kind: Kind,
-): Promise<number | undefined> {
-  if (source.run) return source.run.settings.rowRules as number | undefined;
-  if (!stored || stored.settings.rowRules !== undefined) return ROW_RULES;
-  // Other input is named as such.
-  if (stored.sources.data?.fingerprint !== source.fingerprint) return undefined;
-  const hasIds = stored.job !== 'score' || stored.chat !== undefined;
+export async function settleInputRules(reading: Reading, stored: (Origin & Partial<Manifest>) | undefined) {
+  const { source, out } = reading;
+  const limitBy = source.run && reading.limit !== undefined ? 'id' : undefined;
+  const rowRules = source.run ? source.run.settings.rowRules : ROW_RULES;
+  if (!stored) return { limitBy, rowRules };
+  // Other input is refused as such.
+  if (stored.sources.data?.fingerprint !== source.fingerprint) return {};
+  if (limitBy && !stored.settings.limitBy && (stored.limit ?? stored.settings.limit)) {
+    const rule = 'took tasks in the order of their rows, and this version takes the lowest ids (limitBy)';
+    refuseChanges(out, [`its \`limit\` on ${source.name} ${rule}`]);
+  }
+  if (source.run || stored.settings.rowRules !== undefined) return { rowRules };
+
+  const tokenizesReplies = reading.kind === 'log' && (stored.job !== 'score' || stored.chat !== undefined);
   for await (const record of source.records()) {
-    const change =
-      'row' in record &&
-      (changeIn(record.row, shape, map, kind) ?? (kind === 'log' && hasIds && reasoningIn(record.row)));
+    if (!('row' in record)) continue;
+    const change = findChange(record.row, reading) ?? (tokenizesReplies && findReasoning(record.row));
     if (!change) continue;
     const rules = `the rules for reading rows (rowRules) were version 1, now ${ROW_RULES}`;
     refuseChanges(out, [`${rules}, and they differ in ${change} of ${record.where}`]);
   }
-  return undefined;
+  return {};
 }
 
-function changeIn(row: Row, shape: PromptShape, map: ColumnMap, kind: Kind): string | undefined {
+const holdsMessages = (value: unknown) => isMessage([value].flat()[0]);
+
+/** The part of the row that version 1 read otherwise. */
+function findChange(row: Row, { shape, map, kind }: Reading): string | undefined {
+  const isLog = kind === 'log';
   try {
     if (toolsIn(row)) return 'the tools';
-    for (const role of ROLES_READ[kind]) {
+    for (const role of ['prompt', 'answer', ...(isLog ? (['completion', 'reward'] as const) : [])] as const) {
       const cell = findCell(row, role, map);
-      const isUnread = role === 'prompt' && shape.makesPrompt;
-      if (
-        cell &&
-        !isUnread &&
-        isFallback(cell, role, map) &&
-        !(role === 'answer' && isSolution(cell.path[0]))
-      )
+      if (!cell || !isFallback(cell, role, map) || (role === 'prompt' && shape.makesPrompt)) continue;
+      if (role !== 'answer' || cell.path[0].toLowerCase() !== 'solution')
         return `the column '${cell.path.join('.')}'`;
     }
     const { prompt } = promptOf(row, { map, needsPrompt: false });
     if (prompt && shape.addsTo(prompt, row)) return 'the prompt';
-    if (kind === 'log' && !prompt && isPair(row, map) && !Object.values(row).some(holdsMessages))
-      return 'the prompt';
-    if (kind === 'log' && cellNamed(row, 'finish_reasons')) return "the column 'finish_reasons'";
+    if (isLog && !prompt && isPair(row, map) && !Object.values(row).some(holdsMessages)) return 'the prompt';
+    if (isLog && cellNamed(row, 'finish_reasons')) return "the column 'finish_reasons'";
     for (const [name, value] of Object.entries(row)) {
-      const given = [value].flat();
       if (!holdsMessages(value)) continue;
+      const given = [value].flat();
       const read = messagesIn({ path: [name], value: given }, row);
-      const isRewritten = (each: Message) => each.tool_calls || each.weight === 0 || reasoningOf(each);
-      if (!isDeepStrictEqual(read, given) || (kind === 'log' && read.some(isRewritten)))
-        return 'the messages';
+      const isRewritten = (each: Message) => each.tool_calls || each.weight === 0 || readReasoning(each);
+      if (!isDeepStrictEqual(read, given) || (isLog && read.some(isRewritten))) return 'the messages';
     }
   } catch (error) {
-    if (!(error instanceof CoppiceError)) throw error; // the job's own reading names a bad row
+    if (!(error instanceof CoppiceError)) throw error; // the scan names a bad row
   }
   return undefined;
 }
 
 /** Whether the prompt repeats its tag depends on the template, which is not at hand yet. */
-function reasoningIn(row: Row): string | undefined {
+function findReasoning(row: Row): string | undefined {
   const opens = (each: unknown) => typeof each === 'string' && withoutOpening(each) !== each;
   return Object.values(row).flat().some(opens) ? 'the reasoning' : undefined;
 }
 
-const isSolution = (name: string) => name.toLowerCase() === 'solution';
-const holdsMessages = (value: unknown) => isMessage([value].flat()[0]);
+/**
+ * A rollout without `rowRules` had its chat template rendered by other rules, which no fingerprint covers. They differ
+ * for some templates only, so this makes some of its prompts again and compares their ids. Nothing is sampled.
+ */
+export async function checkStoredPrompts(out: string, stored: Manifest, scan: TaskScan, plan: Plan) {
+  // A strategy may have added to the prompts.
+  if (stored.settings.rowRules || stored.sources.strategy) return;
+  const known = await readPrompts(new Parts(out, stored));
+  async function* tasks() {
+    let left = known.size;
+    for await (const task of scan.tasks()) {
+      if (left === 0) return;
+      if (!known.has(task.id)) continue;
+      left--;
+      yield task;
+    }
+  }
+  const open: Strategy<Row> = async ({ start, append }) => [await append(start(), [])];
+  for await (const { task, episodes } of runBatches(batchesOf<Row>(tasks(), open), plan)) {
+    const [{ promptIds }] = episodes;
+    if (!promptIds || isDeepStrictEqual(Array.from(promptIds), known.get(task.id))) continue;
+    const version = stored.createdWith.coppice;
+    refuseChanges(out, [
+      `the chat template gives task '${task.id}' another prompt than in coppice ${version}`,
+    ]);
+  }
+}
+
+/** By task. Damaged parts are left to the job. */
+async function readPrompts(parts: Parts): Promise<Map<string, number[]>> {
+  const known = new Map<string, number[]>();
+  for (const part of await parts.list()) {
+    if (!(await parts.isIntact(part))) continue;
+    for await (const { task_id, prompt_ids } of parts.read(part, ['task_id', 'prompt_ids'])) {
+      if (prompt_ids) known.set(task_id, prompt_ids);
+      if (known.size === PROMPTS_COMPARED) return known;
+    }
+  }
+  return known;
+}

@@ -1,12 +1,6 @@
 import { haveSignal, PASSING_REWARD, reaches } from '../core/passing.js';
 import type { Work } from '../data/run/manifest.js';
-
-export interface Sample {
-  tokens: number;
-  finishReason: string | null;
-  reward: number | null;
-  error: string | null;
-}
+import type { Outcome } from '../data/run/writer.js';
 
 /** A figure that has nothing to be computed from is null. */
 export interface Summary {
@@ -53,11 +47,11 @@ export class Tally {
     this.passAtK.set(groupSize, new Mean());
   }
 
-  add(group: readonly Sample[]): void {
+  add(group: readonly Omit<Outcome, 'task_id'>[]): void {
     const { counts } = this;
-    for (const { tokens, finishReason, reward, error } of group) {
+    for (const { completion_ids: ids, finish_reason: finishReason, reward, error } of group) {
       counts.samples++;
-      if (finishReason !== 'error') this.tokens.add(tokens);
+      if (finishReason !== 'error') this.tokens.add(ids.length);
       if (finishReason === 'length') counts.truncated++;
       if (reward !== null) this.reward.add(reward);
       else if (error === null) counts.unscored++;

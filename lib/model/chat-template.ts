@@ -53,6 +53,10 @@ export class ChatTemplate {
     private readonly specialTokens: SpecialTokens,
   ) {}
 
+  get readsClock(): boolean {
+    return [...this.sources.values()].some((source) => source.includes('strftime_now'));
+  }
+
   /** Null when the model has none. Files win over the config. */
   static async read(
     folder: string,

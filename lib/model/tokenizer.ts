@@ -26,7 +26,7 @@ type Shared = TokenizerParts & { vocabSize: number; contextLength: number; longe
 export class Tokenizer {
   readonly hasChatTemplate: boolean;
   readonly #shared: Shared;
-  #now: Date | undefined;
+  readonly #now: Date | undefined;
 
   /** @internal */
   constructor(shared: Shared, now?: Date) {
@@ -40,9 +40,9 @@ export class Tokenizer {
     return new Tokenizer(this.#shared, now);
   }
 
-  /** @internal */
-  set now(now: Date) {
-    this.#now = now;
+  /** @internal Whether this view renders conversations otherwise than the tokenizer that it was made from. */
+  get hasOwnClock(): boolean {
+    return this.#now !== undefined && this.#shared.template?.readsClock === true;
   }
 
   /** @internal The id of `eos_token`, if the model has it. */

@@ -1,18 +1,12 @@
 import { Queue } from 'bullmq';
 import type { Redis } from 'ioredis';
-import { encode, PREFIX } from './protocol.js';
+import { encode, type Finished, PREFIX } from './protocol.js';
 
 const MAX_BYTES = 256 * 2 ** 20;
 
-export interface Entry<Item> {
-  /** From 0, in the order of the input. */
-  index: number;
-  item: Item;
-}
-
 /** The units that have been read and not answered. This is the record; Redis holds a copy, which it may lose. */
 export class Backlog<Item extends { unit: unknown }> {
-  private readonly entries = new Map<string, Entry<Item> & { data: string }>();
+  private readonly entries = new Map<string, Finished<Item, never> & { data: string }>();
   private readonly unposted = new Set<string>();
   private readonly queue: Queue<string>;
   private bytes = 0;
@@ -49,7 +43,7 @@ export class Backlog<Item extends { unit: unknown }> {
   }
 
   /** Undefined if the unit has been answered before. */
-  settle(id: string): Entry<Item> | undefined {
+  settle(id: string): Finished<Item, never> | undefined {
     const entry = this.entries.get(id);
     this.entries.delete(id);
     this.unposted.delete(id);

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
-import { CoppiceError, messageOf } from '../core/errors.js';
-import type { QueueAddress } from './address.js';
+import { badOptions, CoppiceError, messageOf } from '../core/errors.js';
+import type { QueueAddress } from './options.js';
 
 const RECONNECT_MS = 250;
 const RETRY_MS = 1000;
 /** Without an answer for this long, a connection counts as broken, and another is made. */
 const SILENCE_MS = 30_000;
-const FAREWELL_MS = 2000;
+const TIDYING_MS = 2000;
 
 /** What no waiting will mend: a wrong password, database or certificate. */
 const REFUSAL = /^(NOAUTH|WRONGPASS|NOPERM|DENIED|ERR (?!max number))|certificate|wrong version number/;
@@ -34,12 +34,10 @@ export class Connection {
     });
     this.redis.on('ready', () => this.recover());
     this.redis.on('error', (error) => {
-      const reason = this.reasonOf(error);
-      if (!REFUSAL.test(reason)) return this.suffer(reason);
+      const reason = this.explain(error);
+      if (!REFUSAL.test(reason)) return this.noteTrouble(reason);
       // No cause: the library's error holds the command that failed, with the password.
-      this.refused.abort(
-        new CoppiceError('INVALID_ARGUMENT', `--queue: cannot use ${address.name}: ${reason}`),
-      );
+      this.refused.abort(badOptions(`\`queue\`: cannot use ${address.name}: ${reason}`));
     });
   }
 
@@ -52,7 +50,7 @@ export class Connection {
         return result;
       } catch (error) {
         if (error instanceof CoppiceError) throw error;
-        this.suffer(this.reasonOf(error));
+        this.noteTrouble(this.explain(error));
         await pause(RETRY_MS, signal);
       }
     }
@@ -67,7 +65,7 @@ export class Connection {
       this.hasAttemptFailed = false;
     } catch (error) {
       this.hasAttemptFailed = true;
-      this.suffer(this.reasonOf(error));
+      this.noteTrouble(this.explain(error));
       await pause(RETRY_MS, signal);
     }
   }
@@ -75,14 +73,14 @@ export class Connection {
   /** For tidying up, which others will do if this cannot. */
   async briefly(action: () => Promise<unknown>): Promise<void> {
     if (this.redis.status !== 'ready') return;
-    await unlessAborted(action(), AbortSignal.timeout(FAREWELL_MS)).catch(() => {});
+    await unlessAborted(action(), AbortSignal.timeout(TIDYING_MS)).catch(() => {});
   }
 
   close(): void {
     this.redis.disconnect();
   }
 
-  private suffer(reason: string): void {
+  private noteTrouble(reason: string): void {
     if (this.trouble === undefined) this.onNotice(`waiting for Redis at ${this.address.name}: ${reason}`);
     this.trouble = reason;
   }
@@ -92,7 +90,7 @@ export class Connection {
     this.trouble = undefined;
   }
 
-  private reasonOf(error: unknown): string {
+  private explain(error: unknown): string {
     const { password } = this.address.options;
     const reason = messageOf(error);
     // A server that does not know a command quotes its arguments.

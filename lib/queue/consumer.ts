@@ -8,7 +8,7 @@ const POLL_MS = 50;
 
 // A worker that dies takes all its units with it, and any of them may be the cause. So after two deaths a unit runs
 // with no other beside it, and only one that goes on killing is given up.
-const DEATHS_BEFORE_SOLITUDE = 2;
+const DEATHS_BEFORE_ISOLATION = 2;
 const DEATHS_BEFORE_GIVING_UP = 4;
 
 export interface Held {
@@ -18,9 +18,9 @@ export interface Held {
   job: Job<string>;
 }
 
-export class Intake {
+export class Consumer {
   private readonly held = new Set<Held>();
-  private readonly consumer: Worker<string>;
+  private readonly worker: Worker<string>;
   private readonly renewal: NodeJS.Timeout;
 
   constructor(
@@ -31,7 +31,7 @@ export class Intake {
     private readonly ended: AbortSignal,
   ) {
     const lockDuration = Math.ceil(timeoutMs);
-    this.consumer = new Worker(id, null, {
+    this.worker = new Worker(id, null, {
       connection: connection.redis,
       prefix: PREFIX,
       skipVersionCheck: true,
@@ -39,12 +39,12 @@ export class Intake {
       stalledInterval: Math.ceil(timeoutMs / 4),
       maxStalledCount: Number.MAX_SAFE_INTEGER,
     });
-    this.consumer.on('error', () => {}); // the connection reports them
-    this.consumer.startStalledCheckTimer().catch(() => {});
+    this.worker.on('error', () => {}); // the connection reports them
+    this.worker.startStalledCheckTimer().catch(() => {});
     this.renewal = setInterval(() => {
       if (this.size === 0 || connection.trouble) return;
       const column = (key: 'id' | 'token') => [...this.held].map((each) => each[key]);
-      this.consumer.extendJobLocks(column('id'), column('token'), lockDuration).catch(() => {});
+      this.worker.extendJobLocks(column('id'), column('token'), lockDuration).catch(() => {});
     }, timeoutMs / 4);
   }
 
@@ -56,7 +56,7 @@ export class Intake {
   async *units(closing: AbortSignal): AsyncGenerator<Held> {
     while (!closing.aborted) {
       const token = randomUUID();
-      const take = () => this.consumer.getNextJob(token, { block: false });
+      const take = () => this.worker.getNextJob(token, { block: false });
       const job = await this.connection.persist(take, this.ended);
       if (!job?.id) {
         await pause(POLL_MS, closing);
@@ -71,7 +71,7 @@ export class Intake {
       this.held.add(held);
       if (job.stalledCounter >= DEATHS_BEFORE_GIVING_UP) {
         await this.finish(held, { type: 'abandoned', unit: held.id });
-      } else if (job.stalledCounter >= DEATHS_BEFORE_SOLITUDE) {
+      } else if (job.stalledCounter >= DEATHS_BEFORE_ISOLATION) {
         while (this.size > 1 && !closing.aborted) await pause(POLL_MS, closing);
         if (!closing.aborted) yield held;
         while (this.size > 0 && !closing.aborted) await pause(POLL_MS, closing);
@@ -93,7 +93,7 @@ export class Intake {
     await this.connection.briefly(() =>
       Promise.allSettled([...this.held].map(({ job, token }) => job.moveToWait(token))),
     );
-    const closing = this.consumer.close(true).catch(() => {});
+    const closing = this.worker.close(true).catch(() => {});
     await this.connection.briefly(() => closing);
   }
 }

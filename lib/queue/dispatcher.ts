@@ -2,71 +2,82 @@
 import { resolve } from 'node:path';
 import { CoppiceError } from '../core/errors.js';
 import { VERSION } from '../core/package.js';
-import { type Manifest, updateManifest } from '../data/run/manifest.js';
-import { queueAddress } from './address.js';
-import { Backlog, type Entry } from './backlog.js';
+import type { Manifest } from '../data/run/manifest.js';
+import { Backlog } from './backlog.js';
 import { Connection, pause } from './connection.js';
-import { DEFAULT_WORKER_TIMEOUT, type QueueOptions, UNDECIDED } from './options.js';
-import { ANY, type Announcement, decode, type Letter, repliesKey, type TokenCounts } from './protocol.js';
+import { DEFAULT_WORKER_TIMEOUT, type QueueOptions, queueAddress } from './options.js';
+import {
+  ANY,
+  type Announcement,
+  decode,
+  type Executor,
+  type Finished,
+  type QueueObserver,
+  repliesKey,
+  type TokenCounts,
+  UNDECIDED,
+  type WorkerMessage,
+} from './protocol.js';
 import { announce, newJobId, withdraw, withdrawPredecessors } from './registry.js';
-import { Roster } from './roster.js';
 import { readOrMakeKey, sign } from './signature.js';
+import { WorkerRegistry } from './worker-registry.js';
 
 const POLL_MS = 10;
 const CHECK_MS = 500;
-const LETTERS_AT_ONCE = 256;
+const MESSAGES_AT_ONCE = 256;
 const UNITS_NAMED = 10;
 
 type Job = QueueOptions & { out: string; shard: { index: number } };
 
-export interface QueueObserver {
-  onWarning(message: string): void;
-  /** Such as that the job is waiting, and for what. */
-  onNotice(message: string): void;
+/** What the queue asks of the job. */
+interface Owner<Unit> extends QueueObserver {
+  /** For messages, such as "task '7'". */
+  nameUnit(unit: Unit): string;
+  /** Is offered that of the first worker, and gives the one that the run is computed on. */
+  decideInstructionSet(offered: string): Promise<string>;
 }
 
-export class Dispatcher<Unit, Result> {
+export class Dispatcher<Unit, Result> implements Executor<Unit, Result> {
   private readonly announcement: Announcement;
-  private readonly roster: Roster;
+  private readonly workers: WorkerRegistry;
   private readonly warnings = new Set<string>();
   private readonly abandoned: Unit[] = [];
-  /** Since when the job has had no workers. */
-  private waitingSince: number | undefined;
+  private lacksWorkers = false;
+  private isUndecided: boolean;
 
   constructor(
     private readonly job: Job,
-    private readonly manifest: Manifest,
-    private readonly observer: QueueObserver,
-    /** Such as "task '7'". */
-    private readonly nameOf: (unit: Unit) => string,
+    manifest: Manifest & { startedAt: string },
+    private readonly owner: Owner<Unit>,
   ) {
-    const { queue: _secret, ...flags } = job;
+    const { queue: _secret, ...options } = job;
     const { sources, startedAt, settings, createdWith } = manifest;
     const timeoutMs = (job.workerTimeout ?? DEFAULT_WORKER_TIMEOUT) * 1000;
-    this.roster = new Roster(timeoutMs);
+    this.isUndecided = createdWith.instructionSet === UNDECIDED;
+    this.workers = new WorkerRegistry(timeoutMs);
     this.announcement = {
       version: VERSION,
       id: newJobId([resolve(job.out), job.shard.index, startedAt]),
       name: job.out,
       job: manifest.job,
-      flags: { ...flags, seed: settings.seed },
+      options: { ...options, seed: settings.seed },
       ...{ cwd: process.cwd(), sources, startedAt, timeoutMs },
       instructionSet: job.mixInstructionSets ? ANY : createdWith.instructionSet,
     };
   }
 
   tokenCounts(): TokenCounts {
-    return this.roster.tokenCounts();
+    return this.workers.tokenCounts();
   }
 
   /** Yields results as they come. A slow consumer stops the reading of `units`. Ends early if `interruption` aborts. */
   async *run<Item extends { unit: Unit }>(
     units: AsyncIterable<Item>,
     interruption: AbortSignal,
-  ): AsyncGenerator<Answer<Item, Result>> {
+  ): AsyncGenerator<Finished<Item, Result>> {
     const { id, timeoutMs } = this.announcement;
     const key = await readOrMakeKey();
-    const connection = new Connection(queueAddress(this.job.queue), this.observer.onNotice);
+    const connection = new Connection(queueAddress(this.job.queue), this.owner.onNotice);
     const ending = new AbortController();
     const signal = AbortSignal.any([interruption, connection.refusal, ending.signal]);
     const since = Date.now();
@@ -74,10 +85,8 @@ export class Dispatcher<Unit, Result> {
     const renewing = (async () => {
       await connection.persist(() => withdrawPredecessors(connection.redis, id), signal);
       while (!signal.aborted) {
-        await connection.persist(
-          () => announce(connection.redis, sign(this.announcement, key), since),
-          signal,
-        );
+        const signed = sign(this.announcement, key);
+        await connection.persist(() => announce(connection.redis, signed, since), signal);
         await pause(Math.min(CHECK_MS, timeoutMs / 4), signal);
       }
     })();
@@ -99,7 +108,7 @@ export class Dispatcher<Unit, Result> {
     units: AsyncIterable<Item>,
     connection: Connection,
     signal: AbortSignal,
-  ): AsyncGenerator<Answer<Item, Result>> {
+  ): AsyncGenerator<Finished<Item, Result>> {
     const { id } = this.announcement;
     const backlog = new Backlog<Item>(connection.redis, id);
     const source = units[Symbol.asyncIterator]();
@@ -110,7 +119,7 @@ export class Dispatcher<Unit, Result> {
     let missing: string[] = [];
     try {
       while (!signal.aborted) {
-        for (const { window } = this.roster; !hasEnded && backlog.hasRoom(window); ) {
+        for (const { window } = this.workers; !hasEnded && backlog.hasRoom(window); ) {
           const next = await source.next();
           if (next.done) hasEnded = true;
           else backlog.add(next.value);
@@ -119,19 +128,19 @@ export class Dispatcher<Unit, Result> {
 
         // Only once: if Redis is full, taking the replies makes room.
         await connection.attempt(() => backlog.post(), signal);
-        const letters =
-          (await persist(() => connection.redis.lpopBuffer(repliesKey(id), LETTERS_AT_ONCE))) ?? [];
-        for (const bytes of letters) yield* this.read(decode<Letter>(bytes), backlog);
-        if (letters.length === LETTERS_AT_ONCE) continue;
+        const messages =
+          (await persist(() => connection.redis.lpopBuffer(repliesKey(id), MESSAGES_AT_ONCE))) ?? [];
+        for (const bytes of messages) yield* this.read(decode<WorkerMessage>(bytes), backlog);
+        if (messages.length === MESSAGES_AT_ONCE) continue;
 
         await persist(() => backlog.repost(missing));
         missing = [];
         if (performance.now() - checkedAt > CHECK_MS) {
           missing = (await persist(() => backlog.missing())) ?? [];
-          if (!signal.aborted) this.callRoll();
+          if (!signal.aborted) this.checkWorkers();
           checkedAt = performance.now();
         }
-        if (letters.length === 0) await pause(POLL_MS, signal);
+        if (messages.length === 0) await pause(POLL_MS, signal);
       }
     } finally {
       await source.return?.();
@@ -139,69 +148,65 @@ export class Dispatcher<Unit, Result> {
   }
 
   private async *read<Item extends { unit: Unit }>(
-    letter: Letter,
+    message: WorkerMessage,
     backlog: Backlog<Item>,
-  ): AsyncGenerator<Answer<Item, Result>> {
-    const { worker } = letter;
-    this.roster.hear(letter);
-    switch (letter.type) {
+  ): AsyncGenerator<Finished<Item, Result>> {
+    const { worker } = message;
+    this.workers.record(message);
+    switch (message.type) {
       case 'status':
-        if (this.waitingSince !== undefined) this.observer.onNotice(`worker ${worker} has joined`);
-        this.waitingSince = undefined;
-        return await this.decideInstructionSet(letter.instructionSet);
+        if (this.lacksWorkers) this.owner.onNotice(`worker ${worker} has joined`);
+        this.lacksWorkers = false;
+        return await this.decideInstructionSet(message.instructionSet);
       case 'result':
       case 'abandoned': {
-        const entry = backlog.settle(letter.unit);
+        const entry = backlog.settle(message.unit);
         if (!entry) return;
-        if (letter.type === 'abandoned') {
+        if (message.type === 'abandoned') {
           this.abandoned.push(entry.item.unit);
-          this.warn(`giving up on ${this.nameOf(entry.item.unit)}: every worker that took it has died`);
+          this.warn(
+            `giving up on ${this.owner.nameUnit(entry.item.unit)}: every worker that took it has died`,
+          );
         }
-        yield { ...entry, result: letter.type === 'result' ? (letter.result as Result) : undefined };
+        yield { ...entry, result: message.type === 'result' ? (message.result as Result) : undefined };
         return;
       }
       case 'loading':
-        if (this.roster.size === 0) this.observer.onNotice(`worker ${worker} is loading the job`);
+        if (this.workers.size === 0) this.owner.onNotice(`worker ${worker} is loading the job`);
         return;
       case 'warning':
-        return this.warn(`worker ${worker}: ${letter.message}`);
+        return this.warn(`worker ${worker}: ${message.message}`);
       case 'refusal':
-        return this.warn(`worker ${worker} refuses the job: ${letter.message}`);
+        return this.warn(`worker ${worker} refuses the job: ${message.message}`);
       case 'failure':
-        throw new CoppiceError(letter.code, `${letter.message} (on worker ${worker})`);
+        throw new CoppiceError(message.code, `${message.message} (on worker ${worker})`);
     }
   }
 
-  /** The run's first worker decides, for every shard and every resume. */
   private async decideInstructionSet(offered: string): Promise<void> {
-    const { createdWith } = this.manifest;
-    if (createdWith.instructionSet !== UNDECIDED) return;
-    const updated = await updateManifest(this.job.out, (stored = this.manifest) =>
-      stored.createdWith.instructionSet === UNDECIDED
-        ? { ...stored, createdWith: { ...stored.createdWith, instructionSet: offered } }
-        : stored,
-    );
-    createdWith.instructionSet = updated.createdWith.instructionSet;
-    if (!this.job.mixInstructionSets) this.announcement.instructionSet = createdWith.instructionSet;
+    if (!this.isUndecided) return;
+    const decided = await this.owner.decideInstructionSet(offered);
+    this.isUndecided = false;
+    if (!this.job.mixInstructionSets) this.announcement.instructionSet = decided;
   }
 
-  private callRoll(): void {
-    for (const worker of this.roster.dropSilent())
+  private checkWorkers(): void {
+    for (const worker of this.workers.dropSilent())
       this.warn(`worker ${worker} is lost; others will redo its work`);
-    if (this.roster.size > 0 || this.waitingSince !== undefined) return;
-    this.waitingSince = performance.now();
+    if (this.workers.size > 0 || this.lacksWorkers) return;
+    this.lacksWorkers = true;
     const { name } = queueAddress(this.job.queue);
-    this.observer.onNotice(`waiting for workers; start some with: coppice worker --queue ${name}`);
+    this.owner.onNotice(`waiting for workers; start some with: coppice worker --queue ${name}`);
   }
 
   private watchForTimeout(connection: Connection, ending: AbortController): () => void {
     const { queueTimeout = Infinity } = this.job;
     let wellAt = performance.now();
     const timer = setInterval(() => {
-      const lacking = connection.trouble ? 'Redis' : this.waitingSince !== undefined && 'workers';
+      const lacking = connection.trouble ? 'Redis' : this.lacksWorkers && 'workers';
       if (!lacking) wellAt = performance.now();
       else if (performance.now() - wellAt > queueTimeout * 1000) {
-        const problem = `waited ${queueTimeout} s for ${lacking} (--queue-timeout). The same command resumes`;
+        const problem = `waited ${queueTimeout} s for ${lacking} (\`queueTimeout\`). The same command resumes`;
         ending.abort(new CoppiceError('UNAVAILABLE', problem));
       }
     }, CHECK_MS / 2);
@@ -209,12 +214,12 @@ export class Dispatcher<Unit, Result> {
   }
 
   private warn(message: string): void {
-    if (!this.warnings.has(message)) this.observer.onWarning(message);
+    if (!this.warnings.has(message)) this.owner.onWarning(message);
     this.warnings.add(message);
   }
 
   private abandonment(): CoppiceError {
-    const names = this.abandoned.slice(0, UNITS_NAMED).map(this.nameOf);
+    const names = this.abandoned.slice(0, UNITS_NAMED).map(this.owner.nameUnit);
     if (this.abandoned.length > UNITS_NAMED) names.push(`${this.abandoned.length - UNITS_NAMED} more`);
     return new CoppiceError(
       'TOO_MANY_FAILURES',
@@ -222,6 +227,3 @@ export class Dispatcher<Unit, Result> {
     );
   }
 }
-
-/** Without a result if the unit was given up. */
-type Answer<Item, Result> = Entry<Item> & { result: Result | undefined };

@@ -1,7 +1,7 @@
 // What a job's process and its workers tell each other. Only equal releases work together, so of all this only
-// the board's keys and an announcement's `version`, `id` and `name` must stay as they are.
+// the registry's keys and an announcement's `version`, `id` and `name` must stay as they are.
 import { deserialize, serialize } from 'node:v8';
-import { CoppiceError, type ErrorCode, messageOf } from '../core/errors.js';
+import { badOptions, type ErrorCode, messageOf } from '../core/errors.js';
 import type { Manifest, Work } from '../data/run/manifest.js';
 
 /** Of every key in Redis. A job's own keys, BullMQ's included, go on with its id. */
@@ -11,6 +11,33 @@ export const repliesKey = (jobId: string) => `${PREFIX}:${jobId}:replies`;
 
 export type TokenCounts = Omit<Work, 'seconds'>;
 
+export function sumTokenCounts(all: readonly TokenCounts[]): TokenCounts {
+  const sum = (key: keyof TokenCounts) => all.reduce((total, each) => total + each[key], 0);
+  return {
+    generatedTokens: sum('generatedTokens'),
+    prefilledTokens: sum('prefilledTokens'),
+    cachedTokens: sum('cachedTokens'),
+  };
+}
+
+export interface Finished<Item, Result> {
+  item: Item;
+  /** Its place among the items, from 0. */
+  index: number;
+  /** Undefined if the unit was given up. */
+  result?: Result;
+}
+
+/** Computes units, in this process or on workers. A unit is what one worker computes whole, and is plain data. */
+export interface Executor<Unit = unknown, Result = unknown> {
+  /** Reads items only while it has room, and yields them as they finish. One that `signal` cuts short is left out. */
+  run<Item extends { unit: Unit }>(
+    items: AsyncIterable<Item>,
+    signal: AbortSignal,
+  ): AsyncIterable<Finished<Item, Result>>;
+  tokenCounts(): TokenCounts;
+}
+
 export interface Announcement {
   version: string;
   id: string;
@@ -18,11 +45,11 @@ export interface Announcement {
   name: string;
   /** The command. */
   job: string;
-  /** The command's, with the seed in effect. Relative paths in them start from `cwd`. */
-  flags: Record<string, unknown>;
+  /** With the seed in effect. Relative paths in them start from `cwd`. */
+  options: Record<string, unknown>;
   cwd: string;
   sources: Manifest['sources'];
-  startedAt: string | undefined;
+  startedAt: string;
   /** The one that workers must have, `ANY`, or `UNDECIDED` until a worker has offered its own. */
   instructionSet: string;
   /** Whoever is silent for this long counts as dead. */
@@ -30,6 +57,15 @@ export interface Announcement {
 }
 
 export const ANY = 'any';
+/** Stands in the manifest too, until the first worker has told its own. */
+export const UNDECIDED = 'workers yet to join';
+
+export interface SignedJob {
+  announcement: Announcement;
+  /** The announcement as it was signed. */
+  text: string;
+  signature: string;
+}
 
 export type Reply =
   | { type: 'status'; instructionSet: string; heldUnits: number; tokens: TokenCounts }
@@ -41,21 +77,19 @@ export type Reply =
   | { type: 'failure'; code: ErrorCode; message: string }
   | { type: 'loading' | 'leaving' };
 
-export type Letter = Reply & { worker: string };
+export type WorkerMessage = Reply & { worker: string };
 
-/** A job as a worker has opened it. A unit is what one worker computes whole. */
-export interface UnitRunner<Unit = unknown, Result = unknown> {
-  /** The worker's own copies. */
-  sources: Manifest['sources'];
+/** A job as a worker has opened it. */
+export interface OpenJob extends Executor {
   /** `ANY` if no model runs. */
   instructionSet: string;
-  tokenCounts(): TokenCounts;
-  /** Reads units only while it has room for them. One that `signal` cuts short yields nothing. */
-  run<Held extends { unit: Unit }>(
-    units: AsyncIterable<Held>,
-    signal: AbortSignal,
-  ): AsyncIterable<[Held, Result]>;
   close(): Promise<void>;
+}
+
+export interface QueueObserver {
+  onWarning(message: string): void;
+  /** Such as that the job is waiting, and for what. */
+  onNotice(message: string): void;
 }
 
 /** A structured clone, since JSON would lose typed arrays, -0, NaN and big integers. */
@@ -63,7 +97,7 @@ export function encode(value: unknown): Buffer {
   try {
     return serialize(value);
   } catch (cause) {
-    throw new CoppiceError('INVALID_ARGUMENT', `--queue carries only data: ${messageOf(cause)}`, { cause });
+    throw badOptions(`\`queue\` carries only data: ${messageOf(cause)}`, { cause });
   }
 }
 

@@ -1,7 +1,7 @@
 // Where jobs are announced. An announcement lapses unless its job renews it, and then anyone may clear up after it.
 import { createHash, randomBytes } from 'node:crypto';
 import type { Redis } from 'ioredis';
-import { type Announcement, PREFIX } from './protocol.js';
+import { PREFIX, type SignedJob } from './protocol.js';
 
 /** Ids, by the time of their first announcement. */
 const INDEX_KEY = `${PREFIX}:jobs`;
@@ -10,32 +10,21 @@ const ID = /^[0-9a-f]{16}-[0-9a-f]{16}$/;
 /** The job's thread is busy while it encodes a part. */
 const MIN_LIFE_MS = 10_000;
 
-export interface Posting {
-  announcement: Announcement;
-  /** The announcement as it was signed. */
-  text: string;
-  signature: string;
-}
-
 /** New for each invocation. Its first half is the same for all that write one shard of one run. */
 export function newJobId(shard: unknown): string {
   const hash = createHash('sha256').update(JSON.stringify(shard)).digest('hex');
   return `${hash.slice(0, 16)}-${randomBytes(8).toString('hex')}`;
 }
 
-export async function announce(redis: Redis, { announcement, text, signature }: Posting, since: number) {
+export async function announce(redis: Redis, { announcement, text, signature }: SignedJob, since: number) {
   const { id, timeoutMs } = announcement;
-  await redis.set(
-    announcementKey(id),
-    `${signature} ${text}`,
-    'PX',
-    Math.ceil(Math.max(timeoutMs, MIN_LIFE_MS)),
-  );
+  const lifeMs = Math.ceil(Math.max(timeoutMs, MIN_LIFE_MS));
+  await redis.set(announcementKey(id), `${signature} ${text}`, 'PX', lifeMs);
   await redis.zadd(INDEX_KEY, since, id);
 }
 
 /** Undefined once the job has ended or lapsed, or if Redis has forgotten it. */
-export async function readPosting(redis: Redis, id: string): Promise<Posting | undefined> {
+export async function readJob(redis: Redis, id: string): Promise<SignedJob | undefined> {
   const [, signature, text] = /^(\w*) (.*)$/s.exec((await redis.get(announcementKey(id))) ?? '') ?? [];
   try {
     const announcement = JSON.parse(text);
@@ -46,21 +35,21 @@ export async function readPosting(redis: Redis, id: string): Promise<Posting | u
 }
 
 /** Oldest first. Clears up after the jobs that have lapsed. */
-export async function livePostings(redis: Redis): Promise<Posting[]> {
-  const postings: Posting[] = [];
+export async function listJobs(redis: Redis): Promise<SignedJob[]> {
+  const jobs: SignedJob[] = [];
   for (const id of await redis.zrange(INDEX_KEY, 0, -1)) {
     if (!ID.test(id)) continue; // it would be read as a pattern
-    const posting = await readPosting(redis, id);
-    if (posting) postings.push(posting);
+    const signed = await readJob(redis, id);
+    if (signed) jobs.push(signed);
     else await sweep(redis, id);
   }
-  return postings;
+  return jobs;
 }
 
 /** The caller holds the shard's lock, so its earlier writers are dead, even if their announcements are not. */
 export async function withdrawPredecessors(redis: Redis, id: string): Promise<void> {
   const [shard] = id.split('-');
-  for (const { announcement: other } of await livePostings(redis)) {
+  for (const { announcement: other } of await listJobs(redis)) {
     if (other.id !== id && other.id.startsWith(shard)) await withdraw(redis, other.id);
   }
 }

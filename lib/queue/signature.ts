@@ -4,8 +4,7 @@ import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
 import { link, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
-import type { Announcement } from './protocol.js';
-import type { Posting } from './registry.js';
+import type { Announcement, SignedJob } from './protocol.js';
 
 export function keyPath(): string {
   return join(process.env.XDG_CONFIG_HOME || join(homedir(), '.config'), 'coppice', 'queue-key');
@@ -29,17 +28,17 @@ export async function readOrMakeKey(): Promise<string | undefined> {
   return readKey();
 }
 
-export function sign(announcement: Announcement, key: string | undefined): Posting {
+export function sign(announcement: Announcement, key: string | undefined): SignedJob {
   const text = JSON.stringify(announcement);
-  return { announcement, text, signature: key === undefined ? '' : signatureOf(text, key) };
+  return { announcement, text, signature: key === undefined ? '' : hmac(text, key) };
 }
 
-export function isSigned({ text, signature }: Posting, key: string | undefined): boolean {
+export function isSigned({ text, signature }: SignedJob, key: string | undefined): boolean {
   if (key === undefined) return false;
-  const [expected, given] = [signatureOf(text, key), signature].map((each) => Buffer.from(each));
+  const [expected, given] = [hmac(text, key), signature].map((each) => Buffer.from(each));
   return expected.length === given.length && timingSafeEqual(expected, given);
 }
 
-function signatureOf(text: string, key: string): string {
+function hmac(text: string, key: string): string {
   return createHmac('sha256', key).update(text).digest('hex');
 }

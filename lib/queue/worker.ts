@@ -2,15 +2,18 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { messageOf } from '../core/errors.js';
-import type { PolicyObserver } from '../jobs/models.js';
-import { queueAddress } from './address.js';
 import { Connection, pause } from './connection.js';
-import type { QueueObserver } from './dispatcher.js';
-import { openJob } from './open-job.js';
-import { encode, type Reply, repliesKey, type UnitRunner } from './protocol.js';
-import { livePostings, type Posting, readPosting, sweep } from './registry.js';
-import { workShift } from './session.js';
-import type { OwnFlags } from './worker-flags.js';
+import { queueAddress } from './options.js';
+import {
+  encode,
+  type OpenJob,
+  type QueueObserver,
+  type Reply,
+  repliesKey,
+  type SignedJob,
+} from './protocol.js';
+import { listJobs, readJob, sweep } from './registry.js';
+import { runSession } from './session.js';
 
 const POLL_MS = 200;
 /** A job that is no longer announced stays loaded this long, in case it was Redis that forgot it. */
@@ -21,7 +24,8 @@ export interface WorkerOptions {
   queue?: string | true;
   exitWhenIdle?: number;
   drainTimeout: number;
-  own: OwnFlags;
+  /** Throws why this worker cannot serve the job. */
+  open(signed: SignedJob, onWarning: (message: string) => void): Promise<OpenJob>;
 }
 
 export interface WorkerSummary {
@@ -36,13 +40,13 @@ export class QueueWorker {
   private readonly summary: WorkerSummary = { jobs: 0, units: 0, refusals: [] };
   private readonly refusedIds = new Set<string>();
   private readonly connection: Connection;
-  private loaded: { id: string; runner: UnitRunner; usedAt: number } | undefined;
+  private loaded: { id: string; job: OpenJob; usedAt: number } | undefined;
   /** Infinity while a job loads, which is not idling. */
   private busyAt = performance.now();
 
   constructor(
     private readonly options: WorkerOptions,
-    private readonly observer: PolicyObserver & QueueObserver,
+    private readonly observer: QueueObserver,
   ) {
     const address = queueAddress(options.queue);
     observer.onNotice(`worker ${this.name} is looking for jobs at ${address.name}`);
@@ -66,9 +70,9 @@ export class QueueWorker {
 
     try {
       while (!draining.aborted) {
-        const postings = await connection.persist(() => livePostings(connection.redis), draining);
-        const posting = postings?.find(({ announcement }) => !this.refusedIds.has(announcement.id));
-        if (posting) await this.serve(posting, draining, stopping);
+        const jobs = await connection.persist(() => listJobs(connection.redis), draining);
+        const signed = jobs?.find(({ announcement }) => !this.refusedIds.has(announcement.id));
+        if (signed) await this.serve(signed, draining, stopping);
         else if (this.loaded && performance.now() - this.loaded.usedAt > KEEP_LOADED_MS) await this.unload();
         await pause(POLL_MS, draining);
       }
@@ -81,55 +85,52 @@ export class QueueWorker {
     }
   }
 
-  private async serve(posting: Posting, draining: AbortSignal, stopping: AbortSignal): Promise<void> {
+  private async serve(signed: SignedJob, draining: AbortSignal, stopping: AbortSignal): Promise<void> {
     const { connection, observer, summary } = this;
-    const { announcement } = posting;
+    const { announcement } = signed;
     const { id, name } = announcement;
     const send = (reply: Reply) =>
       connection.redis.rpush(repliesKey(id), encode({ ...reply, worker: this.name }));
     const unitsBefore = summary.units;
-    let farewell: Reply = { type: 'leaving' };
+    let lastReply: Reply = { type: 'leaving' };
     try {
-      const runner = await this.load(posting, send);
+      const job = await this.load(signed, send);
       observer.onNotice(`serving ${name}`);
-      const onBusy = () => {
+      const onBusy = (finished: number) => {
         this.busyAt = performance.now();
+        summary.units += finished;
       };
-      const onUnit = () => void summary.units++;
-      await workShift({ connection, announcement, runner, send, draining, stopping, onBusy, onUnit });
+      await runSession({ connection, announcement, job, send, draining, stopping, onBusy });
       if (this.loaded) this.loaded.usedAt = performance.now();
       observer.onNotice(`left ${name}; units done: ${summary.units - unitsBefore}`);
     } catch (error) {
-      farewell = { type: 'refusal', message: messageOf(error) };
+      lastReply = { type: 'refusal', message: messageOf(error) };
       this.refusedIds.add(id);
-      summary.refusals.push({ job: name, reason: farewell.message });
-      observer.onWarning(`refusing ${name}: ${farewell.message}`);
+      summary.refusals.push({ job: name, reason: lastReply.message });
+      observer.onWarning(`refusing ${name}: ${lastReply.message}`);
       await this.unload();
     }
     // What this worker wrote after the job had cleared up is for the worker to clear.
     await connection.briefly(async () => {
-      await send(farewell).catch(() => {});
-      if (!(await readPosting(connection.redis, id))) await sweep(connection.redis, id);
+      await send(lastReply).catch(() => {});
+      if (!(await readJob(connection.redis, id))) await sweep(connection.redis, id);
     });
   }
 
-  private async load(posting: Posting, send: (reply: Reply) => Promise<unknown>): Promise<UnitRunner> {
-    const { id } = posting.announcement;
-    if (this.loaded?.id === id) return this.loaded.runner;
+  private async load(signed: SignedJob, send: (reply: Reply) => Promise<unknown>): Promise<OpenJob> {
+    const { id } = signed.announcement;
+    if (this.loaded?.id === id) return this.loaded.job;
     this.busyAt = Infinity;
     try {
       send({ type: 'loading' }).catch(() => {});
       await this.unload();
-      const runner = await openJob(posting, this.options.own, {
-        onDownload: this.observer.onDownload,
-        onWarning: (message) => {
-          this.observer.onWarning(message);
-          send({ type: 'warning', message }).catch(() => {});
-        },
+      const job = await this.options.open(signed, (message) => {
+        this.observer.onWarning(message);
+        send({ type: 'warning', message }).catch(() => {});
       });
-      this.loaded = { id, runner, usedAt: performance.now() };
+      this.loaded = { id, job, usedAt: performance.now() };
       this.summary.jobs++;
-      return runner;
+      return job;
     } finally {
       this.busyAt = performance.now();
     }
@@ -138,6 +139,6 @@ export class QueueWorker {
   private async unload(): Promise<void> {
     const { loaded } = this;
     this.loaded = undefined;
-    await loaded?.runner.close();
+    await loaded?.job.close();
   }
 }

@@ -63,7 +63,7 @@ export class Dialogue {
     if ((isInteractive || tools) && tokenizer?.hasChatTemplate === false)
       return plainText(describeTools(prompt, tools));
     const hasCalls = tokenizer && prompt.some(({ tool_calls }) => tool_calls);
-    if (!tools && !templateArgs && !hasCalls) return prompt;
+    if (!tools && !templateArgs && !hasCalls && !tokenizer?.hasOwnClock) return prompt;
     return asPromptError(encodeChat(this.tokenizer, prompt, { tools, templateArgs }));
   }
 

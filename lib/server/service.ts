@@ -4,7 +4,7 @@ import { CoppiceError, invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import type { Source } from '../data/run/manifest.js';
 import type { Engine } from '../engine/engine.js';
-import { adapterSource } from '../jobs/local-model.js';
+import { adapterSource } from '../jobs/model.js';
 import { AdmissionControl } from './admission.js';
 import { readJson } from './body.js';
 import type { Settings } from './options.js';

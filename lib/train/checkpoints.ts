@@ -1,19 +1,27 @@
 // The checkpoints of a training folder, and its result. The caller holds the folder's lock.
 
-import { mkdir, readdir, readFile, rename, rm } from 'node:fs/promises';
+import { readdir, readFile, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { SavedTracker } from '../advantages/index.js';
-import { attempt, exists, hasCode, ifPresent, syncFolder, writeAtomically } from '../core/files.js';
+import { blocks, type SavedTracker } from '../advantages/index.js';
+import {
+  attempt,
+  exists,
+  hasCode,
+  ifPresent,
+  removeFolder,
+  writeAtomically,
+  writeFolderAtomically,
+} from '../core/files.js';
 import { fileFingerprint, hashOf } from '../core/hash.js';
 import type { Learner } from '../learner/learner.js';
 import { OPTIMIZER_FILE } from '../learner/storage.js';
 import { ADAPTER_FILES } from '../model/adapter.js';
 import { TRAINING_VERSION } from './folder.js';
-import type { Figures } from './metrics.js';
+import type { Metrics } from './metrics.js';
 
 const STATE_NAME = 'state.json';
 const CHECKPOINT = /^checkpoint-([1-9]\d*)$/;
-const LEFTOVER = /^\.(checkpoint-\d+|adapter|merged)\.(tmp|old)$/;
+const LEFTOVER = /^\.(checkpoint-\d+|adapter|merged)\.(tmp|old)/;
 
 /** All that a step depends on, beside the learner and the settings, and the totals of the summary. */
 export interface State {
@@ -30,8 +38,8 @@ export interface State {
   errors: number;
   firstError: string | null;
   /** The first and the latest evaluation. */
-  before: Figures | null;
-  after: Figures | null;
+  before: Metrics | null;
+  after: Metrics | null;
   evaluatedStep: number | null;
 }
 
@@ -42,19 +50,23 @@ export class Checkpoints {
     return join(this.folder, `checkpoint-${step}`);
   }
 
-  /** Of the latest that is whole. Later ones are set aside, and what a crash left behind is removed. */
-  async recover(warn: (message: string) => void): Promise<State | undefined> {
+  /** Of the latest that is whole, else of the start. Later ones are set aside, and what a crash left behind is removed. */
+  async recover(warn: (message: string) => void): Promise<State> {
     for (const name of await this.#names()) if (LEFTOVER.test(name)) await erase(join(this.folder, name));
     for (const step of await this.#steps()) {
       const path = this.pathOf(step);
-      const state = await verified(path, step);
+      const state = await readState(path, step);
       if (typeof state !== 'string') return state;
       const aside = join(this.folder, `.damaged-checkpoint-${step}`);
       warn(`${path} is damaged (${state}): it is set aside as ${aside}, and its steps are trained again`);
       await erase(aside);
       await attempt('rename', path, () => rename(path, aside));
     }
-    return undefined;
+    return {
+      ...{ step: 0, cursor: 0, tracker: blocks.tracker().toJSON(), seconds: 0 },
+      ...{ updates: 0, idleUpdates: 0, skippedUpdates: 0, errors: 0, firstError: null },
+      ...{ before: null, after: null, evaluatedStep: null },
+    };
   }
 
   /** Earlier ones go only once this one is whole. */
@@ -62,50 +74,28 @@ export class Checkpoints {
     const path = this.pathOf(state.step);
     // Only an evaluation can have been added to one that is there.
     if (await exists(path)) return writeState(path, state);
-    await this.#replace(`checkpoint-${state.step}`, async (hidden) => {
+    await writeFolderAtomically(path, async (hidden) => {
       await learner.save(hidden);
       await writeState(hidden, state);
     });
-    for (const step of (await this.#steps()).slice(keep)) await this.remove(`checkpoint-${step}`);
+    for (const step of (await this.#steps()).slice(keep)) await removeFolder(this.pathOf(step));
   }
 
-  /** Whether the folder `name` holds the adapter of that checkpoint. */
-  async isCopy(name: string, step: number): Promise<boolean> {
+  /** Whether `folder` holds the adapter of that checkpoint. */
+  async isCopy(folder: string, step: number): Promise<boolean> {
     for (const file of Object.values(ADAPTER_FILES)) {
-      const copy = await ifPresent(join(this.folder, name, file), fileFingerprint);
+      const copy = await ifPresent(join(folder, file), fileFingerprint);
       if (copy !== (await fileFingerprint(join(this.pathOf(step), file)))) return false;
     }
     return true;
   }
 
-  copyAdapter(name: string, step: number): Promise<void> {
-    return this.#replace(name, async (hidden) => {
+  copyAdapter(folder: string, step: number): Promise<void> {
+    const copy = async (hidden: string) => {
       for (const file of Object.values(ADAPTER_FILES))
         await writeAtomically(join(hidden, file), [await readFile(join(this.pathOf(step), file))]);
-    });
-  }
-
-  /** A folder leaves its name before it loses a file. */
-  async remove(name: string): Promise<void> {
-    const [path, hidden] = [join(this.folder, name), join(this.folder, `.${name}.old`)];
-    if (!(await exists(path))) return;
-    await attempt('remove', path, () => rename(path, hidden));
-    await erase(hidden);
-  }
-
-  async #replace(name: string, fill: (hidden: string) => Promise<void>): Promise<void> {
-    const [path, hidden] = [join(this.folder, name), join(this.folder, `.${name}.tmp`)];
-    try {
-      await attempt('write', path, async () => {
-        await mkdir(hidden);
-        await fill(hidden);
-        await this.remove(name);
-        await rename(hidden, path);
-        await syncFolder(this.folder);
-      });
-    } finally {
-      await erase(hidden);
-    }
+    };
+    return writeFolderAtomically(folder, copy, { replace: true });
   }
 
   #names(): Promise<string[]> {
@@ -135,7 +125,7 @@ async function writeState(folder: string, state: State): Promise<void> {
 }
 
 /** The state, or what is wrong. A disk that cannot be read says nothing about the checkpoint, and throws. */
-function verified(folder: string, step: number): Promise<State | string> {
+function readState(folder: string, step: number): Promise<State | string> {
   return attempt('read', folder, async () => {
     let name = STATE_NAME;
     try {

@@ -1,33 +1,34 @@
 // An input on disk, to be drawn from in any order. Memory holds a few numbers and two hashes for each task.
-
 import { shortHashOf } from '../core/hash.js';
 import type { Prompt } from '../core/policy.js';
 import { findCell } from '../data/columns.js';
-import { textOf } from '../data/logs/conversation.js';
-import type { LoggedRow, LoggedSample } from '../data/logs/sample.js';
+import { messageText } from '../data/logs/conversation.js';
+import { readGroups } from '../data/logs/groups.js';
+import { readLoggedRow, splitTokenized } from '../data/logs/logged-row.js';
+import type { LoggedSample } from '../data/logs/sample.js';
+import { type RowChecks, type Scan, scanTasks } from '../data/logs/scan.js';
+import { type GroupRows, type LogScan, scanLog } from '../data/logs/scan-log.js';
 import { Spool } from '../data/logs/spool.js';
-import type { DataSource } from '../data/sources/source.js';
-import type { PromptShape } from '../data/tasks/prompt-shape.js';
+import { storedRowReader } from '../data/logs/stored-row.js';
 import { isConversation, type Task } from '../data/tasks/task.js';
-import type { RowChecks } from '../jobs/environments.js';
-import { surveyTasks } from '../jobs/input.js';
-import { type LimitBy, withinLimit } from '../jobs/limit.js';
-import { readGroups } from '../jobs/score/groups.js';
-import { readLoggedRow } from '../jobs/score/logged-row.js';
-import { storedRowReader } from '../jobs/score/stored-row.js';
-import { type Survey, surveyLog } from '../jobs/score/survey.js';
-import type { Row } from '../text/record.js';
-import type { TrainJob } from './options.js';
-import { splitTokenized } from './tokenized-row.js';
+import type { Context } from '../jobs/context.js';
+import type { Input } from '../jobs/input.js';
+import { controlLogHint } from '../jobs/offline/roles.js';
+import type { TrainOptions } from './options.js';
+
+const ROWS_PER_WRITE = 256;
+const NO_PROMPTS: string[] = [];
 
 /** A task, and its completions if the input is a log. */
-export interface Unit {
+export interface Example {
   task: Task;
   samples: LoggedSample[];
 }
 
-/** What is known of a unit without reading it. */
-export interface Entry {
+/** What is known of an example without reading it. */
+interface Entry {
+  /** Of a run folder's task. Empty for any other. */
+  id: string;
   /** Hashes of its prompts, as text and as ids, whichever it has. The first stands for it. None unless tasks are held out. */
   prompts: string[];
   /** Its task's prompt is ids, or it has none. */
@@ -37,117 +38,95 @@ export interface Entry {
 }
 
 export interface Corpus {
-  source: DataSource;
+  scan: Scan;
+  /** The same, if the input was read as a log. */
+  log?: LogScan;
   entries: Entry[];
-  skippedRows: number;
-  /** Of a log. */
-  survey: Survey | undefined;
-  /** Of a run folder: the id of each entry. */
-  runIds?: string[];
-  hasConversations: boolean;
-  at(index: number): Unit;
-  close(): Promise<void>;
+  at(index: number): Example;
 }
 
-export interface Reading {
-  job: TrainJob;
-  shape: PromptShape;
+export interface Reading extends Input {
+  options: TrainOptions;
   checks: RowChecks;
-  limitBy: LimitBy;
-  warn(message: string): void;
+  context: Context;
+  /** These two are for a log that is trained on. */
+  checkSample?(sample: LoggedSample): void;
+  isUseful?(example: Example): boolean;
 }
 
-const ROWS_PER_WRITE = 256;
-const NO_PROMPTS: string[] = [];
-
-export async function readTasks(source: DataSource, { job, shape, checks, warn }: Reading): Promise<Corpus> {
-  const { tasks, skippedRows, hasConversations } = await surveyTasks(source, shape, job, checks, warn);
-  const spooled = await spool(
-    job,
-    tasks(),
-    (task) => ({ task, samples: [] }),
-    () => true,
-  );
-  return { ...spooled, source, skippedRows, hasConversations, survey: undefined };
+function scanOptions({ options, checks, shape, checkSample, context: { onWarning } }: Reading) {
+  return { ...options, ...checks, shape, checkSample, onWarning, keep: 'none' } as const;
 }
 
-export async function readLog(
-  source: DataSource,
-  { job, shape, checks, limitBy, warn }: Reading,
-  columns: readonly string[] = [],
-  isUseful: (unit: Unit) => boolean = () => true,
-): Promise<Corpus> {
-  const rules = { map: job.map, shape, needsPrompt: true };
-  const read: (row: Row) => LoggedRow = source.run
-    ? storedRowReader(source.run, rules)
-    : (row) => readLoggedRow(splitTokenized(row), rules);
-  const survey = await surveyLog(source, job, { ...checks, read, columns }, warn);
-  const isWanted = withinLimit(survey.ids, job.limit, limitBy);
-  const groups = readGroups(source, survey, isWanted, job.out, new AbortController().signal);
+export async function readTasks(reading: Reading): Promise<Corpus> {
+  const scan = await scanTasks(reading.source, scanOptions(reading));
+  return { scan, ...(await spool(reading, scan.tasks(), (task) => ({ task, samples: [] }))) };
+}
 
-  function unitOf({ index, rows }: { index: number; rows: Row[] }): Unit {
-    const logged = rows.map(read);
-    const samples = logged.flatMap((row) => row.samples);
-    const [{ task: row, prompt, plain, tools, promptIds, answer }] = samples;
+export async function readLog(reading: Reading): Promise<Corpus> {
+  const { source, shape, options, checks } = reading;
+  const rules = { map: options.map, shape, needsPrompt: true, hint: controlLogHint };
+  const log = await scanLog(source, {
+    ...scanOptions(reading),
+    read: source.run
+      ? storedRowReader(source.run, rules)
+      : (row) => readLoggedRow(splitTokenized(row), rules),
+  });
+
+  function toExample(rows: GroupRows): Example {
+    const { id, group, samples } = log.parse(rows).group;
+    const [{ task: row, prompt: given, plain, tools, promptIds, answer }] = samples;
+    const ids = checks.needsPrompt ? promptIds : undefined;
     // A run need not have kept the columns that its template read.
-    const asked = source.run && shape.makesPrompt && checks.needsPrompt ? (promptIds ?? prompt) : prompt;
-    const about = {
-      id: survey.ids[index],
-      group: logged[0].group,
-      rowNumber: index,
-      plainText: plain?.prompt,
-      tools,
-      answer,
-      row,
+    const prompt = source.run && shape.makesPrompt ? (ids ?? given) : (given ?? ids);
+    return {
+      task: { id, group, rowNumber: rows.index, plainText: plain?.prompt, tools, answer, row, prompt },
+      samples,
     };
-    return { task: { ...about, prompt: asked ?? (checks.needsPrompt ? promptIds : undefined) }, samples };
   }
-  const spooled = await spool(job, groups, unitOf, isUseful);
-  const runIds = source.run && survey.ids.filter((_, index) => isWanted(index));
-  return { ...spooled, source, skippedRows: survey.skippedRows, hasConversations: false, survey, runIds };
+  return {
+    scan: log,
+    log,
+    ...(await spool(reading, readGroups(log, log.isWithinLimit, options.out), toExample)),
+  };
 }
 
 async function spool<Item>(
-  job: TrainJob,
+  { source, options, context, isUseful }: Reading,
   items: AsyncIterable<Item>,
-  unitOf: (item: Item) => Unit,
-  isUseful: (unit: Unit) => boolean,
-): Promise<Pick<Corpus, 'entries' | 'at' | 'close'>> {
-  const file = await Spool.open<Item>(job.out);
-  const isSplit = job.holdout !== undefined || job.evalData !== undefined;
+  toExample: (item: Item) => Example,
+): Promise<Pick<Corpus, 'entries' | 'at'>> {
+  const file = context.own(await Spool.open<Item>(options.out));
+  const isSplit = options.holdout !== undefined || options.evalData !== undefined;
   const entries: Entry[] = [];
-  try {
-    const waiting: Item[] = [];
-    let rows = 0;
-    for await (const item of items) {
-      const unit = unitOf(item);
-      const { prompt } = unit.task;
-      entries.push({
-        prompts: isSplit ? promptsOf(unit, job) : NO_PROMPTS,
-        lacksText: !prompt || !(typeof prompt === 'string' || isConversation(prompt)),
-        isUseful: isUseful(unit),
-      });
-      waiting.push(item);
-      rows += Math.max(unit.samples.length, 1);
-      if (rows < ROWS_PER_WRITE) continue;
-      await file.append(waiting.splice(0));
-      rows = 0;
-    }
-    await file.append(waiting);
-  } catch (error) {
-    await file.close();
-    throw error;
+  const waiting: Item[] = [];
+  let rows = 0;
+  for await (const item of items) {
+    const example = toExample(item);
+    const { id, prompt } = example.task;
+    entries.push({
+      id: source.run ? id : '',
+      prompts: isSplit ? hashPrompts(example, options) : NO_PROMPTS,
+      lacksText: !prompt || !(typeof prompt === 'string' || isConversation(prompt)),
+      isUseful: isUseful?.(example) ?? true,
+    });
+    waiting.push(item);
+    rows += Math.max(example.samples.length, 1);
+    if (rows < ROWS_PER_WRITE) continue;
+    await file.append(waiting.splice(0));
+    rows = 0;
   }
-  return { entries, at: (index) => unitOf(file.at(index)), close: () => file.close() };
+  await file.append(waiting);
+  return { entries, at: (index) => toExample(file.at(index)) };
 }
 
-function promptsOf({ task, samples }: Unit, { map }: TrainJob): string[] {
+function hashPrompts({ task, samples }: Example, { map }: TrainOptions): string[] {
   const prompts = [
     ...samples.map(({ prompt }) => prompt),
     task.prompt,
     ...samples.map(({ promptIds }) => promptIds),
   ];
-  const hashes = [...new Set(prompts.flatMap((prompt) => (prompt ? promptHash(prompt) : [])))];
+  const hashes = [...new Set(prompts.flatMap((prompt) => (prompt ? hashPrompt(prompt) : [])))];
   if (task.prompt) return hashes;
   // The environment makes the prompt from the row, or from a seed that follows from the id.
   const id = findCell(task.row, 'id', map)?.path[0];
@@ -156,10 +135,10 @@ function promptsOf({ task, samples }: Unit, { map }: TrainJob): string[] {
 }
 
 /** Text counts as a user's message, and spacing and letter case do not count. */
-export function promptHash(prompt: Prompt): string {
+export function hashPrompt(prompt: Prompt): string {
   const messages = typeof prompt === 'string' ? [{ role: 'user', content: prompt }] : prompt;
   if (!isConversation(messages)) return shortHashOf(Array.from(messages));
   return shortHashOf(
-    messages.map((each) => [each.role, textOf(each).trim().replace(/\s+/g, ' ').toLowerCase()]),
+    messages.map((each) => [each.role, messageText(each).trim().replace(/\s+/g, ' ').toLowerCase()]),
   );
 }

@@ -1,21 +1,19 @@
 // Reads and checks the input of a training job, and settles what depends on it.
-
-import { CoppiceError } from '../core/errors.js';
+import { badOptions, CoppiceError } from '../core/errors.js';
 import { haveSignal, reaches } from '../core/passing.js';
-import type { LocateOptions } from '../data/sources/paths.js';
-import type { DataSource } from '../data/sources/source.js';
-import { hasRewards, type RowChecks } from '../jobs/environments.js';
-import { openSource } from '../jobs/input.js';
-import { limitByOf } from '../jobs/limit.js';
+import { cellNamed } from '../data/columns.js';
+import { inferLayout } from '../data/logs/layout.js';
+import { isPair } from '../data/logs/logged-row.js';
+import type { RowChecks } from '../data/logs/scan.js';
+import { openSource } from '../data/sources/options.js';
+import { hasRewards } from '../jobs/environments.js';
+import { describeInput, openLogShape } from '../jobs/input.js';
+import type { JobContext } from '../jobs/job.js';
 import type { Origin } from '../jobs/resume.js';
-import { checkNeeds } from '../jobs/score/estimator.js';
-import { isPair } from '../jobs/score/logged-row.js';
-import { shapeOf } from '../jobs/score/score.js';
-import { rowRulesOf } from '../jobs/stored-rules.js';
-import { type Corpus, type Reading, readLog, readTasks, type Unit } from './corpus.js';
-import { glanceAt, hasGroups } from './glance.js';
-import { chooseMode, type Method, methodOf, taskChecks, withDataDefaults } from './method.js';
-import type { TrainJob } from './options.js';
+import { checkNeeds, inputOf } from '../jobs/score/estimator.js';
+import { type Corpus, type Reading, readLog, readTasks } from './corpus.js';
+import { chooseMethod, choosesAdvantage, GREEDY_REWARD, type Method, withDataDefaults } from './method.js';
+import type { TrainOptions } from './options.js';
 
 export interface TrainData extends Origin {
   method: Method;
@@ -23,115 +21,124 @@ export interface TrainData extends Origin {
   evalData: Corpus | undefined;
 }
 
-/** Takes what must be closed when the job ends. */
-export type Own = <T extends { close(): Promise<void> }>(resource: T) => T;
-
-const NO_CHECKS = { needsPrompt: true };
-const identify = ({ name, fingerprint }: DataSource) => ({ name, fingerprint });
-
-export async function openData(
-  flags: TrainJob,
-  checks: RowChecks,
-  stored: Origin | undefined,
-  own: Own,
-  warn: (message: string) => void,
-  onDownload?: LocateOptions['onDownload'],
-): Promise<TrainData> {
-  const source = own(await openSource(flags, { onWarning: warn, onDownload }));
+export async function openData(given: TrainOptions, context: JobContext<Origin, never>): Promise<TrainData> {
+  const { rowChecks: checks, onWarning, onDownload } = context;
+  const source = context.own(await openSource(given, { onWarning, onDownload }));
   const { run } = source;
-  const glance = await glanceAt(source, flags.map);
-  const shape = await shapeOf(flags, run);
-  const mode = await chooseMode(flags, glance, run, () => hasGroups(source, flags.map, shape));
-  const job = withDataDefaults(flags, mode, glance, run);
-  let method = await methodOf(job, mode, glance, run);
-  const limitBy = limitByOf(source, job.limit, stored);
-  const reading = { job, shape, checks, limitBy, warn };
-  const rowRules = await rowRulesOf(source, shape, job, stored, mode === 'online' ? 'tasks' : 'log');
+  const layout = await inferLayout(source, given.map);
+  const input = { source, shape: await openLogShape(given, run) };
+  const options = await withDataDefaults(given, input, layout);
+  let method = await chooseMethod(options, layout, run);
+  const { settings, sources } = await describeInput(
+    input,
+    options,
+    context.stored,
+    method.isOnline ? 'tasks' : 'log',
+  );
+  const reading = { ...input, options, checks, context };
 
   let corpus: Corpus;
-  if (mode === 'online') {
-    corpus = own(
-      await (run ? readLog : readTasks)(source, { ...reading, checks: taskChecks(method, checks) }),
-    );
-  } else {
-    const meetsEnvironment = method.isJudged || job.holdout !== undefined;
-    const rules = { ...reading, checks: meetsEnvironment ? checks : NO_CHECKS };
-    corpus = own(await readLog(source, rules, method.estimator?.columns, usefulness(method)));
+  if (method.isOnline)
+    corpus = await (run ? readLog : readTasks)({ ...reading, checks: taskChecks(method, checks) });
+  else {
+    const meetsEnvironment = method.isJudged || options.holdout !== undefined;
+    corpus = await readLog({
+      ...reading,
+      ...logChecks(method),
+      checks: meetsEnvironment ? checks : { needsPrompt: true },
+    });
     // A group of one has nothing to be compared with, so its baseline is the batch.
-    const isOpen = !job.given.has('advantage') && !job.given.has('advantageOptions');
-    if (isOpen && corpus.survey?.largestGroup === 1 && (method.storedAdvantage ?? 'grpo') === 'grpo') {
-      const given = new Set([...job.given, 'advantage']);
-      method = await methodOf({ ...job, given, advantage: 'reinforcePlusPlus' }, mode, glance, run);
+    const isGrpo = !choosesAdvantage(options) && (method.storedAdvantage ?? 'grpo') === 'grpo';
+    if (isGrpo && corpus.log?.largestGroup === 1) {
+      const chosen = { advantage: 'reinforcePlusPlus', given: new Set([...options.given, 'advantage']) };
+      method = await chooseMethod({ ...options, ...chosen }, layout, run);
     }
     checkLog(corpus, method);
   }
 
-  const evalData = job.evalData && (await readEvalData(job.evalData, reading, method, own));
-  if (mode === 'online' && !hasRewards(job) && (evalData || job.holdout !== undefined))
-    throw new CoppiceError('INVALID_ARGUMENT', 'held-out prompts need rewards: give --env');
+  const evalData =
+    options.evalData === undefined ? undefined : await readEvalData(options.evalData, reading, method);
+  if (method.isOnline && !hasRewards(options) && (evalData || options.holdout !== undefined))
+    throw badOptions('held-out prompts need rewards: give `env`');
+  const heldOut = evalData?.scan.source;
   return {
     ...{ method, corpus, evalData },
-    settings: {
-      ...source.settings,
-      ...shape.settings,
-      lastTurn: job.lastTurn ?? 'reference',
-      limitBy,
-      rowRules,
-    },
+    settings: { ...settings, lastTurn: options.lastTurn ?? 'reference' },
     sources: {
-      data: identify(source),
-      evalData: evalData ? identify(evalData.source) : null,
-      fewShot: shape.source,
+      ...sources,
+      evalData: heldOut ? { name: heldOut.name, fingerprint: heldOut.fingerprint } : null,
     },
   };
 }
 
-/** Leaving such groups out beforehand keeps the batches full. */
-function usefulness({ job: { minReward, map }, objective, isJudged }: Method): (unit: Unit) => boolean {
-  return ({ samples }) => {
-    if (isJudged) return true;
-    if (minReward !== undefined && !samples.some(({ reward }) => reaches(reward, minReward))) return false;
-    return !objective.hasPairs || haveSignal(samples) || isPair(samples[0].task, map);
+/** What the strategy and the estimator ask of a task, beside the environment. */
+function taskChecks({ strategy, estimator }: Method, checks: RowChecks): RowChecks {
+  const columns = estimator?.columns.filter((name) => name !== GREEDY_REWARD) ?? [];
+  return {
+    ...checks,
+    checkRow(row, answer) {
+      const lacking = columns.find((name) => !cellNamed(row, name));
+      if (lacking) return `\`advantage\` needs a value in the column '${lacking}'`;
+      return checks.checkRow?.(row, answer) ?? strategy?.run.checkRow?.(row, answer);
+    },
   };
 }
 
-function checkLog({ source, survey, entries }: Corpus, method: Method): void {
-  const { job, objective, estimator, needsRewards, isJudged } = method;
-  const refusal = (problem: string) => new CoppiceError('INVALID_INPUT', `${source.name} ${problem}`);
-  if (needsRewards && !isJudged && !survey?.has.reward) {
-    const user = job.minReward === undefined ? `--objective ${objective.name}` : '--min-reward';
+function logChecks({
+  options: { minReward, map },
+  objective,
+  estimator,
+  isJudged,
+}: Method): Partial<Reading> {
+  return {
+    checkSample: (sample) => estimator?.columns.map((name) => inputOf(sample, name)),
+    // Leaving the others out beforehand keeps the batches full.
+    isUseful({ samples }) {
+      if (isJudged) return true;
+      if (minReward !== undefined && !samples.some(({ reward }) => reaches(reward, minReward))) return false;
+      return !objective.hasPairs || haveSignal(samples) || isPair(samples[0].task, map);
+    },
+  };
+}
+
+function checkLog({ scan, log, entries }: Corpus, method: Method): void {
+  const { options, objective, estimator, needsRewards, isJudged } = method;
+  const { minReward } = options;
+  const refusal = (problem: string) => new CoppiceError('INVALID_INPUT', `${scan.source.name} ${problem}`);
+  const named = `\`objective: ${objective.name}\``;
+  if (needsRewards && !isJudged && !log?.has.reward) {
+    const user = minReward === undefined ? named : '`minReward`';
     throw refusal(
-      `has no rewards, which ${user} needs: give --env, or name their column with --map reward=COLUMN`,
+      `has no rewards, which ${user} needs: give \`env\`, or name their column with \`map: reward=COLUMN\``,
     );
   }
-  if (estimator) checkNeeds(job.advantage, estimator, { logged_values: survey?.has.values });
-  if (objective.hasPairs && survey?.largestGroup === 1)
-    throw refusal(`has one completion for each prompt, and --objective ${objective.name} compares two`);
+  if (estimator) checkNeeds(options.advantage, estimator, { logged_values: Boolean(log?.has.values) });
+  if (objective.hasPairs && log?.largestGroup === 1)
+    throw refusal(`has one completion for each prompt, and ${named} compares two`);
   if (entries.some(({ isUseful }) => isUseful)) return;
+  if (minReward === undefined) throw refusal(`has no group whose rewards differ, which ${named} needs`);
   throw refusal(
-    job.minReward === undefined
-      ? `has no group whose rewards differ, which --objective ${objective.name} needs`
-      : `has no ${objective.hasPairs ? 'pair' : 'completion'} that reaches --min-reward ${job.minReward}`,
+    `has no ${objective.hasPairs ? 'pair' : 'completion'} that reaches \`minReward: ${minReward}\``,
   );
 }
 
-async function readEvalData(data: string[], training: Reading, method: Method, own: Own): Promise<Corpus> {
-  const job = { ...training.job, data, limit: undefined };
-  const source = own(await openSource(job, { purpose: 'evaluation', onWarning: training.warn }));
-  const reading = source.run
-    ? { ...training, job, shape: await shapeOf(job, source.run) }
-    : { ...training, job };
-  const glance = await glanceAt(source, job.map);
-  if (hasRewards(job)) {
+async function readEvalData(data: TrainOptions['data'], training: Reading, method: Method): Promise<Corpus> {
+  const { context } = training;
+  const options = { ...training.options, data, limit: undefined };
+  const source = context.own(
+    await openSource(options, { purpose: 'evaluation', onWarning: context.onWarning }),
+  );
+  const shape = source.run ? await openLogShape(options, source.run) : training.shape;
+  const reading = { ...training, options, source, shape };
+  const layout = await inferLayout(source, options.map);
+  if (hasRewards(options)) {
     // Only its tasks matter. A log may repeat their ids, which a file of tasks may not.
-    const isLog = source.run || (glance.completions && (glance.answers || glance.rewards));
-    return own(await (isLog ? readLog : readTasks)(source, reading));
+    const isLog = source.run || (layout.completions && (layout.answers || layout.rewards));
+    return (isLog ? readLog : readTasks)(reading);
   }
-  if (!glance.completions) {
-    const problem = `${source.name} holds only prompts, which need --env for their rewards`;
-    throw new CoppiceError('INVALID_ARGUMENT', `--eval-data: ${problem}`);
-  }
-  const corpus = own(await readLog(source, reading, method.estimator?.columns, usefulness(method)));
+  if (!layout.completions)
+    throw badOptions(`\`evalData\`: ${source.name} holds only prompts, which need \`env\` for their rewards`);
+  const corpus = await readLog({ ...reading, ...logChecks(method) });
   checkLog(corpus, method);
   return corpus;
 }

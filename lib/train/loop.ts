@@ -4,49 +4,59 @@ import { blocks } from '../advantages/index.js';
 import { CoppiceError } from '../core/errors.js';
 import { haveSignal } from '../core/passing.js';
 import type { MetricsLog } from '../data/metrics/log.js';
+import type { Observer } from '../jobs/context.js';
 import type { Learner } from '../learner/learner.js';
 import { FailureStreak } from '../rollout/failure-streak.js';
 import type { Checkpoints, State } from './checkpoints.js';
 import type { Evaluator } from './evaluation.js';
 import type { Method } from './method.js';
 import {
-  type Figures,
   finiteOnly,
-  lossFigures,
+  lossMetrics,
+  type Metrics,
   mean,
-  outcomeFigures,
-  outcomeOf,
+  outcomeMetrics,
   prefixed,
   sum,
+  toOutcome,
 } from './metrics.js';
-import type { Feed } from './online.js';
-import { rateAt } from './schedule.js';
-import type { Deck } from './split.js';
-import { experiencesOf, update } from './update.js';
+import type { TrainOptions } from './options.js';
+import type { ShuffledSampler } from './split.js';
+import { type BatchSource, toExperiences, update } from './update.js';
 
-export interface LoopParts {
+interface LoopParts extends Pick<Observer, 'onWarning' | 'reword'> {
   method: Method;
   steps: number;
   learner: Learner;
-  deck: Deck;
-  feed: Feed;
-  evaluator: Evaluator | undefined;
+  sampler: ShuffledSampler;
+  nextBatch: BatchSource;
+  evaluate: Evaluator | undefined;
   checkpoints: Checkpoints;
-  warn(message: string): void;
 }
 
-export function newState(): State {
-  return {
-    ...{ step: 0, cursor: 0, tracker: blocks.tracker().toJSON(), seconds: 0 },
-    ...{ updates: 0, idleUpdates: 0, skippedUpdates: 0, errors: 0, firstError: null },
-    ...{ before: null, after: null, evaluatedStep: null },
-  };
+export interface TrainProgress {
+  state: Readonly<State>;
+  steps: number;
+  /** Of the latest step of this process. */
+  latest: Metrics;
+  isEvaluating: boolean;
+}
+
+/** The share of the full rate, from the share of the steps after the warm-up that is done. */
+const SCHEDULES = {
+  constant: () => 1,
+  linear: (done: number) => 1 - done,
+  cosine: (done: number) => (1 + Math.cos(Math.PI * done)) / 2,
+};
+
+/** For all the updates of a step, which counts from 1. It is never 0, so that no batch is wasted. */
+function rateAt(step: number, steps: number, { learningRate, warmupSteps, schedule }: TrainOptions): number {
+  if (step <= warmupSteps) return (learningRate * step) / warmupSteps;
+  return learningRate * SCHEDULES[schedule]((step - 1 - warmupSteps) / (steps - warmupSteps));
 }
 
 export class Loop {
-  /** Of the latest step of this process. */
-  latest: Figures = {};
-  isEvaluating = false;
+  readonly progress: TrainProgress;
   readonly #streak: FailureStreak;
   /** When training would have begun, had it never paused. */
   readonly #origin: number;
@@ -56,9 +66,10 @@ export class Loop {
 
   constructor(
     private readonly parts: LoopParts,
-    readonly state: State,
+    private readonly state: State,
   ) {
-    this.#streak = new FailureStreak(parts.method.job.maxFailures);
+    this.progress = { state, steps: parts.steps, latest: {}, isEvaluating: false };
+    this.#streak = new FailureStreak(parts.method.options.maxFailures);
     this.#origin = performance.now() - state.seconds * 1000;
     this.#firstStep = state.step;
   }
@@ -74,26 +85,26 @@ export class Loop {
     let saved = state.step;
     const save = async () => {
       await log.sync();
-      await checkpoints.save(learner, state, method.job.keepCheckpoints);
+      await checkpoints.save(learner, state, method.options.keepCheckpoints);
       saved = state.step;
     };
-    const record = async (figures: Figures) => {
+    const record = async (metrics: Metrics) => {
       state.seconds = Math.round(performance.now() - this.#origin) / 1000;
-      if (Object.keys(figures).length > 0)
-        await log.append({ step: state.step, seconds: state.seconds, ...figures });
+      if (Object.keys(metrics).length > 0)
+        await log.append({ step: state.step, seconds: state.seconds, ...metrics });
     };
 
     try {
       await record(await this.#evaluate(signal));
       while (state.step < steps && !signal.aborted) {
-        const figures = await this.#step(signal);
-        // If the evaluation fails, the step's own figures are still recorded.
+        const metrics = await this.#step(signal);
+        // If the evaluation fails, the step's own metrics are still recorded.
         const evaluation = await this.#evaluate(signal).catch((error) =>
-          record(figures).then(() => Promise.reject(error)),
+          record(metrics).then(() => Promise.reject(error)),
         );
-        await record({ ...figures, ...evaluation });
+        await record({ ...metrics, ...evaluation });
         // A resume should take up the tasks that an outage has cost.
-        if (state.step % method.job.checkpointEvery === 0 && !this.#isFailing && state.step < steps)
+        if (state.step % method.options.checkpointEvery === 0 && !this.#isFailing && state.step < steps)
           await save();
       }
     } catch (error) {
@@ -101,47 +112,46 @@ export class Loop {
     }
     if (state.step === steps && state.updates === 0) throw nothingTrained(state);
     if (state.step > saved || (state.step > 0 && this.isFinished)) await save();
+    if (state.updates > 0 && state.idleUpdates === state.updates)
+      this.parts.onWarning(
+        'every gradient was 0, as when the rewards within each group are equal: nothing was learned',
+      );
   }
 
   get #isEvaluationDue(): boolean {
     const { step, evaluatedStep } = this.state;
-    const { evaluator, steps, method } = this.parts;
-    if (!evaluator || evaluatedStep === step) return false;
-    return step === 0 || step === steps || step % method.job.evalEvery === 0;
+    const { evaluate, steps, method } = this.parts;
+    if (!evaluate || evaluatedStep === step) return false;
+    return step === 0 || step === steps || step % method.options.evalEvery === 0;
   }
 
-  async #evaluate(signal: AbortSignal): Promise<Figures> {
+  async #evaluate(signal: AbortSignal): Promise<Metrics> {
     if (!this.#isEvaluationDue) return {};
-    this.isEvaluating = true;
-    const figures = finiteOnly((await this.parts.evaluator?.(signal)) ?? {});
-    this.isEvaluating = false;
+    this.progress.isEvaluating = true;
+    const metrics = finiteOnly((await this.parts.evaluate?.(signal)) ?? {});
+    this.progress.isEvaluating = false;
     const { state } = this;
-    Object.assign(state, { before: state.before ?? figures, after: figures, evaluatedStep: state.step });
-    return prefixed('eval', figures);
+    Object.assign(state, { before: state.before ?? metrics, after: metrics, evaluatedStep: state.step });
+    return prefixed('eval', metrics);
   }
 
-  async #step(signal: AbortSignal): Promise<Figures> {
+  async #step(signal: AbortSignal): Promise<Metrics> {
     const { state } = this;
-    const { method, steps, learner, deck, feed, warn } = this.parts;
-    const groups = await feed(deck, state.step, signal);
-    const outcomes = groups.map(({ samples }) => samples.map(outcomeOf));
+    const { method, steps, learner, sampler, nextBatch, onWarning: warn, reword } = this.parts;
+    const groups = await nextBatch(state.step, signal);
+    const outcomes = groups.map(({ samples }) => samples.map(toOutcome));
     this.#streak.record(state.step - this.#firstStep, outcomes);
     const errors = outcomes.flat().flatMap(({ error }) => error ?? []);
     this.#isFailing = errors.length > 0 && errors.length === outcomes.flat().length;
 
     const tracker = blocks.tracker(state.tracker);
-    const learningRate = rateAt(state.step + 1, steps, method.job);
-    const results = await update(
-      learner,
-      experiencesOf(groups, method, tracker),
-      method,
-      learningRate,
-      signal,
-    );
+    const learningRate = rateAt(state.step + 1, steps, method.options);
+    const experiences = toExperiences(groups, method, tracker);
+    const results = await update(learner, experiences, method, learningRate, signal);
     const applied = results.filter(({ skipped }) => skipped === null);
     const skipped = results.flatMap((result) => result.skipped ?? []);
 
-    Object.assign(state, { step: state.step + 1, cursor: deck.cursor, tracker: tracker.toJSON() });
+    Object.assign(state, { step: state.step + 1, cursor: sampler.cursor, tracker: tracker.toJSON() });
     if (errors.length > 0 && state.errors === 0)
       warn(`step ${state.step} left out an episode that failed: ${errors[0]}`);
     if (skipped.length > 0 && state.skippedUpdates === 0)
@@ -150,12 +160,12 @@ export class Loop {
     state.idleUpdates += applied.filter(({ gradientNorm }) => gradientNorm === 0).length;
     state.skippedUpdates += skipped.length;
     state.errors += errors.length;
-    state.firstError ??= errors[0] ?? null;
+    state.firstError ??= errors.length > 0 ? reword(errors[0]) : null;
 
     const isScored = outcomes.flat().some(({ reward }) => reward !== null);
-    this.latest = {
-      ...finiteOnly(lossFigures(applied)),
-      ...finiteOnly(outcomeFigures(outcomes.flat())),
+    this.progress.latest = {
+      ...finiteOnly(lossMetrics(applied)),
+      ...finiteOnly(outcomeMetrics(outcomes.flat())),
       first_ratio: results.length > 1 ? (results[0].metrics.ratio ?? NaN) : NaN,
       gradient_norm: mean(applied.map(({ gradientNorm }) => gradientNorm)),
       learning_rate: learningRate,
@@ -164,18 +174,15 @@ export class Loop {
       episodes: sum(applied.map(({ episodes }) => episodes)),
       tokens: sum(applied.map(({ tokens }) => tokens)),
       skipped_updates: skipped.length,
-      epoch: deck.cursor / deck.size,
+      epoch: sampler.cursor / sampler.size,
     };
-    return prefixed('train', this.latest);
+    return prefixed('train', this.progress.latest);
   }
 }
 
 function nothingTrained({ firstError, skippedUpdates }: State): CoppiceError {
-  const reason =
-    skippedUpdates > 0
-      ? 'no gradient was finite'
-      : firstError === null
-        ? 'no group had an episode to learn from, such as one with a better reward than another'
-        : `episodes failed; the first: ${firstError}`;
+  let reason = 'no group had an episode to learn from, such as one with a better reward than another';
+  if (skippedUpdates > 0) reason = 'no gradient was finite';
+  else if (firstError !== null) reason = `episodes failed; the first: ${firstError}`;
   return new CoppiceError('TOO_MANY_FAILURES', `no update was made, since ${reason}`);
 }

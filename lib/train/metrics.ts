@@ -4,29 +4,29 @@ import type { LossMetrics } from '../kernels/loss/policy-loss.js';
 import type { Episode } from '../rollout/episode.js';
 import { snakeCase } from '../text/names.js';
 
-export type Figures = Record<string, number>;
+export type Metrics = Record<string, number>;
 
 export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 export const mean = (values: readonly number[]): number => sum(values) / values.length;
 
-export function prefixed(prefix: 'train' | 'eval', figures: Figures): Figures {
-  return Object.fromEntries(Object.entries(figures).map(([name, value]) => [`${prefix}/${name}`, value]));
+export function prefixed(prefix: 'train' | 'eval', metrics: Metrics): Metrics {
+  return Object.fromEntries(Object.entries(metrics).map(([name, value]) => [`${prefix}/${name}`, value]));
 }
 
-export function finiteOnly(figures: Figures): Figures {
-  return Object.fromEntries(Object.entries(figures).filter(([, value]) => Number.isFinite(value)));
+export function finiteOnly(metrics: Metrics): Metrics {
+  return Object.fromEntries(Object.entries(metrics).filter(([, value]) => Number.isFinite(value)));
 }
 
-/** As little of an episode as the figures need, since all the held-out ones are in memory together. */
-export function outcomeOf({ reward, rewardParts, lossMask, entropy, finishReason, error }: Episode) {
+/** As little of an episode as the metrics need, since all the held-out ones are in memory together. */
+export function toOutcome({ reward, rewardParts, lossMask, entropy, finishReason, error }: Episode) {
   const length = lossMask.reduce((count, bit) => count + bit, 0);
   const nats = entropy?.reduce((total, value, t) => (lossMask[t] ? total + value : total), 0) ?? NaN;
   return { reward, rewardParts, length, nats, isCut: finishReason === 'length', error };
 }
 
-export type Outcome = ReturnType<typeof outcomeOf>;
+export type Outcome = ReturnType<typeof toOutcome>;
 
-export function outcomeFigures(outcomes: readonly Outcome[]): Figures {
+export function outcomeMetrics(outcomes: readonly Outcome[]): Metrics {
   const good = outcomes.filter(({ error }) => error === null);
   const parts = new Set(good.flatMap(({ rewardParts }) => Object.keys(rewardParts ?? {})));
   const lengths = good.map(({ length }) => length);
@@ -42,12 +42,12 @@ export function outcomeFigures(outcomes: readonly Outcome[]): Figures {
 }
 
 /** Weighted means of the loss and of the objective's metrics. */
-export function lossFigures<Result extends { loss: number; metrics: LossMetrics }>(
+export function lossMetrics<Result extends { loss: number; metrics: LossMetrics }>(
   results: readonly Result[],
-  weightOf: (result: Result) => number = () => 1,
-): Figures {
+  weigh: (result: Result) => number = () => 1,
+): Metrics {
   const average = (of: (result: Result) => number | undefined) =>
-    sum(results.map((result) => weightOf(result) * (of(result) ?? NaN))) / sum(results.map(weightOf));
+    sum(results.map((result) => weigh(result) * (of(result) ?? NaN))) / sum(results.map(weigh));
   const names = Object.keys(results[0]?.metrics ?? {});
   return {
     loss: average(({ loss }) => loss),

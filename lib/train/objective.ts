@@ -1,12 +1,12 @@
 // The objective of a training job, and whether the job can make all that it reads.
 
-import { CoppiceError, invalid } from '../core/errors.js';
+import { badOptions, CoppiceError, invalid } from '../core/errors.js';
 import { describeObjective } from '../kernels/loss/batch.js';
 import type { Objective } from '../kernels/loss/objective.js';
 import { type Needs, needsOf } from '../learner/packing.js';
 import * as presets from '../objectives/index.js';
 import { sameName } from '../text/names.js';
-import type { TrainJob } from './options.js';
+import type { TrainOptions } from './options.js';
 
 export interface JobObjective extends Needs {
   name: string;
@@ -15,11 +15,11 @@ export interface JobObjective extends Needs {
   ranks: boolean;
 }
 
-export function findObjective(job: TrainJob): JobObjective {
-  const [name, preset] = Object.entries(presets).find(([known]) => sameName(known, job.objective)) ?? [];
+export function findObjective(options: TrainOptions): JobObjective {
+  const [name, preset] = Object.entries(presets).find(([known]) => sameName(known, options.objective)) ?? [];
   if (!name || !preset)
-    throw invalid('--objective', `one of ${Object.keys(presets).join(', ')}`, job.objective);
-  const objective = build(preset, job.objectiveOptions, job.maxEpisodeTokens ?? job.maxTokens);
+    throw invalid('`objective`', `one of ${Object.keys(presets).join(', ')}`, options.objective);
+  const objective = build(preset, options.objectiveOptions, options.maxEpisodeTokens ?? options.maxTokens);
   const needs = needsOf(objective, {});
   return { name, objective, ...needs, ranks: needs.hasPairs || ['advantages', 'rewards'].some(needs.reads) };
 }
@@ -32,7 +32,7 @@ function build(preset: (options: object) => Objective, options: object, maxLengt
     if (!(error instanceof CoppiceError)) throw error;
     if (!('maxLength' in options) && error.message.startsWith('maxLength'))
       return build(preset, { ...options, maxLength }, maxLength);
-    throw new CoppiceError(error.code, `--objective-options: ${error.message}`, { cause: error });
+    throw new CoppiceError(error.code, `\`objectiveOptions\`: ${error.message}`, { cause: error });
   }
 }
 
@@ -51,7 +51,7 @@ export function checkInputs({ name, objective }: JobObjective, isSampled: boolea
     const reason = SAMPLED_INPUTS.includes(input)
       ? 'which only online training and the folder of a rollout have'
       : 'which coppice train cannot make; give it to Learner.step as one of its `inputs`';
-    return new CoppiceError('INVALID_ARGUMENT', `--objective: '${name}' needs ${input}, ${reason}`);
+    return badOptions(`\`objective\`: '${name}' needs ${input}, ${reason}`);
   };
   const { teacher } = objective;
   if (teacher && !OWN_TEACHERS.includes(teacher.logits)) throw refusal(teacher.logits);

@@ -1,84 +1,81 @@
 // Batches from a log: its completions as episodes, with the logprobs of the policy that wrote them.
 import { setMaxListeners } from 'node:events';
-import { DEFAULT_ADVANTAGE } from '../advantages/estimator.js';
-import type { Policy } from '../core/policy.js';
 import { taskSeed } from '../core/random.js';
+import { isPair } from '../data/logs/logged-row.js';
 import type { LoggedSample } from '../data/logs/sample.js';
 import type { Manifest } from '../data/run/manifest.js';
 import type { Engine } from '../engine/engine.js';
 import type { OpenEnvironments } from '../envs/runtime/open.js';
 import { failedReward } from '../envs/runtime/reward-result.js';
+import type { Model } from '../jobs/model.js';
+import type { Models } from '../jobs/models.js';
 import type { Scored } from '../jobs/score/estimator.js';
-import { isPair } from '../jobs/score/logged-row.js';
-import type { Models } from '../jobs/score/models.js';
 import { openScorer } from '../jobs/score/scorer.js';
+import type { Learner } from '../learner/learner.js';
 import { isTempered } from '../learner/packing.js';
-import { tokenizerOf } from '../rollout/dialogue.js';
-import type { Unit } from './corpus.js';
-import type { Group } from './estimator.js';
+import type { Example } from './corpus.js';
 import type { Method } from './method.js';
+import type { TrainOptions } from './options.js';
+import type { Group } from './update.js';
 
 /** Rejects with ABORTED once `signal` has aborted. */
-export type LogReader = (units: readonly Unit[], step: number, signal: AbortSignal) => Promise<Group[]>;
+export type LogReader = (examples: readonly Example[], step: number, signal: AbortSignal) => Promise<Group[]>;
 
-interface Parts {
-  policy: Policy;
-  reference: Policy;
-  engine: Engine;
+interface Tools {
+  model: Model;
+  learner: Learner;
   environments: OpenEnvironments | undefined;
-  run: Manifest | undefined;
   seed: number;
 }
 
-export async function openLogReader(method: Method, parts: Parts): Promise<LogReader> {
-  const { job, objective, estimator, storedAdvantage, isJudged } = method;
-  const { policy, reference, engine, environments, run, seed } = parts;
+export async function openLogReader(
+  method: Method,
+  run: Manifest | undefined,
+  tools: Tools,
+): Promise<LogReader> {
+  const { options, objective, estimator, storedAdvantage, isJudged } = method;
+  const { model, learner, environments, seed } = tools;
+  const { reference } = learner;
   const needs = (...inputs: string[]) => estimator?.needs.some((need) => inputs.includes(need));
   const readers: Models['readers'] = new Map();
-  if (needs('logprobs', 'entropy')) readers.set(policy, ['logprobs']);
+  if (needs('logprobs', 'entropy')) readers.set(learner, ['logprobs']);
   if (needs('ref_logprobs', 'behavior')) readers.set(reference, ['ref_logprobs']);
-  const scorer = await openScorer(
-    { ...job, advantage: DEFAULT_ADVANTAGE, advantageOptions: {}, seed: Number(run?.settings.seed ?? 0) },
-    { readers, tokenizer: tokenizerOf(engine), eosTokens: engine.model.eosTokens },
-    isJudged ? environments : undefined,
-  );
-  const behaviorOf = behaviorReader(job, run);
-  const hasReference = readers.has(reference) || isSame(job.temperature, run?.settings.temperature);
-  const keepsTemperatures = isTempered(objective) && hasLoggedTemperature(job, run);
+  const asLogged = { ...options, seed: Number(run?.settings.seed ?? 0) };
+  const score = await openScorer(asLogged, model, readers, isJudged ? environments : undefined);
+  const readBehavior = behaviorReader(options, run);
+  const hasReference = readers.has(reference) || isSame(options.temperature, run?.settings.temperature);
+  const keepsTemperatures = isTempered(objective) && hasLoggedTemperature(options, run);
 
-  function completed(scored: Scored): Scored {
+  function complete(scored: Scored): Scored {
     const { logged, extra, promptIds, completionIds } = scored;
-    extra.behavior_logprobs = behaviorOf(logged) ?? (hasReference ? extra.ref_logprobs : undefined);
+    extra.behavior_logprobs = readBehavior(logged) ?? (hasReference ? extra.ref_logprobs : undefined);
     if (storedAdvantage && logged.stored) {
       const { advantage, token_advantages: perToken } = logged.stored;
       Object.assign(scored, { advantage, tokenAdvantages: perToken && Float32Array.from(perToken) });
     }
-    const problem = scored.error === null && misfit(promptIds, completionIds, engine);
+    const problem = scored.error === null && findMisfit(promptIds, completionIds, learner.engine);
     return problem ? { ...scored, ...failedReward(problem) } : scored;
   }
 
   /** Preference rows that share a prompt stay pairs, in which the label decides and not the scores. */
-  function compared(samples: Scored[]): Scored[][] {
-    if (!samples.every(({ logged }) => isPair(logged.task, job.map))) return [samples];
+  function toGroups(samples: Scored[]): Scored[][] {
+    if (!samples.every(({ logged }) => isPair(logged.task, options.map))) return [samples];
     if (!objective.ranks) return [samples.filter(({ logged }) => logged.item === 0)];
     if (!objective.hasPairs) return [samples];
     const pairs = samples.flatMap((sample, i) => (i % 2 === 0 ? [[sample, samples[i + 1]]] : []));
-    if (objective.reads('rewards') || job.minReward !== undefined) return pairs;
+    if (objective.reads('rewards') || options.minReward !== undefined) return pairs;
     return pairs.map((pair) => pair.map((sample, side) => ({ ...sample, reward: 1 - side })));
   }
 
-  return async (units, step, signal) => {
+  return async (examples, step, signal) => {
     setMaxListeners(0, signal); // one for each sample in flight
-    const read = async ({ task: { id, group }, samples }: Unit) => {
+    const read = async ({ task: { id, group }, samples }: Example) => {
       for (const { stored } of samples) if (stored && !keepsTemperatures) stored.token_temperatures = null;
-      const episodes = (await scorer.episodes({ id, group, samples }, signal)).map(completed);
-      return compared(episodes).map((each) => ({
-        label: group,
-        seed: taskSeed(seed, id, step),
-        samples: each,
-      }));
+      const episodes = (await score({ id, group, samples }, signal)).map(complete);
+      const groupSeed = taskSeed(seed, id, step);
+      return toGroups(episodes).map((each) => ({ label: group, seed: groupSeed, samples: each }));
     };
-    return (await Promise.all(units.map(read))).flat();
+    return (await Promise.all(examples.map(read))).flat();
   };
 }
 
@@ -87,31 +84,27 @@ function isSame(temperature: number, logged: unknown = temperature): boolean {
   return logged !== null && (Number(logged) || 1) === (temperature || 1);
 }
 
-export function hasLoggedTemperature({ temperature }: Method['job'], run: Manifest | undefined): boolean {
-  return isSame(
-    temperature,
-    run?.loggedTemperature === undefined ? run?.settings.temperature : run.loggedTemperature,
-  );
+export function hasLoggedTemperature({ temperature }: TrainOptions, run: Manifest | undefined): boolean {
+  const logged = run?.loggedTemperature === undefined ? run?.settings.temperature : run.loggedTemperature;
+  return isSame(temperature, logged);
 }
 
 /** Logged logprobs count only at the job's temperature, and beside logged ids: text may have been cut into other tokens. */
-export function behaviorReader(job: Method['job'], run: Manifest | undefined) {
-  const [takesScored, takesLogged] = [
-    isSame(job.temperature, run?.settings.temperature),
-    hasLoggedTemperature(job, run),
-  ];
+export function behaviorReader(options: TrainOptions, run: Manifest | undefined) {
+  const takesScored = isSame(options.temperature, run?.settings.temperature);
+  const takesLogged = hasLoggedTemperature(options, run);
   return ({ stored, logprobs, completionIds }: LoggedSample): Float32Array | undefined => {
-    const candidates = [takesScored && stored?.behavior_logprobs, takesLogged && logprobs] as (
-      | number[]
-      | false
-      | undefined
-    )[];
+    const candidates = [takesScored && stored?.behavior_logprobs, takesLogged && logprobs];
     const found = candidates.find((values) => values && values.length === completionIds?.length);
     return found ? Float32Array.from(found) : undefined;
   };
 }
 
-function misfit(prompt: Int32Array | null, completion: Int32Array, { model }: Engine): string | undefined {
+function findMisfit(
+  prompt: Int32Array | null,
+  completion: Int32Array,
+  { model }: Engine,
+): string | undefined {
   if (!prompt?.length) return 'INVALID_PROMPT: the prompt has no tokens';
   const length = prompt.length + completion.length;
   if (length > model.contextLength)

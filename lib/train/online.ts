@@ -11,12 +11,9 @@ import { batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
 import { scoreTokens } from '../rollout/score-tokens.js';
 import { group } from '../rollout/strategies/index.js';
 import type { Row } from '../text/record.js';
-import type { Group } from './estimator.js';
 import { GREEDY_REWARD, type Method } from './method.js';
-import type { Deck } from './split.js';
-
-/** The groups of a step, which counts from 0. It rejects with ABORTED once `signal` has aborted. */
-export type Feed = (deck: Deck, step: number, signal: AbortSignal) => Promise<Group[]>;
+import type { ShuffledSampler } from './split.js';
+import type { BatchSource, Group } from './update.js';
 
 /** The episodes of each task, in an order that timing has no part in. */
 export async function sampleTasks(
@@ -34,8 +31,13 @@ export async function sampleTasks(
   return tasks.map(({ id }) => finished.get(id)?.toSorted((a, b) => a.sample - b.sample) ?? []);
 }
 
-export function onlineFeed(method: Method, base: Omit<Plan, 'signal'>, reference: Policy): Feed {
-  const { job, estimator } = method;
+export function onlineSource(
+  method: Method,
+  sampler: ShuffledSampler,
+  base: Plan,
+  reference: Policy,
+): BatchSource {
+  const { options, estimator } = method;
   const strategy = method.strategy as JobStrategy;
 
   /** ReMax's baseline, as the column that its estimator reads. */
@@ -46,32 +48,27 @@ export function onlineFeed(method: Method, base: Omit<Plan, 'signal'>, reference
   }
 
   async function asScored(episode: Episode, task: Row | undefined, signal: AbortSignal): Promise<Scored> {
-    const { promptIds: prompt, completionIds, logprobs } = episode;
+    const { promptIds: prompt, completionIds: completion, logprobs } = episode;
     const extra = { behavior_logprobs: logprobs } as Scored['extra'];
     if (estimator?.needs.includes('ref_logprobs')) {
-      const request = { completion: completionIds, signal };
-      const isEmpty = !prompt || completionIds.length === 0 || episode.error !== null;
+      const isEmpty = !prompt || completion.length === 0 || episode.error !== null;
       extra.ref_logprobs = isEmpty
         ? logprobs
-        : (await scoreTokens(reference, { prompt, ...request }, episode.temperatures)).logprobs;
+        : (await scoreTokens(reference, { prompt, completion, signal }, episode.temperatures)).logprobs;
     }
     const failure = !task && { reward: null, error: episode.error ?? 'the greedy sample has no reward' };
-    return {
-      ...episode,
-      ...failure,
-      extra,
-      logged: { task: task ?? { [GREEDY_REWARD]: 0 }, finishReason: 'stop' },
-    };
+    const logged = { task: task ?? { [GREEDY_REWARD]: 0 }, finishReason: 'stop' } as const;
+    return { ...episode, ...failure, extra, logged };
   }
 
-  return async (deck, step, signal) => {
+  return async (step, signal) => {
     const plan = { ...base, step, signal };
     const groups: Group[] = [];
     const ids = new Set<string>();
-    let missing = Math.min(job.batchSize, deck.size);
+    let missing = Math.min(options.batchSize, sampler.size);
     // A strategy such as DAPO's drops groups, and further tasks take their places.
-    for (let round = 0; round < job.samplingRounds && missing > 0; round++) {
-      const tasks = deck.draw(missing).map(({ task }) => {
+    for (let round = 0; round < options.samplingRounds && missing > 0; round++) {
+      const tasks = sampler.draw(missing).map(({ task }) => {
         // A task that comes round twice in one step gets other samples the second time.
         while (ids.has(task.id)) task.id += "'";
         ids.add(task.id);

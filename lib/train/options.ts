@@ -1,57 +1,135 @@
-import type { LocalOptions } from '../jobs/local-model.js';
-import type { RolloutJob } from '../jobs/sampling.js';
-import type { Schedule } from './schedule.js';
+// The options of `train`. A learner is one process on the CPU, so there is no endpoint, shard or queue.
+import { badOptions } from '../core/errors.js';
+import * as s from '../core/schema.js';
+import { paths } from '../data/sources/options.js';
+import { environmentFields } from '../jobs/environments.js';
+import { eosField, inputFields, lastTurnField } from '../jobs/input.js';
+import { parseOptions } from '../jobs/job.js';
+import { modelFields } from '../jobs/model-options.js';
+import { checkGroupSize, limitFields, samplingFields } from '../jobs/sampling.js';
+import { DEFAULT_N, strategyFields } from '../jobs/strategy.js';
+import { MAX_RANK } from '../model/adapter.js';
+import { RECIPES, withRecipe } from './recipes.js';
 
-export const MODES = ['online', 'offline'] as const;
-export type Mode = (typeof MODES)[number];
+export const DEFAULT_ONLINE_STEPS = 100;
+const DEFAULT_RANK = 16;
 
-export const DEFAULTS = {
-  onlineSteps: 100,
-  batchSize: 8,
-  learningRate: 1e-4,
-  rank: 16,
-  samplingRounds: 10,
-  evalEvery: 10,
-  checkpointEvery: 10,
-} as const;
+export const TRAIN_OPTIONS = {
+  Model: {
+    model: s.described(s.string, 'a Hugging Face hub id or a folder', { argument: 'id' }),
+    adapter: s.option(s.string, 'a PEFT LoRA adapter to start from', { argument: 'folder' }),
+    revision: modelFields.revision,
+    threads: modelFields.threads,
+    cacheSize: modelFields.cacheSize,
+  },
+  Input: {
+    ...inputFields,
+    data: s.described(
+      inputFields.data,
+      'prompts, logged completions or a run folder, in any format of rollout; may be repeated',
+    ),
+    lastTurn: lastTurnField,
+    eos: eosField,
+  },
+  Training: {
+    recipe: s.option(
+      s.string,
+      `a paper's strategy, advantage and objective: ${Object.keys(RECIPES).join(', ')}`,
+    ),
+    mode: s.option(s.oneOf(['online', 'offline']), 'sample, or learn from a log (default: by the data)', {
+      argument: 'mode',
+    }),
+    objective: s.option(s.string, 'such as dapo, topr or dpo', {
+      default: 'grpo',
+      shown: 'grpo; offline topr, dpo or sft, by the data',
+    }),
+    objectiveOptions: s.option(s.jsonObject, 'such as {"clipHigh":0.28}', { default: {}, shown: 'none' }),
+    minReward: s.option(s.number(), 'train only on completions that reach it', { argument: 'r' }),
+    steps: s.option(s.count, `batches (default: ${DEFAULT_ONLINE_STEPS}; offline, one pass over the data)`),
+    batchSize: s.option(s.count, 'tasks in a batch', { default: 8 }),
+    updates: s.option(s.count, 'mini-batches of a batch, each of whole groups', { default: 1 }),
+    epochs: s.option(s.count, 'passes over each batch', { default: 1 }),
+    samplingRounds: s.option(s.count, 'tries to fill a batch whose groups are dropped', { default: 10 }),
+  },
+  'Adapter and optimizer': {
+    rank: s.option(s.integer(1, MAX_RANK), `of the LoRA adapter (default: ${DEFAULT_RANK})`),
+    alpha: s.option(s.positive, 'its scale is alpha / rank (default: twice the rank)', { argument: 'a' }),
+    targetModules: s.option(s.names, 'such as q_proj,v_proj (default: all linear layers but the head)'),
+    learningRate: s.option(s.nonNegative, "AdamW's", { default: 1e-4, argument: 'r' }),
+    warmupSteps: s.option(s.integer(0), 'over which the rate rises', { default: 0 }),
+    schedule: s.option(s.oneOf(['constant', 'linear', 'cosine']), 'of the rate after that', {
+      default: 'constant' as const,
+    }),
+    weightDecay: s.option(s.nonNegative, "AdamW's", { default: 0, argument: 'w' }),
+    maxGradNorm: s.option(s.nonNegative, 'a larger gradient is scaled down; 0 never does', {
+      default: 1,
+      argument: 'g',
+    }),
+    activationMemory: s.option(s.size, "for the backward pass (default: the weights' size, at least 512M)"),
+  },
+  'Held-out evaluation': {
+    evalData: s.option(paths, 'tasks or a log that is never trained on; may be repeated'),
+    holdout: s.option(s.count, 'or this many tasks of `data`'),
+    evalEvery: s.option(s.integer(0), 'steps; 0 evaluates only at the start and the end', { default: 10 }),
+    evalN: s.option(s.count, 'samples for each task', { default: 1 }),
+    evalTemperature: s.option(s.nonNegative, '(default: 0, or `temperature` with an `evalN` above 1)', {
+      argument: 't',
+    }),
+  },
+  Output: {
+    out: s.described(
+      s.string,
+      'for the adapter, the checkpoints and the metrics; the same command resumes it',
+      {
+        argument: 'folder',
+      },
+    ),
+    checkpointEvery: s.option(s.count, 'steps', { default: 10 }),
+    keepCheckpoints: s.option(s.count, 'how many of the latest stay', { default: 2 }),
+    merge: s.option(s.boolean, 'also write the model with the adapter merged in', { default: false }),
+  },
+  Sampling: { ...strategyFields, ...samplingFields },
+  'Environment and rewards': environmentFields,
+  Limits: limitFields,
+};
 
-/** The flags of `coppice train`, parsed. Times are in seconds and sizes in bytes. */
-export type TrainJob = RolloutJob &
-  LocalOptions & {
-    /** The flags that the user set, in camelCase. A recipe or a run folder may supply the others. */
-    given: ReadonlySet<string>;
-    model: string;
-    eos: boolean;
-    mode?: Mode;
-    recipe?: string;
-    objective: string;
-    objectiveOptions: Record<string, unknown>;
-    minReward?: number;
+/** `given` names those that the caller set. A recipe or a run folder may supply the others. */
+export type TrainOptions = s.OutputOfGroups<typeof TRAIN_OPTIONS> & { given: ReadonlySet<string> };
 
-    steps?: number;
-    batchSize: number;
-    updates: number;
-    epochs: number;
-    samplingRounds: number;
+export function parseTrainOptions(input: object): TrainOptions {
+  const options = parseOptions(TRAIN_OPTIONS, input);
+  const given = new Set(Object.entries(input).flatMap(([name, value]) => (value === undefined ? [] : name)));
+  const firstGiven = (...names: string[]) => names.find((name) => given.has(name));
+  const { updates, batchSize, maxN } = options;
+  checkGroupSize('n', options.n ?? DEFAULT_N, maxN);
+  checkGroupSize('evalN', options.evalN, maxN);
+  if (given.has('evalData') && given.has('holdout'))
+    throw badOptions('`holdout` does not go with `evalData`');
+  const idle = firstGiven('evalEvery', 'evalN', 'evalTemperature');
+  if (idle && !firstGiven('evalData', 'holdout'))
+    throw badOptions(`\`${idle}\` needs \`evalData\` or \`holdout\``);
+  const shape = firstGiven('rank', 'alpha', 'targetModules');
+  if (shape && given.has('adapter'))
+    throw badOptions(`\`${shape}\` does not go with \`adapter\`, which has its own`);
+  if (updates > batchSize)
+    throw badOptions(
+      `\`updates\`: expected at most the ${batchSize} groups of a batch (\`batchSize\`), got ${updates}`,
+    );
+  return withRecipe({ ...options, given });
+}
 
-    rank?: number;
-    alpha?: number;
-    targetModules?: string[];
-    learningRate: number;
-    warmupSteps: number;
-    schedule: Schedule;
-    weightDecay: number;
-    /** 0 turns clipping off. */
-    maxGradNorm: number;
-    activationMemory?: number;
+/** Undefined where the adapter to start from decides. */
+export function adapterShape({
+  adapter,
+  rank = DEFAULT_RANK,
+  alpha = 2 * rank,
+  targetModules,
+}: TrainOptions) {
+  if (adapter !== undefined) return undefined;
+  return { rank, alpha, targetModules: targetModules && [...new Set(targetModules)] };
+}
 
-    evalData?: string[];
-    holdout?: number;
-    evalEvery: number;
-    evalN: number;
-    evalTemperature?: number;
-
-    checkpointEvery: number;
-    keepCheckpoints: number;
-    merge: boolean;
-  };
+/** Greedy samples are all the same, so several are drawn as in training. */
+export function evaluationTemperature({ evalTemperature, evalN, temperature }: TrainOptions): number {
+  return evalTemperature ?? (evalN > 1 ? temperature : 0);
+}

@@ -1,13 +1,13 @@
-// What a paper pairs, as the flags that it stands for. Sizes and rates suit the paper's hardware, and are left out.
+// What a paper pairs, as the options that it stands for. Sizes and rates suit the paper's hardware, and are left out.
 
 import { invalid } from '../core/errors.js';
 import { sameName } from '../text/names.js';
-import type { TrainJob } from './options.js';
 
 const PARTS = ['strategy', 'advantage', 'objective'] as const;
 
 type Part = (typeof PARTS)[number];
-type Recipe = Partial<Pick<TrainJob, Part | `${Part}Options` | 'n'>>;
+type Choices = Record<Part, string> & Record<`${Part}Options`, object> & { n?: number };
+type Recipe = Partial<Choices>;
 
 export const RECIPES: Record<string, Recipe> = {
   grpo: {
@@ -58,21 +58,23 @@ export const RECIPES: Record<string, Recipe> = {
  * Fills in what the user left open. Options are merged, and those of a part that the user replaced are dropped.
  * The recipe's advantage and objective then count as given.
  */
-export function withRecipe(job: TrainJob): TrainJob {
-  if (job.recipe === undefined) return job;
-  const recipe = Object.entries(RECIPES).find(([name]) => sameName(name, job.recipe ?? ''))?.[1];
-  if (!recipe) throw invalid('--recipe', `one of ${Object.keys(RECIPES).join(', ')}`, job.recipe);
+export function withRecipe<Options extends Choices & { recipe?: string; given: ReadonlySet<string> }>(
+  options: Options,
+): Options {
+  const { recipe: wanted } = options;
+  if (wanted === undefined) return options;
+  const recipe = Object.entries(RECIPES).find(([name]) => sameName(name, wanted))?.[1];
+  if (!recipe) throw invalid('`recipe`', `one of ${Object.keys(RECIPES).join(', ')}`, wanted);
 
-  const given = new Set(job.given);
-  const filled = { ...job, given };
-  const isReplaced = (part: Part) => job.given.has(part) && !sameName(job[part], recipe[part] ?? 'group');
+  const given = new Set(options.given);
+  const isReplaced = (part: Part) =>
+    options.given.has(part) && !sameName(options[part], recipe[part] ?? 'group');
+  const filled: Recipe = { n: options.n ?? (isReplaced('strategy') ? undefined : recipe.n) };
   for (const part of PARTS) {
-    const name = recipe[part];
-    if (name === undefined || isReplaced(part)) continue;
-    filled[part] = name;
-    filled[`${part}Options`] = { ...recipe[`${part}Options`], ...job[`${part}Options`] };
+    if (recipe[part] === undefined || isReplaced(part)) continue;
+    filled[part] = recipe[part];
+    filled[`${part}Options`] = { ...recipe[`${part}Options`], ...options[`${part}Options`] };
     if (part !== 'strategy') given.add(part);
   }
-  if (!isReplaced('strategy')) filled.n ??= recipe.n;
-  return filled;
+  return { ...options, ...filled, given };
 }

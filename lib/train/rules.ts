@@ -11,18 +11,18 @@ export const TRAINING_RULES = 2;
 export function changedRules(rules: number, { method, corpus }: TrainData): string[] {
   if (rules === TRAINING_RULES) return [];
   if (rules > TRAINING_RULES) return ['it was started under the rules of a newer coppice'];
-  const { job, mode, objective, strategy, estimator } = method;
-  const { run } = corpus.source;
+  const { options, isOnline, objective, strategy, estimator } = method;
+  const { run } = corpus.scan.source;
   const teacher = objective.objective.teacher?.logits;
   const needs = (input: string) => estimator?.needs.some((need) => need === input);
 
   /** Whether each row has the logprobs of the policy that wrote it. */
   const logged = new Set<boolean>();
-  if (mode === 'offline' && (objective.reads('oldLogprobs') || needs('behavior'))) {
-    const behaviorOf = behaviorReader(job, run);
+  if (!isOnline && (objective.reads('oldLogprobs') || needs('behavior'))) {
+    const readBehavior = behaviorReader(options, run);
     for (const index of corpus.entries.keys()) {
       for (const sample of corpus.at(index).samples)
-        if (!sample.stored?.error) logged.add(behaviorOf(sample) !== undefined);
+        if (!sample.stored?.error) logged.add(readBehavior(sample) !== undefined);
     }
   }
   const readsReference =
@@ -30,29 +30,29 @@ export function changedRules(rules: number, { method, corpus }: TrainData): stri
     teacher === 'refLogits' ||
     needs('ref_logprobs') ||
     logged.has(false) ||
-    (mode === 'offline' && (teacher === 'oldLogits' || objective.reads('oldMeanLogprobs')));
-  const sampler = (mode === 'online' ? strategy?.source : run?.sources.strategy)?.name;
+    (!isOnline && (teacher === 'oldLogits' || objective.reads('oldMeanLogprobs')));
+  const sampler = (isOnline ? strategy?.source : run?.sources.strategy)?.name;
 
   const changes: [applies: unknown, change: string][] = [
     [
-      job.adapter !== undefined && readsReference,
-      'the reference policy was the model without --adapter, and is now the model with it',
+      options.adapter !== undefined && readsReference,
+      'the reference policy was the model without `adapter`, and is now the model with it',
     ],
     [
       logged.size === 2,
       "one row without logprobs gave its whole update the reference policy's, and now only itself",
     ],
     [
-      logged.size > 0 && run?.job === 'score' && !hasLoggedTemperature(job, run),
-      "the run's ref_logprobs stood for the old policy at another --temperature, and now do not",
+      logged.size > 0 && run?.job === 'score' && !hasLoggedTemperature(options, run),
+      "the run's ref_logprobs stood for the old policy at another `temperature`, and now do not",
     ],
     [
       objective.name === 'prefixRft' && sampler === 'prefixRft',
-      '--strategy prefixRft and --objective prefixRft both picked the tokens of a demonstration, and now one does',
+      '`strategy: prefixRft` and `objective: prefixRft` both picked the tokens of a demonstration, and now one does',
     ],
     [
-      mode === 'online' && MODULE_PATH.test(job.strategy),
-      "every token was trained at --temperature, and is now at the one that the strategy's module samples it at",
+      isOnline && MODULE_PATH.test(options.strategy),
+      "every token was trained at `temperature`, and is now at the one that the strategy's module samples it at",
     ],
   ];
   return changes.flatMap(([applies, change]) => (applies ? change : []));

@@ -3,9 +3,9 @@
 import { CoppiceError, invalid } from '../core/errors.js';
 import { seededUniforms, taskSeed } from '../core/random.js';
 import type { Encoder } from '../jobs/score/encoder.js';
-import { type Corpus, promptHash, type Unit } from './corpus.js';
+import { type Corpus, type Example, hashPrompt } from './corpus.js';
 
-/** Some of the units of a corpus. */
+/** Some of the examples of a corpus. */
 export interface Selection {
   corpus: Corpus;
   indices: number[];
@@ -18,18 +18,15 @@ export interface Split {
   leaks: number;
 }
 
-export async function splitOf(
+export async function splitData(
   data: Corpus,
-  { evalData, holdout }: { evalData: Corpus | undefined; holdout: number | undefined },
+  { evalData, holdout }: { evalData: Corpus | undefined; holdout?: number },
   encoder: Encoder | undefined,
 ): Promise<Split> {
-  const { name } = data.source;
-  const all = wholeOf(data);
-  const heldOut = evalData
-    ? wholeOf(evalData)
-    : holdout === undefined
-      ? undefined
-      : { corpus: data, indices: lowestHashes(all, holdout) };
+  const { name } = data.scan.source;
+  const all = selectAll(data);
+  let heldOut = evalData && selectAll(evalData);
+  if (holdout !== undefined) heldOut = { corpus: data, indices: lowestHashes(all, holdout) };
   const open = heldOut ? await without(all, heldOut, encoder) : all.indices;
   const indices = open.filter((index) => data.entries[index].isUseful);
   if (indices.length === 0) {
@@ -37,53 +34,55 @@ export async function splitOf(
       open.length === 0 ? `every prompt of ${name} is held out` : `only held-out tasks of ${name} are of use`;
     throw new CoppiceError('INVALID_INPUT', `${problem}, which leaves nothing to train on`);
   }
-  return {
-    training: { corpus: data, indices },
-    heldOut,
-    leaks: data.entries.length - open.length - (holdout ?? 0),
-  };
+  const leaks = data.entries.length - open.length - (holdout ?? 0);
+  return { training: { corpus: data, indices }, heldOut, leaks };
 }
 
 /** A run holds its tasks in the order in which they finished, which must not decide the weights. */
-function wholeOf(corpus: Corpus): Selection {
-  const indices = [...corpus.entries.keys()];
-  const ids = corpus.runIds;
-  if (ids) indices.sort((a, b) => Number(ids[a] > ids[b]) - Number(ids[a] < ids[b]));
-  return { corpus, indices };
+function selectAll(corpus: Corpus): Selection {
+  const ids = corpus.entries.map(({ id }) => id);
+  return {
+    corpus,
+    indices: [...ids.keys()].sort((a, b) => Number(ids[a] > ids[b]) - Number(ids[a] < ids[b])),
+  };
 }
 
-/** The units whose prompts are not held out. Text is tokenized only if the other side has a prompt without any. */
+/** The examples whose prompts are not held out. Text is tokenized only if the other side has a prompt without any. */
 async function without(all: Selection, heldOut: Selection, encoder: Encoder | undefined): Promise<number[]> {
-  async function* hashesOf({ corpus, indices }: Selection, other: Selection) {
+  async function* readHashes({ corpus, indices }: Selection, other: Selection) {
     const needsIds = other.indices.some((index) => other.corpus.entries[index].lacksText);
     for (const index of indices) {
       const { prompts, lacksText } = corpus.entries[index];
-      const ids = encoder && needsIds && !lacksText && (await idsOf(corpus.at(index), encoder));
-      yield { index, hashes: ids ? [...prompts, promptHash(ids)] : prompts };
+      const ids = encoder && needsIds && !lacksText && (await encodePrompt(corpus.at(index), encoder));
+      yield { index, hashes: ids ? [...prompts, hashPrompt(ids)] : prompts };
     }
   }
   const barred = new Set<string>();
-  for await (const { hashes } of hashesOf(heldOut, all)) for (const hash of hashes) barred.add(hash);
+  for await (const { hashes } of readHashes(heldOut, all)) for (const hash of hashes) barred.add(hash);
   const open: number[] = [];
-  for await (const { index, hashes } of hashesOf(all, heldOut))
+  for await (const { index, hashes } of readHashes(all, heldOut))
     if (!hashes.some((hash) => barred.has(hash))) open.push(index);
   return open;
 }
 
 /** By the prompts alone, so that every seed, order of rows and log of the same tasks holds out the same ones. */
-function lowestHashes({ corpus: { entries, source }, indices }: Selection, count: number): number[] {
+function lowestHashes({ corpus: { entries, scan }, indices }: Selection, count: number): number[] {
   const firstOf = new Map<string, number>();
   for (const index of indices) {
     const [hash] = entries[index].prompts;
     if (!firstOf.has(hash)) firstOf.set(hash, index);
   }
   if (count >= firstOf.size)
-    throw invalid('--holdout', `fewer than the ${firstOf.size} different prompts of ${source.name}`, count);
+    throw invalid(
+      '`holdout`',
+      `fewer than the ${firstOf.size} different prompts of ${scan.source.name}`,
+      count,
+    );
   const lowest = [...firstOf.keys()].sort().slice(0, count);
   return lowest.map((hash) => firstOf.get(hash) as number);
 }
 
-async function idsOf({ task }: Unit, encoder: Encoder): Promise<readonly number[] | undefined> {
+async function encodePrompt({ task }: Example, encoder: Encoder): Promise<readonly number[] | undefined> {
   if (!task.prompt) return undefined;
   try {
     const sample = { task: task.row, prompt: task.prompt, completionIds: [], finishReason: 'stop' } as const;
@@ -94,15 +93,15 @@ async function idsOf({ task }: Unit, encoder: Encoder): Promise<readonly number[
   }
 }
 
-/** An endless stream of units: one shuffle after another. Checkpoints rely on the order never changing. */
-export class Deck {
+/** An endless stream of examples: one shuffle after another. Checkpoints rely on the order never changing. */
+export class ShuffledSampler {
   #epoch = -1;
   #order: number[] = [];
 
   constructor(
     private readonly selection: Selection,
     private readonly seed: number,
-    /** How many units have been drawn. */
+    /** How many examples have been drawn. */
     public cursor: number,
   ) {}
 
@@ -110,7 +109,7 @@ export class Deck {
     return this.selection.indices.length;
   }
 
-  draw(count: number): Unit[] {
+  draw(count: number): Example[] {
     return Array.from({ length: count }, () => {
       const epoch = Math.floor(this.cursor / this.size);
       if (epoch !== this.#epoch) this.#shuffle(epoch);

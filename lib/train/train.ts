@@ -1,46 +1,48 @@
-// Prompts or a log in, an adapter out. Whatever is cheap to check is checked before the model loads.
-
-import { CoppiceError } from '../core/errors.js';
+// `train`: prompts or a log in, an adapter out.
+import { join } from 'node:path';
+import { badOptions } from '../core/errors.js';
+import { exists, removeFolder } from '../core/files.js';
+import type * as s from '../core/schema.js';
 import { MetricsLog } from '../data/metrics/log.js';
 import { claimFolder } from '../data/run/manifest.js';
-import { openJobEnvironments } from '../jobs/environments.js';
-import { adapterSource, openLocal } from '../jobs/local-model.js';
-import { changesSince, refuseChanges } from '../jobs/resume.js';
-import type { Observer } from '../jobs/rollout.js';
+import type { Engine } from '../engine/engine.js';
+import type { Observer } from '../jobs/context.js';
+import { type JobContext, type JobStatus, runJob } from '../jobs/job.js';
+import { identifyAdapter, type Model } from '../jobs/model.js';
+import { checkChatTemplate, checkLogFits } from '../jobs/model-fit.js';
+import { type Models, setClock } from '../jobs/models.js';
+import { compare, type Request, refuseChanges, settleBeginning } from '../jobs/resume.js';
+import { createPlan, pickSampling, samplingSettings } from '../jobs/sampling.js';
+import { Encoder } from '../jobs/score/encoder.js';
 import { Learner } from '../learner/learner.js';
-import { forScoring } from '../model/fingerprint.js';
-import { flagOf } from '../text/names.js';
+import { mergeAdapter } from '../model/merge.js';
 import { Checkpoints, type State } from './checkpoints.js';
-import { type Own, openData } from './data.js';
-import { readTraining, TRAINING_NAME } from './folder.js';
-import { Loop, newState } from './loop.js';
-import type { Figures } from './metrics.js';
-import { cautionsOf, openingNotice } from './notices.js';
-import { DEFAULTS, type Mode, type TrainJob } from './options.js';
-import { publish } from './publish.js';
-import { withRecipe } from './recipes.js';
-import { adapterOptionsOf, settingsOf, trainingOf, writeTraining } from './record.js';
-import { changedRules } from './rules.js';
-import { fitAndSplit, type LocalModel, openSources } from './sources.js';
-import { Deck } from './split.js';
-
-export interface TrainProgress {
-  state: Readonly<State>;
-  steps: number;
-  latest: Figures;
-  isEvaluating: boolean;
-}
-
-export interface TrainObserver extends Omit<Observer, 'onStart'> {
-  /** Training begins. Aborting the returned signal saves a checkpoint and ends the job. */
-  onStart(progress: () => TrainProgress): AbortSignal;
-}
+import { openData, type TrainData } from './data.js';
+import { type Evaluator, lossEvaluator, rewardEvaluator } from './evaluation.js';
+import { readTraining, TRAINING_NAME, TRAINING_VERSION, type Training, writeTraining } from './folder.js';
+import { Loop, type TrainProgress } from './loop.js';
+import type { Method } from './method.js';
+import type { Metrics } from './metrics.js';
+import { announceMethod } from './notices.js';
+import { openLogReader } from './offline.js';
+import { onlineSource } from './online.js';
+import {
+  adapterShape,
+  DEFAULT_ONLINE_STEPS,
+  evaluationTemperature,
+  parseTrainOptions,
+  type TRAIN_OPTIONS,
+  type TrainOptions,
+} from './options.js';
+import { changedRules, TRAINING_RULES } from './rules.js';
+import { type Selection, ShuffledSampler, splitData } from './split.js';
+import type { BatchSource } from './update.js';
 
 export interface TrainResult
   extends Pick<State, 'seconds' | 'updates' | 'skippedUpdates' | 'errors' | 'firstError'> {
-  status: 'finished' | 'already-finished' | 'interrupted';
+  status: JobStatus;
   out: string;
-  mode: Mode;
+  mode: TrainOptions['mode'];
   objective: string;
   seed: number;
   steps: number;
@@ -49,132 +51,206 @@ export interface TrainResult
   storedSteps: number;
   tasks: number;
   skippedRows: number;
-  /** The figures are those of `eval/` in the metrics. */
-  heldOut: { tasks: number; before: Figures | null; after: Figures | null } | null;
+  /** The metrics are those of `eval/`. */
+  heldOut: { tasks: number; before: Metrics | null; after: Metrics | null } | null;
   adapter: string | null;
   merged: string | null;
 }
 
-export async function runTrainJob(flags: TrainJob, observer: TrainObserver): Promise<TrainResult> {
-  checkFlags(flags);
-  const resources: { close(): Promise<void> }[] = [];
-  const own: Own = (resource) => {
-    resources.unshift(resource);
-    return resource;
+type TrainContext = JobContext<Training, TrainProgress>;
+
+export async function runTrain(
+  given: s.InputOfGroups<typeof TRAIN_OPTIONS>,
+  observer: Partial<Observer<TrainProgress>> = {},
+): Promise<TrainResult> {
+  const options = parseTrainOptions(given);
+  const adapter = await identifyAdapter(options);
+  return runJob(options, observer, {
+    claim: () => claimFolder(options.out, TRAINING_NAME, '.lock', options.out),
+    readRecord: readTraining,
+    async plan(context) {
+      const data = await openData(options, context);
+      const { method } = data;
+      return {
+        request: {
+          job: 'train',
+          settings: { ...methodSettings(method), ...data.settings },
+          sources: {
+            ...data.sources,
+            env: context.envSource,
+            strategy: method.strategy?.source ?? null,
+            adapter,
+          },
+        },
+        // The learner loads the adapter.
+        modelOptions: { ...options, adapter: undefined, device: 'cpu' },
+        sampling: method.isOnline || context.environments ? pickSampling(method.options) : undefined,
+        run: (models, request) => train(data, models, request, context),
+      };
+    },
+  });
+}
+
+/** The options that decide the weights or what the metrics mean. */
+function methodSettings({ options, objective, strategy, storedAdvantage }: Method): Request['settings'] {
+  const { batchSize, updates, epochs, learningRate, warmupSteps, schedule, weightDecay, maxGradNorm } =
+    options;
+  const { mode, objectiveOptions, advantageOptions, strategyOptions, samplingRounds, evalN } = options;
+  const { minReward = null, limit = null, holdout = null } = options;
+  const { rank = null, alpha = null, targetModules = null } = adapterShape(options) ?? {};
+  return {
+    ...{ mode, objective: objective.name, objectiveOptions, minReward },
+    advantage: objective.reads('advantages') ? (storedAdvantage ? 'stored' : options.advantage) : null,
+    advantageOptions,
+    ...(strategy && { n: strategy.n, strategyOptions, samplingRounds }),
+    ...{ batchSize, updates, epochs, learningRate, warmupSteps, schedule, weightDecay, maxGradNorm },
+    ...{ rank, alpha, targetModules, ...samplingSettings(options) },
+    ...{ holdout, evalN, evalTemperature: evaluationTemperature(options), limit, noEos: !options.eos },
   };
-  try {
-    return await train(withRecipe(flags), own, observer);
-  } finally {
-    for (const resource of resources) await resource.close();
+}
+
+async function train(
+  data: TrainData,
+  models: Models,
+  request: Request,
+  context: TrainContext,
+): Promise<TrainResult> {
+  const { method, corpus, evalData } = data;
+  const { options } = method;
+  const { out } = options;
+  const { stored, onWarning } = context;
+  const model = models.loaded as Model;
+  const beginning = settleBeginning(out, stored, { ...request, ...models }, onWarning);
+  const seed = beginning.settings.seed as number;
+  setClock(models, beginning.startedAt);
+  for (const { scan, log } of [corpus, evalData ?? []].flat()) {
+    if (log) await checkLogFits(log, model, options);
+    else if (!context.environments?.interactive) await checkChatTemplate(scan, model, options);
   }
-}
-
-function checkFlags(job: TrainJob): void {
-  const refusal = (message: string) => new CoppiceError('INVALID_ARGUMENT', message);
-  if (job.evalData && job.holdout !== undefined) throw refusal('--holdout does not go with --eval-data');
-  const idle = ['evalEvery', 'evalN', 'evalTemperature'].find((flag) => job.given.has(flag));
-  if (idle && !job.evalData && job.holdout === undefined)
-    throw refusal(`${flagOf(idle)} needs --eval-data or --holdout`);
-  const shape = ['rank', 'alpha', 'targetModules'].find((flag) => job.given.has(flag));
-  if (shape && job.adapter !== undefined)
-    throw refusal(`${flagOf(shape)} does not go with --adapter, which has its own`);
-  if (job.updates > job.batchSize)
-    throw refusal(
-      `--updates: expected at most the ${job.batchSize} groups of a batch (--batch-size), got ${job.updates}`,
-    );
-}
-
-async function train(flags: TrainJob, own: Own, observer: TrainObserver): Promise<TrainResult> {
-  const { out } = flags;
-  const { onWarning: warn } = observer;
-  const adapter = flags.adapter === undefined ? null : await adapterSource(flags.adapter);
-  const { environments, source: env, rowChecks } = await openJobEnvironments(flags);
-  if (environments) own(environments);
-  own({ close: await claimFolder(out, TRAINING_NAME, '.lock', out) });
-  const stored = await readTraining(out);
-  const data = await openData(flags, rowChecks, stored, own, warn, observer.onDownload);
-  const { method } = data;
-  const { job, mode } = method;
-  const settings = { ...settingsOf(method), ...data.settings };
-  const sources = { ...data.sources, env, strategy: method.strategy?.source ?? null, adapter };
-  if (stored) refuseChanges(out, changesSince(stored, { settings, sources }));
-
-  const model = own(await openLocal({ ...job, adapter: undefined, device: 'cpu' }, observer)) as LocalModel;
-  const base = mode === 'online' || environments ? model.sources.model : forScoring(model.sources.model);
-  if (stored) refuseChanges(out, changesSince(stored, { settings: {}, sources: { model: base } }));
-  if (stored && model.tokenizer) model.tokenizer.now = new Date(stored.startedAt);
-  const split = await fitAndSplit(data, model, environments);
-  const tasks = split.training.indices.length;
-  const steps = job.steps ?? (mode === 'online' ? DEFAULTS.onlineSteps : Math.ceil(tasks / job.batchSize));
+  const split = await splitData(corpus, { ...options, evalData }, await Encoder.open(model, options));
+  const { training, heldOut } = split;
+  const tasks = training.indices.length;
+  const steps =
+    options.steps ?? (method.isOnline ? DEFAULT_ONLINE_STEPS : Math.ceil(tasks / options.batchSize));
 
   const checkpoints = new Checkpoints(out);
-  const state = (await checkpoints.recover(warn)) ?? newState();
+  const state = await checkpoints.recover(onWarning);
   const storedSteps = state.step;
-  const { instructionSet } = model;
-  const request = { steps, settings, sources: { model: base, ...sources }, instructionSet };
-  const training = trainingOf(out, stored, request, storedSteps, warn);
-  if (storedSteps < steps) refuseChanges(out, changedRules(training.rules ?? 1, data));
-  const seed = training.settings.seed as number;
-  const learner = own(
-    await openLearner(job, model, seed, storedSteps > 0 ? checkpoints.pathOf(storedSteps) : undefined),
+  if (stored) checkContinuable(stored, data, steps, storedSteps);
+  const resume = storedSteps > 0;
+  const adapter = resume ? checkpoints.pathOf(storedSteps) : options.adapter;
+  const learner = context.own(
+    await Learner.load(model.engine as Engine, {
+      ...(adapter === undefined ? { ...adapterShape(options), seed } : { adapter, resume }),
+      weightDecay: options.weightDecay,
+      maxGradientNorm: options.maxGradNorm || Infinity,
+      activationBytes: options.activationMemory,
+    }),
   );
-  const { heldOut } = split;
-  const streams = await openSources(data, {
-    model,
-    learner,
-    environments,
-    training,
-    heldOut,
-    onWarning: warn,
-  });
-  const deck = new Deck(split.training, seed, state.cursor);
-  const loop = new Loop({ method, steps, learner, deck, checkpoints, warn, ...streams }, state);
+  const sampler = new ShuffledSampler(training, seed, state.cursor);
+  const sources = await openSources(data, heldOut, { ...context, model, learner, sampler, seed });
+  const loop = new Loop({ ...context, ...sources, method, steps, learner, sampler, checkpoints }, state);
 
   const wasFinished = loop.isFinished;
-  if (steps !== stored?.steps) await writeTraining(out, training);
+  if (steps !== stored?.steps) {
+    const fresh = {
+      formatVersion: TRAINING_VERSION,
+      job: 'train',
+      rules: TRAINING_RULES,
+      sources: request.sources,
+    } as const;
+    await writeTraining(out, { ...(stored ?? fresh), steps, ...beginning });
+  }
   let signal: AbortSignal | undefined;
   // Fewer steps may finish a run at a checkpoint whose metrics go further.
-  const isSettled = wasFinished && steps === stored?.steps;
-  const log = isSettled ? undefined : own(await MetricsLog.open(out, { step: storedSteps || -1 }));
-  if (log && !wasFinished) {
-    observer.onNotice(openingNotice(data, split));
-    for (const caution of cautionsOf(data, split)) warn(caution);
-    signal = observer.onStart(() => ({ state, steps, latest: loop.latest, isEvaluating: loop.isEvaluating }));
-    await loop.run(log, signal).finally(observer.onEnd);
-    if (state.updates > 0 && state.idleUpdates === state.updates)
-      warn('every gradient was 0, as when the rewards within each group are equal: nothing was learned');
+  if (!wasFinished || steps !== stored?.steps) {
+    const log = context.own(await MetricsLog.open(out, { step: storedSteps || -1 }));
+    if (!wasFinished) {
+      announceMethod(data, split, context);
+      signal = context.onStart(() => loop.progress);
+      await loop.run(log, signal).finally(context.onEnd);
+    }
   }
 
-  const results = loop.isFinished
-    ? await publish(job, model, checkpoints, steps, signal, observer)
-    : undefined;
-  const isWhole = results && (results.merged || !job.merge);
+  const revision = model.sources.model.revision ?? undefined;
+  const results =
+    loop.isFinished && (await publish({ ...options, revision }, checkpoints, steps, signal, context));
+  const isWhole = results && (results.merged || !options.merge);
   const { seconds, updates, skippedUpdates, errors, firstError, before, after } = state;
   return {
     status: isWhole ? (wasFinished ? 'already-finished' : 'finished') : 'interrupted',
     ...{
       out,
-      mode,
+      mode: options.mode,
       objective: method.objective.name,
       seed,
       steps: state.step,
       totalSteps: steps,
-      storedSteps,
     },
-    ...{ tasks, skippedRows: data.corpus.skippedRows, seconds, updates, skippedUpdates, errors, firstError },
+    ...{ storedSteps, tasks, skippedRows: corpus.scan.skippedRows },
+    ...{ seconds, updates, skippedUpdates, errors, firstError },
     heldOut: heldOut ? { tasks: heldOut.indices.length, before, after } : null,
-    ...(results ?? { adapter: null, merged: null }),
+    ...(results || { adapter: null, merged: null }),
   };
 }
 
-function openLearner(job: TrainJob, { engine }: LocalModel, seed: number, checkpoint: string | undefined) {
-  const adapter = checkpoint ?? job.adapter;
-  return Learner.load(engine, {
-    ...(adapter === undefined
-      ? { ...adapterOptionsOf(job), seed }
-      : { adapter, resume: checkpoint !== undefined }),
-    weightDecay: job.weightDecay,
-    maxGradientNorm: job.maxGradNorm || Infinity,
-    activationBytes: job.activationMemory,
-  });
+/** Throws RUN_MISMATCH unless a folder with `done` steps in its latest checkpoint can be brought to `steps`. */
+function checkContinuable(stored: Training, data: TrainData, steps: number, done: number): void {
+  const { out, schedule } = data.method.options;
+  if (schedule !== 'constant')
+    refuseChanges(out, compare(`\`steps\`, which the ${schedule} schedule spans,`, stored.steps, steps));
+  if (steps < done) refuseChanges(out, [`\`steps\` is ${steps}, and ${done} are done`]);
+  if (steps > done) refuseChanges(out, changedRules(stored.rules ?? 1, data));
+}
+
+/** Where the batches and the evaluations come from. */
+async function openSources(
+  { method, corpus }: TrainData,
+  heldOut: Selection | undefined,
+  tools: TrainContext & { model: Model; learner: Learner; sampler: ShuffledSampler; seed: number },
+): Promise<{ nextBatch: BatchSource; evaluate: Evaluator | undefined }> {
+  const { options } = method;
+  const { learner, sampler } = tools;
+  const plan = { ...(await createPlan(options, tools)), policy: learner };
+  const byReward = heldOut && tools.environments && rewardEvaluator(heldOut, options, plan);
+  if (method.isOnline)
+    return { nextBatch: onlineSource(method, sampler, plan, learner.reference), evaluate: byReward };
+
+  const read = await openLogReader(method, corpus.scan.source.run, tools);
+  const nextBatch: BatchSource = (step, signal) =>
+    read(sampler.draw(Math.min(options.batchSize, sampler.size)), step, signal);
+  if (byReward || !heldOut) return { nextBatch, evaluate: byReward };
+  const { run } = heldOut.corpus.scan.source;
+  if (method.storedAdvantage && !run) {
+    const problem = 'the training run has advantages of its own, and this file has none';
+    throw badOptions(`\`evalData\`: ${problem}; give \`advantage\` for both`);
+  }
+  return {
+    nextBatch,
+    evaluate: lossEvaluator(heldOut, method, learner, await openLogReader(method, run, tools)),
+  };
+}
+
+/** Writes the results that a finished run lacks. A merged model never outlives its adapter. */
+async function publish(
+  { out, merge, model, revision }: TrainOptions,
+  checkpoints: Checkpoints,
+  step: number,
+  signal: AbortSignal | undefined,
+  context: TrainContext,
+): Promise<Pick<TrainResult, 'adapter' | 'merged'>> {
+  const [adapter, merged] = [join(out, 'adapter'), join(out, 'merged')];
+  if (!(await checkpoints.isCopy(adapter, step))) {
+    if (!merge && (await exists(merged)))
+      context.onWarning(`removed ${merged}, which was of an earlier adapter`);
+    await removeFolder(merged);
+    await checkpoints.copyAdapter(adapter, step);
+  }
+  if (merge && !(await exists(merged))) {
+    context.onNotice(`merging the adapter into ${merged}`);
+    await mergeAdapter({ model, revision, adapter, out: merged, signal }).catch((error) => {
+      if (!signal?.aborted) throw error;
+    });
+  }
+  return { adapter, merged: (await exists(merged)) ? merged : null };
 }

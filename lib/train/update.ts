@@ -5,45 +5,57 @@ import { findEntry } from '../advantages/estimator.js';
 import type { Tracker } from '../advantages/index.js';
 import { haveSignal, reaches } from '../core/passing.js';
 import type { TokenIds } from '../core/policy.js';
+import { type Scored, toSample } from '../jobs/score/estimator.js';
 import type { Experience } from '../learner/experience.js';
 import type { Learner, StepResult } from '../learner/learner.js';
 import type { GradientOptions } from '../learner/options.js';
 import { scoreTokens } from '../rollout/score-tokens.js';
-import type { Group } from './estimator.js';
 import type { Method } from './method.js';
 
+/** The episodes that are compared with each other. */
+export interface Group {
+  /** Names the task from step to step. */
+  label: string;
+  seed: number;
+  samples: Scored[];
+}
+
+/** The groups of a step, which counts from 0. It rejects with ABORTED once `signal` has aborted. */
+export type BatchSource = (step: number, signal: AbortSignal) => Promise<Group[]>;
+
 /** What the objective sees of each group. A group with nothing to train on is left out. */
-export function experiencesOf(groups: readonly Group[], method: Method, tracker: Tracker): Experience[][] {
-  const { job, mode, objective, estimator, storedAdvantage, needsRewards } = method;
+export function toExperiences(groups: readonly Group[], method: Method, tracker: Tracker): Experience[][] {
+  const { options, isOnline, objective, estimator, storedAdvantage, needsRewards } = method;
   const sampled = groups.filter(({ samples }) => samples.length > 0);
-  const estimated = estimator?.estimate(sampled, tracker);
+  const estimated = estimator?.estimate(
+    sampled.map((group) => ({ ...group, samples: group.samples.map((each) => toSample(each, estimator)) })),
+    tracker,
+  );
   const onlyChains = findEntry(storedAdvantage ?? estimator?.name ?? '')?.skipsForks;
 
   const all = sampled.map(({ samples, seed }, g) => {
-    const usable = samples.flatMap((sample, i): Experience[] => {
-      const { promptIds, completionIds, lossMask, samplingLogprobs, versions, reward, error, parent } =
-        sample;
+    const name = storedAdvantage ?? options.advantage;
+    const how = { name, options: options.advantageOptions, seed, size: samples.length };
+    const usable = samples.flatMap((sample, i): Experience | [] => {
+      const { lossMask, reward, error, parent } = sample;
       const { advantage, tokenAdvantages } = estimated?.[g][i] ?? sample;
       if (error !== null || !lossMask.includes(1) || (onlyChains && parent !== null)) return [];
       if (reward === null && needsRewards) return [];
       if (objective.reads('advantages') && (advantage ?? tokenAdvantages) === null) return [];
-      const logprobs = sample.extra.behavior_logprobs as Float32Array | undefined;
-      // With the sampler's entropy, the learner takes the logprobs for its own.
-      const entropy = mode === 'online' ? sample.entropy : null;
-      const tokens = { promptIds, completionIds, lossMask, logprobs, samplingLogprobs, entropy, versions };
-      const how = {
-        name: storedAdvantage ?? job.advantage,
-        options: job.advantageOptions,
-        seed,
-        size: samples.length,
-      };
+      const { promptIds, completionIds, samplingLogprobs, versions, temperatures } = sample;
       const rated = { reward, rewardParts: null, advantage, tokenAdvantages };
-      const temperatures = { temperatures: sample.temperatures, temperature: job.temperature };
-      return [
-        { ...tokens, ...temperatures, ...rated, estimate: recordEstimate(rated, how), group: String(g) },
-      ];
+      return {
+        ...{ promptIds, completionIds, lossMask, samplingLogprobs, versions, temperatures, ...rated },
+        logprobs: sample.extra.behavior_logprobs as Float32Array | undefined,
+        // With the sampler's entropy, the learner takes the logprobs for its own.
+        entropy: isOnline ? sample.entropy : null,
+        temperature: options.temperature,
+        estimate: recordEstimate(rated, how),
+        group: String(g),
+      };
     });
-    const isGood = ({ reward }: Experience) => job.minReward === undefined || reaches(reward, job.minReward);
+    const isGood = ({ reward }: Experience) =>
+      options.minReward === undefined || reaches(reward, options.minReward);
     if (!objective.hasPairs) return usable.filter(isGood);
     return usable.some(isGood) && haveSignal(usable) ? usable : [];
   });
@@ -58,27 +70,27 @@ export async function update(
   learningRate: number,
   signal: AbortSignal,
 ): Promise<StepResult[]> {
-  const { job, objective } = method;
-  const count = Math.min(job.updates, groups.length);
+  const { options, objective } = method;
+  const count = Math.min(options.updates, groups.length);
   const edge = (i: number) => Math.ceil((i * groups.length) / count);
   const results: StepResult[] = [];
-  for (let epoch = 0; epoch < job.epochs; epoch++) {
+  for (let epoch = 0; epoch < options.epochs; epoch++) {
     for (let i = 0; i < count; i++) {
       const batch = groups.slice(edge(i), edge(i + 1));
-      const options = await optionsFor(learner, batch, method, results.length === 0 ? signal : undefined);
-      results.push(await learner.step(batch.flat(), objective.objective, { ...options, learningRate }));
+      const how = await gradientOptions(learner, batch, method, results.length === 0 ? signal : undefined);
+      results.push(await learner.step(batch.flat(), objective.objective, { ...how, learningRate }));
     }
   }
   return results;
 }
 
-export async function optionsFor(
+export async function gradientOptions(
   learner: Learner,
   groups: readonly Experience[][],
-  { mode, objective }: Method,
+  { isOnline, objective }: Method,
   signal: AbortSignal | undefined,
 ): Promise<GradientOptions> {
-  const options = { signal, oldPolicy: mode === 'offline' ? ('reference' as const) : undefined };
+  const options = { signal, oldPolicy: isOnline ? undefined : ('reference' as const) };
   if (!objective.reads('mismatchedScores')) return options;
   // KTO's reference point: the log-ratio of each completion under the next group's prompt.
   const scores = groups.flatMap((episodes, g) =>

@@ -1,14 +1,21 @@
-// Runs the built command line as a child process.
+// Runs the built command line as a child process, or a job from its flags in this one.
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { Command, CommanderError } from 'commander';
 import { expect, onTestFinished } from 'vitest';
+import { exitStatus } from '../../lib/cli/exit-status.js';
+import { givenOptions, speakOf, withFlagNames } from '../../lib/cli/flags.js';
+import { addRolloutCommand } from '../../lib/cli/rollout.js';
+import { CoppiceError } from '../../lib/core/errors.js';
 import type { RunRow } from '../../lib/data/run/columns.js';
 import type { Manifest } from '../../lib/data/run/manifest.js';
 import { readRun } from '../../lib/data/run/parts.js';
-import type { Result } from '../../lib/jobs/rollout.js';
+import type { Observer } from '../../lib/jobs/context.js';
+import { runRollout } from '../../lib/jobs/rollout.js';
+import type { RunResult } from '../../lib/jobs/run-folder.js';
 import { collect, jsonl, scratchFile, scratchFolder } from '../data/scratch.js';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
@@ -54,13 +61,57 @@ export function start(
   return { child, exit: once(child, 'close').then(([code]) => ({ code, ...output })) };
 }
 
-export function tryRollout(flags: Flags, options?: Options): Promise<Exit> {
-  return start('rollout', flags, options).exit;
+/** A command that has parsed `flags` and run nothing. */
+export function parseFlags(add: (program: Command) => Command, flags: Flags): Command {
+  const command = add(new Command().exitOverride().configureOutput({ writeErr() {} })).action(() => {});
+  return command.parse(argumentsOf(flags), { from: 'user' });
+}
+
+/** Runs a job in this process. Its messages go to `said`, and they and its error name the flags of `command`. */
+export async function runAs<Result>(
+  command: Command,
+  run: (observer: Partial<Observer<unknown>>) => Promise<Result>,
+  said: string[],
+  signal = new AbortController().signal,
+): Promise<Result> {
+  const reword = (message: string) => {
+    speakOf(command);
+    return withFlagNames(message);
+  };
+  try {
+    return await run({
+      onWarning: (message) => said.push(`warning: ${reword(message)}`),
+      onNotice: (message) => said.push(reword(message)),
+      onStart: () => signal,
+      reword,
+    });
+  } catch (error) {
+    if (error instanceof CoppiceError) error.message = reword(error.message);
+    throw error;
+  }
+}
+
+/** In this process, which saves the start of one, unless `options` ask for another. The summary is JSON. */
+export async function tryRollout(flags: Flags, options?: Options): Promise<Exit> {
+  if (options) return start('rollout', { ...flags, json: true }, options).exit;
+  const said: string[] = [];
+  try {
+    const command = parseFlags(addRolloutCommand, flags);
+    const result = await runAs(command, (observer) => runRollout(givenOptions(command), observer), said);
+    return { code: 0, stdout: JSON.stringify(result), stderr: said.join('\n') };
+  } catch (error) {
+    if (!(error instanceof CoppiceError || error instanceof CommanderError)) throw error;
+    return {
+      code: exitStatus(error),
+      stdout: '',
+      stderr: [...said, `${error.message} [${error.code}]`].join('\n'),
+    };
+  }
 }
 
 /** A rollout that must succeed. Gives its summary. */
-export async function rollout(flags: Flags, options?: Options): Promise<Result & { stderr: string }> {
-  const { code, stdout, stderr } = await tryRollout({ ...flags, json: true }, options);
+export async function rollout(flags: Flags, options?: Options): Promise<RunResult & { stderr: string }> {
+  const { code, stdout, stderr } = await tryRollout(flags, options);
   expect(code, stderr).toBe(0);
   return { ...JSON.parse(stdout), stderr };
 }

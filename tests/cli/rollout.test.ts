@@ -73,7 +73,7 @@ test.each<[string, Flags]>([
 
 test('prints progress to stderr and a summary to stdout', async () => {
   const flags = job({ env: 'math' });
-  const { stdout, stderr } = await tryRollout(flags);
+  const { stdout, stderr } = await start('rollout', flags).exit;
   expect(stderr).toMatch(/^(rollout \d\/6 tasks[\w ,./]*\n+)+$/);
   for (const line of [
     /^Finished: /,
@@ -85,7 +85,7 @@ test('prints progress to stderr and a summary to stdout', async () => {
   ]) {
     expect(stdout).toMatch(line);
   }
-  expect((await tryRollout(flags)).stdout).toBe(stdout.replace('Finished', 'Already finished'));
+  expect((await start('rollout', flags).exit).stdout).toBe(stdout.replace('Finished', 'Already finished'));
 });
 
 test('a prompt longer than the context gives error rows; skipped rows are counted', async () => {

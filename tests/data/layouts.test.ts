@@ -2,8 +2,8 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { readProblem } from '../../lib/envs/rewards/code/row.js';
-import { type InputOptions, surveyInput } from '../../lib/jobs/input.js';
 import { ROOT } from '../cli/coppice.js';
+import { type InputOptions, scanInput } from '../jobs/scan.js';
 import { assistant, score, user } from '../score/support.js';
 import { collect, jsonl, scratchFile } from './scratch.js';
 
@@ -15,11 +15,7 @@ const fileOf = (row: object) => scratchFile('tasks.jsonl', jsonl([row]));
 async function taskOf(given: object | string, flags: Partial<InputOptions> = {}, needsAnswer = true) {
   const data = typeof given === 'string' ? given : fileOf(given);
   const checkAnswer = (answer: unknown) => (answer === undefined && needsAnswer ? 'an answer' : undefined);
-  const input = await surveyInput(
-    { ...OPTIONS, data, ...flags },
-    { needsPrompt: true, checkAnswer },
-    () => {},
-  );
+  const input = await scanInput({ ...OPTIONS, data, ...flags }, { needsPrompt: true, checkAnswer });
   return (await collect(input.tasks()))[0];
 }
 
@@ -215,7 +211,7 @@ test('a refused column of images says how to do without it', async () => {
 test('a run keeps the parts of prompts that only later rows have', async () => {
   const rows = [{ question: 'q' }, { question: 'r', context: 'c', options: TREES, other: 1 }];
   const data = scratchFile('tasks.jsonl', jsonl(rows));
-  const { kept } = await surveyInput({ ...OPTIONS, data, limit: 1 }, { needsPrompt: true }, () => {});
+  const { kept } = await scanInput({ ...OPTIONS, data, limit: 1 }, { needsPrompt: true });
   expect(kept.map(({ source }) => source)).toEqual(['question', 'context', 'options']);
   const log = rows.map((row) => ({ ...row, completion: 'a' }));
   expect((await score(log, { keep: [] })).rows[1]).toMatchObject({ context: 'c', options: TREES });

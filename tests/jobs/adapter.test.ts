@@ -44,7 +44,7 @@ test('--adapter and the penalties shape the rows, and a resume must keep them', 
   const neutral = { ...stored, settings: { presencePenalty: 0 } };
   expectError(
     () => checkResumable('run', stored, neutral),
-    '--presence-penalty was 0.5, now 0',
+    '`presencePenalty` was 0.5, now 0',
     'RUN_MISMATCH',
   );
 });

@@ -2,9 +2,9 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { inPrefixOrder } from '../../lib/data/tasks/prefix-order.js';
-import { type InputOptions, surveyInput } from '../../lib/jobs/input.js';
 import { job, manifestOf, newFolder, rollout, rowsOf, start, tryRollout } from '../cli/coppice.js';
 import { collect, jsonl, scratchFile } from '../data/scratch.js';
+import { type InputOptions, scanInput } from './scan.js';
 
 const turn = (role: string) => (content: string) => ({ role, content });
 const [system, user, assistant] = ['system', 'user', 'assistant'].map(turn);
@@ -12,13 +12,8 @@ const [system, user, assistant] = ['system', 'user', 'assistant'].map(turn);
 /** The prompt and answer of the one row, for a reward that needs an answer. */
 async function taskOf(row: object, flags: Partial<InputOptions> = {}) {
   const data = scratchFile('tasks.jsonl', jsonl([row]));
-  const options = { map: {}, keep: [], shard: { index: 0, count: 1 }, skipBadRows: false, maxRowSize: 999 };
   const checkAnswer = (answer: unknown) => (answer === undefined ? 'an answer' : undefined);
-  const input = await surveyInput(
-    { ...options, data, ...flags },
-    { needsPrompt: true, checkAnswer },
-    () => {},
-  );
+  const input = await scanInput({ data, ...flags }, { needsPrompt: true, checkAnswer });
   const [{ prompt, answer }] = await collect(input.tasks());
   return [prompt, answer];
 }
@@ -106,7 +101,7 @@ describe('the shape of a prompt', () => {
   });
 });
 
-test('a run whose manifest has no lastTurn goes on with the last turn in its prompts', async () => {
+test('a run whose manifest has no lastTurn took the last turn as context', async () => {
   const data = scratchFile(
     'chats.jsonl',
     jsonl([1, 2].map(() => ({ messages: [user('q'), assistant('a')] }))),
@@ -117,7 +112,11 @@ test('a run whose manifest has no lastTurn goes on with the last turn in its pro
   const { lastTurn, ...settings } = manifest.settings;
   writeFileSync(join(flags.out, '_manifest.json'), JSON.stringify({ ...manifest, settings }));
 
-  expect((await rollout(flags)).stderr).toMatch(/stays in the prompt/);
+  expect(await tryRollout(flags)).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('--last-turn was context, now reference'),
+  });
+  await rollout({ ...flags, 'last-turn': 'context' });
   const [before, after] = await rowsOf(flags.out);
   expect(after.prompt_ids).toEqual(before.prompt_ids);
 });

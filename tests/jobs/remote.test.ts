@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { checkPolicyFlags } from '../../lib/jobs/models.js';
+import { checkModelOptions } from '../../lib/jobs/models.js';
 import { type Flags, job, manifestOf, model, rollout, rowsOf, tryRollout } from '../cli/coppice.js';
 import { jsonl, scratchFile } from '../data/scratch.js';
 import { expectError } from '../expect.js';
@@ -77,9 +77,9 @@ test.each([MockSglang, MockVllm])(
 );
 
 test.each([
-  [{ endpoint: [] }, '--model is required'],
-  [{ endpoint: [], model: 'm', tokenizer: 't' }, '--tokenizer needs an --endpoint'],
-  [{ endpoint: ['u'], adapter: 'a' }, '--adapter does not go with --endpoint'],
+  [{ endpoint: [] }, '`model` is required'],
+  [{ endpoint: [], model: 'm', tokenizer: 't' }, '`tokenizer` needs an `endpoint`'],
+  [{ endpoint: ['u'], adapter: 'a' }, '`adapter` does not go with `endpoint`'],
 ])('%j is refused', (flags, message) => {
-  expectError(() => checkPolicyFlags({ concurrency: 1, ...flags }), message);
+  expectError(() => checkModelOptions({ concurrency: 1, ...flags }), message);
 });

@@ -162,7 +162,7 @@ describe.each(['parquet', 'jsonl'])('a stored %s run of format version 1', (form
   test('has the advantages of GRPO, though its manifest does not say so', () => {
     const manifest = manifestOf(stored);
     expect(() => checkResumable('run', manifest, { ...manifest, settings: { advantage: 'rloo' } })).toThrow(
-      /--advantage was grpo, now rloo/,
+      /`advantage` was grpo, now rloo/,
     );
   });
 

@@ -1,13 +1,15 @@
 import { expect, test } from 'vitest';
-import { type Sample, Tally } from '../../lib/jobs/summary.js';
+import { Tally } from '../../lib/jobs/summary.js';
 
 const NO_WORK = { seconds: 0, generatedTokens: 0, prefilledTokens: 0, cachedTokens: 0 };
-const sample = (reward: number | null, changes: Partial<Sample> = {}): Sample => ({
-  tokens: 10,
-  finishReason: 'stop',
+const sample = (
+  reward: number | null,
+  { tokens = 10, finishReason = 'stop', error = null as string | null } = {},
+) => ({
+  completion_ids: Array(tokens).fill(0),
+  finish_reason: finishReason,
   reward,
-  error: null,
-  ...changes,
+  error,
 });
 
 test('pass@k is the share of all k-subsets that hold a pass', () => {

@@ -2,11 +2,10 @@
 import { mkdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { queueAddress } from '../../lib/queue/address.js';
-import { openJob } from '../../lib/queue/open-job.js';
+import { mergeOptions, type OwnOptions, openJob } from '../../lib/jobs/worker.js';
+import { queueAddress } from '../../lib/queue/options.js';
 import { type Announcement, decode, encode } from '../../lib/queue/protocol.js';
 import { isSigned, keyPath, readOrMakeKey, sign } from '../../lib/queue/signature.js';
-import { flagsFor, type OwnFlags } from '../../lib/queue/worker-flags.js';
 import { scratchFolder } from '../data/scratch.js';
 
 function announcement(flags: object = {}): Announcement {
@@ -20,32 +19,42 @@ function announcement(flags: object = {}): Announcement {
       startedAt: undefined,
     },
     ...{ instructionSet: 'any', timeoutMs: 1000 },
-    flags: { model: 'owner/name', strategy: 'group', endpoint: [], reward: [], rewardOptions: {}, ...flags },
+    options: {
+      model: 'owner/name',
+      strategy: 'group',
+      endpoint: [],
+      reward: [],
+      rewardOptions: {},
+      ...flags,
+    },
     sources: { model: { name: 'owner/name', fingerprint: 'f', revision: 'commit' } },
   };
 }
 
 const reward = (env: string) => [{ env, weight: 1 }];
 
-test.each<[string, object, OwnFlags]>([
-  ['--env', { env: 'reward.mjs' }, {}],
-  ['--env', { env: 'reward.py' }, {}],
-  ['--env', { env: 'Code' }, {}],
-  ['--env-options', { env: 'reward.py', envOptions: { python: 'other' } }, { env: 'mine.py' }],
-  ['--reward', { env: 'math', reward: reward('judge') }, {}],
-  ['--reward-options', { reward: reward('a.py'), rewardOptions: { 'a.py': {} } }, { reward: reward('b.py') }],
-  ['--strategy', { strategy: 'strategy.ts' }, {}],
-  ['--endpoint', { endpoint: ['a server'] }, {}],
-  ['--api-key-env', { apiKeyEnv: 'OTHER' }, { endpoint: ['my server'] }],
+test.each<[string, object, OwnOptions]>([
+  ['env', { env: 'reward.mjs' }, {}],
+  ['env', { env: 'reward.py' }, {}],
+  ['env', { env: 'Code' }, {}],
+  ['envOptions', { env: 'reward.py', envOptions: { python: 'other' } }, { env: 'mine.py' }],
+  ['reward', { env: 'math', reward: reward('judge') }, {}],
+  ['rewardOptions', { reward: reward('a.py'), rewardOptions: { 'a.py': {} } }, { reward: reward('b.py') }],
+  ['strategy', { strategy: 'strategy.ts' }, {}],
+  ['endpoint', { endpoint: ['a server'] }, {}],
+  ['apiKeyEnv', { apiKeyEnv: 'OTHER' }, { endpoint: ['my server'] }],
 ])('%s needs a signature: %j', (flag, flags, own) => {
-  expect(() => flagsFor(announcement(flags), own, false)).toThrow(`the job asks for ${flag} `);
-  expect(() => flagsFor(announcement(flags), own, true)).not.toThrow();
+  expect(() => mergeOptions(announcement(flags), own, false)).toThrow(`the job asks for \`${flag}\` `);
+  expect(() => mergeOptions(announcement(flags), own, true)).not.toThrow();
 });
 
 test("harmless built-ins need none, and a hub model is pinned to the job's commit", () => {
   const job = announcement({ env: 'tokenF1', envOptions: { answerTag: 'a' }, reward: reward('format') });
-  expect(flagsFor(job, {}, false)).toMatchObject({ ...job.flags, revision: 'commit' });
-  expect(flagsFor(job, { model: 'folder' }, false)).toMatchObject({ model: 'folder', revision: undefined });
+  expect(mergeOptions(job, {}, false)).toMatchObject({ ...job.options, revision: 'commit' });
+  expect(mergeOptions(job, { model: 'folder' }, false)).toMatchObject({
+    model: 'folder',
+    revision: undefined,
+  });
 });
 
 test("a tokenizer and a reward model are found from the job's folder", () => {
@@ -54,9 +63,9 @@ test("a tokenizer and a reward model are found from the job's folder", () => {
     ...{ reward: reward('reward-model'), rewardOptions: { 'reward-model': { model, label: 0 } } },
   });
   const job = announcement(naming('here'));
-  expect(flagsFor(job, {}, true)).toMatchObject(naming('here'));
+  expect(mergeOptions(job, {}, true)).toMatchObject(naming('here'));
   mkdirSync(join(job.cwd, 'here'));
-  expect(flagsFor(job, {}, true)).toMatchObject(naming(join(job.cwd, 'here')));
+  expect(mergeOptions(job, {}, true)).toMatchObject(naming(join(job.cwd, 'here')));
 });
 
 test('jobs that start at once make one private key, and a signature covers the whole announcement', async () => {
@@ -66,9 +75,9 @@ test('jobs that start at once make one private key, and a signature covers the w
   expect(others).toEqual([key, key]);
   expect(statSync(keyPath()).mode & 0o777).toBe(0o600);
 
-  const posting = sign(announcement({ env: 'a.mjs' }), key);
-  expect(isSigned(posting, key)).toBe(true);
-  expect(isSigned({ ...posting, text: posting.text.replace('a.mjs', 'b.mjs') }, key)).toBe(false);
+  const signed = sign(announcement({ env: 'a.mjs' }), key);
+  expect(isSigned(signed, key)).toBe(true);
+  expect(isSigned({ ...signed, text: signed.text.replace('a.mjs', 'b.mjs') }, key)).toBe(false);
   expect(isSigned(sign(announcement(), undefined), key)).toBe(false);
   expect(isSigned(sign(announcement(), undefined), undefined)).toBe(false);
 });
@@ -90,7 +99,7 @@ test('a URL is never quoted with its password', () => {
     'redis://h?password=secret',
     'secret',
   ];
-  for (const url of bad) expect(() => queueAddress(url)).toThrow(/^--queue: expected redis:(?!.*secret)/);
+  for (const url of bad) expect(() => queueAddress(url)).toThrow(/^`queue`: expected redis:(?!.*secret)/);
 });
 
 test('values cross with every bit', () => {

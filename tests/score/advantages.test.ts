@@ -202,7 +202,7 @@ test('a larger limit brings the advantages of the stored rows up to date', async
 });
 
 test.each([
-  [{ advantage: 'klInReward', model: model('qwen3') }, 'give `refModel`'],
+  [{ advantage: 'klInReward', model: model('qwen3') }, 'give --ref-model'],
   [{ advantage: 'gae', model: model('qwen3') }, 'a column named values'],
   [{ advantage: 'opo' }, 'needs token ids'],
   [{ advantage: 'dcpo' }, 'keeps state from one training step to the next'],

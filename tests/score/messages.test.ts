@@ -137,7 +137,7 @@ test("verl-sft's Parquet gives the template the text of the scored rows", async 
   const run = (await score(caseFile('tools-rows.jsonl'), QWEN)).out;
   const out = join(scratchFolder(), 'sft.parquet');
   await exported(run, { as: 'verl-sft', keepUnscored: true, out });
-  const records = await collect((await DataSource.open(out, {})).records());
+  const records = await collect((await DataSource.open(out, { maxRowBytes: 2 ** 26 })).records());
   const rows = records.flatMap((record) => ('row' in record ? [record.row] : []));
   // With these fields alone, no struct has anything to pad.
   expect(rows.map(({ messages, tools }) => [messages, tools])).toEqual(

@@ -1,40 +1,29 @@
+import { Command } from 'commander';
 import { expect } from 'vitest';
-import type { Result } from '../../lib/jobs/rollout.js';
-import { runScoreJob, type ScoreJob } from '../../lib/jobs/score/score.js';
-import { type Flags, newFolder, rowsOf, start } from '../cli/coppice.js';
+import { addScoreCommand } from '../../lib/cli/score.js';
+import type { RunResult } from '../../lib/jobs/run-folder.js';
+import { runScore } from '../../lib/jobs/score/score.js';
+import { type Flags, newFolder, rowsOf, runAs, start } from '../cli/coppice.js';
 import { jsonl, scratchFile } from '../data/scratch.js';
 
-export type Job = Partial<ScoreJob>;
+export type Job = Partial<Parameters<typeof runScore>[0]>;
 
 export const logOf = (rows: readonly unknown[]) => scratchFile('log.jsonl', jsonl(rows));
 
-const DEFAULTS = {
-  ...{ map: {}, keep: 'all', shard: { index: 0, count: 1 }, skipBadRows: false, maxRowSize: 2 ** 26 },
-  ...{ chat: true, eos: true, endpoint: [], reward: [], rewardOptions: {}, rewardWorkers: 1 },
-  ...{ advantage: 'grpo', advantageOptions: {}, format: 'parquet', retryErrors: false, commitInterval: 30 },
-  ...{ concurrency: 256, maxFailures: 100 },
-} satisfies Job;
+const COMMAND = addScoreCommand(new Command());
 
 /** In this process, which saves the start of one. `data` is rows or a path. */
-export async function score(
-  data: string | readonly unknown[],
-  job: Job = {},
-  signal = new AbortController().signal,
-) {
-  const warnings: string[] = [];
-  const flags = {
-    ...DEFAULTS,
+export async function score(data: string | readonly unknown[], job: Job = {}, signal?: AbortSignal) {
+  const said: string[] = [];
+  const options = {
     data: typeof data === 'string' ? data : logOf(data),
     out: newFolder(),
+    rewardWorkers: 1,
     ...job,
   };
-  const result = await runScoreJob(flags, {
-    onWarning: (message) => warnings.push(message),
-    onDownload() {},
-    onStart: () => signal,
-    onEnd() {},
-  });
-  return { ...result, warnings, rows: await rowsOf(flags.out) };
+  const result = await runAs(COMMAND, (observer) => runScore(options, observer), said, signal);
+  const warnings = said.map((message) => message.replace('warning: ', ''));
+  return { ...result, warnings, rows: await rowsOf(options.out) };
 }
 
 export function expectRefusal(job: Promise<unknown>, code: string, text: string): Promise<void> {
@@ -45,7 +34,7 @@ export function expectRefusal(job: Promise<unknown>, code: string, text: string)
 }
 
 /** The built command, which must succeed. */
-export async function scoreCommand(flags: Flags): Promise<Result> {
+export async function scoreCommand(flags: Flags): Promise<RunResult> {
   const { code, stdout, stderr } = await start('score', { ...flags, json: true }).exit;
   expect(code, stderr).toBe(0);
   return JSON.parse(stdout);

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { objectives } from '../../lib/index.js';
 import { checkInputs, findObjective } from '../../lib/train/objective.js';
-import { RECIPES, withRecipe } from '../../lib/train/recipes.js';
+import { RECIPES } from '../../lib/train/recipes.js';
 import { ROOT } from '../cli/coppice.js';
 import { scratchFile } from '../data/scratch.js';
 import { envOf, expectRefusal, jobOf, online, train, watchUpdates } from './support.js';
@@ -47,7 +47,7 @@ test('the docs list each recipe', () => {
 });
 
 test('flags override a recipe, and options merge unless their part is replaced', async () => {
-  const resolved = async (flags: object) => withRecipe(await jobOf({ ...NAMED, ...flags }));
+  const resolved = (flags: object) => jobOf({ ...NAMED, ...flags });
   expect(await resolved({ recipe: 'DAPO', n: 4 })).toMatchObject({
     strategy: 'dapo',
     n: 4,
@@ -119,16 +119,12 @@ test('a config file gives what the flags would, and the command line overrides i
   } as const;
   const yaml = `\uFEFFmodel: m\r\ndata: [d]\nout: o\nlearning_rate: 1e-4 # low\nchat: false\nmerge: true\nholdout:
 target-modules: [q_proj, v_proj]\nobjectiveOptions:\n  kl: {coefficient: 0.1}\nmap: {prompt: q}\nstop: [a]\nsteps: 3\nreward: {format: 0.5}`;
-  const { given, ...expected } = await jobOf(flags);
+  const expected = await jobOf(flags);
   for (const config of [
     scratchFile('c.yaml', yaml),
     scratchFile('c.json', JSON.stringify(flags, null, '\t')),
   ])
-    expect(await jobOf({ config, steps: 9, stop: 'b' })).toEqual({
-      ...expected,
-      config,
-      given: new Set([...given, 'config']),
-    });
+    expect(await jobOf({ config, steps: 9, stop: 'b' })).toEqual(expected);
 });
 
 test.for([

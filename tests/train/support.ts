@@ -1,13 +1,13 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Command } from 'commander';
 import { onTestFinished, vi } from 'vitest';
-import { addTrainCommand, trainJobOf } from '../../lib/cli/train.js';
+import { addTrainCommand, readTrainOptions } from '../../lib/cli/train.js';
 import { readMetrics } from '../../lib/data/metrics/log.js';
 import * as find from '../../lib/envs/runtime/find.js';
 import { Learner } from '../../lib/learner/learner.js';
-import { runTrainJob } from '../../lib/train/train.js';
-import { argumentsOf, type Flags, model, newFolder, ROOT, taskFile } from '../cli/coppice.js';
+import { parseTrainOptions } from '../../lib/train/options.js';
+import { runTrain } from '../../lib/train/train.js';
+import { type Flags, model, newFolder, parseFlags, ROOT, runAs, taskFile } from '../cli/coppice.js';
 import { jsonl, scratchFile } from '../data/scratch.js';
 
 export { expectRefusal } from '../score/support.js';
@@ -46,17 +46,15 @@ vi.spyOn(find, 'findEnvironments').mockImplementation(async (env, models) => {
 });
 
 export async function jobOf(flags: Flags) {
-  const program = new Command().exitOverride().configureOutput({ writeErr() {} });
-  const command = addTrainCommand(program).action(() => {});
-  return trainJobOf(await command.parseAsync(argumentsOf(flags), { from: 'user' }));
+  return parseTrainOptions(await readTrainOptions(parseFlags(addTrainCommand, flags)));
 }
 
 /** In this process, which saves the start of one. */
-export async function train(flags: TrainFlags, signal = new AbortController().signal) {
+export async function train(flags: TrainFlags, signal?: AbortSignal) {
   const messages: string[] = [];
-  const say = (message: string) => messages.push(message);
-  const observer = { onWarning: say, onNotice: say, onDownload() {}, onStart: () => signal, onEnd() {} };
-  const result = await runTrainJob(await jobOf(flags), observer);
+  const command = parseFlags(addTrainCommand, flags);
+  const options = await readTrainOptions(command);
+  const result = await runAs(command, (observer) => runTrain(options, observer), messages, signal);
   return { ...result, said: messages.join('\n'), metrics: await readMetrics(flags.out) };
 }
 

@@ -1,4 +1,4 @@
-// Logged messages as the turns of an episode, and back.
+// The turns of an episode: as logged messages, and as a run folder stores them.
 
 import type { Message } from '../../core/policy.js';
 import type { ToolCall, Turn } from '../../envs/define.js';
@@ -20,17 +20,17 @@ export function sharedLength<T>(
 }
 
 /** Of the parts beside an image, their text. Reasoning from a field of its own comes first, in its tags. */
-export function textOf(message: Message): string {
+export function messageText(message: Message): string {
   const { content } = message;
   const text = Array.isArray(content)
     ? content.flatMap((part) => part?.text ?? []).join('\n')
     : String(content ?? '');
-  const reasoning = text.includes(REASONING_CLOSE) ? '' : reasoningOf(message);
+  const reasoning = text.includes(REASONING_CLOSE) ? '' : readReasoning(message);
   return reasoning ? `${REASONING_OPEN}\n${reasoning}\n${REASONING_CLOSE}\n\n${text}` : text;
 }
 
 /** From the content, else from a field under any of its usual names. Empty if there is none. */
-export function reasoningOf({ content, reasoning_content, thinking, reasoning }: Message): string {
+export function readReasoning({ content, reasoning_content, thinking, reasoning }: Message): string {
   const end = typeof content === 'string' ? content.lastIndexOf(REASONING_CLOSE) : -1;
   const found =
     end < 0
@@ -39,15 +39,21 @@ export function reasoningOf({ content, reasoning_content, thinking, reasoning }:
   return typeof found === 'string' ? found.trim() : '';
 }
 
+/** For a reply after a prompt that has opened the reasoning. */
+export function withoutOpening(reply: string): string {
+  const text = reply.trimStart();
+  return text.startsWith(REASONING_OPEN) ? text.slice(REASONING_OPEN.length).replace(/^\n/, '') : reply;
+}
+
 /** Null for a single reply without tool calls. The turns have no place in any ids yet. */
-export function turnsOf(messages: readonly Message[]): Turn[] | null {
+export function toTurns(messages: readonly Message[]): Turn[] | null {
   const starts = [...messages.keys()].filter((i) => isAssistant(messages[i]));
   const turns = starts.map((at, turn) => ({
     start: 0,
     end: 0,
     replyEnd: 0,
-    text: textOf(messages[at]),
-    toolCalls: toolCallsOf(messages[at], turn),
+    text: messageText(messages[at]),
+    toolCalls: readToolCalls(messages[at], turn),
     messages: messages.slice(at + 1, starts[turn + 1]),
     reward: null,
     rewardParts: null,
@@ -69,27 +75,41 @@ export function fitsTurns(messages: readonly Message[]): boolean {
   });
 }
 
-export function messagesOf(turns: readonly Turn[]): Message[] {
+export function toMessages(turns: readonly Turn[]): Message[] {
   return turns.flatMap(({ text, toolCalls, messages }) => [
     assistantMessage(text, toolCalls),
     ...(messages as readonly Message[]),
   ]);
 }
 
-function toolCallsOf({ tool_calls: calls }: Message, turn: number): ToolCall[] {
+function readToolCalls({ tool_calls: calls }: Message, turn: number): ToolCall[] {
   return (Array.isArray(calls) ? calls : []).map((call, i) => {
     const { name = '', arguments: given = {} } = call?.function ?? call ?? {};
     const about = { id: String(call?.id ?? `call_${turn}_${i}`), name: String(name) };
-    const parsed = typeof given === 'string' ? jsonIn(given) : given;
-    if (isRow(parsed)) return { ...about, arguments: parsed };
+    try {
+      const parsed = typeof given === 'string' ? parseJson(given) : given;
+      if (isRow(parsed)) return { ...about, arguments: parsed };
+    } catch {} // the same error serves for text that is not JSON
     return { ...about, arguments: {}, error: 'the arguments are not a JSON object' };
   });
 }
 
-function jsonIn(text: string): unknown {
-  try {
-    return parseJson(text);
-  } catch {
-    return undefined;
-  }
+export function toStoredTurn(turn: Turn) {
+  return {
+    start: turn.start,
+    end: turn.end,
+    reply_end: turn.replyEnd,
+    text: turn.text,
+    tool_calls: turn.toolCalls,
+    messages: turn.messages,
+    reward: turn.reward,
+    reward_parts: turn.rewardParts,
+    duration_ms: Math.round(turn.durationMs * 1000) / 1000,
+  };
+}
+
+export function fromStoredTurn(stored: unknown): Turn {
+  const turn = stored as ReturnType<typeof toStoredTurn>;
+  const { reply_end: replyEnd, tool_calls: toolCalls, reward_parts, duration_ms, ...rest } = turn;
+  return { ...rest, replyEnd, toolCalls, rewardParts: reward_parts, durationMs: duration_ms };
 }

@@ -30,8 +30,13 @@ export interface LoggedSample {
   /** What its ids say, if the job read them before any scorer did. `startsInReasoning` is for each turn. */
   decoded?: { startsInReasoning: boolean[]; transcript?: { whole: string; turns: string[] } };
   /** The row of a run folder that this is. */
-  stored?: RunRow;
+  stored?: StoredRow;
 }
+
+/** With the columns that only some runs have. */
+export type StoredRow = RunRow & { logged_reward?: number | null } & {
+  [Name in Exclude<ScoreColumn, 'logged_reward'> | 'token_temperatures']?: number[] | null;
+};
 
 /** What an input row holds. */
 export interface LoggedRow {
@@ -39,7 +44,7 @@ export interface LoggedRow {
   /** The id, else a hash of the prompt. */
   group: string;
   samples: LoggedSample[];
-  /** For each sample: without the cells that the standard columns take over, and with a conversation's opening alone. */
+  /** For each sample: without the cells that the standard columns take over, and with only the prompt of a conversation. */
   kept: Row[];
   /** Its `messages` end in a reply that is no part of the prompt. */
   hasReference?: boolean;

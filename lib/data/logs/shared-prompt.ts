@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Message, Prompt } from '../../core/policy.js';
 import { transcriptTurns } from '../tasks/row-messages.js';
 import { isConversation } from '../tasks/task.js';
-import { isAssistant, sharedLength, textOf } from './conversation.js';
+import { isAssistant, messageText, sharedLength } from './conversation.js';
 import type { LoggedSample } from './sample.js';
 
 /** A column that marks the rows whose prompt is `isRaw`, for whatever reads the run. */
@@ -15,11 +15,11 @@ const CUE =
 
 export function setMessages(sample: LoggedSample, messages: readonly Message[]): void {
   sample.messages = messages;
-  sample.text = textOf(messages.findLast(isAssistant) as Message);
+  sample.text = messageText(messages.findLast(isAssistant) as Message);
 }
 
 /** Where the prompt is part of a conversation, or of both sides of a pair, parts it from the completions. */
-export function takeOpening(
+export function takeSharedPrompt(
   given: Prompt | undefined,
   samples: LoggedSample[],
   allowsChat: boolean,
@@ -37,7 +37,7 @@ export function takeOpening(
     const turns = [first, second].map(({ messages, text = '' }) => !messages && transcriptTurns(text));
     if (turns[0] && turns[1]) {
       const plain = samples.map((sample) => ({ ...sample }));
-      const prompt = takeOpening(undefined, plain, false);
+      const prompt = takeSharedPrompt(undefined, plain, false);
       for (const [i, sample] of samples.entries()) {
         if (typeof prompt === 'string') sample.plain = { prompt, text: plain[i].text };
         setMessages(sample, turns[i] as Message[]);
@@ -60,24 +60,24 @@ export function takeOpening(
   const cue = [...shared.matchAll(CUE)].at(-1);
   const at = cue ? cue.index + cue[0].length : shared.search(/\s\S*$/);
   if (at < 1) return undefined;
-  const opening = first.text.slice(0, at);
+  const prompt = first.text.slice(0, at);
   for (const sample of samples) sample.text = sample.text?.slice(at);
-  return opening;
+  return prompt;
 }
 
-/** The sample's own prompt: `opening`, and those of its messages that come before the assistant's first. */
-export function takeLead(opening: Prompt | undefined, sample: LoggedSample): Prompt | undefined {
+/** The sample's own prompt: the shared one, and those of its messages that come before the assistant's first. */
+export function takeSamplePrompt(prompt: Prompt | undefined, sample: LoggedSample): Prompt | undefined {
   const { messages = [] } = sample;
   const at = messages.findIndex(isAssistant);
-  const before = typeof opening === 'string' ? [{ role: 'user', content: opening }] : opening;
-  if (at < 1 || (before && !isConversation(before))) return opening;
+  const before = typeof prompt === 'string' ? [{ role: 'user', content: prompt }] : prompt;
+  if (at < 1 || (before && !isConversation(before))) return prompt;
   setMessages(sample, messages.slice(at));
   return joined(before ?? [], messages.slice(0, at));
 }
 
 /** Logs often repeat the prompt at the head of the completion. */
-function joined(prompt: readonly Message[], lead: readonly Message[]): readonly Message[] {
-  const keyOf = (message: Message) => `${message.role}\0${textOf(message)}`;
-  const led = new Set(lead.map(keyOf));
-  return prompt.every((own) => led.has(keyOf(own))) ? lead : [...prompt, ...lead];
+function joined(prompt: readonly Message[], head: readonly Message[]): readonly Message[] {
+  const toKey = (message: Message) => `${message.role}\0${messageText(message)}`;
+  const repeated = new Set(head.map(toKey));
+  return prompt.every((own) => repeated.has(toKey(own))) ? head : [...prompt, ...head];
 }

@@ -38,7 +38,7 @@ export const sourceFields = {
     `${FORMATS_READ}, plain, gzip or zstd; a folder, a glob, a hub data set's id, or - for stdin; may be repeated`,
     { argument: 'path...' },
   ),
-  inputFormat: s.option(s.oneOf(INPUT_FORMATS), 'of --data (default: by its content)'),
+  inputFormat: s.option(s.oneOf(INPUT_FORMATS), 'of `data` (default: by its content)'),
   encoding: s.option(encoding, 'of text that is not Unicode, such as windows-1252'),
   delimiter: s.option(delimiter, "between the cells of a CSV file, or 'tab' (default: by its header)", {
     argument: 'character',

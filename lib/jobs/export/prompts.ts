@@ -32,8 +32,8 @@ export class PromptReader {
     const { settings, startedAt } = run.manifest;
     this.templateArgs = (settings.templateArgs as Record<string, unknown> | null) ?? undefined;
     this.#shape = storedPromptShape(run.manifest);
-    this.#readBack = tokenizer && new ReadBack(tokenizer, this.templateArgs);
-    if (tokenizer && startedAt) tokenizer.now = new Date(startedAt);
+    if (startedAt) this.tokenizer = tokenizer?.at(new Date(startedAt));
+    this.#readBack = this.tokenizer && new ReadBack(this.tokenizer, this.templateArgs);
   }
 
   /** A tokenizer that the user named must load. The run's own may be gone. */

@@ -2,13 +2,14 @@
 
 import { CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
-import { isAssistant } from '../../data/logs/conversation.js';
+import { isAssistant, withoutOpening } from '../../data/logs/conversation.js';
 import type { LoggedSample } from '../../data/logs/sample.js';
 import { isConversation } from '../../data/tasks/task.js';
 import { REASONING_OPEN } from '../../envs/reasoning.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { encodeChat } from '../../rollout/dialogue.js';
-import { encodeTurns, MARK, withoutOpening } from './turn-spans.js';
+import type { Model } from '../model.js';
+import { encodeTurns, MARK } from './turn-spans.js';
 
 /** Enough to spell the tag that opens reasoning. */
 const CUE_TOKENS = 16;
@@ -45,12 +46,11 @@ export class Encoder {
     },
   ) {}
 
-  /** `eosTokens` are the model's, if it is known. */
-  static async open(
-    tokenizer: Tokenizer,
-    eosTokens: readonly number[],
-    options: EncoderOptions,
-  ): Promise<Encoder> {
+  /** Undefined without a tokenizer. */
+  static async open(model: Model | undefined, options: EncoderOptions): Promise<Encoder | undefined> {
+    if (!model?.tokenizer) return undefined;
+    const { tokenizer } = model;
+    const eosTokens = model.engine?.model.eosTokens ?? [];
     const named = await tokenizer.encode(tokenizer.describe().eos_token ?? '', { addSpecialTokens: false });
     const text = named.length === 1 ? named[0] : eosTokens[0];
     const turn = (tokenizer.hasChatTemplate ? await endOfTurn(tokenizer, options) : undefined) ?? text;
@@ -69,18 +69,18 @@ export class Encoder {
     }
     const { prompt = [], messages, text = '', completionIds, lossMask } = sample;
     const isChat = this.options.chat && this.tokenizer.hasChatTemplate && !sample.isRaw;
-    const opening =
+    const asked =
       typeof prompt === 'string' && (isChat || messages) ? [{ role: 'user', content: prompt }] : prompt;
     if (messages && !completionIds) {
-      if (isConversation(opening)) return this.#conversation(opening, messages, sample.tools);
+      if (isConversation(asked)) return this.#conversation(asked, messages, sample.tools);
       throw new CoppiceError('INVALID_PROMPT', 'a completion of messages needs a prompt of text or messages');
     }
 
-    const promptIds = sample.promptIds ?? (await this.#promptIds(opening, sample.tools));
+    const promptIds = sample.promptIds ?? (await this.#promptIds(asked, sample.tools));
     if (completionIds) return { promptIds, completionIds, lossMask };
     await this.tokenizer.checkLength(text);
     const ids = await this.tokenizer.encodeAppended(await this.#replyTo(promptIds, text));
-    const end = isConversation(opening) || (isChat && !sample.prompt) ? this.ends.turn : this.ends.text;
+    const end = isConversation(asked) || (isChat && !sample.prompt) ? this.ends.turn : this.ends.text;
     const isOpen = !this.options.eos || sample.finishReason === 'length';
     if (!isOpen && end !== undefined && !this.#endsText(ids)) ids.push(end);
     return { promptIds, completionIds: ids };
@@ -118,10 +118,10 @@ export class Encoder {
     return cue.trimEnd().endsWith(REASONING_OPEN) ? bare : text;
   }
 
-  async #conversation(opening: readonly Message[], rest: readonly Message[], tools: LoggedSample['tools']) {
+  async #conversation(asked: readonly Message[], rest: readonly Message[], tools: LoggedSample['tools']) {
     const options = { tools, templateArgs: this.options.templateArgs };
-    const all = [...opening, ...rest];
-    const { ids, spans } = await encodeTurns(this.tokenizer, all, opening.length, options, this.ends.all);
+    const all = [...asked, ...rest];
+    const { ids, spans } = await encodeTurns(this.tokenizer, all, asked.length, options, this.ends.all);
     const [[cut]] = spans;
     const lossMask = new Array<number>(ids.length).fill(0);
     // OpenAI's files give a turn that is not to be learnt the weight 0.

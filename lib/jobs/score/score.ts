@@ -1,170 +1,241 @@
-// A log or a run folder in, a scored run folder out. Whatever is cheap to check is checked before a model loads.
-
-import { CoppiceError } from '../../core/errors.js';
-import type { ColumnMap } from '../../data/columns.js';
-import { SCORE_COLUMNS, type ScoreColumn } from '../../data/logs/sample.js';
-import type { Format } from '../../data/run/columns.js';
+// `score`: a log or a run folder in, a scored run folder out. A unit is one group.
+import { setMaxListeners } from 'node:events';
+import { badOptions } from '../../core/errors.js';
+import { taskSeed } from '../../core/random.js';
+import * as s from '../../core/schema.js';
+import { readGroups } from '../../data/logs/groups.js';
+import { readLoggedRow } from '../../data/logs/logged-row.js';
+import { type LoggedGroup, SCORE_COLUMNS } from '../../data/logs/sample.js';
+import { scanLog } from '../../data/logs/scan-log.js';
+import { storedRowReader } from '../../data/logs/stored-row.js';
 import { hasColumn, STANDARD_COLUMNS, TEMPERATURES } from '../../data/run/columns.js';
-import { claimShard, type Manifest, readManifest } from '../../data/run/manifest.js';
-import type { DataSource } from '../../data/sources/source.js';
-import { openPromptShape } from '../../data/tasks/prompt-options.js';
-import { type PromptShape, storedPromptShape } from '../../data/tasks/prompt-shape.js';
-import { checkQueueFlags, type QueueOptions, workersInstructionSet } from '../../queue/options.js';
+import { claimShard, type Manifest, readManifest, type Source } from '../../data/run/manifest.js';
+import { openSource } from '../../data/sources/options.js';
+import { checkQueueOptions, queueFields } from '../../queue/options.js';
+import { mapConcurrent } from '../../rollout/map-concurrent.js';
+import { DEFAULT_CONCURRENCY } from '../../rollout/run-tasks.js';
 import type { Row } from '../../text/record.js';
-import { type EnvironmentOptions, hasRewards, openJobEnvironments } from '../environments.js';
-import { type InputOptions, openSource } from '../input.js';
-import { limitByOf } from '../limit.js';
-import { checkSameVocabulary, checkSpelling, tokenizerAtHand } from '../model-fit.js';
-import { drawOf } from '../offline/policies.js';
-import { checkResumable, joinRun, type Request } from '../resume.js';
-import type { Observer, Result } from '../rollout.js';
-import type { OutputOptions } from '../run-folder.js';
-import { rowRulesOf } from '../stored-rules.js';
-import { complete } from './complete.js';
-import type { EncoderOptions } from './encoder.js';
-import { type AdvantageFlags, checkNeeds, scoreEstimator } from './estimator.js';
-import { readLoggedRow } from './logged-row.js';
+import type { Observer } from '../context.js';
+import { environmentFields, hasRewards } from '../environments.js';
+import { toRow } from '../episode-row.js';
+import { describeInput, eosField, inheritFromRun, inputFields, openLogShape, shardField } from '../input.js';
+import { type JobPlan, parseOptions, runJob } from '../job.js';
+import { checkLogFits } from '../model-fit.js';
 import {
-  checkModelFlags,
+  endpointFields,
   hasModels,
   hasPolicy,
-  identifyModels,
-  type ModelOptions,
-  type Models,
-  NO_MODEL,
-  openModels,
-} from './models.js';
-import { withDecodedSamples } from './reward-input.js';
-import { localScorer } from './score-groups.js';
+  modelFields,
+  OTHER_MODELS,
+  otherModelFields,
+} from '../model-options.js';
+import { checkModelOptions } from '../models.js';
+import { drawOf } from '../offline/policies.js';
+import { controlLogHint } from '../offline/roles.js';
+import {
+  type Computation,
+  describeLayout,
+  fillRunFolder,
+  keepSchema,
+  outputFields,
+  type RunContext,
+  type RunProgress,
+  type RunResult,
+} from '../run-folder.js';
+import { tokenizerAtHand } from '../run-tokenizer.js';
+import { limitFields } from '../sampling.js';
+import { checkNeeds, inputOf, scoreEstimator } from './estimator.js';
+import { decodeStoredSample } from './reward-input.js';
+import { fillAdvantages } from './run-advantages.js';
 import { openScorer } from './scorer.js';
-import { storedRowReader } from './stored-row.js';
-import { type Survey, surveyLog } from './survey.js';
 
-/** The flags of `coppice score`, parsed. Times are in seconds and sizes in bytes. */
-export type ScoreJob = InputOptions &
-  OutputOptions &
-  EnvironmentOptions &
-  ModelOptions &
-  EncoderOptions &
-  QueueOptions &
-  AdvantageFlags & { format: Format; temperature?: number; seed?: number; maxFailures: number };
+/** Enough to fill a batch of quick rewards for every worker. */
+const CONCURRENCY_WITHOUT_MODEL = 1024;
+const REWARD_MODEL = 'reward-model';
 
-export async function runScoreJob(flags: ScoreJob, observer: Observer): Promise<Result> {
-  checkModelFlags(flags);
-  checkQueueFlags(flags);
-  const estimator = scoreEstimator(flags);
-  if (estimator.scope === 'batch' && flags.shard.count > 1) {
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
-      `--advantage: '${flags.advantage}' takes statistics over the whole run, which a shard does not see. ` +
+const { precision: _, ...exactModelFields } = modelFields;
+
+export const SCORE_OPTIONS = {
+  Input: {
+    ...inputFields,
+    limit: s.option(s.count, 'take only the first n groups'),
+    shard: shardField('group'),
+    eos: eosField,
+  },
+  'Environment and rewards': {
+    ...environmentFields,
+    rewardModel: s.option(
+      s.string,
+      'a sequence classifier: short for `reward: reward-model` with that model',
+      {
+        argument: 'id',
+      },
+    ),
+    seed: s.option(s.integer(0), "for an environment's reset (default: the run's, else 0)"),
+  },
+  Model: exactModelFields,
+  'A model on a server': endpointFields,
+  Logprobs: {
+    ...otherModelFields,
+    temperature: s.option(s.nonNegative, "for all the models (default: the run's, else 1)", {
+      argument: 't',
+    }),
+  },
+  Output: {
+    ...outputFields,
+    keep: s.option(keepSchema, "input columns beside the prompt and the answer, 'all' or 'none'", {
+      default: 'all' as const,
+      shown: 'all',
+    }),
+  },
+  'Many machines': queueFields,
+  Limits: {
+    concurrency: s.option(s.count, 'samples in flight', {
+      shown: `${DEFAULT_CONCURRENCY}, or ${CONCURRENCY_WITHOUT_MODEL} without a model`,
+    }),
+    maxFailures: limitFields.maxFailures,
+  },
+};
+
+type Options = s.OutputOfGroups<typeof SCORE_OPTIONS> & { concurrency: number };
+
+/** With what depends on the input filled in. The rewards are an environment's or the log's. */
+export type ScoreOptions = Options & { temperature: number; seed: number; hasRewards: boolean };
+
+export async function runScore(
+  given: s.InputOfGroups<typeof SCORE_OPTIONS>,
+  observer: Partial<Observer<RunProgress>> = {},
+): Promise<RunResult> {
+  const parsed = withRewardModel(parseOptions(SCORE_OPTIONS, given));
+  const { concurrency = hasModels(parsed) ? DEFAULT_CONCURRENCY : CONCURRENCY_WITHOUT_MODEL } = parsed;
+  const options = { ...parsed, concurrency };
+  checkModelOptions(options, { needsPolicy: false });
+  checkQueueOptions(options);
+  if (scoreEstimator(options).scope === 'batch' && options.shard.count > 1) {
+    throw badOptions(
+      `\`advantage\`: '${options.advantage}' takes statistics over the whole run, which a shard does not see. ` +
         'Score the shards without it, then score their folder with it',
     );
   }
-  const { environments, source: env, rowChecks } = await openJobEnvironments(flags, { batches: true });
-
-  const cleanUps: (() => Promise<void> | undefined)[] = [() => environments?.close()];
-  try {
-    const source = await openSource(flags, {
-      onWarning: observer.onWarning,
-      onDownload: observer.onDownload,
-    });
-    cleanUps.push(() => source.close());
-    const given = inheriting(flags, source.run);
-    const rules = { map: given.map, shape: await shapeOf(given, source.run), needsPrompt: hasModels(given) };
-    const { loggedTemperature, keepsTemperatures } = temperaturesOf(given, source.run);
-    const readStored = source.run && storedRowReader(source.run, rules);
-    const read = (row: Row) =>
-      readStored?.(keepsTemperatures ? row : { ...row, [TEMPERATURES.name]: null }) ??
-      readLoggedRow(row, rules);
-    const survey = await surveyLog(
-      source,
-      given,
-      { ...rowChecks, read, columns: estimator.columns },
-      observer.onWarning,
-    );
-    const job = { ...given, hasRewards: hasRewards(given) || survey.has.reward };
-    const has = columnsPresent(job, survey, source.run);
-    checkNeeds(job.advantage, estimator, {
-      ...has,
-      rewards: job.hasRewards,
-      tokens: hasModels(job) || !survey.has.textAlone,
-      logprobs: hasPolicy(job),
-      entropy: hasPolicy(job),
-      behavior: has.behavior_logprobs || has.logged_logprobs,
-    });
-
-    const columns = [
-      ...STANDARD_COLUMNS,
-      ...(keepsTemperatures ? [TEMPERATURES] : []),
-      ...SCORE_COLUMNS.filter(({ name }) => has[name]),
-      ...survey.kept,
-    ];
-    cleanUps.push(await claimShard(job.out, job.shard.index));
-    const stored = await readManifest(job.out);
-    const request = {
-      ...requestOf(job, source, survey, rules.shape, env, stored),
-      columns,
-      loggedTemperature,
-    };
-    Object.assign(request.settings, {
-      rowRules: await rowRulesOf(source, rules.shape, given, stored, 'log'),
-    });
-    // Models add columns, so a change of one is better named once they are known.
-    if (stored) checkResumable(job.out, stored, { ...request, columns: stored.columns });
-
-    const local = job.queue ? undefined : await openModels(job, observer);
-    cleanUps.push(() => local?.close());
-    const models = local ?? (await identifyModels(job, observer));
-    await checkFit(job, source, survey, models);
-    const chat = source.run?.chat ?? (models.tokenizer && job.chat && models.tokenizer.hasChatTemplate);
-    const sources = { ...models.sources, ...request.sources };
-    const manifest = await joinRun(
-      job.out,
-      { ...request, chat, sources },
-      local?.instructionSet ?? (hasModels(job) ? workersInstructionSet(stored) : NO_MODEL),
-      observer.onWarning,
-    );
-    if (models.tokenizer && manifest.startedAt) models.tokenizer.now = new Date(manifest.startedAt);
-    let scorer = local
-      ? localScorer(await openScorer(job, local, environments), local, job.concurrency)
-      : (await import('../../queue/score-units.js')).queueScorer(job, manifest, observer);
-    const maker = source.run?.sources.tokenizer ?? source.run?.sources.model;
-    const ofRun = environments && maker && !models.tokenizer && (await tokenizerAtHand(maker));
-    if (ofRun) scorer = withDecodedSamples(scorer, ofRun, environments.readsTranscript);
-    return await complete(job, { source, survey, read, manifest, scorer, estimator }, observer);
-  } finally {
-    for (const cleanUp of cleanUps.reverse()) await cleanUp();
-  }
+  return runJob(options, observer, {
+    claim: () => claimShard(options.out, options.shard.index),
+    readRecord: readManifest,
+    batchesRewards: true,
+    plan: (context) => planScore(options, context),
+  });
 }
 
-/** A run folder supplies the defaults under which its rows were made. */
-export function inheriting<Flags extends EncoderOptions & Pick<ScoreJob, 'map' | 'temperature' | 'seed'>>(
-  flags: Flags,
-  run: Manifest | undefined,
-): Flags & { temperature: number; seed: number } {
-  const {
-    temperature = 1,
-    seed = 0,
-    map = {},
-    templateArgs,
-    noChat,
-    noEos,
-  } = (run?.settings ?? {}) as Partial<ScoreJob> & { noChat?: boolean; noEos?: boolean };
-  const { prompt, answer } = map;
-  const inherited: ColumnMap = { ...(prompt && { prompt }), ...(answer && { answer }) };
+function withRewardModel({ rewardModel: model, ...options }: s.OutputOfGroups<typeof SCORE_OPTIONS>) {
+  if (model === undefined) return options;
+  if (options.env === REWARD_MODEL)
+    throw badOptions(`\`rewardModel\` does not go with \`env: ${REWARD_MODEL}\``);
+  const { reward, rewardOptions } = options;
   return {
-    ...flags,
-    temperature: flags.temperature ?? temperature,
-    seed: flags.seed ?? seed,
-    chat: flags.chat && !noChat,
-    eos: flags.eos && !noEos,
-    templateArgs: flags.templateArgs ?? templateArgs ?? undefined,
-    map: { ...inherited, ...flags.map },
+    ...options,
+    reward: reward.some(({ env }) => env === REWARD_MODEL)
+      ? reward
+      : [...reward, { env: REWARD_MODEL, weight: 1 }],
+    rewardOptions: { ...rewardOptions, [REWARD_MODEL]: { ...Object(rewardOptions[REWARD_MODEL]), model } },
   };
 }
 
-/** Another --temperature replaces a run's own, but its logged logprobs stay at those. */
-function temperaturesOf({ temperature }: { temperature: number }, run: Manifest | undefined) {
+async function planScore(given: Options, context: RunContext): Promise<JobPlan<RunResult>> {
+  const { environments, onWarning, onDownload } = context;
+  const source = context.own(await openSource(given, { onWarning, onDownload }));
+  const { run } = source;
+  const inherited = inheritFromRun(given, run);
+  const estimator = scoreEstimator(given);
+  const shape = await openLogShape(inherited, run);
+  const rules = { map: inherited.map, shape, needsPrompt: hasModels(given), hint: controlLogHint };
+  const { loggedTemperature, keepsTemperatures } = settleTemperatures(inherited.temperature, run);
+  const readStored = run && storedRowReader(run, rules);
+  const log = await scanLog(source, {
+    ...{ ...inherited, ...context.rowChecks, shape, onWarning },
+    read: (row: Row) =>
+      readStored?.(keepsTemperatures ? row : { ...row, [TEMPERATURES.name]: null }) ??
+      readLoggedRow(row, rules),
+    checkSample: (sample) => estimator.columns.map((name) => inputOf(sample, name)),
+  });
+
+  const options = { ...inherited, hasRewards: hasRewards(given) || Boolean(log.has.reward) };
+  const has = {
+    ref_logprobs: options.refModel !== undefined || hasColumn(run, 'ref_logprobs'),
+    behavior_logprobs: options.behaviorModel !== undefined || hasColumn(run, 'behavior_logprobs'),
+    logged_logprobs: Boolean(log.has.logprobs),
+    logged_values: Boolean(log.has.values),
+    logged_reward: Boolean(log.has.reward),
+    tokens: hasModels(options) || !log.has.textAlone,
+  };
+  checkNeeds(options.advantage, estimator, {
+    ...{ ...has, rewards: options.hasRewards, logprobs: hasPolicy(options), entropy: hasPolicy(options) },
+    behavior: has.behavior_logprobs || has.logged_logprobs,
+  });
+
+  const { temperature, seed, eos, advantage, advantageOptions, shard } = options;
+  const input = await describeInput({ source, shape }, options, context.stored, 'log');
+  const lastTurn = log.hasReferences ? 'reference' : run?.settings.lastTurn;
+  const absent = OTHER_MODELS.filter(({ name }) => options[name] === undefined);
+  const isPending = (storedIds: ReadonlySet<string>, index: number) =>
+    index % shard.count === shard.index && log.isWithinLimit(index) && !storedIds.has(log.ids[index]);
+  return {
+    request: {
+      job: 'score',
+      ...describeLayout(options),
+      settings: { temperature, seed, noEos: !eos, advantage, advantageOptions, ...input.settings, lastTurn },
+      sources: {
+        ...Object.fromEntries(absent.map(({ name }) => [name, null])),
+        ...input.sources,
+        data: { ...(input.sources.data as Source), drawn: drawOf(run) },
+        env: context.envSource,
+      },
+      columns: [
+        ...STANDARD_COLUMNS,
+        ...(keepsTemperatures ? [TEMPERATURES] : []),
+        ...SCORE_COLUMNS.filter(({ name }) => has[name]),
+        ...log.kept,
+      ],
+    },
+    async run(models, request) {
+      await checkLogFits(log, models.first, options);
+      const tokenizer = models.first?.tokenizer;
+      const chat = run?.chat ?? (tokenizer && options.chat && tokenizer.hasChatTemplate);
+      // Without its model, a run's tokenizer is used here, since a queue's workers may lack it.
+      const maker = run?.sources.tokenizer ?? run?.sources.model;
+      const decoder = environments && maker && !tokenizer && (await tokenizerAtHand(maker));
+      return fillRunFolder(options, context, {
+        ...prepareScore(options),
+        request: { ...request, loggedTemperature, chat },
+        ...{ models, groupSize: log.largestGroup, skippedRows: log.skippedRows },
+        countPending: (storedIds) => log.ids.filter((_, index) => isPending(storedIds, index)).length,
+        async *readPending(storedIds, signal) {
+          for await (const rows of readGroups(
+            log,
+            (index) => isPending(storedIds, index),
+            options.out,
+            signal,
+          )) {
+            const { group, kept } = log.parse(rows);
+            if (decoder)
+              await Promise.all(group.samples.map((each) => decodeStoredSample(each, decoder, environments)));
+            yield { unit: group, groups: [{ id: group.id, inputRow: (sample) => kept[sample] }] };
+          }
+        },
+        finish:
+          estimator.scope === 'batch'
+            ? (parts, signal) => fillAdvantages(parts, estimator, signal)
+            : undefined,
+        amendSummary: (summary, { prefilledTokens, seconds }) => ({
+          ...summary,
+          tokensPerSecond: prefilledTokens > 0 ? prefilledTokens / seconds : null,
+          meanTokens: has.tokens ? summary.meanTokens : null,
+        }),
+      });
+    },
+  };
+}
+
+/** Another `temperature` replaces a run's own, but its logged logprobs stay at those. */
+function settleTemperatures(temperature: number, run: Manifest | undefined) {
   const own = Number(run?.settings.temperature) || 1;
   const varies = hasColumn(run, TEMPERATURES.name);
   const isSame = !run || own === (temperature || 1);
@@ -175,85 +246,36 @@ function temperaturesOf({ temperature }: { temperature: number }, run: Manifest 
   };
 }
 
-export async function shapeOf(job: InputOptions, run: Manifest | undefined): Promise<PromptShape> {
-  const shape = await openPromptShape(job);
-  if (!run) return shape;
-  if (shape.isPlain) return storedPromptShape(run);
-  throw new CoppiceError(
-    'INVALID_ARGUMENT',
-    '--system, --prompt-template and --few-shot do not go with a run folder, whose prompts are fixed',
-  );
-}
-
-function columnsPresent(
-  job: ScoreJob,
-  { has }: Survey,
-  run: Manifest | undefined,
-): Record<ScoreColumn, boolean> {
+export function prepareScore(options: ScoreOptions): Computation<LoggedGroup> {
+  const estimator = scoreEstimator(options);
   return {
-    ref_logprobs: job.refModel !== undefined || hasColumn(run, 'ref_logprobs'),
-    behavior_logprobs: job.behaviorModel !== undefined || hasColumn(run, 'behavior_logprobs'),
-    logged_logprobs: has.logprobs,
-    logged_values: has.values,
-    logged_reward: has.reward,
-  };
-}
-
-function requestOf(
-  job: ScoreJob,
-  source: DataSource,
-  { has }: Survey,
-  shape: PromptShape,
-  env: Request['sources'][string],
-  stored: Manifest | undefined,
-) {
-  const { temperature, seed, chat, eos, templateArgs = null, map, advantage, advantageOptions } = job;
-  return {
-    job: 'score',
-    format: job.format,
-    shards: job.shard.count,
-    limit: job.limit ?? null,
-    settings: {
-      ...{ temperature, seed, noChat: !chat, noEos: !eos, templateArgs, map, advantage, advantageOptions },
-      ...source.settings,
-      ...shape.settings,
-      lastTurn: has.reference ? 'reference' : source.run?.settings.lastTurn,
-      limitBy: limitByOf(source, job.limit, stored),
-    },
-    sources: {
-      data: { name: source.name, fingerprint: source.fingerprint, drawn: drawOf(source.run) },
-      fewShot: shape.source,
-      env,
+    nameUnit: ({ id }) => `group '${id}'`,
+    async start({ models, environments }) {
+      const score = await openScorer(options, models.loaded, models.readers, environments);
+      return {
+        tokenCounts: models.tokenCounts,
+        async *run(items, signal) {
+          setMaxListeners(0, signal); // one for each sample in flight
+          let inFlight = 0;
+          async function compute<Item extends { unit: LoggedGroup }>(item: Item) {
+            const { id, samples } = item.unit;
+            inFlight += samples.length;
+            try {
+              const scored = await score(item.unit, signal);
+              const rated = estimator.ofGroup(scored, () => taskSeed(options.seed, id, 0));
+              return { item, result: [rated.map((each, i) => Object.assign(toRow(each), scored[i].extra))] };
+            } catch (error) {
+              if (!signal.aborted) throw error;
+              return undefined;
+            } finally {
+              inFlight -= samples.length;
+            }
+          }
+          const admission = { isOpen: () => inFlight < options.concurrency };
+          for await (const [finished, index] of mapConcurrent(items, compute, admission, signal))
+            if (finished) yield { ...finished, index };
+        },
+      };
     },
   };
-}
-
-/** Refuses what would otherwise spoil every row. */
-export async function checkFit(
-  job: ModelOptions & EnvironmentOptions,
-  { name, run }: DataSource,
-  { has, witnesses }: Survey,
-  models: Pick<Models, 'tokenizer' | 'sources'>,
-): Promise<void> {
-  const { tokenizer } = models;
-  const refusal = (problem: string) => new CoppiceError('INVALID_INPUT', `${name} holds ${problem}`);
-  if (tokenizer) {
-    if (has.messages && !tokenizer.hasChatTemplate)
-      throw refusal('messages, but the model has no chat template');
-    const [was, now] = [run?.sources, models.sources].map(
-      (all) => all?.model ?? all?.refModel ?? all?.behaviorModel,
-    );
-    if (was && now && was.fingerprint === now.fingerprint) return;
-    if (was && now) {
-      const theirs = { name: `${was.name}, which made ${name}`, tokenizer: await tokenizerAtHand(was) };
-      checkSameVocabulary('--model', theirs, { name: now.name, tokenizer });
-    }
-    return checkSpelling(name, tokenizer, witnesses);
-  }
-  if (has.textToEncode && hasModels(job))
-    throw refusal(
-      `text, but ${job.endpoint.length > 0 ? "the server's tokenizer was not found: give --tokenizer" : 'the model has no tokenizer'}`,
-    );
-  if (has.idsToDecode && hasRewards(job) && !hasModels(job))
-    throw refusal('completions as ids alone, and rewards read text: give --model, to decode them');
 }

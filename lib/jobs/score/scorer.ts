@@ -1,32 +1,24 @@
-// A group of logged samples in, its rows out. A queue's worker needs nothing else.
+// A group of logged samples gets its ids, logprobs and rewards.
 
 import pLimit from 'p-limit';
 import { CoppiceError } from '../../core/errors.js';
 import { taskSeed } from '../../core/random.js';
-import { turnsOf } from '../../data/logs/conversation.js';
+import { fromStoredTurn, toTurns } from '../../data/logs/conversation.js';
 import type { LoggedGroup } from '../../data/logs/sample.js';
-import type { NewRow } from '../../data/run/columns.js';
 import { showsOpenedReasoning } from '../../envs/reasoning.js';
 import type { GroupMember, OpenEnvironments } from '../../envs/runtime/open.js';
 import { failedReward } from '../../envs/runtime/reward-result.js';
 import type { Episode } from '../../rollout/episode.js';
 import { scoreTokens } from '../../rollout/score-tokens.js';
-import { fromStoredTurn, toRow } from '../episode-row.js';
+import type { Model } from '../model.js';
+import type { Models } from '../models.js';
 import { type Encoded, Encoder, type EncoderOptions } from './encoder.js';
-import { type AdvantageFlags, type Scored, scoreEstimator } from './estimator.js';
-import type { Models } from './models.js';
+import type { Scored } from './estimator.js';
 import { replay } from './replay.js';
 import { decodeSample } from './reward-input.js';
 
-/** With the defaults that depend on the input filled in. */
-export type ScorerOptions = EncoderOptions & AdvantageFlags & { temperature: number; seed: number };
-
-export interface Scorer {
-  /** The rows lack the kept input columns. Rejects with ABORTED once `signal` has aborted. */
-  score(group: LoggedGroup, signal?: AbortSignal): Promise<NewRow[]>;
-  /** The same samples as episodes, without advantages. */
-  episodes(group: LoggedGroup, signal?: AbortSignal): Promise<Scored[]>;
-}
+/** Gives episodes without advantages. Rejects with ABORTED once `signal` has aborted. */
+export type Scorer = (group: LoggedGroup, signal?: AbortSignal) => Promise<Scored[]>;
 
 /** What spoils one row, and not the job. */
 const ROW_ERRORS = ['INVALID_ARGUMENT', 'INVALID_PROMPT', 'CONTEXT_LENGTH', 'NON_FINITE'];
@@ -35,12 +27,13 @@ const NO_MASK = new Uint8Array();
 
 /** The caller owns the models and the environments. */
 export async function openScorer(
-  options: ScorerOptions,
-  { readers, tokenizer, eosTokens }: Pick<Models, 'readers' | 'tokenizer' | 'eosTokens'>,
+  options: EncoderOptions & { temperature: number; seed: number },
+  model: Model | undefined,
+  readers: Models['readers'],
   environments: OpenEnvironments | undefined,
 ): Promise<Scorer> {
-  const encoder = tokenizer && (await Encoder.open(tokenizer, eosTokens, options));
-  const estimator = scoreEstimator(options);
+  const tokenizer = model?.tokenizer;
+  const encoder = await Encoder.open(model, options);
   const places = pLimit(environments?.interactive?.info.maxEpisodes ?? Infinity);
 
   async function encode(encoder: Encoder, scored: Scored): Promise<void> {
@@ -85,8 +78,7 @@ export async function openScorer(
   ) {
     const { task, answer, prompt, finishReason, decoded } = scored.logged;
     const { startsInReasoning, transcript } =
-      decoded ??
-      (await decodeSample(scored.logged, scored, { tokenizer, isTranscribed: open.readsTranscript }));
+      decoded ?? (await decodeSample(scored.logged, scored, tokenizer, open));
     const input = {
       ...{ task, answer, prompt, text: scored.text, tokens: scored.completionIds, finishReason, transcript },
       startsInReasoning: startsInReasoning.at(-1) || (isOpened && finishReason === 'length'),
@@ -111,7 +103,7 @@ export async function openScorer(
     return environments ? Object.assign(scored, await judge(scored, environments, isOpened, signal)) : scored;
   }
 
-  async function episodes(group: LoggedGroup, signal?: AbortSignal): Promise<Scored[]> {
+  return async (group, signal) => {
     const isOpened = !tokenizer && group.samples.some((each) => !each.decoded && showsOpenedReasoning(each));
     const scored = await Promise.all(
       group.samples.map((_, i) => finish(asLogged(group, i), isOpened, signal)),
@@ -125,16 +117,6 @@ export async function openScorer(
       Object.assign(members[i], verdict, { groupMember: undefined });
     if (signal?.aborted) throw new CoppiceError('ABORTED', 'scoring was aborted');
     return scored;
-  }
-
-  return {
-    episodes,
-    async score(group, signal) {
-      const scored = await episodes(group, signal);
-      return estimator
-        .ofGroup(scored, () => taskSeed(options.seed, group.id, 0))
-        .map((each, i) => Object.assign(toRow(each), scored[i].extra));
-    },
   };
 }
 
@@ -155,10 +137,8 @@ function asLogged({ id, group, samples }: LoggedGroup, index: number): Scored {
     samplingLogprobs: stored?.sampling_logprobs ? Float32Array.from(stored.sampling_logprobs) : null,
     entropy: null,
     versions: stored?.versions ? Int32Array.from(stored.versions) : null,
-    temperatures: stored?.token_temperatures
-      ? Float32Array.from(stored.token_temperatures as number[])
-      : null,
-    turns: stored?.turns?.map(fromStoredTurn) ?? (logged.messages ? turnsOf(logged.messages) : null),
+    temperatures: stored?.token_temperatures ? Float32Array.from(stored.token_temperatures) : null,
+    turns: stored?.turns?.map(fromStoredTurn) ?? (logged.messages ? toTurns(logged.messages) : null),
     text: logged.text ?? '',
     finishReason: (stored?.finish_reason as Episode['finishReason']) ?? logged.finishReason,
     reward: logged.reward ?? null,

@@ -3,7 +3,13 @@
 
 import { CoppiceError } from '../../core/errors.js';
 import type { Message } from '../../core/policy.js';
-import { isAssistant, reasoningOf, sharedLength, textOf } from '../../data/logs/conversation.js';
+import {
+  isAssistant,
+  messageText,
+  readReasoning,
+  sharedLength,
+  withoutOpening,
+} from '../../data/logs/conversation.js';
 import { REASONING_CLOSE, REASONING_OPEN } from '../../envs/reasoning.js';
 import type { ChatOptions, Tokenizer } from '../../model/tokenizer.js';
 import { keepingCalls, renderWithTools } from '../../rollout/dialogue.js';
@@ -159,7 +165,7 @@ async function withLastReasoning(
   seams: Seams,
 ): Promise<string> {
   const last = messages[end - 1];
-  const reasoning = reasoningOf(last);
+  const reasoning = readReasoning(last);
   if (!reasoning) return whole;
 
   const { reasoning_content, thinking, reasoning: _, ...fields } = last;
@@ -170,16 +176,10 @@ async function withLastReasoning(
   if (tail === undefined) throw leftOut("the reasoning of the assistant's last turn");
 
   const { cue } = await seams.around(start, end - start > 1, messages[end]);
-  const written = textOf(last);
+  const written = messageText(last);
   const opener = new RegExp(String.raw`${REASONING_OPEN}\s*$`).exec(cue)?.[0];
   const empty = new RegExp(String.raw`(${REASONING_OPEN}\s*)?${REASONING_CLOSE}\s*$`);
   return head.replace(empty, '') + (opener ? opener + withoutOpening(written) : written) + tail;
-}
-
-/** For a reply after a prompt that has opened the reasoning. */
-export function withoutOpening(reply: string): string {
-  const text = reply.trimStart();
-  return text.startsWith(REASONING_OPEN) ? text.slice(REASONING_OPEN.length).replace(/^\n/, '') : reply;
 }
 
 function sharedTail(a: string, b: string): number {

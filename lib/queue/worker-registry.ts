@@ -1,10 +1,10 @@
-import type { Letter, TokenCounts } from './protocol.js';
+import { sumTokenCounts, type TokenCounts, type WorkerMessage } from './protocol.js';
 
 /** Units that wait in Redis even when no worker is there. */
 const MIN_WINDOW = 256;
 
-/** What a job knows of its workers, from their letters. */
-export class Roster {
+/** What a job knows of its workers, from their messages. */
+export class WorkerRegistry {
   private readonly present = new Map<string, { heardAt: number; heldUnits: number }>();
   private readonly tokens = new Map<string, TokenCounts>();
 
@@ -21,11 +21,11 @@ export class Roster {
     return MIN_WINDOW + 2 * held;
   }
 
-  hear(letter: Letter): void {
-    const { worker, type } = letter;
-    if ('tokens' in letter) this.tokens.set(worker, letter.tokens);
+  record(message: WorkerMessage): void {
+    const { worker, type } = message;
+    if ('tokens' in message) this.tokens.set(worker, message.tokens);
     if (type === 'status')
-      this.present.set(worker, { heardAt: performance.now(), heldUnits: letter.heldUnits });
+      this.present.set(worker, { heardAt: performance.now(), heldUnits: message.heldUnits });
     if (type === 'leaving' || type === 'refusal') this.present.delete(worker);
   }
 
@@ -40,12 +40,6 @@ export class Roster {
 
   /** Of all that have worked on the job. */
   tokenCounts(): TokenCounts {
-    const sum = (key: keyof TokenCounts) =>
-      [...this.tokens.values()].reduce((all, each) => all + each[key], 0);
-    return {
-      generatedTokens: sum('generatedTokens'),
-      prefilledTokens: sum('prefilledTokens'),
-      cachedTokens: sum('cachedTokens'),
-    };
+    return sumTokenCounts([...this.tokens.values()]);
   }
 }

@@ -1,25 +1,24 @@
-// A look at the first rows of an input, which is enough to choose how to train on it.
+// What kind of input this is, judged by its first rows.
 
-import { CoppiceError } from '../core/errors.js';
-import { booleanIn } from '../data/cells.js';
-import { type ColumnMap, cellNamed, findCell } from '../data/columns.js';
-import type { DataSource } from '../data/sources/source.js';
-import type { PromptShape } from '../data/tasks/prompt-shape.js';
-import { isConversation, promptOf } from '../data/tasks/task.js';
-import { IdSet } from '../data/tasks/task-file.js';
-import { hasCompletionCell, isPair, readLoggedRow } from '../jobs/score/logged-row.js';
-import type { Row } from '../text/record.js';
-import { isTokenized, splitTokenized } from './tokenized-row.js';
+import { CoppiceError } from '../../core/errors.js';
+import type { Row } from '../../text/record.js';
+import { booleanIn } from '../cells.js';
+import { type ColumnMap, cellNamed, findCell } from '../columns.js';
+import type { DataSource } from '../sources/source.js';
+import type { PromptShape } from '../tasks/prompt-shape.js';
+import { isConversation, promptOf } from '../tasks/task.js';
+import { IdSet } from '../tasks/task-file.js';
+import { hasCompletionCell, isPair, isTokenized, readLoggedRow, splitTokenized } from './logged-row.js';
 
 const ROWS_SEEN = 256;
 
 /** What some of those rows have. */
-export type Glance = Record<
+export type Layout = Record<
   'completions' | 'pairs' | 'rewards' | 'answers' | 'labels' | 'labelsAlone',
   boolean
 >;
 
-export async function glanceAt(source: DataSource, map: ColumnMap): Promise<Glance> {
+export async function inferLayout(source: DataSource, map: ColumnMap): Promise<Layout> {
   const rows: Row[] = [];
   for await (const record of source.records())
     if ('row' in record && rows.push(record.row) === ROWS_SEEN) break;

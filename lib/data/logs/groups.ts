@@ -1,25 +1,17 @@
 // The second reading of a log, group by group.
 
 import { CoppiceError } from '../../core/errors.js';
-import { Spool } from '../../data/logs/spool.js';
-import type { DataSource } from '../../data/sources/source.js';
 import type { Row } from '../../text/record.js';
-import type { Survey } from './survey.js';
-
-export interface InputGroup {
-  /** In order of first appearance. */
-  index: number;
-  rows: Row[];
-}
+import type { GroupRows, LogScan } from './scan-log.js';
+import { Spool } from './spool.js';
 
 /** The wanted groups in order, each with its rows in input order. Scattered rows go through a file in `folder`. */
 export async function* readGroups(
-  source: DataSource,
-  { groupOfRecord, isAdjacent, ids }: Survey,
+  { source, groupOfRecord, isAdjacent, ids }: LogScan,
   isWanted: (index: number) => boolean,
   folder: string,
-  signal: AbortSignal,
-): AsyncGenerator<InputGroup> {
+  signal?: AbortSignal,
+): AsyncGenerator<GroupRows> {
   const changed = () => new CoppiceError('INVALID_INPUT', `${source.name} changed while it was being read`);
   const last = groupOfRecord.findLastIndex((index) => index >= 0 && isWanted(index));
   async function* wanted(): AsyncGenerator<{ index: number; row: Row }[]> {
@@ -33,13 +25,13 @@ export async function* readGroups(
         batch.push({ index, row: record.row });
       }
       yield batch;
-      if (at > last || signal.aborted) return;
+      if (at > last || signal?.aborted) return;
     }
     throw changed();
   }
 
   if (isAdjacent) {
-    let group: InputGroup | undefined;
+    let group: GroupRows | undefined;
     for await (const batch of wanted()) {
       for (const { index, row } of batch) {
         if (group && group.index !== index) yield group;
@@ -47,7 +39,7 @@ export async function* readGroups(
         else group = { index, rows: [row] };
       }
     }
-    if (group && !signal.aborted) yield group;
+    if (group && !signal?.aborted) yield group;
     return;
   }
 
@@ -60,7 +52,7 @@ export async function* readGroups(
       for (const { index } of batch) lastOf[index] = previous.push(lastOf[index]) - 1;
       await spool.append(batch.map(({ row }) => row));
     }
-    for (let index = 0; index < ids.length && !signal.aborted; index++) {
+    for (let index = 0; index < ids.length && !signal?.aborted; index++) {
       const rows: Row[] = [];
       for (let at = lastOf[index]; at >= 0; at = previous[at]) rows.push(spool.at(at));
       if (rows.length > 0) yield { index, rows: rows.reverse() };

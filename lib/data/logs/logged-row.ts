@@ -2,23 +2,24 @@
 
 import { CoppiceError } from '../../core/errors.js';
 import { shortHashOf } from '../../core/hash.js';
-import { badCell, listIn } from '../../data/cells.js';
-import { type Cell, type ColumnMap, findCell, finder, isFallback, missingCell } from '../../data/columns.js';
-import * as cells from '../../data/logs/cells.js';
-import { fitsTurns, isAssistant, LOGGED_MESSAGES } from '../../data/logs/conversation.js';
-import type { LoggedRow, LoggedSample } from '../../data/logs/sample.js';
-import { RAW_PROMPT, setMessages, takeLead, takeOpening } from '../../data/logs/shared-prompt.js';
-import type { PromptShape } from '../../data/tasks/prompt-shape.js';
-import { messagesIn, refuseMedia, toolsIn } from '../../data/tasks/row-messages.js';
-import { isConversation, promptOf, toId } from '../../data/tasks/task.js';
 import { isRow, type Row } from '../../text/record.js';
-import { controlLogHint } from '../offline/roles.js';
+import { badCell, listIn } from '../cells.js';
+import { type Cell, type ColumnMap, findCell, finder, isFallback, missingCell } from '../columns.js';
+import type { PromptShape } from '../tasks/prompt-shape.js';
+import { messagesIn, refuseMedia, toolsIn } from '../tasks/row-messages.js';
+import { isConversation, promptOf, toId } from '../tasks/task.js';
+import * as cells from './cells.js';
+import { fitsTurns, isAssistant, LOGGED_MESSAGES } from './conversation.js';
+import type { LoggedRow, LoggedSample } from './sample.js';
+import { RAW_PROMPT, setMessages, takeSamplePrompt, takeSharedPrompt } from './shared-prompt.js';
 
 export interface LogRules {
   map: ColumnMap;
   shape: PromptShape;
   /** A model will read the prompts. Otherwise an id is enough. */
   needsPrompt: boolean;
+  /** Is added to the complaint about a row without a completion. */
+  hint?(row: Row): string;
 }
 
 const { column } = cells;
@@ -26,6 +27,9 @@ const COMPLETIONS = column('completions', 'responses', 'generations');
 const PROMPT_IDS = column('prompt_ids', 'prompt_token_ids');
 const COMPLETION_IDS = column('completion_ids', 'response_ids', 'completion_token_ids');
 const MASK = column('loss_mask', 'completion_mask', 'response_mask');
+const [INPUT_IDS, INPUT_MASK, LABELS] = ['input_ids', 'completion_mask', 'labels'].map((name) =>
+  column(name),
+);
 const FINISH_REASON = column('finish_reason', 'finish_reasons');
 const PAIR = ['chosen', 'rejected'].map((side) => ({
   reply: finder([side, `${side}_response`, `response_${side}`], false),
@@ -38,7 +42,7 @@ type Logged = Partial<
 >;
 
 /** Throws INVALID_INPUT naming the field. The caller adds where the row came from. */
-export function readLoggedRow(task: Row, { map, shape, needsPrompt }: LogRules): LoggedRow {
+export function readLoggedRow(task: Row, { map, shape, needsPrompt, hint }: LogRules): LoggedRow {
   const required = (role: 'id' | 'prompt' | 'answer' | 'completion') => {
     const cell = findCell(task, role, map);
     if (!cell && map[role] !== undefined) throw missingCell(task, role, map);
@@ -61,28 +65,28 @@ export function readLoggedRow(task: Row, { map, shape, needsPrompt }: LogRules):
   };
   const pair = all.reply || all.ids ? undefined : pairIn(task);
   const list = pair ?? listedIn(all, task);
-  const samples = (list ?? [all]).map((each) => sampleOf(task, each));
+  const samples = (list ?? [all]).map((each) => readSample(task, each));
   const hasCompletion = Boolean(all.reply || all.ids);
   // As in a rollout, a reply at the end of `messages` is the reference, unless it is all that there is to score.
   const lastTurn = hasCompletion || pair ? 'reference' : 'context';
   const { prompt: given, reference } = promptOf(task, { map, needsPrompt: false, lastTurn });
-  const shared = hasCompletion ? given : takeOpening(given, samples, shape.allowsChat);
-  const openings = samples.map((sample) => takeLead(shared, sample));
+  const shared = hasCompletion ? given : takeSharedPrompt(given, samples, shape.allowsChat);
+  const prompts = samples.map((sample) => takeSamplePrompt(shared, sample));
   if (samples.some(({ text, completionIds }) => text === undefined && !completionIds)) {
     const { code, message } = missingCell(task, 'completion', map);
-    throw new CoppiceError(code, message + controlLogHint(task));
+    throw new CoppiceError(code, message + (hint?.(task) ?? ''));
   }
-  if (!openings.every(Boolean) && !promptIds && !shape.makesPrompt && (needsPrompt || id === undefined))
+  if (!prompts.every(Boolean) && !promptIds && !shape.makesPrompt && (needsPrompt || id === undefined))
     throw missingCell(task, 'prompt', map);
 
   // What two texts begin with is no user's message, and the rest of each no reply to it.
   const isRaw = !given && typeof shared === 'string' && shape.allowsChat && shape.isPlain;
   const tools = toolsIn(task);
   samples.forEach((sample, i) => {
-    const prompt = openings[i] || shape.makesPrompt ? shape.apply(openings[i], task) : undefined;
+    const prompt = prompts[i] || shape.makesPrompt ? shape.apply(prompts[i], task) : undefined;
     if (needsPrompt && !promptIds) refuseMedia(prompt, task, !shape.makesPrompt);
     if (needsPrompt && !sample.completionIds) refuseMedia(sample.messages, task, false);
-    const plainText = sample.messages ? undefined : shape.plainText(openings[i], task, prompt);
+    const plainText = sample.messages ? undefined : shape.plainText(prompts[i], task, prompt);
     if (plainText) sample.plain = { prompt: plainText, text: sample.text };
     else if (!shape.isPlain) delete sample.plain;
     // The space after a transcript's 'Assistant:' belongs to the label.
@@ -102,14 +106,14 @@ export function readLoggedRow(task: Row, { map, shape, needsPrompt }: LogRules):
   if (isRaw) rest[RAW_PROMPT] = true;
   const [name, inner] = promptCell?.path ?? ['prompt'];
   const kept = samples.map(({ messages }, i) => {
-    const own = openings[i] === given || inner ? rest : { ...rest, [name]: openings[i] };
+    const own = prompts[i] === given || inner ? rest : { ...rest, [name]: prompts[i] };
     return !messages || fitsTurns(messages) ? own : { ...own, [LOGGED_MESSAGES]: messages };
   });
-  return { id, group: id ?? groupOf(samples), samples, kept, hasReference: reference !== undefined };
+  return { id, group: id ?? hashPrompts(samples), samples, kept, hasReference: reference !== undefined };
 }
 
 /** Where the sides of a pair answer different prompts, it belongs with the other rows of neither. */
-function groupOf(samples: readonly LoggedSample[]): string {
+function hashPrompts(samples: readonly LoggedSample[]): string {
   const hashes = samples.map(({ prompt, promptIds, tools }) =>
     shortHashOf(tools && prompt ? [prompt, tools] : (prompt ?? promptIds)),
   );
@@ -151,7 +155,7 @@ function listedIn(all: Logged, task: Row): Logged[] | undefined {
   );
 }
 
-function sampleOf(task: Row, logged: Logged): LoggedSample {
+function readSample(task: Row, logged: Logged): LoggedSample {
   const { reply, ids, mask, finishReason, reward, logprobs, values } = logged;
   const sample: LoggedSample = {
     task,
@@ -172,4 +176,26 @@ function sampleOf(task: Row, logged: Logged): LoggedSample {
   }
   if (mask && sample.completionIds) sample.lossMask = cells.maskIn(mask, sample.completionIds.length);
   return sample;
+}
+
+/** TRL's tokenized rows, which `coppice export --tokenized` writes: one list of ids, and which of them to train on. */
+export const isTokenized = (row: Row): boolean => Boolean(INPUT_IDS(row) && (INPUT_MASK(row) ?? LABELS(row)));
+
+/** With the columns of a log: the prompt is what comes before the first token to train on. Other rows pass. */
+export function splitTokenized(row: Row): Row {
+  const [idsCell, maskCell] = [INPUT_IDS(row), INPUT_MASK(row)];
+  const marks = maskCell ?? LABELS(row);
+  if (!idsCell || !marks) return row;
+  const ids = cells.idsIn(idsCell);
+  const bits = maskCell ?? { ...marks, value: listIn(marks).map((label) => Number(Number(label) >= 0)) };
+  const mask = cells.maskIn(bits, ids.length);
+  const cut = mask.indexOf(1, 1); // nothing predicts the first token
+  if (cut < 0) throw badCell(marks, 'a token to train on');
+  const { [idsCell.path[0]]: _ids, [marks.path[0]]: _marks, ...rest } = row;
+  return {
+    ...rest,
+    prompt_ids: ids.slice(0, cut),
+    completion_ids: ids.slice(cut),
+    loss_mask: mask.slice(cut),
+  };
 }
