@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { dirname, join } from 'node:path';
 import { defineConfig } from 'vitest/config';
@@ -10,7 +10,13 @@ const PROCESS_STATE =
 function needsOwnProcess(path: string): boolean {
   const source = readFileSync(join(import.meta.dirname, path), 'utf8');
   const imports = Array.from(source.matchAll(/ from '(\..*)\.js';$/gm), ([, to]) => join(dirname(path), to));
-  return PROCESS_STATE.test(source) || imports.some((to) => /^tests/.test(to) && needsOwnProcess(`${to}.ts`));
+  return (
+    PROCESS_STATE.test(source) ||
+    imports.some(
+      (to) =>
+        /^tests/.test(to) && existsSync(join(import.meta.dirname, `${to}.ts`)) && needsOwnProcess(`${to}.ts`),
+    )
+  );
 }
 
 const files = readdirSync(join(import.meta.dirname, 'tests'), { recursive: true, encoding: 'utf8' })

@@ -147,9 +147,9 @@ export const REWARD_MODEL = {
   /** A hub id or a folder. */
   model: s.string,
   /** A branch, tag or commit. */
-  revision: s.optional(s.string),
+  revision: s.nullish(s.string),
   /** Its name or index. Needed when the model has several. */
-  label: s.optional(s.union([s.string, s.integer(0)], "a label's name or index")),
+  label: s.nullish(s.union([s.string, s.integer(0)], "a label's name or index")),
   /** Default 'logit'. 'probability' is the sigmoid of a single logit, and the softmax of several. */
   output: s.optional(s.oneOf(['logit', 'probability']), 'logit'),
   /** Show it a conversation, not the prompt and the completion joined. Default: if it has a chat template. */
@@ -236,7 +236,7 @@ export const SEARCH = {
   /** For each query. Default 3. */
   passages: s.optional(s.count, 3),
   /** Default true: only the last <answer> tag is graded. False grades the whole turn. */
-  answerTag: s.optional(s.boolean, true),
+  answerTag: s.nullish(s.boolean, true),
   /** Put before a prompt that has no system message. */
   system: s.optional(s.string),
   /** Default 4. */

@@ -1,4 +1,5 @@
 import { execFileSync } from 'node:child_process';
+import { threadId } from 'node:worker_threads';
 import { describe, expect, test } from 'vitest';
 import type { Environment, Reward } from '../../lib/envs/define.js';
 import type { RewardOptions } from '../../lib/envs/runtime/runner.js';
@@ -100,8 +101,8 @@ describe("a user's module", () => {
   });
 
   test.each([true, false])('runs where mainThread: %s says', async (mainThread) => {
-    Object.assign(globalThis, { isCaller: true });
-    const source = `export default { mainThread: ${mainThread}, reward: () => 'isCaller' in globalThis };`;
+    const source = `import { threadId } from 'node:worker_threads';
+      export default { mainThread: ${mainThread}, reward: () => threadId === ${threadId} };`;
     expect(await (await open(scratchFile('env.mjs', source)))('')).toMatchObject({
       reward: Number(mainThread),
     });

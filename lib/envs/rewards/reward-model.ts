@@ -39,7 +39,10 @@ export const rewardModel: Implementation<typeof REWARD_MODEL, Environment<unknow
 };
 
 async function load(models: ModelLoader, options: RewardModelOptions): Promise<LoadedModel<Classifier>> {
-  const loaded = await models.loadClassifier(options.model, options);
+  const loaded = await models.loadClassifier(options.model, {
+    ...options,
+    revision: options.revision ?? undefined,
+  });
   const { labels, tokenizer } = loaded.model;
   try {
     findLabel(options.label, labels);

@@ -1,4 +1,4 @@
-// What an environment's or a strategy's results depend on, beside its own file and options.
+// A user's module: importing it, and finding the files on which its results depend.
 
 import { readFile, realpath } from 'node:fs/promises';
 import { dirname, relative, sep } from 'node:path';
@@ -6,6 +6,24 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { fileFingerprint } from '../../core/hash.js';
 import { packagePath } from '../../core/package.js';
 import type { Dependencies } from '../define.js';
+
+/** What `import 'coppice'` means in a user's module, wherever that module lives. */
+const PACKAGE_ENTRY = pathToFileURL(packagePath('dist/index.js'));
+
+export const MODULE_PATH = /\.[cm]?[jt]s$/;
+
+/** The default export of a user's .ts or .js module, by its absolute path. */
+export async function importModule<T>(path: string): Promise<T> {
+  const [{ createJiti }, source] = await Promise.all([import('jiti'), readFile(path, 'utf8')]);
+  // To answer a `require`, jiti would spend seconds on turning the whole package into CommonJS.
+  const isRequired = /\brequire\(\s*['"]coppice['"]/.test(source);
+  const virtualModules = isRequired ? { coppice: await import(PACKAGE_ENTRY.href) } : undefined;
+  const jiti = createJiti(import.meta.url, {
+    alias: { coppice: fileURLToPath(PACKAGE_ENTRY) },
+    virtualModules,
+  });
+  return jiti.import<T>(path, { default: true });
+}
 
 const IMPORT = /\b(?:from|import|require)\s*(?:\(\s*)?(['"`])([^'"`\n]+)\1/g;
 
@@ -47,22 +65,4 @@ export async function fingerprintFiles(paths: readonly string[], folder: string)
 /** The names of those that were changed, added or removed. */
 export function changedDependencies(was: Dependencies, now: Dependencies): string[] {
   return Object.keys({ ...was, ...now }).filter((name) => was[name]?.fingerprint !== now[name]?.fingerprint);
-}
-
-/** What `import 'coppice'` means in a user's module, wherever that module lives. */
-const PACKAGE_ENTRY = pathToFileURL(packagePath('dist/index.js'));
-
-export const MODULE_PATH = /\.[cm]?[jt]s$/;
-
-/** The default export of a user's .ts or .js module, by its absolute path. */
-export async function importModule<T>(path: string): Promise<T> {
-  const [{ createJiti }, source] = await Promise.all([import('jiti'), readFile(path, 'utf8')]);
-  // To answer a `require`, jiti would spend seconds on turning the whole package into CommonJS.
-  const isRequired = /\brequire\(\s*['"]coppice['"]/.test(source);
-  const virtualModules = isRequired ? { coppice: await import(PACKAGE_ENTRY.href) } : undefined;
-  const jiti = createJiti(import.meta.url, {
-    alias: { coppice: fileURLToPath(PACKAGE_ENTRY) },
-    virtualModules,
-  });
-  return jiti.import<T>(path, { default: true });
 }

@@ -1,12 +1,16 @@
+// What a Python program may see: its interpreter, and bubblewrap's arguments.
+
 import { execFile } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
+import { realpath } from 'node:fs/promises';
 import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import { promisify } from 'node:util';
 import { MIB } from '../options.js';
-import type { Installation } from './installation.js';
+import type { Limits } from './sandbox.js';
 
 export interface Jail {
   bwrap: string;
+  python: string;
   /** Up to the command, without the seccomp filter. */
   args: string[];
   /** The whole environment, also of bubblewrap's own processes. */
@@ -24,7 +28,8 @@ const SYSTEM = [
 const SYSTEM_PACKAGES = ['/usr/local/lib', '/usr/local/lib64'];
 const NOBODY = '65534';
 
-export async function planJail(python: Installation, scratchBytes: number): Promise<Jail> {
+export async function planJail(limits: Limits): Promise<Jail> {
+  const python = await findInstallation(limits.python);
   const bwrap = findBubblewrap();
   const { stdout: help } = await promisify(execFile)(bwrap, ['--help']);
   // Before 0.7 a tmpfs cannot be given a size, and none is safer than an unbounded one.
@@ -37,7 +42,7 @@ export async function planJail(python: Installation, scratchBytes: number): Prom
     ...(mustLeaveRoot
       ? ['--cap-add', 'CAP_SETUID', '--cap-add', 'CAP_SETGID']
       : ['--unshare-user', '--uid', NOBODY, '--gid', NOBODY]),
-    ...['--dev', '/dev', ...scratch('/dev/shm', MIB), ...scratch('/tmp', scratchBytes)],
+    ...['--dev', '/dev', ...scratch('/dev/shm', MIB), ...scratch('/tmp', limits.scratchBytes)],
     ...readOnlyFiles(python),
     ...['--remount-ro', '/dev', '--remount-ro', '/', '--chdir', '/tmp'],
   ];
@@ -53,7 +58,7 @@ export async function planJail(python: Installation, scratchBytes: number): Prom
     MKL_NUM_THREADS: '1',
     MALLOC_ARENA_MAX: '1',
   };
-  return { bwrap, args, env, mustLeaveRoot };
+  return { bwrap, python: python.executable, args, env, mustLeaveRoot };
 }
 
 function readOnlyFiles({ executable, binary, libraries }: Installation): string[] {
@@ -84,4 +89,34 @@ function isHostRoot(): boolean {
   if (process.getuid?.() !== 0) return false;
   const map = '/proc/self/uid_map';
   return !existsSync(map) || /^\s*0\s+0\s+4294967295\s*$/.test(readFileSync(map, 'utf8'));
+}
+
+/** Where an interpreter lives, behind any shim or link. */
+export interface Installation {
+  /** What to start: a venv is recognised by this path. */
+  executable: string;
+  /** The file that it links to, or itself. */
+  binary: string;
+  /** Its libraries. Never a whole prefix, which may be a project or a home folder. */
+  libraries: string[];
+}
+
+const SYSTEM_PYTHON = '/usr/bin/python3';
+const DESCRIBE =
+  'import sys; print(sys.executable, sys.prefix, sys.base_prefix, sys.base_exec_prefix, sep="\\0", end="")';
+
+export async function findInstallation(python?: string): Promise<Installation> {
+  const command = python ?? (existsSync(SYSTEM_PYTHON) ? SYSTEM_PYTHON : 'python3');
+  try {
+    const { stdout } = await promisify(execFile)(command, ['-I', '-c', DESCRIBE], { timeout: 30_000 });
+    const [executable, ...prefixes] = stdout.split('\0');
+    const libraries = [...new Set(prefixes)].flatMap((prefix) =>
+      ['lib', 'lib64', 'pyvenv.cfg'].map((name) => join(prefix, name)),
+    );
+    return { executable, binary: await realpath(executable), libraries };
+  } catch (cause) {
+    const { code, stderr } = cause as { code?: unknown; stderr?: string };
+    const reason = stderr?.trim() || code;
+    throw new Error(`python: expected a Python 3 interpreter, got '${command}' (${reason})`, { cause });
+  }
 }

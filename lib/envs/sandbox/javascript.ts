@@ -1,10 +1,18 @@
 import { Script } from 'node:vm';
 import type { QuickJSContext, QuickJSHandle } from 'quickjs-emscripten';
 import { CoppiceError, messageOf } from '../../core/errors.js';
-import { Output, type Stream } from './output.js';
-import { type EnvironmentRunner, type Instance, loadQuickJS, type Side } from './quickjs.js';
+import { type Host, type Instance, loadQuickJS, type Side } from './quickjs.js';
 import type { ReadTest } from './read-test.js';
-import { aborted, badTest, type Limits, type Outcome, type Program, type Sandbox } from './sandbox.js';
+import {
+  aborted,
+  badTest,
+  type Limits,
+  type Outcome,
+  Output,
+  type Program,
+  type Sandbox,
+  type Stream,
+} from './sandbox.js';
 
 /** QuickJS's JS_EVAL_FLAG_ASYNC: a script that may await, and gives a promise of `{ value }`. */
 const ASYNC_SCRIPT = 1 << 7;
@@ -32,9 +40,8 @@ export async function openJavaScript(limits: Limits): Promise<Sandbox> {
         run = new Run(instance, program, test, limits.outputBytes);
       } catch (cause) {
         if (cause instanceof CoppiceError) throw cause;
-        throw new CoppiceError('UNAVAILABLE', `the JavaScript sandbox failed: ${messageOf(cause)}`, {
-          cause,
-        });
+        const message = `the JavaScript sandbox failed: ${messageOf(cause)}`;
+        throw new CoppiceError('UNAVAILABLE', message, { cause });
       }
       const outcome = run.within(timeLimitMs);
       if (!run.wasBrokenOff && instance.reset()) spare = instance;
@@ -53,7 +60,7 @@ interface Realm {
   guest: QuickJSHandle;
 }
 
-class Run implements EnvironmentRunner {
+class Run implements Host {
   /** The engine was left in the middle of a call, with its stack pointer anywhere. */
   wasBrokenOff = false;
   private readonly output: Output;
@@ -122,8 +129,11 @@ class Run implements EnvironmentRunner {
       // Otherwise the program has run the engine out of stack or memory.
       else if (!(error instanceof Stopped)) this.write('stderr', `${error}\n`);
     }
-    const [stdout, stderr] = [this.output.text('stdout'), this.output.text('stderr')];
-    return { status: this.status ?? 'failed', stdout, stderr, durationMs: performance.now() - startedAt };
+    return {
+      status: this.status ?? 'failed',
+      ...this.output.texts(),
+      durationMs: performance.now() - startedAt,
+    };
   }
 
   private execute(): void {
@@ -132,7 +142,7 @@ class Run implements EnvironmentRunner {
     const { code, preamble, call, echo } = this.program;
     if (preamble) this.call(realm, 'runPreamble', context.newString(preamble));
     const script = code.replace(/^export (default )?(?=async|function|class|const|let|var)/gm, '');
-    const result = this.settle(realm, this.valueOf(realm, context.evalCode(script, 'main.js', ASYNC_SCRIPT)));
+    const result = this.settle(realm, this.unwrap(realm, context.evalCode(script, 'main.js', ASYNC_SCRIPT)));
     const last = context.getProp(result, 'value');
     // QuickJS does not tell of unhandled rejections, but the usual one is that of a closing `main()`.
     const state = context.getPromiseState(last);
@@ -183,10 +193,10 @@ class Run implements EnvironmentRunner {
     const result = context
       .getProp(guest, name)
       .consume((f) => context.callFunction(f, context.undefined, args));
-    return this.valueOf(realm, result);
+    return this.unwrap(realm, result);
   }
 
-  private valueOf(realm: Realm, result: ReturnType<QuickJSContext['callFunction']>): QuickJSHandle {
+  private unwrap(realm: Realm, result: ReturnType<QuickJSContext['callFunction']>): QuickJSHandle {
     if (this.status !== undefined) throw new Stopped();
     return result.error ? this.fail(realm, result.error) : result.value;
   }

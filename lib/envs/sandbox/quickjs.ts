@@ -11,7 +11,6 @@ import { connect, serveProgram } from './guest/handles.js';
 import { makeInspect } from './guest/inspect.js';
 import { installNode } from './guest/node.js';
 import { makeTester } from './guest/tester.js';
-import { makeWriter } from './guest/writer.js';
 
 /** Node has it, but its types come only with the DOM's. */
 declare const WebAssembly: {
@@ -23,13 +22,12 @@ const PAGE_BYTES = 65_536;
 const INITIAL_BYTES = 16 * MIB;
 const STACK_BYTES = MIB;
 
-/** Each guest function is self-contained, so that its source can be evaluated in QuickJS. */
+/** Each guest function is self-contained, so that its source can be evaluated in QuickJS. The bundler must add no helper to it. */
 const guest = (more: string) => `(print, stop, send) => (settings) => {
   const { outputBytes, stdin, isMain, isTested, test } = JSON.parse(settings);
-  const write = (${makeWriter})(print, outputBytes);
   const inspect = (${makeInspect})();
   const assertWith = (observer) => (${makeAssert})(inspect, observer);
-  const node = (${installNode})({ write, stop, stdin, inspect, assert: assertWith(), isMain });
+  const node = (${installNode})({ print, outputBytes, stop, stdin, inspect, assert: assertWith(), isMain });
   const peer = { isTest: test !== undefined, send, stop() { stop(1); throw new Error('stopped'); } };
   const connect = (guard) => (${connect})(peer, ${makeChannel}, guard);
   return { ...node, ...(${more}) };
@@ -41,7 +39,7 @@ const GUESTS = {
 export type Side = keyof typeof GUESTS;
 
 /** All that a guest can call. */
-export interface EnvironmentRunner {
+export interface Host {
   print(isError: boolean, text: string): void;
   stop(code: number): void;
   send(from: Side, message: QuickJSHandle): QuickJSHandle | undefined;
@@ -49,7 +47,7 @@ export interface EnvironmentRunner {
 }
 
 export class Instance {
-  host: EnvironmentRunner | undefined;
+  host: Host | undefined;
   /** Each side has a realm, with globals and built-in objects of its own, and a function that sets it up. */
   readonly realms: Record<Side, { context: QuickJSContext; setUp: QuickJSHandle }>;
   private readonly image: Uint8Array;

@@ -26,14 +26,14 @@ const FRAMEWORK = ['test', 'it', 'describe', 'suite'];
 const NODE_GLOBALS =
   'jest Buffer TextEncoder TextDecoder URL URLSearchParams structuredClone performance'.split(' ');
 
-const treeOf = (source: string) =>
+const parseScript = (source: string) =>
   parse(source, { ecmaVersion: 'latest', allowAwaitOutsideFunction: true, allowReturnOutsideFunction: true });
-const nameOf = (node?: AnyNode | null) => (node?.type === 'Identifier' ? node.name : '');
-const methodOf = ({ callee }: CallExpression) =>
-  callee.type === 'MemberExpression' && !callee.computed ? nameOf(callee.property) : '';
+const identifier = (node?: AnyNode | null) => (node?.type === 'Identifier' ? node.name : '');
+const calledMethod = ({ callee }: CallExpression) =>
+  callee.type === 'MemberExpression' && !callee.computed ? identifier(callee.property) : '';
 const isFunction = (node?: AnyNode | null) => /Function/.test(node?.type ?? '');
 
-function nodesOf(root: Node): AnyNode[] {
+function listNodes(root: Node): AnyNode[] {
   const nodes: AnyNode[] = [];
   full(root, (node) => nodes.push(node as AnyNode));
   return nodes;
@@ -43,36 +43,39 @@ function nodesOf(root: Node): AnyNode[] {
 function isAssertion(node: AnyNode): boolean {
   if (node.type !== 'CallExpression') return false;
   const [{ callee }, first] = [node, node.arguments[0]];
-  if (nameOf(callee) === 'assert' || methodOf(node) === 'assert')
+  if (identifier(callee) === 'assert' || calledMethod(node) === 'assert')
     return !(first?.type === 'Literal' && !first.value);
   return (
-    callee.type === 'MemberExpression' && nameOf(callee.object) === 'assert' && methodOf(node) !== 'fail'
+    callee.type === 'MemberExpression' &&
+    identifier(callee.object) === 'assert' &&
+    calledMethod(node) !== 'fail'
   );
 }
 
 type Declared = [name: string, value?: AnyNode | null];
 
 function declaredBy(node: AnyNode): Declared[] {
-  if (node.type === 'VariableDeclaration') return node.declarations.map(({ id, init }) => [nameOf(id), init]);
+  if (node.type === 'VariableDeclaration')
+    return node.declarations.map(({ id, init }) => [identifier(id), init]);
   return node.type === 'FunctionDeclaration' || node.type === 'ClassDeclaration'
-    ? [[nameOf(node.id), node]]
+    ? [[identifier(node.id), node]]
     : [];
 }
 
 /** Throws for a bad test. That is judged from its text alone, so no program can turn its failure into an error. */
 export function readTest({ source, entry, prompts = [] }: TestCode): ReadTest {
-  let tree: ReturnType<typeof treeOf>;
+  let tree: ReturnType<typeof parseScript>;
   try {
-    tree = treeOf(source);
+    tree = parseScript(source);
   } catch (error) {
     throw badTest(`SyntaxError: ${messageOf(error)}`);
   }
-  const nodes = nodesOf(tree);
+  const nodes = listNodes(tree);
   const [used, bound] = [new Set<string>(), new Set<string>()];
   simple(tree, {
     Identifier: ({ name }) => void used.add(name),
     // The walker has this visitor, though its types do not.
-    ...{ VariablePattern: (node: AnyNode) => void bound.add(nameOf(node)) },
+    ...{ VariablePattern: (node: AnyNode) => void bound.add(identifier(node)) },
   });
   const free = [...used].filter((name) => !bound.has(name));
   const calls = nodes.filter((node) => node.type === 'CallExpression');
@@ -83,7 +86,7 @@ export function readTest({ source, entry, prompts = [] }: TestCode): ReadTest {
     node.type === 'ThrowStatement' ||
     (node.type === 'CallExpression' &&
       /\b(assert|exit|\w*[eE]qual|ok)\b/.test(source.slice(node.callee.start, node.callee.end).slice(-40)));
-  if (!tree.body.some((node) => !isUnused(node) && nodesOf(node).some(checks))) {
+  if (!tree.body.some((node) => !isUnused(node) && listNodes(node).some(checks))) {
     if (nodes.some(checks)) throw badTest('it has assertions, and none of them ran');
     if (nodes.some((node) => node.type === 'ExpressionStatement' && isComparison(node.expression))) {
       throw badTest('it has a comparison without `assert`, which checks nothing');
@@ -94,7 +97,7 @@ export function readTest({ source, entry, prompts = [] }: TestCode): ReadTest {
     .flatMap(declaredBy)
     .some(([name, value]) => name === 'assert' && (isFunction(value) || value?.type === 'ObjectExpression'));
   const assertions = hasOwnAssert ? [] : calls.filter(isAssertion);
-  const callsTo = (name: string) => calls.filter(({ callee }) => nameOf(callee) === name);
+  const callsTo = (name: string) => calls.filter(({ callee }) => identifier(callee) === name);
   const isFramework = (name: string) =>
     // Beside other checks, `expect` may be the function under test.
     name === 'expect'
@@ -107,20 +110,21 @@ export function readTest({ source, entry, prompts = [] }: TestCode): ReadTest {
     helpers: readHelpers(prompts, entry),
     names: [...used],
     free,
-    called: calls.map(({ callee }) => nameOf(callee)).filter((name) => free.includes(name)),
-    methods: [...new Set(calls.map(methodOf))],
+    called: calls.map(({ callee }) => identifier(callee)).filter((name) => free.includes(name)),
+    methods: [...new Set(calls.map(calledMethod))],
     needs: {
       modules: callsTo('require').flatMap(({ arguments: [name] }) =>
         name?.type === 'Literal' ? `${name.value}` : [],
       ),
-      assertions: assertions.map(methodOf).filter((name) => name !== '' && name !== 'assert'),
+      assertions: assertions.map(calledMethod).filter((name) => name !== '' && name !== 'assert'),
       globals: free.filter((name) => name !== entry && (NODE_GLOBALS.includes(name) || isFramework(name))),
     },
   };
 }
 
 function isComparison(node: AnyNode): boolean {
-  if (node.type === 'CallExpression') return methodOf(node) === 'log' && node.arguments.some(isComparison);
+  if (node.type === 'CallExpression')
+    return calledMethod(node) === 'log' && node.arguments.some(isComparison);
   return node.type === 'BinaryExpression' && /^([!=]==?|[<>]=?)$/.test(node.operator);
 }
 
@@ -130,7 +134,7 @@ function watchDropped(source: string, nodes: AnyNode[]): string {
     const call = node.type === 'ExpressionStatement' ? node.expression : undefined;
     if (call?.type !== 'CallExpression') return [];
     // As in `cancelled.then(() => { ran = true })`.
-    const mayHang = methodOf(call) === 'then' && call.arguments.every(onlyRecords);
+    const mayHang = calledMethod(call) === 'then' && call.arguments.every(onlyRecords);
     return [
       [call.start, ' $watch('],
       [call.end, `, ${!mayHang})`],
@@ -145,20 +149,20 @@ function watchDropped(source: string, nodes: AnyNode[]): string {
 function onlyRecords(callback: AnyNode): boolean {
   const mayCheck = (node: AnyNode) =>
     node.type === 'IfStatement' ||
-    (node.type === 'CallExpression' && !['fail', 'push', 'log'].includes(methodOf(node)));
-  return isFunction(callback) && !nodesOf(callback).some(mayCheck);
+    (node.type === 'CallExpression' && !['fail', 'push', 'log'].includes(calledMethod(node)));
+  return isFunction(callback) && !listNodes(callback).some(mayCheck);
 }
 
 /** The prompt's finished functions, classes and constants. Its variables are the program's to change. */
 function readHelpers(prompts: string[], entry: string | undefined): string {
   const isEmpty = (node: AnyNode) => isFunction(node) && Object(node).body.body?.length === 0;
-  const isTask = ([name, value]: Declared) => name === entry || (!!value && nodesOf(value).some(isEmpty));
+  const isTask = ([name, value]: Declared) => name === entry || (!!value && listNodes(value).some(isEmpty));
   const isToFill = ([, value]: Declared) =>
     value?.type === 'NewExpression' || (Object(value).elements ?? Object(value).properties)?.length === 0;
   for (const prompt of prompts) {
     let declarations: AnyNode[];
     try {
-      declarations = treeOf(prompt).body.filter((node) => declaredBy(node).length > 0);
+      declarations = parseScript(prompt).body.filter((node) => declaredBy(node).length > 0);
     } catch {
       continue; // it is prose, or ends inside the function
     }

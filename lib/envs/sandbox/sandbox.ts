@@ -1,5 +1,4 @@
 // What a sandbox takes and gives, in either language.
-
 import { CoppiceError } from '../../core/errors.js';
 import type * as s from '../../core/schema.js';
 import type { SANDBOX } from '../options.js';
@@ -60,4 +59,32 @@ export function aborted(): CoppiceError {
 /** A test that cannot run, or checks nothing, would score all completions alike, so it is an error of the row. */
 export function badTest(reason: string): CoppiceError {
   return new CoppiceError('INVALID_INPUT', `the row's test cannot be run: ${reason}`);
+}
+
+export type Stream = 'stdout' | 'stderr';
+
+/** A program's output, up to a limit on both streams together. */
+export class Output {
+  // One buffer a stream: a list of chunks would take far more memory than a flood of short lines holds.
+  private readonly buffers = { stdout: Buffer.alloc(0), stderr: Buffer.alloc(0) };
+  private readonly lengths = { stdout: 0, stderr: 0 };
+  hasOverflowed = false;
+
+  constructor(private readonly limitBytes: number) {}
+
+  add(stream: Stream, chunk: Buffer): void {
+    const kept = Math.min(chunk.length, this.limitBytes - this.lengths.stdout - this.lengths.stderr);
+    if (kept < chunk.length) this.hasOverflowed = true;
+    const length = this.lengths[stream] + kept;
+    if (length > this.buffers[stream].length) {
+      this.buffers[stream] = Buffer.concat([this.buffers[stream]], Math.min(2 * length, this.limitBytes));
+    }
+    chunk.copy(this.buffers[stream], this.lengths[stream], 0, kept);
+    this.lengths[stream] = length;
+  }
+
+  texts(): Record<Stream, string> {
+    const text = (stream: Stream) => this.buffers[stream].toString('utf8', 0, this.lengths[stream]);
+    return { stdout: text('stdout'), stderr: text('stderr') };
+  }
 }

@@ -1,4 +1,4 @@
-// The two ways in which models write a call: as JSON, and as XML.
+// The ways in which models write a call: as JSON or as XML, bare or inside their tags.
 import { isRow } from '../../text/record.js';
 import type { ToolCall } from '../define.js';
 import { findTool, typedArgument } from './schema.js';
@@ -112,4 +112,26 @@ function parametersAt(text: string, at: number, name: string, tools: readonly ob
     args.push([key, typedArgument(text.slice(from, closing?.index).replace(/\n$/, ''), key, parameters)]);
     end = closing ? closing.index + closing[0].length : text.length;
   }
+}
+
+const CALL_END = /<\/tool_call>|(?=<tool_call>|<\/think>)|$/g;
+
+/** Where a stop string or the token limit took the closing tag, the call runs to the end. */
+export function taggedCallsAt(text: string, at: number, tools: readonly object[] | undefined): Read {
+  const read = xmlCallsAt(text, at, tools) ?? jsonCallsAt(text, at);
+  const closing = read && matchAt(/\s*(?:<\/tool_call>|(?=<tool_call>)|$)/y, text, read.end);
+  if (read && closing) return { calls: read.calls, end: read.end + closing[0].length };
+  const rest = matchAt(CALL_END, text, read?.end ?? at) as RegExpExecArray;
+  const call = unreadable(read?.calls[0]?.name ?? '', read ? 'the call has text after its end' : NOT_JSON);
+  return { calls: [call], end: rest.index + rest[0].length };
+}
+
+/** Not the parser's own words, which change with Node's version and would change the episode. */
+const NOT_JSON = 'the call is not valid JSON';
+
+/** A list in JSON, or name[ARGS]{...}. */
+export function mistralCallsAt(text: string, at: number): Read {
+  const header = matchAt(/\s*([\w.-]{1,256})(?:\[CALL_ID\]\w{1,64})?(?:\[ARGS\]|(?=\{))/y, text, at);
+  const read = jsonCallsAt(text, at + (header?.[0].length ?? 0), header?.[1]);
+  return read ?? { calls: [unreadable(header?.[1] ?? '', NOT_JSON)], end: at };
 }

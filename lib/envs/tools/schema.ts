@@ -32,21 +32,21 @@ export function findTool(name: string, tools: readonly object[]): FunctionSchema
 
 /** An argument that was written without quotes. Only the schema tells 1 from "1". */
 export function typedArgument(text: string, key: string, parameters: JsonSchema | undefined): unknown {
-  const types = new Set(typesOf(parameters?.properties?.[key], parameters, new Set()));
+  const types = new Set(listTypes(parameters?.properties?.[key], parameters, new Set()));
   if ([...types].every((type) => type === 'string')) return text;
   // Templates write these as JSON or as Python does, and so do the models.
   const list = parseLiteral(`[${text.trim().replace(/^(true|false|null)$/i, (word) => word.toLowerCase())}]`);
   if (!Array.isArray(list) || list.length !== 1) return text;
   const [value] = list;
   if (value === null && /nan/i.test(text)) return text;
-  return !types.has('string') || (typeof value !== 'string' && types.has(typeOf(value))) ? value : text;
+  return !types.has('string') || (typeof value !== 'string' && types.has(jsonType(value))) ? value : text;
 }
 
-function typeOf(value: unknown): string {
+function jsonType(value: unknown): string {
   return value === null ? 'null' : Array.isArray(value) ? 'array' : typeof value;
 }
 
-function typesOf(schema: unknown, root: JsonSchema | undefined, seen: Set<unknown>): string[] {
+function listTypes(schema: unknown, root: JsonSchema | undefined, seen: Set<unknown>): string[] {
   if (typeof schema !== 'object' || schema === null || seen.has(schema)) return [];
   seen.add(schema);
   const { type, nullable, anyOf, oneOf, allOf, $ref, enum: choices, const: only } = schema as JsonSchema;
@@ -55,8 +55,8 @@ function typesOf(schema: unknown, root: JsonSchema | undefined, seen: Set<unknow
   return [
     ...[type ?? []].flat().map((name) => (name === 'integer' ? 'number' : String(name))),
     ...(nullable === true ? ['null'] : []),
-    ...[choices ?? [], only === undefined ? [] : [only]].flat().map(typeOf),
-    ...others.flatMap((other) => typesOf(other, root, seen)),
+    ...[choices ?? [], only === undefined ? [] : [only]].flat().map(jsonType),
+    ...others.flatMap((other) => listTypes(other, root, seen)),
   ];
 }
 

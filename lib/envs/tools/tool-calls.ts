@@ -1,17 +1,15 @@
 // Finds the tool calls in a turn, in one pass. What a call's arguments hold, such as a tag, is only text.
+
 import type { Message } from '../../core/policy.js';
 import type { ToolCall } from '../define.js';
 import { REASONING_CLOSE, REASONING_OPEN, UNQUOTED_OPEN } from '../reasoning.js';
-import { jsonCallsAt, matchAt, type Read, unreadable, xmlCallsAt } from './notations.js';
+import { jsonCallsAt, matchAt, mistralCallsAt, type Read, taggedCallsAt, xmlCallsAt } from './notations.js';
 import { findTool } from './schema.js';
 
-const [TAG, PYTHON_TAG, MISTRAL_TAG, FUNCTION_TAG] = [
-  '<tool_call>',
-  '<|python_tag|>',
-  '[TOOL_CALLS]',
-  '<function=',
-];
-const CALL_MARKS = [TAG, PYTHON_TAG, MISTRAL_TAG, FUNCTION_TAG];
+const TAG = '<tool_call>';
+const PYTHON_TAG = '<|python_tag|>';
+const MISTRAL_TAG = '[TOOL_CALLS]';
+const CALL_MARKS = [TAG, PYTHON_TAG, MISTRAL_TAG, '<function='];
 const MARK = new RegExp(
   [
     UNQUOTED_OPEN.source,
@@ -104,28 +102,4 @@ function spansIn(text: string, tools: readonly object[] | undefined, startsInRea
     at = read?.end ?? at;
   }
   return spans;
-}
-
-/** Where a stop string or the token limit took the closing tag, the call runs to the end. */
-function taggedCallsAt(text: string, at: number, tools: readonly object[] | undefined): Read {
-  const read = xmlCallsAt(text, at, tools) ?? jsonCallsAt(text, at);
-  const closing = read && matchAt(/\s*(?:<\/tool_call>|(?=<tool_call>)|$)/y, text, read.end);
-  if (read && closing) return { calls: read.calls, end: read.end + closing[0].length };
-  const rest = matchAt(
-    /<\/tool_call>|(?=<tool_call>|<\/think>)|$/g,
-    text,
-    read?.end ?? at,
-  ) as RegExpExecArray;
-  const call = unreadable(read?.calls[0]?.name ?? '', read ? 'the call has text after its end' : NOT_JSON);
-  return { calls: [call], end: rest.index + rest[0].length };
-}
-
-/** Not the parser's own words, which change with Node's version and would change the episode. */
-const NOT_JSON = 'the call is not valid JSON';
-
-/** A list in JSON, or name[ARGS]{...}. */
-function mistralCallsAt(text: string, at: number): Read {
-  const header = matchAt(/\s*([\w.-]{1,256})(?:\[CALL_ID\]\w{1,64})?(?:\[ARGS\]|(?=\{))/y, text, at);
-  const read = jsonCallsAt(text, at + (header?.[0].length ?? 0), header?.[1]);
-  return read ?? { calls: [unreadable(header?.[1] ?? '', NOT_JSON)], end: at };
 }

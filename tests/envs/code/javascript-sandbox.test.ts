@@ -6,7 +6,8 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { sandboxes } from '../../../lib/envs/sandbox/open.js';
 import type { Program } from '../../../lib/envs/sandbox/sandbox.js';
-import { MIB, temporaryFolder } from './support.js';
+import { temporaryFolder } from './folder.js';
+import { MIB } from './support.js';
 
 const folder = temporaryFolder();
 const sandbox = await sandboxes({ memoryBytes: 32 * MIB, outputBytes: 1000 })('javascript');

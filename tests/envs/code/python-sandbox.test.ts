@@ -9,7 +9,8 @@ import { packagePath } from '../../../lib/core/package.js';
 import { sandboxes } from '../../../lib/envs/sandbox/open.js';
 import type { SandboxOptions } from '../../../lib/envs/sandbox/sandbox.js';
 import { bundledScript } from '../../script.js';
-import { findPython, MIB, needsBubblewrap, PATIENTLY, sleeper, temporaryFolder } from './support.js';
+import { temporaryFolder } from './folder.js';
+import { findPython, MIB, needsBubblewrap, PATIENTLY, sleeper } from './support.js';
 
 const folder = temporaryFolder();
 const LIMITS = { memoryBytes: 128 * MIB, outputBytes: 10_000, scratchBytes: MIB, maxProcesses: 4 };

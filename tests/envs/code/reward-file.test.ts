@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { type PythonOptions, python } from '../../../lib/rollout/environments.js';
-import { DIST, findPython, PATIENTLY, rewardOf, sleeper, temporaryFolder } from './support.js';
+import { temporaryFolder } from './folder.js';
+import { DIST, findPython, PATIENTLY, rewardOf, sleeper } from './support.js';
 
 const folder = temporaryFolder();
 const interpreter = findPython();

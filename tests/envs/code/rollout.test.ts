@@ -3,10 +3,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { environments, rollout, strategies } from '../../../lib/index.js';
+import { scratchFolder } from '../../data/scratch.js';
 import { scriptedPolicy } from '../../rollout/scripted.js';
-import { fenced, findPython, MIB, needsBubblewrap, temporaryFolder } from './support.js';
-
-const folder = temporaryFolder();
+import { fenced, findPython, MIB, needsBubblewrap } from './support.js';
 
 /** One episode for each list of turns. */
 async function play(env: object, task: object, scripts: string[][]) {
@@ -45,8 +44,17 @@ test("the interpreter's result reaches the policy, and its answer is scored", as
   expect(episode).toMatchObject({ reward: 1, turns: [{ messages: [{ content: '42' }] }, {}] });
 });
 
+test('the guest code of the bundle keeps the names that a program can print', async () => {
+  const code = "console.log(setTimeout, require, require('util').format, require('assert').ok)";
+  const call = `<tool_call>${JSON.stringify({ name: 'code_interpreter', arguments: { code } })}</tool_call>`;
+  const env = environments.interpreter({ language: 'javascript' });
+  const [{ turns }] = await play(env, { prompt: 'Names?', answer: '1' }, [[call, '1']]);
+  const content = '[Function: setTimeout] [Function: require] [Function: format] [Function: ok]';
+  expect(turns?.[0].messages).toMatchObject([{ content }]);
+});
+
 test("only a reward file's score counts, and a hang costs one episode", async () => {
-  const path = join(folder, 'reward.py');
+  const path = join(scratchFolder(), 'reward.py');
   const source = `
 def compute_score(solution_str):
     while solution_str == "hang": pass

@@ -1,9 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
-import { chmodSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { afterAll, type TestContext } from 'vitest';
+import { readdirSync, readFileSync } from 'node:fs';
+import type { TestContext } from 'vitest';
 import type { Environment, RewardInput } from '../../../lib/envs/define.js';
 import { sandboxes } from '../../../lib/envs/sandbox/open.js';
 
@@ -23,14 +21,6 @@ export async function needsBubblewrap({ skip }: TestContext): Promise<void> {
     if (process.env.CI) throw error;
     skip(error.message);
   });
-}
-
-/** Open to all users, so that only a sandbox can hide what is in it. */
-export function temporaryFolder(): string {
-  const folder = mkdtempSync(join(tmpdir(), 'coppice-code-'));
-  chmodSync(folder, 0o755);
-  afterAll(() => rmSync(folder, { recursive: true }));
-  return folder;
 }
 
 export async function rewardOf(

@@ -30,41 +30,41 @@ export function chosen(reply: string, written: string[]): number | undefined {
   if (contents.length > MAX_CHOICES) return undefined;
   const inMarks = marks.some(({ kind }) => kind === 'tag')
     ? contents
-    : contents.filter((each) => named(each, texts));
+    : contents.filter((each) => leadingOption(each, texts));
   // A box may hold a step of the working, and no option.
-  if (!last || inMarks.length === 0) return inProse(undecorated(reply), texts);
+  if (!last || inMarks.length === 0) return findInProse(undecorated(reply), texts);
 
   const rest = undecorated(reply.slice(last.end));
-  const [later] = announced(rest, texts);
+  const [later] = findStatements(rest, texts);
   const between = later && rest.slice(0, later.start);
   const isValue =
     last.kind === 'box' && !/^(?:[Oo]ption |[Cc]hoice )?[([]?[A-Z](?!\w)/.test(undecorated(last.content));
-  if (later && (isValue || CORRECTION.test(between))) return inProse(rest, texts);
+  if (later && (isValue || CORRECTION.test(between))) return findInProse(rest, texts);
   if (isDenied(reply, last)) return undefined;
-  const offered = inMarks.map((content) => inProse(content, texts));
+  const offered = inMarks.map((content) => findInProse(content, texts));
   if (later && areSideBySide(between)) offered.push(later.index);
   const [, rival] = /^[,( ]*or (.+)/i.exec(rest) ?? [];
-  if (rival && named(rival, texts)) offered.push(opening(rival, texts));
+  if (rival && leadingOption(rival, texts)) offered.push(soleLeadingOption(rival, texts));
   return agreed(offered);
 }
 
 const agreed = (indices: (number | undefined)[]) => (new Set(indices).size === 1 ? indices[0] : undefined);
 
 /** The last phrase such as "The answer is" that names an option, after those that stand side by side with it. */
-function announced(text: string, texts: string[]): Statement[] {
+function findStatements(text: string, texts: string[]): Statement[] {
   const statements = Array.from(text.matchAll(MARKER))
     .slice(-8)
     .flatMap(({ 0: marker, index: start }) => {
       const after = text.slice(start + marker.length, start + marker.length + MAX_LENGTH);
       const rest = after.trimStart();
-      const naming = named(rest, texts);
+      const naming = leadingOption(rest, texts);
       if (!naming && !/^(?:not|either)\b/i.test(rest)) return [];
       // "I would say A is the closest distractor" and "a common mistake is to think the answer is A" are remarks.
       const isRemark =
         /say$/i.test(marker) && /^ is (?!(?:the )?(?:correct|right|best|answer))/.test(naming?.rest ?? '');
       if (isRemark || MISCONCEPTION.test(text.slice(Math.max(start - 80, 0), start))) return [];
       const end = start + marker.length + after.length - (naming?.rest ?? rest).length;
-      return { index: opening(rest, texts), start, end };
+      return { index: soleLeadingOption(rest, texts), start, end };
     });
   return lastRun(text, statements);
 }
@@ -77,14 +77,14 @@ const RULES_OUT =
   /\b(?:to (?:rule out|eliminate|exclude|reject)|(?:wrong|incorrect) \w+) is:? [^.]{1,12}\.?$/;
 const LABEL = /(?<![\w)])\(([A-Z])\)|^([A-Z])(?:[.):]|$)/gm;
 
-function inProse(text: string, texts: string[]): number | undefined {
-  const statements = announced(text, texts);
+function findInProse(text: string, texts: string[]): number | undefined {
+  const statements = findStatements(text, texts);
   if (statements.length > 0) return agreed(statements.map(({ index }) => index));
   const praised = [...new Set(Array.from(text.matchAll(PRAISED), ([, letter]) => letter))];
-  const first = named(text, texts) && opening(text.slice(0, MAX_LENGTH), texts);
+  const first = leadingOption(text, texts) && soleLeadingOption(text.slice(0, MAX_LENGTH), texts);
   if (praised.length > 0)
     return agreed([
-      ...praised.map((letter) => opening(letter, texts)),
+      ...praised.map((letter) => soleLeadingOption(letter, texts)),
       ...(first === undefined ? [] : [first]),
     ]);
 
@@ -94,18 +94,20 @@ function inProse(text: string, texts: string[]): number | undefined {
   const [, ending] = ENDING.exec(text.slice(-40)) ?? [];
   const concludes = /^(?:so|thus|hence|therefore)\b/i.test(lastLine) && labels(lastLine) <= 1;
   if (labels(text) > 1 && !concludes) return undefined;
-  if (named(text, texts) && !(ending && (concludes || CORRECTION.test(text)))) return first;
-  if (ending) return RULES_OUT.test(lastLine.slice(-60)) ? undefined : opening(ending, texts);
+  if (leadingOption(text, texts) && !(ending && (concludes || CORRECTION.test(text)))) return first;
+  if (ending) return RULES_OUT.test(lastLine.slice(-60)) ? undefined : soleLeadingOption(ending, texts);
   const standsAlone =
     /^\(?[A-Z](?:[.):]|$)/.test(lastLine) &&
     !/\b(?:not|wrong|incorrect)\b.{0,20}\s*$/.test(text.slice(-lastLine.length - 40, -lastLine.length));
-  return standsAlone ? opening(lastLine, texts) : undefined;
+  return standsAlone ? soleLeadingOption(lastLine, texts) : undefined;
 }
+
+// Reading the option that a piece of text begins with.
 
 /** Of the text that is looked at. */
 export const MAX_LENGTH = 1000;
 
-export function undecorated(text: string): string {
+function undecorated(text: string): string {
   return text
     .replace(/[！-～]/g, (wide) => wide.normalize('NFKC'))
     .replaceAll('。', '. ')
@@ -128,7 +130,7 @@ const LETTER =
 const IN_A_FORMULA = /^[A-Za-z](?: ?[=^_<>\\+]|\()/;
 
 /** The option that a text begins with: by its text if that is the whole sentence, else by letter. */
-export function named(text: string, texts: string[]): Naming | undefined {
+function leadingOption(text: string, texts: string[]): Naming | undefined {
   const line = text.slice(0, MAX_LENGTH).split('\n', 1)[0];
   const letter = IN_A_FORMULA.test(line) ? null : LETTER.exec(line);
   const index = letter ? letterIndex(letter.slice(1).join('')) : -1;
@@ -169,8 +171,8 @@ const DISMISSAL =
 const NEXT_LETTER = /^[).?]?\s+\(?([A-Z])\)?(?:[.,?]|\s+\(?[A-Z]\b|\s*$)/;
 
 /** The option that a text begins with, unless the same sentence offers or describes another. */
-export function opening(text: string, texts: string[]): number | undefined {
-  const naming = named(text, texts);
+function soleLeadingOption(text: string, texts: string[]): number | undefined {
+  const naming = leadingOption(text, texts);
   if (!naming) return undefined;
   const { index, rest } = naming;
   const sentence = rest.replace(/^[.):]? */, ' ').split(/\n|\. |\b(?:because|since)\b/, 1)[0];

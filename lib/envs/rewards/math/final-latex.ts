@@ -1,7 +1,7 @@
 // Finding the formula, or the words, that a text gives as its final answer.
-import { finalBoxes } from '../marks.js';
+import { finalBoxes, type Span } from '../marks.js';
 import { isProse } from './latex.js';
-import { AND, HASHES, isHedged, OR, PHRASE } from './markers.js';
+import { AND, HASHES, isHedged, OR, PHRASES } from './markers.js';
 import { plainText } from './quantity.js';
 import { isName } from './shape.js';
 
@@ -55,7 +55,7 @@ export function markedLatex(text: string, wantsWords: boolean): Statement | null
 
 const END_OF_SENTENCE = /\n|\.(?:\s|$)|,? \(?(?:because|since|which|as|where)\b/;
 /** Strongest first. */
-const MARKERS = [/<answer>/gi, new RegExp(HASHES, 'g'), new RegExp(PHRASE, 'gim')];
+const MARKERS = [/<answer>/gi, new RegExp(HASHES, 'g'), PHRASES];
 
 /** What follows the last few markers of each kind, latest first. */
 function afterMarkers(text: string): string[] {
@@ -68,10 +68,8 @@ function afterMarkers(text: string): string[] {
   );
 }
 
-interface Formula {
+interface Formula extends Span {
   latex: string;
-  start: number;
-  end: number;
 }
 
 // A dollar sign that touches a number from outside is money.

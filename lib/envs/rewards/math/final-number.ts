@@ -1,49 +1,24 @@
 // Finding the number that a text gives as its final answer.
+
 import { finalBoxes, lastRun } from '../marks.js';
 import { AND, areRivals, HASHES, isBound, NAME, OR, PHRASE } from './markers.js';
-import { areEqual, measured, mentions, plainText, type Quantity } from './quantity.js';
-import {
-  continuesNumber,
-  hasFactor,
-  isScaled,
-  isUnit,
-  leadsIntoNumber,
-  ratioOf,
-  unitsAgree,
-} from './units.js';
+import { agreedNumber, findNumbers, plainText, type Quantity, withUnit } from './quantity.js';
+import { continuesNumber, hasFactor, isScaled, isUnit, leadsIntoNumber } from './units.js';
 
 /** The answer of a completion: the one that it marks, else its last number. A hedge is no answer. */
 export function givenNumber(text: string): Quantity | undefined {
   const boxes = finalBoxes(text);
-  if (boxes.length > 0) return agreed(boxes.map((box) => soleNumber(plainText(box))));
+  if (boxes.length > 0) return agreedNumber(boxes.map((box) => readNumber(box)));
   const plain = plainText(text);
   const marked = markedAnswers(plain);
-  return marked.length === 0 ? lastNumber(plain) : agreed(marked.map(statedNumber));
+  return marked.length === 0 ? lastNumber(plain) : agreedNumber(marked.map(statedNumber));
 }
 
 /** The answer of a data set: a number, or a worked solution that marks one. It is never guessed. */
 export function referenceNumber(text: string): Quantity | undefined {
   const boxes = finalBoxes(text);
   const plain = (boxes.length > 0 ? boxes : [text]).map(plainText);
-  return agreed(plain.map((each) => soleNumber(markedAnswers(each).at(-1) ?? each)));
-}
-
-export const isSameQuantity = (a: Quantity, b: Quantity): boolean =>
-  areEqual(a, b) && unitsAgree(a.unit, b.unit);
-
-/** The same amount in another unit: 5000 m and 5 km, 90 minutes and 1.5 hours. */
-export function isConverted(a: Quantity, b: Quantity): boolean {
-  const [top, bottom] = (a.unit && b.unit && ratioOf(a.unit, b.unit)) ?? [];
-  if (!top || !bottom) return false;
-  return a.numerator * top * b.denominator === b.numerator * bottom * a.denominator;
-}
-
-/** The last of several numbers, if they are all the same. */
-export function agreed(numbers: (Quantity | undefined)[]): Quantity | undefined {
-  const last = numbers.at(-1);
-  return last && numbers.every((other) => other === last || (other && isSameQuantity(other, last)))
-    ? last
-    : undefined;
+  return agreedNumber(plain.map((each) => soleNumber(markedAnswers(each).at(-1) ?? each)));
 }
 
 /** Strongest first. Each captures the text that follows it. */
@@ -76,7 +51,7 @@ function markedAnswers(plain: string): string[] {
 
 /** The first number after a sentence's last equals sign: "2 + 3 = 5 apples in 2 bags" is 5. */
 function statedNumber(sentence: string): Quantity | undefined {
-  const all = mentions(sentence);
+  const all = findNumbers(sentence);
   const hasRivals = all.some(
     (mention, i) => i > 0 && [OR, AND].some((link) => areRivals(sentence, all[i - 1], mention, link)),
   );
@@ -84,14 +59,14 @@ function statedNumber(sentence: string): Quantity | undefined {
   const stated = all.find(({ start }) => start > equals);
   if (!stated || hasRivals || isBound(sentence, stated)) return undefined;
   const [before, after] = [sentence.slice(0, stated.start), sentence.slice(stated.end)];
-  return leadsIntoNumber(before, after) || continuesNumber(after) ? undefined : measured(sentence, stated);
+  return leadsIntoNumber(before, after) || continuesNumber(after) ? undefined : withUnit(sentence, stated);
 }
 
 function lastNumber(plain: string): Quantity | undefined {
-  const [last, previous] = mentions(plain, 2).reverse();
+  const [last, previous] = findNumbers(plain, 2).reverse();
   if (!last || isBound(plain, last) || (previous && areRivals(plain, previous, last, OR))) return undefined;
   const [before, after] = [plain.slice(Math.max(last.start - 20, 0), last.start), plain.slice(last.end)];
-  return OPERAND.test(before) || isScaled(after) || hasFactor(after) ? undefined : measured(plain, last);
+  return OPERAND.test(before) || isScaled(after) || hasFactor(after) ? undefined : withUnit(plain, last);
 }
 
 /** What makes the next number the end of a sum or a product. A hyphen without spaces may be a dash. */
@@ -107,15 +82,17 @@ function isLeftSide(side: string): boolean {
   return /^[-+*/×÷·^%(){}\d.,¤° ]+$/.test(text) && /[\d)%°] ?[-+*/×÷·^]/.test(text) && !text.includes(', ');
 }
 
+export const readNumber = (latex: string): Quantity | undefined => soleNumber(plainText(latex));
+
 /** One number, with at most "x =" or "2 + 3 =" before it and a unit after it. 2\sqrt{3} is not 2, nor is 2x. */
 export function soleNumber(plain: string): Quantity | undefined {
   const [text, ...leftSides] = plain
     .split('=')
     .map((side) => side.trim())
     .reverse();
-  const [first] = mentions(text);
+  const [first] = findNumbers(text);
   if (!first || !/^\+?$/.test(text.slice(0, first.start))) return undefined;
   return leftSides.every(isLeftSide) && isUnit(text.slice(first.end))
-    ? measured(text, first, true)
+    ? withUnit(text, first, true)
     : undefined;
 }

@@ -1,10 +1,10 @@
 // Comparing formulas by their values at fixed points, which needs no algebra and gives the same verdict each time.
-import { evaluate, type Point } from './evaluate.js';
-import { isSameQuantity, soleNumber } from './final-number.js';
+
+import { areSame, divide, evaluate, isKnown, magnitude, type Point, ratio, type Value } from './evaluate.js';
+import { readNumber } from './final-number.js';
 import { spelling } from './latex.js';
 import type { Parse, Tree } from './parser.js';
-import { areClose, plainText, type Quantity, toRatio } from './quantity.js';
-import { areSame, divide, isKnown, magnitude, ratio, type Value } from './value.js';
+import { areClose, isSameQuantity, type Quantity, toRatio } from './quantity.js';
 
 /** The values that variables take: fractions, integers for n! and (-1)^n, and both signs for |x|. */
 const RANGES: [least: number, most: number, denominator: number][] = [
@@ -46,7 +46,7 @@ interface Sample {
 }
 
 /** At each point, or undefined where it has no value. A constant is evaluated once. */
-function samplesOf(tree: Tree): (Sample | undefined)[] {
+function sampleTree(tree: Tree): (Sample | undefined)[] {
   let hasVariables = false;
   const sample = (index: number): Sample | undefined => {
     const { variable } = pointAt(index);
@@ -64,8 +64,6 @@ function samplesOf(tree: Tree): (Sample | undefined)[] {
   return RANGES.map((_, index) => (index > 0 && hasVariables ? sample(index) : first));
 }
 
-const numberIn = (latex: string): Quantity | undefined => soleNumber(plainText(latex));
-
 /** As for two plain numbers: a decimal may be rounded. */
 function hasValue(number: Quantity, value: Value): boolean {
   if (value.exact) return areClose(number, { numerator: value.exact[0], denominator: value.exact[1] });
@@ -77,7 +75,7 @@ function hasValue(number: Quantity, value: Value): boolean {
 
 /** 2e-1 is a fifth, unless the other side has Euler's number too. */
 const isOfEuler = (latex: string, other: string): boolean =>
-  /^\d+e[-+]\d$/.test(latex) && /(?<!\\[a-z]*)e/.test(other) && !numberIn(other);
+  /^\d+e[-+]\d$/.test(latex) && /(?<!\\[a-z]*)e/.test(other) && !readNumber(other);
 
 /** Remembers what it has evaluated, so make one for each completion or task. */
 export class Formulas {
@@ -100,8 +98,8 @@ export class Formulas {
   equal(given: string, reference: string): boolean {
     if (given === '') return false;
     if (spelling(given) === spelling(reference)) return true;
-    const a = isOfEuler(given, reference) ? undefined : numberIn(given);
-    const b = isOfEuler(reference, given) ? undefined : numberIn(reference);
+    const a = isOfEuler(given, reference) ? undefined : readNumber(given);
+    const b = isOfEuler(reference, given) ? undefined : readNumber(reference);
     if (a && b) return isSameQuantity(a, b);
     const number = a ?? b;
     if (number) {
@@ -115,7 +113,7 @@ export class Formulas {
 
   /** Of two that are equal: whether the given one leaves no arithmetic undone, or the reference is no plain number. */
   isFinished(given: string, reference: string): boolean {
-    if (this.#ignoresForm || !numberIn(reference) || numberIn(given) || isOfEuler(reference, given))
+    if (this.#ignoresForm || !readNumber(reference) || readNumber(given) || isOfEuler(reference, given))
       return true;
     if (spelling(given) === spelling(reference)) return true;
     const tree = given.includes('\\div') ? undefined : this.#tree(given);
@@ -148,7 +146,7 @@ export class Formulas {
     let samples = this.#samples.get(latex);
     if (!samples) {
       const tree = this.#tree(latex);
-      samples = tree === undefined ? [] : samplesOf(tree);
+      samples = tree === undefined ? [] : sampleTree(tree);
       this.#samples.set(latex, samples);
     }
     return samples;
@@ -161,6 +159,8 @@ export class Formulas {
   }
 }
 
+// Whether a formula is a way to write a number, or arithmetic that is still to be done.
+
 const SUMS_AND_PRODUCTS = ['Add', 'Subtract', 'Multiply', 'InvisibleOperator'];
 const QUOTIENTS = ['Divide', 'Rational'];
 
@@ -171,12 +171,12 @@ function bare(tree: Tree): Tree {
     : tree;
 }
 
-function operandsOf(tree: Tree, operators: string[]): Tree[] | undefined {
+function findOperands(tree: Tree, operators: string[]): Tree[] | undefined {
   const node = bare(tree);
   return Array.isArray(node) && operators.includes(node[0]) ? node.slice(1) : undefined;
 }
 
-const leavesOf = (tree: Tree): Tree[] => (Array.isArray(tree) ? tree.slice(1).flatMap(leavesOf) : [tree]);
+const listLeaves = (tree: Tree): Tree[] => (Array.isArray(tree) ? tree.slice(1).flatMap(listLeaves) : [tree]);
 const isNumeral = (tree: Tree): boolean => !Array.isArray(bare(tree)) && typeof bare(tree) !== 'string';
 
 function has(tree: Tree, operators: string[]): boolean {
@@ -187,10 +187,10 @@ function has(tree: Tree, operators: string[]): boolean {
 
 /** A numeral, a fraction of two, an angle such as 5\pi/6, or something short with one numeral in it at most. */
 function isSimple(tree: Tree): boolean {
-  const leaves = leavesOf(tree);
+  const leaves = listLeaves(tree);
   if (leaves.length <= 4 && leaves.filter(isNumeral).length <= 1) return !has(tree, ['Floor', 'Ceil']);
-  const isAngle = (part: Tree) => leavesOf(part).length === 2 && leavesOf(part).includes('Pi');
-  return operandsOf(tree, QUOTIENTS)?.every((part) => isNumeral(part) || isAngle(part)) ?? false;
+  const isAngle = (part: Tree) => listLeaves(part).length === 2 && listLeaves(part).includes('Pi');
+  return findOperands(tree, QUOTIENTS)?.every((part) => isNumeral(part) || isAngle(part)) ?? false;
 }
 
 /** That, or one power, root, factorial, binomial or function of such. */
@@ -202,14 +202,14 @@ function isTerm(tree: Tree): boolean {
 }
 
 /** Only a few forms pass, since a product has any number of disguises: 7^1 \cdot 8, 7 / (1/8), \ln((e^7)^8). */
-export function isWorkedOut(tree: Tree): boolean {
+function isWorkedOut(tree: Tree): boolean {
   if (isTerm(tree)) return true;
-  const [top, bottom] = operandsOf(tree, QUOTIENTS) ?? [];
+  const [top, bottom] = findOperands(tree, QUOTIENTS) ?? [];
   if (bottom !== undefined) {
     const multiplies = has(top, QUOTIENTS) || has(bare(bottom), [...QUOTIENTS, 'Negate']);
     return isTerm(top) && isTerm(bottom) && (bare(top) === 1 || !multiplies);
   }
-  const [mantissa, scale, ...more] = operandsOf(tree, ['Multiply']) ?? [];
-  const [base, exponent] = (scale !== undefined && operandsOf(scale, ['Power'])) || [];
+  const [mantissa, scale, ...more] = findOperands(tree, ['Multiply']) ?? [];
+  const [base, exponent] = (scale !== undefined && findOperands(scale, ['Power'])) || [];
   return base === 10 && more.length === 0 && isSimple(mantissa) && isNumeral(exponent);
 }

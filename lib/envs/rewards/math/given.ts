@@ -1,14 +1,15 @@
 // The final answer of a completion. The kind of the reference decides how running text is read.
+
 import { finalMarks, isDenied, type Mark } from '../marks.js';
 import { finalLatex, MAX_ANSWER_LENGTH, markedLatex, type Statement } from './final-latex.js';
-import { agreed, givenNumber, soleNumber } from './final-number.js';
+import { givenNumber, readNumber } from './final-number.js';
 import { normalize, spelling } from './latex.js';
-import { PHRASE } from './markers.js';
-import { plainText } from './quantity.js';
+import { findPhrases } from './markers.js';
+import { agreedNumber, plainText, toLatex } from './quantity.js';
 import { endsInQuestion, withoutAskedScale } from './question.js';
-import { type Answer, latexOf, type Reference } from './reference.js';
-import { namesDiffer, type Shape, shapeOf } from './shape.js';
-import { unitOf } from './units.js';
+import type { Answer, Reference } from './reference.js';
+import { namesDiffer, parseShape, type Shape } from './shape.js';
+import { parseUnit } from './units.js';
 
 /** Of different boxes and tags side by side. */
 const MAX_MARKS = 64;
@@ -17,7 +18,6 @@ const RETRACTION =
 /** "\boxed{12} or 13." */
 const LAST_RIVAL = /^,? ?\(?or (?:maybe |perhaps |possibly )?¤?(-?\d+)\)?[.?]?$/i;
 const POINTER = /^[^\d\\]{0,40}\b(?:above|below|box(?:ed)?|answer)\b[^\d\\]{0,40}$|^\.{3}$/i;
-const PHRASES = new RegExp(PHRASE, 'im');
 
 export function givenAnswer(reply: string, reference: Reference, question = ''): Answer | undefined {
   if (isWrittenOut(reply, reference)) return reference;
@@ -39,28 +39,25 @@ export function givenAnswer(reply: string, reference: Reference, question = ''):
   const answers = (stating.length > 0 ? stating : distinct).map((mark) => markedAnswer(mark, reference));
   const after = plainText(rest.slice(0, 100).replace(/^(?:\\[)\]]|[ $*])*/, ''));
   const [, rival] = LAST_RIVAL.exec(after.trim()) ?? [];
-  if (rival !== undefined) answers.push(answerIn(rival, reference));
+  if (rival !== undefined) answers.push(readAnswer(rival, reference));
   if (!answers.every((answer) => answer !== undefined)) return undefined;
 
-  const number = agreed(answers.map((answer) => answer.number));
-  if (number) return { latex: latexOf(number), number: { ...number, unit: number.unit ?? unitOf(after) } };
+  const number = agreedNumber(answers.map((answer) => answer.number));
+  if (number) return { latex: toLatex(number), number: { ...number, unit: number.unit ?? parseUnit(after) } };
   if (answers.every((answer) => answer.number) && reference.number) return undefined;
   const latex = [...new Set(answers.map((answer) => answer.latex.trim()))].join(', ');
-  return latex.length <= MAX_ANSWER_LENGTH ? { latex, unit: unitOf(after) } : undefined;
+  return latex.length <= MAX_ANSWER_LENGTH ? { latex, unit: parseUnit(after) } : undefined;
 }
 
 /** After a box: "Wait, I dropped a term. The answer is 12." A check that only supposes an answer is none. */
 function correctedAnswer(rest: string, reference: Reference): Answer | undefined {
   const ending = rest.trimEnd().slice(-200);
-  const phrase = Array.from(ending.matchAll(new RegExp(PHRASE, 'gim'))).at(-1);
+  const phrase = findPhrases(ending).at(-1);
   if (!phrase || !RETRACTION.test(rest)) return undefined;
-  const [before, after] = [
-    ending.slice(0, phrase.index),
-    ending.slice(phrase.index + phrase[0].length).trim(),
-  ];
+  const [before, after] = [ending.slice(0, phrase.start), ending.slice(phrase.end).trim()];
   const isStated =
     !/\b(?:if|whether|suppose|assume|case)\b[^.]*$/i.test(before) && !/^\p{L}{2,}\b|\. |\n/u.test(after);
-  return isStated ? answerIn(ending.slice(phrase.index), reference) : undefined;
+  return isStated ? readAnswer(ending.slice(phrase.start), reference) : undefined;
 }
 
 /** However little of it can be read, the reference's own text is right. */
@@ -72,24 +69,24 @@ function isWrittenOut(text: string, reference: Reference): boolean {
 
 function markedAnswer({ kind, content }: Mark, reference: Reference): Answer | undefined {
   if (isWrittenOut(content, reference)) return reference;
-  return answerIn(kind === 'box' ? `\\boxed{${content}}` : `<answer>${content}</answer>`, reference);
+  return readAnswer(kind === 'box' ? `\\boxed{${content}}` : `<answer>${content}</answer>`, reference);
 }
 
 function unboxedAnswer(text: string, reference: Reference, question: string): Answer | undefined {
-  const phrase = PHRASES.exec(text);
-  if (phrase && isWrittenOut(text.slice(phrase.index + phrase[0].length), reference)) return reference;
-  const answer = answerIn(text, reference);
+  const [phrase] = findPhrases(text);
+  if (phrase && isWrittenOut(text.slice(phrase.end), reference)) return reference;
+  const answer = readAnswer(text, reference);
   const isEcho = answer?.number && endsInQuestion(text, question) && markedLatex(text, false) === undefined;
   return isEcho ? undefined : answer;
 }
 
-function answerIn(text: string, reference: Reference): Answer | undefined {
-  const wanted = reference.number ? 'number' : isWords(shapeOf(reference.latex)) ? 'words' : 'formula';
+function readAnswer(text: string, reference: Reference): Answer | undefined {
+  const wanted = reference.number ? 'number' : isWords(parseShape(reference.latex)) ? 'words' : 'formula';
   const stated = finalLatex(text, wanted);
   const number = givenNumber(text);
   if (!stated || (reference.number && isAboutNumber(stated, number !== undefined))) {
-    if (stated && namesDiffer(nameIn(stated.latex), nameIn(reference.latex))) return undefined;
-    return number && { latex: latexOf(number), number };
+    if (stated && namesDiffer(leftSide(stated.latex), leftSide(reference.latex))) return undefined;
+    return number && { latex: toLatex(number), number };
   }
   const { latex } = stated;
   return latex && latex.length <= MAX_ANSWER_LENGTH ? { latex: optionOrValue(latex, reference) } : undefined;
@@ -106,13 +103,13 @@ function optionOrValue(latex: string, reference: Reference): string {
   return /^(?:\\text\{)?\(?[A-E]\)?\}?$/.test(normalize(reference.latex)) ? letter : value;
 }
 
-const nameIn = (latex: string): string => /^([^=]{1,40})=/.exec(latex)?.[1].trim() ?? '';
+const leftSide = (latex: string): string => /^([^=]{1,40})=/.exec(latex)?.[1].trim() ?? '';
 
 /** Whether the rules for numbers have the last word. They would find a 2 in \frac{x}{2}. */
 function isAboutNumber({ latex, within }: Statement, hasNumber: boolean): boolean {
   if (within === 'box') return hasNumber;
   const result = latex.slice(latex.lastIndexOf('=') + 1).replace(/\\(?:end|text)\{[^{}\d]*\}|\\\\/g, '');
-  if (soleNumber(plainText(result))) return true;
+  if (readNumber(result)) return true;
   if (hasNumber && /^\D+$/.test(result)) return true; // "18 for $x$" only mentions x
   return within === 'text' && hasNumber && !/\\(?:frac|sqrt|pi)/.test(plainText(latex));
 }

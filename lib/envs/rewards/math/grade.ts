@@ -1,14 +1,15 @@
 // Whether an answer is right, and which of many answers are equal.
-import { isConverted, isSameQuantity, soleNumber } from './final-number.js';
+
+import { divide, ratio, type Value } from './evaluate.js';
+import { readNumber } from './final-number.js';
 import { Formulas } from './formulas.js';
 import { givenAnswer } from './given.js';
 import { loadParser } from './parser.js';
-import { asShare, plainText } from './quantity.js';
+import { asShare, isConverted, isSameQuantity } from './quantity.js';
 import { allowsUnit, repeatsNumber, unfinishedFrom } from './question.js';
 import type { Answer, Reference } from './reference.js';
 import { sameShape } from './same-shape.js';
-import { asIntervals, isName, type Shape, shapeOf } from './shape.js';
-import { divide, ratio, type Value } from './value.js';
+import { asIntervals, difference, isName, parseShape, type Shape } from './shape.js';
 
 /** Whether the final answer of a text is one of the references, and more than the question handed back. */
 export function isCorrect(
@@ -37,23 +38,23 @@ export function withFormulas<Result>(work: (formulas: Formulas) => Result): Resu
   return unparsed.neededParser ? loadParser().then((parse) => work(new Formulas(parse))) : result;
 }
 
-export function isSameAnswer(answer: Answer, reference: Answer, formulas: Formulas): boolean {
+function isSameAnswer(answer: Answer, reference: Answer, formulas: Formulas): boolean {
   if (answer.number && reference.number) return isSameQuantity(answer.number, reference.number);
   if (answer.latex === reference.latex) return true;
-  return sameShape(shapeOfAnswer(answer), shapeOfAnswer(reference), formulas);
+  return sameShape(parseAnswer(answer), parseAnswer(reference), formulas);
 }
 
-export function shapeOfAnswer({ latex, number, unit }: Answer): Shape {
-  const shape = shapeOf(latex);
+function parseAnswer({ latex, number, unit }: Answer): Shape {
+  const shape = parseShape(latex);
   return shape.kind === 'formula' ? { ...shape, unit: number?.unit ?? shape.unit ?? unit } : shape;
 }
 
 function repeatsQuestion(given: Answer, reference: Answer, question: string, formulas: Formulas): boolean {
   if (question === '') return false;
-  const number = given.number ?? soleNumber(plainText(given.latex));
+  const number = given.number ?? readNumber(given.latex);
   if (number && reference.number && repeatsNumber(number, reference.number, question)) return true;
   return unfinishedFrom(question, { ...given, number }, reference).some((asked) =>
-    formulas.inAnyForm(() => sameShape(shapeOf(asked), shapeOfAnswer(reference), formulas)),
+    formulas.inAnyForm(() => sameShape(parseShape(asked), parseAnswer(reference), formulas)),
   );
 }
 
@@ -71,7 +72,7 @@ export function firstEqual(answers: Answer[], reference: Answer | undefined, for
       right ??= answer;
       return right;
     }
-    const key = keyOf(shapeOfAnswer(answer), formulas);
+    const key = shapeKey(parseAnswer(answer), formulas);
     const alike = withKey.get(key) ?? [];
     withKey.set(key, alike);
     const first = alike.find((other) => formulas.inAnyForm(() => isSameAnswer(answer, other, formulas)));
@@ -88,25 +89,26 @@ export function firstEqual(answers: Answer[], reference: Answer | undefined, for
 }
 
 const rounded = ({ re, im }: Value): string => `${re.toPrecision(6)} ${im.toPrecision(6)}`;
-const lettersOf = (text: string): string => text.toLowerCase().replace(/\\text|[^\p{L}\d]/gu, '');
+const keepLetters = (text: string): string => text.toLowerCase().replace(/\\text|[^\p{L}\d]/gu, '');
 
 function valueKey(latex: string, formulas: Formulas): string {
-  const number = soleNumber(plainText(latex));
+  const number = readNumber(latex);
   const share = number && asShare(number);
   const value = share ? ratio(share.numerator, share.denominator) : formulas.values(latex).at(0);
-  return value ? rounded(value) : lettersOf(latex);
+  return value ? rounded(value) : keepLetters(latex);
 }
 
 /** What equal answers share, and few others. */
-function keyOf(shape: Shape, formulas: Formulas): string {
+function shapeKey(shape: Shape, formulas: Formulas): string {
   const intervals = asIntervals(shape);
-  if (intervals) return keyOf(intervals, formulas);
+  if (intervals) return shapeKey(intervals, formulas);
   if (shape.kind === 'formula') return valueKey(shape.latex, formulas);
-  if (shape.kind === 'words') return lettersOf(shape.text);
+  if (shape.kind === 'words') return keepLetters(shape.text);
   if (shape.kind === 'ratio') return valueKey(`\\frac{${shape.terms[0]}}{${shape.terms[1]}}`, formulas);
-  if ('items' in shape) return [...new Set(shape.items.map((item) => keyOf(item, formulas)))].sort().join();
-  if (shape.kind === 'equation' && isName(shape.sides[0])) return keyOf(shape.value, formulas);
+  if ('items' in shape)
+    return [...new Set(shape.items.map((item) => shapeKey(item, formulas)))].sort().join();
+  if (shape.kind === 'equation' && isName(shape.sides[0])) return shapeKey(shape.value, formulas);
   // Multiples of each other are equal, and have the same ratio between their values at two points.
-  const [first, second] = formulas.values(`${shape.sides[0]}-(${shape.sides.at(-1)})`);
-  return second ? rounded(divide(first, second)) : lettersOf(shape.sides.join());
+  const [first, second] = formulas.values(difference(shape.sides));
+  return second ? rounded(divide(first, second)) : keepLetters(shape.sides.join());
 }

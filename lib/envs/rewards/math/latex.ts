@@ -1,5 +1,6 @@
 // One spelling for the many ways to typeset an answer, and cutting it at its outermost separators.
-import { isUnit, keepsTheValue, type Unit, unitOf } from './units.js';
+import { type Rewrites, rewrite } from '../strings.js';
+import { isUnit, keepsTheValue, parseUnit, type Unit } from './units.js';
 
 export const FUNCTIONS = '(?:arc)?(?:sin|cos|tan)h?|cot|sec|csc|ln|log|exp';
 const WORD_IN_A_SENTENCE = new RegExp(
@@ -31,7 +32,7 @@ const SYMBOLS: Record<string, string> = {
 };
 
 /** In order. Afterwards words are in \text{}, lists have commas, and relations are one character. */
-const REWRITES: [RegExp, string][] = [
+const REWRITES: Rewrites = [
   [/(?<=\d)(?:\\,|\{,\}|,\\! ?)(?=\d{3}(?!\d))/g, ''],
   [/\\\\(?:\[\d+[a-z]{2}\])?/g, '\\cr '], // so that no later rule reads the second backslash as a command
   [/\\?\$|\\[()[\]!]|\\(?:left|right)(?:\.|(?![a-z]))|\\(?:[bB]igg?[lr]?|displaystyle|boxed)(?![a-z])/g, ''],
@@ -77,7 +78,7 @@ export function normalize(latex: string): string {
   const spelled = latex
     .replace(/⁻?[⁰¹²³⁴-⁹]+/g, (power) => `^{${power.normalize('NFKC')}}`)
     .replace(/[^ -~]/g, (symbol) => SYMBOLS[symbol] ?? symbol);
-  return REWRITES.reduce((text, [pattern, replacement]) => text.replace(pattern, replacement), spelled);
+  return rewrite(spelled, REWRITES);
 }
 
 /** Spaces count only between digits, and braces only around more than one character. */
@@ -98,7 +99,7 @@ const ANGLE = new RegExp(String.raw`^(?!.*\\(?:${FUNCTIONS})).*${DEGREES}$`);
 export function splitUnit(latex: string): { value: string; unit?: Unit } {
   const asText = UNIT_AS_TEXT.exec(latex);
   const match = asText ?? UNIT_AS_WORDS.exec(latex);
-  if (!match) return { value: latex, unit: ANGLE.test(latex) ? unitOf('°') : undefined };
+  if (!match) return { value: latex, unit: ANGLE.test(latex) ? parseUnit('°') : undefined };
   const words = match[0]
     .replace(new RegExp(DEGREES), '°')
     .replace(/\\mu ?(?:\\text\{ ?)?/g, 'μ')
@@ -108,7 +109,7 @@ export function splitUnit(latex: string): { value: string; unit?: Unit } {
   const name = ` ${words.replace(/\^-?\d/g, '').trim()}`;
   const isPlain = asText ? /^ [\p{L}°(][\p{L} °/().'-]*$/u.test(name) && keepsTheValue(name) : isUnit(name);
   const value = latex.slice(0, match.index).trim();
-  return isPlain && value !== '' ? { value, unit: unitOf(words, true) } : { value: latex };
+  return isPlain && value !== '' ? { value, unit: parseUnit(words, true) } : { value: latex };
 }
 
 const TOKEN = /\\(?:begin|end)\{[a-zA-Z]*\}|\\[a-zA-Z]+|\\?./g;
@@ -122,7 +123,7 @@ export interface Token {
   depth: number;
 }
 
-export function tokens(latex: string): Token[] {
+export function tokenize(latex: string): Token[] {
   let depth = 0;
   return Array.from(latex.matchAll(TOKEN), ({ 0: text, index }) => {
     if (CLOSES.test(text)) depth--;
@@ -131,8 +132,11 @@ export function tokens(latex: string): Token[] {
 }
 
 /** The parts between the separators that no bracket encloses, and those separators. */
-export function cut(latex: string, separators: readonly string[]): { parts: string[]; between: string[] } {
-  const found = tokens(latex).filter(({ text, depth }) => depth === 0 && separators.includes(text));
+export function splitOutside(
+  latex: string,
+  separators: readonly string[],
+): { parts: string[]; between: string[] } {
+  const found = tokenize(latex).filter(({ text, depth }) => depth === 0 && separators.includes(text));
   const starts = [0, ...found.map(({ text, index }) => index + text.length)];
   return {
     parts: starts.map((start, i) => latex.slice(start, found[i]?.index).trim()),
@@ -142,7 +146,7 @@ export function cut(latex: string, separators: readonly string[]): { parts: stri
 
 /** If one pair of brackets holds all of it. */
 export function unwrap(latex: string): { open: string; inside: string; close: string } | undefined {
-  const [open, close, ...more] = tokens(latex).filter(({ depth }) => depth <= 0);
+  const [open, close, ...more] = tokenize(latex).filter(({ depth }) => depth <= 0);
   if (!close || more.length > 0 || !OPENS.test(open.text) || !CLOSES.test(close.text)) return undefined;
   return { open: open.text, inside: latex.slice(open.text.length, close.index).trim(), close: close.text };
 }

@@ -1,5 +1,5 @@
 // The words that announce a final answer, and those that deny it, bound it or offer another.
-import { isDenied } from '../marks.js';
+import { isDenied, type Span } from '../marks.js';
 import { areEqual, type Mention } from './quantity.js';
 
 /** A Markdown heading such as "#### Step 1" or "#### 2. Add" is no marker. */
@@ -7,6 +7,15 @@ export const HASHES = String.raw`####(?!\s{0,9}\d+\. [A-Z]| ?[A-Z][a-z])`;
 
 /** For the flags `im`. It takes in the bullet of a list, which is no minus sign. */
 export const PHRASE = String.raw`(?:\banswers?(?: is\b:?| are\b:?|\*{0,2} ?[:=])|^A:)(?:[* ]{0,3}\n\s{0,9}- )?`;
+
+export const PHRASES = new RegExp(PHRASE, 'gim');
+
+export function findPhrases(text: string): Span[] {
+  return Array.from(text.matchAll(PHRASES), ({ 0: written, index }) => ({
+    start: index,
+    end: index + written.length,
+  }));
+}
 
 /** What may be given a value: x, x_1, f(2), \theta, "total cost". */
 export const NAME = String.raw`\\?\p{L}[\p{L} ]{0,40}(?:_\{?\w{1,9}\}?)?(?:\(\w{1,9}\))?`;

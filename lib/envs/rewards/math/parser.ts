@@ -1,5 +1,6 @@
 // LaTeX to a syntax tree, by Compute Engine. It only parses: its own evaluation has no bound on time.
-import { tokens } from './latex.js';
+import { type Rewrites, rewrite } from '../strings.js';
+import { tokenize } from './latex.js';
 
 /** MathJSON: a number, a symbol, or an operator and its operands. */
 export type Tree = number | string | { num: string } | [string, ...Tree[]];
@@ -62,12 +63,14 @@ const GREEK =
 
 /** Only what can be evaluated is worth parsing. */
 function isArithmetic(latex: string): boolean {
-  return tokens(latex).every(({ text }) => /^[\w +\-*/^!|.%()[\]{}]$/.test(text) || COMMAND.test(text));
+  return tokenize(latex).every(({ text }) => /^[\w +\-*/^!|.%()[\]{}]$/.test(text) || COMMAND.test(text));
 }
 
 const COMMAND = new RegExp(
   String.raw`^\\(?:frac|sqrt|binom|cdot|times|div|pi|infty|circ|call|mathrm|[lr](?:floor|ceil)|exp|ln|lg|log|(?:arc)?(?:sin|cos|tan)h?|cot|sec|csc|${GREEK})$`,
 );
+
+// Rewriting what the parser would read otherwise than a person does.
 
 const LETTER = String.raw`(?:(?<!\\[a-zA-Z]*)[a-zA-Z]|\\(?:${GREEK})(?![a-zA-Z]))`;
 /** Each of these is a variable of its own. */
@@ -87,7 +90,7 @@ function asSymbol(written: string, variable: string | undefined): string {
 }
 
 /** Puts the decimals back. */
-export function withDecimals(tree: Tree): Tree {
+function withDecimals(tree: Tree): Tree {
   if (Array.isArray(tree)) return [tree[0], ...tree.slice(1).map(withDecimals)];
   const [, hex] = (typeof tree === 'string' && /^number([\da-f]+)$/.exec(tree)) || [];
   return hex === undefined ? tree : { num: Buffer.from(hex, 'hex').toString() };
@@ -123,7 +126,7 @@ function withCalls(latex: string): string {
   return done;
 }
 
-const RESPELLINGS: [RegExp, string][] = [
+const RESPELLINGS: Rewrites = [
   [/\\sqrt ?\(([^()]*)\)/g, '\\sqrt[$1]'],
   [/\^ ?(-?\d+|-[a-z]|-?\\mathrm\{\w+\})/g, '^{$1}'],
   [/\^ ?\(([^()]*)\)/g, '^{$1}'],
@@ -139,11 +142,11 @@ const RESPELLINGS: [RegExp, string][] = [
   [/\\?%/g, ''],
 ];
 
-export function respell(latex: string): string {
+function respell(latex: string): string {
   // Degrees are a unit, except in the argument of a function.
   const plain = /\\(?:sin|cos|tan|cot|sec|csc)/.test(latex)
     ? latex.replaceAll('^{\\circ}', '^\\circ')
     : latex.replace(/\^(?:\\circ|\{\\circ\})/g, '');
   const called = withCalls(plain.replace(AS_SYMBOL, asSymbol).replaceAll('[', '(').replaceAll(']', ')'));
-  return RESPELLINGS.reduce((text, [pattern, replacement]) => text.replace(pattern, replacement), called);
+  return rewrite(called, RESPELLINGS);
 }

@@ -1,5 +1,7 @@
 // Numbers as people and models write them, held exactly.
-import { type Unit, unitOf } from './units.js';
+
+import type { Span } from '../marks.js';
+import { conversionFactor, parseUnit, type Unit, unitsAgree } from './units.js';
 
 /** numerator / denominator, with a positive denominator. */
 export interface Quantity {
@@ -14,13 +16,11 @@ export interface Quantity {
   unit?: Unit;
 }
 
-export interface Mention {
+export interface Mention extends Span {
   /** Undefined for a division by zero, a part of a power or a root, and a number too long to be meant. */
   quantity: Quantity | undefined;
   /** Its currency or percent sign, if any. */
   symbol: string;
-  start: number;
-  end: number;
 }
 
 const DECIMAL = String.raw`(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)(?:[eE][+-]?\d{1,3}(?!\d))?`;
@@ -76,7 +76,7 @@ function fractionText(_: string, ...[top, topDigit, bottom, bottomDigit, at, tex
 }
 
 /** The numbers in plain text, in order: all, or the `last` few. */
-export function mentions(text: string, last = Infinity): Mention[] {
+export function findNumbers(text: string, last = Infinity): Mention[] {
   return [...text.matchAll(NUMBER)].slice(-last).map(({ 0: written, index: start, groups = {} }) => {
     const end = start + written.length;
     const isOperand =
@@ -88,21 +88,13 @@ export function mentions(text: string, last = Infinity): Mention[] {
 }
 
 /** With the unit that the text gives it. */
-export function measured(
-  text: string,
-  { quantity, symbol, end }: Mention,
-  isAllUnit = false,
-): Quantity | undefined {
-  return quantity && { ...quantity, unit: unitOf(`${symbol} ${text.slice(end, end + 80)}`, isAllUnit) };
+export function withUnit(text: string, mention: Mention, isAllUnit = false): Quantity | undefined {
+  const { quantity, symbol, end } = mention;
+  return quantity && { ...quantity, unit: parseUnit(`${symbol} ${text.slice(end, end + 80)}`, isAllUnit) };
 }
 
-function toQuantity({
-  minus,
-  whole,
-  top = '',
-  bottom,
-  percent,
-}: Record<string, string | undefined>): Quantity | undefined {
+function toQuantity(groups: Record<string, string | undefined>): Quantity | undefined {
+  const { minus, whole, top = '', bottom, percent } = groups;
   const [a, b] = toRatio(top);
   const [c, d] = toRatio(bottom?.replace('-', '') ?? '1');
   // "22 3/1" is a sum, and no mixed number.
@@ -161,4 +153,36 @@ export function areClose(a: Ratio, b: Ratio): boolean {
   if (gap * 10n ** 15n < abs(whole)) return true; // the last digit of a printed double
   const steps = gap * 10n ** BigInt(Math.max(short.places, 0));
   return abs(rounded) < abs(whole) ? steps < scale : 2n * steps <= scale;
+}
+
+export const isSameQuantity = (a: Quantity, b: Quantity): boolean =>
+  areEqual(a, b) && unitsAgree(a.unit, b.unit);
+
+/** The same amount in another unit: 5000 m and 5 km, 90 minutes and 1.5 hours. */
+export function isConverted(a: Quantity, b: Quantity): boolean {
+  const [top, bottom] = (a.unit && b.unit && conversionFactor(a.unit, b.unit)) ?? [];
+  if (!top || !bottom) return false;
+  return a.numerator * top * b.denominator === b.numerator * bottom * a.denominator;
+}
+
+/** The last of several numbers, if they are all the same. */
+export function agreedNumber(numbers: (Quantity | undefined)[]): Quantity | undefined {
+  const last = numbers.at(-1);
+  return last && numbers.every((other) => other === last || (other && isSameQuantity(other, last)))
+    ? last
+    : undefined;
+}
+
+/** 6/8, 56/8, 5/1 and 0.5/2. */
+export function isUnreduced({ digits, numerator, denominator }: Quantity): boolean {
+  if (!/^[\d.]+\/-?[\d.]+$/.test(digits)) return false;
+  let [a, b] = [numerator, denominator];
+  while (b !== 0n) [a, b] = [b, a % b];
+  return a * a > 1n || denominator === 1n || digits.includes('.');
+}
+
+export function toLatex({ numerator, denominator, percent, places, digits }: Quantity): string {
+  const value =
+    places === undefined ? `${numerator}/${denominator}` : `${numerator < 0n ? '-' : ''}${digits}`;
+  return `${value}${percent ? '\\%' : ''}`;
 }

@@ -1,10 +1,12 @@
 // The answer of a data set: given alone, or marked in a worked solution. It is never guessed.
+
 import { isMissingMarker } from '../../../text/record.js';
 import { acceptedAnswers } from '../../rows.js';
 import { MAX_ANSWER_LENGTH, markedLatex } from './final-latex.js';
 import { referenceNumber } from './final-number.js';
 import { isProse, normalize } from './latex.js';
 import type { Quantity } from './quantity.js';
+import { toLatex } from './quantity.js';
 import type { Unit } from './units.js';
 
 export interface Answer {
@@ -40,7 +42,7 @@ export function readReference(text: string): Reference | undefined {
     return {
       text,
       number,
-      latex: marked === null || latex.length > MAX_ANSWER_LENGTH ? latexOf(number) : latex,
+      latex: marked === null || latex.length > MAX_ANSWER_LENGTH ? toLatex(number) : latex,
     };
   }
   if (latex.length > MAX_ANSWER_LENGTH || !MEANS_SOMETHING.test(normalize(latex))) return undefined;
@@ -55,10 +57,4 @@ const WORKING =
 function isStatement(text: string): boolean {
   const words = text.replace(/\\text\{[^{}]*\}|\\[a-zA-Z]+/g, '').match(/\p{L}{2,}/gu) ?? [];
   return /[\\=<>^]|\$.+\$(?!\d)|[([].*,.*[)\]]/.test(text) && words.length <= 12 && !WORKING.test(text);
-}
-
-export function latexOf({ numerator, denominator, percent, places, digits }: Quantity): string {
-  const value =
-    places === undefined ? `${numerator}/${denominator}` : `${numerator < 0n ? '-' : ''}${digits}`;
-  return `${value}${percent ? '\\%' : ''}`;
 }

@@ -1,3 +1,6 @@
+// The math reward. reference.ts reads the row's answer and given.ts the completion's, each as a plain number where it
+// is one. grade.ts compares numbers exactly, and anything else by its shape and the values of the formulas in it.
+// question.ts refuses an answer that only hands the question back.
 import type { Implementation } from '../../built-in.js';
 import type { Environment, RewardInput } from '../../define.js';
 import type { MATH } from '../../options.js';
@@ -5,7 +8,7 @@ import { afterReasoning } from '../../reasoning.js';
 import { badField } from '../../rows.js';
 import { isCorrect } from './grade.js';
 import { loadParser } from './parser.js';
-import { questionIn } from './question.js';
+import { findQuestion } from './question.js';
 import { readReferences } from './reference.js';
 
 const USABLE_ANSWER =
@@ -25,7 +28,7 @@ export const math: Implementation<typeof MATH, Environment<unknown>> = {
 export function gradeMath(input: RewardInput<unknown>): number | Promise<number> {
   const references = readReferences(input.answer);
   if (!references) throw badField('answer', USABLE_ANSWER, input.answer);
-  const isRight = isCorrect(afterReasoning(input), references, questionIn(input.prompt));
+  const isRight = isCorrect(afterReasoning(input), references, findQuestion(input.prompt));
   return typeof isRight === 'boolean' ? Number(isRight) : isRight.then(Number);
 }
 

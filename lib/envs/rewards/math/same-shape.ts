@@ -1,9 +1,9 @@
 // Whether two answers say the same.
-import { soleNumber } from './final-number.js';
+import { readNumber } from './final-number.js';
 import type { Formulas } from './formulas.js';
 import { spelling } from './latex.js';
-import { areEqual, plainText } from './quantity.js';
-import { asIntervals, formula, isName, namesDiffer, type Shape } from './shape.js';
+import { areEqual } from './quantity.js';
+import { asIntervals, difference, formula, isName, namesDiffer, type Shape } from './shape.js';
 import { unitsAgree } from './units.js';
 
 type Of<Kind> = Shape & { kind: Kind };
@@ -107,7 +107,7 @@ function statesValue({ sides }: Of<'equation'>): boolean {
 
 /** "56 = 7 \times 8" gives its number first. */
 function isExplained({ sides }: Of<'equation'>, formulas: Formulas): boolean {
-  return soleNumber(plainText(sides[0])) !== undefined && formulas.equal(sides[sides.length - 1], sides[0]);
+  return readNumber(sides[0]) !== undefined && formulas.equal(sides[sides.length - 1], sides[0]);
 }
 
 /** What a problem may ask for, which as a reference would be an equation: "m + n = 5", "\sin 2x = 1". */
@@ -117,11 +117,9 @@ function statesResult({ sides }: Of<'equation'>): boolean {
 }
 
 function numbersAgree(sides: string[]): boolean {
-  const numbers = sides.flatMap((side) => soleNumber(plainText(side)) ?? []);
+  const numbers = sides.flatMap((side) => readNumber(side) ?? []);
   return numbers.every((number) => areEqual(number, numbers[0]));
 }
-
-const difference = (sides: string[]): string => `${sides[0]}-(${sides[sides.length - 1]})`;
 
 const areSpeltAlike = (a: string[], b: string[]): boolean => spelling(a.join('=')) === spelling(b.join('='));
 

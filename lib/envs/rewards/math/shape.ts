@@ -1,6 +1,6 @@
 // The structure of an answer. The formulas at its leaves stay LaTeX.
 
-import { cut, normalize, splitUnit, tokens, unwrap } from './latex.js';
+import { normalize, splitOutside, splitUnit, tokenize, unwrap } from './latex.js';
 import { NAME } from './markers.js';
 import type { Unit } from './units.js';
 
@@ -23,9 +23,9 @@ export const formula = (latex: string): Shape => ({ kind: 'formula', latex });
 const MAX_DEPTH = 12;
 const GROUPED_DIGITS = /(?<![\d,.([]|\\\{)\d{1,3}(?:,\d{3})+(?![\d,)\]])/g;
 
-export function shapeOf(written: string): Shape {
+export function parseShape(written: string): Shape {
   const latex = normalize(written).replace(GROUPED_DIGITS, (digits) => digits.replaceAll(',', ''));
-  return tokens(latex).some(({ depth }) => depth > MAX_DEPTH) ? formula(latex) : read(latex);
+  return tokenize(latex).some(({ depth }) => depth > MAX_DEPTH) ? formula(latex) : read(latex);
 }
 
 function read(latex: string): Shape {
@@ -34,7 +34,7 @@ function read(latex: string): Shape {
 }
 
 function members(latex: string): Shape[] {
-  return cut(latex, [',']).parts.flatMap(bothSigns).map(readMember);
+  return splitOutside(latex, [',']).parts.flatMap(bothSigns).map(readMember);
 }
 
 /** The signs of a formula change together. Those in a set are left for its members. */
@@ -52,7 +52,7 @@ function readMember(latex: string): Shape {
 }
 
 function readRelation(latex: string): Shape | undefined {
-  const { parts: sides, between: signs } = cut(latex, ['=', '\\in', '<', '≤', '>', '≥', '≠']);
+  const { parts: sides, between: signs } = splitOutside(latex, ['=', '\\in', '<', '≤', '>', '≥', '≠']);
   if (signs.length === 0) return undefined;
   if (signs.every((sign) => sign === '=' || sign === '\\in')) {
     return { kind: 'equation', sides, value: readMember(sides[sides.length - 1]) };
@@ -63,7 +63,7 @@ function readRelation(latex: string): Shape | undefined {
 }
 
 function readUnion(latex: string): Shape | undefined {
-  const { parts } = cut(latex, ['\\cup']);
+  const { parts } = splitOutside(latex, ['\\cup']);
   return parts.length > 1 ? { kind: 'union', items: parts.map(readMember) } : undefined;
 }
 
@@ -73,9 +73,9 @@ const MATRIX =
 function readMatrix(latex: string): Shape | undefined {
   const [, factor, body] = MATRIX.exec(latex) ?? [];
   if (body === undefined) return undefined;
-  const rows = cut(body, ['\\cr'])
+  const rows = splitOutside(body, ['\\cr'])
     .parts.filter((row) => row !== '')
-    .map((row) => cut(row, ['&']).parts);
+    .map((row) => splitOutside(row, ['&']).parts);
   if (rows.length === 0 || rows.some((row) => row.length !== rows[0].length)) return undefined;
   const items = rows
     .flat()
@@ -89,13 +89,13 @@ function readBrackets(latex: string): Shape | undefined {
   const { open, inside = '', close } = unwrap(latex) ?? {};
   if (open === '{' && close === '}') return read(inside);
   if (open === '\\{' && close === '\\}') {
-    const { parts } = cut(inside, ['|', ':']);
+    const { parts } = splitOutside(inside, ['|', ':']);
     const isOfReals = parts.length === 2 && /^\\?[a-z]+(?: ?\\in ?\\mathbb ?\{?R\}?)?$/.test(parts[0]);
     if (isOfReals && /[<≤>≥≠]/.test(parts[1])) return read(parts[1]); // {x | x > 0}
     return { kind: 'set', items: inside === '' ? [] : members(inside) };
   }
   const brackets = `${open}${close}`;
-  const { parts } = cut(inside, [',']);
+  const { parts } = splitOutside(inside, [',']);
   if (!/^[([][)\]]$/.test(brackets) || parts.length < 2) return undefined;
   return { kind: 'sequence', brackets, items: parts.map(readMember) };
 }
@@ -113,7 +113,7 @@ function readLeaf(latex: string): Shape {
   if (/^\(?\\text\{[^{}]*\}\)?$|^(?=.*\p{L}{4})(?=.*[eiou])[\p{L} '-]+$/u.test(value)) {
     return { kind: 'words', text: value };
   }
-  const { parts: terms } = cut(value, [':']);
+  const { parts: terms } = splitOutside(value, [':']);
   // With a leading zero it is a time of day.
   return terms.length > 1 && !/:\s?0\d/.test(value)
     ? { kind: 'ratio', terms }
@@ -170,3 +170,6 @@ export function asIntervals(shape: Shape): Shape | undefined {
   if (!/^[<≤]$/.test(signs) || isVariable(a) === isVariable(b)) return undefined;
   return isVariable(a) ? below(first, b) : above(first, a);
 }
+
+/** The first side less the last. */
+export const difference = (sides: string[]): string => `${sides[0]}-(${sides.at(-1)})`;

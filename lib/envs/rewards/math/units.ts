@@ -120,7 +120,7 @@ const isSymbol = (name: string) => /^(?:[a-zA-ZμΩ]{1,2}|mol|cal)$/.test(name);
 
 function lookUp(name: string): Unit | undefined {
   const parts = known.get(name);
-  if (parts !== undefined) return known.get(parts) === parts ? new Map([[parts, 1]]) : unitOf(parts);
+  if (parts !== undefined) return known.get(parts) === parts ? new Map([[parts, 1]]) : parseUnit(parts);
   for (const [names, power] of PREFIXES) {
     for (const prefix of names.split(' ').filter((each) => name.startsWith(each))) {
       const rest = name.slice(prefix.length);
@@ -132,7 +132,7 @@ function lookUp(name: string): Unit | undefined {
 }
 
 /** Letter case tells symbols apart, as in mW and MW, but KM and Miles are understood. */
-export function unitNamed(name: string): Unit | undefined {
+function unitNamed(name: string): Unit | undefined {
   if (name.length === 1) return lookUp(name);
   const lower = name.toLowerCase();
   return lookUp(name) ?? lookUp(lower) ?? (name.length > 2 ? lookUp(lower.replace(/s$/, '')) : undefined);
@@ -147,7 +147,7 @@ const PER = /^(?:\/|per|an?|each|every)$/;
  * The unit that a text begins with. In running text, a word that is no unit ends it. Where all of the text is
  * known to be the unit, such words are passed over.
  */
-export function unitOf(text: string, isAllUnit = false): Unit | undefined {
+export function parseUnit(text: string, isAllUnit = false): Unit | undefined {
   const sentence = text.slice(0, 80).split(/\n|(?<!\b(?:sq|cu|[ap]))\.(?: |$)/, 1)[0];
   const words = sentence
     .replace(/\b(?:in|A) (?=\p{L}{2})(?!per)/gu, 'prose ')
@@ -200,7 +200,7 @@ const MULTIPLES: Record<string, [count: bigint, of: string]> = {
 };
 
 /** How many of `b` make one `a`, if they measure the same thing. */
-export function ratioOf(a: Unit, b: Unit): [top: bigint, bottom: bigint] | undefined {
+export function conversionFactor(a: Unit, b: Unit): [top: bigint, bottom: bigint] | undefined {
   const left = new Map<string, number>();
   let [top, bottom] = [1n, 1n];
   function take(base: string, exponent: number): void {

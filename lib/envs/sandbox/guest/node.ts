@@ -2,8 +2,9 @@
 import type { Assert } from './assert.js';
 import type { Inspect } from './inspect.js';
 
-interface EnvironmentRunner {
-  write(isError: 0 | 1, text: string): void;
+interface Host {
+  print(isError: 0 | 1, text: string): void;
+  outputBytes: number;
   stop(code: number): void;
   stdin: string;
   inspect: Inspect;
@@ -12,8 +13,13 @@ interface EnvironmentRunner {
 }
 
 /** Imitates as much of Node as short programs use: the console, standard input and timers. */
-export function installNode({ write, stop, stdin, inspect, assert, isMain }: EnvironmentRunner) {
+export function installNode({ print, outputBytes, stop, stdin, inspect, assert, isMain }: Host) {
   type Listener = (...args: unknown[]) => void;
+  // Taken before the program can replace it.
+  const slice = Function.prototype.call.bind(String.prototype.slice);
+  /** Keeps a huge string out of the host's heap, and replaces NUL, at which the host would stop reading. */
+  const write: Host['print'] = (isError, text) =>
+    print(isError, slice(text.replaceAll('\0', '\ufffd'), 0, outputBytes + 1));
   const show = (value: unknown) => (typeof value === 'string' ? value : inspect(value));
   const FORMATS: Record<string, (value: unknown) => string> = {
     d: (value) => inspect(typeof value === 'bigint' ? value : Number(value)),
@@ -40,7 +46,7 @@ export function installNode({ write, stop, stdin, inspect, assert, isMain }: Env
   // Timers fire in order, without waiting.
   let timers: { id: number; at: number; action: () => void }[] = [];
   let [now, lastId] = [0, 0];
-  function setTimeout(action: Listener, ms = 0, ...args: unknown[]): number {
+  function startTimer(action: Listener, ms = 0, ...args: unknown[]): number {
     const timer = { id: ++lastId, at: now + Math.max(Number(ms) || 0, 0), action: () => action(...args) };
     timers.splice(timers.findLastIndex(({ at }) => at <= timer.at) + 1, 0, timer);
     return timer.id;
@@ -55,11 +61,11 @@ export function installNode({ write, stop, stdin, inspect, assert, isMain }: Env
     let next = 0;
     const self = {
       on(event: string, listener: Listener) {
-        if (listeners.push([event, listener]) === 1) setTimeout(flow);
+        if (listeners.push([event, listener]) === 1) startTimer(flow);
         return self;
       },
-      question: (_: string, listener: Listener) => setTimeout(() => listener(items[next++])),
-      close: () => setTimeout(finish),
+      question: (_: string, listener: Listener) => startTimer(() => listener(items[next++])),
+      close: () => startTimer(finish),
       setEncoding: () => self,
       resume: () => self,
       async *[Symbol.asyncIterator]() {
@@ -69,7 +75,7 @@ export function installNode({ write, stop, stdin, inspect, assert, isMain }: Env
     function flow() {
       if (next >= items.length) return finish();
       emit(itemEvent, items[next++]);
-      setTimeout(flow);
+      startTimer(flow);
     }
     function finish() {
       next = items.length;
@@ -93,11 +99,6 @@ export function installNode({ write, stop, stdin, inspect, assert, isMain }: Env
     },
   };
   const module = { exports: {} };
-  function require(name: string): unknown {
-    const plain = name.replace(/^node:/, '');
-    if (Object.hasOwn(modules, plain)) return modules[plain];
-    throw new Error(`Cannot find module '${name}'`);
-  }
 
   let seed = 1;
   Math.random = () => {
@@ -123,15 +124,21 @@ export function installNode({ write, stop, stdin, inspect, assert, isMain }: Env
         throw new Error('exit');
       },
     },
-    require: Object.assign(require, { main: isMain ? module : undefined }),
+    require(name: string): unknown {
+      const plain = name.replace(/^node:/, '');
+      if (Object.hasOwn(modules, plain)) return modules[plain];
+      throw new Error(`Cannot find module '${name}'`);
+    },
     module,
     exports: module.exports,
-    setTimeout,
-    setImmediate: (action: Listener) => setTimeout(action),
+    // The bundler would rename a local function that shadows a global, and a program can print the name.
+    setTimeout: (action: Listener, ...rest: [number?, ...unknown[]]) => startTimer(action, ...rest),
+    setImmediate: (action: Listener) => startTimer(action),
     clearTimeout(id: number) {
       timers = timers.filter((timer) => timer.id !== id);
     },
   });
+  Object.assign(Reflect.get(globalThis, 'require'), { main: isMain ? module : undefined });
 
   return {
     runPreamble(source: string) {
