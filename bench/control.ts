@@ -15,7 +15,7 @@ import { integers } from '../lib/bench/inputs.js';
 import { DYNAMICS } from '../lib/bench/kernels/environments.js';
 import { packagePath } from '../lib/core/package.js';
 import * as s from '../lib/core/schema.js';
-import { cpuInfo } from '../lib/kernels/cpu.js';
+import { cpuInfo } from '../lib/kernels/device.js';
 import { plural } from '../lib/text/format.js';
 import { keepFastest } from './results.js';
 import { choices, count, measure, parseFlags, print, python, rounds } from './script.js';

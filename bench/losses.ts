@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { headLoss, logitsLoss, objectives, sample } from 'coppice';
 import { column, measurementTable, ratioColumn, timed } from '../lib/bench/harness.js';
 import { evenOffsets, normals } from '../lib/bench/inputs.js';
-import { cpuInfo } from '../lib/kernels/cpu.js';
+import { cpuInfo } from '../lib/kernels/device.js';
 import { choices, measure, parseFlags, print, python, rounds, shrink, temporaryFolder } from './script.js';
 import { startPython } from './systems/child.js';
 

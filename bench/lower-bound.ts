@@ -12,7 +12,7 @@ import { defaultRotationBytes } from '../lib/bench/machine.js';
 import type { ModelShape } from '../lib/bench/shapes.js';
 import { rolloutPhases } from '../lib/bench/workloads/cost.js';
 import type { Sizes } from '../lib/bench/workloads/workload.js';
-import { cpuInfo } from '../lib/kernels/cpu.js';
+import { cpuInfo } from '../lib/kernels/device.js';
 import type { Sample } from './systems/coppice.js';
 import type { Precision } from './systems/coppice-child.js';
 

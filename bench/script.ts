@@ -18,7 +18,7 @@ import { addFlags } from '../lib/cli/flags.js';
 import { packagePath } from '../lib/core/package.js';
 import * as s from '../lib/core/schema.js';
 import { requireManifest } from '../lib/data/run/manifest.js';
-import { cpuInfo } from '../lib/kernels/cpu.js';
+import { cpuInfo } from '../lib/kernels/device.js';
 import { preciseDuration } from '../lib/text/format.js';
 
 export const MAIN = packagePath('dist/cli/main.js');

@@ -1,6 +1,6 @@
 // What the machine can do at most, and the least time that leaves for a case.
 import { nativeFunction } from '../core/addon.js';
-import type { CpuChoice } from '../kernels/cpu.js';
+import type { CpuChoice } from '../kernels/device.js';
 import { type Phase, repeat, type Target, type Trial } from './case.js';
 import { verifyNumber } from './verify.js';
 

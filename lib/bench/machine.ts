@@ -2,8 +2,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { cpus, totalmem } from 'node:os';
 import { VERSION } from '../core/package.js';
-import { cpuInfo } from '../kernels/cpu.js';
-import { gpuInfo } from '../kernels/device.js';
+import { cpuInfo, gpuInfo } from '../kernels/device.js';
 
 const CPU_FOLDER = '/sys/devices/system/cpu';
 const MIN_ROTATION_BYTES = 128 * 2 ** 20;

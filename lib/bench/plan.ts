@@ -1,8 +1,7 @@
 // Which cases run on which targets.
 import { basename } from 'node:path';
 import { CoppiceError, invalid, messageOf } from '../core/errors.js';
-import { cpuInfo } from '../kernels/cpu.js';
-import { chooseDevice, instructionSetOf } from '../kernels/device.js';
+import { chooseDevice, cpuInfo, instructionSetOf } from '../kernels/device.js';
 import { type CheckpointOptions, openCheckpoint } from '../model/checkpoint.js';
 import { bytes } from '../text/format.js';
 import { type Case, caseName, type PlannedCase, type Target } from './case.js';

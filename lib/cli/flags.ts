@@ -101,7 +101,8 @@ export function speakOf(command: Command): void {
 /** Lower layers write an option as `maxTokens` or `lastTurn: context`, in backquotes. Here they become flags. */
 export function withFlagNames(message: string): string {
   return message.replace(/`(\w+)(?:: ([^`\n]+))?`/g, (quoted, name: string, value?: string) => {
-    const named = flags.filter((each) => each.attributeName() === name);
+    const attribute = name === 'cacheBytes' ? 'cacheSize' : name; // the one option whose flag has another name
+    const named = flags.filter((each) => each.attributeName() === attribute);
     const option = named.find(({ negate }) => negate === (value === 'false')) ?? named[0];
     if (!option) return quoted;
     return value === undefined || !(option.required || option.optional)

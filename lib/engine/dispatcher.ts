@@ -1,35 +1,29 @@
 import { fromNative } from '../core/addon.js';
 import { CoppiceError } from '../core/errors.js';
-import {
-  type EngineStats,
-  loadEngine,
-  type NativeEngine,
-  type NativeRequest,
-  type NativeResult,
-  type ProgressListener,
-  type Staged,
-  type Staging,
-} from './native.js';
-import { type EngineLimits, enforceLimit } from './requests.js';
+import * as s from '../core/schema.js';
+import * as native from './native.js';
+
+export const limitsSchema = s.options({
+  /** Samples in one `generate` call. Default 4,096. */
+  n: s.optional(s.integer(1, s.INT32_MAX), 4096),
+  /** Completions in one `score` call. Default 65,536. */
+  sequencesPerRequest: s.optional(s.count, 65_536),
+  /** Unfinished sequences of all calls. Default 262,144. */
+  queuedSequences: s.optional(s.count, 262_144),
+});
+type Limits = s.Output<typeof limitsSchema>;
 
 function rethrow(error: unknown): never {
   throw fromNative(error);
 }
 
-function sequenceCount(request: NativeRequest): number {
+function countSequences(request: native.NativeRequest): number {
   if (request.kind === 'generate') return request.n;
   return request.kind === 'score' ? request.completions.length : 0;
 }
 
-/** The addon holds the result for good, so it must not be able to reach the engine, which could never be collected. */
-function routeTo(listeners: ReadonlyMap<number, ProgressListener>) {
-  return (id: number, ...progress: Parameters<ProgressListener>) => listeners.get(id)?.(...progress);
-}
-
-/** Owns the native engine: the calls in flight, their abort signals, and closing. */
+/** Owns the native engine: the calls in flight, their order, limits and abort signals, and closing. */
 export class Dispatcher {
-  readonly #native: NativeEngine;
-  readonly #limits: EngineLimits;
   readonly #calls = new Set<Promise<unknown>>();
   /** Submitted requests by signal: thousands may share one, and get one listener between them. */
   readonly #watched = new Map<AbortSignal, { ids: Set<number>; abortAll: () => void }>();
@@ -41,38 +35,44 @@ export class Dispatcher {
   #queuedSequences = 0;
 
   private constructor(
-    native: NativeEngine,
-    limits: EngineLimits,
+    private readonly engine: native.NativeEngine,
+    private readonly limits: Limits,
     /** By id, for the requests that stream. */
-    private readonly listeners: Map<number, ProgressListener>,
-  ) {
-    this.#native = native;
-    this.#limits = limits;
-  }
+    private readonly listeners: Map<number, native.ProgressListener>,
+  ) {}
 
-  static async load(
-    model: Omit<Parameters<typeof loadEngine>[0], 'onProgress'>,
-    limits: EngineLimits,
-  ): Promise<Dispatcher> {
-    const listeners = new Map<number, ProgressListener>();
-    const native = await loadEngine({ ...model, onProgress: routeTo(listeners) }).catch(rethrow);
-    return new Dispatcher(native, limits, listeners);
+  static async load(model: native.NativeModel, limits: Limits): Promise<Dispatcher> {
+    const listeners = new Map<number, native.ProgressListener>();
+    // The addon holds this function for good, so it must not reach the engine, which could never be collected.
+    const onProgress: native.ProgressRouter = (id, progress) => listeners.get(id)?.(progress);
+    return new Dispatcher(
+      await native.loadEngine({ ...model, onProgress }).catch(rethrow),
+      limits,
+      listeners,
+    );
   }
 
   get closing(): AbortSignal {
     return this.#closing.signal;
   }
 
-  async stage(staging: Staging): Promise<Staged> {
+  /** The addon refuses some tensors at once, and others when it has read them. */
+  async stage(staging: native.Staging): Promise<native.Staged> {
     try {
-      return await this.#native.stage(staging);
+      return await this.engine.stage(staging);
     } catch (error) {
       throw fromNative(error);
     }
   }
 
-  weights(): Staged {
-    return this.#native.weights();
+  weights(): native.Staged {
+    return this.engine.weights();
+  }
+
+  enforceLimit(name: keyof Limits, count: number): void {
+    if (count <= this.limits[name]) return;
+    const message = `${name}: expected at most ${this.limits[name]}, got ${count}; raise limits.${name} of Engine.load`;
+    throw new CoppiceError('LIMIT_EXCEEDED', message);
   }
 
   /** Runs a whole call, tokenizing included, so that `close` can wait for it. */
@@ -91,14 +91,14 @@ export class Dispatcher {
    * Null if the call was aborted before the engine got it. Work comes as a promise, since it is tokenized first.
    * Anything else, such as a pause, reaches the engine after all earlier requests and before all later ones.
    */
-  async submit<Request extends NativeRequest>(
+  async submit<Request extends native.NativeRequest>(
     request: Request | Promise<Request>,
     signal?: AbortSignal,
-    listener?: ProgressListener,
-  ): Promise<NativeResult<Request> | null> {
+    listener?: native.ProgressListener,
+  ): Promise<native.NativeResult<Request> | null> {
     const isWork = request instanceof Promise;
     const sending = Promise.all([request, isWork ? this.#lastControl : this.allSent()]).then(([ready]) => ({
-      result: this.#send(ready as Request, signal, listener),
+      result: this.#send(ready as Request, signal, listener).catch(rethrow),
     }));
     const sent: Promise<unknown> = sending.catch(() => {}).then(() => this.#unsent.delete(sent));
     this.#unsent.add(sent);
@@ -111,41 +111,34 @@ export class Dispatcher {
     return Promise.all(this.#unsent);
   }
 
-  async #send<Request extends NativeRequest>(
+  async #send<Request extends native.NativeRequest>(
     request: Request,
     signal?: AbortSignal,
-    listener?: ProgressListener,
-  ): Promise<NativeResult<Request> | null> {
+    listener?: native.ProgressListener,
+  ): Promise<native.NativeResult<Request> | null> {
     const signals = signal ? [signal, this.#closing.signal] : [this.#closing.signal];
     if (signals.some(({ aborted }) => aborted)) return null;
-    const count = sequenceCount(request);
-    enforceLimit(this.#limits, 'queuedSequences', this.#queuedSequences + count);
-    let unwatch: (() => unknown)[] = [];
+    const count = countSequences(request);
+    this.enforceLimit('queuedSequences', this.#queuedSequences + count);
+    const pending = this.engine.submit(request);
+    const unwatch = signals.map((each) => this.#watch(each, pending.id));
+    if (listener) this.listeners.set(pending.id, listener);
     this.#queuedSequences += count;
-    try {
-      const pending = this.#native.submit(request);
-      unwatch = signals.map((each) => this.#watch(each, pending.id));
-      if (listener) {
-        this.listeners.set(pending.id, listener);
-        unwatch.push(() => this.listeners.delete(pending.id));
-      }
-      return await pending;
-    } catch (error) {
-      throw fromNative(error);
-    } finally {
+    return pending.finally(() => {
       this.#queuedSequences -= count;
+      this.listeners.delete(pending.id);
       for (const stop of unwatch) stop();
-    }
+    });
   }
 
-  stats(): EngineStats {
+  stats(): native.EngineStats {
     this.#requireOpen();
-    return this.#native.stats();
+    return this.engine.stats();
   }
 
   close(): Promise<void> {
     this.#closing.abort();
-    this.#closed ??= Promise.allSettled(this.#calls).then(() => this.#native.close());
+    this.#closed ??= Promise.allSettled(this.#calls).then(() => this.engine.close());
     return this.#closed;
   }
 
@@ -158,7 +151,7 @@ export class Dispatcher {
     if (!watch) {
       const ids = new Set<number>();
       const abortAll = (): void => {
-        for (const each of ids) this.#native.abort(each);
+        for (const each of ids) this.engine.abort(each);
       };
       watch = { ids, abortAll };
       this.#watched.set(signal, watch);

@@ -1,49 +1,20 @@
 import { createHash } from 'node:crypto';
-import * as check from '../core/check.js';
-import { CoppiceError, invalid } from '../core/errors.js';
+import { CoppiceError } from '../core/errors.js';
 import type { Completion, GenerateRequest, Policy, Score, ScoreRequest } from '../core/policy.js';
-import { chooseCpu, cpuInfo } from '../kernels/cpu.js';
-import { chooseDevice, type Device, type DeviceOption } from '../kernels/device.js';
-import { type Checkpoint, openCheckpoint } from '../model/checkpoint.js';
+import * as s from '../core/schema.js';
+import type { Device } from '../kernels/device.js';
 import { partsOf } from '../model/fingerprint.js';
 import { countValues } from '../model/safetensors.js';
 import type { Tokenizer } from '../model/tokenizer.js';
-import { Dispatcher } from './dispatcher.js';
-import {
-  type EngineStats,
-  type Hardware,
-  type NativeSequence,
-  PRECISIONS,
-  type Precision,
-} from './native.js';
+import type { Dispatcher } from './dispatcher.js';
+import { type EngineOptions, type LoadedModel, loadModel } from './load.js';
+import type { EngineStats, InFlight, NativeSequence, Precision } from './native.js';
 import { Prompts } from './prompts.js';
-import {
-  checkGenerate,
-  checkLimits,
-  checkScore,
-  type EngineLimits,
-  enforceLimit,
-  type Generation,
-} from './requests.js';
-import { finishReasonOf, neverStarted, TokenStream } from './results.js';
-import { textOf } from './text.js';
+import { checkGenerate, checkScore, type Generation } from './requests.js';
+import { decodeSample, finishReason, forwardTokens, neverStarted } from './results.js';
 import { type UpdateOptions, Versions, type WeightsSource } from './versions.js';
 
-export interface EngineOptions {
-  /** Default: the cores that the process may use. Results do not depend on it. */
-  threads?: number;
-  /** The most that the KV cache takes. Default: half the device's memory left after the weights. */
-  cacheBytes?: number;
-  /** Default 'auto': a GPU if the addon was built with CUDA and finds one, else the CPU. */
-  device?: DeviceOption;
-  /** Default 'exact'. 'int8' multiplies in integers, on the CPU: a faster model, close to the checkpoint's. */
-  precision?: Precision;
-  /** A branch, tag or commit of a hub model. */
-  revision?: string;
-  /** Called while files download. */
-  onProgress?: (progress: { file: string; receivedBytes: number; totalBytes: number }) => void;
-  limits?: Partial<EngineLimits>;
-}
+export type { EngineOptions };
 
 export interface ModelInfo {
   family: string;
@@ -57,31 +28,33 @@ export interface ModelInfo {
   parameterCount: number;
 }
 
-/** @internal */
-export interface EngineParts {
-  checkpoint: Checkpoint;
-  dispatcher: Dispatcher;
-  versions: Versions;
-}
-
-/** @internal In another precision, a checkpoint is another model. */
-export function fingerprintAt(precision: Precision, ofCheckpoint: string): string {
-  if (precision === 'exact') return ofCheckpoint;
-  const [hash, ...overrides] = partsOf(ofCheckpoint);
-  return [
-    createHash('sha256')
-      .update(precision + hash)
-      .digest('hex'),
-    ...overrides,
-  ].join('+');
-}
-
-const TOKENIZED_AT_ONCE = 16;
-
 type Known<T> = { [Key in keyof T]: NonNullable<T[Key]> };
 /** The engine knows every field that a remote policy may not. */
 export type EngineCompletion = Known<Completion>;
 export type EngineScore = Known<Score>;
+
+/** What other layers, such as a learner, share with an engine. Users cannot reach it. */
+export type EngineParts = LoadedModel & { versions: Versions };
+
+const parts = new WeakMap<Engine, EngineParts>();
+const pauseSchema = s.options({ inFlight: s.optional(s.oneOf(['keep', 'wait', 'abort']), 'keep') });
+const TOKENIZED_AT_ONCE = 16;
+
+export function engineParts(engine: Engine): EngineParts {
+  return parts.get(engine) as EngineParts;
+}
+
+/** A hash of the weights as loaded, the config, the tokenizer and the precision. */
+export async function engineFingerprint(engine: Engine): Promise<string> {
+  return fingerprintAt(engine.precision, await engineParts(engine).checkpoint.fingerprint());
+}
+
+/** In another precision, a checkpoint is another model. */
+export function fingerprintAt(precision: Precision, ofCheckpoint: string): string {
+  if (precision === 'exact') return ofCheckpoint;
+  const [hash, ...overrides] = partsOf(ofCheckpoint);
+  return [createHash('sha256').update(`${precision}${hash}`).digest('hex'), ...overrides].join('+');
+}
 
 /**
  * A model on its own native thread. Concurrent calls share steps and cached prefixes, and never change
@@ -92,83 +65,33 @@ export class Engine implements Policy {
   /** Where the model runs. */
   readonly device: Device;
   readonly precision: Precision;
-  readonly #checkpoint: Checkpoint;
   readonly #tokenizer: Tokenizer | null;
   readonly #eosTokens: number[];
   readonly #prompts: Prompts;
-  readonly #limits: EngineLimits;
   readonly #dispatcher: Dispatcher;
   readonly #versions: Versions;
   #isPaused = false;
 
-  private constructor(
-    checkpoint: Checkpoint,
-    tokenizer: Tokenizer | null,
-    limits: EngineLimits,
-    dispatcher: Dispatcher,
-    hardware: Hardware,
-  ) {
+  private constructor(loaded: LoadedModel) {
+    const { checkpoint, tokenizer, hardware, dispatcher } = loaded;
     const { family, revision, spec, tensors } = checkpoint;
-    // Often only the tokenizer names the token that ends a chat's turn.
-    this.#eosTokens = [...new Set(checkpoint.eosTokens.concat(tokenizer?.eosToken ?? []))];
     const { vocabSize, contextLength } = spec;
+    // Often only the tokenizer names the token that ends a chat's turn.
+    const eosTokens = [...new Set(checkpoint.eosTokens.concat(tokenizer?.eosToken ?? []))];
     const parameterCount = tensors.reduce((sum, tensor) => sum + countValues(tensor), 0);
-    this.model = {
-      family,
-      revision,
-      vocabSize,
-      contextLength,
-      eosTokens: [...this.#eosTokens],
-      parameterCount,
-    };
+    this.model = { family, revision, vocabSize, contextLength, eosTokens, parameterCount };
     this.device = hardware.device;
     this.precision = hardware.precision;
-    this.#versions = new Versions(dispatcher, hardware, checkpoint);
-    this.#checkpoint = checkpoint;
     this.#tokenizer = tokenizer;
+    this.#eosTokens = [...eosTokens];
     this.#prompts = new Prompts(() => this.tokenizer, vocabSize);
-    this.#limits = limits;
     this.#dispatcher = dispatcher;
+    this.#versions = new Versions(dispatcher, hardware, checkpoint);
+    parts.set(this, { ...loaded, versions: this.#versions });
   }
 
   static async load(hubIdOrFolder: string, options: EngineOptions = {}): Promise<Engine> {
-    const {
-      threads,
-      cacheBytes,
-      device,
-      precision = 'exact',
-      revision,
-      onProgress,
-    } = check.options('Engine.load', options, [
-      'threads',
-      'cacheBytes',
-      'device',
-      'precision',
-      'revision',
-      'onProgress',
-      'limits',
-    ]);
-    if (cacheBytes !== undefined) check.finite('cacheBytes', cacheBytes, 1, Number.MAX_SAFE_INTEGER);
-    const limits = checkLimits(options.limits);
-    const isInt8 = check.oneOf('precision', precision, PRECISIONS) === 'int8';
-    if (isInt8 && device === 'cuda') throw invalid('precision', "'exact' on a GPU", precision);
-    // A missing addon, device or instruction set should fail before a long download.
-    const hardware = {
-      ...chooseCpu(threads),
-      ...chooseDevice(isInt8 && (device ?? 'auto') === 'auto' ? 'cpu' : device),
-      precision,
-    };
-    cpuInfo();
-
-    const checkpoint = await openCheckpoint(check.string('model', hubIdOrFolder), { revision, onProgress });
-    const { config, folder, tensors } = checkpoint;
-    const tokenizer = await checkpoint.tokenizer();
-    const { bytes: tokenBytes, offsets: tokenOffsets } = tokenizer?.tokenBytes() ?? {};
-    const dispatcher = await Dispatcher.load(
-      { ...hardware, config, where: folder, tensors, cacheBytes, tokenBytes, tokenOffsets },
-      limits,
-    );
-    return new Engine(checkpoint, tokenizer, limits, dispatcher, hardware);
+    return new Engine(await loadModel(hubIdOrFolder, options, 'tokens'));
   }
 
   /** A model folder without a tokenizer works with ids. */
@@ -178,28 +101,30 @@ export class Engine implements Policy {
 
   get tokenizer(): Tokenizer {
     if (this.#tokenizer) return this.#tokenizer;
-    throw new CoppiceError(
-      'INVALID_MODEL',
-      `${this.#checkpoint.folder} has no tokenizer.json; pass token ids`,
-    );
+    const { folder } = engineParts(this).checkpoint;
+    throw new CoppiceError('INVALID_MODEL', `${folder} has no tokenizer.json; pass token ids`);
   }
 
   /** An aborted call resolves with the tokens so far. */
   generate(request: GenerateRequest): Promise<EngineCompletion[]> {
     return this.#dispatcher.call(async () => {
       const generation = checkGenerate(request, this.model.vocabSize, this.#eosTokens);
-      enforceLimit(this.#limits, 'n', generation.n);
-      const { onTokens } = request;
+      this.#dispatcher.enforceLimit('n', generation.n);
       const adapter = this.#adapter(request.adapter);
-      const stream = onTokens && new TokenStream(onTokens);
-      const signal = stream ? AbortSignal.any([stream.signal, request.signal ?? []].flat()) : request.signal;
+      const failure = request.onTokens && new AbortController();
+      const onProgress = request.onTokens && failure && forwardTokens(request.onTokens, failure);
+      const signal = failure
+        ? AbortSignal.any([failure.signal, request.signal ?? []].flat())
+        : request.signal;
       const native = this.#prompts
         .ids(request.prompt)
         .then((prompt) => ({ kind: 'generate', prompt, ...generation, ...adapter }) as const);
-      const sequences =
-        (await this.#dispatcher.submit(native, signal, stream?.onProgress)) ??
-        Array.from({ length: generation.n }, () => neverStarted(generation));
-      stream?.finish(sequences);
+      let sequences = await this.#dispatcher.submit(native, signal, onProgress);
+      if (!sequences) {
+        sequences = Array.from({ length: generation.n }, () => neverStarted(generation));
+        onProgress?.(sequences.map((sequence, index) => ({ ...sequence, index })));
+      }
+      failure?.signal.throwIfAborted();
       const { prompt } = await native;
       return Promise.all(sequences.map((sequence) => this.#completion(prompt, generation, sequence)));
     });
@@ -209,7 +134,7 @@ export class Engine implements Policy {
   score(request: ScoreRequest): Promise<EngineScore[]> {
     return this.#dispatcher.call(async () => {
       const { completions: given, ...settings } = checkScore(request, this.model.vocabSize);
-      enforceLimit(this.#limits, 'sequencesPerRequest', given.length);
+      this.#dispatcher.enforceLimit('sequencesPerRequest', given.length);
       const adapter = this.#adapter(request.adapter);
       const native = Promise.all([this.#prompts.ids(request.prompt), this.#completionIds(given)]).then(
         ([prompt, completions]) => ({ kind: 'score', prompt, completions, ...settings, ...adapter }) as const,
@@ -241,13 +166,9 @@ export class Engine implements Policy {
   }
 
   /** New calls queue until `resume`. Those that have started are kept where they are, finished first, or aborted. */
-  pause(options: { inFlight?: 'keep' | 'wait' | 'abort' } = {}): Promise<void> {
+  pause(options: { inFlight?: InFlight } = {}): Promise<void> {
     return this.#dispatcher.call(async () => {
-      const { inFlight = 'keep' } = check.options('pause', options, ['inFlight']);
-      await this.#dispatcher.submit({
-        kind: 'pause',
-        inFlight: check.oneOf('inFlight', inFlight, ['keep', 'wait', 'abort']),
-      });
+      await this.#dispatcher.submit({ kind: 'pause', ...s.parse('pause', pauseSchema, options) });
       this.#isPaused = true;
     });
   }
@@ -293,16 +214,6 @@ export class Engine implements Policy {
     return this.#dispatcher.stats();
   }
 
-  /** @internal A hash of the weights as loaded, the config, the tokenizer and the precision. */
-  async fingerprint(): Promise<string> {
-    return fingerprintAt(this.precision, await this.#checkpoint.fingerprint());
-  }
-
-  /** @internal What a learner shares. */
-  get parts(): EngineParts {
-    return { checkpoint: this.#checkpoint, dispatcher: this.#dispatcher, versions: this.#versions };
-  }
-
   /** Aborts the calls in flight, then frees the weights and the cache. */
   close(): Promise<void> {
     return this.#dispatcher.close().then(() => {
@@ -316,14 +227,14 @@ export class Engine implements Policy {
 
   /** In batches, and no further than the first that is too long: that one fails the call. */
   async #completionIds(completions: (string | Int32Array)[]): Promise<Int32Array[]> {
-    const idsOf = async (completion: string | Int32Array) =>
+    const tokenize = async (completion: string | Int32Array) =>
       typeof completion === 'string'
         ? Int32Array.from(await this.tokenizer.encodeInput(completion, { addSpecialTokens: false }))
         : completion;
     const ids: Int32Array[] = [];
     while (ids.length < completions.length) {
       const batch = await Promise.all(
-        completions.slice(ids.length, ids.length + TOKENIZED_AT_ONCE).map(idsOf),
+        completions.slice(ids.length, ids.length + TOKENIZED_AT_ONCE).map(tokenize),
       );
       ids.push(...batch);
       if (batch.some(({ length }) => length > this.model.contextLength)) break;
@@ -341,9 +252,8 @@ export class Engine implements Policy {
     return {
       promptTokens: prompt,
       ...arrays,
-      text: this.#tokenizer ? await textOf(sequence, generation, this.#tokenizer) : '',
-
-      finishReason: finishReasonOf(sequence),
+      text: this.#tokenizer ? await decodeSample(sequence, generation, this.#tokenizer) : '',
+      finishReason: finishReason(finish),
       sampling: { temperature, topK, topP, minP, ...(adaptiveTemperature && { adaptiveTemperature }) },
     };
   }

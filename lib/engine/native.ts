@@ -1,8 +1,7 @@
 // The engine as native/binding exposes it.
 import { nativeFunction } from '../core/addon.js';
-import type { TopLogprobs } from '../core/policy.js';
-import type { CpuChoice } from '../kernels/cpu.js';
-import type { DeviceChoice } from '../kernels/device.js';
+import type { NewTokens } from '../core/policy.js';
+import type { CpuChoice, DeviceChoice } from '../kernels/device.js';
 import type { LoraModule } from '../model/adapter.js';
 import type { ModelConfig } from '../model/config.js';
 import type { StoredTensors } from '../model/safetensors.js';
@@ -61,19 +60,13 @@ export type NativeResult<Request extends NativeRequest> = Request extends { kind
     ? Float32Array
     : true;
 
-export interface NativeSequence {
-  tokens: Int32Array;
-  logprobs: Float32Array;
-  samplingLogprobs: Float32Array;
-  entropy: Float32Array;
-  versions: Int32Array;
+export interface NativeSequence extends Omit<NewTokens, 'index' | 'finishReason'> {
   /** 'running' only in the progress of a request that streams. */
   finish: 'stop-token' | 'stop-string' | 'length' | 'abort' | 'running';
-  rawLogprobs?: Float32Array;
-  topLogprobs?: TopLogprobs;
 }
 
 export type ProgressListener = (progress: (NativeSequence & { index: number })[]) => void;
+export type ProgressRouter = (id: number, progress: Parameters<ProgressListener>[0]) => void;
 
 export interface NativeEngine {
   stage(staging: Staging): Promise<Staged>;
@@ -86,16 +79,14 @@ export interface NativeEngine {
   close(): void;
 }
 
-export const loadEngine = nativeFunction<
-  Hardware &
-    StoredTensors & {
-      onProgress(id: number, ...progress: Parameters<ProgressListener>): void;
-      config: ModelConfig;
-      cacheBytes?: number;
-      tokenBytes?: Uint8Array;
-      tokenOffsets?: Int32Array;
-    },
-  Promise<NativeEngine>
->('loadEngine');
+export interface NativeModel extends Hardware, StoredTensors {
+  config: ModelConfig;
+  cacheBytes?: number;
+  tokenBytes?: Uint8Array;
+  tokenOffsets?: Int32Array;
+}
 
+export const loadEngine = nativeFunction<NativeModel & { onProgress: ProgressRouter }, Promise<NativeEngine>>(
+  'loadEngine',
+);
 export const discardStaged = nativeFunction<{ staged: Staged }, void>('discardStaged');

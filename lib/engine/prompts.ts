@@ -1,4 +1,4 @@
-import * as check from '../core/check.js';
+import { isList, tokenIds } from '../core/check.js';
 import { CoppiceError, invalid, messageOf } from '../core/errors.js';
 import type { Message, Prompt } from '../core/policy.js';
 import { noChatTemplate, type Tokenizer } from '../model/tokenizer.js';
@@ -28,7 +28,7 @@ export class Prompts {
       const tokenizer = this.getTokenizer();
       return this.share(this.texts, prompt, () => tokenizer.encodeInput(prompt));
     }
-    if (!check.isList(prompt)) throw invalid('prompt', 'a string, messages or token ids', prompt);
+    if (!isList(prompt)) throw invalid('prompt', 'a string, messages or token ids', prompt);
     if (typeof prompt[0] !== 'object') return this.checked(prompt);
 
     const tokenizer = this.getTokenizer();
@@ -52,7 +52,7 @@ export class Prompts {
   private checked(ids: ArrayLike<unknown>): Int32Array {
     if (ids.length === 0) throw invalid('prompt', 'at least one token', ids, 'INVALID_PROMPT');
     try {
-      return check.tokenIds('prompt', ids, this.vocabSize);
+      return tokenIds('prompt', ids, this.vocabSize);
     } catch (error) {
       return refuse(error);
     }

@@ -1,40 +1,8 @@
 // Checks requests and copies their arguments, before anything is awaited: a call owns its inputs.
 import { tokenIds } from '../core/check.js';
-import { CoppiceError } from '../core/errors.js';
 import type { GenerateRequest, NewTokens, ScoreRequest } from '../core/policy.js';
 import * as s from '../core/schema.js';
 import { samplingFields, seedBits } from '../kernels/sampling-options.js';
-
-export interface EngineLimits {
-  /** Samples in one `generate` call. Default 4,096. */
-  n: number;
-  /** Completions in one `score` call. Default 65,536. */
-  sequencesPerRequest: number;
-  /** Unfinished sequences of all calls. Default 262,144. */
-  queuedSequences: number;
-}
-
-const limitsSchema = s.options({
-  n: s.optional(s.integer(1, s.INT32_MAX), 4096),
-  sequencesPerRequest: s.optional(s.count, 65_536),
-  queuedSequences: s.optional(s.count, 262_144),
-});
-
-export function checkLimits(limits: Partial<EngineLimits> = {}): EngineLimits {
-  return s.parse('limits', limitsSchema, limits, { qualified: true });
-}
-
-export function enforceLimit(limits: EngineLimits, name: keyof EngineLimits, count: number): void {
-  if (count <= limits[name]) return;
-  throw new CoppiceError(
-    'LIMIT_EXCEEDED',
-    `${name}: expected at most ${limits[name]}, got ${count}; raise limits.${name} of Engine.load`,
-  );
-}
-
-export function checkSignal(signal: unknown): void {
-  s.parse('signal', s.optional(s.abortSignal), signal);
-}
 
 const sharedFields = {
   ...s.unchecked('prompt'), // `Prompts` checks it

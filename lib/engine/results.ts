@@ -1,12 +1,14 @@
 // From what the native engine returns to what a caller gets.
 import type { FinishReason, NewTokens } from '../core/policy.js';
-import type { NativeSequence } from './native.js';
+import type { Tokenizer } from '../model/tokenizer.js';
+import type { NativeSequence, ProgressListener } from './native.js';
 import type { Generation } from './requests.js';
 
-export function finishReasonOf({ finish }: NativeSequence): FinishReason {
+export function finishReason(finish: NativeSequence['finish']): FinishReason {
   return finish === 'length' || finish === 'abort' ? finish : 'stop';
 }
 
+/** A sample of a call that was aborted before the engine got it. */
 export function neverStarted({ rawLogprobs, topLogprobs: count }: Generation): NativeSequence {
   const none = (): Float32Array => new Float32Array(0);
   return {
@@ -21,72 +23,46 @@ export function neverStarted({ rawLogprobs, topLogprobs: count }: Generation): N
   };
 }
 
-/** Hands a call's tokens to its listener as they come, and ends every sample exactly once. */
-export class TokenStream {
-  /** By sample, the tokens handed over so far. Infinity once its end has been. */
-  readonly #sent = new Map<number, number>();
-  readonly #failure = new AbortController();
-  /** Aborts if the listener throws. */
-  readonly signal = this.#failure.signal;
-
-  constructor(private readonly listener: (news: NewTokens) => void) {}
-
-  readonly onProgress = (news: (NativeSequence & { index: number })[]): void => {
-    for (const sequence of news) this.#send(sequence.index, sequence);
+/** Hands tokens to a caller's listener. `failure` aborts with what that throws, and then it gets no more. */
+export function forwardTokens(
+  listener: (tokens: NewTokens) => void,
+  failure: AbortController,
+): ProgressListener {
+  return (progress) => {
+    for (const { finish, ...added } of progress) {
+      if (failure.signal.aborted) return;
+      try {
+        const result: unknown = listener({
+          ...added,
+          finishReason: finish === 'running' ? null : finishReason(finish),
+        });
+        if (result instanceof Promise) result.catch((error) => failure.abort(error));
+      } catch (error) {
+        failure.abort(error);
+      }
+    }
   };
-
-  /** Sends what the results hold beyond the news. Throws what the listener threw. */
-  finish(sequences: readonly NativeSequence[]): void {
-    for (const [index, sequence] of sequences.entries()) {
-      const sent = this.#sent.get(index) ?? 0;
-      if (sent < Infinity) this.#send(index, after(sequence, sent));
-    }
-    if (this.signal.aborted) throw this.signal.reason;
-  }
-
-  #send(index: number, sequence: NativeSequence): void {
-    if (this.signal.aborted) return;
-    const { finish, ...records } = sequence;
-    const isRunning = finish === 'running';
-    this.#sent.set(index, isRunning ? (this.#sent.get(index) ?? 0) + records.tokens.length : Infinity);
-    try {
-      const result: unknown = this.listener({
-        ...records,
-        index,
-        finishReason: isRunning ? null : finishReasonOf(sequence),
-      });
-      if (result instanceof Promise) result.catch((error) => this.#failure.abort(error));
-    } catch (error) {
-      this.#failure.abort(error);
-    }
-  }
 }
 
-function after(sequence: NativeSequence, first: number): NativeSequence {
-  const {
-    tokens,
-    logprobs,
-    samplingLogprobs,
-    entropy,
-    versions,
-    rawLogprobs,
-    topLogprobs: top,
-    finish,
-  } = sequence;
-  return {
-    tokens: tokens.slice(first),
-    logprobs: logprobs.slice(first),
-    samplingLogprobs: samplingLogprobs.slice(first),
-    entropy: entropy.slice(first),
-    versions: versions.slice(first),
-    finish,
-    ...(rawLogprobs && { rawLogprobs: rawLogprobs.slice(first) }),
-    ...(top && {
-      topLogprobs: {
-        count: top.count,
-        tokens: top.tokens.slice(first * top.count),
-        logprobs: top.logprobs.slice(first * top.count),
-      },
-    }),
-  };
+/** Where the first stop string starts that ends after `settled` characters. */
+function findStop(text: string, stops: string[], settled: number): number {
+  const starts = stops
+    .map((stop) => text.indexOf(stop, settled - stop.length + 1))
+    .filter((index) => index >= 0);
+  if (starts.length > 0) return Math.min(...starts);
+  // SentencePiece drops the space that opens a text, and the stop may have begun with it.
+  return stops.some((stop) => ` ${text}`.startsWith(stop)) ? 0 : text.length;
+}
+
+/** A sample's text, without the stop token or stop string that ended it. */
+export async function decodeSample(
+  { tokens, finish }: Pick<NativeSequence, 'tokens' | 'finish'>,
+  { stop, minTokens }: { stop: string[]; minTokens: number },
+  tokenizer: Tokenizer,
+): Promise<string> {
+  const text = await tokenizer.decode(finish === 'stop-token' ? tokens.subarray(0, -1) : tokens);
+  if (finish !== 'stop-string') return text;
+  // Stops within the minimum length did not count.
+  const before = minTokens > 0 ? await tokenizer.decode(tokens.subarray(0, -1)) : '';
+  return text.slice(0, findStop(text, stop, before.replace(/\uFFFD+$/, '').length));
 }

@@ -1,11 +1,12 @@
 // One model of a job: loaded here, or on servers.
+
 import { join } from 'node:path';
 import { badOptions, CoppiceError } from '../core/errors.js';
 import { ifPresent } from '../core/files.js';
 import { fileFingerprint, hashOf } from '../core/hash.js';
 import type { Policy, SamplingOptions } from '../core/policy.js';
 import type { Source } from '../data/run/manifest.js';
-import { Engine, fingerprintAt } from '../engine/engine.js';
+import { Engine, engineFingerprint, fingerprintAt } from '../engine/engine.js';
 import { instructionSetOf } from '../kernels/device.js';
 import { ADAPTER_FILES } from '../model/adapter.js';
 import { openCheckpoint } from '../model/checkpoint.js';
@@ -54,7 +55,7 @@ export async function loadModel(options: ModelOptions, context: Context): Promis
     }),
   );
   if (adapter) await engine.loadAdapter(ADAPTER_NAME, adapter.name);
-  const model = { name, revision: engine.model.revision, fingerprint: await engine.fingerprint() };
+  const model = { name, revision: engine.model.revision, fingerprint: await engineFingerprint(engine) };
   const tokenizer = tokenizerOf(engine);
   return {
     sources: { model, adapter },

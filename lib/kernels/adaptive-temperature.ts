@@ -3,20 +3,18 @@ import { isList, MAX_TOKENS } from '../core/check.js';
 import { invalid } from '../core/errors.js';
 import type { AdaptiveTemperature } from '../core/policy.js';
 import * as s from '../core/schema.js';
-import { typedArray } from './arrays.js';
+import { isArrayOf, typedArray } from './arrays.js';
 import { FLOAT32_MAX } from './sampling-options.js';
 
 /** Less counts as this much, as in native/kernels/adaptive_temperature.h. */
 const MIN_ENTROPY = 1e-8;
 
-export interface FitAdaptiveTemperatureOptions {
+const optionsSchema = s.options({
   /** 0 leaves a token out. */
-  mask?: Uint8Array;
+  mask: s.optional(s.custom<Uint8Array>('a Uint8Array', (value) => isArrayOf(value, Uint8Array))),
   /** The share of tokens below the pivot. Default 0.8. */
-  quantile?: number;
-}
-
-const optionsSchema = s.options({ ...s.unchecked('mask'), quantile: s.optional(s.fraction, 0.8) });
+  quantile: s.optional(s.fraction, 0.8),
+});
 
 function sortedUnmasked(entropy: ArrayLike<unknown>, mask: Uint8Array | undefined): Float64Array {
   const kept = new Float64Array(entropy.length);
@@ -44,10 +42,9 @@ function logQuantile(sorted: Float64Array, level: number): number {
 /** Fits the option to the previous batch. Its entropies are in nats, at temperature 1. */
 export function fitAdaptiveTemperature(
   entropy: ArrayLike<number>,
-  options: FitAdaptiveTemperatureOptions = {},
+  options: s.Input<typeof optionsSchema> = {},
 ): Omit<AdaptiveTemperature, 'strength'> {
-  const { quantile } = s.parse('options', optionsSchema, options);
-  const { mask } = options;
+  const { mask, quantile } = s.parse('options', optionsSchema, options);
   if (!isList(entropy)) throw invalid('entropy', 'an array of entropies', entropy);
   if (entropy.length > MAX_TOKENS) throw invalid('entropy', `at most ${MAX_TOKENS} entropies`, entropy);
   if (mask !== undefined) typedArray('mask', mask, Uint8Array, entropy.length);

@@ -54,13 +54,15 @@ export function overlap(a: ArrayBufferView, b: ArrayBufferView): boolean {
   return a.buffer === b.buffer && Math.max(a.byteOffset, b.byteOffset) < end;
 }
 
-const matrixSchema = s.shape({ rows: s.integer(0, s.INT32_MAX), cols: s.integer(1, 2 ** 30) });
+const isWithin = (size: number, min: number, max: number) =>
+  Number.isInteger(size) && size >= min && size <= max;
 
 /** A plain copy of the description, sharing the data. */
 export function matrix(name: string, value: Matrix): Required<Matrix> {
   if (!s.isObject(value)) throw invalid(name, 'a matrix { data, rows, cols }', value);
-  const { data, dtype = 'f32' } = value;
-  const { rows, cols } = s.parse(name, matrixSchema, value, { qualified: true });
+  const { data, rows, cols, dtype = 'f32' } = value;
+  if (!isWithin(rows, 0, s.INT32_MAX)) throw invalid(`${name}.rows`, 'an integer from 0 to 2^31 - 1', rows);
+  if (!isWithin(cols, 1, 2 ** 30)) throw invalid(`${name}.cols`, 'an integer from 1 to 2^30', cols);
   const isNarrow = isArrayOf(data, Uint16Array);
   typedArray<Matrix['data']>(`${name}.data`, data, isNarrow ? Uint16Array : Float32Array, rows * cols);
   if (isNarrow ? dtype === 'bf16' || dtype === 'f16' : dtype === 'f32') return { data, rows, cols, dtype };

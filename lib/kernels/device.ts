@@ -1,11 +1,27 @@
+// The hardware that kernels run on.
 import { nativeFunction } from '../core/addon.js';
 import { CoppiceError } from '../core/errors.js';
 import * as s from '../core/schema.js';
-import { cpuInfo } from './cpu.js';
 
+export const threadsSchema = s.integer(1, 256);
 export const DEVICE_OPTIONS = ['auto', 'cpu', 'cuda'] as const;
 export type DeviceOption = (typeof DEVICE_OPTIONS)[number];
 export type Device = Exclude<DeviceOption, 'auto'>;
+
+export interface CpuInfo {
+  /** The one in use: the fastest, unless COPPICE_ISA names another. */
+  instructionSet: string;
+  /** Those that this machine runs, fastest first. */
+  available: string[];
+  /** The default, from the process's affinity and cgroup limits. */
+  threads: number;
+}
+
+/** '' and 0 leave the choice to the addon. */
+export interface CpuChoice {
+  instructionSet: string;
+  threads: number;
+}
 
 /** The first visible GPU. */
 export interface GpuInfo {
@@ -20,6 +36,18 @@ export interface DeviceChoice {
 }
 
 const nativeGpuInfo = nativeFunction<object, GpuInfo>('gpuInfo');
+const nativeCpuInfo = nativeFunction<CpuChoice, CpuInfo>('cpuInfo');
+
+export function chooseCpu(threads?: unknown): CpuChoice {
+  return {
+    instructionSet: process.env.COPPICE_ISA ?? '',
+    threads: threads === undefined ? 0 : s.parse('threads', threadsSchema, threads),
+  };
+}
+
+export function cpuInfo(): CpuInfo {
+  return nativeCpuInfo(chooseCpu());
+}
 
 export function gpuInfo(): GpuInfo {
   return nativeGpuInfo({});

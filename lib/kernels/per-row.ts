@@ -55,13 +55,14 @@ export function perRow(name: keyof typeof RANGES, given: unknown, rows: number):
 }
 
 function seedsPerRow(given: unknown, rows: number): BigUint64Array {
-  if (!isList(given)) return BigUint64Array.of(seedBits(given));
-  const list = asList('seed', given, rows);
-  const seeds = new BigUint64Array(rows);
-  for (let row = 0; row < rows; row++) {
+  const list = asList('seed', given === undefined ? seedBits(given) : given, rows);
+  const seeds = new BigUint64Array(list.length);
+  for (let row = 0; row < seeds.length; row++) {
     const seed = list[row];
     const isValid = typeof seed === 'bigint' || Number.isSafeInteger(seed);
-    seeds[row] = isValid ? BigInt(seed as number | bigint) : seedBits(seed ?? null, `seed[${row}]`);
+    seeds[row] = isValid
+      ? BigInt(seed as number | bigint)
+      : seedBits(seed ?? null, list === given ? `seed[${row}]` : 'seed');
   }
   return seeds;
 }

@@ -3,7 +3,7 @@ import { isList } from '../core/check.js';
 import { invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { isArrayOf, type Matrix, matrix, outputArray } from './arrays.js';
-import { chooseCpu } from './cpu.js';
+import { chooseCpu } from './device.js';
 import { type RandomOptions, randomFields, randomKeys } from './per-row.js';
 
 export interface SampledGaussian {

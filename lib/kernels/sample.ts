@@ -5,7 +5,7 @@ import { invalid } from '../core/errors.js';
 import type { AdaptiveTemperature, TokenIds, TopLogprobs } from '../core/policy.js';
 import * as s from '../core/schema.js';
 import { type Matrix, matrix, outputArray } from './arrays.js';
-import { chooseCpu } from './cpu.js';
+import { chooseCpu, threadsSchema } from './device.js';
 import { type PerRow, perRow, type RandomOptions, randomFields, randomKeys } from './per-row.js';
 import { samplingFields } from './sampling-options.js';
 
@@ -45,14 +45,6 @@ export interface Sampled extends SampledArrays {
   topLogprobs?: TopLogprobs;
 }
 
-export interface TokenLogprobsOptions {
-  /** One number, or one for each row. Default 1. 0 counts as 1, as greedy sampling reports. */
-  temperature?: PerRow;
-  threads?: number;
-  /** Also return each row's mean logprob over the vocabulary, which ROVER needs. */
-  meanLogprobs?: boolean;
-}
-
 export interface TokenLogprobs {
   /** log softmax(logits / temperature) at each row's token. */
   logprobs: Float32Array;
@@ -76,7 +68,10 @@ const sampleSchema = s.options({
 });
 
 const tokenLogprobsSchema = s.options({
-  ...s.unchecked('temperature', 'threads'),
+  /** One number, or one for each row. Default 1. 0 counts as 1, as greedy sampling reports. */
+  temperature: s.optional(s.unknown() as s.Schema<PerRow>),
+  threads: s.optional(threadsSchema),
+  /** Also return each row's mean logprob over the vocabulary, which ROVER needs. */
   meanLogprobs: s.optional(s.boolean, false),
 });
 
@@ -123,7 +118,7 @@ export function sample(logits: Matrix, options: SampleOptions = {}): Sampled {
 export function tokenLogprobs(
   logits: Matrix,
   tokens: TokenIds,
-  options: TokenLogprobsOptions = {},
+  options: s.Input<typeof tokenLogprobsSchema> = {},
 ): TokenLogprobs {
   const { temperature, meanLogprobs } = s.parse('options', tokenLogprobsSchema, options);
   const checked = matrix('logits', logits);

@@ -1,7 +1,7 @@
 import { CoppiceError, invalid } from '../core/errors.js';
 import type { GenerateRequest, Policy, ScoreRequest } from '../core/policy.js';
 import * as s from '../core/schema.js';
-import { Engine, type EngineCompletion, type EngineScore } from '../engine/engine.js';
+import { Engine, type EngineCompletion, type EngineScore, engineParts } from '../engine/engine.js';
 import type { Objective } from '../kernels/loss/objective.js';
 import { readAdapter, readAdapterConfig } from '../model/adapter.js';
 import type { Tokenizer } from '../model/tokenizer.js';
@@ -102,7 +102,7 @@ export class Learner implements Policy {
 
   static async #open(engine: Engine, ownsEngine: boolean, settings: LearnerSettings): Promise<Learner> {
     const { adapter, resume, name } = settings;
-    const { checkpoint, versions, dispatcher } = engine.parts;
+    const { checkpoint, versions, dispatcher } = engineParts(engine);
     const initial =
       adapter === undefined
         ? createAdapter(checkpoint, settings)
@@ -237,7 +237,7 @@ export class Learner implements Policy {
   /** Checks and copies the batch at once, since it is computed only when its turn comes. */
   #pack(episodes: readonly Trainable[], objective: Objective, settings: GradientSettings): PackedEpisodes {
     return packEpisodes(
-      checkEpisodes(episodes, this.engine.parts.checkpoint.spec),
+      checkEpisodes(episodes, engineParts(this.engine).checkpoint.spec),
       objective,
       settings,
       this.#samples,
@@ -249,7 +249,7 @@ export class Learner implements Policy {
     objective: Objective,
     settings: GradientSettings,
   ): Promise<BatchResult> {
-    const engine = this.engine.parts;
+    const engine = engineParts(this.engine);
     const result = await differentiate(packed, objective, {
       engine,
       policies: {
@@ -271,7 +271,7 @@ export class Learner implements Policy {
   #rememberAdapter({ episodes }: PackedEpisodes): void {
     const isInUse = ({ version }: { version: number }) =>
       episodes.some(({ versions }) => versions?.includes(version));
-    const { version } = this.engine.parts.versions.adapter(this.#settings.name);
+    const { version } = engineParts(this.engine).versions.adapter(this.#settings.name);
     if (this.#hasSampled || isInUse({ version }))
       this.#earlier.unshift({ version, modules: this.#parameters.toModules() });
     this.#earlier.sort((a, b) => Number(isInUse(b)) - Number(isInUse(a)));
@@ -280,7 +280,7 @@ export class Learner implements Policy {
 
   /** Gives the engine the new adapter. What its cache holds of the last one can never be read again. */
   async #publish(): Promise<void> {
-    const { versions, dispatcher } = this.engine.parts;
+    const { versions, dispatcher } = engineParts(this.engine);
     await versions.setAdapter(this.#settings.name, async () => this.#parameters.toModules());
     await dispatcher.submit({ kind: 'clear-cache' });
     this.#hasSampled = false;
@@ -296,7 +296,7 @@ export class Learner implements Policy {
   #inTurn<T>(work: () => Promise<T>): Promise<T> {
     this.#requireOpen();
     const earlier = this.#turn;
-    const result = this.engine.parts.dispatcher.call(() => earlier.then(work));
+    const result = engineParts(this.engine).dispatcher.call(() => earlier.then(work));
     this.#turn = result.catch(() => earlier);
     return result;
   }

@@ -1,64 +1,35 @@
 // The options that every policy-gradient preset takes. They apply to its first term.
 import { invalid } from '../core/errors.js';
-import {
-  type Aggregate,
-  type Estimator,
-  type Objective,
-  product,
-  type RatioLevel,
-  type Regularizer,
-  type Signal,
-  type TokenTerm,
-} from '../kernels/loss/objective.js';
-import { aggregation, asObjective, type Body, OFF, preset, requireAtLeast } from './preset.js';
+import type * as s from '../core/schema.js';
+import type { Aggregate, Objective, RatioLevel, Signal, TokenTerm } from '../kernels/loss/objective.js';
+import { product } from '../kernels/loss/objective.js';
+import type { Body, klSchema, mismatchSchema, rejectSchema } from './preset.js';
+import { aggregation, asObjective, OFF, preset, requireAtLeast } from './preset.js';
 import { boundedExp, isNegative, isWithin } from './quantities.js';
-
-/** For a sampler that differs from the old policy: weighs the surrogate by rho = exp(oldLogprobs - samplingLogprobs). */
-export interface Mismatch {
-  /** Default 'token'. */
-  level?: 'token' | 'sequence-sum' | 'sequence-mean';
-  /** Outside [low, high], 'truncate' (the default) clamps rho, and 'mask' makes it 0. */
-  mode?: 'truncate' | 'mask';
-  /** Defaults 0 and 2. */
-  low?: number;
-  high?: number;
-  /** Divide by the batch's mean weight. */
-  normalize?: boolean;
-}
-
-/** Drops tokens from the loss and from its denominators. */
-export interface Rejection {
-  /** 'k1', the default, bounds rho. The others bound that estimate of the KL. */
-  estimator?: 'k1' | 'k2' | 'k3';
-  /** Default 'token'. */
-  level?: Mismatch['level'] | 'sequence-max';
-  /** Default 0. */
-  low?: number;
-  high: number;
-}
-
-/** A penalty for moving away from the reference. */
-export interface KlOptions extends Pick<Regularizer, 'maxValue' | 'k2Slope' | 'timesRatio'> {
-  /** Default 'k3'. 'exact' needs `refLogits`, and `logitsLoss` or `headLoss`. */
-  estimator?: Estimator | 'exact';
-  /** Default 0.001. */
-  coefficient?: number;
-}
 
 export interface PolicyOptions {
   aggregate: Aggregate;
   /** For aggregate 'constant'. */
   maxLength: number | null;
   level: RatioLevel;
-  kl: KlOptions | null;
+  /** A penalty for moving away from the reference. */
+  kl: s.Input<typeof klSchema> | null;
   entropyCoefficient: number;
-  mismatch: Mismatch | null;
-  reject: Rejection | null;
+  /** Weighs the surrogate by exp(oldLogprobs - samplingLogprobs), for a sampler that differs from the old policy. */
+  mismatch: s.Input<typeof mismatchSchema> | null;
+  /** Drops tokens from the loss and from its denominators. */
+  reject: s.Input<typeof rejectSchema> | null;
   /** Silences negative advantages in sequences whose mean of sampler's logprob - logprob is above this. */
   offPolicyThreshold: number | null;
   /** Keeps the surrogate on this share of tokens, those of the highest entropy. */
   topEntropy: number | null;
 }
+
+type Kl = s.Output<typeof klSchema>;
+type Mismatch = s.Output<typeof mismatchSchema>;
+type Rejection = s.Output<typeof rejectSchema>;
+/** With the defaults of the nested options filled in. */
+type Settings = PolicyOptions & { kl: Kl | null; mismatch: Mismatch | null; reject: Rejection | null };
 
 const DEFAULTS: PolicyOptions = {
   aggregate: 'token-mean',
@@ -83,7 +54,7 @@ const POOLS = {
 } as const;
 const GAP: Signal = ['sub', 'oldLogprobs', 'samplingLogprobs'];
 
-function mismatchWeight({ level = 'token', mode, low = 0, high = 2, normalize }: Mismatch): Signal {
+function mismatchWeight({ level, mode, low, high, normalize }: Mismatch): Signal {
   requireAtLeast('mismatch.high', high, low);
   const rho = boundedExp([POOLS[level], GAP]);
   const weight: Signal =
@@ -91,7 +62,7 @@ function mismatchWeight({ level = 'token', mode, low = 0, high = 2, normalize }:
   return normalize ? ['where', weight, ['div', weight, ['mean', weight]], 0] : weight;
 }
 
-function isAccepted({ estimator = 'k1', level = 'token', low = 0, high }: Rejection): Signal {
+function isAccepted({ estimator, level, low, high }: Rejection): Signal {
   const pool = POOLS[level];
   const measures: Record<typeof estimator, Signal> = {
     k1: boundedExp([pool, GAP]),
@@ -101,7 +72,7 @@ function isAccepted({ estimator = 'k1', level = 'token', low = 0, high }: Reject
   return isWithin(measures[estimator], low, requireAtLeast('reject.high', high, low));
 }
 
-function surrogateWeight({ mismatch, offPolicyThreshold, topEntropy }: PolicyOptions): Signal {
+function surrogateWeight({ mismatch, offPolicyThreshold, topEntropy }: Settings): Signal {
   const drift: Signal = ['sequenceMean', ['sub', ['given', 'samplingLogprobs', 'oldLogprobs'], 'logprobs']];
   return product(
     mismatch === null ? 1 : mismatchWeight(mismatch),
@@ -110,8 +81,8 @@ function surrogateWeight({ mismatch, offPolicyThreshold, topEntropy }: PolicyOpt
   );
 }
 
-function addKl(objective: Objective, term: TokenTerm, kl: KlOptions, scale: Signal | undefined): void {
-  const { estimator = 'k3', coefficient: strength = 0.001, ...details } = kl;
+function addKl(objective: Objective, term: TokenTerm, kl: Kl, scale: Signal | undefined): void {
+  const { estimator, coefficient: strength, ...details } = kl;
   if (strength === 0) return;
   const coefficient = product(strength, scale);
   if (estimator !== 'exact') {
@@ -128,7 +99,7 @@ function addKl(objective: Objective, term: TokenTerm, kl: KlOptions, scale: Sign
   term.divergence = coefficient;
 }
 
-function withOptions(body: Objective, options: PolicyOptions): Objective {
+function withOptions(body: Objective, options: Settings): Objective {
   const { level, kl, entropyCoefficient, reject } = options;
   const [{ klScale, ...own }, ...others] = body.terms as [MainTerm, ...TokenTerm[]];
   const term: TokenTerm = {
@@ -152,5 +123,5 @@ export function policyPreset<Defaults extends object>(
   build: (options: Own<Defaults> & PolicyOptions) => MainTerm | Body,
 ): (options?: Partial<Own<Defaults> & PolicyOptions>) => Objective {
   const all = { ...DEFAULTS, ...defaults } as Own<Defaults> & PolicyOptions;
-  return preset(name, all, (options) => withOptions(asObjective(build(options)), options));
+  return preset(name, all, (options) => withOptions(asObjective(build(options)), options as Settings));
 }

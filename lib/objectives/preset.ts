@@ -15,6 +15,34 @@ export const REQUIRED = undefined as unknown as number;
 export const OFF = null as number | null;
 
 const POOLS = ['token', 'sequence-sum', 'sequence-mean'] as const;
+
+export const klSchema = s.options({
+  /** 'exact' needs `refLogits`, and `logitsLoss` or `headLoss`. */
+  estimator: s.optional(s.oneOf([...ESTIMATORS, 'exact']), 'k3'),
+  coefficient: s.optional(s.nonNegative, 0.001),
+  maxValue: s.optional(s.nonNegative),
+  k2Slope: s.optional(s.boolean),
+  timesRatio: s.optional(s.boolean),
+});
+
+export const mismatchSchema = s.options({
+  level: s.optional(s.oneOf(POOLS), 'token'),
+  /** Outside [low, high], 'truncate' clamps the weight, and 'mask' makes it 0. */
+  mode: s.optional(s.oneOf(['truncate', 'mask']), 'truncate'),
+  low: s.optional(s.nonNegative, 0),
+  high: s.optional(s.nonNegative, 2),
+  /** Divide by the batch's mean weight. */
+  normalize: s.optional(s.boolean, false),
+});
+
+export const rejectSchema = s.options({
+  /** 'k1' bounds exp(oldLogprobs - samplingLogprobs). The others bound that estimate of the KL. */
+  estimator: s.optional(s.oneOf(['k1', 'k2', 'k3']), 'k1'),
+  level: s.optional(s.oneOf([...POOLS, 'sequence-max']), 'token'),
+  low: s.optional(s.nonNegative, 0),
+  high: s.nonNegative,
+});
+
 const clipWidth = s.custom(
   'a number of at least 0, or the name of an array',
   (value) => typeof value === 'string' || (Number.isFinite(value) && Number(value) >= 0),
@@ -28,7 +56,7 @@ function each(names: string, schema: s.Schema): s.Fields {
  * An option means the same in every preset. One that is not listed is a boolean or a number of at least 0, as its
  * default is. Null switches the nullable ones off, also in a preset that has them on.
  */
-const optionSchemas = (): s.Fields => ({
+const OPTIONS: s.Fields = {
   ...each(
     'beta eta gamma lambda temperature tau tauPositive tauNegative maxLength stepSize floor',
     s.positive,
@@ -45,36 +73,14 @@ const optionSchemas = (): s.Fields => ({
   dualClip: s.nullable(s.numberWhere('a number above 1', (n) => n > 1)),
   offPolicyThreshold: s.nullable(s.number()),
   topEntropy: s.nullable(s.fraction),
-  kl: s.nullable(
-    s.options({
-      estimator: s.optional(s.oneOf([...ESTIMATORS, 'exact'])),
-      coefficient: s.optional(s.nonNegative),
-      maxValue: s.optional(s.nonNegative),
-      ...each('k2Slope timesRatio', s.optional(s.boolean)),
-    }),
-  ),
-  mismatch: s.nullable(
-    s.options({
-      level: s.optional(s.oneOf(POOLS)),
-      mode: s.optional(s.oneOf(['truncate', 'mask'])),
-      ...each('low high', s.optional(s.nonNegative)),
-      normalize: s.optional(s.boolean),
-    }),
-  ),
-  reject: s.nullable(
-    s.options({
-      estimator: s.optional(s.oneOf(['k1', 'k2', 'k3'])),
-      level: s.optional(s.oneOf([...POOLS, 'sequence-max'])),
-      low: s.optional(s.nonNegative),
-      high: s.nonNegative,
-    }),
-  ),
-});
+  kl: s.nullable(klSchema),
+  mismatch: s.nullable(mismatchSchema),
+  reject: s.nullable(rejectSchema),
+};
 
 function schemaWith(defaults: object): s.Schema {
-  const known = optionSchemas();
   const fields = Object.entries(defaults).map(([name, fallback]) => {
-    const schema = known[name] ?? (typeof fallback === 'boolean' ? s.boolean : s.nonNegative);
+    const schema = OPTIONS[name] ?? (typeof fallback === 'boolean' ? s.boolean : s.nonNegative);
     if (fallback === REQUIRED) return [name, schema];
     return [name, s.optional(fallback === OFF ? s.nullable(schema) : schema, fallback)];
   });

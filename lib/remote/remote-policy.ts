@@ -13,7 +13,7 @@ import type {
 import { INT32_MAX } from '../core/schema.js';
 import { Prompts } from '../engine/prompts.js';
 import { checkScore } from '../engine/requests.js';
-import { textOf } from '../engine/text.js';
+import { decodeSample } from '../engine/results.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { Endpoints } from './endpoints.js';
 import { isRefusal, Transient } from './http.js';
@@ -200,6 +200,10 @@ async function toCompletion(
 ): Promise<Completion> {
   const sampling = { temperature, topK, topP, minP, ...(adaptiveTemperature && { adaptiveTemperature }) };
   if (!stoppedBy || !tokenizer) return { promptTokens, ...sample, sampling };
-  const sequence = { tokens: sample.tokens, finish: stoppedBy } as Parameters<typeof textOf>[0];
-  return { promptTokens, ...sample, text: await textOf(sequence, { stop, minTokens }, tokenizer), sampling };
+  const text = await decodeSample(
+    { tokens: sample.tokens, finish: stoppedBy },
+    { stop, minTokens },
+    tokenizer,
+  );
+  return { promptTokens, ...sample, text, sampling };
 }

@@ -22,7 +22,7 @@ export const modelLoader: ModelLoader = {
     return load(name, revision, 'tokens', (folder) => Engine.load(folder));
   },
   async loadClassifier(name, { revision, device, cacheBytes }) {
-    const { Classifier } = await import('../engine/classifier.js');
-    return load(name, revision, 'labels', (folder) => Classifier.load(folder, { device, cacheBytes }));
+    const { loadClassifier } = await import('../engine/classifier.js');
+    return load(name, revision, 'labels', (folder) => loadClassifier(folder, { device, cacheBytes }));
   },
 };

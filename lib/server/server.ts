@@ -4,7 +4,7 @@ import { type AddressInfo, isIPv6 } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
 import { Hono } from 'hono';
 import { CoppiceError, messageOf } from '../core/errors.js';
-import type { Engine } from '../engine/engine.js';
+import { type Engine, engineFingerprint } from '../engine/engine.js';
 import { guardAccess } from './access.js';
 import { drainRefused } from './body.js';
 import { createMetrics } from './metrics.js';
@@ -60,7 +60,7 @@ function createApp(service: Service): App {
 export async function serve(engine: Engine, settings: Settings): Promise<Server> {
   await checkAccessOptions(settings);
   const vocabulary = await Vocabulary.of(engine.hasTokenizer ? engine.tokenizer : undefined);
-  const service = new Service(engine, settings, vocabulary, await engine.fingerprint());
+  const service = new Service(engine, settings, vocabulary, await engineFingerprint(engine));
   for (const [name, folder] of Object.entries(settings.adapter ?? {}))
     await service.loadAdapter(name, folder);
 

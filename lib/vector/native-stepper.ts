@@ -4,7 +4,7 @@ import { nativeFunction } from '../core/addon.js';
 import { invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { typedArray } from '../kernels/arrays.js';
-import { type CpuChoice, chooseCpu } from '../kernels/cpu.js';
+import { type CpuChoice, chooseCpu } from '../kernels/device.js';
 import { allocateBatch, type BatchArrays, shared } from './arrays.js';
 import { type BoxSpace, makeSpec, type Space, type VectorSpec } from './define.js';
 import { AUTORESET_MODES, forEachRange, Order, type Stepper, type VectorSettings } from './stepper.js';

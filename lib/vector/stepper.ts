@@ -3,7 +3,7 @@
 import { setImmediate } from 'node:timers/promises';
 import type { CoppiceError } from '../core/errors.js';
 import * as s from '../core/schema.js';
-import { cpuInfo } from '../kernels/cpu.js';
+import { cpuInfo } from '../kernels/device.js';
 import type { BatchArrays } from './arrays.js';
 import type { VectorSpec } from './define.js';
 

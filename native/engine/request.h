@@ -110,8 +110,8 @@ struct Completions {
   bool has_raw_logprobs = false;
 };
 
-// The samples that have grown or ended since the last Progress, with their new tokens alone. The last
-// tokens may come only with the request's Completions.
+// The samples that have grown or ended since the last Progress, with their new tokens alone. Unless the
+// request fails, every token and every end is reported before its Completions.
 struct Progress {
   Completions added;
 };

@@ -75,10 +75,10 @@ void StepLoop::check(const SequenceGroup::Work& work) const {
 
 void StepLoop::check_length(size_t length, const char* subject) const {
   if (std::cmp_less_equal(length, max_length())) return;
-  const std::string limit = std::cmp_less_equal(length, spec_.context_length)
-                                ? "context length that the cache holds (" + std::to_string(max_length()) +
-                                      "); raise cacheBytes or --cache-size"
-                                : "model's context length (" + std::to_string(spec_.context_length) + ")";
+  const std::string limit =
+      std::cmp_less_equal(length, spec_.context_length)
+          ? "context length that the cache holds (" + std::to_string(max_length()) + "); raise `cacheBytes`"
+          : "model's context length (" + std::to_string(spec_.context_length) + ")";
   throw Error("CONTEXT_LENGTH", subject + std::to_string(length) + " tokens, more than the " + limit);
 }
 
@@ -102,7 +102,7 @@ void StepLoop::add_work(RequestId id, SequenceGroup::Work work) {
     check(work);
     auto group = std::make_unique<SequenceGroup>(id, std::move(work), max_length());
     if (group->unfinished == 0) {
-      events_.push_back(group->take_result());
+      finish(*group);
     } else {
       queue_.add_work(std::move(group));
     }
@@ -158,7 +158,7 @@ void StepLoop::abort(RequestId id) {
     cancelled_some_ = true;
   } else if (const auto held = queue_.withdraw_work(id)) {
     held->cancel();
-    events_.push_back(held->take_result());
+    finish(*held);
   } else if (queue_.withdraw_control(id)) {
     events_.push_back({id, Error("ABORTED", "it was aborted before it took effect")});
     drain_queue();
@@ -173,7 +173,7 @@ void StepLoop::step() {
       run_step();
       if (StepRequest* request = queue_.next_steps()) --request->steps;
       retire();
-      report_progress();
+      for (auto& [id, group] : started_) report_progress(*group);
     }
   } catch (...) {
     // The tree lists tokens whose KV was never written, so nothing in it can be trusted.
@@ -204,17 +204,20 @@ void StepLoop::retire() {
   for (const Sequence* sequence : retired_) {
     SequenceGroup& group = *sequence->group;
     if (--group.unfinished > 0) continue;
-    events_.push_back(group.take_result());
-    started_.erase(events_.back().id);
+    finish(group);
+    started_.erase(RequestId{group.id});  // a copy, since this destroys the group
   }
 }
 
-void StepLoop::report_progress() {
-  for (auto& [id, group] : started_) {
-    if (!group->generation() || !group->generation()->reports_progress) continue;
-    Progress progress = group->take_progress();
-    if (!progress.added.items.empty()) events_.push_back({id, std::move(progress)});
-  }
+void StepLoop::report_progress(SequenceGroup& group) {
+  if (!group.generation() || !group.generation()->reports_progress || group.error) return;
+  Progress progress = group.take_progress();
+  if (!progress.added.items.empty()) events_.push_back({group.id, std::move(progress)});
+}
+
+void StepLoop::finish(SequenceGroup& group) {
+  report_progress(group);
+  events_.push_back(group.take_result());
 }
 
 std::vector<Event> StepLoop::take_events() { return std::exchange(events_, {}); }

@@ -62,7 +62,8 @@ class StepLoop {
   void start_held_work();
   void run_step();
   void retire();
-  void report_progress();
+  void report_progress(SequenceGroup& group);
+  void finish(SequenceGroup& group);
 
   std::unique_ptr<Backend> backend_;
   ModelSpec spec_;

@@ -11,7 +11,7 @@ import { CONTRACTS } from '../../lib/bench/user-kernel.js';
 import { rolloutPhases } from '../../lib/bench/workloads/cost.js';
 import { withRandomModel } from '../../lib/bench/workloads/random-model.js';
 import { Engine } from '../../lib/engine/engine.js';
-import { cpuInfo } from '../../lib/kernels/cpu.js';
+import { cpuInfo } from '../../lib/kernels/device.js';
 import { headLoss, logitsLoss } from '../../lib/kernels/loss/logits-loss.js';
 import { policyLoss, valueLoss } from '../../lib/kernels/loss/policy-loss.js';
 import { sample, tokenLogprobs } from '../../lib/kernels/sample.js';

@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
-import { cpuInfo } from '../../lib/kernels/cpu.js';
+import { cpuInfo } from '../../lib/kernels/device.js';
 import { copyOf, editTensors, expectRefusal, FAMILIES, fixture } from '../model/support.js';
 import { expectLikeTransformers, open } from './support.js';
 

@@ -1,6 +1,7 @@
 import { readdirSync, renameSync, rmSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
+import { engineParts } from '../../lib/engine/engine.js';
 import { type Engine, rollout } from '../../lib/index.js';
 import { readUpdate } from '../../lib/model/update.js';
 import { collect } from '../data/scratch.js';
@@ -63,7 +64,7 @@ async function heldInFlight<T>(engine: Engine, call: () => Promise<T>): Promise<
   await engine.pause();
   const running = call();
   await vi.waitUntil(() => engine.stats().waitingSequences > 0, { interval: 1, timeout: 60_000 });
-  await engine.parts.dispatcher.submit({ kind: 'step', steps: 3 });
+  await engineParts(engine).dispatcher.submit({ kind: 'step', steps: 3 });
   return { running };
 }
 

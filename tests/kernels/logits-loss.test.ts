@@ -1,7 +1,7 @@
 // Gradients with respect to logits, hidden states and the head, against finite differences in float64.
 import { describe, expect, test, vi } from 'vitest';
 import { headLoss, logitsLoss, lossTotals, objectives, policyLoss, tokenLogprobs } from '../../lib/index.js';
-import { cpuInfo } from '../../lib/kernels/cpu.js';
+import { cpuInfo } from '../../lib/kernels/device.js';
 import { expectClose, expectError } from '../expect.js';
 import { seeded } from '../random.js';
 

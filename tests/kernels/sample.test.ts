@@ -1,7 +1,7 @@
 // The TypeScript front. tests/native checks the arithmetic on every instruction set.
 import { describe, expect, test, vi } from 'vitest';
 import { sample, tokenLogprobs } from '../../lib/index.js';
-import { cpuInfo } from '../../lib/kernels/cpu.js';
+import { cpuInfo } from '../../lib/kernels/device.js';
 import { expectClose, expectError } from '../expect.js';
 import { seeded } from '../random.js';
 

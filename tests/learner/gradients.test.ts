@@ -1,6 +1,6 @@
 import { describe, expect, test, vi } from 'vitest';
 import { type Experience, type Learner, type Objective, objectives, strategies } from '../../lib/index.js';
-import { cpuInfo } from '../../lib/kernels/cpu.js';
+import { cpuInfo } from '../../lib/kernels/device.js';
 import { expectClose } from '../expect.js';
 import { editTensors, FAMILIES, fixture, temporaryFolder } from '../model/support.js';
 import { ids, openLearner, relativeError, sampleEpisodes, unversioned, warmLearner } from './support.js';

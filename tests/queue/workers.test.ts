@@ -3,7 +3,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { cpuInfo } from '../../lib/kernels/cpu.js';
+import { cpuInfo } from '../../lib/kernels/device.js';
 import { job, manifestOf, model, newFolder, rollout, rowsOf } from '../cli/coppice.js';
 import { jsonl, scratchFile, scratchFolder } from '../data/scratch.js';
 import { cluster, holdableJob, localRows, stop, summaryOf } from './cluster.js';

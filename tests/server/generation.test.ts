@@ -1,7 +1,9 @@
 // What holds on every route that generates, and Coppice's own routes.
+
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { engineFingerprint } from '../../lib/engine/engine.js';
 import { copyOf, fixture } from '../model/support.js';
 import { GENERATORS, type Json, MESSAGES, PROMPT, serveHere } from './harness.js';
 
@@ -182,7 +184,7 @@ test('the model and its tokenizer are described, and a chat has one BOS', async 
     vocab_size: 299,
   };
   expect((await get('/v1/models')).data).toMatchObject([
-    { ...card, fingerprint: await engine.fingerprint() },
+    { ...card, fingerprint: await engineFingerprint(engine) },
   ]);
   expect((await get('/v1/models/org/name')).eos_token_ids.sort()).toEqual([296, 298]);
   expect(await get('/tokenizer_info')).toEqual({

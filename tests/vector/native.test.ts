@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from 'vitest';
 import { VectorEnv } from '../../lib/index.js';
-import { cpuInfo } from '../../lib/kernels/cpu.js';
+import { cpuInfo } from '../../lib/kernels/device.js';
 import { expectClose, expectError } from '../expect.js';
 import { expectRejection, NATIVE, open, play, randomActions, snapshot } from './support.js';
 

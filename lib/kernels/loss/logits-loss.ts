@@ -5,30 +5,11 @@ import { invalid } from '../../core/errors.js';
 import type { TokenIds } from '../../core/policy.js';
 import * as s from '../../core/schema.js';
 import { isArrayOf, type Matrix, matrix, outputArray, overlap } from '../arrays.js';
-import { chooseCpu } from '../cpu.js';
+import { chooseCpu, threadsSchema } from '../device.js';
 import { samplingFields } from '../sampling-options.js';
 import { type Head, type LossBatch, type LossProgram, lossProgram } from './batch.js';
 import type { Objective } from './objective.js';
-import type { Loss, LossOptions } from './policy-loss.js';
-
-interface FusedOptions extends LossOptions {
-  /** The one that the tokens were sampled at. It applies to a teacher too. Default 1. */
-  temperature?: number;
-  /** A factor on the large gradients alone, to keep f16 from underflowing. Default 1. */
-  gradScale?: number;
-}
-
-export interface LogitsLossOptions extends FusedOptions {
-  /** Overwrite the logits with their gradient. If a row is not finite, others may be overwritten already. */
-  inPlace?: boolean;
-}
-
-export interface HeadLossOptions extends FusedOptions {
-  /** An array to add the weight's gradient to, or false for a frozen weight. */
-  gradWeight?: Float32Array | false;
-  /** The most logits to hold at once. Default 48 MiB. */
-  chunkBytes?: number;
-}
+import type { Loss } from './policy-loss.js';
 
 interface FusedLoss extends Loss {
   /** What the logits gave. 0 where masked. */
@@ -53,14 +34,22 @@ const DEFAULT_CHUNK_BYTES = 48 * 2 ** 20;
 const nativeLogitsLoss = nativeFunction<object, FusedLoss>('logitsLoss');
 
 const fusedFields = {
+  /** The one that the tokens were sampled at. It applies to a teacher too. Default 1. */
   temperature: samplingFields.temperature,
+  /** A factor on the large gradients alone, to keep f16 from underflowing. Default 1. */
   gradScale: s.nullish(s.number(), 1),
-  ...s.unchecked('threads'),
+  threads: s.optional(threadsSchema),
 };
-const logitsOptions = s.options({ ...fusedFields, inPlace: s.optional(s.boolean, false) });
+const logitsOptions = s.options({
+  ...fusedFields,
+  /** Overwrite the logits with their gradient. If a row is not finite, others may be overwritten already. */
+  inPlace: s.optional(s.boolean, false),
+});
 const headOptions = s.options({
   ...fusedFields,
-  ...s.unchecked('gradWeight'),
+  /** An array to add the weight's gradient to, or false for a frozen weight. */
+  gradWeight: s.optional(s.unknown() as s.Schema<Float32Array | false>),
+  /** The most logits to hold at once. Default 48 MiB. */
   chunkBytes: s.nullish(s.count, DEFAULT_CHUNK_BYTES),
 });
 
@@ -133,7 +122,7 @@ export function logitsLoss<Data extends Matrix['data']>(
   tokens: TokenIds,
   batch: LossBatch,
   objective: Objective,
-  options: LogitsLossOptions = {},
+  options: s.Input<typeof logitsOptions> = {},
 ): FusedLoss & { gradLogits: Data } {
   const settings = s.parse('options', logitsOptions, options);
   const rows = matrix('logits', logits);
@@ -157,7 +146,7 @@ export function headLoss(
   tokens: TokenIds,
   batch: LossBatch,
   objective: Objective,
-  options: HeadLossOptions = {},
+  options: s.Input<typeof headOptions> = {},
 ): FusedLoss & { gradHidden: Float32Array; gradWeight: Float32Array | null } {
   const { gradWeight: given, ...settings } = s.parse('options', headOptions, options);
   const policy = headSource('', { hidden, weight });

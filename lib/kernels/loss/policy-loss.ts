@@ -1,9 +1,9 @@
 // Losses from arrays with a number for each token.
 import { nativeFunction } from '../../core/addon.js';
 import * as s from '../../core/schema.js';
-import { type CpuChoice, chooseCpu } from '../cpu.js';
+import { type CpuChoice, chooseCpu, threadsSchema } from '../device.js';
 import { type LossBatch, type LossProgram, lossProgram, type Totals } from './batch.js';
-import { type Aggregate, type Objective, product, type Signal } from './objective.js';
+import { AGGREGATES, type Objective, product, type Signal } from './objective.js';
 
 /** Means over the tokens or pairs of this call. One that does not apply to the objective is absent. */
 export interface LossMetrics {
@@ -34,23 +34,11 @@ export interface Loss {
   metrics: LossMetrics;
 }
 
-export interface LossOptions {
-  /** Results do not depend on it. */
-  threads?: number;
-}
-
 export interface ValueBatch extends Pick<LossBatch, 'offsets' | 'mask' | 'weights' | 'totals'> {
   values: Float32Array | Float64Array;
   returns: Float32Array | Float64Array;
   /** Needed with `clip`. */
   oldValues?: Float32Array | Float64Array;
-}
-
-export interface ValueLossOptions extends LossOptions {
-  /** How far a value may move from its old one and still get a gradient. Default: no limit. */
-  clip?: number | null;
-  aggregate?: Aggregate;
-  maxLength?: number;
 }
 
 export interface ValueLoss {
@@ -62,16 +50,20 @@ export interface ValueLoss {
 const nativeLoss = nativeFunction<CpuChoice & { program: LossProgram }, Loss>('policyLoss');
 const nativeTotals = nativeFunction<LossProgram, Totals>('lossTotals');
 
-const optionsSchema = s.options(s.unchecked('threads'));
+const optionsSchema = s.options({ threads: s.optional(threadsSchema) });
 const valueOptionsSchema = s.options({
+  ...optionsSchema.entries,
+  /** How far a value may move from its old one and still get a gradient. Default: no limit. */
   clip: s.nullish(s.nonNegative, null),
-  ...s.unchecked('aggregate', 'maxLength', 'threads'),
+  aggregate: s.optional(s.oneOf(AGGREGATES)),
+  maxLength: s.optional(s.number()),
 });
+type LossOptions = s.Input<typeof optionsSchema>;
 
 /** The loss, and its gradient with respect to `logprobs` and `entropy`. Log-densities are valid logprobs. */
 export function policyLoss(batch: LossBatch, objective: Objective, options: LossOptions = {}): Loss {
-  s.parse('options', optionsSchema, options);
-  return nativeLoss({ ...chooseCpu(options.threads), program: lossProgram(objective, batch) });
+  const { threads } = s.parse('options', optionsSchema, options);
+  return nativeLoss({ ...chooseCpu(threads), program: lossProgram(objective, batch) });
 }
 
 /** For objectives on pairs and groups, such as DPO. They are terms of the same kernel. */
@@ -85,9 +77,8 @@ export function lossTotals(batch: LossBatch, objective: Objective): Totals {
 const halfSquaredError = (values: Signal): Signal => ['mul', 0.5, ['pow', ['sub', values, 'returns'], 2]];
 
 /** max((V - G)^2, (clip(V) - G)^2) / 2, averaged over tokens by default. */
-export function valueLoss(batch: ValueBatch, options: ValueLossOptions = {}): ValueLoss {
-  const { clip } = s.parse('options', valueOptionsSchema, options);
-  const { aggregate, maxLength, threads } = options;
+export function valueLoss(batch: ValueBatch, options: s.Input<typeof valueOptionsSchema> = {}): ValueLoss {
+  const { clip, threads, ...aggregation } = s.parse('options', valueOptionsSchema, options);
   const clippedError =
     clip === null
       ? 0
@@ -96,7 +87,7 @@ export function valueLoss(batch: ValueBatch, options: ValueLossOptions = {}): Va
   const isClipped: Signal = clip === null ? 0 : ['gt', clippedError, halfSquaredError('values')];
   const regularizers = [{ estimator: 'k2', anchor: 'returns', coefficient: ['not', isClipped] }] as const;
   const objective = {
-    terms: [{ aggregate, maxLength, regularizers, offset: product(isClipped, clippedError) }],
+    terms: [{ ...aggregation, regularizers, offset: product(isClipped, clippedError) }],
     metrics: { clipFraction: isClipped },
   };
   const program = { ...lossProgram(objective, batch as ValueBatch & LossBatch), variable: 'values' };

@@ -1,7 +1,7 @@
 import { CoppiceError, type ErrorCode, invalid, messageOf } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
 import { Thread } from '../../envs/runtime/thread.js';
-import { cpuInfo } from '../../kernels/cpu.js';
+import { cpuInfo } from '../../kernels/device.js';
 import { allocateBatch, type BatchArrays } from '../arrays.js';
 import type { VectorSpec } from '../define.js';
 import { forEachRange, Order, type Stepper, type VectorSettings } from '../stepper.js';

@@ -1,0 +1,68 @@
+// From a model's name and the options of `Engine.load` to a running native engine.
+import { invalid } from '../core/errors.js';
+import * as s from '../core/schema.js';
+import { chooseCpu, chooseDevice, cpuInfo, DEVICE_OPTIONS, threadsSchema } from '../kernels/device.js';
+import { type Checkpoint, openCheckpoint } from '../model/checkpoint.js';
+import type { Tokenizer } from '../model/tokenizer.js';
+import { Dispatcher, limitsSchema } from './dispatcher.js';
+import { type Hardware, PRECISIONS } from './native.js';
+
+const optionsSchema = s.options({
+  /** Default: the cores that the process may use. Results do not depend on it. */
+  threads: s.optional(threadsSchema),
+  /** The most that the KV cache takes. Default: half the device's memory left after the weights. */
+  cacheBytes: s.optional(s.number(1, Number.MAX_SAFE_INTEGER)),
+  /** Default 'auto': a GPU if the addon was built with CUDA and finds one, else the CPU. */
+  device: s.optional(s.oneOf(DEVICE_OPTIONS), 'auto'),
+  /** Default 'exact'. 'int8' multiplies in integers, on the CPU: a faster model, close to the checkpoint's. */
+  precision: s.optional(s.oneOf(PRECISIONS), 'exact'),
+  /** A branch, tag or commit of a hub model. */
+  revision: s.optional(s.string),
+  /** Called while files download. */
+  onProgress: s.optional(
+    s.callback<(progress: { file: string; receivedBytes: number; totalBytes: number }) => void>(),
+  ),
+  limits: s.optional(limitsSchema, {}),
+});
+export type EngineOptions = s.Input<typeof optionsSchema>;
+
+export interface LoadedModel {
+  checkpoint: Checkpoint;
+  tokenizer: Tokenizer | null;
+  hardware: Hardware;
+  dispatcher: Dispatcher;
+}
+
+export async function loadModel(
+  model: string,
+  options: EngineOptions,
+  head: 'tokens' | 'labels',
+): Promise<LoadedModel> {
+  const settings = s.parse('Engine.load', optionsSchema, options);
+  const { device, precision, cacheBytes, revision, onProgress } = settings;
+  if (precision === 'int8' && device === 'cuda') throw invalid('precision', "'exact' on a GPU", precision);
+  const hardware = {
+    ...chooseCpu(settings.threads),
+    ...chooseDevice(precision === 'int8' ? 'cpu' : device),
+    precision,
+  };
+  cpuInfo(); // A missing addon or instruction set should fail before a long download.
+
+  const checkpoint = await openCheckpoint(model, { revision, onProgress }, head);
+  const { config, folder: where, tensors } = checkpoint;
+  const tokenizer = await checkpoint.tokenizer();
+  const texts = head === 'tokens' ? tokenizer?.tokenBytes() : undefined; // for stop strings
+  const dispatcher = await Dispatcher.load(
+    {
+      ...hardware,
+      config,
+      where,
+      tensors,
+      cacheBytes,
+      tokenBytes: texts?.bytes,
+      tokenOffsets: texts?.offsets,
+    },
+    settings.limits,
+  );
+  return { checkpoint, tokenizer, hardware, dispatcher };
+}
