@@ -62,21 +62,20 @@ export interface CheckedEpisode extends Rated {
   temperatures: Float32Array | null;
 }
 
+/** NaN and infinity pass, and skip the step. */
+const anyNumber = s.nullish(s.custom<number>('a number or null', (value) => typeof value === 'number'), null);
+const scalars = s.shape({ reward: anyNumber, advantage: anyNumber });
+
 export function checkEpisodes(given: readonly Trainable[], spec: ModelSpec): CheckedEpisode[] {
   if (!Array.isArray(given)) throw invalid('episodes', 'an array of episodes', given);
   return Array.from(given, (episode, i) => checkEpisode(episode, i, spec));
 }
 
-function checkEpisode(
-  episode: Trainable,
-  index: number,
-  { vocabSize, contextLength }: ModelSpec,
-): CheckedEpisode {
+function checkEpisode(episode: Trainable, index: number, spec: ModelSpec): CheckedEpisode {
   const name = `episodes[${index}]`;
-  if (typeof episode !== 'object' || episode === null) throw invalid(name, 'an episode', episode);
-  const ids =
-    'completionIds' in episode ? episode : { promptIds: episode.promptTokens, completionIds: episode.tokens };
-  const completionIds = check.tokenIds(`${name}.completionIds`, ids.completionIds, vocabSize);
+  const { reward, advantage } = s.parse(name, scalars, episode, { qualified: true });
+  const ids = 'completionIds' in episode ? episode : { promptIds: episode.promptTokens, completionIds: episode.tokens };
+  const completionIds = check.tokenIds(`${name}.completionIds`, ids.completionIds, spec.vocabSize);
   const { length } = completionIds;
 
   const perToken = (field: keyof Records) => {
@@ -84,69 +83,51 @@ function checkEpisode(
     if (values == null) return null;
     if (!(check.isList(values) && values.length === length))
       throw invalid(`${name}.${field}`, `one value for each of ${length} tokens`, values);
-    // A null would turn into 0.
-    const gap =
-      Array.isArray(values) && field !== 'lossMask'
-        ? values.findIndex((value) => typeof value !== 'number')
-        : -1;
-    if (gap >= 0) throw invalid(`${name}.${field}[${gap}]`, 'a number', values[gap]);
+    if (Array.isArray(values) && field !== 'lossMask') {
+      const gap = values.findIndex((value) => typeof value !== 'number'); // a null would turn into 0
+      if (gap >= 0) throw invalid(`${name}.${field}[${gap}]`, 'a number', values[gap]);
+    }
     return Float32Array.from(values as ArrayLike<number>);
   };
-  const scalar = (field: 'reward' | 'advantage') => {
-    const value = episode[field] ?? null;
-    if (value === null || typeof value === 'number') return value;
-    throw invalid(`${name}.${field}`, 'a number or null', value);
-  };
   const temperature = episode.temperature ?? episode.sampling?.temperature;
-  const temperatures =
-    perToken('temperatures') ??
-    (temperature === undefined
-      ? null
-      : new Float32Array(length).fill(s.parse(`${name}.temperature`, temperatureSchema, temperature)));
+  let temperatures = perToken('temperatures');
+  if (temperature !== undefined)
+    temperatures ??= new Float32Array(length).fill(s.parse(`${name}.temperature`, temperatureSchema, temperature));
   for (const value of new Set(temperatures)) s.parse(`${name}.temperatures`, temperatureSchema, value);
-  const lossMask = Uint8Array.from(perToken('lossMask') ?? new Uint8Array(length).fill(1), (bit) =>
-    Number(bit !== 0),
-  );
+  const givenMask = perToken('lossMask');
+  const lossMask = new Uint8Array(length).map((_, t) => Number(givenMask?.[t] !== 0));
+  const hasFailed = episode.error != null;
+  const { sample = index, parent = null, forkAt = null, turns = null, rewardParts = null } = episode;
 
-  let sequence: Int32Array | null = null;
-  if (episode.error == null && lossMask.includes(1)) {
-    const prompt = check.tokenIds(`${name}.promptIds`, ids.promptIds, vocabSize);
-    if (prompt.length === 0) throw invalid(`${name}.promptIds`, 'at least one token', prompt);
-    sequence = new Int32Array(prompt.length + length);
-    if (sequence.length > contextLength) {
-      throw new CoppiceError(
-        'CONTEXT_LENGTH',
-        `${name} has ${sequence.length} tokens, more than the model's context length (${contextLength})`,
-      );
-    }
-    sequence.set(prompt);
-    sequence.set(completionIds, prompt.length);
-  }
-
-  const {
-    sample = index,
-    parent = null,
-    forkAt = null,
-    turns = null,
-    rewardParts = null,
-    progress,
-  } = episode;
-  const reward = scalar('reward');
   return {
-    ...{ index, sequence, completionIds, lossMask, temperatures },
-    ...{ sample, parent, forkAt, turns, rewardParts, progress },
+    ...{ index, completionIds, lossMask, temperatures, advantage },
+    ...{ sample, parent, forkAt, turns, progress: episode.progress },
+    sequence: !hasFailed && lossMask.includes(1) ? joinPrompt(name, ids.promptIds, completionIds, spec) : null,
     group: episode.group == null ? `prompt ${ids.promptIds?.join?.()}` : `group ${episode.group}`,
     logprobs: perToken('logprobs'),
     samplingLogprobs: perToken('samplingLogprobs'),
     entropy: perToken('entropy'),
     versions: perToken('versions'),
+    tokenAdvantages: perToken('tokenAdvantages'),
     // Marking an episode as failed is no change of its group's rewards.
-    ...(episode.error == null
-      ? { reward, estimate: episode.estimate }
-      : { reward: null, rewardParts: reward === null ? rewardParts : null }),
+    ...(hasFailed
+      ? { reward: null, rewardParts: reward === null ? rewardParts : null }
+      : { reward, rewardParts, estimate: episode.estimate }),
     isJudged: reward !== null || episode.estimate?.reward === null,
     omitsReward: episode.reward === undefined,
-    advantage: scalar('advantage'),
-    tokenAdvantages: perToken('tokenAdvantages'),
   };
+}
+
+function joinPrompt(name: string, promptIds: unknown, completion: Int32Array, spec: ModelSpec): Int32Array {
+  const prompt = check.tokenIds(`${name}.promptIds`, promptIds, spec.vocabSize);
+  if (prompt.length === 0) throw invalid(`${name}.promptIds`, 'at least one token', prompt);
+  const length = prompt.length + completion.length;
+  if (length > spec.contextLength) {
+    const limit = `the model's context length (${spec.contextLength})`;
+    throw new CoppiceError('CONTEXT_LENGTH', `${name} has ${length} tokens, more than ${limit}`);
+  }
+  const sequence = new Int32Array(length);
+  sequence.set(prompt);
+  sequence.set(completion, prompt.length);
+  return sequence;
 }

@@ -8,13 +8,13 @@ namespace coppice::binding {
 
 class Probe {
  public:
-  // From { device, copies }. Calls take turns over that many copies of their largest input.
+  // From { device, copies }. Calls cycle through that many copies of their largest input.
   explicit Probe(const Napi::Object& arguments);
   virtual ~Probe() = default;
 
   // From { calls, instructionSet, threads }. Waits for the device.
   void run(const Napi::Object& arguments);
-  // The last call's results. They are then spoilt, so that they cannot pass for those of the next call.
+  // The last call's results. They are then overwritten, so that they cannot pass for those of the next call.
   virtual Napi::Object take(Napi::Env env) = 0;
 
  protected:

@@ -4,7 +4,7 @@
 
 namespace coppice {
 
-// Attention folds segments at fixed absolute positions, left to right. Sharing changes which queries meet
+// Attention folds segments at fixed absolute positions, left to right. Sharing changes which queries read
 // a segment together, never the arithmetic of one query.
 constexpr int kSegmentBlocks = 4;
 constexpr int kSegmentTokens = kSegmentBlocks * kBlockTokens;

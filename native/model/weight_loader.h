@@ -50,7 +50,7 @@ class WeightLoader {
   std::byte* memory_;
   size_t used_bytes_ = 0;
   TensorsByName by_name_;
-  // Host memory for the rows in hand.
+  // Host memory for the rows being loaded.
   std::vector<std::byte> stored_;
   std::vector<std::byte> transposed_;
   std::vector<float> widened_;

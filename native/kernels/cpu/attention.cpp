@@ -1,6 +1,6 @@
 // Causal attention over the paged cache. A task takes one KV head and one group of rows, and folds the
 // segments of each query from left to right into its running (maximum, sum, output). All the queries of a
-// run meet its segment together, as two small matrix products.
+// run read its segment together, in two small matrix products.
 #include "core/scratch.h"
 #include "core/thread_pool.h"
 #include "kernels/cpu/kernels.h"

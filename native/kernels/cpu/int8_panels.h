@@ -1,4 +1,4 @@
-// The CPU's int8 weights. Rows of weights and of activations are both turned by the same Hadamard matrix, 64
+// The CPU's int8 weights. Rows of weights and of activations are both rotated by the same Hadamard matrix, 64
 // columns at a time. That leaves their product as it was, and spreads an outlier so that one scale a row will
 // do.
 //

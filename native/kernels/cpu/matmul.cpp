@@ -76,7 +76,7 @@ __attribute__((noinline)) void copy_square(const Piece& piece, int row, int col,
   COPPICE_UNROLL for (int i = 0; i < kLanes; ++i) store(out + i * kLanes, square[i]);
 }
 
-// Turns 16 columns of a panel into its 16 rows, so that a weight serves both directions from one copy.
+// Transposes 16 columns of a panel into its 16 rows, so that a weight serves both directions from one copy.
 template <DType Type>
 __attribute__((noinline)) void unpack_square(const char* source, float* out) {
   Vec square[kLanes];
@@ -155,13 +155,13 @@ class BlockProduct {
       }
     }
     const Piece piece = piece_of(left_, first_row_, out_.rows, k, depth);
-    const bool turned = left_.transposed;
+    const bool transposed = left_.transposed;
     alignas(64) float square[kLanes * kLanes];
     for (int i = 0; i < piece.rows; i += kLanes) {
       for (int j = 0; j < piece.cols; j += kLanes) {
-        copy_square(piece, i, j, turned, square);
-        const int first = turned ? j : i;
-        const int chunk = (turned ? i : j) / kLanes;
+        copy_square(piece, i, j, transposed, square);
+        const int first = transposed ? j : i;
+        const int chunk = (transposed ? i : j) / kLanes;
         for (int row = first; row < lesser(first + kLanes, out_.rows); ++row) {
           store(targets[row] + chunk * steps[row], load(square + (row - first) * kLanes));
         }
@@ -172,10 +172,11 @@ class BlockProduct {
   // Panels past the piece keep whatever they held: their products are never written out.
   void pack_right(const Piece& piece, int chunks) {
     if (right_.packed) return unpack_right(piece, chunks);
-    const bool turned = right_.transposed;
+    const bool transposed = right_.transposed;
     for (int i = 0; i < piece.rows; i += kLanes) {
       for (int j = 0; j < piece.cols; j += kLanes) {
-        copy_square(piece, i, j, turned, panels_ + (turned ? i * chunks + j : j * chunks + i) * kLanes);
+        copy_square(piece, i, j, transposed,
+                    panels_ + (transposed ? i * chunks + j : j * chunks + i) * kLanes);
       }
     }
   }

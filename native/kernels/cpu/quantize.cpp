@@ -10,7 +10,7 @@ namespace {
 
 using cpu::kRotationCols;
 
-// Turns `cols` floats into `out`, which is padded and may be `row`. Each rotation grows a norm eightfold.
+// Rotates `cols` floats into `out`, which is padded and may be `row`. Each rotation grows a norm eightfold.
 // Returns the largest magnitude, or NaN unless all is finite.
 float rotate(const float* row, int cols, float* out) {
   constexpr int kVecs = kRotationCols / kLanes;
@@ -54,7 +54,7 @@ COPPICE_INLINE void store_rounded(uint8_t* out, Vec values, int zero) {
       reg_store_low_bytes(out + r * kRegLanes, bits_of(shifted.regs[r]));
 }
 
-// Of the positive values, or of the negative ones, that meet in one 16-bit sum.
+// Of the positive values, or of the negative ones, that go into one 16-bit sum.
 float largest_one_sided_sum(const float* row, int padded_cols) {
   float largest = 0;
   for (int col = 0; col < padded_cols; col += kLanes) {

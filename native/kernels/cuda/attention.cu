@@ -1,4 +1,4 @@
-// A block loads one segment of one KV head into shared memory, once, and every query of the run meets it
+// A block loads one segment of one KV head into shared memory, once, and every query of the run reads it
 // there. That gives each query a partial result for each of its segments, which a second kernel folds from
 // left to right. Neither kernel's arithmetic for one query depends on the others.
 #include <algorithm>
@@ -99,7 +99,7 @@ __device__ Segment load_segment(const KvLayer& cache, const AttentionRun& run, i
   return {keys, values};
 }
 
-// The queries that a warp has in hand. If there are too few, the last one repeats.
+// The queries that a warp is working on. If there are too few, the last one repeats.
 struct QueryTile {
   int count;
   const float* vectors[kWarpQueries];
@@ -268,13 +268,13 @@ __global__ void fold_kernel(const AttentionRow* rows, int window, Partials parti
 // A segment is loaded once for each group of rows. Larger groups load less; more groups fill the GPU better.
 int rows_per_group(std::span<const SequenceSpan> spans, int window, int kv_heads, int multiprocessors) {
   constexpr size_t kBlocksPerMultiprocessor = 2;
-  size_t meetings = 0;  // of a row with a segment of a head, about
+  size_t reads = 0;  // of a segment of a head by a row, roughly
   for (const SequenceSpan& span : spans) {
     const int end = span.first_position + span.row_count;
-    meetings += static_cast<size_t>(span.row_count) * kv_heads *
-                ceil_div(end - window_start(end - 1, window), kSegmentTokens);
+    reads += static_cast<size_t>(span.row_count) * kv_heads *
+             ceil_div(end - window_start(end - 1, window), kSegmentTokens);
   }
-  const size_t rows = meetings / (kBlocksPerMultiprocessor * multiprocessors);
+  const size_t rows = reads / (kBlocksPerMultiprocessor * multiprocessors);
   return static_cast<int>(std::clamp<size_t>(round_up<size_t>(rows, 16), 16, 128));
 }
 
@@ -318,16 +318,16 @@ void Attention::run(Arena& arena, size_t partial_bytes, const KvLayer& cache, co
   const int segments = static_cast<int>(first_runs_.size()) - 1;
   const int query_count = queries.rows * (queries.cols / layout.head_dim);
   const size_t slot_floats = static_cast<size_t>(query_count) * Partials::record_floats(layout.value_dim());
-  const int turn =
+  const int round_segments =
       static_cast<int>(std::clamp<size_t>(partial_bytes / (slot_floats * sizeof(float)), 1, segments));
 
-  // Turns alternate between two areas, since a fold's threads share the statistics that they read.
-  const auto area = [&] { return arena.take<float>((turn + 1) * slot_floats).data(); };
+  // Rounds alternate between two areas, since a fold's threads share the statistics that they read.
+  const auto area = [&] { return arena.take<float>((round_segments + 1) * slot_floats).data(); };
   const int end_segment = first_segment_ + segments;
   Partials partials{area(), query_count, layout.value_dim(), first_segment_};
-  Partials next{turn < segments ? area() : nullptr, query_count, layout.value_dim(), 0};
+  Partials next{round_segments < segments ? area() : nullptr, query_count, layout.value_dim(), 0};
   while (partials.first_segment < end_segment) {
-    const int end = next.first_segment = lesser(partials.first_segment + turn, end_segment);
+    const int end = next.first_segment = lesser(partials.first_segment + round_segments, end_segment);
     const int first_run = first_runs_[partials.first_segment - first_segment_];
     const dim3 blocks(first_runs_[end - first_segment_] - first_run, layout.kv_head_count);
     launch(arena.stream(), {"attention", blocks, kAttentionThreads, attention_shared_bytes(layout)},

@@ -15,7 +15,7 @@ namespace coppice::cuda {
 class Attention {
  public:
   void prepare(Arena& arena, std::span<const SequenceSpan> spans, const KvLayout& layout, int window);
-  // Takes the segments in turns if their partial results would exceed `partial_bytes`.
+  // Takes the segments in rounds if their partial results would exceed `partial_bytes`.
   void run(Arena& arena, size_t partial_bytes, const KvLayer& cache, const AttentionParams& params,
            const Rows& queries, const Rows& out) const;
 

@@ -18,7 +18,7 @@ Gpu find_gpu();
 
 struct Options {
   bool tensor_cores = false;  // for products with bf16 weights
-  // For attention's partial results. What does not fit is done in turns, with the same bits.
+  // For attention's partial results. What does not fit is done in rounds, with the same bits.
   size_t attention_bytes = size_t{96} << 20;
 };
 

@@ -1,4 +1,4 @@
-// The one door to CUDA: its headers, launches, and whatever is not plain C++ or a built-in function.
+// All that depends on CUDA: its headers, launches, and whatever is not plain C++ or a built-in function.
 // The emulator in the tests has its own cuda_runtime.h, and its own versions of the functions under #ifdef.
 #pragma once
 
