@@ -63,7 +63,10 @@ export interface CheckedEpisode extends Rated {
 }
 
 /** NaN and infinity pass, and skip the step. */
-const anyNumber = s.nullish(s.custom<number>('a number or null', (value) => typeof value === 'number'), null);
+const anyNumber = s.nullish(
+  s.custom<number>('a number or null', (value) => typeof value === 'number'),
+  null,
+);
 const scalars = s.shape({ reward: anyNumber, advantage: anyNumber });
 
 export function checkEpisodes(given: readonly Trainable[], spec: ModelSpec): CheckedEpisode[] {
@@ -74,7 +77,8 @@ export function checkEpisodes(given: readonly Trainable[], spec: ModelSpec): Che
 function checkEpisode(episode: Trainable, index: number, spec: ModelSpec): CheckedEpisode {
   const name = `episodes[${index}]`;
   const { reward, advantage } = s.parse(name, scalars, episode, { qualified: true });
-  const ids = 'completionIds' in episode ? episode : { promptIds: episode.promptTokens, completionIds: episode.tokens };
+  const ids =
+    'completionIds' in episode ? episode : { promptIds: episode.promptTokens, completionIds: episode.tokens };
   const completionIds = check.tokenIds(`${name}.completionIds`, ids.completionIds, spec.vocabSize);
   const { length } = completionIds;
 
@@ -92,7 +96,9 @@ function checkEpisode(episode: Trainable, index: number, spec: ModelSpec): Check
   const temperature = episode.temperature ?? episode.sampling?.temperature;
   let temperatures = perToken('temperatures');
   if (temperature !== undefined)
-    temperatures ??= new Float32Array(length).fill(s.parse(`${name}.temperature`, temperatureSchema, temperature));
+    temperatures ??= new Float32Array(length).fill(
+      s.parse(`${name}.temperature`, temperatureSchema, temperature),
+    );
   for (const value of new Set(temperatures)) s.parse(`${name}.temperatures`, temperatureSchema, value);
   const givenMask = perToken('lossMask');
   const lossMask = new Uint8Array(length).map((_, t) => Number(givenMask?.[t] !== 0));
@@ -102,7 +108,8 @@ function checkEpisode(episode: Trainable, index: number, spec: ModelSpec): Check
   return {
     ...{ index, completionIds, lossMask, temperatures, advantage },
     ...{ sample, parent, forkAt, turns, progress: episode.progress },
-    sequence: !hasFailed && lossMask.includes(1) ? joinPrompt(name, ids.promptIds, completionIds, spec) : null,
+    sequence:
+      !hasFailed && lossMask.includes(1) ? joinPrompt(name, ids.promptIds, completionIds, spec) : null,
     group: episode.group == null ? `prompt ${ids.promptIds?.join?.()}` : `group ${episode.group}`,
     logprobs: perToken('logprobs'),
     samplingLogprobs: perToken('samplingLogprobs'),

@@ -24,7 +24,7 @@ Napi::Promise run_async(const Napi::Object& arguments, const char* name, Work wo
 
     void Execute() override {
       try {
-        result = (*work)();
+        if (work) result = (*work)();
       } catch (const std::exception&) {
         error = current_error();
       }
