@@ -152,7 +152,7 @@ function chooseEpisodes(
   }
   if (given.length % 2 === 1)
     throw invalid('episodes', 'rewards, or an even number: chosen, rejected, chosen, ...', given.length);
-  // Leaving out half a pair would put all the later ones out of step.
+  // Leaving out half a pair would swap the sides of all the later ones.
   const isUsable = new Set(usable);
   return given.filter((episode, i) => isUsable.has(episode) && isUsable.has(given[i ^ 1]));
 }

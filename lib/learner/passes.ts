@@ -40,28 +40,34 @@ export async function differentiate(
   { engine, policies, store, activationBytes, signal }: PassOptions,
 ): Promise<PassResult> {
   const { hiddenSize } = engine.checkpoint.spec;
-  const {
-    offsets,
-    mask: { length },
-  } = packed.batch;
+  const { temperatures, sampled } = packed;
+  const tokens = temperatures.length;
   const sequences = packed.episodes.map(({ sequence }) => sequence);
   const cancelled = new Int32Array(new SharedArrayBuffer(4));
   const cancel = () => void Atomics.store(cancelled, 0, 1);
   const weights = engine.dispatcher.weights();
-  const common = { ...engine.versions.hardware, weights, sequences, activationBytes, cancelled };
+  const common = {
+    ...engine.versions.hardware,
+    weights,
+    sequences,
+    temperatures,
+    activationBytes,
+    cancelled,
+  };
   const counts = { ...NO_TOKENS };
 
   const run = async (work: object) => {
-    const pass = learnerPass({ ...common, temperatures: packed.temperatures, ...work });
-    const result = await pass.catch((error) => Promise.reject(fromNative(error)));
+    const result = await learnerPass({ ...common, ...work }).catch((error) =>
+      Promise.reject(fromNative(error)),
+    );
     for (const key of Object.keys(counts) as (keyof typeof counts)[]) counts[key] += result[key];
     return result;
   };
   const score: Scorer = async (policy, mask, { wantsHidden = false, wantsMean = false } = {}) => {
-    const hiddenOut = wantsHidden ? new Float32Array(length * hiddenSize) : undefined;
+    const hiddenOut = wantsHidden ? new Float32Array(tokens * hiddenSize) : undefined;
     const isEarlier = policy && 'modules' in policy;
     const adapter = isEarlier ? await engine.versions.stageAdapter(policy.modules) : policy?.staged;
-    const program = lossProgram({ terms: [] }, { offsets, mask });
+    const program = lossProgram({ terms: [] }, { offsets: packed.batch.offsets, mask });
     const scoring = run({ adapter, program, hiddenOut, wantsMean });
     if (isEarlier && adapter) discardStaged({ staged: adapter }); // the pass holds it
     return { ...(await scoring), hidden: hiddenOut };
@@ -72,21 +78,13 @@ export async function differentiate(
   process.on('exit', cancel); // Node waits for the thread of a pass
   try {
     const { batch, hidden } = await addPolicyInputs(packed, objective, policies, score);
-    const teacher = findTeacher(objective, batch, hidden && { data: hidden, rows: length, cols: hiddenSize });
+    const teacher = findTeacher(objective, batch, hidden && { data: hidden, rows: tokens, cols: hiddenSize });
     const given = Object.keys(batch).filter((name) => batch[name] !== undefined);
     const wantsMean = describeObjective(objective, given).reads.includes('meanLogprobs');
-    const { sampled } = packed;
     const isFresh = sampled?.version === policies.current.version && !wantsMean && !teacher;
-    const { loss, metrics } = await run({
-      ...{
-        adapter: policies.current.staged,
-        program: lossProgram(objective, batch),
-        store,
-        teacher,
-        wantsMean,
-      },
-      ...(isFresh && { sampledLogprobs: packed.logprobs, sampledEntropy: sampled.entropy }),
-    });
+    const known = isFresh && { sampledLogprobs: packed.logprobs, sampledEntropy: sampled.entropy };
+    const [adapter, program] = [policies.current.staged, lossProgram(objective, batch)];
+    const { loss, metrics } = await run({ adapter, program, store, teacher, wantsMean, ...known });
     return { loss, metrics, ...counts };
   } finally {
     signal.removeEventListener('abort', cancel);

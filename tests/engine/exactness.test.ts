@@ -51,7 +51,11 @@ async function expectResumesAndScores(engine: Engine, request, sample, rngStream
   }
 }
 
-test.each([...FAMILIES.map((family) => [family, 'exact'] as const), ['qwen3', 'int8'] as const, ['gemma3_text', 'int8'] as const])(
+test.each([
+  ...FAMILIES.map((family) => [family, 'exact'] as const),
+  ['qwen3', 'int8'] as const,
+  ['gemma3_text', 'int8'] as const,
+])(
   '%s, %s: no bit depends on batch, threads, cache hits, preemption, resuming or scoring',
   async (family, precision) => {
     const reference = await open(fixture(family), { threads: 1, precision });
