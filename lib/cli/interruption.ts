@@ -1,5 +1,5 @@
 import { constants } from 'node:os';
-import { hasBlockedWorkers } from '../envs/runtime/thread.js';
+import { hasBlockedWorkers } from '../envs/runtime/threads.js';
 
 const SIGNALS = ['SIGINT', 'SIGTERM'] as const;
 

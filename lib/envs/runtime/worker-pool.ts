@@ -5,8 +5,8 @@ import { messageOf } from '../../core/errors.js';
 import { type Call, type Executor, type Outcome, timedOut } from './call.js';
 import { Deadline } from './deadline.js';
 import { type EnvironmentId, type EnvironmentInfo, moduleChanged } from './load.js';
-import { Thread } from './thread.js';
-import type { Notice, WorkerApi, WorkerReply } from './worker.js';
+import { Threads } from './threads.js';
+import type * as api from './worker.js';
 
 /** For a worker to start, import the module and set it up, which a call's own deadline does not count. */
 const LOAD_TIMEOUT_MS = 600_000;
@@ -16,7 +16,7 @@ const POLL_MS = 20;
 /** Steps mostly wait, for a tool or a server. A thread for each would cost more than the waiting. */
 const STEPS_PER_WORKER = 1024;
 
-type Reply = Exclude<WorkerReply, 'interrupted'>;
+type Reply = Exclude<api.WorkerReply, 'interrupted'>;
 
 /** Hands calls to workers in order of arrival. Their deadlines do not run while they queue here. */
 export class WorkerPool implements Executor {
@@ -101,10 +101,10 @@ interface PendingCall {
 /**
  * One thread and its calls. Any number may wait there, but only one is handed over at a time, so that none queues
  * behind a long computation. An overrun may leave work running, so it retires the worker: the other calls finish,
- * and then the thread is ended.
+ * and then the thread is ended. Piscina ends a task only with its whole thread, so each is a pool of its own.
  */
 class RewardWorker {
-  readonly thread: Thread<WorkerApi, Notice>;
+  readonly thread: Threads<typeof api, api.Notice>;
   readonly calls = new Map<number, PendingCall>();
   isRetired = false;
   /** Set once it is retired and has no calls left. */
@@ -124,7 +124,8 @@ class RewardWorker {
     /** Called when the worker may have become free, or has retired. */
     private readonly onChange: () => void,
   ) {
-    this.thread = new Thread('dist/envs/runtime/worker.js', {
+    this.thread = new Threads('dist/envs/runtime/worker.js', {
+      count: 1,
       heapBytes,
       onNotice: (notice) => ('started' in notice ? this.#start(notice.started) : this.#free(notice.waiting)),
       onDeath: () => {

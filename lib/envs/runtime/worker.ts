@@ -1,4 +1,4 @@
-// The entry of an environment's worker.
+// The entry of an environment's worker. Piscina calls its exports by name.
 
 import { Console } from 'node:console';
 import { invalid } from '../../core/errors.js';
@@ -13,7 +13,7 @@ import {
   setUpEnvironment,
 } from './load.js';
 import { changedDependencies } from './modules.js';
-import { sendNotice, serveCalls } from './thread.js';
+import { sendNotice } from './threads.js';
 
 interface Request {
   call: Call;
@@ -25,7 +25,6 @@ interface Request {
   interruptAfterMs: number | undefined;
 }
 
-export type WorkerApi = typeof api;
 export type WorkerReply = Outcome | 'changed' | 'interrupted' | 'withdrawn';
 
 /** The deadline runs from `started`. After `waiting`, the thread is free for another call. */
@@ -49,33 +48,31 @@ async function load(id: EnvironmentId): Promise<InteractiveEnvironment<unknown> 
   return changedDependencies(id.dependencies, dependencies).length > 0 ? null : environment;
 }
 
-const api = {
-  /** Null if the module has changed. */
-  async inspect(id: EnvironmentId): Promise<EnvironmentInfo | null> {
-    loading ??= load(id);
-    const environment = await loading;
-    // One for the main thread has not been set up here, and has nothing to describe yet.
-    return environment && inspectEnvironment(environment.mainThread ? { mainThread: true } : environment, id);
-  },
+/** Null if the module has changed. */
+export async function inspect(id: EnvironmentId): Promise<EnvironmentInfo | null> {
+  loading ??= load(id);
+  const environment = await loading;
+  // One for the main thread has not been set up here, and has nothing to describe yet.
+  return environment && inspectEnvironment(environment.mainThread ? { mainThread: true } : environment, id);
+}
 
-  async run({ call, id, claim, interruptAfterMs, ...request }: Request): Promise<WorkerReply> {
-    loading ??= load(request.environment);
-    const environment = await loading;
-    if (!environment) return 'changed';
-    if (Atomics.compareExchange(claim, 0, id, 0) !== id) return 'withdrawn';
+export async function run({ call, id, claim, interruptAfterMs, ...request }: Request): Promise<WorkerReply> {
+  loading ??= load(request.environment);
+  const environment = await loading;
+  if (!environment) return 'changed';
+  if (Atomics.compareExchange(claim, 0, id, 0) !== id) return 'withdrawn';
 
-    const controller = new AbortController();
-    running.set(id, controller);
-    sendNotice<Notice>({ started: id });
-    const start = () => perform(environment, call, controller.signal);
-    const outcome = interruptAfterMs === undefined ? start() : interruptible(start, interruptAfterMs);
-    if (!outcome) return 'interrupted';
-    if (interruptAfterMs !== undefined)
-      setImmediate(() => running.has(id) && sendNotice<Notice>({ waiting: id }));
-    return outcome.finally(() => running.delete(id));
-  },
+  const controller = new AbortController();
+  running.set(id, controller);
+  sendNotice<Notice>({ started: id });
+  const start = () => perform(environment, call, controller.signal);
+  const outcome = interruptAfterMs === undefined ? start() : interruptible(start, interruptAfterMs);
+  if (!outcome) return 'interrupted';
+  if (interruptAfterMs !== undefined)
+    setImmediate(() => running.has(id) && sendNotice<Notice>({ waiting: id }));
+  return outcome.finally(() => running.delete(id));
+}
 
-  abort: (id: number) => running.get(id)?.abort(),
-};
-
-serveCalls(api);
+export function abort(id: number): void {
+  running.get(id)?.abort();
+}

@@ -1,13 +1,13 @@
 import { CoppiceError, type ErrorCode, invalid, messageOf } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
-import { Thread } from '../../envs/runtime/thread.js';
+import { Threads } from '../../envs/runtime/threads.js';
 import { cpuInfo } from '../../kernels/device.js';
 import { allocateBatch, type BatchArrays } from '../arrays.js';
 import type { VectorSpec } from '../define.js';
 import { forEachRange, Order, type Stepper, type VectorSettings } from '../stepper.js';
 import { Mailbox } from './mailbox.js';
 import { BLOCK_MS, DoneCounter, Waiter, waitLong } from './waiting.js';
-import type { ShardApi, ShardFailure } from './worker.js';
+import type * as api from './worker.js';
 
 /** Each has objects of its own on a worker's heap. */
 const MAX_COUNT = 2 ** 20;
@@ -21,12 +21,8 @@ export class PoolStepper implements Stepper {
   spec!: VectorSpec;
   arrays!: BatchArrays;
   failure: CoppiceError | undefined;
-  private readonly shards: {
-    first: number;
-    end: number;
-    mailbox: Mailbox;
-    thread: Thread<ShardApi, ShardFailure>;
-  }[];
+  private readonly shards: { first: number; end: number; mailbox: Mailbox }[];
+  private readonly threads: Threads<typeof api, api.ShardFailure>;
   private readonly doneCounter = new DoneCounter();
   private readonly watchdog: NodeJS.Timeout;
   private readonly maySpin: boolean;
@@ -45,13 +41,13 @@ export class PoolStepper implements Stepper {
     const workers = Math.min(settings.workers, count);
     this.shards = Array.from({ length: workers }, (_, shard) => {
       const [first, end] = [shard, shard + 1].map((edge) => Math.ceil((edge * count) / workers));
-      const mailbox = Mailbox.forEnvironments(end - first);
-      const thread = new Thread<ShardApi, ShardFailure>('dist/vector/pool/worker.js', {
-        onNotice: ({ code, message, stack }) => this.fail(this.error(code, message, stack)),
-        onDeath: (cause) =>
-          this.fail(this.error('INVALID_ENVIRONMENT', `a worker died: ${messageOf(cause)}`, cause)),
-      });
-      return { first, end, mailbox, thread };
+      return { first, end, mailbox: Mailbox.forEnvironments(end - first) };
+    });
+    this.threads = new Threads('dist/vector/pool/worker.js', {
+      count: workers,
+      onNotice: ({ code, message, stack }) => this.fail(this.error(code, message, stack)),
+      onDeath: (cause) =>
+        this.fail(this.error('INVALID_ENVIRONMENT', `a worker died: ${messageOf(cause)}`, cause)),
     });
     this.maySpin = workers < cpuInfo().threads;
     this.waiter = new Waiter(this.maySpin);
@@ -101,24 +97,25 @@ export class PoolStepper implements Stepper {
 
   async close(): Promise<void> {
     this.fail(new CoppiceError('CLOSED', 'this VectorEnv is closed'));
-    await Promise.all(this.shards.map(({ thread }) => thread.end()));
+    await this.threads.end();
   }
 
   private async start(): Promise<void> {
-    const { path, shards, maySpin } = this;
+    const { path, shards, threads, maySpin } = this;
     const { count, maxSteps, timeoutMs, config, autoreset } = this.settings;
-    const refuse = (cause: unknown) =>
-      Promise.reject(
-        this.error('INVALID_ENVIRONMENT', `cannot load this vector environment: ${messageOf(cause)}`, cause),
-      );
+    const awaitAll = <Result>(calls: Promise<Result>[]) =>
+      threads.loadWithin(Math.max(timeoutMs, LOAD_TIMEOUT_MS), Promise.all(calls)).catch((cause) => {
+        throw this.error(
+          'INVALID_ENVIRONMENT',
+          `cannot load this vector environment: ${messageOf(cause)}`,
+          cause,
+        );
+      });
 
-    const loadMs = Math.max(timeoutMs, LOAD_TIMEOUT_MS);
-    const loads = shards.map(({ thread }) => thread.loadWithin(loadMs, thread.call('load', path)));
-    const [spec] = await Promise.all(loads).catch(refuse);
+    const [spec] = await awaitAll(shards.map(() => threads.call('load', path)));
     if (maxSteps !== undefined) spec.maxSteps = maxSteps;
     this.spec = spec;
     this.arrays = allocateBatch(spec, count);
-
     const common = {
       spec,
       arrays: this.arrays,
@@ -127,10 +124,11 @@ export class PoolStepper implements Stepper {
       maySpin,
       counterWords: this.doneCounter.words,
     };
-    const starts = shards.map(({ thread, first, end, mailbox }) =>
-      thread.loadWithin(loadMs, thread.call('start', { ...common, first, end, mailboxWords: mailbox.words })),
+    await awaitAll(
+      shards.map(({ mailbox, ...range }) =>
+        threads.call('start', { ...common, ...range, mailboxWords: mailbox.words }),
+      ),
     );
-    await Promise.all(starts).catch(refuse);
   }
 
   /** Finds a worker that has been in one call for `timeoutMs`. A call costs it nothing: it only looks at intervals. */
@@ -177,7 +175,7 @@ export class PoolStepper implements Stepper {
     this.failure = error;
     clearInterval(this.watchdog);
     this.doneCounter.wake();
-    for (const { thread } of this.shards) void thread.end(messageOf(error));
+    void this.threads.end(messageOf(error));
   }
 
   private error(code: ErrorCode, message: string, cause?: unknown): CoppiceError {

@@ -1,8 +1,8 @@
-// The entry of a vector environment's worker.
+// The entry of a vector environment's worker. Piscina calls its exports by name.
 
 import { CoppiceError, type ErrorCode, messageOf } from '../../core/errors.js';
 import { importModule } from '../../envs/runtime/modules.js';
-import { sendNotice, serveCalls } from '../../envs/runtime/thread.js';
+import { sendNotice } from '../../envs/runtime/threads.js';
 import { checkDefinition, type VectorEnvironment, type VectorSpec } from '../define.js';
 import { EventLoopYielder } from '../stepper.js';
 import { Mailbox } from './mailbox.js';
@@ -15,8 +15,6 @@ interface Assignment extends ShardPlan {
   maySpin: boolean;
 }
 
-export type ShardApi = typeof api;
-
 /** The only message that a worker sends once it serves, and its last. */
 export interface ShardFailure {
   code: ErrorCode;
@@ -26,28 +24,26 @@ export interface ShardFailure {
 
 let definition: VectorEnvironment;
 
-const api = {
-  async load(path: string): Promise<VectorSpec> {
-    definition = await importModule<VectorEnvironment>(path);
-    return checkDefinition(definition);
-  },
+export async function load(path: string): Promise<VectorSpec> {
+  definition = await importModule<VectorEnvironment>(path);
+  return checkDefinition(definition);
+}
 
-  /** Returns at once, since a call in progress would keep the process alive. */
-  start(assignment: Assignment): void {
-    const mailbox = new Mailbox(assignment.mailboxWords);
-    const shard = new Shard(definition, assignment, mailbox);
-    serve(shard, mailbox, new DoneCounter(assignment.counterWords), new Waiter(assignment.maySpin)).catch(
-      (error) => {
-        const isNonFinite = error instanceof CoppiceError && error.code === 'NON_FINITE';
-        sendNotice<ShardFailure>({
-          code: isNonFinite ? 'NON_FINITE' : 'INVALID_ENVIRONMENT',
-          message: `${mailbox.describeCall()} failed: ${messageOf(error)}`,
-          stack: error instanceof Error ? error.stack : undefined,
-        });
-      },
-    );
-  },
-};
+/** Returns at once, since a call in progress would keep the process alive. */
+export function start(assignment: Assignment): void {
+  const mailbox = new Mailbox(assignment.mailboxWords);
+  const shard = new Shard(definition, assignment, mailbox);
+  serve(shard, mailbox, new DoneCounter(assignment.counterWords), new Waiter(assignment.maySpin)).catch(
+    (error) => {
+      const isNonFinite = error instanceof CoppiceError && error.code === 'NON_FINITE';
+      sendNotice<ShardFailure>({
+        code: isNonFinite ? 'NON_FINITE' : 'INVALID_ENVIRONMENT',
+        message: `${mailbox.describeCall()} failed: ${messageOf(error)}`,
+        stack: error instanceof Error ? error.stack : undefined,
+      });
+    },
+  );
+}
 
 async function serve(
   shard: Shard,
@@ -64,5 +60,3 @@ async function serve(
     } while (waiter.waitBriefly(mailbox.nextOrder()));
   }
 }
-
-serveCalls(api);
