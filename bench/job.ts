@@ -8,7 +8,7 @@ import { type RunRow, readRun } from 'coppice';
 import { column, type Measurement, measurementTable, ratioColumn } from '../lib/bench/harness.js';
 import { commaList } from '../lib/bench/options.js';
 import * as s from '../lib/core/schema.js';
-import { choosePeers, PEER_FIELDS, RESULT_FIELDS, recorder } from './results.js';
+import { choosePeers, createRecorder, PEER_FIELDS, RESULT_FIELDS } from './results.js';
 import { choices, count, parseFlags, path, refuse, runRollout, temporaryFolder } from './script.js';
 import { COPPICE, Coppice, type Sample } from './systems/coppice.js';
 import type { Precision } from './systems/coppice-child.js';
@@ -106,7 +106,7 @@ function table(title: string, measurements: Measurement<Run>[], time: (run: Run)
   });
 }
 
-await recorder(options, { tasks, maxTokens })(
+await createRecorder(options, { tasks, maxTokens })(
   { name: 'job' },
   [...ours, ...choosePeers(peers, 'job', options)],
   (all) => [

@@ -65,7 +65,7 @@ export function choosePeers<T extends Named>(
 }
 
 /** Gives a function that measures, and then prints and saves. A peer that fails drops out, and the exit code is 1. */
-export function recorder({ model, threads, rounds, json, save }: Options, about: object) {
+export function createRecorder({ model, threads, rounds, json, save }: Options, about: object) {
   if (save) accessSync(dirname(save), constants.W_OK);
   const saved = { machine: MACHINE, model, threads, rounds, ...about, results: [] as object[] };
   if (json) process.on('exit', () => console.log(JSON.stringify(saved, null, 2)));

@@ -5,7 +5,7 @@ import { column, measurementTable, ratioColumn } from '../lib/bench/harness.js';
 import { checkpointShape } from '../lib/bench/shapes.js';
 import * as s from '../lib/core/schema.js';
 import { openCheckpoint } from '../lib/model/checkpoint.js';
-import { RESULT_FIELDS, recorder } from './results.js';
+import { createRecorder, RESULT_FIELDS } from './results.js';
 import { parseFlags, refuse, runRollout, temporaryFolder } from './script.js';
 
 const [N, MAX_TOKENS] = [4, 12];
@@ -51,7 +51,7 @@ const jobs = [prompts, 10 * prompts].map((count) => ({
   name: `${count} prompts`,
   run: () => rollout(count),
 }));
-await recorder(options, { prompts, cacheSize })({ name: 'rollout-scale' }, jobs, (all) =>
+await createRecorder(options, { prompts, cacheSize })({ name: 'rollout-scale' }, jobs, (all) =>
   [
     { title: 'Seconds, the whole process', key: 'seconds' as const },
     { title: 'Seconds, without start-up and load', key: 'busySeconds' as const },

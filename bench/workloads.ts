@@ -13,7 +13,7 @@ import * as s from '../lib/core/schema.js';
 import { bytes, padded } from '../lib/text/format.js';
 import { lowerBound, withCeilings } from './lower-bound.js';
 import { openModel } from './model.js';
-import { choosePeers, PEER_FIELDS, RESULT_FIELDS, recorder } from './results.js';
+import { choosePeers, createRecorder, PEER_FIELDS, RESULT_FIELDS } from './results.js';
 import { choices, count, parseFlags, python, refuse, shrink } from './script.js';
 import { against, COPPICE, Coppice, ONE_THREAD, type Outcome, type System } from './systems/coppice.js';
 import type { CoppiceOutcome } from './systems/coppice-child.js';
@@ -146,5 +146,5 @@ function tables(title: string, tokens: number, measurements: Measurement<Run>[])
   return [times, bounds, memory.join('\n')];
 }
 
-const record = recorder(options, { revision: checkpoint.revision, shrink: options.shrink, lenience });
+const record = createRecorder(options, { revision: checkpoint.revision, shrink: options.shrink, lenience });
 for (const name of options.workloads) await benchmark(name);

@@ -7,14 +7,10 @@ export function commaList<T>(
   item: s.Schema<T>,
   read: (text: string) => unknown = String,
 ): s.Schema<readonly T[], T[]> {
-  const fromText = (text: string) => [
-    ...new Map(
-      text
-        .split(',')
-        .map((part) => read(part.trim()))
-        .map((value) => [`${value}`, value]),
-    ).values(),
-  ];
+  const fromText = (text: string) => {
+    const values = text.split(',').map((part) => read(part.trim()));
+    return values.filter((value, i) => values.findIndex((other) => `${other}` === `${value}`) === i);
+  };
   return s.annotated(s.list(item), { argument: 'list', fromText });
 }
 
@@ -26,17 +22,14 @@ const weightShape = s.pipe(
   s.check((sides) => sides.length === 2, 'INPUTSxOUTPUTS, such as 576x3072'),
 );
 
-// A bare number from 1 up could be meant either way.
-const regressionLimit = s.annotated(
-  s.numberWhere('a percentage such as 10%, or a fraction below 1 such as 0.1', (n) => n >= 0),
-  {
-    argument: 'limit',
-    fromText(text) {
-      const value = Number(text.replace(/%$/, '').trim() || NaN);
-      return text.endsWith('%') ? value / 100 : value < 1 ? value : NaN;
-    },
-  },
-);
+/** A bare number from 1 up could be meant either way. */
+function parseLimit(text: string): number {
+  const value = Number(text.replace(/%$/, '').trim() || NaN);
+  if (text.endsWith('%')) return value / 100;
+  return value < 1 ? value : NaN;
+}
+
+const limit = s.numberWhere('a percentage such as 10%, or a fraction below 1 such as 0.1', (n) => n >= 0);
 
 export const CASE_FIELDS = {
   filter: s.option(s.list(s.string), 'only the cases that match; may be repeated', {
@@ -85,7 +78,7 @@ export const COMPARISON_FIELDS = {
   baseline: s.option(s.string, 'exit 1 if a case has regressed since these saved results', {
     argument: 'file',
   }),
-  maxRegression: s.option(regressionLimit, 'as 10% or 0.1', { default: 0.1, shown: '10%' }),
+  maxRegression: s.option(limit, 'as 10% or 0.1', { default: 0.1, shown: '10%', fromText: parseLimit }),
 };
 
 export type BenchOptions = s.OutputOf<

@@ -16,6 +16,11 @@ export interface ReportDocument {
 
 export const LETTERS = ['A', 'B'];
 
+/** For a table with a column for each subject. One subject needs none. */
+export function subjectHeader(subjects: readonly unknown[], ...more: string[]): string[] | undefined {
+  return subjects.length > 1 ? ['', ...LETTERS, ...more] : undefined;
+}
+
 /** One without blocks is left out. */
 export interface Section {
   title?: string;

@@ -1,16 +1,15 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Command } from 'commander';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { benchDocument } from '../../lib/bench/report/sections.js';
 import { runBench } from '../../lib/bench/run.js';
 import { addBenchCommand } from '../../lib/cli/bench.js';
-import { speakOf, withFlagNames } from '../../lib/cli/flags.js';
 import { renderPage } from '../../lib/report/render/page.js';
 import { renderText } from '../../lib/report/render/text.js';
 import { argumentsOf, type Flags, ROOT, start } from '../cli/coppice.js';
 import { scratchFile, scratchFolder } from '../data/scratch.js';
 import { MARKUP, texts, useChromium, visit } from '../report/browser.js';
+import { inProcess } from '../report/in-process.js';
 import { bench, SHAPE, TINY } from './support.js';
 
 const FIXTURE = join(ROOT, 'tests/fixtures/bench-v1.json');
@@ -19,24 +18,8 @@ const QUICK = { shape: SHAPE, isa: 'portable', threads: 1, rounds: 3, 'sample-ti
 const MATMUL = { rows: 7, filter: 'matmul', dtypes: 'f32' };
 const coppice = (flags: Flags) => start('bench', { ...QUICK, ...flags }).exit;
 
-/** Without the start of a process. Gives what it prints. */
-async function inProcess(args: string[]): Promise<string> {
-  const [stdout, stderr] = [process.stdout, process.stderr].map((stream) =>
-    vi.spyOn(stream, 'write').mockReturnValue(true),
-  );
-  onTestFinished(() => {
-    for (const spy of [stdout, stderr]) spy.mockRestore();
-  });
-  const program = new Command().exitOverride();
-  addBenchCommand(program);
-  speakOf(program.commands[0]);
-  await program.parseAsync(['bench', ...args], { from: 'user' }).catch((error) => {
-    throw new Error(withFlagNames(error.message));
-  });
-  return stdout.mock.calls.map(([text]) => text).join('');
-}
-
-const printed = (flags: Flags) => inProcess(argumentsOf({ ...QUICK, ...flags }));
+const printed = async (flags: Flags) =>
+  (await inProcess(addBenchCommand, argumentsOf({ ...QUICK, ...flags }))).stdout;
 
 function editedFixture(edit: (report) => void): string {
   const report = JSON.parse(readFileSync(FIXTURE, 'utf8'));
@@ -190,7 +173,7 @@ describe('refuses', () => {
     ['--kernel absent.ts', '--kernel: cannot load absent.ts'],
     ['--kernel examples/kernel.ts --filter matmul', 'no function for the chosen cases'],
   ])('%s', async ([line, message]) => {
-    await expect(inProcess(line.split(' '))).rejects.toThrow(message);
+    await expect(inProcess(addBenchCommand, line.split(' '))).rejects.toThrow(message);
   });
 
   test.for([

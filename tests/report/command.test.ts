@@ -5,7 +5,7 @@ import { checkPagePath } from '../../lib/report/output-file.js';
 import { packSamples } from '../../lib/report/run/samples.js';
 import { type Flags, job, model, newFolder, partsOf, ROOT, rollout, start } from '../cli/coppice.js';
 import { scratchFolder } from '../data/scratch.js';
-import { plainRow, reportOn, rewardRows, runReport, writeRun } from './support.js';
+import { plainRow, reportOn, rewardRows, runReport, spawnReport, writeRun } from './support.js';
 
 const fixture = (name: string) => join(ROOT, 'tests/fixtures/runs', name);
 
@@ -13,13 +13,7 @@ test("gives the figures of the job's own summary, and leaves the run able to res
   const flags = job({ env: fixture('reward.mjs'), limit: 4 });
   const { tasks, samples, meanReward, passAtK, tasksWithSignal, meanTokens, truncated, promptTokensSaved } =
     await rollout(flags);
-  const { code, stdout, stderr } = await runReport(
-    flags.out,
-    '--json',
-    '--out',
-    join(flags.out, '_report.html'),
-  );
-  expect(code, stderr).toBe(0);
+  const { stdout, stderr } = await runReport(flags.out, '--json', '--out', join(flags.out, '_report.html'));
   expect(stderr).not.toContain('warning');
   expect(JSON.parse(stdout)).toMatchObject({
     ...{ tasks, samples, passAtK, tasksWithSignal, meanTokens, truncated, promptTokensSaved },
@@ -31,8 +25,7 @@ test("gives the figures of the job's own summary, and leaves the run able to res
 test('reads both formats of version 1, and writes nothing unasked', async () => {
   const folders = [fixture('v1-jsonl'), fixture('v1-parquet')];
   const before = folders.map((folder) => readdirSync(folder));
-  const { code, stdout, stderr } = await runReport(...folders);
-  expect(code, stderr).toBe(0);
+  const { stdout, stderr } = await runReport(...folders);
   expect(stdout).toMatch(/mean reward .* 0 \(0 to 0\)\n/);
   expect(stderr).toContain('--html');
   expect(folders.map((folder) => readdirSync(folder))).toEqual(before);
@@ -40,13 +33,12 @@ test('reads both formats of version 1, and writes nothing unasked', async () => 
 
 test('takes a run without rows beside one without rewards', async () => {
   const page = join(scratchFolder(), 'new/folder/page.html');
-  const { code, stdout, stderr } = await runReport(
+  const { stdout } = await runReport(
     await writeRun([]),
     await writeRun(rewardRows([[null]])),
     '--html',
     page,
   );
-  expect(code, stderr).toBe(0);
   expect(stdout).toMatch(/no task in common.*no rows yet.*No sample has a reward/s);
   expect(stdout + readFileSync(page, 'utf8').split('<script')[0]).not.toMatch(/NaN|undefined|Infinity/);
 });
@@ -57,9 +49,9 @@ test("keeps control characters in users' text from the terminal", async () => {
   const sources = { model: { name: text, fingerprint: 'f' } };
   const folder = await writeRun([plainRow(text, 0, cells)], { sources }, text);
   const [shown, json, refused] = await Promise.all([
-    runReport(folder, '--by', text, '--html', join(scratchFolder(), 'page.html')),
-    runReport(folder, '--json'),
-    runReport(folder, '--by', 'absent'),
+    spawnReport(folder, '--by', text, '--html', join(scratchFolder(), 'page.html')),
+    spawnReport(folder, '--json'),
+    spawnReport(folder, '--by', 'absent'),
   ]);
   for (const { stdout, stderr } of [shown, json, refused])
     expect((stdout + stderr).replaceAll('\n', '')).not.toMatch(/[\p{Cc}\u202e]/u);
@@ -78,10 +70,13 @@ test('refuses what is no run, a damaged part and bad flags, and writes no page',
     [[good, '--tokenizer', '/no/such/folder'], /no folder '\/no\/such\/folder'/],
     [[good, '--vote-pattern', '('], /--vote-pattern: expected a regular expression/],
   ];
-  const exits = await Promise.all(cases.map(([args]) => runReport(...args, '--html', page)));
-  expect(exits).toEqual(
-    cases.map(([, message]) => ({ code: 2, stdout: '', stderr: expect.stringMatching(message) })),
-  );
+  for (const [args, message] of cases) {
+    const code = expect.stringMatching(/^(INVALID_(ARGUMENT|INPUT)|MODEL_NOT_FOUND|RUN_MISMATCH)$/);
+    await expect(runReport(...args, '--html', page)).rejects.toMatchObject({
+      code,
+      message: expect.stringMatching(message),
+    });
+  }
   expect(existsSync(page)).toBe(false);
 });
 

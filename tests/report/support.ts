@@ -1,5 +1,6 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { addReportCommand } from '../../lib/cli/report.js';
 import { type RunRow, STANDARD_COLUMNS } from '../../lib/data/run/columns.js';
 import type { Manifest } from '../../lib/data/run/manifest.js';
 import { Parts } from '../../lib/data/run/parts.js';
@@ -8,6 +9,7 @@ import { readRuns } from '../../lib/report/run/read.js';
 import { start } from '../cli/coppice.js';
 import { sampleRow } from '../data/rows.js';
 import { scratchFolder } from '../data/scratch.js';
+import { inProcess } from './in-process.js';
 
 /** A row of a run that was scored without a model. */
 export function plainRow(taskId: string, sample: number, changes: Partial<RunRow> = {}): RunRow {
@@ -67,8 +69,10 @@ export async function summaryOf(
   return (await reportOn([await writeRun(rows, changes)], options)).runs[0].summary;
 }
 
-/** `coppice report` with these arguments. */
-export function runReport(...args: string[]) {
+export const runReport = (...args: string[]) => inProcess(addReportCommand, args);
+
+/** `coppice report` with these arguments, in a process of its own. */
+export function spawnReport(...args: string[]) {
   // `start` takes flags alone, so a shell appends the arguments.
   const wrapper = ['sh', '-c', `exec "$@" ${args.map((_, i) => `"$ARGUMENT_${i}"`).join(' ')}`, 'sh'];
   const env = Object.fromEntries(args.map((argument, i) => [`ARGUMENT_${i}`, argument]));

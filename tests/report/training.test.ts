@@ -109,7 +109,7 @@ test('the command prints tables or JSON, and writes the page, for a run that is 
   ];
   writeFileSync(join(b, 'metrics.jsonl'), '{"step":9,"sec', { flag: 'a' });
   const page = join(a, 'curves.html');
-  const [text, json] = await Promise.all([runReport(a, '--html', page), runReport(a, b, '--json')]);
+  const [text, json] = [await runReport(a, '--html', page), await runReport(a, b, '--json')];
   expect(text.stdout).toMatch(
     /reward +0\.200 \(0\.141 to 0\.259\) +0\.700 \(0\.622 to 0\.778\) +\+0\.500 \(\+0\.402 to \+0\.598\)/,
   );
@@ -154,10 +154,9 @@ test('the command refuses what does not fit a training folder', async () => {
     [[damaged], 'metrics.jsonl, line 2: step'],
   ] as const;
   for (const [args, message] of cases)
-    expect(await runReport(...args)).toMatchObject({
-      code: 2,
-      stdout: '',
-      stderr: expect.stringContaining(message),
+    await expect(runReport(...args)).rejects.toMatchObject({
+      code: expect.stringMatching(/^INVALID_(ARGUMENT|INPUT)$/),
+      message: expect.stringContaining(message),
     });
 });
 

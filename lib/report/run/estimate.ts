@@ -1,6 +1,6 @@
 // Means with 95% intervals. The samples of a task are not independent, so the task is the unit.
 import { studentQuantile } from '../../advantages/math/statistics.js';
-import type { Interval } from '../common.js';
+import type { Interval } from '../cells.js';
 
 /** A single task has no interval. */
 export interface Estimate extends Interval {

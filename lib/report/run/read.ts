@@ -5,7 +5,7 @@ import { requireManifest } from '../../data/run/manifest.js';
 import { Parts, readTasks } from '../../data/run/parts.js';
 import { DroppedTasks } from '../../data/run/writer.js';
 import { count, plural } from '../../text/format.js';
-import { findDifferences } from '../common.js';
+import { findDifferences } from '../settings.js';
 import { compareRuns, TotalsByTask } from './comparison.js';
 import { Breakdown } from './groupings.js';
 import { KeptCells } from './kept-cells.js';

@@ -2,25 +2,10 @@
 import { count, decimal, type Format, percent, plural } from '../../text/format.js';
 import { html } from '../../text/html.js';
 import type { Entry, Row } from '../../text/table.js';
-import {
-  allKeys,
-  describeRuns,
-  differenceCell,
-  elapsed,
-  intervalCell,
-  own,
-  runHeader,
-  settingsSection,
-} from '../common.js';
-import {
-  type Block,
-  LETTERS,
-  lines,
-  metrics,
-  type Optional,
-  type ReportDocument,
-  table,
-} from '../document.js';
+import { differenceCell, elapsed, intervalCell, namedRows } from '../cells.js';
+import type { Block, Optional, ReportDocument } from '../document.js';
+import { LETTERS, lines, metrics, subjectHeader, table } from '../document.js';
+import { describeRuns, settingsSection } from '../settings.js';
 import { runCharts } from './charts.js';
 import type { Estimate } from './estimate.js';
 import type { RunReport, RunSummary } from './read.js';
@@ -45,7 +30,7 @@ export function runDocument(report: RunReport, samples?: PageSamples): ReportDoc
   const runs = report.runs.map(({ summary }) => summary);
   const isPair = runs.length > 1;
   const means = meanRows(runs, report.comparison?.differences);
-  const meansCard = { title: 'Means', style: 'wide', header: runHeader(runs, 'B − A') };
+  const meansCard = { title: 'Means', style: 'wide', header: subjectHeader(runs, 'B − A') };
   const eachRun = (build: (run: RunSummary, suffix: string) => Optional<Block>) =>
     runs.map((run, i) => build(run, isPair ? ` in ${LETTERS[i]}` : ''));
   const hasSamples = !!samples?.tasks.length;
@@ -97,7 +82,7 @@ function meanRows(runs: RunSummary[], differences?: RunSummary['estimates']): Ro
     ...runs.map(({ estimates }) => intervalCell(pick(estimates), format)),
     ...(differences ? [differenceCell(pick(differences), format)] : []),
   ];
-  const ks = allKeys(runs.map((run) => run.passAtK)).sort((a, b) => Number(a) - Number(b));
+  const ks = Object.keys(Object.assign({}, ...runs.map((run) => run.passAtK))); // integer keys ascend
   return [
     row('mean reward', (of) => of.meanReward),
     row('logged reward', (of) => of.meanLoggedReward),
@@ -123,7 +108,7 @@ function mainRows(runs: RunSummary[], means: Row[]): Row[] {
 
 function detailTables(runs: RunSummary[]): Optional<Block>[] {
   const card = (title: string, remark: string, rows: Row[]) =>
-    table({ title, remark, header: runHeader(runs), rows });
+    table({ title, remark, header: subjectHeader(runs), rows });
   const row = (label: string, cell: (run: RunSummary) => Entry) => [label, ...runs.map(cell)];
   const amount = (value: number | null, format = count) => (value ? format(value) : null);
   const portion = (part = 0, whole = 0, hasBar = runs.length === 1) =>
@@ -135,19 +120,16 @@ function detailTables(runs: RunSummary[]): Optional<Block>[] {
   const groups = GROUPS.filter(
     ([kind], i) => (hasGroups && i < 3) || runs.some((run) => run.groups[kind] > 0),
   ).map(([kind, label]) => row(label, (run) => portion(run.groups[kind], run.tasks - run.droppedTasks)));
-  const reasons = allKeys(runs.map((run) => run.finishReasons)).map((name) =>
-    row(name, (run) => portion(own(run.finishReasons, name), run.samples)),
-  );
-  const parts = allKeys(runs.map((run) => run.rewardParts)).map((name) =>
-    row(name, (run) => intervalCell(own(run.rewardParts, name))),
-  );
+  const [reasons, parts] = [runs.map((run) => run.finishReasons), runs.map((run) => run.rewardParts)];
+  const reasonRows = namedRows(reasons, (samples, run) => portion(samples, runs[run].samples));
+  const partRows = namedRows(parts, (part) => intervalCell(part));
   const divergences = Object.entries(DIVERGENCES).flatMap(([other, label]) =>
     (['k1', 'k3'] as const).map((k) => row(`${label}, ${k}`, ({ kl }) => intervalCell(kl[other]?.[k]))),
   );
   return [
     card('Groups', 'equal rewards give no advantage to learn from', groups),
-    card('Finish reasons', 'samples', reasons),
-    card('Reward parts', 'means, before weighting', parts),
+    card('Finish reasons', 'samples', reasonRows),
+    card('Reward parts', 'means, before weighting', partRows),
     card('KL per token', 'nats, if the first model wrote the samples', divergences),
     card('Work', 'summed over the processes that reported it', [
       row('time', ({ work }) => amount(work.seconds, elapsed)),

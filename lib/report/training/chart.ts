@@ -1,7 +1,7 @@
 // The chart of one topic: each run's metric as a line in training, and as points where it is held out.
 import { count, decimal } from '../../text/format.js';
 import { entryText } from '../../text/table.js';
-import { elapsed, intervalCell } from '../common.js';
+import { elapsed, intervalCell } from '../cells.js';
 import { type ChartSpec, LETTERS, type Mark, seriesColour, seriesSymbol } from '../document.js';
 import { meanValue, type Point, smoothedAt, splitEvenly, valueRange } from './series.js';
 

@@ -5,7 +5,8 @@ import { ifPresent } from '../../core/files.js';
 import { readMetrics } from '../../data/metrics/log.js';
 import { count } from '../../text/format.js';
 import { readTraining, TRAINING_NAME, type Training } from '../../train/folder.js';
-import { findDifferences, type Interval } from '../common.js';
+import type { Interval } from '../cells.js';
+import { type Differences, findDifferences } from '../settings.js';
 import { inTopicOrder, isHeldOut, meanValue, type Point, toSeries, valueRange } from './series.js';
 
 type TrainingRun = Awaited<ReturnType<typeof readRun>>;
@@ -13,7 +14,7 @@ export type TrainingSummary = TrainingRun['summary'];
 
 export interface TrainingReport {
   runs: TrainingRun[];
-  comparison?: ReturnType<typeof findDifferences> & { differences: Record<string, Interval> };
+  comparison?: Differences & { differences: Record<string, Interval> };
 }
 
 /** Undefined when none of them is a training folder. */

@@ -2,27 +2,10 @@
 import { count, padded, plural } from '../../text/format.js';
 import { html } from '../../text/html.js';
 import type { Entry, Row } from '../../text/table.js';
-import {
-  allKeys,
-  describeRuns,
-  differenceCell,
-  elapsed,
-  intervalCell,
-  own,
-  runHeader,
-  settingsSection,
-} from '../common.js';
-import {
-  type Block,
-  chart,
-  LETTERS,
-  legend,
-  lines,
-  metrics,
-  type Optional,
-  type ReportDocument,
-  table,
-} from '../document.js';
+import { differenceCell, elapsed, intervalCell, namedRows } from '../cells.js';
+import type { Block, Optional, ReportDocument } from '../document.js';
+import { chart, LETTERS, legend, lines, metrics, subjectHeader, table } from '../document.js';
+import { describeRuns, settingsSection } from '../settings.js';
 import { allPoints, type Curve, hasSpikes, MAX_UNSMOOTHED, plotCurve } from './chart.js';
 import type { TrainingReport, TrainingSummary } from './read.js';
 import {
@@ -32,12 +15,14 @@ import {
   splitEvenly,
   stripPrefix,
   TOPICS,
+  topicRank,
   valueRange,
 } from './series.js';
 
 const MAX_CHARTS = 60;
 const SPARKLINE_BARS = '▁▂▃▄▅▆▇█';
 const SPARKLINE_WIDTH = 24;
+const NOTE = 'Ranges are 95% intervals. Training starts and ends are means over a tenth of the steps.';
 
 type Topics = Map<string, Curve['runs']>;
 type HeldOut = TrainingSummary['heldOut'][string];
@@ -50,8 +35,7 @@ export function trainingDocument(report: TrainingReport): ReportDocument {
   // Offline, the training reward is that of the logged data, so a held-out loss comes first.
   const isLogged = (name: string) => report.runs.some(({ series }) => series.has(name));
   const main = stripPrefix(['eval/reward', 'eval/loss', 'train/reward'].find(isLogged) ?? 'loss');
-  const note =
-    'Ranges are 95% intervals. Training metrics are means over the first and the last tenth of the steps.';
+  const overview = [metrics(mainRows(report, `eval/${main}`)), lines([NOTE]), curveLegend(topics)];
   return {
     title: 'Coppice report',
     subjects: describeRuns(runs, ({ steps, plannedSteps, finished, seconds }) => [
@@ -59,12 +43,7 @@ export function trainingDocument(report: TrainingReport): ReportDocument {
       elapsed(seconds),
     ]),
     sections: [
-      {
-        blocks:
-          topics.size > 0
-            ? [metrics(mainRows(report, `eval/${main}`)), lines([note]), curveLegend(topics)]
-            : [],
-      },
+      { blocks: topics.size > 0 ? overview : [] },
       { layout: 'curves', blocks: curveCharts(runs, topics, main) },
       { title: 'Metrics', layout: 'tables', blocks: [heldOutTable(report), trainingTable(report)] },
       settingsSection(runs),
@@ -159,14 +138,12 @@ function mainRows(report: TrainingReport, name: string): Row[] {
 /** Of one run, the first evaluation and the last. Of two, the last ones, and how their main metric came to it. */
 function heldOutTable(report: TrainingReport): Optional<Block> {
   const { runs, comparison } = report;
-  const names = inTopicOrder(allKeys(runs.map(({ summary }) => summary.heldOut)));
+  const names = inTopicOrder(runs.flatMap(({ summary }) => Object.keys(summary.heldOut)));
   if (names.length === 0) return undefined;
   const [main] = names;
-  const [first, last, change] = [
-    (name: string) => heldOutCells(report, name, (of) => intervalCell(of.first)),
-    (name: string) => heldOutCells(report, name, (of) => intervalCell(of.last)),
-    (name: string) => heldOutCells(report, name, (of) => differenceCell(of.change)),
-  ];
+  const first = (name: string) => heldOutCells(report, name, (of) => intervalCell(of.first));
+  const last = (name: string) => heldOutCells(report, name, (of) => intervalCell(of.last));
+  const change = (name: string) => heldOutCells(report, name, (of) => differenceCell(of.change));
   const steps = (end: 'first' | 'last') => heldOutCells(report, main, (of) => count(of[end].step));
   const card = { title: 'Held out', remark: 'the first evaluation and the last', style: 'stacked' };
   if (!comparison) {
@@ -184,7 +161,7 @@ function heldOutTable(report: TrainingReport): Optional<Block> {
     [`${toLabel(main)} change`, ...change(main), ''],
   ];
   const rows = [['at step', ...steps('last'), ''], mainRow, ...history, ...others];
-  return table({ ...card, header: runHeader(runs, 'B − A'), rows });
+  return table({ ...card, header: subjectHeader(runs, 'B − A'), rows });
 }
 
 function trainingTable(report: TrainingReport): Optional<Block> {
@@ -193,20 +170,17 @@ function trainingTable(report: TrainingReport): Optional<Block> {
   const headings = runs.flatMap((_, i) =>
     columns.map((name) => (runs.length > 1 ? `${LETTERS[i]} ${name}` : name)),
   );
-  const rows = inTopicOrder(allKeys(runs)).map((name) => [
-    toLabel(name),
-    ...runs
-      .map((run) => own(run, name))
-      .flatMap((values) => columns.map((column) => (values ? padded(values[column]) : null))),
-    { text: sparklines(report, name), style: 'sparkline' },
-  ]);
-  return table({
-    title: 'Training',
-    remark: 'by step',
-    style: 'stacked',
-    header: ['', ...headings, ''],
-    rows,
-  });
+  const cells = namedRows(runs, (values) =>
+    columns.map((column) => (values ? padded(values[column]) : null)),
+  );
+  const rows = cells
+    .sort(([a], [b]) => topicRank(a) - topicRank(b))
+    .map(([name, ...values]) => [
+      toLabel(name),
+      ...values,
+      { text: sparklines(report, name), style: 'sparkline' },
+    ]);
+  return table({ title: 'Training', style: 'stacked', header: ['', ...headings, 'trend'], rows });
 }
 
 /** One for each run, on one scale. */

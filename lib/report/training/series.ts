@@ -1,7 +1,7 @@
 // A training run's metrics, each as its own series of points.
 import { studentQuantile } from '../../advantages/math/statistics.js';
 import type { MetricsLine } from '../../data/metrics/log.js';
-import type { Interval } from '../common.js';
+import type { Interval } from '../cells.js';
 
 /** It has an interval where its line has NAME_stderr: Student's, where that has NAME_tasks too. */
 export interface Point extends Interval {
@@ -32,11 +32,13 @@ export const isHeldOut = (name: string): boolean => name.startsWith('eval/');
 /** A metric's topic, which training and held-out evaluation share. */
 export const stripPrefix = (name: string): string => name.replace(/^(train|eval)\//, '');
 
+export function topicRank(name: string): number {
+  const rank = [...TOPICS.keys()].indexOf(stripPrefix(name));
+  return rank < 0 ? TOPICS.size : rank;
+}
+
 export function inTopicOrder(names: Iterable<string>): string[] {
-  const topics = [...TOPICS.keys()];
-  const rank = (name: string) =>
-    TOPICS.has(stripPrefix(name)) ? topics.indexOf(stripPrefix(name)) : topics.length;
-  return [...new Set(names)].sort((a, b) => rank(a) - rank(b));
+  return [...new Set(names)].sort((a, b) => topicRank(a) - topicRank(b));
 }
 
 export function toSeries(lines: readonly MetricsLine[]): Map<string, Point[]> {
