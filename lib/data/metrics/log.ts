@@ -114,11 +114,11 @@ function parseLine(where: string, text: string, minStep: number): MetricsLine {
 }
 
 function checkLine(where: string, row: unknown, minStep: number, code?: 'INVALID_INPUT'): MetricsLine {
-  const schema = s.shape({ step: s.integer(minStep), seconds: s.number() });
-  const place = s.parse(where, schema, row, { code, qualified: true });
+  const fields = s.parse(where, s.object, row, { code });
   return {
-    ...place,
-    ...Object.fromEntries(Object.entries(row as object).filter(([, value]) => Number.isFinite(value))),
+    step: s.parse(`${where}: step`, s.integer(minStep), fields.step, { code }),
+    seconds: s.parse(`${where}: seconds`, s.number(), fields.seconds, { code }),
+    ...Object.fromEntries(Object.entries(fields).filter(([, value]) => Number.isFinite(value))),
   };
 }
 
