@@ -86,9 +86,7 @@ else()
 endif()
 target_link_libraries(coppice_cuda PUBLIC coppice_core)
 
-if(NOT COPPICE_SANITIZE STREQUAL thread)  # shortens that build; it starts no threads of its own
-  add_subdirectory(native/capi)
-endif()
+add_subdirectory(native/capi)
 
 if(CMAKE_JS_VERSION)
   execute_process(

@@ -1,6 +1,7 @@
 # libcoppice, the C library.
 add_library(coppice_capi OBJECT
-  arguments.cpp batch.cpp context.cpp losses.cpp objective.cpp sampling.cpp)
+  ../api/client.cpp arguments.cpp batch.cpp checkpoint.cpp context.cpp engine.cpp losses.cpp objective.cpp
+  requests.cpp sampling.cpp)
 target_compile_options(coppice_capi PRIVATE -O1)  # shortens the build; the kernels are elsewhere
 
 add_library(coppice_c SHARED)

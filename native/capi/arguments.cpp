@@ -16,7 +16,12 @@ coppice_status record(std::string_view code, const char* message) {
       {"INVALID_ARGUMENT", COPPICE_INVALID_ARGUMENT},
       {"NON_FINITE", COPPICE_NON_FINITE},
       {"OUT_OF_MEMORY", COPPICE_OUT_OF_MEMORY},
-      {"UNAVAILABLE", COPPICE_UNAVAILABLE}};
+      {"UNAVAILABLE", COPPICE_UNAVAILABLE},
+      {"INVALID_MODEL", COPPICE_INVALID_MODEL},
+      {"CONTEXT_LENGTH", COPPICE_CONTEXT_LENGTH},
+      {"ABORTED", COPPICE_ABORTED},
+      {"CLOSED", COPPICE_CLOSED},
+      {"PENDING", COPPICE_PENDING}};
   std::snprintf(last_error, sizeof last_error, "%s", message);
   for (const auto& [name, status] : kStatuses) {
     if (code == name) return status;

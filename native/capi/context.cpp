@@ -5,28 +5,27 @@
 #include "core/machine.h"
 #include "core/thread_pool.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/cuda/cuda_backend.h"
 
 namespace coppice::capi {
-namespace {
 
-std::unique_ptr<Backend> backend_on(int device, int threads) {
+std::function<std::unique_ptr<Backend>()> backend_maker(int device, int threads,
+                                                        const cuda::Options& options) {
   require_within("threads", threads, 0, kMaxThreads);
-  if (device == COPPICE_CUDA) return cuda::make_backend({.attention_bytes = 0});
+  if (device == COPPICE_CUDA) return [options] { return cuda::make_backend(options); };
   if (device != COPPICE_CPU) refuse("device", "COPPICE_CPU or COPPICE_CUDA", show(device));
   const char* name = std::getenv("COPPICE_ISA");  // NOLINT(concurrency-mt-unsafe): we never set any
-  return cpu::make_backend(cpu::find_instruction_set(name ? name : ""),
-                           threads > 0 ? threads : usable_cores());
+  return [set = cpu::find_instruction_set(name ? name : ""), count = threads > 0 ? threads : usable_cores()] {
+    return cpu::make_backend(set, count);
+  };
 }
 
-}  // namespace
 }  // namespace coppice::capi
 
 coppice_status coppice_context_create(int32_t device, int32_t threads, coppice_context** context) {
   using namespace coppice::capi;
   return guarded([&] {
     required("context", context) = nullptr;
-    *context = new coppice_context{backend_on(device, threads), {}};
+    *context = new coppice_context{backend_maker(device, threads, {.attention_bytes = 0})(), {}};
   });
 }
 

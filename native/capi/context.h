@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 
 #include "capi/arguments.h"
 #include "kernels/backend.h"
+#include "kernels/cuda/cuda_backend.h"
 
 struct coppice_context {  // NOLINT(readability-identifier-naming): C's name
   std::unique_ptr<coppice::Backend> backend;
@@ -12,6 +14,10 @@ struct coppice_context {  // NOLINT(readability-identifier-naming): C's name
 };
 
 namespace coppice::capi {
+
+std::function<std::unique_ptr<Backend>()> backend_maker(int device, int threads,
+                                                        const cuda::Options& options);
+SamplingParams checked_params(const coppice_sampling& given);
 
 // Has a context's backend to itself while it lives.
 class Turn {

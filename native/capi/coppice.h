@@ -1,7 +1,8 @@
-/* Coppice's sampling and loss kernels, in plain C. docs/c-library.md has the details.
+/* Coppice's engine, and its sampling and loss kernels, in plain C. docs/c-library.md has the details.
  *
- * Every call is synchronous, and borrows its arguments only until it returns. Matrices and their gradients
- * are in the memory of the context's device. Every other pointer is to host memory.
+ * Every call but those that start a request is synchronous, and each borrows its arguments only until it
+ * returns. Matrices and their gradients are in the memory of the context's device. Every other pointer is to
+ * host memory.
  *
  * A CUDA context works on a stream of its own, which does not wait for yours: synchronize the stream that
  * wrote a matrix before the call. Once a call has returned COPPICE_OK, any stream may read what it wrote. */
@@ -16,7 +17,8 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-/* Raised whenever a declaration here changes. Compare it with coppice_abi_version(). */
+/* Raised whenever a declaration here changes or goes, and not for a new one. Compare it with
+ * coppice_abi_version(). */
 #define COPPICE_ABI_VERSION 1
 int32_t coppice_abi_version(void);
 
@@ -26,7 +28,12 @@ typedef enum coppice_status {
   COPPICE_NON_FINITE, /* NaN or an infinity where a number is needed */
   COPPICE_OUT_OF_MEMORY,
   COPPICE_UNAVAILABLE, /* a device, or a kernel on it, that this build or this machine lacks */
-  COPPICE_INTERNAL
+  COPPICE_INTERNAL,
+  COPPICE_INVALID_MODEL,  /* a config or a tensor */
+  COPPICE_CONTEXT_LENGTH, /* more tokens than the context or the cache holds */
+  COPPICE_ABORTED,
+  COPPICE_CLOSED,
+  COPPICE_PENDING /* a request has not finished yet */
 } coppice_status;
 
 /* Why this thread's last failed call failed. Valid until another of its calls fails. */
@@ -195,6 +202,177 @@ coppice_status coppice_head_loss(coppice_context* context, const coppice_objecti
                                  const coppice_matrix* weight, const int32_t* ids,
                                  const coppice_loss_options* options, float* grad_hidden, float* grad_weight,
                                  coppice_loss* loss);
+
+/* ---- Checkpoints ---- */
+
+enum { COPPICE_NULL, COPPICE_BOOL, COPPICE_NUMBER, COPPICE_STRING, COPPICE_LIST, COPPICE_OBJECT };
+
+/* A JSON value, as your own library parsed it, nested up to 32 deep. */
+typedef struct coppice_value {
+  const char* key; /* if it is a member of an object */
+  int32_t type;
+  double number; /* 0 or 1 in a BOOL */
+  const char* string;
+  const struct coppice_value* items; /* [count], of a LIST or an OBJECT */
+  int64_t count;
+} coppice_value;
+
+#define COPPICE_MAX_DIMENSIONS 8
+
+/* As a safetensors header lists it. Its bytes are at `data`, in host memory, or else in the file `path`. */
+typedef struct coppice_tensor {
+  const char* name;
+  const char* dtype; /* "F32", "BF16" or "F16", unless the model has no use for it */
+  int32_t dimensions;
+  int64_t shape[COPPICE_MAX_DIMENSIONS];
+  int64_t byte_length;
+  const void* data;
+  const char* path;
+  int64_t offset; /* from the start of the file */
+} coppice_tensor;
+
+/* What a Hugging Face folder holds: a model, new weights for one, or a PEFT LoRA adapter. */
+typedef struct coppice_checkpoint {
+  const coppice_value* config;            /* config.json or adapter_config.json; an update may have none */
+  const coppice_value* generation_config; /* may be NULL */
+  const coppice_tensor* tensors;          /* of all shards, in any order */
+  int64_t tensor_count;
+} coppice_checkpoint;
+
+/* ---- The engine ---- */
+
+/* A model on a thread of its own. Any thread may call it. Requests share steps and cached prefixes, and never
+ * change each other's results. */
+typedef struct coppice_engine coppice_engine;
+
+enum { COPPICE_EXACT, COPPICE_INT8 /* on the CPU only */ };
+
+/* Start from {0}. */
+typedef struct coppice_engine_options {
+  int32_t device;
+  int32_t threads;
+  int32_t precision;
+  int64_t cache_bytes; /* the most that the KV cache takes; 0 for half the memory left after the weights */
+  /* Only for stop strings: token i adds the bytes [token_offsets[i], token_offsets[i + 1]) to the text. */
+  const char* token_bytes;
+  const int32_t* token_offsets; /* [token_count + 1], from 0 */
+  int64_t token_count;          /* the size of the vocabulary, or 0 */
+} coppice_engine_options;
+
+/* `options` may be NULL. */
+coppice_status coppice_engine_load(const coppice_checkpoint* checkpoint,
+                                   const coppice_engine_options* options, coppice_engine** engine);
+/* Cancels the requests in flight, and frees the weights and the cache. Later calls give COPPICE_CLOSED. */
+void coppice_engine_close(coppice_engine* engine); /* NULL is allowed */
+/* Closes it too. No call on it may be running, but its requests and adapters may outlive it. */
+void coppice_engine_destroy(coppice_engine* engine); /* NULL is allowed */
+
+typedef struct coppice_ids {
+  const int32_t* data;
+  int64_t count;
+} coppice_ids;
+
+/* Its pointers live as long as the engine. */
+typedef struct coppice_model {
+  const char* family;
+  int32_t vocab_size;
+  int32_t context_length;
+  coppice_ids eos; /* those of the configs; a tokenizer may name one more */
+} coppice_model;
+
+coppice_status coppice_engine_model(const coppice_engine* engine, coppice_model* model);
+
+/* What an update does with the requests that have started. */
+enum { COPPICE_CONTINUE, COPPICE_WAIT, COPPICE_ABORT };
+
+typedef struct coppice_update_options {
+  int32_t in_flight;
+  int32_t partial;  /* tensors that are left out keep their values */
+  int32_t round_to; /* the matrices, to COPPICE_BF16 or COPPICE_F16; 0 keeps them as they come */
+} coppice_update_options;
+
+/* All or nothing. The old weights serve until the new are ready. `options` and `version` may be NULL. */
+coppice_status coppice_engine_update(coppice_engine* engine, const coppice_checkpoint* weights,
+                                     const coppice_update_options* options, int32_t* version);
+
+/* For the engine that loaded it. It outlasts updates, and requests in flight keep it alive. */
+typedef struct coppice_adapter coppice_adapter;
+
+/* One counter numbers updates and adapters. `version` may be NULL. */
+coppice_status coppice_adapter_load(coppice_engine* engine, const coppice_checkpoint* checkpoint,
+                                    coppice_adapter** adapter, int32_t* version);
+void coppice_adapter_destroy(coppice_adapter* adapter); /* NULL is allowed */
+
+/* ---- Requests ---- */
+
+/* Work that has been handed to an engine, and later its results. */
+typedef struct coppice_request coppice_request;
+
+/* docs/engine.md has the meaning of each. */
+typedef struct coppice_generation {
+  coppice_ids prompt;
+  const coppice_adapter* adapter; /* may be NULL */
+  int32_t n;                      /* up to 65,536 */
+  int32_t max_tokens;
+  coppice_sampling sampling; /* sample i takes the stream rng_stream + i; `position` must be 0 */
+  float repetition_penalty, presence_penalty, frequency_penalty;
+  coppice_ids bias_ids;
+  const float* biases; /* [bias_ids.count] */
+  int32_t min_tokens;
+  int32_t ignore_eos;
+  coppice_ids stop_ids;
+  const char* const* stop_strings;
+  int64_t stop_string_count;
+  int32_t top_logprobs;
+  int32_t raw_logprobs;
+} coppice_generation;
+#define COPPICE_GENERATION_DEFAULTS \
+  {{0, 0}, 0, 1, INT32_MAX, COPPICE_SAMPLING_DEFAULTS, 1, 0, 0, {0, 0}, 0, 0, 0, {0, 0}, 0, 0, 0, 0}
+
+typedef struct coppice_scoring {
+  coppice_ids prompt;
+  const coppice_adapter* adapter; /* may be NULL */
+  const coppice_ids* completions;
+  int64_t completion_count; /* up to 65,536 */
+  float temperature;        /* 0 counts as 1 */
+  int32_t top_logprobs;
+} coppice_scoring;
+
+/* These two copy their arguments and return at once. What only the engine can check, such as the context
+ * length, fails in coppice_request_wait. */
+coppice_status coppice_generate(coppice_engine* engine, const coppice_generation* generation,
+                                coppice_request** request);
+coppice_status coppice_score(coppice_engine* engine, const coppice_scoring* scoring,
+                             coppice_request** request);
+
+enum { COPPICE_FINISH_STOP, COPPICE_FINISH_LENGTH, COPPICE_FINISH_ABORT };
+
+typedef struct coppice_ranked_token {
+  int32_t id;
+  float logprob;
+} coppice_ranked_token;
+
+/* The arrays are [length], and NULL where they are empty or were not asked for. */
+typedef struct coppice_completion {
+  int64_t length;
+  const int32_t* ids;
+  const float* logprobs; /* these three as in coppice_token; a score has no sampling_logprobs */
+  const float* sampling_logprobs;
+  const float* entropy;
+  const float* raw_logprobs;
+  const int32_t* versions;                  /* the higher of the weights' and the adapter's */
+  const coppice_ranked_token* top_logprobs; /* [length, top_logprobs] */
+  int32_t finish;
+} coppice_completion;
+
+/* Waits for up to `seconds`, or without limit if that is negative. After COPPICE_PENDING, call it again.
+ * The completions live as long as the request. */
+coppice_status coppice_request_wait(coppice_request* request, double seconds,
+                                    const coppice_completion** completions, int64_t* count);
+/* From any thread. A generation then ends with its tokens so far, and a score with COPPICE_ABORTED. */
+void coppice_request_cancel(coppice_request* request); /* NULL is allowed */
+/* Cancels it too. */
+void coppice_request_destroy(coppice_request* request); /* NULL is allowed */
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

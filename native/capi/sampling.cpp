@@ -5,7 +5,6 @@
 #include "capi/context.h"
 
 namespace coppice::capi {
-namespace {
 
 SamplingParams checked_params(const coppice_sampling& given) {
   require_within("temperature", given.temperature, 0);
@@ -22,6 +21,8 @@ SamplingParams checked_params(const coppice_sampling& given) {
           given.min_p,
           {given.adaptive_pivot, given.adaptive_min, given.adaptive_max, given.adaptive_strength}};
 }
+
+namespace {
 
 std::vector<SampleQuery> sample_queries(std::span<const coppice_sampling> params, int rows) {
   std::vector<SampleQuery> queries(rows);

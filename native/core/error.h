@@ -5,7 +5,7 @@
 
 namespace coppice {
 
-// `code` is one of the strings in lib/core/errors.ts, and has static storage.
+// `code` is one of the strings in lib/core/errors.ts or a coppice_status, and has static storage.
 class Error : public std::runtime_error {
  public:
   Error(const char* code, const std::string& message) : std::runtime_error(message), code_(code) {}
