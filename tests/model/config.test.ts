@@ -152,6 +152,7 @@ describe('EOS ids', () => {
     ['gpt2', [300]],
     ['llama', [296, 298]],
     ['qwen2', [292, 290]],
+    ['gemma3_text', [1, 5]],
   ])('of %s', async (family, ids) => {
     expect((await openCheckpoint(fixture(family))).eosTokens).toEqual(ids);
   });

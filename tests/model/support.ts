@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished } from 'vitest';
 import type { ErrorCode } from '../../lib/core/errors.js';
 
-export const FAMILIES = ['gpt2', 'llama', 'qwen2', 'qwen3'] as const;
+export const FAMILIES = ['gpt2', 'llama', 'qwen2', 'qwen3', 'gemma3_text'] as const;
 
 export const fixture = (family: string) =>
   fileURLToPath(new URL(`../fixtures/models/${family}`, import.meta.url));

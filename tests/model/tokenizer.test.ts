@@ -58,9 +58,11 @@ describe.each(FAMILIES)('%s', (family) => {
     const everyId = Array.from({ length: vocabSizeOf(fixture(family)) }, (_, id) => id);
     expect(tokenizer.tokenBytes().offsets).toHaveLength(everyId.length + 1);
     const agrees = async (ids: number[]) => spell(ids) === (await tokenizer.decode(ids));
-    await fc.assert(fc.asyncProperty(fc.shuffledSubarray(everyId), agrees), {
+    // SentencePiece decodes a whole run of byte tokens as U+FFFD if any of it is not UTF-8.
+    const ids = everyId.filter((id) => family !== 'gemma3_text' || spell([id]) !== '\ufffd');
+    await fc.assert(fc.asyncProperty(fc.shuffledSubarray(ids), agrees), {
       seed: 1,
-      examples: [[everyId]],
+      examples: [[ids]],
     });
   });
 });

@@ -16,6 +16,7 @@ const CASES = [
   { model: 'HuggingFaceTB/SmolLM2-135M-Instruct', dtype: 'float32', config: { ...all, r: 16 } },
   { model: fixture('gpt2'), dtype: 'float16', config: { ...all, fan_in_fan_out: true } },
   { model: fixture('llama'), dtype: 'bfloat16', config: { ...all, ...patterns, use_rslora: true } },
+  { model: fixture('gemma3_text'), dtype: 'float32', config: all },
   { model: fixture('qwen2'), dtype: 'float32', config: { lora_alpha: 32 } },
   {
     model: fixture('qwen3'),

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { advantages, Engine, type Experience } from '../../lib/index.js';
-import { taskFile } from '../cli/coppice.js';
+import { model, taskFile } from '../cli/coppice.js';
 import { expectClose } from '../expect.js';
 import {
   envOf,
@@ -45,6 +45,15 @@ test('a tiny model learns, and the adapter and the merged model are that policy'
   expect(samples.flatMap(({ tokens }) => [...tokens]).filter((id) => id < 100).length).toBeGreaterThan(100);
   const [{ logprobs }] = await merged.score({ prompt: request.prompt, completions: [samples[0].tokens] });
   expectClose(logprobs, samples[0].logprobs, 1e-3);
+});
+
+test("Gemma 3 trains past its window with the sampler's bits", async () => {
+  const flags = online({ model: model('gemma3_text'), 'max-tokens': 24, merge: true });
+  const { metrics, updates, out } = await train(flags);
+  expect([updates, ...metrics.map((line) => line['train/ratio'])]).toEqual([2, 1, 1]);
+  const merged = await Engine.load(join(out, 'merged'));
+  onTestFinished(() => merged.close());
+  expect(merged.model.family).toBe('gemma3_text');
 });
 
 test('the first update of each batch has a ratio of exactly 1, and mini-batches keep groups whole', async () => {
