@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { CoppiceError, invalid } from '../core/errors.js';
 import { exists, ifPresent } from '../core/files.js';
 import { type Manifest, readManifest, type Source } from '../data/run/manifest.js';
-import { Fields } from '../model/fields.js';
+import { readConfigFile } from '../model/config.js';
 import { FILES } from '../model/files.js';
 import { isCommit, RepoCache } from '../model/hub/cache.js';
 import { cacheFolder } from '../model/hub/settings.js';
@@ -44,8 +44,8 @@ export async function tokenizerAtHand({ name, revision }: Source): Promise<Token
       ? new RepoCache(cacheFolder(), name).snapshot(revision)
       : name;
   try {
-    const config = await Fields.read(join(folder, FILES.config));
-    const size = config?.values.vocab_size;
+    const config = await readConfigFile(folder, FILES.config);
+    const size = config.values?.vocab_size;
     return typeof size === 'number' ? await loadTokenizer(folder, size) : null;
   } catch {
     return null; // whatever lies there now is not that model

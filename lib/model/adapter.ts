@@ -48,7 +48,7 @@ export function tensorName(module: string, kind: 'A' | 'B'): string {
 
 export async function readAdapterConfig(folder: string): Promise<ConfigFile & { values: object }> {
   const { path, values } = await readConfigFile(folder, ADAPTER_FILES.config);
-  if (values) return { path, values: { r: 8, lora_alpha: 8, ...values } }; // PEFT's defaults
+  if (values) return { path, values: { r: 8, lora_alpha: 8, ...values } }; // PEFT's defaults, for a learner to save
   throw new CoppiceError('MODEL_NOT_FOUND', `${folder}: not an adapter: it has no ${ADAPTER_FILES.config}`);
 }
 

@@ -8,8 +8,8 @@ import * as s from '../core/schema.js';
 import { type LoraModule, readAdapter, readAdapterConfig } from './adapter.js';
 import { type Checkpoint, type DownloadProgress, openCheckpoint } from './checkpoint.js';
 import { FILES, invalidModel, readText, TOKENIZER_FILES } from './files.js';
-import { mergedChunks, orientUpdate, type Rounding } from './merge-tensor.js';
-import { countValues, type StoredTensor, safetensorsHeader } from './safetensors.js';
+import { type FloatType, narrow, widen } from './floats.js';
+import { countValues, readFloats, type StoredTensor, safetensorsHeader } from './safetensors.js';
 
 const DTYPES = {
   f32: { stored: 'F32', torch: 'float32', bytes: 4 },
@@ -18,6 +18,7 @@ const DTYPES = {
 } as const;
 type Dtype = keyof typeof DTYPES;
 
+const CHUNK_VALUES = 2 ** 18;
 const NOTABLE_ROUNDING = 0.05;
 
 /** Copied as they are, where the base has them. */
@@ -69,7 +70,7 @@ export interface MergeResult {
 
 export async function mergeAdapter(options: MergeOptions): Promise<MergeResult> {
   const { dtype } = s.parse('options', optionsSchema, options);
-  const out = await vacantFolder(options.out);
+  const out = await resolveVacantFolder(options.out);
   const base = await openBase(options);
   const modules = await readAdapter(options.adapter, base.config);
   for (const { name, up, down } of modules) {
@@ -102,7 +103,7 @@ async function openBase({ model, revision, adapter, onDownload }: MergeOptions):
 }
 
 /** With links resolved. */
-async function vacantFolder(out: string): Promise<string> {
+async function resolveVacantFolder(out: string): Promise<string> {
   const entry = await ifPresent(out, stat);
   if (!entry && out !== '') return resolve(out);
   if (entry?.isDirectory() && (await attempt('list', out, () => readdir(out))).length === 0)
@@ -137,18 +138,22 @@ async function writeWeights(
 ): Promise<Pick<MergeResult, 'bytes' | 'roundingError'>> {
   // Either side may have been saved without its head, and so without the prefix.
   const bare = (name: string) => (name.startsWith(layout.prefix) ? name.slice(layout.prefix.length) : name);
-  const moduleOf = new Map(modules.map((module) => [`${bare(module.name)}.weight`, module]));
+  const modulesByWeight = new Map(modules.map((module) => [`${bare(module.name)}.weight`, module]));
   const type = DTYPES[dtype];
-  const bytesOf = (tensor: StoredTensor) => countValues(tensor) * type.bytes;
-  const bytes = tensors.reduce((sum, tensor) => sum + bytesOf(tensor), 0);
+  const countBytes = (tensor: StoredTensor) => countValues(tensor) * type.bytes;
+  const bytes = tensors.reduce((sum, tensor) => sum + countBytes(tensor), 0);
   const rounding: Rounding = { update: 0, error: 0 };
   let written = 0;
 
-  async function* contentOf(shard: StoredTensor[]): AsyncGenerator<Uint8Array> {
-    const entries = shard.map((tensor) => ({ ...tensor, dtype: type.stored, byteLength: bytesOf(tensor) }));
+  async function* encodeShard(shard: StoredTensor[]): AsyncGenerator<Uint8Array> {
+    const entries = shard.map((tensor) => ({
+      ...tensor,
+      dtype: type.stored,
+      byteLength: countBytes(tensor),
+    }));
     yield safetensorsHeader(new Map(entries.map((entry) => [entry.name, entry])));
     for (const tensor of shard) {
-      const module = moduleOf.get(bare(tensor.name));
+      const module = modulesByWeight.get(bare(tensor.name));
       const update = module && orientUpdate(module, layout.transposed);
       for await (const chunk of mergedChunks(tensor, update, type.stored, rounding)) {
         if (signal?.aborted) throw new CoppiceError('ABORTED', 'the merge was aborted');
@@ -162,7 +167,7 @@ async function writeWeights(
   for (const path of new Set(tensors.map((tensor) => tensor.path)))
     await writeAtomically(
       join(to, basename(path)),
-      contentOf(tensors.filter((tensor) => tensor.path === path)),
+      encodeShard(tensors.filter((tensor) => tensor.path === path)),
     );
   if (basename(tensors[0].path) !== FILES.weights) {
     const shardOf = Object.fromEntries(tensors.map(({ name, path }) => [name, basename(path)]));
@@ -170,4 +175,95 @@ async function writeWeights(
     await writeAtomically(join(to, FILES.weightIndex), `${JSON.stringify(index, null, 2)}\n`);
   }
   return { bytes, roundingError: rounding.update && Math.sqrt(rounding.error / rounding.update) };
+}
+
+/** What a module adds to its weight as that is stored: left [rows, rank] times right [rank, cols]. */
+interface Update {
+  left: Float32Array;
+  right: Float32Array;
+  rank: number;
+  scale: number;
+}
+
+/** Sums of squares over the updated weights: of the update, and of what rounding changed. */
+interface Rounding {
+  update: number;
+  error: number;
+}
+
+function orientUpdate({ up, down, rank, scale, rows }: LoraModule, transposed: boolean): Update {
+  return transposed
+    ? { left: transpose(down, rank), right: transpose(up, rows), rank, scale }
+    : { left: up, right: down, rank, scale };
+}
+
+/** The bytes of `tensor` plus `update` in `dtype`. Adds to `rounding`. */
+export async function* mergedChunks(
+  tensor: StoredTensor,
+  update: Update | undefined,
+  dtype: FloatType,
+  rounding: Rounding,
+): AsyncGenerator<Uint8Array> {
+  const [count, cols] = [countValues(tensor), tensor.shape?.at(-1) ?? 1];
+  const valueBytes = tensor.byteLength / count;
+  const chunkValues = Math.ceil(CHUNK_VALUES / cols) * cols;
+  for (let first = 0; first < count; first += chunkValues) {
+    const values = await readFloats({
+      ...tensor,
+      offset: tensor.offset + first * valueBytes,
+      byteLength: Math.min(chunkValues, count - first) * valueBytes,
+    });
+    const exact = update ? addUpdate(values, update, first / cols, rounding) : values;
+    const bytes = narrow(update ? new Float32Array(exact) : values, dtype);
+    const stored = widen(bytes, dtype);
+    const error = squaredDistance(stored, exact);
+    if (!Number.isFinite(error)) throw notFinite(tensor, exact, dtype);
+    if (update) rounding.error += error;
+    yield new Uint8Array(bytes);
+  }
+}
+
+/** In float64, so that the sum is rounded once. */
+function addUpdate(values: Float32Array, update: Update, firstRow: number, rounding: Rounding): Float64Array {
+  const { left, right, rank, scale } = update;
+  const cols = right.length / rank;
+  const sums = new Float64Array(values.length);
+  for (let start = 0, at = firstRow * rank; start < sums.length; start += cols, at += rank) {
+    let k = 0;
+    for (; k + 4 <= rank; k += 4) {
+      const [a, b, c, d] = [left[at + k], left[at + k + 1], left[at + k + 2], left[at + k + 3]];
+      for (let col = 0, i = k * cols; col < cols; col++, i++)
+        sums[start + col] +=
+          a * right[i] + b * right[i + cols] + c * right[i + 2 * cols] + d * right[i + 3 * cols];
+    }
+    for (; k < rank; k++)
+      for (let col = 0; col < cols; col++) sums[start + col] += left[at + k] * right[k * cols + col];
+  }
+  let squares = 0;
+  for (let i = 0; i < sums.length; i++) {
+    const change = scale * sums[i];
+    squares += change * change;
+    sums[i] = values[i] + change;
+  }
+  rounding.update += squares;
+  return sums;
+}
+
+function squaredDistance(a: Float32Array, b: Float32Array | Float64Array): number {
+  let sum = 0;
+  for (let i = 0; i < a.length; i++) sum += (a[i] - b[i]) * (a[i] - b[i]);
+  return sum;
+}
+
+function notFinite({ path, name }: StoredTensor, exact: Float32Array | Float64Array, dtype: string): Error {
+  if (!exact.every(Number.isFinite)) return invalidModel(path, `tensor ${name} holds NaN or infinity`);
+  return new CoppiceError(
+    'INVALID_ARGUMENT',
+    `dtype: tensor ${name} has values too large for ${dtype.toLowerCase()}`,
+  );
+}
+
+function transpose(matrix: Float32Array, rows: number): Float32Array {
+  const cols = matrix.length / rows;
+  return matrix.map((_, i) => matrix[(i % rows) * cols + Math.floor(i / rows)]);
 }

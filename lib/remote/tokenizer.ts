@@ -6,8 +6,7 @@ import { CoppiceError, invalid, messageOf } from '../core/errors.js';
 import { ifPresent } from '../core/files.js';
 import type { Message, TokenIds } from '../core/policy.js';
 import * as s from '../core/schema.js';
-import { Fields } from '../model/fields.js';
-import { FILES } from '../model/files.js';
+import { FILES, readJson } from '../model/files.js';
 import { fingerprint } from '../model/fingerprint.js';
 import { fetchSnapshot, isHubId } from '../model/hub/snapshot.js';
 import { loadTokenizer, type Tokenizer } from '../model/tokenizer.js';
@@ -103,8 +102,11 @@ export async function findTokenizer(
 
 async function open(name: string, model: ServedModel, settings: Settings): Promise<LocalTokenizer> {
   const folder = await locate(name, settings);
-  const config = await Fields.read(join(folder, FILES.config));
-  const vocabSize = model.vocabSize ?? config?.count('vocab_size', s.INT32_MAX) ?? s.INT32_MAX;
+  const config = await readJson(
+    join(folder, FILES.config),
+    s.shape({ vocab_size: s.nullish(s.integer(1, s.INT32_MAX)) }),
+  );
+  const vocabSize = model.vocabSize ?? config?.vocab_size ?? s.INT32_MAX;
   const tokenizer = await loadTokenizer(folder, vocabSize, model.contextLength);
   if (!tokenizer) throw new CoppiceError('INVALID_MODEL', `${name} has no ${FILES.tokenizer}`);
   return { tokenizer, vocabSize, name, fingerprint: () => fingerprint(folder, [], [], tokenizer.overrides) };

@@ -32,7 +32,11 @@ test("a C program loads each family, and samples the addon's tokens and logprobs
     const engine = await open(fixture(family), { device: 'cpu' });
     const samples = await engine.generate({ prompt, n: 4, maxTokens: 32, topP: 0.9, seed: 7 });
     const lines = (await run(program, fixture(family), ...prompt.map(String))).trim().split('\n');
-    const pairs = (line: string) => line.trim().split(' ').map((pair) => pair.split(':').map((text) => Math.fround(Number(text))));
+    const pairs = (line: string) =>
+      line
+        .trim()
+        .split(' ')
+        .map((pair) => pair.split(':').map((text) => Math.fround(Number(text))));
     expect(lines.map(pairs), family).toEqual(
       samples.map(({ tokens, logprobs }) => Array.from(tokens, (id, t) => [id, logprobs[t]])),
     );

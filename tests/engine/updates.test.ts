@@ -249,7 +249,11 @@ test('truncated, mismatched and abandoned updates under load leave the old versi
   const norm = 'model.norm.weight';
   await expectRefusal(engine.updateWeights(cut), 'INVALID_MODEL', 'truncated: tensor');
   await expectRefusal(engine.updateWeights(other), 'INVALID_MODEL', 'normEpsilon');
-  await expectRefusal(engine.updateWeights(copyOf('qwen3', { attention_bias: true })), 'INVALID_MODEL', 'other biases');
+  await expectRefusal(
+    engine.updateWeights(copyOf('qwen3', { attention_bias: true })),
+    'INVALID_MODEL',
+    'other biases',
+  );
   await expectRefusal(engine.updateWeights(gone), 'INVALID_MODEL', 'no model.safetensors');
   await expectRefusal(engine.updateWeights(fixture('llama')), 'INVALID_MODEL', 'another model');
   await expectRefusal(

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { type Engine, type Learner, mergeAdapter } from '../../lib/index.js';
 import { narrow, widen } from '../../lib/model/floats.js';
-import { mergedChunks } from '../../lib/model/merge-tensor.js';
+import { mergedChunks } from '../../lib/model/merge.js';
 import { start } from '../cli/coppice.js';
 import { collect, scratchFile } from '../data/scratch.js';
 import { open } from '../engine/support.js';

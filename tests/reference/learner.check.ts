@@ -81,7 +81,12 @@ test('gradients and updates are within 1e-3 of PEFT', async (context) => {
   for (const [i, family] of FAMILIES.entries()) {
     cases.push(await prepare(family, 'groups', 'grpo', 3), await prepare(family, 'trees', 'grpo', 0));
     cases.push(
-      await prepare(family, i % 2 ? 'groups' : 'trees', (['exact', 'gspo', 'dpo', 'gspo'] as const)[i % 4], 0),
+      await prepare(
+        family,
+        i % 2 ? 'groups' : 'trees',
+        (['exact', 'gspo', 'dpo', 'gspo'] as const)[i % 4],
+        0,
+      ),
     );
   }
   const answers = await runPython<Answer[]>(
