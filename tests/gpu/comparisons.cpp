@@ -109,7 +109,7 @@ Comparison attention(KvShape shape, int heads_per_kv, int prefix, int samples, i
                        out.rows(count));
     return Outputs{out.download(), {}};
   };
-  return {"write_kv, copy_kv, attention: heads of " + std::to_string(shape.head_dim) + ", window " +
+  return {"KV cache, attention: heads of " + std::to_string(shape.head_dim) + ", window " +
               std::to_string(window),
           samples, 2e-5, run, true};
 }
