@@ -104,7 +104,10 @@ export const RUN_DISPLAY: Omit<JobDisplay<RunProgress, RunResult>, 'label'> = {
     { summary: { tasks, meanReward, tokensPerSecond, errors }, storedTasks, totalTasks },
     seconds,
   ) => ({
-    ...{ done: tasks, total: totalTasks, timed: tasks - storedTasks, seconds },
+    done: tasks,
+    total: totalTasks,
+    timed: tasks - storedTasks,
+    seconds,
     details: [
       tokensPerSecond && `${count(tokensPerSecond)} tokens/s`,
       meanReward !== null && `reward ${meanReward.toFixed(2)}`,

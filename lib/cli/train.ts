@@ -40,7 +40,10 @@ const DISPLAY: JobDisplay<TrainProgress, TrainResult> = {
   label: 'train',
   noun: 'step',
   progress: ({ state: { step, seconds, after, errors }, steps, latest, isEvaluating }) => ({
-    ...{ done: step, total: steps, timed: step, seconds },
+    done: step,
+    total: steps,
+    timed: step,
+    seconds,
     details: [
       labelled('reward', latest.reward),
       labelled('loss', latest.loss),

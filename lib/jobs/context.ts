@@ -27,7 +27,10 @@ export function createContext<Progress>(observer: Partial<Observer<Progress>>): 
   const resources: Resource[] = [];
   const close = async (): Promise<void> => resources.pop()?.close().finally(close);
   return {
-    ...{ onWarning() {}, onNotice() {}, onDownload() {}, onEnd() {} },
+    onWarning() {},
+    onNotice() {},
+    onDownload() {},
+    onEnd() {},
     onStart: () => new AbortController().signal,
     reword: (message) => message,
     ...observer,

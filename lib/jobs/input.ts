@@ -3,11 +3,12 @@ import { badOptions } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { type ColumnMap, ROLES } from '../data/columns.js';
 import type { Manifest } from '../data/run/manifest.js';
-import { sourceFields } from '../data/sources/options.js';
+import { openSource, sourceFields } from '../data/sources/options.js';
 import type { DataSource } from '../data/sources/source.js';
 import { openPromptShape } from '../data/tasks/prompt-options.js';
 import { type PromptShape, storedPromptShape } from '../data/tasks/prompt-shape.js';
 import { LAST_TURNS } from '../data/tasks/task.js';
+import type { Context } from './context.js';
 import type { Origin } from './resume.js';
 import { shardSchema } from './shard.js';
 import { settleInputRules } from './stored-rules.js';
@@ -74,11 +75,23 @@ export interface Input {
   shape: PromptShape;
 }
 
-/** A run folder that is read as a log has the prompts that it was made with. */
-export async function openLogShape(options: InputOptions, run: Manifest | undefined): Promise<PromptShape> {
+export interface InputRules {
+  /** Default true: a run folder has the prompts that it was made with. Otherwise its rows are tasks like any other. */
+  keepsRunPrompts?: boolean;
+  /** Makes this the held-out input of another, whose shape a file shares. */
+  heldOutFrom?: Input;
+}
+
+export async function openInput(options: InputOptions, context: Context, rules: InputRules): Promise<Input> {
+  const { keepsRunPrompts = true, heldOutFrom } = rules;
+  const { onWarning, onDownload } = context;
+  const source = context.own(
+    await openSource(options, { onWarning, onDownload, purpose: heldOutFrom && 'evaluation' }),
+  );
+  if (heldOutFrom && !source.run) return { source, shape: heldOutFrom.shape };
   const shape = await openPromptShape(options);
-  if (!run) return shape;
-  if (shape.isPlain) return storedPromptShape(run);
+  if (!source.run || !keepsRunPrompts) return { source, shape };
+  if (shape.isPlain) return { source, shape: storedPromptShape(source.run) };
   throw badOptions(
     '`system`, `promptTemplate` and `fewShot` do not go with a run folder, whose prompts are fixed',
   );
@@ -104,14 +117,12 @@ export function inheritFromRun<Options extends Inheriting>(options: Options, run
 
 /** What a folder records of its input. Throws RUN_MISMATCH if `stored` read the same input by other rules. */
 export async function describeInput(
-  input: Input,
+  { source, shape, stored }: Input & { stored: Origin | undefined },
   options: InputOptions & { out: string },
-  stored: Origin | undefined,
   kind: 'tasks' | 'log',
 ): Promise<Origin> {
-  const { source, shape } = input;
   const { chat, templateArgs = null, map } = options;
-  const rules = await settleInputRules({ ...input, ...options, kind }, stored);
+  const rules = await settleInputRules({ ...options, source, shape, kind }, stored);
   return {
     settings: { noChat: !chat, templateArgs, map, ...source.settings, ...shape.settings, ...rules },
     sources: { data: { name: source.name, fingerprint: source.fingerprint }, fewShot: shape.source },

@@ -4,6 +4,7 @@ import type { SamplingOptions } from '../core/policy.js';
 import * as s from '../core/schema.js';
 import { type Context, createContext, type Observer } from './context.js';
 import { type EnvironmentOptions, type JobEnvironments, openJobEnvironments } from './environments.js';
+import { type Input, type InputOptions, type InputRules, openInput } from './input.js';
 import type { ModelOptions } from './model-options.js';
 import { identifyModels, type Models, openModels } from './models.js';
 import { checkResumable, type Request } from './resume.js';
@@ -18,15 +19,16 @@ export function parseOptions<Groups extends OptionGroups>(
   return s.parse('options', s.options(Object.assign({}, ...Object.values(groups))), given) as never;
 }
 
+export type JobOptions = InputOptions & EnvironmentOptions & ModelOptions & { out: string; queue?: unknown };
 export type JobStatus = 'finished' | 'already-finished' | 'interrupted';
 
-export interface JobContext<Stored, Progress> extends Context<Progress>, JobEnvironments {
+export interface JobContext<Stored, Progress> extends Context<Progress>, JobEnvironments, Input {
   /** The record of the folder, if this invocation resumes it. */
   stored: Stored | undefined;
 }
 
 /** What is particular to a job. */
-export interface Job<Stored extends Request, Progress, Result> {
+export interface Job<Stored extends Request, Progress, Result> extends InputRules {
   /** Locks the folder. The function that it gives unlocks it. */
   claim(): Promise<() => Promise<void>>;
   readRecord(folder: string): Promise<Stored | undefined>;
@@ -48,7 +50,7 @@ export interface JobPlan<Result> {
 }
 
 export async function runJob<Stored extends Request, Progress, Result>(
-  options: EnvironmentOptions & ModelOptions & { out: string; queue?: unknown },
+  options: JobOptions,
   observer: Partial<Observer<Progress>>,
   job: Job<Stored, Progress, Result>,
 ): Promise<Result> {
@@ -57,7 +59,8 @@ export async function runJob<Stored extends Request, Progress, Result>(
     const environments = await openJobEnvironments(options, context, job.batchesRewards);
     context.own({ close: await job.claim() });
     const stored = await job.readRecord(options.out);
-    const plan = await job.plan({ ...context, ...environments, stored });
+    const input = await openInput(options, context, job);
+    const plan = await job.plan({ ...context, ...environments, ...input, stored });
     if (stored) checkResumable(options.out, stored, plan.request);
 
     const open = options.queue ? identifyModels : openModels;

@@ -102,7 +102,12 @@ export async function connectModel(
 ): Promise<Model> {
   const { endpoint: url = [], model, revision, concurrency, endpointTimeout } = options;
   const remote = new RemotePolicy({
-    ...{ url, model, revision, concurrency, apiKey: readApiKey(options), tokenizer: options.tokenizer },
+    url,
+    model,
+    revision,
+    concurrency,
+    apiKey: readApiKey(options),
+    tokenizer: options.tokenizer,
     logprobsMode: options.endpointLogprobs,
     retries: options.endpointRetries,
     timeoutMs: endpointTimeout && endpointTimeout * 1000,

@@ -85,7 +85,10 @@ export async function openModels(
     sources[option] = { name, revision: checkpoint.revision, fingerprint };
   }
   return {
-    ...{ sources: forRecord(sources, sampling), first: opened[0], loaded: opened[0], readers },
+    sources: forRecord(sources, sampling),
+    first: opened[0],
+    loaded: opened[0],
+    readers,
     instructionSet: opened[0]?.instructionSet ?? NO_MODEL,
     tokenCounts: () => sumTokenCounts(opened.map((model) => model.tokenCounts())),
   };
@@ -104,7 +107,10 @@ export const identifyModels: typeof openModels = async (options, sampling, conte
     first ??= other;
   }
   return {
-    ...{ sources: forRecord(sources, sampling), first, loaded: undefined, readers: new Map() },
+    sources: forRecord(sources, sampling),
+    first,
+    loaded: undefined,
+    readers: new Map(),
     instructionSet: hasModels(options) ? undefined : NO_MODEL,
     tokenCounts: () => sumTokenCounts([]),
   };

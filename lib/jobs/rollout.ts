@@ -4,14 +4,11 @@ import { episodeEstimator } from '../advantages/episodes.js';
 import { invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { scanTasks } from '../data/logs/scan.js';
-import { type NewRow, STANDARD_COLUMNS, TEMPERATURES } from '../data/run/columns.js';
-import { claimShard, readManifest } from '../data/run/manifest.js';
-import { openSource } from '../data/sources/options.js';
+import { type NewRow, TEMPERATURES } from '../data/run/columns.js';
 import { DEFAULT_ORDER_WINDOW, inPrefixOrder } from '../data/tasks/prefix-order.js';
-import { openPromptShape } from '../data/tasks/prompt-options.js';
 import type { Task } from '../data/tasks/task.js';
 import { MODULE_PATH } from '../envs/runtime/modules.js';
-import { checkQueueOptions, queueFields } from '../queue/options.js';
+import { queueFields } from '../queue/options.js';
 import type { Finished } from '../queue/protocol.js';
 import { batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
 import { asBatched } from '../rollout/strategy.js';
@@ -20,30 +17,33 @@ import type { Observer } from './context.js';
 import { environmentFields, hasRewards } from './environments.js';
 import { toRow } from './episode-row.js';
 import { describeInput, inputFields, lastTurnField, shardField } from './input.js';
-import { type JobPlan, parseOptions, runJob } from './job.js';
+import { parseOptions } from './job.js';
 import type { Model, ModelIdentity } from './model.js';
 import { checkChatTemplate } from './model-fit.js';
 import { endpointFields, modelFields } from './model-options.js';
 import { checkModelOptions, setClock } from './models.js';
 import {
   type Computation,
-  describeLayout,
-  fillRunFolder,
   outputFields,
   type RunContext,
+  type RunPlan,
   type RunProgress,
   type RunResult,
+  runInFolder,
 } from './run-folder.js';
 import {
   checkGroupSize,
   createPlan,
+  DEFAULT_N,
+  findStrategy,
+  type JobStrategy,
   limitFields,
   pickSampling,
   samplingFields,
   samplingSettings,
+  strategyFields,
 } from './sampling.js';
 import { checkStoredPrompts } from './stored-rules.js';
-import { DEFAULT_N, findStrategy, type JobStrategy, strategyFields } from './strategy.js';
 
 export const ROLLOUT_OPTIONS = {
   Model: modelFields,
@@ -73,88 +73,76 @@ export async function runRollout(
   const options = parseOptions(ROLLOUT_OPTIONS, given);
   checkGroupSize('n', options.n ?? DEFAULT_N, options.maxN);
   checkModelOptions(options);
-  checkQueueOptions(options);
   const rollout = await prepareRollout(options);
-  return runJob(options, observer, {
-    claim: () => claimShard(options.out, options.shard.index),
-    readRecord: readManifest,
-    plan: (context) => planRollout(options, rollout, context),
-  });
+  const plan = (context: RunContext) => planRollout(options, rollout, context);
+  return runInFolder(options, observer, { keepsRunPrompts: false, plan });
 }
 
 async function planRollout(
   options: RolloutOptions,
   rollout: Rollout,
   context: RunContext,
-): Promise<JobPlan<RunResult>> {
-  const { stored, environments, rowChecks, onWarning, onDownload } = context;
-  const { strategy } = rollout;
-  const shape = await openPromptShape(options);
-  const source = context.own(await openSource(options, { onWarning, onDownload }));
-  const input = await describeInput({ source, shape }, options, stored, 'tasks');
-  const scan = await scanTasks(source, {
-    ...{ ...options, ...rowChecks, shape, onWarning, keepsParts: input.settings.rowRules !== undefined },
-    checkRow: (row, answer) => rowChecks.checkRow?.(row, answer) ?? strategy.run.checkRow?.(row, answer),
+): Promise<RunPlan<Task[]>> {
+  const { stored, rowChecks } = context;
+  const { run: strategy, n } = rollout.strategy;
+  const input = await describeInput(context, options, 'tasks');
+  const scan = await scanTasks(context.source, {
+    ...options,
+    ...context,
+    ...rowChecks,
+    checkRow: (row, answer) => rowChecks.checkRow?.(row, answer) ?? strategy.checkRow?.(row, answer),
+    keepsParts: input.settings.rowRules !== undefined,
   });
 
   const { advantage, advantageOptions, strategyOptions, precision = 'exact' } = options;
-  // Where no row ends in a reply, both readings give the same rows.
-  const lastTurn = options.lastTurn ?? (stored && !scan.hasReferences ? undefined : 'reference');
   const settings = {
-    n: strategy.n,
+    n,
     ...samplingSettings(options),
     strategyOptions,
     advantage,
     advantageOptions,
+    precision,
   };
+  // Where no row ends in a reply, both readings give the same rows.
+  const lastTurn = options.lastTurn ?? (stored && !scan.hasReferences ? undefined : 'reference');
+
+  async function* pendingBatches(storedIds: ReadonlySet<string>) {
+    // A batch that is partly stored runs whole, since its tasks depend on each other.
+    for await (const batch of batchesOf<Row>(scan.tasks(), strategy))
+      if (batch.tasks.some(({ id }) => !storedIds.has(id))) yield batch;
+  }
+
   return {
-    sampling: rollout.sampling,
+    ...rollout,
     request: {
       job: 'rollout',
-      ...describeLayout(options),
-      settings: { ...settings, precision, ...input.settings, lastTurn },
+      settings: { ...settings, ...input.settings, lastTurn },
       sources: { ...input.sources, env: context.envSource, ...rollout.sources },
       // Only a module sets temperatures of its own.
-      columns: [
-        ...STANDARD_COLUMNS,
-        ...(MODULE_PATH.test(options.strategy) ? [TEMPERATURES] : []),
-        ...scan.kept,
-      ],
+      columns: MODULE_PATH.test(options.strategy) ? [TEMPERATURES, ...scan.kept] : scan.kept,
     },
-    async run(models, request) {
+    groupSize: n,
+    skippedRows: scan.skippedRows,
+    async checkModels(models) {
       const model = models.first as ModelIdentity;
-      if (!environments?.interactive) await checkChatTemplate(scan, model, options);
+      if (!context.environments?.interactive) await checkChatTemplate(scan, model, options);
       const chat = options.chat && (await model.hasChatTemplate());
       if (stored && chat && models.loaded) {
         setClock(models, stored.startedAt);
         const tools = { ...context, model: models.loaded, seed: stored.settings.seed as number };
         await checkStoredPrompts(options.out, stored, scan, await createPlan(options, tools));
       }
-
-      async function* pendingBatches(storedIds: ReadonlySet<string>) {
-        // A batch that is partly stored runs whole, since its tasks depend on each other.
-        for await (const batch of batchesOf<Row>(scan.tasks(), strategy.run))
-          if (batch.tasks.some(({ id }) => !storedIds.has(id))) yield batch;
-      }
-      return fillRunFolder(options, context, {
-        ...{
-          ...rollout,
-          request: { ...request, chat },
-          models,
-          groupSize: strategy.n,
-          skippedRows: scan.skippedRows,
-        },
-        async countPending(storedIds) {
-          if (storedIds.size === 0) return scan.taskCount;
-          let count = 0;
-          for await (const { id } of scan.tasks()) if (!storedIds.has(id)) count++;
-          return count;
-        },
-        async *readPending(storedIds) {
-          for await (const { tasks } of inPrefixOrder(pendingBatches(storedIds), options.orderWindow))
-            yield { unit: tasks, groups: tasks.map(({ id, row }) => ({ id, inputRow: () => row })) };
-        },
-      });
+      return chat;
+    },
+    async countPending(storedIds) {
+      if (storedIds.size === 0) return scan.taskCount;
+      let count = 0;
+      for await (const { id } of scan.tasks()) if (!storedIds.has(id)) count++;
+      return count;
+    },
+    async *readPending(storedIds) {
+      for await (const { tasks } of inPrefixOrder(pendingBatches(storedIds), options.orderWindow))
+        yield { unit: tasks, groups: tasks.map(({ id, row }) => ({ id, inputRow: () => row })) };
     },
   };
 }

@@ -1,16 +1,25 @@
 // Filling one shard of a run folder, for `rollout` and `score` alike, here or on a queue's workers.
 import type { SamplingOptions } from '../core/policy.js';
 import * as s from '../core/schema.js';
-import { FORMATS, type KeptColumn, type NewRow } from '../data/run/columns.js';
-import { addWork, FORMAT_VERSION, type Manifest, updateManifest, type Work } from '../data/run/manifest.js';
+import { FORMATS, type KeptColumn, type NewRow, STANDARD_COLUMNS } from '../data/run/columns.js';
+import {
+  addWork,
+  claimShard,
+  FORMAT_VERSION,
+  type Manifest,
+  readManifest,
+  updateManifest,
+  type Work,
+} from '../data/run/manifest.js';
 import { Parts } from '../data/run/parts.js';
 import { DroppedTasks, type Outcome, PartWriter, recoverShard } from '../data/run/writer.js';
 import type { OpenEnvironments } from '../envs/runtime/open.js';
-import type { QueueOptions } from '../queue/options.js';
+import { checkQueueOptions, type QueueOptions } from '../queue/options.js';
 import { type Executor, UNDECIDED } from '../queue/protocol.js';
 import { FailureStreak } from '../rollout/failure-streak.js';
 import type { Row } from '../text/record.js';
-import type { JobContext, JobStatus } from './job.js';
+import type { Observer } from './context.js';
+import { type Job, type JobContext, type JobOptions, type JobStatus, runJob } from './job.js';
 import { type Models, setClock } from './models.js';
 import { type Beginning, checkResumable, type Request, settleBeginning } from './resume.js';
 import { type Summary, Tally } from './summary.js';
@@ -38,7 +47,8 @@ export const outputFields = {
 };
 
 type Options = s.OutputOf<typeof outputFields> &
-  QueueOptions & { shard: { index: number; count: number }; limit?: number; maxFailures: number };
+  JobOptions &
+  QueueOptions & { shard: { index: number; count: number }; maxFailures: number };
 
 export interface RunProgress {
   /** Of the whole shard so far, with the speed of this invocation. */
@@ -81,8 +91,10 @@ export interface WorkItem<Unit> {
 
 /** What is particular to a job that writes a run folder. */
 export interface RunPlan<Unit> extends Computation<Unit> {
-  request: Request & Pick<Manifest, 'chat' | 'loggedTemperature'>;
-  models: Models;
+  /** The run's standard columns and its layout are added to it. */
+  request: Request & Pick<Manifest, 'loggedTemperature'>;
+  /** Refuses models that cannot read the input. Gives whether text goes through a chat template. */
+  checkModels(models: Models): Promise<boolean | undefined>;
   groupSize: number;
   skippedRows: number;
   /** These two are of the shard's tasks that the folder lacks. */
@@ -93,18 +105,45 @@ export interface RunPlan<Unit> extends Computation<Unit> {
   amendSummary?(summary: Summary, work: Work): Summary;
 }
 
-/** The part of a request that only a run folder has. */
-export function describeLayout({ format, shard, limit }: Options) {
-  return { format, shards: shard.count, limit: limit ?? null };
+type RunJob<Unit> = Pick<Job<Manifest, RunProgress, RunResult>, 'batchesRewards' | 'keepsRunPrompts'> & {
+  plan(context: RunContext): Promise<RunPlan<Unit>>;
+};
+
+export function runInFolder<Unit>(
+  options: Options,
+  observer: Partial<Observer<RunProgress>>,
+  job: RunJob<Unit>,
+): Promise<RunResult> {
+  const { out, format, shard, limit = null } = options;
+  checkQueueOptions(options);
+  return runJob(options, observer, {
+    ...job,
+    claim: () => claimShard(out, shard.index),
+    readRecord: readManifest,
+    async plan(context) {
+      const plan = await job.plan(context);
+      const columns = [...STANDARD_COLUMNS, ...(plan.request.columns ?? [])];
+      return {
+        request: { format, shards: shard.count, limit, ...plan.request, columns },
+        sampling: plan.sampling,
+        async run(models, request) {
+          const chat = await plan.checkModels(models);
+          const manifest = await joinRun(out, { ...request, chat }, models, context.onWarning);
+          return fillShard(options, plan, manifest, models, context);
+        },
+      };
+    },
+  });
 }
 
-export async function fillRunFolder<Unit>(
+async function fillShard<Unit>(
   options: Options,
-  context: RunContext,
   plan: RunPlan<Unit>,
+  manifest: Manifest & Beginning,
+  models: Models,
+  context: RunContext,
 ): Promise<RunResult> {
   const { out } = options;
-  const manifest = await joinRun(out, plan, context.onWarning);
   const seed = manifest.settings.seed as number;
   const parts = new Parts(out, manifest);
   const tally = new Tally(plan.groupSize);
@@ -120,10 +159,10 @@ export async function fillRunFolder<Unit>(
   let status: JobStatus = counts.storedTasks < counts.totalTasks ? 'finished' : 'already-finished';
   if (status === 'already-finished' && !plan.finish) return { status, ...about, ...summarize(manifest.work) };
 
-  setClock(plan.models, manifest.startedAt);
+  setClock(models, manifest.startedAt);
   const executor = options.queue
     ? await dispatch(options, manifest, plan, context)
-    : await plan.start({ ...context, models: plan.models, seed });
+    : await plan.start({ ...context, models, seed });
   const startedAt = performance.now();
   const work = (): Work => ({ seconds: (performance.now() - startedAt) / 1000, ...executor.tokenCounts() });
   const leaving = new AbortController();
@@ -152,7 +191,8 @@ export async function fillRunFolder<Unit>(
 /** Starts the run, or resumes it. Another shard may have started it since the manifest was first read. */
 function joinRun(
   folder: string,
-  { request, models: { instructionSet } }: RunPlan<unknown>,
+  request: Request & Pick<Manifest, 'chat'>,
+  { instructionSet }: Models,
   warn: (message: string) => void,
 ): Promise<Manifest & Beginning> {
   return updateManifest(folder, (stored) => {

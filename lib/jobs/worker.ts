@@ -9,7 +9,7 @@ import { builtInNamed } from '../envs/built-ins.js';
 import { changedDependencies, MODULE_PATH } from '../envs/runtime/modules.js';
 import { queueSchema } from '../queue/options.js';
 import { ANY, type Announcement, type OpenJob, type SignedJob } from '../queue/protocol.js';
-import { isSigned, keyPath, readKey } from '../queue/signature.js';
+import { isSigned, keyPath, readKey } from '../queue/registry.js';
 import type { WorkerSummary } from '../queue/worker.js';
 import { createContext, type Observer } from './context.js';
 import { environmentFields, openJobEnvironments } from './environments.js';

@@ -18,8 +18,7 @@ import {
   UNDECIDED,
   type WorkerMessage,
 } from './protocol.js';
-import { announce, newJobId, withdraw, withdrawPredecessors } from './registry.js';
-import { readOrMakeKey, sign } from './signature.js';
+import { announce, newJobId, readOrMakeKey, sign, withdraw, withdrawPredecessors } from './registry.js';
 import { WorkerRegistry } from './worker-registry.js';
 
 const POLL_MS = 10;

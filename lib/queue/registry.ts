@@ -1,7 +1,12 @@
 // Where jobs are announced. An announcement lapses unless its job renews it, and then anyone may clear up after it.
-import { createHash, randomBytes } from 'node:crypto';
+// A job signs it with its user's key, which never goes through Redis. So a worker that has the key knows the job from
+// one that was made up by someone who can only write to Redis.
+import { createHash, createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
+import { link, mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { dirname, join } from 'node:path';
 import type { Redis } from 'ioredis';
-import { PREFIX, type SignedJob } from './protocol.js';
+import { type Announcement, PREFIX, type SignedJob } from './protocol.js';
 
 /** Ids, by the time of their first announcement. */
 const INDEX_KEY = `${PREFIX}:jobs`;
@@ -65,4 +70,41 @@ export async function sweep(redis: Redis, id: string): Promise<void> {
     if (keys.length > 0) await redis.unlink(keys);
   }
   await redis.zrem(INDEX_KEY, id);
+}
+
+export function keyPath(): string {
+  return join(process.env.XDG_CONFIG_HOME || join(homedir(), '.config'), 'coppice', 'queue-key');
+}
+
+export async function readKey(): Promise<string | undefined> {
+  const key = process.env.COPPICE_QUEUE_KEY || (await readFile(keyPath(), 'utf8').catch(() => ''));
+  return key.trim() || undefined;
+}
+
+/** Undefined where there is none and none can be stored. Of jobs that start at once, all get the same one. */
+export async function readOrMakeKey(): Promise<string | undefined> {
+  const known = await readKey();
+  if (known) return known;
+  const draft = `${keyPath()}.${randomBytes(8).toString('hex')}`;
+  try {
+    await mkdir(dirname(draft), { recursive: true, mode: 0o700 });
+    await writeFile(draft, `${randomBytes(32).toString('hex')}\n`, { mode: 0o600 });
+    await link(draft, keyPath()).finally(() => rm(draft));
+  } catch {} // another job came first, or the folder is read-only
+  return readKey();
+}
+
+export function sign(announcement: Announcement, key: string | undefined): SignedJob {
+  const text = JSON.stringify(announcement);
+  return { announcement, text, signature: key === undefined ? '' : hmac(text, key) };
+}
+
+export function isSigned({ text, signature }: SignedJob, key: string | undefined): boolean {
+  if (key === undefined) return false;
+  const [expected, given] = [hmac(text, key), signature].map((each) => Buffer.from(each));
+  return expected.length === given.length && timingSafeEqual(expected, given);
+}
+
+function hmac(text: string, key: string): string {
+  return createHmac('sha256', key).update(text).digest('hex');
 }

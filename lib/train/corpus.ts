@@ -3,13 +3,11 @@ import { shortHashOf } from '../core/hash.js';
 import type { Prompt } from '../core/policy.js';
 import { findCell } from '../data/columns.js';
 import { messageText } from '../data/logs/conversation.js';
-import { readGroups } from '../data/logs/groups.js';
-import { readLoggedRow, splitTokenized } from '../data/logs/logged-row.js';
+import { readGroups, Spool } from '../data/logs/groups.js';
+import { splitTokenized } from '../data/logs/logged-row.js';
 import type { LoggedSample } from '../data/logs/sample.js';
 import { type RowChecks, type Scan, scanTasks } from '../data/logs/scan.js';
 import { type GroupRows, type LogScan, scanLog } from '../data/logs/scan-log.js';
-import { Spool } from '../data/logs/spool.js';
-import { storedRowReader } from '../data/logs/stored-row.js';
 import { isConversation, type Task } from '../data/tasks/task.js';
 import type { Context } from '../jobs/context.js';
 import type { Input } from '../jobs/input.js';
@@ -50,12 +48,12 @@ export interface Reading extends Input {
   checks: RowChecks;
   context: Context;
   /** These two are for a log that is trained on. */
-  checkSample?(sample: LoggedSample): void;
+  numberColumns?: readonly string[];
   isUseful?(example: Example): boolean;
 }
 
-function scanOptions({ options, checks, shape, checkSample, context: { onWarning } }: Reading) {
-  return { ...options, ...checks, shape, checkSample, onWarning, keep: 'none' } as const;
+function scanOptions({ options, checks, shape, numberColumns, context: { onWarning } }: Reading) {
+  return { ...options, ...checks, shape, numberColumns, onWarning, keep: 'none' } as const;
 }
 
 export async function readTasks(reading: Reading): Promise<Corpus> {
@@ -65,12 +63,12 @@ export async function readTasks(reading: Reading): Promise<Corpus> {
 
 export async function readLog(reading: Reading): Promise<Corpus> {
   const { source, shape, options, checks } = reading;
-  const rules = { map: options.map, shape, needsPrompt: true, hint: controlLogHint };
+  const prepare = source.run ? undefined : splitTokenized;
   const log = await scanLog(source, {
     ...scanOptions(reading),
-    read: source.run
-      ? storedRowReader(source.run, rules)
-      : (row) => readLoggedRow(splitTokenized(row), rules),
+    hasModel: true,
+    prepare,
+    hint: controlLogHint,
   });
 
   function toExample(rows: GroupRows): Example {

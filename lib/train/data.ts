@@ -5,12 +5,11 @@ import { cellNamed } from '../data/columns.js';
 import { inferLayout } from '../data/logs/layout.js';
 import { isPair } from '../data/logs/logged-row.js';
 import type { RowChecks } from '../data/logs/scan.js';
-import { openSource } from '../data/sources/options.js';
 import { hasRewards } from '../jobs/environments.js';
-import { describeInput, openLogShape } from '../jobs/input.js';
+import { describeInput, openInput } from '../jobs/input.js';
 import type { JobContext } from '../jobs/job.js';
 import type { Origin } from '../jobs/resume.js';
-import { checkNeeds, inputOf } from '../jobs/score/estimator.js';
+import { checkNeeds } from '../jobs/score/estimator.js';
 import { type Corpus, type Reading, readLog, readTasks } from './corpus.js';
 import { chooseMethod, choosesAdvantage, GREEDY_REWARD, type Method, withDataDefaults } from './method.js';
 import type { TrainOptions } from './options.js';
@@ -22,20 +21,13 @@ export interface TrainData extends Origin {
 }
 
 export async function openData(given: TrainOptions, context: JobContext<Origin, never>): Promise<TrainData> {
-  const { rowChecks: checks, onWarning, onDownload } = context;
-  const source = context.own(await openSource(given, { onWarning, onDownload }));
+  const { rowChecks: checks, source, shape } = context;
   const { run } = source;
   const layout = await inferLayout(source, given.map);
-  const input = { source, shape: await openLogShape(given, run) };
-  const options = await withDataDefaults(given, input, layout);
+  const options = await withDataDefaults(given, context, layout);
   let method = await chooseMethod(options, layout, run);
-  const { settings, sources } = await describeInput(
-    input,
-    options,
-    context.stored,
-    method.isOnline ? 'tasks' : 'log',
-  );
-  const reading = { ...input, options, checks, context };
+  const { settings, sources } = await describeInput(context, options, method.isOnline ? 'tasks' : 'log');
+  const reading = { source, shape, options, checks, context };
 
   let corpus: Corpus;
   if (method.isOnline)
@@ -62,7 +54,9 @@ export async function openData(given: TrainOptions, context: JobContext<Origin, 
     throw badOptions('held-out prompts need rewards: give `env`');
   const heldOut = evalData?.scan.source;
   return {
-    ...{ method, corpus, evalData },
+    method,
+    corpus,
+    evalData,
     settings: { ...settings, lastTurn: options.lastTurn ?? 'reference' },
     sources: {
       ...sources,
@@ -91,7 +85,7 @@ function logChecks({
   isJudged,
 }: Method): Partial<Reading> {
   return {
-    checkSample: (sample) => estimator?.columns.map((name) => inputOf(sample, name)),
+    numberColumns: estimator?.columns,
     // Leaving the others out beforehand keeps the batches full.
     isUseful({ samples }) {
       if (isJudged) return true;
@@ -123,12 +117,8 @@ function checkLog({ scan, log, entries }: Corpus, method: Method): void {
 }
 
 async function readEvalData(data: TrainOptions['data'], training: Reading, method: Method): Promise<Corpus> {
-  const { context } = training;
   const options = { ...training.options, data, limit: undefined };
-  const source = context.own(
-    await openSource(options, { purpose: 'evaluation', onWarning: context.onWarning }),
-  );
-  const shape = source.run ? await openLogShape(options, source.run) : training.shape;
+  const { source, shape } = await openInput(options, training.context, { heldOutFrom: training });
   const reading = { ...training, options, source, shape };
   const layout = await inferLayout(source, options.map);
   if (hasRewards(options)) {

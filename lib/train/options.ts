@@ -6,8 +6,7 @@ import { environmentFields } from '../jobs/environments.js';
 import { eosField, inputFields, lastTurnField } from '../jobs/input.js';
 import { parseOptions } from '../jobs/job.js';
 import { modelFields } from '../jobs/model-options.js';
-import { checkGroupSize, limitFields, samplingFields } from '../jobs/sampling.js';
-import { DEFAULT_N, strategyFields } from '../jobs/strategy.js';
+import { checkGroupSize, DEFAULT_N, limitFields, samplingFields, strategyFields } from '../jobs/sampling.js';
 import { MAX_RANK } from '../model/adapter.js';
 import { RECIPES, withRecipe } from './recipes.js';
 

@@ -1,5 +1,4 @@
 // Which tasks are trained on, and in what order, and which are held out.
-
 import { CoppiceError, invalid } from '../core/errors.js';
 import { seededUniforms, taskSeed } from '../core/random.js';
 import type { Encoder } from '../jobs/score/encoder.js';

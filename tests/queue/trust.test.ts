@@ -5,7 +5,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { mergeOptions, type OwnOptions, openJob } from '../../lib/jobs/worker.js';
 import { queueAddress } from '../../lib/queue/options.js';
 import { type Announcement, decode, encode } from '../../lib/queue/protocol.js';
-import { isSigned, keyPath, readOrMakeKey, sign } from '../../lib/queue/signature.js';
+import { isSigned, keyPath, readOrMakeKey, sign } from '../../lib/queue/registry.js';
 import { scratchFolder } from '../data/scratch.js';
 
 function announcement(flags: object = {}): Announcement {

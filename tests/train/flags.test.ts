@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { objectives } from '../../lib/index.js';
-import { checkInputs, findObjective } from '../../lib/train/objective.js';
+import { checkInputs, findObjective } from '../../lib/train/method.js';
 import { RECIPES } from '../../lib/train/recipes.js';
 import { ROOT } from '../cli/coppice.js';
 import { scratchFile } from '../data/scratch.js';

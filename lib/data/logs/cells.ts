@@ -1,10 +1,11 @@
 // Checked values from the cells of a log. Each throws INVALID_INPUT naming the field.
 
 import { isList } from '../../core/check.js';
+import { CoppiceError } from '../../core/errors.js';
 import { INT32_MAX } from '../../core/schema.js';
 import { isMissingMarker, isRow, type Row } from '../../text/record.js';
 import { badCell, listIn, numberIn } from '../cells.js';
-import { type Cell, finder } from '../columns.js';
+import { type Cell, cellNamed, finder } from '../columns.js';
 
 /** Finds the first of `names` that a row has. */
 export function column(...names: string[]): (row: Row) => Cell | undefined {
@@ -77,4 +78,13 @@ export function maskIn(cell: Cell, length: number): number[] {
   const mask = floatsIn(cell);
   if (mask.length === length && mask.every((bit) => bit === 0 || bit === 1)) return mask;
   throw badCell(cell, `a 0 or 1 for each of the ${length} completion ids`);
+}
+
+/** A sample's numbers in a column that an estimator reads. `item` is its place in a row of several. */
+export function readNumbers({ task, item }: { task: Row; item?: number }, name: string): number[] {
+  const whole = cellNamed(task, name);
+  const cell =
+    item !== undefined && Array.isArray(whole?.value) ? itemIn(whole, item, whole.value.length) : whole;
+  if (cell) return floatsIn(cell);
+  throw new CoppiceError('INVALID_INPUT', `\`advantage\` needs a value in the column '${name}'`);
 }

@@ -9,7 +9,7 @@ export interface LoggedSample {
   /** Its place in a row that holds several completions. */
   item?: number;
   answer?: unknown;
-  /** After --system, --prompt-template and --few-shot. */
+  /** After `system`, `promptTemplate` and `fewShot`. */
   prompt?: Prompt;
   /** The prompt is text that the completion goes on from, in no chat template. */
   isRaw?: boolean;

@@ -8,11 +8,13 @@ import { ColumnSurvey, type KeptColumn } from '../run/columns.js';
 import type { DataSource } from '../sources/source.js';
 import { partColumns } from '../tasks/prompt-parts.js';
 import { isConversation } from '../tasks/task.js';
-import { column } from './cells.js';
+import { column, readNumbers } from './cells.js';
 import { LOGGED_MESSAGES } from './conversation.js';
-import { type LoggedGroup, type LoggedRow, type LoggedSample, SCORE_COLUMNS } from './sample.js';
+import { type LogRules, readLoggedRow } from './logged-row.js';
+import { type LoggedGroup, type LoggedSample, SCORE_COLUMNS } from './sample.js';
 import { lowestIds, type Scan, type ScanOptions, ScanWarnings } from './scan.js';
 import { RAW_PROMPT } from './shared-prompt.js';
+import { storedRowReader } from './stored-row.js';
 
 const SPELLINGS_KEPT = 32;
 const LABEL = column('label');
@@ -43,15 +45,22 @@ export interface LogScan extends Scan {
 }
 
 export interface LogScanOptions extends ScanOptions {
-  read(row: Row): LoggedRow;
-  /** Throws INVALID_INPUT if the job cannot use it. */
-  checkSample?(sample: LoggedSample): void;
+  /** A model will read the prompts. Otherwise an id is enough. */
+  hasModel: boolean;
+  /** Those in which every sample must have numbers. */
+  numberColumns?: readonly string[];
+  /** Is applied to each row before it is read. */
+  prepare?(row: Row): Row;
+  hint?: LogRules['hint'];
 }
 
 const refusal = (message: string) => new CoppiceError('INVALID_INPUT', message);
 
 export async function scanLog(source: DataSource, options: LogScanOptions): Promise<LogScan> {
-  const { map, keep, limit = Infinity, read } = options;
+  const { map, keep, limit = Infinity, prepare = (row) => row } = options;
+  const rules = { ...options, needsPrompt: options.hasModel };
+  const readStored = source.run && storedRowReader(source.run, rules);
+  const read = (row: Row) => readStored?.(prepare(row)) ?? readLoggedRow(prepare(row), rules);
   const [ids, groupOfRecord]: [string[], number[]] = [[], []];
   const found = { isAdjacent: true, largestGroup: 0, hasReferences: false };
   const contents: Contents = { has: {}, spellings: [], hasConversations: false };
@@ -106,7 +115,12 @@ export async function scanLog(source: DataSource, options: LogScanOptions): Prom
   const usual = (['prompt', 'answer'] as const).flatMap((role) => findCell(kept, role, map)?.path[0] ?? []);
   const taken = source.run && limit < ids.length ? lowestIds(ids, limit) : undefined;
   return {
-    ...{ source, ids, groupOfRecord, ...found, ...contents, skippedRows: warnings.skippedRows },
+    source,
+    ids,
+    groupOfRecord,
+    ...found,
+    ...contents,
+    skippedRows: warnings.skippedRows,
     kept: chooseColumns(columns.kept('all'), keep, [...usual, RAW_PROMPT, LOGGED_MESSAGES, ...parts], row),
     isWithinLimit: (index) => taken?.has(ids[index]) ?? index < limit,
     parse({ index, rows }) {
@@ -122,7 +136,7 @@ export async function scanLog(source: DataSource, options: LogScanOptions): Prom
 }
 
 /** The function throws INVALID_INPUT for a row that the job cannot use. It takes each row in turn. */
-function rowChecker({ run }: DataSource, { map, checkRow, checkAnswer, checkSample }: LogScanOptions) {
+function rowChecker({ run }: DataSource, { map, checkRow, checkAnswer, numberColumns = [] }: LogScanOptions) {
   let usableAnswer: unknown = Symbol('none yet');
   let areLabelsRewards: boolean | undefined;
   return (row: Row, samples: readonly LoggedSample[]): void => {
@@ -150,7 +164,7 @@ function rowChecker({ run }: DataSource, { map, checkRow, checkAnswer, checkSamp
         );
       }
     }
-    if (checkSample) for (const sample of samples) checkSample(sample);
+    for (const name of numberColumns) for (const sample of samples) readNumbers(sample, name);
   };
 }
 

@@ -1,5 +1,4 @@
 // What scored samples give an estimator, and whether the data can feed it.
-
 import {
   type AdvantageOptions,
   checkNeeds as checkEach,
@@ -10,12 +9,14 @@ import {
   refusal,
   type Sample,
 } from '../../advantages/estimator.js';
-import { CoppiceError } from '../../core/errors.js';
-import { cellNamed } from '../../data/columns.js';
-import { floatsIn, itemIn } from '../../data/logs/cells.js';
+import { readNumbers } from '../../data/logs/cells.js';
 import type { LoggedSample, ScoreColumn } from '../../data/logs/sample.js';
+import { afterReasoning } from '../../envs/reasoning.js';
+import { markedLatex } from '../../envs/rewards/math/final-latex.js';
+import { givenNumber, soleNumber } from '../../envs/rewards/math/final-number.js';
+import { normalize } from '../../envs/rewards/math/latex.js';
+import { plainText } from '../../envs/rewards/math/quantity.js';
 import type { Episode } from '../../rollout/episode.js';
-import { answerLabel } from './answer-label.js';
 
 export interface AdvantageFlags {
   advantage: string;
@@ -99,7 +100,7 @@ export function toSample(source: Source, { needs, columns: inputColumns }: Estim
     const list = lists[need as keyof typeof lists] as ArrayLike<number> | null | undefined;
     if (list) columns[need] = Float32Array.from(list);
   }
-  if (logged) for (const name of inputColumns) columns[name] = inputOf(logged, name);
+  if (logged) for (const name of inputColumns) columns[name] = readNumbers(logged, name);
   const ownReward = source.finishReason === 'error' ? null : 0;
   return {
     ...{ taskId, sample, parent, forkAt, lossMask, completionIds, logprobs, entropy, columns },
@@ -109,11 +110,14 @@ export function toSample(source: Source, { needs, columns: inputColumns }: Estim
   };
 }
 
-/** Throws INVALID_INPUT naming the field. */
-export function inputOf({ task, item }: Pick<LoggedSample, 'task' | 'item'>, name: string): number[] {
-  const whole = cellNamed(task, name);
-  const cell =
-    item !== undefined && Array.isArray(whole?.value) ? itemIn(whole, item, whole.value.length) : whole;
-  if (cell) return floatsIn(cell);
-  throw new CoppiceError('INVALID_INPUT', `\`advantage\` needs a value in the column '${name}'`);
+/** A label that equal final answers share: 0.5 and 1/2 do. Empty when the text states none. */
+export function answerLabel(completion: string): string {
+  const text = afterReasoning({ text: completion });
+  const stated = markedLatex(text, true);
+  const number = stated?.within === 'box' ? soleNumber(plainText(stated.latex)) : givenNumber(text);
+  if (!number) return stated ? normalize(stated.latex).replace(/\s/g, '') : '';
+  let [a, b] = [number.numerator, number.denominator];
+  while (b !== 0n) [a, b] = [b, a % b];
+  const divisor = a < 0n === number.denominator < 0n ? a : -a;
+  return `${number.numerator / divisor}/${number.denominator / divisor}`;
 }

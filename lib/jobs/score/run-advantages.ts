@@ -71,18 +71,17 @@ const [NO_MASK, NO_IDS] = [new Uint8Array(), new Int32Array()];
 function readSample(row: RunRow, estimator: Estimator): Sample {
   const floats = (list: number[] | null | undefined) => (list ? Float32Array.from(list) : null);
   const source = {
-    ...{ taskId: row.task_id, sample: row.sample, parent: row.parent ?? null, forkAt: row.fork_at ?? null },
-    ...{
-      reward: row.reward,
-      rewardParts: row.reward_parts,
-      text: row.text,
-      turns: row.turns as Sample['turns'],
-    },
-    ...{
-      logprobs: floats(row.logprobs),
-      entropy: floats(row.entropy),
-      samplingLogprobs: row.sampling_logprobs,
-    },
+    taskId: row.task_id,
+    sample: row.sample,
+    parent: row.parent ?? null,
+    forkAt: row.fork_at ?? null,
+    reward: row.reward,
+    rewardParts: row.reward_parts,
+    text: row.text,
+    turns: row.turns as Sample['turns'],
+    logprobs: floats(row.logprobs),
+    entropy: floats(row.entropy),
+    samplingLogprobs: row.sampling_logprobs,
     lossMask: row.loss_mask ? Uint8Array.from(row.loss_mask) : NO_MASK,
     completionIds: row.completion_ids ? Int32Array.from(row.completion_ids) : NO_IDS,
     finishReason: row.finish_reason,

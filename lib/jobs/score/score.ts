@@ -4,22 +4,19 @@ import { badOptions } from '../../core/errors.js';
 import { taskSeed } from '../../core/random.js';
 import * as s from '../../core/schema.js';
 import { readGroups } from '../../data/logs/groups.js';
-import { readLoggedRow } from '../../data/logs/logged-row.js';
 import { type LoggedGroup, SCORE_COLUMNS } from '../../data/logs/sample.js';
 import { scanLog } from '../../data/logs/scan-log.js';
-import { storedRowReader } from '../../data/logs/stored-row.js';
-import { hasColumn, STANDARD_COLUMNS, TEMPERATURES } from '../../data/run/columns.js';
-import { claimShard, type Manifest, readManifest, type Source } from '../../data/run/manifest.js';
-import { openSource } from '../../data/sources/options.js';
-import { checkQueueOptions, queueFields } from '../../queue/options.js';
+import { hasColumn, TEMPERATURES } from '../../data/run/columns.js';
+import type { Manifest, Source } from '../../data/run/manifest.js';
+import type { Tokenizer } from '../../model/tokenizer.js';
+import { queueFields } from '../../queue/options.js';
 import { mapConcurrent } from '../../rollout/map-concurrent.js';
 import { DEFAULT_CONCURRENCY } from '../../rollout/run-tasks.js';
-import type { Row } from '../../text/record.js';
 import type { Observer } from '../context.js';
 import { environmentFields, hasRewards } from '../environments.js';
 import { toRow } from '../episode-row.js';
-import { describeInput, eosField, inheritFromRun, inputFields, openLogShape, shardField } from '../input.js';
-import { type JobPlan, parseOptions, runJob } from '../job.js';
+import { describeInput, eosField, inheritFromRun, inputFields, shardField } from '../input.js';
+import { parseOptions } from '../job.js';
 import { checkLogFits } from '../model-fit.js';
 import {
   endpointFields,
@@ -34,18 +31,18 @@ import { drawOf } from '../offline/policies.js';
 import { controlLogHint } from '../offline/roles.js';
 import {
   type Computation,
-  describeLayout,
-  fillRunFolder,
   keepSchema,
   outputFields,
   type RunContext,
+  type RunPlan,
   type RunProgress,
   type RunResult,
+  runInFolder,
 } from '../run-folder.js';
 import { tokenizerAtHand } from '../run-tokenizer.js';
 import { limitFields } from '../sampling.js';
-import { checkNeeds, inputOf, scoreEstimator } from './estimator.js';
-import { decodeStoredSample } from './reward-input.js';
+import { checkNeeds, scoreEstimator } from './estimator.js';
+import { decodeStoredGroup } from './rewards.js';
 import { fillAdvantages } from './run-advantages.js';
 import { openScorer } from './scorer.js';
 
@@ -110,16 +107,13 @@ export async function runScore(
   const { concurrency = hasModels(parsed) ? DEFAULT_CONCURRENCY : CONCURRENCY_WITHOUT_MODEL } = parsed;
   const options = { ...parsed, concurrency };
   checkModelOptions(options, { needsPolicy: false });
-  checkQueueOptions(options);
   if (scoreEstimator(options).scope === 'batch' && options.shard.count > 1) {
     throw badOptions(
       `\`advantage\`: '${options.advantage}' takes statistics over the whole run, which a shard does not see. ` +
         'Score the shards without it, then score their folder with it',
     );
   }
-  return runJob(options, observer, {
-    claim: () => claimShard(options.out, options.shard.index),
-    readRecord: readManifest,
+  return runInFolder(options, observer, {
     batchesRewards: true,
     plan: (context) => planScore(options, context),
   });
@@ -139,22 +133,20 @@ function withRewardModel({ rewardModel: model, ...options }: s.OutputOfGroups<ty
   };
 }
 
-async function planScore(given: Options, context: RunContext): Promise<JobPlan<RunResult>> {
-  const { environments, onWarning, onDownload } = context;
-  const source = context.own(await openSource(given, { onWarning, onDownload }));
+async function planScore(given: Options, context: RunContext): Promise<RunPlan<LoggedGroup>> {
+  const { environments, source } = context;
   const { run } = source;
   const inherited = inheritFromRun(given, run);
   const estimator = scoreEstimator(given);
-  const shape = await openLogShape(inherited, run);
-  const rules = { map: inherited.map, shape, needsPrompt: hasModels(given), hint: controlLogHint };
   const { loggedTemperature, keepsTemperatures } = settleTemperatures(inherited.temperature, run);
-  const readStored = run && storedRowReader(run, rules);
   const log = await scanLog(source, {
-    ...{ ...inherited, ...context.rowChecks, shape, onWarning },
-    read: (row: Row) =>
-      readStored?.(keepsTemperatures ? row : { ...row, [TEMPERATURES.name]: null }) ??
-      readLoggedRow(row, rules),
-    checkSample: (sample) => estimator.columns.map((name) => inputOf(sample, name)),
+    ...inherited,
+    ...context,
+    ...context.rowChecks,
+    hasModel: hasModels(given),
+    numberColumns: estimator.columns,
+    prepare: run && !keepsTemperatures ? (row) => ({ ...row, [TEMPERATURES.name]: null }) : undefined,
+    hint: controlLogHint,
   });
 
   const options = { ...inherited, hasRewards: hasRewards(given) || Boolean(log.has.reward) };
@@ -165,22 +157,27 @@ async function planScore(given: Options, context: RunContext): Promise<JobPlan<R
     logged_values: Boolean(log.has.values),
     logged_reward: Boolean(log.has.reward),
     tokens: hasModels(options) || !log.has.textAlone,
+    rewards: options.hasRewards,
+    logprobs: hasPolicy(options),
+    entropy: hasPolicy(options),
   };
   checkNeeds(options.advantage, estimator, {
-    ...{ ...has, rewards: options.hasRewards, logprobs: hasPolicy(options), entropy: hasPolicy(options) },
+    ...has,
     behavior: has.behavior_logprobs || has.logged_logprobs,
   });
 
   const { temperature, seed, eos, advantage, advantageOptions, shard } = options;
-  const input = await describeInput({ source, shape }, options, context.stored, 'log');
+  const input = await describeInput(context, options, 'log');
   const lastTurn = log.hasReferences ? 'reference' : run?.settings.lastTurn;
   const absent = OTHER_MODELS.filter(({ name }) => options[name] === undefined);
-  const isPending = (storedIds: ReadonlySet<string>, index: number) =>
+  const columns = [...SCORE_COLUMNS.filter(({ name }) => has[name]), ...log.kept];
+  const isPending = (storedIds: ReadonlySet<string>) => (index: number) =>
     index % shard.count === shard.index && log.isWithinLimit(index) && !storedIds.has(log.ids[index]);
+  let decoder: Tokenizer | null = null;
   return {
+    ...prepareScore(options),
     request: {
       job: 'score',
-      ...describeLayout(options),
       settings: { temperature, seed, noEos: !eos, advantage, advantageOptions, ...input.settings, lastTurn },
       sources: {
         ...Object.fromEntries(absent.map(({ name }) => [name, null])),
@@ -188,49 +185,33 @@ async function planScore(given: Options, context: RunContext): Promise<JobPlan<R
         data: { ...(input.sources.data as Source), drawn: drawOf(run) },
         env: context.envSource,
       },
-      columns: [
-        ...STANDARD_COLUMNS,
-        ...(keepsTemperatures ? [TEMPERATURES] : []),
-        ...SCORE_COLUMNS.filter(({ name }) => has[name]),
-        ...log.kept,
-      ],
+      columns: keepsTemperatures ? [TEMPERATURES, ...columns] : columns,
+      loggedTemperature,
     },
-    async run(models, request) {
-      await checkLogFits(log, models.first, options);
-      const tokenizer = models.first?.tokenizer;
-      const chat = run?.chat ?? (tokenizer && options.chat && tokenizer.hasChatTemplate);
-      // Without its model, a run's tokenizer is used here, since a queue's workers may lack it.
+    groupSize: log.largestGroup,
+    skippedRows: log.skippedRows,
+    async checkModels({ first }) {
+      await checkLogFits(log, first, options);
+      // Without its model, a run's tokenizer is used in this process, since a queue's workers may lack it.
       const maker = run?.sources.tokenizer ?? run?.sources.model;
-      const decoder = environments && maker && !tokenizer && (await tokenizerAtHand(maker));
-      return fillRunFolder(options, context, {
-        ...prepareScore(options),
-        request: { ...request, loggedTemperature, chat },
-        ...{ models, groupSize: log.largestGroup, skippedRows: log.skippedRows },
-        countPending: (storedIds) => log.ids.filter((_, index) => isPending(storedIds, index)).length,
-        async *readPending(storedIds, signal) {
-          for await (const rows of readGroups(
-            log,
-            (index) => isPending(storedIds, index),
-            options.out,
-            signal,
-          )) {
-            const { group, kept } = log.parse(rows);
-            if (decoder)
-              await Promise.all(group.samples.map((each) => decodeStoredSample(each, decoder, environments)));
-            yield { unit: group, groups: [{ id: group.id, inputRow: (sample) => kept[sample] }] };
-          }
-        },
-        finish:
-          estimator.scope === 'batch'
-            ? (parts, signal) => fillAdvantages(parts, estimator, signal)
-            : undefined,
-        amendSummary: (summary, { prefilledTokens, seconds }) => ({
-          ...summary,
-          tokensPerSecond: prefilledTokens > 0 ? prefilledTokens / seconds : null,
-          meanTokens: has.tokens ? summary.meanTokens : null,
-        }),
-      });
+      if (environments && maker && !first?.tokenizer) decoder = await tokenizerAtHand(maker);
+      return run?.chat ?? (first?.tokenizer && options.chat && first.tokenizer.hasChatTemplate);
     },
+    countPending: (storedIds) => [...log.ids.keys()].filter(isPending(storedIds)).length,
+    async *readPending(storedIds, signal) {
+      for await (const rows of readGroups(log, isPending(storedIds), options.out, signal)) {
+        const { group, kept } = log.parse(rows);
+        if (decoder && environments) await decodeStoredGroup(group, decoder, environments);
+        yield { unit: group, groups: [{ id: group.id, inputRow: (sample) => kept[sample] }] };
+      }
+    },
+    finish:
+      estimator.scope === 'batch' ? (parts, signal) => fillAdvantages(parts, estimator, signal) : undefined,
+    amendSummary: (summary, { prefilledTokens, seconds }) => ({
+      ...summary,
+      tokensPerSecond: prefilledTokens > 0 ? prefilledTokens / seconds : null,
+      meanTokens: has.tokens ? summary.meanTokens : null,
+    }),
   };
 }
 

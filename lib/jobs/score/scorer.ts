@@ -14,8 +14,7 @@ import type { Model } from '../model.js';
 import type { Models } from '../models.js';
 import { type Encoded, Encoder, type EncoderOptions } from './encoder.js';
 import type { Scored } from './estimator.js';
-import { replay } from './replay.js';
-import { decodeSample } from './reward-input.js';
+import { decodeSample, replay } from './rewards.js';
 
 /** Gives episodes without advantages. Rejects with ABORTED once `signal` has aborted. */
 export type Scorer = (group: LoggedGroup, signal?: AbortSignal) => Promise<Scored[]>;

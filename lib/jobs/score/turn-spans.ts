@@ -104,12 +104,12 @@ function withEdges(message: Message, index: number): Message {
   const { role, content } = message;
   if (isAssistant(message) || typeof content !== 'string' || (role === 'system' && content === ''))
     return message;
-  const [lead, said, trail] = partsOf(content);
+  const [lead, said, trail] = splitEnds(content);
   return { ...message, content: lead + edge(index, 'start') + said + edge(index, 'end') + trail };
 }
 
 /** Templates look at the ends of a message: they trim white space, and read a wrapping tag or a switch. */
-function partsOf(content: string): [lead: string, said: string, trail: string] {
+function splitEnds(content: string): [lead: string, said: string, trail: string] {
   const lead = /^\s*(<tool_response>)?/.exec(content)?.[0] ?? '';
   const trimmed = content.slice(lead.length).trimEnd();
   const cue = /(<\/tool_response>|\/no_?think|\/think)$/.exec(trimmed)?.[0] ?? '';
@@ -129,8 +129,8 @@ class Seams {
   /** `cue` and `before` start where the text of the message before `at` ends. */
   around(at: number, isRun: boolean, next: Message | undefined) {
     const { role = '', content } = this.messages[at - 1] ?? {};
-    const lead = typeof next?.content === 'string' ? partsOf(next.content)[0] : '';
-    const key = [role, typeof content === 'string' && partsOf(content)[2], isRun, next?.role, lead].join();
+    const lead = typeof next?.content === 'string' ? splitEnds(next.content)[0] : '';
+    const key = [role, typeof content === 'string' && splitEnds(content)[2], isRun, next?.role, lead].join();
     // Some templates take a tool's result only after a call, which the stand-in reply lacks.
     const seams =
       this.#known.get(key) ??
@@ -145,13 +145,13 @@ class Seams {
   async #learn(at: number, isRun: boolean, follower: Message | undefined, lead = '') {
     const opening = this.messages.slice(0, at).map(withEdges);
     const next = follower ? [{ ...follower, content: lead + edge(at, 'start') }] : [];
-    const tailOf = (text: string) =>
+    const takeTail = (text: string) =>
       (text.split(edge(at - 1, 'end')).at(-1) as string).split(edge(at, 'start'))[0];
     const whole = await this.render([...opening, REPLY, ...(isRun ? [REPLY] : []), ...next]);
     if (follower && !whole.includes(edge(at, 'start'))) throw leftOut('a message');
-    const pieces = tailOf(whole).split(MARK);
+    const pieces = takeTail(whole).split(MARK);
     if (pieces.length < (isRun ? 3 : 2)) throw leftOut("an assistant's turn");
-    const cue = at === 0 ? pieces[0] : tailOf(await this.render(opening, true));
+    const cue = at === 0 ? pieces[0] : takeTail(await this.render(opening, true));
     return { cue, before: pieces[0], between: pieces[1], after: pieces[pieces.length - 1] };
   }
 }

@@ -1,13 +1,61 @@
-// Rewards from an environment with `reset` or `step`: the logged turns are played to it again.
+// What a logged sample tells a reward beyond its text.
 
 import { messageOf } from '../../core/errors.js';
+import type { TokenIds } from '../../core/policy.js';
+import { fromStoredTurn } from '../../data/logs/conversation.js';
+import type { LoggedGroup, LoggedSample } from '../../data/logs/sample.js';
 import type { RewardInput, Turn } from '../../envs/define.js';
 import type { OpenEnvironments } from '../../envs/runtime/open.js';
 import { failedReward, type RewardResult } from '../../envs/runtime/reward-result.js';
 import type { EnvironmentRunner } from '../../envs/runtime/runner.js';
+import { decodeTranscript, startsInReasoning } from '../../envs/runtime/transcript.js';
 import { parseToolCalls } from '../../envs/tools/tool-calls.js';
+import type { Tokenizer } from '../../model/tokenizer.js';
 
-/** The turns keep their logged replies, and get the rewards of the new steps. */
+interface Encoded {
+  promptIds: TokenIds | null | undefined;
+  completionIds: TokenIds;
+  turns: readonly Turn[] | null | undefined;
+}
+
+export async function decodeSample(
+  logged: LoggedSample,
+  { promptIds, completionIds, turns }: Encoded,
+  tokenizer: Tokenizer | undefined,
+  { readsTranscript }: OpenEnvironments,
+): Promise<NonNullable<LoggedSample['decoded']>> {
+  const { prompt, finishReason } = logged;
+  const count = turns?.length || 1;
+  const opens = Array.from({ length: count }, (_, turn) => {
+    // Logs of text often leave the reasoning out, so the template speaks only for a turn that was cut.
+    const isVerbatim =
+      logged.completionIds !== undefined || (finishReason === 'length' && turn === count - 1);
+    const context = { prompt, promptIds, completionIds, finishReason };
+    return startsInReasoning(isVerbatim ? tokenizer : undefined, context, turns ?? [], turn);
+  });
+  const transcript =
+    tokenizer && readsTranscript && completionIds.length > 0
+      ? decodeTranscript(tokenizer, completionIds, turns)
+      : undefined;
+  return { startsInReasoning: await Promise.all(opens), transcript: await transcript };
+}
+
+/** For the rows of a run that is scored without its model. */
+export async function decodeStoredGroup(
+  { samples }: LoggedGroup,
+  tokenizer: Tokenizer,
+  environments: OpenEnvironments,
+): Promise<void> {
+  async function decode(sample: LoggedSample): Promise<void> {
+    const { promptIds, completionIds, stored } = sample;
+    if (!promptIds || !completionIds) return;
+    const encoded = { promptIds, completionIds, turns: stored?.turns?.map(fromStoredTurn) };
+    sample.decoded = await decodeSample(sample, encoded, tokenizer, environments);
+  }
+  await Promise.all(samples.map(decode));
+}
+
+/** For an environment with `reset` or `step`, to which the turns are played again. They keep their logged replies, and get the rewards of the new steps. */
 export async function replay(
   environments: OpenEnvironments,
   input: RewardInput<unknown>,
