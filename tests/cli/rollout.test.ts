@@ -21,7 +21,8 @@ const BY_FIRST_TOKEN = `
 
 test('writes rows that the engine confirms, the same in both formats', async () => {
   const flags = job({ env: scratchFile('reward.ts', BY_FIRST_TOKEN), n: 4, temperature: 0.7, 'top-k': 20 });
-  const summary = await rollout(flags);
+  // In a process of its own, whose standard output must hold the summary alone.
+  const summary = await rollout(flags, {});
   const rows = await rowsOf(flags.out);
   expect(rows.map((row) => `${row.task_id}.${row.sample}`).slice(3, 6)).toEqual(['0.3', '1.0', '1.1']);
   expect(new Set(rows.map((row) => String(row.completion_ids))).size).toBe(24);
@@ -53,7 +54,7 @@ test('writes rows that the engine confirms, the same in both formats', async () 
   expect(summary.promptTokensSaved).toBeGreaterThan(0.7);
 
   const other = { ...flags, out: newFolder(), format: 'jsonl', threads: 2, concurrency: 3 };
-  await rollout(other);
+  await rollout(other, {});
   expect(await rowsOf(other.out)).toEqual(rows);
 });
 
