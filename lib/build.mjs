@@ -9,8 +9,8 @@ rmSync('dist', { recursive: true, force: true });
 /** @type {import('esbuild').BuildOptions} */
 const common = { bundle: true, format: 'esm', target: 'es2023', outbase: 'lib', outdir: 'dist' };
 
-/** A page's charts use a small part of these, which with their dependencies are 60 packages. */
-const BUNDLED = ['@observablehq/plot', 'linkedom'];
+/** A page's charts use a small part of the first two, which bring 60 packages. A reward cannot wait for the third. */
+const BUNDLED = ['@observablehq/plot', 'linkedom', 'fraction.js'];
 
 /** @type {import('esbuild').Plugin} */
 const externalPackages = {

@@ -34,6 +34,7 @@ export {
   type ToolCall,
   type Turn,
 } from './envs/define.js';
+export * as environments from './envs/index.js';
 export * as tasks from './envs/tasks/index.js';
 export { fitAdaptiveTemperature } from './kernels/adaptive-temperature.js';
 export type { Matrix } from './kernels/arrays.js';
@@ -57,7 +58,6 @@ export { type MergeOptions, type MergeResult, mergeAdapter } from './model/merge
 export type { Tokenizer } from './model/tokenizer.js';
 export * as objectives from './objectives/index.js';
 export { RemotePolicy, type RemotePolicyOptions } from './remote/remote-policy.js';
-export * as environments from './rollout/environments.js';
 export type { Episode } from './rollout/episode.js';
 export { type RolloutOptions, rollout } from './rollout/rollout.js';
 export * as strategies from './rollout/strategies/index.js';

@@ -6,11 +6,10 @@ import { hashOf } from '../core/hash.js';
 import * as s from '../core/schema.js';
 import type { RowChecks } from '../data/logs/scan.js';
 import type { Source } from '../data/run/manifest.js';
-import { builtInNames } from '../envs/built-ins.js';
 import { type FoundEnvironment, findEnvironments } from '../envs/runtime/find.js';
 import type { EnvironmentInfo } from '../envs/runtime/load.js';
+import { builtInNames } from '../envs/runtime/load.js';
 import { type OpenEnvironments, openEnvironments } from '../envs/runtime/open.js';
-import { modelLoader } from '../rollout/model-loader.js';
 import type { Context } from './context.js';
 
 const weightedReward = s.annotated(s.options({ env: s.string, weight: s.optional(s.number(), 1) }), {
@@ -68,13 +67,10 @@ export async function openJobEnvironments(
   if (stray !== undefined) throw invalid('`rewardOptions`', 'options under the name of a `reward`', stray);
   if (!hasRewards(job)) return { environments: undefined, envSource: null, rowChecks: { needsPrompt: true } };
 
-  const found = await findEnvironments(
-    [
-      ...(env === undefined ? [] : [{ env, options: envOptions }]),
-      ...reward.map((each) => ({ ...each, options: rewardOptions[each.env] as object | undefined })),
-    ],
-    modelLoader,
-  );
+  const found = await findEnvironments([
+    ...(env === undefined ? [] : [{ env, options: envOptions }]),
+    ...reward.map((each) => ({ ...each, options: rewardOptions[each.env] as object | undefined })),
+  ]);
   const milliseconds = (seconds: number | undefined) => seconds && seconds * 1000;
   const environments = await openEnvironments(
     found,

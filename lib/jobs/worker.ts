@@ -5,7 +5,7 @@ import { CoppiceError, describe, invalid } from '../core/errors.js';
 import { VERSION } from '../core/package.js';
 import * as s from '../core/schema.js';
 import type { Source } from '../data/run/manifest.js';
-import { builtInNamed } from '../envs/built-ins.js';
+import { builtInNamed } from '../envs/runtime/load.js';
 import { changedDependencies, MODULE_PATH } from '../envs/runtime/modules.js';
 import { queueSchema } from '../queue/options.js';
 import { ANY, type Announcement, type OpenJob, type SignedJob } from '../queue/protocol.js';

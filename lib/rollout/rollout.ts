@@ -14,7 +14,6 @@ import { samplingFields } from '../kernels/sampling-options.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { Dialogue, tokenizerOf } from './dialogue.js';
 import { checkEpisode, type Episode } from './episode.js';
-import { modelLoader } from './model-loader.js';
 import {
   type Batch,
   batchesOf,
@@ -123,9 +122,7 @@ export async function* rollout<Row extends object>(options: RolloutOptions<Row>)
   const tokenizer = options.tokenizer ?? tokenizerOf(policy) ?? (await remote.loadTokenizer?.()) ?? undefined;
   const chat = options.chat ?? tokenizer?.hasChatTemplate ?? (await remote.hasChatTemplate?.());
   const environments =
-    env === undefined
-      ? undefined
-      : await openEnvironments(await findEnvironments(env, modelLoader), options.rewards);
+    env === undefined ? undefined : await openEnvironments(await findEnvironments(env), options.rewards);
   const plan: Plan = {
     ...{
       policy,

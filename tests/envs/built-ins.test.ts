@@ -1,9 +1,7 @@
+import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
 import { takeFingerprint } from '../../lib/envs/runtime/load.js';
-import { exactMatch } from '../../lib/rollout/environments.js';
 import { scratchFile } from '../data/scratch.js';
-import { rewardOf } from './rewards/support.js';
-import { openScorer } from './support.js';
 
 test.each([
   ['math', { preload: true }],
@@ -14,16 +12,18 @@ test.each([
   expect(await takeFingerprint({ name, options })).toBe(await takeFingerprint({ name, options: {} }));
 });
 
-test('a built-in is loaded at its first use, and from then on a quick reward gives no promise', async () => {
-  const [first, second] = [exactMatch(), exactMatch()];
-  expect(await rewardOf(first, 'a', 'a')).toBe(1);
-  expect(rewardOf(second, 'a', 'a')).toBe(1);
-});
-
-test("a module's built-ins are loaded before its first call", async () => {
-  const source = `import { environments } from 'coppice';
-    const format = environments.format({ pattern: 'a' });
-    export default { reward: (input) => format.reward(input) === 1 };`;
-  const scorer = await openScorer(scratchFile('env.mjs', source));
-  expect(await scorer.score({ text: 'a' } as never)).toMatchObject({ reward: 1 });
+test('what needs no waiting gives no promise, from the first call of a fresh process', () => {
+  const source = `import { environments as e } from ${JSON.stringify(new URL('../../dist/index.js', import.meta.url))};
+    const task = { choices: ['4', '5'], numbers: [1, 3], target: 4, grid: ['AG'] };
+    const reward = (env, text, answer) => env.reward({ task, text, answer, turns: [] });
+    console.log(JSON.stringify([
+      ...[e.math(), e.exactMatch(), e.tokenF1(), e.format({ pattern: '4' })].map((env) => reward(env, '4', '4')),
+      ...[e.calculator(), e.interpreter()].map((env) => reward(env, '4', '4')),
+      reward(e.search({ corpus: 'unread.txt' }), '<answer>4</answer>', '4'),
+      reward(e.multipleChoice(), 'A', 'A'),
+      reward(e.countdown(), '1 + 3'),
+      e.gridWorld().step({ task, state: e.gridWorld().reset({ task }).state, turn: 0, text: 'right' }).reward,
+    ]));`;
+  const printed = execFileSync(process.execPath, [scratchFile('first.mjs', source)], { encoding: 'utf8' });
+  expect(JSON.parse(printed)).toEqual(new Array(10).fill(1));
 });

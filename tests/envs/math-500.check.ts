@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { math } from '../../lib/rollout/environments.js';
+import { math } from '../../lib/envs/index.js';
 import { rewardOf } from './rewards/support.js';
 
 interface Row {

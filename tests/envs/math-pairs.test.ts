@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { math } from '../../lib/rollout/environments.js';
+import { math } from '../../lib/envs/index.js';
 import { readPairs, rewardOf } from './rewards/support.js';
 
 const pairs = ['math-pairs.txt', 'math-pairs-second.txt'].flatMap(readPairs);

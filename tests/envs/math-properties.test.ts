@@ -1,12 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { countdown, exactMatch, math, multipleChoice, tokenF1 } from '../../lib/rollout/environments.js';
+import { countdown, exactMatch, math, multipleChoice, tokenF1 } from '../../lib/envs/index.js';
 import { rewardOf } from './rewards/support.js';
-import { loadChecks } from './support.js';
+import { checksOf } from './support.js';
 
-const mathChecks = await loadChecks('math');
-// Once loaded, they give their rewards without a promise.
-await Promise.all([countdown(), exactMatch(), multipleChoice(), tokenF1()].map((each) => each.setUp?.()));
+const mathChecks = checksOf('math');
 
 const SEED = Number(process.env.FUZZ_SEED ?? 1);
 const runs = (count: number) => ({ seed: SEED, numRuns: count * Number(process.env.FUZZ_SCALE ?? 1) });

@@ -1,10 +1,10 @@
 // What a policy might be paid for without solving the task, beside the honest answers that look like it.
 import { expect, test } from 'vitest';
-import { math } from '../../lib/rollout/environments.js';
+import { math } from '../../lib/envs/index.js';
 import { rewardOf } from './rewards/support.js';
-import { loadChecks } from './support.js';
+import { checksOf } from './support.js';
 
-const mathChecks = await loadChecks('math');
+const mathChecks = checksOf('math');
 
 /** The cells of each line. */
 const table = ({ raw }: TemplateStringsArray) =>

@@ -1,7 +1,7 @@
 // The math reward against Hugging Face's Math-Verify, with its default settings.
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
-import { math } from '../../lib/rollout/environments.js';
+import { math } from '../../lib/envs/index.js';
 import { requirePython, runPython } from '../reference/python.js';
 import { readPairs, rewardOf } from './rewards/support.js';
 

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { math } from '../../lib/rollout/environments.js';
+import { math } from '../../lib/envs/index.js';
 import { rewardOf } from './rewards/support.js';
-import { loadChecks } from './support.js';
+import { checksOf } from './support.js';
 
-const mathChecks = await loadChecks('math');
+const mathChecks = checksOf('math');
 
 const grade = async (text: string, answer: unknown) => rewardOf(math(), text, answer);
 const grades = (text: string, ...answers: unknown[]) =>

@@ -6,7 +6,6 @@ import { expect, test, vi } from 'vitest';
 import { findEnvironments } from '../../lib/envs/runtime/find.js';
 import { openEnvironments } from '../../lib/envs/runtime/open.js';
 import type { RewardOptions } from '../../lib/envs/runtime/runner.js';
-import { modelLoader } from '../../lib/rollout/model-loader.js';
 import { scratchFile, scratchFolder } from '../data/scratch.js';
 import { openScorer } from './support.js';
 
@@ -87,7 +86,7 @@ test.each<[string, (path: string) => void]>([
 
 test('a module that changed before it was first loaded is refused', async () => {
   const path = scratchFile('env.mjs', EXITING);
-  const found = await findEnvironments(path, modelLoader);
+  const found = await findEnvironments(path);
   writeFileSync(path, 'throw new Error("it ran")');
   await expect(openEnvironments(found)).rejects.toMatchObject({ code: 'RUN_MISMATCH' });
 });

@@ -40,8 +40,8 @@ export function online(flags: Flags = {}): TrainFlags {
 
 // A module is first loaded in a worker, to learn where it wants to run. That takes longer than these jobs do.
 const { findEnvironments } = find;
-vi.spyOn(find, 'findEnvironments').mockImplementation(async (env, models) => {
-  const [found] = await findEnvironments(env, models);
+vi.spyOn(find, 'findEnvironments').mockImplementation(async (env) => {
+  const [found] = await findEnvironments(env);
   return [{ ...found, environment: (await import(found.label)).default }];
 });
 

@@ -1,6 +1,7 @@
-import type { Implementation } from '../built-in.js';
-import type { CALCULATOR } from '../options.js';
-import { checkMathAnswer, gradeMath } from '../rewards/math/reward.js';
+import * as s from '../../core/schema.js';
+import { defineBuiltIn, type Factory } from '../built-in.js';
+import type { InteractiveEnvironment } from '../define.js';
+import { checkMathAnswer, math } from '../rewards/math/reward.js';
 import { scoreLastTurn, textTool, withTools } from '../tools/with-tools.js';
 import { calculate } from './arithmetic.js';
 
@@ -12,8 +13,22 @@ const tool = textTool(
   calculate,
 );
 
-export const calculator: Implementation<typeof CALCULATOR> = {
-  create: ({ system = SYSTEM }) =>
-    withTools<unknown>({ tools: { calculator: tool }, system, reward: scoreLastTurn(gradeMath) }),
-  checkAnswer: checkMathAnswer,
+export const CALCULATOR = {
+  /** Put before a prompt that has no system message. The default asks for the answer in \boxed{}. */
+  system: s.optional(s.string),
+  /** Default 8. */
+  maxTurns: s.optional(s.count, 8),
 };
+
+export type CalculatorOptions = s.InputOf<typeof CALCULATOR>;
+
+/** Math problems with a calculator at hand. The last turn is scored by `math`. */
+export const calculator: Factory<CalculatorOptions, InteractiveEnvironment<unknown>> = defineBuiltIn({
+  name: 'calculator',
+  version: 2,
+  scoredBy: math,
+  options: CALCULATOR,
+  create: ({ system = SYSTEM, maxTurns }) =>
+    withTools<unknown>({ tools: { calculator: tool }, system, maxTurns, reward: scoreLastTurn(math()) }),
+  checkAnswer: checkMathAnswer,
+});

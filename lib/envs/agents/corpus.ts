@@ -1,14 +1,22 @@
 // A corpus file as passages.
 import { CoppiceError, describe } from '../../core/errors.js';
-import type * as s from '../../core/schema.js';
+import * as s from '../../core/schema.js';
 import { readText as readFileText } from '../../text/decode.js';
 import { readJsonl } from '../../text/jsonl.js';
 import { splitLines } from '../../text/lines.js';
 import type { Row } from '../../text/record.js';
-import type { SEARCH } from '../options.js';
 import { rowField } from '../rows.js';
 
-export type CorpusOptions = Pick<s.OutputOf<typeof SEARCH>, 'format' | 'textField' | 'maxPassageChars'>;
+export const CORPUS = {
+  /** Default: JSON Lines by the file's name or first line, else paragraphs if a blank line parts any, else lines. */
+  format: s.optional(s.oneOf(['jsonl', 'paragraphs', 'lines'])),
+  /** Default: the first of text, contents, content, body and passage. */
+  textField: s.optional(s.string),
+  /** A longer document is cut into passages between words. Default 1,000. */
+  maxPassageChars: s.optional(s.integer(20)),
+};
+
+export type CorpusOptions = s.InputOf<typeof CORPUS>;
 
 export interface Passage {
   /** Empty when there is none. */

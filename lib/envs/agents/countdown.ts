@@ -2,9 +2,8 @@
 
 import type Fraction from 'fraction.js';
 import { isList } from '../../core/check.js';
-import type { Implementation } from '../built-in.js';
-import type { Environment } from '../define.js';
-import type { COUNTDOWN } from '../options.js';
+import * as s from '../../core/schema.js';
+import { defineBuiltIn, type Factory } from '../built-in.js';
 import { afterReasoning } from '../reasoning.js';
 import { finalMarks, isDenied } from '../rewards/marks.js';
 import { badField, findProblem, rowField } from '../rows.js';
@@ -20,7 +19,18 @@ const ALLOWED = ['+', '-', '*', '/', 'negate'];
 /** Of a chain of equal expressions, as in 2 * (3 + 4) = 2 * 7 = 14. */
 const MAX_SIDES = 20;
 
-export const countdown: Implementation<typeof COUNTDOWN, Environment<unknown>> = {
+const COUNTDOWN = {
+  /** Whether every number must be used. Default true. None may be used twice. */
+  useAll: s.optional(s.boolean, true),
+};
+
+export type CountdownOptions = s.InputOf<typeof COUNTDOWN>;
+
+/** 1 when the completion's expression makes the row's target out of its numbers, else 0. */
+export const countdown: Factory<CountdownOptions> = defineBuiltIn({
+  name: 'countdown',
+  version: 2,
+  options: COUNTDOWN,
   create: ({ useAll }) => ({
     reward(input) {
       const puzzle = readPuzzle(input.task);
@@ -29,7 +39,7 @@ export const countdown: Implementation<typeof COUNTDOWN, Environment<unknown>> =
     },
   }),
   checkRow: (row) => findProblem(() => readPuzzle(row)),
-};
+});
 
 function readPuzzle(row: unknown): Puzzle {
   // verl keeps both under its ground truth.

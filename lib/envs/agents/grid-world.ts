@@ -1,8 +1,8 @@
 // A walk through a maze, one move a turn.
 
-import type { Implementation } from '../built-in.js';
+import * as s from '../../core/schema.js';
+import { defineBuiltIn, type Factory } from '../built-in.js';
 import { asMessages, type InteractiveEnvironment } from '../define.js';
-import type { GRID_WORLD } from '../options.js';
 import { afterReasoning } from '../reasoning.js';
 import { badField, findProblem, rowField } from '../rows.js';
 import {
@@ -17,8 +17,24 @@ import {
   picture,
 } from './grid.js';
 
-export const gridWorld: Implementation<typeof GRID_WORLD, InteractiveEnvironment<unknown, Position>> = {
+const GRID_WORLD = {
+  /** 'progress', the default, pays each move the share of the way that it gains or loses. 'goal' pays on arrival. */
+  rewards: s.optional(s.oneOf(['progress', 'goal']), 'progress'),
+  /** Taken off for a turn that names no move or a blocked one. Default 0.1. */
+  penalty: s.optional(s.nonNegative, 0.1),
+  /** Turns beyond those of the shortest way, after which the episode is cut short. Default 8. */
+  spareTurns: s.optional(s.integer(0), 8),
+};
+
+export type GridWorldOptions = s.InputOf<typeof GRID_WORLD>;
+
+/** A walk to the goal of the row's `grid`, one move a turn. Without penalties, arriving adds up to 1. */
+export const gridWorld: Factory<GridWorldOptions, InteractiveEnvironment<unknown, Position>> = defineBuiltIn({
+  name: 'grid-world',
+  version: 2,
+  options: GRID_WORLD,
   create: ({ rewards, penalty, spareTurns }) => ({
+    maxTurns: s.INT32_MAX, // each maze sets its own
     reset({ task, prompt }) {
       const { grid, start } = readMaze(task);
       return { state: start, messages: asMessages(prompt ?? briefing(grid)) };
@@ -42,7 +58,7 @@ export const gridWorld: Implementation<typeof GRID_WORLD, InteractiveEnvironment
     },
   }),
   checkRow: (row) => findProblem(() => readMaze(row)),
-};
+});
 
 /** The last, so that the policy may think aloud first. */
 function lastMove(text: string): Move | undefined {

@@ -1,23 +1,44 @@
 // A tool that runs the policy's code in a sandbox.
 
 import pLimit from 'p-limit';
-import type * as s from '../../core/schema.js';
-import type { Implementation } from '../built-in.js';
-import type { INTERPRETER } from '../options.js';
+import * as s from '../../core/schema.js';
+import { defineBuiltIn, type Factory } from '../built-in.js';
+import type { InteractiveEnvironment } from '../define.js';
 import { fencedBlocks } from '../rewards/code/extract.js';
-import { checkMathAnswer, gradeMath } from '../rewards/math/reward.js';
+import { checkMathAnswer, math } from '../rewards/math/reward.js';
 import { sandboxes } from '../sandbox/open.js';
 import type { Outcome } from '../sandbox/sandbox.js';
+import { LANGUAGE, SANDBOX, SANDBOX_MARGIN_MS } from '../sandbox/sandbox.js';
 import { scoreLastTurn, textTool, withTools } from '../tools/with-tools.js';
+import { CALCULATOR } from './calculator.js';
 
 const SYSTEM =
   'Solve the problem step by step. You may run code with the code_interpreter tool. ' +
   'End with the final answer in \\boxed{}.';
 const NAMES = { python: 'Python', javascript: 'JavaScript' };
 
-export const interpreter: Implementation<typeof INTERPRETER> = {
+const INTERPRETER = {
+  /** Default 'python'. */
+  language: s.optional(LANGUAGE, 'python'),
+  /** Of one turn. They run one after another. Default 4. */
+  maxCalls: s.optional(s.count, 4),
+  /** Longer results lose their middle. Default 4,000. */
+  maxResultChars: s.optional(s.count),
+  ...CALCULATOR,
+  ...SANDBOX,
+};
+
+export type InterpreterOptions = s.InputOf<typeof INTERPRETER>;
+
+/** ReTool: the policy may run code while it works, and its last turn is scored by `math`. */
+export const interpreter: Factory<InterpreterOptions, InteractiveEnvironment<unknown>> = defineBuiltIn({
+  name: 'interpreter',
+  version: 1,
+  scoredBy: math,
+  options: INTERPRETER,
+  operational: ['python'],
   create(options) {
-    const { language, maxCalls, maxResultChars, system = SYSTEM } = options;
+    const { language, maxCalls, maxTurns, maxResultChars, timeLimitMs, system = SYSTEM } = options;
     const sandboxFor = sandboxes(options);
     // So that a worker never holds more than one sandbox's memory.
     const inTurn = pLimit(1);
@@ -25,7 +46,7 @@ export const interpreter: Implementation<typeof INTERPRETER> = {
     async function run(text: string, signal: AbortSignal): Promise<string> {
       const code = text.trimStart().startsWith('```') ? (fencedBlocks(text)[0]?.code ?? text) : text;
       const sandbox = await sandboxFor(language);
-      return describeOutcome(await sandbox.run({ code, echo: true }, options.timeLimitMs, signal), options);
+      return describeOutcome(await sandbox.run({ code, echo: true }, timeLimitMs, signal), options);
     }
 
     const tool = textTool(
@@ -38,12 +59,15 @@ export const interpreter: Implementation<typeof INTERPRETER> = {
       system,
       maxCalls,
       maxResultChars,
+      maxTurns,
+      callsPerWorker: 1,
+      timeoutMs: Math.min(maxCalls * (timeLimitMs + SANDBOX_MARGIN_MS), s.INT32_MAX),
       setUp: async () => void (await sandboxFor(language)),
-      reward: scoreLastTurn(gradeMath),
+      reward: scoreLastTurn(math()),
     });
   },
   checkAnswer: checkMathAnswer,
-};
+});
 
 function describeOutcome(
   { status, stdout, stderr }: Outcome,

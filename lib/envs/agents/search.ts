@@ -1,19 +1,40 @@
 // A tool that searches a corpus by BM25.
 
-import MiniSearch from 'minisearch';
 import * as s from '../../core/schema.js';
-import type { Implementation } from '../built-in.js';
-import type { SEARCH } from '../options.js';
+import { defineBuiltIn, type Factory, FILE } from '../built-in.js';
+import type { InteractiveEnvironment } from '../define.js';
 import { checkTextAnswer, exactMatch } from '../rewards/text.js';
 import { scoreLastTurn, textTool, withTools } from '../tools/with-tools.js';
-import { type Passage, readCorpus } from './corpus.js';
+import { CORPUS, type Passage, readCorpus } from './corpus.js';
 
 const SYSTEM =
   'Use the search tool to look up what you need. Put your final answer, in a few words, between <answer> and </answer>.';
 
-export const search: Implementation<typeof SEARCH> = {
-  create(options, context) {
-    const { corpus, passages, answerTag, system = SYSTEM } = options;
+const SEARCH = {
+  /** The path of a file of JSON Lines or plain text. */
+  corpus: FILE,
+  ...CORPUS,
+  /** For each query. Default 3. */
+  passages: s.optional(s.count, 3),
+  /** Default true: only the last <answer> tag is graded. False grades the whole turn. */
+  answerTag: s.nullish(s.boolean, true),
+  /** Put before a prompt that has no system message. */
+  system: s.optional(s.string),
+  /** Default 4. */
+  maxTurns: s.optional(s.count, 4),
+};
+
+export type SearchOptions = s.InputOf<typeof SEARCH>;
+
+/** Questions with a corpus to search. The last turn is scored by `exactMatch`. */
+export const search: Factory<SearchOptions, InteractiveEnvironment<unknown>> = defineBuiltIn({
+  name: 'search',
+  version: 2,
+  scoredBy: exactMatch,
+  options: SEARCH,
+  file: 'corpus',
+  create(options) {
+    const { corpus, passages, answerTag, maxTurns, system = SYSTEM } = options;
     let rank: Ranker;
     const tool = textTool(
       'Searches the documents by keyword, and returns the best passages.',
@@ -23,15 +44,16 @@ export const search: Implementation<typeof SEARCH> = {
     return withTools<unknown>({
       tools: { search: tool },
       system,
+      maxTurns,
       maxResultChars: s.INT32_MAX, // the passages are bounded already
       async setUp() {
-        rank = indexPassages(await readCorpus(corpus, options));
+        rank = await indexPassages(await readCorpus(corpus, options));
       },
-      reward: scoreLastTurn(exactMatch.create({ answerTag }, context).reward),
+      reward: scoreLastTurn(exactMatch({ answerTag })),
     });
   },
   checkAnswer: checkTextAnswer,
-};
+});
 
 /** As Search-R1 shows a passage. */
 function show({ title, text }: Passage, index: number): string {
@@ -54,7 +76,8 @@ function words(text: string): string[] {
 }
 
 /** BM25 over title and text, with Anserini's k1 and b. Ties go to the earlier passage. */
-export function indexPassages(passages: readonly Passage[]): Ranker {
+export async function indexPassages(passages: readonly Passage[]): Promise<Ranker> {
+  const { default: MiniSearch } = await import('minisearch');
   const index = new MiniSearch({
     fields: ['text'],
     // MiniSearch takes the number of distinct tokens for a length. Numbering them makes that the true one.

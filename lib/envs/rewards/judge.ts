@@ -1,12 +1,14 @@
 // Another model grades the completion: the question that it is asked, and how its reply is read.
 
-import { CoppiceError, invalid } from '../../core/errors.js';
+import { badOptions, CoppiceError, invalid } from '../../core/errors.js';
 import type { GenerateRequest, Message, Policy, Prompt } from '../../core/policy.js';
-import type * as s from '../../core/schema.js';
-import type { Implementation } from '../built-in.js';
-import type { Environment, RewardInput } from '../define.js';
-import { type LocalModel, shareModel } from '../models.js';
-import { type JUDGE, listPlaceholders, PLACEHOLDER, type Scale } from '../options.js';
+import * as s from '../../core/schema.js';
+import { Engine } from '../../engine/engine.js';
+import type { Tokenizer } from '../../model/tokenizer.js';
+import { defineBuiltIn, type Factory } from '../built-in.js';
+import type { RewardInput } from '../define.js';
+import { TIMEOUT_MS } from '../define.js';
+import { shareModel } from '../models.js';
 import {
   afterReasoning,
   isAllReasoning,
@@ -16,14 +18,61 @@ import {
 } from '../reasoning.js';
 import { badField } from '../rows.js';
 
-type JudgeOptions = s.OutputOf<typeof JUDGE>;
+const someText = s.custom<string>('some text', (value) => typeof value === 'string' && value.trim() !== '');
 
-export const judge: Implementation<typeof JUDGE, Environment<unknown>> = {
-  create(options, { models }) {
-    const { model, revision, method, scale, maxTokens = 512, temperature = 0, seed = 0 } = options;
-    const local =
-      model && models ? shareModel('the judge', () => models.loadPolicy(model, revision)) : undefined;
+type Scale = readonly [lowest: number, highest: number];
+
+const scale = s.custom<Scale>(
+  'the lowest and the highest score, as in [1, 5]',
+  (ends) => Array.isArray(ends) && ends.length === 2 && ends.every(Number.isFinite) && ends[0] < ends[1],
+);
+
+const JUDGE = {
+  /** The judge. It stays yours to close. */
+  policy: s.optional(s.custom<Policy>('a Policy', s.isObject)),
+  /** Or a hub id or a folder, which is loaded at set-up and closed at the end. */
+  model: s.optional(someText),
+  /** Of `model`: a branch, tag or commit. */
+  revision: s.optional(someText),
+  /** What to decide. Default: whether the response is correct. */
+  rubric: s.optional(someText),
+  /** The whole question, with {{completion}} and any of {{prompt}}, {{reasoning}}, {{answer}}, {{rubric}} and {{task.COLUMN}}. */
+  template: s.optional(someText),
+  /** Default 'generate', which reads the judge's reply. 'probability' is that of Yes against No. */
+  method: s.optional(s.oneOf(['generate', 'probability']), 'generate'),
+  /** Ask in a user message, not as raw text. Default true, unless `model` has no chat template. */
+  chat: s.optional(s.boolean),
+  /** Default 600,000, since calls wait for the model together. */
+  timeoutMs: s.optional(TIMEOUT_MS, 600_000),
+  /** Ask for a score in this range, not for yes or no. The reward is scaled to run from 0 to 1. */
+  scale: s.optional(scale),
+  /** Default 512. */
+  maxTokens: s.optional(s.count),
+  /** Default 0. */
+  temperature: s.optional(s.nonNegative),
+  /** Default 0. */
+  seed: s.optional(s.integer(0)),
+};
+
+export type JudgeOptions = s.InputOf<typeof JUDGE>;
+type JudgeSettings = s.OutputOf<typeof JUDGE>;
+
+/** A model's grade of the completion, from 0 to 1. */
+export const judge: Factory<JudgeOptions> = defineBuiltIn({
+  name: 'judge',
+  version: 2,
+  options: JUDGE,
+  operational: ['model', 'revision', 'timeoutMs'],
+  folder: 'model',
+  create(options) {
+    checkJudge(options);
+    const { model: name, revision, method, scale, maxTokens = 512, temperature = 0, seed = 0 } = options;
+    const local = name
+      ? shareModel('the judge', { name, revision, head: 'tokens' }, (folder) => Engine.load(folder))
+      : undefined;
     return {
+      mainThread: true,
+      timeoutMs: options.timeoutMs,
       ...local?.methods,
       async reward(input) {
         if (isAllReasoning(input)) return 0;
@@ -49,10 +98,43 @@ export const judge: Implementation<typeof JUDGE, Environment<unknown>> = {
     );
     return name && `${name.slice(TASK.length)}: expected a value for the template's {{${name}}}, got none`;
   },
-};
+});
+
+const PLACEHOLDER = /\{\{\s*([^{}]*?)\s*\}\}/g;
+const PLACEHOLDERS = ['prompt', 'completion', 'reasoning', 'answer', 'rubric'];
+
+function listPlaceholders(template = ''): string[] {
+  return Array.from(template.matchAll(PLACEHOLDER), ([, name]) => name);
+}
+
+function checkJudge(options: JudgeSettings): void {
+  const { policy, model, revision, rubric, template, method } = options;
+  if (!policy === !model)
+    throw badOptions(`judge: expected a policy or a model, got ${model ? 'both' : 'neither'}`);
+  const needed = method === 'generate' ? 'generate' : 'score';
+  if (policy && typeof policy[needed] !== 'function')
+    throw invalid('policy', `a Policy with a ${needed} method`, policy);
+  if (revision && !model) throw invalid('revision', 'none without a model', revision);
+  const unused = (['scale', 'maxTokens', 'temperature', 'seed'] as const).find(
+    (name) => options[name] !== undefined,
+  );
+  if (unused && method === 'probability')
+    throw invalid(unused, "none with the method 'probability'", options[unused]);
+  if (!template) return;
+
+  const names = listPlaceholders(template);
+  const unknown = names.find((name) => !PLACEHOLDERS.includes(name) && !/^task\../.test(name));
+  if (unknown !== undefined)
+    throw invalid('template', `placeholders among ${PLACEHOLDERS.join(', ')} and task.COLUMN`, unknown);
+  if (!names.includes('completion')) throw invalid('template', 'text with {{completion}} in it', template);
+  if (names.includes('rubric') !== Boolean(rubric)) {
+    const got = rubric ? 'a rubric without it' : 'no rubric';
+    throw badOptions(`template: expected {{rubric}} and a rubric together, got ${got}`);
+  }
+}
 
 function writeQuestion(
-  { rubric, template, method, scale }: JudgeOptions,
+  { rubric, template, method, scale }: JudgeSettings,
   input: RewardInput<unknown>,
 ): string {
   const quality = input.answer == null ? 'correct and helpful' : 'in agreement with the reference';
@@ -179,7 +261,7 @@ function readScore(reply: string, [lowest, highest]: Scale): number | undefined 
 /** A judge that reasons first would put neither Yes nor No at the start. */
 async function withoutReasoning(policy: Policy, prompt: string | Message[]): Promise<Prompt> {
   if (typeof prompt === 'string' || !('tokenizer' in policy)) return prompt;
-  const tokenizer = policy.tokenizer as LocalModel['tokenizer'];
+  const tokenizer = policy.tokenizer as Tokenizer;
   const text = await tokenizer.renderInput(prompt, { templateArgs: { enable_thinking: false } });
   const closing = opensReasoning(text) ? `\n${REASONING_CLOSE}\n\n` : '';
   return tokenizer.encodeInput(text + closing, { addSpecialTokens: false });

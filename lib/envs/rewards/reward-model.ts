@@ -2,23 +2,52 @@
 
 import { invalid } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
-import type * as s from '../../core/schema.js';
+import * as s from '../../core/schema.js';
+import { type Classifier, loadClassifier } from '../../engine/classifier.js';
+import type { DeviceOption } from '../../kernels/device.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
-import type { Implementation } from '../built-in.js';
-import type { Environment, RewardInput } from '../define.js';
-import { type Classifier, type LoadedModel, type ModelLoader, shareModel } from '../models.js';
-import type { REWARD_MODEL } from '../options.js';
+import { defineBuiltIn, type Factory } from '../built-in.js';
+import type { RewardInput } from '../define.js';
+import { TIMEOUT_MS } from '../define.js';
+import { shareModel } from '../models.js';
 import { isAllReasoning } from '../reasoning.js';
 import { badField } from '../rows.js';
 import { areInText, assistantMessage } from '../tools/tool-calls.js';
 
-type RewardModelOptions = s.OutputOf<typeof REWARD_MODEL>;
+const REWARD_MODEL = {
+  /** A hub id or a folder. */
+  model: s.string,
+  /** A branch, tag or commit. */
+  revision: s.nullish(s.string),
+  /** Its name or index. Needed when the model has several. */
+  label: s.nullish(s.union([s.string, s.integer(0)], "a label's name or index")),
+  /** Default 'logit'. 'probability' is the sigmoid of a single logit, and the softmax of several. */
+  output: s.optional(s.oneOf(['logit', 'probability']), 'logit'),
+  /** Show it a conversation, not the prompt and the completion joined. Default: if it has a chat template. */
+  chat: s.optional(s.boolean),
+  /** As for `Engine.load`. */
+  device: s.optional(s.custom<DeviceOption>("a device, such as 'cpu'", (name) => typeof name === 'string')),
+  cacheBytes: s.optional(s.number(1, Number.MAX_SAFE_INTEGER)),
+  /** Default 600,000, since calls wait for the model together. */
+  timeoutMs: s.optional(TIMEOUT_MS, 600_000),
+};
 
-export const rewardModel: Implementation<typeof REWARD_MODEL, Environment<unknown>> = {
-  create(options, { models }) {
-    const { label, output, chat } = options;
-    const shared = shareModel('the reward model', () => load(models as ModelLoader, options));
+export type RewardModelOptions = s.InputOf<typeof REWARD_MODEL>;
+
+/** The score that a sequence classifier gives the prompt and the completion. */
+export const rewardModel: Factory<RewardModelOptions> = defineBuiltIn({
+  name: 'reward-model',
+  version: 2,
+  options: REWARD_MODEL,
+  operational: ['model', 'revision', 'device', 'cacheBytes', 'timeoutMs'],
+  folder: 'model',
+  create(options) {
+    const { model: name, revision, label, output, chat, timeoutMs } = options;
+    const source = { name, revision: revision ?? undefined, head: 'labels' } as const;
+    const shared = shareModel('the reward model', source, (folder) => load(folder, options));
     return {
+      mainThread: true,
+      timeoutMs,
       ...shared.methods,
       async reward(input) {
         const hasNoReply = isAllReasoning(input);
@@ -36,20 +65,17 @@ export const rewardModel: Implementation<typeof REWARD_MODEL, Environment<unknow
       },
     };
   },
-};
+});
 
-async function load(models: ModelLoader, options: RewardModelOptions): Promise<LoadedModel<Classifier>> {
-  const loaded = await models.loadClassifier(options.model, {
-    ...options,
-    revision: options.revision ?? undefined,
-  });
-  const { labels, tokenizer } = loaded.model;
+async function load(folder: string, options: RewardModelOptions): Promise<Classifier> {
+  const loaded = await loadClassifier(folder, { device: options.device, cacheBytes: options.cacheBytes });
+  const { labels, tokenizer } = loaded;
   try {
     findLabel(options.label, labels);
     if (!options.chat || tokenizer.hasChatTemplate) return loaded;
     throw invalid('chat', `false, since ${options.model} has no chat template`, true);
   } catch (error) {
-    await loaded.model.close();
+    await loaded.close();
     throw error;
   }
 }

@@ -1,8 +1,8 @@
 // Rewards for short texts. Words are compared as the SQuAD evaluation does, but with the signs that change a meaning.
-import type * as s from '../../core/schema.js';
-import type { Implementation } from '../built-in.js';
-import type { Environment } from '../define.js';
-import { compilePattern, type FORMAT, type TEXT_MATCH } from '../options.js';
+
+import { badOptions, invalid, messageOf } from '../../core/errors.js';
+import * as s from '../../core/schema.js';
+import { defineBuiltIn, type Factory } from '../built-in.js';
 import {
   afterReasoning,
   beginsInReasoning,
@@ -14,7 +14,45 @@ import { acceptedAnswers, badField } from '../rows.js';
 import { finalTags } from './marks.js';
 import { anyOf, countSurplus } from './strings.js';
 
-type TextMatchOptions = s.OutputOf<typeof TEXT_MATCH>;
+const pattern = s.custom<string>(
+  'the source of a regular expression, as a string',
+  (value) => typeof value === 'string' && value !== '',
+);
+// With g or y, a match would depend on the one before.
+const flags = s.custom<string>(
+  "some of the letters 'imsu', each once",
+  (value) => typeof value === 'string' && /^(?!.*(.).*\1)[imsu]*$/.test(value),
+);
+
+const TEXT_MATCH = {
+  /** Grade only what the last <answer> tag holds. Default false. */
+  answerTag: s.optional(s.boolean),
+  /** Grade only the last match of this regular expression, or its first group if it has one. */
+  pattern: s.optional(pattern),
+  /** Of `pattern`: some of 'imsu'. */
+  flags: s.optional(flags),
+};
+
+export type TextMatchOptions = s.InputOf<typeof TEXT_MATCH>;
+
+const FORMAT = {
+  /** The source of a regular expression. It may match anywhere, unless it has ^ and $. */
+  pattern,
+  /** Some of 'imsu'. Default 's', so that a dot matches a line break. */
+  flags: s.optional(flags, 's'),
+};
+
+export type FormatOptions = s.InputOf<typeof FORMAT>;
+
+/** Options are JSON data, so a regular expression comes as its source and flags. */
+function compilePattern(source: string, letters?: string): RegExp {
+  s.parse('pattern', pattern, source);
+  try {
+    return new RegExp(source, letters);
+  } catch (error) {
+    throw invalid('pattern', `a regular expression (${messageOf(error)})`, source);
+  }
+}
 
 const USABLE_ANSWER =
   'a string or a number that is not blank, a list of those, or an object with such a list as text or target';
@@ -45,16 +83,25 @@ export function extractor({
 }
 
 function textMatch(
+  name: string,
   compare: (given: string[], reference: string[]) => number,
-): Implementation<typeof TEXT_MATCH, Environment<unknown>> {
+): Factory<TextMatchOptions> {
   function score(given: string, reference: string): number {
     const words = splitWords(reference);
     // Normalisation leaves nothing of "?", which an empty completion would then match.
     if (words.length === 0) return Number(given.trim().toLowerCase() === reference.trim().toLowerCase());
     return compare(splitWords(given), words);
   }
-  return {
+  return defineBuiltIn({
+    name,
+    version: 2,
+    options: TEXT_MATCH,
+    isPure: true,
     create(options) {
+      const { answerTag, pattern, flags } = options;
+      if (pattern !== undefined && answerTag) throw badOptions('expected answerTag or pattern, got both');
+      if (pattern === undefined && flags !== undefined)
+        throw invalid('flags', 'none without a pattern', flags);
       const extract = extractor(options);
       return {
         reward(input) {
@@ -66,17 +113,24 @@ function textMatch(
       };
     },
     checkAnswer: checkTextAnswer,
-  };
+  });
 }
 
 export function checkTextAnswer(answer: unknown): string | undefined {
   return acceptedAnswers(answer) ? undefined : USABLE_ANSWER;
 }
 
-export const exactMatch = textMatch((a, b) => Number(a.join(' ') === b.join(' ')));
-export const tokenF1 = textMatch((a, b) => (isHedge(a, b) ? 0 : f1(a, b)));
+/** 1 when the completion has the same words as one of the task's answers, else 0. */
+export const exactMatch = textMatch('exact-match', (a, b) => Number(a.join(' ') === b.join(' ')));
+/** The best overlap in words, from 0 to 1, between the completion and one of the task's answers. */
+export const tokenF1 = textMatch('token-f1', (a, b) => (isHedge(a, b) ? 0 : f1(a, b)));
 
-export const format: Implementation<typeof FORMAT, Environment<unknown>> = {
+/** 1 when the completion matches a regular expression, else 0. */
+export const format: Factory<FormatOptions> = defineBuiltIn({
+  name: 'format',
+  version: 2,
+  options: FORMAT,
+  isPure: true,
   create({ pattern, flags }) {
     const expression = compilePattern(pattern, flags);
     return {
@@ -88,7 +142,7 @@ export const format: Implementation<typeof FORMAT, Environment<unknown>> = {
       },
     };
   },
-};
+});
 
 /** What stays of the punctuation. */
 const MEANINGFUL = [

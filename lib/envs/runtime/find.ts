@@ -3,9 +3,8 @@
 import { parse, resolve } from 'node:path';
 import { invalid } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
-import { checkOptions, createBuiltIn, findRecipe, loadImplementation } from '../built-in.js';
+import { checkOptions, createBuiltIn, findRecipe } from '../built-in.js';
 import { defineEnvironment, type InteractiveEnvironment } from '../define.js';
-import type { ModelLoader } from '../models.js';
 import { type EnvironmentId, type Locator, loadError, requireBuiltIn, takeFingerprint } from './load.js';
 import { MODULE_PATH } from './modules.js';
 
@@ -49,10 +48,7 @@ const ENTRY = s.options({
   name: s.nullish(s.string),
 });
 
-export async function findEnvironments(
-  env: EnvironmentSource<never>,
-  models: ModelLoader,
-): Promise<FoundEnvironment[]> {
+export async function findEnvironments(env: EnvironmentSource<never>): Promise<FoundEnvironment[]> {
   const list: readonly unknown[] = Array.isArray(env) ? env : [env];
   if (list.length === 0) throw invalid('env', 'at least one environment', env);
   const found: FoundEnvironment[] = [];
@@ -61,7 +57,7 @@ export async function findEnvironments(
     const entry = ('env' in Object(item) ? item : { env: item }) as WeightedSource<unknown>;
     const { weight, name } = s.parse(`env[${i}]`, ENTRY, entry, { qualified: true });
     if (isTaken(name)) throw invalid(`env[${i}].name`, 'a name of its own', name);
-    const { stem, ...located } = await locate(entry, models);
+    const { stem, ...located } = await locate(entry);
     const fallback = stem === undefined || isTaken(stem) ? `${stem ?? 'reward'}${i}` : stem;
     found.push({ ...located, name: name ?? fallback, weight });
   }
@@ -70,33 +66,32 @@ export async function findEnvironments(
 
 type Located = Omit<FoundEnvironment, 'name' | 'weight'> & { stem?: string };
 
-async function locate({ env, options }: WeightedSource<unknown>, models: ModelLoader): Promise<Located> {
-  if (typeof env === 'string' && !MODULE_PATH.test(env)) return locateBuiltIn(env, options ?? {}, models);
+async function locate({ env, options }: WeightedSource<unknown>): Promise<Located> {
+  if (typeof env === 'string' && !MODULE_PATH.test(env)) return locateBuiltIn(env, options ?? {});
   if (options !== undefined) throw invalid('options', 'none, since only built-ins take any', options);
   if (typeof env === 'string')
     return { label: env, stem: parse(env).name, id: await identify(env, { path: resolve(env) }) };
   const recipe = findRecipe(env);
-  if (recipe) return locateBuiltIn(recipe.name, recipe.options, models);
+  if (recipe) return locateBuiltIn(recipe.name, recipe.options);
   return { label: 'the environment', environment: defineEnvironment(env) };
 }
 
-async function locateBuiltIn(label: string, given: object, models: ModelLoader): Promise<Located> {
+async function locateBuiltIn(label: string, given: object): Promise<Located> {
   const isPython = label.endsWith('.py');
   const builtIn = requireBuiltIn(isPython ? 'python' : label);
   const options = isPython ? { ...given, path: resolve(label) } : given;
   const checked = checkOptions(builtIn, options);
-  const { checkAnswer, checkRow } = await loadImplementation(builtIn);
+  // A fresh one, so that rollouts which run at once share no `setUp` and `tearDown`.
+  const environment = createBuiltIn(builtIn, options);
   const located: Located = {
     label,
     stem: isPython ? parse(label).name : builtIn.name,
-    checkAnswer: (answer) => checkAnswer?.(answer, checked),
-    checkRow: (row, answer) => checkRow?.(row, checked, answer),
+    checkAnswer: (answer) => builtIn.checkAnswer?.(answer, checked),
+    checkRow: (row, answer) => builtIn.checkRow?.(row, checked, answer),
     isPure: builtIn.isPure,
   };
   const id = identify(label, { name: builtIn.name, options });
-  if (!builtIn.settings?.(checked).mainThread) return { ...located, id: await id };
-  // A fresh one, so that rollouts which run at once share no `setUp` and `tearDown`.
-  const environment = createBuiltIn(builtIn, options, models);
+  if (!environment.mainThread) return { ...located, id: await id };
   // Options such as a policy have no fingerprint. Those of a job are JSON, and always do.
   return { ...located, environment, id: await id.catch(() => undefined) };
 }

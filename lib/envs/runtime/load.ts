@@ -2,16 +2,17 @@
 
 import { CoppiceError, invalid, messageOf } from '../../core/errors.js';
 import { fileFingerprint, hashOf } from '../../core/hash.js';
+import { sameName } from '../../text/names.js';
 import {
   type BuiltIn,
   createBuiltIn,
-  listMadeBuiltIns,
-  loadMadeBuiltIns,
+  declarations,
+  madeBuiltIns,
   type Recipe,
   versionedName,
 } from '../built-in.js';
-import { builtInNamed, builtInNames } from '../built-ins.js';
 import { type Dependencies, defineEnvironment, type InteractiveEnvironment } from '../define.js';
+import * as environments from '../index.js';
 import { importModule, localImports } from './modules.js';
 
 /** A module's absolute path, or a built-in. */
@@ -42,7 +43,7 @@ export async function inspectEnvironment(environment: InteractiveEnvironment<unk
     },
     dependencies: { ...(path && (await localImports(path))), ...dependencies } as Dependencies,
     /** Those that a user's module builds on, as 'math@4'. */
-    builtIns: path ? listMadeBuiltIns() : [],
+    builtIns: path ? [...madeBuiltIns].sort() : [],
   };
 }
 
@@ -59,12 +60,6 @@ export async function loadEnvironment(id: EnvironmentId): Promise<InteractiveEnv
   return (await hasChanged()) ? null : defineEnvironment(await loading);
 }
 
-export async function setUpEnvironment(environment: InteractiveEnvironment<unknown>): Promise<void> {
-  await loadMadeBuiltIns();
-  await environment.setUp?.();
-  await loadMadeBuiltIns(); // any that `setUp` made
-}
-
 /** Of a module's own file, not of what it imports. Files count by their content, so they may move. */
 export async function takeFingerprint(locator: Locator): Promise<string> {
   if ('path' in locator) return fileFingerprint(locator.path);
@@ -77,6 +72,17 @@ export async function takeFingerprint(locator: Locator): Promise<string> {
     .sort(([a], [b]) => (a < b ? -1 : 1));
   if (options.length + paths.length === 0) return versionedName(builtIn);
   return `${versionedName(builtIn)}:${hashOf([options, await Promise.all(paths.map(fileFingerprint))])}`;
+}
+
+const BUILT_INS = Object.values(environments).flatMap((factory) => declarations.get(factory) ?? []);
+
+/** 'token-f1' and 'tokenF1' are the same. */
+export function builtInNamed(name: string): BuiltIn | undefined {
+  return BUILT_INS.find((builtIn) => sameName(builtIn.name, name));
+}
+
+export function builtInNames(): string[] {
+  return BUILT_INS.map(({ name }) => name).sort();
 }
 
 export function requireBuiltIn(name: string): BuiltIn {

@@ -12,7 +12,6 @@ import {
   loadEnvironment,
   loadError,
   moduleChanged,
-  setUpEnvironment,
 } from './load.js';
 import { MainThread } from './main-thread.js';
 
@@ -79,7 +78,7 @@ async function startOnMainThread(
   environment: InteractiveEnvironment<unknown>,
   id?: EnvironmentId,
 ): Promise<Started> {
-  await setUpEnvironment(environment);
+  await environment.setUp?.();
   const release = environment.release?.bind(environment);
   return { executor: new MainThread(environment), info: await inspectEnvironment(environment, id), release };
 }

@@ -5,13 +5,7 @@ import { invalid } from '../../core/errors.js';
 import type { InteractiveEnvironment } from '../define.js';
 import { type Call, type Outcome, perform } from './call.js';
 import { interruptible } from './deadline.js';
-import {
-  type EnvironmentId,
-  type EnvironmentInfo,
-  inspectEnvironment,
-  loadEnvironment,
-  setUpEnvironment,
-} from './load.js';
+import { type EnvironmentId, type EnvironmentInfo, inspectEnvironment, loadEnvironment } from './load.js';
 import { changedDependencies } from './modules.js';
 import { sendNotice } from './threads.js';
 
@@ -42,7 +36,7 @@ async function load(id: EnvironmentId): Promise<InteractiveEnvironment<unknown> 
   if (!environment || environment.mainThread) return environment;
   if (environment.release)
     throw invalid('mainThread', 'true, since release is defined', environment.mainThread);
-  await setUpEnvironment(environment);
+  await environment.setUp?.();
   if (!id.dependencies) return environment;
   const { dependencies } = await inspectEnvironment(environment, id);
   return changedDependencies(id.dependencies, dependencies).length > 0 ? null : environment;

@@ -5,8 +5,8 @@ import { existsSync, readFileSync } from 'node:fs';
 import { realpath } from 'node:fs/promises';
 import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import { promisify } from 'node:util';
-import { MIB } from '../options.js';
 import type { Limits } from './sandbox.js';
+import { MIB } from './sandbox.js';
 
 export interface Jail {
   bwrap: string;

@@ -2,7 +2,7 @@ import { Script } from 'node:vm';
 import type { QuickJSContext, QuickJSHandle } from 'quickjs-emscripten';
 import { CoppiceError, messageOf } from '../../core/errors.js';
 import { type Host, type Instance, loadQuickJS, type Side } from './quickjs.js';
-import type { ReadTest } from './read-test.js';
+import { type ReadTest, readTest } from './read-test.js';
 import {
   aborted,
   badTest,
@@ -22,7 +22,6 @@ const TIMED = new Script('work()');
 
 export async function openJavaScript(limits: Limits): Promise<Sandbox> {
   const newInstance = await loadQuickJS(limits.memoryBytes);
-  const { readTest } = await import('./read-test.js'); // and with it a parser that Python does not need
   let spare: Instance | undefined;
 
   return {

@@ -1,9 +1,7 @@
 import { CoppiceError, messageOf } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
-import { MIB, SANDBOX } from '../options.js';
-import { openJavaScript } from './javascript.js';
-import { openPython } from './python.js';
 import type { Language, Sandbox, SandboxOptions } from './sandbox.js';
+import { MIB, SANDBOX } from './sandbox.js';
 
 /** All that QuickJS's build can address. */
 const MAX_JAVASCRIPT_BYTES = 2048 * MIB;
@@ -25,8 +23,11 @@ async function open(language: Language, options: SandboxOptions): Promise<Sandbo
   try {
     const sandbox =
       language === 'python'
-        ? await openPython({ ...limits, memoryBytes })
-        : await openJavaScript({ ...limits, memoryBytes: Math.min(memoryBytes, MAX_JAVASCRIPT_BYTES) });
+        ? await (await import('./python.js')).openPython({ ...limits, memoryBytes })
+        : await (await import('./javascript.js')).openJavaScript({
+            ...limits,
+            memoryBytes: Math.min(memoryBytes, MAX_JAVASCRIPT_BYTES),
+          });
     const { status, stderr } = await sandbox.run({ code: sandbox.trial }, TRIAL_TIMEOUT_MS);
     if (status !== 'ok') throw new Error(`a trial program ended with '${status}': ${stderr.trim()}`);
     return sandbox;

@@ -1,9 +1,9 @@
 // An instance of QuickJS with the guest's code compiled in it. Compiling takes longer than most tests do, so the
 // instance is used again, with all of its memory put back as it was before any program ran.
+
 import { readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import type { QuickJSContext, QuickJSHandle, QuickJSRuntime } from 'quickjs-emscripten';
-import { MIB } from '../options.js';
 import { makeAssert } from './guest/assert.js';
 import { makeChannel } from './guest/channel.js';
 import { makeGuard } from './guest/distrust.js';
@@ -11,6 +11,7 @@ import { connect, serveProgram } from './guest/handles.js';
 import { makeInspect } from './guest/inspect.js';
 import { installNode } from './guest/node.js';
 import { makeTester } from './guest/tester.js';
+import { MIB } from './sandbox.js';
 
 /** Node has it, but its types come only with the DOM's. */
 declare const WebAssembly: {

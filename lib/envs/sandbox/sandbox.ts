@@ -1,9 +1,32 @@
 // What a sandbox takes and gives, in either language.
-import { CoppiceError } from '../../core/errors.js';
-import type * as s from '../../core/schema.js';
-import type { SANDBOX } from '../options.js';
 
-export type Language = 'python' | 'javascript';
+import { CoppiceError } from '../../core/errors.js';
+import * as s from '../../core/schema.js';
+import { COMMAND } from '../built-in.js';
+
+export const MIB = 2 ** 20;
+const DAY_MS = 86_400_000;
+/** For a sandbox to start, so that a loop meets its time limit, which scores 0, before the call's deadline. */
+export const SANDBOX_MARGIN_MS = 60_000;
+
+export const LANGUAGE = s.oneOf(['python', 'javascript']);
+export type Language = s.Output<typeof LANGUAGE>;
+
+export const SANDBOX = {
+  /** By the clock, from the program's first line. Default 30,000. */
+  timeLimitMs: s.optional(s.integer(1, DAY_MS), 30_000),
+  /** Default 256 MiB for JavaScript, and 2 GiB for Python. */
+  memoryBytes: s.optional(s.integer(32 * MIB)),
+  /** Of stdout and stderr together. Default 16 MiB. */
+  outputBytes: s.optional(s.integer(1, 256 * MIB), 16 * MIB),
+  /** Python only: the size of /tmp. Default 64 MiB. */
+  scratchBytes: s.optional(s.count, 64 * MIB),
+  /** Python only: processes and threads at once. Default 16. */
+  maxProcesses: s.optional(s.integer(1, 4096), 16),
+  /** The interpreter, as a path or a command. Default: the system's python3. */
+  python: s.optional(COMMAND),
+};
+
 export type SandboxOptions = s.InputOf<typeof SANDBOX>;
 export type Limits = s.OutputOf<typeof SANDBOX> & { memoryBytes: number };
 

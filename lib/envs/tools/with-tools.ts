@@ -136,9 +136,7 @@ export function textTool(
 }
 
 /** A turn that still calls a tool was cut off by a limit. It is no answer, whatever its arguments hold. */
-export function scoreLastTurn(
-  reward: Environment<unknown>['reward'],
-): InteractiveEnvironment<unknown>['reward'] {
+export function scoreLastTurn({ reward }: Environment<unknown>): InteractiveEnvironment<unknown>['reward'] {
   return (input) => (input.turns.at(-1)?.toolCalls.length ? 0 : reward(input));
 }
 

@@ -1,12 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { calculate } from '../../../lib/envs/agents/arithmetic.js';
-import { calculator } from '../../../lib/rollout/environments.js';
+import { calculator } from '../../../lib/envs/index.js';
 import { expectError } from '../../expect.js';
-import { loadChecks } from '../support.js';
+import { checksOf } from '../support.js';
 import { begin, call } from './play.js';
 
-const calculatorChecks = await loadChecks('calculator');
+const calculatorChecks = checksOf('calculator');
 
 test.each(
   Object.entries({

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { countdown } from '../../../lib/rollout/environments.js';
-import { loadChecks } from '../support.js';
+import { countdown } from '../../../lib/envs/index.js';
+import { checksOf } from '../support.js';
 import { score } from './play.js';
 
-const countdownChecks = await loadChecks('countdown');
+const countdownChecks = checksOf('countdown');
 
 const puzzle = { numbers: [3, 3, 8, 8], target: 24, answer: undefined };
 

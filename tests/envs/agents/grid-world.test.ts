@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { type GridWorldOptions, gridWorld } from '../../../lib/rollout/environments.js';
+import { type GridWorldOptions, gridWorld } from '../../../lib/envs/index.js';
 import { expectError } from '../../expect.js';
-import { loadChecks } from '../support.js';
+import { checksOf } from '../support.js';
 import { begin } from './play.js';
 
-const gridWorldChecks = await loadChecks('gridWorld');
+const gridWorldChecks = checksOf('gridWorld');
 
 const grid = ['A#G', '...'];
 

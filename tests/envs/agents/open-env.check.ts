@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
-import { openEnv } from '../../../lib/rollout/environments.js';
+import { openEnv } from '../../../lib/envs/index.js';
 import { requirePython } from '../../reference/python.js';
 import { begin, call } from './play.js';
 

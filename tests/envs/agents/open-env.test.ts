@@ -1,11 +1,11 @@
 import { describe, expect, test, vi } from 'vitest';
-import { type OpenEnvOptions, openEnv } from '../../../lib/rollout/environments.js';
+import { type OpenEnvOptions, openEnv } from '../../../lib/envs/index.js';
 import { expectError } from '../../expect.js';
-import { loadChecks } from '../support.js';
+import { checksOf } from '../support.js';
 import { type MockOptions, mockOpenEnv, observed, refused } from './mock-open-env.js';
 import { begin, call } from './play.js';
 
-const openEnvChecks = await loadChecks('openEnv');
+const openEnvChecks = checksOf('openEnv');
 
 async function connect(options: Partial<OpenEnvOptions> = {}, mockOptions?: MockOptions) {
   const mock = await mockOpenEnv(mockOptions);

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
+import { countdown, gridWorld, math } from '../../../lib/envs/index.js';
 import * as tasks from '../../../lib/envs/tasks/index.js';
-import { countdown, gridWorld, math } from '../../../lib/rollout/environments.js';
 import { start } from '../../cli/coppice.js';
 import { jsonl } from '../../data/scratch.js';
 import { expectError } from '../../expect.js';

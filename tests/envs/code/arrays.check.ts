@@ -1,6 +1,6 @@
 // NumPy's and pandas' values between a test and its program, with the Python in COPPICE_PYTHON.
 import { beforeEach, expect, test } from 'vitest';
-import { code } from '../../../lib/rollout/environments.js';
+import { code } from '../../../lib/envs/index.js';
 import { fenced, needsBubblewrap, rewardOf } from './support.js';
 
 beforeEach(needsBubblewrap);

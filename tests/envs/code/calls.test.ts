@@ -1,7 +1,7 @@
 // Cases with `fn_name`, in the layouts of APPS, TACO and LiveCodeBench.
 import { expect, test } from 'vitest';
+import { code } from '../../../lib/envs/index.js';
 import { callCases, isExpectedResult, parseExactly } from '../../../lib/envs/rewards/code/calls.js';
-import { code } from '../../../lib/rollout/environments.js';
 import { fenced, needsBubblewrap, rewardOf } from './support.js';
 
 const env = code();

@@ -1,9 +1,9 @@
 import { beforeEach, describe, expect, test } from 'vitest';
-import { code } from '../../../lib/rollout/environments.js';
-import { loadChecks } from '../support.js';
+import { code } from '../../../lib/envs/index.js';
+import { checksOf } from '../support.js';
 import { fenced, MIB, needsBubblewrap, rewardOf } from './support.js';
 
-const codeChecks = await loadChecks('code');
+const codeChecks = checksOf('code');
 
 const LIMITS = { memoryBytes: 64 * MIB, outputBytes: 10_000 };
 const badTest = (reason: string) => ({ code: 'INVALID_INPUT', message: expect.stringContaining(reason) });

@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { beforeEach, expect, test } from 'vitest';
-import { code } from '../../../lib/rollout/environments.js';
+import { code } from '../../../lib/envs/index.js';
 import { CHEATS } from './cheats.js';
 import { fenced, needsBubblewrap, rewardOf } from './support.js';
 

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
 import type { InteractiveEnvironment } from '../../../lib/envs/define.js';
-import { interpreter } from '../../../lib/rollout/environments.js';
-import { loadChecks } from '../support.js';
+import { interpreter } from '../../../lib/envs/index.js';
+import { checksOf } from '../support.js';
 import { needsBubblewrap, rewardOf } from './support.js';
 
-const interpreterChecks = await loadChecks('interpreter');
+const interpreterChecks = checksOf('interpreter');
 
 async function replies(env: InteractiveEnvironment<unknown>, programs: string[], signal?: AbortSignal) {
   await env.setUp?.();

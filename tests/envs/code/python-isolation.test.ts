@@ -1,6 +1,6 @@
 // A Python test runs apart from its program: honest programs still pass, and cheats do not.
 import { beforeEach, expect, test } from 'vitest';
-import { code } from '../../../lib/rollout/environments.js';
+import { code } from '../../../lib/envs/index.js';
 import { fenced, needsBubblewrap, rewardOf } from './support.js';
 
 beforeEach(needsBubblewrap);

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { type MultipleChoiceOptions, multipleChoice } from '../../../lib/rollout/environments.js';
+import { type MultipleChoiceOptions, multipleChoice } from '../../../lib/envs/index.js';
 import { expectError } from '../../expect.js';
-import { loadChecks } from '../support.js';
+import { checksOf } from '../support.js';
 import { rewardOf } from './support.js';
 
-const multipleChoiceChecks = await loadChecks('multipleChoice');
+const multipleChoiceChecks = checksOf('multipleChoice');
 
 const PLANETS = { choices: ['Venus', 'Mars', 'A gas giant', 'Both A and B'] };
 

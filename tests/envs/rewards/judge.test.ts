@@ -8,13 +8,13 @@ import type {
   Score,
 } from '../../../lib/core/policy.js';
 import { Engine } from '../../../lib/engine/engine.js';
-import { type JudgeOptions, judge } from '../../../lib/rollout/environments.js';
+import { type JudgeOptions, judge } from '../../../lib/envs/index.js';
 import { expectError } from '../../expect.js';
 import { fixture } from '../../model/support.js';
-import { loadChecks } from '../support.js';
+import { checksOf } from '../support.js';
 import { rewardOf } from './support.js';
 
-const judgeChecks = await loadChecks('judge');
+const judgeChecks = checksOf('judge');
 
 function replying(text: string, finishReason: FinishReason = 'stop') {
   const requests: GenerateRequest[] = [];

@@ -1,13 +1,13 @@
 import { expect, test } from 'vitest';
-import { exactMatch, format, tokenF1 } from '../../../lib/rollout/environments.js';
+import { exactMatch, format, tokenF1 } from '../../../lib/envs/index.js';
 import { expectError } from '../../expect.js';
-import { loadChecks } from '../support.js';
+import { checksOf } from '../support.js';
 import { rewardOf } from './support.js';
 
 // Once loaded, they give their rewards without a promise.
 await Promise.all([exactMatch(), format({ pattern: 'a' })].map((each) => each.setUp?.()));
 
-const tokenF1Checks = await loadChecks('tokenF1');
+const tokenF1Checks = checksOf('tokenF1');
 
 test.each<[text: string, answer: unknown, exact: number, f1: number]>([
   ['  The Eiffel\nTower!', 'eiffel tower', 1, 1],

@@ -1,9 +1,9 @@
 // An OpenEnv server, and a WebSocket to it, which holds one environment.
 
-import WebSocket from 'ws';
+import type WebSocket from 'ws';
 import { CoppiceError, describe, type ErrorCode, invalid, messageOf } from '../../../core/errors.js';
 import { isRow, type Row } from '../../../text/record.js';
-import type { OpenEnvSettings } from '../../options.js';
+import type { OpenEnvSettings } from './options.js';
 
 export interface Observed {
   observation: Row;
@@ -26,9 +26,9 @@ export class Server {
     this.base = origin.replace(/^ws/, 'http') + pathname.replace(/(\/ws)?\/*$/, '');
   }
 
-  connect(): Connection {
+  connect(Socket: typeof WebSocket): Connection {
     const url = `${this.base.replace(/^http/, 'ws')}/ws`;
-    return new Connection(new WebSocket(url, { headers: this.headers() }), this);
+    return new Connection(new Socket(url, { headers: this.headers() }), this);
   }
 
   /** The JSON schema of an action, without the `metadata` that every action has. Undefined if none is published. */

@@ -3,9 +3,9 @@
 import { invalid } from '../../../core/errors.js';
 import { isRow, type Row } from '../../../text/record.js';
 import type { ToolCall } from '../../define.js';
-import type { ActionReader, OpenEnvSettings } from '../../options.js';
 import { afterReasoning } from '../../reasoning.js';
 import { NO_PARAMETERS, toolSchema } from '../../tools/schema.js';
+import type { ActionReader, OpenEnvSettings } from './options.js';
 
 /** An action, or what to tell the policy since it gave none. */
 export type Attempt = Row | string;

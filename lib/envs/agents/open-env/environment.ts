@@ -1,23 +1,27 @@
-// An environment that an OpenEnv server runs.
-
 import { invalid } from '../../../core/errors.js';
 import type { Message } from '../../../core/policy.js';
 import { isRow, type Row } from '../../../text/record.js';
-import type { Implementation } from '../../built-in.js';
+import { defineBuiltIn, type Factory } from '../../built-in.js';
 import { asMessages, type InteractiveEnvironment } from '../../define.js';
-import type { OPEN_ENV, OpenEnvSettings } from '../../options.js';
 import { badField, findProblem, rowField } from '../../rows.js';
 import { toolMessage } from '../../tools/with-tools.js';
 import { Server } from './client.js';
 import { type Attempt, chooseDialect, chooseWriter, type Dialect, listedTools } from './dialects.js';
+import { checkOpenEnv, OPEN_ENV, type OpenEnvOptions, type OpenEnvSettings } from './options.js';
 import { type OpenEnvState, type Result, Sessions } from './sessions.js';
 
-export const openEnv: Implementation<typeof OPEN_ENV, InteractiveEnvironment<unknown, OpenEnvState>> = {
+/** An environment that an OpenEnv server runs. */
+export const openEnv: Factory<OpenEnvOptions, InteractiveEnvironment<unknown, OpenEnvState>> = defineBuiltIn({
+  name: 'open-env',
+  version: 2,
+  options: OPEN_ENV,
+  operational: ['url', 'tokenVariable', 'connections', 'capacityWaitMs', 'timeoutMs'],
   create,
   checkRow: (row, { resetFields }) => findProblem(() => pickFields(row, resetFields)),
-};
+});
 
 function create(options: OpenEnvSettings): InteractiveEnvironment<unknown, OpenEnvState> {
+  checkOpenEnv(options);
   const server = new Server(options);
   const write = chooseWriter(options.observation);
   const reject = (why: string): Result => ({
@@ -54,6 +58,11 @@ function create(options: OpenEnvSettings): InteractiveEnvironment<unknown, OpenE
   }
 
   return {
+    mainThread: true,
+    maxEpisodes: options.connections,
+    maxTurns: options.maxTurns,
+    timeoutMs: options.timeoutMs,
+
     async setUp() {
       dialect = chooseDialect(options, await server.actionSchema());
       if (!('tools' in dialect)) return;

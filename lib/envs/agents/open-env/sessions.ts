@@ -7,9 +7,9 @@ import { describe } from '../../../core/errors.js';
 import { shortHashOf } from '../../../core/hash.js';
 import * as s from '../../../core/schema.js';
 import type { Row } from '../../../text/record.js';
-import type { OpenEnvSettings } from '../../options.js';
 import type { Connection, Observed, Reply, Server } from './client.js';
 import { abortedWait } from './client.js';
+import type { OpenEnvSettings } from './options.js';
 
 /** All that it takes to rebuild an episode. */
 export interface OpenEnvState {
@@ -93,13 +93,14 @@ export class Sessions {
     signal: AbortSignal,
   ): Promise<[Connection, Observed]> {
     const { connections, capacityWaitMs } = this.options;
+    const { default: WebSocket } = await import('ws');
     const deadline = performance.now() + capacityWaitMs;
     for (let pauseMs = 10; ; pauseMs = Math.min(2 * pauseMs, 500)) {
       // An episode that was never released must not keep its place for good.
       const [oldest] = this.idle.keys();
       if (oldest !== undefined && this.open.size >= connections) await this.release(oldest);
 
-      const connection = this.server.connect();
+      const connection = this.server.connect(WebSocket);
       this.open.add(connection);
       const reply = await this.closeOnError(connection, () => connection.request(type, data, signal));
       if (!('code' in reply)) return [connection, reply];

@@ -3,12 +3,18 @@
 import { isList } from '../../../core/check.js';
 import { describe } from '../../../core/errors.js';
 import { hashOf } from '../../../core/hash.js';
-import type * as s from '../../../core/schema.js';
+import * as s from '../../../core/schema.js';
 import { parseLiteral } from '../../../text/literal.js';
 import { byKeys, isRow, type Row } from '../../../text/record.js';
-import type { MULTIPLE_CHOICE } from '../../options.js';
 
-type MultipleChoiceOptions = s.OutputOf<typeof MULTIPLE_CHOICE>;
+export const MULTIPLE_CHOICE = {
+  /** The column that lists the options. Default: `choices`, `options` or `endings`, else a column for each. */
+  choicesColumn: s.optional(s.string),
+  /** The index of the first option, where the answer is an index. Default 0, and 1 beside `option1`. */
+  indexBase: s.optional(s.integer(0, 1)),
+};
+
+export type MultipleChoiceOptions = s.InputOf<typeof MULTIPLE_CHOICE>;
 
 export interface Choices {
   /** Empty when only the prompt has them. */

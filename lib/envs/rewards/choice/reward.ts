@@ -1,12 +1,16 @@
 import { CoppiceError, describe } from '../../../core/errors.js';
-import type { Implementation } from '../../built-in.js';
-import type { Environment } from '../../define.js';
-import type { MULTIPLE_CHOICE } from '../../options.js';
+import { defineBuiltIn, type Factory } from '../../built-in.js';
 import { afterReasoning } from '../../reasoning.js';
 import { badField } from '../../rows.js';
 import { chosen } from './chosen.js';
-import { readChoices, rightChoice } from './question.js';
-export const multipleChoice: Implementation<typeof MULTIPLE_CHOICE, Environment<unknown>> = {
+import { MULTIPLE_CHOICE, type MultipleChoiceOptions, readChoices, rightChoice } from './question.js';
+
+/** 1 when the completion commits to the right option and to no other, else 0. */
+export const multipleChoice: Factory<MultipleChoiceOptions> = defineBuiltIn({
+  name: 'multiple-choice',
+  version: 2,
+  options: MULTIPLE_CHOICE,
+  isPure: true,
   create: (options) => ({
     reward(input) {
       const choices = readChoices(input.task, options);
@@ -36,4 +40,4 @@ export const multipleChoice: Implementation<typeof MULTIPLE_CHOICE, Environment<
     if (typeof right !== 'string') return undefined;
     return `answer: expected ${right}, got ${describe(answer)}; the option indexBase sets the first index`;
   },
-};
+});

@@ -1,25 +1,41 @@
 // Running a completion's code against the tests of its row.
 
 import type { Prompt } from '../../../core/policy.js';
-import type { Implementation } from '../../built-in.js';
-import type { Environment } from '../../define.js';
-import type { CODE } from '../../options.js';
+import * as s from '../../../core/schema.js';
+import { defineBuiltIn, type Factory } from '../../built-in.js';
 import { afterReasoning } from '../../reasoning.js';
 import { findProblem } from '../../rows.js';
 import { sandboxes } from '../../sandbox/open.js';
 import type { Program } from '../../sandbox/sandbox.js';
+import { LANGUAGE, SANDBOX, SANDBOX_MARGIN_MS } from '../../sandbox/sandbox.js';
 import { isExpectedResult } from './calls.js';
 import { type Extracted, extractProgram } from './extract.js';
 import { entryName, type Problem, readProblem, type Test } from './row.js';
 
-export const code: Implementation<typeof CODE, Environment<unknown>> = {
+const CODE = {
+  /** Of every row. Default: the row's `language`, else 'python'. */
+  language: s.optional(LANGUAGE),
+  /** 'all' gives 1 when every test passes, and 'fraction' the share that does. Default 'all'. */
+  scoring: s.optional(s.oneOf(['all', 'fraction']), 'all'),
+  /** For each test, while `timeLimitMs` is for all of them together. Default: no limit of its own. */
+  testTimeLimitMs: s.optional(s.count),
+  ...SANDBOX,
+};
+
+export type CodeOptions = s.InputOf<typeof CODE>;
+
+/** Runs the completion's code against the row's tests, each in a fresh sandbox. */
+export const code: Factory<CodeOptions> = defineBuiltIn({
+  name: 'code',
+  version: 2,
+  options: CODE,
+  operational: ['python'],
   create(options) {
     const { language = 'python', scoring, timeLimitMs, testTimeLimitMs = timeLimitMs } = options;
     const sandboxFor = sandboxes(options);
     return {
-      async setUp() {
-        await sandboxFor(language);
-      },
+      timeoutMs: timeLimitMs + 2 * SANDBOX_MARGIN_MS,
+      setUp: async () => void (await sandboxFor(language)),
       async reward(input) {
         const { task, prompt, signal } = input;
         const problem = readProblem(task, options.language);
@@ -41,7 +57,7 @@ export const code: Implementation<typeof CODE, Environment<unknown>> = {
     };
   },
   checkRow: (row, { language }) => findProblem(() => readProblem(row, language)),
-};
+});
 
 /** What a case expects stays out of the sandbox. */
 function programFor(test: Test, { prompts, ...program }: Extracted, { entryPoint }: Problem): Program {

@@ -1,9 +1,10 @@
 // The math reward. reference.ts reads the row's answer and given.ts the completion's, each as a plain number where it
 // is one. grade.ts compares numbers exactly, and anything else by its shape and the values of the formulas in it.
 // question.ts refuses an answer that only hands the question back.
-import type { Implementation } from '../../built-in.js';
-import type { Environment, RewardInput } from '../../define.js';
-import type { MATH } from '../../options.js';
+
+import * as s from '../../../core/schema.js';
+import { defineBuiltIn, type Factory } from '../../built-in.js';
+import type { RewardInput } from '../../define.js';
 import { afterReasoning } from '../../reasoning.js';
 import { badField } from '../../rows.js';
 import { isCorrect } from './grade.js';
@@ -14,7 +15,20 @@ import { readReferences } from './reference.js';
 const USABLE_ANSWER =
   'a number, a formula or a few words, a solution that marks one with #### or \\boxed{}, or a list of those';
 
-export const math: Implementation<typeof MATH, Environment<unknown>> = {
+const MATH = {
+  /** Load the LaTeX parser at set-up, outside any deadline. Default false: the first formula loads it. */
+  preload: s.optional(s.boolean, false),
+};
+
+export type MathOptions = s.InputOf<typeof MATH>;
+
+/** 1 when the completion's final answer equals the task's, else 0. */
+export const math: Factory<MathOptions> = defineBuiltIn({
+  name: 'math',
+  version: 4,
+  options: MATH,
+  operational: ['preload'],
+  isPure: true,
   create: ({ preload }) => ({
     async setUp() {
       if (preload) await loadParser();
@@ -22,10 +36,10 @@ export const math: Implementation<typeof MATH, Environment<unknown>> = {
     reward: gradeMath,
   }),
   checkAnswer: checkMathAnswer,
-};
+});
 
 /** A promise only when the comparison needs the parser. */
-export function gradeMath(input: RewardInput<unknown>): number | Promise<number> {
+function gradeMath(input: RewardInput<unknown>): number | Promise<number> {
   const references = readReferences(input.answer);
   if (!references) throw badField('answer', USABLE_ANSWER, input.answer);
   const isRight = isCorrect(afterReasoning(input), references, findQuestion(input.prompt));

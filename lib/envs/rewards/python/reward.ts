@@ -6,12 +6,12 @@ import pLimit from 'p-limit';
 import { CoppiceError, messageOf } from '../../../core/errors.js';
 import type { Message } from '../../../core/policy.js';
 import * as s from '../../../core/schema.js';
-import type { Implementation } from '../../built-in.js';
+import { COMMAND, defineBuiltIn, type Factory, FILE, isNames } from '../../built-in.js';
 import type { Description, Environment, GroupEnvironment, Reward, RewardInput, Turn } from '../../define.js';
-import type { PYTHON } from '../../options.js';
+import { TIMEOUT_MS } from '../../define.js';
 import { changedDependencies, fingerprintFiles } from '../../runtime/modules.js';
 import { areInText, assistantMessage, withoutToolCalls } from '../../tools/tool-calls.js';
-import { RewardProcess } from './process.js';
+import type { RewardProcess } from './process.js';
 
 interface Scored {
   name: string;
@@ -27,78 +27,107 @@ interface Loaded {
   seesGroups: boolean;
 }
 
-export const python: Implementation<typeof PYTHON, Environment<unknown> & GroupEnvironment<unknown>> = {
-  create(options, { settings }) {
-    const path = resolve(options.path);
-    const weights = settings.weights as Record<string, number>;
-    const inTurn = pLimit(1);
-    let child: RewardProcess | undefined;
-    let source: string | undefined;
-    let description: Description | undefined;
-
-    function failure(cause: unknown): CoppiceError {
-      if (cause instanceof CoppiceError) return cause;
-      return new CoppiceError('INVALID_ENVIRONMENT', `${path}: ${messageOf(cause)}`, { cause });
-    }
-
-    /** Imports the file: at first, and again after a crash or a hang. */
-    async function start(signal?: AbortSignal): Promise<RewardProcess> {
-      if (child?.hasEnded === false) return child;
-      try {
-        const current = await readFile(path, 'latin1');
-        source ??= current;
-        if (current !== source) throw new Error('the file has changed since it was first imported');
-        child = new RewardProcess(options.python ?? (process.env.COPPICE_PYTHON || 'python3'));
-        const functions = options.function === undefined ? null : [options.function].flat();
-        const loaded = await child.request<Loaded>({ path, functions, kwargs: options.kwargs }, signal);
-
-        const dependencies = await fingerprintFiles(loaded.imports, dirname(await realpath(path)));
-        description ??= {
-          dependencies,
-          readsTranscript: true,
-          scoresBy: loaded.seesGroups ? 'rewardGroup' : 'reward',
-        };
-        const [changed] = changedDependencies(description.dependencies ?? {}, dependencies);
-        if (changed) throw new Error(`${changed} has changed since it was first imported`);
-
-        const names = Object.keys(loaded.weights).map((name) => [name, s.optional(s.number())]);
-        s.parse(
-          'weights',
-          s.options(Object.fromEntries(names)),
-          Object.assign(Object.create(null), options.weights),
-        );
-        Object.assign(weights, loaded.weights, options.weights);
-        return child;
-      } catch (cause) {
-        child?.end();
-        throw failure(cause);
-      }
-    }
-
-    async function score(episodes: readonly RewardInput<unknown>[], signal: AbortSignal) {
-      const results = await (await start(signal))
-        .request<(Scored | { error: string })[][]>({ samples: episodes.map(toSample) }, signal)
-        .catch((cause) => Promise.reject(failure(cause)));
-      return results.map((ofSample) => {
-        const failed = ofSample.find((result) => 'error' in result);
-        return failed ? failure(failed.error) : toReward(ofSample as Scored[], weights);
-      });
-    }
-
-    return {
-      setUp: async () => void (await inTurn(start)),
-      describe: () => description ?? {},
-      async reward(input) {
-        const [reward] = await inTurn(score, [input], input.signal);
-        if (reward instanceof Error) throw reward;
-        return reward;
-      },
-      // The runner takes an error in the list for that of one episode.
-      rewardGroup: ({ episodes, signal }) => inTurn(score, episodes, signal) as Promise<Reward[]>,
-      tearDown: () => child?.end(),
-    };
-  },
+const PYTHON = {
+  /** The reward file. */
+  path: FILE,
+  /** Default: `compute_score`, else the list `reward_funcs`, else the public functions with a known signature. */
+  function: s.optional(s.custom<string | readonly string[]>('a name or a list of names', isNames)),
+  /** The interpreter. Default: $COPPICE_PYTHON, else python3. */
+  python: s.optional(COMMAND),
+  /** Further keyword arguments for each function, like verl's `reward_kwargs`. */
+  kwargs: s.optional(s.object, {}),
+  /** Factors by function name. Default: the file's `reward_weights`, else 1. */
+  weights: s.optional(s.record(s.number())),
+  /** Default 60,000. */
+  timeoutMs: s.optional(TIMEOUT_MS),
 };
+
+export type PythonOptions = s.InputOf<typeof PYTHON>;
+
+/** A reward file written for verl or TRL. It is the user's own code, and runs without a sandbox. */
+export const python: Factory<PythonOptions, Environment<unknown> & GroupEnvironment<unknown>> = defineBuiltIn(
+  {
+    name: 'python',
+    version: 2,
+    options: PYTHON,
+    operational: ['python', 'timeoutMs'],
+    file: 'path',
+    create(options) {
+      const path = resolve(options.path);
+      // They are added to later, since only a result tells which parts there are.
+      const weights: Record<string, number> = Object.assign(Object.create(null), options.weights);
+      const inTurn = pLimit(1);
+      let child: RewardProcess | undefined;
+      let source: string | undefined;
+      let description: Description | undefined;
+
+      function failure(cause: unknown): CoppiceError {
+        if (cause instanceof CoppiceError) return cause;
+        return new CoppiceError('INVALID_ENVIRONMENT', `${path}: ${messageOf(cause)}`, { cause });
+      }
+
+      /** Imports the file: at first, and again after a crash or a hang. */
+      async function start(signal?: AbortSignal): Promise<RewardProcess> {
+        if (child?.hasEnded === false) return child;
+        try {
+          const current = await readFile(path, 'latin1');
+          source ??= current;
+          if (current !== source) throw new Error('the file has changed since it was first imported');
+          const { RewardProcess } = await import('./process.js'); // and with it Node's child processes
+          child = new RewardProcess(options.python ?? (process.env.COPPICE_PYTHON || 'python3'));
+          const functions = options.function === undefined ? null : [options.function].flat();
+          const loaded = await child.request<Loaded>({ path, functions, kwargs: options.kwargs }, signal);
+
+          const dependencies = await fingerprintFiles(loaded.imports, dirname(await realpath(path)));
+          description ??= {
+            dependencies,
+            readsTranscript: true,
+            scoresBy: loaded.seesGroups ? 'rewardGroup' : 'reward',
+          };
+          const [changed] = changedDependencies(description.dependencies ?? {}, dependencies);
+          if (changed) throw new Error(`${changed} has changed since it was first imported`);
+
+          const names = Object.keys(loaded.weights).map((name) => [name, s.optional(s.number())]);
+          s.parse(
+            'weights',
+            s.options(Object.fromEntries(names)),
+            Object.assign(Object.create(null), options.weights),
+          );
+          Object.assign(weights, loaded.weights, options.weights);
+          return child;
+        } catch (cause) {
+          child?.end();
+          throw failure(cause);
+        }
+      }
+
+      async function score(episodes: readonly RewardInput<unknown>[], signal: AbortSignal) {
+        const results = await (await start(signal))
+          .request<(Scored | { error: string })[][]>({ samples: episodes.map(toSample) }, signal)
+          .catch((cause) => Promise.reject(failure(cause)));
+        return results.map((ofSample) => {
+          const failed = ofSample.find((result) => 'error' in result);
+          return failed ? failure(failed.error) : toReward(ofSample as Scored[], weights);
+        });
+      }
+
+      return {
+        weights,
+        timeoutMs: options.timeoutMs,
+        setUp: async () => void (await inTurn(start)),
+        describe: () => description ?? {},
+        async reward(input) {
+          const [reward] = await inTurn(score, [input], input.signal);
+          if (reward instanceof Error) throw reward;
+          return reward;
+        },
+        // The runner takes an error in the list for that of one episode.
+        rewardGroup: ({ episodes, signal }) => inTurn(score, episodes, signal) as Promise<Reward[]>,
+        tearDown: () => child?.end(),
+      };
+    },
+  },
+);
 
 /** Extras become parts, which it enters in `weights` with 0. */
 function toReward(results: Scored[], weights: Record<string, number>): Reward {
