@@ -2,7 +2,7 @@
 import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { cutRecords, LENIENT, splitRecord } from '../../lib/data/formats/csv-records.js';
+import { LENIENT, readRecords } from '../../lib/data/formats/csv-records.js';
 import { JsonScanner } from '../../lib/data/formats/json-scanner.js';
 import { parseJson, parseLiteral } from '../../lib/text/literal.js';
 import { rowsOfText } from './sources.js';
@@ -112,8 +112,8 @@ test('CSV has the cells that csv-parse finds in the whole, wherever chunks end',
       async (parts, dialect, size) => {
         fc.pre(!(dialect.ltrim && dialect.delimiter.trim() === ''));
         const records: (string[] | undefined)[] = [];
-        for await (const batch of cutRecords(inChunks(parts.join(''), size), dialect, 999))
-          records.push(...batch.map((raw) => splitRecord(raw as string, dialect)));
+        for await (const batch of readRecords(inChunks(parts.join(''), size), dialect, 999))
+          records.push(...batch.map((record) => ('cells' in record ? record.cells : undefined)));
         const filled = (all: typeof records) => all.filter((cells) => String(cells) !== '');
         const whole = () => filled(parse(parts.join(''), { ...LENIENT, ...dialect }));
         if (records.includes(undefined)) expect(whole).toThrow();

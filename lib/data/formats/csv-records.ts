@@ -6,8 +6,8 @@ import { tooLarge } from '../../text/record.js';
 
 export type Dialect = Pick<Options, 'ltrim' | 'rtrim' | 'relax_quotes'> & { delimiter: string };
 
-/** A record without its last line break, or why it is refused. After a fatal problem no line can be trusted. */
-export type RawRecord = string | { problem: string; isFatal: boolean };
+/** `raw` lacks its last line break. After a fatal problem, no line can be trusted to start a record. */
+type CsvRecord = { raw: string; cells: string[] } | { problem: string; isFatal: boolean };
 
 export const OPEN_QUOTE =
   'a quote that opens a cell is not closed; inside a quoted cell, write a quote as ""';
@@ -25,15 +25,15 @@ const [CELL_START, UNQUOTED, QUOTED, AFTER_QUOTE] = [0, 1, 2, 3];
 const newRecord = () => ({ text: '', state: CELL_START, cells: 1, hasBreaks: false, isRefused: false });
 
 /** The records that end in each piece of text. One that is too large is refused before its end is read. */
-export async function* cutRecords(
+export async function* readRecords(
   texts: AsyncIterable<string>,
   dialect: Dialect,
   maxBytes: number,
-): AsyncGenerator<RawRecord[]> {
+): AsyncGenerator<CsvRecord[]> {
   let record = newRecord();
   let afterCr = false;
   for await (const text of texts) {
-    const records: RawRecord[] = [];
+    const records: CsvRecord[] = [];
     for (let start = 0; start < text.length; ) {
       if (afterCr && text[start] === '\n') start++;
       const end = scanRecord(text, start, record, dialect);
@@ -45,7 +45,7 @@ export async function* cutRecords(
         if (record.hasBreaks) records.push({ problem: `${problem}, or ${OPEN_QUOTE}`, isFatal: true });
         else if (!record.isRefused) records.push({ problem, isFatal: false });
         record.isRefused = true;
-      } else if (isWhole && !record.isRefused) records.push(record.text);
+      } else if (isWhole && !record.isRefused) records.push(toCsvRecord(record.text, dialect));
       if (isWhole) record = newRecord();
       afterCr = text[end] === '\r';
       start = end + 1;
@@ -53,7 +53,11 @@ export async function* cutRecords(
     yield records;
   }
   if (record.isRefused || record.text === '') return;
-  yield [exceeds(record.text, maxBytes) ? { problem: tooLarge(maxBytes), isFatal: false } : record.text];
+  yield [
+    exceeds(record.text, maxBytes)
+      ? { problem: tooLarge(maxBytes), isFatal: false }
+      : toCsvRecord(record.text, dialect),
+  ];
 }
 
 /** Where the record's line break is. The text's length if the record goes on. */
@@ -83,6 +87,11 @@ function scanRecord(
   return at;
 }
 
+function toCsvRecord(raw: string, dialect: Dialect): CsvRecord {
+  const cells = splitRecord(raw, dialect);
+  return cells ? { raw, cells } : { problem: OPEN_QUOTE, isFatal: true };
+}
+
 /** Undefined if csv-parse refuses the record. */
 export function parseRecord(raw: string, dialect: Dialect): string[] | undefined {
   try {
@@ -94,7 +103,7 @@ export function parseRecord(raw: string, dialect: Dialect): string[] | undefined
 }
 
 /** `parseRecord`, faster. Unescaping takes many times a cell's size, so a long record is left to csv-parse too. */
-export function splitRecord(raw: string, dialect: Dialect): string[] | undefined {
+function splitRecord(raw: string, dialect: Dialect): string[] | undefined {
   const { delimiter } = dialect;
   if (dialect.ltrim || raw.length > 2 ** 22) return parseRecord(raw, dialect);
   const cells: string[] = [];

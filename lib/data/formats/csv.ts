@@ -6,7 +6,7 @@ import type { InputFile } from '../../text/file.js';
 import { LINE_BREAK } from '../../text/lines.js';
 import { badInput, type Reader, type SourceRecord } from '../../text/record.js';
 import { roleOf } from '../columns.js';
-import { cutRecords, type Dialect, LENIENT, OPEN_QUOTE, parseRecord, splitRecord } from './csv-records.js';
+import { type Dialect, LENIENT, OPEN_QUOTE, parseRecord, readRecords } from './csv-records.js';
 import type { ReaderOptions } from './reader-options.js';
 import { columnName, findHeader, HEAD_RECORDS, type Header, isFilled, recordMaker } from './table.js';
 
@@ -28,25 +28,25 @@ export function openCsv(file: InputFile, head: string, options: ReaderOptions): 
   return async function* () {
     let line = 1;
     let row = -header.at - 1; // the header's is 0
-    for await (const batch of cutRecords(readText(file, options.encoding), dialect, options.maxRowBytes)) {
+    for await (const batch of readRecords(readText(file, options.encoding), dialect, options.maxRowBytes)) {
       const records: SourceRecord[] = [];
-      for (const raw of batch) {
-        const where = `${file.name}, line ${line}`;
+      for (const found of batch) {
+        const where = `${file.name}, line ${line++}`;
         row++;
-        line += typeof raw === 'string' ? raw.split(raw.includes('\r') ? LINE_BREAK : '\n').length : 1;
-        const cells = typeof raw === 'string' ? splitRecord(raw, dialect) : undefined;
-        if (typeof raw !== 'string' || !cells) {
-          const { problem, isFatal } = typeof raw === 'string' ? { problem: OPEN_QUOTE, isFatal: true } : raw;
-          if (isFatal || row <= 0) {
+        if ('problem' in found) {
+          if (found.isFatal || row <= 0) {
             yield records;
-            throw badInput(`${where}: ${problem}`);
+            throw badInput(`${where}: ${found.problem}`);
           }
-          records.push({ where, problem });
-        } else if (row > 1 || (row === 1 && !cells.every((cell) => RULE.test(cell)))) {
-          const isOpen = hasStrayQuote(cells, raw, dialect) || holdsWholeRows(raw, header);
-          const record = isOpen ? { where, problem: OPEN_QUOTE } : toRecord(cells, where);
-          if (record) records.push(record);
+          records.push({ where, problem: found.problem });
+          continue;
         }
+        const { raw, cells } = found;
+        line += raw.match(/\r\n?|\n/g)?.length ?? 0;
+        if (row <= 0 || (row === 1 && cells.every((cell) => RULE.test(cell)))) continue;
+        const isOpen = hasStrayQuote(cells, raw, dialect) || holdsWholeRows(raw, header);
+        const record = isOpen ? { where, problem: OPEN_QUOTE } : toRecord(cells, where);
+        if (record) records.push(record);
       }
       yield records;
     }

@@ -26,7 +26,7 @@ export function* encode(
     writer.index = 0; // `offset` goes on counting the whole file
     return bytes;
   };
-  const schema = [{ name: 'root', num_children: columns.length }, ...columns.flatMap(schemaOf)];
+  const schema = [{ name: 'root', num_children: columns.length }, ...columns.flatMap(toSchemaElements)];
   const parquet = new ParquetWriter({ writer, schema });
   for (const rows of batches) {
     const columnData = columns.map(({ name, type }) => {
@@ -59,7 +59,7 @@ export async function* decode(path: string, columns: readonly Column[]): AsyncIt
   }
 }
 
-function schemaOf({ name, type }: Column): SchemaElement[] {
+function toSchemaElements({ name, type }: Column): SchemaElement[] {
   const item = itemType(type);
   if (!item) return [{ name, repetition_type: 'OPTIONAL', ...PHYSICAL_TYPES[type as ScalarType] }];
   return [

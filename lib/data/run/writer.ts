@@ -2,10 +2,8 @@
 import { appendFile, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { attempt, ifPresent } from '../../core/files.js';
-import type { RunRow } from './columns.js';
-import { type NewRow, sizeOf } from './columns.js';
-import type { Part, Parts } from './parts.js';
-import { byTask } from './parts.js';
+import { type NewRow, type RunRow, sizeOf } from './columns.js';
+import { byTask, type Part, type Parts } from './parts.js';
 
 /** A group is committed at most `intervalMs` after it arrives, and sooner once `bytes` are waiting. */
 export interface CommitPolicy {
