@@ -2,9 +2,8 @@
 
 import { CoppiceError, invalid } from '../core/errors.js';
 import type { Message, Policy, Prompt, TokenIds } from '../core/policy.js';
-import { isConversation } from '../data/tasks/task.js';
 import type { ChatOptions, Tokenizer } from '../model/tokenizer.js';
-import { withCallsInContent } from '../text/messages.js';
+import { isConversation, withCallsInContent } from '../text/messages.js';
 
 /** Stands for the policy's last turn. Whatever a template writes after it is what comes between two turns. */
 const MARK = 'coppice0turn0mark';

@@ -106,7 +106,7 @@ function pythonToJson(text: string): string {
   const closers: string[] = []; // a tuple's parenthesis ends a list, and that of array(...) nothing
   const json: string[] = [];
   let afterValue = false;
-  for (const token of tokensOf(text)) {
+  for (const token of tokenize(text)) {
     if (/^,\s*dtype/.test(token)) continue;
     if (/^[\]})]$/.test(token)) {
       const closer = closers.pop();
@@ -120,7 +120,7 @@ function pythonToJson(text: string): string {
     } else {
       if (afterValue) json.push(','); // NumPy separates items with spaces alone
       afterValue = !'[{('.includes(token[token.length - 1]);
-      if (afterValue) json.push(jsonOf(token));
+      if (afterValue) json.push(tokenToJson(token));
       else {
         const closer = token === '(' ? ']' : token.endsWith('(') ? '' : ')';
         if (closers.push(closer) > 2 * MAX_DEPTH) throw new TooDeep(); // array([ is one level
@@ -131,7 +131,7 @@ function pythonToJson(text: string): string {
   return json.join('');
 }
 
-function* tokensOf(text: string): Generator<string> {
+function* tokenize(text: string): Generator<string> {
   const pattern = new RegExp(TOKEN);
   for (let match = pattern.exec(text); match; match = pattern.exec(text)) {
     if (match[0] === '"' || match[0] === "'") pattern.lastIndex = closingQuote(text, match.index) + 1;
@@ -140,7 +140,7 @@ function* tokensOf(text: string): Generator<string> {
   }
 }
 
-function jsonOf(token: string): string {
+function tokenToJson(token: string): string {
   if (!/^['"]/.test(token)) return WORDS.get(token) ?? token.replace(/(?<=\d)\.(?!\d)/, '');
   const text = token
     .slice(1, -1)

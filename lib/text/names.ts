@@ -9,17 +9,13 @@ export function plain(name: string): string {
 
 /** part-2 before part-10, and alike in every locale, since row numbers depend on it. */
 export function inNaturalOrder(names: readonly string[]): string[] {
-  const keyOf = (name: string) => `${name.replace(/\d+/g, (digits) => digits.padStart(20, '0'))}\0${name}`;
+  const sortKey = (name: string) => `${name.replace(/\d+/g, (digits) => digits.padStart(20, '0'))}\0${name}`;
   return names
-    .map((name) => ({ name, key: keyOf(name) }))
+    .map((name) => ({ name, key: sortKey(name) }))
     .sort((a, b) => (a.key < b.key ? -1 : 1))
     .map(({ name }) => name);
 }
 
 export function snakeCase(name: string): string {
   return name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-}
-
-export function flagOf(name: string): string {
-  return `--${name.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 }

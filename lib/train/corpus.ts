@@ -8,10 +8,11 @@ import { splitTokenized } from '../data/logs/logged-row.js';
 import type { LoggedSample } from '../data/logs/sample.js';
 import { type RowChecks, type Scan, scanTasks } from '../data/logs/scan.js';
 import { type GroupRows, type LogScan, scanLog } from '../data/logs/scan-log.js';
-import { isConversation, type Task } from '../data/tasks/task.js';
+import type { Task } from '../data/tasks/task.js';
 import type { Context } from '../jobs/context.js';
 import type { Input } from '../jobs/input.js';
 import { controlLogHint } from '../jobs/offline/roles.js';
+import { isConversation } from '../text/messages.js';
 import type { TrainOptions } from './options.js';
 
 const ROWS_PER_WRITE = 256;

@@ -4,7 +4,7 @@ import { badOptions } from '../core/errors.js';
 import { exists, removeFolder } from '../core/files.js';
 import type * as s from '../core/schema.js';
 import { MetricsLog } from '../data/metrics/log.js';
-import { claimFolder } from '../data/run/manifest.js';
+import { claimFolder } from '../data/run/lock.js';
 import type { Engine } from '../engine/engine.js';
 import type { Observer } from '../jobs/context.js';
 import { type JobContext, type JobStatus, runJob } from '../jobs/job.js';

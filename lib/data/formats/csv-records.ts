@@ -104,16 +104,19 @@ export function parseRecord(raw: string, dialect: Dialect): string[] | undefined
 
 /** `parseRecord`, faster. Unescaping takes many times a cell's size, so a long record is left to csv-parse too. */
 function splitRecord(raw: string, dialect: Dialect): string[] | undefined {
-  const { delimiter } = dialect;
-  if (dialect.ltrim || raw.length > 2 ** 22) return parseRecord(raw, dialect);
+  const { delimiter, ltrim, rtrim } = dialect;
+  if (raw.length > 2 ** 22) return parseRecord(raw, dialect);
   const cells: string[] = [];
   for (let at = 0, end = 0; at <= raw.length; at = end + delimiter.length) {
+    while (ltrim && raw[at] === ' ') at++;
     const isQuoted = raw[at] === '"';
     const from = isQuoted ? closingQuote(raw, at) + 1 : at;
     end = raw.indexOf(delimiter, from);
     if (end < 0) end = raw.length;
     if (isQuoted && end !== from) return parseRecord(raw, dialect);
     const cell = isQuoted ? raw.slice(at + 1, end - 1).replaceAll('""', '"') : raw.slice(at, end);
+    const isPadded = ltrim && !isQuoted && cell !== (rtrim ? cell.trim() : cell.trimStart());
+    if (isPadded) return parseRecord(raw, dialect);
     // Copied, since a slice that is kept, such as an id, would keep all the text around it alive.
     cells.push(` ${cell}`.slice(1));
   }

@@ -1,12 +1,13 @@
 // What kind of input this is, judged by its first rows.
 
 import { CoppiceError } from '../../core/errors.js';
+import { isConversation } from '../../text/messages.js';
 import type { Row } from '../../text/record.js';
 import { booleanIn } from '../cells.js';
 import { type ColumnMap, cellNamed, findCell } from '../columns.js';
 import type { DataSource } from '../sources/source.js';
 import type { PromptShape } from '../tasks/prompt-shape.js';
-import { isConversation, promptOf } from '../tasks/task.js';
+import { promptOf } from '../tasks/task.js';
 import { IdSet } from '../tasks/task-file.js';
 import { hasCompletionCell, isPair, isTokenized, readLoggedRow, splitTokenized } from './logged-row.js';
 

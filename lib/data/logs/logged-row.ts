@@ -2,12 +2,13 @@
 
 import { CoppiceError } from '../../core/errors.js';
 import { shortHashOf } from '../../core/hash.js';
+import { isConversation } from '../../text/messages.js';
 import { isRow, type Row } from '../../text/record.js';
 import { badCell, listIn } from '../cells.js';
 import { type Cell, type ColumnMap, findCell, finder, isFallback, missingCell } from '../columns.js';
 import type { PromptShape } from '../tasks/prompt-shape.js';
 import { messagesIn, refuseMedia, toolsIn } from '../tasks/row-messages.js';
-import { isConversation, promptOf, toId } from '../tasks/task.js';
+import { promptOf, toId } from '../tasks/task.js';
 import * as cells from './cells.js';
 import { fitsTurns, isAssistant, LOGGED_MESSAGES } from './conversation.js';
 import type { LoggedRow, LoggedSample } from './sample.js';

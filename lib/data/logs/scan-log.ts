@@ -1,5 +1,6 @@
 // The first reading of a log or a run folder: every row is checked and given its group.
 import { CoppiceError, describe } from '../../core/errors.js';
+import { isConversation } from '../../text/messages.js';
 import { sameName } from '../../text/names.js';
 import type { Row } from '../../text/record.js';
 import { badCell } from '../cells.js';
@@ -7,7 +8,6 @@ import { findCell, missingCell, NO_COLUMN } from '../columns.js';
 import { ColumnSurvey, type KeptColumn } from '../run/columns.js';
 import type { DataSource } from '../sources/source.js';
 import { partColumns } from '../tasks/prompt-parts.js';
-import { isConversation } from '../tasks/task.js';
 import { column, readNumbers } from './cells.js';
 import { LOGGED_MESSAGES } from './conversation.js';
 import { type LogRules, readLoggedRow } from './logged-row.js';

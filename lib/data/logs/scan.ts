@@ -1,13 +1,14 @@
 // The first reading of an input, which finds its faults before any work is done.
 import { CoppiceError, describe } from '../../core/errors.js';
 import { count } from '../../text/format.js';
+import { isConversation } from '../../text/messages.js';
 import { inNaturalOrder } from '../../text/names.js';
 import { isMissingMarker, type Row } from '../../text/record.js';
 import { type ColumnMap, findCell } from '../columns.js';
 import { ColumnSurvey, type KeptColumn } from '../run/columns.js';
 import type { DataSource } from '../sources/source.js';
 import type { PromptShape } from '../tasks/prompt-shape.js';
-import { isConversation, type LastTurn, promptOf, standInAnswer, type Task } from '../tasks/task.js';
+import { type LastTurn, promptOf, standInAnswer, type Task } from '../tasks/task.js';
 import { TaskFile, type TaskFileOptions } from '../tasks/task-file.js';
 
 const WARNINGS_SHOWN = 5;

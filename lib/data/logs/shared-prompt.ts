@@ -1,8 +1,8 @@
 // Where a logged prompt ends and its completions begin.
 import { isDeepStrictEqual } from 'node:util';
 import type { Message, Prompt } from '../../core/policy.js';
+import { isConversation } from '../../text/messages.js';
 import { transcriptTurns } from '../tasks/row-messages.js';
-import { isConversation } from '../tasks/task.js';
 import { isAssistant, messageText, sharedLength } from './conversation.js';
 import type { LoggedSample } from './sample.js';
 

@@ -8,8 +8,6 @@ import { badInput } from '../../text/record.js';
 import { COLUMN_TYPES, type Column, FORMATS, type Format, itemType } from './columns.js';
 import { claimFolder, type Unlock, withLock } from './lock.js';
 
-export { claimFolder };
-
 /** Raised only for a change that an older release would misread. Every release reads all earlier versions. */
 export const FORMAT_VERSION = 1;
 

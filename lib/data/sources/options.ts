@@ -3,7 +3,7 @@ import * as s from '../../core/schema.js';
 import type { ColumnMap } from '../columns.js';
 import { INPUT_FORMATS } from '../formats/format.js';
 import { FORMATS_READ } from '../formats/signatures.js';
-import type { LocateOptions } from './paths.js';
+import type { LocateOptions } from './data-files.js';
 import { DataSource } from './source.js';
 
 function encodingName(label: string): string {

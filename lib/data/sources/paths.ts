@@ -14,8 +14,6 @@ import type { Located, LocateOptions } from './data-files.js';
 import { chooseSplit, dataFilesAmong, fileEnding, fileKind, splitIn } from './data-files.js';
 import type { HubSpec } from './hub-files.js';
 
-export type { LocateOptions };
-
 const HUB_URL = /^hf:\/\/datasets\/([^/@:]+\/[^/@:]+)(?:@([^/:]+))?(?:((?::[^:]+){0,2})|\/(.+))$/;
 const HUB_ID = /^([^/@:]+\/[^/@:]+)(?:@([^:]+))?((?::[^:]+){0,2})$/;
 

@@ -1,6 +1,7 @@
 // Tasks whose prompts start alike run next to each other, so that the prefix is still in the cache.
 import type { Prompt } from '../../core/policy.js';
-import { isConversation, type Task } from './task.js';
+import { isConversation } from '../../text/messages.js';
+import type { Task } from './task.js';
 
 export const DEFAULT_ORDER_WINDOW = 4096;
 /** Of prompts. A window closes early rather than hold more. */

@@ -11,8 +11,6 @@ import { type Cell, type ColumnMap, findCell, finder, missingCell } from '../col
 import type { PromptShape } from './prompt-shape.js';
 import { messagesIn, refuseMedia, toolsIn } from './row-messages.js';
 
-export { isConversation };
-
 /** An input row, understood. */
 export interface Task<R extends object = Row> {
   /** The row's id, else its number from 0. */

@@ -3,11 +3,11 @@
 import { CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
 import type { RunRow } from '../../data/run/columns.js';
-import { isConversation } from '../../data/tasks/task.js';
 import type { ToolCall } from '../../envs/define.js';
 import { areInText, assistantMessage, withoutToolCalls } from '../../envs/tools/tool-calls.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { keepingCalls } from '../../rollout/dialogue.js';
+import { isConversation } from '../../text/messages.js';
 import type { PromptReader } from './prompts.js';
 import type { TrainerPrompt } from './read-back.js';
 

@@ -1,7 +1,7 @@
 // Warnings of exports that load without complaint, and train on something else than was meant.
 
 import type { TableFormat } from '../../data/export/table-file.js';
-import { isConversation } from '../../data/tasks/task.js';
+import { isConversation } from '../../text/messages.js';
 import { type ExportJob, isSft, isVerl } from './options.js';
 import type { Sample } from './samples.js';
 

@@ -4,10 +4,10 @@ import { CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
 import { isAssistant, withoutOpening } from '../../data/logs/conversation.js';
 import type { LoggedSample } from '../../data/logs/sample.js';
-import { isConversation } from '../../data/tasks/task.js';
 import { REASONING_OPEN } from '../../envs/reasoning.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { encodeChat } from '../../rollout/dialogue.js';
+import { isConversation } from '../../text/messages.js';
 import type { Model } from '../model.js';
 import { encodeTurns, MARK } from './turn-spans.js';
 
