@@ -66,7 +66,7 @@ export interface GenerateRequest extends SamplingOptions {
   /** The name of a loaded LoRA adapter. */
   adapter?: string;
   /** Called with each sample's tokens as they come. If it throws, the call is aborted and rejects with that. */
-  onTokens?: (news: NewTokens) => void;
+  onTokens?: (tokens: NewTokens) => void;
   signal?: AbortSignal;
 }
 
@@ -80,7 +80,7 @@ export interface NewTokens {
   versions: Int32Array;
   rawLogprobs?: Float32Array;
   topLogprobs?: TopLogprobs;
-  /** Null until the sample's last news. */
+  /** Null until the sample ends. */
   finishReason: FinishReason | null;
 }
 
