@@ -31,7 +31,8 @@ class JsonReader {
     if (value.IsArray()) {
       const auto array = as<Napi::Array>(value);
       std::vector<JsonValue> items;
-      for (uint32_t i = 0; i < array.Length(); ++i) items.push_back(read(array.Get(i), depth + 1));
+      while (items.size() < array.Length())
+        items.push_back(read(array.Get(static_cast<uint32_t>(items.size())), depth + 1));
       return JsonValue::list(std::move(items));
     }
     const auto object = as<Napi::Object>(value);

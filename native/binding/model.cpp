@@ -10,16 +10,16 @@ namespace {
 using HeldConfig = std::shared_ptr<const ModelConfig>;
 
 // From what JSON.parse gave. No field that is read lies as deep as the limit.
-ConfigValue value_from(const Napi::Value& value, int depth = 0) {
+JsonValue value_from(const Napi::Value& value, int depth = 0) {
   if (value.IsBoolean()) return as<Napi::Boolean>(value).Value();
   if (value.IsNumber()) return as<Napi::Number>(value).DoubleValue();
   if (value.IsString()) return as<Napi::String>(value).Utf8Value();
-  if (!value.IsObject() || depth == ConfigValue::kMaxDepth) return {};
+  if (!value.IsObject() || depth == kMaxConfigDepth) return {};
   const auto object = as<Napi::Object>(value);
-  ConfigValue result = value.IsArray() ? ConfigValue::list({}) : ConfigValue::object({});
+  JsonValue result = value.IsArray() ? JsonValue::list({}) : JsonValue::object({});
   const Napi::Array keys = object.GetPropertyNames();
   for (uint32_t i = 0; i < keys.Length(); ++i) {
-    ConfigValue member = value_from(object.Get(keys.Get(i)), depth + 1);
+    JsonValue member = value_from(object.Get(keys.Get(i)), depth + 1);
     if (value.IsArray()) {
       result.items.push_back(std::move(member));
     } else {
@@ -35,8 +35,8 @@ ConfigFields fields_at(const Napi::Object& object, const char* key) {
   return {value_from(file.Get("values")).entries, string_at(file, "path") + ": "};
 }
 
-Napi::Value value_to_js(Napi::Env env, const ConfigValue& value) {
-  using Type = ConfigValue::Type;
+Napi::Value value_to_js(Napi::Env env, const JsonValue& value) {
+  using Type = JsonValue::Type;
   if (value.is_null()) return env.Null();
   if (value.type == Type::kBool) return Napi::Boolean::New(env, value.number != 0);
   if (value.type == Type::kNumber) return Napi::Number::New(env, value.number);
@@ -48,8 +48,8 @@ Napi::Value value_to_js(Napi::Env env, const ConfigValue& value) {
 }
 
 template <class T>
-ConfigValue list_of(const std::vector<T>& items) {
-  return ConfigValue::list({items.begin(), items.end()});
+JsonValue list_of(const std::vector<T>& items) {
+  return JsonValue::list({items.begin(), items.end()});
 }
 
 std::vector<int64_t> shape_at(const Napi::Object& object, const char* key) {
@@ -72,14 +72,14 @@ StoredTensor tensor_from(const Napi::Object& given) {
   return tensor;
 }
 
-ConfigValue describe_site(const LoraSite& site) {
-  return ConfigValue::object({{"name", site.name},
-                              {"linear", site.linear},
-                              {"layer", site.layer},
-                              {"firstRow", site.first_row},
-                              {"rows", site.rows},
-                              {"cols", site.cols},
-                              {"stackRows", site.stack_rows}});
+JsonValue describe_site(const LoraSite& site) {
+  return JsonValue::object({{"name", site.name},
+                            {"linear", site.linear},
+                            {"layer", site.layer},
+                            {"firstRow", site.first_row},
+                            {"rows", site.rows},
+                            {"cols", site.cols},
+                            {"stackRows", site.stack_rows}});
 }
 
 Napi::Value read_config(const Napi::Object& arguments) {
@@ -87,15 +87,15 @@ Napi::Value read_config(const Napi::Object& arguments) {
   const HeadKind head = string_at(arguments, "head") == "labels" ? HeadKind::kLabels : HeadKind::kTokens;
   const auto config = std::make_shared<const ModelConfig>(
       read_model_config(fields_at(arguments, "config"), fields_at(arguments, "generation"), head));
-  const ConfigValue description = ConfigValue::object({
+  const JsonValue description = JsonValue::object({
       {"family", config->family},
-      {"spec", ConfigValue::object(describe_spec(config->spec))},
-      {"layout", ConfigValue::object(
-                     {{"prefix", config->layout.prefix}, {"transposed", config->layout.is_transposed}})},
+      {"spec", JsonValue::object(describe_spec(config->spec))},
+      {"layout",
+       JsonValue::object({{"prefix", config->layout.prefix}, {"transposed", config->layout.is_transposed}})},
       {"eosTokens", list_of(config->eos_tokens)},
       {"overrides", list_of(config->overrides)},
       {"labels", list_of(config->labels)},
-      {"padToken", config->pad_token ? ConfigValue(*config->pad_token) : ConfigValue()},
+      {"padToken", config->pad_token ? JsonValue(*config->pad_token) : JsonValue()},
   });
   const auto result = as<Napi::Object>(value_to_js(env, description));
   const auto destroy = [](Napi::Env, HeldConfig* held) { delete held; };
@@ -111,7 +111,7 @@ Napi::Value find_used_tensors(const Napi::Object& arguments) {
     }
     return list_of(names);
   };
-  const auto convert = [](const Napi::Object& given, const ConfigValue& names) {
+  const auto convert = [](const Napi::Object& given, const JsonValue& names) {
     return value_to_js(given.Env(), names);
   };
   return run_async(arguments, "coppice.match", match, convert);
@@ -123,7 +123,7 @@ Napi::Value check_tensor(const Napi::Object& arguments) {
 }
 
 Napi::Value list_lora_sites(const Napi::Object& arguments) {
-  ConfigValue sites = ConfigValue::list({});
+  JsonValue sites = JsonValue::list({});
   for (const LoraSite& site : lora_sites(*config_at(arguments, "config")))
     sites.items.push_back(describe_site(site));
   return value_to_js(arguments.Env(), sites);
@@ -136,11 +136,11 @@ Napi::Value match_peft_adapter(const Napi::Object& arguments) {
         {Napi::String::New(env, pattern), Napi::String::New(env, text)});
     return result.IsBoolean() ? std::optional(as<Napi::Boolean>(result).Value()) : std::nullopt;
   };
-  ConfigValue modules = ConfigValue::list({});
+  JsonValue modules = JsonValue::list({});
   for (const auto& [site, scale, down, up] :
        match_adapter(*config_at(arguments, "config"), fields_at(arguments, "adapter"),
                      tensors_from(arguments), matches)) {
-    std::vector<ConfigEntry>& entries = modules.items.emplace_back(describe_site(site)).entries;
+    std::vector<JsonEntry>& entries = modules.items.emplace_back(describe_site(site)).entries;
     entries.insert(entries.end(),
                    {{"rank", down.rows}, {"scale", scale}, {"down", down.name}, {"up", up.name}});
   }

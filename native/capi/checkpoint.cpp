@@ -10,16 +10,16 @@ namespace {
 
 constexpr size_t kMaxPatternBytes = 1024;  // std::regex recurses over a pattern
 
-ConfigValue convert_value(const std::string& name, const coppice_value& given, int depth) {
+JsonValue convert_value(const std::string& name, const coppice_value& given, int depth) {
   if (given.type == COPPICE_NULL) return {};
   if (given.type == COPPICE_BOOL) return given.number != 0;
   if (given.type == COPPICE_NUMBER) return given.number;
   if (given.type == COPPICE_STRING) return &required(name + ".string", given.string);
   if (given.type != COPPICE_LIST && given.type != COPPICE_OBJECT)
     refuse(name + ".type", "COPPICE_NULL to COPPICE_OBJECT", show(given.type));
-  if (depth == ConfigValue::kMaxDepth) refuse(name, "values nested at most 32 deep", "more");
+  if (depth == kMaxConfigDepth) refuse(name, "values nested at most 32 deep", "more");
 
-  ConfigValue value = given.type == COPPICE_LIST ? ConfigValue::list({}) : ConfigValue::object({});
+  JsonValue value = given.type == COPPICE_LIST ? JsonValue::list({}) : JsonValue::object({});
   const auto items = span_of(name + ".items", given.items, count_of(name + ".count", given.count));
   for (size_t i = 0; i < items.size(); ++i) {
     const std::string item = element(name, i);

@@ -3,8 +3,16 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <utility>
 
 namespace coppice {
+
+JsonValue::JsonValue() = default;
+JsonValue::JsonValue(bool value) : type(Type::kBool), number(value) {}
+JsonValue::JsonValue(int value) : type(Type::kNumber), number(value) {}
+JsonValue::JsonValue(double value) : type(Type::kNumber), number(value) {}
+JsonValue::JsonValue(const char* value) : type(Type::kString), text(value) {}
+JsonValue::JsonValue(std::string value) : type(Type::kString), text(std::move(value)) {}
 
 JsonValue JsonValue::list(std::vector<JsonValue> items) {
   JsonValue value;
@@ -29,7 +37,16 @@ const JsonValue* JsonValue::find(std::string_view key) const {
   return found == entries.rend() ? nullptr : &found->value;
 }
 
-bool JsonValue::operator==(const JsonValue& other) const = default;
+// NOLINTBEGIN(misc-no-recursion): front ends bound the depth
+bool JsonValue::operator==(const JsonValue& other) const {
+  bool same = type == other.type && number == other.number && text == other.text &&
+              items.size() == other.items.size() && entries.size() == other.entries.size();
+  for (size_t i = 0; same && i < items.size(); ++i) same = items[i] == other.items[i];
+  for (size_t i = 0; same && i < entries.size(); ++i) {
+    same = entries[i].key == other.entries[i].key && entries[i].value == other.entries[i].value;
+  }
+  return same;
+}
 
 std::string JsonValue::show() const {
   constexpr size_t kShownItems = 4;
@@ -53,5 +70,6 @@ std::string JsonValue::show() const {
   if (size > kShownItems) shown += ", ...";
   return shown + (is_list ? "]" : "}");
 }
+// NOLINTEND(misc-no-recursion)
 
 }  // namespace coppice

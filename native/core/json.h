@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 namespace coppice {
@@ -14,12 +13,13 @@ struct JsonEntry;
 struct JsonValue {
   enum class Type : uint8_t { kNull, kBool, kNumber, kString, kList, kObject };
 
-  JsonValue() = default;
-  JsonValue(bool value) : type(Type::kBool), number(value) {}
-  JsonValue(int value) : type(Type::kNumber), number(value) {}
-  JsonValue(double value) : type(Type::kNumber), number(value) {}
-  JsonValue(const char* value) : type(Type::kString), text(value) {}
-  JsonValue(std::string value) : type(Type::kString), text(std::move(value)) {}
+  // Defined where JsonEntry is complete, which Clang requires.
+  JsonValue();
+  JsonValue(bool value);
+  JsonValue(int value);
+  JsonValue(double value);
+  JsonValue(const char* value);
+  JsonValue(std::string value);
   static JsonValue list(std::vector<JsonValue> items);
   static JsonValue object(std::vector<JsonEntry> entries);
 
@@ -40,8 +40,6 @@ struct JsonValue {
 struct JsonEntry {
   std::string key;
   JsonValue value;
-
-  bool operator==(const JsonEntry&) const = default;
 };
 
 }  // namespace coppice

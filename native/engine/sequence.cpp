@@ -68,7 +68,7 @@ SequenceGroup::SequenceGroup(RequestId id, Work work, int max_length) : id(id), 
 }
 
 const ModelInput& SequenceGroup::input(const Work& work) {
-  return std::visit([](const ModelInput& each) -> const ModelInput& { return each; }, work);
+  return *std::visit([](const ModelInput& each) { return &each; }, work);
 }
 
 void SequenceGroup::cancel() {

@@ -205,7 +205,7 @@ void StepLoop::retire() {
     SequenceGroup& group = *sequence->group;
     if (--group.unfinished > 0) continue;
     finish(group);
-    started_.erase(RequestId{group.id});  // a copy, since this destroys the group
+    started_.erase(started_.find(group.id));
   }
 }
 

@@ -14,7 +14,7 @@ constexpr int kMaxLabels = 65536;
 
 Family find_family(const ConfigFields& config) {
   using namespace families;
-  std::vector<ConfigValue> known;
+  std::vector<JsonValue> known;
   for (const auto entry : {gpt2, llama, qwen2, qwen3, gemma3}) {
     Family family = entry();
     if (config.get("model_type") == family.model_type) return family;
@@ -24,9 +24,9 @@ Family find_family(const ConfigFields& config) {
 }
 
 void check_architecture(const ConfigFields& config, const Family& family, HeadKind head) {
-  std::vector<ConfigValue> allowed;
+  std::vector<JsonValue> allowed;
   for (const char* name : head == HeadKind::kLabels ? std::vector{family.classifier} : family.architectures)
-    allowed.push_back(ConfigValue::list({name}));
+    allowed.push_back(JsonValue::list({name}));
   if (head == HeadKind::kLabels && !config.has("architectures"))
     throw config.refusal("architectures", show_alternatives(allowed));
   config.allow_only("architectures", allowed);
@@ -36,9 +36,9 @@ void check_architecture(const ConfigFields& config, const Family& family, HeadKi
 // is one that transformers does not compute with.
 void check_common_switches(const ConfigFields& config) {
   config.allow_only("is_encoder_decoder", {false});
-  config.allow_only("per_layer_config", {ConfigValue::object({})});
-  config.allow_only("kv_sharing_modes", {ConfigValue::list({})});
-  config.allow_only("configuration_files", {ConfigValue::list({})});
+  config.allow_only("per_layer_config", {JsonValue::object({})});
+  config.allow_only("kv_sharing_modes", {JsonValue::list({})});
+  config.allow_only("configuration_files", {JsonValue::list({})});
   config.allow_only("transformers_weights", {"model.safetensors", "model.safetensors.index.json"});
   // Null too makes attention go both ways.
   if (config.contains("is_causal") && !config.flag("is_causal")) throw config.refusal("is_causal", "true");
@@ -50,7 +50,7 @@ void check_common_switches(const ConfigFields& config) {
 std::vector<int> read_eos_tokens(const ConfigFields& fields, int vocab_size) {
   std::vector<int> ids;
   std::set<double> seen;
-  for (const ConfigValue& id : fields.list("eos_token_id")) {
+  for (const JsonValue& id : fields.list("eos_token_id")) {
     if (!id.is_integer()) throw fields.refusal("eos_token_id", "a token id or a list of them");
     if (id.number >= 0 && id.number < vocab_size && seen.insert(id.number).second)
       ids.push_back(static_cast<int>(id.number));
@@ -68,17 +68,17 @@ std::vector<std::string> read_labels(const ConfigFields& config) {
     size_t id = count;
     std::from_chars(key.data(), key.data() + key.size(), id);
     if (id >= count || key != std::to_string(id) || name.is_null()) continue;
-    labels[id] = name.type == ConfigValue::Type::kString ? name.text : name.show();
+    labels[id] = name.type == JsonValue::Type::kString ? name.text : name.show();
   }
   return labels;
 }
 
 template <class Items, class Describe>
-ConfigValue describe_each(const Items& items, const Describe& describe) {
-  std::vector<ConfigValue> values;
+JsonValue describe_each(const Items& items, const Describe& describe) {
+  std::vector<JsonValue> values;
   values.reserve(items.size());
   for (const auto& item : items) values.emplace_back(describe(item));
-  return ConfigValue::list(std::move(values));
+  return JsonValue::list(std::move(values));
 }
 
 }  // namespace
@@ -113,19 +113,18 @@ ModelConfig read_model_config(const ConfigFields& written, const ConfigFields& g
   }
   model.labels = read_labels(config);
   model.spec.heads = {{std::string(HeadSpec::kLabels), static_cast<int>(model.labels.size())}};
-  const ConfigValue& pad = config.get("pad_token_id");
+  const JsonValue& pad = config.get("pad_token_id");
   if (pad.is_integer() && std::abs(pad.number) <= INT_MAX) model.pad_token = static_cast<int>(pad.number);
   return model;
 }
 
-std::vector<ConfigEntry> describe_spec(const ModelSpec& spec) {
+std::vector<JsonEntry> describe_spec(const ModelSpec& spec) {
   const auto& [attention, mlp, has_output_norms] = spec.layers.front();
   const auto describe_table = [](const std::vector<float>& table) {
     return describe_each(table, [](float frequency) { return double{frequency}; });
   };
   const auto describe_layer = [](const LayerSpec& layer) {
-    return ConfigValue::object(
-        {{"window", layer.attention.window}, {"ropeTable", layer.attention.rope_table}});
+    return JsonValue::object({{"window", layer.attention.window}, {"ropeTable", layer.attention.rope_table}});
   };
   const char* const gated = mlp.activation == ActivationKind::kSwiglu ? "swiglu" : "geglu";
   return {
@@ -147,14 +146,14 @@ std::vector<ConfigEntry> describe_spec(const ModelSpec& spec) {
 }
 
 void require_same_model(const std::string& where, const ModelConfig& loaded, const ModelConfig& other) {
-  const auto compare = [&](const std::string& key, const ConfigValue& was, const ConfigValue& now) {
+  const auto compare = [&](const std::string& key, const JsonValue& was, const JsonValue& now) {
     if (was == now) return;
     throw invalid_model(
         where, "another model: its " + key + " is " + now.show() + ", and the engine's " + was.show());
   };
   compare("family", loaded.family, other.family);
-  const std::vector<ConfigEntry> was = describe_spec(loaded.spec);
-  const std::vector<ConfigEntry> now = describe_spec(other.spec);
+  const std::vector<JsonEntry> was = describe_spec(loaded.spec);
+  const std::vector<JsonEntry> now = describe_spec(other.spec);
   for (size_t i = 0; i < was.size(); ++i) compare(was[i].key, was[i].value, now[i].value);
   if (loaded.layout != other.layout)
     throw invalid_model(where, "another model: its layers have other biases");

@@ -27,7 +27,7 @@ struct ModelConfig {
 ModelConfig read_model_config(const ConfigFields& written, const ConfigFields& generation, HeadKind head);
 
 // All of a spec but its heads, by the names that messages and lib/model/config.ts use.
-std::vector<ConfigEntry> describe_spec(const ModelSpec& spec);
+std::vector<JsonEntry> describe_spec(const ModelSpec& spec);
 
 // Throws unless weights of `other` can take the place of those of `loaded`.
 void require_same_model(const std::string& where, const ModelConfig& loaded, const ModelConfig& other);

@@ -35,14 +35,14 @@ void require_plain_lora(const ConfigFields& config) {
   config.allow_only("bias", {"none"});
   for (const auto& [field, value] : config.entries()) {
     // An empty object turns a variant on, with its defaults.
-    const bool is_off = value.is_null() || value == false || value == ConfigValue::list({});
+    const bool is_off = value.is_null() || value == false || value == JsonValue::list({});
     if (!is_off && !is_among(field, kKnownFields))
       throw config.refusal(field, "false or null, as in plain LoRA");
   }
-  const ConfigValue& method = config.get("init_lora_weights");
+  const JsonValue& method = config.get("init_lora_weights");
   std::string name = method.text;
   for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  if (!method.is_null() && method.type != ConfigValue::Type::kBool && !is_among(name, kKeepsTheBase))
+  if (!method.is_null() && method.type != JsonValue::Type::kBool && !is_among(name, kKeepsTheBase))
     throw config.refusal("init_lora_weights", "a method that leaves the base weights as they are");
 }
 
@@ -59,27 +59,27 @@ struct ModuleSettings {
 
   // The field is a pattern for the whole name, or a list of its possible ends.
   bool is_named_by(const char* field) const {
-    const ConfigValue& value = config.get(field);
-    if (value.type == ConfigValue::Type::kString) return matches(value.text, field);
+    const JsonValue& value = config.get(field);
+    if (value.type == JsonValue::Type::kString) return matches(value.text, field);
     return std::ranges::any_of(
-        value.items, [&](const ConfigValue& end) { return ("." + module).ends_with("." + end.text); });
+        value.items, [&](const JsonValue& end) { return ("." + module).ends_with("." + end.text); });
   }
 
   bool is_target(int layer) const {
     if (is_named_by("exclude_modules")) return false;
-    const ConfigValue& targets = config.get("target_modules");
+    const JsonValue& targets = config.get("target_modules");
     if (targets.is_null() || targets == "all-linear") return true;
-    if (targets.type != ConfigValue::Type::kList) return is_named_by("target_modules");
-    if (std::ranges::count(targets.items, ConfigValue(module)) > 0) return true;
+    if (targets.type != JsonValue::Type::kList) return is_named_by("target_modules");
+    if (std::ranges::count(targets.items, JsonValue(module)) > 0) return true;
 
     std::string lists;
-    for (const ConfigValue& list : config.list("layers_pattern"))
+    for (const JsonValue& list : config.list("layers_pattern"))
       lists += (lists.empty() ? "" : "|") + list.text;
     const bool is_in_list =
         lists.empty() || matches(R"((.*\.)?()" + lists + R"()\.\d+\..*)", "layers_pattern");
-    const std::vector<ConfigValue> layers = config.list("layers_to_transform");
+    const std::vector<JsonValue> layers = config.list("layers_to_transform");
     return is_named_by("target_modules") &&
-           (layers.empty() || (is_in_list && std::ranges::count(layers, ConfigValue(layer)) > 0));
+           (layers.empty() || (is_in_list && std::ranges::count(layers, JsonValue(layer)) > 0));
   }
 
   // The first pattern that matches the end of the module's name, from a dot on, overrides the field.
@@ -179,7 +179,7 @@ std::vector<PeftModule> match_adapter(const ModelConfig& model, ConfigFields con
     if (rank > kMaxModuleRank || rank != std::floor(rank)) {
       throw invalid_model(stored.where, site.name + ": expected a rank of at most " +
                                             std::to_string(kMaxModuleRank) + ", got " +
-                                            ConfigValue(rank).show());
+                                            JsonValue(rank).show());
     }
     const double alpha = settings.setting("lora_alpha", "alpha_pattern");
     modules.push_back({site, alpha / (config.flag("use_rslora") ? std::sqrt(rank) : rank),

@@ -44,8 +44,8 @@ std::vector<bool> read_sliding_layers(const ConfigFields& config, int layer_coun
     for (int i = 1; i <= layer_count; ++i) slides.push_back(i % config.count("sliding_window_pattern") != 0);
     return slides;
   }
-  const std::vector<ConfigValue>& types = config.get("layer_types").items;
-  for (const ConfigValue& type : types) {
+  const std::vector<JsonValue>& types = config.get("layer_types").items;
+  for (const JsonValue& type : types) {
     if (type == "sliding_attention" || type == "full_attention")
       slides.push_back(type == "sliding_attention");
   }
@@ -60,11 +60,11 @@ void require_full_attention(const ConfigFields& config, int context_length,
       (!has_windowed_layers || config.flag("use_sliding_window")) && config.has("sliding_window");
   const auto is_wide = [&] { return config.count("sliding_window") >= context_length; };
   if (config.has("layer_types")) {
-    const auto is_full = [&](const ConfigValue& type) {
+    const auto is_full = [&](const JsonValue& type) {
       return type == "full_attention" || (type == "sliding_attention" && is_on && is_wide());
     };
-    const ConfigValue& types = config.get("layer_types");
-    if (types.type == ConfigValue::Type::kList && std::ranges::all_of(types.items, is_full)) return;
+    const JsonValue& types = config.get("layer_types");
+    if (types.type == JsonValue::Type::kList && std::ranges::all_of(types.items, is_full)) return;
     throw config.refusal("layer_types", "only 'full_attention' (a sliding_window is not supported)");
   }
   if (!is_on || !has_windowed_layers.value_or(true) || is_wide()) return;

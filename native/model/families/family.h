@@ -50,7 +50,7 @@ struct TensorLayout {
 // A switch that the decoder implements only at these values.
 struct AllowedValues {
   const char* field;
-  std::vector<ConfigValue> values;
+  std::vector<JsonValue> values;
 };
 
 struct FieldAlias {
@@ -61,8 +61,8 @@ struct FieldAlias {
 struct Family {
   const char* model_type;
   std::vector<const char*> architectures;
-  const char* classifier;             // the architecture with a head for labels in place of that for tokens
-  std::vector<ConfigEntry> defaults;  // what transformers assumes for an absent field
+  const char* classifier;           // the architecture with a head for labels in place of that for tokens
+  std::vector<JsonEntry> defaults;  // what transformers assumes for an absent field
   std::vector<FieldAlias> aliases;
   std::vector<AllowedValues> only;
   ModelSpec (*spec)(const ConfigFields&);  // all but its heads

@@ -26,7 +26,7 @@ void scale_as_llama3(const ConfigFields& rope, const ConfigFields& config, std::
   const double trained_length =
       config.count(kTrainedLength, rope.count(kTrainedLength, config.count("max_position_embeddings")));
   if (high < low)
-    throw rope.refusal("high_freq_factor", "at least low_freq_factor (" + ConfigValue(low).show() + ")");
+    throw rope.refusal("high_freq_factor", "at least low_freq_factor (" + JsonValue(low).show() + ")");
   for (float& frequency : frequencies) {
     const float wavelength = scalar_over(2 * std::numbers::pi, frequency);
     if (wavelength > static_cast<float>(trained_length / low)) {
@@ -64,7 +64,7 @@ ConfigFields rope_parameters(const ConfigFields& config, const std::string& laye
 std::vector<float> rope_frequencies(const ConfigFields& rope, const ConfigFields& config, double theta,
                                     int head_dim) {
   for (const auto& [field, value] : rope.entries()) {
-    if (value.type == ConfigValue::Type::kObject)
+    if (value.type == JsonValue::Type::kObject)
       throw rope.refusal(field, "one set of parameters for all layers");
   }
   for (const ConfigFields* fields : {&config, &rope}) fields->allow_only("partial_rotary_factor", {1});
@@ -86,7 +86,7 @@ std::vector<float> rope_frequencies(const ConfigFields& rope, const ConfigFields
 std::vector<std::string> rope_overrides(const ConfigFields& config) {
   if (!config.has(kTrainedLength)) return {};
   const ConfigFields rope = rope_parameters(config);
-  const ConfigValue& inner =
+  const JsonValue& inner =
       rope.has(kTrainedLength) ? rope.get(kTrainedLength) : config.get("max_position_embeddings");
   if (rope.has("low_freq_factor") && config.get(kTrainedLength) != inner) return {kTrainedLength};
   return {};
