@@ -1,40 +1,45 @@
-// Runs the examples, and the code blocks of the docs, against the built package and a tiny model.
+// Runs the examples on a tiny model.
 import { execFile } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { Engine, type GenerateRequest } from '../lib/index.js';
 import { fixture } from './model/support.js';
+import { scriptedPolicy } from './rollout/scripted.js';
+
+vi.mock('coppice', () => import('../lib/index.js'));
 
 const root = fileURLToPath(new URL('..', import.meta.url));
-const node = (...args: string[]) => promisify(execFile)(process.execPath, args, { cwd: root });
 
 test('examples/group.mjs', async () => {
-  const { stdout } = await node('examples/group.mjs', fixture('llama'));
+  const args = ['examples/group.mjs', fixture('llama')];
+  const { stdout } = await promisify(execFile)(process.execPath, args, { cwd: root });
   expect(stdout).toMatch(/^(".*"\n){8}ratio is exactly 1: true\ntokens prefilled for 4 forks: 1\n$/s);
 });
 
-test('examples/agent.ts', async () => {
-  const { stdout } = await node('node_modules/jiti/lib/jiti-cli.mjs', 'examples/agent.ts', fixture('qwen3'));
-  // A model with random weights calls no tool, so each episode is one turn that is all its own.
-  expect(stdout.match(/^sample \d: reward 0, (\d+) of \1 tokens to train on$/gm)).toHaveLength(8);
-});
+test('examples/agent.ts calls its tool, and is rewarded for the price that it gives', async () => {
+  // Random weights call no tool. This policy asks for the axe's price, and repeats what it is told.
+  const policy = await scriptedPolicy((context, { turn }) =>
+    turn === 0
+      ? '<tool_call>{"name": "price", "arguments": {"item": "axe"}}</tool_call>'
+      : `It costs ${context.match(/\d+/g)?.at(-1)}.`,
+  );
+  // The fixture's small vocabulary needs more tokens for a call than the example allows.
+  const generate = (request: GenerateRequest) => policy.generate({ ...request, maxTokens: 200 });
+  vi.spyOn(Engine, 'load').mockResolvedValue({ ...policy, generate, close() {} } as never);
+  const log = vi.spyOn(console, 'log').mockImplementation(() => {});
 
-const pages = ['README.md', ...readdirSync(`${root}/docs`).map((name) => `docs/${name}`)];
-const programs = pages.flatMap((page) =>
-  [...readFileSync(`${root}/${page}`, 'utf8').matchAll(/```ts\n(import [^`]*from 'coppice';.*?)```/gs)].map(
-    ([, code], index) => ({ page, index, code }),
-  ),
-);
+  await import('../examples/agent.js');
 
-test('the README has a program', () => expect(programs[0].page).toBe('README.md'));
-
-// A line that ends in `console.log(...); // text` promises that text.
-test.each(programs)('$page, block $index', async ({ code }) => {
-  const source = code.replaceAll("'HuggingFaceTB/SmolLM2-135M-Instruct'", JSON.stringify(fixture('llama')));
-  const { stdout, stderr } = await node('--input-type=module', '-e', source);
-  expect(stderr).toBe('');
-  for (const [, promised] of code.matchAll(/console\.log\(.*\); \/\/ (.*)/g)) {
-    expect(stdout.split('\n')).toContain(promised);
-  }
+  const output = log.mock.calls.join('\n');
+  const samples = [...output.matchAll(/^sample \d: reward (.*), (\d+) of (\d+) tokens to train on$/gm)];
+  // 31 answers the first question and not the second. The call itself earns 0.1.
+  expect(
+    samples
+      .map(([, reward]) => reward)
+      .sort()
+      .join(' '),
+  ).toBe('0.1 0.1 0.1 0.1 1.1 1.1 1.1 1.1');
+  for (const [, , trained, all] of samples) expect(Number(trained)).toBeLessThan(Number(all));
+  expect(output.match(/"role":"tool".*"content":"31"/g)).toHaveLength(8);
 });

@@ -1,4 +1,4 @@
-// A user's module of kernels. docs/bench.md has the contract.
+// A user's module of kernels. docs/reference/bench.md has the contract.
 import { basename, resolve } from 'node:path';
 import { CoppiceError, invalid, messageOf } from '../core/errors.js';
 import { importModule, MODULE_PATH } from '../envs/runtime/modules.js';

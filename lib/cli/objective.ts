@@ -10,7 +10,7 @@ const fields = { options: s.option(s.jsonObject, 'the options of the preset, suc
 
 export function addObjectiveCommand(program: Command): void {
   addFlags(program.command('objective'), 'Options', fields)
-    .argument('<name>', 'a preset of docs/objectives.md, such as grpo or dpo')
+    .argument('<name>', 'a preset of docs/reference/objectives.md, such as grpo or dpo')
     .action((name: string, { options }: s.OutputOf<typeof fields>) => {
       const preset = Object.entries(presets).find(([known]) => sameName(known, name))?.[1];
       if (!preset) throw invalid('name', `one of ${Object.keys(presets).join(', ')}`, name);

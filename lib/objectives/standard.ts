@@ -1,4 +1,4 @@
-// The objectives that trainers ship. docs/objectives.md has every preset's paper and formula.
+// The objectives that trainers ship. docs/reference/objectives.md has every preset's paper and formula.
 import { policyPreset } from './policy-preset.js';
 import { clip, clipped, trustRegion } from './quantities.js';
 

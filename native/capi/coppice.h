@@ -1,4 +1,4 @@
-/* Coppice's engine, and its sampling and loss kernels, in plain C. docs/c-library.md has the details.
+/* Coppice's engine, and its sampling and loss kernels, in plain C. See docs/reference/c-library.md.
  *
  * Every call but those that start a request is synchronous, and each borrows its arguments only until it
  * returns. Matrices and their gradients are in the memory of the context's device. Every other pointer is to
@@ -121,7 +121,8 @@ void coppice_objective_destroy(coppice_objective* objective); /* NULL is allowed
 
 enum { COPPICE_PER_TOKEN, COPPICE_PER_SEQUENCE };
 
-/* An input by its name in docs/losses.md, such as "oldLogprobs". "advantages" may be of either level. */
+/* An input by its name in docs/reference/kernels.md, such as "oldLogprobs". "advantages" may be of either
+ * level. */
 typedef struct coppice_array {
   const char* name;
   const void* data;
@@ -308,7 +309,7 @@ void coppice_adapter_destroy(coppice_adapter* adapter); /* NULL is allowed */
 /* Work that has been handed to an engine, and later its results. */
 typedef struct coppice_request coppice_request;
 
-/* docs/engine.md has the meaning of each. */
+/* docs/reference/engine.md has the meaning of each. */
 typedef struct coppice_generation {
   coppice_ids prompt;
   const coppice_adapter* adapter; /* may be NULL */

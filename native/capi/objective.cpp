@@ -103,7 +103,7 @@ JsonValue preset_source(const Preset& preset, const Settings& settings) {
 
   const std::string estimator = settings.word("kl.estimator", "k3");
   if (estimator != "exact" && std::ranges::count(loss::kEstimatorNames, estimator) == 0) {
-    refuse("kl.estimator", "an estimator of docs/objectives.md, or exact", estimator);
+    refuse("kl.estimator", "an estimator of docs/reference/objectives.md, or exact", estimator);
   }
   const double coefficient = settings.number("kl.coefficient", settings.has("kl.estimator") ? 0.001 : 0, 0);
   if (coefficient > 0 && estimator == "exact") {

@@ -120,7 +120,7 @@ describe("a user's kernel", () => {
     grpo({ clipLow: clip, clipHigh: clip, entropyCoefficient });
   const batchOf = ({ offsets, advantages, oldLogprobs }) => ({ offsets, advantages, oldLogprobs });
 
-  /** From the contract in docs/bench.md alone: the fields that are checked, and a right kernel. */
+  /** From the contract in docs/reference/bench.md alone: the fields that are checked, and a right kernel. */
   const KERNELS = {
     matmul: [
       'output',

@@ -27,7 +27,7 @@ Row = dict[str, Any]
 
 
 def plain(value: Any, kind: pa.DataType) -> Any:
-    """A value of pyarrow's, by the table of docs/formats.md."""
+    """A value of pyarrow's, by the rules of docs/reference/input.md."""
     if value is None:
         return None
     if pa.types.is_map(kind):

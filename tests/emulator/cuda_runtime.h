@@ -1,5 +1,5 @@
 // Stands in for CUDA's header of this name, so that a C++ compiler builds the .cu files as they are. It has
-// only what they use. See docs/cuda.md for what the emulator finds, and what it cannot.
+// only what they use. See docs/reference/cuda.md for what the emulator finds, and what it cannot.
 #pragma once
 
 #include <bit>

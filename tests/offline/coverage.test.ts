@@ -1,4 +1,4 @@
-// How often the interval holds the true value. COPPICE_SHOW_COVERAGE=1 prints the figures of docs/offline.md.
+// How often the interval holds the true value. COPPICE_SHOW_COVERAGE=1 prints the figures of docs/reference/offline.md.
 import { expect, test } from 'vitest';
 import { type OffPolicyInput, type OffPolicyOptions, offPolicyValue } from '../../lib/index.js';
 import { seeded } from '../random.js';

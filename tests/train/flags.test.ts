@@ -37,7 +37,7 @@ test.for(Object.keys(RECIPES))('the recipe %s takes a step', async (recipe) => {
 });
 
 test('the docs list each recipe', () => {
-  const page = readFileSync(join(ROOT, 'docs/train.md'), 'utf8');
+  const page = readFileSync(join(ROOT, 'docs/reference/train.md'), 'utf8');
   for (const [name, { strategy, advantage, objective }] of Object.entries(RECIPES)) {
     const cells = [name, strategy, advantage, objective].map((each) =>
       each ? ` \`${each}\`[^|]*` : '[^|]*',

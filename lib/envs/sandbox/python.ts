@@ -157,7 +157,7 @@ export async function openPython(limits: Limits): Promise<Sandbox> {
 function whyNotStarted(stderr: string, isLate: boolean): string {
   if (isLate) return `it had not started after ${START_TIMEOUT_MS} ms`;
   const hint = /namespace|uid map|not permitted/i.test(stderr)
-    ? ' (bubblewrap must be allowed to create namespaces: see docs/code.md)'
+    ? ' (bubblewrap must be allowed to create namespaces: see docs/reference/code.md)'
     : '';
   return `${stderr.trim().slice(-1000) || 'it ended before the program started'}${hint}`;
 }

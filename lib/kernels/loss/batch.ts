@@ -102,7 +102,7 @@ export function describeObjective(objective: Objective, given: readonly string[]
   return nativeDescription({ objective, given });
 }
 
-/** Compiled for any batch, as the text that the C library reads. docs/c-library.md has the format. */
+/** Compiled for any batch, as the text that the C library reads. docs/reference/c-library.md has the format. */
 export function objectiveText(objective: Objective): string {
   return nativeText({ objective });
 }

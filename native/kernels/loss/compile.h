@@ -1,5 +1,5 @@
-// The objective compiler. A source, which is the plain data of docs/objectives.md, compiles into a form that
-// fits any batch. That can be stored as text, and bind.h puts it on one batch.
+// The objective compiler. A source, which is the plain data of docs/reference/objectives.md, compiles into a
+// form that fits any batch. That can be stored as text, and bind.h puts it on one batch.
 #pragma once
 
 #include <optional>
@@ -58,7 +58,7 @@ struct CompiledObjective {
 
 // These throw INVALID_ARGUMENT, naming the field. The depth of `source` must be bounded.
 CompiledObjective compile(const JsonValue& source);
-// docs/c-library.md has the format.
+// docs/reference/c-library.md has the format.
 std::string to_text(CompiledObjective objective);
 CompiledObjective from_text(std::string_view text);
 

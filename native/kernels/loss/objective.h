@@ -1,4 +1,4 @@
-// An objective on one batch, as plain data. bind.h makes it; docs/objectives.md has the formulas.
+// An objective on one batch, as plain data. bind.h makes it; docs/reference/objectives.md has the formulas.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-"""Coppice's losses as autograd functions. docs/c-library.md describes them."""
+"""Coppice's losses as autograd functions. docs/reference/c-library.md describes them."""
 
 from .._objective import Objective
 from ._batch import Totals

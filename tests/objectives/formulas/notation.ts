@@ -1,4 +1,4 @@
-// The symbols of docs/objectives.md, in float64. Nothing in this folder imports the code under test.
+// The symbols of docs/reference/objectives.md, in float64. Nothing in this folder imports the code under test.
 import { type Batch, type ByName, rowsOf } from '../batch.js';
 
 export interface Token {
