@@ -10,6 +10,7 @@ namespace {
 using HeldConfig = std::shared_ptr<const ModelConfig>;
 
 // From what JSON.parse gave. No field that is read lies as deep as the limit.
+// NOLINTNEXTLINE(misc-no-recursion): the depth is bounded
 JsonValue value_from(const Napi::Value& value, int depth = 0) {
   if (value.IsBoolean()) return as<Napi::Boolean>(value).Value();
   if (value.IsNumber()) return as<Napi::Number>(value).DoubleValue();
@@ -35,6 +36,7 @@ ConfigFields fields_at(const Napi::Object& object, const char* key) {
   return {value_from(file.Get("values")).entries, string_at(file, "path") + ": "};
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the depth is bounded
 Napi::Value value_to_js(Napi::Env env, const JsonValue& value) {
   using Type = JsonValue::Type;
   if (value.is_null()) return env.Null();
@@ -48,7 +50,7 @@ Napi::Value value_to_js(Napi::Env env, const JsonValue& value) {
 }
 
 template <class T>
-JsonValue list_of(const std::vector<T>& items) {
+JsonValue to_list(const std::vector<T>& items) {
   return JsonValue::list({items.begin(), items.end()});
 }
 
@@ -87,15 +89,16 @@ Napi::Value read_config(const Napi::Object& arguments) {
   const HeadKind head = string_at(arguments, "head") == "labels" ? HeadKind::kLabels : HeadKind::kTokens;
   const auto config = std::make_shared<const ModelConfig>(
       read_model_config(fields_at(arguments, "config"), fields_at(arguments, "generation"), head));
+  const std::optional<int> pad_token = config->pad_token;
   const JsonValue description = JsonValue::object({
       {"family", config->family},
       {"spec", JsonValue::object(describe_spec(config->spec))},
       {"layout",
        JsonValue::object({{"prefix", config->layout.prefix}, {"transposed", config->layout.is_transposed}})},
-      {"eosTokens", list_of(config->eos_tokens)},
-      {"overrides", list_of(config->overrides)},
-      {"labels", list_of(config->labels)},
-      {"padToken", config->pad_token ? JsonValue(*config->pad_token) : JsonValue()},
+      {"eosTokens", to_list(config->eos_tokens)},
+      {"overrides", to_list(config->overrides)},
+      {"labels", to_list(config->labels)},
+      {"padToken", pad_token ? JsonValue(*pad_token) : JsonValue()},
   });
   const auto result = as<Napi::Object>(value_to_js(env, description));
   const auto destroy = [](Napi::Env, HeldConfig* held) { delete held; };
@@ -109,7 +112,7 @@ Napi::Value find_used_tensors(const Napi::Object& arguments) {
     for (const auto& [parameter, parts] : match_weights(*config, stored).sources) {
       for (const TensorSource& part : parts) names.push_back(part.name);
     }
-    return list_of(names);
+    return to_list(names);
   };
   const auto convert = [](const Napi::Object& given, const JsonValue& names) {
     return value_to_js(given.Env(), names);

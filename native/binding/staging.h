@@ -15,8 +15,7 @@ struct Staged {
   std::shared_ptr<const Adapter> adapter;
 };
 
-// Returns the promise of a Staged. An adapter is copied at once; tensors must stay as they are until it
-// settles.
+// Returns the promise of a Staged. An adapter is copied at once; tensors are borrowed until it settles.
 Napi::Value start_staging(const Napi::Object& arguments, std::shared_ptr<const Weights> current);
 Napi::Value to_js(Napi::Env env, Staged staged);
 Staged& staged_at(const Napi::Object& object, const char* key);

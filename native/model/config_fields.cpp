@@ -34,7 +34,7 @@ const JsonValue& ConfigFields::get(std::string_view field) const {
 
 int ConfigFields::count(std::string_view field, std::optional<int> fallback) const {
   const JsonValue& value = get(field);
-  if (value.is_null() && fallback > 0) return *fallback;
+  if (value.is_null() && fallback && *fallback > 0) return *fallback;
   if (value.is_integer() && value.number > 0 && value.number <= INT_MAX)
     return static_cast<int>(value.number);
   throw refusal(field, "a positive integer");

@@ -11,8 +11,7 @@ namespace {
 
 constexpr const char* kPeftPrefix = "base_model.model.";
 
-// Any other field must be off: PEFT keeps gaining variants that compute something else than x + scale * B A
-// x.
+// Any other field must be off: PEFT keeps gaining variants that are not plain LoRA.
 constexpr std::string_view kKnownFields[] = {
     // Read here.
     "peft_type", "r", "lora_alpha", "use_rslora", "rank_pattern", "alpha_pattern", "bias",

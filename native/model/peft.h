@@ -1,5 +1,4 @@
-// PEFT's LoRA adapters: where a model can have one, which configs are plain LoRA, and how the decoder takes
-// it.
+// PEFT's LoRA adapters: where a model can have one, which configs are plain LoRA, and how to stack it.
 #pragma once
 
 #include <functional>
