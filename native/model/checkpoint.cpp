@@ -166,15 +166,12 @@ MatchedWeights match_weights(const ModelConfig& config, const StoredTensors& sto
   MatchedWeights matched{config.spec, {}};
   HeadSpec& head = matched.spec.heads.front();
   if (head.is_tied && has_both) head.is_tied = are_copies(*unused.at(embedding), *unused.at(kHeadTensor));
-  if (head.name == HeadSpec::kTokens && !head.is_tied && !has_head) {
-    throw invalid_model(
-        stored.where, std::string("tensor ") + kHeadTensor + " is missing, and tie_word_embeddings is false");
-  }
 
   const auto take = [&](const std::string& name, const Sizes& shape, bool is_transposed) {
     const auto found = unused.extract(name);
-    if (!found) throw invalid_model(stored.where, "tensor " + name + " is missing");
-    return found.mapped()->to_source(shape, is_transposed);
+    if (found) return found.mapped()->to_source(shape, is_transposed);
+    const char* reason = name == kHeadTensor ? ", and tie_word_embeddings is false" : "";
+    throw invalid_model(stored.where, "tensor " + name + " is missing" + reason);
   };
   matched.sources = gather_sources(config, matched.spec, prefix, embedding, take);
   for (const auto& [name, tensor] : unused) {
