@@ -34,17 +34,22 @@ interface CallInput<Task> {
   answer: unknown;
 }
 
-/** What a reward function sees of one finished episode. */
-export interface RewardInput<Task = Record<string, unknown>, State = unknown> extends CallInput<Task> {
-  /** The row's prompt. Undefined when it has none, since `reset` makes it. */
-  prompt?: Prompt;
-  /** The completion, or the last of its turns, without the EOS or stop. */
+/** What the policy wrote: a completion, or one turn of an episode. */
+interface WrittenInput<Task> extends CallInput<Task> {
+  /** Without the EOS or stop. For a reward, it is the last turn's. */
   text: string;
   /** The prompt or the chat template opened `<think>`, so `text` is reasoning until it closes that. */
   startsInReasoning?: boolean;
-  /** The completion's ids, with its EOS or stop. */
+  /** With the EOS or stop. For a reward, they are the whole completion's. */
   tokens: Int32Array;
+  /** 'length' when a limit, such as `maxTokens`, cut it short. */
   finishReason: 'stop' | 'length';
+}
+
+/** What a reward function sees of one finished episode. */
+export interface RewardInput<Task = Record<string, unknown>, State = unknown> extends WrittenInput<Task> {
+  /** The row's prompt. Undefined when it has none, since `reset` makes it. */
+  prompt?: Prompt;
   /** Of an episode with `reset` or `step`. */
   state?: State;
   turns?: readonly Turn[];
@@ -82,18 +87,11 @@ export interface ResetResult<State = unknown> {
   tools?: readonly object[];
 }
 
-export interface StepInput<Task = Record<string, unknown>, State = unknown> extends CallInput<Task> {
+export interface StepInput<Task = Record<string, unknown>, State = unknown> extends WrittenInput<Task> {
   /** This call's own copy. */
   state: State;
   /** Counts from 0. */
   turn: number;
-  /** What the policy wrote in this turn, without the EOS or stop. */
-  text: string;
-  /** As for a reward. */
-  startsInReasoning?: boolean;
-  tokens: Int32Array;
-  /** 'length' when `maxTokens` cut the turn short. */
-  finishReason: 'stop' | 'length';
   toolCalls: ToolCall[];
 }
 

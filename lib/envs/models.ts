@@ -18,12 +18,11 @@ export function shareModel<Model extends { close(): Promise<void> }>(
     return { checkpoint, model: await open(checkpoint.folder) };
   }
 
-  async function get(): Promise<Model> {
-    if (!loading) throw new CoppiceError('CLOSED', `${role} is not loaded: call setUp first`);
-    return (await loading).model;
-  }
-
-  const methods = {
+  return {
+    async get(): Promise<Model> {
+      if (!loading) throw new CoppiceError('CLOSED', `${role} is not loaded: call setUp first`);
+      return (await loading).model;
+    },
     async setUp(): Promise<void> {
       users++;
       loading ??= load();
@@ -36,11 +35,8 @@ export function shareModel<Model extends { close(): Promise<void> }>(
     async describe(): Promise<Description> {
       if (!loading) return {};
       const { checkpoint } = await loading;
-      return {
-        dependencies: {
-          [role]: { fingerprint: await checkpoint.fingerprint(), revision: checkpoint.revision },
-        },
-      };
+      const fingerprint = await checkpoint.fingerprint();
+      return { dependencies: { [role]: { fingerprint, revision: checkpoint.revision } } };
     },
     async tearDown(): Promise<void> {
       if (users === 0 || --users > 0) return;
@@ -49,5 +45,4 @@ export function shareModel<Model extends { close(): Promise<void> }>(
       await (await loaded)?.model.close();
     },
   };
-  return { get, methods };
 }

@@ -42,3 +42,12 @@ export function acceptedAnswers(answer: unknown): string[] | undefined {
   const written = answers.every(isUsable) ? answers.map(String).filter((each) => each.trim() !== '') : [];
   return written.length > 0 ? written : undefined;
 }
+
+/** Undefined if the text is not JSON. */
+export function tryParseJson(text: string, parse: (text: string) => unknown = JSON.parse): unknown {
+  try {
+    return parse(text);
+  } catch {
+    return undefined;
+  }
+}

@@ -28,10 +28,9 @@ export interface BatchArrays extends VectorResult {
   ended: Uint8Array;
 }
 
-export function shared<T>(
-  type: { BYTES_PER_ELEMENT: number; new (buffer: SharedArrayBuffer): T },
-  length: number,
-): T {
+type ArrayType<T> = { BYTES_PER_ELEMENT: number; new (buffer: SharedArrayBuffer): T };
+
+export function shared<T>(type: ArrayType<T>, length: number): T {
   try {
     return new type(new SharedArrayBuffer(length * type.BYTES_PER_ELEMENT));
   } catch (cause) {

@@ -79,19 +79,13 @@ const sizes = (item: s.Schema<number>) =>
     s.list(item, 'a list of positive integers'),
     s.check((list) => list.length > 0, 'a list of positive integers'),
   );
-const bound = s.optional(s.unknown());
-
-const SPACE = s.pipe(
-  s.custom<Record<string, unknown>>("{ type: 'discrete', n } or { type: 'box', shape }", s.isObject),
-  s.shape({ type: s.oneOf(['discrete', 'box']) }) as s.Schema<Record<string, unknown>>,
-);
-const BOX = s.options({ type: s.string, shape: sizes(size), low: bound, high: bound });
+const SPACE = s.shape({ type: s.oneOf(['discrete', 'box']) });
+const BOX = s.options({ shape: sizes(size), ...s.unchecked('type', 'low', 'high') });
 
 /** A checked copy. */
 function checkSpace(name: string, space: Space): Space {
   const parse = <Output>(schema: s.Schema<unknown, Output>) =>
     s.parse(name, schema, space, { qualified: true });
-  parse(SPACE);
   if (space.type === 'discrete') {
     const n = Array.isArray(space.n) ? sizes(choices) : choices;
     return { type: 'discrete', n: parse(s.options({ type: s.string, n })).n };
@@ -120,8 +114,8 @@ export function makeSpec(observationSpace: Space, actionSpace: Space, maxSteps: 
 }
 
 const DEFINITION = s.options({
-  observationSpace: s.optional(s.unknown()),
-  actionSpace: s.optional(s.unknown()),
+  observationSpace: SPACE,
+  actionSpace: SPACE,
   agents: s.optional(size, 1),
   rewardSize: s.optional(size, 1),
   maxSteps: s.nullish(size),

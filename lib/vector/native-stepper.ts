@@ -23,20 +23,16 @@ function box(high: number[], low = high.map((bound) => -bound)): BoxSpace {
 const discrete = (n: number): Space => ({ type: 'discrete', n });
 const valley = box([0.6, 0.07], [-1.2, -0.07]);
 
+function task(observations: Space, actions: Space, maxSteps: number, stateSize: number, stateLimit: number) {
+  return { spec: makeSpec(observations, actions, maxSteps), stateSize, stateLimit };
+}
+
 export const NATIVE_TASKS: Readonly<Record<string, NativeTask>> = {
-  'Acrobot-v1': {
-    spec: makeSpec(box([1, 1, 1, 1, 4 * Math.PI, 9 * Math.PI]), discrete(3), 500),
-    stateSize: 4,
-    stateLimit: 100,
-  },
-  'CartPole-v1': {
-    spec: makeSpec(box([4.8, Infinity, (24 * Math.PI) / 180, Infinity]), discrete(2), 500),
-    stateSize: 4,
-    stateLimit: 1000,
-  },
-  'MountainCar-v0': { spec: makeSpec(valley, discrete(3), 200), stateSize: 2, stateLimit: 1000 },
-  'MountainCarContinuous-v0': { spec: makeSpec(valley, box([1]), 999), stateSize: 2, stateLimit: 1000 },
-  'Pendulum-v1': { spec: makeSpec(box([1, 1, 8]), box([2]), 200), stateSize: 2, stateLimit: 1e6 },
+  'Acrobot-v1': task(box([1, 1, 1, 1, 4 * Math.PI, 9 * Math.PI]), discrete(3), 500, 4, 100),
+  'CartPole-v1': task(box([4.8, Infinity, (24 * Math.PI) / 180, Infinity]), discrete(2), 500, 4, 1000),
+  'MountainCar-v0': task(valley, discrete(3), 200, 2, 1000),
+  'MountainCarContinuous-v0': task(valley, box([1]), 999, 2, 1000),
+  'Pendulum-v1': task(box([1, 1, 8]), box([2]), 200, 2, 1e6),
 };
 
 /** The order to start an episode from the state that is already in place. */

@@ -114,7 +114,7 @@ test('examples/cartpole.ts follows the native CartPole', async () => {
 });
 
 test.each([
-  [{ actionSpace: undefined }, 'actionSpace: expected {'],
+  [{ actionSpace: undefined }, 'actionSpace: expected an object'],
   [{ actionSpace: { type: 'tuple' } }, 'actionSpace.type'],
   [{ actionSpace: { type: 'discrete', n: [2, 0] } }, 'actionSpace.n[1]'],
   [{ observationSpace: { type: 'box', shape: 3 } }, 'observationSpace.shape'],

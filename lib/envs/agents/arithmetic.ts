@@ -14,13 +14,15 @@ const [ZERO, ONE, TEN] = [0, 1, 10].map((n) => new Fraction(n));
 
 /** The result as the policy sees it: 0.3, 1/3 ≈ 0.333333333333 or ≈ 1.41421356237. */
 export function calculate(text: string): string {
-  const value = evaluateExpression(parseExpression(text, parseDecimal));
+  const value = evaluateExpression(parseArithmetic(text));
   const approximately = (double: number) => `≈ ${Number(double.toPrecision(SIGNIFICANT_DIGITS))}`;
   if (typeof value === 'number') return approximately(value);
   if ((value.n * 10n ** BigInt(MAX_PLACES)) % value.d === 0n) return value.toString(MAX_PLACES);
   const double = toDouble(value);
   return double === undefined ? value.toFraction() : `${value.toFraction()} ${approximately(double)}`;
 }
+
+export const parseArithmetic = (text: string): Expression<Fraction> => parseExpression(text, parseDecimal);
 
 export function evaluateExpression(expression: Expression<Fraction>): Value {
   if (!('name' in expression)) return expression;
@@ -44,7 +46,7 @@ export function evaluateExpression(expression: Expression<Fraction>): Value {
 }
 
 /** Such as 12, .5 or 1.5e-3. */
-export function parseDecimal(text: string): Fraction {
+function parseDecimal(text: string): Fraction {
   const [digits, exponent = '0'] = text.split('e');
   const [whole, places = ''] = digits.split('.');
   return multiply(new Fraction(BigInt(whole + places)), power(TEN, BigInt(exponent) - BigInt(places.length)));
@@ -124,39 +126,31 @@ interface Operation {
   exact?(...operands: Fraction[]): Fraction | undefined;
 }
 
-const taking =
-  (least: number, most = least) =>
-  (approximate?: Operation['approximate'], exact?: Operation['exact']): Operation => ({
+function taking(least: number, most = least) {
+  return (approximate?: Operation['approximate'], exact?: Operation['exact']): Operation => ({
     arity: [least, most],
     approximate,
     exact,
   });
+}
 const [constant, unary, binary] = [taking(0), taking(1), taking(2)];
 const [oneOrTwo, several] = [taking(1, 2), taking(1, Infinity)];
 
+const add = (a: Fraction, b: Fraction) => a.add(b);
+const subtract = (a: Fraction, b: Fraction) => a.sub(b);
+const negate = (a: Fraction) => a.neg();
 const quotient = (a: Fraction, b: Fraction) => divide(a, b).floor();
+const remainder = (a: Fraction, b: Fraction) => a.sub(multiply(b, quotient(a, b)));
 
 const OPERATORS: Record<string, Operation> = {
-  '+': binary(
-    (a, b) => a + b,
-    (a, b) => a.add(b),
-  ),
-  '-': binary(
-    (a, b) => a - b,
-    (a, b) => a.sub(b),
-  ),
+  '+': binary((a, b) => a + b, add),
+  '-': binary((a, b) => a - b, subtract),
   '*': binary((a, b) => a * b, multiply),
   '/': binary((a, b) => a / b, divide),
   '//': binary((a, b) => Math.floor(a / b), quotient),
-  '%': binary(
-    (a, b) => a - b * Math.floor(a / b),
-    (a, b) => a.sub(multiply(b, quotient(a, b))),
-  ),
+  '%': binary((a, b) => a - b * Math.floor(a / b), remainder),
   '^': binary(Math.pow, (a, b) => (b.d === 1n ? power(a, b.s * b.n) : undefined)),
-  negate: unary(
-    (a) => -a,
-    (a) => a.neg(),
-  ),
+  negate: unary((a) => -a, negate),
 };
 
 const NAMED: Record<string, Operation> = {

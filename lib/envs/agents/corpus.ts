@@ -1,10 +1,10 @@
 // A corpus file as passages.
-import { CoppiceError, describe } from '../../core/errors.js';
+import { describe } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
 import { readText as readFileText } from '../../text/decode.js';
 import { readJsonl } from '../../text/jsonl.js';
 import { splitLines } from '../../text/lines.js';
-import type { Row } from '../../text/record.js';
+import { badInput, type Row } from '../../text/record.js';
 import { rowField } from '../rows.js';
 
 export const CORPUS = {
@@ -38,18 +38,15 @@ export async function readCorpus(path: string, options: CorpusOptions = {}): Pro
   return passages;
 }
 
-function refusal(where: string, problem: string): CoppiceError {
-  return new CoppiceError('INVALID_INPUT', `corpus ${where}: ${problem}`);
-}
+const refusal = (where: string, problem: string) => badInput(`corpus ${where}: ${problem}`);
 
 async function looksLikeJsonl(path: string): Promise<boolean> {
   if (/\.(jsonl?|ndjson)(\.(gz|zstd?))?$/i.test(path)) return true;
-  if (/\.[ct]sv(\.(gz|zstd?))?$/i.test(path)) {
+  if (/\.[ct]sv(\.(gz|zstd?))?$/i.test(path))
     throw refusal(
       path,
       "expected JSON Lines or plain text, got a table; convert it, or set format to 'lines'",
     );
-  }
   for await (const line of linesOf(path)) if (line !== '') return /^(\[\s*)?\{\s*"/.test(line);
   return false;
 }

@@ -7,8 +7,8 @@ import { defineBuiltIn, type Factory } from '../built-in.js';
 import { afterReasoning } from '../reasoning.js';
 import { finalMarks, isDenied } from '../rewards/marks.js';
 import { badField, findProblem, rowField } from '../rows.js';
-import { evaluateExpression, parseDecimal } from './arithmetic.js';
-import { type Expression, parseExpression } from './expression.js';
+import { evaluateExpression, parseArithmetic } from './arithmetic.js';
+import type { Expression } from './expression.js';
 
 interface Puzzle {
   numbers: bigint[];
@@ -107,13 +107,10 @@ function solves(text: string, { numbers, target }: Puzzle, useAll: boolean): boo
   }
 
   try {
-    const expression = parseExpression(
-      sides.find((side) => side !== String(target)) ?? sides[0],
-      parseDecimal,
-    );
+    const expression = parseArithmetic(sides.find((side) => side !== String(target)) ?? sides[0]);
     if (!spends(expression) || (useAll && unused.length > 0)) return false;
     return sides.every((side) => {
-      const value = evaluateExpression(parseExpression(side, parseDecimal));
+      const value = evaluateExpression(parseArithmetic(side));
       return typeof value !== 'number' && value.equals(target);
     });
   } catch {

@@ -1,4 +1,4 @@
-// Arithmetic as a tree, with Python's precedence.
+// Arithmetic as a tree, with Python's precedence. The calculator and Countdown both read it.
 
 /** An operator, a function or a constant has a name. The sign in -x is 'negate'. */
 export type Expression<Num> = Num | { name: string; operands: Expression<Num>[] };

@@ -4,18 +4,8 @@ import * as s from '../../core/schema.js';
 import { defineBuiltIn, type Factory } from '../built-in.js';
 import { asMessages, type InteractiveEnvironment } from '../define.js';
 import { afterReasoning } from '../reasoning.js';
-import { badField, findProblem, rowField } from '../rows.js';
-import {
-  AGENT,
-  briefing,
-  distancesFrom,
-  findPositions,
-  GOAL,
-  type Move,
-  moved,
-  type Position,
-  picture,
-} from './grid.js';
+import { findProblem } from '../rows.js';
+import { briefing, type Move, moved, type Position, picture, readMaze } from './maze.js';
 
 const GRID_WORLD = {
   /** 'progress', the default, pays each move the share of the way that it gains or loses. 'goal' pays on arrival. */
@@ -71,18 +61,4 @@ function lastMove(text: string): Move | undefined {
 function outcome(move: Move | undefined, next: Position | undefined): string {
   if (!move) return 'That is not a move. Reply with up, down, left or right.';
   return next ? `You moved ${move}.` : `You cannot move ${move}.`;
-}
-
-function readMaze(row: unknown) {
-  const grid = rowField(row, 'grid');
-  const refuse = (expected: string) => badField("field 'grid'", expected, grid);
-  const isLine = (line: unknown): line is string => typeof line === 'string' && /^[AG#.]+$/.test(line);
-  if (!Array.isArray(grid) || !grid.every(isLine) || grid.some((line) => line.length !== grid[0].length)) {
-    throw refuse("a list of lines of equal length, made of 'A', 'G', '#' and '.'");
-  }
-  const [starts, goals] = [findPositions(grid, AGENT), findPositions(grid, GOAL)];
-  if (starts.length !== 1 || goals.length !== 1) throw refuse("one 'A' and one 'G'");
-  const distance = distancesFrom(grid, goals[0]);
-  if (distance(starts[0]) === Infinity) throw refuse("a way from 'A' to 'G'");
-  return { grid, start: starts[0], distance };
 }

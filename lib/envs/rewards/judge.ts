@@ -73,7 +73,9 @@ export const judge: Factory<JudgeOptions> = defineBuiltIn({
     return {
       mainThread: true,
       timeoutMs: options.timeoutMs,
-      ...local?.methods,
+      setUp: () => local?.setUp(),
+      tearDown: () => local?.tearDown(),
+      describe: () => local?.describe() ?? {},
       async reward(input) {
         if (isAllReasoning(input)) return 0;
         const engine = await local?.get();
@@ -133,10 +135,8 @@ function checkJudge(options: JudgeSettings): void {
   }
 }
 
-function writeQuestion(
-  { rubric, template, method, scale }: JudgeSettings,
-  input: RewardInput<unknown>,
-): string {
+function writeQuestion(options: JudgeSettings, input: RewardInput<unknown>): string {
+  const { rubric, template, method, scale } = options;
   const quality = input.answer == null ? 'correct and helpful' : 'in agreement with the reference';
   const asked = rubric ?? (scale ? `How far is the response ${quality}?` : `Is the response ${quality}?`);
   return `${fill(template ?? defaultTemplate(input), asked, input)}\n\n${instruction(method, scale)}`;
@@ -216,12 +216,8 @@ async function generateVerdict(policy: Policy, request: GenerateRequest, scale?:
   const [{ text, finishReason }] = await policy.generate(request);
   if (finishReason === 'abort') throw new CoppiceError('ABORTED', 'the judge was aborted');
   // What looks like a verdict in an unfinished reply may be a draft, or the 1 of a 10.
-  if (finishReason === 'length') {
-    throw new CoppiceError(
-      'LIMIT_EXCEEDED',
-      `the judge had not finished after ${request.maxTokens} tokens; raise maxTokens`,
-    );
-  }
+  const cutShort = `the judge had not finished after ${request.maxTokens} tokens; raise maxTokens`;
+  if (finishReason === 'length') throw new CoppiceError('LIMIT_EXCEEDED', cutShort);
   const reply = afterReasoning({ text }).replace(/[*`"]/g, '').trim();
   const reward = scale ? readScore(reply, scale) : readYesOrNo(reply);
   if (reward !== undefined) return reward;
@@ -245,17 +241,16 @@ function readYesOrNo(reply: string): number | undefined {
   return word === undefined ? undefined : Number(word.toLowerCase() === 'yes');
 }
 
+const SCORE =
+  /^(-?\d+(?:\.\d+)?)(?: ?(?:\/|out of) ?(\d+))?(?:\.?$|\.?\s*\n|\. |,? (?=[(a-z])(?!or\b|to\b|out\b))/;
+
 function readScore(reply: string, [lowest, highest]: Scale): number | undefined {
   const { rest, isLabelled } = afterLabel(reply, /\bscore ?:/i);
-  const match =
-    /^(-?\d+(?:\.\d+)?)(?: ?(?:\/|out of) ?(\d+))?(?:\.?$|\.?\s*\n|\. |,? (?=[(a-z])(?!or\b|to\b|out\b))/.exec(
-      rest,
-    );
+  const match = SCORE.exec(rest);
   if (!match || (!isLabelled && match[0] !== rest)) return undefined;
   const [score, outOf] = [Number(match[1]), Number(match[2] ?? highest)];
-  return score >= lowest && score <= highest && outOf === highest
-    ? (score - lowest) / (highest - lowest)
-    : undefined;
+  const isOnScale = score >= lowest && score <= highest && outOf === highest;
+  return isOnScale ? (score - lowest) / (highest - lowest) : undefined;
 }
 
 /** A judge that reasons first would put neither Yes nor No at the start. */

@@ -44,15 +44,15 @@ export const rewardModel: Factory<RewardModelOptions> = defineBuiltIn({
   create(options) {
     const { model: name, revision, label, output, chat, timeoutMs } = options;
     const source = { name, revision: revision ?? undefined, head: 'labels' } as const;
-    const shared = shareModel('the reward model', source, (folder) => load(folder, options));
+    const { get, ...lifetime } = shareModel('the reward model', source, (folder) => load(folder, options));
     return {
       mainThread: true,
       timeoutMs,
-      ...shared.methods,
+      ...lifetime,
       async reward(input) {
         const hasNoReply = isAllReasoning(input);
         if (hasNoReply && output === 'probability') return 0;
-        const classifier = await shared.get();
+        const classifier = await get();
         const { tokenizer, labels } = classifier;
         const shown = hasNoReply ? withEmptyReply(input) : input;
         const ids = await encode(shown, tokenizer, chat ?? tokenizer.hasChatTemplate);

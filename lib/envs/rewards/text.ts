@@ -64,11 +64,8 @@ export function taggedAnswer(reply: string): string | undefined {
 }
 
 /** Gives what finds the part of a completion to grade. */
-export function extractor({
-  answerTag,
-  pattern,
-  flags,
-}: TextMatchOptions): (written: Written) => string | undefined {
+export function extractor(options: TextMatchOptions): (written: Written) => string | undefined {
+  const { answerTag, pattern, flags } = options;
   if (pattern === undefined)
     return answerTag ? (written) => taggedAnswer(afterReasoning(written)) : afterReasoning;
   const once = compilePattern(pattern, flags);

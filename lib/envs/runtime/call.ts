@@ -10,7 +10,6 @@ import type {
   ResetInput,
   ResetResult,
   RewardInput,
-  Settings,
   StepInput,
 } from '../define.js';
 import { failedReward, type Points, type RewardResult, toPoints } from './reward-result.js';
@@ -34,10 +33,7 @@ export interface Results {
 
 export type Method = keyof Inputs;
 
-export interface Call<M extends Method = Method> {
-  method: M;
-  input: Inputs[M];
-}
+export type Call = { method: Method; input: Inputs[Method] };
 
 export type Outcome<M extends Method = Method> =
   { value: Results[M]; durationMs: number } | { error: string };
@@ -85,7 +81,7 @@ export async function perform(
   }
 }
 
-type Weights = Settings['weights'];
+type Weights = InteractiveEnvironment['weights'];
 
 const RESULT_CHECKS = { reward: toPoints, rewardGroup: checkGroup, reset: checkReset, step: checkStep };
 
@@ -104,16 +100,9 @@ function checkGroup(result: unknown, weights: Weights, { episodes }: Inputs['rew
   });
 }
 
-const anything = s.optional(s.unknown());
 const flag = s.optional(s.boolean);
-const RESET = s.options({ state: anything, messages: anything, tools: anything });
-const STEP = s.options({
-  state: anything,
-  messages: anything,
-  reward: anything,
-  done: flag,
-  truncated: flag,
-});
+const RESET = s.options(s.unchecked('state', 'messages', 'tools'));
+const STEP = s.options({ ...s.unchecked('state', 'messages', 'reward'), done: flag, truncated: flag });
 
 function checkReset(result: unknown): Results['reset'] {
   const { state, messages, tools } = s.parse('the result of reset', RESET, result);
@@ -125,16 +114,10 @@ function checkReset(result: unknown): Results['reset'] {
 }
 
 function checkStep(result: unknown, weights: Weights, input: Inputs['step']): Results['step'] {
-  const {
-    state = input.state,
-    messages,
-    reward = null,
-    done,
-    truncated,
-  } = s.parse('the result of step', STEP, result);
+  const { state, messages, reward, done, truncated } = s.parse('the result of step', STEP, result);
   return {
-    ...toPoints(reward, weights),
-    state,
+    ...toPoints(reward ?? null, weights),
+    state: state === undefined ? input.state : state,
     messages: checkMessages('step', messages ?? []),
     ending: truncated ? 'length' : done ? 'stop' : null,
   };
@@ -149,6 +132,4 @@ function checkMessages(method: Method, messages: unknown): Prompt {
   return messages.length > 0 ? normalizeMessages(asJson(messages), name) : [];
 }
 
-function asJson<T>(value: T): T {
-  return JSON.parse(JSON.stringify(value));
-}
+const asJson = <T>(value: T): T => JSON.parse(JSON.stringify(value));

@@ -7,10 +7,8 @@ import { Deadline, interruptible } from './deadline.js';
  * Runs calls on this thread, any number at once. At the deadline a call that has not yet reached its first
  * `await` is interrupted; any other is told through its signal and abandoned.
  */
-export class MainThread implements Executor {
-  constructor(private readonly environment: InteractiveEnvironment<unknown>) {}
-
-  async run({ method, input }: Call, timeoutMs: number, signal?: AbortSignal): Promise<Outcome> {
+export function onMainThread(environment: InteractiveEnvironment<unknown>): Executor {
+  async function run({ method, input }: Call, timeoutMs: number, signal?: AbortSignal): Promise<Outcome> {
     if (signal?.aborted) return { error: `${method} was aborted` };
     const deadline = new Deadline(timeoutMs, signal);
     const expiry = once(deadline.signal, 'abort');
@@ -18,7 +16,7 @@ export class MainThread implements Executor {
     const { task, answer, ...rest } = input as Inputs['reward'];
     const call = { method, input: { task, answer, ...copyData(rest, new Map([[task, task]])) } };
     try {
-      const pending = interruptible(() => perform(this.environment, call, deadline.signal), timeoutMs);
+      const pending = interruptible(() => perform(environment, call, deadline.signal), timeoutMs);
       if (!pending) deadline.abort();
       await Promise.race([expiry, pending]);
       // What a call makes of its own abort, such as a killed process's status, is no result.
@@ -27,10 +25,7 @@ export class MainThread implements Executor {
       deadline.clear();
     }
   }
-
-  async close(): Promise<void> {
-    await this.environment.tearDown?.();
-  }
+  return { run, close: async () => environment.tearDown?.() };
 }
 
 /** Copies plain data all the way down. Anything else, such as a connection or a function, stays itself. */

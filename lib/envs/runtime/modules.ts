@@ -3,6 +3,7 @@
 import { readFile, realpath } from 'node:fs/promises';
 import { dirname, relative, sep } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
+import type { Jiti } from 'jiti';
 import { fileFingerprint } from '../../core/hash.js';
 import { packagePath } from '../../core/package.js';
 import type { Dependencies } from '../define.js';
@@ -14,6 +15,9 @@ export const MODULE_PATH = /\.[cm]?[jt]s$/;
 
 /** The default export of a user's .ts or .js module, by its absolute path. */
 export async function importModule<T>(path: string): Promise<T> {
+  // jiti would try the same first, and takes a third of a worker's start to load.
+  const native = path.endsWith('.mjs') && (await import(pathToFileURL(path).href).catch(() => undefined));
+  if (native?.default) return native.default;
   const [{ createJiti }, source] = await Promise.all([import('jiti'), readFile(path, 'utf8')]);
   // To answer a `require`, jiti would spend seconds on turning the whole package into CommonJS.
   const isRequired = /\brequire\(\s*['"]coppice['"]/.test(source);
@@ -32,14 +36,14 @@ const IMPORT = /\b(?:from|import|require)\s*(?:\(\s*)?(['"`])([^'"`\n]+)\1/g;
  * inside a function has not run by the time that a run starts.
  */
 export async function localImports(entry: string): Promise<Dependencies> {
-  const { createJiti } = await import('jiti');
-  const jiti = createJiti(import.meta.url);
+  let jiti: Jiti | undefined;
   const root = await realpath(entry);
   const paths = new Set([root]);
   for (const path of paths) {
     if (!/\.[cm]?[jt]sx?$/.test(path)) continue;
     for (const [, , specifier] of (await readFile(path, 'utf8')).matchAll(IMPORT)) {
-      if (specifier === 'coppice') continue;
+      if (specifier === 'coppice' || specifier.startsWith('node:')) continue;
+      jiti ??= (await import('jiti')).createJiti(import.meta.url);
       const url = jiti.esmResolve(specifier, { parentURL: pathToFileURL(path), try: true });
       const file = url?.startsWith('file:') && (await realpath(fileURLToPath(url)).catch(() => undefined));
       if (file && isUsers(file, root)) paths.add(file);

@@ -1,33 +1,19 @@
 import { CoppiceError, invalid } from '../../core/errors.js';
 import type { GroupInput, RewardInput } from '../define.js';
 import type { FoundEnvironment } from './find.js';
-import type { EnvironmentInfo } from './load.js';
 import { failedReward, type RewardResult, weightedSum, withGroup, withSteps } from './reward-result.js';
 import { type EnvironmentRunner, openRunner, type RewardOptions } from './runner.js';
 
+type Input = RewardInput<unknown>;
+
 /** An episode that awaits its group's reward, with each environment's result on it alone. */
 export interface GroupMember {
-  input: RewardInput<unknown>;
+  input: Input;
   results: RewardResult[];
 }
 
 /** The environments of a rollout, loaded and ready. */
-export interface OpenEnvironments {
-  /** The one with `reset` or `step`, if there is one. */
-  interactive: EnvironmentRunner | undefined;
-  /** Of each, in order. */
-  info: EnvironmentInfo[];
-  /** Whether one of them wants a reward's `transcript`. */
-  readsTranscript: boolean;
-  /** Rejects only if a module has changed. Once `signal` has aborted, the result means nothing. */
-  score(
-    input: RewardInput<unknown>,
-    signal?: AbortSignal,
-  ): Promise<RewardResult & { groupMember?: GroupMember }>;
-  /** Present if one has `rewardGroup`. `score` then gives a `groupMember`, and this the whole results. */
-  scoreGroup?(members: readonly GroupMember[], signal?: AbortSignal): Promise<RewardResult[]>;
-  close(): Promise<void>;
-}
+export type OpenEnvironments = Awaited<ReturnType<typeof openEnvironments>>;
 
 const isInteractive = ({ info: { has } }: EnvironmentRunner): boolean => has.reset || has.step;
 
@@ -36,7 +22,7 @@ export async function openEnvironments(
   options: RewardOptions = {},
   /** Whether quick built-in rewards go to the workers many at a time. */
   batches = false,
-): Promise<OpenEnvironments> {
+) {
   const runners: EnvironmentRunner[] = [];
   const close = async () => void (await Promise.all(runners.map((runner) => runner.close())));
   try {
@@ -62,41 +48,38 @@ export async function openEnvironments(
   async function scoreGroup(members: readonly GroupMember[], signal?: AbortSignal): Promise<RewardResult[]> {
     if (members.length === 0) return [];
     const episodes = members.map(({ input, results }) => ({ ...input, reward: total(results).reward }));
+    const alone = (index: number) => members.map(({ results }) => results[index]);
     const byRunner = await Promise.all(
-      runners.map((runner, h) =>
-        scoreTogether(
-          runner,
-          episodes,
-          members.map(({ results }) => results[h]),
-          signal,
-        ),
-      ),
+      runners.map((each, i) => scoreTogether(each, episodes, alone(i), signal)),
     );
     return members.map((_, i) => total(byRunner.map((results) => results[i])));
   }
 
   const seesGroups = runners.some(({ info }) => info.has.rewardGroup);
   return {
+    /** The one with `reset` or `step`, if there is one. */
     interactive: runners.find(isInteractive),
     info: runners.map(({ info }) => info),
     readsTranscript: runners.some(({ info }) => info.readsTranscript),
-    async score(input, signal) {
+    /** Rejects only if a module has changed. Once `signal` has aborted, the result means nothing. */
+    async score(input: Input, signal?: AbortSignal): Promise<RewardResult & { groupMember?: GroupMember }> {
       const results = await Promise.all(runners.map((runner) => scoreAlone(runner, input, signal)));
       return seesGroups ? { ...total(results), groupMember: { input, results } } : total(results);
     },
+    /** Present if one has `rewardGroup`. `score` then gives a `groupMember`, and this the whole results. */
     scoreGroup: seesGroups ? scoreGroup : undefined,
     close,
   };
 }
 
 /** The state is the interactive environment's own, and may hold what cannot leave this thread. */
-function shownTo<Input extends RewardInput<unknown>>(runner: EnvironmentRunner, input: Input): Input {
+function shownTo<Shown extends Input>(runner: EnvironmentRunner, input: Shown): Shown {
   return isInteractive(runner) ? input : { ...input, state: undefined };
 }
 
 async function scoreAlone(
   runner: EnvironmentRunner,
-  input: RewardInput<unknown>,
+  input: Input,
   signal?: AbortSignal,
 ): Promise<RewardResult> {
   const { has } = runner.info;

@@ -60,14 +60,8 @@ export function withSteps(steps: readonly Points[], final: Points | undefined): 
 export function withGroup(alone: RewardResult, inGroup: RewardResult): RewardResult {
   const error = alone.error ?? inGroup.error;
   if (error !== null) return failedReward(error);
-  const total = added([
-    ['reward', alone],
-    ['group', inGroup],
-  ]);
-  return checked({
-    ...total,
-    reward: alone.reward === null || inGroup.reward === null ? null : total.reward,
-  });
+  const total = added(Object.entries({ reward: alone, group: inGroup }));
+  return checked(alone.reward === null || inGroup.reward === null ? { ...total, reward: null } : total);
 }
 
 /** The name is that of its part, should it be a plain number among named ones. */
@@ -76,11 +70,9 @@ type Term = [name: string, points: Points];
 function added(terms: readonly Term[]): Points {
   const parts = new Map<string, number | null>();
   for (const [unnamed, { reward, rewardParts }] of terms) {
-    for (const [name, value] of Object.entries(
-      rewardParts ?? (reward === null ? {} : { [unnamed]: reward }),
-    )) {
+    const own = rewardParts ?? (reward === null ? {} : { [unnamed]: reward });
+    for (const [name, value] of Object.entries(own))
       parts.set(name, sumOfKnown([parts.get(name) ?? null, value]));
-    }
   }
   return {
     reward: sumOfKnown(terms.map(([, { reward }]) => reward)),
@@ -110,9 +102,7 @@ function checked(points: Points): RewardResult {
   return isFinite32 ? { ...points, error: null } : failedReward(`the rewards add up to ${points.reward}`);
 }
 
-function scaled(value: number | null, weight: number): number | null {
-  return value === null ? null : value * weight;
-}
+const scaled = (value: number | null, weight: number) => (value === null ? null : value * weight);
 
 function sumOfKnown(values: readonly (number | null)[]): number | null {
   return values.reduce((sum, value) => (value === null ? sum : (sum ?? 0) + value), null);

@@ -3,7 +3,7 @@
 import { availableParallelism } from 'node:os';
 import * as s from '../../core/schema.js';
 import { type InteractiveEnvironment, type RewardInput, TIMEOUT_MS } from '../define.js';
-import type { Executor, Inputs, Method, Outcome } from './call.js';
+import type { Inputs, Method, Outcome } from './call.js';
 import type { FoundEnvironment } from './find.js';
 import {
   type EnvironmentId,
@@ -13,7 +13,8 @@ import {
   loadError,
   moduleChanged,
 } from './load.js';
-import { MainThread } from './main-thread.js';
+import { onMainThread } from './main-thread.js';
+import { WorkerPool } from './worker-pool.js';
 
 const REWARD_FIELDS = {
   /** For the reward of one episode. Overrides the environment's own. */
@@ -23,9 +24,9 @@ const REWARD_FIELDS = {
   /** Overrides the environment's own. */
   retries: s.optional(s.integer(0)),
   /** The most worker threads of an environment, each started when it is first needed. Default: one a core, up to 4. */
-  workers: s.optional(s.count, () => Math.min(availableParallelism(), 4)),
+  workers: s.nullish(s.count, () => Math.min(availableParallelism(), 4)),
   /** The JavaScript heap of one worker. Default 1 GiB. */
-  heapBytes: s.optional(s.integer(2 ** 25), 2 ** 30),
+  heapBytes: s.nullish(s.integer(2 ** 25), 2 ** 30),
 };
 
 export type RewardOptions = s.InputOf<typeof REWARD_FIELDS>;
@@ -45,10 +46,8 @@ export async function openRunner(
   batches = false,
 ): Promise<EnvironmentRunner> {
   const options = s.parse('rewards', s.options(REWARD_FIELDS), given, { qualified: true });
-  const id = found.id as EnvironmentId;
-  const starting = found.environment ? startOnMainThread(found.environment) : startInWorkers(id, options);
-  const started = await starting.catch((error) => Promise.reject(loadError(found.label, error)));
-  if (!started) throw moduleChanged(id);
+  const started = await start(found, options).catch((error) => Promise.reject(loadError(found.label, error)));
+  if (!started) throw moduleChanged(found.id as EnvironmentId);
   const { executor, info, release } = started;
   const rewardMs = options.timeoutMs ?? info.timeoutMs ?? 60_000;
   const toolMs = options.toolTimeoutMs ?? info.timeoutMs ?? 600_000;
@@ -63,41 +62,28 @@ export async function openRunner(
       if ('value' in outcome || isLast) return outcome as never;
     }
   };
-  return {
-    info,
-    release,
-    call: batches && found.isPure ? batchRewards(call, options.workers) : call,
-    close: () => executor.close(),
-  };
+  const close = () => executor.close();
+  return { info, release, close, call: batches && found.isPure ? batchRewards(call, options.workers) : call };
 }
 
 type Caller = EnvironmentRunner['call'];
-type Started = Pick<EnvironmentRunner, 'info' | 'release'> & { executor: Executor };
 
-async function startOnMainThread(
-  environment: InteractiveEnvironment<unknown>,
-  id?: EnvironmentId,
-): Promise<Started> {
-  await environment.setUp?.();
-  const release = environment.release?.bind(environment);
-  return { executor: new MainThread(environment), info: await inspectEnvironment(environment, id), release };
-}
-
-/** Unless the module asks for the main thread. Null if it has changed. */
-async function startInWorkers(
-  id: EnvironmentId,
-  limits: s.OutputOf<typeof REWARD_FIELDS>,
-): Promise<Started | null> {
-  const { WorkerPool } = await import('./worker-pool.js');
-  const pool = new WorkerPool(id, limits);
-  const info = await pool.load().catch((error) => pool.close().then(() => Promise.reject(error)));
-  if (info && !info.mainThread) return { executor: pool, info };
-  await pool.close();
-  const environment = info && (await loadEnvironment(id));
+/** Sets it up in workers, unless it must run on this thread. Null if its module has changed. */
+async function start({ id, environment }: FoundEnvironment, limits: s.OutputOf<typeof REWARD_FIELDS>) {
+  let inWorker: EnvironmentInfo | null = null;
+  if (id && !environment) {
+    const pool = new WorkerPool(id, limits);
+    inWorker = await pool.load().catch((error) => pool.close().then(() => Promise.reject(error)));
+    if (inWorker && !inWorker.mainThread) return { executor: pool, info: inWorker };
+    await pool.close();
+    environment = (inWorker && (await loadEnvironment(id))) ?? undefined;
+  }
   if (!environment) return null;
-  const started = await startOnMainThread(environment, id);
+  await environment.setUp?.();
+  const info = await inspectEnvironment(environment, inWorker ? id : undefined);
   // This thread may have made other built-ins than the module's.
-  return { ...started, info: { ...started.info, builtIns: info.builtIns } };
+  info.builtIns = inWorker?.builtIns ?? [];
+  return { executor: onMainThread(environment), info, release: environment.release?.bind(environment) };
 }
 
 const LARGEST_BATCH = 256;

@@ -57,9 +57,7 @@ export async function decodeTranscript(
 ): Promise<Transcript> {
   const decode = (start?: number, end?: number) =>
     tokenizer.decode(ids.slice(start, end), { skipSpecialTokens: true });
-  const [whole, ...each] = await Promise.all([
-    decode(),
-    ...(turns ?? []).map(({ start, end }) => decode(start, end)),
-  ]);
+  const ofTurns = (turns ?? []).map(({ start, end }) => decode(start, end));
+  const [whole, ...each] = await Promise.all([decode(), ...ofTurns]);
   return { whole, turns: each };
 }

@@ -8,17 +8,6 @@ import { promisify } from 'node:util';
 import type { Limits } from './sandbox.js';
 import { MIB } from './sandbox.js';
 
-export interface Jail {
-  bwrap: string;
-  python: string;
-  /** Up to the command, without the seccomp filter. */
-  args: string[];
-  /** The whole environment, also of bubblewrap's own processes. */
-  env: Record<string, string>;
-  /** The kernel exempts root from the limit on processes, so the program must become another user. */
-  mustLeaveRoot: boolean;
-}
-
 /** Not all of /usr: containers keep their application, and its answers, in /usr/src. */
 const SYSTEM = [
   ...['/bin', '/lib', '/lib64', '/usr/bin', '/usr/lib', '/usr/lib64', '/usr/share/zoneinfo'],
@@ -28,13 +17,15 @@ const SYSTEM = [
 const SYSTEM_PACKAGES = ['/usr/local/lib', '/usr/local/lib64'];
 const NOBODY = '65534';
 
-export async function planJail(limits: Limits): Promise<Jail> {
+/** `args` go up to the command, without the seccomp filter. `env` is whole, and also that of bubblewrap's own processes. */
+export async function planJail(limits: Limits) {
   const python = await findInstallation(limits.python);
   const bwrap = findBubblewrap();
   const { stdout: help } = await promisify(execFile)(bwrap, ['--help']);
   // Before 0.7 a tmpfs cannot be given a size, and none is safer than an unbounded one.
   const scratch = (path: string, bytes: number) =>
     help.includes('--size') ? ['--perms', '1777', '--size', `${bytes}`, '--tmpfs', path] : ['--dir', path];
+  // The kernel exempts root from the limit on processes, so the program must become another user.
   const mustLeaveRoot = isHostRoot();
   const args = [
     ...['--unshare-pid', '--unshare-net', '--unshare-ipc', '--unshare-uts', '--unshare-cgroup-try'],
@@ -92,7 +83,7 @@ function isHostRoot(): boolean {
 }
 
 /** Where an interpreter lives, behind any shim or link. */
-export interface Installation {
+interface Installation {
   /** What to start: a venv is recognised by this path. */
   executable: string;
   /** The file that it links to, or itself. */
@@ -105,7 +96,7 @@ const SYSTEM_PYTHON = '/usr/bin/python3';
 const DESCRIBE =
   'import sys; print(sys.executable, sys.prefix, sys.base_prefix, sys.base_exec_prefix, sep="\\0", end="")';
 
-export async function findInstallation(python?: string): Promise<Installation> {
+async function findInstallation(python?: string): Promise<Installation> {
   const command = python ?? (existsSync(SYSTEM_PYTHON) ? SYSTEM_PYTHON : 'python3');
   try {
     const { stdout } = await promisify(execFile)(command, ['-I', '-c', DESCRIBE], { timeout: 30_000 });

@@ -128,11 +128,8 @@ class Run implements Host {
       // Otherwise the program has run the engine out of stack or memory.
       else if (!(error instanceof Stopped)) this.write('stderr', `${error}\n`);
     }
-    return {
-      status: this.status ?? 'failed',
-      ...this.output.texts(),
-      durationMs: performance.now() - startedAt,
-    };
+    const durationMs = performance.now() - startedAt;
+    return { status: this.status ?? 'failed', ...this.output.texts(), durationMs };
   }
 
   private execute(): void {
@@ -167,10 +164,8 @@ class Run implements Host {
     } while (this.runNextTimer());
     const state = context.getPromiseState(promise);
     if (state.type === 'fulfilled') return state.value;
-    return this.fail(
-      realm,
-      state.type === 'rejected' ? state.error : context.newError('an await never ended'),
-    );
+    if (state.type === 'rejected') this.fail(realm, state.error);
+    return this.fail(realm, context.newError('an await never ended'));
   }
 
   private runNextTimer(): boolean {

@@ -52,10 +52,7 @@ export async function openPython(limits: Limits): Promise<Sandbox> {
   const jail = await planJail(limits);
   const harness = await readFile(`${HARNESS}/run_program.py`, 'utf8');
   const compiled = await promisify(execFile)(jail.python, ['-ISc', COMPILE, HARNESS, ...TEST_MODULES]);
-  const testModules = compiled.stdout
-    .trim()
-    .split('\n')
-    .map((line) => line.split(' '));
+  const testModules = compiled.stdout.match(/.+/g)?.map((line) => line.split(' '));
   const filter = seccompFilter();
 
   function describeJob({ code, preamble, test, call, echo }: Program, timeLimitMs: number): string {

@@ -4,23 +4,7 @@ import { full, simple } from 'acorn-walk';
 import { messageOf } from '../../core/errors.js';
 import { badTest, type TestCode } from './sandbox.js';
 
-export interface ReadTest {
-  /** Each call whose result is dropped has become `$watch(call, mustSettle)`. */
-  source: string;
-  hasAssertions: boolean;
-  entry?: string;
-  /** The body of a function that returns the test's own copy of the prompt's helpers, by name. */
-  helpers: string;
-  names: string[];
-  /** The names that it never declares or assigns. */
-  free: string[];
-  /** The free names that it calls. */
-  called: string[];
-  /** The names of the methods that it calls. */
-  methods: string[];
-  /** What the sandbox must have for it. Any other unknown name may be one for the program to define. */
-  needs: { modules: string[]; assertions: string[]; globals: string[] };
-}
+export type ReadTest = ReturnType<typeof readTest>;
 
 const FRAMEWORK = ['test', 'it', 'describe', 'suite'];
 const NODE_GLOBALS =
@@ -63,7 +47,7 @@ function declaredBy(node: AnyNode): Declared[] {
 }
 
 /** Throws for a bad test. That is judged from its text alone, so no program can turn its failure into an error. */
-export function readTest({ source, entry, prompts = [] }: TestCode): ReadTest {
+export function readTest({ source, entry, prompts = [] }: TestCode) {
   let tree: ReturnType<typeof parseScript>;
   try {
     tree = parseScript(source);
@@ -104,14 +88,19 @@ export function readTest({ source, entry, prompts = [] }: TestCode): ReadTest {
       ? !nodes.some(checks)
       : FRAMEWORK.includes(name) && callsTo(name).some((call) => isFunction(call.arguments[1]));
   return {
+    /** Each call whose result is dropped has become `$watch(call, mustSettle)`. */
     source: watchDropped(source, nodes),
     hasAssertions: assertions.length > 0,
     entry,
+    /** The body of a function that returns the test's own copy of the prompt's helpers, by name. */
     helpers: readHelpers(prompts, entry),
     names: [...used],
+    /** The names that it never declares or assigns. */
     free,
+    /** The free names that it calls. */
     called: calls.map(({ callee }) => identifier(callee)).filter((name) => free.includes(name)),
     methods: [...new Set(calls.map(calledMethod))],
+    /** What the sandbox must have for it. Any other unknown name may be one for the program to define. */
     needs: {
       modules: callsTo('require').flatMap(({ arguments: [name] }) =>
         name?.type === 'Literal' ? `${name.value}` : [],

@@ -50,6 +50,12 @@ const when = (test: number, operand: number, ...body: Instruction[]): Instructio
   ...body,
 ];
 
+/** A call's verdict is `ifAny` where its first argument passes the test with one of the operands. */
+function byFirstArgument(call: number, test: number, operands: number[], ifAny: number, otherwise: number) {
+  const tests = operands.flatMap((operand) => when(test, operand, returning(ifAny)));
+  return when(IF_EQUAL, call, [LOAD, FIRST_ARGUMENT], ...tests, returning(otherwise));
+}
+
 /** As classic BPF, which is what bubblewrap's --seccomp reads. */
 export function seccompFilter(): Buffer {
   const column = ['x64', 'arm64'].indexOf(process.arch);
@@ -63,28 +69,10 @@ export function seccompFilter(): Buffer {
     ...Object.values(REFUSED).flatMap((numbers) => when(IF_EQUAL, numbers[column], returning(EPERM))),
     // A filter cannot read clone3's flags. On ENOSYS, libc falls back to clone.
     ...when(IF_EQUAL, CLONE3, returning(ENOSYS)),
-    ...when(
-      IF_EQUAL,
-      CLONE[column],
-      [LOAD, FIRST_ARGUMENT],
-      ...when(IF_ANY_BIT, CLONE_NEWUSER, returning(EPERM)),
-      returning(ALLOW),
-    ),
+    ...byFirstArgument(CLONE[column], IF_ANY_BIT, [CLONE_NEWUSER], EPERM, ALLOW),
     // Its own limits only: the first argument is a process, or 0.
-    ...when(
-      IF_EQUAL,
-      PRLIMIT[column],
-      [LOAD, FIRST_ARGUMENT],
-      ...when(IF_EQUAL, 0, returning(ALLOW)),
-      returning(EPERM),
-    ),
-    ...when(
-      IF_EQUAL,
-      SOCKET[column],
-      [LOAD, FIRST_ARGUMENT],
-      ...FAMILIES.flatMap((family) => when(IF_EQUAL, family, returning(ALLOW))),
-      returning(EPERM),
-    ),
+    ...byFirstArgument(PRLIMIT[column], IF_EQUAL, [0], ALLOW, EPERM),
+    ...byFirstArgument(SOCKET[column], IF_EQUAL, FAMILIES, ALLOW, EPERM),
     returning(ALLOW),
   ];
   const bytes = Buffer.alloc(8 * program.length);

@@ -8,20 +8,19 @@ type Operator = keyof typeof PRECEDENCE;
 
 interface Term {
   text: string;
+  value: number;
   /** Of its outermost operator. */
   precedence: number;
 }
 
-function literal(value: number): Term {
-  return { text: String(value), precedence: Infinity };
-}
+const literal = (value: number): Term => ({ text: String(value), value, precedence: Infinity });
 
 /** With only the parentheses that the structure needs. */
-function join(left: Term, operator: Operator, right: Term): Term {
+function join(left: Term, operator: Operator, right: Term, value: number): Term {
   const precedence = PRECEDENCE[operator];
   const first = left.precedence < precedence ? `(${left.text})` : left.text;
   const second = right.precedence <= precedence ? `(${right.text})` : right.text;
-  return { text: `${first} ${operator} ${second}`, precedence };
+  return { text: `${first} ${operator} ${second}`, value, precedence };
 }
 
 const FACTORS = [2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12];
@@ -40,11 +39,8 @@ function termWorth(value: number, operations: number, limit: number, random: Ran
   if (operations === 0) return literal(value);
   const [left, operator, right] = random.pick(splits(value, limit, random));
   const onLeft = random.integer(0, operations - 1);
-  return join(
-    termWorth(left, onLeft, limit, random),
-    operator,
-    termWorth(right, operations - 1 - onLeft, limit, random),
-  );
+  const first = termWorth(left, onLeft, limit, random);
+  return join(first, operator, termWorth(right, operations - 1 - onLeft, limit, random), value);
 }
 
 /** For each operator that can, one way to make the value. */
@@ -65,29 +61,24 @@ function splits(value: number, limit: number, random: Random): [number, Operator
   return ways;
 }
 
-interface Part {
-  term: Term;
-  value: number;
-}
-
 /** For the `countdown` reward: 3 + difficulty / 2 numbers, up to 10 + 10 * difficulty, and a target they can make. */
 export const countdown = defineGenerator('countdown', (random, difficulty) => {
   const length = random.round(3 + difficulty / 2);
   const largest = random.round(10 + 10 * difficulty);
   for (;;) {
     const numbers = Array.from({ length }, () => random.integer(1, largest));
-    const { term, value: target } = combineAll(numbers, 10 * largest, random);
+    const { text, value: target } = combineAll(numbers, 10 * largest, random);
     if (numbers.includes(target)) continue;
     const prompt =
       `Make ${target} from the numbers ${numbers.join(', ')}. Use each of them exactly once, with + - * / and ` +
       'parentheses. Put the expression between <answer> and </answer>.';
-    return { prompt, answer: term.text, numbers, target };
+    return { prompt, answer: text, numbers, target };
   }
 });
 
 /** In a random order, so that the order of the numbers gives nothing away. */
-function combineAll(numbers: number[], maxProduct: number, random: Random): Part {
-  const parts = numbers.map((value) => ({ term: literal(value), value }));
+function combineAll(numbers: number[], maxProduct: number, random: Random): Term {
+  const parts = numbers.map(literal);
   const draw = () => parts.splice(random.integer(0, parts.length - 1), 1)[0];
   while (parts.length > 1) {
     const [small, large] = [draw(), draw()].sort((a, b) => a.value - b.value);
@@ -97,7 +88,7 @@ function combineAll(numbers: number[], maxProduct: number, random: Random): Part
     if (a * b <= maxProduct) ways.push(['*', a * b]);
     if (a % b === 0) ways.push(['/', a / b]);
     const [operator, value] = random.pick(ways);
-    parts.push({ term: join(large.term, operator, small.term), value });
+    parts.push(join(large, operator, small, value));
   }
   return parts[0];
 }

@@ -14,28 +14,17 @@ export const TASK_FIELDS = {
 
 export type TaskOptions = s.InputOf<typeof TASK_FIELDS>;
 
-interface Problem {
-  prompt: string;
-  /** One that scores 1. */
-  answer: string;
-}
+type Rows<Fields> = Iterable<{ id: string; difficulty: number } & Fields>;
 
-export type TaskGenerator<Fields> = (
-  options?: TaskOptions,
-) => Iterable<{ id: string; difficulty: number } & Fields>;
-
-/** Each row has its own random stream, so it depends on no other row. The result can be iterated again. */
-export function defineGenerator<Fields extends Problem>(
+/** Each row has its own random stream, and an `answer` that scores 1. The result can be iterated again. */
+export function defineGenerator<Fields extends { prompt: string; answer: string }>(
   name: string,
   make: (random: Random, difficulty: number) => Fields,
-): TaskGenerator<Fields> {
+): (options?: TaskOptions) => Rows<Fields> {
   return (options = {}) => {
     const isEndless = options?.count === Infinity;
-    const { seed, difficulty, count } = s.parse(
-      name,
-      s.options(TASK_FIELDS),
-      isEndless ? { ...options, count: 0 } : options,
-    );
+    const given = isEndless ? { ...options, count: 0 } : options;
+    const { seed, difficulty, count } = s.parse(name, s.options(TASK_FIELDS), given);
     return {
       *[Symbol.iterator]() {
         for (let i = 0; isEndless || i < count; i++) {

@@ -1,6 +1,8 @@
 // The ways in which models write a call: as JSON or as XML, bare or inside their tags.
+
 import { isRow } from '../../text/record.js';
 import type { ToolCall } from '../define.js';
+import { tryParseJson } from '../rows.js';
 import { findTool, typedArgument } from './schema.js';
 
 type Parsed = Omit<ToolCall, 'id'>;
@@ -53,11 +55,8 @@ function jsonAt(text: string, at: number): { value: unknown; end: number } | und
     else if (character === '<' || character === '\\' || text.startsWith('[TOOL', i)) return undefined;
     else if ('[{'.includes(character) && ++depth > MAX_DEPTH) return undefined;
     else if (']}'.includes(character) && --depth === 0) {
-      try {
-        return { value: JSON.parse(text.slice(at, i + 1)), end: i + 1 };
-      } catch {
-        return undefined;
-      }
+      const value = tryParseJson(text.slice(at, i + 1));
+      return value === undefined ? undefined : { value, end: i + 1 };
     }
   }
   return undefined;

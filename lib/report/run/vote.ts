@@ -9,13 +9,13 @@ import { chosen } from '../../envs/rewards/choice/chosen.js';
 import { readChoices } from '../../envs/rewards/choice/question.js';
 import { finalTags } from '../../envs/rewards/marks.js';
 import { givenAnswer } from '../../envs/rewards/math/given.js';
-import { firstEqual, withFormulas } from '../../envs/rewards/math/grade.js';
 import {
   type Answer,
   type Reference,
   readReference,
   readReferences,
 } from '../../envs/rewards/math/reference.js';
+import { firstEqual, withFormulas } from '../../envs/rewards/math/reward.js';
 import { unitsAgree } from '../../envs/rewards/math/units.js';
 import { extractor, splitWords, taggedAnswer } from '../../envs/rewards/text.js';
 import { sameName } from '../../text/names.js';

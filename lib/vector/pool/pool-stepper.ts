@@ -25,7 +25,6 @@ export class PoolStepper implements Stepper {
   private readonly threads: Threads<typeof api, api.ShardFailure>;
   private readonly doneCounter = new DoneCounter();
   private readonly watchdog: NodeJS.Timeout;
-  private readonly maySpin: boolean;
   private readonly waiter: Waiter;
   /** Orders given to all workers, and those whose results were taken. Both wrap around. */
   private posted = 0;
@@ -49,21 +48,15 @@ export class PoolStepper implements Stepper {
       onDeath: (cause) =>
         this.fail(this.error('INVALID_ENVIRONMENT', `a worker died: ${messageOf(cause)}`, cause)),
     });
-    this.maySpin = workers < cpuInfo().threads;
-    this.waiter = new Waiter(this.maySpin);
+    this.waiter = new Waiter(workers < cpuInfo().threads);
     this.watchdog = this.watchForHangs();
   }
 
   static async create(path: string, settings: VectorSettings): Promise<PoolStepper> {
     s.parse('count (of a module)', s.integer(1, MAX_COUNT), settings.count);
     const stepper = new PoolStepper(path, { ...settings, config: cloneConfig(settings.config) });
-    try {
-      await stepper.start();
-      return stepper;
-    } catch (error) {
-      await stepper.close();
-      throw error;
-    }
+    await stepper.start().catch((error) => stepper.close().then(() => Promise.reject(error)));
+    return stepper;
   }
 
   async run(order: Order, mask?: Uint8Array): Promise<void> {
@@ -101,34 +94,24 @@ export class PoolStepper implements Stepper {
   }
 
   private async start(): Promise<void> {
-    const { path, shards, threads, maySpin } = this;
+    const { shards, threads } = this;
     const { count, maxSteps, timeoutMs, config, autoreset } = this.settings;
     const awaitAll = <Result>(calls: Promise<Result>[]) =>
       threads.loadWithin(Math.max(timeoutMs, LOAD_TIMEOUT_MS), Promise.all(calls)).catch((cause) => {
-        throw this.error(
-          'INVALID_ENVIRONMENT',
-          `cannot load this vector environment: ${messageOf(cause)}`,
-          cause,
-        );
+        const message = `cannot load this vector environment: ${messageOf(cause)}`;
+        throw this.error('INVALID_ENVIRONMENT', message, cause);
       });
 
-    const [spec] = await awaitAll(shards.map(() => threads.call('load', path)));
+    const [spec] = await awaitAll(shards.map(() => threads.call('load', this.path)));
     if (maxSteps !== undefined) spec.maxSteps = maxSteps;
     this.spec = spec;
     this.arrays = allocateBatch(spec, count);
-    const common = {
-      spec,
-      arrays: this.arrays,
-      config,
-      autoreset,
-      maySpin,
-      counterWords: this.doneCounter.words,
-    };
-    await awaitAll(
-      shards.map(({ mailbox, ...range }) =>
-        threads.call('start', { ...common, ...range, mailboxWords: mailbox.words }),
-      ),
+    const plan = { spec, arrays: this.arrays, config, autoreset };
+    const waiting = { maySpin: this.waiter.maySpin, counterWords: this.doneCounter.words };
+    const starts = shards.map(({ first, end, mailbox }) =>
+      threads.call('start', { ...plan, ...waiting, first, end, mailboxWords: mailbox.words }),
     );
+    await awaitAll(starts);
   }
 
   /** Finds a worker that has been in one call for `timeoutMs`. A call costs it nothing: it only looks at intervals. */

@@ -21,7 +21,7 @@ export class Waiter {
   private backoff = 0;
 
   /** `maySpin` only if every thread can have a core of its own. */
-  constructor(maySpin: boolean) {
+  constructor(readonly maySpin: boolean) {
     this.waitsUntilSpin = maySpin ? 0 : Infinity;
   }
 

@@ -32,25 +32,19 @@ export async function load(path: string): Promise<VectorSpec> {
 /** Returns at once, since a call in progress would keep the process alive. */
 export function start(assignment: Assignment): void {
   const mailbox = new Mailbox(assignment.mailboxWords);
-  const shard = new Shard(definition, assignment, mailbox);
-  serve(shard, mailbox, new DoneCounter(assignment.counterWords), new Waiter(assignment.maySpin)).catch(
-    (error) => {
-      const isNonFinite = error instanceof CoppiceError && error.code === 'NON_FINITE';
-      sendNotice<ShardFailure>({
-        code: isNonFinite ? 'NON_FINITE' : 'INVALID_ENVIRONMENT',
-        message: `${mailbox.describeCall()} failed: ${messageOf(error)}`,
-        stack: error instanceof Error ? error.stack : undefined,
-      });
-    },
-  );
+  serve(new Shard(definition, assignment, mailbox), mailbox, assignment).catch((error) => {
+    const isNonFinite = error instanceof CoppiceError && error.code === 'NON_FINITE';
+    sendNotice<ShardFailure>({
+      code: isNonFinite ? 'NON_FINITE' : 'INVALID_ENVIRONMENT',
+      message: `${mailbox.describeCall()} failed: ${messageOf(error)}`,
+      stack: error instanceof Error ? error.stack : undefined,
+    });
+  });
 }
 
-async function serve(
-  shard: Shard,
-  mailbox: Mailbox,
-  doneCounter: DoneCounter,
-  waiter: Waiter,
-): Promise<never> {
+async function serve(shard: Shard, mailbox: Mailbox, { counterWords, maySpin }: Assignment): Promise<never> {
+  const doneCounter = new DoneCounter(counterWords);
+  const waiter = new Waiter(maySpin);
   const yielder = new EventLoopYielder();
   for (;;) {
     await waitLong(mailbox.nextOrder());

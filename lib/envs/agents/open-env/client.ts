@@ -1,8 +1,10 @@
 // An OpenEnv server, and a WebSocket to it, which holds one environment.
 
+import { on } from 'node:events';
 import type WebSocket from 'ws';
 import { CoppiceError, describe, type ErrorCode, invalid, messageOf } from '../../../core/errors.js';
 import { isRow, type Row } from '../../../text/record.js';
+import { tryParseJson } from '../../rows.js';
 import type { OpenEnvSettings } from './options.js';
 
 export interface Observed {
@@ -65,43 +67,40 @@ export class Server {
 
 export class Connection {
   /** A full server speaks first, so a message may come before its request is sent. */
-  private readonly inbox: string[] = [];
-  private readonly closed: Promise<void>;
-  private ending: string | undefined;
-  private wake = () => {};
+  private readonly messages: AsyncIterator<unknown[]>;
+  private readonly opened: Promise<unknown>;
+  /** With what became of it, in words. */
+  private readonly closed: Promise<string>;
 
   constructor(
     private readonly socket: WebSocket,
     private readonly server: Server,
   ) {
-    socket.on('open', () => this.wake());
-    socket.on('message', (data) => {
-      this.inbox.push(String(data));
-      this.wake();
-    });
-    socket.on('error', (error) => {
-      this.ending ??= `the connection failed (${messageOf(error)})`;
-    });
+    this.messages = on(socket, 'message', { close: ['close'] });
     this.closed = new Promise((resolve) => {
-      socket.on('close', (code) => {
-        this.ending ??= `the connection was closed (code ${code})`;
-        this.wake();
-        resolve();
-      });
+      let failure: string | undefined;
+      socket.on('error', (error) => (failure ??= `failed (${messageOf(error)})`));
+      socket.on('close', (code) => resolve(failure ?? `was closed (code ${code})`));
     });
+    this.opened = new Promise((resolve) => socket.once('open', resolve).once('close', resolve));
   }
 
   /** One at a time. An abort ends the connection, since the server's state is then unknown. */
   async request(type: 'reset' | 'step', data: Row, signal: AbortSignal): Promise<Reply> {
-    const { socket } = this;
-    await this.until(() => socket.readyState !== socket.CONNECTING, signal);
-    if (socket.readyState === socket.OPEN) socket.send(JSON.stringify({ type, data }, withBigints));
-    await this.until(() => this.inbox.length > 0 || this.ending !== undefined, signal);
-    const text = this.inbox.shift();
-    if (text === undefined) throw this.server.error(`${this.ending} during a ${type}`);
-    const reply = toReply(text);
-    if (!reply) throw this.server.error(`expected an observation or an error, got ${describe(text)}`);
-    return reply;
+    const { socket, server } = this;
+    const message = JSON.stringify({ type, data }, withBigints);
+    const abort = () => socket.terminate();
+    signal.addEventListener('abort', abort);
+    if (signal.aborted) abort();
+    await this.opened;
+    if (socket.readyState === socket.OPEN) socket.send(message);
+    const { value } = await this.messages.next().catch(() => ({ value: undefined }));
+    signal.removeEventListener('abort', abort);
+    if (signal.aborted) throw abortedWait(signal);
+    if (!value) throw server.error(`the connection ${await this.closed} during a ${type}`);
+    const reply = toReply(String(value[0]));
+    if (reply) return reply;
+    throw server.error(`expected an observation or an error, got ${describe(String(value[0]))}`);
   }
 
   /** The server hangs up once it has freed the environment's place, so the next episode finds room. */
@@ -111,20 +110,6 @@ export class Connection {
     else this.socket.terminate();
     await this.closed;
     clearTimeout(timer);
-  }
-
-  private async until(isReady: () => boolean, signal: AbortSignal): Promise<void> {
-    const onAbort = () => this.wake();
-    signal.addEventListener('abort', onAbort);
-    while (!signal.aborted && !isReady()) {
-      await new Promise<void>((resolve) => {
-        this.wake = resolve;
-      });
-    }
-    signal.removeEventListener('abort', onAbort);
-    if (!signal.aborted) return;
-    this.socket.terminate();
-    throw abortedWait(signal);
   }
 }
 
@@ -139,26 +124,18 @@ function withBigints(_: string, value: unknown): unknown {
 }
 
 function toReply(text: string): Reply | undefined {
-  let message: unknown;
-  try {
-    message = JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-  if (!isRow(message) || !isRow(message.data)) return undefined;
-  if (message.type === 'error')
-    return { code: String(message.data.code), message: describeRefusal(message.data) };
-  const { observation, reward = null, done } = message.data;
+  const { type, data } = Object(tryParseJson(text));
+  if (!isRow(data)) return undefined;
+  if (type === 'error') return { code: String(data.code), message: describeRefusal(data) };
+  const { observation, reward = null, done } = data;
   const isReward = reward === null || typeof reward === 'number' || typeof reward === 'boolean';
-  if (message.type !== 'observation' || !isRow(observation) || !isReward) return undefined;
+  if (type !== 'observation' || !isRow(observation) || !isReward) return undefined;
   return { observation, reward: Number(reward), done: done === true };
 }
 
 /** Pydantic's list says which field is wrong, where the message is only "Invalid message". */
 function describeRefusal({ message, errors }: Row): string {
   const details = (Array.isArray(errors) ? errors : []).filter(isRow);
-  return (
-    details.map(({ loc, msg }) => `${[loc].flat().join('.') || 'action'}: ${msg}`).join('; ') ||
-    String(message)
-  );
+  const listed = details.map(({ loc, msg }) => `${[loc].flat().join('.') || 'action'}: ${msg}`).join('; ');
+  return listed || String(message);
 }

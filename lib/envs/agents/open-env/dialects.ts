@@ -4,6 +4,7 @@ import { invalid } from '../../../core/errors.js';
 import { isRow, type Row } from '../../../text/record.js';
 import type { ToolCall } from '../../define.js';
 import { afterReasoning } from '../../reasoning.js';
+import { tryParseJson } from '../../rows.js';
 import { NO_PARAMETERS, toolSchema } from '../../tools/schema.js';
 import type { ActionReader, OpenEnvSettings } from './options.js';
 
@@ -11,14 +12,14 @@ import type { ActionReader, OpenEnvSettings } from './options.js';
 export type Attempt = Row | string;
 
 export type Dialect =
-  | { instructions: string; fromTurn: ActionReader }
-  | { instructions: string; tools: object[] | 'listed'; fromCall(call: ToolCall): Attempt };
+  | { instructions?: string; fromTurn: ActionReader }
+  | { instructions?: never; tools: object[] | 'listed'; fromCall(call: ToolCall): Attempt };
 
 const TOOL = 'act';
 
 /** `schema` is that of the server's actions. */
 export function chooseDialect({ action: given, field }: OpenEnvSettings, schema: Row | undefined): Dialect {
-  if (typeof given === 'function') return { instructions: '', fromTurn: given };
+  if (typeof given === 'function') return { fromTurn: given };
   const fields = Object.keys(schema?.properties ?? {});
   const textField = field ?? soleTextField(schema);
   const isMcp = field === undefined && fields.includes('tool_name') && fields.includes('arguments');
@@ -30,7 +31,7 @@ export function chooseDialect({ action: given, field }: OpenEnvSettings, schema:
         const expected = `the field of an action that takes the text, out of [${fields.join(', ')}]`;
         throw invalid('field', expected, field);
       }
-      return { instructions: '', fromTurn: (turn) => ({ [textField]: afterReasoning(turn).trim() }) };
+      return { fromTurn: (turn) => ({ [textField]: afterReasoning(turn).trim() }) };
     }
     case 'json':
       return {
@@ -40,7 +41,6 @@ export function chooseDialect({ action: given, field }: OpenEnvSettings, schema:
     case 'tool': {
       const { description = 'Takes an action.', ...parameters } = schema ?? NO_PARAMETERS;
       return {
-        instructions: '',
         tools: [toolSchema(TOOL, description, parameters)],
         fromCall: (call) =>
           call.name === TOOL ? call.arguments : `there is no tool '${call.name}'. The tool is: ${TOOL}`,
@@ -48,7 +48,6 @@ export function chooseDialect({ action: given, field }: OpenEnvSettings, schema:
     }
     case 'mcp':
       return {
-        instructions: '',
         tools: 'listed',
         fromCall: (call) => ({ type: 'call_tool', tool_name: call.name, arguments: call.arguments }),
       };
@@ -86,12 +85,7 @@ function lastJsonObject(text: string): Row | undefined {
       spans.push([start, match.index + 1]);
     }
   }
-  for (const [start, end] of spans.reverse()) {
-    try {
-      return JSON.parse(text.slice(start, end));
-    } catch {} // braces in prose
-  }
-  return undefined;
+  return spans.map((span) => tryParseJson(text.slice(...span))).findLast(isRow);
 }
 
 /** From a function, the names of the fields to show, or nothing for all of them. */

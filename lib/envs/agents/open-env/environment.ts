@@ -8,7 +8,7 @@ import { toolMessage } from '../../tools/with-tools.js';
 import { Server } from './client.js';
 import { type Attempt, chooseDialect, chooseWriter, type Dialect, listedTools } from './dialects.js';
 import { checkOpenEnv, OPEN_ENV, type OpenEnvOptions, type OpenEnvSettings } from './options.js';
-import { type OpenEnvState, type Result, Sessions } from './sessions.js';
+import { type OpenEnvState, Sessions } from './sessions.js';
 
 /** An environment that an OpenEnv server runs. */
 export const openEnv: Factory<OpenEnvOptions, InteractiveEnvironment<unknown, OpenEnvState>> = defineBuiltIn({
@@ -24,11 +24,7 @@ function create(options: OpenEnvSettings): InteractiveEnvironment<unknown, OpenE
   checkOpenEnv(options);
   const server = new Server(options);
   const write = chooseWriter(options.observation);
-  const reject = (why: string): Result => ({
-    text: `Error: ${why}`,
-    reward: 0 - options.penalty,
-    done: false,
-  });
+  const reject = (why: string) => ({ text: `Error: ${why}`, reward: 0 - options.penalty, done: false });
   const sessions = new Sessions(server, options, (reply) =>
     'code' in reply
       ? reject(reply.message)
@@ -103,14 +99,13 @@ function resetArguments({ reset = {}, resetFields }: OpenEnvSettings, task: Row,
 }
 
 function pickFields(row: Row, names: readonly string[] = []): Row {
-  const entries = names.map((name) => [name, rowField(row, name)] as const);
-  const missing = entries.find(([, value]) => value === undefined);
-  if (missing) throw badField(`field '${missing[0]}'`, 'a value, since resetFields names it', undefined);
-  return Object.fromEntries(entries);
+  const missing = names.find((name) => rowField(row, name) === undefined);
+  if (missing === undefined) return Object.fromEntries(names.map((name) => [name, rowField(row, name)]));
+  throw badField(`field '${missing}'`, 'a value, since resetFields names it', undefined);
 }
 
 /** Joined to a last message of the user's, since many templates refuse two in a row. */
-function withUserText(conversation: Message[], texts: string[]): Message[] {
+function withUserText(conversation: Message[], texts: (string | undefined)[]): Message[] {
   const last = conversation.at(-1);
   const joins = last?.role === 'user' && typeof last.content === 'string';
   const content = [joins ? last.content : '', ...texts].filter(Boolean).join('\n\n');

@@ -7,7 +7,7 @@ import { describe } from '../../../core/errors.js';
 import { shortHashOf } from '../../../core/hash.js';
 import * as s from '../../../core/schema.js';
 import type { Row } from '../../../text/record.js';
-import type { Connection, Observed, Reply, Server } from './client.js';
+import type { Connection, Reply, Server } from './client.js';
 import { abortedWait } from './client.js';
 import type { OpenEnvSettings } from './options.js';
 
@@ -87,11 +87,7 @@ export class Sessions {
   }
 
   /** A new connection and the reply to its first request. Waits while the server is full. */
-  private async connect(
-    type: 'reset' | 'step',
-    data: Row,
-    signal: AbortSignal,
-  ): Promise<[Connection, Observed]> {
+  private async connect(type: 'reset' | 'step', data: Row, signal: AbortSignal) {
     const { connections, capacityWaitMs } = this.options;
     const { default: WebSocket } = await import('ws');
     const deadline = performance.now() + capacityWaitMs;
@@ -103,7 +99,7 @@ export class Sessions {
       const connection = this.server.connect(WebSocket);
       this.open.add(connection);
       const reply = await this.closeOnError(connection, () => connection.request(type, data, signal));
-      if (!('code' in reply)) return [connection, reply];
+      if (!('code' in reply)) return [connection, reply] as const;
       await this.close(connection);
       if (reply.code !== 'CAPACITY_REACHED')
         throw this.server.error(`the ${type} failed with ${reply.code}: ${reply.message}`);

@@ -1,5 +1,5 @@
 // Cases with `fn_name`, as APPS, TACO and LiveCodeBench have them: a call, and the result that it must bring.
-import { badField } from '../../rows.js';
+import { badField, tryParseJson } from '../../rows.js';
 import type { Call } from '../../sandbox/sandbox.js';
 
 export interface CallCase {
@@ -32,6 +32,8 @@ function writeExactly(value: unknown): string {
   return text.replace(/\{"\\u0000number":"([\w.+-]+)"\}/g, '$1');
 }
 
+const ARGUMENTS = 'a list of arguments, or one in JSON on each line';
+
 /** `items` are `{ input, output }`, each with its name for messages. */
 export function callCases(name: unknown, items: [string, unknown][]): CallCase[] {
   if (typeof name !== 'string' || !/^[\p{ID_Continue}$]+$/u.test(name)) {
@@ -44,14 +46,9 @@ export function callCases(name: unknown, items: [string, unknown][]): CallCase[]
     if (Array.isArray(input)) return { values: input, result: output, isText: false };
     const lines =
       typeof input === 'string' ? input.split('\n').filter((line) => line.trim() !== '') : [input];
-    const values = lines.map((line) =>
-      json(`${field}.input`, 'a list of arguments, or one in JSON on each line', line),
-    );
-    return {
-      values,
-      result: typeof output === 'string' ? json(`${field}.output`, 'JSON', output) : output,
-      isText: true,
-    };
+    const values = lines.map((line) => json(`${field}.input`, ARGUMENTS, line));
+    const result = typeof output === 'string' ? json(`${field}.output`, 'JSON', output) : output;
+    return { values, result, isText: true };
   });
   // APPS and TACO put each result of some tasks in a list of its own, and do not say of which.
   const mayBeWrapped = cases.every(
@@ -64,9 +61,8 @@ export function callCases(name: unknown, items: [string, unknown][]): CallCase[]
 }
 
 function json(field: string, expected: string, text: unknown): unknown {
-  try {
-    if (typeof text === 'string') return parseExactly(text);
-  } catch {}
+  const value = typeof text === 'string' ? tryParseJson(text, parseExactly) : undefined;
+  if (value !== undefined) return value;
   throw badField(field, expected, text);
 }
 

@@ -1,6 +1,6 @@
 // Reads the tests of a row, in the shapes that public data sets use.
 
-import { CoppiceError } from '../../../core/errors.js';
+import { badInput } from '../../../text/record.js';
 import { badField } from '../../rows.js';
 import type { Language } from '../../sandbox/sandbox.js';
 import { type CallCase, callCases, parseExactly } from './calls.js';
@@ -83,13 +83,10 @@ function testColumn(row: Map<string, unknown>, hasCalls: boolean): [string, unkn
     return [CONTEST_COLUMNS.join(' + '), { inputs, outputs }];
   }
   // Text that is not JSON could be any answer, and as code, '42' would pass.
-  const truth = parseCell(
-    (row.get('reward_model') as { ground_truth?: unknown } | undefined)?.ground_truth,
-    hasCalls,
-  );
+  const truth = parseCell(Object(row.get('reward_model')).ground_truth, hasCalls);
   if (typeof truth === 'object' && truth !== null) return ['reward_model.ground_truth', truth];
-  const message = `tests: expected a column named one of ${TEST_COLUMNS.join(', ')}, got ${[...row.keys()].join(', ') || 'none'}`;
-  throw new CoppiceError('INVALID_INPUT', message);
+  const got = [...row.keys()].join(', ') || 'none';
+  throw badInput(`tests: expected a column named one of ${TEST_COLUMNS.join(', ')}, got ${got}`);
 }
 
 /** CSV files, and many data sets, hold lists as JSON text. */

@@ -26,18 +26,15 @@ const RANGES: [least: number, most: number, denominator: number][] = [
 /** From this point on, for |x - 50|, rounding errors are too large, so only exact values count. */
 const FIRST_FAR = 12;
 
-function pointAt(index: number): Point {
+/** A variable's value at a point depends on its name alone. */
+function valueAt(index: number, name: string): Value {
   const [least, most, denominator] = RANGES[index];
-  return {
-    variable(name) {
-      let hash = index + 1;
-      for (const letter of `${name}..`) {
-        hash = Math.imul(hash ^ letter.charCodeAt(0), 0x9e3779b1);
-        hash ^= hash >>> 15;
-      }
-      return ratio(BigInt(least + ((hash >>> 0) % (most - least + 1))), BigInt(denominator));
-    },
-  };
+  let hash = index + 1;
+  for (const letter of `${name}..`) {
+    hash = Math.imul(hash ^ letter.charCodeAt(0), 0x9e3779b1);
+    hash ^= hash >>> 15;
+  }
+  return ratio(BigInt(least + ((hash >>> 0) % (most - least + 1))), BigInt(denominator));
 }
 
 interface Sample {
@@ -49,11 +46,10 @@ interface Sample {
 function sampleTree(tree: Tree): (Sample | undefined)[] {
   let hasVariables = false;
   const sample = (index: number): Sample | undefined => {
-    const { variable } = pointAt(index);
     const point: Point = {
       variable(name) {
         hasVariables = true;
-        return variable(name);
+        return valueAt(index, name);
       },
     };
     const value = evaluate(tree, point);
@@ -143,12 +139,11 @@ export class Formulas {
   }
 
   #evaluated(latex: string): (Sample | undefined)[] {
-    let samples = this.#samples.get(latex);
-    if (!samples) {
-      const tree = this.#tree(latex);
-      samples = tree === undefined ? [] : sampleTree(tree);
-      this.#samples.set(latex, samples);
-    }
+    const known = this.#samples.get(latex);
+    if (known) return known;
+    const tree = this.#tree(latex);
+    const samples = tree === undefined ? [] : sampleTree(tree);
+    this.#samples.set(latex, samples);
     return samples;
   }
 

@@ -11,9 +11,9 @@ export const PHRASE = String.raw`(?:\banswers?(?: is\b:?| are\b:?|\*{0,2} ?[:=])
 export const PHRASES = new RegExp(PHRASE, 'gim');
 
 export function findPhrases(text: string): Span[] {
-  return Array.from(text.matchAll(PHRASES), ({ 0: written, index }) => ({
-    start: index,
-    end: index + written.length,
+  return Array.from(text.matchAll(PHRASES), ({ 0: said, index: start }) => ({
+    start,
+    end: start + said.length,
   }));
 }
 

@@ -5,8 +5,7 @@ import { acceptedAnswers } from '../../rows.js';
 import { MAX_ANSWER_LENGTH, markedLatex } from './final-latex.js';
 import { referenceNumber } from './final-number.js';
 import { isProse, normalize } from './latex.js';
-import type { Quantity } from './quantity.js';
-import { toLatex } from './quantity.js';
+import { type Quantity, toLatex } from './quantity.js';
 import type { Unit } from './units.js';
 
 export interface Answer {
@@ -38,14 +37,9 @@ export function readReference(text: string): Reference | undefined {
   const number = referenceNumber(text);
   const marked = markedLatex(text, false);
   const latex = marked?.latex ?? text;
-  if (number) {
-    return {
-      text,
-      number,
-      latex: marked === null || latex.length > MAX_ANSWER_LENGTH ? toLatex(number) : latex,
-    };
-  }
-  if (latex.length > MAX_ANSWER_LENGTH || !MEANS_SOMETHING.test(normalize(latex))) return undefined;
+  const isTooLong = latex.length > MAX_ANSWER_LENGTH;
+  if (number) return { text, number, latex: marked === null || isTooLong ? toLatex(number) : latex };
+  if (isTooLong || !MEANS_SOMETHING.test(normalize(latex))) return undefined;
   const isUsable = marked?.within === 'box' || FEW_WORDS.test(latex) || !isProse(latex) || isStatement(latex);
   return isUsable ? { text, latex } : undefined;
 }

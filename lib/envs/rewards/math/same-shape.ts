@@ -53,15 +53,10 @@ export function sameShape(given: Shape, reference: Shape, formulas: Formulas): b
   if (given.kind === 'ratio' || reference.kind === 'ratio')
     return inOrder(quotients(given), quotients(reference));
   if (!isLeaf(given) || !isLeaf(reference)) return false;
-  if (
-    given.kind === 'formula' &&
-    reference.kind === 'formula' &&
-    formulas.equal(given.latex, reference.latex)
-  ) {
-    return (
-      unitsAgree(given.unit, reference.unit) &&
-      formulas.isFinished(given.entry ?? given.latex, reference.latex)
-    );
+  if (given.kind === 'formula' && reference.kind === 'formula') {
+    const { latex, entry = latex, unit } = given;
+    if (formulas.equal(latex, reference.latex))
+      return unitsAgree(unit, reference.unit) && formulas.isFinished(entry, reference.latex);
   }
   return sameWords(given, reference);
 }

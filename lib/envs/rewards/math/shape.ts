@@ -77,11 +77,8 @@ function readMatrix(latex: string): Shape | undefined {
     .parts.filter((row) => row !== '')
     .map((row) => splitOutside(row, ['&']).parts);
   if (rows.length === 0 || rows.some((row) => row.length !== rows[0].length)) return undefined;
-  const items = rows
-    .flat()
-    .map(
-      (entry): Shape => (factor ? { kind: 'formula', latex: `${factor}(${entry})`, entry } : formula(entry)),
-    );
+  const scaled = (entry: string): Shape => ({ kind: 'formula', latex: `${factor}(${entry})`, entry });
+  const items = rows.flat().map(factor ? scaled : formula);
   return { kind: 'matrix', columns: rows[0].length, items };
 }
 

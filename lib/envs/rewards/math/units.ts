@@ -5,93 +5,28 @@ export type Unit = ReadonlyMap<string, number>;
 
 const TEN = '10';
 
-/** Each is its names, then what it is made of, unless it is a base unit. Names also take a plural s. */
+/** Between commas, a unit's names, then what it is made of, unless it is a base unit. Names also take a plural s. */
 const METRIC = [
-  'm meter metre 米',
-  'g gram gramme 克',
-  's sec second 秒',
-  'A amp ampere',
-  'K kelvin',
-  'mol mole',
-  'B byte',
-  'bit',
-  'cal calorie',
-  'eV electronvolt',
-  'pc parsec',
-  'Bq becquerel',
-  'Gy gray',
-  'Sv sievert',
-  'L l liter litre 升 = dm^3',
-  'Hz hertz = s^-1',
-  'N newton = kg m/s^2',
-  'Pa pascal = N/m^2',
-  'J joule = N m',
-  'W watt = J/s',
-  'Wh = W h',
-  'V volt = W/A',
-  'Ω ohm = V/A',
-  'Wb weber = V s',
-  'T tesla = Wb/m^2',
-  'H henry = Wb/A',
-  // These letters are also Celsius and Fahrenheit.
-  'C coulomb celsius centigrade',
-  'F farad fahrenheit',
+  'm meter metre 米, g gram gramme 克, s sec second 秒, A amp ampere, K kelvin, mol mole, B byte, bit',
+  'cal calorie, eV electronvolt, pc parsec, Bq becquerel, Gy gray, Sv sievert',
+  'L l liter litre 升 = dm^3, Hz hertz = s^-1',
+  'N newton = kg m/s^2, Pa pascal = N/m^2, J joule = N m, W watt = J/s, Wh = W h',
+  'V volt = W/A, Ω ohm = V/A, Wb weber = V s, T tesla = Wb/m^2, H henry = Wb/A',
+  'C coulomb celsius centigrade, F farad fahrenheit', // each letter has two meanings
 ];
-const OTHERS = [
-  'min minute 分钟',
-  'h hr hour 小时',
-  'day 天',
-  'week wk',
-  'month',
-  'year yr 年',
-  'in inch inches',
-  'ft foot feet',
-  'yd yard',
-  'mi mile',
-  'acre',
-  'ha hectare',
-  'oz ounce',
-  'lb pound £',
-  'ton tonne 吨',
-  'gal gallon',
-  'qt quart',
-  'pint',
-  'cup',
-  'tbsp tablespoon',
-  'tsp teaspoon',
-  'atm atmosphere',
-  'psi',
-  'torr mmHg',
-  'erg',
-  'dyn dyne',
-  'gauss',
-  'Å angstrom',
-  'au',
-  'ly',
-  'arcsec',
-  'arcmin',
-  'knot',
-  'hp horsepower',
-  'btu',
-  'dB decibel',
-  'rev revolution',
-  'rad radian',
-  '° deg degree 度',
-  '% percent percentage',
-  'am',
-  'pm',
-  '¤ dollar usd',
-  '¢ cent penny pennies',
-  '€ euro',
-  '¥ yen yuan 元',
-  '₹ rupee',
-  'cc = cm^3',
-  'mph = mi/h',
-  'kph kmh kmph = km/h',
-  'rpm = rev/min',
-  'kilo 公斤 = kg',
-  '公里 = km',
-];
+/** By what they measure. These take no prefix. */
+const OTHERS = {
+  time: 'min minute 分钟, h hr hour 小时, day 天, week wk, month, year yr 年, am, pm',
+  length: 'in inch inches, ft foot feet, yd yard, mi mile, Å angstrom, au, ly, 公里 = km',
+  area: 'acre, ha hectare',
+  volume: 'gal gallon, qt quart, pint, cup, tbsp tablespoon, tsp teaspoon, cc = cm^3',
+  mass: 'oz ounce, lb pound £, ton tonne 吨, kilo 公斤 = kg',
+  speed: 'knot, mph = mi/h, kph kmh kmph = km/h, rpm = rev/min',
+  angle: 'rev revolution, rad radian, ° deg degree 度, arcsec, arcmin',
+  physics: 'atm atmosphere, psi, torr mmHg, erg, dyn dyne, gauss, hp horsepower, btu',
+  ratio: '% percent percentage, dB decibel',
+  money: '¤ dollar usd, ¢ cent penny pennies, € euro, ¥ yen yuan 元, ₹ rupee',
+};
 const PREFIXES: [names: string, power: number][] = [
   ['p pico', -12],
   ['n nano', -9],
@@ -107,15 +42,13 @@ const PREFIXES: [names: string, power: number][] = [
 const MONEY = ['¤', '¢', '€', '¥', '₹'];
 const CALENDAR = ['day', 'week', 'month', 'year'];
 
-function byName(entries: string[]): Map<string, string> {
+function byName(lines: string[]): Map<string, string> {
+  const entries = lines.flatMap((line) => line.split(', ')).map((entry) => entry.split(' = '));
   return new Map(
-    entries.flatMap((entry) => {
-      const [names, parts] = entry.split(' = ');
-      return names.split(' ').map((name) => [name, parts ?? names.split(' ')[0]]);
-    }),
+    entries.flatMap(([names, parts = names.split(' ')[0]]) => names.split(' ').map((name) => [name, parts])),
   );
 }
-const [metric, known] = [byName(METRIC), byName([...METRIC, ...OTHERS])];
+const [metric, known] = [byName(METRIC), byName([...METRIC, ...Object.values(OTHERS)])];
 const isSymbol = (name: string) => /^(?:[a-zA-ZμΩ]{1,2}|mol|cal)$/.test(name);
 
 function lookUp(name: string): Unit | undefined {

@@ -79,20 +79,12 @@ export const python: Factory<PythonOptions, Environment<unknown> & GroupEnvironm
           const loaded = await child.request<Loaded>({ path, functions, kwargs: options.kwargs }, signal);
 
           const dependencies = await fingerprintFiles(loaded.imports, dirname(await realpath(path)));
-          description ??= {
-            dependencies,
-            readsTranscript: true,
-            scoresBy: loaded.seesGroups ? 'rewardGroup' : 'reward',
-          };
+          const scoresBy = loaded.seesGroups ? 'rewardGroup' : 'reward';
+          description ??= { dependencies, readsTranscript: true, scoresBy };
           const [changed] = changedDependencies(description.dependencies ?? {}, dependencies);
           if (changed) throw new Error(`${changed} has changed since it was first imported`);
 
-          const names = Object.keys(loaded.weights).map((name) => [name, s.optional(s.number())]);
-          s.parse(
-            'weights',
-            s.options(Object.fromEntries(names)),
-            Object.assign(Object.create(null), options.weights),
-          );
+          s.parse('weights', s.options(s.unchecked(...Object.keys(loaded.weights))), options.weights ?? {});
           Object.assign(weights, loaded.weights, options.weights);
           return child;
         } catch (cause) {
@@ -151,12 +143,12 @@ function toSample(input: RewardInput<unknown>) {
   const textOf = (turn: Turn, i: number) => transcript?.turns[i] || turn.text;
   /** The last turn's reply never reached the policy. */
   const replyTo = (turn: Turn) => (turn === turns.at(-1) ? [] : turn.messages);
-  const replyText = (turn: Turn) => {
-    const reply = replyTo(turn);
-    if (typeof reply === 'string') return reply;
-    return Array.from(reply as Message[], ({ content }) => `\n${content ?? ''}\n`).join('');
-  };
-  const whole = transcript?.whole ?? (turns.map((turn) => turn.text + replyText(turn)).join('') || text);
+  const replyText = (reply: Turn['messages']) =>
+    typeof reply === 'string'
+      ? reply
+      : Array.from(reply as Message[], ({ content }) => `\n${content ?? ''}\n`).join('');
+  const whole =
+    transcript?.whole ?? (turns.map((turn) => turn.text + replyText(replyTo(turn))).join('') || text);
 
   const hasMessages = turns.some(
     ({ messages, toolCalls }) => toolCalls.length > 0 || isConversation(messages),
