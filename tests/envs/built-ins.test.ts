@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
+import { judge } from '../../lib/envs/index.js';
 import { takeFingerprint } from '../../lib/envs/runtime/load.js';
 import { scratchFile } from '../data/scratch.js';
 
@@ -26,4 +27,9 @@ test('what needs no waiting gives no promise, from the first call of a fresh pro
     ]));`;
   const printed = execFileSync(process.execPath, [scratchFile('first.mjs', source)], { encoding: 'utf8' });
   expect(JSON.parse(printed)).toEqual(new Array(10).fill(1));
+});
+
+test('a judge with a policy can be set up and torn down like any other', () => {
+  const environment = judge({ policy: { generate() {} } as never });
+  expect([environment.setUp, environment.tearDown]).toEqual([expect.any(Function), expect.any(Function)]);
 });

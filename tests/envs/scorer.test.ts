@@ -72,6 +72,7 @@ describe("a user's module", () => {
       `import { defineEnvironment } from 'coppice'; enum E { A } await E.A; export default defineEnvironment<{}>${body};`,
     ],
     ['env.mjs', `import { defineEnvironment } from 'coppice'; export default defineEnvironment${body};`],
+    ['env.mjs', `export const reward = ${body}.reward;`],
     ['env.js', `export default ${body};`],
     ['env.cjs', `module.exports = require('coppice').defineEnvironment${body};`],
   ])('loads from %s, far from any node_modules', async (name, source) => {
@@ -79,7 +80,6 @@ describe("a user's module", () => {
   });
 
   test.each([
-    ['export default {', /cannot load .*env.ts/],
     ['throw new Error("no key")', /no key/],
     ['process.exit(1)', /exited/],
     ['export default () => 1', /an object with a reward, rewardGroup or step function/],
@@ -89,13 +89,17 @@ describe("a user's module", () => {
     ['export default { reward() {}, timeout: 5 }', /unknown option 'timeout'/],
     ['export default { reward() {}, weights: { a: "1" } }', /weights.a/],
   ])('is refused if it says: %s', async (source, message) => {
-    await expect(openScorer(scratchFile('env.ts', source))).rejects.toMatchObject({
+    await expect(openScorer(scratchFile('env.mjs', source))).rejects.toMatchObject({
       code: 'INVALID_ENVIRONMENT',
       message: expect.stringMatching(message),
     });
   });
 
-  test('is refused if it does not exist', async () => {
+  test('is refused if it does not parse or exist', async () => {
+    await expect(openScorer(scratchFile('env.ts', 'export default {'))).rejects.toMatchObject({
+      code: 'INVALID_ENVIRONMENT',
+      message: expect.stringMatching(/cannot load .*env.ts/),
+    });
     await expect(openScorer('maths')).rejects.toThrow(/expected one of .*math.* or the path/);
     await expect(openScorer('./none.ts')).rejects.toThrow(/cannot load .\/none.ts: ENOENT/);
   });
@@ -111,18 +115,18 @@ describe("a user's module", () => {
 
 describe('in workers', () => {
   test('endless loops are ended, and the calls queued behind them complete', async () => {
-    const score = await open(unruly('timeoutMs: 500,'), { workers: 2 });
+    const score = await open(unruly('timeoutMs: 250,'), { workers: 2 });
     const normal = Array.from({ length: 10 }, (_, i) => i);
     const verdicts = await Promise.all(
       ['loop', 'loop', 'hang', ...normal].map((text) => score(String(text))),
     );
-    expect(verdicts.slice(0, 3)).toEqual(Array(3).fill(failed(/timed out after 500 ms.*`rewardTimeout`/)));
+    expect(verdicts.slice(0, 3)).toEqual(Array(3).fill(failed(/timed out after 250 ms.*`rewardTimeout`/)));
     expect(verdicts.slice(3).map(({ reward }) => reward)).toEqual(normal);
   });
 
   test('loading the module does not count against the deadline', async () => {
-    const source = `await new Promise((resolve) => setTimeout(resolve, 600)); export default { reward: () => 1 };`;
-    const score = await open(scratchFile('slow.mjs', source), { workers: 2, timeoutMs: 400 });
+    const source = `await new Promise((resolve) => setTimeout(resolve, 300)); export default { reward: () => 1 };`;
+    const score = await open(scratchFile('slow.mjs', source), { workers: 2, timeoutMs: 250 });
     expect(await Promise.all([score(''), score('')])).toMatchObject([{ reward: 1 }, { reward: 1 }]);
   });
 
@@ -164,7 +168,7 @@ describe('in workers', () => {
 
 describe('on the main thread', () => {
   test('a loop is interrupted and a hang is abandoned', async () => {
-    const score = await open(unruly('mainThread: true,'), { timeoutMs: 200 });
+    const score = await open(unruly('mainThread: true,'), { timeoutMs: 100 });
     const verdicts = await Promise.all(['loop', 'hang', '3'].map((text) => score(text)));
     expect(verdicts).toMatchObject([failed(/timed out/), failed(/timed out/), { reward: 3 }]);
   });
@@ -175,7 +179,7 @@ describe('on the main thread', () => {
       seen = signal;
       return new Promise(() => {});
     };
-    await (await open({ reward, timeoutMs: 200 }))('');
+    await (await open({ reward, timeoutMs: 20 }))('');
     expect(seen?.aborted).toBe(true);
   });
 });

@@ -11,7 +11,7 @@ const SOURCE = `
   export default { async step({ text }) {
     if (text === 'wait') await new Promise((resolve) => waiting.push(resolve));
     if (text === 'go') for (const resolve of waiting.splice(0)) resolve();
-    if (text === 'nap') await new Promise((resolve) => setTimeout(resolve, 200));
+    if (text === 'nap') await new Promise((resolve) => setTimeout(resolve, 100));
     if (text === 'hang') await new Promise(() => {});
     if (text === 'loop') for (;;);
     if (text === 'late loop') await new Promise(() => setTimeout(() => { for (;;); }));
@@ -50,7 +50,7 @@ test('hundreds wait on one thread at once', async () => {
 });
 
 test('a loop is interrupted, and a step that waited beside it is given its time back', async () => {
-  const step = await open({ toolTimeoutMs: 1000 });
+  const step = await open({ toolTimeoutMs: 500 });
   const [napped, looped, next] = await step('nap', 'loop', 'next');
   expect([napped, looped, next]).toEqual([thread, timedOut, thread]);
   expect(next).not.toBe(napped);

@@ -38,11 +38,11 @@ test('a first step may return no unknown key', async () => {
 });
 
 test('a hang ends at the deadline, which idle time does not count towards', async () => {
-  const envs = await beforeFault('hang', 400);
-  await setTimeout(700);
+  const envs = await beforeFault('hang', 200);
+  await setTimeout(350);
   await envs.reset({ mask: [1, 0, 0, 0, 0] });
   envs.send(actions);
-  await expectRejection(envs.recv(), 'step of environment 3 did not return within 400 ms', 'LIMIT_EXCEEDED');
+  await expectRejection(envs.recv(), 'step of environment 3 did not return within 200 ms', 'LIMIT_EXCEEDED');
 });
 
 test('a throw in reset names it, and carries the stack', async () => {
@@ -86,15 +86,16 @@ test('a config must be cloneable', () =>
 
 test('an idle VectorEnv prints what was logged, sleeps, and lets the process end', async () => {
   const script = `
+    import { cpuUsage } from 'node:process';
     import { setTimeout } from 'node:timers/promises';
     import { VectorEnv } from 'coppice';
     const envs = await VectorEnv.create(${JSON.stringify(counter)}, { config: { says: true } });
     await envs.reset();
     for (let step = 0; step < 3; step++) await envs.step(Int32Array.of(0));
     await setTimeout(300);
-    const before = process.cpuUsage();
+    const before = cpuUsage();
     await setTimeout(300);
-    const { user, system } = process.cpuUsage(before);
+    const { user, system } = cpuUsage(before);
     console.log(user + system < 100_000 ? 'asleep' : 'awake');`;
   const options = { cwd: root, timeout: 30_000 };
   const { stdout } = await promisify(execFile)(

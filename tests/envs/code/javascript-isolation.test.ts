@@ -1,7 +1,7 @@
 // A JavaScript test runs apart from its program: honest programs still pass, and cheats do not.
 import { execFileSync } from 'node:child_process';
 import { expect, test } from 'vitest';
-import { code } from '../../../lib/envs/index.js';
+import { code } from '../../../lib/envs/rewards/code/reward.js';
 import { fenced, rewardOf } from './support.js';
 
 const env = code({ language: 'javascript', timeLimitMs: 20_000 });

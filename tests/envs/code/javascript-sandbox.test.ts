@@ -1,15 +1,12 @@
 import { execFileSync } from 'node:child_process';
-import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { sandboxes } from '../../../lib/envs/sandbox/open.js';
 import type { Program } from '../../../lib/envs/sandbox/sandbox.js';
-import { temporaryFolder } from './folder.js';
+import { scratchFile } from '../../data/scratch.js';
 import { MIB } from './support.js';
 
-const folder = temporaryFolder();
 const sandbox = await sandboxes({ memoryBytes: 32 * MIB, outputBytes: 1000 })('javascript');
 const run = (code: string, more: Partial<Program> = {}, ms = 20_000) => sandbox.run({ code, ...more }, ms);
 
@@ -40,7 +37,7 @@ test.each([
 
 test('a program leaves nothing to the next', async () => {
   const code = `console.log(typeof left, [].left, Symbol.keyFor(Symbol.for('a')), Math.random());
-    globalThis.left = Array.prototype.left = 1; setTimeout(() => console.log('late')); process.exit(0)`;
+    left = Array.prototype.left = 1; setTimeout(() => console.log('late')); process.exit(0)`;
   const [first, second] = [await run(code), await run(code)];
   expect(first.stdout).toMatch(/^undefined undefined a [\d.]+\n$/);
   expect(second.stdout).toBe(first.stdout);
@@ -58,8 +55,7 @@ test('a NUL does not hide what follows it', async () => {
 });
 
 test('has no host files, environment or network', async () => {
-  const secret = join(folder, 'secret');
-  writeFileSync(secret, 'hidden');
+  const secret = scratchFile('secret', 'hidden');
   const server = createServer((_, response) => response.end('hidden'));
   await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
   onTestFinished(() => void server.close());

@@ -3,7 +3,7 @@ import { appendFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
-import { type PythonOptions, python } from '../../../lib/envs/index.js';
+import { type PythonOptions, python } from '../../../lib/envs/rewards/python/reward.js';
 import { temporaryFolder } from './folder.js';
 import { DIST, findPython, PATIENTLY, rewardOf, sleeper } from './support.js';
 
