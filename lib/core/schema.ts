@@ -90,6 +90,26 @@ export function longList<Item>(
   return v.pipe(custom<Item[]>(list, Array.isArray), items);
 }
 
+/** The same for an object that `container` accepts. It gives a shallow copy. */
+export function longRecord<T extends object>(
+  container: Schema<T>,
+  item: string,
+  test: (value: unknown) => boolean,
+): Schema<T> {
+  const values = v.rawCheck<T>(({ dataset, addIssue }) => {
+    const input = dataset.value as Record<string, unknown>;
+    const at = dataset.typed ? Object.values(input).findIndex((each) => !test(each)) : -1;
+    if (at < 0) return;
+    const [key, value] = Object.entries(input)[at];
+    addIssue({ message: item, input: value, path: [{ type: 'object', origin: 'value', input, key, value }] });
+  });
+  return v.pipe(
+    container,
+    values,
+    v.transform((checked) => ({ ...checked })),
+  );
+}
+
 /** Values under any names. Unlike valibot's record, it keeps a name such as `constructor`. */
 export function record<I, O>(value: Schema<I, O>): Schema<Readonly<Record<string, I>>, Record<string, O>> {
   return v.pipe(

@@ -27,17 +27,14 @@ const adaptiveTemperature = s.pipe(
 );
 
 const edit = s.number(-MAX_EDIT, MAX_EDIT);
-const bias = s.custom<number>(
-  `-Infinity, or a finite number from ${-MAX_EDIT} to ${MAX_EDIT}`,
-  (value) => value === -Infinity || (typeof value === 'number' && Math.abs(value) <= MAX_EDIT),
-);
-const logitBias = s.pipe(
+const logitBias = s.longRecord(
   s.custom<Readonly<Record<number, number>>>(
     'an object with a number under each token id',
     (value) => Object.prototype.toString.call(value) === '[object Object]',
   ),
-  s.record(bias) as never,
-) as s.Schema<Readonly<Record<number, number>>>;
+  `-Infinity, or a finite number from ${-MAX_EDIT} to ${MAX_EDIT}`,
+  (value) => value === -Infinity || (typeof value === 'number' && Math.abs(value) <= MAX_EDIT),
+);
 
 const stop = s.custom<string | readonly string[]>('a non-empty string, or an array of them', (value) =>
   (Array.isArray(value) ? [...value] : [value]).every((text) => typeof text === 'string' && text !== ''),

@@ -1,9 +1,10 @@
 // Coppice's own routes, which carry all that the engine takes and gives.
 import type { TopLogprobs } from '../core/policy.js';
 import * as s from '../core/schema.js';
-import type { Http, Reply } from './http.js';
+import type { Http } from './http.js';
 import type { ServedModel } from './model-card.js';
-import { type Client, finishReason, listOf, logprob, natural, sameIds } from './protocol.js';
+import type { Client } from './protocol.js';
+import { finishReason, natural, type Reply } from './reply.js';
 import { toSnakeKeys } from './wire.js';
 
 export function coppiceClient(http: Http, model: ServedModel): Client {
@@ -19,20 +20,20 @@ export function coppiceClient(http: Http, model: ServedModel): Client {
         max_tokens: maxTokens < s.INT32_MAX ? maxTokens : undefined,
         seed: String(seed),
       };
-      const reply = (await http.post('/coppice/generate', body, signal)).only('completions');
-      reply.at('prompt_tokens').read(sameIds(prompt, 'the prompt'));
-      const tokens = Int32Array.from(reply.at('tokens').read(s.list(natural)));
+      const reply = (await http.post('/coppice/generate', body, signal)).at('completions').only();
+      reply.at('prompt_tokens').expectIds(prompt, 'the prompt');
+      const tokens = reply.at('tokens').ids();
       const { length } = tokens;
       if (length > maxTokens) throw reply.at('tokens').refuse(`at most ${maxTokens} ids`);
       return {
         tokens,
         text: reply.at('text').read(s.string),
-        logprobs: readFloats(reply.at('logprobs'), length),
-        samplingLogprobs: readFloats(reply.at('sampling_logprobs'), length),
-        entropy: readFloats(reply.at('entropy'), length),
-        versions: Int32Array.from(reply.at('versions').read(listOf(length, natural))),
+        logprobs: reply.at('logprobs').floats(length),
+        samplingLogprobs: reply.at('sampling_logprobs').floats(length),
+        entropy: reply.at('entropy').floats(length),
+        versions: reply.at('versions').ids(length),
         finishReason: reply.at('finish_reason').read(finishReason),
-        ...(rawLogprobs && { rawLogprobs: readFloats(reply.at('raw_logprobs'), length) }),
+        ...(rawLogprobs && { rawLogprobs: reply.at('raw_logprobs').floats(length) }),
         ...(topLogprobs > 0 && { topLogprobs: readTop(reply, topLogprobs, length) }),
       };
     },
@@ -44,12 +45,12 @@ export function coppiceClient(http: Http, model: ServedModel): Client {
         prompt: [...prompt],
         completions: [[...tokens]],
       };
-      const reply = (await http.post('/coppice/score', body, signal)).only('scores');
-      reply.at('tokens').read(sameIds(tokens, 'the completion'));
+      const reply = (await http.post('/coppice/score', body, signal)).at('scores').only();
+      reply.at('tokens').expectIds(tokens, 'the completion');
       return {
         tokens,
-        logprobs: readFloats(reply.at('logprobs'), tokens.length),
-        entropy: readFloats(reply.at('entropy'), tokens.length),
+        logprobs: reply.at('logprobs').floats(tokens.length),
+        entropy: reply.at('entropy').floats(tokens.length),
         version: reply.at('version').read(natural),
         ...(params.topLogprobs > 0 && { topLogprobs: readTop(reply, params.topLogprobs, tokens.length) }),
       };
@@ -57,11 +58,7 @@ export function coppiceClient(http: Http, model: ServedModel): Client {
   };
 }
 
-function readFloats(reply: Reply, length: number): Float32Array {
-  return Float32Array.from(reply.read(listOf(length, logprob)));
-}
-
 function readTop(reply: Reply, count: number, length: number): TopLogprobs {
-  const tokens = Int32Array.from(reply.at('top_logprobs', 'tokens').read(listOf(count * length, natural)));
-  return { count, tokens, logprobs: readFloats(reply.at('top_logprobs', 'logprobs'), count * length) };
+  const [top, size] = [reply.at('top_logprobs'), count * length];
+  return { count, tokens: top.at('tokens').ids(size), logprobs: top.at('logprobs').floats(size) };
 }

@@ -29,13 +29,11 @@ function backoffMs({ retryDelayMs }: Settings, earlierFailures: number): number 
 /** One address: what answers there, how much it has to do, and whether it is being left alone. */
 class Endpoint {
   readonly http: Http;
-  readonly limit: LimitFunction;
-  /** Requests in flight or waiting for their turn. */
-  load = 0;
+  readonly #limit: LimitFunction;
   /** By `performance.now()`. */
   backoffEnd = 0;
   /** Its last answer was a failure. */
-  isFailing = false;
+  #isFailing = false;
   #failures = 0;
   #client: Promise<Client> | undefined;
 
@@ -47,11 +45,17 @@ class Endpoint {
     private readonly closing: AbortSignal,
   ) {
     this.http = new Http(root, settings);
-    this.limit = pLimit(settings.concurrency);
+    this.#limit = pLimit(settings.concurrency);
   }
 
   get isBackingOff(): boolean {
     return performance.now() < this.backoffEnd;
+  }
+
+  /** Its requests, in flight or waiting. A dead server looks idle, so while others work it gets one group at a time. */
+  get cost(): number {
+    const load = this.#limit.activeCount + this.#limit.pendingCount;
+    return load + (this.#isFailing && load > 0 ? 2 ** 32 : 0);
   }
 
   client(): Promise<Client> {
@@ -62,18 +66,46 @@ class Endpoint {
     return this.#client;
   }
 
-  succeeded(): void {
-    this.#failures = 0;
-    this.isFailing = false;
+  /** Undefined if the server failed another request while this one waited for its turn. */
+  attempt<T>(action: Action<T>, signal: AbortSignal): Promise<Outcome<T> | undefined> {
+    return this.#limit(async () => {
+      signal.throwIfAborted();
+      if (this.isBackingOff) return undefined;
+      try {
+        const value = await action(await this.client(), this.http);
+        this.#failures = 0;
+        this.#isFailing = false;
+        return { value };
+      } catch (failure) {
+        if (!(failure instanceof Transient)) throw failure;
+        return { failure, isServerHealthy: await this.#checkHealth(failure, signal) };
+      }
+    });
   }
 
   /** Requests that fail together count once. */
   failed({ retryAfterMs, isOverload }: Transient): void {
     const backoff = this.isBackingOff ? 0 : backoffMs(this.settings, this.#failures++);
     this.backoffEnd = Math.max(this.backoffEnd, performance.now() + Math.max(backoff, retryAfterMs));
-    this.isFailing = true;
+    this.#isFailing = true;
     // What comes back may have been started with another model, or in another mode.
     if (!isOverload) this.#client = undefined;
+  }
+
+  /** A server that fails one prompt and serves another is healthy. From any other, requests back off. */
+  async #checkHealth(failure: Transient, signal: AbortSignal): Promise<boolean> {
+    if (failure.blames === 'neither') return true;
+    if (failure.blames === 'either' && !this.isBackingOff) {
+      try {
+        await (await this.client()).sample(TRIAL_PROMPT, trialParams({ temperature: 0 }), signal);
+        return true;
+      } catch {
+        signal.throwIfAborted();
+      }
+    }
+    if (!this.#isFailing && !failure.isOverload) this.settings.warn(`will retry after ${failure.message}`);
+    this.failed(failure);
+    return false;
   }
 
   async #identify(): Promise<Client> {
@@ -133,13 +165,13 @@ export class Endpoints {
     let seen = this.#successes;
     for (let attempts = 0; ; ) {
       const endpoint = this.#choose(group);
-      if (!endpoint) {
-        await this.#waitForAny(signal);
-        continue;
-      }
-      const outcome = await this.#attempt(endpoint, signal, action);
+      if (!endpoint) await this.#waitForAny(signal);
+      const outcome = await endpoint?.attempt(action, signal);
       if (!outcome) continue;
-      if ('value' in outcome) return outcome.value;
+      if ('value' in outcome) {
+        this.#successes++;
+        return outcome.value;
+      }
 
       const { failure, isServerHealthy } = outcome;
       // Being turned away while others are served is waiting, not failing.
@@ -159,52 +191,12 @@ export class Endpoints {
     await Promise.all(this.#all.map(({ http }) => http.close()));
   }
 
-  /** Undefined if the server failed another request while this one waited for its turn. */
-  async #attempt<T>(
-    endpoint: Endpoint,
-    signal: AbortSignal,
-    action: Action<T>,
-  ): Promise<Outcome<T> | undefined> {
-    endpoint.load++;
-    try {
-      return await endpoint.limit(async () => {
-        signal.throwIfAborted();
-        if (endpoint.isBackingOff) return undefined;
-        try {
-          const value = await action(await endpoint.client(), endpoint.http);
-          endpoint.succeeded();
-          this.#successes++;
-          return { value };
-        } catch (failure) {
-          if (!(failure instanceof Transient)) throw failure;
-          return { failure, isServerHealthy: await this.#checkHealth(endpoint, failure, signal) };
-        }
-      });
-    } finally {
-      endpoint.load--;
-    }
-  }
-
-  /** A server that fails one prompt and serves another is healthy. From any other, requests back off. */
-  async #checkHealth(endpoint: Endpoint, failure: Transient, signal: AbortSignal): Promise<boolean> {
-    if (failure.blames === 'neither') return true;
-    if (failure.blames === 'either' && !endpoint.isBackingOff) {
-      try {
-        await (await endpoint.client()).sample(TRIAL_PROMPT, trialParams({ temperature: 0 }), signal);
-        return true;
-      } catch {
-        signal.throwIfAborted();
-      }
-    }
-    if (!endpoint.isFailing && !failure.isOverload) this.settings.warn(`will retry after ${failure.message}`);
-    endpoint.failed(failure);
-    return false;
-  }
-
   /** Undefined while all are backing off. */
   #choose(group: bigint | undefined): Endpoint | undefined {
     const usual = group === undefined ? undefined : this.#affinities.get(group);
-    const chosen = usual && !usual.isBackingOff ? usual : this.#leastBusy();
+    const available = this.#all.filter(({ isBackingOff }) => !isBackingOff);
+    const chosen =
+      usual && available.includes(usual) ? usual : available.sort((a, b) => a.cost - b.cost).at(0);
     if (chosen && group !== undefined && this.#all.length > 1) {
       this.#affinities.delete(group);
       this.#affinities.set(group, chosen);
@@ -212,12 +204,6 @@ export class Endpoints {
         this.#affinities.delete(this.#affinities.keys().next().value as bigint);
     }
     return chosen;
-  }
-
-  /** A dead server looks idle. While others work, it is tried with one group at a time. */
-  #leastBusy(): Endpoint | undefined {
-    const cost = ({ isFailing, load }: Endpoint) => (isFailing && load > 0 ? 2 ** 32 : 0) + load;
-    return this.#all.filter(({ isBackingOff }) => !isBackingOff).sort((a, b) => cost(a) - cost(b))[0];
   }
 
   #waitForAny(signal: AbortSignal): Promise<void> {
@@ -228,14 +214,13 @@ export class Endpoints {
   #checkModel(model: ServedModel, root: string): void {
     this.#first ??= { model, root };
     const first = this.#first;
-    if (isSameModel(first.model, model)) {
-      // Not refused: a trainer may have updated them all since the first was asked.
-      const [was, now] = [first.model, model].map(({ version, label }) => version ?? label ?? 0);
-      if (was !== now)
-        this.settings.warn(`${root} serves version ${now} of the weights, and ${first.root} had ${was}`);
-      return;
+    if (!isSameModel(first.model, model)) {
+      const message = `${root} serves ${describeModel(model)}, but this began with ${describeModel(first.model)} on ${first.root}`;
+      throw new CoppiceError('INVALID_MODEL', message);
     }
-    const message = `${root} serves ${describeModel(model)}, but this began with ${describeModel(first.model)} on ${first.root}`;
-    throw new CoppiceError('INVALID_MODEL', message);
+    // Not refused: a trainer may have updated them all since the first was asked.
+    const [was, now] = [first.model, model].map(({ version, label }) => version ?? label ?? 0);
+    if (was !== now)
+      this.settings.warn(`${root} serves version ${now} of the weights, and ${first.root} had ${was}`);
   }
 }

@@ -1,14 +1,14 @@
 // JSON over HTTP to one server, and what its failures mean.
 import type { Dispatcher } from 'undici';
-import { CoppiceError, type ErrorCode, invalid, messageOf } from '../core/errors.js';
-import * as s from '../core/schema.js';
+import { badOptions, CoppiceError, type ErrorCode, messageOf } from '../core/errors.js';
 import type { Settings } from './options.js';
+import { Reply } from './reply.js';
 
 /** A failure that another attempt may not meet. */
 export class Transient extends CoppiceError {
   constructor(
     message: string,
-    /** 'server' has no regard to the request. 'either' may be the fault of the one or the other. */
+    /** Whose fault it is: the server's, that of either the server or the request, or of neither. */
     readonly blames: 'server' | 'either' | 'neither',
     readonly retryAfterMs = 0,
   ) {
@@ -18,45 +18,6 @@ export class Transient extends CoppiceError {
   /** The server is there, and has said when to come back. */
   get isOverload(): boolean {
     return this.retryAfterMs > 0;
-  }
-}
-
-/** A part of a server's reply. A complaint about it names the route and the field. */
-export class Reply {
-  constructor(
-    readonly value: unknown,
-    private readonly name: string,
-    private readonly redact: (text: string) => string,
-  ) {}
-
-  at(...path: (string | number)[]): Reply {
-    const value = path.reduce((inner, key) => Object(inner)[key], this.value);
-    return new Reply(value, [this.name, ...path].join('.'), this.redact);
-  }
-
-  /** The one item of the list under `key`. */
-  only(key: string): Reply {
-    const list = this.at(key);
-    if (Array.isArray(list.value) && list.value.length === 1) return list.at(0);
-    throw list.refuse('a list of 1');
-  }
-
-  read<O>(schema: s.Schema<unknown, O>): O {
-    try {
-      return s.parse(this.name, schema, this.value, { code: 'UNAVAILABLE', qualified: true });
-    } catch (error) {
-      throw this.#quotable() === this.value ? error : this.refuse('another value');
-    }
-  }
-
-  refuse(expected: string): CoppiceError {
-    return invalid(this.name, expected, this.#quotable(), 'UNAVAILABLE');
-  }
-
-  /** The value, or if that holds the API key, its JSON without the key. */
-  #quotable(): unknown {
-    const json = JSON.stringify(this.value) ?? '';
-    return this.redact(json) === json ? this.value : this.redact(json);
   }
 }
 
@@ -126,8 +87,9 @@ export class Http {
       throw new Transient(`${url}: ${messageOf(error)}`, 'server');
     }
 
-    // A server may quote the request's headers.
-    const redact = (words: string) => (apiKey ? words.replaceAll(apiKey, '[API key]') : words);
+    // A server may quote the request's headers, as they are or in JSON.
+    const secrets = apiKey ? [JSON.stringify(apiKey).slice(1, -1), apiKey] : [];
+    const redact = (words: string) => secrets.reduce((rest, key) => rest.replaceAll(key, '[API key]'), words);
     const json = parse(text);
     if (response.statusCode === 200) return new Reply(json ?? text, `${url}: reply`, redact);
     const detail = json?.error?.message ?? json?.message ?? json?.error ?? json?.detail ?? text;
@@ -139,18 +101,17 @@ export class Http {
 
 function classifyFailure(response: Dispatcher.ResponseData, code: unknown, message: string, hasKey: boolean) {
   const { statusCode: status, headers } = response;
-  if (BUSY_OR_GONE.includes(status))
-    return new Transient(message, 'server', parseRetryAfter(headers['retry-after']));
-  if (status === 401 || status === 403) {
-    return new CoppiceError('INVALID_ARGUMENT', `${hasKey ? 'wrong' : 'missing'} API key: ${message}`);
-  }
+  const retryAfterMs = parseRetryAfter(headers['retry-after']);
+  if (BUSY_OR_GONE.includes(status)) return new Transient(message, 'server', retryAfterMs);
+  if (status === 401 || status === 403)
+    return badOptions(`${hasKey ? 'wrong' : 'missing'} API key: ${message}`);
   const isCoded = typeof code === 'string' && /^[A-Z_]+$/.test(code);
   const known = ERRORS_OF_ONE_PROMPT.find(([name, words]) => (isCoded ? name === code : words.test(message)));
   if (known) return new CoppiceError(known[0], message);
   if (status === 413) return new CoppiceError('INVALID_PROMPT', message);
   if (status === 404) return new CoppiceError('MODEL_NOT_FOUND', message);
-  if (status >= 500) return new Transient(message, 'either', parseRetryAfter(headers['retry-after']));
-  return new CoppiceError('INVALID_ARGUMENT', message);
+  if (status >= 500) return new Transient(message, 'either', retryAfterMs);
+  return badOptions(message);
 }
 
 /** Retry-After holds seconds or a date. */

@@ -1,7 +1,7 @@
 // What a server is, and which of its models is meant, from /v1/models.
 import { CoppiceError } from '../core/errors.js';
 import * as s from '../core/schema.js';
-import type { Reply } from './http.js';
+import type { Reply } from './reply.js';
 
 export interface ServedModel {
   server: 'coppice' | 'vllm' | 'sglang';
@@ -40,7 +40,7 @@ const ourCard = s.shape({
 
 export function findModel(reply: Reply, url: string, wanted: string | undefined): ServedModel {
   const cards = reply.read(cardList).data.map((card) => ({ ...card, root: card.root ?? card.id }));
-  const bases = cards.filter(({ parent }) => parent === undefined || parent === null);
+  const bases = cards.filter(({ parent }) => parent == null);
   // One model may go by several names.
   const only = new Set(bases.map(({ root }) => root)).size === 1 ? bases[0] : undefined;
   const named = cards.find(({ id }) => id === wanted) ?? cards.find(({ root }) => root === wanted);
@@ -48,10 +48,8 @@ export function findModel(reply: Reply, url: string, wanted: string | undefined)
   if (!card) {
     const names = cards.map(({ id }) => `'${id}'`).join(', ');
     const got = wanted === undefined ? 'none' : `'${wanted}'`;
-    throw new CoppiceError(
-      'MODEL_NOT_FOUND',
-      `model: expected one that ${url} serves (${names}), got ${got}`,
-    );
+    const message = `model: expected one that ${url} serves (${names}), got ${got}`;
+    throw new CoppiceError('MODEL_NOT_FOUND', message);
   }
   const base = bases.includes(card) ? card : (bases.find(({ id }) => id === card.parent) ?? only);
   if (!base) throw reply.at('data', cards.indexOf(card), 'parent').refuse('the id of a base model');

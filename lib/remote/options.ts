@@ -1,4 +1,4 @@
-import { CoppiceError } from '../core/errors.js';
+import { badOptions } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 
@@ -9,9 +9,7 @@ export const DEFAULT_RETRIES = 8;
 export const DEFAULT_TIMEOUT_MS = 3_600_000;
 
 /** A value that may hold a secret is checked without being quoted. */
-function secret<T>(): s.Schema<T> {
-  return s.custom<T>('', () => true);
-}
+const secret = <T>() => s.custom<T>('a value', () => true);
 
 const fields = {
   /** One server, or several with the same model. With or without `/v1`. */
@@ -48,9 +46,9 @@ export function checkOptions(options: RemotePolicyOptions) {
   const { url, onWarning, ...settings } = s.parse('RemotePolicy', s.options(fields), options);
   const { apiKey = '' } = settings;
   const roots = [...new Set([url].flat().map(parseRoot))];
-  if (roots.length === 0) throw refusal('url', 'at least one URL');
+  if (roots.length === 0) throw badOptions('url: expected at least one URL');
   if (typeof apiKey !== 'string' || !/^[!-~]*$/.test(apiKey))
-    throw refusal('apiKey', 'a string of printable ASCII without spaces');
+    throw badOptions('apiKey: expected a string of printable ASCII without spaces');
   const warned = new Set<string>();
   function warn(message: string): void {
     if (warned.has(message)) return;
@@ -63,13 +61,9 @@ export function checkOptions(options: RemotePolicyOptions) {
 /** The address under which /v1 and the server's other routes lie, without a final slash. */
 function parseRoot(text: unknown): string {
   if (typeof text !== 'string' || !/^https?:\/\//i.test(text) || !URL.canParse(text))
-    throw refusal('url', 'an http:// or https:// URL');
+    throw badOptions('url: expected an http:// or https:// URL');
   const { origin, pathname, username, password, search, hash } = new URL(text);
   if (username || password || search || hash)
-    throw refusal('url', 'no user, password, query or fragment; a key is given apart from it');
+    throw badOptions('url: expected no user, password, query or fragment; a key is given apart from it');
   return origin + pathname.replace(/(\/v1)?\/*$/, '');
-}
-
-function refusal(name: string, expected: string): CoppiceError {
-  return new CoppiceError('INVALID_ARGUMENT', `${name}: expected ${expected}`);
 }

@@ -1,5 +1,5 @@
-// What the clients of the three kinds of server share: the settings of a sample, and the parts of replies.
-import { CoppiceError } from '../core/errors.js';
+// What the clients of the three kinds of server share: their interface, and the settings of a sample.
+import { badOptions, type CoppiceError } from '../core/errors.js';
 import type { Completion, GenerateRequest, Score } from '../core/policy.js';
 import * as s from '../core/schema.js';
 import { checkGenerate } from '../engine/requests.js';
@@ -44,7 +44,7 @@ export function refuseAdapter({ adapter }: { adapter?: string }): void {
 }
 
 export function unsupported(option: string, reason: string): CoppiceError {
-  return new CoppiceError('INVALID_ARGUMENT', `${option}: ${reason}`);
+  return badOptions(`${option}: ${reason}`);
 }
 
 /** An id that every vocabulary has. */
@@ -60,28 +60,12 @@ export function emptySample(params: SampleParams, finishReason: 'length' | 'abor
   const none = () => new Float32Array();
   const count = params.topLogprobs;
   return {
-    ...{ tokens: new Int32Array(), text: '', versions: new Int32Array(), finishReason },
+    tokens: new Int32Array(),
+    text: '',
+    versions: new Int32Array(),
+    finishReason,
     ...{ logprobs: none(), samplingLogprobs: none(), entropy: none() },
     ...(params.rawLogprobs && { rawLogprobs: none() }),
     ...(count > 0 && { topLogprobs: { count, tokens: new Int32Array(), logprobs: none() } }),
   };
-}
-
-export const natural = s.integer(0, s.INT32_MAX);
-export const finishReason = s.oneOf(['stop', 'length', 'abort']);
-export const logprob = s.pipe(
-  s.number(),
-  s.transform((value) => (value === MINUS_INFINITY ? -Infinity : value)),
-);
-
-export function listOf<O>(length: number, item: s.Schema<unknown, O>): s.Schema<unknown, O[]> {
-  const hasLength = (list: unknown) => Array.isArray(list) && list.length === length;
-  return s.pipe(s.custom(`a list of ${length}`, hasLength), s.list(item) as s.Schema<unknown, O[]>);
-}
-
-/** The ids that were sent, which the reply repeats. */
-export function sameIds(sent: Int32Array, what: string): s.Schema {
-  const isSame = (list: unknown) =>
-    Array.isArray(list) && list.length === sent.length && list.every((id, i) => id === sent[i]);
-  return s.custom(`the ${sent.length} ids of ${what}`, isSame);
 }

@@ -200,10 +200,7 @@ async function toCompletion(
 ): Promise<Completion> {
   const sampling = { temperature, topK, topP, minP, ...(adaptiveTemperature && { adaptiveTemperature }) };
   if (!stoppedBy || !tokenizer) return { promptTokens, ...sample, sampling };
-  const text = await decodeSample(
-    { tokens: sample.tokens, finish: stoppedBy },
-    { stop, minTokens },
-    tokenizer,
-  );
+  const sequence = { tokens: sample.tokens, finish: stoppedBy };
+  const text = await decodeSample(sequence, { stop, minTokens }, tokenizer);
   return { promptTokens, ...sample, text, sampling };
 }

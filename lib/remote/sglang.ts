@@ -1,9 +1,10 @@
 // SGLang's /generate.
 import { CoppiceError } from '../core/errors.js';
 import * as s from '../core/schema.js';
-import type { Http, Reply } from './http.js';
+import type { Http } from './http.js';
 import { type ServedModel, weightsLabel } from './model-card.js';
-import { finishReason, listOf, logprob, natural, trialParams, unsupported } from './protocol.js';
+import { trialParams, unsupported } from './protocol.js';
+import { finishReason, isId, natural, type Reply, toLogprob } from './reply.js';
 import { commonFields, type Dialect, type Position } from './third-party.js';
 
 /** Below it, SGLang is greedy. */
@@ -16,8 +17,7 @@ export async function sglang(http: Http, card: ServedModel, signal: AbortSignal)
   // Both routes were renamed, and a router may have none. Only the second follows updates of the weights.
   const server = await http.getAny(['/server_info', '/get_server_info'], signal);
   const loaded = await http.getAny(['/model_info', '/get_model_info'], signal);
-  const told = (key: string) =>
-    [loaded?.at(key), server?.at(key)].find((found) => (found?.value ?? null) !== null);
+  const told = (key: string) => [loaded?.at(key), server?.at(key)].find((found) => found?.value != null);
   const cached = told('max_req_len') ?? told('max_total_num_tokens');
   const model = {
     ...card,
@@ -108,24 +108,29 @@ export async function sglang(http: Http, card: ServedModel, signal: AbortSignal)
       const fields = { sampling_params, logprob_start_len: start - 1, top_logprobs_num: topCount };
       const meta = (await generate(ids, fields, signal)).at('meta_info');
       const positions = readPositions(meta, 'input', 1, ids.length - start, topCount > 0);
-      if (positions.every(({ id }, i) => id === ids[start + i])) return positions;
-      throw meta.at('input_token_logprobs').refuse(`the ${positions.length} ids of the completion`);
+      const found = positions.map(({ id }) => id);
+      meta.at('input_token_logprobs').expectIds(ids.subarray(start), 'the completion', found);
+      return positions;
     },
   };
 }
 
-/** Each entry is [logprob, id, text]. In a list of top logprobs, null is minus infinity. */
+/** Null is minus infinity among top logprobs. The first position of an input has no logprob at all. */
+type Entry = [logprob: number | null, id: number, text: unknown];
+
+const isEntry = (entry: unknown) =>
+  Array.isArray(entry) && (entry[0] === null || Number.isFinite(entry[0])) && isId(entry[1]);
+const toCandidate = ([value, id]: Entry) => ({ id, value: toLogprob(value ?? -Infinity) });
+
 function readPositions(meta: Reply, side: string, skip: number, count: number, hasTop: boolean): Position[] {
   const [tokens, tops] = ['token', 'top'].map((name) => meta.at(`${side}_${name}_logprobs`));
-  for (const list of hasTop ? [tokens, tops] : [tokens]) list.read(listOf(skip + count, s.unknown()));
-  const readTop = (top: Reply) =>
-    top.read(s.list(s.unknown())).map((_, rank) => ({
-      id: top.at(rank, 1).read(natural),
-      value: top.at(rank, 0).read(s.nullable(logprob)) ?? -Infinity,
-    }));
-  return Array.from({ length: count }, (_, i) => ({
-    id: tokens.at(skip + i, 1).read(natural),
-    value: tokens.at(skip + i, 0).read(logprob),
-    top: hasTop ? readTop(tops.at(skip + i)) : [],
-  }));
+  const readEntries = (list: Reply, length?: number) =>
+    list.list<Entry>(length, 'a logprob and an integer id', isEntry);
+  if (hasTop) tops.list(skip + count, 'a list', (top) => top === null || Array.isArray(top));
+  return readEntries(tokens, skip + count)
+    .slice(skip)
+    .map((entry, i) => {
+      if (entry[0] === null) throw tokens.at(skip + i, 0).refuse('a finite number');
+      return { ...toCandidate(entry), top: hasTop ? readEntries(tops.at(skip + i)).map(toCandidate) : [] };
+    });
 }

@@ -5,14 +5,8 @@ import type { FinishReason, TopLogprobs } from '../core/policy.js';
 import { knownKinds, probeModes, type Stages } from './logprob-kinds.js';
 import type { ServedModel } from './model-card.js';
 import type { LogprobsMode, Settings } from './options.js';
-import {
-  type Client,
-  emptySample,
-  type Sample,
-  type SampleParams,
-  TRIAL_PROMPT,
-  unsupported,
-} from './protocol.js';
+import type { Client, Sample, SampleParams } from './protocol.js';
+import { emptySample, TRIAL_PROMPT, unsupported } from './protocol.js';
 import { COMMON_OPTIONS, toSnakeKeys } from './wire.js';
 
 export interface Candidate {
@@ -36,7 +30,7 @@ export interface Dialect {
   advice: string;
   /** Positions of the context that it keeps from prompt and output. */
   reserve: number;
-  /** Throws for what it would ignore or change. Returns what it does in a way of its own. */
+  /** Throws for settings that it would ignore or change. Returns warnings about those that it applies differently. */
   checkParams(params: SampleParams): string[];
   /** `params.maxTokens` fits the context. */
   sample(
@@ -171,7 +165,7 @@ async function findModes(dialect: Dialect, stated: LogprobsMode | undefined, sig
 
 /**
  * These servers have no streams, and may start their noise afresh with each request. The prompt goes into the seed,
- * so that a later turn does not params with the noise of the first. The stream is added last, so no two of a group meet.
+ * so that a later turn does not draw with the noise of the first. The stream is added last, so a group's seeds all differ.
  */
 function deriveSeed(prompt: Int32Array, { seed, rngStream }: SampleParams): number {
   const hash = createHash('sha256').update(`${seed}:`).update(prompt).digest();

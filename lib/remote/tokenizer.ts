@@ -1,5 +1,4 @@
 // The served model's tokenizer: its files if they can be had, and else the server's /tokenize.
-
 import { stat } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { CoppiceError, invalid, messageOf } from '../core/errors.js';
@@ -15,9 +14,9 @@ import type { Endpoints } from './endpoints.js';
 import { isRefusal } from './http.js';
 import type { ServedModel } from './model-card.js';
 import type { Settings } from './options.js';
-import { natural } from './protocol.js';
 
 const SAMPLE_TEXT = 'The 12345 quick brown foxes,\n  naïve or not, jumped: def f(x): return x**2';
+const vocabularyConfig = s.shape({ vocab_size: s.nullish(s.integer(1, s.INT32_MAX)) });
 
 export interface LocalTokenizer {
   tokenizer: Tokenizer;
@@ -59,7 +58,7 @@ export class ServerTokenizer {
   #tokenize(fields: object): Promise<number[]> {
     return this.endpoints.run(undefined, this.closing, async ({ model }, http) => {
       const reply = await http.post('/tokenize', { model: model.id, ...fields }, this.closing);
-      return reply.at('tokens').read(s.list(natural));
+      return [...reply.at('tokens').ids()];
     });
   }
 }
@@ -102,10 +101,7 @@ export async function findTokenizer(
 
 async function open(name: string, model: ServedModel, settings: Settings): Promise<LocalTokenizer> {
   const folder = await locate(name, settings);
-  const config = await readJson(
-    join(folder, FILES.config),
-    s.shape({ vocab_size: s.nullish(s.integer(1, s.INT32_MAX)) }),
-  );
+  const config = await readJson(join(folder, FILES.config), vocabularyConfig);
   const vocabSize = model.vocabSize ?? config?.vocab_size ?? s.INT32_MAX;
   const tokenizer = await loadTokenizer(folder, vocabSize, model.contextLength);
   if (!tokenizer) throw new CoppiceError('INVALID_MODEL', `${name} has no ${FILES.tokenizer}`);

@@ -1,16 +1,15 @@
 // vLLM's /v1/completions, with its extensions for token ids.
 import * as s from '../core/schema.js';
-import type { Http, Reply } from './http.js';
+import type { Http } from './http.js';
 import { STAGES } from './logprob-kinds.js';
 import { type ServedModel, weightsLabel } from './model-card.js';
-import { finishReason, listOf, logprob, natural, sameIds, trialParams, unsupported } from './protocol.js';
+import { trialParams, unsupported } from './protocol.js';
+import { finishReason, type Reply, toLogprob } from './reply.js';
 import { type Candidate, commonFields, type Dialect, type Position } from './third-party.js';
 
 /** vLLM moves a value beyond these to the bound, and goes on. */
 const MIN_TEMPERATURE = 0.01;
 const MAX_BIAS = 100;
-
-const choiceSchema = s.shape({ token_ids: s.list(natural), finish_reason: finishReason, text: s.string });
 
 export async function vllm(http: Http, card: ServedModel, signal: AbortSignal): Promise<Dialect> {
   // The route is there only where the weights can be updated.
@@ -18,15 +17,10 @@ export async function vllm(http: Http, card: ServedModel, signal: AbortSignal): 
   const model = { ...card, label: weightsLabel(weights?.at('weight_version').value) };
 
   async function complete(prompt: Int32Array, fields: object, signal: AbortSignal): Promise<Reply> {
-    const body = {
-      model: model.id,
-      prompt: [...prompt],
-      return_token_ids: true,
-      return_tokens_as_token_ids: true,
-      ...fields,
-    };
-    const choice = (await http.post('/v1/completions', body, signal)).only('choices');
-    choice.at('prompt_token_ids').read(sameIds(prompt, 'the prompt (an old vLLM lacks return_token_ids)'));
+    const asIds = { return_token_ids: true, return_tokens_as_token_ids: true };
+    const body = { model: model.id, prompt: [...prompt], ...asIds, ...fields };
+    const choice = (await http.post('/v1/completions', body, signal)).at('choices').only();
+    choice.at('prompt_token_ids').expectIds(prompt, 'the prompt (an old vLLM lacks return_token_ids)');
     return choice;
   }
 
@@ -60,15 +54,16 @@ export async function vllm(http: Http, card: ServedModel, signal: AbortSignal): 
         logprobs: params.topLogprobs,
       };
       const choice = await complete(prompt, fields, signal);
-      const { token_ids: ids, finish_reason, text } = choice.read(choiceSchema);
-      if (finish_reason === 'length' && ids.length < params.maxTokens) {
+      const ids = choice.at('token_ids').ids();
+      const reason = choice.at('finish_reason').read(finishReason);
+      if (reason === 'length' && ids.length < params.maxTokens) {
         const cause = 'does the server set max_new_tokens?';
         throw choice.at('token_ids').refuse(`${params.maxTokens} ids before 'length' (${cause})`);
       }
       return {
         positions: ids.length > 0 ? readPositions(choice.at('logprobs'), ids, params.topLogprobs > 0) : [],
-        text,
-        finishReason: finish_reason,
+        text: choice.at('text').read(s.string),
+        finishReason: reason,
         isStopString: typeof choice.at('stop_reason').value === 'string',
       };
     },
@@ -76,36 +71,42 @@ export async function vllm(http: Http, card: ServedModel, signal: AbortSignal): 
     async score(ids, start, topCount, signal) {
       const fields = { ...commonFields(trialParams()), max_tokens: 1, prompt_logprobs: topCount };
       const entries = (await complete(ids, fields, signal)).at('prompt_logprobs');
-      entries.read(listOf(ids.length, s.unknown()));
-      return Array.from(ids.subarray(start), (id, i) => ({
-        id,
-        value: entries.at(start + i, id, 'logprob').read(logprob),
-        top: readCandidates(entries.at(start + i), 'logprob'),
-      }));
+      entries.list(ids.length, 'an object', (entry) => entry === null || s.isObject(entry));
+      return Array.from(ids.subarray(start), (id, i) => {
+        const top = readCandidates(entries.at(start + i), (entry) => Object(entry).logprob);
+        const own = top.find((candidate) => candidate.id === id);
+        if (own) return { ...own, top };
+        throw entries.at(start + i).refuse(`the logprob of token ${id}`);
+      });
     },
   };
 }
 
-function readPositions(logprobs: Reply, ids: number[], hasTop: boolean): Position[] {
-  const names = logprobs.at('tokens').read(listOf(ids.length, s.string));
-  if (names.some((name, i) => parseId(name, logprobs.at('tokens', i)) !== ids[i]))
-    throw logprobs.at('tokens').refuse(`the ${ids.length} ids of token_ids`);
-  const values = logprobs.at('token_logprobs').read(listOf(ids.length, logprob));
+function readPositions(logprobs: Reply, ids: Int32Array, hasTop: boolean): Position[] {
+  const names = logprobs.at('tokens');
+  names.expectIds(
+    ids,
+    'token_ids',
+    names.list<string>(ids.length, 'a token under its id', isName).map(parseId),
+  );
+  const values = logprobs.at('token_logprobs').floats(ids.length);
   const tops = logprobs.at('top_logprobs');
-  if (hasTop) tops.read(listOf(ids.length, s.object));
-  return ids.map((id, i) => ({ id, value: values[i], top: hasTop ? readCandidates(tops.at(i)) : [] }));
-}
-
-/** From an object whose keys name tokens, and whose values have their logprob at `path`. */
-function readCandidates(byName: Reply, ...path: string[]): Candidate[] {
-  return Object.keys(byName.read(s.object)).map((name) => ({
-    id: parseId(name, byName),
-    value: byName.at(name, ...path).read(logprob),
+  if (hasTop) tops.list(ids.length, 'an object', s.isObject);
+  return Array.from(ids, (id, i) => ({
+    id,
+    value: values[i],
+    top: hasTop ? readCandidates(tops.at(i)) : [],
   }));
 }
 
-function parseId(name: string, source: Reply): number {
-  const [, digits] = /^(?:token_id:)?(\d{1,9})$/.exec(name) ?? [];
-  if (digits) return Number(digits);
-  throw source.refuse('a token under its id');
+/** From an object whose keys name tokens. */
+function readCandidates(byName: Reply, pickLogprob = (entry: unknown) => entry): Candidate[] {
+  return Object.entries(byName.read(s.object)).map(([name, entry]) => {
+    const value = pickLogprob(entry) as number;
+    if (isName(name) && Number.isFinite(value)) return { id: parseId(name), value: toLogprob(value) };
+    throw byName.refuse('finite logprobs under the ids of tokens');
+  });
 }
+
+const isName = (name: unknown) => typeof name === 'string' && /^(token_id:)?\d{1,9}$/.test(name);
+const parseId = (name: string) => Number(name.replace('token_id:', ''));

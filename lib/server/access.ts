@@ -3,7 +3,7 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import { readdir, realpath } from 'node:fs/promises';
 import { join, resolve, sep } from 'node:path';
 import type { MiddlewareHandler } from 'hono';
-import { CoppiceError, describe, invalid } from '../core/errors.js';
+import { badOptions, CoppiceError, describe, invalid } from '../core/errors.js';
 import { isLoopback, type Settings } from './options.js';
 import { HttpError } from './responses.js';
 
@@ -40,8 +40,7 @@ const followLinks = (path: string) => realpath(path).catch(() => null);
 
 /** The real path of what a request names. It lies inside the root, and so does every file that a loader reads in it. */
 export async function confine(root: string | undefined, field: string, given: string): Promise<string> {
-  if (root === undefined)
-    throw new CoppiceError('INVALID_ARGUMENT', `${field}: paths are refused without \`weightsRoot\``);
+  if (root === undefined) throw badOptions(`${field}: paths are refused without \`weightsRoot\``);
   const outside = (path: string) => invalid(field, 'a path that stays inside `weightsRoot`', path);
   const [realRoot, named] = [(await followLinks(root)) ?? resolve(root), resolve(root, given)];
   const path = await followLinks(named);

@@ -12,11 +12,15 @@ const MAX_REPLY_BYTES = 2 ** 28;
 /** About what each takes in a reply. */
 export const BYTES = { id: 6, logprob: 26, scoredToken: 70 };
 
+export function sum<Item>(items: readonly Item[], size: (item: Item, i: number) => number): number {
+  return items.reduce((total, item, i) => total + size(item, i), 0);
+}
+
 /** Each call of the engine copies its biases and stop tokens, and each sample its stop strings. */
 export function enforceCopies(requests: readonly Omit<GenerateRequest, 'prompt'>[]): void {
   let copies = 0;
   for (const { n = 1, logitBias = {}, stopTokens = [], stop = [] } of requests) {
-    const stopSize = [stop].flat().reduce((sum, { length }) => sum + length + 8, 0);
+    const stopSize = sum([stop].flat(), ({ length }) => length + 8);
     copies += Object.keys(logitBias).length + stopTokens.length + n * stopSize;
     const expected = `samples x (biases + stop tokens + characters of stop strings): expected at most ${MAX_COPIES}`;
     if (copies > MAX_COPIES) throw new CoppiceError('LIMIT_EXCEEDED', `${expected}; split the request`);
@@ -29,7 +33,7 @@ export function enforceReply(bytes: number): void {
   throw new CoppiceError('LIMIT_EXCEEDED', 'the reply would be larger than 256 MiB; split the request');
 }
 
-interface Admission {
+export interface Admission {
   /** Closed early, it cancels the work. */
   response: ServerResponse;
   /** What `abort` knows the request by. */
@@ -56,16 +60,14 @@ export class AdmissionControl {
   enforce(name: string, count: number, limit: `max${string}` & keyof Settings): void {
     const most = this.limits[limit] ?? Infinity;
     if (count <= most) return;
-    throw new CoppiceError(
-      'LIMIT_EXCEEDED',
-      `${name}: expected at most ${most}, got ${count}; raise \`${limit}\``,
-    );
+    const message = `${name}: expected at most ${most}, got ${count}; raise \`${limit}\``;
+    throw new CoppiceError('LIMIT_EXCEEDED', message);
   }
 
   /** The total of a request's samples, given for each of its prompts. */
   countSamples(counts: readonly number[]): number {
     for (const n of counts) this.enforce('n', n, 'maxN');
-    const total = counts.reduce((sum, n) => sum + n, 0);
+    const total = sum(counts, (n) => n);
     this.enforce('sequences', total, 'maxSequences');
     return total;
   }

@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import { finished } from 'node:stream';
 import type { HttpBindings } from '@hono/node-server';
 import type { MiddlewareHandler } from 'hono';
-import { CoppiceError, messageOf } from '../core/errors.js';
+import { badOptions, CoppiceError, messageOf } from '../core/errors.js';
 import { JsonMeter } from './json-meter.js';
 import { HttpError } from './responses.js';
 
@@ -77,7 +77,7 @@ function parseJson(chunks: Buffer[]): unknown {
     const text = new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks.splice(0)));
     return text === '' ? {} : JSON.parse(text.replace(LONG_SEED, '$1"$2"'));
   } catch (cause) {
-    throw new CoppiceError('INVALID_ARGUMENT', `body: expected JSON in UTF-8: ${messageOf(cause)}`);
+    throw badOptions(`body: expected JSON in UTF-8: ${messageOf(cause)}`);
   }
 }
 

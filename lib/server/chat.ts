@@ -1,5 +1,5 @@
 // From OpenAI's messages to ids, and from a choice's text to its content and tool calls.
-import { CoppiceError, invalid, messageOf } from '../core/errors.js';
+import { badOptions, invalid, messageOf } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { type ArgumentCheck, compileSchema } from '../envs/tools/schema.js';
 import { lengthBeforeCalls, parseToolCalls, withoutToolCalls } from '../envs/tools/tool-calls.js';
@@ -19,18 +19,14 @@ const tool = s.custom<Tool>(
 );
 
 const MAX_TOOLS = 4096;
+const fewEnough = s.check((tools: Tool[]) => tools.length <= MAX_TOOLS, `at most ${MAX_TOOLS} tools`);
 
 export const chatFields = {
   messages: s.pipe(
     s.custom('a list of messages', Array.isArray),
     s.transform((list) => normalizeMessages(list, 'messages')),
   ),
-  tools: s.optional(
-    s.pipe(
-      s.list(tool),
-      s.check((tools) => tools.length <= MAX_TOOLS, `at most ${MAX_TOOLS} tools`),
-    ),
-  ),
+  tools: s.optional(s.pipe(s.list(tool), fewEnough)),
   chat_template_kwargs: s.optional(s.object),
   add_generation_prompt: flag,
   continue_final_message: flag,
@@ -42,7 +38,7 @@ type Chat = s.OutputOf<typeof chatFields>;
 /** Where a message that is to be continued ends. */
 const MARK = 'coppice0end0mark';
 
-/** `unchecked` is that of `Tokenizer.encodeInput`. */
+/** A text of up to `unchecked` characters is tokenized even if it cannot fit the context. */
 export async function chatIds(tokenizer: Tokenizer, chat: Chat, unchecked?: number): Promise<number[]> {
   const { continue_final_message: continues = false, add_generation_prompt = !continues } = chat;
   if (continues && add_generation_prompt) {
@@ -60,11 +56,8 @@ export async function chatIds(tokenizer: Tokenizer, chat: Chat, unchecked?: numb
   const end = continues ? text.lastIndexOf(MARK) : text.length;
   if (end < 0) throw invalid('continue_final_message', 'false, since the template drops that message', true);
   // The template writes the BOS itself.
-  return tokenizer.encodeInput(
-    text.slice(0, end),
-    { addSpecialTokens: chat.add_special_tokens ?? false },
-    unchecked,
-  );
+  const addSpecialTokens = chat.add_special_tokens ?? false;
+  return tokenizer.encodeInput(text.slice(0, end), { addSpecialTokens }, unchecked);
 }
 
 export interface ToolRules {
@@ -84,7 +77,7 @@ export async function strictChecks(tools: readonly Tool[]): Promise<ToolRules['c
     if (!tool.strict) continue;
     const check = await compileSchema(tool.parameters ?? {}).catch((cause) => {
       const message = `tools[${i}].function.parameters: expected a JSON schema: ${messageOf(cause)}`;
-      throw new CoppiceError('INVALID_ARGUMENT', message, { cause });
+      throw badOptions(message, { cause });
     });
     checks.set(tool.name, check);
   }

@@ -1,7 +1,5 @@
 // The parts of which the routes make their requests' schemas.
-
 import { isDeepStrictEqual } from 'node:util';
-import { CoppiceError, describe } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { samplingFields } from '../kernels/sampling-options.js';
 import { COMMON_OPTIONS, toSnakeKeys } from '../remote/wire.js';
@@ -9,16 +7,11 @@ import { COMMON_OPTIONS, toSnakeKeys } from '../remote/wire.js';
 /** An object in which an unknown field is an error, and null means absent unless the field gives it a meaning. */
 export function request<F extends s.Fields>(fields: F): s.Schema<unknown, s.OutputOf<F>> {
   const nullable = Object.keys(fields).filter((key) => s.is(fields[key], null));
-  function given(body: Record<string, unknown>): Record<string, unknown> {
-    const entries = Object.entries(body).filter(([key, value]) => value !== null || nullable.includes(key));
-    const [key, value] = entries.find(([name]) => !Object.hasOwn(fields, name)) ?? [];
-    if (key === undefined) return Object.fromEntries(entries);
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
-      `${key}: this option is not supported, got ${describe(value)}`,
+  const withoutNulls = (body: Record<string, unknown>) =>
+    Object.fromEntries(
+      Object.entries(body).filter(([key, value]) => value !== null || nullable.includes(key)),
     );
-  }
-  return s.pipe(s.object, s.transform(given), s.shape(fields) as never) as never;
+  return s.pipe(s.object, s.transform(withoutNulls), s.options(fields) as never) as never;
 }
 
 /** One value or a list of them, as a list. */
@@ -45,14 +38,18 @@ export const textsOrIds = s.longList<string | number[]>(
   isTextOrIds,
 );
 
+export const strings = s.longList<string>(
+  'a list of strings',
+  'a string',
+  (each) => typeof each === 'string',
+);
+
 export const text = s.optional(s.string);
 export const count = s.optional(s.integer(0));
-/** A boolean without a default, one that is false by default, and one that is true. */
-export const [flag, off, on] = [
-  s.optional(s.boolean),
-  s.optional(s.boolean, false),
-  s.optional(s.boolean, true),
-];
+export const flag = s.optional(s.boolean);
+/** Flags with a default. */
+export const off = s.optional(s.boolean, false);
+export const on = s.optional(s.boolean, true);
 
 /** A reply repeats it in every choice or event. */
 export const requestId = s.custom<string>(
@@ -69,12 +66,13 @@ export const seed = s.optional(
   ),
 );
 
+const [YES, NO] = [/^(true|1|yes|on|y|enabled)$/i, /^(false|0|no|off|n|disabled)$/i];
+
 /** A boolean in a query string, as Python or JavaScript writes it. */
 export const queryFlag = s.pipe(
-  s.custom<string>('true or false', (value) =>
-    /^(true|1|yes|on|y|enabled|false|0|no|off|n|disabled)$/i.test(String(value)),
-  ),
-  s.transform((value) => /^(true|1|yes|on|y|enabled)$/i.test(value)),
+  s.string,
+  s.check((text) => YES.test(text) || NO.test(text), 'true or false'),
+  s.transform((text) => YES.test(text)),
 );
 
 /** Each is looked for after every token. */
@@ -85,7 +83,7 @@ export const commonFields = {
   ...toSnakeKeys(samplingFields, COMMON_OPTIONS),
   stop: s.optional(
     s.pipe(
-      oneOrMore(s.list(s.string)),
+      oneOrMore(strings),
       s.check((stops) => stops.length <= MAX_STOPS, `at most ${MAX_STOPS} strings`),
       s.transform((stops) => (isDeepStrictEqual(stops, ['']) ? [] : stops)),
     ),

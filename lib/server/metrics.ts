@@ -29,13 +29,9 @@ const CLIENT_LEFT = 499;
 
 function addEngineMetrics(registry: Registry, { engine, admission }: Service): void {
   const describe = (name: string, help: string) => ({ name: `coppice_${name}`, help, registers: [registry] });
-  const gauge = (name: string, help: string, read: () => number) =>
-    new Gauge({
-      ...describe(name, help),
-      collect() {
-        this.set(read());
-      },
-    });
+  const gauge = (name: string, help: string, read: () => number) => {
+    const metric: Gauge = new Gauge({ ...describe(name, help), collect: () => metric.set(read()) });
+  };
 
   for (const [key, help] of Object.entries(COUNTERS)) {
     new Counter({

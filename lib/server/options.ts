@@ -1,7 +1,7 @@
 // Apart from the server itself, so that the command line can describe it without loading it.
 import { stat } from 'node:fs/promises';
 import { isIPv4 } from 'node:net';
-import { CoppiceError, invalid } from '../core/errors.js';
+import { badOptions, invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 
 export const DEFAULT_BODY_SIZE = 2 ** 28;
@@ -30,7 +30,9 @@ export const limitFields = {
   maxReplyLogprobs: s.option(limit, 'sequences x tokens x top logprobs', { default: 2 ** 20 }),
 };
 
-export type Settings = s.OutputOf<typeof accessFields & typeof limitFields> & {
+type AccessOptions = s.OutputOf<typeof accessFields>;
+
+export interface Settings extends AccessOptions, s.OutputOf<typeof limitFields> {
   /** The hub id or folder that was loaded, and what requests call it if that differs. */
   model: string;
   servedModelName?: string;
@@ -38,19 +40,15 @@ export type Settings = s.OutputOf<typeof accessFields & typeof limitFields> & {
   adapter?: Readonly<Record<string, string>>;
   /** Turns the names of options in a message into the words by which the operator knows them. */
   formatMessage(message: string): string;
-};
+}
 
 export function isLoopback(host: string): boolean {
   return (isIPv4(host) && host.startsWith('127.')) || ['localhost', '::1', '[::1]'].includes(host);
 }
 
-export async function checkAccessOptions({
-  host,
-  apiKey,
-  weightsRoot,
-}: s.OutputOf<typeof accessFields>): Promise<void> {
+export async function checkAccessOptions({ host, apiKey, weightsRoot }: AccessOptions): Promise<void> {
   if (apiKey !== undefined && !/^[\x21-\x7e]+$/.test(apiKey))
-    throw new CoppiceError('INVALID_ARGUMENT', '`apiKey`: expected printable ASCII without spaces');
+    throw badOptions('`apiKey`: expected printable ASCII without spaces');
   if (apiKey === undefined && !isLoopback(host))
     throw invalid('`host`', 'a loopback address, unless `apiKey` or COPPICE_API_KEY is set', host);
   if (weightsRoot !== undefined && !(await stat(weightsRoot).catch(() => null))?.isDirectory())

@@ -1,4 +1,6 @@
 // Errors, floats and server-sent events, as replies have them.
+import type { ServerResponse } from 'node:http';
+import { RESPONSE_ALREADY_SENT } from '@hono/node-server/utils/response';
 import type { Context } from 'hono';
 import type { ContentfulStatusCode as Status } from 'hono/utils/http-status';
 import { CoppiceError, type ErrorCode } from '../core/errors.js';
@@ -77,53 +79,38 @@ export function errorReply(
   return c.json({ error, ...extra?.(error.message) }, status);
 }
 
+const EVENT_HEADERS = { 'Content-Type': 'text/event-stream', 'Cache-Control': 'no-cache' };
+
 /**
  * Server-sent events. The reply waits for the first, so that a refusal still gets its status; a later error is an event.
  * Nothing waits for a slow reader, who would hold up the whole batch. At most its own output is buffered.
  */
-export function eventStream(
+export async function eventStream(
+  response: ServerResponse,
   settings: Settings,
   produce: (send: (event: object) => void) => Promise<void>,
 ): Promise<Response> {
-  const headers = { 'Content-Type': 'text/event-stream', 'Cache-Control': 'no-cache' };
-  return new Promise((resolve, reject) => {
-    let state: 'waiting' | 'open' | 'ended' = 'waiting';
-    let controller: ReadableStreamDefaultController<Uint8Array>;
-    const body = new ReadableStream<Uint8Array>({
-      start(given) {
-        controller = given;
-      },
-      cancel() {
-        state = 'ended';
-      },
-    });
+  // The events of one step go out in one write: a write costs more than making an event.
+  let unsent = '';
+  function flush(): void {
+    if (!response.writableEnded) response.write(unsent);
+    unsent = '';
+  }
+  function write(data: string): void {
+    if (!response.headersSent) response.writeHead(200, EVENT_HEADERS);
+    if (unsent === '') setImmediate(flush);
+    unsent += `data: ${data}\n\n`;
+  }
 
-    // The events of one step go out in one write: a write costs more than making an event.
-    let unsent = '';
-    function flush(): void {
-      if (state === 'open' && unsent !== '') controller.enqueue(Buffer.from(unsent));
-      unsent = '';
-    }
-
-    function write(data: string): void {
-      if (state === 'ended') return;
-      if (state === 'waiting') resolve(new Response(body, { headers }));
-      state = 'open';
-      if (unsent === '') setImmediate(flush);
-      unsent += `data: ${data}\n\n`;
-    }
-
-    const send = (event: object) => write(JSON.stringify(event));
-    produce(send)
-      .then(
-        () => write('[DONE]'),
-        (error) =>
-          state === 'waiting' ? reject(error) : send({ error: describeError(error, settings).error }),
-      )
-      .finally(() => {
-        flush();
-        if (state === 'open') controller.close();
-        state = 'ended';
-      });
-  });
+  let hasFailed = false;
+  try {
+    await produce((event) => hasFailed || write(JSON.stringify(event)));
+    write('[DONE]');
+  } catch (thrown) {
+    hasFailed = true; // the other samples take a moment to end
+    if (!response.headersSent) throw thrown;
+    write(JSON.stringify({ error: describeError(thrown, settings).error }));
+  }
+  response.end(unsent);
+  return RESPONSE_ALREADY_SENT;
 }

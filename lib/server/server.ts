@@ -20,17 +20,6 @@ import { addWeightRoutes } from './routes/weights.js';
 import { type App, Service } from './service.js';
 import { Vocabulary } from './text.js';
 
-const ROUTES = [
-  addChatRoutes,
-  addCompletionRoutes,
-  addControlRoutes,
-  addCoppiceRoutes,
-  addInfoRoutes,
-  addSglangRoutes,
-  addTokenizerRoutes,
-  addWeightRoutes,
-];
-
 /** Longer than clients keep an idle connection, so that none sends into one that is closing. */
 const KEEP_ALIVE_MS = 620_000;
 /** A trainer opens all its connections at once. */
@@ -49,7 +38,14 @@ function createApp(service: Service): App {
   const metrics = createMetrics(service);
   app.use(metrics.measure, drainRefused, guardAccess(service.settings));
   app.get('/metrics', metrics.expose);
-  for (const addRoutes of ROUTES) addRoutes(app, service);
+  addChatRoutes(app, service);
+  addCompletionRoutes(app, service);
+  addControlRoutes(app, service);
+  addCoppiceRoutes(app, service);
+  addInfoRoutes(app, service);
+  addSglangRoutes(app, service);
+  addTokenizerRoutes(app, service);
+  addWeightRoutes(app, service);
   app.notFound(({ req }) => {
     throw new HttpError(404, 'INVALID_ARGUMENT', `there is no route ${req.method} ${req.path}`);
   });
@@ -89,8 +85,6 @@ export async function serve(engine: Engine, settings: Settings): Promise<Server>
     clearTimeout(deadline);
     server.closeAllConnections();
   }
-  return {
-    url: `http://${isIPv6(host) ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
-    close,
-  };
+  const { port: bound } = server.address() as AddressInfo;
+  return { url: `http://${isIPv6(host) ? `[${host}]` : host}:${bound}`, close };
 }

@@ -55,6 +55,10 @@ export class Service {
     const [key] = Object.keys(c.req.query());
     if (key !== undefined)
       throw invalid('query', 'none, since this route takes its options in the body', key);
+    return this.readBody(c, schema);
+  }
+
+  readBody<Body>(c: RouteContext, schema: s.Schema<unknown, Body>): Promise<Body> {
     return readJson(c.env.incoming, this.settings.maxBodySize, (body) => s.parse('body', schema, body));
   }
 

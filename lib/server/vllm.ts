@@ -5,79 +5,81 @@ import { CoppiceError, invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { COMMON_OPTIONS, fromSnakeKeys, ids } from '../remote/wire.js';
 import { BYTES, enforceReply } from './admission.js';
-import {
-  commonFields,
-  count,
-  flag,
-  logprobsFields,
-  neutral,
-  off,
-  request,
-  requestId,
-  seed,
-  text,
-} from './fields.js';
-import { promptLogprobs, RANKED } from './logprobs.js';
+import * as f from './fields.js';
+import { type Position, promptLogprobs, RANKED, toPositions } from './logprobs.js';
 import { eventStream, jsonText } from './responses.js';
-import { type Delta, deltaIds, type Group, type PromptScoring, sample, scorePrompt } from './sampling.js';
+import { type Delta, deltaIds, type Group, sample, scorePrompt } from './sampling.js';
 import type { RouteContext, Service } from './service.js';
 
 /** The engine gets `allowed_token_ids` as a bias for every other token, once for each call. */
 const MAX_BIASES = 2 ** 22;
 
 export const samplingFields = {
-  ...commonFields,
-  ...logprobsFields,
+  ...f.commonFields,
+  ...f.logprobsFields,
   n: s.optional(s.count, 1),
-  seed,
-  min_tokens: count,
+  seed: f.seed,
+  min_tokens: f.count,
   stop_token_ids: s.optional(ids),
   allowed_token_ids: s.optional(ids),
-  include_stop_str_in_output: off,
-  skip_special_tokens: flag,
-  spaces_between_special_tokens: flag, // concerns only tokenizers without a tokenizer.json
-  prompt_logprobs: count,
-  best_of: neutral(1),
-  use_beam_search: neutral(false),
-  length_penalty: neutral(1),
-  bad_words: neutral([]),
-  watermarking: neutral(false),
-  routed_experts_prompt_start: count, // no model here has experts
+  include_stop_str_in_output: f.off,
+  skip_special_tokens: f.flag,
+  spaces_between_special_tokens: f.flag, // concerns only tokenizers without a tokenizer.json
+  prompt_logprobs: f.count,
+  best_of: f.neutral(1),
+  use_beam_search: f.neutral(false),
+  length_penalty: f.neutral(1),
+  bad_words: f.neutral([]),
+  watermarking: f.neutral(false),
+  routed_experts_prompt_start: f.count, // no model here has experts
 };
 
 export const requestFields = {
-  model: text,
-  request_id: s.optional(requestId),
-  stream: off,
+  model: f.text,
+  request_id: s.optional(f.requestId),
+  stream: f.off,
   stream_options: s.optional(
-    request({
-      include_usage: flag,
-      continuous_usage_stats: neutral(false),
-      include_obfuscation: neutral(false),
+    f.request({
+      include_usage: f.flag,
+      continuous_usage_stats: f.neutral(false),
+      include_obfuscation: f.neutral(false),
     }),
   ),
-  cache_salt: text, // a cache hit never changes a result
-  priority: neutral(0),
+  cache_salt: f.text, // a cache hit never changes a result
+  priority: f.neutral(0),
 };
 
 export const openAiFields = {
   ...samplingFields,
   ...requestFields,
-  return_token_ids: flag,
-  return_tokens_as_token_ids: off,
-  return_token_offsets: neutral(false),
-  user: text,
-  response_format: neutral({ type: 'text' }),
+  return_token_ids: f.flag,
+  return_tokens_as_token_ids: f.off,
+  return_token_offsets: f.neutral(false),
+  user: f.text,
+  response_format: f.neutral({ type: 'text' }),
 };
 
 type Options = s.OutputOf<typeof samplingFields & typeof requestFields>;
 
+/** A request to one of the routes, and what that route does in its own way. */
 export interface Plan {
   options: Options;
   prompts: readonly (readonly number[])[];
-  /** Null for no limit. */
-  maxTokens: number | null;
+  /** Null or undefined for no limit. */
+  maxTokens: number | null | undefined;
   topLogprobs: number;
+  idPrefix: string;
+  /** The `object` of a whole reply, and of an event. */
+  objects: [whole: string, chunk: string];
+  returnsIds: boolean | undefined;
+  /** A route with one prompt describes it beside the choices. */
+  promptIn: 'choice' | 'reply';
+  /** What each choice repeats of its prompt. */
+  echo?: 'text' | 'logprobs';
+  /** Streamed before a choice's first delta. */
+  opening?: object;
+  /** The route's own fields of a choice. `echoed` is its prompt after the first token, if `echo` is 'logprobs'. */
+  choice(delta: Delta, echoed: Position[]): object;
 }
 
 function makeLogitBias(options: Options, vocabSize: number, calls: number): Options['logit_bias'] {
@@ -122,33 +124,25 @@ function planGroups(service: Service, { options, prompts, maxTokens, topLogprobs
   );
 }
 
-/** What is known of a prompt, in the fields that a reply has for it. */
-export interface PromptFields {
-  prompt_token_ids?: readonly number[];
-  prompt_logprobs?: object;
+/** What a reply says about a prompt: `fields` under their own names, and what `Plan.choice` gets. */
+async function describePrompt(service: Service, plan: Plan, prompt: readonly number[], signal: AbortSignal) {
+  const { model, prompt_logprobs: count, logprobs_mode: mode, temperature } = plan.options;
+  const adapter = service.findAdapter(model);
+  const score = (temperature: number, topLogprobs: number) =>
+    scorePrompt(service, prompt, { adapter, signal, temperature, topLogprobs });
+  const bounded = (top: number) => Math.min(top, service.engine.model.vocabSize);
+  const [ranked, echoed] = await Promise.all([
+    count === undefined ? undefined : score(1, bounded(Math.max(count, RANKED))),
+    plan.echo === 'logprobs' && score(mode === 'raw' ? 1 : temperature, plan.topLogprobs),
+  ]);
+  const fields = {
+    prompt_token_ids: plan.returnsIds ? prompt : undefined,
+    prompt_logprobs: ranked && promptLogprobs(ranked, bounded(count ?? 0), service.vocabulary),
+  };
+  return { fields, echoed: echoed ? toPositions(echoed) : [] };
 }
 
-type Scoring = Pick<PromptScoring, 'adapter' | 'signal'>;
-
-export interface Format {
-  idPrefix: string;
-  /** The `object` of a whole reply, and of an event. */
-  objects: [whole: string, chunk: string];
-  returnsIds: boolean | undefined;
-  /** A route with one prompt describes it beside the choices. */
-  promptIn: 'choice' | 'reply';
-  /** Whether each choice repeats its prompt, and whether with top logprobs. */
-  echoes?: boolean;
-  echoesLogprobs?: boolean;
-  /** Runs beside generation, and ends before the first `choice`. */
-  prepare?(scoring: Scoring): Promise<void>;
-  /** Streamed before a choice's first delta. */
-  opening?: object;
-  /** The route's own fields of a choice. */
-  choice(delta: Delta): object;
-}
-
-function choiceFields({ options }: Plan, { returnsIds }: Format, delta: Delta) {
+function choiceFields({ options, returnsIds }: Plan, delta: Delta) {
   const { index, finishReason, matched, entropy, versions } = delta;
   const isEos = typeof matched === 'number' && !options.stop_token_ids?.includes(matched);
   return {
@@ -160,20 +154,15 @@ function choiceFields({ options }: Plan, { returnsIds }: Format, delta: Delta) {
   };
 }
 
-export async function reply(
-  c: RouteContext,
-  service: Service,
-  plan: Plan,
-  format: Format,
-): Promise<Response> {
-  const { options, prompts } = plan;
-  const { admission, vocabulary } = service;
-  const { request_id: id = `${format.idPrefix}-${randomUUID()}`, stream: streams } = options;
-  const sequences = admission.countSamples(prompts.map(() => options.n));
+export async function reply(c: RouteContext, service: Service, plan: Plan): Promise<Response> {
+  const { options, prompts, promptIn, echo } = plan;
+  const { request_id: id = `${plan.idPrefix}-${randomUUID()}`, stream: streams } = options;
+  const response = c.env.outgoing;
+  const sequences = service.admission.countSamples(prompts.map(() => options.n));
   const header = {
     id,
     request_id: id,
-    object: format.objects[streams ? 1 : 0],
+    object: plan.objects[streams ? 1 : 0],
     created: Math.floor(Date.now() / 1000),
     model: options.model ?? service.name,
     logprobs_mode: options.logprobs_mode,
@@ -182,51 +171,34 @@ export async function reply(
 
   const prompt_tokens = prompts.reduce((sum, prompt) => sum + prompt.length, 0);
   const promptTop = service.topCount('prompt_logprobs', options.prompt_logprobs);
-  const copies = format.promptIn === 'choice' ? options.n : 1;
-  const scoredLogprobs =
-    copies * prompt_tokens * (promptTop + (format.echoesLogprobs ? plan.topLogprobs : 0));
-  const isScored = options.prompt_logprobs !== undefined || format.echoesLogprobs;
-  const tokenBytes = isScored ? BYTES.scoredToken : format.returnsIds || format.echoes ? BYTES.id : 0;
-  enforceReply(copies * prompt_tokens * tokenBytes);
+  const repeated = prompt_tokens * (promptIn === 'choice' ? options.n : 1);
+  const scoredLogprobs = repeated * (promptTop + (echo === 'logprobs' ? plan.topLogprobs : 0));
+  if (options.prompt_logprobs !== undefined || echo === 'logprobs')
+    enforceReply(repeated * BYTES.scoredToken);
+  else if (plan.returnsIds || echo) enforceReply(repeated * BYTES.id);
 
-  async function describePrompt(prompt: readonly number[], scoring: Scoring) {
-    const described: PromptFields = format.returnsIds ? { prompt_token_ids: prompt } : {};
-    if (options.prompt_logprobs === undefined) return described;
-    const score = await scorePrompt(service, prompt, {
-      ...scoring,
-      temperature: 1,
-      topLogprobs: Math.min(Math.max(promptTop, RANKED), service.engine.model.vocabSize),
-    });
-    return { ...described, prompt_logprobs: promptLogprobs(score, promptTop, vocabulary) };
-  }
+  const groups = planGroups(service, plan);
+  const score = (signal: AbortSignal) =>
+    prompts.map((prompt) => describePrompt(service, plan, prompt, signal));
+  const sampling = { response, id, sequences, groups, streams, score, scoredLogprobs };
 
   /** Resolves with the usage. */
-  const run = (onChoice: (choice: { index: number }, beside: PromptFields) => void) =>
-    admission.admit({ response: c.env.outgoing, id, sequences }, async (signal) => {
-      const groups = planGroups(service, plan);
-      const scoring = { adapter: service.findAdapter(options.model), signal };
-      let described: PromptFields[] = [];
-      async function score(): Promise<void> {
-        [described] = await Promise.all([
-          Promise.all(prompts.map((prompt) => describePrompt(prompt, scoring))),
-          format.prepare?.(scoring),
-        ]);
-      }
-      let completion_tokens = 0;
-      await sample(service, groups, { streams, signal, score, scoredLogprobs }, (delta) => {
-        completion_tokens += delta.positions.length;
-        const opens = streams && delta.isFirst && format.opening;
-        const prompt = delta.isFirst ? described[delta.promptIndex] : {};
-        if (opens) onChoice({ ...opens, index: delta.index }, prompt);
-        const choice = { ...choiceFields(plan, format, delta), ...format.choice(delta) };
-        if (format.promptIn === 'reply') onChoice(choice, opens ? {} : prompt);
-        else onChoice({ ...choice, ...prompt }, {});
-      });
-      return { prompt_tokens, completion_tokens, total_tokens: prompt_tokens + completion_tokens };
+  async function run(onChoice: (choice: { index: number }, beside?: object) => void) {
+    let completion_tokens = 0;
+    await sample(service, sampling, (delta, { fields, echoed }) => {
+      completion_tokens += delta.positions.length;
+      const opens = streams && delta.isFirst && plan.opening;
+      if (opens) onChoice({ ...opens, index: delta.index }, fields);
+      const prompt = delta.isFirst && !opens ? fields : undefined;
+      const choice = { ...choiceFields(plan, delta), ...plan.choice(delta, echoed) };
+      if (promptIn === 'reply') onChoice(choice, prompt);
+      else onChoice({ ...choice, ...prompt });
     });
+    return { prompt_tokens, completion_tokens, total_tokens: prompt_tokens + completion_tokens };
+  }
 
   if (streams) {
-    return eventStream(service.settings, async (send) => {
+    return eventStream(response, service.settings, async (send) => {
       const usage = await run((choice, beside) => send({ ...header, ...beside, choices: [choice] }));
       if (options.stream_options?.include_usage) send({ ...header, choices: [], usage });
     });

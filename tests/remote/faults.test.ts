@@ -175,23 +175,25 @@ test('another model is refused, at the start or after a restart', async () => {
   await expectRefusal(policy.generate(request), 'INVALID_MODEL', 'qwen2');
 });
 
-test('the key is sent with every request, and shows nowhere else', async () => {
-  const apiKey = 'made-up-secret';
-  const mock = await new MockVllm({ apiKey }).start();
-  const { policy } = await connect(mock, { apiKey });
-  await expectRefusal(connect(mock), 'INVALID_ARGUMENT', 'missing API key');
-  const elsewhere = await start();
-  const failures = [
-    await connect(mock, { apiKey: `${apiKey}-2` }).catch((error) => error),
-    await connect(mock, { apiKey: `${apiKey}\n` }).catch((error) => error),
-    await connect(mock, { url: mock.url.replace('//', `//me:${apiKey}@`) }).catch((error) => error),
-    await connect(mock, { url: `${mock.url}?key=${apiKey}` }).catch((error) => error),
-  ];
-  mock.tamper = (reply) => Object.assign(reply, { choices: apiKey });
-  failures.push(await policy.generate(request).catch((error) => error));
-  mock.intercept = (_, response) => !!response.writeHead(307, { location: elsewhere.url }).end();
-  failures.push(await policy.generate(request).catch((error) => error));
-  expect(failures.map(({ name }) => name)).toEqual(Array(6).fill('CoppiceError'));
-  expect(inspect([policy, failures], { depth: null, showHidden: true })).not.toContain(apiKey);
-  expect(elsewhere.seen).toEqual([]);
-});
+test.each(['made-up-secret', 'made-up-"secret'])(
+  'the key %s is always sent, and never shown',
+  async (apiKey) => {
+    const mock = await new MockVllm({ apiKey }).start();
+    const { policy } = await connect(mock, { apiKey });
+    await expectRefusal(connect(mock), 'INVALID_ARGUMENT', 'missing API key');
+    const elsewhere = await start();
+    const failures = [
+      await connect(mock, { apiKey: `${apiKey}-2` }).catch((error) => error),
+      await connect(mock, { apiKey: `${apiKey}\n` }).catch((error) => error),
+      await connect(mock, { url: mock.url.replace('//', `//me:${apiKey}@`) }).catch((error) => error),
+      await connect(mock, { url: `${mock.url}?key=${apiKey}` }).catch((error) => error),
+    ];
+    mock.tamper = (reply) => Object.assign(reply, { choices: apiKey });
+    failures.push(await policy.generate(request).catch((error) => error));
+    mock.intercept = (_, response) => !!response.writeHead(307, { location: elsewhere.url }).end();
+    failures.push(await policy.generate(request).catch((error) => error));
+    expect(failures.map(({ name }) => name)).toEqual(Array(6).fill('CoppiceError'));
+    expect(inspect([policy, failures], { depth: null, showHidden: true })).not.toContain('made-up');
+    expect(elsewhere.seen).toEqual([]);
+  },
+);

@@ -61,7 +61,9 @@ test.each(routes)(
 test.each(routes)('%s: refuses what it does not honour, and names the limit', async (path, route) => {
   const { refusal, post } = await serveHere(undefined, { maxN: 5 });
   expect(await refusal(path, route.body({ typical_p: 0.5 }))).toMatch(
-    /INVALID_ARGUMENT .*typical_p: .*not supported/,
+    path.endsWith('/generate') && path !== '/coppice/generate'
+      ? /INVALID_ARGUMENT sampling_params.*: unknown option 'typical_p'/
+      : /INVALID_ARGUMENT body: unknown option 'typical_p'/,
   );
   expect(await refusal(path, route.body({ top_p: 3 }))).toMatch(/top_p: expected .* from 0 to 1, got 3/);
   expect(await refusal(path, route.body({ temperature: 'hot' }))).toMatch(

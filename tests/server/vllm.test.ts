@@ -255,8 +255,8 @@ test('defaults, allowed ids, special tokens and neutral values', async () => {
     ...{ allowed_token_ids: [], stop_token_ids: [311], logprobs: 129, prompt: [] },
   };
   for (const [name, value] of Object.entries(unhonoured)) {
-    expect(await refusal(PATH, { ...FIXED, [name]: value })).toContain(` ${name}`);
-    expect(await refusal(PATH, { ...FIXED, [name]: value, stream: true })).toContain(` ${name}`);
+    expect(await refusal(PATH, { ...FIXED, [name]: value })).toMatch(new RegExp(`[ ']${name}`));
+    expect(await refusal(PATH, { ...FIXED, [name]: value, stream: true })).toMatch(new RegExp(`[ ']${name}`));
   }
 });
 

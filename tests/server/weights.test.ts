@@ -28,6 +28,10 @@ const logprobsOf = ({ completions }: Json) => completions.map(({ logprobs }: Jso
 
 test('truncated, mismatched, oversized and abandoned uploads under load leave the old version serving', async () => {
   const [next, scratch] = [retrained(), temporaryFolder()];
+  const misshapen = retrained();
+  editTensors(misshapen, (tensors) =>
+    Object.assign(tensors, { 'model.norm.weight': tensors['lm_head.weight'] }),
+  );
   vi.stubEnv('TMPDIR', scratch);
   onTestFinished(() => void vi.unstubAllEnvs());
   const { post, get, begin } = await serveHere();
@@ -42,7 +46,8 @@ test('truncated, mismatched, oversized and abandoned uploads under load leave th
   const refused = [
     [weights.subarray(0, -1), 400, 'INVALID_MODEL'],
     [weights.subarray(0, 5), 400, 'INVALID_MODEL'],
-    [weightsOf(fixture('qwen2')), 400, 'expected shape'],
+    [weightsOf(fixture('qwen2')), 400, 'INVALID_MODEL'],
+    [weightsOf(misshapen), 400, 'expected shape'],
     [Buffer.concat([weights, weights, weights]), 413, '--max-upload-size'],
   ] as const;
   for (const [bytes, status, text] of refused) {
@@ -80,7 +85,7 @@ test("an upload's options reach the engine", async () => {
     replyTo(begin(`/coppice/weights?${query}`, { method: 'PUT' }).end(weightsOf(folder)));
   expect((await upload('partial=false&dtype=')).text).toContain('model.norm.weight');
   expect((await upload('dtype=int8')).text).toContain('dtype: expected');
-  expect((await upload('partail=true')).text).toContain('not supported');
+  expect((await upload('partail=true')).text).toContain("unknown option 'partail'");
 
   const update = vi.spyOn(engine, 'updateWeights');
   const running = post('/coppice/generate', ENDLESS);

@@ -3,34 +3,31 @@ import * as s from '../../core/schema.js';
 import { opensReasoning } from '../../envs/reasoning.js';
 import { ids } from '../../remote/wire.js';
 import { chatFields, chatIds, strictChecks, ToolReader } from '../chat.js';
-import { count, neutral, off, on, request } from '../fields.js';
+import * as f from '../fields.js';
 import { logprobsContent } from '../logprobs.js';
 import type { Delta } from '../sampling.js';
 import type { App, Service } from '../service.js';
 import { openAiFields, reply } from '../vllm.js';
 
-const chatBody = request({
+const isUnforced = (choice: unknown) => choice === 'auto' || choice === 'none';
+const toolChoice = s.custom('"auto" or "none", since a call cannot be forced', isUnforced);
+
+const chatBody = f.request({
   ...openAiFields,
   ...chatFields,
   /** The real prompt, where a client has kept the ids of earlier turns. */
   tokens: s.optional(ids),
-  max_tokens: count,
-  max_completion_tokens: count,
-  logprobs: off,
-  top_logprobs: count,
-  tool_choice: s.optional(
-    s.custom<'auto' | 'none'>(
-      '"auto" or "none", since a call cannot be forced',
-      (choice) => choice === 'auto' || choice === 'none',
-    ),
-    'auto',
-  ),
-  parallel_tool_calls: on,
+  max_tokens: f.count,
+  max_completion_tokens: f.count,
+  logprobs: f.off,
+  top_logprobs: f.count,
+  tool_choice: s.optional(toolChoice, 'auto'),
+  parallel_tool_calls: f.on,
   metadata: s.optional(s.object),
-  echo: neutral(false),
-  store: neutral(false),
-  modalities: neutral(['text']),
-  service_tier: neutral('auto', 'default'),
+  echo: f.neutral(false),
+  store: f.neutral(false),
+  modalities: f.neutral(['text']),
+  service_tier: f.neutral('auto', 'default'),
 });
 
 function messageFields(delta: Delta, reader: ToolReader | undefined, streams: boolean) {
@@ -57,9 +54,8 @@ export function addChatRoutes(app: App, service: Service): void {
       throw invalid('tokens', 'a list of token ids', body.tokens);
     if (body.top_logprobs && !body.logprobs)
       throw invalid('logprobs', 'true, since top_logprobs is set', false);
-    const [prompt] = await service.promptIds('tokens', [
-      body.tokens ?? (await chatIds(engine.tokenizer, body)),
-    ]);
+    const given = body.tokens ?? (await chatIds(engine.tokenizer, body));
+    const [prompt] = await service.promptIds('tokens', [given]);
     const tools = body.tool_choice === 'none' ? [] : (body.tools ?? []);
     const rules = {
       tools,
@@ -70,14 +66,12 @@ export function addChatRoutes(app: App, service: Service): void {
       startsInReasoning: tools.length > 0 && opensReasoning(await engine.tokenizer.decode(prompt)),
     };
     const readers: ToolReader[] = [];
-    const plan = {
+    return reply(c, service, {
       // To some models the tags of a call are special tokens.
       options: { skip_special_tokens: tools.length === 0, ...body },
       prompts: [prompt],
-      maxTokens: body.max_completion_tokens ?? body.max_tokens ?? null,
+      maxTokens: body.max_completion_tokens ?? body.max_tokens,
       topLogprobs: service.topCount('top_logprobs', body.top_logprobs),
-    };
-    return reply(c, service, plan, {
       idPrefix: 'chatcmpl',
       objects: ['chat.completion', 'chat.completion.chunk'],
       returnsIds: body.return_token_ids,

@@ -1,7 +1,6 @@
 // What is being served; and pausing, aborting and the cache, in vLLM's words and in SGLang's.
-import { CoppiceError, invalid } from '../../core/errors.js';
+import { badOptions, invalid } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
-import { readJson } from '../body.js';
 import { flag, neutral, queryFlag, request, text } from '../fields.js';
 import type { App, Service } from '../service.js';
 
@@ -11,16 +10,13 @@ const pauseQuery = request({
   clear_cache: s.optional(queryFlag, 'true'),
 });
 
+const noReset = s.check((resets: boolean) => !resets, 'false: an update resets them itself');
 const resetQuery = request({
-  reset_running_requests: s.optional(
-    s.pipe(
-      queryFlag,
-      s.check((resets) => !resets, 'false: an update resets them itself'),
-    ),
-  ),
+  reset_running_requests: s.optional(s.pipe(queryFlag, noReset)),
   reset_external: s.optional(queryFlag), // there is no other cache
 });
 
+const noFields = request({});
 const pauseBody = request({ mode: s.optional(s.oneOf(['abort', 'retract', 'in_place']), 'abort') });
 const continueBody = request({ torch_empty_cache: neutral(false) });
 const abortBody = request({ rid: text, abort_all: flag });
@@ -30,9 +26,7 @@ export function addControlRoutes(app: App, service: Service): void {
 
   app.post('/pause', async (c) => {
     // A mode in the body must not pass for the default, which aborts.
-    await readJson(c.env.incoming, service.settings.maxBodySize, (body) =>
-      s.parse('body', request({}), body),
-    );
+    await service.readBody(c, noFields);
     const query = s.parse('query', pauseQuery, c.req.query());
     const { mode = query.wait_for_inflight_requests ? 'wait' : 'abort' } = query;
     await engine.pause({ inFlight: mode });
@@ -79,10 +73,7 @@ export function addControlRoutes(app: App, service: Service): void {
   });
 
   app.on('POST', ['/release_memory_occupation', '/resume_memory_occupation'], (c) => {
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
-      `${c.req.path}: not supported; \`cacheSize\` bounds the memory`,
-    );
+    throw badOptions(`${c.req.path}: not supported; \`cacheSize\` bounds the memory`);
   });
 
   app.get('/v1/loads', (c) => {

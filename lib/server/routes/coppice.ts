@@ -1,11 +1,11 @@
 // The engine's own calls, with its fields and defaults in snake case.
-import { CoppiceError, invalid } from '../../core/errors.js';
+import { badOptions, invalid } from '../../core/errors.js';
 import type { Prompt } from '../../core/policy.js';
 import * as s from '../../core/schema.js';
 import { Prompts } from '../../engine/prompts.js';
 import { SAMPLING_OPTIONS, samplingFields, seedBits } from '../../kernels/sampling-options.js';
 import { fromSnakeKeys, ids, toSnakeKeys } from '../../remote/wire.js';
-import { BYTES, enforceCopies, enforceReply } from '../admission.js';
+import { BYTES, enforceCopies, enforceReply, sum } from '../admission.js';
 import { commonFields, count, flag, request, seed, text, textsOrIds } from '../fields.js';
 import { floats } from '../responses.js';
 import { type App, longestFirst, type Service } from '../service.js';
@@ -13,7 +13,8 @@ import { type App, longestFirst, type Service } from '../service.js';
 const PROMPT = 'text, messages or token ids';
 const isPrompt = (value: unknown) => typeof value === 'string' || Array.isArray(value);
 const prompt = s.custom<Prompt>(PROMPT, isPrompt);
-const isCounts = (n: unknown) => [n].flat().every((each) => s.is(s.count, each));
+const isCount = (n: unknown) => Number.isSafeInteger(n) && Number(n) >= 1;
+const isCounts = (n: unknown) => (Array.isArray(n) ? n.every(isCount) : isCount(n));
 
 const generateBody = request({
   ...toSnakeKeys(samplingFields),
@@ -40,7 +41,7 @@ const scoreBody = request({
 function planGroups({ prompt, prompts, n }: s.Output<typeof generateBody>): { prompt: Prompt; n: number }[] {
   const list = prompts ?? (prompt === undefined ? undefined : [prompt]);
   if (!list || (prompts && prompt !== undefined)) {
-    throw new CoppiceError('INVALID_ARGUMENT', 'prompt, prompts: expected exactly one of them');
+    throw badOptions('prompt, prompts: expected exactly one of them');
   }
   if (Array.isArray(n) && n.length !== prompts?.length) {
     throw invalid('n', 'one number, or one for each of prompts', n);
@@ -61,10 +62,6 @@ function toJson(result: object): object {
 /** About what so many tokens take in a reply, each with its logprobs and `top` candidates. */
 function replyBytes(tokens: number, top: number): number {
   return tokens * (BYTES.scoredToken + top * BYTES.logprob);
-}
-
-function sum<Item>(items: readonly Item[], sizeOf: (item: Item, i: number) => number): number {
-  return items.reduce((total, item, i) => total + sizeOf(item, i), 0);
 }
 
 export function addCoppiceRoutes(app: App, service: Service): void {
@@ -89,10 +86,8 @@ export function addCoppiceRoutes(app: App, service: Service): void {
     };
     const sequences = admission.countSamples(groups.map(({ n }) => n));
     enforceCopies(groups.map(({ n }) => ({ ...shared, n })));
-    const prompts = await longestFirst(
-      groups.map((group) => group.prompt),
-      promptIds,
-    );
+    const given = groups.map((group) => group.prompt);
+    const prompts = await longestFirst(given, promptIds);
     const promptBytes = sum(groups, ({ n }, i) => n * prompts[i].length * BYTES.id);
     // Most samples end long before their limit. Only top logprobs make it worth refusing on that alone.
     const { maxTokens = 0, topLogprobs } = shared;
@@ -100,15 +95,14 @@ export function addCoppiceRoutes(app: App, service: Service): void {
     enforceReply(promptBytes + planned * topLogprobs * BYTES.logprob);
 
     let nextStream = body.rng_stream;
-    const samples = await admission.admit({ response: c.env.outgoing, sequences }, (signal) =>
-      Promise.all(
-        groups.map(({ n }, i) => {
-          const rngStream = nextStream;
-          nextStream += n;
-          return engine.generate({ ...shared, prompt: prompts[i], n, rngStream, signal });
-        }),
-      ),
-    );
+    const samples = await admission.admit({ response: c.env.outgoing, sequences }, (signal) => {
+      const calls = groups.map(({ n }, i) => {
+        const rngStream = nextStream;
+        nextStream += n;
+        return engine.generate({ ...shared, prompt: prompts[i], n, rngStream, signal });
+      });
+      return Promise.all(calls);
+    });
     const completions = samples.flat();
     enforceReply(promptBytes + sum(completions, ({ tokens }) => replyBytes(tokens.length, topLogprobs)));
     return c.json({ completions: completions.map(toJson) });

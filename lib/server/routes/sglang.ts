@@ -1,73 +1,53 @@
 // SGLang's native generation route.
 import { randomUUID } from 'node:crypto';
 import { tokenIds } from '../../core/check.js';
-import { CoppiceError, invalid } from '../../core/errors.js';
+import { badOptions, invalid } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
 import { COMMON_OPTIONS, fromSnakeKeys, ids } from '../../remote/wire.js';
-import { BYTES, enforceReply } from '../admission.js';
-import {
-  commonFields,
-  count,
-  flag,
-  isIds,
-  logprobsFields,
-  neutral,
-  off,
-  on,
-  oneOrMore,
-  request,
-  requestId,
-  seed,
-} from '../fields.js';
+import { BYTES, enforceReply, sum } from '../admission.js';
+import * as f from '../fields.js';
 import { type Candidate, type Position, toPositions } from '../logprobs.js';
 import { eventStream, jsonText } from '../responses.js';
-import {
-  type Delta,
-  deltaIds,
-  type Group,
-  joinDeltas,
-  type OnDelta,
-  sample,
-  scorePrompt,
-} from '../sampling.js';
+import { appendDelta, type Delta, deltaIds, type Group, sample, scorePrompt } from '../sampling.js';
 import type { App, Service } from '../service.js';
 
-const samplingParams = request({
-  ...commonFields,
+const samplingParams = f.request({
+  ...f.commonFields,
   n: s.optional(s.count, 1),
   max_new_tokens: s.optional(s.nullable(s.integer(0)), 128),
-  min_new_tokens: count,
-  sampling_seed: seed,
+  min_new_tokens: f.count,
+  sampling_seed: f.seed,
   stop_token_ids: s.optional(ids, []),
-  skip_special_tokens: on,
-  no_stop_trim: off,
-  spaces_between_special_tokens: flag, // concerns only tokenizers without a tokenizer.json
-  custom_params: neutral({}),
+  skip_special_tokens: f.on,
+  no_stop_trim: f.off,
+  spaces_between_special_tokens: f.flag, // concerns only tokenizers without a tokenizer.json
+  custom_params: f.neutral({}),
 });
 
-const isIdsOrBatch = (value: unknown) => isIds(value) || (Array.isArray(value) && value.every(isIds));
+const isIdsOrBatch = (value: unknown) => f.isIds(value) || (Array.isArray(value) && value.every(f.isIds));
 
-const generateBody = request({
-  text: s.optional(s.union([s.string, s.list(s.string)], 'a string or a list of strings')),
-  input_ids: s.optional(
-    s.custom<number[] | number[][]>('a list of token ids, or a list of those', isIdsOrBatch),
-  ),
-  sampling_params: s.optional(oneOrMore(s.list(samplingParams)), {}),
-  lora_path: s.optional(oneOrMore(s.list(s.nullable(s.string))), [null]),
-  rid: s.optional(oneOrMore(s.list(requestId))),
-  stream: off,
-  return_logprob: off,
+const isPathOrNull = (path: unknown) => path === null || typeof path === 'string';
+const loraPaths = s.longList<string | null>('a list', 'a string', isPathOrNull);
+
+const generateBody = f.request({
+  text: s.optional(s.union([s.string, f.strings], 'a string or a list of strings')),
+  input_ids: s.optional(s.custom<number[] | number[][]>('token ids, or lists of them', isIdsOrBatch)),
+  sampling_params: s.optional(f.oneOrMore(s.list(samplingParams)), {}),
+  lora_path: s.optional(f.oneOrMore(loraPaths), [null]),
+  rid: s.optional(f.oneOrMore(s.list(f.requestId))),
+  stream: f.off,
+  return_logprob: f.off,
   logprob_start_len: s.optional(s.integer(-1), -1),
   top_logprobs_num: s.optional(s.integer(0), 0),
-  return_text_in_logprobs: off,
-  ...logprobsFields,
-  image_data: neutral([], ''),
-  audio_data: neutral([]),
-  video_data: neutral([]),
-  token_ids_logprob: neutral([]),
-  return_hidden_states: neutral(false),
-  return_routed_experts: neutral(false),
-  log_metrics: neutral(true),
+  return_text_in_logprobs: f.off,
+  ...f.logprobsFields,
+  image_data: f.neutral([], ''),
+  audio_data: f.neutral([]),
+  video_data: f.neutral([]),
+  token_ids_logprob: f.neutral([]),
+  return_hidden_states: f.neutral(false),
+  return_routed_experts: f.neutral(false),
+  log_metrics: f.neutral(true),
 });
 
 type Body = s.Output<typeof generateBody>;
@@ -75,9 +55,9 @@ type Body = s.Output<typeof generateBody>;
 function readPrompts({ text, input_ids }: Body): { prompts: (string | number[])[]; isBatch: boolean } {
   const given = text ?? input_ids;
   if (given === undefined || (text !== undefined && input_ids)) {
-    throw new CoppiceError('INVALID_ARGUMENT', 'text, input_ids: expected exactly one of them');
+    throw badOptions('text, input_ids: expected exactly one of them');
   }
-  if (typeof given === 'string' || isIds(given)) return { prompts: [given], isBatch: false };
+  if (typeof given === 'string' || f.isIds(given)) return { prompts: [given], isBatch: false };
   return { prompts: given, isBatch: true };
 }
 
@@ -117,13 +97,10 @@ function finishFields({ finishReason: type, matched, positions }: Delta) {
   return type && { type, message: 'the request was aborted' };
 }
 
-function logprobFields(
-  service: Service,
-  body: Body,
-  prompt: readonly number[],
-  input: Position[],
-  output: Position[],
-) {
+/** `input` is the end of the prompt, as far as its logprobs were asked for. */
+type ScoredPrompt = { prompt: readonly number[]; input: Position[] };
+
+function logprobFields(service: Service, body: Body, { prompt, input }: ScoredPrompt, output: Position[]) {
   const textOf = (id: number) => (body.return_text_in_logprobs ? service.vocabulary.spell(id) : null);
   const triple = ({ id, logprob }: Candidate) => [logprob, id, textOf(id)];
   const tops = (positions: Position[]) => positions.map(({ top }) => top.map(triple));
@@ -151,59 +128,53 @@ export function addSglangRoutes(app: App, service: Service): void {
     const { rid = [randomUUID()], stream: streams, logprob_start_len: start } = body;
     const requestIds = prompts.map((_, i) => forPrompt('rid', rid, i, prompts.length));
     const sequences = admission.countSamples(groups.map(({ request }) => request.n));
-    const scored = body.return_logprob && start >= 0 ? groups.map(({ request }) => request) : [];
-    const scoredTokens = scored.reduce(
-      (sum, { n, prompt }) => sum + n * Math.max(prompt.length - start, 0),
-      0,
-    );
-    const scoredLogprobs = scoredTokens * (scored[0]?.topLogprobs ?? 0);
+    const isScored = body.return_logprob && start >= 0;
+    const scoredTokens = isScored
+      ? sum(groups, ({ request: { n, prompt } }) => n * Math.max(prompt.length - start, 0))
+      : 0;
+    const scoredLogprobs = scoredTokens * (groups.at(0)?.request.topLogprobs ?? 0);
     enforceReply(scoredTokens * BYTES.logprob);
-    let inputs: Position[][] = [];
+    const score = (signal: AbortSignal) =>
+      groups.map(async ({ request: { prompt, adapter, topLogprobs } }) => {
+        const options = { adapter, topLogprobs, temperature: 1, signal };
+        return {
+          prompt,
+          input: isScored ? toPositions(await scorePrompt(service, prompt, options, start)) : [],
+        };
+      });
 
     // Each id of a batch can be aborted alone.
     const parts = new Map(rid.length > 1 ? rid.map((id) => [id, new AbortController()]) : []);
     for (const [i, { request }] of groups.entries()) request.signal = parts.get(requestIds[i])?.signal;
-    const entry = { response: c.env.outgoing, id: rid.length > 1 ? undefined : rid[0], parts, sequences };
+    const [response, id] = [c.env.outgoing, rid.length > 1 ? undefined : rid[0]];
+    const sampling = { response, id, parts, sequences, groups, streams, score, scoredLogprobs };
 
-    const run = (onDelta: OnDelta) =>
-      admission.admit(entry, (signal) => {
-        async function score(): Promise<void> {
-          const scores = scored.map(({ prompt, adapter, topLogprobs = 0 }) =>
-            scorePrompt(service, prompt, { adapter, topLogprobs, temperature: 1, signal }, start),
-          );
-          inputs = (await Promise.all(scores)).map((score) => toPositions(score));
-        }
-        return sample(service, groups, { streams, signal, score, scoredLogprobs }, onDelta);
-      });
-
-    const toOutput = (delta: Delta) => {
-      const [prompt, input = []] = [prompts[delta.promptIndex], inputs[delta.promptIndex]];
+    const toOutput = (delta: Delta, scored: ScoredPrompt) => {
       const meta_info = {
         id: requestIds[delta.promptIndex],
-        prompt_tokens: prompt.length,
+        prompt_tokens: scored.prompt.length,
         completion_tokens: delta.positions.length,
         finish_reason: finishFields(delta),
         weight_version: service.versionLabel(delta.versions.at(-1) ?? engine.version),
         versions: delta.versions,
-        ...(body.return_logprob && logprobFields(service, body, prompt, input, delta.positions)),
+        ...(body.return_logprob && logprobFields(service, body, scored, delta.positions)),
         ...(body.return_entropy && { entropy: delta.entropy }),
       };
       return { index: delta.index, text: delta.text, output_ids: deltaIds(delta), meta_info };
     };
 
     if (streams) {
-      const samples: Delta[] = [];
-      return eventStream(service.settings, (send) =>
-        run((delta) => {
-          const { index, finishReason } = delta;
-          samples[index] = joinDeltas(samples[index], delta); // each event repeats its sample from the start
+      const samples = new Map<number, Delta>();
+      return eventStream(response, service.settings, (send) =>
+        sample(service, sampling, (delta, scored) => {
+          const soFar = appendDelta(samples, delta); // each event repeats its sample from the start
           // A reader that lags loses nothing but repetitions.
-          if (finishReason || !c.env.outgoing.writableNeedDrain) send(toOutput(samples[index]));
+          if (delta.finishReason || !response.writableNeedDrain) send(toOutput(soFar, scored));
         }),
       );
     }
     const outputs: string[] = [];
-    await run((delta) => outputs.push(JSON.stringify(toOutput(delta))));
+    await sample(service, sampling, (delta, scored) => outputs.push(JSON.stringify(toOutput(delta, scored))));
     return jsonText(c, isBatch || sequences > 1 ? `[${outputs.join()}]` : outputs[0]);
   });
 }

@@ -1,5 +1,5 @@
 import { tokenIds } from '../../core/check.js';
-import { CoppiceError } from '../../core/errors.js';
+import { badOptions } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
 import { ids } from '../../remote/wire.js';
 import { chatFields, chatIds } from '../chat.js';
@@ -32,10 +32,7 @@ export function addTokenizerRoutes(app: App, service: Service): void {
     if (prompt !== undefined && Object.keys(chat).length === 0) {
       return engine.tokenizer.encodeInput(prompt, { addSpecialTokens: add_special_tokens }, MAX_CHARACTERS);
     }
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
-      'body: expected either a prompt, or messages and their options',
-    );
+    throw badOptions('body: expected either a prompt, or messages and their options');
   }
 
   app.post('/tokenize', async (c) => {

@@ -2,7 +2,7 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { CoppiceError, invalid } from '../../core/errors.js';
+import { badOptions, invalid } from '../../core/errors.js';
 import { attempt } from '../../core/files.js';
 import * as s from '../../core/schema.js';
 import { confine } from '../access.js';
@@ -100,32 +100,25 @@ export function addWeightRoutes(app: App, service: Service): void {
     return c.json({ version });
   });
 
-  app.post(
-    '/update_weights_from_disk',
-    withSuccess(async (c) => {
-      const body = await service.body(c, diskBody);
-      const { dtype, partial, abort_all_requests: aborts } = body;
-      const inFlight = body.in_flight ?? (aborts ? 'abort' : undefined);
-      if (aborts && inFlight !== 'abort')
-        throw invalid('in_flight', "'abort', as abort_all_requests says", inFlight);
-      const path = await confine(settings.weightsRoot, 'model_path', body.model_path);
-      const version = await admission.whileConnected(c.env.outgoing, async (signal) => {
-        const pauses = body.keep_pause && !engine.isPaused;
-        if (body.keep_pause) await engine.pause();
-        return engine.updateWeights(path, { inFlight, dtype, partial, signal }).catch(async (error) => {
-          if (pauses) await engine.resume();
-          throw error;
-        });
+  async function updateFromDisk(c: RouteContext) {
+    const body = await service.body(c, diskBody);
+    const { dtype, partial, abort_all_requests: aborts } = body;
+    const inFlight = body.in_flight ?? (aborts ? 'abort' : undefined);
+    if (aborts && inFlight !== 'abort')
+      throw invalid('in_flight', "'abort', as abort_all_requests says", inFlight);
+    const path = await confine(settings.weightsRoot, 'model_path', body.model_path);
+    const version = await admission.whileConnected(c.env.outgoing, async (signal) => {
+      const pauses = body.keep_pause && !engine.isPaused;
+      if (body.keep_pause) await engine.pause();
+      return engine.updateWeights(path, { inFlight, dtype, partial, signal }).catch(async (error) => {
+        if (pauses) await engine.resume();
+        throw error;
       });
-      if (body.weight_version !== undefined) service.labels.set(version, String(body.weight_version));
-      if (aborts && engine.isPaused) admission.abort(); // the engine spares those that the pause has queued
-      return { message: `the weights are at version ${version}`, num_paused_requests: 0, version };
-    }),
-  );
-
-  app.get('/get_weight_version', (c) =>
-    c.json({ weight_version: service.versionLabel(engine.version), version: engine.version }),
-  );
+    });
+    if (body.weight_version !== undefined) service.labels.set(version, String(body.weight_version));
+    if (aborts && engine.isPaused) admission.abort(); // the engine spares those that the pause has queued
+    return { message: `the weights are at version ${version}`, num_paused_requests: 0, version };
+  }
 
   async function load(c: RouteContext) {
     const { lora_name: name, lora_path, load_inplace } = await service.body(c, loadBody);
@@ -145,12 +138,15 @@ export function addWeightRoutes(app: App, service: Service): void {
     return { message: `unloaded the adapter '${name}'` };
   }
 
+  app.get('/get_weight_version', (c) =>
+    c.json({ weight_version: service.versionLabel(engine.version), version: engine.version }),
+  );
+  app.post('/update_weights_from_disk', withSuccess(updateFromDisk));
   app.on('POST', ['/v1/load_lora_adapter', '/load_lora_adapter'], withSuccess(load));
   app.on('POST', ['/v1/unload_lora_adapter', '/unload_lora_adapter'], withSuccess(unload));
 
   app.on('POST', SERIALIZED_ROUTES, (c) => {
     const instead = 'use PUT /coppice/weights or POST /update_weights_from_disk';
-    const message = `${c.req.path}: pickled tensors and NCCL are not supported; ${instead}`;
-    throw new CoppiceError('INVALID_ARGUMENT', message);
+    throw badOptions(`${c.req.path}: pickled tensors and NCCL are not supported; ${instead}`);
   });
 }
