@@ -2,26 +2,26 @@
 import { product, type Signal } from '../kernels/loss/objective.js';
 import { policyPreset } from './policy-preset.js';
 import { REQUIRED } from './preset.js';
-import { clip, clipped, isCorrect, likelihoodOf, oldProbability, probability } from './quantities.js';
+import { clip, clipped, isCorrect, likelihood, oldProbability, probability } from './quantities.js';
 
 const isRollout: Signal = ['not', 'demonstration'];
 const successes: Signal = ['groupSum', product(isCorrect, ['not', ['sequenceMax', 'demonstration']])];
 
 export const chord = policyPreset('chord', { ...clip(), mix: 0.1 }, (o) => [
   { ...clipped(o), tokens: isRollout, scale: 1 - o.mix },
-  { ...likelihoodOf('demonstration', o.mix), weight: product(probability, ['sub', 1, probability]) },
+  { ...likelihood('demonstration', o.mix), weight: product(probability, ['sub', 1, probability]) },
 ]);
 
 export const dft = policyPreset('dft', {}, () => ({ shape: 'log', advantage: 1, weight: probability }));
 
 export const hpt = policyPreset('hpt', { ...clip(), maxSuccesses: 0, nll: 1 }, (o) => [
   { ...clipped(o), tokens: product(isRollout, ['gt', successes, o.maxSuccesses]) },
-  likelihoodOf(product('demonstration', ['le', successes, o.maxSuccesses]), o.nll),
+  likelihood(product('demonstration', ['le', successes, o.maxSuccesses]), o.nll),
 ]);
 
 export const ahpo = policyPreset('ahpo', { ...clip(), minSuccesses: REQUIRED, nll: 1 }, (o) => [
   { ...clipped(o), tokens: isRollout },
-  likelihoodOf(product('demonstration', ['lt', successes, o.minSuccesses]), o.nll),
+  likelihood(product('demonstration', ['lt', successes, o.minSuccesses]), o.nll),
 ]);
 
 export const prefixRft = policyPreset('prefixRft', { ...clip(0.2, 0.2, 3), fraction: 0.2 }, (o) => ({

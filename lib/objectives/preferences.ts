@@ -2,7 +2,7 @@
 import type { SequenceTerm } from '../kernels/loss/objective.js';
 import { product, type Signal } from '../kernels/loss/objective.js';
 import { OFF, preset, REQUIRED } from './preset.js';
-import { isCorrect, length, likelihoodOf } from './quantities.js';
+import { isCorrect, length, likelihood } from './quantities.js';
 
 /** By default DPO's: -ln sigmoid(beta * (S1 - S2)), against the reference. */
 const pairs = (beta: number, changes: Partial<SequenceTerm> = {}): SequenceTerm => ({
@@ -73,7 +73,7 @@ export const kto = preset('kto', { ...BETA, desirableWeight: 1, undesirableWeigh
 
 export const cpo = preset('cpo', { ...BETA, nll: 1 }, (o) => [
   pairs(o.beta, { anchor: 0 }),
-  likelihoodOf('chosen', o.nll),
+  likelihood('chosen', o.nll),
 ]);
 
 export const simpo = preset('simpo', { ...BETA, margin: 0.5 }, (o) =>
@@ -82,7 +82,7 @@ export const simpo = preset('simpo', { ...BETA, margin: 0.5 }, (o) =>
 
 export const orpo = preset('orpo', BETA, (o) => [
   pairs(1, { anchor: 0, average: true, logOdds: true, weight: o.beta }),
-  likelihoodOf('chosen'),
+  likelihood('chosen'),
 ]);
 
 const regression = (o: { eta: number }): SequenceTerm =>

@@ -36,7 +36,7 @@ export const isClipped = ({ low, high }: TrustRegion): Signal => [
 export const centred = (value: Signal): Signal => ['sub', value, ['mean', value]];
 
 /** The negative log-likelihood of `tokens`. */
-export const likelihoodOf = (tokens: Signal, scale: Signal = 1): TokenTerm => ({
+export const likelihood = (tokens: Signal, scale: Signal = 1): TokenTerm => ({
   tokens,
   shape: 'log',
   advantage: 1,

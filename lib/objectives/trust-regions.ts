@@ -12,7 +12,7 @@ import {
   isCorrect,
   isNegative,
   isPositive,
-  likelihoodOf,
+  likelihood,
   oldProbability,
   ratio,
   trustRegion,
@@ -20,7 +20,7 @@ import {
 
 const preserving = (o: Clip & { nll: number }, holdSlopes: [number, number]): TokenTerm[] => [
   { shape: 'ratio', trust: { ...trustRegion(o, 'gppo'), holdSlopes } },
-  ...(o.nll > 0 ? [likelihoodOf(isPositive, o.nll)] : []),
+  ...(o.nll > 0 ? [likelihood(isPositive, o.nll)] : []),
 ];
 const GPPO = { ...clip(0.2, 0.28, 10), nll: 0 };
 export const gppo = policyPreset('gppo', GPPO, (o) => preserving(o, [1, 1]));

@@ -203,7 +203,7 @@ class LossProbe final : public Probe {
     const std::unique_ptr<loss::Loss> loss = std::move(loss_);
     if (!loss) throw Error("INVALID_ARGUMENT", "probe: it has not run");
     Napi::Object out = program_.report(env, *loss);
-    out.Set("gradLogprobs", unpack(env, program_.packing(), loss->slopes(), &loss::Slopes::logprob));
+    out.Set("gradLogprobs", unpack(env, program_.packing(), loss->gradients(), &loss::RowGradients::logprob));
     if (!problem_.row_gradient) return out;
     const Matrix& logits = problem_.policy.rows;
     const size_t count = static_cast<size_t>(logits.rows) * logits.cols;

@@ -8,8 +8,8 @@ namespace {
 
 Napi::Object loss_to_js(Napi::Env env, const LossProgram& program, const loss::Loss& loss) {
   Napi::Object result = program.report(env, loss);
-  result.Set("gradLogprobs", unpack(env, loss.packing(), loss.slopes(), &loss::Slopes::logprob));
-  result.Set("gradEntropy", unpack(env, loss.packing(), loss.slopes(), &loss::Slopes::entropy));
+  result.Set("gradLogprobs", unpack(env, loss.packing(), loss.gradients(), &loss::RowGradients::logprob));
+  result.Set("gradEntropy", unpack(env, loss.packing(), loss.gradients(), &loss::RowGradients::entropy));
   return result;
 }
 

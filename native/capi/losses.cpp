@@ -72,8 +72,8 @@ class LossCall {
     out_.value = loss.value();
     out_.metric_count = 0;
     for (const auto& [name, value] : bound_.metrics(loss)) out_.metrics[out_.metric_count++] = {name, value};
-    unpack(loss.packing(), loss.slopes(), &loss::Slopes::logprob, out_.grad_logprobs);
-    unpack(loss.packing(), loss.slopes(), &loss::Slopes::entropy, out_.grad_entropy);
+    unpack(loss.packing(), loss.gradients(), &loss::RowGradients::logprob, out_.grad_logprobs);
+    unpack(loss.packing(), loss.gradients(), &loss::RowGradients::entropy, out_.grad_entropy);
   }
 
   const coppice_batch& given_;

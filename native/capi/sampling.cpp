@@ -77,7 +77,7 @@ loss::Objective chain_rule(std::span<const float> grad_logprobs, std::span<const
                   leaf(Op::kInput, 0), grad_entropy.empty() ? leaf(Op::kConstant, 0) : leaf(Op::kInput, 1)},
       .inputs = {{"grad_logprobs", Level::kToken, false, grad_logprobs, {}},
                  {"grad_entropy", Level::kToken, false, grad_entropy, {}}},
-      // Only the slopes are wanted. A logprob of -Infinity has one, but would make the value infinite.
+      // Only the gradients are wanted. A logprob of -Infinity has one, but would make the value infinite.
       .logprobs = kZero,
       .entropy = kZero,
       .divergence = kZero,

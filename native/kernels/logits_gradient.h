@@ -29,15 +29,15 @@ struct GradientFactors {
 };
 
 // `divergence` is the KL before its division by `extrapolation`; without a teacher they are 0 and 1.
-COPPICE_INLINE GradientFactors gradient_factors(const Softmax& softmax, const loss::Slopes& slopes,
+COPPICE_INLINE GradientFactors gradient_factors(const Softmax& softmax, const loss::RowGradients& gradients,
                                                 bool forward, double divergence, double extrapolation) {
   const double scale = softmax.scale;
-  const double pull = slopes.divergence * scale / extrapolation;
+  const double pull = gradients.divergence * scale / extrapolation;
   const double from_teacher = forward ? pull : -pull * divergence;
-  const double from_policy = -slopes.logprob - slopes.entropy * (softmax.entropy - softmax.log_total);
+  const double from_policy = -gradients.logprob - gradients.entropy * (softmax.entropy - softmax.log_total);
   return {static_cast<float>((from_policy * scale + from_teacher) / softmax.total),
-          static_cast<float>(-slopes.entropy * scale / softmax.total),
-          static_cast<float>(forward ? -pull : pull), static_cast<float>(slopes.logprob * scale)};
+          static_cast<float>(-gradients.entropy * scale / softmax.total),
+          static_cast<float>(forward ? -pull : pull), static_cast<float>(gradients.logprob * scale)};
 }
 
 }  // namespace coppice

@@ -16,9 +16,9 @@ struct LogitsRow {
   Divergence divergence;
 
   void* gradient;  // of the logits' dtype, and may be the logits; null for none
-  loss::Slopes (*slopes)(const void* context, const loss::RowValues& values);
+  loss::RowGradients (*find_gradients)(const void* context, const loss::RowValues& values);
   const void* context;
-  Softmax* softmax;  // unless null, set before `slopes` is called
+  Softmax* softmax;  // unless null, set before `find_gradients` is called
 };
 
 }  // namespace coppice

@@ -27,8 +27,8 @@ struct LossRow {
 
 // The gradient of the loss with respect to each token's values. Exactly one of the two is given.
 struct TokenGradients {
-  const loss::Program* local_program;   // computes it from the token's logprob
-  std::span<const loss::Slopes> known;  // by token index
+  const loss::Program* local_program;         // computes it from the token's logprob
+  std::span<const loss::RowGradients> known;  // by token index
 };
 
 // A chunk of logits, from which come its tokens' values and, with `gradients`, its own gradient in place.

@@ -69,7 +69,7 @@ void Learner::differentiate_known_values(const loss::Objective& objective, LoraP
   loss_ = std::make_unique<loss::Loss>(objective, inputs_.packing);
   inputs_.backend.policy_loss(*loss_, values_);
   const auto adapter_gradients = parameters.begin_gradients(inputs_.weights.network, *inputs_.adapter);
-  const PassGradients gradients{{nullptr, loss_->slopes()}, adapter_gradients};
+  const PassGradients gradients{{nullptr, loss_->gradients()}, adapter_gradients};
   std::vector<Target> with_gradient;
   std::ranges::copy_if(targets_, std::back_inserter(with_gradient), [&](const Target& target) {
     const auto [logprob, entropy, divergence] = gradients.tokens.known[target.index];

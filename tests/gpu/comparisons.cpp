@@ -182,7 +182,8 @@ Comparison policy_loss(bool by_sequence, int length) {
     device.make()->policy_loss(loss);
     const loss::TokenTally& tally = loss.token_tallies()[0];
     Outputs out;
-    for (const loss::Slopes& slopes : loss.slopes()) out.by_row.push_back(static_cast<float>(slopes.logprob));
+    for (const loss::RowGradients& gradients : loss.gradients())
+      out.by_row.push_back(static_cast<float>(gradients.logprob));
     for (const double total : {loss.value(), tally.clipped_low, tally.clipped_high, tally.approximate_kl}) {
       out.totals.push_back(static_cast<float>(total));
     }

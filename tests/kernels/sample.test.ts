@@ -85,9 +85,9 @@ describe('randomness', () => {
     expect(sample(flat).tokens).not.toEqual(sample(flat).tokens);
   });
 
-  test('per-row knobs equal one call for each row', () => {
+  test('per-row options equal one call for each row', () => {
     const logits = { data: seeded(1).normals(3 * 5003, 2), rows: 3, cols: 5003 };
-    const knobs = {
+    const options = {
       temperature: [0, 0.7, 1.5],
       topK: Int32Array.of(0, 40, 0),
       topP: Float32Array.of(1, 0.9, 0.5),
@@ -96,11 +96,11 @@ describe('randomness', () => {
       position: [4, 5, 6],
       rngStream: [9, 8, 7],
     };
-    const together = sample(logits, knobs);
+    const together = sample(logits, options);
     for (let row = 0; row < 3; row++) {
       const alone = sample(
         { data: logits.data.subarray(row * 5003, (row + 1) * 5003), rows: 1, cols: 5003 },
-        Object.fromEntries(Object.entries(knobs).map(([name, values]) => [name, values[row]])),
+        Object.fromEntries(Object.entries(options).map(([name, values]) => [name, values[row]])),
       );
       for (const key of Object.keys(alone)) expect(alone[key][0]).toBe(together[key][row]);
     }

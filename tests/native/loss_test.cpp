@@ -200,7 +200,7 @@ TEST_CASE("the policy loss matches its formula and finite differences, by token 
       };
       check_close(loss.value(), moved(0, 0), 1e-10);
       for (int token = 0; token < starts.back(); ++token) {
-        check_close(loss.slopes()[token].logprob, (moved(token, 1e-6) - moved(token, -1e-6)) / 2e-6, 1e-6);
+        check_close(loss.gradients()[token].logprob, (moved(token, 1e-6) - moved(token, -1e-6)) / 2e-6, 1e-6);
       }
       const loss::TokenTally& tally = loss.token_tallies()[0];
       CHECK(tally.tokens == starts.back());

@@ -22,18 +22,18 @@ struct SharedRow {
     }
   }
 
-  loss::Slopes gradient(const LossToken& token) const {
+  loss::RowGradients gradient(const LossToken& token) const {
     if (!gradients->local_program) return gradients->known[token.index];
-    return loss::local_slopes(*gradients->local_program, {token.index, token.sequence},
-                              values[token.index].logprob);
+    return loss::local_gradients(*gradients->local_program, {token.index, token.sequence},
+                                 values[token.index].logprob);
   }
 
-  static loss::Slopes record_and_sum_gradients(const void* context, const loss::RowValues& row_values) {
+  static loss::RowGradients record_and_sum_gradients(const void* context, const loss::RowValues& row_values) {
     const auto& row = *static_cast<const SharedRow*>(context);
     row.record(row_values);
-    loss::Slopes total;
+    loss::RowGradients total;
     for (const LossToken& token : row.tokens) {
-      const loss::Slopes own = row.gradient(token);
+      const loss::RowGradients own = row.gradient(token);
       total = {total.logprob + own.logprob, total.entropy + own.entropy, total.divergence + own.divergence};
     }
     return total;
@@ -69,7 +69,7 @@ void chunk_loss(const KernelTable& kernels, const LogitsChunk& chunk, std::span<
     row.contrast = given.contrast;
     row.divergence = chunk.divergence;
     row.gradient = chunk.gradients ? shared.logits : nullptr;
-    row.slopes = SharedRow::record_and_sum_gradients;
+    row.find_gradients = SharedRow::record_and_sum_gradients;
     row.context = &shared;
     row.softmax = &shared.softmax;
 

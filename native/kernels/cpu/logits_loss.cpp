@@ -145,18 +145,19 @@ class Passes {
         .contrast = contrast_ ? contrast_->logits(i) : Matrix{},
         .divergence = problem_.divergence,
         .gradient = with_gradient ? policy_.gradient(i, problem_.row_gradient) : nullptr,
-        .slopes = slopes_of,
+        .find_gradients = find_gradients,
         .context = &context,
         .softmax = nullptr,
     };
     if (!kernels_.logits_row(row, values_[token])) throw problem_.non_finite(rows_[token]);
   }
 
-  static loss::Slopes slopes_of(const void* context, const loss::RowValues& values) {
+  static loss::RowGradients find_gradients(const void* context, const loss::RowValues& values) {
     const auto [passes, token] = *static_cast<const TokenOf*>(context);
     const loss::Loss& loss = passes->loss_;
     const loss::Place at{token, loss.packing().sequences[token]};
-    return (loss.local() ? loss::local_slopes(loss.program(), at, values.logprob) : loss.slopes()[token])
+    return (loss.local() ? loss::local_gradients(loss.program(), at, values.logprob)
+                         : loss.gradients()[token])
         .times(passes->problem_.gradient_scale);
   }
 

@@ -61,10 +61,10 @@ class RowPass {
   }
 
   template <DType Type>
-  void backward(const loss::Slopes& slopes) const {
+  void backward(const loss::RowGradients& gradients) const {
     const Softmax softmax = policy_.softmax;
     const GradientFactors factors =
-        gradient_factors(softmax, slopes, row_.divergence.forward, divergence_, extrapolation_);
+        gradient_factors(softmax, gradients, row_.divergence.forward, divergence_, extrapolation_);
     const Vec level = splat(factors.level);
     const Vec tilt = splat(factors.tilt);
     const Vec extra_factor = splat(factors.extra);
@@ -164,8 +164,8 @@ bool logits_row(const LogitsRow& row, loss::RowValues& values) {
   RowPass pass(row);
   if (!pass.forward(values)) return false;
   if (!row.gradient) return true;
-  const loss::Slopes slopes = row.slopes(row.context, values);
-  with_dtype(row.logits.dtype, [&]<DType Type>() { pass.backward<Type>(slopes); });
+  const loss::RowGradients gradients = row.find_gradients(row.context, values);
+  with_dtype(row.logits.dtype, [&]<DType Type>() { pass.backward<Type>(gradients); });
   return true;
 }
 

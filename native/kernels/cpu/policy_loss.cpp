@@ -18,7 +18,7 @@ void policy_loss(loss::Loss& loss, std::span<const loss::RowValues> live, int th
   loss.evaluate(live, [threads](const loss::Program& program, const loss::ProgramOutput& out) {
     constexpr size_t kWorkPerToken = 16;  // in the units of parallel_rows
     const int sequences = program.sequence_count();
-    parallel_rows(sequences, kWorkPerToken * out.slopes.size() / greater(sequences, 1), threads,
+    parallel_rows(sequences, kWorkPerToken * out.gradients.size() / greater(sequences, 1), threads,
                   [&](int sequence) { loss::SequencePass(program, out, sequence, TeamOfOne()).run(); });
   });
 }

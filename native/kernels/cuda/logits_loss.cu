@@ -30,7 +30,7 @@ struct LossPass {
 
   void* gradient;  // null for none
   double gradient_scale;
-  const loss::Slopes* slopes;  // [token], or null to take them from `program`
+  const loss::RowGradients* gradients;  // [token], or null to take them from `program`
   loss::Program program;
 };
 
@@ -59,9 +59,9 @@ class RowPass {
     return true;
   }
 
-  __device__ void backward(int id, const loss::Slopes& slopes) const {
+  __device__ void backward(int id, const loss::RowGradients& gradients) const {
     const GradientFactors factors =
-        gradient_factors(policy_, slopes, pass_.divergence.forward, divergence_, extrapolation_);
+        gradient_factors(policy_, gradients, pass_.divergence.forward, divergence_, extrapolation_);
     // From the end, which was read last and is likeliest to be in the cache.
     for (int stretch = logits_.stretches() - 1 - warp_index(); stretch >= 0; stretch -= warp_count()) {
       const Stretch logits = logits_.load(stretch);
@@ -210,9 +210,10 @@ __global__ void __launch_bounds__(WithTeacher ? kTeacherRowThreads : kRowThreads
   if (thread_index() == 0) pass.values[task.place.token] = values;
   if (!finite || !pass.gradient) return;
   // Every thread works these out for itself, which takes no longer than waiting for one to do it.
-  const loss::Slopes slopes = pass.slopes ? pass.slopes[task.place.token]
-                                          : loss::local_slopes(pass.program, task.place, values.logprob);
-  row.backward(task.id, slopes.times(pass.gradient_scale));
+  const loss::RowGradients gradients = pass.gradients
+                                           ? pass.gradients[task.place.token]
+                                           : loss::local_gradients(pass.program, task.place, values.logprob);
+  row.backward(task.id, gradients.times(pass.gradient_scale));
 }
 
 void run_pass(const Stream& stream, const LossPass& pass) {
@@ -252,7 +253,7 @@ std::vector<loss::RowValues> logits_loss(Arena& arena, const LogitsProblem& prob
       .values = arena.take<loss::RowValues>(values.size()).data(),
       .gradient = loss.local() ? problem.row_gradient : nullptr,
       .gradient_scale = problem.gradient_scale,
-      .slopes = nullptr,
+      .gradients = nullptr,
       .program = loss.local() ? put_program(arena, loss.program()) : loss::Program{},
   };
   run_pass(arena.stream(), pass);
@@ -263,7 +264,7 @@ std::vector<loss::RowValues> logits_loss(Arena& arena, const LogitsProblem& prob
   policy_loss(arena, loss, values);
   if (!loss.local()) {
     pass.gradient = problem.row_gradient;
-    pass.slopes = arena.put(loss.slopes()).data();
+    pass.gradients = arena.put(loss.gradients()).data();
     run_pass(arena.stream(), pass);
     arena.queue().wait();
   }

@@ -36,13 +36,13 @@ loss::Program put_program(Arena& arena, const loss::Program& program) {
 
 void policy_loss(Arena& arena, loss::Loss& loss, std::span<const loss::RowValues> live) {
   loss.evaluate(live, [&](const loss::Program& program, const loss::ProgramOutput& out) {
-    const loss::ProgramOutput device_out{arena.take<loss::Slopes>(out.slopes.size()),
+    const loss::ProgramOutput device_out{arena.take<loss::RowGradients>(out.gradients.size()),
                                          arena.take<loss::TokenTally>(out.tallies.size()),
                                          arena.take<double>(out.gap_sums.size())};
     launch(arena.stream(),
            {"policy_loss", dim3(program.sequence_count()), kSequenceThreads, sizeof(BlockReducer)},
            policy_loss_kernel, put_program(arena, program), device_out);
-    arena.queue().download_all(device_out.slopes.data(), out.slopes);
+    arena.queue().download_all(device_out.gradients.data(), out.gradients);
     arena.queue().download_all(device_out.tallies.data(), out.tallies);
     arena.queue().download_all(device_out.gap_sums.data(), out.gap_sums);
   });

@@ -40,10 +40,10 @@ void Loss::evaluate(std::span<const RowValues> live, const Runner& run) {
   signals_.complete(live);
   view_columns();
   const size_t sequences = packing_.sequence_count();
-  slopes_.resize(packing_.token_count());
+  gradients_.resize(packing_.token_count());
   std::vector<TokenTally> tallies(objective_.token_terms.size() * sequences);
   std::vector<double> gap_sums(anchors_.size() * sequences);
-  run(program(), {slopes_, tallies, gap_sums});
+  run(program(), {gradients_, tallies, gap_sums});
 
   for (size_t term = 0; term < objective_.token_terms.size(); ++term) {
     TokenTally& total = token_tallies_.emplace_back();
@@ -55,7 +55,7 @@ void Loss::evaluate(std::span<const RowValues> live, const Runner& run) {
   for (size_t term = 0; term < anchors_.size(); ++term) {
     const auto sums = std::span(gap_sums).subspan(term * sequences, sequences);
     pair_tallies_.push_back(
-        add_sequence_term(objective_.sequence_terms[term], sums, signals_, packing_, slopes_));
+        add_sequence_term(objective_.sequence_terms[term], sums, signals_, packing_, gradients_));
     value_ += pair_tallies_.back().loss;
   }
   require_finite();
@@ -63,8 +63,8 @@ void Loss::evaluate(std::span<const RowValues> live, const Runner& run) {
 
 void Loss::require_finite() const {
   for (int token = 0; token < packing_.token_count(); ++token) {
-    const Slopes& slopes = slopes_[token];
-    if (std::abs(slopes.logprob) + std::abs(slopes.entropy) + std::abs(slopes.divergence) <= FLT_MAX)
+    const RowGradients& gradients = gradients_[token];
+    if (std::abs(gradients.logprob) + std::abs(gradients.entropy) + std::abs(gradients.divergence) <= FLT_MAX)
       continue;
     throw Error("NON_FINITE", "the gradient at token " + std::to_string(packing_.rows[token]) +
                                   " is not finite: look for an infinite input there or in its sequence");

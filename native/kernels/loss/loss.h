@@ -24,7 +24,7 @@ class Loss {
   const Packing& packing() const { return packing_; }
   bool local() const { return objective_.local; }
 
-  // Until evaluate(), it lacks the signals that depend on the logits, and serves local_slopes() alone.
+  // Until evaluate(), it lacks the signals that depend on the logits, and serves local_gradients() alone.
   Program program() const;
 
   // `live` is what the logits gave, if the objective reads any. Throws unless the results are finite.
@@ -32,7 +32,7 @@ class Loss {
 
   // After evaluate().
   double value() const { return value_; }
-  std::span<const Slopes> slopes() const { return slopes_; }
+  std::span<const RowGradients> gradients() const { return gradients_; }
   std::span<const TokenTally> token_tallies() const { return token_tallies_; }
   std::span<const PairTally> pair_tallies() const { return pair_tallies_; }
   const Signals& signals() const { return signals_; }
@@ -47,7 +47,7 @@ class Loss {
   std::vector<Signal> anchors_;
   std::vector<ColumnView> columns_;
   double value_ = 0;
-  std::vector<Slopes> slopes_;
+  std::vector<RowGradients> gradients_;
   std::vector<TokenTally> token_tallies_;
   std::vector<PairTally> pair_tallies_;
 };

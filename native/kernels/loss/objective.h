@@ -163,7 +163,7 @@ struct Objective {
   std::vector<TokenTerm> token_terms;
   std::vector<Regularizer> regularizers;
   std::vector<SequenceTerm> sequence_terms;
-  // Whether a token's slopes follow from its own logprob and from signals that the logits do not affect.
+  // Whether a token's gradients follow from its own logprob and from signals that the logits do not affect.
   bool local;
 };
 

@@ -66,9 +66,9 @@ struct TokenTally {
 
 // Running a program writes every entry.
 struct ProgramOutput {
-  std::span<Slopes> slopes;       // [token], of the token terms
-  std::span<TokenTally> tallies;  // [token term][sequence]
-  std::span<double> gap_sums;     // [anchor][sequence], of logprob - anchor
+  std::span<RowGradients> gradients;  // [token], of the token terms
+  std::span<TokenTally> tallies;      // [token term][sequence]
+  std::span<double> gap_sums;         // [anchor][sequence], of logprob - anchor
 };
 
 }  // namespace coppice::loss

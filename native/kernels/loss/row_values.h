@@ -13,12 +13,12 @@ struct RowValues {
 };
 
 // Of the loss, with respect to a token's RowValues.
-struct Slopes {
+struct RowGradients {
   double logprob = 0;
   double entropy = 0;
   double divergence = 0;
 
-  COPPICE_INLINE Slopes times(double scale) const {
+  COPPICE_INLINE RowGradients times(double scale) const {
     return {logprob * scale, entropy * scale, divergence * scale};
   }
 };

@@ -13,7 +13,7 @@ class SequencePass {
       : program_(program), out_(out), sequence_(sequence), team_(team) {}
 
   COPPICE_ANYWHERE void run() const {
-    for_each_place([&](Place at) { out_.slopes[at.token] = {}; });
+    for_each_place([&](Place at) { out_.gradients[at.token] = {}; });
     for (size_t term = 0; term < program_.token_terms.size(); ++term) {
       TokenTally tally;
       tally.merge(add_term(program_.token_terms[term]), [&](double, double own) { return team_.sum(own); });
@@ -37,12 +37,12 @@ class SequencePass {
     }
   }
 
-  // Adds to the slopes of this member's tokens, and returns their tally.
+  // Adds to the gradients of this member's tokens, and returns their tally.
   COPPICE_ANYWHERE TokenTally add_term(const TokenTerm& term) const {
     const auto for_each_token = [&](const auto& visit) {
       for_each_place([&](Place at) {
         const Token token(term, program_, at, program_.columns[program_.logprobs][at]);
-        if (token.selected()) visit(token, out_.slopes[at.token]);
+        if (token.selected()) visit(token, out_.gradients[at.token]);
       });
     };
     const RatioLevel level = term.ratio.level;
@@ -57,7 +57,7 @@ class SequencePass {
     if (by_sequence) {
       double sum = 0;
       double count = 0;
-      for_each_token([&](const Token& token, Slopes&) {
+      for_each_token([&](const Token& token, RowGradients&) {
         const Corner* corner = clipping_corner(token);
         token.count(corner, tally);
         sum += corner ? std::log(token.read(corner->bound)) : token.own_log_ratio();
@@ -69,16 +69,16 @@ class SequencePass {
 
     const bool pooled = by_sequence && term.ratio.pooled;
     double pooled_slope = 0;
-    for_each_token([&](const Token& token, Slopes& slopes) {
-      pooled_slope += token.add(by_sequence ? log_ratio : token.own_log_ratio(), pooled, slopes, tally);
+    for_each_token([&](const Token& token, RowGradients& gradients) {
+      pooled_slope += token.add(by_sequence ? log_ratio : token.own_log_ratio(), pooled, gradients, tally);
       tally.loss += token.read(term.factor) *
                     (token.read(term.offset) - token.read(term.entropy) * token.read(program_.entropy) +
                      token.read(term.divergence) * token.read(program_.divergence));
     });
     if (pooled) {
       pooled_slope = team_.sum(pooled_slope);
-      for_each_token([&](const Token& token, Slopes& slopes) {
-        if (!clipping_corner(token)) slopes.logprob += pooled_slope * share;
+      for_each_token([&](const Token& token, RowGradients& gradients) {
+        if (!clipping_corner(token)) gradients.logprob += pooled_slope * share;
       });
     }
     return tally;

@@ -29,7 +29,8 @@ Score score_of(const SequenceTerm& term, double gap_sum, const Signals& signals,
 }  // namespace
 
 PairTally add_sequence_term(const SequenceTerm& term, std::span<const double> gap_sums,
-                            const Signals& signals, const Packing& packing, std::span<Slopes> slopes) {
+                            const Signals& signals, const Packing& packing,
+                            std::span<RowGradients> gradients) {
   for (const Signal signal : {term.slope, term.offset, term.factor}) {
     if (signals[signal].level != Level::kToken) continue;
     throw Error("INVALID_ARGUMENT", "a sequence term takes one slope, offset and weight for each sequence");
@@ -71,7 +72,7 @@ PairTally add_sequence_term(const SequenceTerm& term, std::span<const double> ga
   }
   for (int token = 0; token < packing.token_count(); ++token) {
     const Score& score = scores[packing.sequences[token]];
-    if (score.loss_slope != 0) slopes[token].logprob += score.loss_slope * score.slope;
+    if (score.loss_slope != 0) gradients[token].logprob += score.loss_slope * score.slope;
   }
   return tally;
 }

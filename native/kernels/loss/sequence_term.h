@@ -15,9 +15,10 @@ struct PairTally {
   double ranked_right = 0;
 };
 
-// Adds the term to `slopes`, which has an entry for each token of the batch. `gap_sums` has one for each
+// Adds the term to `gradients`, which has an entry for each token of the batch. `gap_sums` has one for each
 // sequence: its sum of logprob - anchor.
 PairTally add_sequence_term(const SequenceTerm& term, std::span<const double> gap_sums,
-                            const Signals& signals, const Packing& packing, std::span<Slopes> slopes);
+                            const Signals& signals, const Packing& packing,
+                            std::span<RowGradients> gradients);
 
 }  // namespace coppice::loss

@@ -28,9 +28,10 @@ class Token {
     return nullptr;
   }
 
-  // Adds the token's loss and slopes, given its sequence's log ratio or its own. If `pooled`, the slope with
-  // respect to that log ratio is returned instead of added.
-  COPPICE_ANYWHERE double add(double free_log_ratio, bool pooled, Slopes& slopes, TokenTally& tally) const {
+  // Adds the token's loss and gradients, given its sequence's log ratio or its own. If `pooled`, the slope
+  // with respect to that log ratio is returned instead of added.
+  COPPICE_ANYWHERE double add(double free_log_ratio, bool pooled, RowGradients& gradients,
+                              TokenTally& tally) const {
     const double factor = read(term_.factor);
     const double weight = read(term_.weight);
     const double log_ratio = std::clamp(free_log_ratio, term_.ratio.min_log, term_.ratio.max_log);
@@ -49,7 +50,7 @@ class Token {
       const bool through_ratio = follows_ratio(side_.shape);
       const bool clamped = through_ratio && !corner && log_ratio != free_log_ratio;
       tally.loss += pull * curve.value;
-      if (!clamped) (pooled && through_ratio ? ratio_slope : slopes.logprob) += pull * curve.slope;
+      if (!clamped) (pooled && through_ratio ? ratio_slope : gradients.logprob) += pull * curve.slope;
     }
     for (int index = 0; index < term_.regularizer_count; ++index) {
       const Regularizer& regularizer = program_.regularizers[term_.first_regularizer + index];
@@ -57,11 +58,11 @@ class Token {
       if (index == 0) tally.first_regularizer += curve.value;
       if (const double coefficient = factor * read(regularizer.coefficient); coefficient != 0) {
         tally.loss += coefficient * curve.value;
-        slopes.logprob += coefficient * curve.slope;
+        gradients.logprob += coefficient * curve.slope;
       }
     }
-    slopes.entropy -= factor * read(term_.entropy);
-    slopes.divergence += factor * read(term_.divergence);
+    gradients.entropy -= factor * read(term_.entropy);
+    gradients.divergence += factor * read(term_.divergence);
     return ratio_slope;
   }
 
@@ -98,15 +99,15 @@ class Token {
   const Side& side_;
 };
 
-// For a local objective: one token's slopes, before the logits have given any live signal.
-COPPICE_ANYWHERE inline Slopes local_slopes(const Program& program, Place at, double logprob) {
-  Slopes slopes;
+// For a local objective: one token's gradients, before the logits have given any live signal.
+COPPICE_ANYWHERE inline RowGradients local_gradients(const Program& program, Place at, double logprob) {
+  RowGradients gradients;
   for (const TokenTerm& term : program.token_terms) {
     const Token token(term, program, at, logprob);
     TokenTally unused;
-    if (token.selected()) token.add(token.own_log_ratio(), false, slopes, unused);
+    if (token.selected()) token.add(token.own_log_ratio(), false, gradients, unused);
   }
-  return slopes;
+  return gradients;
 }
 
 }  // namespace coppice::loss
