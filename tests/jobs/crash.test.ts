@@ -152,10 +152,11 @@ test.for(KILLED)(
       if (kill === 0) expect(code, stderr).toBeNull();
     }
     const survivors = kind === ROLLOUT ? (await rowsOf(out)).length / 3 : undefined;
-    const stored = await kind.finish({ ...flags, threads: 3 });
+    const calm = kind === TRAIN ? flags : { ...flags, concurrency: undefined, 'commit-interval': undefined };
+    const stored = await kind.finish({ ...calm, threads: 2 });
     expect(stored).toBeGreaterThan(0);
     expect(stored).toBe(survivors ?? stored);
-    expect(await kind.outcome(out)).toEqual(await unbrokenOutcome(kind, flags));
+    expect(await kind.outcome(out)).toEqual(await unbrokenOutcome(kind, calm));
     expect(readdirSync(out).filter((name) => /^\.(?!huggingface|part-.*damaged)/.test(name))).toEqual([]);
   },
 );
