@@ -4,15 +4,8 @@ import { CoppiceError, describe, messageOf } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { caseName, type PlannedCase } from './case.js';
 import { summarize } from './harness.js';
-import {
-  type Change,
-  type Comparison,
-  FORMAT,
-  FORMAT_VERSION,
-  type Omission,
-  OURS,
-  resultId,
-} from './results.js';
+import type { Change, Comparison, Omission } from './results.js';
+import { FORMAT, FORMAT_VERSION, OURS, resultId } from './results.js';
 
 export const MIN_ROUNDS = 3;
 
@@ -30,6 +23,7 @@ const storedResult = s.shape({
   yardstick: s.nullable(times),
 });
 const hasAllRounds = ({ rounds, yardstick }: Stored) => !yardstick || yardstick.length === rounds.length;
+const hasEnoughRounds = ({ rounds }: Stored) => rounds.length >= MIN_ROUNDS;
 const storedReport = s.shape({
   machine: s.shape({ cpu: s.string, gpu: s.nullable(s.string) }),
   settings: s.shape({ rotationBytes: s.number() }),
@@ -37,7 +31,8 @@ const storedReport = s.shape({
 });
 
 type Stored = s.Output<typeof storedResult>;
-export type Baseline = s.Output<typeof storedReport> & { path: string };
+type StoredReport = s.Output<typeof storedReport>;
+export type Baseline = StoredReport & { path: string };
 
 export function baselineError(path: string, problem: string): CoppiceError {
   return new CoppiceError('INVALID_INPUT', `\`baseline\` ${path}: ${problem}`);
@@ -47,10 +42,9 @@ export async function readBaseline(path: string): Promise<Baseline> {
   try {
     const content = JSON.parse(new TextDecoder().decode(await readFile(path)));
     if (content?.format !== FORMAT) throw new Error('expected what `coppice bench --json` prints');
-    if (content.formatVersion !== FORMAT_VERSION)
-      throw new Error(
-        `formatVersion: this release reads ${FORMAT_VERSION}, got ${describe(content.formatVersion)}`,
-      );
+    const { formatVersion: version } = content;
+    if (version !== FORMAT_VERSION)
+      throw new Error(`formatVersion: this release reads ${FORMAT_VERSION}, got ${describe(version)}`);
     return { ...s.parse('it', storedReport, content), path };
   } catch (error) {
     throw baselineError(path, `${error instanceof SyntaxError ? 'it is not JSON: ' : ''}${messageOf(error)}`);
@@ -59,15 +53,12 @@ export async function readBaseline(path: string): Promise<Baseline> {
 
 /** A gate that compares nothing must not pass, and should say so before the wait. */
 export function requireOverlap({ path, results }: Baseline, planned: readonly PlannedCase[]): void {
-  const known = new Set(results.filter(({ rounds }) => rounds.length >= MIN_ROUNDS).map(resultId));
+  const known = new Set(results.filter(hasEnoughRounds).map(resultId));
   const ids = planned.flatMap((each) =>
     each.targets.map((target) => resultId({ ...target, case: caseName(each.case), contender: OURS })),
   );
-  if (ids.some((id) => known.has(id))) return;
-  throw baselineError(
-    path,
-    `it has none of the chosen cases, such as ${ids[0]}, with at least ${MIN_ROUNDS} rounds`,
-  );
+  const problem = `it has none of the chosen cases, such as ${ids[0]}, with at least ${MIN_ROUNDS} rounds`;
+  if (!ids.some((id) => known.has(id))) throw baselineError(path, problem);
 }
 
 /** The order statistics that hold the median with about 95% confidence: for few rounds, the whole range. */
@@ -79,10 +70,8 @@ function medianInterval(values: readonly number[]): [low: number, high: number] 
 
 function compareTimes(before: readonly number[], after: readonly number[]) {
   const [[oldLow, oldHigh], [low, high]] = [before, after].map(medianInterval);
-  return {
-    ratio: summarize(after).median / summarize(before).median,
-    isClear: low > oldHigh || high < oldLow,
-  };
+  const ratio = summarize(after).median / summarize(before).median;
+  return { ratio, isClear: low > oldHigh || high < oldLow };
 }
 
 function judge(before: Stored, after: Stored, limit: number): Change {
@@ -99,11 +88,7 @@ function judge(before: Stored, after: Stored, limit: number): Change {
   return { name: resultId(after), verdict, ratio: raw.ratio, adjustedRatio: adjusted?.ratio ?? null };
 }
 
-export function compare(
-  baseline: Baseline,
-  report: Omit<Baseline, 'path'>,
-  maxRegression: number,
-): Comparison {
+export function compare(baseline: Baseline, report: StoredReport, maxRegression: number): Comparison {
   const left = new Map(baseline.results.map((result) => [resultId(result), result]));
   const changes: Change[] = [];
   const notCompared: Omission[] = [];
@@ -111,13 +96,9 @@ export function compare(
     const id = resultId(after);
     const before = left.get(id);
     left.delete(id);
-    if (before && Math.min(before.rounds.length, after.rounds.length) >= MIN_ROUNDS)
-      changes.push(judge(before, after, maxRegression));
-    else
-      notCompared.push({
-        case: id,
-        reason: before ? `fewer than ${MIN_ROUNDS} rounds` : 'not in the baseline',
-      });
+    if (!before) notCompared.push({ case: id, reason: 'not in the baseline' });
+    else if ([before, after].every(hasEnoughRounds)) changes.push(judge(before, after, maxRegression));
+    else notCompared.push({ case: id, reason: `fewer than ${MIN_ROUNDS} rounds` });
   }
   for (const id of left.keys()) notCompared.push({ case: id, reason: 'only in the baseline' });
 
@@ -125,10 +106,10 @@ export function compare(
     ['CPU', baseline.machine.cpu, report.machine.cpu],
     ['GPU', baseline.machine.gpu, report.machine.gpu],
     ['rotation size', baseline.settings.rotationBytes, report.settings.rotationBytes],
-  ].flatMap(([what, before, after]) =>
-    before === after
-      ? []
-      : `The baseline's ${what} was ${before ?? 'none'}, and this run's is ${after ?? 'none'}.`,
-  );
+  ]
+    .filter(([, was, is]) => was !== is)
+    .map(
+      ([what, was, is]) => `The baseline's ${what} was ${was ?? 'none'}, and this run's is ${is ?? 'none'}.`,
+    );
   return { baseline: baseline.path, maxRegression, changes, notCompared, cautions };
 }

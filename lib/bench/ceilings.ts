@@ -1,5 +1,7 @@
 // What the machine can do at most, and the least time that leaves for a case.
+
 import { nativeFunction } from '../core/addon.js';
+import { sumBy } from '../core/lists.js';
 import type { CpuChoice } from '../kernels/device.js';
 import { type Phase, repeat, type Target, type Trial } from './case.js';
 import { verifyNumber } from './verify.js';
@@ -36,7 +38,7 @@ export function prepareCeilings(rotationBytes: number): CeilingOpeners {
 }
 
 export function totalWork(phases: readonly Phase[], ceiling: Ceiling): number {
-  return phases.reduce((sum, phase) => sum + (phase[ceiling] ?? 0), 0);
+  return sumBy(phases, (phase) => phase[ceiling] ?? 0);
 }
 
 /** The roofline's time, and the ceiling that accounts for most of it. */

@@ -1,15 +1,7 @@
 // Verifies and times one group: its cases, a user's kernel and the machine's ceilings, all in the same rounds.
 import { setImmediate } from 'node:timers/promises';
-import {
-  type Case,
-  caseName,
-  type Opener,
-  type PlannedCase,
-  type Resources,
-  type Target,
-  type Trial,
-  targetName,
-} from './case.js';
+import type { Case, Opener, PlannedCase, Resources, Target, Trial } from './case.js';
+import { caseName, targetName } from './case.js';
 import { CEILINGS, type Ceiling, type CeilingOpeners, leastTime, type Rates, totalWork } from './ceilings.js';
 import { calibrate, interleave, summarize } from './harness.js';
 import { type Omission, OURS, type Result } from './results.js';
@@ -39,11 +31,11 @@ class TimedTrial {
   /** The seconds of one call, in each round. */
   rounds: number[] = [];
 
-  /** A workload's first call is warm-up enough. */
   constructor(
     readonly name: string,
     readonly target: Target,
     readonly trial: Trial,
+    /** A workload's first call is warm-up enough. */
     readonly isWorkload = false,
   ) {}
 
@@ -70,22 +62,17 @@ function onTarget<T>(name: string, target: Target, action: () => T | Promise<T>)
 /** One case on one target. */
 type Entry = { case: Case; ours: TimedTrial; theirs?: TimedTrial; lowerBound?: TimedTrial };
 
-export async function runGroup(
-  planned: readonly PlannedCase[],
-  settings: GroupSettings,
-): Promise<GroupOutcome> {
+export async function runGroup(planned: PlannedCase[], settings: GroupSettings): Promise<GroupOutcome> {
+  const { rotationBytes, user } = settings;
   const releases: (() => unknown)[] = [];
-  const resources: Resources = {
-    rotationBytes: settings.rotationBytes,
-    onClose: (release) => releases.push(release),
-  };
+  const resources: Resources = { rotationBytes, onClose: (release) => releases.push(release) };
   try {
     const entries: Entry[] = [];
     const skipped: Omission[] = [];
     for (const each of planned) {
-      const opened = await openCase(each, resources, settings.user);
+      const opened = await openCase(each, resources, user);
       if (opened) entries.push(...opened);
-      else skipped.push({ case: caseName(each.case), reason: `${settings.user?.name} declines it` });
+      else skipped.push({ case: caseName(each.case), reason: `${user?.name} declines it` });
     }
     return { ...(await measure(entries, settings)), skipped };
   } finally {
@@ -119,26 +106,19 @@ async function measure(entries: readonly Entry[], settings: GroupSettings) {
   const isNeeded = (ceiling: Ceiling) =>
     ceiling === 'flops' || entries.some((each) => totalWork(each.case.phases, ceiling) > 0);
   const cpus = [...new Set(entries.map(({ ours }) => ours.target))].filter(({ device }) => device === 'cpu');
-  const peaks = cpus.map((target) =>
+  const peaks = cpus.flatMap((target) =>
     CEILINGS.filter(isNeeded).map((ceiling) => {
-      const trial = settings.ceilings[ceiling](target);
-      return {
-        ceiling,
-        amount: trial.amount,
-        timed: new TimedTrial(`the ceiling of ${ceiling}`, target, trial),
-      };
+      const { amount, ...trial } = settings.ceilings[ceiling](target);
+      return { ceiling, amount, timed: new TimedTrial(`the ceiling of ${ceiling}`, target, trial) };
     }),
   );
-  const trials = entries.flatMap(({ ours, theirs, lowerBound }) =>
-    [ours, theirs ?? [], lowerBound ?? []].flat(),
-  );
-  await timeTrials([...trials, ...peaks.flat().map(({ timed }) => timed)], settings);
+  const trials = entries.flatMap(({ ours, theirs, lowerBound }) => [ours, theirs, lowerBound]);
+  await timeTrials([...trials.filter((trial) => !!trial), ...peaks.map(({ timed }) => timed)], settings);
 
-  const rates = cpus.map((target, i) => {
+  const rates = cpus.map((target) => {
+    const own = peaks.filter(({ timed }) => timed.target === target);
     const inRound = (_: unknown, round: number): Rates =>
-      Object.fromEntries(
-        peaks[i].map(({ ceiling, amount, timed }) => [ceiling, amount / timed.rounds[round]]),
-      );
+      Object.fromEntries(own.map(({ ceiling, amount, timed }) => [ceiling, amount / timed.rounds[round]]));
     return { target, rounds: Array.from({ length: settings.rounds }, inRound) };
   });
   const results = entries.flatMap((entry) =>
@@ -147,10 +127,7 @@ async function measure(entries: readonly Entry[], settings: GroupSettings) {
   return { results, rates };
 }
 
-async function timeTrials(
-  trials: readonly TimedTrial[],
-  { rounds, sampleSeconds, now }: GroupSettings,
-): Promise<void> {
+async function timeTrials(trials: TimedTrial[], { rounds, sampleSeconds, now }: GroupSettings) {
   const firstCalls: number[] = [];
   for (const trial of trials) {
     firstCalls.push((await trial.time(1, now)) || Infinity);
@@ -173,16 +150,12 @@ async function timeTrials(
   }
 }
 
-function toResults(
-  { case: subject, ours, theirs, lowerBound }: Entry,
-  rates?: Rates[],
-  user?: UserModule,
-): Result[] {
+function toResults({ case: subject, ours, theirs, lowerBound }: Entry, rates?: Rates[], user?: UserModule) {
   const least = subject.phases.length > 0 ? rates?.map((each) => leastTime(subject.phases, each)) : undefined;
   const roofline = least?.map(({ seconds }) => seconds);
   const ceiling = least?.toSorted((a, b) => a.seconds - b.seconds)[least.length >> 1].bound;
   const [flops, int8Ops, bytes] = CEILINGS.map((each) => totalWork(subject.phases, each));
-  return [ours, theirs ?? []].flat().map((trial) => {
+  return [ours, theirs ?? []].flat().map((trial): Result => {
     const { target, calls, rounds } = trial;
     const over = (others: number[]) => summarize(others.map((seconds, round) => seconds / rounds[round]));
     const shareOfCeiling = roofline && ceiling ? { ...over(roofline), of: ceiling } : null;

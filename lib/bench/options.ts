@@ -2,11 +2,10 @@
 import * as s from '../core/schema.js';
 import { NAMED_SHAPES } from './shapes.js';
 
+type Reader = (text: string) => unknown;
+
 /** As text, separated by commas, each once. */
-export function commaList<T>(
-  item: s.Schema<T>,
-  read: (text: string) => unknown = String,
-): s.Schema<readonly T[], T[]> {
+export function commaList<T>(item: s.Schema<T>, read: Reader = String): s.Schema<readonly T[], T[]> {
   const fromText = (text: string) => {
     const values = text.split(',').map((part) => read(part.trim()));
     return values.filter((value, i) => values.findIndex((other) => `${other}` === `${value}`) === i);
@@ -14,6 +13,7 @@ export function commaList<T>(
   return s.annotated(s.list(item), { argument: 'list', fromText });
 }
 
+const SHAPES = Object.keys(NAMED_SHAPES).join(', ');
 const listed = <T>(values: T[]) => ({ default: values, shown: values.join() });
 const size = s.integer(1, 2 ** 20);
 const sizes = commaList(size, Number);
@@ -21,6 +21,8 @@ const weightShape = s.pipe(
   s.list(size),
   s.check((sides) => sides.length === 2, 'INPUTSxOUTPUTS, such as 576x3072'),
 );
+const weightShapes = commaList<readonly number[]>(weightShape, (text) => text.split('x').map(Number));
+const threadCounts = commaList(s.integer(1, 256), Number);
 
 /** A bare number from 1 up could be meant either way. */
 function parseLimit(text: string): number {
@@ -37,22 +39,14 @@ export const CASE_FIELDS = {
     shown: 'all',
     argument: 'regex',
   }),
-  shape: s.option(
-    s.string,
-    `of random weights: ${Object.keys(NAMED_SHAPES).join(', ')}, or as in 135M,layers=4`,
-    { default: '135M' },
-  ),
+  shape: s.option(s.string, `of random weights: ${SHAPES}, or as in 135M,layers=4`, { default: '135M' }),
   model: s.option(s.string, 'a hub id or a folder, in place of random weights', { argument: 'id' }),
   revision: s.option(s.string, 'a branch, tag or commit on the hub'),
   dtypes: s.option(commaList(s.oneOf(['f32', 'bf16', 'f16', 'int8'])), 'of f32, bf16, f16, int8', {
     shown: "each case's usual ones",
   }),
   rows: s.option(sizes, 'of the matrix product', listed([1, 4, 16, 64, 256])),
-  matmul: s.option(
-    commaList<readonly number[]>(weightShape, (text) => text.split('x').map(Number)),
-    'its weights, as INPUTSxOUTPUTS',
-    { shown: "the MLP's first" },
-  ),
+  matmul: s.option(weightShapes, 'its weights, as INPUTSxOUTPUTS', { shown: "the MLP's first" }),
   batch: s.option(s.integer(1, 4096), 'sequences in attention, and rows in sampling', { default: 64 }),
   context: s.option(sizes, 'positions in attention', listed([288, 2080])),
   shrink: s.option(size, 'divides the losses and the workloads; 1 is their full size', { default: 4 }),
@@ -61,10 +55,7 @@ export const CASE_FIELDS = {
 export const TARGET_FIELDS = {
   device: s.option(commaList(s.oneOf(['cpu', 'cuda'])), 'of cpu, cuda', listed(['cpu' as const])),
   isa: s.option(commaList(s.string), "instruction sets, or 'all'", { shown: 'the fastest' }),
-  threads: s.option(
-    commaList(s.integer(1, 256), Number),
-    'default: 1 and all cores; for workloads, all cores',
-  ),
+  threads: s.option(threadCounts, 'default: 1 and all cores; for workloads, all cores'),
 };
 
 export const TIMING_FIELDS = {

@@ -1,6 +1,8 @@
 // Which cases run on which targets.
+
 import { basename } from 'node:path';
-import { CoppiceError, invalid, messageOf } from '../core/errors.js';
+import { badOptions, CoppiceError, invalid, messageOf } from '../core/errors.js';
+import { groupBy } from '../core/lists.js';
 import { chooseDevice, cpuInfo, instructionSetOf } from '../kernels/device.js';
 import { type CheckpointOptions, openCheckpoint } from '../model/checkpoint.js';
 import { bytes } from '../text/format.js';
@@ -19,16 +21,6 @@ import { checkpointShape, parseShape } from './shapes.js';
 import { loadUserModule } from './user-kernel.js';
 import { Engines, workloadCases } from './workloads/cases.js';
 
-const KERNELS = [
-  matmulCases,
-  attentionCases,
-  samplingCases,
-  lossCases,
-  advantageCases,
-  environmentCases,
-  overheadCases,
-];
-
 export async function planBench(options: BenchOptions, onProgress?: CheckpointOptions['onProgress']) {
   const { model, revision, kernel } = options;
   const user = kernel === undefined ? undefined : await loadUserModule(kernel);
@@ -38,15 +30,15 @@ export async function planBench(options: BenchOptions, onProgress?: CheckpointOp
     : parseShape(options.shape);
   const settings = { ...options, shape };
   const engines = new Engines(shape, checkpoint);
-  const all = [...KERNELS.flatMap((list) => list(settings)), ...workloadCases(settings, engines)];
-  const cases = filterCases(all, options.filter).filter(
-    ({ contract = '' }) => !user || user.kernels[contract],
-  );
+  const all = [
+    ...[matmulCases, attentionCases, samplingCases, lossCases].flatMap((list) => list(settings)),
+    ...[advantageCases, environmentCases, overheadCases].flatMap((list) => list(settings)),
+    ...workloadCases(settings, engines),
+  ];
+  const isTimed = ({ contract = '' }: Case) => !user || user.kernels[contract];
+  const cases = filterCases(all, options.filter).filter(isTimed);
   if (cases.length === 0 && user)
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
-      `\`kernel\`: ${user.name} has no function for the chosen cases`,
-    );
+    throw badOptions(`\`kernel\`: ${user.name} has no function for the chosen cases`);
   return { ...assignTargets(cases, options), engines, user };
 }
 
@@ -56,7 +48,7 @@ function filterCases(cases: Case[], patterns: readonly string[]): Case[] {
     try {
       expression = new RegExp(pattern, 'i');
     } catch (error) {
-      throw new CoppiceError('INVALID_ARGUMENT', `\`filter\`: ${messageOf(error)}`);
+      throw badOptions(`\`filter\`: ${messageOf(error)}`);
     }
     const found = cases.filter((each) => expression.test(caseName(each)));
     if (found.length > 0) return found;
@@ -82,7 +74,7 @@ function listTargets({ device: devices, isa, threads }: BenchOptions): Target[] 
 function assignTargets(cases: Case[], options: BenchOptions) {
   const available = listTargets(options);
   const counts = available.filter(({ device }) => device === 'cpu').map(({ threads }) => threads);
-  const groups = new Map<string, PlannedCase[]>();
+  const planned: PlannedCase[] = [];
   const skipped: Omission[] = [];
   for (const each of cases) {
     const targets = available.filter(({ device, threads }) => {
@@ -95,10 +87,11 @@ function assignTargets(cases: Case[], options: BenchOptions) {
     if (reason) skipped.push({ case: caseName(each), reason });
     if (each.skipReason || targets.length === 0) continue;
     checkSize(each);
-    groups.set(each.group, [...(groups.get(each.group) ?? []), { case: each, targets }]);
+    planned.push({ case: each, targets });
   }
-  if (groups.size > 0) return { groups: [...groups.values()], skipped };
-  throw new CoppiceError('INVALID_ARGUMENT', `no case can run: ${skipped[0].case}: ${skipped[0].reason}`);
+  const groups = [...groupBy(planned, (each) => each.case.group).values()];
+  if (groups.length > 0) return { groups, skipped };
+  throw badOptions(`no case can run: ${skipped[0].case}: ${skipped[0].reason}`);
 }
 
 /** Before any case runs. A workload that is too large is skipped instead. */

@@ -1,5 +1,7 @@
 // `coppice bench`: from its options to its results.
-import { CoppiceError, invalid } from '../core/errors.js';
+
+import { badOptions, CoppiceError, invalid } from '../core/errors.js';
+import { groupBy } from '../core/lists.js';
 import type { CheckpointOptions } from '../model/checkpoint.js';
 import { bytes } from '../text/format.js';
 import { baselineError, compare, MIN_ROUNDS, readBaseline, requireOverlap } from './baseline.js';
@@ -42,8 +44,8 @@ export async function runBench(options: BenchOptions, hooks: Hooks = {}): Promis
   const run = (group: PlannedCase[]) => {
     const [{ case: first }] = group;
     onGroup?.(first.group, groups.indexOf(group), groups.length);
-    const usualRounds = first.isSlow ? SLOW_ROUNDS : ROUNDS;
-    return runGroup(group, { ...shared, rounds: rounds ?? usualRounds }).catch(asOutOfMemory(first.group));
+    const groupSettings = { ...shared, rounds: rounds ?? (first.isSlow ? SLOW_ROUNDS : ROUNDS) };
+    return runGroup(group, groupSettings).catch((error) => asOutOfMemory(first.group, error));
   };
   const { COPPICE_ISA: chosen } = process.env;
   try {
@@ -51,10 +53,7 @@ export async function runBench(options: BenchOptions, hooks: Hooks = {}): Promis
     for (const group of groups) outcomes.push(await run(group));
     const results = outcomes.flatMap((outcome) => outcome.results);
     if (results.length === 0)
-      throw new CoppiceError(
-        'INVALID_ARGUMENT',
-        `\`kernel\`: ${user?.name} declines every case that was chosen`,
-      );
+      throw badOptions(`\`kernel\`: ${user?.name} declines every case that was chosen`);
     const report: BenchReport = {
       format: FORMAT,
       formatVersion: FORMAT_VERSION,
@@ -86,17 +85,14 @@ export async function runBench(options: BenchOptions, hooks: Hooks = {}): Promis
   }
 }
 
-const asOutOfMemory =
-  (group: string) =>
-  (cause: unknown): never => {
-    if (!(cause instanceof RangeError && /array (length|buffer allocation)/i.test(cause.message)))
-      throw cause;
-    throw new CoppiceError('OUT_OF_MEMORY', `${group}: ${cause.message}; choose smaller sizes`, { cause });
-  };
+function asOutOfMemory(group: string, cause: unknown): never {
+  if (!(cause instanceof RangeError && /array (length|buffer allocation)/i.test(cause.message))) throw cause;
+  throw new CoppiceError('OUT_OF_MEMORY', `${group}: ${cause.message}; choose smaller sizes`, { cause });
+}
 
 function summarizeCeilings(rates: GroupOutcome['rates']): Ceilings[] {
-  return [...new Set(rates.map(({ target }) => target))].map((target) => {
-    const rounds = rates.flatMap((each) => (each.target === target ? each.rounds : []));
+  return [...groupBy(rates, ({ target }) => target)].map(([target, groups]) => {
+    const rounds = groups.flatMap((each) => each.rounds);
     const [flops, int8Ops, bytes] = CEILINGS.map((ceiling) => {
       const values = rounds.flatMap((round) => round[ceiling] ?? []);
       return values.length > 0 ? summarize(values) : null;

@@ -1,6 +1,6 @@
 // A user's module of kernels. docs/reference/bench.md has the contract.
 import { basename, resolve } from 'node:path';
-import { CoppiceError, invalid, messageOf } from '../core/errors.js';
+import { badOptions, invalid, messageOf } from '../core/errors.js';
 import { importModule, MODULE_PATH } from '../envs/runtime/modules.js';
 import { isRow } from '../text/record.js';
 
@@ -18,7 +18,7 @@ export interface UserModule {
 export async function loadUserModule(path: string): Promise<UserModule> {
   if (!MODULE_PATH.test(path)) throw invalid('`kernel`', 'the path of a .ts or .js module', path);
   const exported = await importModule<unknown>(resolve(path)).catch((cause) => {
-    throw new CoppiceError('INVALID_ARGUMENT', `\`kernel\`: cannot load ${path}: ${messageOf(cause)}`, {
+    throw badOptions(`\`kernel\`: cannot load ${path}: ${messageOf(cause)}`, {
       cause,
     });
   });

@@ -1,18 +1,13 @@
 import { stat } from 'node:fs/promises';
 import type { Command } from 'commander';
 import { caseName, targetName } from '../bench/case.js';
-import {
-  type BenchOptions,
-  CASE_FIELDS,
-  COMPARISON_FIELDS,
-  TARGET_FIELDS,
-  TIMING_FIELDS,
-} from '../bench/options.js';
+import type { BenchOptions } from '../bench/options.js';
+import { CASE_FIELDS, COMPARISON_FIELDS, TARGET_FIELDS, TIMING_FIELDS } from '../bench/options.js';
 import { planBench } from '../bench/plan.js';
 import { benchDocument, omissionLines } from '../bench/report/sections.js';
 import { runBench } from '../bench/run.js';
 import { WrongResult } from '../bench/verify.js';
-import { CoppiceError, invalid } from '../core/errors.js';
+import { badOptions, invalid } from '../core/errors.js';
 import { ifPresent } from '../core/files.js';
 import { checkPagePath, writeOutput, writePage } from '../report/output-file.js';
 import { renderText } from '../report/render/text.js';
@@ -26,10 +21,8 @@ type Flags = BenchOptions & { list?: boolean; json?: boolean; save?: string; htm
 
 export function addBenchCommand(program: Command): void {
   const command = program.command('bench');
-  addFlags(command, 'Cases (lists are separated by commas)', CASE_FIELDS).option(
-    '--list',
-    'show the cases, and run nothing',
-  );
+  addFlags(command, 'Cases (lists are separated by commas)', CASE_FIELDS);
+  command.option('--list', 'show the cases, and run nothing');
   addFlags(command, 'Where', TARGET_FIELDS);
   addFlags(command, 'Timing', TIMING_FIELDS);
   addFlags(command, 'Comparing', COMPARISON_FIELDS)
@@ -43,7 +36,7 @@ export function addBenchCommand(program: Command): void {
         (isGiven('maxRegression') && !isGiven('baseline') && '--max-regression needs --baseline') ||
         (isGiven('revision') && !isGiven('model') && '--revision needs --model') ||
         (isGiven('shape') && isGiven('model') && '--model cannot be used with --shape');
-      if (conflict) throw new CoppiceError('INVALID_ARGUMENT', conflict);
+      if (conflict) throw badOptions(conflict);
       const line = new StatusLine();
       try {
         await (flags.list ? list : bench)(flags, line).finally(() => line.end());

@@ -19,6 +19,8 @@ export function addDoctorCommand(program: Command): void {
     });
 }
 
+type Findings = ReturnType<typeof examine>;
+
 function examine() {
   return {
     coppice: VERSION,
@@ -42,14 +44,7 @@ function cudaText({ usable, description, tensorCores }: GpuInfo & { tensorCores:
   return usable ? `${description}, tensor cores ${tensorCores ? 'on' : 'off'}` : `not in use: ${description}`;
 }
 
-function findingsText({
-  coppice,
-  node,
-  platform,
-  addon,
-  memory,
-  modelCache,
-}: ReturnType<typeof examine>): string {
+function findingsText({ coppice, node, platform, addon, memory, modelCache }: Findings): string {
   return `coppice ${coppice}\n${labelledText([
     ['node', `${node} on ${platform}`],
     ['addon', addon.loaded ? 'loaded' : addon.error],

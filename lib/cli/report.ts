@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { CoppiceError } from '../core/errors.js';
+import { badOptions } from '../core/errors.js';
 import { checkPagePath, writePage } from '../report/output-file.js';
 import { renderJson, renderText } from '../report/render/text.js';
 import { RUN_REPORT_FIELDS, type RunReportOptions } from '../report/run/options.js';
@@ -32,10 +32,7 @@ async function report(folders: string[], flags: Flags, command: Command): Promis
   const training = await readTrainingRuns(folders);
   const runOnly = Object.keys(RUN_REPORT_FIELDS).find((name) => command.getOptionValueSource(name) === 'cli');
   if (training && runOnly)
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
-      `\`${runOnly}\` is for run folders, and ${folders[0]} is a training folder`,
-    );
+    throw badOptions(`\`${runOnly}\` is for run folders, and ${folders[0]} is a training folder`);
 
   if (training) {
     const document = trainingDocument(training);

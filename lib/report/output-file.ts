@@ -1,7 +1,7 @@
 // The files that a report is written to.
 import { mkdir, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
-import { CoppiceError, invalid } from '../core/errors.js';
+import { badOptions, invalid } from '../core/errors.js';
 import { attempt, exists, ifPresent, writeAtomically } from '../core/files.js';
 import { MANIFEST_NAME } from '../data/run/manifest.js';
 import { TRAINING_NAME } from '../train/folder.js';
@@ -21,8 +21,7 @@ export async function checkPagePath(name: string, path: string): Promise<void> {
       throw invalid(name, 'a name that ends in .html, since it is inside a training folder', path);
     if (!(await exists(join(folder, MANIFEST_NAME)))) continue;
     if (basename(entry).startsWith('_') && isPage) continue;
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
+    throw badOptions(
       `${name}: ${path} is inside a run folder, where other tools would take it for data; ` +
         `write it elsewhere, or to ${join(folder, '_report.html')}`,
     );

@@ -40,10 +40,8 @@ function settingRows(runs: readonly Summary[], length: number): Row[] {
   const [sources, settings] = [runs.map((run) => run.sources), runs.map((run) => run.settings)];
   const sourceRows = namedRows(sources, (source) => {
     if (!source) return null;
-    return {
-      text: clipped(`${source.name}`, length),
-      detail: /^[0-9a-f]{8}/.exec(source.revision ?? source.fingerprint)?.[0],
-    };
+    const detail = /^[0-9a-f]{8}/.exec(source.revision ?? source.fingerprint)?.[0];
+    return { text: clipped(`${source.name}`, length), detail };
   });
   const valueRows = namedRows(settings, (value) =>
     value == null ? null : clipped(valueText(value), length),

@@ -1,6 +1,8 @@
 // What a request may ask for, and the requests that are using the engine.
+
 import type { ServerResponse } from 'node:http';
 import { CoppiceError } from '../core/errors.js';
+import { sumBy } from '../core/lists.js';
 import type { GenerateRequest } from '../core/policy.js';
 import type { Settings } from './options.js';
 import { HttpError } from './responses.js';
@@ -12,15 +14,11 @@ const MAX_REPLY_BYTES = 2 ** 28;
 /** About what each takes in a reply. */
 export const BYTES = { id: 6, logprob: 26, scoredToken: 70 };
 
-export function sum<Item>(items: readonly Item[], size: (item: Item, i: number) => number): number {
-  return items.reduce((total, item, i) => total + size(item, i), 0);
-}
-
 /** Each call of the engine copies its biases and stop tokens, and each sample its stop strings. */
 export function enforceCopies(requests: readonly Omit<GenerateRequest, 'prompt'>[]): void {
   let copies = 0;
   for (const { n = 1, logitBias = {}, stopTokens = [], stop = [] } of requests) {
-    const stopSize = sum([stop].flat(), ({ length }) => length + 8);
+    const stopSize = sumBy([stop].flat(), ({ length }) => length + 8);
     copies += Object.keys(logitBias).length + stopTokens.length + n * stopSize;
     const expected = `samples x (biases + stop tokens + characters of stop strings): expected at most ${MAX_COPIES}`;
     if (copies > MAX_COPIES) throw new CoppiceError('LIMIT_EXCEEDED', `${expected}; split the request`);
@@ -67,7 +65,7 @@ export class AdmissionControl {
   /** The total of a request's samples, given for each of its prompts. */
   countSamples(counts: readonly number[]): number {
     for (const n of counts) this.enforce('n', n, 'maxN');
-    const total = sum(counts, (n) => n);
+    const total = sumBy(counts, (n) => n);
     this.enforce('sequences', total, 'maxSequences');
     return total;
   }

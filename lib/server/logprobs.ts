@@ -90,14 +90,14 @@ export const RANKED = 20;
 
 /** vLLM's `prompt_logprobs` with `count` candidates. A token outside the score's top is ranked just below it. */
 export function promptLogprobs(score: Scored, count: number, vocabulary: Vocabulary) {
-  const rankOf = (id: number, i: number) => {
+  const findRank = (id: number, i: number) => {
     const { count: known = 0, tokens: ranked } = score.topLogprobs ?? {};
     return (ranked?.subarray(i * known, (i + 1) * known).indexOf(id) ?? -1) + 1 || known + 1;
   };
   const entries = (position: Position, i: number) =>
     withOwnToken(position).map(
       ({ id, logprob }) =>
-        [String(id), { logprob, rank: rankOf(id, i), decoded_token: vocabulary.spell(id) }] as const,
+        [String(id), { logprob, rank: findRank(id, i), decoded_token: vocabulary.spell(id) }] as const,
     );
   const positions = toPositions(score, count);
   return [null, ...positions.map((position, i) => inOrder(new Map(entries(position, i))))];

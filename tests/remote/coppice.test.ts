@@ -1,7 +1,7 @@
 // Against our own server, nothing may differ from a local engine. One server does for all, to save its starts.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { type GenerateRequest, RemotePolicy } from '../../lib/index.js';
 import { type Flags, job, model, newFolder, rollout, rowsOf, tryRollout } from '../cli/coppice.js';
 import { jsonl, scratchFile } from '../data/scratch.js';
@@ -53,7 +53,7 @@ async function expectEqualCalls(url: string, tokenizer?: false): Promise<void> {
 async function expectEqualRows(endpoint: string, flags: Flags) {
   const local = job(flags);
   const remote = { ...local, model: undefined, threads: undefined, endpoint, out: newFolder() };
-  const [{ stderr }] = await Promise.all([rollout(remote, { env }), rollout(local)]);
+  const [{ stderr }] = await Promise.all([rollout(remote), rollout(local)]);
   expect(stderr).not.toContain('warning');
   const [rows, expected] = await Promise.all([remote.out, local.out].map(comparableRows));
   expect(rows).toEqual(expected);
@@ -87,6 +87,8 @@ test('an adapter is known by its contents, not its path', async () => {
 
 test('calls and jobs equal local ones bit for bit, and a resume keeps to the weights', async () => {
   const { url } = await startServer({}, env);
+  vi.stubEnv('COPPICE_API_KEY', apiKey);
+  onTestFinished(() => void vi.unstubAllEnvs());
   await expectEqualCalls(url);
   await expectEqualCalls(`${url}/v1`, false);
 
@@ -109,7 +111,7 @@ test('calls and jobs equal local ones bit for bit, and a resume keeps to the wei
   expect(tree.rows.filter(({ parent, turns }) => parent !== null && turns?.length === 3)).toHaveLength(6);
 
   const { local, remote } = await expectEqualRows(url, { limit: 4, temperature: 0.7, 'top-p': 0.9 });
-  expect(await rollout({ ...remote, out: local.out, limit: 5 }, { env })).toMatchObject({
+  expect(await rollout({ ...remote, out: local.out, limit: 5 })).toMatchObject({
     storedTasks: 4,
     tasks: 5,
   });
@@ -117,7 +119,7 @@ test('calls and jobs equal local ones bit for bit, and a resume keeps to the wei
   const shard = readFileSync(join(model('llama'), 'model-00002-of-00002.safetensors'));
   const update = { method: 'PUT', body: shard, headers: { authorization: `Bearer ${apiKey}` } };
   expect(await (await fetch(`${url}/coppice/weights?partial=true`, update)).json()).toEqual({ version: 1 });
-  expect(await tryRollout({ ...remote, limit: 5 }, { env })).toMatchObject({
+  expect(await tryRollout({ ...remote, limit: 5 })).toMatchObject({
     code: 2,
     stderr: expect.stringMatching(/the model .* has changed/),
   });

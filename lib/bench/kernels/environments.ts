@@ -1,4 +1,5 @@
 // Cases whose data stays in the cache: steps of the native environments, and calls with next to nothing to compute.
+import { clamp } from '../../advantages/math/vector.js';
 import type { Actions } from '../../vector/arrays.js';
 import { VectorEnv } from '../../vector/vector-env.js';
 import { type Case, repeat } from '../case.js';
@@ -12,8 +13,6 @@ interface Dynamics {
   actions(count: number): Actions;
   step(state: Iterable<number>, action: number): { observation: number[]; reward: number };
 }
-
-const clamp = (value: number, limit: number) => Math.min(Math.max(value, -limit), limit);
 
 export const DYNAMICS = {
   'CartPole-v1': {
@@ -35,8 +34,8 @@ export const DYNAMICS = {
   'Pendulum-v1': {
     actions: (count) => noise(count, 1.5, 1),
     step([angle, rate], action) {
-      const [torque, tick] = [clamp(action, 2), 0.05];
-      const nextRate = clamp(rate + tick * (15 * Math.sin(angle) + 3 * torque), 8);
+      const [torque, tick] = [clamp(action, -2, 2), 0.05];
+      const nextRate = clamp(rate + tick * (15 * Math.sin(angle) + 3 * torque), -8, 8);
       const tilt = Math.atan2(Math.sin(angle), Math.cos(angle));
       return {
         observation: [Math.cos(angle + tick * nextRate), Math.sin(angle + tick * nextRate), nextRate],
@@ -69,12 +68,8 @@ async function verifyStep(env: VectorEnv, dynamics: Dynamics, actions: Actions):
   const expected = Array.from(actions, (action, i) => dynamics.step(states.subarray(i * width), action));
   const shape = [actions.length, env.spec.observationSize] as const;
   verifyRows('observations', observations, shape, (i) => expected[i].observation, { absolute: 1e-6 });
-  verifyArray(
-    'rewards',
-    rewards,
-    Float64Array.from(expected, ({ reward }) => reward),
-    { absolute: 1e-6 },
-  );
+  const expectedRewards = expected.map(({ reward }) => reward);
+  verifyArray('rewards', rewards, expectedRewards, { absolute: 1e-6 });
 }
 
 export function environmentCases(): Case[] {

@@ -1,31 +1,15 @@
 // The losses, forward and backward: from a number for each token, from logits, or from hidden states.
+import { clamp } from '../../advantages/math/vector.js';
 import { lossProgram } from '../../kernels/loss/batch.js';
 import { headLoss } from '../../kernels/loss/logits-loss.js';
 import { policyLoss, valueLoss } from '../../kernels/loss/policy-loss.js';
 import { grpo } from '../../objectives/standard.js';
 import { type Case, type CaseSettings, floatDtypes } from '../case.js';
-import {
-  BYTES_PER_VALUE,
-  type Dtype,
-  evenOffsets,
-  integers,
-  noise,
-  normals,
-  toFloats,
-  toMatrix,
-} from '../inputs.js';
+import type { Dtype } from '../inputs.js';
+import { BYTES_PER_VALUE, evenOffsets, integers, noise, normals, toFloats, toMatrix } from '../inputs.js';
 import { verifyArray, verifyNumber, verifyRows } from '../verify.js';
 import { fromProblem, type Problem } from './problem.js';
-import {
-  addScaled,
-  CLIP,
-  ENTROPY_COEFFICIENT,
-  entropyGradient,
-  grpoBatch,
-  product,
-  type Softmax,
-  softmaxRows,
-} from './reference.js';
+import { addScaled, product, type Softmax, softmaxRows } from './reference.js';
 
 const [TOKENS, LONG_SEQUENCE] = [2 ** 18, 256];
 const [FUSED_TOKENS, FUSED_SEQUENCE] = [1024, 64];
@@ -44,15 +28,45 @@ const ROUNDING = {
   f16: { relative: 2 ** -10, absolute: 2 ** -24 },
 };
 
+const CLIP = 0.2;
+const ENTROPY_COEFFICIENT = 0.01;
+/** Log ratios inside the trust region and on both sides of it. None is so near an edge that rounding decides. */
+const DRIFTS = [-0.4, -0.1, 0, 0.1, 0.4];
+
 const OBJECTIVE = grpo({ clipLow: CLIP, clipHigh: CLIP, entropyCoefficient: ENTROPY_COEFFICIENT });
 /** The same, for a user's kernel. */
 const GRPO_SETTINGS = { clip: CLIP, entropyCoefficient: ENTROPY_COEFFICIENT };
+
+/** A batch around these logprobs, its loss, and each token's derivatives by its logprob and its entropy. */
+function grpoBatch(logprobs: ArrayLike<number>, entropy: ArrayLike<number>, sequenceLength: number) {
+  const count = logprobs.length;
+  const offsets = evenOffsets(count, sequenceLength);
+  const advantages = noise(count, 1, 5);
+  const picks = integers(count, DRIFTS.length, 6);
+  const oldLogprobs = Float32Array.from(picks, (pick, t) => logprobs[t] - DRIFTS[pick]);
+  const [byLogprob, byEntropy] = [new Float64Array(count), new Float64Array(count)];
+  const sequences = offsets.length - 1;
+  let loss = 0;
+  for (let sequence = 0; sequence < sequences; sequence++) {
+    const weight = 1 / (sequences * (offsets[sequence + 1] - offsets[sequence]));
+    for (let t = offsets[sequence]; t < offsets[sequence + 1]; t++) {
+      const ratio = Math.exp(logprobs[t] - oldLogprobs[t]);
+      const free = -advantages[t] * ratio;
+      const clipped = -advantages[t] * clamp(ratio, 1 - CLIP, 1 + CLIP);
+      loss += weight * (Math.max(free, clipped) - ENTROPY_COEFFICIENT * entropy[t]);
+      byLogprob[t] = free >= clipped ? weight * free : 0;
+      byEntropy[t] = -weight * ENTROPY_COEFFICIENT;
+    }
+  }
+  return { batch: { offsets, advantages, oldLogprobs }, loss, byLogprob, byEntropy };
+}
 
 export function policyProblem(tokens: number) {
   const logprobs = noise(tokens, 1, 1).map((value) => value - 2);
   const entropy = noise(tokens, 1, 2).map((value) => value + 2);
   const { batch, loss, byLogprob, byEntropy } = grpoBatch(logprobs, entropy, LONG_SEQUENCE);
-  const input = { ...batch, logprobs, entropy, ...GRPO_SETTINGS };
+  const ofTokens = { ...batch, logprobs, entropy };
+  const input = { ...ofTokens, ...GRPO_SETTINGS };
   return {
     input,
     rotating: ['logprobs', 'entropy', 'advantages', 'oldLogprobs'],
@@ -63,11 +77,8 @@ export function policyProblem(tokens: number) {
     },
     ours: ({ offsets, advantages, oldLogprobs, logprobs, entropy }, threads) =>
       policyLoss({ offsets, advantages, oldLogprobs, logprobs, entropy }, OBJECTIVE, { threads }),
-    probe: () => ({
-      kind: 'loss',
-      bytes: 0, // its inputs are on the host
-      arguments: { program: lossProgram(OBJECTIVE, { ...batch, logprobs, entropy }) },
-    }),
+    // No copies rotate, since its inputs are on the host.
+    probe: () => ({ kind: 'loss', bytes: 0, arguments: { program: lossProgram(OBJECTIVE, ofTokens) } }),
   } satisfies Problem<typeof input>;
 }
 
@@ -77,7 +88,7 @@ function valueProblem(tokens: number) {
   let loss = 0;
   const gradient = Float64Array.from(values, (value, t) => {
     const free = value - returns[t];
-    const clipped = Math.min(Math.max(value, oldValues[t] - CLIP), oldValues[t] + CLIP) - returns[t];
+    const clipped = clamp(value, oldValues[t] - CLIP, oldValues[t] + CLIP) - returns[t];
     loss += Math.max(free ** 2, clipped ** 2) / 2 / tokens;
     return free ** 2 >= clipped ** 2 ? free / tokens : 0;
   });
@@ -109,7 +120,10 @@ function fusedReference(softmaxes: readonly Softmax[], rows: number) {
     Array.from(tokens, (_, row) => softmaxes[row % PATTERNS].entropy),
     FUSED_SEQUENCE,
   );
-  const entropyGradients = softmaxes.map(entropyGradient);
+  // By each logit. The gradient of a token's logprob is onehot - probabilities.
+  const entropyGradients = softmaxes.map(({ probabilities, entropy, logprob }) =>
+    probabilities.map((probability, token) => -probability * (logprob(token) + entropy)),
+  );
   const addGradient = (target: Float64Array, row: number, scale: number) => {
     addScaled(target, -scale * byLogprob[row], softmaxes[row % PATTERNS].probabilities, 0);
     addScaled(target, scale * byEntropy[row], entropyGradients[row % PATTERNS], 0);
@@ -153,10 +167,7 @@ function headProblem(rows: number, width: number, vocab: number, dtype: Dtype) {
   const weight = toMatrix(noise(vocab * width, LOGIT_DEVIATION / Math.sqrt(width), 2), width, dtype);
   const weights = toFloats(weight);
   const softmaxes = softmaxRows(product(patterns, weights, width), vocab);
-  const { tokens, batch, loss, byLogprob, byEntropy, entropyGradients, addGradient } = fusedReference(
-    softmaxes,
-    rows,
-  );
+  const { tokens, batch, loss, byLogprob, byEntropy, ...fused } = fusedReference(softmaxes, rows);
 
   const throughWeights = (factors: Float64Array) => {
     const sum = new Float64Array(width);
@@ -164,9 +175,9 @@ function headProblem(rows: number, width: number, vocab: number, dtype: Dtype) {
     return sum;
   };
   const means = softmaxes.map(({ probabilities }) => throughWeights(probabilities));
-  const tilts = entropyGradients.map(throughWeights);
+  const tilts = fused.entropyGradients.map(throughWeights);
   const logitSums = softmaxes.map(() => new Float64Array(vocab));
-  for (let row = 0; row < rows; row++) addGradient(logitSums[row % PATTERNS], row, 1);
+  for (let row = 0; row < rows; row++) fused.addGradient(logitSums[row % PATTERNS], row, 1);
 
   const scratch = new Float64Array(width);
   const hiddenRow = (row: number) => {

@@ -1,18 +1,21 @@
 // From a kernel's inputs and reference to its trials: the library's function, a native probe, or a user's kernel.
+
 import { nativeFunction } from '../../core/addon.js';
 import { describe, messageOf } from '../../core/errors.js';
+import { sumBy } from '../../core/lists.js';
 import type { Matrix } from '../../kernels/arrays.js';
 import { chooseDevice, type Device } from '../../kernels/device.js';
-import type { Case, Opener, Resources } from '../case.js';
+import type { Case, Opener, Resources, Target, Trial } from '../case.js';
 import type { UserKernel } from '../user-kernel.js';
 import { inContext, WrongResult } from '../verify.js';
 
 /** Each copy is an object, and a user's kernel prepares each. */
 const MAX_COPIES = 4096;
+const SECOND_CALL = 'at its next call on the same inputs, with its earlier results overwritten';
 
 export type Output = Readonly<Record<string, unknown>>;
 
-export interface Problem<Input extends object> {
+export interface Problem<Input> {
   input: Input;
   /** The arrays and matrices that a real caller would not have in the cache. */
   rotating: readonly (keyof Input)[];
@@ -31,7 +34,7 @@ interface NativeProbe {
 
 type Call = (options: { threads: number }) => unknown;
 
-export function fromProblem<Input extends object>(create: () => Problem<Input>): Case['prepare'] {
+export function fromProblem<Input>(create: () => Problem<Input>): Case['prepare'] {
   return (resources) => {
     const problem = create();
     // The targets of one device share its copies of the inputs.
@@ -47,11 +50,7 @@ export function fromProblem<Input extends object>(create: () => Problem<Input>):
   };
 }
 
-function ourOpener<Input extends object>(
-  problem: Problem<Input>,
-  device: Device,
-  resources: Resources,
-): Opener {
+function ourOpener<Input>(problem: Problem<Input>, device: Device, resources: Resources): Opener {
   const { input, rotating, ours, verify } = problem;
   if (ours && device === 'cpu') {
     const copies = Array.from(copyInputs(input, rotating, resources.rotationBytes));
@@ -73,32 +72,25 @@ function ourOpener<Input extends object>(
 }
 
 /** The kernel gets arrays of its own, so nothing that it writes can reach the reference. */
-async function userOpener<Input extends object>(
-  problem: Problem<Input>,
-  kernel: UserKernel,
-  rotationBytes: number,
-): Promise<Opener | undefined> {
+async function userOpener<Input>(problem: Problem<Input>, kernel: UserKernel, rotationBytes: number) {
   const calls: Call[] = [];
   for (const copy of copyInputs(structuredClone(problem.input), problem.rotating, rotationBytes)) {
-    const call = await kernel(copy);
+    const call = await kernel(copy as object);
     if (call === undefined || call === null) return undefined;
     if (typeof call !== 'function')
       throw new WrongResult(`expected it to return the function to time, got ${describe(call)}`);
     calls.push(call as Call);
   }
   const rotation = new Rotation(calls);
-  return ({ threads }) => ({
+  return ({ threads }: Target): Trial => ({
     run: (count) => rotation.run(count, threads).catch(asWrongResult),
     // A copy may get only one call in all the rounds, and arrays that are right already would stay so.
     async verify() {
       verifyAndSpoil(rotation.results(), problem.verify);
-      await inContext(
-        'at its next call on the same inputs, with its earlier results overwritten',
-        async () => {
-          await rotation.repeatLatest(threads).catch(asWrongResult);
-          problem.verify(rotation.results());
-        },
-      );
+      await inContext(SECOND_CALL, async () => {
+        await rotation.repeatLatest(threads).catch(asWrongResult);
+        problem.verify(rotation.results());
+      });
     },
   });
 }
@@ -108,10 +100,7 @@ function countCopies(bytes: number, rotationBytes: number): number {
 }
 
 function* copyInputs<Input>(input: Input, rotating: readonly (keyof Input)[], rotationBytes: number) {
-  const bytes = rotating.reduce(
-    (sum, key) => sum + ((input[key] as Matrix).data ?? input[key]).byteLength,
-    0,
-  );
+  const bytes = sumBy(rotating, (key) => ((input[key] as Matrix).data ?? input[key]).byteLength);
   for (let i = 0; i < countCopies(bytes, rotationBytes); i++) {
     const copy = { ...input };
     for (const key of rotating) copy[key] = structuredClone(input[key]);

@@ -1,10 +1,4 @@
-// What the kernels are checked against: products, softmax and clipped GRPO with an entropy bonus, in float64.
-import { evenOffsets, integers, noise } from '../inputs.js';
-
-export const CLIP = 0.2;
-export const ENTROPY_COEFFICIENT = 0.01;
-/** Log ratios inside the trust region and on both sides of it. None is so near an edge that rounding decides. */
-const DRIFTS = [-0.4, -0.1, 0, 0.1, 0.4];
+// What the kernels are checked against: products and softmax, in float64.
 
 type Values = Float32Array | Float64Array;
 
@@ -55,35 +49,4 @@ export function softmaxRows(logits: Values, cols: number): Softmax[] {
   return Array.from({ length: logits.length / cols }, (_, row) =>
     softmax(logits.subarray(row * cols, (row + 1) * cols)),
   );
-}
-
-/** A batch around these logprobs, its loss, and each token's derivatives by its logprob and its entropy. */
-export function grpoBatch(logprobs: ArrayLike<number>, entropy: ArrayLike<number>, sequenceLength: number) {
-  const count = logprobs.length;
-  const offsets = evenOffsets(count, sequenceLength);
-  const advantages = noise(count, 1, 5);
-  const oldLogprobs = Float32Array.from(
-    integers(count, DRIFTS.length, 6),
-    (pick, t) => logprobs[t] - DRIFTS[pick],
-  );
-  const [byLogprob, byEntropy] = [new Float64Array(count), new Float64Array(count)];
-  const sequences = offsets.length - 1;
-  let loss = 0;
-  for (let sequence = 0; sequence < sequences; sequence++) {
-    const weight = 1 / (sequences * (offsets[sequence + 1] - offsets[sequence]));
-    for (let t = offsets[sequence]; t < offsets[sequence + 1]; t++) {
-      const ratio = Math.exp(logprobs[t] - oldLogprobs[t]);
-      const free = -advantages[t] * ratio;
-      const clipped = -advantages[t] * Math.min(Math.max(ratio, 1 - CLIP), 1 + CLIP);
-      loss += weight * (Math.max(free, clipped) - ENTROPY_COEFFICIENT * entropy[t]);
-      byLogprob[t] = free >= clipped ? weight * free : 0;
-      byEntropy[t] = -weight * ENTROPY_COEFFICIENT;
-    }
-  }
-  return { batch: { offsets, advantages, oldLogprobs }, loss, byLogprob, byEntropy };
-}
-
-/** The derivative of the entropy by each logit. That of a token's logprob is onehot - probabilities. */
-export function entropyGradient({ probabilities, entropy, logprob }: Softmax): Float64Array {
-  return probabilities.map((probability, token) => -probability * (logprob(token) + entropy));
 }

@@ -1,12 +1,7 @@
 // The report of `coppice bench`.
-import {
-  type Block,
-  lines,
-  metrics,
-  type Optional,
-  type ReportDocument,
-  table,
-} from '../../report/document.js';
+import { groupBy } from '../../core/lists.js';
+import type { Block, Optional, ReportDocument } from '../../report/document.js';
+import { lines, metrics, table } from '../../report/document.js';
 import { bytes, decimal, plural, preciseDuration, signed } from '../../text/format.js';
 import type { Entry, Row } from '../../text/table.js';
 import { familyName, targetName } from '../case.js';
@@ -16,6 +11,7 @@ import { type BenchReport, type Change, type Comparison, type Omission, OURS, re
 import { rooflineChart, rowScalingCharts, threadScalingCharts } from './charts.js';
 import { CEILING_NAMES, CEILING_UNITS, rateText, resultRate, shareText } from './format.js';
 
+const VERDICTS = ['regressed', 'unclear', 'improved', 'unchanged'];
 const NAMED_OMISSIONS = 3;
 const MAX_PLAUSIBLE_SHARE = 1.2;
 
@@ -41,22 +37,15 @@ export function benchDocument(report: BenchReport): ReportDocument {
   const rooflineRemark =
     'Point at a dot for its case. The roofs are medians of the whole run, so drift can lift a dot above them.';
   const skipped = lines(omissionLines('Skipped', report.skipped), { style: 'note' });
+  const rooflines = ceilings.map((each) => rooflineChart(each, results));
+  const scaling = [...rowScalingCharts(report), ...threadScalingCharts(results)];
   return {
     title: 'Coppice bench',
     subjects: [{ name: machine.cpu, facts, warnings: listWarnings(report) }],
     sections: [
       { blocks: ceilingBlocks(report) },
-      {
-        title: 'Roofline',
-        remark: rooflineRemark,
-        layout: 'plots',
-        blocks: ceilings.map((each) => rooflineChart(each, results)),
-      },
-      {
-        title: 'Scaling',
-        layout: 'plots',
-        blocks: [...rowScalingCharts(results, ceilings), ...threadScalingCharts(results)],
-      },
+      { title: 'Roofline', remark: rooflineRemark, layout: 'plots', blocks: rooflines },
+      { title: 'Scaling', layout: 'plots', blocks: scaling },
       { title: 'Results', remark: resultsRemark, blocks: [resultTable(report), skipped] },
       { title: 'Baseline', blocks: [comparison && comparisonLines(comparison)] },
     ],
@@ -122,24 +111,16 @@ function changeCell(change?: Change): Entry {
 }
 
 export function omissionLines(title: string, omissions: readonly Omission[]): string[] {
-  return [...new Set(omissions.map(({ reason }) => reason))].map((reason) => {
-    const names = omissions.filter((each) => each.reason === reason).map((each) => each.case);
+  return [...groupBy(omissions, ({ reason }) => reason)].map(([reason, alike]) => {
+    const names = alike.map((each) => each.case);
     const rest = names.length > NAMED_OMISSIONS ? ` and ${names.length - NAMED_OMISSIONS} more` : '';
     return `${title} (${reason}): ${names.slice(0, NAMED_OMISSIONS).join(', ')}${rest}`;
   });
 }
 
-function comparisonLines({
-  baseline,
-  maxRegression,
-  changes,
-  notCompared,
-  cautions,
-}: Comparison): Optional<Block> {
+function comparisonLines({ baseline, maxRegression, changes, notCompared, cautions }: Comparison): Block {
   const having = (verdict: string) => changes.filter((change) => change.verdict === verdict);
-  const counts = ['regressed', 'unclear', 'improved', 'unchanged'].map(
-    (each) => `${having(each).length} ${each}`,
-  );
+  const counts = VERDICTS.map((each) => `${having(each).length} ${each}`);
   const describe = ({ name, ratio, adjustedRatio }: Change) =>
     `${name} takes ${shiftText(ratio)}${adjustedRatio ? `, and ${shiftText(adjustedRatio)} relative to the ceiling` : ''}`;
   const details = [

@@ -4,32 +4,16 @@ import { Learner, type StepResult } from '../../learner/learner.js';
 import type { Checkpoint } from '../../model/checkpoint.js';
 import { grpo } from '../../objectives/standard.js';
 import { bytes } from '../../text/format.js';
-import {
-  type Case,
-  type CaseSettings,
-  floatDtypes,
-  type Resources,
-  repeat,
-  type Target,
-  type Trial,
-  targetName,
-  type Variant,
-} from '../case.js';
+import type { Case, CaseSettings, Resources, Target, Trial, Variant } from '../case.js';
+import { floatDtypes, repeat, targetName } from '../case.js';
 import { BYTES_PER_VALUE, noise } from '../inputs.js';
 import { memoryBytes } from '../machine.js';
 import type { ModelShape } from '../shapes.js';
 import { verifyArray, verifyNumber, WrongResult } from '../verify.js';
 import { learnerPhases, rolloutPhases, weightCounts } from './cost.js';
 import { withRandomModel } from './random-model.js';
-import {
-  createWorkload,
-  generate,
-  type Sizes,
-  WORKLOADS,
-  type Workload,
-  type WorkloadName,
-  workloadSizes,
-} from './workload.js';
+import type { Sizes, Workload, WorkloadName } from './workload.js';
+import { createWorkload, generate, WORKLOADS, workloadSizes } from './workload.js';
 
 /** Each is loaded once for all the workloads. Without a checkpoint, the weights are random. */
 export class Engines {

@@ -1,5 +1,6 @@
 // The least work in a workload: its matrix products and attention, with each shared position computed once.
 import type { Phase, Variant } from '../case.js';
+import { totalWork } from '../ceilings.js';
 import { BYTES_PER_VALUE } from '../inputs.js';
 import type { ModelShape } from '../shapes.js';
 import type { Sizes } from './workload.js';
@@ -29,26 +30,17 @@ export function rolloutPhases(shape: ModelShape, sizes: Sizes, variant: Variant)
   const promptRows = overPrompts((length) => length);
   const promptPairs = overPrompts((length) => (length * (length + 1)) / 2);
   const samples = promptCount * n;
-  return [
-    // A row that gives no logits is done at the last layer's keys and values.
-    phase(
-      promptCount * weights + (promptRows - promptCount) * ((layers - 1) * layer + keysAndValues),
-      (layers - 1) * promptPairs + promptCount * promptLength,
-      0,
-    ),
-    ...Array.from({ length: newTokens - 1 }, (_, i) =>
-      phase(
-        samples * weights,
-        layers * samples * (promptLength + i + 1),
-        layers * (promptRows + samples * i),
-      ),
-    ),
-  ];
+  // A row that gives no logits is done at the last layer's keys and values.
+  const prefillUses =
+    promptCount * weights + (promptRows - promptCount) * ((layers - 1) * layer + keysAndValues);
+  const prefill = phase(prefillUses, (layers - 1) * promptPairs + promptCount * promptLength, 0);
+  const decode = (_: unknown, i: number) =>
+    phase(samples * weights, layers * samples * (promptLength + i + 1), layers * (promptRows + samples * i));
+  return [prefill, ...Array.from({ length: newTokens - 1 }, decode)];
 }
 
 /** Forward, and as much again backward to the inputs, since the weights are frozen. The adapter is left out. */
 export function learnerPhases(shape: ModelShape, sizes: Sizes, variant: Variant): Phase[] {
   const forward = rolloutPhases(shape, sizes, variant);
-  const flops = forward.reduce((sum, phase) => sum + (phase.flops ?? 0), 0);
-  return [{ flops: 2 * flops, bytes: 2 * forward[0].bytes }];
+  return [{ flops: 2 * totalWork(forward, 'flops'), bytes: 2 * forward[0].bytes }];
 }

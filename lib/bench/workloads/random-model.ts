@@ -82,12 +82,10 @@ export async function withRandomModel<T>(
       max_position_embeddings: shape.contextLength,
       tie_word_embeddings: true,
     };
+    const weights = checkpointBytes(shape, dtype, logitDeviation) as Iterable<Uint8Array>;
     await attempt('write to', folder, async () => {
       await writeFile(join(folder, 'config.json'), JSON.stringify(config));
-      await writeFile(
-        join(folder, 'model.safetensors'),
-        checkpointBytes(shape, dtype, logitDeviation) as Iterable<Uint8Array>,
-      );
+      await writeFile(join(folder, 'model.safetensors'), weights);
     });
     return await use(folder);
   } finally {

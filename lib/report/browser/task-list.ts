@@ -63,17 +63,10 @@ export function taskItem(task: Task, index: number): HTMLElement {
   const rows = task.sides.map((side, i) => {
     const reward = meanReward(side?.samples);
     const dots = side?.samples.map((sample) => element(`span.dot.${outcome(sample)}`));
-    return element(
-      'div.dots',
-      runCount > 1 && runKey(i),
-      dots,
-      element('small', Number.isNaN(reward) ? '–' : decimal(reward)),
-    );
+    const average = element('small', Number.isNaN(reward) ? '–' : decimal(reward));
+    return element('div.dots', runCount > 1 && runKey(i), dots, average);
   });
   const heading = element('p', element('small.task-id', visible(task.id)), visible(prompt.slice(0, 200)));
-  return withAttributes(element('div.task', heading, rows), {
-    role: 'option',
-    id: `task-${index}`,
-    'aria-selected': 'false',
-  });
+  const attributes = { role: 'option', id: `task-${index}`, 'aria-selected': 'false' };
+  return withAttributes(element('div.task', heading, rows), attributes);
 }

@@ -64,9 +64,8 @@ function sampleCard(sample: Sample, shading: Shading): HTMLElement {
     facts.map((fact) => fact && element('span', visible(fact))),
   );
   const failure = error !== null && element('p.failure', visible(error));
-  return withAttributes(element('article.sample', header, failure, completion(sample, shading)), {
-    tabindex: 0,
-  });
+  const card = element('article.sample', header, failure, completion(sample, shading));
+  return withAttributes(card, { tabindex: 0 });
 }
 
 /** With the replies between its turns set apart. */
@@ -92,13 +91,7 @@ function completion(sample: Sample, shading: Shading): Child {
 }
 
 /** Tokens that end inside a character share an element with the one that completes it. */
-function tokenSpans(
-  sample: Sample,
-  tokens: Tokens,
-  from: number,
-  to: number,
-  shading: Shading,
-): HTMLElement[] {
+function tokenSpans(sample: Sample, tokens: Tokens, from: number, to: number, shading: Shading): Child {
   const spans: HTMLElement[] = [];
   const last = Math.min(to, tokens.ids.length);
   const forkAt = sample.parent === null ? -1 : (sample.forkAt ?? -1);

@@ -79,11 +79,8 @@ export function drawTree(
     return branch;
   });
   const unit = shape('text', { x: x(longest) + 22, y: 10 }, 'tokens');
-  const attributes = {
-    viewBox: `0 0 ${width} ${height}`,
-    role: 'img',
-    'aria-label': 'The tree of the samples',
-  };
+  const viewBox = `0 0 ${width} ${height}`;
+  const attributes = { viewBox, role: 'img', 'aria-label': 'The tree of the samples' };
   // Later rows are drawn first, so that a stem that several share has the colour of the nearest.
   return element('div.tree.scroll', shape('svg', attributes, ticks, unit, branches.reverse()));
 }

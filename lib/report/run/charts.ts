@@ -1,14 +1,7 @@
 // The charts of a run report: histograms, and pass@k.
 import { count, decimal, type Format, percent, signed } from '../../text/format.js';
-import {
-  type Block,
-  type ChartSpec,
-  chart,
-  type Mark,
-  type Optional,
-  seriesColour,
-  seriesSymbol,
-} from '../document.js';
+import type { Block, ChartSpec, Mark, Optional } from '../document.js';
+import { chart, seriesColour, seriesSymbol } from '../document.js';
 import { type Bin, Distribution, leastGap } from './distribution.js';
 import type { DistributionName } from './metrics.js';
 import type { RunReport, RunSummary } from './read.js';
@@ -20,9 +13,8 @@ export function runCharts({ runs, rewardGaps }: RunReport): Optional<Block>[] {
   const hasGroups = summaries.some(({ groupSize }) => groupSize > 1);
   const histogram = (name: DistributionName, title: string, remark: string, format = decimal) => {
     const series = runs.map(({ distributions }) => distributions.at(name));
-    return (
-      series.some((each) => each.count > 0) && chart({ title, remark }, () => plotHistograms(series, format))
-    );
+    const hasValues = series.some((each) => each.count > 0);
+    return hasValues && chart({ title, remark }, () => plotHistograms(series, format));
   };
   const passRemark = `chance of a reward ≥ ${summaries[0].passingReward} in k samples`;
   const gapCard = { title: 'Reward, B − A', remark: 'share of paired tasks', style: 'neutral' };
@@ -79,26 +71,20 @@ function plotPassAtK(runs: readonly RunSummary[]): ChartSpec {
   const series = runs.map(({ estimates }) =>
     Object.entries(estimates.passAtK).map(([k, { value, interval, tasks }]) => {
       const [low, high] = interval ?? [value, value];
-      return {
-        k: Number(k),
-        value,
-        low,
-        high,
-        title: `pass@${k}: ${percent(value)} over ${count(tasks)} tasks`,
-      };
+      const title = `pass@${k}: ${percent(value)} over ${count(tasks)} tasks`;
+      return { k: Number(k), value, low, high, title };
     }),
   );
   return {
     x: { type: 'log', ticks: [...new Set(series.flat().map(({ k }) => k))], tickFormat: count, inset: 8 },
     y: { domain: [0, 1], ticks: [0, 0.25, 0.5, 0.75, 1], tickFormat: shortPercent },
-    marks: series.flatMap((points, i): Mark[] => [
-      ['areaY', points, { x: 'k', y1: 'low', y2: 'high', fill: seriesColour(i), fillOpacity: 0.16 }],
-      ['line', points, { x: 'k', y: 'value', stroke: seriesColour(i), strokeWidth: 2 }],
-      [
-        'dot',
-        points,
-        { x: 'k', y: 'value', fill: seriesColour(i), r: 3.2, title: 'title', symbol: seriesSymbol(i) },
-      ],
-    ]),
+    marks: series.flatMap((points, i): Mark[] => {
+      const [colour, symbol] = [seriesColour(i), seriesSymbol(i)];
+      return [
+        ['areaY', points, { x: 'k', y1: 'low', y2: 'high', fill: colour, fillOpacity: 0.16 }],
+        ['line', points, { x: 'k', y: 'value', stroke: colour, strokeWidth: 2 }],
+        ['dot', points, { x: 'k', y: 'value', fill: colour, r: 3.2, title: 'title', symbol }],
+      ];
+    }),
   };
 }

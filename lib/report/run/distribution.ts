@@ -72,16 +72,16 @@ export class Distribution {
     const [low, high] = [Math.min(...all.map(({ min }) => min)), values[values.length - 1]];
     const rough = Math.max(high / TARGET_BINS - low / TARGET_BINS, Math.abs(high) * 1e-9);
     const width = Math.max(roundedUp(rough), values.every(Number.isInteger) ? 1 : 0);
-    const indexOf = (value: number) => Math.floor(Math.max(value, low) / width + 1e-9); // 0.3 / 0.1 is below 3
+    const findBin = (value: number) => Math.floor(Math.max(value, low) / width + 1e-9); // 0.3 / 0.1 is below 3
     const edge = (index: number) => Number((index * width).toPrecision(12));
-    const first = indexOf(low);
+    const first = findBin(low);
     return all.map(({ cells }) => {
-      const bins = Array.from({ length: indexOf(high) - first + 1 }, (_, i) => ({
+      const bins = Array.from({ length: findBin(high) - first + 1 }, (_, i) => ({
         from: edge(first + i),
         to: edge(first + i + 1),
         count: 0,
       }));
-      for (const [value, count] of cells) bins[indexOf(value) - first].count += count;
+      for (const [value, count] of cells) bins[findBin(value) - first].count += count;
       return bins;
     });
   }

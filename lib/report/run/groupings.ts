@@ -1,4 +1,5 @@
 // Metrics by a key from users' data, in bounded memory: errors by their message, and rows by a column.
+import { groupBy, sumBy } from '../../core/lists.js';
 import type { RunRow } from '../../data/run/columns.js';
 import { clipped, valueText } from '../../text/format.js';
 import { TaskMean } from './estimate.js';
@@ -55,7 +56,7 @@ export class ErrorGroups {
       .sort((a, b) => b.count - a.count || (a.message < b.message ? -1 : 1));
     const listed = groups.filter(({ message }) => message !== OTHER_ERRORS).slice(0, MAX_LISTED_ERRORS);
     const rest = groups.filter((group) => !listed.includes(group));
-    const count = rest.reduce((sum, group) => sum + group.count, 0);
+    const count = sumBy(rest, (group) => group.count);
     return count === 0 ? listed : [...listed, { ...rest[0], message: OTHER_ERRORS, count }];
   }
 }
@@ -81,12 +82,9 @@ export class Breakdown {
   ) {}
 
   add(task: readonly RunRow[]): void {
-    const members = new AutoMap<ReturnType<typeof newSlice>, RunRow[]>(() => []);
-    for (const row of task) {
-      const value = row[this.column] == null ? null : clipped(valueText(row[this.column]), 200);
-      members.at(this.slices.at(value)).push(row);
-    }
-    for (const [slice, rows] of members) {
+    const sliceFor = ({ [this.column]: cell }: RunRow) =>
+      this.slices.at(cell == null ? null : clipped(valueText(cell), 200));
+    for (const [slice, rows] of groupBy(task, sliceFor)) {
       const { reward, pass, tokens } = totalTask(rows, this.passingReward);
       slice.tasks++;
       slice.samples += rows.length;

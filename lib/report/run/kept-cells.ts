@@ -1,5 +1,5 @@
 // The columns that a run kept from its input.
-import { CoppiceError, describe } from '../../core/errors.js';
+import { badOptions, CoppiceError, describe } from '../../core/errors.js';
 import { type ColumnMap, findCell } from '../../data/columns.js';
 import { inputOf, itemType, type KeptColumn, type RunRow, STANDARD_COLUMNS } from '../../data/run/columns.js';
 import type { Manifest } from '../../data/run/manifest.js';
@@ -39,8 +39,7 @@ export class KeptCells {
     const own = scalars
       .map(({ name }) => name)
       .filter((name) => !STANDARD_COLUMNS.some((each) => each.name === name));
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
+    throw badOptions(
       `\`by\`: ${folder} has no column ${describe(wanted)}; it kept [${own.map(describe).join(', ')}]. ` +
         'Keep other columns with `coppice rollout --keep` or `coppice score --keep`',
     );

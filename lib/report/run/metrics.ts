@@ -1,4 +1,5 @@
 // The metrics of a run, gathered as its tasks stream past.
+import { sumBy } from '../../core/lists.js';
 import { haveSignal } from '../../core/passing.js';
 import type { RunRow } from '../../data/run/columns.js';
 import { passAtK } from '../../jobs/summary.js';
@@ -23,6 +24,9 @@ const KL_COLUMNS = {
 const DISTRIBUTIONS = ['characters', 'entropy', 'passShare', 'reward', 'tokens', 'turns'] as const;
 export type DistributionName = (typeof DISTRIBUTIONS)[number];
 
+type Tally = { count: number };
+const newTally = (): Tally => ({ count: 0 });
+
 export type Metrics = ReturnType<RunMetrics['result']>;
 
 export class RunMetrics {
@@ -32,26 +36,18 @@ export class RunMetrics {
   private readonly groups = { withSignal: 0, allRight: 0, allWrong: 0, single: 0, unscored: 0 };
   private readonly means = new AutoMap<keyof TaskTotals | 'loggedReward', TaskMean>(() => new TaskMean());
   /** Tasks by their number of rewards and then of passes, from which any pass@k follows. */
-  private readonly passCounts = new AutoMap(
-    (_rewards: number) => new AutoMap((_passes: number) => ({ tasks: 0 })),
-  );
+  private readonly passCounts = new AutoMap((_rewards: number) => new AutoMap<number, Tally>(newTally));
   private readonly rewardParts = new AutoMap((_name: string) => new TaskMean());
-  private readonly finishReasons = new AutoMap(() => ({ samples: 0 }), {
-    limit: MAX_NAMES,
-    overflow: '(others)',
-  });
+  private readonly finishReasons = new AutoMap(newTally, { limit: MAX_NAMES, overflow: '(others)' });
   private readonly errorGroups = new ErrorGroups();
-  private readonly divergences = new AutoMap((_other: string) => ({
-    k1: new TaskMean(),
-    k3: new TaskMean(),
-  }));
+  private readonly divergences = new AutoMap((_other: string) => [new TaskMean(), new TaskMean()]);
 
   add(rows: readonly RunRow[], task: TaskTotals): void {
     const [passes, rewards] = task.pass;
     this.counts.tasks++;
     for (const row of rows) this.addSample(row);
     this.groups[classifyGroup(rows, task)]++;
-    if (rewards > 0) this.passCounts.at(rewards).at(passes).tasks++;
+    if (rewards > 0) this.passCounts.at(rewards).at(passes).count++;
     this.distributions.at('passShare').add(passes / rewards);
     for (const name of ['reward', 'vote', 'tokens', 'entropy'] as const)
       this.means.at(name).add(...task[name]);
@@ -66,7 +62,7 @@ export class RunMetrics {
     const { means, distributions } = this;
     const groupSize = this.usualGroupSize();
     const kl = [...this.divergences].map(
-      ([other, { k1, k3 }]) => [other, { k1: k1.estimate(), k3: k3.estimate() }] as const,
+      ([other, [k1, k3]]) => [other, { k1: k1.estimate(), k3: k3.estimate() }] as const,
     );
     return {
       ...this.counts,
@@ -82,7 +78,7 @@ export class RunMetrics {
       },
       rewardParts: sortedRecord(this.rewardParts, (mean) => mean.estimate()),
       kl: Object.fromEntries(kl.filter(([, { k1 }]) => k1)),
-      finishReasons: sortedRecord(this.finishReasons, ({ samples }) => samples),
+      finishReasons: sortedRecord(this.finishReasons, ({ count }) => count),
       errorGroups: this.errorGroups.list(),
       distributions: Object.fromEntries(
         DISTRIBUTIONS.map((name) => [name, distributions.at(name).summary()]),
@@ -106,7 +102,7 @@ export class RunMetrics {
     const entropy = distributions.at('entropy');
     forEachSampled(row, row.entropy, (value) => entropy.add(value));
 
-    this.finishReasons.at(clipped(row.finish_reason ?? 'unknown', 100)).samples++;
+    this.finishReasons.at(clipped(row.finish_reason ?? 'unknown', 100)).count++;
     for (const name of isRow(row.reward_parts) ? Object.keys(row.reward_parts) : []) {
       if (rewardParts.size < MAX_NAMES) rewardParts.at(name);
     }
@@ -126,14 +122,15 @@ export class RunMetrics {
         addTo(k3, Math.expm1(-gap) + gap);
       });
     }
-    this.divergences.at(other).k1.add(...k1);
-    this.divergences.at(other).k3.add(...k3);
+    const [k1Mean, k3Mean] = this.divergences.at(other);
+    k1Mean.add(...k1);
+    k3Mean.add(...k3);
   }
 
   /** The most common number of rewards in a task; of several, the largest. 0 without any. */
   private usualGroupSize(): number {
     const sizes = [...this.passCounts].map(([size, byPasses]) => {
-      return { size, tasks: [...byPasses.values()].reduce((sum, { tasks }) => sum + tasks, 0) };
+      return { size, tasks: sumBy([...byPasses.values()], ({ count }) => count) };
     });
     return sizes.sort((a, b) => b.tasks - a.tasks || b.size - a.size)[0]?.size ?? 0;
   }
@@ -146,7 +143,7 @@ export class RunMetrics {
       const mean = new TaskMean();
       for (const [size, byPasses] of this.passCounts) {
         if (size >= k)
-          for (const [passes, { tasks }] of byPasses) mean.add(passAtK(size, passes, k), 1, tasks);
+          for (const [passes, { count }] of byPasses) mean.add(passAtK(size, passes, k), 1, count);
       }
       curve[k] = mean.share() as Estimate;
     }

@@ -52,11 +52,10 @@ export async function readRuns(
 
   // The smaller run goes first and chooses the tasks to show, since the larger is likely to have them too.
   const runs: Awaited<ReturnType<typeof read>>[] = [];
-  for (const run of opened.toSorted((x, y) => x.bytes - y.bytes))
-    runs[opened.indexOf(run)] = await read(
-      run,
-      runs.flatMap(({ selected }) => selected.map(({ key }) => key)),
-    );
+  for (const run of opened.toSorted((x, y) => x.bytes - y.bytes)) {
+    const shown = runs.flatMap(({ selected }) => selected.map(({ key }) => key));
+    runs[opened.indexOf(run)] = await read(run, shown);
+  }
   if (runs.length === 1) return { runs };
   const { rewardGaps, ...paired } = compareRuns(runs[0], runs[1]);
   return { runs, rewardGaps, comparison: { pairedBy, ...paired, ...findDifferences(a, b) } };

@@ -112,12 +112,9 @@ function packTokens(row: RunRow, decode: Decoder) {
   // The policy may stop inside a character, which the reply's bytes must not complete.
   const starts = [...ids.keys()].filter((at) => at === 0 || sampled[at] !== sampled[at - 1]);
   const pieces = starts.flatMap((start, i) => decode(ids.slice(start, starts[i + 1])));
-  const [entropy, logprob, refLogprob, advantage] = [
-    row.entropy,
-    row.logprobs,
-    row.ref_logprobs,
-    row.token_advantages,
-  ].map((cell) => perToken(row, cell)?.map((value) => Math.round(value * 1000) / 1000) ?? null);
+  const columns = [row.entropy, row.logprobs, row.ref_logprobs, row.token_advantages];
+  const rounded = (cell: unknown) => perToken(row, cell)?.map((value) => Math.round(value * 1000) / 1000);
+  const [entropy, logprob, refLogprob, advantage] = columns.map((cell) => rounded(cell) ?? null);
   return { ids, pieces, sampled, entropy, logprob, refLogprob, advantage };
 }
 

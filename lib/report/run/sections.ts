@@ -153,12 +153,8 @@ function breakdownTable({ by }: RunSummary, suffix: string): Optional<Block> {
   });
   const isUsed = (_: unknown, at: number) => rows.some((row) => row[at] !== null);
   const header = ['', 'samples', 'mean reward', 'pass@1', 'tokens per sample'].filter(isUsed);
-  return table({
-    title: `By ${by.column}${suffix}`,
-    style: 'wide',
-    header,
-    rows: rows.map((row) => row.filter(isUsed)),
-  });
+  const used = rows.map((row) => row.filter(isUsed));
+  return table({ title: `By ${by.column}${suffix}`, style: 'wide', header, rows: used });
 }
 
 /** In place of a page's histograms. */
@@ -187,10 +183,8 @@ function describePairing({ comparison }: RunReport): string {
   if (pairedTasks === 0) return ' The runs have no task in common, so there are no paired differences.';
   const [onlyA, onlyB] = unpairedTasks.map(count);
   const without = unpairedTasks.some(Boolean) ? `, without ${onlyA} of A and ${onlyB} of B` : '';
-  const wins =
-    better + worse + equal > 0
-      ? ` B's reward is higher on ${count(better)} and lower on ${count(worse)}.`
-      : '';
+  const isRewarded = better + worse + equal > 0;
+  const wins = isRewarded ? ` B's reward is higher on ${count(better)} and lower on ${count(worse)}.` : '';
   return ` Differences are B − A on the ${count(pairedTasks)} tasks that both runs have${without}.${wins}`;
 }
 

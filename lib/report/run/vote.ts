@@ -1,6 +1,6 @@
 // The majority vote among a task's samples, whose answers are read as the run's reward reads them.
-
 import { invalid, messageOf } from '../../core/errors.js';
+import { groupBy, sumBy } from '../../core/lists.js';
 import { reaches } from '../../core/passing.js';
 import type { RunRow } from '../../data/run/columns.js';
 import type { Manifest } from '../../data/run/manifest.js';
@@ -9,12 +9,8 @@ import { chosen } from '../../envs/rewards/choice/chosen.js';
 import { readChoices } from '../../envs/rewards/choice/question.js';
 import { finalTags } from '../../envs/rewards/marks.js';
 import { givenAnswer } from '../../envs/rewards/math/given.js';
-import {
-  type Answer,
-  type Reference,
-  readReference,
-  readReferences,
-} from '../../envs/rewards/math/reference.js';
+import type { Answer, Reference } from '../../envs/rewards/math/reference.js';
+import { readReference, readReferences } from '../../envs/rewards/math/reference.js';
 import { firstEqual, withFormulas } from '../../envs/rewards/math/reward.js';
 import { unitsAgree } from '../../envs/rewards/math/units.js';
 import { extractor, splitWords, taggedAnswer } from '../../envs/rewards/text.js';
@@ -47,17 +43,13 @@ export async function majorityVote(
 ): Promise<number | undefined> {
   const voters = rows.filter(({ reward }) => Number.isFinite(reward));
   if (voters.length === 0) return undefined;
-  const ballots = new Map<string, { votes: number; passes: number }>();
-  let most = 0;
-  for (const [i, answer] of (await readAnswers(voters)).entries()) {
-    if (answer === undefined) continue;
-    const ballot = ballots.get(answer) ?? { votes: 0, passes: 0 };
-    ballots.set(answer, ballot);
-    if (reaches(voters[i].reward, passingReward)) ballot.passes++;
-    most = Math.max(most, ++ballot.votes);
-  }
-  const winners = [...ballots.values()].filter(({ votes }) => votes === most);
-  return winners.reduce((chance, { passes }) => chance + passes / most / winners.length, 0);
+  const answers = await readAnswers(voters);
+  const ballots = groupBy(voters.keys(), (i) => answers[i]);
+  ballots.delete(undefined);
+  const most = [...ballots.values()].reduce((longest, { length }) => Math.max(longest, length), 0);
+  const winners = [...ballots.values()].filter(({ length }) => length === most);
+  const passes = (ballot: number[]) => ballot.filter((i) => reaches(voters[i].reward, passingReward)).length;
+  return sumBy(winners, (ballot) => passes(ballot) / most / winners.length);
 }
 
 /** Undefined when the run's reward has no notion of an answer. */

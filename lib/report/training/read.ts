@@ -37,10 +37,8 @@ export async function readTrainingRuns(folders: readonly string[]): Promise<Trai
 
 async function refuse(folder: string): Promise<never> {
   const problem = (await ifPresent(folder, stat)) ? `has no ${TRAINING_NAME}` : 'does not exist';
-  throw new CoppiceError(
-    'INVALID_INPUT',
-    `a training folder compares only with another, and ${folder} ${problem}`,
-  );
+  const message = `a training folder compares only with another, and ${folder} ${problem}`;
+  throw new CoppiceError('INVALID_INPUT', message);
 }
 
 async function readRun(folder: string, record: Training) {

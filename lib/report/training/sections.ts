@@ -119,19 +119,20 @@ function mainRows(report: TrainingReport, name: string): Row[] {
   const last = heldOutCells(report, name, (of) => intervalCell(of.last));
   const training = ['reward', 'loss', 'entropy', 'length'].map((topic) => {
     const values = runs.map((run) => run.training[`train/${topic}`]);
-    return [
-      `training ${topic}`,
-      ...values.map((of) => (of ? { text: padded(of.end), detail: `from ${padded(of.start)}` } : null)),
-    ];
+    const cells = values.map((of) =>
+      of ? { text: padded(of.end), detail: `from ${padded(of.start)}` } : null,
+    );
+    return [`training ${topic}`, ...cells];
   });
+  const times = runs.map(({ seconds, steps }) => ({
+    text: elapsed(seconds),
+    detail: `to step ${count(steps)}`,
+  }));
   return [
     [`held-out ${toLabel(name)}`, ...last, differenceCell(report.comparison?.differences[name])],
     ['held-out change', ...heldOutCells(report, name, (of) => differenceCell(of.change))],
     ...training,
-    [
-      'time',
-      ...runs.map(({ seconds, steps }) => ({ text: elapsed(seconds), detail: `to step ${count(steps)}` })),
-    ],
+    ['time', ...times],
   ];
 }
 
@@ -173,13 +174,9 @@ function trainingTable(report: TrainingReport): Optional<Block> {
   const cells = namedRows(runs, (values) =>
     columns.map((column) => (values ? padded(values[column]) : null)),
   );
-  const rows = cells
-    .sort(([a], [b]) => topicRank(a) - topicRank(b))
-    .map(([name, ...values]) => [
-      toLabel(name),
-      ...values,
-      { text: sparklines(report, name), style: 'sparkline' },
-    ]);
+  const trend = (name: string) => ({ text: sparklines(report, name), style: 'sparkline' });
+  cells.sort(([a], [b]) => topicRank(a) - topicRank(b));
+  const rows = cells.map(([name, ...values]) => [toLabel(name), ...values, trend(name)]);
   return table({ title: 'Training', style: 'stacked', header: ['', ...headings, 'trend'], rows });
 }
 

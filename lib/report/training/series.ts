@@ -97,11 +97,7 @@ export function splitEvenly<T>(items: readonly T[], count: number): T[][] {
  * The value at `points[index]` of a line fitted to the `reach` points on either side, the nearer ones weighing
  * more. Unlike a moving average it does not lag, nor flatten a rise at either end.
  */
-export function smoothedAt(
-  points: readonly { step: number; value: number }[],
-  index: number,
-  reach: number,
-): number {
+export function smoothedAt(points: Pick<Point, 'step' | 'value'>[], index: number, reach: number): number {
   const first = Math.max(0, index - reach);
   const near = points.slice(first, index + reach + 1);
   let [w, wx, wy, wxx, wxy] = [0, 0, 0, 0, 0];

@@ -1,11 +1,13 @@
 // The engine's own calls, with its fields and defaults in snake case.
+
 import { badOptions, invalid } from '../../core/errors.js';
+import { sumBy } from '../../core/lists.js';
 import type { Prompt } from '../../core/policy.js';
 import * as s from '../../core/schema.js';
 import { Prompts } from '../../engine/prompts.js';
 import { SAMPLING_OPTIONS, samplingFields, seedBits } from '../../kernels/sampling-options.js';
 import { fromSnakeKeys, ids, toSnakeKeys } from '../../remote/wire.js';
-import { BYTES, enforceCopies, enforceReply, sum } from '../admission.js';
+import { BYTES, enforceCopies, enforceReply } from '../admission.js';
 import { commonFields, count, flag, request, seed, text, textsOrIds } from '../fields.js';
 import { floats } from '../responses.js';
 import { type App, longestFirst, type Service } from '../service.js';
@@ -88,10 +90,10 @@ export function addCoppiceRoutes(app: App, service: Service): void {
     enforceCopies(groups.map(({ n }) => ({ ...shared, n })));
     const given = groups.map((group) => group.prompt);
     const prompts = await longestFirst(given, promptIds);
-    const promptBytes = sum(groups, ({ n }, i) => n * prompts[i].length * BYTES.id);
+    const promptBytes = sumBy(groups, ({ n }, i) => n * prompts[i].length * BYTES.id);
     // Most samples end long before their limit. Only top logprobs make it worth refusing on that alone.
     const { maxTokens = 0, topLogprobs } = shared;
-    const planned = sum(groups, ({ n }, i) => n * Math.min(maxTokens, contextLength - prompts[i].length));
+    const planned = sumBy(groups, ({ n }, i) => n * Math.min(maxTokens, contextLength - prompts[i].length));
     enforceReply(promptBytes + planned * topLogprobs * BYTES.logprob);
 
     let nextStream = body.rng_stream;
@@ -104,7 +106,7 @@ export function addCoppiceRoutes(app: App, service: Service): void {
       return Promise.all(calls);
     });
     const completions = samples.flat();
-    enforceReply(promptBytes + sum(completions, ({ tokens }) => replyBytes(tokens.length, topLogprobs)));
+    enforceReply(promptBytes + sumBy(completions, ({ tokens }) => replyBytes(tokens.length, topLogprobs)));
     return c.json({ completions: completions.map(toJson) });
   });
 

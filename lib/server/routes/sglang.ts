@@ -1,10 +1,12 @@
 // SGLang's native generation route.
+
 import { randomUUID } from 'node:crypto';
 import { tokenIds } from '../../core/check.js';
 import { badOptions, invalid } from '../../core/errors.js';
+import { sumBy } from '../../core/lists.js';
 import * as s from '../../core/schema.js';
 import { COMMON_OPTIONS, fromSnakeKeys, ids } from '../../remote/wire.js';
-import { BYTES, enforceReply, sum } from '../admission.js';
+import { BYTES, enforceReply } from '../admission.js';
 import * as f from '../fields.js';
 import { type Candidate, type Position, toPositions } from '../logprobs.js';
 import { eventStream, jsonText } from '../responses.js';
@@ -101,13 +103,13 @@ function finishFields({ finishReason: type, matched, positions }: Delta) {
 type ScoredPrompt = { prompt: readonly number[]; input: Position[] };
 
 function logprobFields(service: Service, body: Body, { prompt, input }: ScoredPrompt, output: Position[]) {
-  const textOf = (id: number) => (body.return_text_in_logprobs ? service.vocabulary.spell(id) : null);
-  const triple = ({ id, logprob }: Candidate) => [logprob, id, textOf(id)];
+  const spell = (id: number) => (body.return_text_in_logprobs ? service.vocabulary.spell(id) : null);
+  const triple = ({ id, logprob }: Candidate) => [logprob, id, spell(id)];
   const tops = (positions: Position[]) => positions.map(({ top }) => top.map(triple));
   const first = prompt[prompt.length - input.length - 1];
   return {
     logprobs_mode: body.logprobs_mode,
-    input_token_logprobs: [[null, first, textOf(first)], ...input.map(triple)],
+    input_token_logprobs: [[null, first, spell(first)], ...input.map(triple)],
     output_token_logprobs: output.map(triple),
     ...(body.top_logprobs_num > 0 && {
       input_top_logprobs: [null, ...tops(input)],
@@ -130,7 +132,7 @@ export function addSglangRoutes(app: App, service: Service): void {
     const sequences = admission.countSamples(groups.map(({ request }) => request.n));
     const isScored = body.return_logprob && start >= 0;
     const scoredTokens = isScored
-      ? sum(groups, ({ request: { n, prompt } }) => n * Math.max(prompt.length - start, 0))
+      ? sumBy(groups, ({ request: { n, prompt } }) => n * Math.max(prompt.length - start, 0))
       : 0;
     const scoredLogprobs = scoredTokens * (groups.at(0)?.request.topLogprobs ?? 0);
     enforceReply(scoredTokens * BYTES.logprob);
