@@ -2,16 +2,9 @@
 // depends on which tasks ran beside it, or on where a run was resumed.
 import { isDeepStrictEqual } from 'node:util';
 import { invalid } from '../core/errors.js';
-import {
-  type AdvantageOptions,
-  type Advantages,
-  checkNeeds,
-  createEstimator,
-  isDefaultAdvantage,
-  type Need,
-  refusal,
-  type Sample,
-} from './estimator.js';
+import type { Sample } from './batch.js';
+import { type Advantages, checkNeeds, createEstimator, isDefaultAdvantage, refusal } from './estimator.js';
+import type { AdvantageOptions, Need } from './inputs.js';
 
 /** What estimators read of an episode, and what they fill. */
 export interface Rated extends Sample, Advantages {
@@ -30,21 +23,15 @@ export interface Estimate extends Rating {
 }
 
 /** Fills in the advantages of one task's episodes. `seed` is the task's. */
-export type EpisodeEstimator = <Episode extends Rated>(
-  episodes: readonly Episode[],
-  seed: number,
-) => Episode[];
+export type EpisodeEstimator = <E extends Rated>(episodes: readonly E[], seed: number) => E[];
 
-const IN_EPISODES: readonly Need[] = [
-  'rewards',
-  'parts',
-  'tokens',
-  'ids',
-  'logprobs',
-  'entropy',
-  'turns',
-  'tree',
-  'cuts',
+const NOT_IN_EPISODES: Need[] = [
+  'tracker',
+  'answers',
+  'columns',
+  'logged_values',
+  'ref_logprobs',
+  'behavior',
 ];
 
 /** Without rewards, the default estimator does nothing and any other is refused. */
@@ -55,9 +42,8 @@ export function episodeEstimator(
 ): EpisodeEstimator {
   const estimator = createEstimator(name, options);
   const instead = `Call advantages.${name} on the finished rows`;
-  checkNeeds(estimator, (need) =>
-    IN_EPISODES.includes(need) ? undefined : `episodes do not hold that. ${instead}`,
-  );
+  const remedy = `episodes do not hold that. ${instead}`;
+  checkNeeds(estimator, (need) => (NOT_IN_EPISODES.includes(need) ? remedy : undefined));
   if (estimator.scope === 'batch') {
     const unless = estimator.batchOption ? `, unless ${estimator.batchOption} is false` : '';
     const reason = 'takes statistics over the whole batch, so a row would depend on the tasks run beside it';
@@ -87,10 +73,8 @@ export function recordEstimate(
 
 /** Whether a reward of the group has changed since its advantages were made, and none of those has. */
 export function isStale(group: readonly Rated[]): boolean {
-  const hasChanged = (...fields: (keyof Rating)[]) =>
-    group.some(
-      ({ estimate, ...now }) =>
-        estimate && fields.some((field) => !isDeepStrictEqual(now[field], estimate[field])),
-    );
-  return hasChanged('reward', 'rewardParts') && !hasChanged('advantage', 'tokenAdvantages');
+  const hasChanged = (field: keyof Rating) =>
+    group.some((episode) => episode.estimate && !isDeepStrictEqual(episode[field], episode.estimate[field]));
+  const hasNewReward = hasChanged('reward') || hasChanged('rewardParts');
+  return hasNewReward && !hasChanged('advantage') && !hasChanged('tokenAdvantages');
 }

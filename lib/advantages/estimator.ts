@@ -1,10 +1,11 @@
 // An entry of the table, by name, applied to samples.
-import { CoppiceError, invalid } from '../core/errors.js';
+import { badOptions, type CoppiceError, invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { Batch, type Group, type Sample } from './batch.js';
 import { Tracker } from './blocks/tracker.js';
-import { type Call, type Entry, entries, type Scope } from './define.js';
+import { type Call, type Entry, entries } from './define.js';
 import { type AdvantageOptions, NEEDS, type Need, type Requirements, type Source } from './inputs.js';
+import { sum } from './math/vector.js';
 import * as methods from './methods/index.js';
 
 export type { AdvantageOptions, Group, Need, Sample };
@@ -23,7 +24,7 @@ export interface Advantages {
 
 export interface Estimator {
   name: string;
-  scope: Scope;
+  scope: 'group' | 'batch';
   /** The option that is false where the scope is the group. */
   batchOption: string | undefined;
   /** Without 'rewards', it makes its own, and reads a reward only to know that the sample has not failed. */
@@ -39,8 +40,13 @@ export function findEntry(name: string): Entry | undefined {
   return TABLE.get(name);
 }
 
+/** Of a method that is only a function. */
+export function whyNoEstimator(name: string): string | undefined {
+  return Object(findEntry(name)?.scope).notAnEstimator;
+}
+
 export function refusal(name: string, reason: string): CoppiceError {
-  return new CoppiceError('INVALID_ARGUMENT', `\`advantage\`: '${name}' ${reason}`);
+  return badOptions(`\`advantage\`: '${name}' ${reason}`);
 }
 
 /** Throws for the first need that is lacking. `remedy` says what to do about it, and is undefined where it is met. */
@@ -61,14 +67,14 @@ export function isDefaultAdvantage(name: string, options: AdvantageOptions): boo
 export function createEstimator(name: string, given: AdvantageOptions): Estimator {
   const entry = findEntry(name);
   if (!entry) {
-    const usable = ADVANTAGE_NAMES.filter((each) => 'scope' in (findEntry(each) as Entry));
+    const usable = ADVANTAGE_NAMES.filter((each) => !whyNoEstimator(each));
     throw invalid('`advantage`', `one of ${usable.join(', ')}`, name);
   }
-  if ('notAnEstimator' in entry)
-    throw refusal(name, `${entry.notAnEstimator}. Call advantages.${name} on the finished rows`);
-  const { inputs, adapter } = entry;
-  const sources = Object.entries(inputs).flatMap(
-    ([key, { source }]: [string, { source?: Source } & object]) => (source ? [{ key, ...source }] : []),
+  const reason = whyNoEstimator(name);
+  if (reason) throw refusal(name, `${reason}. Call advantages.${name} on the finished rows`);
+  const { adapter, gives } = entry;
+  const sources = Object.entries(entry.inputs).flatMap(([key, reader]) =>
+    'source' in reader ? { key, ...(reader.source as Source) } : [],
   );
   const requirements: Requirements[] = [...sources, adapter ?? {}];
   const extraOptions: s.Fields = Object.assign({}, ...requirements.map(({ options }) => options));
@@ -81,36 +87,30 @@ export function createEstimator(name: string, given: AdvantageOptions): Estimato
     typeof needs === 'function' ? needs(options) : needs,
   );
   const needs = (Object.keys(NEEDS) as Need[]).filter((need) => needed.includes(need));
-  const batchOption = typeof entry.scope === 'object' ? entry.scope.batchIf : undefined;
+  const batchOption: string | undefined = Object(entry.scope).batchIf;
   const scope = entry.scope === 'batch' || (batchOption && options[batchOption]) ? 'batch' : 'group';
 
   const estimateTogether = (groups: readonly Group[], tracker?: Tracker): Advantages[][] => {
     if (needs.includes('tree')) for (const { samples } of groups) checkLinks(name, samples);
     const batch = new Batch(groups, scope === 'batch', tracker);
     const packInputs = () => ({
-      ...(entry.isPacked && batch.packed),
+      ...(needs.includes('tokens') && { offsets: batch.offsets, mask: batch.mask() }),
       ...Object.fromEntries(sources.map(({ key, pack }) => [key, pack(batch, options)])),
     });
     const seeded = entry.options?.seed && { seed: groups[0]?.seed };
     const call: Call = (input = packInputs(), defaults = {}) =>
       entry.method(input, { ...seeded, ...defaults, ...ownOptions });
-    const result = adapter ? adapter.run(batch, call, options) : toSamples(call(), entry.gives, batch);
+    const result = adapter ? adapter.run(batch, call, options) : toSamples(call(), gives, batch);
     let row = 0;
     return groups.map(({ samples }) => samples.map((sample) => toAdvantages(result[row++], sample)));
   };
   estimateTogether([], new Tracker()); // the formula checks its options against each other
 
-  return {
-    name,
-    scope,
-    batchOption,
-    needs,
-    columns: sources.flatMap(({ column }) => column ?? []),
-    estimate:
-      scope === 'batch'
-        ? estimateTogether
-        : (groups, tracker) => groups.flatMap((group) => estimateTogether([group], tracker)),
-  };
+  const estimateApart: Estimator['estimate'] = (groups, tracker) =>
+    groups.flatMap((group) => estimateTogether([group], tracker));
+  const columns = sources.flatMap(({ column }) => column ?? []);
+  const estimate = scope === 'batch' ? estimateTogether : estimateApart;
+  return { name, scope, batchOption, needs, columns, estimate };
 }
 
 function checkLinks(name: string, samples: readonly Sample[]): void {
@@ -120,27 +120,18 @@ function checkLinks(name: string, samples: readonly Sample[]): void {
   throw invalid('episodes', expected, 'one for several');
 }
 
-function toSamples(
-  result: Float32Array | { advantages: Float32Array },
-  gives: Entry['gives'],
-  batch: Batch,
-): Float32Array | Float32Array[] {
+function toSamples(result: Float32Array | { advantages: Float32Array }, gives: Entry['gives'], batch: Batch) {
   const values = 'advantages' in result ? result.advantages : result;
   if (gives === undefined) return values;
   if (gives === 'tokenAdvantages') return batch.split(values);
   // The papers that only change the rewards train on them with GRPO or PPO.
-  const perRow = gives === 'rewards' ? values : sumTokenRewards(values, batch);
-  const rewards = perRow.map((reward, row) => (Number.isNaN(batch.rewards[row]) ? NaN : reward));
+  const rewards = Float32Array.from(batch.samples, ({ lossMask }, row) => {
+    const reward = batch.rewards[row];
+    if (Number.isNaN(reward)) return NaN;
+    if (gives === 'rewards') return values[row];
+    return lossMask.includes(1) ? sum(values.subarray(batch.offsets[row], batch.offsets[row + 1])) : reward;
+  });
   return methods.grpo({ rewards, groups: batch.groups });
-}
-
-/** A sample without unmasked tokens keeps its own reward. */
-function sumTokenRewards(rewards: Float32Array, batch: Batch): Float32Array {
-  return Float32Array.from(batch.split(rewards), (own, row) =>
-    batch.samples[row].lossMask.includes(1)
-      ? own.reduce((sum, reward) => sum + reward, 0)
-      : batch.rewards[row],
-  );
 }
 
 function toAdvantages(value: number | Float32Array, { lossMask }: Sample): Advantages {

@@ -4,6 +4,7 @@ import { isList } from '../core/check.js';
 import { invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { checkOffsets, isArrayOf, typedArray } from '../kernels/arrays.js';
+import { FLOAT32_MAX } from '../kernels/sampling-options.js';
 import { NONE, type Parts } from './blocks/shape.js';
 import { Tracker } from './blocks/tracker.js';
 import { ROOT } from './blocks/tree-value.js';
@@ -24,9 +25,9 @@ export interface Packed {
   mask?: Uint8Array;
 }
 
-/** The first input that is read sets the number of rows. */
 export interface Layout {
-  rows: number | undefined;
+  /** Undefined if no input is a list. */
+  rows?: number;
 }
 
 export interface TokenLayout extends Layout {
@@ -42,11 +43,6 @@ export function optional<In, Out, L>(read: Reader<In, Out, L>): Reader<In | unde
   return (name, value, layout) => (value === undefined ? undefined : read(name, value, layout));
 }
 
-function expectedRows(layout: Layout, value: unknown): number | undefined {
-  if (isList(value)) layout.rows ??= value.length;
-  return layout.rows;
-}
-
 const sized = (type: string, length: number | undefined) =>
   length === undefined ? type : `${type}(${length})`;
 
@@ -56,22 +52,12 @@ export function copyFloats(name: string, value: Floats, length: number | undefin
   throw invalid(name, `a ${sized('Float32Array', length)} or a ${sized('Float64Array', length)}`, value);
 }
 
-function copyNumbers(name: string, value: Numbers, length: number | undefined): Vector {
-  if (!ArrayBuffer.isView(value) || !isList(value) || value.length !== length || length === undefined) {
-    throw invalid(name, length === undefined ? 'a typed array' : `a typed array of length ${length}`, value);
-  }
-  const holdsBigints = typeof value[0] === 'bigint';
-  return holdsBigints ? Float64Array.from(value as BigInt64Array, Number) : new Float64Array(value as Floats);
-}
-
 interface Range {
   min?: number;
   max?: number;
   /** Whether NaN may stand for a missing value. */
   absent?: boolean;
 }
-
-const FLOAT32_MAX = 3.4e38;
 
 /** Finite means finite in float32, which is what trainers compute in. */
 function checked(name: string, values: Vector, range: Range, mask?: Uint8Array): Vector {
@@ -89,31 +75,34 @@ function checked(name: string, values: Vector, range: Range, mask?: Uint8Array):
   return values;
 }
 
-export function floats(range: Range): Reader<Floats, Vector> {
-  return (name, value, layout) => checked(name, copyFloats(name, value, expectedRows(layout, value)), range);
+function floats(range: Range): Reader<Floats, Vector> {
+  return (name, value, { rows }) => checked(name, copyFloats(name, value, rows), range);
 }
 
 export function numbers(range: Range): Reader<Numbers, Vector> {
-  return (name, value, layout) => checked(name, copyNumbers(name, value, expectedRows(layout, value)), range);
+  return (name, value, { rows }) => {
+    if (!ArrayBuffer.isView(value) || !isList(value) || value.length !== rows)
+      throw invalid(name, rows === undefined ? 'a typed array' : `a typed array of length ${rows}`, value);
+    const list = value as Floats;
+    const copy = typeof value[0] === 'bigint' ? Float64Array.from(list, Number) : new Float64Array(list);
+    return checked(name, copy, range);
+  };
 }
 
 /** NaN marks a row that could not be scored. */
 export const scores = floats({ absent: true });
+export const unitScores = floats({ absent: true, min: 0, max: 1 });
 export const finite = floats({});
 export const counts = numbers({ min: 0 });
 
-export const flags: Reader<Uint8Array, Uint8Array> = (name, value, layout) =>
-  new Uint8Array(typedArray(name, value, Uint8Array, expectedRows(layout, value) ?? 0));
+export const flags: Reader<Uint8Array, Uint8Array> = (name, value, { rows = 0 }) =>
+  new Uint8Array(typedArray(name, value, Uint8Array, rows));
 
-/** Groups that can be known again in a later step, by their labels. */
-export interface Labelled {
-  groups: Groups;
-  /** The label of each group. */
-  keys: (number | string)[];
-}
+export const integers: Reader<Int32Array, Int32Array> = (name, value, { rows = 0 }) =>
+  new Int32Array(typedArray(name, value, Int32Array, rows));
 
-export const labelled: Reader<Labels, Labelled> = (name, value, layout) => {
-  const rows = expectedRows(layout, value);
+/** Groups that can be known again in a later step, by the label of each. */
+export function labelled(name: string, value: Labels, { rows }: Layout) {
   if (isArrayOf(value, Int32Array) && value.length === rows) {
     const labels = new Int32Array(value);
     const groups = Groups.of(labels);
@@ -129,10 +118,10 @@ export const labelled: Reader<Labels, Labelled> = (name, value, layout) => {
     return { groups: new Groups(ids, idOf.size), keys: [...idOf.keys()] };
   }
   throw invalid(name, `an ${sized('Int32Array', rows)} or as many strings`, value);
-};
+}
 
 export const labels: Reader<Labels, Groups> = (name, value, layout) =>
-  isArrayOf(value, Int32Array) && value.length === expectedRows(layout, value)
+  isArrayOf(value, Int32Array) && value.length === layout.rows
     ? Groups.of(new Int32Array(value))
     : labelled(name, value, layout).groups;
 
@@ -146,13 +135,13 @@ export const answerLabels: Reader<Labels, Int32Array> = (name, value, layout) =>
 export const namedScores: Reader<Readonly<Record<string, Floats>>, Parts> = (name, value, layout) => {
   const entries = s.isObject(value) ? Object.entries(value) : [];
   if (entries.length === 0) throw invalid(name, 'an object with at least one array of scores', value);
-  const [wrong] = entries.filter(([, values]) => values?.length !== expectedRows(layout, values));
+  const wrong = entries.find(([, values]) => values?.length !== layout.rows);
   if (wrong) scores(`${name}.${wrong[0]}`, wrong[1], layout); // Throws, before the others are copied.
   return new Map(entries.map(([part, values]) => [part, scores(`${name}.${part}`, values, layout)]));
 };
 
 export const nodeParents: Reader<Int32Array, Int32Array> = (name, value, layout) => {
-  const copy = new Int32Array(typedArray(name, value, Int32Array, expectedRows(layout, value) ?? 0));
+  const copy = integers(name, value, layout);
   const at = copy.findIndex((parent, node) => parent < ROOT || parent >= node);
   if (at >= 0) throw invalid(`${name}[${at}]`, 'the index of an earlier node, or -1', copy[at]);
   return copy;
@@ -164,12 +153,11 @@ export const givenTracker: Reader<Tracker, Tracker> = (name, value) => {
   throw invalid(name, 'a tracker, from advantages.blocks.tracker()', value);
 };
 
-export function readSequences({ offsets, mask }: Packed): Sequences {
+export function readPacked({ offsets, mask }: Packed): TokenLayout {
   const copy = checkOffsets(offsets);
-  return new Sequences(
-    copy,
-    mask === undefined ? mask : typedArray('mask', mask, Uint8Array, copy[copy.length - 1]),
-  );
+  const rows = copy.length - 1;
+  if (mask !== undefined) typedArray('mask', mask, Uint8Array, copy[rows]);
+  return { rows, sequences: new Sequences(copy, mask) };
 }
 
 /** Any reader of rows, applied to tokens. */
@@ -194,6 +182,3 @@ export const tokenRewards: Reader<Floats, Vector, TokenLayout> = (name, value, l
   }
   return rewards;
 };
-
-export const ids: Reader<Int32Array, Int32Array, TokenLayout> = (name, value, { sequences }) =>
-  new Int32Array(typedArray(name, value, Int32Array, sequences.size));

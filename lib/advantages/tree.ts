@@ -1,5 +1,6 @@
 // Samples as the trees that they are a flat view of.
 import { ROOT } from './blocks/tree-value.js';
+import { sum } from './math/vector.js';
 
 export interface Branch {
   sample: number;
@@ -52,8 +53,7 @@ export class Tree {
       let { owner, at: start } = joints[row];
       let parent = nodeEndingAt[owner]?.get(start) ?? groups[row];
       const add = (end: number) => {
-        const length = lossMask.subarray(start, end).reduce((sum, bit) => sum + bit, 0);
-        parent = this.#nodes.push({ parent, start, end, length }) - 1;
+        parent = this.#nodes.push({ parent, start, end, length: sum(lossMask.subarray(start, end)) }) - 1;
         start = end;
         return parent;
       };

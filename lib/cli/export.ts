@@ -3,30 +3,22 @@ import type { ExportResult } from '../jobs/export/export.js';
 import { EXPORT_FIELDS, type ExportJob } from '../jobs/export/options.js';
 import { explained, type Outcomes } from '../jobs/export/tally.js';
 import { count, plural } from '../text/format.js';
-import { addFlagGroups, withFlagNames } from './flags.js';
+import { addJobFlags, withFlagNames } from './flags.js';
 import { catchInterruption } from './interruption.js';
 import { write } from './stdout.js';
 
 export function addExportCommand(program: Command): void {
   const command = program.command('export').argument('<run...>', 'folders made by rollout or score');
-  addFlagGroups(command, EXPORT_FIELDS)
-    .optionsGroup('Output:')
-    .option('--json', 'print the summary as JSON')
-    .action(run);
+  addJobFlags(command, EXPORT_FIELDS).action(run);
 }
 
 async function run(runs: string[], flags: Omit<ExportJob, 'runs'> & { json?: boolean }): Promise<void> {
   const { runExportJob } = await import('../jobs/export/export.js');
   let interruption: AbortSignal | undefined;
   try {
-    const result = await runExportJob(
-      { ...flags, runs },
-      {
-        onWarning: (message) => console.error(`warning: ${withFlagNames(message)}`),
-        print: write,
-        onWrite: () => (interruption = catchInterruption()),
-      },
-    );
+    const onWarning = (message: string) => console.error(`warning: ${withFlagNames(message)}`);
+    const onWrite = () => (interruption = catchInterruption());
+    const result = await runExportJob({ ...flags, runs }, { onWarning, onWrite, print: write });
     // Without --out, standard output holds the rows.
     const stream = flags.json && result.out !== null ? process.stdout : process.stderr;
     stream.write(`${flags.json ? JSON.stringify(result) : summaryText(result)}\n`);

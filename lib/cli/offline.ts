@@ -1,37 +1,27 @@
 // `coppice evaluate` and `coppice returns`.
 import type { Command } from 'commander';
 import type { Evaluation } from '../jobs/offline/evaluate.js';
-import {
-  EVALUATE_FIELDS,
-  type EvaluateOptions,
-  RETURNS_FIELDS,
-  type ReturnsOptions,
-} from '../jobs/offline/options.js';
+import { EVALUATE_FIELDS, RETURNS_FIELDS } from '../jobs/offline/options.js';
 import type { ReturnsSummary } from '../jobs/offline/returns.js';
 import type { LogMap } from '../jobs/offline/roles.js';
 import { count, percent, plural } from '../text/format.js';
 import { sameName } from '../text/names.js';
 import { printable } from '../text/printable.js';
 import { labelledText, tableText } from '../text/table.js';
-import { addFlagGroups, withFlagNames } from './flags.js';
+import { addJobFlags, withFlagNames } from './flags.js';
 
 export function addEvaluateCommand(program: Command): void {
-  addFlagGroups(program.command('evaluate'), EVALUATE_FIELDS)
-    .optionsGroup('Output:')
-    .option('--json', 'print the result as JSON')
-    .action(async (flags: EvaluateOptions & { json?: boolean }) => {
-      const { evaluate } = await import('../jobs/offline/evaluate.js');
-      await printResult((warn) => evaluate(flags, warn), flags.json, evaluationText);
-    });
+  addJobFlags(program.command('evaluate'), { ...EVALUATE_FIELDS, Output: {} }).action(async (flags) => {
+    const { evaluate } = await import('../jobs/offline/evaluate.js');
+    await printResult((warn) => evaluate(flags, warn), flags.json, evaluationText);
+  });
 }
 
 export function addReturnsCommand(program: Command): void {
-  addFlagGroups(program.command('returns'), RETURNS_FIELDS)
-    .option('--json', 'print the summary as JSON')
-    .action(async (flags: ReturnsOptions & { json?: boolean }) => {
-      const { addReturns } = await import('../jobs/offline/returns.js');
-      await printResult((warn) => addReturns(flags, warn), flags.json, returnsText);
-    });
+  addJobFlags(program.command('returns'), RETURNS_FIELDS).action(async (flags) => {
+    const { addReturns } = await import('../jobs/offline/returns.js');
+    await printResult((warn) => addReturns(flags, warn), flags.json, returnsText);
+  });
 }
 
 /** Warnings go to stderr as they come, and into the JSON too. */

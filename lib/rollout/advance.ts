@@ -10,41 +10,41 @@ import type { EnvironmentRunner } from '../envs/runtime/runner.js';
 import { decodeTranscript, startsInReasoning } from '../envs/runtime/transcript.js';
 import { parseToolCalls } from '../envs/tools/tool-calls.js';
 import { type Dialogue, framed } from './dialogue.js';
-import {
-  type Episode,
-  joined,
-  type Progress,
-  truncated,
-  turnStart,
-  withGiven,
-  withSampled,
-} from './episode.js';
+import type { Ending, Episode, Progress } from './episode.js';
+import { joined, truncated, turnStart, withGiven, withSampled } from './episode.js';
 import type { AdvanceOptions } from './strategy.js';
 
 /** These spoil one episode. Any other error of the policy would spoil them all, and ends the rollout. */
 const EPISODE_ERRORS: readonly ErrorCode[] = ['INVALID_PROMPT', 'CONTEXT_LENGTH', 'NON_FINITE'];
 
+const DEFAULT_MAX_TURNS = 500;
+
 const isTooLong = (error: unknown) => error instanceof CoppiceError && error.code === 'CONTEXT_LENGTH';
 
-/** What the episodes of one task have in common. */
-export interface TaskSettings {
-  task: Task<object>;
+/** What all episodes of a rollout have in common. */
+export interface EpisodeSettings {
   policy: Policy;
   dialogue: Dialogue;
   environments: OpenEnvironments | undefined;
-  /** With the task's own seed. */
-  sampling: SamplingOptions & { seed: number };
-  maxTurns: number;
-  maxEpisodeTokens: number;
-  signal: AbortSignal;
+  step: number;
+  /** Default: the environment's. */
+  maxTurns?: number;
+  maxEpisodeTokens?: number;
   /** Told when the context or the cache ends an episode, with the length that its ids had or would have had. */
   onOutOfRoom?(taskId: string, length: number): void;
+}
+
+export interface TaskSettings extends EpisodeSettings {
+  task: Task<object>;
+  /** With the task's own seed. */
+  sampling: SamplingOptions & { seed: number };
+  signal: AbortSignal;
 }
 
 /** Ends an episode's advance early. Without a message, the rollout was aborted. */
 class Halt extends Error {}
 
-/** One call of `advance` or `append` on an episode. It holds the latest version, so that a failure or an abort loses none of it. */
+/** One call of `advance` or `append`. It holds the episode's latest version, so a failure or an abort loses nothing. */
 export class EpisodeRun {
   #episode: Episode;
   readonly #runner: EnvironmentRunner | undefined;
@@ -70,7 +70,7 @@ export class EpisodeRun {
         await this.#step(options);
         turns--;
       }
-      await this.#score(this.#progress.ending as 'stop' | 'length');
+      await this.#score(this.#progress.ending as Ending);
     });
   }
 
@@ -80,14 +80,10 @@ export class EpisodeRun {
       const ids = typeof given === 'string' ? await dialogue.encode(given) : Int32Array.from(given);
       const tokens = ids.subarray(0, Math.max(this.#limit({}) - this.#episode.completionIds.length - 1, 0));
       if (!this.#episode.promptIds) await this.#generate({ maxTokens: 0 });
-      const request = {
-        prompt: this.#context(),
-        completions: [tokens],
-        temperature: sampling.temperature,
-        signal,
-      };
+      const { temperature } = sampling;
+      const request = { prompt: this.#context(), completions: [tokens], temperature, signal };
       const scores = isTrained && tokens.length > 0 ? (await policy.score(request))[0] : undefined;
-      this.#episode = withGiven(this.#episode, tokens, scores, sampling.temperature);
+      this.#episode = withGiven(this.#episode, tokens, scores, temperature);
       this.#set({ text: await this.#openText() });
     });
   }
@@ -117,41 +113,34 @@ export class EpisodeRun {
     const input = { task: task.row, answer: task.answer, prompt, seed: sampling.seed % 2 ** 31 };
     const reset = runner.info.has.reset ? await this.#call('reset', input) : undefined;
     const { state, messages = prompt, tools = task.tools } = reset?.value ?? {};
-    this.#set(
-      { state, turns: runner.info.has.step ? [] : null },
-      { prompt: messages, tools, states: [state] },
-    );
+    const turns = runner.info.has.step ? [] : null;
+    this.#set({ state, turns }, { prompt: messages, tools, states: [state] });
     if (!messages?.length) throw new Halt('reset gave no messages, and the task has no prompt');
   }
 
   /** Samples up to `budget` more tokens of the open turn. Returns their number. */
   async #write(budget: number, options: AdvanceOptions): Promise<number> {
+    const { task, dialogue, onOutOfRoom } = this.settings;
     const { completionIds } = this.#episode;
     const sampling = { ...this.settings.sampling, ...options.sampling };
+    const maxTokens = sampling.maxTokens ?? Infinity;
     const earlier = completionIds.subarray(turnStart(this.#episode));
-    const room = Math.min(
-      (sampling.maxTokens ?? Infinity) - earlier.length,
-      this.#limit(options) - completionIds.length,
-    );
+    const room = Math.min(maxTokens - earlier.length, this.#limit(options) - completionIds.length);
     const stops = [sampling.stop ?? []].flat();
     const pauses = [options.pauseAt ?? []].flat();
 
     const request = { ...sampling, ...(pauses.length > 0 && { stop: [...stops, ...pauses] }) };
     const limit = Math.min(room, budget);
-    if (limit < (sampling.maxTokens ?? Infinity)) request.maxTokens = Math.max(limit, 0);
+    if (limit < maxTokens) request.maxTokens = Math.max(limit, 0);
     const completion = await this.#generate(request);
     const added = completion?.tokens.length ?? 0;
     const isOutOfRoom = !completion || (completion.finishReason === 'length' && added < limit);
-    if (isOutOfRoom) this.settings.onOutOfRoom?.(this.settings.task.id, this.#context().length + added);
-    if (added === 0 && (isOutOfRoom || limit <= 0) && earlier.length === 0 && completionIds.length > 0) {
+    if (isOutOfRoom) onOutOfRoom?.(task.id, this.#context().length + added);
+    if (added === 0 && (isOutOfRoom || limit <= 0) && earlier.length === 0 && completionIds.length > 0)
       return this.#dropLastReply();
-    }
     if (!completion) return this.#dropAppended();
 
-    const { text, count, finishReason } = await readTurn(this.settings.dialogue, earlier, completion, {
-      stops,
-      pauses,
-    });
+    const { text, count, finishReason } = await readTurn(dialogue, earlier, completion, stops, pauses);
     this.#episode = withSampled(this.#episode, completion, request.temperature);
     if (count < added) this.#episode = truncated(this.#episode, completionIds.length + count);
     this.#set({ text });
@@ -168,7 +157,7 @@ export class EpisodeRun {
     const { prompt: own = task.prompt ?? [], tools = task.tools } = this.#progress;
     const pending = this.#episode.promptIds
       ? this.#context()
-      : dialogue.firstPrompt(framed(own, this.#progress), { tools, isInteractive: Boolean(this.#runner) });
+      : dialogue.firstPrompt(framed(own, this.#progress), tools, Boolean(this.#runner));
     const prompt = pending instanceof Promise ? await pending : pending;
     const request: GenerateRequest = { ...sampling, prompt, n: 1, rngStream: this.#episode.sample, signal };
     try {
@@ -185,7 +174,6 @@ export class EpisodeRun {
   #dropLastReply(): number {
     const turns = [...(this.#episode.turns ?? [])];
     const last = turns.pop() as Turn;
-
     this.#episode = truncated(this.#episode, last.end);
     turns.push({ ...last, replyEnd: last.end });
     this.#set({ turns, text: last.text, forkAt: this.#forkWithin(last.end) }, { ending: 'length' });
@@ -207,42 +195,31 @@ export class EpisodeRun {
     const { turnEnding: finishReason = 'stop', tools, states = [] } = this.#progress;
     if (!turns) return this.#set({}, { turnEnding: undefined, ending: finishReason });
 
-    const { task, dialogue, maxTurns } = this.settings;
+    const { task, dialogue, maxTurns = this.#runner?.info.maxTurns ?? DEFAULT_MAX_TURNS } = this.settings;
     const [start, end] = [turnStart(this.#episode), completionIds.length];
     const isReasoning = await this.#startsInReasoning(turns.length, finishReason);
     const toolCalls = parseToolCalls(text, tools ?? [], turns.length, isReasoning);
     const about = { task: task.row, answer: task.answer, state, turn: turns.length };
     const written = { text, startsInReasoning: isReasoning, tokens: completionIds.slice(start) };
-    const input = { ...about, ...written, finishReason, toolCalls };
-    const { value, durationMs } = await this.#call('step', input);
+    const { value, durationMs } = await this.#call('step', { ...about, ...written, finishReason, toolCalls });
     const { messages, reward, rewardParts } = value;
 
-    let ending = value.ending ?? (turns.length + 1 >= maxTurns ? 'length' : undefined);
+    const ending = value.ending ?? (turns.length + 1 >= maxTurns ? 'length' : undefined);
     const turn = { start, end, replyEnd: end, text, toolCalls, messages, reward, rewardParts, durationMs };
-    const record = () =>
-      this.#set(
-        { turns: [...turns, turn], state: value.state },
-        { states: [...states, value.state], turnEnding: undefined, ending },
-      );
-    try {
-      if (ending) return;
-      const reply = await dialogue.reply(
-        messages,
-        tools,
-        finishReason === 'stop' ? completionIds[end - 1] : undefined,
-      );
-      if (end + reply.length >= this.#limit(options)) ending = 'length';
-      else this.#episode = withGiven(this.#episode, reply);
-      turn.replyEnd = this.#episode.completionIds.length;
-    } catch (error) {
+    const progress = { states: [...states, value.state], turnEnding: undefined, ending };
+    this.#set({ turns: [...turns, turn], state: value.state }, progress);
+    if (ending) return;
+
+    const stopToken = finishReason === 'stop' ? completionIds[end - 1] : undefined;
+    const reply = await dialogue.reply(messages, tools, stopToken).catch((error) => {
       if (!isTooLong(error)) throw error;
-      ending = 'length';
-    } finally {
-      record();
-    }
+    });
+    if (!reply || end + reply.length >= this.#limit(options)) return this.#set({}, { ending: 'length' });
+    this.#episode = withGiven(this.#episode, reply);
+    turn.replyEnd = end + reply.length;
   }
 
-  async #score(finishReason: 'stop' | 'length'): Promise<void> {
+  async #score(finishReason: Ending): Promise<void> {
     const { environments, signal } = this.settings;
     const result = await environments?.score(await this.#rewardInput(environments, finishReason), signal);
     if (result && signal.aborted) throw new Halt();
@@ -250,10 +227,7 @@ export class EpisodeRun {
     this.#episode = { ...rest, ...result, finishReason, ...(this.#runner && { progress }) };
   }
 
-  async #rewardInput(
-    { readsTranscript }: OpenEnvironments,
-    finishReason: 'stop' | 'length',
-  ): Promise<Inputs['reward']> {
+  async #rewardInput({ readsTranscript }: OpenEnvironments, finishReason: Ending): Promise<Inputs['reward']> {
     const { task, dialogue } = this.settings;
     const { text, completionIds: tokens, state, turns } = this.#episode;
     const isTranscribed = readsTranscript && dialogue.hasTokenizer;
@@ -265,7 +239,7 @@ export class EpisodeRun {
     };
   }
 
-  #startsInReasoning(turn: number, finishReason: 'stop' | 'length'): Promise<boolean> {
+  #startsInReasoning(turn: number, finishReason: Ending): Promise<boolean> {
     const { task, dialogue, policy } = this.settings;
     const { promptIds, completionIds, turns } = this.#episode;
     const context = { prompt: this.#progress.prompt ?? task.prompt, promptIds, completionIds, finishReason };
@@ -277,7 +251,6 @@ export class EpisodeRun {
 
   async #call<M extends 'reset' | 'step'>(method: M, input: Inputs[M]) {
     const outcome = await (this.#runner as EnvironmentRunner).call(method, input, this.settings.signal);
-
     if ('value' in outcome) return outcome;
     throw new Halt(this.settings.signal.aborted ? '' : outcome.error);
   }
@@ -310,15 +283,12 @@ export class EpisodeRun {
   }
 
   #limit(options: AdvanceOptions): number {
-    return Math.min(options.maxEpisodeTokens ?? Infinity, this.settings.maxEpisodeTokens);
+    return Math.min(options.maxEpisodeTokens ?? Infinity, this.settings.maxEpisodeTokens ?? Infinity);
   }
 
   #set(fields: Partial<Episode>, progress?: Progress): void {
-    this.#episode = {
-      ...this.#episode,
-      ...fields,
-      ...(progress && { progress: { ...this.#progress, ...progress } }),
-    };
+    this.#episode = { ...this.#episode, ...fields };
+    if (progress) this.#episode.progress = { ...this.#progress, ...progress };
   }
 
   #fail(error: string): void {
@@ -335,7 +305,8 @@ async function readTurn(
   dialogue: Dialogue,
   earlier: Int32Array,
   { tokens, text, finishReason }: Completion,
-  { stops, pauses }: { stops: readonly string[]; pauses: readonly string[] },
+  stops: readonly string[],
+  pauses: readonly string[],
 ): Promise<{ text: string; count: number; finishReason: Completion['finishReason'] | null }> {
   const count = tokens.length;
   const isWhole = earlier.length === 0 && pauses.length === 0;

@@ -6,7 +6,7 @@ import { seededUniforms, taskSeed } from '../core/random.js';
 import * as s from '../core/schema.js';
 import { SAMPLING_OPTIONS, samplingFields } from '../kernels/sampling-options.js';
 import { EpisodeRun, type TaskSettings } from './advance.js';
-import { checkEpisode, type Episode, newEpisode } from './episode.js';
+import { checkEpisode, type Episode, hasEnded, newEpisode } from './episode.js';
 import { fork, relink } from './fork.js';
 import { GroupScoring } from './group-scoring.js';
 import type { AdvanceOptions, StrategyContext } from './strategy.js';
@@ -25,13 +25,11 @@ export interface TaskRun<Row> {
   finish(episodes: unknown): Promise<{ episodes: Episode[]; wasAborted: boolean }>;
 }
 
-/** `admit` runs a part of an episode, or a group's reward, once there is room for it. */
-export function startTask<Row>(
-  settings: TaskSettings,
-  step: number,
-  admit: <Result>(work: () => Promise<Result>) => Promise<Result>,
-): TaskRun<Row> {
-  const { task, dialogue, sampling, signal } = settings;
+/** Runs a part of an episode, or a group's reward, once there is room for it. */
+export type Admit = <Result>(work: () => Promise<Result>) => Promise<Result>;
+
+export function startTask<Row>(settings: TaskSettings, admit: Admit): TaskRun<Row> {
+  const { task, dialogue, sampling, step, signal } = settings;
   const scoreGroup = settings.environments?.scoreGroup;
   const scoring =
     scoreGroup && new GroupScoring((members) => admit(() => scoreGroup(members, signal)), signal);
@@ -48,9 +46,7 @@ export function startTask<Row>(
   async function proceed(episode: Episode, action: (run: EpisodeRun) => Promise<Episode>): Promise<Episode> {
     // A chain of calls need not look for a failure after each.
     if (checkEpisode(episode).finishReason === 'error') return episode;
-    if (episode.finishReason !== null && episode.finishReason !== 'abort') {
-      throw invalid('episode', 'a new, paused or aborted episode', episode.finishReason);
-    }
+    if (hasEnded(episode)) throw invalid('episode', 'a new, paused or aborted episode', episode.finishReason);
     const work = admit(() => action(new EpisodeRun(settings, episode)));
     const result = await (scoring?.after(work) ?? work);
     wasAborted ||= result.finishReason === 'abort';
@@ -67,11 +63,8 @@ export function startTask<Row>(
       // `Array.from({ length }, start)` and `map(start)` pass what is no options.
       const { prompt, preface, hint } = Object(options);
       const episode = newEpisode(task.id, task.group, links.size);
-      return remembered(
-        (prompt ?? preface ?? hint) === undefined
-          ? episode
-          : { ...episode, progress: { prompt, preface, hint } },
-      );
+      if ((prompt ?? preface ?? hint) !== undefined) episode.progress = { prompt, preface, hint };
+      return remembered(episode);
     },
     async advance(episode, given) {
       const isPlain = given == null || typeof given === 'number'; // as from `episodes.map(advance)`

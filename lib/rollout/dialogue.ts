@@ -1,6 +1,6 @@
 // From an environment's messages to ids. What the policy wrote never passes through here.
 
-import { CoppiceError, invalid } from '../core/errors.js';
+import { badOptions, CoppiceError, invalid } from '../core/errors.js';
 import type { Message, Policy, Prompt, TokenIds } from '../core/policy.js';
 import type { ChatOptions, Tokenizer } from '../model/tokenizer.js';
 import { isConversation, withCallsInContent } from '../text/messages.js';
@@ -14,6 +14,8 @@ const BEFORE_REPLY: readonly Message[] = [
 
 /** Put inside a special token that a reply spells out. The two sides are encoded apart, and so as plain text. */
 const SPLIT = 'coppice0split0mark';
+
+type Tools = readonly object[] | undefined;
 
 export interface DialogueOptions {
   tokenizer: Tokenizer | undefined;
@@ -44,18 +46,14 @@ export class Dialogue {
 
   get tokenizer(): Tokenizer {
     if (this.options.tokenizer) return this.options.tokenizer;
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
+    throw badOptions(
       'tokenizer: this rollout adds text to an episode or reads it in pieces, and the policy has no tokenizer. ' +
         'Pass one to rollout(), or work with ids',
     );
   }
 
   /** What to send the policy first. It renders a plain conversation itself, once for a whole group. */
-  firstPrompt(
-    given: Prompt,
-    { tools, isInteractive }: { tools?: readonly object[]; isInteractive: boolean },
-  ): Prompt | Promise<Prompt> {
+  firstPrompt(given: Prompt, tools: Tools, isInteractive: boolean): Prompt | Promise<Prompt> {
     const { templateArgs, tokenizer, chat } = this.options;
     const prompt = typeof given === 'string' && (chat || tools) ? [{ role: 'user', content: given }] : given;
     if (!isConversation(prompt)) return prompt;
@@ -71,11 +69,7 @@ export class Dialogue {
    * was not cut short: where that is the template's end of a turn, it is not written again. Throws CONTEXT_LENGTH
    * for a reply far beyond the context.
    */
-  async reply(
-    messages: Prompt,
-    tools: readonly object[] | undefined,
-    stopToken?: number,
-  ): Promise<Int32Array> {
+  async reply(messages: Prompt, tools: Tools, stopToken?: number): Promise<Int32Array> {
     if (typeof messages === 'string') return this.encode(await this.#bounded(messages));
     if (messages.length > 0 && !isConversation(messages)) return Int32Array.from(messages);
     const defused = await Promise.all((messages as readonly Message[]).map((each) => this.#asText(each)));
@@ -115,7 +109,7 @@ export class Dialogue {
     return { ...message, content };
   }
 
-  async #between(messages: readonly Message[], tools: readonly object[] | undefined): Promise<string> {
+  async #between(messages: readonly Message[], tools: Tools): Promise<string> {
     if (!this.tokenizer.hasChatTemplate) return `\n${plainText(messages)}`;
     const { templateArgs } = this.options;
     const text = await this.tokenizer.renderInput([...BEFORE_REPLY, ...messages], { tools, templateArgs });
@@ -170,17 +164,12 @@ function asPromptError<T>(work: Promise<T>): Promise<T> {
 
 /** For a model without a chat template. */
 function plainText(messages: readonly Message[]): string {
-  const lines = messages.map(
-    ({ role, content = '' }) =>
-      `${role}: ${typeof content === 'string' ? content : JSON.stringify(content)}\n`,
-  );
+  const toText = (content: unknown = '') => (typeof content === 'string' ? content : JSON.stringify(content));
+  const lines = messages.map(({ role, content }) => `${role}: ${toText(content)}\n`);
   return `${lines.join('')}assistant:`;
 }
 
-function describeTools(
-  messages: readonly Message[],
-  tools: readonly object[] | undefined,
-): readonly Message[] {
+function describeTools(messages: readonly Message[], tools: Tools): readonly Message[] {
   if (!tools) return messages;
   const description = [
     'You can call these tools:',

@@ -48,6 +48,8 @@ export interface Episode {
   groupMember?: object;
 }
 
+export type Ending = 'stop' | 'length';
+
 export interface Progress extends Frame {
   /** In place of the task's. */
   prompt?: Prompt;
@@ -55,14 +57,24 @@ export interface Progress extends Frame {
   /** The state before each turn, the open one included. Set once an interactive episode has been reset. */
   states?: readonly unknown[];
   /** The open turn has been written, and ended so. It awaits its step. */
-  turnEnding?: 'stop' | 'length';
+  turnEnding?: Ending;
   /** The episode is over, and ended so. It awaits its reward. */
-  ending?: 'stop' | 'length';
+  ending?: Ending;
   /** It was aborted while its strategy was giving it a prefix or settings of its own, and cannot go on alone. */
   needsStrategy?: boolean;
   /** Of a summary from `strategies.brpo`: at which of the budgets its thought was cut, and where that is. */
   cut?: { budget: number; budgets: number; at: number };
 }
+
+/** What an episode has in place of its results until it ends. */
+export const UNFINISHED = {
+  finishReason: null,
+  reward: null,
+  rewardParts: null,
+  advantage: null,
+  tokenAdvantages: null,
+  error: null,
+};
 
 export function newEpisode(taskId: string, group: string, sample: number): Episode {
   return {
@@ -81,12 +93,7 @@ export function newEpisode(taskId: string, group: string, sample: number): Episo
     temperatures: new Float32Array(),
     turns: null,
     text: '',
-    finishReason: null,
-    reward: null,
-    rewardParts: null,
-    advantage: null,
-    tokenAdvantages: null,
-    error: null,
+    ...UNFINISHED,
   };
 }
 
@@ -95,10 +102,16 @@ export function checkEpisode(episode: Episode): Episode {
   throw invalid('episode', 'an episode, from start(), fork() or advance()', episode);
 }
 
-type Records = Pick<Completion, 'tokens' | 'logprobs' | 'samplingLogprobs' | 'entropy' | 'versions'> & {
-  temperature: number;
-};
+/** Neither new, paused nor aborted. */
+export function hasEnded({ finishReason }: Episode): boolean {
+  return finishReason !== null && finishReason !== 'abort';
+}
+
 type List = Int32Array | Uint8Array | Float32Array;
+type Scores = Pick<Completion, 'logprobs' | 'entropy'>;
+
+const SAMPLED = ['logprobs', 'samplingLogprobs', 'entropy', 'versions'] as const;
+const PER_TOKEN = ['completionIds', 'lossMask', ...SAMPLED, 'temperatures'] as const;
 
 /** Where the turn that is being written begins. */
 export function turnStart({ turns }: Episode): number {
@@ -107,53 +120,35 @@ export function turnStart({ turns }: Episode): number {
 
 /** A policy of the user's may not say what it sampled with. */
 export function withSampled(episode: Episode, completion: Completion, asked: number | undefined): Episode {
-  const temperature = (completion.sampling?.temperature ?? asked) || 1;
-  return extended(episode, { ...completion, temperature }, 1);
+  return extended(episode, completion, 1, (completion.sampling?.temperature ?? asked) || 1);
 }
 
 /** Tokens that the policy did not sample. With their `scores` they are there to be trained on. */
-export function withGiven(
-  episode: Episode,
-  tokens: Int32Array,
-  scores?: Pick<Records, 'logprobs' | 'entropy'>,
-  scoredAt = 1,
-): Episode {
+export function withGiven(episode: Episode, tokens: Int32Array, scores?: Scores, scoredAt = 1): Episode {
   const zeros = new Float32Array(tokens.length);
   const { logprobs, entropy } = scores ?? { logprobs: zeros, entropy: zeros };
   const versions = new Int32Array(tokens.length).fill(-1);
-  const temperature = scores ? scoredAt || 1 : 0;
-  const records = { tokens, logprobs, samplingLogprobs: zeros, entropy, versions, temperature };
-  return extended(episode, records, scores ? 1 : 0);
+  const added = { tokens, logprobs, samplingLogprobs: zeros, entropy, versions };
+  return scores ? extended(episode, added, 1, scoredAt || 1) : extended(episode, added, 0, 0);
 }
 
 export function truncated(episode: Episode, length: number): Episode {
-  return {
-    ...episode,
-    completionIds: episode.completionIds.slice(0, length),
-    lossMask: episode.lossMask.slice(0, length),
-    logprobs: episode.logprobs?.slice(0, length) ?? null,
-    samplingLogprobs: episode.samplingLogprobs?.slice(0, length) ?? null,
-    entropy: episode.entropy?.slice(0, length) ?? null,
-    versions: episode.versions?.slice(0, length) ?? null,
-    temperatures: episode.temperatures?.slice(0, length) ?? null,
-  };
+  return mapTokens(episode, (list) => list.slice(0, length));
 }
 
-function extended(episode: Episode, added: Records, mask: 0 | 1): Episode {
-  const orNull = <T extends List>(head: T | null, tail: T | null) => head && tail && joined(head, tail);
-  return {
-    ...episode,
-    completionIds: joined(episode.completionIds, added.tokens),
-    lossMask: joined(episode.lossMask, new Uint8Array(added.tokens.length).fill(mask)),
-    logprobs: orNull(episode.logprobs, added.logprobs),
-    samplingLogprobs: orNull(episode.samplingLogprobs, added.samplingLogprobs),
-    entropy: orNull(episode.entropy, added.entropy),
-    versions: orNull(episode.versions, added.versions),
-    temperatures: orNull(
-      episode.temperatures ?? null,
-      new Float32Array(added.tokens.length).fill(added.temperature),
-    ),
-  };
+type Added = Pick<Completion, 'tokens' | (typeof SAMPLED)[number]>;
+
+/** A list that the new tokens lack is lost. */
+function extended(episode: Episode, added: Added, mask: 0 | 1, temperature: number): Episode {
+  const filled = (value: number) => new Float32Array(added.tokens.length).fill(value);
+  const [lossMask, temperatures] = [filled(mask), filled(temperature)];
+  const tails = { ...added, completionIds: added.tokens, lossMask, temperatures };
+  return mapTokens(episode, (head, name) => tails[name] && joined(head, tails[name]));
+}
+
+function mapTokens(episode: Episode, change: (list: List, name: (typeof PER_TOKEN)[number]) => List | null) {
+  const lists = PER_TOKEN.map((name) => [name, (episode[name] && change(episode[name], name)) ?? null]);
+  return { ...episode, ...Object.fromEntries(lists) } as Episode;
 }
 
 export function joined<T extends List>(head: T, tail: ArrayLike<number>): T {

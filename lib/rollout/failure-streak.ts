@@ -28,9 +28,7 @@ export class FailureStreak {
   private count(error: string | null): void {
     this.length = error === null ? 0 : this.length + 1;
     if (this.length < this.limit) return;
-    throw new CoppiceError(
-      'TOO_MANY_FAILURES',
-      `stopped after ${this.limit} failed groups in a row (\`maxFailures\`); the last: ${error}`,
-    );
+    const streak = `${this.limit} failed groups in a row (\`maxFailures\`)`;
+    throw new CoppiceError('TOO_MANY_FAILURES', `stopped after ${streak}; the last: ${error}`);
   }
 }

@@ -2,26 +2,14 @@
 
 import { invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
-import type { Episode } from './episode.js';
-import { truncated } from './episode.js';
+import { type Episode, hasEnded, truncated, UNFINISHED } from './episode.js';
 
 export function fork(parent: Episode, sample: number, at = parent.completionIds.length): Episode {
-  const { completionIds, progress = {}, finishReason } = parent;
+  const { completionIds, progress = {} } = parent;
   s.parse('at', s.integer(0, completionIds.length), at);
-  const child: Episode = {
-    ...truncated(parent, at),
-    sample,
-    parent: parent.sample,
-    forkAt: at,
-    finishReason: null,
-    reward: null,
-    rewardParts: null,
-    advantage: null,
-    tokenAdvantages: null,
-    estimate: undefined,
-    error: null,
-  };
-  if (at === completionIds.length && (finishReason === null || finishReason === 'abort')) return child;
+  const link = { sample, parent: parent.sample, forkAt: at };
+  const child: Episode = { ...truncated(parent, at), ...link, ...UNFINISHED, estimate: undefined };
+  if (at === completionIds.length && !hasEnded(parent)) return child;
 
   const turns = parent.turns?.filter(({ start, replyEnd }) => start < at && replyEnd <= at) ?? null;
   const open = parent.turns?.[turns?.length ?? 0];
@@ -30,13 +18,8 @@ export function fork(parent: Episode, sample: number, at = parent.completionIds.
   }
   const states = progress.states?.slice(0, (turns?.length ?? 0) + 1);
   const { prompt, preface, hint, tools } = progress;
-  return {
-    ...child,
-    turns,
-    text: '',
-    progress: { prompt, preface, hint, tools, states },
-    ...(states && { state: states.at(-1) }),
-  };
+  const forked = { ...child, turns, text: '', progress: { prompt, preface, hint, tools, states } };
+  return states ? { ...forked, state: states.at(-1) } : forked;
 }
 
 type Link = Pick<Episode, 'parent' | 'forkAt'>;

@@ -1,6 +1,6 @@
 // Rewards that see a whole group, for strategies that only know single episodes.
 import type { GroupMember, OpenEnvironments } from '../envs/runtime/open.js';
-import type { Episode } from './episode.js';
+import type { Ending, Episode } from './episode.js';
 
 type Score = NonNullable<OpenEnvironments['scoreGroup']>;
 
@@ -51,17 +51,16 @@ export class GroupScoring {
     const members = episodes.toSorted((a, b) => a.sample - b.sample);
     const results = await this.score(members.map(({ groupMember }) => groupMember as GroupMember));
     this.#rounds.add(roundKey(members));
-    const change = (episode: Episode, i: number): Partial<Episode> =>
-      this.signal.aborted
-        ? {
-            finishReason: 'abort',
-            reward: null,
-            rewardParts: null,
-            progress: { ...episode.progress, ending: episode.finishReason as 'stop' | 'length' },
-          }
-        : results[i];
-    return new Map(members.map((episode, i) => [episode.sample, { ...episode, ...change(episode, i) }]));
+    const scored = members.map((episode, i) =>
+      this.signal.aborted ? awaitingReward(episode) : { ...episode, ...results[i] },
+    );
+    return new Map(scored.map((episode) => [episode.sample, episode]));
   }
+}
+
+function awaitingReward(episode: Episode): Episode {
+  const progress = { ...episode.progress, ending: episode.finishReason as Ending };
+  return { ...episode, finishReason: 'abort', reward: null, rewardParts: null, progress };
 }
 
 /** A fork has its parent's entry until it ends itself. */
@@ -70,7 +69,6 @@ function isMember({ groupMember, finishReason }: Episode): boolean {
 }
 
 function roundKey(episodes: readonly Episode[]): string {
-  return Uint32Array.from(episodes, ({ sample }) => sample)
-    .sort()
-    .join();
+  const samples = Uint32Array.from(episodes, ({ sample }) => sample);
+  return samples.sort().join();
 }

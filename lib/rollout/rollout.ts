@@ -1,28 +1,22 @@
 import { episodeEstimator } from '../advantages/episodes.js';
 import { type AdvantageName, type AdvantageOptions, DEFAULT_ADVANTAGE } from '../advantages/estimator.js';
-import { CoppiceError, invalid } from '../core/errors.js';
+import { invalid } from '../core/errors.js';
 import type { Policy, SamplingOptions } from '../core/policy.js';
 import { randomSeed } from '../core/random.js';
 import * as s from '../core/schema.js';
 import { type ColumnMap, ROLES } from '../data/columns.js';
 import { plainShape } from '../data/tasks/prompt-shape.js';
-import { type Task, type TaskRules, toTask } from '../data/tasks/task.js';
+import { type TaskRules, toTask } from '../data/tasks/task.js';
 import { type EnvironmentSource, findEnvironments } from '../envs/runtime/find.js';
 import { openEnvironments } from '../envs/runtime/open.js';
 import type { RewardOptions } from '../envs/runtime/runner.js';
 import { samplingFields } from '../kernels/sampling-options.js';
 import type { Tokenizer } from '../model/tokenizer.js';
+import { atPlace, badInput } from '../text/record.js';
 import { Dialogue, tokenizerOf } from './dialogue.js';
-import { checkEpisode, type Episode } from './episode.js';
-import {
-  type Batch,
-  batchesOf,
-  DEFAULT_CONCURRENCY,
-  DEFAULT_MAX_FAILURES,
-  type Group,
-  type Plan,
-  runBatches,
-} from './run-tasks.js';
+import { checkEpisode, hasEnded } from './episode.js';
+import type { Batch, Group, Plan } from './run-tasks.js';
+import { batchesOf, DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES, runBatches } from './run-tasks.js';
 import { group } from './strategies/index.js';
 import { asBatched, type BatchStrategy, checkStrategy, type Strategy } from './strategy.js';
 
@@ -67,13 +61,9 @@ export interface RolloutOptions<Row extends object> {
 const withMethod = (name: string, expected: string) =>
   s.custom(expected, (value) => typeof Object(value)[name] === 'function');
 
-const iterable = (items: string) =>
-  s.custom(
-    `an iterable or an async iterable of ${items}`,
-    (value) =>
-      typeof value !== 'string' &&
-      (Symbol.iterator in Object(value) || Symbol.asyncIterator in Object(value)),
-  );
+const isIterable = (value: unknown) =>
+  typeof value !== 'string' && (Symbol.iterator in Object(value) || Symbol.asyncIterator in Object(value));
+const iterable = (items: string) => s.custom(`an iterable or an async iterable of ${items}`, isIterable);
 
 const FIELDS = {
   policy: withMethod('generate', 'an object with generate()'),
@@ -100,18 +90,8 @@ interface Remote {
 
 /** Yields the episodes of each task as soon as all of them have been generated and scored. */
 export async function* rollout<Row extends object>(options: RolloutOptions<Row>): AsyncGenerator<Group<Row>> {
-  const { step, concurrency, maxFailures } = s.parse('options', s.options(FIELDS), options);
-  const {
-    policy,
-    tasks,
-    resume = [],
-    env,
-    map = {},
-    templateArgs,
-    maxTurns,
-    maxEpisodeTokens,
-    signal,
-  } = options;
+  const checked = s.parse('options', s.options(FIELDS), options);
+  const { policy, tasks, resume = [], env, map = {}, templateArgs } = options;
   const { advantage = DEFAULT_ADVANTAGE, advantageOptions = {} } = options;
   const estimator = episodeEstimator(advantage, advantageOptions, env !== undefined);
   const strategy = checkStrategy(options.strategy ?? group({ n: 1 }));
@@ -123,26 +103,13 @@ export async function* rollout<Row extends object>(options: RolloutOptions<Row>)
   const chat = options.chat ?? tokenizer?.hasChatTemplate ?? (await remote.hasChatTemplate?.());
   const environments =
     env === undefined ? undefined : await openEnvironments(await findEnvironments(env), options.rewards);
-  const plan: Plan = {
-    ...{
-      policy,
-      environments,
-      estimator,
-      sampling,
-      step,
-      maxTurns,
-      maxEpisodeTokens,
-      concurrency,
-      maxFailures,
-      signal,
-    },
-    dialogue: new Dialogue({ tokenizer, chat, templateArgs }),
-  };
+  const dialogue = new Dialogue({ tokenizer, chat, templateArgs });
+  const plan: Plan = { ...checked, policy, dialogue, environments, estimator, sampling };
   const needsPrompt = !environments?.interactive?.info.has.reset;
   const rules = { map, shape: plainShape(map, options.chat), needsPrompt };
   async function* batches(): AsyncGenerator<Batch<Row>> {
     for await (const unfinished of resume) yield* resumed(unfinished, rules, strategy);
-    yield* batchesOf(parse(tasks, rules), strategy);
+    yield* batchesOf(parseTasks(tasks, rules), strategy);
   }
   try {
     for await (const { task, episodes } of runBatches(batches(), plan)) yield { task: task.row, episodes };
@@ -161,32 +128,23 @@ function* resumed<Row extends object>(
   const episodes = unfinished.episodes.map(checkEpisode);
   if (episodes.length === 0) return;
   const [{ taskId: id, group }] = episodes;
-  const isOver = ({ finishReason }: Episode) => finishReason !== null && finishReason !== 'abort';
   const finish: Strategy<Row> = ({ advance }) =>
-    Promise.all(episodes.map((each) => (isOver(each) ? each : advance(each))));
+    Promise.all(episodes.map((each) => (hasEnded(each) ? each : advance(each))));
   const mustRestart = episodes.some(({ progress }) => progress?.needsStrategy);
-  yield {
-    tasks: [{ ...toTask(unfinished.task, 0, rules), id, group }],
-    run: asBatched(mustRestart ? strategy : finish).run,
-  };
+  const task = { ...toTask(unfinished.task, 0, rules), id, group };
+  yield { tasks: [task], run: asBatched(mustRestart ? strategy : finish).run };
 }
 
-async function* parse<Row extends object>(
-  rows: Iterable<Row> | AsyncIterable<Row>,
-  rules: TaskRules,
-): AsyncGenerator<Task<Row>> {
+async function* parseTasks<Row extends object>(rows: RolloutOptions<Row>['tasks'], rules: TaskRules) {
   const indexOfId = new Map<string, number>();
   for await (const row of rows) {
     const index = indexOfId.size;
-    const refuse = (problem: string) => new CoppiceError('INVALID_INPUT', `tasks[${index}]: ${problem}`);
-    let task: Task<Row>;
-    try {
-      task = toTask(row, index, rules);
-    } catch (error) {
-      throw error instanceof CoppiceError ? refuse(error.message) : error;
-    }
-    const first = indexOfId.get(task.id);
-    if (first !== undefined) throw refuse(`the id '${task.id}' is already used by tasks[${first}]`);
+    const task = atPlace({ where: `tasks[${index}]`, row: {} }, () => {
+      const parsed = toTask(row, index, rules);
+      const first = indexOfId.get(parsed.id);
+      if (first !== undefined) throw badInput(`the id '${parsed.id}' is already used by tasks[${first}]`);
+      return parsed;
+    });
     indexOfId.set(task.id, index);
     yield task;
   }

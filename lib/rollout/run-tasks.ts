@@ -2,13 +2,11 @@ import { setMaxListeners } from 'node:events';
 import pLimit from 'p-limit';
 import type { EpisodeEstimator } from '../advantages/episodes.js';
 import { invalid } from '../core/errors.js';
-import type { Policy, SamplingOptions } from '../core/policy.js';
+import type { SamplingOptions } from '../core/policy.js';
 import { taskSeed } from '../core/random.js';
 import type { Task } from '../data/tasks/task.js';
-import type { OpenEnvironments } from '../envs/runtime/open.js';
-import type { TaskSettings } from './advance.js';
-import { startTask } from './context.js';
-import type { Dialogue } from './dialogue.js';
+import type { EpisodeSettings } from './advance.js';
+import { type Admit, startTask } from './context.js';
 import type { Episode } from './episode.js';
 import { FailureStreak } from './failure-streak.js';
 import { type Admission, mapConcurrent } from './map-concurrent.js';
@@ -17,23 +15,14 @@ import { asBatched, type BatchStrategy, type Strategy } from './strategy.js';
 /** Enough to fill the engine's steps. More would only queue there, and be lost in a crash. */
 export const DEFAULT_CONCURRENCY = 256;
 export const DEFAULT_MAX_FAILURES = 100;
-const DEFAULT_MAX_TURNS = 500;
 
 /** The options of `rollout`, checked and with defaults filled in. The caller owns the environments. */
-export interface Plan {
-  policy: Policy;
-  dialogue: Dialogue;
-  environments: OpenEnvironments | undefined;
+export interface Plan extends EpisodeSettings {
   estimator: EpisodeEstimator;
   sampling: SamplingOptions & { seed: number | bigint };
-  step: number;
-  /** Undefined leaves it to the environment. */
-  maxTurns: number | undefined;
-  maxEpisodeTokens: number | undefined;
   concurrency: number;
   maxFailures: number;
-  signal: AbortSignal | undefined;
-  onOutOfRoom?: TaskSettings['onOutOfRoom'];
+  signal?: AbortSignal;
 }
 
 export interface Group<Row> {
@@ -47,9 +36,7 @@ export interface Batch<Row extends object> {
   run: BatchStrategy<Row>['run'];
 }
 
-export interface Finished<Row extends object> {
-  task: Task<Row>;
-  episodes: Episode[];
+export interface Finished<Row extends object> extends Group<Task<Row>> {
   /** An abort reached it, even if the strategy then left those episodes out. */
   wasAborted: boolean;
 }
@@ -73,27 +60,19 @@ export async function* runBatches<Row extends object>(
   const signal = AbortSignal.any(plan.signal ? [plan.signal, leaving.signal] : [leaving.signal]);
   setMaxListeners(0, signal); // one for each episode in flight
 
-  const info = environments?.interactive?.info;
-  const maxTurns = plan.maxTurns ?? info?.maxTurns ?? DEFAULT_MAX_TURNS;
-  const maxEpisodeTokens = plan.maxEpisodeTokens ?? Infinity;
-
   // An episode holds its place until it is scored, so slow tools and rewards stop the reading of tasks too.
-  const places = pLimit(Math.min(concurrency, info?.maxEpisodes ?? Infinity));
+  const places = pLimit(Math.min(concurrency, environments?.interactive?.info.maxEpisodes ?? Infinity));
   const admission: Admission = {
     isOpen: (running) => places.activeCount < places.concurrency && running < concurrency,
   };
-  const admit = <Result>(work: () => Promise<Result>) => places(work).finally(() => admission.onChange?.());
+  const admit: Admit = (work) => places(work).finally(() => admission.onChange?.());
 
   async function runBatch({ tasks, run }: Batch<Row>): Promise<Finished<Row>[]> {
     const seeds = tasks.map(({ id }) => taskSeed(plan.sampling.seed, id, plan.step));
     const runs = tasks.map((given, i) => {
       const task = given.plainText && !dialogue.isChat ? { ...given, prompt: given.plainText } : given;
       const sampling = { ...plan.sampling, seed: seeds[i] };
-      return startTask<Row>(
-        { ...plan, task, sampling, maxTurns, maxEpisodeTokens, signal },
-        plan.step,
-        admit,
-      );
+      return startTask<Row>({ ...plan, task, sampling, signal }, admit);
     });
     const groups = await run(runs.map(({ context }) => context));
     if (groups?.length !== tasks.length)

@@ -11,6 +11,11 @@ export function badInput(message: string): CoppiceError {
   return new CoppiceError('INVALID_INPUT', message);
 }
 
+/** Undefined for a name that only the prototype has, such as `constructor`. */
+export function ownField(value: object, name: string): unknown {
+  return Object.hasOwn(value, name) ? (value as Record<string, unknown>)[name] : undefined;
+}
+
 /** Sets a cell, even one called __proto__. */
 export function withCell(row: Row, name: string, value: unknown): Row {
   if (name !== '__proto__') row[name] = value;

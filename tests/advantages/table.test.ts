@@ -1,6 +1,11 @@
 // Generic over the table: a new entry is tested here as soon as it exists.
 import { describe, expect, test } from 'vitest';
-import { ADVANTAGE_NAMES, createEstimator, findEntry, type Need } from '../../lib/advantages/estimator.js';
+import {
+  ADVANTAGE_NAMES,
+  createEstimator,
+  type Need,
+  whyNoEstimator,
+} from '../../lib/advantages/estimator.js';
 import { NEEDS } from '../../lib/advantages/inputs.js';
 import { advantages, type Policy, rollout, strategies } from '../../lib/index.js';
 import { collect } from '../data/scratch.js';
@@ -41,7 +46,7 @@ async function rolledOut(advantage: (typeof ADVANTAGE_NAMES)[number]) {
 }
 
 describe.each(ADVANTAGE_NAMES)('%s', (advantage) => {
-  const entry = findEntry(advantage);
+  const whyNot = whyNoEstimator(advantage);
   const scored = (columns: readonly string[] = [], needs: readonly Need[] = []) =>
     score(logWith(columns), {
       ...{ advantage, format: 'jsonl', threads: 1 },
@@ -51,11 +56,11 @@ describe.each(ADVANTAGE_NAMES)('%s', (advantage) => {
   const trained = (columns: readonly string[] = []) =>
     train(offline(logWith(columns), { advantage, objective: 'reinforce', steps: 1, 'batch-size': 2 }));
 
-  if (!entry || 'notAnEstimator' in entry) {
+  if (whyNot) {
     test('is only a function, and all three say why', async () => {
       expect(advantages[advantage]).toBeTypeOf('function');
       for (const run of [() => rolledOut(advantage), scored, trained])
-        await expectRefusal(run(), 'INVALID_ARGUMENT', `'${advantage}' ${entry?.notAnEstimator}`);
+        await expectRefusal(run(), 'INVALID_ARGUMENT', `'${advantage}' ${whyNot}`);
     });
     return;
   }

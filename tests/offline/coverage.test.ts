@@ -67,9 +67,9 @@ function drawn(
   return (random) => {
     const rows = Array.from({ length: rounds }, () => round(random));
     return {
-      logprobs: Float64Array.from(rows, ([weight]) => Math.log(weight)),
+      logprobs: new Float64Array(rows.map(([weight]) => Math.log(weight))),
       behaviorLogprobs: new Float64Array(rounds),
-      rewards: Float64Array.from(rows, ([, reward]) => Number(reward)),
+      rewards: new Float64Array(rows.map(([, reward]) => Number(reward))),
     };
   };
 }
@@ -102,9 +102,11 @@ test('episodes of uneven length, with a discount', () => {
 });
 
 test('rows that repeat within a group need the groups', () => {
-  const repeated: MakeLog = (random) =>
-    banditBatch(banditRows(random, 200).flatMap((row) => [row, row, row]));
-  const groups = new Int32Array(600).map((_, row) => row / 3);
+  const repeated: MakeLog = (random) => {
+    const rows = banditRows(random, 200);
+    return banditBatch([...rows, ...rows, ...rows]);
+  };
+  const groups = new Int32Array(600).map((_, row) => row % 200);
   expectWellBehaved(study(BANDIT_VALUE, (random) => ({ ...repeated(random), groups }), SNIPS));
   expect(study(BANDIT_VALUE, repeated, SNIPS)[0].normalMisses).toBeGreaterThan(0.2);
 });

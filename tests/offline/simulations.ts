@@ -46,11 +46,11 @@ export function banditRows(random: Random, count: number, rare = 0.2) {
 
 export function banditBatch(rows: ReturnType<typeof banditRows>) {
   return {
-    logprobs: Float64Array.from(rows, (row) => Math.log(row.target_prob)),
-    behaviorLogprobs: Float64Array.from(rows, (row) => Math.log(row.propensity)),
-    rewards: Float64Array.from(rows, (row) => row.reward),
-    values: Float64Array.from(rows, (row) => row.value),
-    actionValues: Float64Array.from(rows, (row) => row.action_value),
+    logprobs: new Float64Array(rows.map((row) => Math.log(row.target_prob))),
+    behaviorLogprobs: new Float64Array(rows.map((row) => Math.log(row.propensity))),
+    rewards: new Float64Array(rows.map((row) => row.reward)),
+    values: new Float64Array(rows.map((row) => row.value)),
+    actionValues: new Float64Array(rows.map((row) => row.action_value)),
   };
 }
 
@@ -103,7 +103,7 @@ export function corridorEpisodes(random: Random, count: number, accuracy = 0.7) 
 }
 
 export function corridorBatch(episodes: ReturnType<typeof corridorEpisodes>) {
-  const steps = episodes.flat();
+  const steps = ([] as (typeof episodes)[number]).concat(...episodes); // several times faster than flat()
   const offsets = [0];
   for (const episode of episodes) offsets.push(offsets[offsets.length - 1] + episode.length);
   const floats = (of: (step: (typeof steps)[number]) => number) => new Float64Array(steps.map(of));

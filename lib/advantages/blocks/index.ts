@@ -1,12 +1,12 @@
 // `advantages.blocks`: the blocks behind every method, with checked arguments. They give Float64Arrays in
 // which NaN still marks an unscored row or a masked token, so that they chain; `finish` ends the chain.
 import * as s from '../../core/schema.js';
+import { rowBlock, tokenBlock } from '../define.js';
 import { Groups } from '../math/groups.js';
 import { deviations, moments } from '../math/statistics.js';
-import { finish as toAdvantages, type Vector } from '../math/vector.js';
+import { finish as toAdvantages } from '../math/vector.js';
 import * as option from '../options.js';
 import * as read from '../readers.js';
-import { rowFunction, tokenFunction } from '../signature.js';
 import * as normalizing from './normalize.js';
 import * as selection from './select.js';
 import * as shaping from './shape.js';
@@ -17,13 +17,13 @@ const { optional } = read;
 const weights = read.numbers({ min: 0, absent: true });
 
 /** Without `groups`, the whole batch is one. */
-const keyed = { values: read.scores, groups: optional(read.labels) };
-const groupsOrWhole = (batch: { values: Vector; groups: Groups | undefined }) =>
-  batch.groups ?? Groups.whole(batch.values.length);
+const groups: read.Reader<read.Labels | undefined, Groups> = (name, value, layout) =>
+  value === undefined ? Groups.whole(layout.rows ?? 0) : read.labels(name, value, layout);
+const keyed = { values: read.scores, groups };
 
 /** From raw scores to rewards. */
 export const shape = {
-  combine: rowFunction(
+  combine: rowBlock(
     { parts: read.namedScores },
     {
       reduce: option.choice(...shaping.REDUCTIONS),
@@ -33,12 +33,12 @@ export const shape = {
     },
     ({ parts }, options) => shaping.combine(parts, options),
   ),
-  byLength: rowFunction(
+  byLength: rowBlock(
     { rewards: read.scores, lengths: read.counts },
     { curve: s.callback<shaping.LengthCurve>() },
     ({ rewards, lengths }, { curve }) => shaping.byLength(rewards, lengths, curve),
   ),
-  klPenalty: tokenFunction(
+  klPenalty: tokenBlock(
     { rewards: read.tokenRewards, logprobs: read.tokenValues, refLogprobs: read.tokenValues },
     { coefficient: option.number(0.001) },
     ({ rewards, logprobs, refLogprobs }, { coefficient }) =>
@@ -47,7 +47,7 @@ export const shape = {
 };
 
 /** For each row: its answer's share of the group, the first row of the group's majority (or -1), and the group's entropy. */
-export const consensus = rowFunction(
+export const consensus = rowBlock(
   { answers: read.answerLabels, groups: read.labels, weights: optional(weights) },
   {},
   ({ answers, groups, weights }) => {
@@ -57,7 +57,7 @@ export const consensus = rowFunction(
 );
 
 /** (value - baseline) / (scale + epsilon). The arrays `baselines` and `scales` take the place of the options. */
-export const normalize = rowFunction(
+export const normalize = rowBlock(
   {
     ...keyed,
     scaleGroups: optional(read.labels),
@@ -73,17 +73,14 @@ export const normalize = rowFunction(
     virtual: s.optional(s.list(s.number(), 'an array of numbers'), []),
     singleton: option.choice('zero', 'raw'),
   },
-  ({ values, baselines, scales, ...keys }, { baseline, scale, ...rest }) =>
-    normalizing.normalize(values, {
-      ...keys,
-      ...rest,
-      baseline: baselines ?? baseline,
-      scale: scales ?? scale,
-    }),
+  ({ values, baselines, scales, ...keys }, options) => {
+    const [baseline, scale] = [baselines ?? options.baseline, scales ?? options.scale];
+    return normalizing.normalize(values, { ...keys, ...options, baseline, scale });
+  },
 );
 
 /** y[t] = deltas[t] + decay * y[t + 1], over the unmasked tokens. `decays` gives each token its own. */
-export const scan = tokenFunction(
+export const scan = tokenBlock(
   { deltas: read.tokenRewards, decays: optional(read.tokenValues), bootstrap: optional(read.finite) },
   { decay: option.number(1) },
   ({ deltas, decays, bootstrap, sequences }, { decay }) =>
@@ -91,7 +88,7 @@ export const scan = tokenFunction(
 );
 
 /** value * multiplier + clip(bonus, ±limit * |value|), where the gate holds. */
-export const modulate = rowFunction(
+export const modulate = rowBlock(
   {
     values: read.scores,
     gate: optional(read.flags),
@@ -109,7 +106,7 @@ export const modulate = rowFunction(
 );
 
 /** For each node: its value, leaf count and deviation, and the sum of `terms` (default: values) down to it. */
-export const treeValue = rowFunction(
+export const treeValue = rowBlock(
   { parents: read.nodeParents, rewards: read.scores, terms: optional(read.scores) },
   { over: option.choice('leaves', 'children') },
   ({ parents, rewards, terms }, { over }) => {
@@ -122,28 +119,27 @@ type GroupTest = (group: { count: number; mean: number; std: number; min: number
 
 /** From scores to a mask, weights or indices, within each group. */
 export const select = {
-  where: rowFunction(keyed, { test: s.callback<GroupTest>() }, (batch, { test }) => {
-    const groups = groupsOrWhole(batch);
-    const of = moments(batch.values, groups);
+  where: rowBlock(keyed, { test: s.callback<GroupTest>() }, ({ values, groups }, { test }) => {
+    const of = moments(values, groups);
     const passes = Array.from(deviations(of), (std, g) =>
       test({ count: of.count[g], mean: of.mean[g], std, min: of.min[g], max: of.max[g] }),
     );
-    return selection.where(batch.values, groups, (group) => passes[group]);
+    return selection.where(values, groups, (group) => passes[group]);
   }),
-  top: rowFunction(keyed, { count: option.count(1) }, (batch, { count }) =>
-    selection.top(batch.values, groupsOrWhole(batch), () => count),
+  top: rowBlock(keyed, { count: option.count(1) }, ({ values, groups }, { count }) =>
+    selection.top(values, groups, () => count),
   ),
-  topShare: rowFunction(keyed, { share: option.share(0.2) }, (batch, { share }) =>
-    selection.topShare(batch.values, groupsOrWhole(batch), share),
+  topShare: rowBlock(keyed, { share: option.share(0.2) }, ({ values, groups }, { share }) =>
+    selection.topShare(values, groups, share),
   ),
-  maxVariance: rowFunction(keyed, { count: option.count(2) }, (batch, { count }) =>
-    selection.maxVariance(batch.values, groupsOrWhole(batch), count),
+  maxVariance: rowBlock(keyed, { count: option.count(2) }, ({ values, groups }, { count }) =>
+    selection.maxVariance(values, groups, count),
   ),
-  softmax: rowFunction(keyed, { temperature: option.positive(1) }, (batch, { temperature }) =>
-    selection.softmax(batch.values, groupsOrWhole(batch), temperature),
+  softmax: rowBlock(keyed, { temperature: option.positive(1) }, ({ values, groups }, { temperature }) =>
+    selection.softmax(values, groups, temperature),
   ),
-  resample: rowFunction({ ...keyed, values: weights }, { seed: option.seed }, (batch, { seed }) =>
-    selection.resample(batch.values, groupsOrWhole(batch), seed),
+  resample: rowBlock({ ...keyed, values: weights }, { seed: option.seed }, ({ values, groups }, { seed }) =>
+    selection.resample(values, groups, seed),
   ),
 };
 
@@ -153,11 +149,11 @@ export function tracker(saved?: SavedTracker): Tracker {
 }
 
 /** Copies each sequence's value to its unmasked tokens. */
-export const toTokens = tokenFunction({ values: read.scores }, {}, ({ values, sequences }) =>
+export const toTokens = tokenBlock({ values: read.scores }, {}, ({ values, sequences }) =>
   sequences.spread(values),
 );
 
 /** A Float32Array for a loss, with 0 in place of NaN. */
 export function finish(values: read.Floats): Float32Array {
-  return toAdvantages(read.scores('values', values, { rows: undefined }));
+  return toAdvantages(read.scores('values', values, { rows: values?.length }));
 }

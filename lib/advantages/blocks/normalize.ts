@@ -1,7 +1,7 @@
 // From rewards to advantages: baselines and scales, weights, and sums over time.
 import { Groups } from '../math/groups.js';
 import type { Sequences } from '../math/sequences.js';
-import { type Divisor, type Moments, moments, variances } from '../math/statistics.js';
+import { type Divisor, moments, variances } from '../math/statistics.js';
 import { clamp, minus, type Vector } from '../math/vector.js';
 
 export const BASELINES = ['mean', 'none', 'leave-one-out', 'runner-up'] as const;
@@ -30,10 +30,23 @@ export interface Normalization {
 /** (value - baseline) / (scale + epsilon), and 0 where that divisor is 0. */
 export function normalize(values: Vector, how: Normalization): Vector {
   const { groups = Groups.whole(values.length), baseline = 'mean', scale = 'none', scaleGroups } = how;
-  const { epsilon = 0, varianceEpsilon = 0, weights, virtual } = how;
+  const { epsilon = 0, varianceEpsilon = 0, weights, virtual = [] } = how;
   const own = moments(values, groups, weights, virtual);
 
-  const result = centred(values, baseline, groups, own, how);
+  let result: Vector;
+  if (typeof baseline !== 'string') result = minus(values, baseline);
+  else if (baseline === 'none') result = values.slice();
+  else if (baseline === 'runner-up')
+    result = minusOfGroup(values, runnersUp(values, groups, virtual), groups);
+  else result = minusOfGroup(values, own.mean, groups);
+  if (baseline === 'leave-one-out') {
+    result = result.map((gap, row) => {
+      const count = own.count[groups.ids[row]];
+      const others = count - (weights ? weights[row] : 1);
+      return gap * (others > 0 ? count / others : 0);
+    });
+  }
+
   if (typeof scale !== 'string') {
     for (let row = 0; row < result.length; row++) result[row] /= scale[row] + epsilon || Infinity;
   } else if (scale !== 'none') {
@@ -47,31 +60,6 @@ export function normalize(values: Vector, how: Normalization): Vector {
   if (how.singleton !== 'raw') return result;
   const sizes = moments(values, groups).count;
   return result.map((value, row) => (sizes[groups.ids[row]] === 1 ? values[row] : value));
-}
-
-function centred(
-  values: Vector,
-  baseline: NonNullable<Normalization['baseline']>,
-  groups: Groups,
-  { count, mean }: Moments,
-  { weights, virtual = [] }: Normalization,
-): Vector {
-  const { ids } = groups;
-  switch (baseline) {
-    case 'none':
-      return values.slice();
-    case 'mean':
-      return minusOfGroup(values, mean, groups);
-    case 'leave-one-out':
-      return values.map((value, row) => {
-        const others = count[ids[row]] - (weights ? weights[row] : 1);
-        return (value - mean[ids[row]]) * (others > 0 ? count[ids[row]] / others : 0);
-      });
-    case 'runner-up':
-      return minusOfGroup(values, runnersUp(values, groups, virtual), groups);
-    default:
-      return minus(values, baseline);
-  }
 }
 
 function minusOfGroup(values: Vector, perGroup: Vector, { ids }: Groups): Vector {

@@ -10,30 +10,23 @@ export function where(scores: Vector, { ids }: Groups, passes: (group: number) =
   return flagsWhere(scores.length, (row) => !Number.isNaN(scores[row]) && passes(ids[row]));
 }
 
-/** Lets `choose` mark rows of each group, which it gets from the highest score down, ties by index. */
+/** `choose` gets the rows of a group from the highest score down, ties by index, and gives runs of them. */
 function fromRanking(
   scores: Vector,
   groups: Groups,
-  choose: (ranked: Int32Array, group: number, keep: (rows: Int32Array) => void) => void,
+  choose: (ranked: Int32Array, group: number) => Int32Array[],
 ): Uint8Array {
   const kept = new Uint8Array(scores.length);
-  const keep = (rows: Int32Array) => {
-    for (const row of rows) kept[row] = 1;
-  };
-  const byScore = (a: number, b: number) => scores[b] - scores[a] || a - b;
-  groups.forEach(scores, (rows, group) => choose(rows.sort(byScore), group, keep));
+  groups.forEach(scores, (rows, group) => {
+    rows.sort((a, b) => scores[b] - scores[a] || a - b);
+    for (const run of choose(rows, group)) for (const row of run) kept[row] = 1;
+  });
   return kept;
 }
 
 /** The highest scores of each group. */
-export function top(
-  scores: Vector,
-  groups: Groups,
-  count: (size: number, group: number) => number,
-): Uint8Array {
-  return fromRanking(scores, groups, (ranked, group, keep) =>
-    keep(ranked.subarray(0, count(ranked.length, group))),
-  );
+export function top(scores: Vector, groups: Groups, count: (size: number, group: number) => number) {
+  return fromRanking(scores, groups, (ranked, group) => [ranked.subarray(0, count(ranked.length, group))]);
 }
 
 /** The highest share of each group, rounded up. */
@@ -43,9 +36,9 @@ export function topShare(scores: Vector, groups: Groups, share: number): Uint8Ar
 
 /** The `count` rows of each group that vary most. They are always some highest ones and some lowest ones. */
 export function maxVariance(scores: Vector, groups: Groups, count: number): Uint8Array {
-  return fromRanking(scores, groups, (ranked, _, keep) => {
+  return fromRanking(scores, groups, (ranked) => {
     const spare = ranked.length - count;
-    if (spare <= 0) return keep(ranked);
+    if (spare <= 0) return [ranked];
 
     // Start with the lowest, and trade them one by one for the highest.
     let [sum, squares] = [0, 0];
@@ -62,8 +55,7 @@ export function maxVariance(scores: Vector, groups: Groups, count: number): Uint
       const spread = squares - sum ** 2 / count;
       if (spread >= widest) [highest, widest] = [traded, spread];
     }
-    keep(ranked.subarray(0, highest));
-    keep(ranked.subarray(spare + highest));
+    return [ranked.subarray(0, highest), ranked.subarray(spare + highest)];
   });
 }
 

@@ -1,5 +1,5 @@
 // From raw scores to rewards.
-import { CoppiceError } from '../../core/errors.js';
+import { badOptions } from '../../core/errors.js';
 import { Groups } from '../math/groups.js';
 import { tabulate, type Vector } from '../math/vector.js';
 
@@ -24,8 +24,7 @@ export function combine(parts: Parts, how: Combination): Vector {
   const named = (option: string, name: string) => {
     const part = parts.get(name);
     if (part) return part;
-    const known = [...parts.keys()].join(', ');
-    throw new CoppiceError('INVALID_ARGUMENT', `${option}: unknown part '${name}', expected one of ${known}`);
+    throw badOptions(`${option}: unknown part '${name}', expected one of ${[...parts.keys()].join(', ')}`);
   };
   for (const name of Object.keys(weights)) named('weights', name);
   const opener = gate === undefined ? undefined : named('gate', gate);
@@ -68,20 +67,14 @@ export function klPenalty(
 /** In place of an answer's id, and of a row's index. */
 export const NONE = -1;
 
-export interface Consensus {
-  /** For each row: the part of its group's votes that went to its answer. */
-  shares: Vector;
-  /** For each group: the first row that holds the most voted answer, or NONE. The earlier answer wins a tie. */
-  majority: Int32Array;
-  /** For each group: the entropy of its shares, in nats. */
-  entropy: Vector;
-}
-
 /**
  * Counts the votes of each group, one for each row or its weight. A row without an answer agrees with no
  * other and cannot win. A row whose weight is absent does not vote.
+ *
+ * For each row, `shares` has the part of its group's votes that went to its answer. For each group, `majority` has the
+ * first row with the most voted answer (the earlier in a tie) or NONE, and `entropy` that of its shares, in nats.
  */
-export function consensus(answers: Int32Array, groups: Groups, weights?: Vector): Consensus {
+export function consensus(answers: Int32Array, groups: Groups, weights?: Vector) {
   const { ids } = groups;
   const rows = answers.length;
   const clusters = Groups.of(

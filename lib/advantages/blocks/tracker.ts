@@ -1,4 +1,4 @@
-import { CoppiceError, invalid } from '../../core/errors.js';
+import { badOptions, invalid } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
 
 /** Raised only for a change that an older release would misread. Every release reads all earlier versions. */
@@ -23,7 +23,7 @@ export class Tracker {
   constructor(saved: SavedTracker = { version: VERSION, tables: {} }) {
     if (s.parse('saved', versioned, saved, { qualified: true }).version > VERSION) {
       const versions = `the tracker has version ${saved.version}, and this release reads up to ${VERSION}`;
-      throw new CoppiceError('INVALID_ARGUMENT', `saved.version: ${versions}; upgrade coppice`);
+      throw badOptions(`saved.version: ${versions}; upgrade coppice`);
     }
     const checked = s.parse('saved.tables', tables, saved.tables, { qualified: true });
     for (const [table, states] of Object.entries(checked)) {

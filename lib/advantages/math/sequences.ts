@@ -2,6 +2,13 @@ import { Groups } from './groups.js';
 import { moments } from './statistics.js';
 import { only, type Vector } from './vector.js';
 
+/** Where each list starts when they are put end to end, and where the last one ends. */
+export function packOffsets(lists: readonly ArrayLike<unknown>[]): Int32Array {
+  const offsets = new Int32Array(lists.length + 1);
+  for (let row = 0; row < lists.length; row++) offsets[row + 1] = offsets[row] + lists[row].length;
+  return offsets;
+}
+
 /** Packed sequences, of tokens or of an agent's steps. */
 export class Sequences {
   readonly count: number;

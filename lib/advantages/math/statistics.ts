@@ -1,5 +1,5 @@
 import { Groups } from './groups.js';
-import { alongside, minus, type Vector } from './vector.js';
+import { alongside, type Vector } from './vector.js';
 
 /** One entry for each group, over the values that are present. The mean of none is NaN. */
 export interface Moments {
@@ -49,6 +49,12 @@ export function moments(
     if (weight > 0 && !Number.isNaN(gap)) squares[ids[row]] += weight * (gap * gap);
   }
   return { count, sum, mean, squares, min, max };
+}
+
+/** Of all rows together. */
+export function overall(values: Vector, weights?: Vector): Record<keyof Moments, number> {
+  const { count, sum, mean, squares, min, max } = moments(values, Groups.whole(values.length), weights);
+  return { count: count[0], sum: sum[0], mean: mean[0], squares: squares[0], min: min[0], max: max[0] };
 }
 
 /** A sample's variance divides by n - 1, a population's by n. */
@@ -112,9 +118,8 @@ const DEPENDENT = 1e-12;
  */
 export function residuals(targets: Vector, features: Vector): Vector {
   const width = features.length / targets.length;
-  const batch = Groups.whole(targets.length);
   // Absent rows become zeros, which add nothing to a product.
-  const centred = (values: Vector) => minus(values, groupMeans(values, batch)).map((value) => value || 0);
+  const centred = (values: Vector, { mean } = overall(values)) => values.map((value) => value - mean || 0);
   const dot = (a: Vector, b: Vector) => a.reduce((sum, value, row) => sum + value * b[row], 0);
   const basis: Vector[] = [];
   const reduce = (values: Vector) => {

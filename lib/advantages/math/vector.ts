@@ -7,6 +7,17 @@ import { reaches } from '../../core/passing.js';
  */
 export type Vector = Float64Array;
 
+export function sum(values: ArrayLike<number>): number {
+  let total = 0;
+  for (let i = 0; i < values.length; i++) total += values[i];
+  return total;
+}
+
+export const mean = (values: ArrayLike<number>): number => sum(values) / values.length;
+
+/** 0, 1, 2 and so on. */
+export const indices = (length: number): Int32Array => new Int32Array(length).map((_, i) => i);
+
 export function tabulate(length: number, entry: (index: number) => number): Vector {
   const values = new Float64Array(length);
   for (let i = 0; i < length; i++) values[i] = entry(i);

@@ -2,7 +2,7 @@
 
 import { centre, normalize, whiten, zScore } from '../blocks/normalize.js';
 import { combine, consensus } from '../blocks/shape.js';
-import { overRows } from '../define.js';
+import { batchIf, notAnEstimator, overRows } from '../define.js';
 import * as input from '../inputs.js';
 import { Groups } from '../math/groups.js';
 import { deviations, moments } from '../math/statistics.js';
@@ -14,32 +14,28 @@ import * as read from '../readers.js';
 const singleton = option.choice('zero', 'raw');
 
 /** (reward - group mean) / (group standard deviation + epsilon). */
-export const grpo = overRows({
-  scope: 'group',
+export const grpo = overRows('group', {
   inputs: input.grouped,
   options: { epsilon, std: option.choice('sample', 'population'), singleton },
   formula: ({ rewards, groups }, { std, ...rest }) => normalize(rewards, { groups, scale: std, ...rest }),
 });
 
 /** The reward itself, less a constant. */
-export const reward = overRows({
-  scope: 'group',
+export const reward = overRows('group', {
   inputs: { rewards: input.rewards },
   options: { baseline: option.number(0) },
   formula: ({ rewards }, { baseline }) => rewards.map((value) => value - baseline),
 });
 
 /** Reward - group mean. */
-export const drGrpo = overRows({
-  scope: 'group',
+export const drGrpo = overRows('group', {
   inputs: input.grouped,
   options: { singleton },
   formula: ({ rewards, groups }, { singleton }) => normalize(rewards, { groups, singleton }),
 });
 
 /** Reward - the mean of the others in the group. */
-export const rloo = overRows({
-  scope: 'group',
+export const rloo = overRows('group', {
   inputs: input.grouped,
   options: { singleton },
   formula: ({ rewards, groups }, { singleton }) =>
@@ -47,15 +43,13 @@ export const rloo = overRows({
 });
 
 /** Reward - the group's mean, weighted by length. */
-export const opo = overRows({
-  scope: 'group',
+export const opo = overRows('group', {
   inputs: input.groupedWithLengths,
   formula: ({ rewards, groups, lengths }) => normalize(rewards, { groups, weights: lengths }),
 });
 
 /** Centred in the group, and scaled by the standard deviation of the whole batch. */
-export const litePpo = overRows({
-  scope: 'batch',
+export const litePpo = overRows('batch', {
   inputs: input.grouped,
   options: { epsilon },
   formula: ({ rewards, groups }, { epsilon }) =>
@@ -63,15 +57,13 @@ export const litePpo = overRows({
 });
 
 /** Centred in the group, then whitened over the tokens of the batch. */
-export const reinforcePlusPlusBaseline = overRows({
-  scope: 'batch',
+export const reinforcePlusPlusBaseline = overRows('batch', {
   inputs: input.groupedWithLengths,
   formula: ({ rewards, groups, lengths }) => whiten(centre(rewards, groups), lengths),
 });
 
 /** GRPO with an imagined best reward in each group, so that a group that is all wrong still teaches. */
-export const ngrpo = overRows({
-  scope: 'group',
+export const ngrpo = overRows('group', {
   inputs: input.grouped,
   options: { epsilon, virtualReward: option.number(1) },
   formula: ({ rewards, groups }, { epsilon, virtualReward }) =>
@@ -79,8 +71,7 @@ export const ngrpo = overRows({
 });
 
 /** Centred in the group, and divided by the share of groups whose rewards vary. */
-export const gpg = overRows({
-  scope: 'batch',
+export const gpg = overRows('batch', {
   inputs: input.grouped,
   options: { epsilon: option.nonNegative(1e-5), minStd: option.nonNegative(1e-5) },
   formula({ rewards, groups }, { epsilon, minStd }) {
@@ -92,8 +83,7 @@ export const gpg = overRows({
 });
 
 /** GRPO for each reward part, then their weighted sum, standardised over the batch. */
-export const gdpo = overRows({
-  scope: { batchIf: 'batchNormalize' },
+export const gdpo = overRows(batchIf('batchNormalize'), {
   inputs: { parts: input.parts, groups: input.groups },
   options: { epsilon, weights: option.weights, batchNormalize: option.flag(true) },
   formula({ parts, groups }, { epsilon, weights, batchNormalize }) {
@@ -106,15 +96,13 @@ export const gdpo = overRows({
 const positivePart = (margin: number) => Math.max(margin, 0);
 
 /** The best row of a group gets its margin over the second best, and the others 0. */
-export const poppy = overRows({
-  scope: 'group',
+export const poppy = overRows('group', {
   inputs: input.grouped,
   formula: ({ rewards, groups }) => normalize(rewards, { groups, baseline: 'runner-up' }).map(positivePart),
 });
 
 /** `poppy`, over the group's standard deviation. */
-export const passAtKBest = overRows({
-  scope: 'group',
+export const passAtKBest = overRows('group', {
   inputs: input.grouped,
   options: { epsilon },
   formula: ({ rewards, groups }, { epsilon }) =>
@@ -129,8 +117,7 @@ function chanceAllWrong(size: number, wrong: number, draws: number): number {
 }
 
 /** The standardised pass@k of all k-subsets of a group, averaged over the subsets that hold the row. */
-export const passAtK = overRows({
-  scope: 'group',
+export const passAtK = overRows('group', {
   inputs: input.grouped,
   options: { k: option.count(2), epsilon, passingReward },
   formula({ rewards, groups }, { k, epsilon, passingReward }) {
@@ -153,8 +140,7 @@ export const passAtK = overRows({
  * Polychromic PPO. A set scores its mean reward times the diversity of its `answers`, and its rows get that
  * less the mean score of the group's sets. A rollout that is in several sets has a row in each.
  */
-export const polychromic = overRows({
-  notAnEstimator: 'needs a measure of how episodes differ',
+export const polychromic = overRows(notAnEstimator('needs a measure of how episodes differ'), {
   inputs: { ...input.grouped, sets: read.labels, answers: input.answers },
   options: { diversity: option.choice('distinct', 'beyond-first') },
   formula({ rewards, groups, sets: labels, answers }, { diversity }) {

@@ -4,21 +4,20 @@ import { reaches } from '../../core/passing.js';
 import { seededUniforms } from '../../core/random.js';
 import { centre } from '../blocks/normalize.js';
 import { resample, softmax, top, where } from '../blocks/select.js';
-import { overRows, overTokens } from '../define.js';
+import { notAnEstimator, overRows, overTokens } from '../define.js';
 import * as input from '../inputs.js';
 import { Groups } from '../math/groups.js';
-import { deviations, moments } from '../math/statistics.js';
+import { deviations, moments, overall } from '../math/statistics.js';
 import { alongside, flagsWhere, negated, only, outcomes, tabulate, type Vector } from '../math/vector.js';
 import * as option from '../options.js';
 import { passingReward, seed } from '../options.js';
 
-const CHOOSES_ROWS = 'chooses rows and gives no advantages';
+const CHOOSES_ROWS = notAnEstimator('chooses rows and gives no advantages');
 
 const uniforms = (count: number, seed: number) => tabulate(count, seededUniforms(seed));
 
 /** DAPO's filter: keeps the groups whose rewards differ, and groups of one. */
-export const dynamicSampling = overRows({
-  notAnEstimator: CHOOSES_ROWS,
+export const dynamicSampling = overRows(CHOOSES_ROWS, {
   inputs: input.grouped,
   formula({ rewards, groups }) {
     const { count, min, max } = moments(rewards, groups);
@@ -27,8 +26,7 @@ export const dynamicSampling = overRows({
 });
 
 /** Keeps the groups whose rewards vary enough. `sources` marks the rows whose prefixes become new prompts. */
-export const restGrpo = overRows({
-  notAnEstimator: CHOOSES_ROWS,
+export const restGrpo = overRows(CHOOSES_ROWS, {
   inputs: input.grouped,
   options: { minStd: option.nonNegative(0.05), minBestReward: option.number(0.9) },
   formula({ rewards, groups }, { minStd, minBestReward }) {
@@ -40,8 +38,7 @@ export const restGrpo = overRows({
 });
 
 /** Keeps the best row of each group, and one other. */
-export const pfPpo = overRows({
-  notAnEstimator: CHOOSES_ROWS,
+export const pfPpo = overRows(CHOOSES_ROWS, {
   inputs: input.grouped,
   options: { other: option.choice('random', 'worst'), seed },
   formula({ rewards, groups }, { other, seed }) {
@@ -54,26 +51,23 @@ export const pfPpo = overRows({
 });
 
 /** verl's PF-PPO: the indices of a new batch, drawn with replacement from the scored rows, and as many. */
-export const pfPpoResample = overRows({
-  notAnEstimator: CHOOSES_ROWS,
+export const pfPpoResample = overRows(CHOOSES_ROWS, {
   inputs: { rewards: input.rewards },
   options: { weighting: option.choice('power', 'extremes', 'best'), power: option.number(2, 0, 6), seed },
   formula({ rewards }, { weighting, power, seed }) {
-    const batch = Groups.whole(rewards.length);
-    const { min, max } = moments(rewards, batch);
-    const weightOf = {
+    const { min, max } = overall(rewards);
+    const weigh = {
       power: (reward: number) => Math.abs(reward) ** power,
-      extremes: (reward: number) => Number(reward === min[0] || reward === max[0]),
-      best: (reward: number) => (reward === max[0] ? 0.4 : 0.1),
+      extremes: (reward: number) => Number(reward === min || reward === max),
+      best: (reward: number) => (reward === max ? 0.4 : 0.1),
     }[weighting];
-    const weights = rewards.map((reward) => weightOf(reward) + 1e-8);
-    return resample(alongside(weights, rewards), batch, seed);
+    const weights = rewards.map((reward) => weigh(reward) + 1e-8);
+    return resample(alongside(weights, rewards), Groups.whole(rewards.length), seed);
   },
 });
 
 /** Drops random rows below their group's mean until they do not outnumber the rest, and centres again. */
-export const balancedDrop = overRows({
-  scope: 'group',
+export const balancedDrop = overRows('group', {
   inputs: input.grouped,
   options: { seed },
   formula({ rewards, groups }, { seed }) {
@@ -91,8 +85,7 @@ export const balancedDrop = overRows({
  * The weights that DRPO's gradient puts on each row's mean logprob. In a group with both outcomes, the
  * correct rows share +1, favouring the short, and the wrong rows share -1, favouring the likely.
  */
-export const drpo = overTokens({
-  scope: 'group',
+export const drpo = overTokens('group', {
   inputs: { ...input.grouped, logprobs: input.logprobs },
   options: {
     maxLength: option.positive(8192),
@@ -100,10 +93,8 @@ export const drpo = overTokens({
     temperature: option.positive(10),
     passingReward,
   },
-  formula(
-    { rewards, groups, logprobs, sequences },
-    { maxLength, lengthTemperature, temperature, passingReward },
-  ) {
+  formula({ rewards, groups, logprobs, sequences }, options) {
+    const { maxLength, lengthTemperature, temperature, passingReward } = options;
     const likelihoods = sequences.means(logprobs);
     const correct = alongside(outcomes(rewards, passingReward), likelihoods);
     const brevity = sequences.lengths().map((length) => 1 - length / maxLength);

@@ -1,7 +1,7 @@
 // Advantages for each token, from rewards for each token. Masked tokens are stepped over, and get 0.
 
 import { scan, whiten } from '../blocks/normalize.js';
-import { overTokens } from '../define.js';
+import { batchIf, overTokens } from '../define.js';
 import * as input from '../inputs.js';
 import type { Sequences } from '../math/sequences.js';
 import { minus, type Vector } from '../math/vector.js';
@@ -13,27 +13,22 @@ const gamma = option.share(1);
 const lambda = option.share(1);
 
 /** From samples, the option `klCoefficient` takes the log-ratio to the reference policy off every token. */
-const penalisedRewards = input.sourced(read.tokenRewards, {
-  options: { klCoefficient: option.nonNegative(0) },
-  needs: ({ klCoefficient }) =>
+const penalisedRewards = input.supplied(
+  read.tokenRewards,
+  ({ klCoefficient }) =>
     klCoefficient ? ['rewards', 'tokens', 'logprobs', 'ref_logprobs'] : ['rewards', 'tokens'],
-  pack(batch, { klCoefficient }) {
+  (batch, { klCoefficient }) => {
     const rewards = batch.finalRewards();
     if (!klCoefficient) return rewards;
     const [logprobs, refLogprobs] = [batch.reported('logprobs'), batch.perToken('ref_logprobs')];
-    return klInReward(
-      { ...batch.packed, rewards, logprobs, refLogprobs },
-      { coefficient: Number(klCoefficient) },
-    );
+    const packed = { offsets: batch.offsets, mask: batch.mask(), rewards, logprobs, refLogprobs };
+    return klInReward(packed, { coefficient: Number(klCoefficient) });
   },
-});
+  { options: { klCoefficient: option.nonNegative(0) } },
+);
 
 /** `bootstrap` is the value of the state after each sequence: 0, the default, for one that has ended. */
-const critic = {
-  rewards: penalisedRewards,
-  values: input.values,
-  bootstrap: read.optional(read.finite),
-};
+const critic = { rewards: penalisedRewards, values: input.values, bootstrap: read.optional(read.finite) };
 
 type Critic = { rewards: Vector; values: Vector; bootstrap: Vector | undefined; sequences: Sequences };
 
@@ -41,11 +36,7 @@ type Critic = { rewards: Vector; values: Vector; bootstrap: Vector | undefined; 
  * Turns `rewards` into advantages and `values` into the critic's targets, in one pass: new arrays would cost more
  * than the arithmetic. An unscored sequence keeps its values, which gives the critic nothing to learn from it.
  */
-function estimateInPlace(
-  { rewards, values, bootstrap, sequences }: Critic,
-  gamma: number,
-  lambda: number,
-): void {
+function estimateInPlace({ rewards, values, bootstrap, sequences }: Critic, gamma: number, lambda: number) {
   const { offsets, count } = sequences;
   for (let row = 0; row < count; row++) {
     let next = bootstrap ? bootstrap[row] : 0;
@@ -63,8 +54,7 @@ function estimateInPlace(
 }
 
 /** Generalized advantage estimation. `returns`, the critic's targets, are never whitened. */
-export const gae = overTokens({
-  scope: { batchIf: 'whiten' },
+export const gae = overTokens(batchIf('whiten'), {
   gives: 'tokenAdvantages',
   inputs: critic,
   options: { gamma, lambda, whiten: option.flag(true) },
@@ -76,8 +66,7 @@ export const gae = overTokens({
 });
 
 /** Advantages and targets for actions that another policy took, by truncated importance weights. */
-export const vTrace = overTokens({
-  scope: 'group',
+export const vTrace = overTokens('group', {
   gives: 'tokenAdvantages',
   inputs: { ...critic, logprobs: input.logprobs, behaviorLogprobs: input.behaviorLogprobs },
   options: { gamma, lambda, clipValue: option.positive(1), clipPolicy: option.positive(1) },
@@ -101,8 +90,7 @@ export const vTrace = overTokens({
 });
 
 /** The discounted return-to-go, whitened over the batch. */
-export const reinforcePlusPlus = overTokens({
-  scope: 'batch',
+export const reinforcePlusPlus = overTokens('batch', {
   gives: 'tokenAdvantages',
   inputs: { rewards: penalisedRewards },
   options: { gamma },
@@ -110,8 +98,7 @@ export const reinforcePlusPlus = overTokens({
 });
 
 /** The return-to-go, less the reward of a greedy rollout of the same prompt. */
-export const remax = overTokens({
-  scope: 'group',
+export const remax = overTokens('group', {
   gives: 'tokenAdvantages',
   inputs: { rewards: penalisedRewards, greedyRewards: input.column('greedy_reward', read.scores) },
   formula: ({ rewards, greedyRewards, sequences }) =>

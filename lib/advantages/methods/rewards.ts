@@ -9,23 +9,21 @@ import { overRows, overTokens } from '../define.js';
 import * as input from '../inputs.js';
 import { Groups } from '../math/groups.js';
 import type { Sequences } from '../math/sequences.js';
-import { groupMeans, moments } from '../math/statistics.js';
+import { groupMeans, moments, overall } from '../math/statistics.js';
 import { alongside, clamp, minus, tabulate, type Vector } from '../math/vector.js';
 import * as option from '../options.js';
 import { epsilon, passingReward } from '../options.js';
 import * as read from '../readers.js';
 
 /** Worst-case optimization: the lowest score of an ensemble of reward models. */
-export const wco = overRows({
-  scope: 'group',
+export const wco = overRows('group', {
   gives: 'rewards',
   inputs: { parts: input.parts },
   formula: ({ parts }) => combine(parts, { reduce: 'min' }),
 });
 
 /** Uncertainty-weighted optimization: an ensemble's mean, less a multiple of its variance. */
-export const uwo = overRows({
-  scope: 'group',
+export const uwo = overRows('group', {
   gives: 'rewards',
   inputs: { parts: input.parts },
   options: { variancePenalty: option.nonNegative(0.1) },
@@ -33,8 +31,7 @@ export const uwo = overRows({
 });
 
 /** Adaptive exploration reward, for answers that list `candidates`. `ranks` is the first hit, from 1; 0 for none. */
-export const aer = overRows({
-  scope: 'group',
+export const aer = overRows('group', {
   gives: 'rewards',
   inputs: {
     candidates: input.column('candidates', read.numbers({ min: 1 }), 1),
@@ -49,11 +46,7 @@ export const aer = overRows({
   },
 });
 
-const penalised = {
-  rewards: input.finalRewards,
-  logprobs: input.logprobs,
-  refLogprobs: input.refLogprobs,
-};
+const penalised = { rewards: input.finalRewards, logprobs: input.logprobs, refLogprobs: input.refLogprobs };
 const coefficient = option.nonNegative(0.001);
 
 function zeroMasked(rewards: Vector, { mask }: Sequences): Vector {
@@ -61,8 +54,7 @@ function zeroMasked(rewards: Vector, { mask }: Sequences): Vector {
 }
 
 /** For each token: its reward, less a multiple of its log-ratio to the reference policy. */
-export const klInReward = overTokens({
-  scope: 'group',
+export const klInReward = overTokens('group', {
   gives: 'tokenRewards',
   inputs: penalised,
   options: { coefficient },
@@ -71,17 +63,16 @@ export const klInReward = overTokens({
 });
 
 /** `klInReward` with a coefficient that starts at the option's and is steered towards a `target` KL. */
-export const adaptiveKlInReward = overTokens({
-  scope: 'batch',
+export const adaptiveKlInReward = overTokens('batch', {
   gives: 'tokenRewards',
   inputs: { ...penalised, tracker: input.tracker },
   options: { coefficient, target: option.positive(0.1), horizon: option.positive(10_000) },
   formula({ rewards, logprobs, refLogprobs, sequences, tracker }, { coefficient: initial, target, horizon }) {
     const { coefficient } = tracker.read('adaptiveKlInReward', 'batch', { coefficient: initial });
     const logRatios = alongside(minus(logprobs, refLogprobs), rewards);
-    const { count, mean } = moments(sequences.means(logRatios), Groups.whole(sequences.count));
-    if (count[0] > 0) {
-      const change = (clamp(mean[0] / target - 1, -0.2, 0.2) * count[0]) / horizon;
+    const { count, mean } = overall(sequences.means(logRatios));
+    if (count > 0) {
+      const change = (clamp(mean / target - 1, -0.2, 0.2) * count) / horizon;
       tracker.write('adaptiveKlInReward', 'batch', { coefficient: coefficient * Math.max(1 + change, 0) });
     }
     return zeroMasked(klPenalty(rewards, logprobs, refLogprobs, coefficient), sequences);
@@ -89,8 +80,7 @@ export const adaptiveKlInReward = overTokens({
 });
 
 /** A penalty that grows from 0 to 1 over the last `buffer` tokens before `maxLength`. */
-export const dapoOverlong = overRows({
-  scope: 'group',
+export const dapoOverlong = overRows('group', {
   gives: 'rewards',
   inputs: { rewards: input.rewards, lengths: input.lengths },
   options: {
@@ -136,8 +126,7 @@ function budgetRewards(batch: Record<keyof typeof budgeted, Vector>, options: Bu
 }
 
 /** A correct row earns more under a smaller budget, and less for overrunning it. */
-export const hbpoReward = overRows({
-  scope: 'group',
+export const hbpoReward = overRows('group', {
   gives: 'rewards',
   inputs: budgeted,
   options: budgeting,
@@ -145,8 +134,7 @@ export const hbpoReward = overRows({
 });
 
 /** GRPO of `hbpoReward`, plus how far the rows of the same budget fall short of its full reward. */
-export const hbpo = overRows({
-  scope: 'group',
+export const hbpo = overRows('group', {
   inputs: { ...budgeted, groups: input.groups },
   options: { ...budgeting, epsilon },
   formula(batch, options) {
@@ -168,8 +156,7 @@ function agreement(answers: Int32Array, winner: (row: number) => number): Vector
 }
 
 /** TTRL: 1 for the group's most common answer. The first seen wins a tie. */
-export const majorityVote = overRows({
-  scope: 'group',
+export const majorityVote = overRows('group', {
   gives: 'rewards',
   inputs: votes,
   formula({ answers, groups }) {
@@ -179,8 +166,7 @@ export const majorityVote = overRows({
 });
 
 /** A group holds rollouts of a question and of its paraphrase. Each side is judged by the other's majority. */
-export const coReward = overRows({
-  scope: 'group',
+export const coReward = overRows('group', {
   gives: 'rewards',
   inputs: { ...votes, paraphrased: input.flagColumn('paraphrased') },
   formula({ answers, groups, paraphrased }) {
@@ -191,8 +177,7 @@ export const coReward = overRows({
 });
 
 /** The share of the group that gave the row's answer. A group in which no two rows agree gets 0. */
-export const empo = overRows({
-  scope: 'group',
+export const empo = overRows('group', {
   gives: 'rewards',
   inputs: votes,
   formula({ answers, groups }) {

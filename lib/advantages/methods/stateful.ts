@@ -5,7 +5,7 @@ import { reaches } from '../../core/passing.js';
 import { normalize, zScore } from '../blocks/normalize.js';
 import { byLength } from '../blocks/shape.js';
 import type { Tracker } from '../blocks/tracker.js';
-import { overRows } from '../define.js';
+import { notAnEstimator, overRows } from '../define.js';
 import * as input from '../inputs.js';
 import { Groups } from '../math/groups.js';
 import { deviations, moments, quantile, variances } from '../math/statistics.js';
@@ -14,7 +14,7 @@ import * as option from '../options.js';
 import { epsilon, passingReward } from '../options.js';
 import * as read from '../readers.js';
 
-const OF_PROMPTS = 'rates prompts and gives no advantages';
+const OF_PROMPTS = notAnEstimator('rates prompts and gives no advantages');
 
 const remembered = { groups: input.labelledGroups, tracker: input.tracker };
 
@@ -30,8 +30,7 @@ function successRate(tracker: Tracker, key: number | string): number {
  * Single-stream PO: the baseline is a Beta belief about the prompt's success rate, so one sample is enough.
  * The belief fades faster with `drift`, the mean |change in logprob| of the prompt's previous response.
  */
-export const singleStream = overRows({
-  scope: 'batch',
+export const singleStream = overRows('batch', {
   inputs: { rewards: input.unitRewards, ...remembered, drift: read.optional(read.counts) },
   options: {
     halfLife: option.positive(0.06),
@@ -57,8 +56,7 @@ export const singleStream = overRows({
 });
 
 /** Sets the beliefs of `singleStream` from offline rewards. Gives each row its prompt's success rate. */
-export const singleStreamWarmUp = overRows({
-  notAnEstimator: OF_PROMPTS,
+export const singleStreamWarmUp = overRows(OF_PROMPTS, {
   inputs: { rewards: input.unitRewards, ...remembered },
   options: { strength: option.positive(8) },
   formula({ rewards, groups: { groups, keys }, tracker }, { strength }) {
@@ -72,8 +70,7 @@ export const singleStreamWarmUp = overRows({
 });
 
 /** Weights for drawing the next prompts: highest where `singleStream` is least sure of the outcome. */
-export const singleStreamPriority = overRows({
-  notAnEstimator: OF_PROMPTS,
+export const singleStreamPriority = overRows(OF_PROMPTS, {
   inputs: remembered,
   options: { floor: option.nonNegative(0.05) },
   formula({ groups: { groups, keys }, tracker }, { floor }) {
@@ -83,8 +80,7 @@ export const singleStreamPriority = overRows({
 });
 
 /** Standardises by this visit and by all visits of the prompt, and takes the milder of two blends. */
-export const dcpo = overRows({
-  scope: 'batch',
+export const dcpo = overRows('batch', {
   inputs: { rewards: input.rewards, ...remembered },
   formula({ rewards, groups: { groups, keys }, tracker }) {
     const now = moments(rewards, groups);
@@ -115,8 +111,7 @@ export const dcpo = overRows({
 });
 
 /** Adds a bonus for being shorter than the prompt's shortest correct row of earlier steps. */
-export const hapoHistory = overRows({
-  scope: 'batch',
+export const hapoHistory = overRows('batch', {
   gives: 'rewards',
   inputs: { rewards: input.rewards, lengths: input.lengths, ...remembered },
   options: { weight: option.nonNegative(1), correctFloor: option.number(-0.7), passingReward },
@@ -130,10 +125,8 @@ export const hapoHistory = overRows({
       const record = records[groups.ids[row]];
       if (record === Infinity) return reward;
       const bonus = Math.cos((Math.PI / 2) * Math.min(length / Math.max(record, 1), 2));
-      return (
-        reward +
-        weight * (reaches(reward, passingReward) ? Math.max(bonus, correctFloor) : Math.min(bonus, 0))
-      );
+      const bounded = reaches(reward, passingReward) ? Math.max(bonus, correctFloor) : Math.min(bonus, 0);
+      return reward + weight * bounded;
     });
   },
 });
@@ -144,8 +137,7 @@ const MIN_PROMPT_STD = 1e-3;
 const ROUNDING = 2 ** -22;
 
 /** Bundles are runs of `bundleSize` groups, in the order of their first rows. */
-export const riskPo = overRows({
-  scope: 'batch',
+export const riskPo = overRows('batch', {
   inputs: { ...input.grouped, tracker: input.tracker },
   options: {
     bundleSize: option.count(5),
@@ -170,15 +162,11 @@ export const riskPo = overRows({
     });
     // A bundle of equal sums would be divided by epsilon alone, so it gets 0.
     const magnitudes = moments(alongside(moments(rewards.map(Math.abs), draws).sum, sums), bundles).max;
-    const scale = bundles.spread(
-      deviations(moments(sums, bundles)).map((std, bundle) =>
-        std > ROUNDING * magnitudes[bundle] ? std : Infinity,
-      ),
+    const scales = deviations(moments(sums, bundles)).map((std, bundle) =>
+      std > ROUNDING * magnitudes[bundle] ? std : Infinity,
     );
-    const advantages = alongside(
-      draws.spread(normalize(risks, { baseline: 'none', scale, epsilon })),
-      rewards,
-    );
+    const ofDraws = normalize(risks, { baseline: 'none', scale: bundles.spread(scales), epsilon });
+    const advantages = alongside(draws.spread(ofDraws), rewards);
     if (!options.promptStd) return advantages;
     const stds = deviations(moments(rewards, groups)).map((std) => (std > MIN_PROMPT_STD ? std : 1));
     return normalize(advantages, { baseline: 'none', scale: groups.spread(stds), epsilon });
@@ -189,13 +177,13 @@ export const riskPo = overRows({
 function drawBundles(rewards: Vector, groups: Groups, bundleSize: number) {
   const ranks = new Int32Array(rewards.length);
   const promptCounts = new Int32Array(Math.ceil(groups.count / bundleSize));
-  const bundleOf = (group: number) => Math.floor(group / bundleSize);
+  const toBundle = (group: number) => Math.floor(group / bundleSize);
   groups.forEach(rewards, (rows, group) => {
     for (let rank = 0; rank < rows.length; rank++) ranks[rows[rank]] = rank;
-    if (rows.length > 0) promptCounts[bundleOf(group)]++;
+    if (rows.length > 0) promptCounts[toBundle(group)]++;
   });
 
-  const rowBundles = groups.ids.map(bundleOf);
+  const rowBundles = groups.ids.map(toBundle);
   const draws = new Groups(rowBundles, promptCounts.length).splitBy(ranks);
   const bundles = new Groups(Int32Array.from(draws.gather(rowBundles)), promptCounts.length);
   const { count, sum } = moments(rewards, draws);

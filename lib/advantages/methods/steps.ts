@@ -6,17 +6,16 @@ import type { Batch, Sample } from '../batch.js';
 import { centre, modulate, normalize, scan, zScore } from '../blocks/normalize.js';
 import { type Call, overRows, overTokens } from '../define.js';
 import * as input from '../inputs.js';
-import { Groups } from '../math/groups.js';
-import { moments } from '../math/statistics.js';
-import { alongside } from '../math/vector.js';
+import { packOffsets } from '../math/sequences.js';
+import { moments, overall } from '../math/statistics.js';
+import { alongside, mean, sum } from '../math/vector.js';
 import * as option from '../options.js';
 import { epsilon } from '../options.js';
 import * as read from '../readers.js';
 import { grpo } from './baselines.js';
 
 /** The episode's standing in its group, plus the step's among those of the group that saw the same state. */
-export const gigpo = overTokens({
-  scope: 'group',
+export const gigpo = overTokens('group', {
   inputs: { rewards: read.tokenRewards, groups: input.groups, states: read.perToken(read.labels) },
   options: {
     gamma: option.share(0.95),
@@ -29,30 +28,23 @@ export const gigpo = overTokens({
     const byPrompt = sequences.groupTokens(groups);
     const totals = alongside(sequences.spread(moments(rewards, sequences.rows).sum), rewards);
     const episodes = normalize(totals, { groups: byPrompt, scale, epsilon });
-    const steps = normalize(scan(rewards, gamma, sequences), {
-      groups: byPrompt.splitBy(states.ids),
-      scale,
-      epsilon,
-    });
+    const byState = byPrompt.splitBy(states.ids);
+    const steps = normalize(scan(rewards, gamma, sequences), { groups: byState, scale, epsilon });
     return episodes.map((episode, step) => episode + stepWeight * steps[step]);
   },
   adapter: { needs: ['rewards', 'tokens', 'turns'], run: gigpoOfTurns },
 });
 
 /** Scales each step's share of GRPO by its confidence, and adds a bonus for a confident next step. */
-export const empg = overTokens({
-  scope: 'batch',
+export const empg = overTokens('batch', {
   inputs: { ...input.grouped, entropy: input.entropy },
   options: { sharpness: option.nonNegative(1), bonus: option.nonNegative(0.05), epsilon },
   formula({ rewards, groups, entropy, sequences }, { sharpness, bonus, epsilon }) {
     const advantages = sequences.spread(zScore(rewards, groups, epsilon));
-    const batch = Groups.whole(entropy.length);
     const scored = alongside(entropy, advantages);
-    const { min, max } = moments(scored, batch);
-    const confidence = scored.map((nats) =>
-      Math.exp((sharpness * (min[0] - nats)) / (max[0] - min[0] + 1e-8)),
-    );
-    const [mean] = moments(confidence, batch).mean;
+    const { min, max } = overall(scored);
+    const confidence = scored.map((nats) => Math.exp((sharpness * (min - nats)) / (max - min + 1e-8)));
+    const { mean } = overall(confidence);
     const next = sequences.next(confidence);
     const modulated = modulate(advantages, {
       multiplier: (step) => confidence[step] / mean,
@@ -67,8 +59,7 @@ export const empg = overTokens({
  * For anytime reasoning: a sequence has one step for each thinking budget, rewarded for the answer given
  * there. The baseline moves from the group's return to the sequence's own earlier rewards.
  */
-export const brpo = overTokens({
-  scope: 'group',
+export const brpo = overTokens('group', {
   inputs: { rewards: read.tokenRewards, groups: input.groups },
   options: {
     priors: s.optional(s.list(s.nonNegative, 'an array of numbers'), [0.25, 0.25, 0.25, 0.25]),
@@ -80,11 +71,8 @@ export const brpo = overTokens({
     for (let row = 0; row < sequences.count; row++) {
       const steps = sequences.unmasked(row);
       if (steps.length > 0 && steps.length !== priors.length) {
-        throw invalid(
-          'offsets',
-          `${priors.length} steps in sequence ${row}, one for each of the priors`,
-          steps.length,
-        );
+        const expected = `${priors.length} steps in sequence ${row}, one for each of the priors`;
+        throw invalid('offsets', expected, steps.length);
       }
       let [mean, weight] = [0, 0];
       steps.forEach((step, budget) => {
@@ -97,7 +85,7 @@ export const brpo = overTokens({
 
     const expected = rewards.map((reward, step) => priors[budgets[step]] * reward);
     const returns = scan(expected, 1, sequences);
-    const priorsLeft = priors.map((_, budget) => priors.slice(budget).reduce((sum, prior) => sum + prior));
+    const priorsLeft = priors.map((_, budget) => sum(priors.slice(budget)));
     const againstGroup = centre(returns, sequences.groupTokens(groups).splitBy(budgets));
     return returns.map((toGo, step) => {
       const progress = budgets[step] / priors.length;
@@ -109,8 +97,7 @@ export const brpo = overTokens({
 });
 
 /** Segment PO on a chain. A row is a segment, with Monte Carlo values of the states around it. */
-export const segmentPoChain = overRows({
-  scope: 'group',
+export const segmentPoChain = overRows('group', {
   inputs: { rewards: read.scores, startValues: read.scores, endValues: read.scores },
   formula: ({ rewards, startValues, endValues }) =>
     rewards.map((reward, row) => reward + (endValues[row] - startValues[row])),
@@ -118,47 +105,45 @@ export const segmentPoChain = overRows({
   skipsForks: true,
 });
 
+/** Where each turn after the first begins. */
+const laterTurns = ({ turns }: Sample) => (turns ?? []).slice(1).map(({ start }) => start);
+
 /** Steps count as one state when they follow the same reply. What `reward` adds goes to the last step. */
 function gigpoOfTurns({ samples, groups }: Batch, call: Call): Float32Array[] {
-  const offsets = new Int32Array(samples.length + 1);
-  const steps = samples.flatMap(({ turns, reward }, row) => {
-    const own = reward === null ? [] : turns?.length ? turns : [{ reward: 0, messages: [] }];
-    const rest = (reward ?? 0) - own.reduce((sum, turn) => sum + (turn.reward ?? 0), 0);
-    offsets[row + 1] = offsets[row] + own.length;
+  const steps = samples.map(({ turns, reward }) => {
+    if (reward === null) return [];
+    const own = turns?.length ? turns : [{ reward: 0, messages: [] }];
+    const rest = reward - sum(own.map((turn) => turn.reward ?? 0));
     return own.map((turn, i) => ({
       state: i === 0 ? '' : JSON.stringify(own[i - 1].messages, withoutCallIds),
       reward: (turn.reward ?? 0) + (i === own.length - 1 ? rest : 0),
     }));
   });
-  const rewards = Float64Array.from(steps, ({ reward }) => reward);
-  const perStep = call({ offsets, groups, rewards, states: steps.map(({ state }) => state) });
-  return samples.map(({ turns, lossMask }, row) => {
-    const starts = (turns ?? []).slice(1).map(({ start }) => start);
-    return inSegments(lossMask.length, starts, perStep.subarray(offsets[row], offsets[row + 1]));
-  });
+  const offsets = packOffsets(steps);
+  const rewards = Float64Array.from(steps.flat(), ({ reward }) => reward);
+  const perStep = call({ offsets, groups, rewards, states: steps.flat().map(({ state }) => state) });
+  return samples.map((sample, row) =>
+    inSegments(sample.lossMask.length, laterTurns(sample), perStep.subarray(offsets[row], offsets[row + 1])),
+  );
 }
 
 const withoutCallIds = (key: string, value: unknown) => (key === 'tool_call_id' ? 0 : value);
 
 /** A step is a turn, and its entropy the mean over the turn's tokens. */
 function empgOfTurns(batch: Batch, call: Call): Float32Array[] {
-  const { offsets: rowOffsets, mask } = batch.packed;
-  const offsets = new Int32Array(rowOffsets.length);
-  const steps = batch.samples.flatMap(({ turns }, row) => {
-    const starts = [0, ...(turns ?? []).slice(1).map(({ start }) => start)].map((at) => rowOffsets[row] + at);
-    const own = starts
-      .map((start, turn) => ({ start, end: starts[turn + 1] ?? rowOffsets[row + 1] }))
-      .filter(({ start, end }) => mask.subarray(start, end).includes(1));
-    offsets[row + 1] = offsets[row] + own.length;
-    return own;
+  const { samples, rewards, groups, offsets } = batch;
+  const [mask, perToken] = [batch.mask(), batch.reported('entropy')];
+  const steps = samples.map((sample, row) => {
+    const starts = [0, ...laterTurns(sample)].map((at) => offsets[row] + at);
+    const turns = starts.map((start, turn) => ({ start, end: starts[turn + 1] ?? offsets[row + 1] }));
+    return turns.filter(({ start, end }) => mask.subarray(start, end).includes(1));
   });
-  const perToken = batch.reported('entropy');
-  const entropy = Float64Array.from(steps, ({ start, end }) =>
+  const entropy = Float64Array.from(steps.flat(), ({ start, end }) =>
     mean(perToken.subarray(start, end).filter((_, t) => mask[start + t])),
   );
-  const perStep = call({ rewards: batch.rewards, groups: batch.groups, offsets, entropy });
+  const perStep = call({ rewards, groups, offsets: packOffsets(steps), entropy });
   const spread = new Float32Array(mask.length);
-  for (const [i, { start, end }] of steps.entries()) spread.fill(perStep[i], start, end);
+  for (const [i, { start, end }] of steps.flat().entries()) spread.fill(perStep[i], start, end);
   return batch.split(spread);
 }
 
@@ -175,14 +160,12 @@ function brpoOfCuts({ samples, rewards, tree: { origins } }: Batch, call: Call):
   const cuts = Array.from({ length: traces.length * budgets }, (_, cut) =>
     [...groups.keys()].filter((row) => groups[row] === cut),
   );
-  const thinking = call(
-    {
-      offsets: Int32Array.from({ length: traces.length + 1 }, (_, trace) => trace * budgets),
-      rewards: Float64Array.from(cuts, (cut) => meanReward(cut.map((row) => samples[row]))),
-      groups: new Int32Array(traces.length),
-    },
-    { priors: Array(budgets).fill(1 / budgets) },
-  );
+  const steps = {
+    offsets: Int32Array.from({ length: traces.length + 1 }, (_, trace) => trace * budgets),
+    rewards: Float64Array.from(cuts, (cut) => meanReward(cut.map((row) => samples[row]))),
+    groups: new Int32Array(traces.length),
+  };
+  const thinking = call(steps, { priors: Array(budgets).fill(1 / budgets) });
 
   const summary = grpo({ rewards, groups });
   const thoughtEnds = cuts.map(([row]) => marks[row].at);
@@ -209,9 +192,6 @@ function segmentPoOfChains({ samples }: Batch, call: Call): Float32Array[] {
     return inSegments(length, cuts, perSegment);
   });
 }
-
-const mean = (values: Float32Array | number[]) =>
-  [...values].reduce((sum, value) => sum + value, 0) / values.length;
 
 /** NaN if none has a reward. */
 const meanReward = (samples: readonly Sample[]) => mean(samples.flatMap(({ reward }) => reward ?? []));

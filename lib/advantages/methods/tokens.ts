@@ -4,15 +4,14 @@ import { centre, modulate, normalize, zScore } from '../blocks/normalize.js';
 import { topShare } from '../blocks/select.js';
 import { overRows, overTokens } from '../define.js';
 import * as input from '../inputs.js';
-import { Groups } from '../math/groups.js';
-import { moments, quantile } from '../math/statistics.js';
+import type { Groups } from '../math/groups.js';
+import { moments, overall, quantile } from '../math/statistics.js';
 import { alongside, only, type Vector } from '../math/vector.js';
 import * as option from '../options.js';
 import { epsilon } from '../options.js';
 
 /** On `planning` tokens, more credit for success and less blame for failure. */
-export const hicra = overTokens({
-  scope: 'group',
+export const hicra = overTokens('group', {
   gives: 'tokenAdvantages',
   inputs: { ...input.grouped, planning: input.tokenFlagColumn('planning') },
   options: { alpha: option.nonNegative(0.2) },
@@ -23,8 +22,7 @@ export const hicra = overTokens({
 });
 
 /** Amplifies positive advantages on the tokens of each sequence with the highest attention `scores`. */
-export const attentionCredit = overTokens({
-  scope: 'group',
+export const attentionCredit = overTokens('group', {
   gives: 'tokenAdvantages',
   inputs: { ...input.grouped, scores: input.tokenColumn('attention') },
   options: { share: option.share(0.4), factor: option.nonNegative(1.5), epsilon },
@@ -37,8 +35,7 @@ export const attentionCredit = overTokens({
 });
 
 /** Weighs each token by the standard score of its entropy in the batch. This can flip a sign. */
-export const aepoAgentic = overTokens({
-  scope: 'batch',
+export const aepoAgentic = overTokens('batch', {
   gives: 'tokenAdvantages',
   inputs: { ...input.grouped, entropy: input.entropy },
   options: { alpha: option.nonNegative(0.2), epsilon },
@@ -50,8 +47,7 @@ export const aepoAgentic = overTokens({
 });
 
 /** Of the `external` tokens, which came from a demonstration, stresses those that the policy finds unlikely. */
-export const rlPlus = overTokens({
-  scope: 'group',
+export const rlPlus = overTokens('group', {
   gives: 'tokenAdvantages',
   inputs: { ...input.grouped, logprobs: input.logprobs, external: input.tokenFlagColumn('external') },
   options: { exponent: option.nonNegative(0.5), epsilon },
@@ -64,16 +60,13 @@ export const rlPlus = overTokens({
 });
 
 const averaging = { maxMagnitude: option.positive(5), epsilon };
+type Averaging = Record<keyof typeof averaging, number>;
 
 /** Keeps the logarithm of a certain token's entropy finite. */
 const MIN_ENTROPY = 1e-8;
 
-function tokenAveraged(
-  rewards: Vector,
-  groups: Groups,
-  lengths: Vector,
-  { maxMagnitude, epsilon }: { maxMagnitude: number; epsilon: number },
-): Vector {
+function tokenAveraged(rewards: Vector, groups: Groups, lengths: Vector, options: Averaging): Vector {
+  const { maxMagnitude, epsilon } = options;
   const byTokens = normalize(rewards, { groups, weights: lengths, scale: 'population', epsilon });
   const bySequences = zScore(rewards, groups, epsilon);
   const largest = groups.spread(moments(byTokens.map(Math.abs), groups).max);
@@ -81,8 +74,7 @@ function tokenAveraged(
 }
 
 /** For each sequence: standardised over the group's tokens, or GRPO if that gives an extreme value. */
-export const hapoToken = overRows({
-  scope: 'group',
+export const hapoToken = overRows('group', {
   inputs: input.groupedWithLengths,
   options: averaging,
   formula: ({ rewards, groups, lengths }, options) => tokenAveraged(rewards, groups, lengths, options),
@@ -92,15 +84,12 @@ export const hapoToken = overRows({
 function relativeEntropy(entropy: Vector, level: number): Vector {
   const logs = entropy.map((nats) => Math.log(Math.max(nats, MIN_ENTROPY)));
   const pivot = quantile(logs, level);
-  const { min, max } = moments(logs, Groups.whole(logs.length));
-  return logs.map((log) =>
-    log === pivot ? 0 : (log - pivot) / (log > pivot ? max[0] - pivot : pivot - min[0]),
-  );
+  const { min, max } = overall(logs);
+  return logs.map((log) => (log === pivot ? 0 : (log - pivot) / (log > pivot ? max - pivot : pivot - min)));
 }
 
 /** For each token: `hapoToken`, raised where an uncertain token has moved and lowered where a certain one has not. */
-export const hapoTokenRedistributed = overTokens({
-  scope: 'batch',
+export const hapoTokenRedistributed = overTokens('batch', {
   gives: 'tokenAdvantages',
   inputs: {
     ...input.grouped,
@@ -127,8 +116,7 @@ export const hapoTokenRedistributed = overTokens({
 });
 
 /** For each token, `advantages` and the loss's `weights`: its conflict weight over its row's conflict count. */
-export const gtpoTrajectory = overTokens({
-  scope: 'group',
+export const gtpoTrajectory = overTokens('group', {
   inputs: { ...input.grouped, tokens: input.tokenIds, entropy: input.entropy },
   options: {
     conflictWeight: option.nonNegative(2),
@@ -142,14 +130,21 @@ export const gtpoTrajectory = overTokens({
     groups.forEach(decided, (rows) => {
       const paths = Array.from(rows, (row) => sequences.unmasked(row));
       const wins = Array.from(rows, (row) => centred[row] > 0);
-      weighConflicts(weights, paths, wins, tokens, conflictWeight);
+      const heads = conflictRuns(paths, wins, tokens);
+      const reversed = paths.map((path) => path.toReversed());
+      const tails = conflictRuns(reversed, wins, tokens);
+      paths.forEach((path, i) => {
+        const conflicts = Math.min(heads[i] + tails[i], path.length);
+        path.forEach((token, position) => {
+          const runs = Number(position < heads[i]) + Number(position >= path.length - tails[i]);
+          weights[token] = (wins[i] ? conflictWeight : 0) ** runs / Math.max(1, conflicts);
+        });
+      });
     });
 
     const meanEntropy = sequences.means(entropy);
     const confident = only(centred, (row) => meanEntropy[row] <= maxEntropy);
-    const advantages = modulate(confident, {
-      bonus: (row) => -entropyPenalty * meanEntropy[row],
-    });
+    const advantages = modulate(confident, { bonus: (row) => -entropyPenalty * meanEntropy[row] });
     return { advantages: sequences.spread(advantages), weights };
   },
   adapter: {
@@ -161,28 +156,7 @@ export const gtpoTrajectory = overTokens({
   },
 });
 
-/** Overwrites the weights of one group. A path is the indices of a row's unmasked tokens. */
-function weighConflicts(
-  weights: Vector,
-  paths: number[][],
-  wins: boolean[],
-  tokens: Int32Array,
-  winWeight: number,
-): void {
-  const heads = conflictRuns(paths, wins, tokens);
-  const reversed = paths.map((path) => path.toReversed());
-  const tails = conflictRuns(reversed, wins, tokens);
-  paths.forEach((path, i) => {
-    const factor = wins[i] ? winWeight : 0;
-    const conflicts = Math.min(heads[i] + tails[i], path.length);
-    path.forEach((token, position) => {
-      const runs = Number(position < heads[i]) + Number(position >= path.length - tails[i]);
-      weights[token] = factor ** runs / Math.max(1, conflicts);
-    });
-  });
-}
-
-/** For each path, how many of its first tokens each stand at the same position in a winner and in a loser. */
+/** For each path of token indices, how many of its first tokens stand at the same position in a winner and a loser. */
 function conflictRuns(paths: number[][], wins: boolean[], tokens: Int32Array): number[] {
   const runs = paths.map(() => 0);
   // Only the paths that reach a position are visited there, or many short ones would cost as much as the longest.

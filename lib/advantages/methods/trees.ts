@@ -15,8 +15,7 @@ const forest = { parents: input.parents, rewards: input.nodeRewards };
 const belowRoots = (parents: Int32Array, values: Vector) => only(values, (node) => parents[node] !== ROOT);
 
 /** A row is a whole path: GRPO among those of its prompt, plus GRPO among those of its tree. */
-export const treeGrpo = overRows({
-  scope: 'group',
+export const treeGrpo = overRows('group', {
   inputs: { ...input.grouped, trees: input.trees },
   options: { epsilon },
   formula({ rewards, groups, trees }, { epsilon }) {
@@ -26,8 +25,7 @@ export const treeGrpo = overRows({
 });
 
 /** Each leaf gets the advantage of its whole path: its mean margin over the subtrees that hold it, whitened. */
-export const treePo = overRows({
-  scope: 'group',
+export const treePo = overRows('group', {
   inputs: { ...forest, lengths: input.nodeLengths },
   options: { weighting: option.choice('equal', 'leaves') },
   formula({ parents, rewards, lengths }, { weighting }) {
@@ -48,8 +46,7 @@ export const treePo = overRows({
 });
 
 /** Segment PO on a tree: a node's value less its parent's, where a value is the mean of the children's. */
-export const segmentPo = overRows({
-  scope: 'group',
+export const segmentPo = overRows('group', {
   inputs: forest,
   options: { divideByStd: option.flag(false), epsilon: option.nonNegative(1e-8) },
   formula({ parents, rewards }, { divideByStd, epsilon }) {
@@ -68,8 +65,7 @@ export const segmentPo = overRows({
 const NO_GAIN = 1e-8;
 
 /** A node's value plus its gain over its parent's. `training` marks the leaves to train on; default all. */
-export const treeRl = overRows({
-  scope: 'group',
+export const treeRl = overRows('group', {
   inputs: { ...forest, lengths: input.nodeLengths, training: read.optional(read.flags) },
   formula({ parents, rewards, lengths, training }) {
     const groups = groupByRoot(parents);

@@ -6,8 +6,7 @@ import { softmax, top } from '../blocks/select.js';
 import { byLength, consensus } from '../blocks/shape.js';
 import { overRows, overTokens } from '../define.js';
 import * as input from '../inputs.js';
-import { Groups } from '../math/groups.js';
-import { betaDensity, groupMeans, moments, variances } from '../math/statistics.js';
+import { betaDensity, groupMeans, moments, overall } from '../math/statistics.js';
 import { alongside, negated, only, outcomes, presence } from '../math/vector.js';
 import * as option from '../options.js';
 import { epsilon, passingReward } from '../options.js';
@@ -17,14 +16,13 @@ import * as read from '../readers.js';
 const MIN_VARIANCE = 1e-12;
 
 /** Divides by the density, at the group's mean, of a Beta distribution fitted to the batch's group means. */
-export const bnpo = overRows({
-  scope: 'batch',
+export const bnpo = overRows('batch', {
   inputs: { ...input.grouped, rewards: input.unitRewards },
   options: { maxWeight: option.positive(1e6) },
   formula({ rewards, groups }, { maxWeight }) {
     const means = moments(rewards, groups).mean;
-    const ofMeans = moments(means, Groups.whole(groups.count));
-    const [mean, variance] = [ofMeans.mean[0], variances(ofMeans)[0]];
+    const { count, mean, squares } = overall(means);
+    const variance = count > 1 ? squares / (count - 1) : 0;
     const concentration = variance > MIN_VARIANCE ? Math.max(0, (mean * (1 - mean)) / variance - 1) : 0;
     const density = betaDensity(1 + (concentration * mean) / 3, 1 + (concentration * (1 - mean)) / 3);
     const weights = groups.spread(means.map((mu) => Math.min(maxWeight, 1 / density(mu))));
@@ -33,8 +31,7 @@ export const bnpo = overRows({
 });
 
 /** Policy-specific hardness weighting: outcomes count as +1 and -1, and harder prompts weigh more. */
-export const pshw = overRows({
-  scope: 'group',
+export const pshw = overRows('group', {
   inputs: input.grouped,
   options: { slope: option.number(-0.256), intercept: option.number(1.256), passingReward },
   formula({ rewards, groups }, { slope, intercept, passingReward }) {
@@ -45,8 +42,7 @@ export const pshw = overRows({
 });
 
 /** Prefers the shorter correct rows and penalises wrong answers, then weighs by a logistic of difficulty. */
-export const grpoLead = overRows({
-  scope: 'group',
+export const grpoLead = overRows('group', {
   inputs: { ...input.groupedWithLengths, answered: read.optional(read.flags) },
   options: {
     lengthPenalty: option.nonNegative(0.05),
@@ -84,8 +80,7 @@ export const grpoLead = overRows({
  * group's answers disagree. The method mixes two clipped losses with `weights` and 1 - `weights`;
  * `advantages` is the same mix, and equivalent wherever no clip is active.
  */
-export const copo = overRows({
-  scope: 'batch',
+export const copo = overRows('batch', {
   inputs: { ...input.grouped, answers: input.answers },
   options: { steepness: option.nonNegative(5), midpoint: option.number(1), epsilon },
   formula({ rewards, groups, answers }, { steepness, midpoint, epsilon }) {
@@ -98,18 +93,12 @@ export const copo = overRows({
       reward ? 1 / (1 + Math.exp(steepness * (midpoint - bits[row]))) : 0,
     );
     const mixed = weights.map((weight, row) => weight * local[row] + (1 - weight) * global[row]);
-    return {
-      advantages: mixed,
-      local,
-      global,
-      weights,
-    };
+    return { advantages: mixed, local, global, weights };
   },
 });
 
 /** Shrinks the advantages of a prompt by its semantic entropy: that of its answers, weighted by likelihood. */
-export const seedGrpo = overTokens({
-  scope: 'group',
+export const seedGrpo = overTokens('group', {
   inputs: { ...input.grouped, answers: input.answers, logprobs: input.logprobs },
   options: { alpha: option.nonNegative(0.02), form: option.choice('linear', 'reciprocal') },
   formula({ rewards, groups, answers, logprobs, sequences }, { alpha, form }) {
@@ -124,8 +113,7 @@ export const seedGrpo = overTokens({
 });
 
 /** A bonus for correct rows that were less likely than the others of their group. */
-export const xrpo = overTokens({
-  scope: 'group',
+export const xrpo = overTokens('group', {
   inputs: { ...input.grouped, logprobs: input.logprobs },
   options: { noveltyWeight: option.nonNegative(2.5), limit: option.nonNegative(0.5), epsilon, passingReward },
   formula({ rewards, groups, logprobs, sequences }, { noveltyWeight, limit, epsilon, passingReward }) {
@@ -139,8 +127,7 @@ export const xrpo = overTokens({
 });
 
 /** Favours the correct rows that ran code early. `codePositions` is where each first did; -1 if it did not. */
-export const aspo = overRows({
-  scope: 'group',
+export const aspo = overRows('group', {
   inputs: {
     ...input.groupedWithLengths,
     codePositions: input.column('code_position', read.numbers({ min: -1 })),
@@ -156,8 +143,7 @@ export const aspo = overRows({
 });
 
 /** APO's length regularisation (STCR): up to twice the penalty for wrong rows longer than the correct ones. */
-export const apoAsymmetric = overRows({
-  scope: 'group',
+export const apoAsymmetric = overRows('group', {
   inputs: input.groupedWithLengths,
   options: { base: option.number(1.00001, 1), epsilon, passingReward },
   formula({ rewards, groups, lengths }, { base, epsilon, passingReward }) {

@@ -1,7 +1,7 @@
 // Every estimator is mean(baseline) + Σ over steps of weight × residual. A bandit's episode has one step.
-import { CoppiceError } from '../../core/errors.js';
+import { badOptions, CoppiceError } from '../../core/errors.js';
 import type { Groups } from '../math/groups.js';
-import { tabulate, type Vector } from '../math/vector.js';
+import { sum, tabulate, type Vector } from '../math/vector.js';
 import { logAdd } from './weights.js';
 
 /** At least one episode, each of at least one step. */
@@ -22,7 +22,7 @@ interface Estimate {
 }
 
 export function mean(values: Vector): Estimate {
-  const value = values.reduce((sum, each) => sum + each, 0) / values.length;
+  const value = sum(values) / values.length;
   return { value, influences: values.map((each) => (each - value) / values.length) };
 }
 
@@ -35,10 +35,8 @@ export function weighted({ offsets, baselines, residuals, logWeights }: Terms): 
   }
   const estimate = mean(totals);
   if (estimate.influences.every(Number.isFinite)) return estimate;
-  throw new CoppiceError(
-    'NON_FINITE',
-    'an importance weight is too large for float64; clip the weights, or use snips or sndr',
-  );
+  const message = 'an importance weight is too large for float64; clip the weights, or use snips or sndr';
+  throw new CoppiceError('NON_FINITE', message);
 }
 
 /**
@@ -66,10 +64,8 @@ export function selfNormalized({ offsets, baselines, residuals, logWeights }: Te
   eachStep((at, t) => {
     shifts[t] = Math.max(shifts[t], logWeights[at]);
   });
-  if (shifts.includes(-Infinity)) {
-    const message = 'every importance weight is 0, so there is no self-normalised estimate';
-    throw new CoppiceError('INVALID_ARGUMENT', message);
-  }
+  if (shifts.includes(-Infinity))
+    throw badOptions('every importance weight is 0, so there is no self-normalised estimate');
   const ended = shifts.map((shift, t) => Math.exp(logEnded[t] - shift));
   const totals = ended.slice();
   const sums = new Float64Array(horizon);

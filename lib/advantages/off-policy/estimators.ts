@@ -1,7 +1,7 @@
 // The estimators by name, over logged episodes that have been checked.
 import { invalid } from '../../core/errors.js';
 import type { Groups } from '../math/groups.js';
-import { tabulate, type Vector } from '../math/vector.js';
+import { indices, tabulate, type Vector } from '../math/vector.js';
 import { mean, selfNormalized, standardError, type Terms, weighted } from './estimate.js';
 import { type Interval, noInterval, valueInterval } from './interval.js';
 import { weightStatistics } from './weights.js';
@@ -18,12 +18,12 @@ export type Estimator = keyof typeof SPELLINGS;
 export type EstimatorSpelling = Estimator | (typeof SPELLINGS)[Estimator][number];
 export const ESTIMATORS = Object.keys(SPELLINGS) as Estimator[];
 
-/** Letter case, spaces, hyphens and underscores do not matter. */
-export function estimatorNamed(name: unknown, clip: number | undefined, known: string[] = ESTIMATORS) {
+/** Letter case, spaces, hyphens and underscores do not matter. A refusal lists `others` too. */
+export function parseEstimator(name: unknown, clip: number | undefined, ...others: string[]): Estimator {
   const plain = (text: string) => text.toLowerCase().replace(/[\s_-]/g, '');
   const given = typeof name === 'string' ? plain(name) : '';
   const estimator = ESTIMATORS.find((each) => [each, ...SPELLINGS[each]].map(plain).includes(given));
-  if (!estimator) throw invalid('estimator', `one of ${known.map((each) => `'${each}'`).join(', ')}`, name);
+  if (!estimator) throw invalid('estimator', `one of '${[...others, ...ESTIMATORS].join("', '")}'`, name);
   if (given.startsWith('clipped') && clip === undefined) {
     throw invalid('clip', `the largest weight, for the estimator '${name}'`, clip);
   }
@@ -74,18 +74,13 @@ export function estimateValue(log: LoggedEpisodes, settings: Settings): OffPolic
   const terms = { ...raw, logWeights: raw.logWeights.map(transform) };
   const estimate = estimator === 'snips' || estimator === 'sndr' ? selfNormalized : weighted;
   const { value, influences } = estimator === 'direct' ? mean(terms.baselines) : estimate(terms);
-  const figures = {
-    value,
-    stderr: standardError(influences, log.groups),
-    ess: weightStatistics(whole.logWeights).ess,
-  };
+  const stderr = standardError(influences, log.groups);
+  const figures = { value, stderr, ess: weightStatistics(whole.logWeights).ess };
   if (estimator === 'direct')
     return { ...figures, ...noInterval("a model's own error does not show in its values") };
 
-  const returns = episodeSums(
-    buildTerms({ ...log, values: undefined }, settings.gamma).residuals,
-    log.offsets,
-  );
+  const discounted = buildTerms({ ...log, values: undefined }, settings.gamma).residuals;
+  const returns = episodeSums(discounted, log.offsets);
   const bounds = valueInterval(whole, returns, log.groups, log.lacksSupport ?? false);
   // The interval does not rest on the estimate, which clipping or chance may have moved out of it.
   bounds.interval &&= [Math.min(bounds.interval[0], value), Math.max(bounds.interval[1], value)];
@@ -120,7 +115,7 @@ function buildTerms(log: LoggedEpisodes, gamma: number): Terms {
 
 function asOneStep({ offsets, baselines, residuals, logWeights }: Terms): Terms {
   return {
-    offsets: offsets.map((_, row) => row),
+    offsets: indices(offsets.length),
     baselines,
     residuals: episodeSums(residuals, offsets),
     logWeights: baselines.map((_, row) => logWeights[offsets[row + 1] - 1]),

@@ -1,11 +1,11 @@
 // A 95% interval for a policy's value. The normal one fails when a log lacks the rare large weights, since it then
 // shows neither their value nor their variance. But weights average 1, so what they lack of that is what the policy
 // does outside the log. Each end of the interval gives that share the worst or the best reward.
-import { Groups } from '../math/groups.js';
-import { moments, studentQuantile } from '../math/statistics.js';
-import { tabulate, type Vector } from '../math/vector.js';
+import type { Groups } from '../math/groups.js';
+import { moments, overall, studentQuantile } from '../math/statistics.js';
+import type { Vector } from '../math/vector.js';
 import { mean, selfNormalized, standardError, type Terms } from './estimate.js';
-import { weightStatistics } from './weights.js';
+import { effectiveSize, weightStatistics } from './weights.js';
 
 export type Interval =
   { interval: [low: number, high: number]; noInterval: null } | { interval: null; noInterval: string };
@@ -30,25 +30,23 @@ export function valueInterval(
   lacksSupport: boolean,
 ): Interval {
   const { baselines, residuals, logWeights } = terms;
-  const whole = Groups.whole(returns.length);
   const draws = groups?.count ?? returns.length;
   const { logMean } = weightStatistics(logWeights);
   const shares = logWeights.map((logWeight) => Math.exp(logWeight - logMean) || 0);
-  const ess = effectiveDraws(shares, groups);
+  // The episodes of a group add their weights.
+  const ess = effectiveSize(groups ? moments(shares, groups).sum : shares) + 1e-9 || 0;
   const average = Math.exp(logMean);
   const averageError = average * standardError(mean(shares).influences, groups);
   const allowed = 4 * averageError + (average < 1 ? TOLERANCE.below : TOLERANCE.above);
-  if (ess < FEWEST_DRAWS) {
+  if (ess < FEWEST_DRAWS)
     return noInterval(`the log is worth ${ess.toFixed(1)} independent draws, and one needs ${FEWEST_DRAWS}`);
-  }
   if (!(Math.abs(average - 1) <= allowed && average < Infinity)) {
     const cause = average < 1 ? 'the log lacks much of what the policy would do, or ' : '';
     return noInterval(
       `the weights average ${average.toPrecision(3)} and not 1: ${cause}the propensities are wrong`,
     );
   }
-  const ofReturns = moments(returns, whole);
-  const [least, most] = [ofReturns.min[0], ofReturns.max[0]];
+  const { min: least, max: most } = overall(returns);
   if (least === most) return noInterval('every return is the same, so the log shows nothing of their spread');
 
   // A bound that is reached once, as by a continuous reward, says little of the returns that the log lacks.
@@ -60,10 +58,10 @@ export function valueInterval(
     );
   }
 
-  const { min, max } = moments(residuals, whole);
-  const weighted = moments(residuals, whole, shares);
+  const { min, max } = overall(residuals);
+  const weighted = overall(residuals, shares);
   const isSteady = !lacksSupport && ess >= MANY_DRAWS && !isShort(2);
-  const reach = isSteady ? UNSEEN_DEVIATIONS * Math.sqrt(weighted.squares[0] / weighted.count[0]) : Infinity;
+  const reach = isSteady ? UNSEEN_DEVIATIONS * Math.sqrt(weighted.squares / weighted.count) : Infinity;
   const t = studentQuantile(Math.floor(Math.min(draws, ess)) - 1);
   const normal = selfNormalized(terms);
   const normalReach = t * standardError(normal.influences, groups);
@@ -71,10 +69,9 @@ export function valueInterval(
   const [low, high] = [-1, 1].map((side) => {
     const further = side < 0 ? Math.min : Math.max;
     const nearer = side < 0 ? Math.max : Math.min;
-    const unseen = nearer(side < 0 ? min[0] : max[0], weighted.mean[0] + side * reach);
-    const bounds = tabulate(
-      returns.length,
-      (row) => baselines[row] + unseen + average * shares[row] * (residuals[row] - unseen),
+    const unseen = nearer(side < 0 ? min : max, weighted.mean + side * reach);
+    const bounds = baselines.map(
+      (start, row) => start + unseen + average * shares[row] * (residuals[row] - unseen),
     );
     const { value, influences } = mean(bounds);
     // A rare reward skews the mean, so one more draw, of typical weight, is put at the end of the returns' range.
@@ -83,11 +80,4 @@ export function valueInterval(
     return Math.min(Math.max(further(end, normal.value + side * normalReach), least), most);
   });
   return { interval: [low, high], noInterval: null };
-}
-
-/** (Σw)² / Σw², where the episodes of a group add their weights. */
-function effectiveDraws(weights: Vector, groups: Groups | undefined): number {
-  const draws = groups ? moments(weights, groups).sum : weights;
-  const sum = draws.reduce((total, weight) => total + weight, 0);
-  return sum ** 2 / draws.reduce((total, weight) => total + weight ** 2, 0) + 1e-9 || 0;
 }

@@ -1,21 +1,13 @@
 import { isList, MAX_ROWS, MAX_TOKENS } from '../../core/check.js';
-import { CoppiceError, invalid } from '../../core/errors.js';
+import { invalid } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
+import { STANDARD_INPUTS } from '../define.js';
 import { Groups } from '../math/groups.js';
-import type { Sequences } from '../math/sequences.js';
-import type { Vector } from '../math/vector.js';
+import { Sequences } from '../math/sequences.js';
+import { indices, tabulate, type Vector } from '../math/vector.js';
 import * as read from '../readers.js';
-import { inputNames } from '../signature.js';
-import {
-  type EstimatorSpelling,
-  estimateValue,
-  estimatorNamed,
-  type LoggedEpisodes,
-  needsModel,
-  type OffPolicyValue,
-  type Settings,
-  WEIGHTINGS,
-} from './estimators.js';
+import type { EstimatorSpelling, LoggedEpisodes, OffPolicyValue } from './estimators.js';
+import { estimateValue, needsModel, parseEstimator, WEIGHTINGS } from './estimators.js';
 import { type WeightOptions, weightFields, weightTransform } from './weights.js';
 
 export interface OffPolicyInput extends Partial<read.Packed> {
@@ -39,9 +31,10 @@ export interface OffPolicyOptions extends WeightOptions {
   /** For rewards at each token. Default: 1. */
   gamma?: number;
   /** For rewards at each token. Default: 'per-decision'. */
-  weighting?: Settings['weighting'];
+  weighting?: (typeof WEIGHTINGS)[number];
 }
 
+const INPUTS = { ...s.unchecked('behaviorLogprobs', 'values', 'actionValues'), ...STANDARD_INPUTS };
 const FIELDS = {
   ...s.unchecked('estimator'),
   gamma: s.nullish(s.fraction, 1),
@@ -51,27 +44,25 @@ const FIELDS = {
 
 /** Estimates the mean return of a policy from what another one did. */
 export function offPolicyValue(batch: OffPolicyInput, options: OffPolicyOptions = {}): OffPolicyValue {
-  s.parse('input', inputNames(['behaviorLogprobs', 'values', 'actionValues']), batch);
-  const { estimator = 'ips', gamma, weighting, ...weights } = s.parse('options', s.options(FIELDS), options);
-  const settings = {
-    estimator: estimatorNamed(estimator, weights.clip),
-    gamma,
-    weighting,
-    transform: weightTransform(weights),
-  };
+  s.parse('input', s.options(INPUTS), batch);
+  const { estimator: name = 'ips', ...settings } = s.parse('options', s.options(FIELDS), options);
+  const [estimator, transform] = [parseEstimator(name, settings.clip), weightTransform(settings)];
   if (batch.behaviorLogprobs == null) {
     const expected = 'the log propensities of the logged actions, without which no estimate is possible';
     throw invalid('behaviorLogprobs', expected, batch.behaviorLogprobs);
   }
-  if (needsModel(settings.estimator) && batch.values === undefined) {
-    throw invalid('values', `a model's expected rewards, for '${settings.estimator}'`, undefined);
-  }
-  return estimateValue(readEpisodes(batch, options), settings);
+  if (needsModel(estimator) && batch.values === undefined)
+    throw invalid('values', `a model's expected rewards, for '${estimator}'`, undefined);
+  return estimateValue(readEpisodes(batch, options), { ...settings, estimator, transform });
 }
 
 function readEpisodes(batch: OffPolicyInput, options: OffPolicyOptions): LoggedEpisodes {
   checkLengths(batch);
-  const sequences = readSequences(batch);
+  // Without offsets, each entry is a sequence.
+  const sequences =
+    batch.offsets === undefined && batch.mask === undefined
+      ? new Sequences(indices(batch.logprobs.length + 1))
+      : read.readPacked(batch as read.Packed).sequences;
   const layout = { rows: sequences.count, sequences };
   const logRatios = readLogRatios(batch, sequences);
   // With empty sequences the two lengths can be equal, and then the options tell what is meant.
@@ -106,14 +97,14 @@ function readEpisodes(batch: OffPolicyInput, options: OffPolicyOptions): LoggedE
     offsets.push(picks.length);
   }
   if (rows.length === 0) throw invalid('rewards', 'at least one scored sequence', batch.rewards);
-  const picked = (from: Vector) => Float64Array.from(picks, (at) => from[at] ?? 0);
+  const picked = (from: Vector) => tabulate(picks.length, (step) => from[picks[step]] ?? 0);
   return {
-    offsets: Int32Array.from(offsets),
-    logRatios: Float64Array.from(ratios),
+    offsets: new Int32Array(offsets),
+    logRatios: new Float64Array(ratios),
     rewards: picked(rewards),
     values: values && picked(values),
     actionValues: actionValues && picked(actionValues),
-    groups: groups && Groups.of(Int32Array.from(rows, (row) => groups.ids[row])),
+    groups: groups && Groups.of(tabulate(rows.length, (at) => groups.ids[rows[at]])),
   };
 }
 
@@ -127,14 +118,6 @@ function checkLengths({ logprobs, behaviorLogprobs, rewards, offsets }: OffPolic
   if (!offsets && rewards?.length !== logprobs.length) read.copyFloats('rewards', rewards, logprobs.length);
 }
 
-/** Without offsets, each entry is a sequence. */
-function readSequences({ offsets, mask, logprobs }: OffPolicyInput): Sequences {
-  if (offsets !== undefined || mask !== undefined)
-    return read.readSequences({ offsets, mask } as read.Packed);
-  const count = isList(logprobs) ? logprobs.length : 0;
-  return read.readSequences({ offsets: new Int32Array(count + 1).map((_, row) => row) });
-}
-
 /** The policy to evaluate may rule a logged action out. The one that took it cannot have. */
 function readLogRatios(batch: OffPolicyInput, sequences: Sequences): Vector {
   const target = read.copyFloats('logprobs', batch.logprobs, sequences.size);
@@ -143,12 +126,9 @@ function readLogRatios(batch: OffPolicyInput, sequences: Sequences): Vector {
   const isFinite32 = (value: number) => Number.isFinite(Math.fround(value));
   return target.map((logprob, at) => {
     if (!mask[at]) return NaN;
-    if (behavior[at] === -Infinity) {
-      const message = `behaviorLogprobs[${at}]: expected a logged probability above 0, got a logprob of -Infinity`;
-      throw new CoppiceError('NON_FINITE', message);
-    }
     if (!isFinite32(behavior[at])) {
-      throw invalid(`behaviorLogprobs[${at}]`, 'a finite float32 value', behavior[at], 'NON_FINITE');
+      const expected = behavior[at] === -Infinity ? 'a logged probability above 0' : 'a finite float32 value';
+      throw invalid(`behaviorLogprobs[${at}]`, expected, behavior[at], 'NON_FINITE');
     }
     if (isFinite32(logprob) || logprob === -Infinity) return logprob - behavior[at];
     throw invalid(`logprobs[${at}]`, 'a finite float32 value or -Infinity', logprob, 'NON_FINITE');

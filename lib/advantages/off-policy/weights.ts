@@ -1,7 +1,7 @@
 // Importance weights, kept as logarithms: the ratio of a long sequence is far outside float64.
-import { CoppiceError } from '../../core/errors.js';
+import { badOptions } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
-import type { Vector } from '../math/vector.js';
+import { sum, type Vector } from '../math/vector.js';
 
 /** log(exp(a) + exp(b)) */
 export function logAdd(a: number, b: number): number {
@@ -40,34 +40,29 @@ const TRANSFORMS: Record<keyof WeightOptions, (logW: number, logC: number) => nu
   subGaussian: (logW, logC) => (logC === 0 ? 0 : logW - logAdd(Math.log(-Math.expm1(logC)), logC + logW)),
 };
 
-export const WEIGHT_OPTIONS = Object.keys(TRANSFORMS) as (keyof WeightOptions)[];
-
 /** From the logarithm of a weight to that of the weight in use. */
 export function weightTransform(options: WeightOptions): (logWeight: number) => number {
-  const [name, second] = WEIGHT_OPTIONS.filter((key) => options[key] !== undefined);
-  if (second) {
-    const message = `options: expected at most one of ${WEIGHT_OPTIONS.join(', ')}, got ${name} and ${second}`;
-    throw new CoppiceError('INVALID_ARGUMENT', message);
-  }
+  const names = Object.keys(TRANSFORMS) as (keyof WeightOptions)[];
+  const [name, second] = names.filter((key) => options[key] !== undefined);
+  if (second)
+    throw badOptions(`options: expected at most one of ${names.join(', ')}, got ${name} and ${second}`);
   const constant = options[name];
   if (constant === undefined || constant === Infinity) return (logWeight) => logWeight;
   const logConstant = Math.log(constant);
   return (logWeight) => TRANSFORMS[name](logWeight, logConstant);
 }
 
-/** `ess` is (Σw)² / Σw², and `largestShare` the largest w over Σw. Both are 0 when every weight is. */
+/** `largestShare` is the largest w over Σw. It and `ess` are 0 when every weight is. */
 export function weightStatistics(logWeights: Vector): { ess: number; logMean: number; largestShare: number } {
   const largest = logWeights.reduce((a, b) => Math.max(a, b), -Infinity);
   if (largest === -Infinity) return { ess: 0, logMean: -Infinity, largestShare: 0 };
-  let [sum, squares] = [0, 0];
-  for (const logWeight of logWeights) {
-    const weight = Math.exp(logWeight - largest);
-    sum += weight;
-    squares += weight ** 2;
-  }
-  return {
-    ess: sum ** 2 / squares,
-    logMean: largest + Math.log(sum / logWeights.length),
-    largestShare: 1 / sum,
-  };
+  const weights = logWeights.map((logWeight) => Math.exp(logWeight - largest));
+  const total = sum(weights);
+  const logMean = largest + Math.log(total / weights.length);
+  return { ess: effectiveSize(weights), logMean, largestShare: 1 / total };
+}
+
+/** (Σw)² / Σw² */
+export function effectiveSize(weights: Vector): number {
+  return sum(weights) ** 2 / sum(weights.map((weight) => weight ** 2));
 }

@@ -1,7 +1,7 @@
 // Rows of any shape as Parquet, with real lists and structs.
 import { ByteWriter, ParquetWriter } from 'hyparquet-writer';
-import type { Row } from '../../text/record.js';
-import { ownField, type Shape, type Struct } from './shape.js';
+import { ownField, type Row } from '../../text/record.js';
+import type { Shape, Struct } from './shape.js';
 
 type SchemaElement = ParquetWriter['schema'][number];
 

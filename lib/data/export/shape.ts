@@ -60,7 +60,3 @@ export function isTyped(shape: Shape): boolean {
   if (shape.kind === 'struct') return shape.fields.size > 0 && [...shape.fields.values()].every(isTyped);
   return shape.kind !== 'json';
 }
-
-export function ownField(value: object, name: string): unknown {
-  return Object.hasOwn(value, name) ? (value as Record<string, unknown>)[name] : undefined;
-}

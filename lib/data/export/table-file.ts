@@ -7,8 +7,8 @@ import { gzip } from 'node:zlib';
 import { stringify } from 'csv-stringify/sync';
 import { invalid } from '../../core/errors.js';
 import { attempt, writeAtomically } from '../../core/files.js';
-import type { Row } from '../../text/record.js';
-import { ownField, type Shape, type Struct } from './shape.js';
+import { ownField, type Row } from '../../text/record.js';
+import type { Shape, Struct } from './shape.js';
 
 export const TABLE_FORMATS = ['.jsonl', '.jsonl.gz', '.parquet', '.csv'] as const;
 export type TableFormat = (typeof TABLE_FORMATS)[number];
@@ -36,34 +36,30 @@ export async function writeTable(path: string, format: TableFormat, table: Table
 export async function* encodeTable({ rows, shape }: Table, format: TableFormat): AsyncGenerator<Uint8Array> {
   if (format === '.parquet') {
     const { parquetBytes } = await import('./parquet.js');
-    const batches = inBatches(
-      rows,
-      (row) => row,
-      (row) => JSON.stringify(row).length,
-    );
+    const batches = inBatches(rows, (row) => row);
     yield* parquetBytes(batches, shape);
   } else if (format === '.csv') {
     const names = [...shape.fields.keys()];
     const toCells = (row: Row) => names.map((name) => csvCell(row[name]));
     const lines = (records: string[][]) => Buffer.from(stringify(records, { quoted_match: /[;\t\r]/ }));
     yield lines([names.map(csvCell)]);
-    for await (const batch of inBatches(rows, toCells, (cells) => cells.join().length)) yield lines(batch);
+    for await (const batch of inBatches(rows, toCells)) yield lines(batch);
   } else {
     const toLine = (row: Row) => `${toJson(row, shape)}\n`;
-    for await (const batch of inBatches(rows, toLine, (line) => line.length)) {
+    for await (const batch of inBatches(rows, toLine)) {
       const bytes = Buffer.from(batch.join(''));
       yield format === '.jsonl' ? bytes : await promisify(gzip)(bytes); // members in a row are one gzip file
     }
   }
 }
 
-async function* inBatches<T>(rows: Table['rows'], convert: (row: Row) => T, chars: (item: T) => number) {
+async function* inBatches<T>(rows: Table['rows'], convert: (row: Row) => T) {
   const batch: T[] = [];
   let total = 0;
   for await (const row of rows) {
     const item = convert(row);
     batch.push(item);
-    total += chars(item);
+    total += (typeof item === 'string' ? item : JSON.stringify(item)).length;
     if (total < BATCH_CHARS) continue;
     yield batch.splice(0);
     total = 0;

@@ -1,6 +1,5 @@
 // What the policy wrote, in the form of its prompt: text after text, and messages after messages.
 
-import { CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
 import type { RunRow } from '../../data/run/columns.js';
 import type { ToolCall } from '../../envs/define.js';
@@ -8,6 +7,7 @@ import { areInText, assistantMessage, withoutToolCalls } from '../../envs/tools/
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { keepingCalls } from '../../rollout/dialogue.js';
 import { isConversation } from '../../text/messages.js';
+import { badInput } from '../../text/record.js';
 import type { PromptReader } from './prompts.js';
 import type { TrainerPrompt } from './read-back.js';
 
@@ -70,16 +70,10 @@ function toMessage(before: string, { text, tool_calls: calls }: StoredTurn, hasT
   return assistantMessage(before + withoutToolCalls(text).trimEnd(), calls);
 }
 
-async function withRawReply(
-  row: RunRow,
-  turn: StoredTurn,
-  tokenizer: Tokenizer | undefined,
-): Promise<string> {
+async function withRawReply(row: RunRow, turn: StoredTurn, tokenizer?: Tokenizer): Promise<string> {
   if (tokenizer && turn.reply_end > turn.start)
     return tokenizer.decode(row.completion_ids.slice(turn.start, turn.reply_end));
   if (typeof turn.messages === 'string') return turn.text + turn.messages;
-  throw new CoppiceError(
-    'INVALID_INPUT',
-    'its replies cannot be written as text; name the model with `tokenizer`, or leave out `chat: false`',
-  );
+  const fix = 'name the model with `tokenizer`, or leave out `chat: false`';
+  throw badInput(`its replies cannot be written as text; ${fix}`);
 }

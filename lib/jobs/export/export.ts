@@ -8,26 +8,16 @@ import { isTyped, type Struct, struct, withFields } from '../../data/export/shap
 import { Spool } from '../../data/export/spool.js';
 import { encodeTable, writeTable } from '../../data/export/table-file.js';
 import { readTasks } from '../../data/run/parts.js';
-import type { Row } from '../../text/record.js';
+import { badInput, type Row } from '../../text/record.js';
 import { openDestination, openRuns, type SourceRun } from './files.js';
-import { buildRow, declaredShape } from './layouts.js';
-import { checkOptions, type ExportJob, isVerl, type Layout } from './options.js';
+import { buildRow, declaredShape, findPitfalls } from './layouts.js';
+import { checkOptions, type ExportJob, isSft, isVerl } from './options.js';
 import { PromptReader } from './prompts.js';
 import { type Group, type Sample, SampleReader } from './samples.js';
 import { select } from './select.js';
-import { explained, type Outcomes, Tally } from './tally.js';
-import { Warnings } from './warnings.js';
+import { countOutcomes, explained, newTally } from './tally.js';
 
-export interface ExportResult {
-  as: Layout;
-  out: string | null;
-  form: Form;
-  rows: number;
-  groups: Outcomes;
-  samples: Outcomes;
-}
-
-type Form = 'messages' | 'text' | 'tokens';
+export type ExportResult = Awaited<ReturnType<typeof runExportJob>>;
 
 export interface ExportObserver {
   onWarning(message: string): void;
@@ -37,20 +27,34 @@ export interface ExportObserver {
   onWrite?(): AbortSignal;
 }
 
-export async function runExportJob(job: ExportJob, observer: ExportObserver): Promise<ExportResult> {
+interface Work {
+  job: ExportJob;
+  runs: readonly SourceRun[];
+  groups: Spool<Group>;
+  rows: Spool<Row>;
+  isParquet: boolean;
+  /** Says each message once. */
+  warn(message: string): void;
+}
+
+export async function runExportJob(job: ExportJob, observer: ExportObserver) {
   checkOptions(job);
   const runs = await openRuns(job.runs);
   const destination = job.out === undefined ? undefined : await openDestination(job.out, runs);
-  const warnings = new Warnings(job, observer.onWarning);
+  const said = new Set<string>();
+  const warn = (message: string) => {
+    if (!said.has(message)) observer.onWarning(message);
+    said.add(message);
+  };
   const folder = destination ? dirname(destination.path) : tmpdir();
   const [groups, rows] = [new Spool<Group>(folder), new Spool<Row>(folder)];
+  const work = { job, runs, groups, rows, warn, isParquet: destination?.format === '.parquet' };
   try {
-    const isZeroWrong = await readGroups(runs, job, groups, warnings);
-    const { shape, ...result } = await chooseRows(runs, groups, job, rows, warnings, isZeroWrong);
-    warnings.finish(destination?.format);
+    const isZeroWrong = await readGroups(work);
+    const { shape, ...result } = await chooseRows(work, isZeroWrong);
+    if (isVerl(job) && !work.isParquet) warn('verl reads Parquet: pass `out: FILE.parquet`');
 
-    const signal = destination && observer.onWrite?.();
-    const table = { rows: untilAborted(rows, signal), shape };
+    const table = { rows: untilAborted(rows, destination && observer.onWrite?.()), shape };
     if (destination) await writeTable(destination.path, destination.format, table);
     else for await (const chunk of encodeTable(table, '.jsonl')) if (!(await observer.print(chunk))) break;
     return { as: job.as, out: job.out ?? null, ...result };
@@ -60,15 +64,10 @@ export async function runExportJob(job: ExportJob, observer: ExportObserver): Pr
 }
 
 /** True if no reward is negative, so that 0 is the worst that a sample can earn. */
-async function readGroups(
-  runs: readonly SourceRun[],
-  job: ExportJob,
-  groups: Spool<Group>,
-  warnings: Warnings,
-): Promise<boolean> {
+async function readGroups({ job, runs, groups, warn }: Work): Promise<boolean> {
   let isZeroWrong = true;
   for (const [index, run] of runs.entries()) {
-    const samples = new SampleReader(run, job, await PromptReader.open(run, job, warnings.once));
+    const samples = new SampleReader(await PromptReader.open(run, job, warn));
     for await (const rows of readTasks(run.path)) {
       const { task_id: id, group } = rows[0];
       // Where ids are row numbers, `group` is a hash of the prompt, and keeps other inputs' tasks apart.
@@ -86,46 +85,46 @@ function inNaturalOrder(text: string): string {
   return text.replace(/\d+/g, (digits) => String(digits.length).padStart(3, '0') + digits);
 }
 
-async function chooseRows(
-  runs: readonly SourceRun[],
-  groups: Spool<Group>,
-  job: ExportJob,
-  rows: Spool<Row>,
-  warnings: Warnings,
-  isZeroWrong: boolean,
-) {
+async function chooseRows({ job, runs, groups, rows, isParquet, warn }: Work, isZeroWrong: boolean) {
   const hasArguments = runs.some(({ manifest }) => manifest.settings.templateArgs);
-  const tally = new Tally();
+  const tally = newTally();
   // verl reads Parquet with pandas, to which a JSON value is text.
-  const needsStructs = isVerl(job) && job.out?.toLowerCase().endsWith('.parquet') === true;
+  const needsStructs = isVerl(job) && isParquet;
   const printed = struct({});
-  let first: { shape: Struct; form: Form; taskId: string } | undefined;
-  let index = 0;
+  let first: { shape: Struct; form: 'messages' | 'text' | 'tokens'; taskId: string } | undefined;
+  let [index, unrewarded] = [0, 0];
   for await (const parts of withEqualKeys(groups)) {
     const { taskId } = parts[0];
     const { picks, dropped, stats } = select(parts, job, isZeroWrong);
-    tally.add(new Set(picks.flat()).size, dropped);
+    countOutcomes(tally, new Set(picks.flat()).size, dropped);
     for (const pick of picks) {
+      const [sample] = pick;
       const row = buildRow(pick, { taskId, index: index++, stats }, job);
       // TRL spreads these arguments, and fails at a null.
       if (hasArguments && 'chat_template_kwargs' in row) row.chat_template_kwargs ??= {};
-      const untokenized = typeof pick[0].context.prompt === 'string' ? 'text' : 'messages';
-      const form = job.tokenized ? 'tokens' : untokenized;
-      first ??= { shape: declaredShape(row), form, taskId };
+      const present = Object.fromEntries(Object.entries(row).filter(([, value]) => value !== undefined));
+      const form = job.tokenized ? 'tokens' : typeof sample.context.prompt === 'string' ? 'text' : 'messages';
+      first ??= { shape: declaredShape(present), form, taskId };
       if (form !== first.form) {
         const both = `task '${first.taskId}' has a prompt of ${first.form}, and task '${taskId}' one of ${form}`;
-        throw new CoppiceError('INVALID_INPUT', `${both}; a trainer takes one form, so pass \`chat\``);
+        throw badInput(`${both}; a trainer takes one form, so pass \`chat\``);
       }
-      const present = Object.entries(row).filter(([, value]) => value !== undefined);
-      withFields(first.shape, Object.fromEntries(present), !needsStructs);
-      if (needsStructs) checkAlike(printed, pick[0], taskId);
-      warnings.inspect(pick);
+      withFields(first.shape, present, !needsStructs);
+      if (needsStructs) checkAlike(printed, sample, taskId);
+      for (const pitfall of findPitfalls(sample, job)) warn(pitfall);
+      if (sample.reward !== null && sample.reward <= 0) unrewarded++;
       await rows.add(row);
     }
   }
-  const summary = tally.summary();
-  if (!first) throw nothingLeft(job, summary.samples);
-  return { shape: first.shape, form: first.form, rows: index, ...summary };
+  if (!first) {
+    const { read, dropped } = tally.samples;
+    if (read === 0) throw badInput(`nothing to export, since there are no rows in ${job.runs.join(', ')}`);
+    const reasons = explained(dropped).map(({ count, why }) => `${count} ${why}`);
+    throw badInput(`nothing to export, since all ${read} samples are left out: ${reasons.join('; ')}`);
+  }
+  if (unrewarded > 0 && isSft(job) && job.minReward === undefined)
+    warn(`${unrewarded} of the rows have a reward of 0 or less; \`minReward\` leaves such rows out`);
+  return { shape: first.shape, form: first.form, rows: index, ...tally };
 }
 
 /** A template prints tools and calls, so it would print the nulls with which structs make them alike. */
@@ -133,8 +132,7 @@ function checkAlike(shape: Struct, { conversation }: Sample, taskId: string): vo
   const { tools, messages = [] } = conversation ?? {};
   const calls = messages.flatMap(({ tool_calls }) => tool_calls ?? []);
   if (isTyped(withFields(shape, { tools, calls }, true))) return;
-  throw new CoppiceError(
-    'INVALID_INPUT',
+  throw badInput(
     `task '${taskId}' has tools or calls that Parquet's structs cannot hold beside the others, and verl reads ` +
       "nothing else. To write them into the messages' text, name a model whose template allows it with `tokenizer`",
   );
@@ -156,13 +154,4 @@ async function* untilAborted(rows: Spool<Row>, signal?: AbortSignal): AsyncGener
     if (signal?.aborted) throw new CoppiceError('ABORTED', 'interrupted; nothing was written');
     yield row;
   }
-}
-
-function nothingLeft({ runs }: ExportJob, { read, dropped }: Outcomes): CoppiceError {
-  const reasons = explained(dropped).map(({ count, why }) => `${count} ${why}`);
-  const why =
-    read === 0
-      ? `there are no rows in ${runs.join(', ')}`
-      : `all ${read} samples are left out: ${reasons.join('; ')}`;
-  return new CoppiceError('INVALID_INPUT', `nothing to export, since ${why}`);
 }

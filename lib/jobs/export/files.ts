@@ -2,10 +2,10 @@
 
 import { mkdir, realpath, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { CoppiceError, invalid } from '../../core/errors.js';
+import { badOptions, invalid } from '../../core/errors.js';
 import { attempt } from '../../core/files.js';
 import { fileFingerprint } from '../../core/hash.js';
-import { findTableFormat, type TableFormat } from '../../data/export/table-file.js';
+import { findTableFormat } from '../../data/export/table-file.js';
 import { type Manifest, requireManifest } from '../../data/run/manifest.js';
 
 export interface SourceRun {
@@ -19,7 +19,7 @@ export async function openRuns(paths: readonly string[]): Promise<SourceRun[]> {
     const manifest = await requireManifest(path);
     for (const earlier of runs) {
       if (await isSameFile(earlier.path, path))
-        throw new CoppiceError('INVALID_ARGUMENT', `${path}: the run ${earlier.path} is given twice`);
+        throw badOptions(`${path}: the run ${earlier.path} is given twice`);
     }
     runs.push({ path, manifest });
   }
@@ -27,28 +27,20 @@ export async function openRuns(paths: readonly string[]): Promise<SourceRun[]> {
 }
 
 async function isSameFile(a: string, b: string): Promise<boolean> {
-  const [first, second] = await Promise.all(
-    [a, b].map((path) => stat(path, { bigint: true }).catch(() => null)),
-  );
+  const identify = (path: string) => stat(path, { bigint: true }).catch(() => null);
+  const [first, second] = [await identify(a), await identify(b)];
   return first !== null && first.dev === second?.dev && first.ino === second.ino;
 }
 
-export interface Destination {
-  /** With links resolved. */
-  path: string;
-  format: TableFormat;
-}
-
-/** Makes its folder. An earlier export may be replaced, but nothing that a run holds or was made from. */
-export async function openDestination(out: string, runs: readonly SourceRun[]): Promise<Destination> {
+/** Resolves links and makes the folder. An earlier export may be replaced, but nothing of a run or of its input. */
+export async function openDestination(out: string, runs: readonly SourceRun[]) {
   const format = findTableFormat(out, ['.jsonl', '.jsonl.gz', '.parquet']);
   const path = await realpath(out).catch(() => resolve(out));
   const existing = await stat(path).catch(() => undefined);
   if (existing && !existing.isFile()) throw invalid('`out`', 'a file, and not a folder or a device', out);
 
   const fingerprint = existing && (await attempt('read', out, () => fileFingerprint(path)));
-  const refusal = (what: string) =>
-    new CoppiceError('INVALID_ARGUMENT', `\`out\`: ${out} ${what}; choose another path`);
+  const refusal = (what: string) => badOptions(`\`out\`: ${out} ${what}; choose another path`);
   for (const run of runs) {
     if (await isWithin(path, run.path))
       throw refusal(`is inside the run ${run.path}, and would be read as its rows`);

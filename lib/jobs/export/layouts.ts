@@ -1,12 +1,12 @@
 // The rows that each trainer reads, under its own names.
 
-import { CoppiceError } from '../../core/errors.js';
+import { badOptions } from '../../core/errors.js';
 import { FLOAT, type Shape, type Struct, struct, UNKNOWN } from '../../data/export/shape.js';
+import { isConversation } from '../../text/messages.js';
 import type { Row } from '../../text/record.js';
-import type { ExportJob, Layout } from './options.js';
+import { type ExportJob, isSft, isVerl, type Layout } from './options.js';
 import type { Context, Sample } from './samples.js';
 import { passes, type Selection } from './select.js';
-import type { VerlTask } from './verl.js';
 
 /** The label that a PyTorch loss passes over. */
 const IGNORED = -100;
@@ -58,8 +58,7 @@ export function declaredShape(row: Row): Struct {
       return struct({ pass_rate: FLOAT, mean_reward: FLOAT });
     return /^(chosen_|rejected_)?reward$/.test(name) ? FLOAT : UNKNOWN;
   };
-  const names = Object.keys(row).filter((name) => row[name] !== undefined);
-  return struct(Object.fromEntries(names.map((name) => [name, declared(name)])));
+  return struct(Object.fromEntries(Object.keys(row).map((name) => [name, declared(name)])));
 }
 
 /** TRL parses `tools` from text, which keeps schemas of different shapes apart in any Arrow table. */
@@ -72,27 +71,31 @@ function tokenColumns({ context, completion }: Sample): Row {
   const { ids, mask } = completion as { ids: number[]; mask: number[] };
   const inputIds = [...prompt, ...ids];
   const completionMask = [...prompt.map(() => 0), ...mask];
-  return {
-    input_ids: inputIds,
-    completion_mask: completionMask,
-    labels: inputIds.map((id, i) => (completionMask[i] ? id : IGNORED)),
-  };
+  const labels = inputIds.map((id, i) => (completionMask[i] ? id : IGNORED));
+  return { input_ids: inputIds, completion_mask: completionMask, labels };
 }
 
 function verlRow({ conversation, verl, kept }: Sample, { taskId, index, stats }: About): Row {
-  const { dataSource, ability, style, groundTruth, extraInfo } = verl as VerlTask;
-  const measured = { samples: stats.scored, pass_rate: stats.passRate, mean_reward: stats.meanReward };
-  return {
-    data_source: dataSource,
-    prompt: conversation?.messages,
-    ability,
-    reward_model: { style, ground_truth: groundTruth },
-    extra_info: { ...extraInfo, ...withKept({ index, task_id: taskId, ...measured }, kept) },
-  };
+  const extra_info = { ...verl?.extra_info, ...withKept({ index, task_id: taskId, ...stats }, kept) };
+  return { data_source: verl?.data_source, prompt: conversation?.messages, ...verl, extra_info };
 }
 
 function withKept(row: Row, kept: Row): Row {
   const taken = Object.keys(kept).find((name) => Object.hasOwn(row, name));
   if (taken === undefined) return { ...row, ...kept };
-  throw new CoppiceError('INVALID_ARGUMENT', `\`keep\`: the export has a column '${taken}' of its own`);
+  throw badOptions(`\`keep\`: the export has a column '${taken}' of its own`);
+}
+
+/** Why a row would load without complaint, and train on something else than was meant. */
+export function* findPitfalls({ context, completion, verl }: Sample, job: ExportJob): Generator<string> {
+  const { prompt, tools, templateArgs } = context;
+  if (!isVerl(job) && Array.isArray(completion) && completion.length > 1) {
+    const fix = isSft(job) ? '; use `tokenized`, or assistant_only_loss=True' : '';
+    yield `TRL counts the environment's replies as part of a completion${fix}`;
+  }
+  if (job.as === 'verl-sft' && isConversation(prompt) && prompt.some(({ role }) => role === 'assistant'))
+    yield 'verl trains on every assistant message, those in the prompt too';
+  if (verl && tools) yield 'verl takes tools from its tool_config_path, so they are not exported';
+  if (verl && templateArgs)
+    yield `give verl data.apply_chat_template_kwargs=${JSON.stringify(templateArgs)}, as the run had`;
 }

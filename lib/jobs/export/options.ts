@@ -1,5 +1,5 @@
 // The options of `coppice export`, in the groups of its help.
-import { CoppiceError } from '../../core/errors.js';
+import { badOptions } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
 
 const LAYOUTS = ['sft', 'dpo', 'kto', 'verl', 'verl-sft'] as const;
@@ -71,6 +71,7 @@ export const EXPORT_FIELDS = {
 export type ExportJob = s.OutputOfGroups<typeof EXPORT_FIELDS> & { runs: readonly string[] };
 
 const SFT: Layout[] = ['sft', 'verl-sft'];
+const NOT_RL: Layout[] = [...SFT, 'dpo', 'kto'];
 
 export const isSft = (job: ExportJob): boolean => SFT.includes(job.as);
 export const isVerl = (job: ExportJob): boolean => job.as === 'verl' || job.as === 'verl-sft';
@@ -82,28 +83,24 @@ const APPLIES_TO: [Layout[], (keyof ExportJob)[]][] = [
   [[...SFT, 'dpo'], ['minReward']],
   [['dpo'], ['pairs', 'minMargin']],
   [['sft'], ['tokenized']],
-  [
-    [...SFT, 'dpo', 'kto'],
-    ['keepTruncated', 'minCompletionTokens', 'maxCompletionTokens', 'maxLength', 'maxChars'],
-  ],
+  [NOT_RL, ['keepTruncated', 'minCompletionTokens', 'maxCompletionTokens', 'maxLength', 'maxChars']],
   [['verl'], ['dataSource', 'ability', 'groundTruth']],
 ];
 
 /** Against each other. */
 export function checkOptions(job: ExportJob): void {
-  const refusal = (message: string) => new CoppiceError('INVALID_ARGUMENT', message);
   for (const [layouts, names] of APPLIES_TO) {
     const stray = !layouts.includes(job.as) && names.find((name) => job[name] !== undefined);
-    if (stray)
-      throw refusal(`\`${stray}\` goes with \`as: ${layouts.join(', ')}\`, and not with \`as: ${job.as}\``);
+    const [fitting, given] = [`\`as: ${layouts.join(', ')}\``, `\`as: ${job.as}\``];
+    if (stray) throw badOptions(`\`${stray}\` goes with ${fitting}, and not with ${given}`);
   }
   if (job.chat === false && isVerl(job))
-    throw refusal(`\`chat: false\`: \`as: ${job.as}\` always holds messages`);
+    throw badOptions(`\`chat: false\`: \`as: ${job.as}\` always holds messages`);
   if (job.chat !== undefined && job.tokenized)
-    throw refusal(`\`chat: ${job.chat}\` does not go with \`tokenized\`, which copies the run's ids`);
+    throw badOptions(`\`chat: ${job.chat}\` does not go with \`tokenized\`, which copies the run's ids`);
   for (const range of ['PassRate', 'CompletionTokens'] as const) {
     const [least = 0, most = Infinity] = [job[`min${range}`], job[`max${range}`]];
     if (least > most)
-      throw refusal(`\`min${range}\`: expected at most ${most} (\`max${range}\`), got ${least}`);
+      throw badOptions(`\`min${range}\`: expected at most ${most} (\`max${range}\`), got ${least}`);
   }
 }

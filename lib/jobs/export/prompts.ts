@@ -1,7 +1,7 @@
 // The prompt that the model saw: rebuilt from the kept columns and the manifest, and held against the row's ids.
 // What an environment or a strategy added is in the ids alone, and is read back from them.
 
-import { CoppiceError, messageOf } from '../../core/errors.js';
+import { badOptions, CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
 import { INT32_MAX } from '../../core/schema.js';
 import type { ColumnMap } from '../../data/columns.js';
@@ -12,29 +12,37 @@ import { toolsIn } from '../../data/tasks/row-messages.js';
 import { type LastTurn, promptOf } from '../../data/tasks/task.js';
 import { loadTokenizer, type Tokenizer } from '../../model/tokenizer.js';
 import { isConversation } from '../../text/messages.js';
-import type { Row } from '../../text/record.js';
+import { badInput, type Row } from '../../text/record.js';
 import { locateTokenizer, tokenizerOfRun } from '../run-tokenizer.js';
 import type { SourceRun } from './files.js';
 import { type ExportJob, isVerl } from './options.js';
 import { ReadBack, type TrainerPrompt } from './read-back.js';
 
+/** What the kept columns give, or why they give nothing. */
+type Rebuilt = { prompt?: Prompt; tools?: object[]; problem?: string };
+
 export class PromptReader {
   readonly templateArgs: Record<string, unknown> | undefined;
+  readonly readBack: ReadBack | undefined;
+  readonly map: ColumnMap;
   readonly #shape: PromptShape;
-  readonly #readBack: ReadBack | undefined;
+  /** Whether the run put its prompts in a chat template, if it says. */
+  readonly #isChat: boolean | undefined;
 
   private constructor(
-    private readonly run: SourceRun,
-    private readonly job: ExportJob,
+    readonly run: SourceRun,
+    readonly job: ExportJob,
     private readonly warn: (message: string) => void,
     readonly tokenizer: Tokenizer | undefined,
     private readonly whyNoTokenizer = 'there is no tokenizer',
   ) {
-    const { settings, startedAt } = run.manifest;
+    const { settings, startedAt, chat } = run.manifest;
     this.templateArgs = (settings.templateArgs as Record<string, unknown> | null) ?? undefined;
+    this.map = (settings.map ?? {}) as ColumnMap;
+    this.#isChat = chat ?? (settings.noChat ? false : undefined);
     this.#shape = storedPromptShape(run.manifest);
     if (startedAt) this.tokenizer = tokenizer?.at(new Date(startedAt));
-    this.#readBack = this.tokenizer && new ReadBack(this.tokenizer, this.templateArgs);
+    this.readBack = this.tokenizer && new ReadBack(this.tokenizer, this.templateArgs);
   }
 
   /** A tokenizer that the user named must load. The run's own may be gone. */
@@ -53,21 +61,12 @@ export class PromptReader {
 
   /** Undefined if nothing gives the row's ids. `input` holds its kept columns. */
   async read(row: RunRow, input: Row): Promise<TrainerPrompt | undefined> {
-    const { prompt, tools, problem } = this.#fromColumns(input);
+    const rebuilt = this.#fromColumns(input);
+    const { prompt } = rebuilt;
     if (input[RAW_PROMPT] === true && typeof prompt === 'string') return this.#inWantedForm({ prompt }, row);
-    const found =
-      this.#readBack && row.prompt_ids
-        ? await this.#checked(this.#readBack, row, prompt, tools)
-        : this.#unchecked(row, prompt, tools, problem);
+    const readBack = row.prompt_ids && this.readBack;
+    const found = readBack ? await this.#checked(readBack, row, rebuilt) : this.#unchecked(row, rebuilt);
     return found && this.#inWantedForm(found, row);
-  }
-
-  /** For verl, whose structs would give each tool and call the fields of all the others. Undefined if it cannot be done. */
-  async inlined(
-    messages: readonly Message[],
-    tools: TrainerPrompt['tools'],
-  ): Promise<readonly Message[] | undefined> {
-    return this.#readBack?.inlined(messages, tools);
   }
 
   /** With the reply that was taken off the end of a conversation. */
@@ -76,11 +75,7 @@ export class PromptReader {
     return promptOf(input, { map: this.map, needsPrompt: false, lastTurn, isStored: true });
   }
 
-  get map(): ColumnMap {
-    return (this.run.manifest.settings.map ?? NO_MAP) as ColumnMap;
-  }
-
-  #fromColumns(input: Row): { prompt?: Prompt; tools?: object[]; problem?: string } {
+  #fromColumns(input: Row): Rebuilt {
     try {
       const { prompt } = this.given(input);
       const { job, settings } = this.run.manifest;
@@ -88,13 +83,13 @@ export class PromptReader {
       return prompt || this.#shape.makesPrompt ? { prompt: this.#shape.apply(prompt, input), tools } : {};
     } catch (error) {
       if (!(error instanceof CoppiceError)) throw error;
-      return { problem: messageOf(error) };
+      return { problem: error.message };
     }
   }
 
-  async #checked(readBack: ReadBack, row: RunRow, prompt: Prompt | undefined, tools: object[] | undefined) {
+  async #checked(readBack: ReadBack, row: RunRow, { prompt, tools }: Rebuilt) {
     const ids = row.prompt_ids as number[];
-    const isChat = this.#isChat() ?? this.tokenizer?.hasChatTemplate;
+    const isChat = this.#isChat ?? this.tokenizer?.hasChatTemplate;
     const guesses: TrainerPrompt[] = [];
     if (typeof prompt === 'string') guesses.push({ prompt: isChat ? asMessages(prompt) : prompt });
     else if (isConversation(prompt)) guesses.push({ prompt });
@@ -111,26 +106,16 @@ export class PromptReader {
     return messages ?? (wasText ? readBack.asText(ids) : undefined);
   }
 
-  #unchecked(
-    row: RunRow,
-    prompt: Prompt | undefined,
-    tools: object[] | undefined,
-    problem?: string,
-  ): TrainerPrompt {
+  #unchecked(row: RunRow, { prompt, tools, problem }: Rebuilt): TrainerPrompt {
     const { path, manifest } = this.run;
-    const refusal = (what: string, fix: string) => {
-      const orIds = row.prompt_ids
-        ? `, and ${this.whyNoTokenizer}. Name the model with \`tokenizer\`, or`
-        : ':';
-      return new CoppiceError('INVALID_INPUT', `${what}${orIds} ${fix}`);
-    };
+    const orIds = row.prompt_ids
+      ? `, and ${this.whyNoTokenizer}. Name the model with \`tokenizer\`, or`
+      : ':';
+    const refusal = (what: string, fix: string) => badInput(`${what}${orIds} ${fix}`);
     if (typeof prompt !== 'string' && !isConversation(prompt)) {
-      const fix = row.prompt_ids
-        ? 'export ids with `as: sft` and `tokenized`'
-        : 'run the job again with `keep: all`';
       throw refusal(
         `the run kept no columns that give the prompt's text${problem ? ` (${problem})` : ''}`,
-        fix,
+        row.prompt_ids ? 'export ids with `as: sft` and `tokenized`' : 'run the job again with `keep: all`',
       );
     }
     if (row.prompt_ids && this.job.tokenizer !== false) {
@@ -142,16 +127,11 @@ export class PromptReader {
     }
     if (typeof prompt !== 'string') return { prompt, tools };
     const isLogged = manifest.job === 'score' && !manifest.sources.model;
-    const wasChat = row.prompt_ids ? (this.#isChat() ?? (isLogged ? false : undefined)) : row.turns !== null;
+    const wasChat = row.prompt_ids ? (this.#isChat ?? (isLogged ? false : undefined)) : row.turns !== null;
     const isChat = tools && this.#shape.allowsChat ? true : (wasChat ?? (isVerl(this.job) || this.job.chat));
     if (isChat === undefined)
       throw refusal('the run does not record its chat template', 'pass `chat` or `chat: false`');
     return isChat ? { prompt: asMessages(prompt), tools } : { prompt };
-  }
-
-  #isChat(): boolean | undefined {
-    const { chat, settings } = this.run.manifest;
-    return chat ?? (settings.noChat ? false : undefined);
   }
 
   #inWantedForm(found: TrainerPrompt, row: RunRow): TrainerPrompt {
@@ -166,14 +146,9 @@ export class PromptReader {
     const [{ role, content }] = prompt;
     if (prompt.length === 1 && role === 'user' && typeof content === 'string' && !found.tools && !row.turns)
       return { prompt: content };
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
-      '`chat: false`: expected one user message and one reply, got a conversation',
-    );
+    throw badOptions('`chat: false`: expected one user message and one reply, got a conversation');
   }
 }
-
-const NO_MAP: ColumnMap = {};
 
 function asMessages(prompt: TrainerPrompt['prompt']): readonly Message[] {
   return typeof prompt === 'string' ? [{ role: 'user', content: prompt }] : prompt;

@@ -44,11 +44,9 @@ export class ReadBack {
 
   async gives({ prompt, tools }: TrainerPrompt, ids: readonly number[]): Promise<boolean> {
     const { tokenizer, templateArgs } = this;
-    const made = await unlessRefused(
-      typeof prompt === 'string'
-        ? tokenizer.encode(prompt)
-        : tokenizer.chatInput(prompt, { tools, templateArgs }),
-    );
+    const isText = typeof prompt === 'string';
+    const encoding = isText ? tokenizer.encode(prompt) : tokenizer.chatInput(prompt, { tools, templateArgs });
+    const made = await unlessRefused(encoding);
     return made?.length === ids.length && made.every((id, i) => id === ids[i]);
   }
 
@@ -81,10 +79,7 @@ export class ReadBack {
   }
 
   /** Plain messages that the template writes as it writes these, with their tools and calls. */
-  async inlined(
-    messages: readonly Message[],
-    tools: TrainerPrompt['tools'],
-  ): Promise<readonly Message[] | undefined> {
+  async inlined(messages: readonly Message[], tools: TrainerPrompt['tools']) {
     const { tokenizer, templateArgs } = this;
     const ids = await unlessRefused(encodeChat(tokenizer, messages, { tools, templateArgs }));
     const plain = ids && (await this.asMessages(ids, true));
@@ -105,9 +100,9 @@ export class ReadBack {
       const pieces = ids ? (await tokenizer.decode(ids)).split(MARK) : [];
       if (pieces.length !== roles.length + 1) continue;
       for (const [i, text] of pieces.entries()) {
-        const separator = { from: roles[i - 1] ?? null, to: roles[i] ?? null, text };
-        if (!separators.some(({ from, to }) => from === separator.from && to === separator.to))
-          separators.push(separator);
+        const [from, to] = [roles[i - 1] ?? null, roles[i] ?? null];
+        if (!separators.some((each) => each.from === from && each.to === to))
+          separators.push({ from, to, text });
       }
     }
     if (this.#separators.size >= 16) this.#separators.clear();

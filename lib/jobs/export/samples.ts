@@ -1,20 +1,19 @@
 // The rows of one task as samples: each is judged on its own, and cut down to what the layout needs.
 
 import { createHash } from 'node:crypto';
-import { CoppiceError } from '../../core/errors.js';
+import { badOptions, CoppiceError } from '../../core/errors.js';
 import type { Message } from '../../core/policy.js';
 import { numberIn } from '../../data/cells.js';
 import { cellNamed } from '../../data/columns.js';
 import { inputOf, type RunRow } from '../../data/run/columns.js';
 import { sameName } from '../../text/names.js';
-import type { Row } from '../../text/record.js';
+import { badInput, type Row } from '../../text/record.js';
 import { buildCompletion, hasLostCall, writtenTurns } from './completion.js';
-import type { SourceRun } from './files.js';
 import { type ExportJob, isSft } from './options.js';
 import type { PromptReader } from './prompts.js';
 import type { TrainerPrompt } from './read-back.js';
 import type { Reason } from './tally.js';
-import { readVerlTask, type VerlTask } from './verl.js';
+import { readVerlTask } from './verl.js';
 
 /** What the samples of one prompt share. With `tokenized`, `prompt` is ids. */
 export interface Context {
@@ -30,7 +29,7 @@ export interface Sample {
   identity: string;
   context: Context;
   completion?: string | readonly Message[] | { ids: number[]; mask: number[] };
-  verl?: VerlTask;
+  verl?: ReturnType<typeof readVerlTask>;
   /** What verl's layouts hold: the prompt, with the completion for SFT. */
   conversation?: { messages: readonly Message[]; tools?: TrainerPrompt['tools'] };
   /** The columns of `keep`. */
@@ -49,38 +48,33 @@ export interface Group {
 
 const TOKEN_LIMITS = ['maxPromptTokens', 'minCompletionTokens', 'maxCompletionTokens', 'maxLength'] as const;
 
+/** Samples with one prompt get one object. */
+type Contexts = Map<string, Context | undefined>;
+
 export class SampleReader {
+  readonly #job: ExportJob;
   readonly #keepsUnscored: boolean;
 
-  constructor(
-    private readonly run: SourceRun,
-    private readonly job: ExportJob,
-    private readonly prompts: PromptReader,
-  ) {
+  constructor(private readonly prompts: PromptReader) {
+    const { job, run } = prompts;
     const isUnrewarded = run.manifest.job === 'rollout' && !run.manifest.sources.env && !job.rewardField;
+    this.#job = job;
     this.#keepsUnscored = job.keepUnscored || (isUnrewarded && isSft(job));
-    const { columns: stored } = run.manifest;
-    const truth = job.groundTruth === undefined || job.groundTruth === 'none' ? [] : [job.groundTruth];
-    const ofRun = stored.map(({ name }) => name);
-    for (const [option, columns, names] of [
-      ['keep', job.keep ?? [], ofRun],
-      ['rewardField', job.rewardField ? [job.rewardField] : [], ofRun],
-      ['groundTruth', truth, Object.keys(inputOf(stored, {}))],
-    ] as const) {
-      const has = (column: string) =>
-        names.some((name) => sameName(name, column) || sameName(name, column.split('.')[0]));
-      const missing = columns.find((column) => !has(column));
-      if (missing === undefined) continue;
-      throw new CoppiceError(
-        'INVALID_ARGUMENT',
-        `\`${option}\`: no column '${missing}'; ${run.path} has ${names.join(', ')}`,
-      );
-    }
+
+    const { columns } = run.manifest;
+    const requireColumn = (option: string, column: string, names = columns.map(({ name }) => name)) => {
+      if (names.some((name) => sameName(name, column) || sameName(name, column.split('.')[0]))) return;
+      throw badOptions(`\`${option}\`: no column '${column}'; ${run.path} has ${names.join(', ')}`);
+    };
+    for (const column of job.keep ?? []) requireColumn('keep', column);
+    if (job.rewardField) requireColumn('rewardField', job.rewardField);
+    if (job.groundTruth !== undefined && job.groundTruth !== 'none')
+      requireColumn('groundTruth', job.groundTruth, Object.keys(inputOf(columns, {})));
   }
 
   async readGroup(rows: readonly RunRow[]): Promise<Group> {
     const group: Group = { taskId: rows[0].task_id, rewards: [], dropped: [], contexts: [], samples: [] };
-    const seen = new Map<string, Context | undefined>();
+    const seen: Contexts = new Map();
     for (const row of rows) {
       try {
         const reward = this.#readReward(row);
@@ -94,7 +88,7 @@ export class SampleReader {
         group.samples.push({ ...sample, context: group.contexts.indexOf(sample.context) });
       } catch (cause) {
         if (!(cause instanceof CoppiceError)) throw cause;
-        const message = `${this.run.path}, task '${row.task_id}': ${cause.message}`;
+        const message = `${this.prompts.run.path}, task '${row.task_id}': ${cause.message}`;
         throw new CoppiceError(cause.code, message, { cause });
       }
     }
@@ -102,13 +96,13 @@ export class SampleReader {
   }
 
   #readReward(row: RunRow): number | null {
-    if (this.job.rewardField === undefined) return row.reward;
-    const cell = cellNamed(row, this.job.rewardField);
+    if (this.#job.rewardField === undefined) return row.reward;
+    const cell = cellNamed(row, this.#job.rewardField);
     return cell && cell.value !== '' ? numberIn(cell) : null;
   }
 
   #findFault(row: RunRow, reward: number | null): Reason | undefined {
-    const { job } = this;
+    const job = this.#job;
     const hasFailed = row.error !== null || row.finish_reason === 'error';
     if (job.as === 'verl')
       return row.finish_reason === 'error' && !row.prompt_ids ? 'error' : this.#findLimit(row);
@@ -124,7 +118,7 @@ export class SampleReader {
   }
 
   #findLimit(row: RunRow): Reason | undefined {
-    const { job } = this;
+    const job = this.#job;
     const limit = TOKEN_LIMITS.find((name) => job[name] !== undefined);
     if (limit) requireIds(row, limit);
     const [prompt, completion] = [row.prompt_ids?.length ?? 0, row.completion_ids.length];
@@ -137,21 +131,16 @@ export class SampleReader {
     return chars > job.maxChars ? 'maxChars' : undefined;
   }
 
-  async #readSample(
-    row: RunRow,
-    reward: number | null,
-    seen: Map<string, Context | undefined>,
-  ): Promise<Sample | Reason> {
-    const { run, job, prompts } = this;
+  async #readSample(row: RunRow, reward: number | null, seen: Contexts): Promise<Sample | Reason> {
+    const { prompts } = this;
+    const { run, job } = prompts;
     const input = inputOf(run.manifest.columns, row);
     const context = await this.#readContext(row, input, seen);
     if (!context) return 'prompt';
-    const kept = Object.fromEntries(
-      (job.keep ?? []).map((name) => [name, cellNamed(row, name)?.value ?? null]),
-    );
-    const sample = { sample: row.sample, reward, context, kept };
+    const kept = (job.keep ?? []).map((name) => [name, cellNamed(row, name)?.value ?? null]);
+    const sample = { sample: row.sample, reward, context, kept: Object.fromEntries(kept) };
     if (job.as === 'verl') {
-      const verl = readVerlTask(input, run, job, prompts);
+      const verl = readVerlTask(input, prompts);
       if (!verl) return 'groundTruth';
       const conversation = await this.#forVerl(context.prompt as Message[]);
       return { ...sample, identity: '', verl, conversation };
@@ -159,34 +148,26 @@ export class SampleReader {
     const completion = job.tokenized
       ? { ids: row.completion_ids, mask: row.loss_mask }
       : await buildCompletion(row, context as TrainerPrompt, prompts);
-    const conversation =
-      job.as === 'verl-sft'
-        ? await this.#forVerl([context.prompt, completion].flat() as Message[], context.tools)
-        : undefined;
+    const messages = job.as === 'verl-sft' && ([context.prompt, completion].flat() as Message[]);
+    const conversation = messages ? await this.#forVerl(messages, context.tools) : undefined;
     return { ...sample, identity: hashContent(row), completion, conversation };
   }
 
-  async #forVerl(
-    messages: readonly Message[],
-    tools?: TrainerPrompt['tools'],
-  ): Promise<Sample['conversation']> {
+  /** verl's structs would give each tool and call the fields of all the others, so they go into the text if they can. */
+  async #forVerl(messages: readonly Message[], tools?: TrainerPrompt['tools']) {
     const hasStructs = tools || messages.some(({ tool_calls }) => tool_calls);
-    const plain = hasStructs && (await this.prompts.inlined(messages, tools));
+    const plain = hasStructs && (await this.prompts.readBack?.inlined(messages, tools));
     return plain ? { messages: plain } : { messages, tools };
   }
 
-  /** Samples with one prompt get one object. */
-  async #readContext(
-    row: RunRow,
-    input: Row,
-    seen: Map<string, Context | undefined>,
-  ): Promise<Context | undefined> {
+  async #readContext(row: RunRow, input: Row, seen: Contexts): Promise<Context | undefined> {
     const key = row.prompt_ids?.join();
     if (key !== undefined && seen.has(key)) return seen.get(key);
-    const found = this.job.tokenized
+    const { prompts } = this;
+    const found = this.#job.tokenized
       ? { prompt: row.prompt_ids as number[] }
-      : await this.prompts.read(row, input);
-    const { templateArgs } = this.prompts;
+      : await prompts.read(row, input);
+    const { templateArgs } = prompts;
     const context = found && { ...found, ...(typeof found.prompt[0] === 'object' && { templateArgs }) };
     const name = key ?? JSON.stringify(context);
     if (!seen.has(name)) seen.set(name, context);
@@ -197,10 +178,8 @@ export class SampleReader {
 function requireIds(row: RunRow, option: string): void {
   if (row.prompt_ids) return;
   const orChars = option === 'tokenized' ? '' : ', or limit the length with `maxChars`';
-  throw new CoppiceError(
-    'INVALID_INPUT',
-    `\`${option}\` needs token ids, and the run has none; give it to \`coppice score --model M\`${orChars}`,
-  );
+  const fix = `give it to \`coppice score --model M\`${orChars}`;
+  throw badInput(`\`${option}\` needs token ids, and the run has none; ${fix}`);
 }
 
 /** Many templates trim a message. A model without a tokenizer has ids and no text. */

@@ -1,4 +1,5 @@
 // Which samples of a group are exported.
+import { sum } from '../../advantages/math/vector.js';
 import { PASSING_REWARD, reaches } from '../../core/passing.js';
 import { type ExportJob, isSft } from './options.js';
 import type { Group, Sample } from './samples.js';
@@ -9,8 +10,8 @@ export interface Selection {
   picks: Sample[][];
   /** A reason for each sample that is in no pick. */
   dropped: Reason[];
-  /** Over the scored samples. Null without any. */
-  stats: { scored: number; passRate: number | null; meanReward: number | null };
+  /** Of the scored samples, under their names in verl's `extra_info`. Null without any. */
+  stats: { samples: number; pass_rate: number | null; mean_reward: number | null };
 }
 
 export function passes(reward: number | null, job: ExportJob): boolean {
@@ -23,7 +24,7 @@ export function select(parts: readonly Group[], job: ExportJob, isZeroWrong: boo
   const dropped = parts.flatMap((part) => part.dropped);
   const share = (total: number) => (rewards.length > 0 ? total / rewards.length : null);
   const passRate = share(rewards.filter((reward) => passes(reward, job)).length);
-  const stats = { scored: rewards.length, passRate, meanReward: share(rewards.reduce((a, b) => a + b, 0)) };
+  const stats = { samples: rewards.length, pass_rate: passRate, mean_reward: share(sum(rewards)) };
 
   let samples = shareContexts(parts);
   const keep = (reason: Reason, isKept: (sample: Sample, index: number) => boolean) => {
@@ -84,9 +85,8 @@ function choosePairs(ranked: readonly Sample[], job: ExportJob): { picks: Sample
   const picks: Sample[][] = [];
   let furthest = -1;
   for (const pair of candidatePairs(ranked)) {
-    const at = conditions.findIndex(
-      ([, clears]) => !clears(pair[0].reward as number, pair[1].reward as number),
-    );
+    const [chosen, rejected] = pair.map(({ reward }) => reward as number);
+    const at = conditions.findIndex(([, clears]) => !clears(chosen, rejected));
     furthest = Math.max(furthest, at);
     if (at < 0 && picks.push(pair) >= (job.pairs ?? 1)) break;
   }

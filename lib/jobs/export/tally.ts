@@ -27,39 +27,33 @@ const REASONS = {
 } as const;
 
 export type Reason = keyof typeof REASONS;
-export type Counts = Partial<Record<Reason, number>>;
+const ORDER = Object.keys(REASONS) as Reason[];
 
 export interface Outcomes {
   read: number;
   kept: number;
-  dropped: Counts;
+  dropped: Partial<Record<Reason, number>>;
 }
 
-export class Tally {
-  readonly #groups: Outcomes = { read: 0, kept: 0, dropped: {} };
-  readonly #samples: Outcomes = { read: 0, kept: 0, dropped: {} };
+type Tally = Record<'groups' | 'samples', Outcomes>;
 
-  /** `dropped` has a reason for each other sample. A group with none kept counts under the last that struck. */
-  add(kept: number, dropped: readonly Reason[]): void {
-    this.#samples.read += kept + dropped.length;
-    this.#samples.kept += kept;
-    for (const reason of dropped) countIn(this.#samples, reason);
-    this.#groups.read++;
-    if (kept > 0) this.#groups.kept++;
-    else countIn(this.#groups, ORDER.findLast((reason) => dropped.includes(reason)) as Reason);
-  }
-
-  summary(): { groups: Outcomes; samples: Outcomes } {
-    return { groups: this.#groups, samples: this.#samples };
-  }
+export function newTally(): Tally {
+  return { groups: { read: 0, kept: 0, dropped: {} }, samples: { read: 0, kept: 0, dropped: {} } };
 }
 
-const ORDER = Object.keys(REASONS) as Reason[];
-
-function countIn({ dropped }: Outcomes, reason: Reason): void {
-  dropped[reason] = (dropped[reason] ?? 0) + 1;
+/** `dropped` has a reason for each other sample. A group with none kept counts under the last that struck. */
+export function countOutcomes({ groups, samples }: Tally, kept: number, dropped: readonly Reason[]): void {
+  add(samples, kept, dropped);
+  if (kept > 0) add(groups, 1, []);
+  else add(groups, 0, ORDER.filter((reason) => dropped.includes(reason)).slice(-1));
 }
 
-export function explained(counts: Counts): { count: number; why: string }[] {
+function add(outcomes: Outcomes, kept: number, dropped: readonly Reason[]): void {
+  outcomes.read += kept + dropped.length;
+  outcomes.kept += kept;
+  for (const reason of dropped) outcomes.dropped[reason] = (outcomes.dropped[reason] ?? 0) + 1;
+}
+
+export function explained(counts: Outcomes['dropped']): { count: number; why: string }[] {
   return ORDER.flatMap((reason) => (counts[reason] ? { count: counts[reason], why: REASONS[reason] } : []));
 }

@@ -1,63 +1,40 @@
 // What verl's RL layout takes from a task's kept columns.
 
 import { basename } from 'node:path';
-import { CoppiceError } from '../../core/errors.js';
 import { cellNamed, findCell, roleOf } from '../../data/columns.js';
 import { referenceOf, standInAnswer } from '../../data/tasks/task.js';
 import { HASHES } from '../../envs/rewards/math/markers.js';
-import { isRow, type Row } from '../../text/record.js';
-import type { SourceRun } from './files.js';
-import type { ExportJob } from './options.js';
+import { badInput, isRow, type Row } from '../../text/record.js';
 import type { PromptReader } from './prompts.js';
-
-export interface VerlTask {
-  dataSource: string;
-  ability: string;
-  style: string;
-  groundTruth: unknown;
-  extraInfo: Row;
-}
 
 const FINAL_LINE = new RegExp(String.raw`\n${HASHES} *(\S[^\n]*?)\s*$`);
 const WITH_THOUSANDS = /^-?\d{1,3}(,\d{3})+(\.\d+)?$/;
 
 /** Undefined if the task has no answer. An option comes first, then the input's own column. */
-export function readVerlTask(
-  input: Row,
-  { manifest }: SourceRun,
-  job: ExportJob,
-  prompts: PromptReader,
-): VerlTask | undefined {
-  const groundTruth = readGroundTruth(input, manifest.job === 'rollout', job, prompts);
+export function readVerlTask(input: Row, prompts: PromptReader) {
+  const { job, run } = prompts;
+  const { data, env } = run.manifest.sources;
+  const groundTruth = readGroundTruth(input, job.groundTruth, prompts);
   if (groundTruth === undefined) return undefined;
   const own = (name: string) => cellNamed(input, name)?.value;
   const extraInfo = own('extra_info');
   return {
-    dataSource: String(
-      job.dataSource ?? own('data_source') ?? basename(manifest.sources.data?.name ?? '').split(/[.@:]/)[0],
-    ),
-    ability: String(job.ability ?? own('ability') ?? basename(manifest.sources.env?.name ?? '')),
-    style: String(own('reward_model.style') ?? 'rule'),
-    groundTruth,
-    extraInfo: isRow(extraInfo) ? extraInfo : {},
+    data_source: String(job.dataSource ?? own('data_source') ?? basename(data?.name ?? '').split(/[.@:]/)[0]),
+    ability: String(job.ability ?? own('ability') ?? basename(env?.name ?? '')),
+    reward_model: { style: String(own('reward_model.style') ?? 'rule'), ground_truth: groundTruth },
+    extra_info: isRow(extraInfo) ? extraInfo : {},
   };
 }
 
-function readGroundTruth(
-  input: Row,
-  isRollout: boolean,
-  { groundTruth: column }: ExportJob,
-  prompts: PromptReader,
-): unknown {
+function readGroundTruth(input: Row, column: string | undefined, prompts: PromptReader): unknown {
   if (column === 'none') return '';
   if (column !== undefined) return plain(cellNamed(input, column)?.value);
   if (Object.keys(input).length === 0) {
-    throw new CoppiceError(
-      'INVALID_INPUT',
-      'the run kept no answers; run the job again without `keep: none`, or pass `groundTruth: none`',
-    );
+    const fix = 'run the job again without `keep: none`, or pass `groundTruth: none`';
+    throw badInput(`the run kept no answers; ${fix}`);
   }
   // To a rollout without a column of answers, TRL's completion is one. In a log, it is what was judged.
+  const isRollout = prompts.run.manifest.job === 'rollout';
   const standsIn = isRollout && !Object.keys(input).some((name) => roleOf(name, prompts.map) === 'answer');
   const answer =
     findCell(input, 'answer', prompts.map)?.value ??

@@ -3,7 +3,7 @@
 import { booleanIn, numberIn } from '../../data/cells.js';
 import { type Shape, struct, withFields } from '../../data/export/shape.js';
 import { claimName } from '../../data/run/columns.js';
-import type { Row } from '../../text/record.js';
+import { ownField, type Row } from '../../text/record.js';
 
 type Kind = 'int' | 'float' | 'bool' | 'string';
 
@@ -48,8 +48,7 @@ export class InputColumns {
     const names = new Set(taken);
     return Array.from(this.shape.fields, ([source, shape]) => {
       const name = claimName(source, names);
-
-      const cellIn = (row: Row) => (Object.hasOwn(row, source) ? row[source] : null);
+      const cellIn = (row: Row) => ownField(row, source) ?? null;
       const kind = this.kinds?.get(source) ?? 'string';
       if (kind === 'string' || !mayConvert(source, kind)) return { name, shape, valueIn: cellIn };
       const convert = kind === 'bool' ? booleanIn : numberIn;

@@ -2,10 +2,9 @@
 
 import type { Vector } from '../../advantages/math/vector.js';
 import { isList } from '../../core/check.js';
-import { CoppiceError } from '../../core/errors.js';
 import type { Draw, Manifest } from '../../data/run/manifest.js';
 import { NO_PENALTIES } from '../../kernels/sampling-options.js';
-import type { Row } from '../../text/record.js';
+import { badInput, type Row } from '../../text/record.js';
 import type { Episodes } from './episodes.js';
 import type { Log } from './log.js';
 import type { LogMap, LogRole } from './roles.js';
@@ -55,8 +54,7 @@ export class PropensityChecks {
   /** Throws if filtered rows are to be weighed by other logprobs than they were drawn with. */
   requirePropensities(source: string, role: LogRole): void {
     if (!this.isFiltered || role === 'sampling_logprob') return;
-    throw new CoppiceError(
-      'INVALID_INPUT',
+    throw badInput(
       `${source} was sampled greedily, through a filter or with penalties, so only sampling_logprobs are its ` +
         `propensities, and not its ${role}s. Sample without those, or from a server that reports them`,
     );
@@ -78,7 +76,11 @@ export class PropensityChecks {
 
 /** The columns with the logprobs of the policy to evaluate, and of the one that acted. */
 export function policyRoles(log: Log, alternative: string): [target: LogRole, behavior: LogRole] {
-  const [target, behavior] = [log.firstOf(...TARGET), log.firstOf(...BEHAVIOR)];
+  const [target, behavior] = [TARGET, BEHAVIOR].map((roles) => {
+    // One that the user mapped goes before those found by name.
+    const present = roles.filter((role) => log.has(role));
+    return present.find((role) => log.options.map[role] !== undefined) ?? present.at(0);
+  });
   if (target && behavior) return [target, behavior];
   const { name, run } = log.source;
   let message = log.missing('logprob', 'probability').message;
@@ -89,15 +91,14 @@ export function policyRoles(log: Log, alternative: string): [target: LogRole, be
     message = `${name} has no propensities, so what another policy would earn cannot be told from it. ${remedy}`;
   } else if (run)
     message = `${name} has no logprobs of a policy to evaluate. Score it again with \`coppice score --model NEW\``;
-  throw new CoppiceError('INVALID_INPUT', `${message}. ${alternative}`);
+  throw badInput(`${message}. ${alternative}`);
 }
 
 /** For each step, in the order of `episodes`. */
-export async function logRatios(episodes: Episodes, roles: LogRole[]): Promise<Vector> {
+export function logRatios(episodes: Episodes, roles: LogRole[]): Vector {
   const { log } = episodes;
-  const logprobs = [];
-  for (const role of roles) {
-    const values = await episodes.steps(role);
+  const [target, behavior] = roles.map((role) => {
+    const values = episodes.values(role);
     if (values.every((value) => value >= 0 && value <= 1) && values.some((value) => value > 0)) {
       const other = TARGET.includes(role) ? 'probability' : 'propensity';
       log.warn(
@@ -105,8 +106,7 @@ export async function logRatios(episodes: Episodes, roles: LogRole[]): Promise<V
           `if it holds probabilities, pass \`map: ${other}=${log.used[role]}\``,
       );
     }
-    logprobs.push(values);
-  }
-  const [target, behavior] = logprobs;
+    return values;
+  });
   return target.map((logprob, at) => logprob - behavior[at]);
 }

@@ -1,24 +1,17 @@
 // Which columns of a log of steps or bandit rounds hold what, and how each cell becomes one number.
 
+import { sum } from '../../advantages/math/vector.js';
 import { parseStepClass } from '../../advantages/step-classes.js';
-import { CoppiceError } from '../../core/errors.js';
+import { badOptions } from '../../core/errors.js';
 import { badCell, booleanIn, listIn, numberIn } from '../../data/cells.js';
 import { type Cell, finder, NO_COLUMN } from '../../data/columns.js';
 import { holdsList, optionalFloatIn } from '../../data/logs/cells.js';
 import type { Manifest } from '../../data/run/manifest.js';
 import { sameName } from '../../text/names.js';
-import type { Row } from '../../text/record.js';
+import { badInput, type Row } from '../../text/record.js';
 
-/** What a reader may need beside its cell. */
-export interface CellContext {
-  /** The loss mask of the cell's row. */
-  mask(): Cell | undefined;
-  /** The numbers given to the column's labels so far. */
-  labels: Map<string, number>;
-}
-
-/** NaN stands for a cell that says it has no value. */
-type CellReader = (cell: Cell, context: CellContext) => number;
+/** Text is a label. NaN stands for a cell that says it has no value. `findMask` gives the loss mask of its row. */
+type CellReader = (cell: Cell, findMask: () => Cell | undefined) => number | string;
 
 export function numbersIn(cell: Cell): number[] {
   const values = holdsList(cell) ? listIn(cell).flat(Infinity) : [cell.value];
@@ -28,13 +21,8 @@ export function numbersIn(cell: Cell): number[] {
 const number: CellReader = optionalFloatIn;
 const flag: CellReader = (cell) => (Number.isNaN(cell.value) ? NaN : Number(booleanIn(cell)));
 const stepClass: CellReader = ({ path, value }) => parseStepClass(`field '${path.join('.')}'`, value);
-
-/** Equal labels get equal numbers. */
-const label: CellReader = ({ value }, { labels }) => {
-  const text = typeof value === 'object' ? JSON.stringify(value) : String(value).trim();
-  if (!labels.has(text)) labels.set(text, labels.size);
-  return labels.get(text) as number;
-};
+const label: CellReader = ({ value }) =>
+  typeof value === 'object' ? JSON.stringify(value) : String(value).trim();
 
 function singleLogprob(cell: Cell): number {
   const { value } = cell;
@@ -43,16 +31,13 @@ function singleLogprob(cell: Cell): number {
 }
 
 /** A list holds one for each token, or each dimension of an action, and is summed where the mask allows. */
-const logprob: CellReader = (cell, context) => {
+const logprob: CellReader = (cell, findMask) => {
   if (!holdsList(cell)) return singleLogprob(cell);
   const list = listIn(cell);
-  const maskCell = context.mask();
+  const maskCell = findMask();
   const mask = maskCell && numbersIn(maskCell);
   const counts = (at: number) => mask?.length !== list.length || mask[at] !== 0;
-  return list.reduce<number>(
-    (sum, value, at) => (counts(at) ? sum + singleLogprob({ ...cell, value }) : sum),
-    0,
-  );
+  return sum(list.map((value, at) => (counts(at) ? singleLogprob({ ...cell, value }) : 0)));
 };
 
 const logOfProbability: CellReader = (cell) => {
@@ -63,8 +48,8 @@ const logOfProbability: CellReader = (cell) => {
 
 /** An action that was taken cannot have been impossible. */
 function taken(read: CellReader): CellReader {
-  return (cell, context) => {
-    const value = read(cell, context);
+  return (cell, findMask) => {
+    const value = read(cell, findMask);
     if (value === -Infinity) throw badCell(cell, 'a logged probability above 0');
     return value;
   };
@@ -117,14 +102,10 @@ export function parseLogMap(text: string): LogMap {
   const roles = Object.keys(LOG_ROLES) as LogRole[];
   const pairs = text.split(',').map((pair) => {
     const [, name = '', column] = /^([^=]+)=\s*(\S.*?)\s*$/.exec(pair) ?? [];
-    const role = roles.find((each) =>
-      [each, ...LOG_ROLES[each].names].some((known) => sameName(known, name)),
-    );
+    const isMeant = (role: LogRole) => [role, ...LOG_ROLES[role].names].some((each) => sameName(each, name));
+    const role = roles.find(isMeant);
     if (role) return [role, column];
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
-      `Expected ROLE=COLUMN, where ROLE is one of ${roles.join(', ')}`,
-    );
+    throw badOptions(`Expected ROLE=COLUMN, where ROLE is one of ${roles.join(', ')}`);
   });
   return Object.fromEntries(pairs);
 }
@@ -151,8 +132,9 @@ export function cellFinder(role: LogRole, names: string[]): (row: Row) => Cell |
     // A part of a run has both `group` and `task_id`, and either will do.
     if (cells.length > 1 && role !== 'group') {
       const found = cells.map(({ path }) => path.join('.'));
-      const message = `the ${role} could be '${found.join("' or '")}'; choose with \`map: ${role}=${found[0]}\``;
-      throw new CoppiceError('INVALID_INPUT', message);
+      throw badInput(
+        `the ${role} could be '${found.join("' or '")}'; choose with \`map: ${role}=${found[0]}\``,
+      );
     }
     const [cell] = cells;
     return typeof cell?.value === 'string' && cell.value.trim() === '' ? undefined : cell;

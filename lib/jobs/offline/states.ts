@@ -1,10 +1,9 @@
 // States and actions, which are too large to keep, so they are read in a pass of their own.
 import { createHash } from 'node:crypto';
 import type { Vector } from '../../advantages/math/vector.js';
-import { CoppiceError } from '../../core/errors.js';
 import { type Cell, cellNamed } from '../../data/columns.js';
 import { holdsList } from '../../data/logs/cells.js';
-import { atPlace, type Row } from '../../text/record.js';
+import { badInput, type Row } from '../../text/record.js';
 import type { Episodes } from './episodes.js';
 import type { Log } from './log.js';
 import { LOG_ROLES, numbersIn } from './roles.js';
@@ -23,7 +22,7 @@ function cellsFinder(log: Log, role: 'state' | 'action'): (row: Row) => Cell[] {
     return names.map((name) => {
       const named = cellNamed(row, name);
       if (named) return named;
-      throw new CoppiceError('INVALID_INPUT', `field '${name}': expected a value, got none`);
+      throw badInput(`field '${name}': expected a value, got none`);
     });
   };
 }
@@ -32,45 +31,36 @@ function cellsFinder(log: Log, role: 'state' | 'action'): (row: Row) => Cell[] {
 export async function firstStates(episodes: Episodes): Promise<Vector | undefined> {
   const { log } = episodes;
   const find = cellsFinder(log, 'state');
-  const episodeAt = new Int32Array(log.rows).fill(-1);
-  for (let episode = 0; episode < episodes.count; episode++) {
-    episodeAt[episodes.rows[episodes.offsets[episode]]] = episode;
-  }
+  const episodeAt = episodes.placesIn(episodes.firstRows);
   let states: Vector | undefined;
-  let index = 0;
-  for await (const records of log.again()) {
-    for (const record of records) {
-      const episode = episodeAt[index++];
-      if (episode < 0) continue;
-      const cells = atPlace(record, find);
-      if (!states && cells.length === 0) return undefined;
-      const state = atPlace(record, () => cells.flatMap(numbersIn));
-      log.used.state ??= cells.map(({ path }) => path.join('.')).join(' ');
-      states ??= new Float64Array(episodes.count * state.length);
-      const width = states.length / episodes.count;
-      if (state.length !== width) {
-        const message = `${record.where}: expected a state of ${width} numbers, got ${state.length}`;
-        throw new CoppiceError('INVALID_INPUT', message);
-      }
-      states.set(state, episode * width);
-    }
-  }
+  await log.revisit((row, index) => {
+    if (episodeAt[index] < 0) return true;
+    const cells = find(row);
+    if (!states && cells.length === 0) return false;
+    const state = cells.flatMap(numbersIn);
+    log.used.state ??= cells.map(({ path }) => path.join('.')).join(' ');
+    states ??= new Float64Array(episodes.count * state.length);
+    const width = states.length / episodes.count;
+    if (state.length !== width) throw badInput(`expected a state of ${width} numbers, got ${state.length}`);
+    states.set(state, episodeAt[index] * width);
+    return true;
+  });
   return states;
 }
 
 /** Keeps a digest of each pair of a state and an action. */
 export async function distinctPairs(log: Log): Promise<number> {
-  const finders = { state: cellsFinder(log, 'state'), action: cellsFinder(log, 'action') };
+  const roles = ['state', 'action'] as const;
+  const finders = roles.map((role) => cellsFinder(log, role));
   const digests = new Set<string>();
-  for await (const records of log.again()) {
-    for (const record of records) {
-      const pair = (['state', 'action'] as const).map((role) => {
-        const cells = atPlace(record, finders[role]);
-        if (cells.length === 0) throw log.missing(role);
-        return atPlace(record, () => cells.map((cell) => (holdsList(cell) ? numbersIn(cell) : cell.value)));
-      });
-      digests.add(createHash('sha256').update(JSON.stringify(pair)).digest().toString('latin1', 0, 12));
-    }
-  }
+  const toValue = (cell: Cell) => (holdsList(cell) ? numbersIn(cell) : cell.value);
+  let lacking = -1;
+  await log.revisit((row) => {
+    const pair = finders.map((find) => find(row).map(toValue));
+    digests.add(createHash('sha256').update(JSON.stringify(pair)).digest().toString('latin1', 0, 12));
+    lacking = pair.findIndex((values) => values.length === 0);
+    return lacking < 0;
+  });
+  if (lacking >= 0) throw log.missing(roles[lacking]);
   return digests.size;
 }

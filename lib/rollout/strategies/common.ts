@@ -5,7 +5,7 @@ import { PASSING_REWARD, reaches } from '../../core/passing.js';
 import * as s from '../../core/schema.js';
 import type { Frame } from '../dialogue.js';
 import type { Episode } from '../episode.js';
-import type { AdvanceOptions, StrategyContext } from '../strategy.js';
+import type { AdvanceOptions, Strategy, StrategyContext } from '../strategy.js';
 
 export type Factory<F extends s.Fields, Made> = ((options?: s.InputOf<F>) => Made) & {
   /** @internal */
@@ -21,11 +21,17 @@ export function defineStrategy<F extends s.Fields, Made>(
   return Object.assign(factory, { optionNames: Object.keys(fields) });
 }
 
+/** For one that serves each task alone. */
+export function taskStrategy<F extends s.Fields>(
+  fields: F,
+  run: (context: StrategyContext, options: s.OutputOf<F>) => Promise<Episode[]>,
+): Factory<F, Strategy> {
+  return defineStrategy(fields, (options) => (context) => run(context, options));
+}
+
 export function nonEmptyList(item: s.Schema<number>): s.Schema<readonly number[], number[]> {
-  return s.pipe(
-    s.list(item, 'a non-empty array'),
-    s.check((list) => list.length > 0, 'a non-empty array'),
-  );
+  const hasItems = s.check((list: number[]) => list.length > 0, 'a non-empty array');
+  return s.pipe(s.list(item, 'a non-empty array'), hasItems);
 }
 
 export const isPaused = (episode: Episode): boolean => episode.finishReason === null;
@@ -39,26 +45,13 @@ export function times<T>(count: number, make: (index: number) => T): T[] {
 }
 
 /** One round: every episode advances, and the order stays. */
-export function advanceAll(
-  { advance }: StrategyContext,
-  episodes: readonly Episode[],
-  options?: AdvanceOptions,
-): Promise<Episode[]> {
+export function advanceAll({ advance }: StrategyContext, episodes: Episode[], options?: AdvanceOptions) {
   return Promise.all(episodes.map((episode) => advance(episode, options)));
 }
 
 export function sampleGroup(context: StrategyContext, n: number, frame?: Frame): Promise<Episode[]> {
   const episodes = times(n, () => context.start(frame));
   return advanceAll(context, episodes);
-}
-
-/** A paused episode and its forks, `width` in all. */
-export function branch({ fork }: StrategyContext, episode: Episode, width: number): Episode[] {
-  return times(width, (i) => (i === 0 ? episode : fork(episode)));
-}
-
-export function sampledPositions({ lossMask }: Episode): number[] {
-  return [...lossMask.keys()].filter((position) => lossMask[position] === 1);
 }
 
 export function bySample(episodes: readonly Episode[]): Episode[] {
@@ -69,18 +62,8 @@ export function pick<T>({ random }: StrategyContext, items: readonly T[]): T {
   return items[Math.floor(random() * items.length)];
 }
 
-export function shuffled<T>({ random }: StrategyContext, items: readonly T[]): T[] {
-  const keyed = items.map((item) => ({ item, key: random() }));
-  return keyed.sort((a, b) => a.key - b.key).map(({ item }) => item);
-}
-
 export function perToken(episode: Episode, name: 'logprobs' | 'entropy'): Float32Array {
   const values = episode[name];
   if (values) return values;
   throw invalid('strategy', `a policy that reports ${name}`, values);
-}
-
-/** A share of the rollout's `maxTokens`, for lengths that the papers set in proportion to theirs. */
-export function shareOfMaxTokens({ sampling }: StrategyContext, share: number, theirs: number): number {
-  return Math.max(1, Math.ceil((sampling.maxTokens ?? theirs) * share));
 }

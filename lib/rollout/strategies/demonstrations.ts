@@ -2,9 +2,10 @@
 
 import { countOfShare } from '../../advantages/math/statistics.js';
 import * as option from '../../advantages/options.js';
-import { CoppiceError, invalid } from '../../core/errors.js';
+import { invalid } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
 import { sameName } from '../../text/names.js';
+import { badInput } from '../../text/record.js';
 import type { Episode } from '../episode.js';
 import type { ChecksRows, Strategy, StrategyContext } from '../strategy.js';
 import { defineStrategy, isWrong, nonEmptyList, perToken, sampleGroup, times } from './common.js';
@@ -102,9 +103,8 @@ function withDemonstration(
   const names = column === undefined ? USUAL_COLUMNS : [column];
   const find = (row: object, answer: unknown): string | undefined => {
     const values = names.map((name) => Object.entries(row).find(([key]) => sameName(key, name))?.[1]);
-    return [...values, column === undefined && answer].find(
-      (value) => typeof value === 'string' && value !== '',
-    );
+    if (column === undefined) values.push(answer);
+    return values.find((value) => typeof value === 'string' && value !== '');
   };
   const missing = (row: object) =>
     `no demonstration: expected text in ${names.map((name) => `'${name}'`).join(' or ')}, got the columns ` +
@@ -112,7 +112,7 @@ function withDemonstration(
 
   const strategy: Strategy = async (context) => {
     const demonstration = find(context.task as object, context.answer);
-    if (demonstration === undefined) throw new CoppiceError('INVALID_INPUT', missing(context.task as object));
+    if (demonstration === undefined) throw badInput(missing(context.task as object));
     return run(context, demonstration);
   };
   return Object.assign(strategy, {

@@ -1,34 +1,29 @@
 // Groups of independent samples, and how many each task gets.
 
 import { studentQuantile } from '../../advantages/math/statistics.js';
+import { mean, sum } from '../../advantages/math/vector.js';
 import * as option from '../../advantages/options.js';
 import { invalid } from '../../core/errors.js';
 import { haveSignal } from '../../core/passing.js';
 import { findQuestion } from '../dialogue.js';
 import type { Episode } from '../episode.js';
-import type { BatchStrategy, Strategy, StrategyContext } from '../strategy.js';
-import { defineStrategy, isSolved, isWrong, sampleGroup } from './common.js';
+import type { BatchStrategy, StrategyContext } from '../strategy.js';
+import { defineStrategy, isSolved, isWrong, sampleGroup, taskStrategy } from './common.js';
 
 /** `n` independent samples of the prompt, as in GRPO. */
-export const group = defineStrategy(
-  { n: option.count(8) },
-  ({ n }): Strategy =>
-    (context) =>
-      sampleGroup(context, n),
-);
+export const group = taskStrategy({ n: option.count(8) }, (context, { n }) => sampleGroup(context, n));
 
 /** DAPO's dynamic sampling: a group of equal rewards is sampled afresh, `rounds` times in all, and then dropped. */
-export const dapo = defineStrategy(
+export const dapo = taskStrategy(
   { n: option.count(16, 2), rounds: option.count(1) },
-  ({ n, rounds }): Strategy =>
-    async (context) => {
-      for (let round = 0; round < rounds; round++) {
-        const episodes = await sampleGroup(context, n);
-        // A group that failed or was aborted says nothing about its task, and must be seen.
-        if (haveSignal(episodes) || episodes.some(({ reward }) => reward === null)) return episodes;
-      }
-      return [];
-    },
+  async (context, { n, rounds }) => {
+    for (let round = 0; round < rounds; round++) {
+      const episodes = await sampleGroup(context, n);
+      // A group that failed or was aborted says nothing about its task, and must be seen.
+      if (haveSignal(episodes) || episodes.some(({ reward }) => reward === null)) return episodes;
+    }
+    return [];
+  },
 );
 
 /**
@@ -55,9 +50,7 @@ export const xrpo = defineStrategy(
           left -= budget;
           const shares = allocate(groups, budget, exploration);
           const more = contexts.map((context, i) => {
-            const preface = groups[i].every(isWrong)
-              ? solvedExamples(i, contexts, groups, examples)
-              : undefined;
+            const preface = solvedExamples(i, contexts, groups, examples);
             return sampleGroup(context, shares[i], { preface });
           });
           groups = (await Promise.all(more)).map((added, i) => [...groups[i], ...added]);
@@ -84,8 +77,8 @@ function allocate(groups: readonly Episode[][], budget: number, exploration: num
 
 function deviation(values: readonly number[]): number {
   if (values.length < 2) return 0;
-  const mean = values.reduce((sum, value) => sum + value) / values.length;
-  return Math.sqrt(values.reduce((sum, value) => sum + (value - mean) ** 2, 0) / (values.length - 1));
+  const centre = mean(values);
+  return Math.sqrt(sum(values.map((value) => (value - centre) ** 2)) / (values.length - 1));
 }
 
 /** Of the 95% interval around the mean of `size` values with deviation 1. */
@@ -93,24 +86,18 @@ function halfWidth(size: number): number {
   return studentQuantile(size - 1) / Math.sqrt(size);
 }
 
-/** The solved tasks that share most words with task `index`, as a preface to its question. */
-function solvedExamples(
-  index: number,
-  contexts: readonly StrategyContext[],
-  groups: readonly Episode[][],
-  most: number,
-): string | undefined {
-  const questions = contexts.map(({ prompt }) => findQuestion(prompt));
+/** A preface for task `index`, if all its samples are wrong: the solved tasks that share most words with it. */
+function solvedExamples(index: number, tasks: readonly StrategyContext[], groups: Episode[][], most: number) {
+  if (!groups[index].every(isWrong)) return undefined;
+  const questions = tasks.map(({ prompt }) => findQuestion(prompt));
   const own = distinctWords(questions[index] ?? '');
   const solved = groups.flatMap((episodes, i) => {
     const [question, solution] = [questions[i], episodes.find(isSolved)];
     if (question === undefined || !solution) return [];
     const words = distinctWords(question);
     const common = [...words].filter((word) => own.has(word)).length;
-    return {
-      likeness: common / (words.size + own.size - common || 1),
-      text: `${question}\n${solution.text.trim()}\n\n`,
-    };
+    const likeness = common / (words.size + own.size - common || 1);
+    return { likeness, text: `${question}\n${solution.text.trim()}\n\n` };
   });
   const examples = solved.sort((a, b) => b.likeness - a.likeness).slice(0, most);
   if (examples.length === 0 || questions[index] === undefined) return undefined;

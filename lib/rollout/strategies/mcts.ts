@@ -1,8 +1,8 @@
 import * as option from '../../advantages/options.js';
 import * as s from '../../core/schema.js';
 import type { Episode } from '../episode.js';
-import type { Strategy, StrategyContext } from '../strategy.js';
-import { bySample, defineStrategy, isOver, isPaused, isSolved, times } from './common.js';
+import type { StrategyContext } from '../strategy.js';
+import { bySample, isOver, isPaused, isSolved, taskStrategy, times } from './common.js';
 
 interface Node {
   /** Undefined at the root. */
@@ -14,8 +14,10 @@ interface Node {
   total: number;
 }
 
+const UNVISITED = { visits: 0, total: 0 };
+
 /** rStar-Math's search. A step ends at `stepEnd` or with a turn, and each leaf backs up +1 if solved, else -1. */
-export const mcts = defineStrategy(
+export const mcts = taskStrategy(
   {
     iterations: option.count(48),
     children: option.count(12),
@@ -23,26 +25,23 @@ export const mcts = defineStrategy(
     exploration: option.nonNegative(2),
     stepEnd: s.optional(s.string, '\n\n'),
   },
-  ({ iterations, children, depth, exploration, stepEnd }): Strategy =>
-    async (context) => {
-      const root: Node = { visits: 0, total: 0 };
-      const leaves: Episode[] = [];
-      for (let iteration = 0; iteration < iterations && isOpen(root); iteration++) {
-        let node: Node | undefined = root;
-        for (let level = 1; node; level++) {
-          if (!node.children) {
-            const steps = await expand(context, node, children, { stepEnd, isLast: level === depth });
-            for (const leaf of steps.filter(isOver)) backUp(node, leaf);
-            leaves.push(...steps.filter(isOver));
-            node.children = steps
-              .filter(isPaused)
-              .map((episode) => ({ episode, parent: node, visits: 0, total: 0 }));
-          }
-          node = bestChild(node, exploration);
+  async (context, { iterations, children, depth, exploration, stepEnd }) => {
+    const root: Node = { ...UNVISITED };
+    const leaves: Episode[] = [];
+    for (let iteration = 0; iteration < iterations && isOpen(root); iteration++) {
+      let node: Node | undefined = root;
+      for (let level = 1; node; level++) {
+        if (!node.children) {
+          const steps = await expand(context, node, children, { stepEnd, isLast: level === depth });
+          for (const leaf of steps.filter(isOver)) backUp(node, leaf);
+          leaves.push(...steps.filter(isOver));
+          node.children = steps.filter(isPaused).map((episode) => ({ episode, parent: node, ...UNVISITED }));
         }
+        node = bestChild(node, exploration);
       }
-      return bySample(leaves);
-    },
+    }
+    return bySample(leaves);
+  },
 );
 
 /** The distinct next steps. At the last level, one that would go on is cut short. */
@@ -56,9 +55,8 @@ async function expand(
     const step = await advance(episode ? fork(episode) : start(), { turns: 1, pauseAt: stepEnd || [] });
     return isLast && isPaused(step) ? advance(step, { maxEpisodeTokens: step.completionIds.length }) : step;
   });
-  const distinct = new Map(
-    (await Promise.all(steps)).reverse().map((step) => [step.completionIds.join(), step]),
-  );
+  const lastFirst = (await Promise.all(steps)).reverse(); // so that the first of equal steps stays
+  const distinct = new Map(lastFirst.map((step) => [step.completionIds.join(), step]));
   return bySample([...distinct.values()]);
 }
 

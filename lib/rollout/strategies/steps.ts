@@ -1,19 +1,19 @@
 // Trees whose nodes are an agent's steps: forks begin after a tool's result.
 
+import { mean, sum } from '../../advantages/math/vector.js';
 import * as option from '../../advantages/options.js';
 import * as s from '../../core/schema.js';
 import type { Episode } from '../episode.js';
-import type { Strategy, StrategyContext } from '../strategy.js';
+import type { StrategyContext } from '../strategy.js';
 import {
   advanceAll,
   bySample,
-  defineStrategy,
   isOver,
   isPaused,
   perToken,
   pick,
   sampleGroup,
-  shuffled,
+  taskStrategy,
   times,
 } from './common.js';
 
@@ -25,7 +25,7 @@ const MAX_ENTROPY = Math.log(151_936);
 function turnScores(episode: Episode): number[] {
   return (episode.turns ?? []).map(({ start, end }) => {
     const first = perToken(episode, 'entropy').subarray(start, Math.min(end, start + SCORED_TOKENS));
-    return first.reduce((sum, nats) => sum + nats, 0) / MAX_ENTROPY;
+    return sum(first) / MAX_ENTROPY;
   });
 }
 
@@ -61,52 +61,47 @@ const BRANCHING = {
 };
 
 /** ARPO: after a tool's result, a path forks more readily the more its entropy has risen. `roots` default to half. */
-export const arpo = defineStrategy(
-  BRANCHING,
-  ({ n, roots = Math.ceil(n / 2), probability, weight }): Strategy =>
-    (context) =>
-      branchAfterTools(context, { n, roots }, (rise) => context.random() - weight * rise <= probability),
+export const arpo = taskStrategy(BRANCHING, (context, { n, roots = Math.ceil(n / 2), probability, weight }) =>
+  branchAfterTools(context, { n, roots }, (rise) => context.random() - weight * rise <= probability),
 );
 
 /** AEPO: ARPO that holds back after rounds of forking. Without `roots`, a probe episode decides their number. */
-export const aepo = defineStrategy(
-  BRANCHING,
-  ({ n, roots, probability, weight }): Strategy =>
-    async (context) => {
-      const probes = roots === undefined ? await sampleGroup(context, 1) : [];
-      const scores = probes.flatMap(turnScores);
-      const fall =
-        scores.length > 0 ? scores[0] - scores.reduce((sum, score) => sum + score) / scores.length : 0;
-      const probed = Math.floor(n / (1 + Math.exp(-0.5 * fall))) + 1;
-      const shape = { n: n - probes.length, roots: roots ?? Math.max(probed - probes.length, 1) };
-      const forks = (rise: number, streak: number) =>
-        (context.random() + weight * rise) * (1 - 0.05 * streak) >= probability;
-      return [...probes, ...(await branchAfterTools(context, shape, forks))];
-    },
-);
+export const aepo = taskStrategy(BRANCHING, async (context, { n, roots, probability, weight }) => {
+  const probes = roots === undefined ? await sampleGroup(context, 1) : [];
+  const scores = probes.flatMap(turnScores);
+  const fall = scores.length > 0 ? scores[0] - mean(scores) : 0;
+  const probed = Math.floor(n / (1 + Math.exp(-0.5 * fall))) + 1;
+  const shape = { n: n - probes.length, roots: roots ?? Math.max(probed - probes.length, 1) };
+  const forks = (rise: number, streak: number) =>
+    (context.random() + weight * rise) * (1 - 0.05 * streak) >= probability;
+  return [...probes, ...(await branchAfterTools(context, shape, forks))];
+});
 
 /** Tree-GRPO: each chain's tree grows from random steps, and `keep` random leaves of it stay. */
-export const treeGrpo = defineStrategy(
+export const treeGrpo = taskStrategy(
   { chains: option.count(2), expansions: option.count(2), rounds: option.count(1), keep: option.count(3) },
-  ({ chains, expansions, rounds, keep }): Strategy =>
-    async (context) => {
-      let trees = (await sampleGroup(context, chains)).map((chain) => [chain]);
-      for (let round = 0; round < rounds; round++) {
-        const growing = trees.map(async (tree) => {
-          const nodes = [{ episode: tree[0], at: 0 }, ...tree.flatMap(innerSteps)];
-          const forks = times(expansions, () => pick(context, nodes)).map(({ episode, at }) =>
-            context.fork(episode, at),
-          );
-          return [...tree, ...(await advanceAll(context, forks))];
-        });
-        trees = await Promise.all(growing);
-      }
-      return bySample(trees.flatMap((tree) => shuffled(context, tree).slice(0, keep)));
-    },
+  async (context, { chains, expansions, rounds, keep }) => {
+    let trees = (await sampleGroup(context, chains)).map((chain) => [chain]);
+    for (let round = 0; round < rounds; round++) {
+      const growing = trees.map(async (tree) => {
+        const nodes = [{ episode: tree[0], at: 0 }, ...tree.flatMap(innerSteps)];
+        const picked = times(expansions, () => pick(context, nodes));
+        const forks = picked.map(({ episode, at }) => context.fork(episode, at));
+        return [...tree, ...(await advanceAll(context, forks))];
+      });
+      trees = await Promise.all(growing);
+    }
+    return bySample(trees.flatMap((tree) => shuffled(context, tree).slice(0, keep)));
+  },
 );
 
 /** Where the episode's own turns begin, the first apart. */
 function innerSteps(episode: Episode): { episode: Episode; at: number }[] {
   const own = (episode.turns ?? []).filter(({ start }) => start > (episode.forkAt ?? 0));
   return own.map(({ start }) => ({ episode, at: start }));
+}
+
+function shuffled<T>({ random }: StrategyContext, items: readonly T[]): T[] {
+  const keyed = items.map((item) => ({ item, key: random() }));
+  return keyed.sort((a, b) => a.key - b.key).map(({ item }) => item);
 }
