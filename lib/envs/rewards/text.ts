@@ -118,9 +118,13 @@ export function checkTextAnswer(answer: unknown): string | undefined {
 }
 
 /** 1 when the completion has the same words as one of the task's answers, else 0. */
-export const exactMatch = textMatch('exact-match', (a, b) => Number(a.join(' ') === b.join(' ')));
+export const exactMatch: Factory<TextMatchOptions> = textMatch('exact-match', (a, b) =>
+  Number(a.join(' ') === b.join(' ')),
+);
 /** The best overlap in words, from 0 to 1, between the completion and one of the task's answers. */
-export const tokenF1 = textMatch('token-f1', (a, b) => (isHedge(a, b) ? 0 : f1(a, b)));
+export const tokenF1: Factory<TextMatchOptions> = textMatch('token-f1', (a, b) =>
+  isHedge(a, b) ? 0 : f1(a, b),
+);
 
 /** 1 when the completion matches a regular expression, else 0. */
 export const format: Factory<FormatOptions> = defineBuiltIn({
@@ -141,18 +145,23 @@ export const format: Factory<FormatOptions> = defineBuiltIn({
   },
 });
 
-/** What stays of the punctuation. */
-const MEANINGFUL = [
-  /(?<![\p{L}\p{N}-])-(?=\p{Sc}?\.?\d|\p{L}(?!\p{L}))/u, // -5, -x
-  /(?<![\p{L}.])\.(?=\d)/u, // 3.14, .5
-  /(?<=\d)(?:[-/:*]|,(?!\d{3}(?!\d)))(?=[-.]?\d)/u, // 1-2, 1/2, 3:45, 1,5
-  /(?<=\de)-(?=\d)/u, // 1e-5
-  /(?<=[\p{L}\p{N}])(?:\+{1,3}|#(?![\p{L}\p{N}]))/u, // C++, C#, 18+
-  /(?<=(?<![\p{L}\p{N}])(?:\p{L}|ab))[-*](?![\p{L}\p{N}*])/u, // B-, A*
-  /(?<=(?<!\p{L})\p{L})[-/*](?=\p{L}(?!\p{L}))/u, // x-y
-  /[=^]|[<>](?= ?=? ?(?:[-.]?\d|\p{L}(?![\p{L}>])))/u,
-];
-const PUNCTUATION = new RegExp(`(?=[\\p{P}\\p{S}])(?:(${anyOf(MEANINGFUL)})|[\\p{P}$+<>\`|~])`, 'gu');
+/** Compiled at its first use, which takes milliseconds. Its group holds what stays. */
+let punctuation: RegExp | undefined;
+
+function compilePunctuation(): RegExp {
+  const meaningful = [
+    /(?<![\p{L}\p{N}-])-(?=\p{Sc}?\.?\d|\p{L}(?!\p{L}))/u, // -5, -x
+    /(?<![\p{L}.])\.(?=\d)/u, // 3.14, .5
+    /(?<=\d)(?:[-/:*]|,(?!\d{3}(?!\d)))(?=[-.]?\d)/u, // 1-2, 1/2, 3:45, 1,5
+    /(?<=\de)-(?=\d)/u, // 1e-5
+    /(?<=[\p{L}\p{N}])(?:\+{1,3}|#(?![\p{L}\p{N}]))/u, // C++, C#, 18+
+    /(?<=(?<![\p{L}\p{N}])(?:\p{L}|ab))[-*](?![\p{L}\p{N}*])/u, // B-, A*
+    /(?<=(?<!\p{L})\p{L})[-/*](?=\p{L}(?!\p{L}))/u, // x-y
+    /[=^]|[<>](?= ?=? ?(?:[-.]?\d|\p{L}(?![\p{L}>])))/u,
+  ];
+  return new RegExp(`(?=[\\p{P}\\p{S}])(?:(${anyOf(meaningful)})|[\\p{P}$+<>\`|~])`, 'gu');
+}
+
 /** The A of "vitamin A" is none, since no word follows it. */
 const ARTICLE = /(?<!\S)(?:an?|the)(?=\s+[\p{L}\p{N}])|(?<=\s)the$/gu;
 
@@ -168,7 +177,8 @@ export function splitWords(text: string): string[] {
     .replace(/[−–‐]/g, '-')
     .replaceAll('⁄', '/')
     .replaceAll('♯', '#');
-  return plain.replace(PUNCTUATION, '$1').replace(ARTICLE, ' ').match(/\S+/g) ?? [];
+  punctuation ??= compilePunctuation();
+  return plain.replace(punctuation, '$1').replace(ARTICLE, ' ').match(/\S+/g) ?? [];
 }
 
 const YES = ['yes', 'true'];
