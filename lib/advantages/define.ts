@@ -34,7 +34,7 @@ export type CheckedFunction<Input, Options extends s.Fields, Result> = (
 type Formula<Input, O extends s.Fields, Result> = (input: Input, options: s.OutputOf<O>) => Result;
 
 /** Whose statistics a method takes: those of one task's samples, or of all that it is given. */
-type Scope<Option = string> = 'group' | 'batch' | { batchIf: Option } | { notAnEstimator: string };
+type Scope<Option> = 'group' | 'batch' | { batchIf: Option } | { notAnEstimator: string };
 
 export const batchIf = <const Option extends string>(option: Option) => ({ batchIf: option });
 export const notAnEstimator = (reason: string) => ({ notAnEstimator: reason });
@@ -58,7 +58,10 @@ interface Declaration<I, O, Result> {
 }
 
 export interface Entry extends Declaration<Readers, s.Fields, Float32Array> {
-  scope: Scope;
+  scope?: 'group' | 'batch';
+  batchIf?: string;
+  /** Why the method is only a function. */
+  notAnEstimator?: string;
   method(input: object, options: AdvantageOptions): Float32Array;
 }
 
@@ -97,7 +100,8 @@ function forLayout<Packing, L extends Layout>(readLayout: (input: Packing) => L)
     const method = block(entry.inputs, entry.options ?? ({} as O), (input, options) => {
       return finished(entry.formula(input, options), round) as Finished<R>;
     });
-    entries.set(method, { ...entry, scope, method } as unknown as Entry);
+    const use = typeof scope === 'string' ? { scope } : scope;
+    entries.set(method, { ...entry, ...use, method } as unknown as Entry);
     return method;
   }
   return { block, method };

@@ -40,11 +40,6 @@ export function findEntry(name: string): Entry | undefined {
   return TABLE.get(name);
 }
 
-/** Of a method that is only a function. */
-export function whyNoEstimator(name: string): string | undefined {
-  return Object(findEntry(name)?.scope).notAnEstimator;
-}
-
 export function refusal(name: string, reason: string): CoppiceError {
   return badOptions(`\`advantage\`: '${name}' ${reason}`);
 }
@@ -67,12 +62,11 @@ export function isDefaultAdvantage(name: string, options: AdvantageOptions): boo
 export function createEstimator(name: string, given: AdvantageOptions): Estimator {
   const entry = findEntry(name);
   if (!entry) {
-    const usable = ADVANTAGE_NAMES.filter((each) => !whyNoEstimator(each));
+    const usable = ADVANTAGE_NAMES.filter((each) => !findEntry(each)?.notAnEstimator);
     throw invalid('`advantage`', `one of ${usable.join(', ')}`, name);
   }
-  const reason = whyNoEstimator(name);
-  if (reason) throw refusal(name, `${reason}. Call advantages.${name} on the finished rows`);
-  const { adapter, gives } = entry;
+  const { adapter, gives, batchIf: batchOption, notAnEstimator } = entry;
+  if (notAnEstimator) throw refusal(name, `${notAnEstimator}. Call advantages.${name} on the finished rows`);
   const sources = Object.entries(entry.inputs).flatMap(([key, reader]) =>
     'source' in reader ? { key, ...(reader.source as Source) } : [],
   );
@@ -87,8 +81,7 @@ export function createEstimator(name: string, given: AdvantageOptions): Estimato
     typeof needs === 'function' ? needs(options) : needs,
   );
   const needs = (Object.keys(NEEDS) as Need[]).filter((need) => needed.includes(need));
-  const batchOption: string | undefined = Object(entry.scope).batchIf;
-  const scope = entry.scope === 'batch' || (batchOption && options[batchOption]) ? 'batch' : 'group';
+  const scope = entry.scope ?? (batchOption && options[batchOption] ? 'batch' : 'group');
 
   const estimateTogether = (groups: readonly Group[], tracker?: Tracker): Advantages[][] => {
     if (needs.includes('tree')) for (const { samples } of groups) checkLinks(name, samples);

@@ -109,13 +109,13 @@ export function labelled(name: string, value: Labels, { rows }: Layout) {
     return { groups, keys: Array.from(groups.gather(labels)) };
   }
   if (Array.isArray(value) && value.length === rows) {
-    const idOf = new Map<string, number>();
+    const numbered = new Map<string, number>();
     const ids = new Int32Array(value.length).map((_, row) => {
       const label = value[row];
-      if (!idOf.has(label)) idOf.set(s.parse(`${name}[${row}]`, s.string, label), idOf.size);
-      return idOf.get(label) as number;
+      if (!numbered.has(label)) numbered.set(s.parse(`${name}[${row}]`, s.string, label), numbered.size);
+      return numbered.get(label) as number;
     });
-    return { groups: new Groups(ids, idOf.size), keys: [...idOf.keys()] };
+    return { groups: new Groups(ids, numbered.size), keys: [...numbered.keys()] };
   }
   throw invalid(name, `an ${sized('Int32Array', rows)} or as many strings`, value);
 }

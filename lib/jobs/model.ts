@@ -17,7 +17,7 @@ import type { ServedModel } from '../remote/model-card.js';
 import { TRIAL_PROMPT } from '../remote/protocol.js';
 import { RemotePolicy } from '../remote/remote-policy.js';
 import { SGLANG_MARGIN } from '../remote/sglang.js';
-import { tokenizerOf } from '../rollout/dialogue.js';
+import { ownTokenizer } from '../rollout/dialogue.js';
 import type { Context } from './context.js';
 import type { ModelOptions } from './model-options.js';
 
@@ -56,7 +56,7 @@ export async function loadModel(options: ModelOptions, context: Context): Promis
   );
   if (adapter) await engine.loadAdapter(ADAPTER_NAME, adapter.name);
   const model = { name, revision: engine.model.revision, fingerprint: await engineFingerprint(engine) };
-  const tokenizer = tokenizerOf(engine);
+  const tokenizer = ownTokenizer(engine);
   return {
     sources: { model, adapter },
     tokenizer,

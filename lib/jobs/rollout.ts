@@ -10,7 +10,7 @@ import type { Task } from '../data/tasks/task.js';
 import { MODULE_PATH } from '../envs/runtime/modules.js';
 import { queueFields } from '../queue/options.js';
 import type { Finished } from '../queue/protocol.js';
-import { batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
+import { type Plan, runBatches, toBatches } from '../rollout/run-tasks.js';
 import { asBatched } from '../rollout/strategy.js';
 import type { Row } from '../text/record.js';
 import type { Observer } from './context.js';
@@ -108,7 +108,7 @@ async function planRollout(
 
   async function* pendingBatches(storedIds: ReadonlySet<string>) {
     // A batch that is partly stored runs whole, since its tasks depend on each other.
-    for await (const batch of batchesOf<Row>(scan.tasks(), strategy))
+    for await (const batch of toBatches<Row>(scan.tasks(), strategy))
       if (batch.tasks.some(({ id }) => !storedIds.has(id))) yield batch;
   }
 

@@ -12,7 +12,7 @@ import type { DataSource } from '../data/sources/source.js';
 import { type PromptShape, ROW_RULES } from '../data/tasks/prompt-shape.js';
 import { messagesIn, toolsIn } from '../data/tasks/row-messages.js';
 import { promptOf } from '../data/tasks/task.js';
-import { batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
+import { type Plan, runBatches, toBatches } from '../rollout/run-tasks.js';
 import type { Strategy } from '../rollout/strategy.js';
 import { isMessage } from '../text/messages.js';
 import type { Row } from '../text/record.js';
@@ -111,7 +111,7 @@ export async function checkStoredPrompts(out: string, stored: Manifest, scan: Ta
     }
   }
   const open: Strategy<Row> = async ({ start, append }) => [await append(start(), [])];
-  for await (const { task, episodes } of runBatches(batchesOf<Row>(tasks(), open), plan)) {
+  for await (const { task, episodes } of runBatches(toBatches<Row>(tasks(), open), plan)) {
     const [{ promptIds }] = episodes;
     if (!promptIds || isDeepStrictEqual(Array.from(promptIds), known.get(task.id))) continue;
     const version = stored.createdWith.coppice;

@@ -19,16 +19,10 @@ const ADVANCE = s.options({
 });
 const APPEND = s.options({ train: s.optional(s.boolean, false) });
 
-export interface TaskRun<Row> {
-  context: StrategyContext<Row>;
-  /** Checks what the strategy returned, and mends its tree. */
-  finish(episodes: unknown): Promise<{ episodes: Episode[]; wasAborted: boolean }>;
-}
-
 /** Runs a part of an episode, or a group's reward, once there is room for it. */
 export type Admit = <Result>(work: () => Promise<Result>) => Promise<Result>;
 
-export function startTask<Row>(settings: TaskSettings, admit: Admit): TaskRun<Row> {
+export function startTask<Row>(settings: TaskSettings, admit: Admit) {
   const { task, dialogue, sampling, step, signal } = settings;
   const scoreGroup = settings.environments?.scoreGroup;
   const scoring =
@@ -85,17 +79,15 @@ export function startTask<Row>(settings: TaskSettings, admit: Admit): TaskRun<Ro
     decode: (ids) => dialogue.decode(ids),
   };
 
-  return {
-    context,
-    async finish(episodes) {
-      if (!Array.isArray(episodes)) throw invalid('strategy', 'to resolve to an array of episodes', episodes);
-      const samples = episodes.map((episode) => checkEpisode(episode).sample);
-      if (new Set(samples).size < samples.length) {
-        throw invalid('strategy', 'each sample once; to go on twice from one episode, fork it', samples);
-      }
-      const scored: Episode[] = (await scoring?.finish(episodes)) ?? episodes;
-      wasAborted ||= scored.some(({ finishReason }) => finishReason === 'abort');
-      return { episodes: relink(scored, links), wasAborted };
-    },
-  };
+  /** Checks what the strategy returned, and mends its tree. */
+  async function finish(episodes: unknown): Promise<{ episodes: Episode[]; wasAborted: boolean }> {
+    if (!Array.isArray(episodes)) throw invalid('strategy', 'to resolve to an array of episodes', episodes);
+    const samples = episodes.map((episode) => checkEpisode(episode).sample);
+    if (new Set(samples).size < samples.length)
+      throw invalid('strategy', 'each sample once; to go on twice from one episode, fork it', samples);
+    const scored: Episode[] = (await scoring?.finish(episodes)) ?? episodes;
+    wasAborted ||= scored.some(({ finishReason }) => finishReason === 'abort');
+    return { episodes: relink(scored, links), wasAborted };
+  }
+  return { context, finish };
 }

@@ -25,7 +25,7 @@ export interface DialogueOptions {
 }
 
 /** An engine has one, unless its model works with ids. */
-export function tokenizerOf(policy: Policy): Tokenizer | undefined {
+export function ownTokenizer(policy: Policy): Tokenizer | undefined {
   const owner = policy as { hasTokenizer?: boolean; tokenizer?: Tokenizer };
   const tokenizer = owner.hasTokenizer === false ? undefined : owner.tokenizer;
   return typeof tokenizer?.encodeAppended === 'function' ? tokenizer : undefined;

@@ -13,10 +13,10 @@ import type { RewardOptions } from '../envs/runtime/runner.js';
 import { samplingFields } from '../kernels/sampling-options.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { atPlace, badInput } from '../text/record.js';
-import { Dialogue, tokenizerOf } from './dialogue.js';
+import { Dialogue, ownTokenizer } from './dialogue.js';
 import { checkEpisode, hasEnded } from './episode.js';
 import type { Batch, Group, Plan } from './run-tasks.js';
-import { batchesOf, DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES, runBatches } from './run-tasks.js';
+import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES, runBatches, toBatches } from './run-tasks.js';
 import { group } from './strategies/index.js';
 import { asBatched, type BatchStrategy, checkStrategy, type Strategy } from './strategy.js';
 
@@ -99,7 +99,8 @@ export async function* rollout<Row extends object>(options: RolloutOptions<Row>)
   const sampling = { ...options.sampling, seed: options.sampling?.seed ?? randomSeed() };
 
   const remote = policy as Remote;
-  const tokenizer = options.tokenizer ?? tokenizerOf(policy) ?? (await remote.loadTokenizer?.()) ?? undefined;
+  const tokenizer =
+    options.tokenizer ?? ownTokenizer(policy) ?? (await remote.loadTokenizer?.()) ?? undefined;
   const chat = options.chat ?? tokenizer?.hasChatTemplate ?? (await remote.hasChatTemplate?.());
   const environments =
     env === undefined ? undefined : await openEnvironments(await findEnvironments(env), options.rewards);
@@ -109,7 +110,7 @@ export async function* rollout<Row extends object>(options: RolloutOptions<Row>)
   const rules = { map, shape: plainShape(map, options.chat), needsPrompt };
   async function* batches(): AsyncGenerator<Batch<Row>> {
     for await (const unfinished of resume) yield* resumed(unfinished, rules, strategy);
-    yield* batchesOf(parseTasks(tasks, rules), strategy);
+    yield* toBatches(parseTasks(tasks, rules), strategy);
   }
   try {
     for await (const { task, episodes } of runBatches(batches(), plan)) yield { task: task.row, episodes };

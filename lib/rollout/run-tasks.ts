@@ -41,7 +41,7 @@ export interface Finished<Row extends object> extends Group<Task<Row>> {
   wasAborted: boolean;
 }
 
-export async function* batchesOf<Row extends object>(
+export async function* toBatches<Row extends object>(
   tasks: AsyncIterable<Task<Row>>,
   strategy: Strategy<Row> | BatchStrategy<Row>,
 ): AsyncGenerator<Batch<Row>> {

@@ -7,7 +7,7 @@ import type { Task } from '../data/tasks/task.js';
 import type { JobStrategy } from '../jobs/sampling.js';
 import type { Scored } from '../jobs/score/estimator.js';
 import type { Episode } from '../rollout/episode.js';
-import { batchesOf, type Plan, runBatches } from '../rollout/run-tasks.js';
+import { type Plan, runBatches, toBatches } from '../rollout/run-tasks.js';
 import { scoreTokens } from '../rollout/score-tokens.js';
 import { group } from '../rollout/strategies/index.js';
 import type { Row } from '../text/record.js';
@@ -25,7 +25,7 @@ export async function sampleTasks(
     yield* tasks;
   }
   const finished = new Map<string, Episode[]>();
-  for await (const { task, episodes } of runBatches(batchesOf<Row>(stream(), strategy), plan))
+  for await (const { task, episodes } of runBatches(toBatches<Row>(stream(), strategy), plan))
     finished.set(task.id, episodes);
   if (plan.signal?.aborted) throw new CoppiceError('ABORTED', 'sampling was aborted');
   return tasks.map(({ id }) => finished.get(id)?.toSorted((a, b) => a.sample - b.sample) ?? []);

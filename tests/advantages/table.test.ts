@@ -1,11 +1,6 @@
 // Generic over the table: a new entry is tested here as soon as it exists.
 import { describe, expect, test } from 'vitest';
-import {
-  ADVANTAGE_NAMES,
-  createEstimator,
-  type Need,
-  whyNoEstimator,
-} from '../../lib/advantages/estimator.js';
+import { ADVANTAGE_NAMES, createEstimator, findEntry, type Need } from '../../lib/advantages/estimator.js';
 import { NEEDS } from '../../lib/advantages/inputs.js';
 import { advantages, type Policy, rollout, strategies } from '../../lib/index.js';
 import { collect } from '../data/scratch.js';
@@ -46,7 +41,7 @@ async function rolledOut(advantage: (typeof ADVANTAGE_NAMES)[number]) {
 }
 
 describe.each(ADVANTAGE_NAMES)('%s', (advantage) => {
-  const whyNot = whyNoEstimator(advantage);
+  const whyNot = findEntry(advantage)?.notAnEstimator;
   const scored = (columns: readonly string[] = [], needs: readonly Need[] = []) =>
     score(logWith(columns), {
       ...{ advantage, format: 'jsonl', threads: 1 },

@@ -17,7 +17,7 @@ const HELLO = [{ role: 'user', content: 'hello' }];
 
 const vocabSizeOf = (folder: string): number => readJson(folder, 'config.json').vocab_size;
 
-async function tokenizerOf(folder: string): Promise<Tokenizer> {
+async function ownTokenizer(folder: string): Promise<Tokenizer> {
   const tokenizer = await loadTokenizer(folder, vocabSizeOf(folder));
   if (!tokenizer) throw new Error(`no tokenizer in ${folder}`);
   return tokenizer;
@@ -32,7 +32,7 @@ describe.each(FAMILIES)('%s', (family) => {
   const { encodings, chats } = readJson(fixture(family), 'expected.json');
 
   test('encodes and decodes as transformers does', async () => {
-    const tokenizer = await tokenizerOf(fixture(family));
+    const tokenizer = await ownTokenizer(fixture(family));
     expect(encodings).not.toHaveLength(0);
     for (const { text, ids, bareIds, decoded, decodedBare } of encodings) {
       expect(await tokenizer.encode(text)).toEqual(ids);
@@ -43,7 +43,7 @@ describe.each(FAMILIES)('%s', (family) => {
   });
 
   test('renders chats as transformers does', async () => {
-    const tokenizer = await tokenizerOf(fixture(family));
+    const tokenizer = await ownTokenizer(fixture(family));
     expect(tokenizer.hasChatTemplate).toBe(chats.length > 0);
     for (const { messages, ids, ...options } of chats) {
       const actual = await tokenizer.chat(messages, options);
@@ -53,7 +53,7 @@ describe.each(FAMILIES)('%s', (family) => {
   });
 
   test('has token bytes that join into the decoded text', async () => {
-    const tokenizer = await tokenizerOf(fixture(family));
+    const tokenizer = await ownTokenizer(fixture(family));
     const spell = speller(tokenizer);
     const everyId = Array.from({ length: vocabSizeOf(fixture(family)) }, (_, id) => id);
     expect(tokenizer.tokenBytes().offsets).toHaveLength(everyId.length + 1);
@@ -69,7 +69,7 @@ describe.each(FAMILIES)('%s', (family) => {
 
 describe('text', () => {
   test('ids in the padded vocabulary are empty, and ids beyond it are errors', async () => {
-    const tokenizer = await tokenizerOf(fixture('qwen3'));
+    const tokenizer = await ownTokenizer(fixture('qwen3'));
     expect(await tokenizer.decode([295, 292, 310])).toBe('<|im_end|>');
     await expectRefusal(tokenizer.decode([0, 311]), 'INVALID_ARGUMENT', 'ids[1]');
   });
@@ -87,7 +87,7 @@ describe('text', () => {
       },
     });
     const { text, ids } = readJson(folder, 'expected.json').encodings[1];
-    expect(await (await tokenizerOf(folder)).encode(text)).toEqual(ids);
+    expect(await (await ownTokenizer(folder)).encode(text)).toEqual(ids);
   });
 
   test('tokens that only tokenizer_config.json declares are added', async () => {
@@ -95,7 +95,7 @@ describe('text', () => {
     patchJson(join(folder, 'tokenizer_config.json'), {
       added_tokens_decoder: { 292: { content: '<|im_end|>', special: true }, 295: { content: '<a 木>' } },
     });
-    const tokenizer = await tokenizerOf(folder);
+    const tokenizer = await ownTokenizer(folder);
     expect(await tokenizer.encode('<a 木><|im_end|>')).toEqual([295, 292]);
     expect(speller(tokenizer)([295])).toBe('<a 木>');
   });
@@ -115,7 +115,7 @@ describe('text', () => {
       model: { type: 'BPE', vocab, merges: [], byte_fallback: true },
       decoder: { type: 'Sequence', decoders },
     });
-    expect(speller(await tokenizerOf(folder))([0, 2, 1, 3, 4, 5, 6, 7])).toBe(' there 木\nĠ');
+    expect(speller(await ownTokenizer(folder))([0, 2, 1, 3, 4, 5, 6, 7])).toBe(' there 木\nĠ');
   });
 
   test.each([
@@ -124,7 +124,7 @@ describe('text', () => {
   ])("Llama 2's space after a special token follows legacy: %s", async (legacy, pieces) => {
     const folder = withLlama2Tokenizer(copyOf('llama'), { legacy });
     const { vocab } = readJson(folder, 'tokenizer.json').model;
-    const ids = await (await tokenizerOf(folder)).encode('<s>the</s> the', { addSpecialTokens: false });
+    const ids = await (await ownTokenizer(folder)).encode('<s>the</s> the', { addSpecialTokens: false });
     expect(ids).toEqual(pieces.map((piece) => vocab[piece]));
   });
 
@@ -133,7 +133,7 @@ describe('text', () => {
     async (field) => {
       const folder = copyOf('qwen2');
       patchJson(join(folder, 'tokenizer_config.json'), { [field]: true });
-      await expectRefusal(tokenizerOf(folder), 'INVALID_MODEL', `tokenizer_config.json: ${field}`);
+      await expectRefusal(ownTokenizer(folder), 'INVALID_MODEL', `tokenizer_config.json: ${field}`);
     },
   );
 
@@ -153,12 +153,12 @@ describe('chat', () => {
     for (const [file, text] of Object.entries({ 'chat_template.jinja': template, ...files })) {
       writeFileSync(join(folder, file), text);
     }
-    const tokenizer = await tokenizerOf(folder);
+    const tokenizer = await ownTokenizer(folder);
     return async (...args: Parameters<Tokenizer['chat']>) => tokenizer.decode(await tokenizer.chat(...args));
   }
 
   test('has one BOS although the template and the tokenizer each add it', async () => {
-    const tokenizer = await tokenizerOf(fixture('llama'));
+    const tokenizer = await ownTokenizer(fixture('llama'));
     expect((await tokenizer.encode('hello'))[0]).toBe(295);
     expect((await tokenizer.chat(HELLO)).lastIndexOf(295)).toBe(0);
   });
@@ -190,7 +190,7 @@ describe('chat', () => {
 
   test('a model without a template says so', async () => {
     await expectRefusal(
-      (await tokenizerOf(fixture('gpt2'))).chat(HELLO),
+      (await ownTokenizer(fixture('gpt2'))).chat(HELLO),
       'INVALID_ARGUMENT',
       'no chat template',
     );
@@ -213,5 +213,5 @@ test.each<[string, (tokenizer: Tokenizer) => Promise<unknown>]>([
   ['expected JSON data', (tokenizer) => tokenizer.chat([{ role: 'user', content: '', id: 1n }])],
   ['Unknown role: narrator', (tokenizer) => tokenizer.chat([{ role: 'narrator', content: '' }])],
 ])('refuses with "%s"', async (message, call) => {
-  await expectRefusal(call(await tokenizerOf(fixture('llama'))), 'INVALID_ARGUMENT', message);
+  await expectRefusal(call(await ownTokenizer(fixture('llama'))), 'INVALID_ARGUMENT', message);
 });

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { type Manifest, readManifest } from '../../lib/data/run/manifest.js';
-import { drawOf } from '../../lib/jobs/offline/policies.js';
+import { inferDraw } from '../../lib/jobs/offline/policies.js';
 import { job, model, newFolder, rollout, rowsOf, start } from '../cli/coppice.js';
 import { scratchFile } from '../data/scratch.js';
 import { expectClose } from '../expect.js';
@@ -34,7 +34,7 @@ test('a run that is scored at another temperature is evaluated and weighed', asy
   expect(estimates.snips?.ess).toBeLessThan(rows.length - 1);
   expect(groups).toBe(6);
   expect(columns.sampling_logprob).toBe('sampling_logprobs');
-  expect(drawOf(await readManifest(out))).toBe('filtered');
+  expect(inferDraw(await readManifest(out))).toBe('filtered');
 
   const { table, column } = await withReturns(out, { weights: ['rw', 'aw'] });
   expect(table).toEqual(expect.arrayContaining(rows.map((row) => expect.objectContaining(row))));
@@ -56,7 +56,7 @@ test.each<[object, object, string]>([
   }).map(([name, value]): [object, object, string] => [{ [name]: value }, {}, 'filtered']),
   [{}, { strategy: { name: 'dapo' } }, 'selected'],
 ])('a rollout with %j and %j is %s', (settings, sources, draw) => {
-  expect(drawOf({ job: 'rollout', settings, sources } as Manifest)).toBe(draw);
+  expect(inferDraw({ job: 'rollout', settings, sources } as Manifest)).toBe(draw);
 });
 
 test('score sends a log of steps to the commands that take it', async () => {

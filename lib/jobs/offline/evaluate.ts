@@ -7,7 +7,7 @@ import { badOptions, CoppiceError } from '../../core/errors.js';
 import { EPISODE_ROLES, hasSteps, usableEpisodes } from './episodes.js';
 import { type Log, type Warn, withLog } from './log.js';
 import type { EvaluateOptions } from './options.js';
-import { drawOf, logRatios, POLICY_ROLES, PropensityChecks, policyRoles } from './policies.js';
+import { inferDraw, logRatios, POLICY_ROLES, PropensityChecks, policyRoles } from './policies.js';
 import type { LogRole } from './roles.js';
 import { distinctPairs } from './states.js';
 
@@ -34,7 +34,7 @@ async function evaluateLog(log: Log, options: EvaluateOptions) {
   if (!hasScale && (random ?? expert) !== undefined)
     throw badOptions('`randomReturn` and `expertReturn` go together');
   const modelRoles: LogRole[] = ['value', 'action_value'];
-  const checks = new PropensityChecks(drawOf(source.run));
+  const checks = new PropensityChecks(inferDraw(source.run));
   await log.read(['reward', 'group', ...modelRoles, ...POLICY_ROLES, ...EPISODE_ROLES], (row) =>
     checks.add(row),
   );

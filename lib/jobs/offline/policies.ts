@@ -19,7 +19,7 @@ const BEHAVIOR_COLUMNS = ['sampling_logprobs', 'behavior_logprobs', 'logged_logp
 const FILTERED = 1e-3;
 
 /** How a run's rows were sampled. A scored run has it from the run that it scored, in the source of its data. */
-export function drawOf(run: Manifest | undefined): Draw | undefined {
+export function inferDraw(run: Manifest | undefined): Draw | undefined {
   if (run?.job !== 'rollout') return run?.sources.data?.drawn;
   if (run.sources.strategy) return 'selected';
   const { temperature, topK, adaptiveTemperature, ...rest } = run.settings;

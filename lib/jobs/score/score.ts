@@ -27,7 +27,7 @@ import {
   otherModelFields,
 } from '../model-options.js';
 import { checkModelOptions } from '../models.js';
-import { drawOf } from '../offline/policies.js';
+import { inferDraw } from '../offline/policies.js';
 import { controlLogHint } from '../offline/roles.js';
 import {
   type Computation,
@@ -182,7 +182,7 @@ async function planScore(given: Options, context: RunContext): Promise<RunPlan<L
       sources: {
         ...Object.fromEntries(absent.map(({ name }) => [name, null])),
         ...input.sources,
-        data: { ...(input.sources.data as Source), drawn: drawOf(run) },
+        data: { ...(input.sources.data as Source), drawn: inferDraw(run) },
         env: context.envSource,
       },
       columns: keepsTemperatures ? [TEMPERATURES, ...columns] : columns,

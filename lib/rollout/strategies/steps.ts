@@ -24,8 +24,8 @@ const MAX_ENTROPY = Math.log(151_936);
 /** How unsure the policy was as it began each turn. */
 function turnScores(episode: Episode): number[] {
   return (episode.turns ?? []).map(({ start, end }) => {
-    const first = perToken(episode, 'entropy').subarray(start, Math.min(end, start + SCORED_TOKENS));
-    return sum(first) / MAX_ENTROPY;
+    const entropy = perToken(episode, 'entropy').subarray(start, end);
+    return sum(entropy.subarray(0, SCORED_TOKENS)) / MAX_ENTROPY;
   });
 }
 
