@@ -1,14 +1,29 @@
 // From a file's bytes, compressed or not, to its text.
+/// <reference lib="es2024.string" />
 import { pipeline } from 'node:stream';
-import { CoppiceError, messageOf } from '../core/errors.js';
+import { messageOf } from '../core/errors.js';
 import { type InputFile, readChunks, unreadable } from './file.js';
 
-type Chunks = AsyncIterable<Uint8Array>;
+type Chunks = AsyncIterable<Buffer>;
 
 const GZIP = /^1f8b/;
 const ZSTD = /^(28b52ffd|5.2a4d18)/; // pzstd starts with a frame to skip
 const MAX_BLANK_BYTES = 2 ** 26;
-const [LF, CR, SPACE] = Buffer.from('\n\r ');
+const SPACE = 0x20;
+
+/** How each encoding of all of Unicode writes a byte-order mark, and U+FFFD, in hex. */
+const UNICODE = [
+  { name: 'utf-8', mark: 'efbbbf', replacement: 'efbfbd' },
+  { name: 'utf-16le', mark: 'fffe', replacement: 'fdff' },
+  { name: 'utf-16be', mark: 'feff', replacement: 'fffd' },
+  { name: 'gb18030', replacement: '8431a437' },
+];
+
+/** Stands for invalid bytes: a lone surrogate, which no valid text holds. */
+const INVALID = '\udfff';
+export const INVALID_TEXT =
+  'the text is not valid in its encoding, which is UTF-8 by default; ' +
+  'save the file as UTF-8, or name its encoding, such as `encoding: windows-1252`';
 
 export function isCompressed(head: Buffer): boolean {
   return [GZIP, ZSTD].some((signature) => signature.test(head.toString('hex', 0, 4)));
@@ -44,43 +59,51 @@ async function* gunzip(chunks: Chunks): AsyncGenerator<Buffer> {
   }
 }
 
-/** A byte-order mark overrules `encoding`, and is dropped. Invalid bytes are thrown after the text before them. */
-export async function* decodeText(name: string, chunks: Chunks, encoding = 'utf-8'): AsyncGenerator<string> {
-  const { getBOMEncoding, TextDecoder } = await import('@exodus/bytes/encoding.js');
-  let decoder: InstanceType<typeof TextDecoder> | undefined;
-  let [text, line] = ['', 1];
-  try {
-    for await (const chunk of chunks) {
-      decoder ??= new TextDecoder(getBOMEncoding(chunk) ?? encoding, { fatal: true });
-      // The decoder does not say where it fails, so it is fed a line at a time.
-      const lineEnd = chunk.includes(LF) ? LF : CR;
-      for (let start = 0, end = 0; start < chunk.length; start = end) {
-        end = chunk.indexOf(lineEnd, start) + 1 || chunk.length;
-        text += decoder.decode(chunk.subarray(start, end), { stream: true });
-        if (chunk[end - 1] === lineEnd) line++;
-      }
-      yield text;
-      text = '';
-    }
-    yield decoder?.decode() ?? '';
-  } catch (error) {
-    if (!(error instanceof TypeError && decoder)) throw error;
-    yield text;
-    const problem = `the text is not valid ${decoder.encoding.toUpperCase()}`;
-    const fix = 'save the file as UTF-8, or name its encoding, such as `encoding: windows-1252`';
-    throw new CoppiceError('INVALID_INPUT', `${name}, line ${line}: ${problem}; ${fix}`);
-  }
+/** A byte-order mark overrules the encoding that is `named`. */
+export function markedEncoding(head: Buffer, named = 'utf-8'): string {
+  return UNICODE.find(({ mark }) => mark && head.toString('hex', 0, 4).startsWith(mark))?.name ?? named;
 }
 
+/** Whether this part of what `decodeText` gave had invalid bytes. */
+export function isInvalid(text: string): boolean {
+  return text.includes(INVALID) && !text.isWellFormed();
+}
+
+/** Goes on after invalid bytes, so that only their own row is lost. The caller asks `isInvalid` of all that it takes. */
+export async function* decodeText(chunks: Chunks, encoding?: string): AsyncGenerator<string> {
+  let decoder: InstanceType<typeof TextDecoder> | undefined;
+  let bytes: Buffer = Buffer.alloc(0);
+  for await (const chunk of chunks) {
+    const name = decoder?.encoding ?? markedEncoding(chunk, encoding);
+    decoder ??= new TextDecoder(name);
+    // The decoder gives U+FFFD for invalid bytes. One that the file itself holds ends a piece, and is kept.
+    const own = Buffer.from(UNICODE.find((each) => each.name === name)?.replacement ?? '', 'hex');
+    const tail = bytes.subarray(-3); // it may start in the chunk before
+    bytes = own.some((byte) => byte === tail.at(-1)) ? Buffer.concat([tail, chunk]) : chunk;
+    let text = '';
+    for (let start = bytes.length - chunk.length, end = 0; start < bytes.length; start = end) {
+      const at = own.length > 0 ? bytes.indexOf(own, Math.max(0, start - own.length + 1)) : -1;
+      end = at < 0 ? bytes.length : at + own.length;
+      const piece = decoder.decode(bytes.subarray(start, end), { stream: true });
+      text += piece.replace(at < 0 ? /\ufffd/g : /\ufffd(?!$)/g, INVALID);
+    }
+    yield text;
+  }
+  if (decoder?.decode()) yield INVALID; // the last character is cut short
+}
+
+/** As `decodeText` gives it. */
 export function readText(file: InputFile, encoding?: string): AsyncGenerator<string> {
-  return decodeText(file.name, limitBlanks(file), encoding);
+  return decodeText(limitBlanks(file), encoding);
 }
 
 export async function readWholeText(path: string, encoding?: string): Promise<string> {
   let whole = '';
   for await (const text of readText({ name: path }, encoding)) whole += text;
-  if (!/^.?\0/s.test(whole)) return whole;
-  throw unreadable(path, 'it holds binary data, or UTF-16 without a byte-order mark; save it as UTF-8');
+  if (/^.?\0/s.test(whole))
+    throw unreadable(path, 'it holds binary data, or UTF-16 without a byte-order mark; save it as UTF-8');
+  if (isInvalid(whole)) throw unreadable(path, INVALID_TEXT);
+  return whole;
 }
 
 /** Blank chunks are held back until text follows, since millions of empty lines would take minutes to parse. */

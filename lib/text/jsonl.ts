@@ -1,5 +1,5 @@
 import { describe, messageOf } from '../core/errors.js';
-import { readText } from './decode.js';
+import { INVALID_TEXT, isInvalid, readText } from './decode.js';
 import type { InputFile } from './file.js';
 import { lineBatches } from './lines.js';
 import { parseJson, TooDeep } from './literal.js';
@@ -12,17 +12,20 @@ export async function* readJsonl(
 ): AsyncGenerator<SourceRecord[]> {
   let count = 0;
   for await (const lines of lineBatches(readText(file, encoding), maxRowBytes)) {
-    yield lines.flatMap((line) => {
+    const records: SourceRecord[] = [];
+    for (const line of lines) {
       const where = `${file.name}, line ${++count}`;
       // trim() also drops the byte-order marks in the middle of files that were joined.
       const text = line?.trim();
-      if (text === undefined) return { where, problem: tooLarge(maxRowBytes) };
-      return text === '' ? [] : parseLine(where, text);
-    });
+      if (text === undefined) records.push({ where, problem: tooLarge(maxRowBytes) });
+      else if (text !== '') records.push(parseLine(where, text));
+    }
+    yield records;
   }
 }
 
 function parseLine(where: string, text: string): SourceRecord {
+  if (isInvalid(text)) return { where, problem: INVALID_TEXT };
   let reason = '';
   try {
     const row = parseJson(text);

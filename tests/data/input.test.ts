@@ -128,9 +128,8 @@ describe('columns', () => {
       { id: 8, prompt: 'b' },
       { id: '7', prompt: 'c' },
     ]);
-    await expect(read(content, { onBadRow() {} })).rejects.toMatchObject(
-      refusal(/line 3: the id '7' .* line 1/),
-    );
+    expect(await read(content, { onBadRow() {} })).toHaveLength(2);
+    await expect(read(content)).rejects.toMatchObject(refusal(/line 3: the id '7' .* line 1/));
   });
 });
 
@@ -159,10 +158,11 @@ describe('a malformed row', () => {
     expect(problems).toEqual([expect.stringMatching(message)]);
   });
 
-  test('with bytes of another encoding stops the job, even when skipping', async () => {
+  test('with bytes of another encoding names the encoding, and can be skipped', async () => {
     const content = between(Buffer.from('{"prompt":"café"}', 'latin1'));
-    await expect(read(content, { onBadRow() {} })).rejects.toMatchObject(
-      refusal(/line 3: the text is not valid UTF-8.*`encoding: windows-1252`/),
+    expect(await read(content, { onBadRow() {} })).toHaveLength(2);
+    await expect(read(content)).rejects.toMatchObject(
+      refusal(/line 3: the text is not valid .*UTF-8.*`encoding: windows-1252`/),
     );
     expect((await read(content, { encoding: 'windows-1252' }))[1].prompt).toBe('café');
   });

@@ -1,7 +1,7 @@
 // Cuts CSV text into records and cells. csv-parse alone reads a third as fast, and takes seconds and gigabytes to find
 // that a record is too large. So it gets only the records that are not written as RFC 4180 has it.
 import { CsvError, type Options, parse } from 'csv-parse/sync';
-import { exceeds } from '../../text/lines.js';
+import { exceeds, skip } from '../../text/lines.js';
 import { tooLarge } from '../../text/record.js';
 
 export type Dialect = Pick<Options, 'ltrim' | 'rtrim' | 'relax_quotes'> & { delimiter: string };
@@ -17,6 +17,7 @@ export const LENIENT: Options = {
   relax_quotes: true,
 };
 
+const QUOTED_TEXT = /[^"\r\n]*/y;
 const MAX_CELLS = 2 ** 20;
 const [LF, CR, QUOTE, SPACE] = Buffer.from('\n\r" ');
 /** After a quote inside quotes, a second one is text, and anything else is outside them. */
@@ -76,6 +77,7 @@ function scanRecord(
     if (state === QUOTED) {
       if (code === QUOTE) state = AFTER_QUOTE;
       else if (isBreak) record.hasBreaks = true;
+      else at = skip(QUOTED_TEXT, text, at) - 1;
     } else if (isBreak) break;
     else if (code === delimiter) {
       state = CELL_START;

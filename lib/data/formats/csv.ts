@@ -1,9 +1,8 @@
 // CSV and TSV files, as programs and spreadsheets save them.
 import { parse } from 'csv-parse/sync';
 import { describe } from '../../core/errors.js';
-import { readText } from '../../text/decode.js';
+import { INVALID_TEXT, isInvalid, readText } from '../../text/decode.js';
 import type { InputFile } from '../../text/file.js';
-import { LINE_BREAK } from '../../text/lines.js';
 import { badInput, type Reader, type SourceRecord } from '../../text/record.js';
 import { roleOf } from '../columns.js';
 import { type Dialect, LENIENT, OPEN_QUOTE, parseRecord, readRecords } from './csv-records.js';
@@ -43,6 +42,11 @@ export function openCsv(file: InputFile, head: string, options: ReaderOptions): 
         }
         const { raw, cells } = found;
         line += raw.match(/\r\n?|\n/g)?.length ?? 0;
+        if (row >= 0 && isInvalid(raw)) {
+          if (row === 0) throw badInput(`${where}: ${INVALID_TEXT}`);
+          records.push({ where, problem: INVALID_TEXT });
+          continue;
+        }
         if (row <= 0 || (row === 1 && cells.every((cell) => RULE.test(cell)))) continue;
         const isOpen = hasStrayQuote(cells, raw, dialect) || holdsWholeRows(raw, header);
         const record = isOpen ? { where, problem: OPEN_QUOTE } : toRecord(cells, where);
@@ -91,7 +95,7 @@ function hasStrayQuote(cells: string[], raw: string, dialect: Dialect): boolean 
 /** Many TSV files are written without quoting. In those, a quote at the start of a cell swallows the next rows. */
 function holdsWholeRows(raw: string, { cells, delimiter }: Header & { delimiter: string }): boolean {
   if (delimiter !== '\t' || cells.length < 2) return false;
-  const lines = raw.split(LINE_BREAK).filter(isFilled);
+  const lines = raw.split(/[\r\n]/).filter(isFilled);
   return (
     lines.length > 1 && lines.every((line) => line[0] !== '\t' && line.split('\t').length === cells.length)
   );

@@ -1,13 +1,14 @@
 // Finds where JSON values start and end in a stream, so that JSON.parse can take them one at a time. The streaming
 // parsers on npm refuse Python's NaN, know no line numbers, and cannot pass over a row that is too large.
 import { type CoppiceError, describe } from '../../core/errors.js';
-import { exceeds } from '../../text/lines.js';
+import { exceeds, skip } from '../../text/lines.js';
 import { badInput } from '../../text/record.js';
 
 const [LF, CR, QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] =
   Buffer.from('\n\r"\\[]{}');
 /** Files that were joined have byte-order marks in the middle. */
 const SPACES = ' \n\r\t\ufeff';
+const STRING_TEXT = /[^"\\\n]*/y;
 const MAX_KEY_BYTES = 2 ** 16;
 
 /** How far into a value the scanner is. `where` is the value's start. */
@@ -125,7 +126,7 @@ export class JsonScanner {
         else if (code === QUOTE) {
           inString = false;
           isWhole = depth === 0;
-        }
+        } else at = skip(STRING_TEXT, text, at) - 1;
       } else if (code === QUOTE) inString = true;
       else if (code === OPEN_LIST || code === OPEN_OBJECT) depth++;
       else if (depth === 0) {

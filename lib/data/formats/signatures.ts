@@ -1,4 +1,6 @@
 // What a file is, by its first bytes.
+import { markedEncoding } from '../../text/decode.js';
+
 export const FORMATS_READ = 'JSON Lines, JSON, CSV, TSV, Parquet, Arrow or .xlsx';
 
 /** Over bytes read as Latin-1. */
@@ -48,13 +50,12 @@ const ADVICE: Record<string, string> = {
 };
 
 /** What a file that holds no text is, and what to do about it. Undefined for one that may be text. */
-export async function describeBinary(head: Buffer, encoding = 'utf-8'): Promise<string | undefined> {
+export async function describeBinary(head: Buffer, encoding?: string): Promise<string | undefined> {
   const bytes = head.toString('latin1');
   const known = OTHER_FORMATS.find(([signature]) => signature.test(bytes));
   if (known) return known[1];
   // Only control bytes call for file-type, which would take a header such as 'BMI' for a bitmap's.
-  const { getBOMEncoding } = await import('@exodus/bytes/encoding.js');
-  if (/^utf-16/.test(getBOMEncoding(head) ?? encoding) || !head.some((byte) => byte < 9)) return undefined;
+  if (/^utf-16/.test(markedEncoding(head, encoding)) || !head.some((byte) => byte < 9)) return undefined;
 
   const type = await (await import('file-type')).fileTypeFromBuffer(head).catch(() => undefined);
   if (type) return ADVICE[type.ext] ?? `a .${type.ext} file (${type.mime}); expected ${FORMATS_READ}`;
