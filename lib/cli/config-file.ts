@@ -59,8 +59,8 @@ function parseArgument(option: Option, value: unknown, where: string): unknown {
     } catch (error) {
       throw badOptions(`${where}: ${describe(value)} is invalid. ${messageOf(error)}`);
     }
-    // YAML reads 007 as the number 7, which text must not become.
-    if (typeof item === 'number' && typeof [parsed].flat().at(-1) === 'string')
+    // YAML reads 007 as the number 7, which text must not become. A name in a list, such as the folder 2024, may.
+    if (typeof item === 'number' && (typeof parsed === 'string' || option.flags.endsWith('<text>')))
       throw invalid(where, 'text, in quotes if need be', item);
   }
   if (Array.isArray(value) && !Array.isArray(parsed))

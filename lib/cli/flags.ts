@@ -100,6 +100,19 @@ export function speakOf(command: Command): void {
 
 /** Lower layers write an option as `maxTokens` or `lastTurn: context`, in backquotes. Here they become flags. */
 export function withFlagNames(message: string): string {
+  const at = message.search(/(?<=; the (first|last): |episode that failed: )/);
+  return at < 0 ? nameFlags(message) : nameFlags(message.slice(0, at)) + wordEpisodeError(message.slice(at));
+}
+
+/** An episode's error may be the user's own text, so only the phrases in which we name an option are touched. */
+export function wordEpisodeError(error: string): string {
+  return error.replace(
+    /\(timeoutMs, `\w+`\)|out of memory \(`rewardMemory`\)|raise `cacheBytes`/g,
+    nameFlags,
+  );
+}
+
+function nameFlags(message: string): string {
   return message.replace(/`(\w+)(?:: ([^`\n]+))?`/g, (quoted, name: string, value?: string) => {
     const attribute = name === 'cacheBytes' ? 'cacheSize' : name; // the one option whose flag has another name
     const named = flags.filter((each) => each.attributeName() === attribute);

@@ -6,7 +6,7 @@ import type { RunProgress, RunResult } from '../jobs/run-folder.js';
 import type { DownloadProgress } from '../model/checkpoint.js';
 import { bytes, count, duration, percent, plural } from '../text/format.js';
 import { labelledText } from '../text/table.js';
-import { withFlagNames } from './flags.js';
+import { wordEpisodeError } from './flags.js';
 import { catchInterruption } from './interruption.js';
 import { type Status, StatusLine } from './status-line.js';
 
@@ -74,7 +74,7 @@ export async function showJob<Progress, Result extends { status: JobStatus; out:
       return interruption;
     },
     onEnd: () => line.end(),
-    reword: withFlagNames,
+    reword: wordEpisodeError,
   }).finally(() => line.end());
 
   process.stdout.write(`${asJson ? JSON.stringify(result) : summaryText(result, display)}\n`);

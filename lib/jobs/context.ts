@@ -10,7 +10,7 @@ export interface Observer<Progress = never> {
   onStart(progress: () => Progress): AbortSignal;
   /** The work is over, and `progress` may not be called any more. */
   onEnd(): void;
-  /** Words an error that is stored, as the caller would show it. */
+  /** Words an episode's error that is stored, as the caller would show it. */
   reword(message: string): string;
 }
 

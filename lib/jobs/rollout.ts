@@ -114,6 +114,7 @@ async function planRollout(
 
   return {
     ...rollout,
+    options,
     request: {
       job: 'rollout',
       settings: { ...settings, ...input.settings, lastTurn },

@@ -91,6 +91,8 @@ export interface WorkItem<Unit> {
 
 /** What is particular to a job that writes a run folder. */
 export interface RunPlan<Unit> extends Computation<Unit> {
+  /** With what the input decides filled in. A queue's workers, which never see the input, compute from these. */
+  options: Options;
   /** The run's standard columns and its layout are added to it. */
   request: Request & Pick<Manifest, 'loggedTemperature'>;
   /** Refuses models that cannot read the input. Gives whether text goes through a chat template. */
@@ -129,7 +131,7 @@ export function runInFolder<Unit>(
         async run(models, request) {
           const chat = await plan.checkModels(models);
           const manifest = await joinRun(out, { ...request, chat }, models, context.onWarning);
-          return fillShard(options, plan, manifest, models, context);
+          return fillShard(plan, manifest, models, context);
         },
       };
     },
@@ -137,12 +139,12 @@ export function runInFolder<Unit>(
 }
 
 async function fillShard<Unit>(
-  options: Options,
   plan: RunPlan<Unit>,
   manifest: Manifest & Beginning,
   models: Models,
   context: RunContext,
 ): Promise<RunResult> {
+  const { options } = plan;
   const { out } = options;
   const seed = manifest.settings.seed as number;
   const parts = new Parts(out, manifest);

@@ -33,6 +33,8 @@ export function ownTokenizer(policy: Policy): Tokenizer | undefined {
 
 export class Dialogue {
   #specialTokens: Promise<string[]> | undefined;
+  /** The samples of a group begin together, and share this. */
+  #rendering: { given: Prompt; tools: Tools; ids: Promise<number[]> } | undefined;
 
   constructor(private readonly options: DialogueOptions) {}
 
@@ -61,7 +63,13 @@ export class Dialogue {
       return plainText(describeTools(prompt, tools));
     const hasCalls = tokenizer && prompt.some(({ tool_calls }) => tool_calls);
     if (!tools && !templateArgs && !hasCalls && !tokenizer?.hasOwnClock) return prompt;
-    return asPromptError(encodeChat(this.tokenizer, prompt, { tools, templateArgs }));
+    if (this.#rendering?.given !== given || this.#rendering.tools !== tools) {
+      const ids = asPromptError(encodeChat(this.tokenizer, prompt, { tools, templateArgs })).finally(() => {
+        this.#rendering = undefined;
+      });
+      this.#rendering = { given, tools, ids };
+    }
+    return this.#rendering.ids.then((ids) => [...ids]);
   }
 
   /**

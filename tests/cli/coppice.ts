@@ -7,7 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { Command, CommanderError } from 'commander';
 import { expect, onTestFinished } from 'vitest';
 import { exitStatus } from '../../lib/cli/exit-status.js';
-import { givenOptions, speakOf, withFlagNames } from '../../lib/cli/flags.js';
+import { givenOptions, speakOf, withFlagNames, wordEpisodeError } from '../../lib/cli/flags.js';
 import { addRolloutCommand } from '../../lib/cli/rollout.js';
 import { CoppiceError } from '../../lib/core/errors.js';
 import type { RunRow } from '../../lib/data/run/columns.js';
@@ -83,7 +83,10 @@ export async function runAs<Result>(
       onWarning: (message) => said.push(`warning: ${reword(message)}`),
       onNotice: (message) => said.push(reword(message)),
       onStart: () => signal,
-      reword,
+      reword(error) {
+        speakOf(command);
+        return wordEpisodeError(error);
+      },
     });
   } catch (error) {
     if (error instanceof CoppiceError) error.message = reword(error.message);

@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { Engine } from '../../lib/engine/engine.js';
 import { jsonl, scratchFile } from '../data/scratch.js';
@@ -168,4 +169,14 @@ describe('doctor', () => {
     const exit = await start('doctor', {}, { env: { COPPICE_ISA: 'abacus' } }).exit;
     expect(exit).toMatchObject({ code: 1, stdout: expect.stringMatching(/addon .*abacus/) });
   });
+});
+
+test('a refused input leaves no folder, nor those above it', async () => {
+  const top = newFolder();
+  const flags = job({ data: scratchFile('tasks.jsonl', '{"question": "q"}\n{'), out: join(top, 'a', 'b') });
+  expect(await tryRollout(flags)).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('INVALID_INPUT'),
+  });
+  expect([existsSync(top), existsSync(join(top, '..'))]).toEqual([false, true]);
 });

@@ -40,7 +40,7 @@ test('a finished job says what its exit waits for, and yields to a signal', asyn
   expect((await exit).stdout).toMatch(/^Finished/);
   expect(await rowsOf(flags.out)).toMatchObject([
     { reward: 1 },
-    { error: expect.stringMatching(/timed out/) },
+    { error: expect.stringMatching(/timed out .*--reward-timeout/) },
   ]);
 });
 
@@ -61,4 +61,11 @@ test('an edit of the module stops the job when a worker would load it, and it re
   writeFileSync(env, source);
   expect(await rollout(flags)).toMatchObject({ storedTasks: 2, tasks: 3 });
   expect((await rowsOf(flags.out)).map(({ reward }) => reward)).toEqual([1, null, 1]);
+});
+
+test("a reward's own error keeps its backquotes, in a row and in a message", async () => {
+  const source = "export default { mainThread: true, reward() { throw new Error('no `model`'); } };";
+  const flags = job({ env: scratchFile('reward.mjs', source), 'max-failures': 2 });
+  expect((await tryRollout(flags)).stderr).toMatch(/\(--max-failures\); the last: .*no `model`/);
+  expect((await rowsOf(flags.out))[0].error).toContain('no `model`');
 });

@@ -250,3 +250,7 @@ test('a gap in a column of flags is not passed over in silence', async () => {
   expect((await evaluated(rows(null))).warnings[0]).toContain("'done' is false in some rows and empty");
   await expect(evaluated(rows('n/a'))).rejects.toThrow("line 2: field 'done'");
 });
+
+test('a failed formula is no missing reward', async () => {
+  await expect(evaluated([step, { ...step, reward: '#DIV/0!' }])).rejects.toThrow("line 2: field 'reward'");
+});

@@ -3,8 +3,11 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { givenOptions } from '../../lib/cli/flags.js';
+import { addScoreCommand } from '../../lib/cli/score.js';
+import { runScore } from '../../lib/jobs/score/score.js';
 import { cpuInfo } from '../../lib/kernels/device.js';
-import { job, manifestOf, model, newFolder, rollout, rowsOf } from '../cli/coppice.js';
+import { job, manifestOf, model, newFolder, parseFlags, rollout, rowsOf, taskFile } from '../cli/coppice.js';
 import { jsonl, scratchFile, scratchFolder } from '../data/scratch.js';
 import { cluster, holdableJob, localRows, stop, summaryOf } from './cluster.js';
 
@@ -61,19 +64,24 @@ test('score gives the rows of a local job, with models and without', async (cont
   });
   const data = scratchFile('log.jsonl', jsonl(logged));
   const only = worker({ model: model('llama'), threads: 1 });
-  for (const models of [{}, { model: model('llama'), 'ref-model': model('llama') }]) {
+  // A worker must learn from the job that this run has a temperature of its own, and no rewards.
+  const { out: run } = await rollout(job({ data: taskFile(7), temperature: 0.7 }));
+  for (const flags of [
+    { data, env: 'math' },
+    { data, env: 'math', model: model('llama'), 'ref-model': model('llama') },
+    { data: run, model: model('llama') },
+  ]) {
     const [queued, local] = [newFolder(), newFolder()];
-    const flags = { data, env: 'math', ...models };
     const runs = [
-      launch('score', { ...flags, out: queued }),
-      launch('score', { ...flags, out: local, queue: undefined }),
+      summaryOf(launch('score', { ...flags, out: queued })),
+      runScore(givenOptions(parseFlags(addScoreCommand, { ...flags, out: local }))),
     ];
-    expect(await Promise.all(runs.map(summaryOf))).toMatchObject([{ tasks: 7 }, { samples: 21 }]);
+    expect(await Promise.all(runs)).toMatchObject([{ tasks: 7 }, { samples: 21 }]);
     expect(await rowsOf(queued)).toEqual(await rowsOf(local));
     const { sources, createdWith } = manifestOf(local);
     expect(manifestOf(queued)).toMatchObject({ sources, createdWith });
   }
-  expect(await stop(only)).toMatchObject({ jobs: 2, units: 14 });
+  expect(await stop(only)).toMatchObject({ jobs: 3, units: 21 });
 });
 
 test('a worker that differs or cannot trust the job refuses it, and others serve it', async (context) => {

@@ -135,11 +135,17 @@ test.for([
   ['schedule: wavy', 'constant, linear, cosine'],
   ['merge: yes please', 'expected true or false'],
   ['system: 007', 'text, in quotes'],
+  ['stop: [007]', 'text, in quotes'],
   ['batch-size: 1\nbatchSize: 2', "repeats 'batch-size'"],
   ['steps: 1\nsteps: 2', 'line 2'],
   ['- steps', 'flags and their values'],
 ])('the config %j is refused', async ([content, text]) => {
   await expectRefusal(jobOf({ ...NAMED, config: scratchFile('c.yaml', content) }), 'INVALID_ARGUMENT', text);
+});
+
+test('a config file may name data by a number', async () => {
+  const config = scratchFile('c.yaml', 'model: m\nout: o\ndata: 2024');
+  expect(await jobOf({ config })).toEqual(await jobOf({ model: 'm', out: 'o', data: '2024' }));
 });
 
 test('examples/arithmetic.yaml is a whole config but for its data and its folder', async () => {

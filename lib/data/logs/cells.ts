@@ -3,9 +3,11 @@
 import { isList } from '../../core/check.js';
 import { CoppiceError } from '../../core/errors.js';
 import { INT32_MAX } from '../../core/schema.js';
-import { isMissingMarker, isRow, type Row } from '../../text/record.js';
+import { isRow, type Row } from '../../text/record.js';
 import { badCell, listIn, numberIn } from '../cells.js';
 import { type Cell, cellNamed, finder } from '../columns.js';
+
+const MISSING = /^\s*(nan|na|#?n\/a|null|none)\s*$/i;
 
 /** Finds the first of `names` that a row has. */
 export function column(...names: string[]): (row: Row) => Cell | undefined {
@@ -16,12 +18,6 @@ export function column(...names: string[]): (row: Row) => Cell | undefined {
 /** A spreadsheet has empty text where JSON has null. */
 export function filled(cell: Cell | undefined): Cell | undefined {
   return cell?.value === '' ? undefined : cell;
-}
-
-/** Where a number is due, words that could be meant as text say so too. */
-export function isMissingNumber({ value }: Cell): boolean {
-  if (typeof value !== 'string') return Number.isNaN(value);
-  return isMissingMarker(value) || /^\s*(na|null|none)\s*$/i.test(value);
 }
 
 export function holdsList({ value }: Cell): boolean {
@@ -48,9 +44,10 @@ export function floatIn(cell: Cell): number {
   return number;
 }
 
-/** NaN for a cell that says it has no value. */
+/** NaN for a cell that says it has no value. A failed formula, such as #DIV/0!, does not, and is refused. */
 export function optionalFloatIn(cell: Cell): number {
-  return isMissingNumber(cell) ? NaN : floatIn(cell);
+  const { value } = cell;
+  return Number.isNaN(value) || (typeof value === 'string' && MISSING.test(value)) ? NaN : floatIn(cell);
 }
 
 /** A list, or one number, as a list of one. */

@@ -1,7 +1,7 @@
 // Kernel file locks. The kernel releases one when its holder dies, however that happens, and they hold
 // between containers and over NFS. A process id in a file does neither.
 import { constants, mkdir, open, readdir, rm, rmdir, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { nativeFunction } from '../../core/addon.js';
 import { CoppiceError } from '../../core/errors.js';
@@ -66,7 +66,8 @@ export async function claimFolder(
   if (!unlock) throw new CoppiceError('RUN_LOCKED', `another process is writing ${what}`);
   return async () => {
     await unlock();
-    // Succeeds only if the job failed before it wrote anything.
-    if (created) await rmdir(folder).catch(() => {});
+    // These succeed only if the job failed before it wrote anything.
+    for (let path = resolve(folder); created && path.startsWith(resolve(created)); path = dirname(path))
+      await rmdir(path).catch(() => {});
   };
 }

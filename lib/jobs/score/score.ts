@@ -176,6 +176,7 @@ async function planScore(given: Options, context: RunContext): Promise<RunPlan<L
   let decoder: Tokenizer | null = null;
   return {
     ...prepareScore(options),
+    options,
     request: {
       job: 'score',
       settings: { temperature, seed, noEos: !eos, advantage, advantageOptions, ...input.settings, lastTurn },
