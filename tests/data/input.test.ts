@@ -128,8 +128,9 @@ describe('columns', () => {
       { id: 8, prompt: 'b' },
       { id: '7', prompt: 'c' },
     ]);
-    expect(await read(content, { onBadRow() {} })).toHaveLength(2);
-    await expect(read(content)).rejects.toMatchObject(refusal(/line 3: the id '7' .* line 1/));
+    await expect(read(content, { onBadRow() {} })).rejects.toMatchObject(
+      refusal(/line 3: the id '7' .* line 1/),
+    );
   });
 });
 
