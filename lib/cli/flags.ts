@@ -114,7 +114,7 @@ export function wordEpisodeError(error: string): string {
 
 function nameFlags(message: string): string {
   return message.replace(/`(\w+)(?:: ([^`\n]+))?`/g, (quoted, name: string, value?: string) => {
-    const attribute = name === 'cacheBytes' ? 'cacheSize' : name; // the one option whose flag has another name
+    const attribute = name.replace(/Bytes$/, 'Size'); // a flag takes a size, such as 2G, in place of bytes
     const named = flags.filter((each) => each.attributeName() === attribute);
     const option = named.find(({ negate }) => negate === (value === 'false')) ?? named[0];
     if (!option) return quoted;

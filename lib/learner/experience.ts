@@ -103,6 +103,8 @@ function checkEpisode(episode: Trainable, index: number, spec: ModelSpec): Check
   const givenMask = perToken('lossMask');
   const lossMask = new Uint8Array(length).map((_, t) => Number(givenMask?.[t] !== 0));
   const hasFailed = episode.error != null;
+  // The prompt of an episode that is left out has not been checked.
+  const promptKey = episode.group == null && check.isList(ids.promptIds) && ids.promptIds.join();
   const { sample = index, parent = null, forkAt = null, turns = null, rewardParts = null } = episode;
 
   return {
@@ -110,7 +112,7 @@ function checkEpisode(episode: Trainable, index: number, spec: ModelSpec): Check
     ...{ sample, parent, forkAt, turns, progress: episode.progress },
     sequence:
       !hasFailed && lossMask.includes(1) ? joinPrompt(name, ids.promptIds, completionIds, spec) : null,
-    group: episode.group == null ? `prompt ${ids.promptIds?.join?.()}` : `group ${episode.group}`,
+    group: episode.group == null ? `prompt ${promptKey}` : `group ${episode.group}`,
     logprobs: perToken('logprobs'),
     samplingLogprobs: perToken('samplingLogprobs'),
     entropy: perToken('entropy'),

@@ -84,7 +84,7 @@ export function packEpisodes(
   for (const [name, value] of Object.entries(inputs)) {
     if (name === 'offsets' || name === 'mask')
       throw invalid(`inputs.${name}`, 'none, since the episodes give it', value);
-    if (value !== undefined) batch[name] = structuredClone(value);
+    if (value !== undefined) batch[name] = copyInput(name, value);
   }
 
   const [version, ...others] = new Set(pack(({ versions }) => versions).filter((_, t) => mask[t]));
@@ -101,6 +101,14 @@ export function packEpisodes(
     sampled:
       isWhole && others.length === 0 ? { version, entropy: pack(({ entropy }) => entropy) } : undefined,
   };
+}
+
+function copyInput<T>(name: string, value: T): T {
+  try {
+    return structuredClone(value);
+  } catch {
+    throw invalid(`inputs.${name}`, 'an array or a matrix that still has its memory', value);
+  }
 }
 
 /**

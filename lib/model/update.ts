@@ -57,14 +57,17 @@ export async function readUpdate(path: string): Promise<Update> {
 }
 
 const IN_MEMORY = 'the tensors';
+const MAX_AXES = 64;
 const size = s.optional(s.integer(0));
 const tensorSchema = s.options({
   data: s.custom<Tensor['data']>(
     'a Float32Array or a Uint16Array',
-    (data) => data instanceof Float32Array || data instanceof Uint16Array,
+    (data) => (data instanceof Float32Array || data instanceof Uint16Array) && isList(data),
   ),
   dtype: s.optional(s.unknown()),
-  shape: s.optional(s.custom<ArrayLike<number>>('a list of sizes', isList)),
+  shape: s.optional(
+    s.custom<ArrayLike<number>>('a list of sizes', (list) => isList(list) && list.length <= MAX_AXES),
+  ),
   rows: size,
   cols: size,
 });

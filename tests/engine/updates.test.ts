@@ -255,6 +255,11 @@ test('truncated, mismatched and abandoned updates under load leave the old versi
     'other biases',
   );
   await expectRefusal(engine.updateWeights(gone), 'INVALID_MODEL', 'no model.safetensors');
+  const detached = new Float32Array(4);
+  structuredClone(detached, { transfer: [detached.buffer] });
+  await expectRefusal(engine.updateWeights({ [norm]: detached }), 'INVALID_ARGUMENT', `${norm}.data`);
+  const sparse = { data: new Float32Array(4), shape: new Array(2 ** 32 - 1) };
+  await expectRefusal(engine.updateWeights({ [norm]: sparse }), 'INVALID_ARGUMENT', `${norm}.shape`);
   await expectRefusal(engine.updateWeights(fixture('llama')), 'INVALID_MODEL', 'another model');
   await expectRefusal(
     engine.updateWeights({ ...tensors, [norm]: new Float32Array(3) }),

@@ -436,3 +436,15 @@ test("Prefix-RFT's strategy and objective pick a demonstration's tokens once", a
   const losses = [await gradientsOf(0.2, 0.2), await gradientsOf(0.2, 1), await gradientsOf(1, 0.2)];
   expect(losses.map(({ loss }) => loss)).toEqual([-5, -5, -5]);
 });
+
+test('a detached array is refused, unless its episode is left out', async () => {
+  const learner = await openLearner(fixture('llama'));
+  const detached = new Int32Array(3);
+  structuredClone(detached, { transfer: [detached.buffer] });
+  const episode = { promptIds: ids(3, 1), completionIds: ids(4, 2) };
+  await expect(
+    learner.step([episode], objectives.sft(), { inputs: { groups: detached } }),
+  ).rejects.toMatchObject({ code: 'INVALID_ARGUMENT', message: expect.stringContaining('inputs.groups') });
+  const failed = { ...episode, promptIds: detached, error: 'timed out' };
+  expect((await learner.step([episode, failed], objectives.sft())).episodes).toBe(1);
+});

@@ -87,9 +87,14 @@ export function lossProgram(objective: Objective, batch: LossBatch): LossProgram
   if (isList(logprobs) && logprobs.length !== rows) {
     throw invalid('logprobs', `one for each of ${rows} tokens`, logprobs);
   }
+  // The addon would take a detached array for an empty one. It refuses null, if the objective reads it.
+  const attached = Object.entries(inputs).map(([name, value]) => [
+    name,
+    ArrayBuffer.isView(value) && !isList(value) ? null : value,
+  ]);
   return {
     objective,
-    inputs: { ...inputs, offsets },
+    inputs: { ...Object.fromEntries(attached), offsets },
     totals: totals === undefined ? undefined : s.parse('totals', totalsSchema, totals, { qualified: true }),
   };
 }
