@@ -3,7 +3,7 @@
 import { basename } from 'node:path';
 import { badOptions, CoppiceError, invalid, messageOf } from '../core/errors.js';
 import { groupBy } from '../core/lists.js';
-import { chooseDevice, cpuInfo, instructionSetOf } from '../kernels/device.js';
+import { chooseDevice, cpuInfo, nameArithmetic } from '../kernels/device.js';
 import { type CheckpointOptions, openCheckpoint } from '../model/checkpoint.js';
 import { bytes } from '../text/format.js';
 import { type Case, caseName, type PlannedCase, type Target } from './case.js';
@@ -66,7 +66,7 @@ function listTargets({ device: devices, isa, threads }: BenchOptions): Target[] 
   const counts = [...new Set(threads ?? [1, cores])].sort((a, b) => a - b);
   return devices.flatMap((device): Target[] => {
     chooseDevice(device);
-    if (device === 'cuda') return [{ device, instructionSet: instructionSetOf(device), threads: 1 }];
+    if (device === 'cuda') return [{ device, instructionSet: nameArithmetic(device), threads: 1 }];
     return sets.flatMap((instructionSet) => counts.map((threads) => ({ device, instructionSet, threads })));
   });
 }

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
+import { types } from 'node:util';
 import { CoppiceError, type ErrorCode, messageOf } from './errors.js';
 import { packagePath } from './package.js';
 
@@ -28,9 +29,20 @@ function load(): NonNullable<typeof addon> {
 }
 
 /** Native code throws plain Errors that carry one of our codes. */
-export function fromNative(error: unknown): CoppiceError {
+function fromNative(error: unknown): CoppiceError {
   if (error instanceof CoppiceError) return error;
   return new CoppiceError((error as { code?: ErrorCode }).code ?? 'INTERNAL', messageOf(error));
+}
+
+/** Makes a call of the addon, whose errors, at once or in a promise, become CoppiceErrors. */
+export function callNative<Result>(call: () => Result): Result {
+  try {
+    const result = call();
+    if (!types.isPromise(result)) return result; // it may be of another realm
+    return result.catch((error) => Promise.reject(fromNative(error))) as Result;
+  } catch (error) {
+    throw fromNative(error);
+  }
 }
 
 /**
@@ -40,10 +52,7 @@ export function fromNative(error: unknown): CoppiceError {
 export function nativeFunction<Args extends object, Result = void>(name: string): (args: Args) => Result {
   return (args) => {
     addon ??= load();
-    try {
-      return addon[name](args) as Result;
-    } catch (error) {
-      throw fromNative(error);
-    }
+    const native = addon[name];
+    return callNative(() => native(args) as Result);
   };
 }

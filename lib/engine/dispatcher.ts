@@ -1,4 +1,4 @@
-import { fromNative } from '../core/addon.js';
+import { callNative } from '../core/addon.js';
 import { CoppiceError } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import * as native from './native.js';
@@ -13,10 +13,6 @@ export const limitsSchema = s.options({
 });
 type Limits = s.Output<typeof limitsSchema>;
 
-function rethrow(error: unknown): never {
-  throw fromNative(error);
-}
-
 function countSequences(request: native.NativeRequest): number {
   if (request.kind === 'generate') return request.n;
   return request.kind === 'score' ? request.completions.length : 0;
@@ -26,7 +22,10 @@ function countSequences(request: native.NativeRequest): number {
 export class Dispatcher {
   readonly #calls = new Set<Promise<unknown>>();
   /** Submitted requests by signal: thousands may share one, and get one listener between them. */
-  readonly #watched = new Map<AbortSignal, { ids: Set<number>; abortAll: () => void }>();
+  readonly #watched = new Map<AbortSignal, Set<number>>();
+  readonly #abortAll = ({ target }: Event): void => {
+    for (const id of this.#watched.get(target as AbortSignal) ?? []) this.engine.abort(id);
+  };
   readonly #closing = new AbortController();
   /** Requests that have been made, and are still being tokenized or wait for their turn. */
   readonly #unsent = new Set<Promise<unknown>>();
@@ -45,24 +44,15 @@ export class Dispatcher {
     const listeners = new Map<number, native.ProgressListener>();
     // The addon holds this function for good, so it must not reach the engine, which could never be collected.
     const onProgress: native.ProgressRouter = (id, progress) => listeners.get(id)?.(progress);
-    return new Dispatcher(
-      await native.loadEngine({ ...model, onProgress }).catch(rethrow),
-      limits,
-      listeners,
-    );
+    return new Dispatcher(await native.loadEngine({ ...model, onProgress }), limits, listeners);
   }
 
   get closing(): AbortSignal {
     return this.#closing.signal;
   }
 
-  /** The addon refuses some tensors at once, and others when it has read them. */
   async stage(staging: native.Staging): Promise<native.Staged> {
-    try {
-      return await this.engine.stage(staging);
-    } catch (error) {
-      throw fromNative(error);
-    }
+    return callNative(() => this.engine.stage(staging));
   }
 
   weights(): native.Staged {
@@ -98,7 +88,7 @@ export class Dispatcher {
   ): Promise<native.NativeResult<Request> | null> {
     const isWork = request instanceof Promise;
     const sending = Promise.all([request, isWork ? this.#lastControl : this.allSent()]).then(([ready]) => ({
-      result: this.#send(ready as Request, signal, listener).catch(rethrow),
+      result: callNative(() => this.#send(ready as Request, signal, listener)),
     }));
     const sent: Promise<unknown> = sending.catch(() => {}).then(() => this.#unsent.delete(sent));
     this.#unsent.add(sent);
@@ -147,23 +137,15 @@ export class Dispatcher {
   }
 
   #watch(signal: AbortSignal, id: number): () => void {
-    let watch = this.#watched.get(signal);
-    if (!watch) {
-      const ids = new Set<number>();
-      const abortAll = (): void => {
-        for (const each of ids) this.engine.abort(each);
-      };
-      watch = { ids, abortAll };
-      this.#watched.set(signal, watch);
-      signal.addEventListener('abort', abortAll);
-    }
-    const { ids, abortAll } = watch;
+    const ids = this.#watched.get(signal) ?? new Set();
+    this.#watched.set(signal, ids);
+    signal.addEventListener('abort', this.#abortAll); // adding it again changes nothing
     ids.add(id);
     return () => {
       ids.delete(id);
       if (ids.size > 0) return;
       this.#watched.delete(signal);
-      signal.removeEventListener('abort', abortAll);
+      signal.removeEventListener('abort', this.#abortAll);
     };
   }
 }

@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto';
 import { CoppiceError } from '../core/errors.js';
+import { sumBy } from '../core/lists.js';
 import type { Completion, GenerateRequest, Policy, Score, ScoreRequest } from '../core/policy.js';
 import * as s from '../core/schema.js';
 import type { Device } from '../kernels/device.js';
-import { partsOf } from '../model/fingerprint.js';
+import { splitFingerprint } from '../model/fingerprint.js';
 import { countValues } from '../model/safetensors.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import type { Dispatcher } from './dispatcher.js';
@@ -52,7 +53,7 @@ export async function engineFingerprint(engine: Engine): Promise<string> {
 /** In another precision, a checkpoint is another model. */
 export function fingerprintAt(precision: Precision, ofCheckpoint: string): string {
   if (precision === 'exact') return ofCheckpoint;
-  const [hash, ...overrides] = partsOf(ofCheckpoint);
+  const [hash, ...overrides] = splitFingerprint(ofCheckpoint);
   return [createHash('sha256').update(`${precision}${hash}`).digest('hex'), ...overrides].join('+');
 }
 
@@ -78,7 +79,7 @@ export class Engine implements Policy {
     const { vocabSize, contextLength } = spec;
     // Often only the tokenizer names the token that ends a chat's turn.
     const eosTokens = [...new Set(checkpoint.eosTokens.concat(tokenizer?.eosToken ?? []))];
-    const parameterCount = tensors.reduce((sum, tensor) => sum + countValues(tensor), 0);
+    const parameterCount = sumBy(tensors, countValues);
     this.model = { family, revision, vocabSize, contextLength, eosTokens, parameterCount };
     this.device = hardware.device;
     this.precision = hardware.precision;
@@ -86,7 +87,7 @@ export class Engine implements Policy {
     this.#eosTokens = [...eosTokens];
     this.#prompts = new Prompts(() => this.tokenizer, vocabSize);
     this.#dispatcher = dispatcher;
-    this.#versions = new Versions(dispatcher, hardware, checkpoint);
+    this.#versions = new Versions(dispatcher, hardware, checkpoint.config);
     parts.set(this, { ...loaded, versions: this.#versions });
   }
 
@@ -111,11 +112,8 @@ export class Engine implements Policy {
       const generation = checkGenerate(request, this.model.vocabSize, this.#eosTokens);
       this.#dispatcher.enforceLimit('n', generation.n);
       const adapter = this.#adapter(request.adapter);
-      const failure = request.onTokens && new AbortController();
-      const onProgress = request.onTokens && failure && forwardTokens(request.onTokens, failure);
-      const signal = failure
-        ? AbortSignal.any([failure.signal, request.signal ?? []].flat())
-        : request.signal;
+      const { onProgress, failure } = request.onTokens ? forwardTokens(request.onTokens) : {};
+      const signal = failure ? AbortSignal.any([failure, request.signal ?? []].flat()) : request.signal;
       const native = this.#prompts
         .ids(request.prompt)
         .then((prompt) => ({ kind: 'generate', prompt, ...generation, ...adapter }) as const);
@@ -124,7 +122,7 @@ export class Engine implements Policy {
         sequences = Array.from({ length: generation.n }, () => neverStarted(generation));
         onProgress?.(sequences.map((sequence, index) => ({ ...sequence, index })));
       }
-      failure?.signal.throwIfAborted();
+      failure?.throwIfAborted();
       const { prompt } = await native;
       return Promise.all(sequences.map((sequence) => this.#completion(prompt, generation, sequence)));
     });

@@ -2,7 +2,7 @@
 import { invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { chooseCpu, chooseDevice, cpuInfo, DEVICE_OPTIONS, threadsSchema } from '../kernels/device.js';
-import { type Checkpoint, openCheckpoint } from '../model/checkpoint.js';
+import { type Checkpoint, checkpointFields, openCheckpoint } from '../model/checkpoint.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { Dispatcher, limitsSchema } from './dispatcher.js';
 import { type Hardware, PRECISIONS } from './native.js';
@@ -16,12 +16,7 @@ const optionsSchema = s.options({
   device: s.optional(s.oneOf(DEVICE_OPTIONS), 'auto'),
   /** Default 'exact'. 'int8' multiplies in integers, on the CPU: a faster model, close to the checkpoint's. */
   precision: s.optional(s.oneOf(PRECISIONS), 'exact'),
-  /** A branch, tag or commit of a hub model. */
-  revision: s.optional(s.string),
-  /** Called while files download. */
-  onProgress: s.optional(
-    s.callback<(progress: { file: string; receivedBytes: number; totalBytes: number }) => void>(),
-  ),
+  ...checkpointFields,
   limits: s.optional(limitsSchema, {}),
 });
 export type EngineOptions = s.Input<typeof optionsSchema>;
@@ -52,17 +47,8 @@ export async function loadModel(
   const { config, folder: where, tensors } = checkpoint;
   const tokenizer = await checkpoint.tokenizer();
   const texts = head === 'tokens' ? tokenizer?.tokenBytes() : undefined; // for stop strings
-  const dispatcher = await Dispatcher.load(
-    {
-      ...hardware,
-      config,
-      where,
-      tensors,
-      cacheBytes,
-      tokenBytes: texts?.bytes,
-      tokenOffsets: texts?.offsets,
-    },
-    settings.limits,
-  );
+  const vocabulary = { tokenBytes: texts?.bytes, tokenOffsets: texts?.offsets };
+  const native = { ...hardware, ...vocabulary, config, where, tensors, cacheBytes };
+  const dispatcher = await Dispatcher.load(native, settings.limits);
   return { checkpoint, tokenizer, hardware, dispatcher };
 }

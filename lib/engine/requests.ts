@@ -54,10 +54,7 @@ export function checkGenerate(request: GenerateRequest, vocabSize: number, eosTo
   };
 }
 
-export function checkScore(
-  request: ScoreRequest,
-  vocabSize: number,
-): { completions: (string | Int32Array)[]; temperature: number; topLogprobs: number } {
+export function checkScore(request: ScoreRequest, vocabSize: number) {
   const { completions, temperature, topLogprobs } = s.parse('score', scoreSchema, request);
   return {
     completions: Array.from(completions, (completion, i) =>

@@ -24,15 +24,13 @@ export function neverStarted({ rawLogprobs, topLogprobs: count }: Generation): N
 }
 
 /** Hands tokens to a caller's listener. `failure` aborts with what that throws, and then it gets no more. */
-export function forwardTokens(
-  listener: (tokens: NewTokens) => void,
-  failure: AbortController,
-): ProgressListener {
-  return (progress) => {
+export function forwardTokens(listener: (tokens: NewTokens) => unknown) {
+  const failure = new AbortController();
+  const onProgress: ProgressListener = (progress) => {
     for (const { finish, ...added } of progress) {
       if (failure.signal.aborted) return;
       try {
-        const result: unknown = listener({
+        const result = listener({
           ...added,
           finishReason: finish === 'running' ? null : finishReason(finish),
         });
@@ -42,6 +40,7 @@ export function forwardTokens(
       }
     }
   };
+  return { onProgress, failure: failure.signal };
 }
 
 /** Where the first stop string starts that ends after `settled` characters. */

@@ -2,7 +2,6 @@
 import { CoppiceError, invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { type LoraModule, readAdapter } from '../model/adapter.js';
-import type { Checkpoint } from '../model/checkpoint.js';
 import type { ModelConfig } from '../model/config.js';
 import { collectTensors, readUpdate, type Tensors, type Update } from '../model/update.js';
 import type { Dispatcher } from './dispatcher.js';
@@ -31,7 +30,6 @@ export interface LoadedAdapter {
 export class Versions {
   /** Of the weights. */
   current = 0;
-  readonly #config: ModelConfig;
   readonly #adapters = new Map<string, LoadedAdapter>();
   #latest = 0;
   #lastChange: Promise<unknown> = Promise.resolve();
@@ -39,10 +37,8 @@ export class Versions {
   constructor(
     private readonly dispatcher: Dispatcher,
     readonly hardware: Hardware,
-    checkpoint: Checkpoint,
-  ) {
-    this.#config = checkpoint.config;
-  }
+    private readonly config: ModelConfig,
+  ) {}
 
   get adapterNames(): string[] {
     return [...this.#adapters.keys()];
@@ -51,19 +47,14 @@ export class Versions {
   async update(source: WeightsSource, options: UpdateOptions): Promise<number> {
     const { inFlight, dtype, partial } = s.parse('updateWeights', updateSchema, options);
     const signal = AbortSignal.any([this.dispatcher.closing, options.signal ?? []].flat());
+    const { hardware, config } = this;
     let hasBegun = false;
 
     const change = async (read: () => Promise<Update>) => {
       if (signal.aborted) throw abandoned();
       hasBegun = true;
       const update = await read();
-      const staged = await this.dispatcher.stage({
-        ...this.hardware,
-        config: this.#config,
-        ...update,
-        partial,
-        dtype,
-      });
+      const staged = await this.dispatcher.stage({ ...hardware, config, ...update, partial, dtype });
       const version = ++this.#latest;
       try {
         await update.checkUnchanged?.();
@@ -77,12 +68,11 @@ export class Versions {
       return version;
     };
     // Once it has begun, only the engine can say whether an abort came in time.
-    const inTurn = (read: () => Promise<Update>) =>
-      untilAborted(
-        this.#inTurn(() => change(read)),
-        signal,
-        () => !hasBegun,
-      );
+    const isWaiting = () => !hasBegun;
+    const inTurn = (read: () => Promise<Update>) => {
+      const changing = this.#inTurn(() => change(read));
+      return untilAborted(changing, signal, isWaiting);
+    };
     if (typeof source === 'string') return inTurn(() => readUpdate(source));
 
     const collecting = collectTensors(source, signal);
@@ -95,11 +85,11 @@ export class Versions {
   loadAdapter(name: string, folder: string): Promise<number> {
     s.parse('name', s.nonEmpty, name);
     s.parse('folder', s.string, folder);
-    return this.setAdapter(name, () => readAdapter(folder, this.#config));
+    return this.setAdapter(name, () => readAdapter(folder, this.config));
   }
 
   stageAdapter(modules: readonly LoraModule[]): Promise<Staged> {
-    return this.dispatcher.stage({ ...this.hardware, config: this.#config, modules });
+    return this.dispatcher.stage({ ...this.hardware, config: this.config, modules });
   }
 
   setAdapter(name: string, read: () => Promise<readonly LoraModule[]>): Promise<number> {
@@ -121,11 +111,8 @@ export class Versions {
   adapter(name: string): LoadedAdapter {
     const adapter = this.#adapters.get(name);
     if (adapter) return adapter;
-    throw invalid(
-      'adapter',
-      `the name of a loaded one (${this.adapterNames.join(', ') || 'there are none'})`,
-      name,
-    );
+    const loaded = this.adapterNames.join(', ') || 'there are none';
+    throw invalid('adapter', `the name of a loaded one (${loaded})`, name);
   }
 
   /** So that changes take effect in order, a partial one builds on the last, and only one is staged at a time. */

@@ -7,7 +7,7 @@ import { fileFingerprint, hashOf } from '../core/hash.js';
 import type { Policy, SamplingOptions } from '../core/policy.js';
 import type { Source } from '../data/run/manifest.js';
 import { Engine, engineFingerprint, fingerprintAt } from '../engine/engine.js';
-import { instructionSetOf } from '../kernels/device.js';
+import { nameArithmetic } from '../kernels/device.js';
 import { ADAPTER_FILES } from '../model/adapter.js';
 import { openCheckpoint } from '../model/checkpoint.js';
 import type { Tokenizer } from '../model/tokenizer.js';
@@ -63,7 +63,7 @@ export async function loadModel(options: ModelOptions, context: Context): Promis
     hasChatTemplate: async () => tokenizer?.hasChatTemplate ?? false,
     policy: adapter ? engine.withAdapter(ADAPTER_NAME) : engine,
     engine,
-    instructionSet: instructionSetOf(engine.device),
+    instructionSet: nameArithmetic(engine.device),
     contextLength: engine.model.contextLength,
     tokenCounts: () => engine.stats(),
   };

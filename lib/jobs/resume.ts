@@ -5,7 +5,7 @@ import { VERSION } from '../core/package.js';
 import { randomSeed } from '../core/random.js';
 import { type Manifest, type Source, settingsInForce } from '../data/run/manifest.js';
 import { changedDependencies } from '../envs/runtime/modules.js';
-import { partsOf } from '../model/fingerprint.js';
+import { splitFingerprint } from '../model/fingerprint.js';
 import { UNDECIDED } from '../queue/protocol.js';
 
 /** What a folder's content was computed from. */
@@ -85,7 +85,7 @@ function compareSources(option: string, was: Source | null | undefined, now: Sou
     each?.revision ? `${each.name}@${each.revision}` : each?.name,
   );
   const [[oldHash, ...known], [hash, ...overrides]] = [was, now].map((each) =>
-    partsOf(each?.fingerprint ?? ''),
+    splitFingerprint(each?.fingerprint ?? ''),
   );
   const ignored = overrides.filter((override) => !known.includes(override)).join(' and ');
   if (hash === oldHash && ignored)

@@ -1,6 +1,6 @@
 // Checks on the typed arrays that kernels borrow.
 import { isList, MAX_ROWS, MAX_TOKENS } from '../core/check.js';
-import { CoppiceError, invalid } from '../core/errors.js';
+import { badOptions, invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 
 /** Dense and row-major. A Uint16Array holds the bits of bf16 or f16 values, and needs `dtype`. */
@@ -33,6 +33,11 @@ export function typedArray<T extends ArrayLike<unknown>>(
   throw invalid(name, `${type.name}(${length})`, value);
 }
 
+/** The option `out`, whose arrays `outputArray` checks. */
+export function outputsField<Arrays>(...names: (keyof Arrays & string)[]) {
+  return s.optional(s.options(s.unchecked(...names)) as s.Schema as s.Schema<Partial<Arrays>>);
+}
+
 /** The caller's array to write into, or a new one. It must be apart from those `taken`, and joins them. */
 export function outputArray<T extends ArrayLike<unknown> & ArrayBufferView>(
   name: string,
@@ -44,7 +49,7 @@ export function outputArray<T extends ArrayLike<unknown> & ArrayBufferView>(
   if (value === undefined) return new type(length);
   const array = typedArray(name, value, type, length);
   if (taken.some((other) => overlap(array, other)))
-    throw new CoppiceError('INVALID_ARGUMENT', `${name}: overlaps an input or another output`);
+    throw badOptions(`${name}: overlaps an input or another output`);
   taken.push(array);
   return array;
 }

@@ -38,11 +38,8 @@ export interface DeviceChoice {
 const nativeGpuInfo = nativeFunction<object, GpuInfo>('gpuInfo');
 const nativeCpuInfo = nativeFunction<CpuChoice, CpuInfo>('cpuInfo');
 
-export function chooseCpu(threads?: unknown): CpuChoice {
-  return {
-    instructionSet: process.env.COPPICE_ISA ?? '',
-    threads: threads === undefined ? 0 : s.parse('threads', threadsSchema, threads),
-  };
+export function chooseCpu(threads = 0): CpuChoice {
+  return { instructionSet: process.env.COPPICE_ISA ?? '', threads };
 }
 
 export function cpuInfo(): CpuInfo {
@@ -58,7 +55,7 @@ export function wantsTensorCores(): boolean {
 }
 
 /** Names the arithmetic: under another name, results may differ in their last bits. */
-export function instructionSetOf(device: Device): string {
+export function nameArithmetic(device: Device): string {
   if (device === 'cpu') return cpuInfo().instructionSet;
   return wantsTensorCores() ? 'cuda-tensor-cores' : 'cuda';
 }

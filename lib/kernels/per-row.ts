@@ -6,16 +6,17 @@ import { FLOAT32_MAX, seedBits } from './sampling-options.js';
 
 export type PerRow<T = number> = T | ArrayLike<T>;
 
-export interface RandomOptions {
-  /** A draw depends on (seed, rngStream, position) and the row's logits, and nothing else. Default: random. */
-  seed?: PerRow<number | bigint>;
-  /** Default: the row's index. */
-  rngStream?: PerRow;
-  /** Default 0. */
-  position?: PerRow;
-}
+/** `perRow` checks it, once the number of rows is known. */
+export const perRowField = <T = number>() => s.optional(s.unknown() as s.Schema<PerRow<T>>);
 
-export const randomFields = s.unchecked('seed', 'rngStream', 'position');
+export const randomFields = {
+  /** A draw depends on (seed, rngStream, position) and the row's logits, and nothing else. Default: random. */
+  seed: perRowField<number | bigint>(),
+  /** Default: the row's index. */
+  rngStream: perRowField(),
+  /** Default 0. */
+  position: perRowField(),
+};
 
 /** Plain bounds, since a schema is too slow for each of a million rows. */
 const RANGES = {
@@ -42,14 +43,9 @@ export function perRow(name: keyof typeof RANGES, given: unknown, rows: number):
   for (let row = 0; row < values.length; row++) {
     const value = list[row];
     const isValid = typeof value === 'number' && value >= min && value <= max;
-    values[row] =
-      isValid && (!isInteger || Number.isInteger(value))
-        ? Math.min(value, ceiling)
-        : s.parse(
-            list === given ? `${name}[${row}]` : name,
-            (isInteger ? s.integer : s.number)(min, max),
-            value,
-          );
+    if (isValid && (!isInteger || Number.isInteger(value))) values[row] = Math.min(value, ceiling);
+    else
+      s.parse(list === given ? `${name}[${row}]` : name, (isInteger ? s.integer : s.number)(min, max), value);
   }
   return values;
 }
@@ -68,16 +64,11 @@ function seedsPerRow(given: unknown, rows: number): BigUint64Array {
 }
 
 /** What keys each row's random numbers. */
-export function randomKeys(
-  { seed, rngStream, position }: s.OutputOf<typeof randomFields>,
-  rows: number,
-): { seed: BigUint64Array; rngStream: ArrayLike<number>; position: ArrayLike<number> } {
+export function randomKeys({ seed, rngStream, position }: s.OutputOf<typeof randomFields>, rows: number) {
+  const rowIndices = () => new Uint32Array(rows).map((_, row) => row);
   return {
     seed: seedsPerRow(seed, rows),
-    rngStream:
-      rngStream === undefined
-        ? new Uint32Array(rows).map((_, row) => row)
-        : perRow('rngStream', rngStream, rows),
+    rngStream: rngStream === undefined ? rowIndices() : perRow('rngStream', rngStream, rows),
     position: perRow('position', position, rows),
   };
 }

@@ -2,9 +2,9 @@ import { nativeFunction } from '../core/addon.js';
 import { isList } from '../core/check.js';
 import { invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
-import { isArrayOf, type Matrix, matrix, outputArray } from './arrays.js';
-import { chooseCpu } from './device.js';
-import { type RandomOptions, randomFields, randomKeys } from './per-row.js';
+import { isArrayOf, type Matrix, matrix, outputArray, outputsField } from './arrays.js';
+import { chooseCpu, threadsSchema } from './device.js';
+import { randomFields, randomKeys } from './per-row.js';
 
 export interface SampledGaussian {
   /** [row, dimension] */
@@ -15,19 +15,15 @@ export interface SampledGaussian {
   entropy: Float32Array;
 }
 
-export interface GaussianOptions extends RandomOptions {
-  threads?: number;
-  /** Arrays to fill instead of new ones. */
-  out?: Partial<SampledGaussian>;
-}
-
 const nativeSampleGaussian = nativeFunction('sampleGaussian');
 
 const optionsSchema = s.options({
   ...randomFields,
-  ...s.unchecked('threads'),
-  out: s.optional(s.options(s.unchecked('actions', 'logprobs', 'entropy'))),
+  threads: s.optional(threadsSchema),
+  /** Arrays to fill instead of new ones. */
+  out: outputsField<SampledGaussian>('actions', 'logprobs', 'entropy'),
 });
+export type GaussianOptions = s.Input<typeof optionsSchema>;
 
 function logStdMatrix(logStds: Matrix | Float32Array, { rows, cols }: Matrix): Required<Matrix> {
   const expected = `one row of ${cols}, or ${rows} such rows`;
@@ -51,18 +47,13 @@ export function sampleGaussian(
   const settings = s.parse('options', optionsSchema, options);
   const inputs = { means: matrix('means', means), logStds: logStdMatrix(logStds, means) };
   const { rows, cols } = inputs.means;
-  const { out = {} } = settings;
+  const { out = {}, threads } = settings;
   const taken: ArrayBufferView[] = [inputs.means.data, inputs.logStds.data];
   const result = {
     actions: outputArray('out.actions', out.actions, Float32Array, rows * cols, taken),
     logprobs: outputArray('out.logprobs', out.logprobs, Float32Array, rows, taken),
     entropy: outputArray('out.entropy', out.entropy, Float32Array, rows, taken),
   };
-  nativeSampleGaussian({
-    ...chooseCpu(options.threads),
-    ...inputs,
-    ...randomKeys(settings, rows),
-    out: result,
-  });
+  nativeSampleGaussian({ ...chooseCpu(threads), ...inputs, ...randomKeys(settings, rows), out: result });
   return result;
 }

@@ -2,33 +2,12 @@
 import { nativeFunction } from '../core/addon.js';
 import { isList, tokenIds } from '../core/check.js';
 import { invalid } from '../core/errors.js';
-import type { AdaptiveTemperature, TokenIds, TopLogprobs } from '../core/policy.js';
+import type { TokenIds, TopLogprobs } from '../core/policy.js';
 import * as s from '../core/schema.js';
-import { type Matrix, matrix, outputArray } from './arrays.js';
+import { type Matrix, matrix, outputArray, outputsField } from './arrays.js';
 import { chooseCpu, threadsSchema } from './device.js';
-import { type PerRow, perRow, type RandomOptions, randomFields, randomKeys } from './per-row.js';
+import { perRow, perRowField, randomFields, randomKeys } from './per-row.js';
 import { samplingFields } from './sampling-options.js';
-
-/** Filters apply in the order top-k, top-p, min-p. Ties go to the lower id; the best token always survives. */
-export interface SampleOptions extends RandomOptions {
-  /** Default 1. 0 is greedy, and reports `logprobs` and `entropy` at temperature 1. */
-  temperature?: PerRow;
-  /** Default 0, which keeps every token; so does -1. */
-  topK?: PerRow;
-  /** Keeps the smallest set whose renormalised mass is at least this. Default 1. */
-  topP?: PerRow;
-  /** Keeps tokens at least this likely relative to the best. Default 0. */
-  minP?: PerRow;
-  /** Cools confident rows and heats uncertain ones. `logprobs` and `entropy` stay at `temperature`. */
-  adaptiveTemperature?: AdaptiveTemperature;
-  threads?: number;
-  /** Arrays to fill instead of new ones. */
-  out?: Partial<SampledArrays>;
-  /** Also return the logprobs at temperature 1. */
-  rawLogprobs?: boolean;
-  /** Also return this many most likely tokens of each row. */
-  topLogprobs?: number;
-}
 
 interface SampledArrays {
   tokens: Int32Array;
@@ -59,21 +38,40 @@ const nativeTokenLogprobs = nativeFunction('tokenLogprobs');
 const nativeMeanLogprobs = nativeFunction<object, Float32Array>('meanLogprobs');
 
 const sampleSchema = s.options({
-  ...s.unchecked('temperature', 'topK', 'topP', 'minP', 'threads'),
+  /** Default 1. 0 is greedy, and reports `logprobs` and `entropy` at temperature 1. */
+  temperature: perRowField(),
+  /** Default 0, which keeps every token; so does -1. */
+  topK: perRowField(),
+  /** Keeps the smallest set whose renormalised mass is at least this. Default 1. */
+  topP: perRowField(),
+  /** Keeps tokens at least this likely relative to the best. Default 0. */
+  minP: perRowField(),
   ...randomFields,
+  /** Cools confident rows and heats uncertain ones. `logprobs` and `entropy` stay at `temperature`. */
   adaptiveTemperature: samplingFields.adaptiveTemperature,
-  out: s.optional(s.options(s.unchecked('tokens', 'logprobs', 'samplingLogprobs', 'entropy'))),
+  threads: s.optional(threadsSchema),
+  /** Arrays to fill instead of new ones. */
+  out: outputsField<SampledArrays>('tokens', 'logprobs', 'samplingLogprobs', 'entropy'),
+  /** Also return the logprobs at temperature 1. */
   rawLogprobs: s.optional(s.boolean, false),
+  /** Also return this many most likely tokens of each row. */
   topLogprobs: s.optional(s.integer(0), 0),
 });
+/** Filters apply in the order top-k, top-p, min-p. Ties go to the lower id; the best token always survives. */
+export type SampleOptions = s.Input<typeof sampleSchema>;
 
 const tokenLogprobsSchema = s.options({
   /** One number, or one for each row. Default 1. 0 counts as 1, as greedy sampling reports. */
-  temperature: s.optional(s.unknown() as s.Schema<PerRow>),
+  temperature: perRowField(),
   threads: s.optional(threadsSchema),
   /** Also return each row's mean logprob over the vocabulary, which ROVER needs. */
   meanLogprobs: s.optional(s.boolean, false),
 });
+
+/** What each of the native functions takes. */
+function temperedRows(logits: Matrix, { temperature, threads }: s.Input<typeof tokenLogprobsSchema>) {
+  return { ...chooseCpu(threads), logits, temperature: perRow('temperature', temperature, logits.rows) };
+}
 
 /** Draws one token from each row. A row with NaN or +Infinity, or nothing but -Infinity, is an error. */
 export function sample(logits: Matrix, options: SampleOptions = {}): Sampled {
@@ -82,11 +80,7 @@ export function sample(logits: Matrix, options: SampleOptions = {}): Sampled {
   const { rows, cols } = checked;
   const { out = {}, adaptiveTemperature, topLogprobs: count } = settings;
   if (count > cols) throw invalid('topLogprobs', `an integer from 0 to ${cols}`, count);
-  const shared = {
-    ...chooseCpu(options.threads),
-    logits: checked,
-    temperature: perRow('temperature', settings.temperature, rows),
-  };
+  const shared = temperedRows(checked, settings);
   const taken: ArrayBufferView[] = [checked.data];
   const result: Sampled = {
     tokens: outputArray('out.tokens', out.tokens, Int32Array, rows, taken),
@@ -120,17 +114,13 @@ export function tokenLogprobs(
   tokens: TokenIds,
   options: s.Input<typeof tokenLogprobsSchema> = {},
 ): TokenLogprobs {
-  const { temperature, meanLogprobs } = s.parse('options', tokenLogprobsSchema, options);
+  const { meanLogprobs, ...settings } = s.parse('options', tokenLogprobsSchema, options);
   const checked = matrix('logits', logits);
   const { rows, cols } = checked;
   if (isList(tokens) && tokens.length !== rows) {
     throw invalid('tokens', `one id for each of ${rows} rows`, tokens);
   }
-  const shared = {
-    ...chooseCpu(options.threads),
-    logits: checked,
-    temperature: perRow('temperature', temperature, rows),
-  };
+  const shared = temperedRows(checked, settings);
   const out: TokenLogprobs = { logprobs: new Float32Array(rows), entropy: new Float32Array(rows) };
   nativeTokenLogprobs({ ...shared, tokens: tokenIds('tokens', tokens, cols), out });
   if (meanLogprobs) out.meanLogprobs = nativeMeanLogprobs(shared);

@@ -2,11 +2,12 @@
 
 import { episodeEstimator, isStale, type Rated } from '../advantages/episodes.js';
 import { DEFAULT_ADVANTAGE } from '../advantages/estimator.js';
-import { CoppiceError } from '../core/errors.js';
+import { badOptions } from '../core/errors.js';
+import { groupBy } from '../core/lists.js';
 import { haveSignal } from '../core/passing.js';
 import type { Objective } from '../kernels/loss/objective.js';
 import { refuseOverlap } from '../objectives/overlaps.js';
-import type { CheckedEpisode } from './experience.js';
+import { type CheckedEpisode, splitByGroup } from './experience.js';
 import type { GradientOptions } from './options.js';
 
 /** In the same order. A named estimator replaces the advantage of every episode that has a reward. */
@@ -19,7 +20,7 @@ export function withAdvantages(
   const named = isNamed && { name: advantage ?? DEFAULT_ADVANTAGE, options: advantageOptions ?? {} };
   const estimated = new Map<CheckedEpisode, Rated>();
 
-  for (const group of splitIntoGroups(episodes, !isNamed)) {
+  for (const group of isNamed ? splitByGroup(episodes) : splitByEstimate(episodes)) {
     const earlier = group.find(({ estimate }) => estimate)?.estimate;
     const { name, options } = named || earlier || { name: DEFAULT_ADVANTAGE, options: {} };
     const isOutdated = isNamed || isStale(group);
@@ -48,8 +49,7 @@ export function withAdvantages(
 function requireWhole(group: readonly CheckedEpisode[], size: number): void {
   const given = group.filter(({ estimate }) => estimate?.reward !== null).length;
   if (given >= size) return;
-  throw new CoppiceError(
-    'INVALID_ARGUMENT',
+  throw badOptions(
     `episodes[${group[0].index}]: the advantages of its group are out of date, and only ${given} of its ${size} ` +
       'episodes are here. Give the whole group, set each `advantage`, or name an estimator in the option ' +
       '`advantage` to compare just these',
@@ -68,7 +68,7 @@ export function explainLostSignal(
     return null;
   const scored = given.filter(({ reward }) => reward !== null);
   if (scored.every(({ reward, estimate }) => estimate?.reward === reward)) return null;
-  const groups = splitIntoGroups(scored, false);
+  const groups = splitByGroup(scored);
   if (groups.some(haveSignal))
     return "every advantage is 0, though a group's rewards differ; the option `advantage` names an estimator";
   if (groups.length === scored.length && haveSignal(scored))
@@ -76,16 +76,10 @@ export function explainLostSignal(
   return null;
 }
 
-/** With `byEstimate`, episodes whose advantages were made apart stay apart, as those of two tasks with one prompt. */
-function splitIntoGroups(episodes: readonly CheckedEpisode[], byEstimate: boolean): CheckedEpisode[][] {
-  const groups = new Map<string, CheckedEpisode[]>();
-  const seeds = new Map(
-    episodes.flatMap(({ group, estimate }) => (estimate ? [[group, estimate.seed]] : [])),
-  );
-  for (const episode of episodes) {
-    const { group, estimate } = episode;
-    const key = byEstimate ? `${estimate?.seed ?? seeds.get(group)} ${group}` : group;
-    if (!groups.get(key)?.push(episode)) groups.set(key, [episode]);
-  }
-  return [...groups.values()];
+/** Episodes whose advantages were made apart stay apart, as those of two tasks with one prompt. */
+function splitByEstimate(episodes: readonly CheckedEpisode[]): CheckedEpisode[][] {
+  const estimated = episodes.filter(({ estimate }) => estimate);
+  const seeds = new Map(estimated.map(({ group, estimate }) => [group, estimate?.seed]));
+  const key = ({ group, estimate }: CheckedEpisode) => `${estimate?.seed ?? seeds.get(group)} ${group}`;
+  return [...groupBy(episodes, key).values()];
 }

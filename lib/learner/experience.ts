@@ -3,6 +3,7 @@
 import type { Rated } from '../advantages/episodes.js';
 import * as check from '../core/check.js';
 import { CoppiceError, invalid } from '../core/errors.js';
+import { groupBy } from '../core/lists.js';
 import type { TokenIds } from '../core/policy.js';
 import * as s from '../core/schema.js';
 import { temperatureSchema } from '../kernels/sampling-options.js';
@@ -72,6 +73,10 @@ const scalars = s.shape({ reward: anyNumber, advantage: anyNumber });
 export function checkEpisodes(given: readonly Trainable[], spec: ModelSpec): CheckedEpisode[] {
   if (!Array.isArray(given)) throw invalid('episodes', 'an array of episodes', given);
   return Array.from(given, (episode, i) => checkEpisode(episode, i, spec));
+}
+
+export function splitByGroup(episodes: readonly CheckedEpisode[]): CheckedEpisode[][] {
+  return [...groupBy(episodes, ({ group }) => group).values()];
 }
 
 function checkEpisode(episode: Trainable, index: number, spec: ModelSpec): CheckedEpisode {

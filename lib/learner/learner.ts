@@ -3,7 +3,6 @@ import type { GenerateRequest, Policy, ScoreRequest } from '../core/policy.js';
 import * as s from '../core/schema.js';
 import { Engine, type EngineCompletion, type EngineScore, engineParts } from '../engine/engine.js';
 import type { Objective } from '../kernels/loss/objective.js';
-import { readAdapter, readAdapterConfig } from '../model/adapter.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { checkEpisodes, type Trainable } from './experience.js';
 import {
@@ -19,17 +18,11 @@ import {
   stepSchema,
 } from './options.js';
 import { type PackedEpisodes, packEpisodes } from './packing.js';
-import { createAdapter, Parameters, type Tensors } from './parameters.js';
-import { differentiate, NO_TOKENS, type PassResult } from './passes.js';
+import { Parameters, type Tensors } from './parameters.js';
+import { type BatchResult, differentiate, NO_TOKENS } from './passes.js';
 import type { EarlierAdapter } from './policy-inputs.js';
 import { SampledTemperatures } from './sampled-temperatures.js';
 import { restoreTraining, saveLearner } from './storage.js';
-
-interface BatchResult extends PassResult {
-  /** Those that the loss is over, and their unmasked tokens. */
-  episodes: number;
-  tokens: number;
-}
 
 export interface StepResult extends BatchResult {
   /** Before clipping. */
@@ -63,14 +56,9 @@ export class Learner implements Policy {
   #hasSampled = false;
   #earlier: EarlierAdapter[] = [];
 
-  private constructor(
-    engine: Engine,
-    ownsEngine: boolean,
-    settings: LearnerSettings,
-    parameters: Parameters,
-  ) {
+  private constructor(engine: Engine, isOwn: boolean, settings: LearnerSettings, parameters: Parameters) {
     this.engine = engine;
-    this.#ownsEngine = ownsEngine;
+    this.#ownsEngine = isOwn;
     this.#settings = settings;
     this.#parameters = parameters;
     this.#activationBytes =
@@ -88,10 +76,8 @@ export class Learner implements Policy {
     if (model instanceof Engine) {
       refuseGiven(ENGINE_OPTIONS, 'the engine');
       if (model.device === 'cpu' && model.precision === 'exact') return Learner.#open(model, false, settings);
-      throw new CoppiceError(
-        'UNAVAILABLE',
-        "a learner needs an engine with device: 'cpu' and precision: 'exact'",
-      );
+      const needed = "device: 'cpu' and precision: 'exact'";
+      throw new CoppiceError('UNAVAILABLE', `a learner needs an engine with ${needed}`);
     }
     const engineOptions = Object.fromEntries(ENGINE_OPTIONS.map((name) => [name, options[name]]));
     const engine = await Engine.load(model, { ...engineOptions, device: 'cpu' });
@@ -100,18 +86,11 @@ export class Learner implements Policy {
     );
   }
 
-  static async #open(engine: Engine, ownsEngine: boolean, settings: LearnerSettings): Promise<Learner> {
+  static async #open(engine: Engine, isOwn: boolean, settings: LearnerSettings): Promise<Learner> {
     const { adapter, resume, name } = settings;
     const { checkpoint, versions, dispatcher } = engineParts(engine);
-    const initial =
-      adapter === undefined
-        ? createAdapter(checkpoint, settings)
-        : {
-            modules: await readAdapter(adapter, checkpoint.config),
-            config: (await readAdapterConfig(adapter)).values,
-          };
-    const parameters = new Parameters(initial, versions.hardware);
-    const learner = new Learner(engine, ownsEngine, settings, parameters);
+    const parameters = await Parameters.create(checkpoint, settings, versions.hardware);
+    const learner = new Learner(engine, isOwn, settings, parameters);
     if (adapter !== undefined) {
       const resumed = resume && (await restoreTraining(adapter, parameters));
       learner.#reference = resumed ? resumed.reference : parameters.read('values');
@@ -163,25 +142,16 @@ export class Learner implements Policy {
     objective: Objective,
     options: StepOptions = {},
   ): Promise<StepResult> {
-    const { learningRate: fullRate = this.#settings.learningRate, ...settings } = s.parse(
-      'step',
-      stepSchema,
-      options,
-    );
+    const settings = s.parse('step', stepSchema, options);
     const packed = this.#pack(episodes, objective, settings);
     return this.#inTurn(async () => {
-      const learningRate = fullRate * Math.min(1, (this.steps + 1) / Math.max(this.#settings.warmupSteps, 1));
-      const unfinished = {
-        ...packed.size,
-        ...NO_TOKENS,
-        loss: NaN,
-        metrics: {},
-        gradientNorm: NaN,
-        learningRate,
-      };
+      const warmup = Math.min(1, (this.steps + 1) / Math.max(this.#settings.warmupSteps, 1));
+      const learningRate = (settings.learningRate ?? this.#settings.learningRate) * warmup;
+      const unknown = { ...NO_TOKENS, loss: NaN, metrics: {}, gradientNorm: NaN };
+      const unfinished = { ...packed.size, ...unknown, learningRate };
       if (packed.skipped !== null) return { ...unfinished, skipped: packed.skipped };
       try {
-        const result = await this.#differentiate(packed, objective, settings);
+        const result = await this.#differentiate(packed);
         this.#rememberAdapter(packed);
         const gradientNorm = this.#parameters.update(this.#settings, learningRate);
         const skipped = Number.isFinite(gradientNorm) ? null : 'the gradient is not finite';
@@ -204,7 +174,7 @@ export class Learner implements Policy {
     const settings = s.parse('gradients', gradientSchema, options);
     const packed = this.#pack(episodes, objective, settings);
     return this.#inTurn(async () => ({
-      ...(await this.#differentiate(packed, objective, settings)),
+      ...(await this.#differentiate(packed)),
       gradients: Object.fromEntries(this.#parameters.byModule(this.#parameters.read('gradients'))),
     }));
   }
@@ -213,9 +183,7 @@ export class Learner implements Policy {
   async save(folder: string, options: { optimizer?: boolean } = {}): Promise<void> {
     const { optimizer } = s.parse('save', saveSchema, options);
     s.parse('folder', s.string, folder);
-    return this.#inTurn(() =>
-      saveLearner(folder, this.#parameters, { optimizer, reference: this.#reference }),
-    );
+    return this.#inTurn(() => saveLearner(folder, this.#parameters, optimizer, this.#reference));
   }
 
   /** Abandons a step that is under way. */
@@ -236,35 +204,23 @@ export class Learner implements Policy {
 
   /** Checks and copies the batch at once, since it is computed only when its turn comes. */
   #pack(episodes: readonly Trainable[], objective: Objective, settings: GradientSettings): PackedEpisodes {
-    return packEpisodes(
-      checkEpisodes(episodes, engineParts(this.engine).checkpoint.spec),
-      objective,
-      settings,
-      this.#samples,
-    );
+    const checked = checkEpisodes(episodes, engineParts(this.engine).checkpoint.spec);
+    return packEpisodes(checked, objective, settings, this.#samples);
   }
 
-  async #differentiate(
-    packed: PackedEpisodes,
-    objective: Objective,
-    settings: GradientSettings,
-  ): Promise<BatchResult> {
+  #differentiate(packed: PackedEpisodes): Promise<BatchResult> {
     const engine = engineParts(this.engine);
-    const result = await differentiate(packed, objective, {
-      engine,
-      policies: {
-        current: engine.versions.adapter(this.#settings.name),
-        reference: this.#reference && engine.versions.adapter(this.#referenceName),
-        earlier: this.#earlier,
-        standIn: settings.oldPolicy,
-      },
+    const policies = {
+      current: engine.versions.adapter(this.#settings.name),
+      reference: this.#reference && engine.versions.adapter(this.#referenceName),
+      earlier: this.#earlier,
+    };
+    const signals = [this.#closing.signal, engine.dispatcher.closing, packed.options.signal ?? []].flat();
+    return differentiate(packed, engine, policies, {
       store: this.#parameters.store,
       activationBytes: this.#activationBytes,
-      signal: AbortSignal.any(
-        [this.#closing.signal, engine.dispatcher.closing, settings.signal ?? []].flat(),
-      ),
+      signal: AbortSignal.any(signals),
     });
-    return { ...packed.size, ...result };
   }
 
   /** Before an update, since episodes that the adapter wrote may come again. Those of this batch stay longest. */

@@ -1,11 +1,11 @@
 // From episodes to the packed batch that an objective reads.
 
-import { CoppiceError, invalid } from '../core/errors.js';
+import { badOptions, invalid } from '../core/errors.js';
 import { haveSignal } from '../core/passing.js';
 import { describeObjective, type LossBatch } from '../kernels/loss/batch.js';
 import type { Objective } from '../kernels/loss/objective.js';
 import { explainLostSignal, withAdvantages } from './advantages.js';
-import type { CheckedEpisode } from './experience.js';
+import { type CheckedEpisode, splitByGroup } from './experience.js';
 import type { GradientSettings } from './options.js';
 import type { SampledTemperatures } from './sampled-temperatures.js';
 
@@ -20,7 +20,9 @@ export interface PackedEpisodes {
   episodes: readonly CheckedEpisode[];
   /** How many, and their unmasked tokens. */
   size: { episodes: number; tokens: number };
+  objective: Objective;
   needs: Needs;
+  options: GradientSettings;
   /** Why no update should be made on them, or null. */
   skipped: string | null;
   /** Without what other policies have to supply. */
@@ -32,7 +34,7 @@ export interface PackedEpisodes {
   sampled?: { version: number; entropy: Float32Array };
 }
 
-export function needsOf(objective: Objective, inputs: Partial<LossBatch>): Needs {
+export function findNeeds(objective: Objective, inputs: Partial<LossBatch>): Needs {
   const given = ['groups', 'samplingLogprobs', ...Object.keys(inputs).filter((name) => inputs[name])];
   const { reads, pairLists } = describeObjective(objective, given);
   return { reads: (input) => reads.includes(input), hasPairs: pairLists.length > 0 };
@@ -49,7 +51,7 @@ export function packEpisodes(
   samples: SampledTemperatures,
 ): PackedEpisodes {
   const { inputs, temperature, advantage, advantageOptions } = options;
-  const needs = needsOf(objective, inputs);
+  const needs = findNeeds(objective, inputs);
   const wantsAdvantage = needs.reads('advantages') && !inputs.advantages && !inputs.sequenceAdvantages;
   if (!wantsAdvantage && (advantage ?? advantageOptions) !== undefined)
     throw invalid('advantage', 'none, since the objective reads no advantages of the episodes', advantage);
@@ -93,7 +95,7 @@ export function packEpisodes(
   const lostSignal = wantsAdvantage ? explainLostSignal(given, rated) : null;
   const isWhole = episodes.every(({ logprobs, entropy, versions }) => logprobs && entropy && versions);
   return {
-    ...{ episodes, batch, needs },
+    ...{ episodes, batch, objective, needs, options },
     size: { episodes: episodes.length, tokens: mask.reduce((sum, bit) => sum + bit, 0) },
     skipped: episodes.length === 0 ? 'no episode could be trained on' : lostSignal,
     logprobs: pack(({ logprobs }) => logprobs),
@@ -139,17 +141,13 @@ function chooseEpisodes(
   const candidates = given.filter(({ sequence }) => sequence);
   const usable = candidates.filter((episode) => !lacks(episode));
   if (usable.length === 0 && candidates.length > 0) {
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
-      `episodes: the objective needs ${lacks(candidates[0])}, and none has one`,
-    );
+    throw badOptions(`episodes: the objective needs ${lacks(candidates[0])}, and none has one`);
   }
 
   const hasInputs = Object.values(inputs).some((value) => value !== undefined);
   if (hasInputs && usable.length < given.length) {
     const at = given.findIndex((episode, i) => episode !== usable[i]);
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
+    throw badOptions(
       `episodes[${at}] cannot be trained on, and leaving it out would put \`inputs\` out of step`,
     );
   }
@@ -173,23 +171,16 @@ function refuseListedPairs(episodes: readonly CheckedEpisode[]): void {
       sequence && omitsReward && !judged.has(group) && episodes[i + 1]?.group === group,
   );
   if (at < 0) return;
-  throw new CoppiceError(
-    'INVALID_ARGUMENT',
+  throw badOptions(
     `episodes[${at}] has no reward, and others have. Give a listed pair the rewards 1 and 0, or null to leave it out`,
   );
 }
 
 /** Of each group whose rewards differ: chosen, rejected, chosen, ... Ties go to the earlier episode. */
 function pairBestWithWorst(episodes: readonly CheckedEpisode[]): CheckedEpisode[] {
-  const pairs = new Map<string, [CheckedEpisode, CheckedEpisode]>();
-  for (const episode of episodes) {
-    if (episode.reward == null) continue;
-    const { group } = episode;
-    const [best, worst] = pairs.get(group) ?? [episode, episode];
-    pairs.set(group, [
-      episode.reward > Number(best.reward) ? episode : best,
-      episode.reward < Number(worst.reward) ? episode : worst,
-    ]);
-  }
-  return [...pairs.values()].filter(haveSignal).flat();
+  const pairs = splitByGroup(episodes.filter(({ reward }) => reward !== null)).map((group) => [
+    group.reduce((best, each) => (Number(each.reward) > Number(best.reward) ? each : best)),
+    group.reduce((worst, each) => (Number(each.reward) < Number(worst.reward) ? each : worst)),
+  ]);
+  return pairs.filter(haveSignal).flat();
 }

@@ -4,7 +4,7 @@ import { nativeFunction } from '../core/addon.js';
 import { invalid } from '../core/errors.js';
 import { seededUniforms } from '../core/random.js';
 import type { Hardware } from '../engine/native.js';
-import { type LoraModule, loraSites, tensorName } from '../model/adapter.js';
+import { type LoraModule, loraSites, readAdapter, readAdapterConfig, tensorName } from '../model/adapter.js';
 import type { Checkpoint } from '../model/checkpoint.js';
 import type { FloatTensor } from '../model/safetensors.js';
 import type { LearnerSettings } from './options.js';
@@ -14,30 +14,25 @@ export type Tensors = Record<string, FloatTensor>;
 /** `means` and `squares` are AdamW's running means of the gradient and of its square. */
 export type TensorKind = 'values' | 'gradients' | 'means' | 'squares';
 
-export interface InitialAdapter {
-  modules: readonly LoraModule[];
-  /** The fields of its adapter_config.json. */
-  config: object;
-}
-
 const createStore = nativeFunction<object, object>('createStore');
 const readStore = nativeFunction<{ store: object; kind: TensorKind }, Tensors>('readStore');
-const writeStore = nativeFunction<{ store: object; kind: TensorKind; name: string; data: Float32Array }>(
-  'writeStore',
-);
+const writeStore = nativeFunction('writeStore');
 const updateStore = nativeFunction<object, number>('updateStore');
 const closeStore = nativeFunction<{ store: object }>('closeStore');
 
 export class Parameters {
   readonly store: object;
-  readonly config: object;
   /** Updates so far. */
   steps = 0;
   /** With the names of their tensors. */
   readonly #modules: LoraModule<string>[];
 
-  constructor({ modules, config }: InitialAdapter, hardware: Hardware) {
-    this.config = config;
+  private constructor(
+    modules: readonly LoraModule[],
+    /** The fields of adapter_config.json. */
+    readonly config: object,
+    hardware: Hardware,
+  ) {
     this.#modules = modules.map((each) => ({
       ...each,
       down: tensorName(each.name, 'A'),
@@ -48,6 +43,14 @@ export class Parameters {
       this.write('values', down, modules[i].down);
       this.write('values', up, modules[i].up);
     }
+  }
+
+  /** From the folder that `settings` name, or else a new adapter. */
+  static async create(base: Checkpoint, settings: LearnerSettings, hardware: Hardware): Promise<Parameters> {
+    const { adapter } = settings;
+    if (adapter === undefined) return new Parameters(...createAdapter(base, settings), hardware);
+    const modules = await readAdapter(adapter, base.config);
+    return new Parameters(modules, (await readAdapterConfig(adapter)).values, hardware);
   }
 
   /** Copies, in the store's order: a stacked layer's down matrices, then its up matrices. */
@@ -71,14 +74,8 @@ export class Parameters {
 
   /** One step of AdamW. Returns the gradient's norm before clipping, and changes nothing unless that is finite. */
   update({ betas: [beta1, beta2], ...settings }: LearnerSettings, learningRate: number): number {
-    const norm = updateStore({
-      ...settings,
-      store: this.store,
-      beta1,
-      beta2,
-      learningRate,
-      step: this.steps + 1,
-    });
+    const step = this.steps + 1;
+    const norm = updateStore({ ...settings, store: this.store, beta1, beta2, learningRate, step });
     if (Number.isFinite(norm)) this.steps++;
     return norm;
   }
@@ -89,10 +86,10 @@ export class Parameters {
 }
 
 /** As PEFT starts one: down is uniform within 1 / sqrt(inputs), and up is 0. */
-export function createAdapter(
+function createAdapter(
   base: Checkpoint,
   { rank, alpha = 2 * rank, targetModules, seed = randomInt(2 ** 32) }: LearnerSettings,
-): InitialAdapter {
+): [modules: LoraModule[], config: object] {
   const sites = loraSites(base.config);
   const matches = (name: string, target: string) => `.${name}`.endsWith(`.${target}`);
   const known = [...new Set(sites.map(({ name }) => name.slice(name.lastIndexOf('.') + 1)))];
@@ -123,5 +120,5 @@ export function createAdapter(
     fan_in_fan_out: base.config.layout.transposed,
     target_modules: [...targets],
   };
-  return { modules, config };
+  return [modules, config];
 }

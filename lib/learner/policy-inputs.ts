@@ -1,8 +1,7 @@
 // The inputs of an objective that come from other policies: the reference, and those that wrote the batch.
-import { CoppiceError } from '../core/errors.js';
+import { badOptions } from '../core/errors.js';
+import { groupBy } from '../core/lists.js';
 import type { LoadedAdapter } from '../engine/versions.js';
-import type { LossBatch } from '../kernels/loss/batch.js';
-import type { Objective } from '../kernels/loss/objective.js';
 import type { LoraModule } from '../model/adapter.js';
 import type { PackedEpisodes } from './packing.js';
 
@@ -17,8 +16,6 @@ export interface Policies {
   reference: LoadedAdapter | undefined;
   /** Adapters that sampled before they were replaced, the latest first. */
   earlier: readonly EarlierAdapter[];
-  /** The one that the caller named to stand in for an old policy. */
-  standIn: 'current' | 'reference' | undefined;
 }
 
 export interface Scores {
@@ -36,13 +33,9 @@ export type Scorer = (
 ) => Promise<Scores>;
 
 /** `hidden` stands for the teacher's logits, where the teacher is one of these policies. */
-export async function addPolicyInputs(
-  packed: PackedEpisodes,
-  objective: Objective,
-  policies: Policies,
-  score: Scorer,
-): Promise<{ batch: LossBatch; hidden?: Float32Array }> {
-  const { episodes, needs } = packed;
+export async function addPolicyInputs(packed: PackedEpisodes, policies: Policies, score: Scorer) {
+  const { episodes, objective, needs } = packed;
+  const { oldPolicy = 'current' } = packed.options;
   const batch = { ...packed.batch };
   const lacks = (name: string) => (needs.reads(name) || objective.teacher?.logits === name) && !batch[name];
 
@@ -58,9 +51,8 @@ export async function addPolicyInputs(
     const filled = packed.logprobs.slice();
     const unlogged = splitByVersion(packed, false).flat();
     if (unlogged.length > 0) {
-      const known = policies.standIn === 'reference' ? reference : undefined;
-      const { logprobs } =
-        known ?? (await score(policies[policies.standIn ?? 'current'], toMask(unlogged, packed)));
+      const known = oldPolicy === 'reference' ? reference : undefined;
+      const { logprobs } = known ?? (await score(policies[oldPolicy], toMask(unlogged, packed)));
       for (const token of unlogged) filled[token] = logprobs[token];
     }
     batch.oldLogprobs = filled;
@@ -82,14 +74,11 @@ export async function addPolicyInputs(
 
 /**
  * Scores each token under the first policy that gives its episode's logprobs bit for bit. Versions are only a hint,
- * since every engine counts its own. The stand-in scores episodes without logprobs, and if it was named, also those
+ * since every engine counts its own. `oldPolicy` scores episodes without logprobs, and if it was named, also those
  * that none of the policies wrote.
  */
-async function scoreUnderWriters(
-  packed: PackedEpisodes,
-  policies: Policies,
-  score: Scorer,
-): Promise<Omit<Scores, 'logprobs'>> {
+async function scoreUnderWriters(packed: PackedEpisodes, policies: Policies, score: Scorer) {
+  const { oldPolicy } = packed.options;
   const { length } = packed.logprobs;
   const found: Omit<Scores, 'logprobs'> = { meanLogprobs: new Float32Array(length) };
   const take = ({ meanLogprobs, hidden }: Scores, tokens: readonly number[]) => {
@@ -115,15 +104,14 @@ async function scoreUnderWriters(
       return !matches;
     });
   }
-  if (unmatched.length > 0 && !policies.standIn) {
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
+  if (unmatched.length > 0 && !oldPolicy) {
+    throw badOptions(
       "episodes: the objective reads the old policy's whole distribution, and no adapter that the learner keeps " +
         'gives the logprobs of some episodes. Pass it in `inputs`, or let `oldPolicy` stand in',
     );
   }
   const rest = [...unmatched, ...splitByVersion(packed, false)].flat();
-  if (rest.length > 0) take(await score(policies[policies.standIn ?? 'current'], toMask(rest, packed)), rest);
+  if (rest.length > 0) take(await score(policies[oldPolicy ?? 'current'], toMask(rest, packed)), rest);
   return found;
 }
 
@@ -131,12 +119,9 @@ async function scoreUnderWriters(
 function splitByVersion({ episodes, batch }: PackedEpisodes, withLogprobs: boolean): number[][] {
   return episodes.flatMap(({ lossMask, logprobs, versions }, i) => {
     if ((logprobs !== null) !== withLogprobs) return [];
-    const sets = new Map<number | undefined, number[]>();
-    for (const [t, bit] of lossMask.entries()) {
-      const token = batch.offsets[i] + t;
-      if (bit && !sets.get(versions?.[t])?.push(token)) sets.set(versions?.[t], [token]);
-    }
-    return [...sets.values()];
+    const unmasked = [...lossMask.keys()].filter((t) => lossMask[t]);
+    const sets = groupBy(unmasked, (t) => versions?.[t]);
+    return Array.from(sets.values(), (set) => set.map((t) => batch.offsets[i] + t));
   });
 }
 

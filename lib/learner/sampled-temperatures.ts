@@ -1,6 +1,6 @@
 // The temperatures of a learner's own samples, for episodes that were put together from them and name none.
 
-import { CoppiceError } from '../core/errors.js';
+import { badOptions } from '../core/errors.js';
 import type { EngineCompletion } from '../engine/engine.js';
 import type { CheckedEpisode } from './experience.js';
 
@@ -45,8 +45,7 @@ export class SampledTemperatures {
         temperatures.fill(NaN, from(byIds.length));
     }
     if (!temperatures.some((value, t) => lossMask[t] && Number.isNaN(value))) return temperatures;
-    throw new CoppiceError(
-      'INVALID_ARGUMENT',
+    throw badOptions(
       `episodes[${index}] may have been sampled at more than one temperature. Give it a \`temperature\`, or give step one`,
     );
   }

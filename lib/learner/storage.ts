@@ -5,7 +5,13 @@ import { join } from 'node:path';
 import { attempt, exists, writeAtomically } from '../core/files.js';
 import { ADAPTER_FILES } from '../model/adapter.js';
 import { invalidModel } from '../model/files.js';
-import { checkTensor, readFloats, readHeaders, readMetadata, safetensorsOf } from '../model/safetensors.js';
+import {
+  checkTensor,
+  encodeSafetensors,
+  readFloats,
+  readHeaders,
+  readMetadata,
+} from '../model/safetensors.js';
 import type { Parameters, Tensors } from './parameters.js';
 
 export const OPTIMIZER_FILE = 'optimizer.safetensors';
@@ -18,7 +24,8 @@ type TrainingState = { exp_avg: Tensors; exp_avg_sq: Tensors; reference?: Tensor
 export async function saveLearner(
   folder: string,
   parameters: Parameters,
-  { optimizer, reference }: { optimizer: boolean; reference: Tensors | undefined },
+  optimizer: boolean,
+  reference?: Tensors,
 ): Promise<void> {
   await attempt('create', folder, () => mkdir(folder, { recursive: true }));
   const values = parameters.read('values');
@@ -32,16 +39,11 @@ export async function saveLearner(
     const steps = String(parameters.steps);
     const checksum = hash([values, ...Object.values(state)], steps);
     const metadata = { format_version: String(FORMAT_VERSION), steps, checksum };
-    await writeAtomically(pending, safetensorsOf(new Map(tensors), metadata));
+    await writeAtomically(pending, encodeSafetensors(tensors, metadata));
   }
-  await writeAtomically(
-    join(folder, ADAPTER_FILES.weights),
-    safetensorsOf(new Map(parameters.byModule(values))),
-  );
-  await writeAtomically(
-    join(folder, ADAPTER_FILES.config),
-    `${JSON.stringify(parameters.config, null, 2)}\n`,
-  );
+  await writeAtomically(join(folder, ADAPTER_FILES.weights), encodeSafetensors(parameters.byModule(values)));
+  const config = `${JSON.stringify(parameters.config, null, 2)}\n`;
+  await writeAtomically(join(folder, ADAPTER_FILES.config), config);
   const path = join(folder, OPTIMIZER_FILE);
   await attempt('write', path, async () => {
     await (optimizer ? rename(pending, path) : rm(path, { force: true }));
@@ -50,16 +52,13 @@ export async function saveLearner(
   });
 }
 
-/** Gives `parameters`, which hold the folder's adapter, the optimizer's state. Undefined if the folder has none. */
-export async function restoreTraining(
-  folder: string,
-  parameters: Parameters,
-): Promise<TrainingState | undefined> {
+/** Gives `parameters`, which hold the folder's adapter, the optimizer's state. Null if the folder has none. */
+export async function restoreTraining(folder: string, parameters: Parameters): Promise<TrainingState | null> {
   const values = parameters.read('values');
   const pending = pendingFileName(values);
   const file = (await exists(join(folder, pending))) ? pending : OPTIMIZER_FILE;
   const path = join(folder, file);
-  if (!(await exists(path))) return undefined;
+  if (!(await exists(path))) return null;
   const refusal = (problem: string) =>
     invalidModel(path, `${problem}; with resume: false, the adapter is taken alone`);
   const stored = await readHeaders(folder, [file]);

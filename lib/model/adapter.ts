@@ -60,13 +60,8 @@ export async function readAdapter(folder: string, config: ModelConfig): Promise<
   const stored = await readHeaders(folder, [ADAPTER_FILES.weights]);
   const read = (name: string) => readFloats(stored.get(name) as StoredTensor);
   const modules: LoraModule[] = [];
-  for (const module of matchAdapter({
-    config,
-    adapter,
-    where: folder,
-    tensors: [...stored.values()],
-    matches,
-  }))
+  const tensors = [...stored.values()];
+  for (const module of matchAdapter({ config, adapter, where: folder, tensors, matches }))
     modules.push({ ...module, down: await read(module.down), up: await read(module.up) });
   return modules;
 }

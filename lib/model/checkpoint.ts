@@ -1,6 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { fromNative, nativeFunction } from '../core/addon.js';
+import { nativeFunction } from '../core/addon.js';
 import { CoppiceError, invalid } from '../core/errors.js';
 import { ifPresent } from '../core/files.js';
 import * as s from '../core/schema.js';
@@ -12,11 +12,13 @@ import { loadTokenizer, type Tokenizer } from './tokenizer.js';
 
 export type { DownloadProgress };
 
-const optionsSchema = s.options({
+export const checkpointFields = {
   /** A branch, tag or commit on the hub. Default 'main'. */
   revision: s.optional(s.string),
+  /** Called while files download. */
   onProgress: s.optional(s.callback<(progress: DownloadProgress) => void>()),
-});
+};
+const optionsSchema = s.options(checkpointFields);
 export type CheckpointOptions = s.Input<typeof optionsSchema>;
 
 /** `eosTokens` are those of the configs. The tokenizer may name one more. */
@@ -49,11 +51,7 @@ export async function openCheckpoint(
   const config = await readConfig(folder, head);
   const files = await weightFiles(folder);
   const tensors = [...(await readHeaders(folder, files)).values()];
-  const used = new Set(
-    await findUsedTensors({ config, where: folder, tensors }).catch((error) =>
-      Promise.reject(fromNative(error)),
-    ),
-  );
+  const used = new Set(await findUsedTensors({ config, where: folder, tensors }));
   const { family, spec, eosTokens } = config;
   let loading: Promise<Tokenizer | null> | undefined;
   const tokenizer = () => (loading ??= loadTokenizer(folder, spec.vocabSize, spec.contextLength));

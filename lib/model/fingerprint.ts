@@ -26,13 +26,13 @@ export async function fingerprint(
 }
 
 /** The hash and the overrides. Any other kind of fingerprint has none. */
-export function partsOf(fingerprint: string): [hash: string, ...overrides: string[]] {
+export function splitFingerprint(fingerprint: string): [hash: string, ...overrides: string[]] {
   return /^[0-9a-f]{64}\+/.test(fingerprint) ? (fingerprint.split('+') as [string]) : [fingerprint];
 }
 
 /** For a job that samples nothing. */
 export function forScoring<T extends { fingerprint: string }>(source: T): T {
-  const parts = partsOf(source.fingerprint).filter((part) => part !== EOS_OVERRIDE);
+  const parts = splitFingerprint(source.fingerprint).filter((part) => part !== EOS_OVERRIDE);
   return { ...source, fingerprint: parts.join('+') };
 }
 

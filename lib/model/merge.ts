@@ -2,8 +2,9 @@
 
 import { mkdir, readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
-import { CoppiceError, invalid } from '../core/errors.js';
+import { badOptions, CoppiceError, invalid } from '../core/errors.js';
 import { attempt, ifPresent, writeAtomically, writeFolderAtomically } from '../core/files.js';
+import { groupBy, sumBy } from '../core/lists.js';
 import * as s from '../core/schema.js';
 import { type LoraModule, readAdapter, readAdapterConfig } from './adapter.js';
 import { type Checkpoint, type DownloadProgress, openCheckpoint } from './checkpoint.js';
@@ -141,17 +142,13 @@ async function writeWeights(
   const modulesByWeight = new Map(modules.map((module) => [`${bare(module.name)}.weight`, module]));
   const type = DTYPES[dtype];
   const countBytes = (tensor: StoredTensor) => countValues(tensor) * type.bytes;
-  const bytes = tensors.reduce((sum, tensor) => sum + countBytes(tensor), 0);
+  const converted = (each: StoredTensor) => ({ ...each, dtype: type.stored, byteLength: countBytes(each) });
+  const bytes = sumBy(tensors, countBytes);
   const rounding: Rounding = { update: 0, error: 0 };
   let written = 0;
 
   async function* encodeShard(shard: StoredTensor[]): AsyncGenerator<Uint8Array> {
-    const entries = shard.map((tensor) => ({
-      ...tensor,
-      dtype: type.stored,
-      byteLength: countBytes(tensor),
-    }));
-    yield safetensorsHeader(new Map(entries.map((entry) => [entry.name, entry])));
+    yield safetensorsHeader(new Map(shard.map((tensor) => [tensor.name, converted(tensor)])));
     for (const tensor of shard) {
       const module = modulesByWeight.get(bare(tensor.name));
       const update = module && orientUpdate(module, layout.transposed);
@@ -164,11 +161,8 @@ async function writeWeights(
     }
   }
 
-  for (const path of new Set(tensors.map((tensor) => tensor.path)))
-    await writeAtomically(
-      join(to, basename(path)),
-      encodeShard(tensors.filter((tensor) => tensor.path === path)),
-    );
+  for (const [path, shard] of groupBy(tensors, (tensor) => tensor.path))
+    await writeAtomically(join(to, basename(path)), encodeShard(shard));
   if (basename(tensors[0].path) !== FILES.weights) {
     const shardOf = Object.fromEntries(tensors.map(({ name, path }) => [name, basename(path)]));
     const index = { metadata: { total_size: bytes }, weight_map: shardOf };
@@ -257,10 +251,7 @@ function squaredDistance(a: Float32Array, b: Float32Array | Float64Array): numbe
 
 function notFinite({ path, name }: StoredTensor, exact: Float32Array | Float64Array, dtype: string): Error {
   if (!exact.every(Number.isFinite)) return invalidModel(path, `tensor ${name} holds NaN or infinity`);
-  return new CoppiceError(
-    'INVALID_ARGUMENT',
-    `dtype: tensor ${name} has values too large for ${dtype.toLowerCase()}`,
-  );
+  return badOptions(`dtype: tensor ${name} has values too large for ${dtype.toLowerCase()}`);
 }
 
 function transpose(matrix: Float32Array, rows: number): Float32Array {

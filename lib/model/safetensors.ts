@@ -153,15 +153,13 @@ export function safetensorsHeader(
 }
 
 /** A whole file, in pieces that borrow the tensors. */
-export function safetensorsOf(
-  tensors: ReadonlyMap<string, FloatTensor>,
+export function encodeSafetensors(
+  tensors: readonly (readonly [string, FloatTensor])[],
   metadata?: Record<string, string>,
 ): Uint8Array[] {
-  const entries = [...tensors].map(
+  const entries = tensors.map(
     ([name, { data, shape }]) => [name, { dtype: 'F32', shape, byteLength: data.byteLength }] as const,
   );
-  const bytes = [...tensors.values()].map(
-    ({ data }) => new Uint8Array(data.buffer, data.byteOffset, data.byteLength),
-  );
+  const bytes = tensors.map(([, { data }]) => new Uint8Array(data.buffer, data.byteOffset, data.byteLength));
   return [safetensorsHeader(new Map(entries), metadata), ...bytes];
 }

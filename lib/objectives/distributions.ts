@@ -1,6 +1,5 @@
 // Objectives that look at whole distributions.
-import type { Aggregate, Teacher } from '../kernels/loss/objective.js';
-import { product, type Signal } from '../kernels/loss/objective.js';
+import { type Aggregate, product, type Signal, type Teacher } from '../kernels/loss/objective.js';
 import { aggregation, OFF, preset } from './preset.js';
 
 const AGGREGATION = { aggregate: 'token-mean' as Aggregate, maxLength: OFF };

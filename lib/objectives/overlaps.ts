@@ -1,4 +1,4 @@
-import { CoppiceError } from '../core/errors.js';
+import { badOptions } from '../core/errors.js';
 import type { Objective } from '../kernels/loss/objective.js';
 
 /** By estimator: the preset that holds the same weighting, and the estimator that is left without it. */
@@ -12,8 +12,7 @@ const OVERLAPS = new Map([
 export function refuseOverlap(estimator: string, { name }: Objective): void {
   const [preset, plain] = OVERLAPS.get(estimator) ?? [];
   if (preset === undefined || preset !== name) return;
-  throw new CoppiceError(
-    'INVALID_ARGUMENT',
+  throw badOptions(
     `the advantage '${estimator}' and the objective '${name}' would apply one weighting twice; take the advantage '${plain}'`,
   );
 }

@@ -1,6 +1,5 @@
 // Objectives on whole sequences: pairs, groups, and single labelled ones.
-import type { SequenceTerm } from '../kernels/loss/objective.js';
-import { product, type Signal } from '../kernels/loss/objective.js';
+import { product, type SequenceTerm, type Signal } from '../kernels/loss/objective.js';
 import { OFF, preset, REQUIRED } from './preset.js';
 import { isCorrect, length, likelihood } from './quantities.js';
 

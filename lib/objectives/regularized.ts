@@ -1,7 +1,6 @@
 // Methods whose point is a penalty.
 
-import type { Estimator } from '../kernels/loss/objective.js';
-import { product, type Signal } from '../kernels/loss/objective.js';
+import { type Estimator, product, type Signal } from '../kernels/loss/objective.js';
 import { policyPreset } from './policy-preset.js';
 import { requireAtLeast } from './preset.js';
 import {

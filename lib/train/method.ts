@@ -10,7 +10,7 @@ import { findStrategy, type JobStrategy } from '../jobs/sampling.js';
 import { checkNeeds } from '../jobs/score/estimator.js';
 import { describeObjective } from '../kernels/loss/batch.js';
 import type { Objective } from '../kernels/loss/objective.js';
-import { isTempered, type Needs, needsOf } from '../learner/packing.js';
+import { findNeeds, isTempered, type Needs } from '../learner/packing.js';
 import * as presets from '../objectives/index.js';
 import { refuseOverlap } from '../objectives/overlaps.js';
 import { sameName } from '../text/names.js';
@@ -177,7 +177,7 @@ export function findObjective(options: TrainOptions): JobObjective {
   if (!name || !preset)
     throw invalid('`objective`', `one of ${Object.keys(presets).join(', ')}`, options.objective);
   const objective = build(preset, options.objectiveOptions, options.maxEpisodeTokens ?? options.maxTokens);
-  const needs = needsOf(objective, {});
+  const needs = findNeeds(objective, {});
   return { name, objective, ...needs, ranks: needs.hasPairs || ['advantages', 'rewards'].some(needs.reads) };
 }
 
