@@ -1,27 +1,8 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { dirname, join } from 'node:path';
 import { defineConfig } from 'vitest/config';
 
-/** What one test file could leave behind for the next, or be misled by. */
-const PROCESS_STATE =
-  /\bvi\.(mock|spyOn|stub|useFake|setSystem)|\bprocess\.(on|cpuUsage)|globalThis|afterAll\(/;
-
-function needsOwnProcess(path: string): boolean {
-  const source = readFileSync(join(import.meta.dirname, path), 'utf8');
-  const imports = Array.from(source.matchAll(/ from '(\..*)\.js';$/gm), ([, to]) => join(dirname(path), to));
-  return (
-    PROCESS_STATE.test(source) ||
-    imports.some(
-      (to) =>
-        /^tests/.test(to) && existsSync(join(import.meta.dirname, `${to}.ts`)) && needsOwnProcess(`${to}.ts`),
-    )
-  );
-}
-
-const files = readdirSync(join(import.meta.dirname, 'tests'), { recursive: true, encoding: 'utf8' })
-  .filter((name) => name.endsWith('.test.ts'))
-  .map((name) => join('tests', name));
+/** Files that replace modules or measure their process. The others share one, which starts much sooner. */
+const ISOLATED = 'tests/**/*.isolated.test.ts';
 
 export default defineConfig({
   test: {
@@ -29,14 +10,15 @@ export default defineConfig({
     hookTimeout: 60_000,
     // No core is kept free, since many tests wait for a process or a timer.
     maxWorkers: availableParallelism(),
-    // Starting a process and importing the library takes longer than most files do.
-    projects: [true, false].map((isolate) => ({
-      extends: true,
-      test: {
-        name: isolate ? 'alone' : 'shared',
-        isolate,
-        include: files.filter((path) => needsOwnProcess(path) === isolate),
+    restoreMocks: true,
+    unstubEnvs: true,
+    unstubGlobals: true,
+    projects: [
+      { extends: true, test: { name: 'isolated', include: [ISOLATED] } },
+      {
+        extends: true,
+        test: { name: 'shared', include: ['tests/**/*.test.ts'], exclude: [ISOLATED], isolate: false },
       },
-    })),
+    ],
   },
 });

@@ -70,7 +70,7 @@ describe.for(['lib', 'native'] as const)('%s', (tree) => {
   const imports = new Map(sourcesIn(tree).map((file) => [file, importsIn(tree, file)]));
 
   test('every folder is a layer, and imports none above it', () => {
-    const depthOf = (path: string) => LAYERS[tree].indexOf(path.split('/')[0].replace('queue', 'jobs'));
+    const depthOf = (path: string) => LAYERS[tree].indexOf(path.split('/')[0]);
     const edges = [...imports].flatMap(([file, targets]) => targets.map((target) => [file, target]));
     expect(edges.length).toBeGreaterThan(imports.size);
     expect([...imports.keys()].filter((file) => depthOf(file) < 0)).toEqual([]);

@@ -1,52 +1,9 @@
-// Argument checks. Each returns its value, narrowed, or throws INVALID_ARGUMENT.
-import { CoppiceError, invalid } from './errors.js';
+// Checks of arrays, which may be typed, huge, shared or detached. Everything else is checked by a schema.
+import { invalid } from './errors.js';
 
-export const INT32_MAX = 2 ** 31 - 1;
-export const UINT32_MAX = 2 ** 32 - 1;
 /** In one call: sequences or ids, and packed tokens. They keep a wrong size from costing gigabytes. */
 export const MAX_ROWS = 2 ** 26;
 export const MAX_TOKENS = 2 ** 28;
-
-function rangeText(min: number, max: number): string {
-  if (max >= Number.MAX_SAFE_INTEGER) return min === -Infinity ? '' : ` of at least ${min}`;
-  return ` from ${min} to ${max}`;
-}
-
-export function integer(name: string, value: unknown, min: number, max = Number.MAX_SAFE_INTEGER): number {
-  if (typeof value === 'number' && Number.isInteger(value) && value >= min && value <= max) return value;
-  throw invalid(name, `an integer${rangeText(min, max)}`, value);
-}
-
-export function finite(name: string, value: unknown, min = -Infinity, max = Infinity): number {
-  if (typeof value === 'number' && Number.isFinite(value) && value >= min && value <= max) return value;
-  throw invalid(name, `a finite number${rangeText(min, max)}`, value);
-}
-
-export function boolean(name: string, value: unknown): boolean {
-  if (typeof value === 'boolean') return value;
-  throw invalid(name, 'true or false', value);
-}
-
-export function string(name: string, value: unknown): string {
-  if (typeof value === 'string') return value;
-  throw invalid(name, 'a string', value);
-}
-
-export function oneOf<const T extends string>(name: string, value: unknown, choices: readonly T[]): T {
-  if (choices.includes(value as T)) return value as T;
-  throw invalid(name, `one of ${choices.map((choice) => `'${choice}'`).join(', ')}`, value);
-}
-
-/** An object without unknown keys: a misspelt option must not be ignored. */
-export function options<T extends object>(name: string, value: T, known: readonly (keyof T & string)[]): T {
-  if (typeof value !== 'object' || value === null || isList(value)) throw invalid(name, 'an object', value);
-  for (const [key, entry] of Object.entries(value)) {
-    if (entry === undefined || known.includes(key as keyof T & string)) continue;
-    const expected = known.length > 0 ? `one of ${known.join(', ')}` : 'none';
-    throw new CoppiceError('INVALID_ARGUMENT', `${name}: unknown option '${key}', expected ${expected}`);
-  }
-  return value;
-}
 
 /** Its buffer was transferred or has shrunk. It looks empty, but its methods throw. */
 function isDetached(array: ArrayBufferView): boolean {

@@ -34,16 +34,16 @@ export function offline(data: string | readonly unknown[], flags: Flags = {}): T
   };
 }
 
+const { findEnvironments } = find;
+
 export function online(flags: Flags = {}): TrainFlags {
+  // A module is first loaded in a worker, to learn where it wants to run. That takes longer than these jobs do.
+  vi.spyOn(find, 'findEnvironments').mockImplementation(async (env) => {
+    const [found] = await findEnvironments(env);
+    return [{ ...found, environment: (await import(found.label)).default }];
+  });
   return offline(taskFile(7), { env: LOW_IDS, n: 4, 'max-tokens': 4, steps: 2, 'no-chat': true, ...flags });
 }
-
-// A module is first loaded in a worker, to learn where it wants to run. That takes longer than these jobs do.
-const { findEnvironments } = find;
-vi.spyOn(find, 'findEnvironments').mockImplementation(async (env) => {
-  const [found] = await findEnvironments(env);
-  return [{ ...found, environment: (await import(found.label)).default }];
-});
 
 export async function jobOf(flags: Flags) {
   return parseTrainOptions(await readTrainOptions(parseFlags(addTrainCommand, flags)));
