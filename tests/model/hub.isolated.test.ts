@@ -12,7 +12,7 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
-import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
+import { afterEach, beforeEach, describe, expect, type MockInstance, test, vi } from 'vitest';
 import { type DownloadProgress, openCheckpoint } from '../../lib/model/checkpoint.js';
 import { listen, MockHub, REPO } from './mock-hub.js';
 import { copyOf, expectRefusal, fixture, temporaryFolder } from './support.js';
@@ -176,8 +176,11 @@ describe('a faulty transfer', () => {
 
 describe('a busy hub', () => {
   const waits = () => vi.mocked(sleep).mock.calls.map(([ms]) => Number(ms) / 1000);
-  const warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
-  beforeEach(() => void vi.clearAllMocks());
+  let warn: MockInstance;
+  beforeEach(() => {
+    vi.clearAllMocks();
+    warn = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+  });
 
   test.each<[number, Record<string, string>, number[]]>([
     [429, {}, [1, 2]],

@@ -23,7 +23,10 @@ export function useChromium(): void {
     if (!executablePath) skip('chromium is not on PATH');
     browser ??= await chromium.launch({ executablePath, args: [...FLAGS, '--no-first-run'] });
   });
-  afterAll(() => browser?.close());
+  afterAll(async () => {
+    await browser?.close();
+    browser = undefined;
+  });
 }
 
 /** The test fails if the page makes a request, opens a dialog or logs anything. */
