@@ -2,10 +2,10 @@
 
 import { isList } from '../core/check.js';
 import { type CoppiceError, invalid } from '../core/errors.js';
-import { parseLiteral } from '../text/literal.js';
-import type { Cell } from './columns.js';
+import { DECIMAL } from '../core/schema.js';
+import { openCell } from '../text/literal.js';
+import { type Cell, fieldName } from './columns.js';
 
-const DECIMAL = /^[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i;
 const DECIMAL_COMMA = /^[+-]?\d+,\d+(e[+-]?\d+)?$/i;
 /** 1,234 is a little over one in Berlin and over a thousand in Boston. */
 const MAY_BE_THOUSANDS = /^[+-]?[1-9]\d{0,2},\d{3}$/;
@@ -35,7 +35,7 @@ export function booleanIn(cell: Cell): boolean {
 /** Text may hold the list as JSON, or as Python or NumPy print it. */
 export function listIn(cell: Cell): unknown[] {
   const { value } = cell;
-  const list = typeof value === 'string' ? parseLiteral(value, cell.path.join('.')) : value;
+  const list = openCell(value, fieldName(cell));
   if (Array.isArray(list)) return list;
   if (isList(list)) return Array.from(list);
   const isCut = typeof value === 'string' && /\s\.\.\.,?\s/.test(value);
@@ -46,6 +46,6 @@ function spelling(value: unknown): string {
   return typeof value === 'object' ? '' : String(value).trim().toLowerCase();
 }
 
-export function badCell({ path, value }: Cell, expected: string): CoppiceError {
-  return invalid(`field '${path.join('.')}'`, expected, value, 'INVALID_INPUT');
+export function badCell(cell: Cell, expected: string): CoppiceError {
+  return invalid(`field '${fieldName(cell)}'`, expected, cell.value, 'INVALID_INPUT');
 }

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { CoppiceError } from '../core/errors.js';
 import { markedOptions } from '../envs/rewards/choice/question.js';
-import { parseLiteral } from '../text/literal.js';
+import { openCell } from '../text/literal.js';
 import { isMessage, normalizeMessages } from '../text/messages.js';
 import { plain, sameName } from '../text/names.js';
 import { badInput, byKeys, isRow, type Row } from '../text/record.js';
@@ -29,6 +29,7 @@ interface Fallback {
   read?(value: unknown): unknown;
 }
 
+const isFilled = (value: unknown) => value !== '';
 const isText = (value: unknown) => typeof value === 'string';
 const isChat = (value: unknown): value is Row[] => Array.isArray(value) && isMessage(value[0]);
 const isPrompt = (value: unknown) => (isText(value) && value.trim() !== '') || isChat(value);
@@ -99,26 +100,26 @@ export interface Cell {
   value: unknown;
 }
 
+/** Such as 'reward_model.ground_truth'. */
+export const fieldName = ({ path }: Cell): string => path.join('.');
+
 /** Undefined when the row has no value for the role. Throws when two columns could be meant. */
 export function findCell(row: Row, role: Role, map: ColumnMap): Cell | undefined {
   const mapped = map[role];
-  if (mapped !== undefined && Object.hasOwn(row, mapped) && row[mapped] != null) {
+  if (mapped !== undefined && Object.hasOwn(row, mapped) && row[mapped] != null)
     return { path: [mapped], value: row[mapped] };
-  }
   const isLeetCode = role === 'prompt' && mapped === undefined && LEETCODE_COLUMNS.every((name) => row[name]);
   if (isLeetCode) return { path: ['query'], value: row.query };
   const cells = roleFinder(role, map)(row);
   if (cells.length <= 1) return cells[0];
   // verl's scripts may leave the columns of the original data set beside their own.
-  const verls =
-    isRow(row.reward_model) &&
-    'data_source' in row &&
-    cells.find(({ path }) => VERL_COLUMNS.includes(path[0]));
+  const isVerl = isRow(row.reward_model) && 'data_source' in row;
+  const verls = isVerl && cells.find(({ path }) => VERL_COLUMNS.includes(path[0]));
   if (verls) return verls;
   const covers = role === 'prompt' ? coversPrompt : areEqual;
   const whole = cells.find((cell) => cells.every((other) => cell === other || covers(cell, other)));
   if (whole) return whole;
-  const found = cells.map(({ path }) => path.join('.'));
+  const found = cells.map(fieldName);
   throw badInput(`the ${role} could be ${alternatives(found)}; choose with \`map: ${role}=${found[0]}\``);
 }
 
@@ -135,9 +136,7 @@ function coversPrompt(whole: Cell, part: Cell): boolean {
   if (isChat(a) && isChat(b)) return b.every((message, i) => isDeepStrictEqual(message, a[i]));
   if (areEqual(whole, part)) return true;
   if (typeof b !== 'string' || !(isChat(a) || sameName(whole.path[0], 'prompt'))) return false;
-  const messages = isChat(a)
-    ? normalizeMessages(a, whole.path.join('.'), IN_CELL)
-    : [{ role: '', content: a }];
+  const messages = isChat(a) ? normalizeMessages(a, fieldName(whole), IN_CELL) : [{ role: '', content: a }];
   const reply = messages.findIndex(({ role }, i) => i > 0 && role === 'assistant');
   const opening = messages.slice(0, reply < 0 ? undefined : reply).flatMap(({ content }) => content);
   const bare = (text: unknown) => String(isRow(text) ? text.text : text).replace(/\s/g, '');
@@ -173,13 +172,13 @@ export function hasColumn(row: Row, name: string): boolean {
   return Object.entries(row).some(([key, value]) => {
     if (sameName(key, name)) return true;
     if (!plain(name).startsWith(`${plain(key)}.`)) return false;
-    const nested = typeof value === 'string' ? parseLiteral(value) : value;
+    const nested = openCell(value);
     return value == null || (isRow(nested) && hasColumn(nested, plain(name).slice(plain(key).length + 1)));
   });
 }
 
 /** The role that a column of this name would have. */
-export function roleOf(name: string, map: ColumnMap = NO_MAP): Role | undefined {
+export function inferRole(name: string, map: ColumnMap = NO_MAP): Role | undefined {
   const has = (role: Role, value: unknown) => roleFinder(role, map)({ [name]: value }).length > 0;
   return ROLES.find((role) => has(role, 'text') || has(role, [{ role: 'user', content: '' }]));
 }
@@ -203,17 +202,11 @@ function usualFinder(role: Role, map: ColumnMap): Finder {
   // A column that was mapped to one role is no candidate for another.
   const taken = ROLES.map((other) => plain(map[other] ?? ''));
   const isFree = (name: string) => !taken.includes(plain(name));
-  const free = (names: readonly string[]) => finder(names.filter(isFree), false);
+  const free = (names: readonly string[]) => finder(names.filter(isFree));
   const [usual, solution] = [free(USUAL_NAMES[role]), free(role === 'answer' ? ['solution'] : [])];
   const fallbacks = (FALLBACKS[role] ?? []).map((fallback): Finder => {
-    const {
-      names,
-      beside,
-      without = [],
-      holds = (value) => value !== '',
-      read = (value) => value,
-    } = fallback;
-    const [find, needed, barred] = [free(names), beside && finder(beside, false), finder(without, false)];
+    const { names, beside, without = [], holds = isFilled, read = (value) => value } = fallback;
+    const [find, needed, barred] = [free(names), beside && finder(beside), finder(without)];
     return (row) => {
       const cells = find(row).filter(({ value }) => holds(value));
       if (cells.length === 0 || needed?.(row).length === 0 || barred(row).length > 0) return NO_CELLS;
@@ -237,7 +230,7 @@ function usualFinder(role: Role, map: ColumnMap): Finder {
  * Finds the cells of `names`, in their order. A dotted name matches nested objects, a flattened key with the
  * dots in it and, with `opensText`, an object written out as text. Each key's spelling is judged once.
  */
-export function finder(names: readonly string[], opensText: boolean): Finder {
+export function finder(names: readonly string[], opensText = false): Finder {
   const wanted = names.map(plain);
   const known = new Map<string, { key: string; rank: number; inner?: Finder }[]>();
   const judge = (key: string) => {
@@ -263,7 +256,7 @@ export function finder(names: readonly string[], opensText: boolean): Finder {
       const value = row[key];
       if (value == null) continue;
       if (inner) {
-        const nested = opensText && typeof value === 'string' ? parseLiteral(value) : value;
+        const nested = opensText ? openCell(value) : value;
         for (const cell of isRow(nested) ? inner(nested) : [])
           cells.push({ path: [key, ...cell.path], value: cell.value });
       } else cells.push({ path: [key], value });

@@ -11,7 +11,7 @@ import { Parts } from '../data/run/parts.js';
 import type { DataSource } from '../data/sources/source.js';
 import { type PromptShape, ROW_RULES } from '../data/tasks/prompt-shape.js';
 import { messagesIn, toolsIn } from '../data/tasks/row-messages.js';
-import { promptOf } from '../data/tasks/task.js';
+import { findPrompt } from '../data/tasks/task.js';
 import { type Plan, runBatches, toBatches } from '../rollout/run-tasks.js';
 import type { Strategy } from '../rollout/strategy.js';
 import { isMessage } from '../text/messages.js';
@@ -70,7 +70,7 @@ function findChange(row: Row, { shape, map, kind }: Reading): string | undefined
       if (role !== 'answer' || cell.path[0].toLowerCase() !== 'solution')
         return `the column '${cell.path.join('.')}'`;
     }
-    const { prompt } = promptOf(row, { map, needsPrompt: false });
+    const { prompt } = findPrompt(row, { map, needsPrompt: false });
     if (prompt && shape.addsTo(prompt, row)) return 'the prompt';
     if (isLog && !prompt && isPair(row, map) && !Object.values(row).some(holdsMessages)) return 'the prompt';
     if (isLog && cellNamed(row, 'finish_reasons')) return "the column 'finish_reasons'";

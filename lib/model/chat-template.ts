@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { CoppiceError, invalid, messageOf } from '../core/errors.js';
+import { badOptions, invalid, messageOf } from '../core/errors.js';
 import type { Message } from '../core/policy.js';
 import * as s from '../core/schema.js';
 import { normalizeMessages, normalizeTools, withArgumentsAsText } from '../text/messages.js';
@@ -96,8 +96,7 @@ export class ChatTemplate {
       try {
         return render(data, now);
       } catch (cause) {
-        const message = `messages: the chat template refused them: ${messageOf(cause)}`;
-        throw new CoppiceError('INVALID_ARGUMENT', message, { cause });
+        throw badOptions(`messages: the chat template refused them: ${messageOf(cause)}`, { cause });
       }
     };
     try {
@@ -153,9 +152,8 @@ function templateVariables(options: ChatOptions): Record<string, unknown> {
 function asJson(variables: Record<string, unknown>): Record<string, unknown> {
   try {
     return JSON.parse(JSON.stringify(variables));
-  } catch (error) {
-    const message = `messages, tools and templateArgs: expected JSON data: ${messageOf(error)}`;
-    throw new CoppiceError('INVALID_ARGUMENT', message, { cause: error });
+  } catch (cause) {
+    throw badOptions(`messages, tools and templateArgs: expected JSON data: ${messageOf(cause)}`, { cause });
   }
 }
 

@@ -44,14 +44,14 @@ function inferSpelling(backend: Backend): Spelling {
 
 /** GPT-2's alphabet: a printable byte stands for itself, and the others count up from U+0100. */
 function byteLevelSpelling(): Spelling {
-  const byteOf: number[] = [];
+  const byCharacter: number[] = [];
   for (let byte = 0, substitute = 0x100; byte < 256; byte++) {
     const printable = (byte > 0x20 && byte < 0x7f) || (byte > 0xa0 && byte !== 0xad);
-    byteOf[printable ? byte : substitute++] = byte;
+    byCharacter[printable ? byte : substitute++] = byte;
   }
   return (token) => {
     const bytes: number[] = [];
-    for (let i = 0; i < token.length; i++) bytes.push(byteOf[token.charCodeAt(i)] ?? -1);
+    for (let i = 0; i < token.length; i++) bytes.push(byCharacter[token.charCodeAt(i)] ?? -1);
     return bytes.includes(-1) ? Buffer.from(token) : bytes; // an added token is plain text
   };
 }

@@ -69,11 +69,8 @@ export async function readTokenizer(folder: string): Promise<TokenizerParts> {
     /^(additional|extra)_special_tokens$/.test(name) ? value : [],
   );
   const defaults = Object.entries(DEFAULT_TOKENS[className] ?? {}).filter(([, token]) => isKnown(token));
-  const named: JsonObject = Object.assign(
-    Object.fromEntries(defaults),
-    declared,
-    ...listed.filter(s.isObject),
-  );
+  const extra = listed.filter(s.isObject);
+  const named: JsonObject = Object.assign(Object.fromEntries(defaults), declared, ...extra);
   const specialTokens = Object.fromEntries(
     Object.entries(named).flatMap(([name, token]) =>
       name.endsWith('_token') ? tokenText(token).map((each) => [name, each]) : [],
@@ -86,11 +83,8 @@ export async function readTokenizer(folder: string): Promise<TokenizerParts> {
   const probed = [...contents, ...special].filter((token) => isKnown(token) || !contents.includes(token));
   const before = await probe(backend, probed);
   setPrefixSpace(backend, className, config, path);
-  await addTokens(
-    backend,
-    added,
-    special.filter((token) => !contents.includes(token)),
-  );
+  const onlyNamed = special.filter((token) => !contents.includes(token));
+  await addTokens(backend, added, onlyNamed);
   const overrides = before === (await probe(backend, probed)) ? [] : [FILES.tokenizerConfig];
   const template = await ChatTemplate.read(folder, config.chat_template, specialTokens);
   return { backend, template, specialTokens, overrides };
@@ -151,11 +145,8 @@ function setPrefixSpace(
   const hasSpace = backend.getPreTokenizer()?.preTokenizeString('a')[0]?.[0] === 'Ġa';
   if (className === '' || hasSpace === addsSpace) return;
   // Qwen's class would put a space before every word and sign.
-  if (className === 'Qwen2Tokenizer')
-    throw invalidModel(
-      path,
-      `add_prefix_space: expected ${hasSpace}, as in ${FILES.tokenizer}, got ${addsSpace}`,
-    );
+  const problem = `add_prefix_space: expected ${hasSpace}, as in ${FILES.tokenizer}, got ${addsSpace}`;
+  if (className === 'Qwen2Tokenizer') throw invalidModel(path, problem);
   backend.setPreTokenizer(library.byteLevelPreTokenizer(addsSpace, true));
 }
 

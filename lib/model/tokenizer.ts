@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { JsEncoding } from 'tokenizers';
 import { tokenIds } from '../core/check.js';
-import { CoppiceError, messageOf } from '../core/errors.js';
+import { badOptions, CoppiceError, messageOf } from '../core/errors.js';
 import { exists } from '../core/files.js';
 import type { Message, TokenIds } from '../core/policy.js';
 import * as s from '../core/schema.js';
@@ -153,16 +153,11 @@ export class Tokenizer {
   /** @internal The ids that `skipSpecialTokens` leaves out. */
   async specialIds(): Promise<Set<number>> {
     const { backend, vocabSize } = this.#shared;
-    const decode = (ids: number[], skip: boolean) =>
-      backend.decodeBatch(
-        ids.map((id) => [id]),
-        skip,
-      );
-    const all = Array.from({ length: vocabSize }, (_, id) => id);
-    const skipped = await decode(all, true);
-    const silent = all.filter((id) => skipped[id] === '');
-    const spelled = await decode(silent, false);
-    return new Set(silent.filter((_, i) => spelled[i] !== ''));
+    const all = Array.from({ length: vocabSize }, (_, id) => [id]);
+    const skipped = await backend.decodeBatch(all, true);
+    const silent = all.filter((_, id) => skipped[id] === '');
+    const spelled = await backend.decodeBatch(silent, false);
+    return new Set(silent.filter((_, i) => spelled[i] !== '').flat());
   }
 
   /** @internal The special tokens and the chat template, under their names in the tokenizer's config. */
@@ -176,12 +171,10 @@ export class Tokenizer {
   }
 
   #encoding(text: string, addSpecialTokens: boolean): Promise<JsEncoding> {
-    return this.#shared.backend
-      .encode(s.parse('text', s.string, text), null, { addSpecialTokens })
-      .catch((error) => {
-        const message = `text: ${FILES.tokenizer} cannot encode it: ${messageOf(error)}`;
-        throw new CoppiceError('INVALID_ARGUMENT', message, { cause: error });
-      });
+    const checked = s.parse('text', s.string, text);
+    return this.#shared.backend.encode(checked, null, { addSpecialTokens }).catch((cause) => {
+      throw badOptions(`text: ${FILES.tokenizer} cannot encode it: ${messageOf(cause)}`, { cause });
+    });
   }
 
   /** A token is spelled with at least as many characters as it stands for. */
@@ -202,7 +195,7 @@ export class Tokenizer {
 }
 
 export function noChatTemplate(): CoppiceError {
-  return new CoppiceError('INVALID_ARGUMENT', 'messages: this model has no chat template; pass text or ids');
+  return badOptions('messages: this model has no chat template; pass text or ids');
 }
 
 /** Null when the folder has no tokenizer.json. */

@@ -5,7 +5,7 @@ import type { Policy, SamplingOptions } from '../core/policy.js';
 import { randomSeed } from '../core/random.js';
 import * as s from '../core/schema.js';
 import { type ColumnMap, ROLES } from '../data/columns.js';
-import { plainShape } from '../data/tasks/prompt-shape.js';
+import { PromptShape } from '../data/tasks/prompt-shape.js';
 import { type TaskRules, toTask } from '../data/tasks/task.js';
 import { type EnvironmentSource, findEnvironments } from '../envs/runtime/find.js';
 import { openEnvironments } from '../envs/runtime/open.js';
@@ -107,7 +107,7 @@ export async function* rollout<Row extends object>(options: RolloutOptions<Row>)
   const dialogue = new Dialogue({ tokenizer, chat, templateArgs });
   const plan: Plan = { ...checked, policy, dialogue, environments, estimator, sampling };
   const needsPrompt = !environments?.interactive?.info.has.reset;
-  const rules = { map, shape: plainShape(map, options.chat), needsPrompt };
+  const rules = { map, shape: new PromptShape({ map, chat: options.chat }), needsPrompt };
   async function* batches(): AsyncGenerator<Batch<Row>> {
     for await (const unfinished of resume) yield* resumed(unfinished, rules, strategy);
     yield* toBatches(parseTasks(tasks, rules), strategy);

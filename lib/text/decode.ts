@@ -9,6 +9,7 @@ type Chunks = AsyncIterable<Buffer>;
 const GZIP = /^1f8b/;
 const ZSTD = /^(28b52ffd|5.2a4d18)/; // pzstd starts with a frame to skip
 const MAX_BLANK_BYTES = 2 ** 26;
+const TOO_BLANK = `it holds more than ${MAX_BLANK_BYTES} bytes of white space in one stretch`;
 const SPACE = 0x20;
 
 /** How each encoding of all of Unicode writes a byte-order mark, and U+FFFD, in hex. */
@@ -112,13 +113,15 @@ async function* limitBlanks(file: InputFile): Chunks {
   let size = 0;
   for await (const chunk of unpack(file)) {
     held.push(chunk);
-    size = chunk.every((byte) => byte <= SPACE) ? size + chunk.length : 0;
-    if (size > MAX_BLANK_BYTES)
-      throw unreadable(
-        file.name,
-        `it holds more than ${MAX_BLANK_BYTES} bytes of white space in one stretch`,
-      );
+    size = isBlank(chunk) ? size + chunk.length : 0;
+    if (size > MAX_BLANK_BYTES) throw unreadable(file.name, TOO_BLANK);
     if (size === 0) yield* held.splice(0);
   }
   yield* held;
+}
+
+/** A callback for each byte would take seconds to reach the limit. */
+function isBlank(chunk: Buffer): boolean {
+  for (let at = 0; at < chunk.length; at++) if (chunk[at] > SPACE) return false;
+  return true;
 }

@@ -88,6 +88,11 @@ export function parseLiteral(text: string, field?: string): unknown {
   }
 }
 
+/** The list or dict that a cell holds as text, or else the cell. */
+export function openCell(cell: unknown, field?: string): unknown {
+  return typeof cell === 'string' ? (parseLiteral(cell, field) ?? cell) : cell;
+}
+
 /** A string is matched by its first quote alone. */
 const TOKEN = /,\s*dtype=[\w<']+|(?:np\.\w+|array)\(|[\w.+-]+|\S/g;
 const WORDS = new Map(

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { type NewRow, sizeOf } from '../../lib/data/run/columns.js';
+import { estimateBytes, type NewRow } from '../../lib/data/run/columns.js';
 import { PartWriter } from '../../lib/data/run/writer.js';
 import { sampleRow } from './rows.js';
 
@@ -30,7 +30,7 @@ test('commits by the clock, even if nothing more arrives', async () => {
 });
 
 test('commits by size, and never splits a group', async () => {
-  const { writer, written } = writerWith(3 * sizeOf(sampleRow('a', 0)));
+  const { writer, written } = writerWith(3 * estimateBytes(sampleRow('a', 0)));
   for (const id of 'abc') await writer.append(pair(id));
   expect(written).toEqual(['aabb']);
   await writer.flush();

@@ -92,7 +92,7 @@ describe.each(FORMATS)('%s parts', (format) => {
     await parts.write(0, 0, [sampleRow('a', 0), sampleRow('a', 1), sampleRow('b', 0)]);
     await parts.write(0, 1, [sampleRow('c', 0), sampleRow('c', 1)]);
     const [, victim] = await parts.list();
-    writeFileSync(parts.pathOf(victim), damage(readFileSync(parts.pathOf(victim))));
+    writeFileSync(parts.path(victim), damage(readFileSync(parts.path(victim))));
 
     expect(await recover(parts, 0)).toEqual({
       groups: ['aa', 'b'],
@@ -145,6 +145,6 @@ test.for(['string', 'json'] as const)("Parquet holds a group's long prompt once,
   const parts = new Parts(scratchFolder(), { format: 'parquet', columns });
   const group = [0, 1, 2].map((sample) => ({ ...sampleRow('a', sample), prompt }));
   await parts.write(0, 0, group);
-  expect(statSync(parts.pathOf((await parts.list())[0])).size).toBeLessThan(1.1 * text.length);
+  expect(statSync(parts.path((await parts.list())[0])).size).toBeLessThan(1.1 * text.length);
   expect((await allRows(parts)).map((row) => String(row.prompt) === text)).toEqual([true, true, true]);
 });

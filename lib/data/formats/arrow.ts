@@ -8,6 +8,7 @@ import type { DictionaryBatch, RecordBatch, Schema, Version_ } from '@uwdata/fle
 import { CompressionType, setCompressionCodec } from '@uwdata/flechette/src/index.js';
 import { readInt16, readInt32, readInt64, readObject, readUint8 } from '@uwdata/flechette/src/util/read.js';
 import lz4 from 'lz4js';
+import { sumBy } from '../../core/lists.js';
 import { type InputFile, readSeekable, type SeekableFile } from '../../text/file.js';
 import type { SourceRecord } from '../../text/record.js';
 import { unzstdBlock } from '../../text/zstd.js';
@@ -140,8 +141,6 @@ async function* readMessages(file: SeekableFile, options: ReaderOptions): AsyncG
 function unpackedBytes(message: DictionaryBatch | RecordBatch): number {
   const { compression, regions } = 'id' in message ? message.data : message;
   if (!compression) return 0;
-  const lengths = regions.map(
-    ({ offset, length }) => length && readInt64(message.body as Uint8Array, offset),
-  );
-  return lengths.reduce((sum, length) => sum + Math.max(length, 0), 0);
+  const body = message.body as Uint8Array;
+  return sumBy(regions, ({ offset, length }) => length && Math.max(readInt64(body, offset), 0));
 }

@@ -4,7 +4,7 @@ import { describe } from '../../core/errors.js';
 import { INVALID_TEXT, isInvalid, readText } from '../../text/decode.js';
 import type { InputFile } from '../../text/file.js';
 import { badInput, type Reader, type SourceRecord } from '../../text/record.js';
-import { roleOf } from '../columns.js';
+import { inferRole } from '../columns.js';
 import { type Dialect, LENIENT, OPEN_QUOTE, parseRecord, readRecords } from './csv-records.js';
 import type { ReaderOptions } from './reader-options.js';
 import { columnName, findHeader, HEAD_RECORDS, type Header, isFilled, recordMaker } from './table.js';
@@ -76,7 +76,7 @@ function inferHeader(name: string, head: string, { delimiter, map }: ReaderOptio
   if (!best || best.roles > 0 || given !== undefined) return best as typeof best | undefined;
 
   const [only, ...others] = best.cells.filter(isFilled);
-  const inner = DELIMITERS.find((each) => only.split(each).some((cell) => roleOf(columnName(cell), map)));
+  const inner = DELIMITERS.find((each) => only.split(each).some((cell) => inferRole(columnName(cell), map)));
   if (others.length > 0 || inner === undefined) return best;
   const problem = `the whole header is one quoted cell, ${describe(only)}, as when a spreadsheet has the file in one column`;
   const fix = `split that column at ${describe(inner)} (Text to Columns), and save it again`;
@@ -96,7 +96,6 @@ function hasStrayQuote(cells: string[], raw: string, dialect: Dialect): boolean 
 function holdsWholeRows(raw: string, { cells, delimiter }: Header & { delimiter: string }): boolean {
   if (delimiter !== '\t' || cells.length < 2) return false;
   const lines = raw.split(/[\r\n]/).filter(isFilled);
-  return (
-    lines.length > 1 && lines.every((line) => line[0] !== '\t' && line.split('\t').length === cells.length)
-  );
+  const isWholeRow = (line: string) => line[0] !== '\t' && line.split('\t').length === cells.length;
+  return lines.length > 1 && lines.every(isWholeRow);
 }

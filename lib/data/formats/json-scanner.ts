@@ -1,5 +1,5 @@
 // Finds where JSON values start and end in a stream, so that JSON.parse can take them one at a time. The streaming
-// parsers on npm refuse Python's NaN, know no line numbers, and cannot pass over a row that is too large.
+// parsers on npm refuse Python's NaN, know no line numbers, and cannot go on after a bad row.
 import { type CoppiceError, describe } from '../../core/errors.js';
 import { exceeds, skip } from '../../text/lines.js';
 import { badInput } from '../../text/record.js';

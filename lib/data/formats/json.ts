@@ -6,7 +6,7 @@ import { parseJson, parseLiteral, TooDeep } from '../../text/literal.js';
 import { isMessage } from '../../text/messages.js';
 import { shellWord } from '../../text/printable.js';
 import { badInput, isRow, type Reader, type SourceRecord, tooLarge, withCell } from '../../text/record.js';
-import { roleOf } from '../columns.js';
+import { inferRole } from '../columns.js';
 import { JsonScanner } from './json-scanner.js';
 import type { ReaderOptions } from './reader-options.js';
 
@@ -42,7 +42,7 @@ export async function openJson(file: InputFile, options: ReaderOptions): Promise
 
 /** A wrapper may have an id or a score of its own, but none of these. */
 function belongsToRow(key: string, { map }: ReaderOptions): boolean {
-  return ['prompt', 'answer', 'completion'].includes(roleOf(key, map) ?? '');
+  return ['prompt', 'answer', 'completion'].includes(inferRole(key, map) ?? '');
 }
 
 function holdsRows({ opener, values: [first] }: Member): boolean {
@@ -85,7 +85,7 @@ async function outline(scanner: JsonScanner, options: ReaderOptions): Promise<Me
 
 function inferLayout(name: string, members: Member[], options: ReaderOptions): Layout {
   if (members.length === 0) return { kind: 'values' };
-  const hasRole = (key: string) => ![undefined, 'id'].includes(roleOf(key, options.map));
+  const hasRole = (key: string) => ![undefined, 'id'].includes(inferRole(key, options.map));
   const isNumber = (key: string) => /^\d+$/.test(key);
   const named = (wanted: string) => members.find(({ key }) => key === wanted);
   const isRowItself = members.some((member) => belongsToRow(member.key, options) && !holdsRows(member));
@@ -98,7 +98,7 @@ function inferLayout(name: string, members: Member[], options: ReaderOptions): L
     if (outer.every(isNumber)) return { kind: 'index' };
   }
   // No prompt is a list of texts or of lists, so these are the prompts of many rows.
-  const prompt = members.find(({ key }) => roleOf(key, options.map) === 'prompt')?.values[0];
+  const prompt = members.find(({ key }) => inferRole(key, options.map) === 'prompt')?.values[0];
   const arePrompts = typeof prompt === 'string' || Array.isArray(prompt);
   if (arePrompts && members.every(({ opener }) => opener === '[')) return { kind: 'columns' };
   if (isRowItself) return { kind: 'values' };
@@ -121,7 +121,7 @@ async function* readRows(scanner: JsonScanner, layout: Layout, { maxRowBytes, ma
     if (columns && Array.isArray(value) && value.length === columns.length)
       return Object.fromEntries(columns.map((name, i) => [name, value[i]]));
     if (layout.kind !== 'index' || !isRow(value)) return value;
-    return Object.keys(value).some((name) => roleOf(name, map) === 'id') ? value : { id: key, ...value };
+    return Object.keys(value).some((name) => inferRole(name, map) === 'id') ? value : { id: key, ...value };
   };
 
   const records: SourceRecord[] = [];

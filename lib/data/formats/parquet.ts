@@ -2,6 +2,7 @@ import { parquetMetadataAsync, parquetSchema, type RowGroup, type SchemaElement 
 import { assembleColumn } from 'hyparquet/src/assemble.js';
 import { DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
 import { getSchemaPath, isFlatColumn } from 'hyparquet/src/schema.js';
+import { sumBy } from '../../core/lists.js';
 import { type InputFile, readSeekable, type SeekableFile } from '../../text/file.js';
 import { MAX_DEPTH, TooDeep } from '../../text/literal.js';
 import { badInput, type SourceRecord, tooLarge } from '../../text/record.js';
@@ -25,7 +26,7 @@ export function read(input: InputFile, options: ReaderOptions): AsyncGenerator<S
     for (const group of metadata.row_groups) {
       const fields = names.map((name) => fieldReader(file, group, metadata.schema, name, options));
       const rowCount = Number(group.num_rows);
-      const values = group.columns.reduce((sum, each) => sum + Number(each.meta_data?.num_values ?? 0), 0);
+      const values = sumBy(group.columns, (each) => Number(each.meta_data?.num_values ?? 0));
       const bytes = Math.max(1, Number(group.total_byte_size), VALUE_BYTES * values);
       const batchRows = Math.min(Math.ceil((BATCH_BYTES * rowCount) / bytes), MAX_BATCH_ROWS);
       for (let done = 0; done < rowCount; done += batchRows) {
@@ -72,10 +73,8 @@ function fieldReader(
     const columns: Parameters<typeof assembleColumn>[1] = new Map();
     for (const [i, leaf] of leaves.entries()) {
       const { values, definitions, repetitions } = leaf.trimmed(runs[i], sizes);
-      const [definitionLevels, repetitionLevels] = [
-        Uint32Array.from(definitions),
-        Uint32Array.from(repetitions),
-      ];
+      const definitionLevels = Uint32Array.from(definitions);
+      const repetitionLevels = Uint32Array.from(repetitions);
       const numRows = sizes.length;
       columns.set(leaf.path, { data: [values], skipped: 0, numRows, definitionLevels, repetitionLevels });
     }

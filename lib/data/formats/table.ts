@@ -1,9 +1,10 @@
 // From the cells of a CSV file or a sheet to rows: where the header is, and what each cell becomes.
 import { describe } from '../../core/errors.js';
-import { parseLiteral } from '../../text/literal.js';
+import { openCell, parseLiteral } from '../../text/literal.js';
 import { sameName } from '../../text/names.js';
 import { badInput, isRow, type Row, type SourceRecord, toRecord } from '../../text/record.js';
-import { type ColumnMap, roleOf } from '../columns.js';
+import { badCell } from '../cells.js';
+import { type ColumnMap, inferRole } from '../columns.js';
 import type { ReaderOptions } from './reader-options.js';
 
 export interface Header {
@@ -36,15 +37,10 @@ const isNumber = (cell: string) => /^\s*-?\d[\d.,]*\s*$/.test(cell);
 export function findHeader(records: string[][], start: number, map?: ColumnMap): Header | undefined {
   const rows = records.flatMap((cells, at) => {
     const filled = cells.filter(isFilled);
-    const roles = filled.flatMap((cell) => roleOf(columnName(cell), map) ?? []);
-    const row = {
-      cells,
-      at,
-      filled: filled.length,
-      roles: roles.length,
-      hasPrompt: roles.includes('prompt'),
-    };
-    return at >= start && filled.length > 0 ? row : [];
+    if (at < start || filled.length === 0) return [];
+    const roles = filled.flatMap((cell) => inferRole(columnName(cell), map) ?? []);
+    const hasPrompt = roles.includes('prompt');
+    return { cells, at, filled: filled.length, roles: roles.length, hasPrompt };
   });
   if (rows.length === 0) return undefined;
 
@@ -80,7 +76,7 @@ export function recordMaker(
   const readers = names.map((name) => cellReader(name, options));
   const isHeader = headerMatcher(header);
   const [first, width] = [header.findIndex(isFilled), header.findLastIndex(isFilled) + 1];
-  const startsWithTask = ['id', 'prompt'].includes(roleOf(header[first], options.map) ?? '');
+  const startsWithTask = ['id', 'prompt'].includes(inferRole(header[first], options.map) ?? '');
 
   function toRow(cells: string[]): Row {
     // Cells beyond the last name are a spreadsheet's side notes, unless a stray separator pushed them there.
@@ -89,9 +85,8 @@ export function recordMaker(
     // A lone cell is a footnote or half of a broken line, more often than a row that lacks its last cells.
     if (isLong || (cells.length === 1 && width > 1)) {
       const hint = isLong ? `; put text that holds ${describe(options.delimiter)} in double quotes` : '';
-      throw badInput(
-        `expected ${width} cells as in the header, got ${cells.length}: ${describe(cells)}${hint}`,
-      );
+      const got = `${cells.length}: ${describe(cells)}`;
+      throw badInput(`expected ${width} cells as in the header, got ${got}${hint}`);
     }
     if (startsWithTask && TOTAL.test(cells[first]))
       throw badInput(`expected a row of data, got a spreadsheet's total: ${describe(cells)}`);
@@ -124,7 +119,7 @@ function uniqueNames(place: string, header: string[], map?: ColumnMap): string[]
   const names = new Set<string>();
   const copies = new Map<string, number>();
   for (const [i, given] of header.entries()) {
-    const role = names.has(given) && roleOf(given, map);
+    const role = names.has(given) && inferRole(given, map);
     if (role) {
       const problem = `columns ${[...names].indexOf(given) + 1} and ${i + 1} are both called '${given}'`;
       throw badInput(`${place}: ${problem}, so either could be the ${role}; rename one`);
@@ -141,21 +136,19 @@ function uniqueNames(place: string, header: string[], map?: ColumnMap): string[]
 
 /** Cells stay text, except where they hold what a job needs as a structure. */
 function cellReader(name: string, { map, delimiter, decimalMark }: ReaderOptions) {
-  const role = roleOf(name, map);
+  const role = inferRole(name, map);
   const holdsLiterals = ID_COLUMNS.test(name) || OBJECT_COLUMNS.some((each) => sameName(each, name));
   const isText = role === 'id' || role === 'prompt' || role === 'completion';
   const isTurn = (item: unknown) => isRow(item) && ('role' in item || 'from' in item);
 
   return (cell: string | undefined): unknown => {
     if (!cell) return cell === '' && role === 'completion' ? '' : null;
-    if (holdsLiterals) return parseLiteral(cell, name) ?? cell;
+    if (holdsLiterals) return openCell(cell, name);
     if (MESSAGES.test(cell)) {
       const messages = parseLiteral(cell, name);
       if (Array.isArray(messages) && messages.every(isTurn)) return messages;
       if (role === 'prompt')
-        throw badInput(
-          `field '${name}': expected a list of messages as JSON or Python, got ${describe(cell)}`,
-        );
+        throw badCell({ path: [name], value: cell }, 'a list of messages as JSON or Python');
     }
     if (isText || decimalMark === 'point') return cell;
     if (decimalMark === 'comma') {

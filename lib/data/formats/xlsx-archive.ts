@@ -1,5 +1,5 @@
 // A workbook is a zip archive of XML parts. They are parsed as they are unpacked. The spreadsheet libraries on npm
-// hold a whole sheet, or bound nothing.
+// round long ids, and hold a whole sheet or bound nothing.
 import { posix } from 'node:path';
 import { Readable } from 'node:stream';
 import crc32 from 'crc-32';
@@ -12,7 +12,7 @@ import { checkBlock, type ReaderOptions } from './reader-options.js';
 export type Attributes = Record<string, string | undefined>;
 
 /** Tags come without their namespace's prefix. */
-export interface XmlListener {
+interface XmlListener {
   open?(tag: string, attributes: Attributes): void;
   /** `takeText` gives the text of the cell or shared string so far. False keeps counting towards a row's limits. */
   close?(tag: string, takeText: () => string): boolean;

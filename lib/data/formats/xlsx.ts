@@ -3,7 +3,7 @@ import { describe } from '../../core/errors.js';
 import { type InputFile, readSeekable, type SeekableFile } from '../../text/file.js';
 import { shellWord } from '../../text/printable.js';
 import { badInput, type Reader, type SourceRecord, tooLarge } from '../../text/record.js';
-import { roleOf } from '../columns.js';
+import { inferRole } from '../columns.js';
 import type { ReaderOptions } from './reader-options.js';
 import { columnName, findHeader, HEAD_RECORDS, type Header, recordMaker } from './table.js';
 import { openSheets, type Sheet, type SheetRow, toShownDigits } from './xlsx-sheets.js';
@@ -73,7 +73,7 @@ async function* readTable(file: SeekableFile, table: Table, options: ReaderOptio
   const makerFor = (cells: string[]) =>
     recordMaker(place(table.at), { ...table, cells }, { ...options, decimalMark: 'point' });
   const keepsPercent = table.cells.map((cell) =>
-    /^(prompt|answer|completion)$/.test(roleOf(columnName(cell), options.map) ?? ''),
+    /^(prompt|answer|completion)$/.test(inferRole(columnName(cell), options.map) ?? ''),
   );
   let [width, toRecord] = [table.cells.length, makerFor(table.cells)];
 

@@ -11,7 +11,7 @@ const MISSING = /^\s*(nan|na|#?n\/a|null|none)\s*$/i;
 
 /** Finds the first of `names` that a row has. */
 export function column(...names: string[]): (row: Row) => Cell | undefined {
-  const find = finder(names, false);
+  const find = finder(names);
   return (row) => filled(find(row)[0]);
 }
 

@@ -7,7 +7,7 @@ import { booleanIn } from '../cells.js';
 import { type ColumnMap, cellNamed, findCell } from '../columns.js';
 import type { DataSource } from '../sources/source.js';
 import type { PromptShape } from '../tasks/prompt-shape.js';
-import { promptOf } from '../tasks/task.js';
+import { findPrompt } from '../tasks/task.js';
 import { IdSet } from '../tasks/task-file.js';
 import { hasCompletionCell, isPair, isTokenized, readLoggedRow, splitTokenized } from './logged-row.js';
 
@@ -81,6 +81,6 @@ function unlessBad<T>(read: () => T): T | undefined {
 }
 
 function isAnswered(row: Row, map: ColumnMap): boolean {
-  const { prompt } = promptOf(row, { map, needsPrompt: false });
+  const { prompt } = findPrompt(row, { map, needsPrompt: false });
   return isConversation(prompt) && prompt.at(-1)?.role === 'assistant';
 }

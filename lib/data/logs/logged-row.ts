@@ -8,7 +8,7 @@ import { badCell, listIn } from '../cells.js';
 import { type Cell, type ColumnMap, findCell, finder, isFallback, missingCell } from '../columns.js';
 import type { PromptShape } from '../tasks/prompt-shape.js';
 import { messagesIn, refuseMedia, toolsIn } from '../tasks/row-messages.js';
-import { promptOf, toId } from '../tasks/task.js';
+import { findPrompt, toId } from '../tasks/task.js';
 import * as cells from './cells.js';
 import { fitsTurns, isAssistant, LOGGED_MESSAGES } from './conversation.js';
 import type { LoggedRow, LoggedSample } from './sample.js';
@@ -33,7 +33,7 @@ const [INPUT_IDS, INPUT_MASK, LABELS] = ['input_ids', 'completion_mask', 'labels
 );
 const FINISH_REASON = column('finish_reason', 'finish_reasons');
 const PAIR = ['chosen', 'rejected'].map((side) => ({
-  reply: finder([side, `${side}_response`, `response_${side}`], false),
+  reply: finder([side, `${side}_response`, `response_${side}`]),
   score: column(`score_${side}`, `${side}_score`, `${side}_reward`, `${side}_rating`, `${side}_avg_rating`),
 }));
 
@@ -70,7 +70,7 @@ export function readLoggedRow(task: Row, { map, shape, needsPrompt, hint }: LogR
   const hasCompletion = Boolean(all.reply || all.ids);
   // As in a rollout, a reply at the end of `messages` is the reference, unless it is all that there is to score.
   const lastTurn = hasCompletion || pair ? 'reference' : 'context';
-  const { prompt: given, reference } = promptOf(task, { map, needsPrompt: false, lastTurn });
+  const { prompt: given, reference } = findPrompt(task, { map, needsPrompt: false, lastTurn });
   const shared = hasCompletion ? given : takeSharedPrompt(given, samples, shape.allowsChat);
   const prompts = samples.map((sample) => takeSamplePrompt(shared, sample));
   if (samples.some(({ text, completionIds }) => text === undefined && !completionIds)) {

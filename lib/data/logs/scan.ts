@@ -8,7 +8,7 @@ import { type ColumnMap, findCell } from '../columns.js';
 import { ColumnSurvey, type KeptColumn } from '../run/columns.js';
 import type { DataSource } from '../sources/source.js';
 import type { PromptShape } from '../tasks/prompt-shape.js';
-import { type LastTurn, promptOf, standInAnswer, type Task } from '../tasks/task.js';
+import { findPrompt, type LastTurn, standInAnswer, type Task } from '../tasks/task.js';
 import { TaskFile, type TaskFileOptions } from '../tasks/task-file.js';
 
 const WARNINGS_SHOWN = 5;
@@ -107,7 +107,7 @@ export async function scanTasks(source: DataSource, options: TaskScanOptions): P
   const [columns, parts] = [new ColumnSurvey(), new Set<string>()];
   const onRow = (row: Row) => {
     columns.add(row);
-    if (options.keepsParts) for (const name of shape.columnsOf(row)) parts.add(name);
+    if (options.keepsParts) for (const name of shape.partColumns(row)) parts.add(name);
   };
   const found = { taskCount: 0, hasConversations: false, hasReferences: false };
   let first: Task | undefined;
@@ -118,7 +118,7 @@ export async function scanTasks(source: DataSource, options: TaskScanOptions): P
       if (isInShard(task)) found.taskCount++;
       if (!isConversation(task.prompt)) continue;
       found.hasConversations ||= task.plainText === undefined;
-      found.hasReferences ||= lastTurn === 'reference' && promptOf(task.row, rules).reference !== undefined;
+      found.hasReferences ||= lastTurn === 'reference' && findPrompt(task.row, rules).reference !== undefined;
     }
   }
   if (found.hasReferences && options.lastTurn === undefined) {

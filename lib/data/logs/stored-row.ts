@@ -7,7 +7,7 @@ import { findCell } from '../columns.js';
 import { hasColumn, type KeptColumn, type RunRow, STANDARD_COLUMNS, TEMPERATURES } from '../run/columns.js';
 import type { Manifest } from '../run/manifest.js';
 import { refuseMedia, toolsIn } from '../tasks/row-messages.js';
-import { type LastTurn, promptOf } from '../tasks/task.js';
+import { findPrompt, type LastTurn } from '../tasks/task.js';
 import { filled, floatIn } from './cells.js';
 import { fromStoredTurn, LOGGED_MESSAGES, toMessages } from './conversation.js';
 import type { LogRules } from './logged-row.js';
@@ -42,7 +42,7 @@ export function storedRowReader(
     for (const { name, source } of kept) task[source] = row[name];
     const stored = {} as StoredRow;
     for (const name of names) stored[name] = row[name];
-    const { prompt, reference } = promptOf(task, rules);
+    const { prompt, reference } = findPrompt(task, rules);
     const sample: LoggedSample = {
       task,
       stored,

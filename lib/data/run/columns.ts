@@ -1,6 +1,6 @@
 // The columns of a run folder. Their names and types are part of the format.
 /// <reference lib="es2024.string" />
-import { CoppiceError } from '../../core/errors.js';
+import { badOptions } from '../../core/errors.js';
 import { sameName } from '../../text/names.js';
 import type { Row } from '../../text/record.js';
 
@@ -120,7 +120,7 @@ export function storedValue(value: unknown, type: ColumnType): unknown {
 const ROW_OVERHEAD_BYTES = 2048;
 
 /** Roughly what a row takes in memory. Text and objects that `previous` has too count for nothing. */
-export function sizeOf(row: NewRow, previous?: NewRow): number {
+export function estimateBytes(row: NewRow, previous?: NewRow): number {
   let bytes = ROW_OVERHEAD_BYTES;
   for (const name in row) {
     const value = row[name];
@@ -139,7 +139,7 @@ export interface KeptColumn extends Column {
 }
 
 /** The kept cells of a run's row, under their names in the input. */
-export function inputOf(columns: readonly (Column | KeptColumn)[], row: Row): Row {
+export function keptInput(columns: readonly (Column | KeptColumn)[], row: Row): Row {
   return Object.fromEntries(
     columns.flatMap((column) => ('source' in column ? [[column.source, row[column.name]]] : [])),
   );
@@ -159,18 +159,14 @@ export class ColumnSurvey {
 
   kept(wanted: 'all' | readonly string[]): KeptColumn[] {
     const present = [...this.#types.keys()];
-    const chosen = new Set(
-      wanted === 'all' ? present : wanted.flatMap((name) => findSpellings(name, present)),
-    );
+    const named = wanted === 'all' ? present : wanted.flatMap((name) => findSpellings(name, present));
+    const chosen = new Set(named);
     // DuckDB compares column names without regard to case.
     const taken = new Set(STANDARD_COLUMNS.map(({ name }) => name));
+    const type = (source: string) => this.#types.get(source) ?? 'string';
     return present
       .filter((source) => chosen.has(source))
-      .map((source) => ({
-        name: claimName(source, taken),
-        type: this.#types.get(source) ?? 'string',
-        source,
-      }));
+      .map((source) => ({ name: claimName(source, taken), type: type(source), source }));
   }
 }
 
@@ -185,8 +181,7 @@ export function claimName(source: string, taken: Set<string>): string {
 function findSpellings(name: string, present: string[]): string[] {
   const matches = present.filter((key) => sameName(key, name));
   if (matches.length > 0) return matches;
-  const problem = `no column '${name}'; the input has ${present.join(', ')}`;
-  throw new CoppiceError('INVALID_ARGUMENT', `\`keep\`: ${problem}`);
+  throw badOptions(`\`keep\`: no column '${name}'; the input has ${present.join(', ')}`);
 }
 
 function inferType(value: unknown): ScalarType | undefined {

@@ -4,7 +4,7 @@ import { constants, mkdir, open, readdir, rm, rmdir, stat } from 'node:fs/promis
 import { dirname, join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { nativeFunction } from '../../core/addon.js';
-import { CoppiceError } from '../../core/errors.js';
+import { badOptions, CoppiceError } from '../../core/errors.js';
 import { attempt, hasCode } from '../../core/files.js';
 
 export type Unlock = () => Promise<void>;
@@ -51,8 +51,7 @@ export async function claimFolder(
   what: string,
 ): Promise<Unlock> {
   const expected = '`out`: expected a new folder, an empty one or a run to resume';
-  const refusal = (problem: string) =>
-    new CoppiceError('INVALID_ARGUMENT', `${expected}, but ${folder} ${problem}`);
+  const refusal = (problem: string) => badOptions(`${expected}, but ${folder} ${problem}`);
   const created = await attempt('create', folder, () =>
     mkdir(folder, { recursive: true }).catch((error) => {
       throw hasCode(error, 'EEXIST', 'ENOTDIR') ? refusal('is a file') : error;

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { CoppiceError, messageOf } from '../../core/errors.js';
 import { hasCode, writeAtomically } from '../../core/files.js';
 import * as s from '../../core/schema.js';
+import { unreadable } from '../../text/file.js';
 import { badInput } from '../../text/record.js';
 import { COLUMN_TYPES, type Column, FORMATS, type Format, itemType } from './columns.js';
 import { claimFolder, type Unlock, withLock } from './lock.js';
@@ -110,9 +111,8 @@ export async function readManifest(folder: string): Promise<Manifest | undefined
     s.parse('its content', s.optional(MANIFEST), manifest);
     return manifest as Manifest | undefined;
   } catch (error) {
-    throw badInput(
-      `${join(folder, MANIFEST_NAME)} is not the manifest of a coppice run (${messageOf(error)})`,
-    );
+    const path = join(folder, MANIFEST_NAME);
+    throw badInput(`${path} is not the manifest of a coppice run (${messageOf(error)})`);
   }
 }
 
@@ -158,7 +158,7 @@ export async function readVersioned(folder: string, name: string, latestVersion:
     content = JSON.parse(await readFile(path, 'utf8'));
   } catch (cause) {
     if (hasCode(cause, 'ENOENT', 'ENOTDIR')) return undefined;
-    throw new CoppiceError('INVALID_INPUT', `cannot read ${path}: ${messageOf(cause)}`, { cause });
+    throw unreadable(path, cause);
   }
   const version = Object(content).formatVersion;
   if (!(Number(version) > latestVersion)) return content;

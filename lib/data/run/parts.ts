@@ -1,15 +1,16 @@
 // The part files of a run: part-SHARD-SEQUENCE-CHECKSUM.FORMAT. With the checksum in its name, a part
 // vouches for itself, and committing one takes a single rename.
 
-import { createHash, type Hash } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { attempt, syncFolder, writeAtomically } from '../../core/files.js';
+import { fileFingerprint } from '../../core/hash.js';
 import * as s from '../../core/schema.js';
 import { splitLines } from '../../text/lines.js';
 import { badInput } from '../../text/record.js';
-import { type Column, type Format, type NewRow, type RunRow, sizeOf, storedValue } from './columns.js';
+import { type Column, estimateBytes, type Format, type NewRow, type RunRow, storedValue } from './columns.js';
 import { type Manifest, requireManifest } from './manifest.js';
 
 /** Encoding takes many times a batch's size in memory, and blocks the event loop meanwhile. */
@@ -40,28 +41,25 @@ export class Parts {
       });
   }
 
-  pathOf(part: Part): string {
+  path(part: Part): string {
     return join(this.folder, part.name);
   }
 
-  isIntact(part: Part): Promise<boolean> {
-    return attempt('read', this.pathOf(part), async () => {
-      const hash = createHash('sha256');
-      for await (const chunk of createReadStream(this.pathOf(part))) hash.update(chunk);
-      return toChecksum(hash) === part.checksum;
-    });
+  async isIntact(part: Part): Promise<boolean> {
+    const path = this.path(part);
+    return toChecksum(await attempt('read', path, () => fileFingerprint(path))) === part.checksum;
   }
 
   async requireIntact(part: Part): Promise<void> {
     if (await this.isIntact(part)) return;
-    throw badInput(`${this.pathOf(part)} does not match its checksum; run the job again to replace it`);
+    throw badInput(`${this.path(part)} does not match its checksum; run the job again to replace it`);
   }
 
   /** With `names`, other columns may be missing from the rows. */
   async *read(part: Part, names?: readonly string[]): AsyncGenerator<RunRow> {
     const { format, columns } = this.layout;
     const wanted = names ? columns.filter(({ name }) => names.includes(name)) : columns;
-    yield* (await loadCodec(format)).decode(this.pathOf(part), wanted);
+    yield* (await loadCodec(format)).decode(this.path(part), wanted);
   }
 
   async write(shard: number, sequence: number, rows: readonly NewRow[]): Promise<void> {
@@ -74,7 +72,7 @@ export class Parts {
    * twice. A crash in between leaves a part that counts as damaged.
    */
   async replace(part: Part, rows: readonly NewRow[]): Promise<void> {
-    const old = this.pathOf(part);
+    const old = this.path(part);
     const { chunks, path, finalPath } = await this.encode(part.shard, part.sequence, rows);
     if (rows.length > 0) await writeAtomically(path, chunks, () => old);
     await attempt('replace', old, async () => {
@@ -86,7 +84,7 @@ export class Parts {
   /** Hides a part from every reader. Returns its new name. */
   async setAside(part: Part): Promise<string> {
     const name = `.${part.name}.damaged`;
-    await attempt('rename', this.pathOf(part), () => rename(this.pathOf(part), join(this.folder, name)));
+    await attempt('rename', this.path(part), () => rename(this.path(part), join(this.folder, name)));
     return name;
   }
 
@@ -115,7 +113,7 @@ export class Parts {
     return {
       chunks: chunks(),
       path: `${stem}.${format}`,
-      finalPath: () => `${stem}-${toChecksum(hash)}.${format}`,
+      finalPath: () => `${stem}-${toChecksum(hash.digest('hex'))}.${format}`,
     };
   }
 }
@@ -125,7 +123,7 @@ function* inBatches(rows: readonly NewRow[], format: Manifest['format']): Genera
   let start = 0;
   let bytes = 0;
   for (let i = 1; i < rows.length; i++) {
-    bytes += sizeOf(rows[i], format === 'parquet' ? rows[i - 1] : undefined);
+    bytes += estimateBytes(rows[i], format === 'parquet' ? rows[i - 1] : undefined);
     if (bytes < BATCH_BYTES) continue;
     yield rows.slice(start, i);
     start = i;
@@ -134,13 +132,8 @@ function* inBatches(rows: readonly NewRow[], format: Manifest['format']): Genera
   if (rows.length > 0) yield rows.slice(start);
 }
 
-function toChecksum(hash: Hash): string {
-  return hash.digest('hex').slice(0, 8);
-}
-
-function pad(index: number): string {
-  return String(index).padStart(5, '0');
-}
+const toChecksum = (sha256: string) => sha256.slice(0, 8);
+const pad = (index: number) => String(index).padStart(5, '0');
 
 /**
  * Streams the rows of a run folder, finished or not, in either format. The rows of a task come together;

@@ -2,7 +2,7 @@
 import { appendFile, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { attempt, ifPresent } from '../../core/files.js';
-import { type NewRow, type RunRow, sizeOf } from './columns.js';
+import { estimateBytes, type NewRow, type RunRow } from './columns.js';
 import { byTask, type Part, type Parts } from './parts.js';
 
 /** A group is committed at most `intervalMs` after it arrives, and sooner once `bytes` are waiting. */
@@ -26,7 +26,7 @@ export class PartWriter {
   /** Waits while a commit is under way, which is how a slow disk slows the job. */
   append(group: readonly NewRow[]): Promise<void> {
     for (const row of group) {
-      this.bytes += sizeOf(row, this.rows.at(-1));
+      this.bytes += estimateBytes(row, this.rows.at(-1));
       this.rows.push(row);
     }
     if (this.bytes >= this.policy.bytes) return this.flush();
@@ -97,7 +97,7 @@ export async function recoverShard(parts: Parts, shard: number, options: Recover
       await recoverPart(parts, part, options);
     } else {
       const name = await parts.setAside(part);
-      options.onWarning(`${parts.pathOf(part)} is damaged: set aside as ${name}; its tasks will run again`);
+      options.onWarning(`${parts.path(part)} is damaged: set aside as ${name}; its tasks will run again`);
     }
   }
   return nextSequence;

@@ -1,6 +1,6 @@
 // Which of the files in a folder or a hub repository hold its rows, and which split is meant.
-import { type CoppiceError, describe } from '../../core/errors.js';
-import type { DownloadProgress } from '../../model/hub/repo.js';
+import { describe } from '../../core/errors.js';
+import type { OnProgress } from '../../model/hub/repo.js';
 import { shellWord } from '../../text/printable.js';
 import { badInput } from '../../text/record.js';
 
@@ -8,7 +8,7 @@ export interface LocateOptions {
   /** What the rows are for, which decides the split where none is named. Default: data. */
   purpose?: keyof typeof PREFERRED;
   onWarning?(message: string): void;
-  onDownload?(progress: DownloadProgress): void;
+  onDownload?: OnProgress;
 }
 
 /** A file, a pipe or a run folder. `name` is for messages, where the path would say little. */
@@ -65,11 +65,7 @@ export function chooseSplit(
   return chosen;
 }
 
-export function mustChoose(
-  problem: string,
-  choices: string[],
-  toSpec: (name: string) => string,
-): CoppiceError {
+export function mustChoose(problem: string, choices: string[], toSpec: (name: string) => string): Error {
   const listed = choices.slice(0, 60).join(', ') + (choices.length > 60 ? ', ...' : '');
   return badInput(`${problem}; name one of ${listed}, as in ${shellWord(toSpec(choices[0]))}`);
 }

@@ -64,11 +64,8 @@ export async function fetchHubFiles(spec: HubSpec, options: LocateOptions): Prom
 function parseCard(repo: string, card: string): Config[] {
   const yaml = /^\ufeff?\s*---\r?\n(.*?)\r?\n---/s.exec(card)?.[1] ?? '';
   try {
-    const { configs } = s.parse(
-      'its front matter',
-      FRONT_MATTER,
-      parse(yaml, { uniqueKeys: false, logLevel: 'error' }) ?? {},
-    );
+    const content = parse(yaml, { uniqueKeys: false, logLevel: 'error' }) ?? {};
+    const { configs } = s.parse('its front matter', FRONT_MATTER, content);
     return configs.length > 0 ? configs : [{ config_name: 'default' }];
   } catch (error) {
     const problem = `cannot read the configs in ${repo}/${CARD} (${messageOf(error).replace(/\s+/g, ' ')})`;
@@ -76,12 +73,8 @@ function parseCard(repo: string, card: string): Config[] {
   }
 }
 
-function chooseFiles(
-  { repo, revision, parts }: HubSpec,
-  all: string[],
-  configs: Config[],
-  options: LocateOptions,
-) {
+function chooseFiles(spec: HubSpec, all: string[], configs: Config[], options: LocateOptions) {
+  const { repo, revision, parts } = spec;
   const id = revision === undefined ? repo : `${repo}@${revision}`;
   const names = configs.map(({ config_name }) => config_name);
   const named = configs[names.indexOf(parts[0])];

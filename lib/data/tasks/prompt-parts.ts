@@ -2,7 +2,7 @@
 
 import type { Message } from '../../core/policy.js';
 import { choiceColumns, readChoices } from '../../envs/rewards/choice/question.js';
-import { parseLiteral } from '../../text/literal.js';
+import { openCell } from '../../text/literal.js';
 import { plain } from '../../text/names.js';
 import { byKeys, isRow, type Row } from '../../text/record.js';
 import { type Cell, type ColumnMap, findCell, finder } from '../columns.js';
@@ -64,14 +64,11 @@ const PARTS: readonly Part[] = [
   },
 ];
 
-const FINDERS = PARTS.map(({ columns }) => finder(columns, false));
+const FINDERS = PARTS.map(({ columns }) => finder(columns));
 const SYSTEM_COLUMNS = ['system_prompt', 'system'];
-const SYSTEM = finder(SYSTEM_COLUMNS, false);
-const HISTORY = finder(['history'], false);
-const ALL = finder(
-  [...PARTS.flatMap(({ columns }) => columns), ...SYSTEM_COLUMNS, 'history', 'tools'],
-  false,
-);
+const SYSTEM = finder(SYSTEM_COLUMNS);
+const HISTORY = finder(['history']);
+const ALL = finder([...PARTS.flatMap(({ columns }) => columns), ...SYSTEM_COLUMNS, 'history', 'tools']);
 
 /** A label such as 'B.' or '(2)', or the start of a line or a quotation, at the end of a text. */
 const BEFORE_OPTION =
@@ -111,11 +108,9 @@ export function withParts(prompt: TextPrompt, row: Row, rules: PartRules): TextP
   // LLaMA-Factory's earlier turns, as pairs
   const history = own === 'instruction' && rules.audience !== 'reset' ? asList(HISTORY(cells)[0]?.value) : [];
   const arePairs = history.length > 0 && history.every((pair) => Array.isArray(pair) && pair.length === 2);
-  const toTurn = (text: unknown, i: number) => ({
-    role: i % 2 ? 'assistant' : 'user',
-    content: String(text),
-  });
-  return arePairs ? [...history.flat(), question].map(toTurn) : question;
+  if (!arePairs) return question;
+  const texts = [...history.flat(), question];
+  return texts.map((text, i) => ({ role: i % 2 ? 'assistant' : 'user', content: String(text) }));
 }
 
 /** In a forum's dump, the `body` beside a question is the reply to it. */
@@ -178,6 +173,6 @@ function lacks(question: string, part: unknown): part is string {
 }
 
 function asList(value: unknown): unknown[] {
-  const list = typeof value === 'string' ? parseLiteral(value) : value;
+  const list = openCell(value);
   return Array.isArray(list) ? list : [];
 }

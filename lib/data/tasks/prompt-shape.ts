@@ -35,11 +35,8 @@ interface ShapeOptions {
 /** Its methods throw INVALID_INPUT. The caller adds where the row came from. */
 export class PromptShape {
   /** For the manifest's settings. */
-  readonly settings: {
-    system: string | null;
-    promptTemplate: string | null;
+  readonly settings: Pick<ShapeOptions, 'system' | 'promptTemplate' | 'choicesColumn'> & {
     shots: number | null;
-    choicesColumn?: string;
   };
   /** For the manifest's `sources.fewShot`. With the examples, a run can be exported without their file. */
   readonly source: (Source & { examples: readonly Example[] }) | null;
@@ -53,12 +50,8 @@ export class PromptShape {
 
   constructor(private readonly options: ShapeOptions) {
     const { system = null, promptTemplate = null, choicesColumn, examples = [], fewShot } = options;
-    this.settings = {
-      system,
-      promptTemplate,
-      shots: examples.length || null,
-      ...(choicesColumn && { choicesColumn }),
-    };
+    const shots = examples.length || null;
+    this.settings = { system, promptTemplate, shots, ...(choicesColumn && { choicesColumn }) };
     this.source = fewShot === undefined ? null : { name: fewShot, fingerprint: hashOf(examples), examples };
     this.#template = promptTemplate === null ? undefined : compileTemplate(promptTemplate);
     this.makesPrompt = promptTemplate !== null;
@@ -92,13 +85,12 @@ export class PromptShape {
 
   /** Whether the row itself makes more of its prompt. */
   addsTo(prompt: Prompt, row: Row): boolean {
-    return (
-      this.#complete(prompt, row) !== prompt || (!this.settings.system && !!this.#ownSystem(prompt, row))
-    );
+    if (this.#complete(prompt, row) !== prompt) return true;
+    return !this.settings.system && !!this.#ownSystem(prompt, row);
   }
 
   /** Those beside the prompt's that may go into it. */
-  columnsOf(row: Row): string[] {
+  partColumns(row: Row): string[] {
     return partColumns(row, this.options);
   }
 
@@ -122,9 +114,8 @@ export class PromptShape {
     if (template && typeof prompt !== 'object') return template.fill(row, prompt);
     if (!isTextPrompt(prompt)) {
       const got = prompt ? 'token ids' : 'no prompt';
-      throw badInput(
-        `\`system\`, \`promptTemplate\` and \`fewShot\` need a prompt of text or messages, got ${got}`,
-      );
+      const names = '`system`, `promptTemplate` and `fewShot`';
+      throw badInput(`${names} need a prompt of text or messages, got ${got}`);
     }
     if (!template || typeof prompt === 'string') return prompt;
     const at = prompt.findLastIndex(({ role }) => role === 'user');
@@ -135,19 +126,12 @@ export class PromptShape {
   }
 }
 
-export function plainShape(map: ColumnMap, chat?: boolean): PromptShape {
-  return new PromptShape({ map, chat });
-}
-
 /** The shape that a run was made with. */
 export function storedPromptShape({ settings, sources, chat }: Manifest): PromptShape {
   const { system, promptTemplate, choicesColumn, map } = settings as Partial<ShapeOptions>;
   const { name: fewShot, examples } = (sources.fewShot as PromptShape['source']) ?? {};
-  const rules = {
-    map: map ?? {},
-    chat: chat ?? !settings.noChat,
-    addsParts: settings.rowRules !== undefined,
-  };
+  const addsParts = settings.rowRules !== undefined;
+  const rules = { map: map ?? {}, chat: chat ?? !settings.noChat, addsParts };
   return new PromptShape({ system, promptTemplate, choicesColumn, fewShot, examples, ...rules });
 }
 

@@ -2,7 +2,7 @@
 
 import { CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
-import { parseLiteral } from '../../text/literal.js';
+import { openCell } from '../../text/literal.js';
 import {
   isConversation,
   isTool,
@@ -13,9 +13,11 @@ import {
 } from '../../text/messages.js';
 import { byKeys, isRow, type Row } from '../../text/record.js';
 import { badCell, listIn } from '../cells.js';
-import { type Cell, finder } from '../columns.js';
+import { type Cell, fieldName, finder } from '../columns.js';
 
-const TOOLS = finder(['tools'], false);
+const TOOLS = finder(['tools']);
+/** The fields that hold what a message says. */
+const SAID = ['content', 'value', 'tool_calls', 'function_call', 'reasoning_content'];
 const IN_CELL = { isCell: true };
 const WITH_MEDIA = { isCell: true, keepsMedia: true };
 const MEDIA_COLUMN = /^(?:decoded[ _])?(image|video|audio)s?(?:[ _]?(?:\d+|paths?|urls?))?$/i;
@@ -24,43 +26,34 @@ const MEDIA_FILE = /^data:|\.(png|jpe?g|gif|webp|bmp|tiff?|mp4|mov|webm|avi|mkv|
 
 /** Parts that are not text stay, until `refuseMedia`. */
 export function messagesIn(cell: Cell, row: Row): Message[] {
-  const name = cell.path.join('.');
+  const name = fieldName(cell);
   const list = listIn(cell);
   // A request may hold an empty turn. In a file it is a missing value, which nobody means to train on.
-  const at = list.findIndex(
-    (item) => isRow(item) && item.content == null && SAID.every((field) => item[field] == null),
-  );
+  const at = list.findIndex((item) => isRow(item) && SAID.every((field) => item[field] == null));
   if (at >= 0)
     throw badCell({ path: [`${name}[${at}]`], value: list[at] }, 'a message with a role and content');
   return normalizeMessages(isPadded(row) ? withoutPadding(list) : list, name, WITH_MEDIA);
 }
 
-const SAID = ['value', 'tool_calls', 'function_call', 'reasoning_content'];
-
 /** A column of this name that holds no schemas, such as a list of names, is the environment's to read. */
 export function toolsIn(row: Row): object[] | undefined {
   const [cell] = TOOLS(row);
   if (!cell) return undefined;
-  const list = [literal(cell.value)].flat().map(literal);
+  const list = [openCell(cell.value)].flat().map((item) => openCell(item));
   const isSchema = (item: unknown) =>
     isTool(item) ||
     (isRow(item) && typeof item.name === 'string' && 'description' in item) ||
     (typeof item === 'string' && /^\s*(\[\s*)?\{/.test(item)); // cut short, and refused below
   if (!list.some(isSchema)) return undefined;
-  return normalizeTools(isPadded(row) ? withoutPadding(list) : list, cell.path.join('.'), IN_CELL);
+  return normalizeTools(isPadded(row) ? withoutPadding(list) : list, fieldName(cell), IN_CELL);
 }
 
 /** JSON that was written from an Arrow table keeps its padding. A parameter whose schema is null proves it. */
 function isPadded(row: Row): boolean {
   const tools = TOOLS(row)[0]?.value;
-  return (
-    Array.isArray(tools) &&
-    tools.some((tool) => Object.values((tool?.function ?? tool)?.parameters?.properties ?? {}).includes(null))
-  );
-}
-
-function literal(value: unknown): unknown {
-  return typeof value === 'string' ? (parseLiteral(value) ?? value) : value;
+  if (!Array.isArray(tools)) return false;
+  const properties = tools.map((tool) => (tool?.function ?? tool)?.parameters?.properties ?? {});
+  return properties.some((each) => Object.values(each).includes(null));
 }
 
 /**
@@ -73,7 +66,7 @@ export function refuseMedia(prompt: Prompt | undefined, row: Row, isWhole: boole
     : [{ content: prompt }];
   for (const key of mediaColumns(row)) {
     const kind = MEDIA_COLUMN.exec(key)?.[1].toLowerCase();
-    const [first] = kind ? [literal(row[key])].flat() : [];
+    const [first] = kind ? [openCell(row[key])].flat() : [];
     if (!kind || !first) continue;
     const placeholder = new RegExp(String.raw`<${kind}[ _]?\d*>`);
     const isNamed = messages.some(({ content }) => typeof content === 'string' && placeholder.test(content));

@@ -1,9 +1,9 @@
 import { CoppiceError, describe } from '../../core/errors.js';
 import { atPlace, badInput, type Row, type SourceRecord } from '../../text/record.js';
-import { findCell, missingCell, roleOf } from '../columns.js';
+import { fieldName, findCell, inferRole, missingCell } from '../columns.js';
 import type { DataSource } from '../sources/source.js';
-import { type PromptShape, plainShape } from './prompt-shape.js';
-import { referenceOf, standInAnswer, type Task, type TaskRules, toTask } from './task.js';
+import { PromptShape } from './prompt-shape.js';
+import { replyText, standInAnswer, type Task, type TaskRules, toTask } from './task.js';
 
 export interface TaskFileOptions extends Omit<TaskRules, 'shape'> {
   /** Default: no option shapes the prompts. */
@@ -63,16 +63,16 @@ export class TaskFile {
   /** For one pass: the function takes each record in turn. */
   private parser(): (record: SourceRecord) => Task | CoppiceError {
     const { map, checkAnswer, checkRow, lastTurn } = this.options;
-    const rules = { ...this.options, shape: this.options.shape ?? plainShape(map) };
+    const rules = { ...this.options, shape: this.options.shape ?? new PromptShape({ map }) };
     let rowNumber = -1;
     let hasAnswers = lastTurn !== 'reference' || checkAnswer?.(undefined) === undefined;
 
     const checked = (row: Row): Task => {
       const task = toTask(row, rowNumber, rules);
       hasAnswers ||=
-        task.answer !== undefined || Object.keys(row).some((name) => roleOf(name, map) === 'answer');
+        task.answer !== undefined || Object.keys(row).some((name) => inferRole(name, map) === 'answer');
       const standIn = hasAnswers ? undefined : standInAnswer(row);
-      if (standIn) task.answer = referenceOf(standIn.value) ?? standIn.value;
+      if (standIn) task.answer = replyText(standIn.value) ?? standIn.value;
 
       const fault = checkRow?.(row, task.answer);
       if (fault !== undefined) throw badInput(fault);
@@ -81,7 +81,7 @@ export class TaskFile {
 
       const cell = findCell(row, 'answer', map) ?? standIn;
       if (!cell && task.answer === undefined) throw missingCell(row, 'answer', map);
-      const what = cell ? `field '${cell.path.join('.')}'` : 'the last assistant turn';
+      const what = cell ? `field '${fieldName(cell)}'` : 'the last assistant turn';
       throw badInput(`${what}: expected ${expected}, got ${describe(task.answer)}`);
     };
 

@@ -47,7 +47,7 @@ export type LastTurn = (typeof LAST_TURNS)[number];
 export function toTask<R extends object>(row: R, rowNumber: number, rules: TaskRules): Task<R> {
   if (!isRow(row)) throw invalid('row', 'an object', row, 'INVALID_INPUT');
   const { map, shape } = rules;
-  const { prompt: given, reference } = promptOf(row, rules);
+  const { prompt: given, reference } = findPrompt(row, rules);
   const prompt = shape.apply(given, row, rules.needsPrompt ? undefined : 'reset');
   const plainText = shape.plainText(given, row, prompt);
   refuseMedia(prompt, row, rules.needsPrompt && !shape.makesPrompt);
@@ -74,7 +74,7 @@ export function toTask<R extends object>(row: R, rowNumber: number, rules: TaskR
 }
 
 /** The row's own prompt, and the text of the assistant turn that was taken off its end, if any. */
-export function promptOf(
+export function findPrompt(
   row: Row,
   { map, needsPrompt, lastTurn, shape, isStored }: Omit<TaskRules, 'shape'> & Partial<TaskRules>,
 ): { prompt: Prompt | undefined; reference?: string } {
@@ -86,18 +86,18 @@ export function promptOf(
   // In a column called prompt, a last assistant turn was put there to be read.
   if (prompt.length < 2 || prompt.at(-1)?.role !== 'assistant' || sameName(cell.path.join('.'), 'prompt'))
     return { prompt };
-  return { prompt: prompt.slice(0, -1), reference: referenceOf(prompt) ?? '' };
+  return { prompt: prompt.slice(0, -1), reference: replyText(prompt) ?? '' };
 }
 
 /** The text of a reply: a plain value, or the last of a list of messages. */
-export function referenceOf(value: unknown): string | undefined {
+export function replyText(value: unknown): string | undefined {
   const isReply = Array.isArray(value) && isMessage(value.at(-1));
   const last = isReply ? normalizeMessages(value.slice(-1), 'reply', { keepsMedia: true })[0].content : value;
   return last === undefined || typeof last === 'object' ? undefined : String(last);
 }
 
-const COMPLETION = finder(['completion'], false);
-const STAND_INS = finder(['output', 'response', 'target', 'label'], false);
+const COMPLETION = finder(['completion']);
+const STAND_INS = finder(['output', 'response', 'target', 'label']);
 
 /** What serves a reward that needs an answer, in an input without a column for one. Of several, none is chosen. */
 export function standInAnswer(row: Row): Cell | undefined {

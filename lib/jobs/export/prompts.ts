@@ -9,7 +9,7 @@ import { RAW_PROMPT } from '../../data/logs/shared-prompt.js';
 import type { RunRow } from '../../data/run/columns.js';
 import { type PromptShape, storedPromptShape } from '../../data/tasks/prompt-shape.js';
 import { toolsIn } from '../../data/tasks/row-messages.js';
-import { type LastTurn, promptOf } from '../../data/tasks/task.js';
+import { findPrompt, type LastTurn } from '../../data/tasks/task.js';
 import { loadTokenizer, type Tokenizer } from '../../model/tokenizer.js';
 import { isConversation } from '../../text/messages.js';
 import { badInput, type Row } from '../../text/record.js';
@@ -70,9 +70,9 @@ export class PromptReader {
   }
 
   /** With the reply that was taken off the end of a conversation. */
-  given(input: Row): ReturnType<typeof promptOf> {
+  given(input: Row): ReturnType<typeof findPrompt> {
     const lastTurn = this.run.manifest.settings.lastTurn as LastTurn | undefined;
-    return promptOf(input, { map: this.map, needsPrompt: false, lastTurn, isStored: true });
+    return findPrompt(input, { map: this.map, needsPrompt: false, lastTurn, isStored: true });
   }
 
   #fromColumns(input: Row): Rebuilt {

@@ -5,7 +5,7 @@ import { badOptions, CoppiceError } from '../../core/errors.js';
 import type { Message } from '../../core/policy.js';
 import { numberIn } from '../../data/cells.js';
 import { cellNamed } from '../../data/columns.js';
-import { inputOf, type RunRow } from '../../data/run/columns.js';
+import { keptInput, type RunRow } from '../../data/run/columns.js';
 import { sameName } from '../../text/names.js';
 import { badInput, type Row } from '../../text/record.js';
 import { buildCompletion, hasLostCall, writtenTurns } from './completion.js';
@@ -69,7 +69,7 @@ export class SampleReader {
     for (const column of job.keep ?? []) requireColumn('keep', column);
     if (job.rewardField) requireColumn('rewardField', job.rewardField);
     if (job.groundTruth !== undefined && job.groundTruth !== 'none')
-      requireColumn('groundTruth', job.groundTruth, Object.keys(inputOf(columns, {})));
+      requireColumn('groundTruth', job.groundTruth, Object.keys(keptInput(columns, {})));
   }
 
   async readGroup(rows: readonly RunRow[]): Promise<Group> {
@@ -134,7 +134,7 @@ export class SampleReader {
   async #readSample(row: RunRow, reward: number | null, seen: Contexts): Promise<Sample | Reason> {
     const { prompts } = this;
     const { run, job } = prompts;
-    const input = inputOf(run.manifest.columns, row);
+    const input = keptInput(run.manifest.columns, row);
     const context = await this.#readContext(row, input, seen);
     if (!context) return 'prompt';
     const kept = (job.keep ?? []).map((name) => [name, cellNamed(row, name)?.value ?? null]);

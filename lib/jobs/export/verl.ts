@@ -1,8 +1,8 @@
 // What verl's RL layout takes from a task's kept columns.
 
 import { basename } from 'node:path';
-import { cellNamed, findCell, roleOf } from '../../data/columns.js';
-import { referenceOf, standInAnswer } from '../../data/tasks/task.js';
+import { cellNamed, findCell, inferRole } from '../../data/columns.js';
+import { replyText, standInAnswer } from '../../data/tasks/task.js';
 import { HASHES } from '../../envs/rewards/math/markers.js';
 import { badInput, isRow, type Row } from '../../text/record.js';
 import type { PromptReader } from './prompts.js';
@@ -35,11 +35,11 @@ function readGroundTruth(input: Row, column: string | undefined, prompts: Prompt
   }
   // To a rollout without a column of answers, TRL's completion is one. In a log, it is what was judged.
   const isRollout = prompts.run.manifest.job === 'rollout';
-  const standsIn = isRollout && !Object.keys(input).some((name) => roleOf(name, prompts.map) === 'answer');
+  const standsIn = isRollout && !Object.keys(input).some((name) => inferRole(name, prompts.map) === 'answer');
   const answer =
     findCell(input, 'answer', prompts.map)?.value ??
     prompts.given(input).reference ??
-    (standsIn ? referenceOf(standInAnswer(input)?.value) : undefined);
+    (standsIn ? replyText(standInAnswer(input)?.value) : undefined);
   // GSM8K's answers are whole solutions, and verl compares their last line, without commas, as text.
   const final = typeof answer === 'string' ? FINAL_LINE.exec(answer)?.[1] : undefined;
   if (final === undefined) return plain(answer);

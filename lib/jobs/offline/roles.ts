@@ -143,7 +143,7 @@ export function cellFinder(role: LogRole, names: string[]): (row: Row) => Cell |
 
 /** For a job that needs text and got a row without any: where a log of steps or of a bandit should go. */
 export function controlLogHint(row: Row): string {
-  const has = (role: LogRole) => finder(LOG_ROLES[role].names, false)(row).length > 0;
+  const has = (role: LogRole) => finder(LOG_ROLES[role].names)(row).length > 0;
   if (!has('reward') || !(['episode', 'done', 'terminated', 'propensity'] as const).some(has)) return '';
   return (
     '. For logged steps or bandit rounds, `coppice returns` adds returns, GAE, V-trace and trajectory weights, ' +

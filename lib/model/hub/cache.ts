@@ -27,11 +27,9 @@ export function isPlainPath(path: unknown): path is string {
 
 /** For a name that is neither a path nor usable on the hub. */
 export function notFound(type: RepoType, name: string, reason: string): CoppiceError {
-  const [code, local] =
-    type === 'model'
-      ? (['MODEL_NOT_FOUND', 'folder'] as const)
-      : (['INVALID_INPUT', 'file or folder'] as const);
-  return new CoppiceError(code, `'${name}' is not a ${local}, and ${reason}`);
+  if (type === 'model')
+    return new CoppiceError('MODEL_NOT_FOUND', `'${name}' is not a folder, and ${reason}`);
+  return new CoppiceError('INVALID_INPUT', `'${name}' is not a file or folder, and ${reason}`);
 }
 
 /** Large files are stored under their SHA-256, which saves reading them. Null for any other file. */

@@ -9,7 +9,7 @@ import { FILES } from '../files.js';
 import { isCommit, isPlainPath, notFound, type RepoType } from './cache.js';
 import type { Connection } from './settings.js';
 
-export interface RemoteFile {
+interface RemoteFile {
   name: string;
   commit: string;
   /** The SHA-256 of a large file, or the git hash of a small one. */
@@ -26,8 +26,9 @@ type Reply = Dispatcher.ResponseData & { trail: Dispatcher.ResponseData['headers
 /** Undefined for a 404. */
 type Page<T> = { content: T; next?: URL } | undefined;
 
+type Method = 'HEAD' | 'GET';
 /** `timeoutMs` is for each attempt. */
-type Sending = { method: 'HEAD' | 'GET'; range?: string; timeoutMs?: number };
+type Sending = { method: Method; range?: string; timeoutMs?: number };
 
 const REVISION = s.shape({ sha: s.custom<string>('a commit', (sha) => isCommit(String(sha))) });
 const TREE = s.list(s.shape({ type: s.string, path: s.custom<string>('a plain path', isPlainPath) }));
@@ -103,10 +104,8 @@ export class HubClient {
       if (statusCode === 404) return undefined;
       const next = /<([^>]+)>;\s*rel="next"/.exec(String(headers.link))?.[1];
       try {
-        return {
-          content: s.parse('the reply', schema, await body.json()),
-          next: next ? new URL(next, url) : undefined,
-        };
+        const content = s.parse('the reply', schema, await body.json());
+        return { content, next: next ? new URL(next, url) : undefined };
       } catch (error) {
         throw new Error(`${messageOf(error)}; check HF_ENDPOINT`);
       }
@@ -114,12 +113,7 @@ export class HubClient {
   }
 
   /** A question about `name`. `read` gets a success or a 404. */
-  private async ask<T>(
-    method: Sending['method'],
-    url: URL,
-    name: string,
-    read: (reply: Reply) => Promise<T>,
-  ) {
+  private async ask<T>(method: Method, url: URL, name: string, read: (reply: Reply) => Promise<T>) {
     const { endpoint, token, metadataTimeoutMs: timeoutMs } = this.connection;
     try {
       const reply = await this.send(url, { method, timeoutMs }, !this.hasFallback);
@@ -129,11 +123,8 @@ export class HubClient {
       if (statusCode !== 401 && statusCode !== 403) throw new Error(`HTTP ${statusCode}`);
       // The hub does not tell a private repository from one that does not exist.
       const fix = `for a private or gated one, ${token ? 'check that HF_TOKEN has access' : 'set HF_TOKEN'}`;
-      throw notFound(
-        this.type,
-        this.repo,
-        `${endpoint.host} refused it (HTTP ${statusCode}). Check the name; ${fix}`,
-      );
+      const reason = `${endpoint.host} refused it (HTTP ${statusCode}). Check the name; ${fix}`;
+      throw notFound(this.type, this.repo, reason);
     } catch (error) {
       this.hasFailed = this.hasFallback;
       throw error instanceof CoppiceError ? error : this.failure(name, messageOf(error));

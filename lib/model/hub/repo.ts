@@ -11,6 +11,8 @@ export interface DownloadProgress {
   totalBytes: number;
 }
 
+export type OnProgress = (progress: DownloadProgress) => void;
+
 /** The files of one commit. All come from it, even if the branch moves meanwhile. */
 export interface Snapshot {
   commit: string;
@@ -43,18 +45,15 @@ export class Repo {
     this.cache = new RepoCache(cacheFolder(), name, type);
   }
 
-  async open<T>(select: Select<T>, onProgress?: (progress: DownloadProgress) => void): Promise<T> {
+  async open<T>(select: Select<T>, onProgress?: OnProgress): Promise<T> {
     const { type, name, revision, cache } = this;
     const cached = await this.openCached(select).catch((error) =>
       isOffline() ? Promise.reject(error) : null,
     );
     if (isOffline()) {
       if (cached) return cached;
-      throw notFound(
-        type,
-        name,
-        `${cache.root} holds no whole copy of '${revision}' while HF_HUB_OFFLINE is set`,
-      );
+      const reason = `${cache.root} holds no whole copy of '${revision}' while HF_HUB_OFFLINE is set`;
+      throw notFound(type, name, reason);
     }
     const { HubClient } = await import('./client.js');
     const hub = new HubClient(type, name, await readConnection(), cached !== null);
@@ -86,10 +85,7 @@ export class Repo {
     }).catch((error) => (error instanceof NotCached ? null : Promise.reject(error)));
   }
 
-  private async remoteSnapshot(
-    hub: HubClient,
-    onProgress?: (progress: DownloadProgress) => void,
-  ): Promise<Snapshot> {
+  private async remoteSnapshot(hub: HubClient, onProgress?: OnProgress): Promise<Snapshot> {
     const { type, name, revision, cache } = this;
     const noun = type === 'model' ? `model with a ${FILES.config}` : 'data set';
     const unknown = () =>

@@ -1,7 +1,7 @@
 // The environment variables of huggingface_hub, with its defaults.
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { CoppiceError } from '../../core/errors.js';
+import { badOptions } from '../../core/errors.js';
 import { INT32_MAX } from '../../core/schema.js';
 import { readText } from '../files.js';
 
@@ -45,7 +45,7 @@ export async function readConnection(): Promise<Connection> {
   const endpoint = (variable('HF_ENDPOINT') ?? 'https://huggingface.co').replace(/\/*$/, '/');
   if (!/^https?:\/\//.test(endpoint) || !URL.canParse(endpoint)) {
     // The value is left out, since it may hold a password.
-    throw new CoppiceError('INVALID_ARGUMENT', 'HF_ENDPOINT: expected an http:// or https:// URL');
+    throw badOptions('HF_ENDPOINT: expected an http:// or https:// URL');
   }
   return {
     endpoint: new URL(endpoint),

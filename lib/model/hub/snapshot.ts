@@ -2,7 +2,7 @@
 import { readConfig } from '../config.js';
 import { FILES, TOKENIZER_FILES } from '../files.js';
 import { weightFiles } from '../safetensors.js';
-import type { DownloadProgress, Snapshot } from './repo.js';
+import type { DownloadProgress, OnProgress, Snapshot } from './repo.js';
 
 export type { DownloadProgress };
 
@@ -17,7 +17,7 @@ export function isHubId(text: string): boolean {
 export async function fetchSnapshot(
   name: string,
   revision: string,
-  onProgress?: (progress: DownloadProgress) => void,
+  onProgress?: OnProgress,
   wanted: Wanted = 'model',
 ): Promise<{ folder: string; revision: string }> {
   const repo = new (await import('./repo.js')).Repo('model', name, revision);

@@ -1,8 +1,8 @@
 // Parses Jinja's expressions straight into functions of the variables in scope.
 import { builtin } from './filters.js';
 import { attribute, item, slice } from './members.js';
-import { ARITHMETIC, COMPARISONS, type Operators } from './operators.js';
-import type { Tokens } from './tokens.js';
+import { ARITHMETIC, COMPARISONS, type Operators, product } from './operators.js';
+import { Tokens } from './tokens.js';
 import * as py from './values.js';
 import { type Callable, type Dict, fail, Tuple } from './values.js';
 
@@ -20,7 +20,7 @@ export class Scope {
 
 export type Expression = (scope: Scope) => unknown;
 /** Calls a function with the arguments in the template, after any `leading` ones. */
-export type Invocation = (callee: Callable, scope: Scope, ...leading: unknown[]) => unknown;
+type Invocation = (callee: Callable, scope: Scope, ...leading: unknown[]) => unknown;
 /** A chain of filters. */
 export type Filter = (value: unknown, scope: Scope) => unknown;
 
@@ -41,23 +41,20 @@ function unquote(literal: string): string {
 export const asCallable = (value: unknown, name: string): Callable =>
   typeof value === 'function' ? (value as Callable) : fail(`cannot call '${name}'`);
 
-export class Expressions {
-  constructor(private readonly tokens: Tokens) {}
-
+export class Expressions extends Tokens {
   /** One expression, or a tuple of them without brackets. */
   sequence(parse: () => Expression = () => this.expression()): Expression {
     const items = [parse()];
-    if (!this.tokens.sees(',')) return items[0];
-    while (this.tokens.skip(',') && ![')', '%}', '}}'].some((end) => this.tokens.sees(end)))
-      items.push(parse());
+    if (!this.sees(',')) return items[0];
+    while (this.skip(',') && ![')', '%}', '}}'].some((end) => this.sees(end))) items.push(parse());
     return (scope) => Tuple.from(items, (one) => one(scope));
   }
 
   expression(): Expression {
     let result = this.or();
-    while (this.tokens.skip('if')) {
+    while (this.skip('if')) {
       const [then, test] = [result, this.or()];
-      const otherwise = this.tokens.skip('else') ? this.expression() : undefined;
+      const otherwise = this.skip('else') ? this.expression() : undefined;
       result = (scope) => (py.isTrue(test(scope)) ? then(scope) : otherwise?.(scope));
     }
     return result;
@@ -71,21 +68,20 @@ export class Expressions {
   /** Items between commas, up to and with the closing bracket. */
   list<T>(end: string, parse: () => T): T[] {
     const items: T[] = [];
-    while (!this.tokens.skip(end)) {
+    while (!this.skip(end)) {
       items.push(parse());
-      if (!this.tokens.sees(end)) this.tokens.expect(',');
+      if (!this.sees(end)) this.expect(',');
     }
     return items;
   }
 
   /** Arguments in brackets, if there are any. */
   invocation(): Invocation {
-    const { tokens } = this;
-    if (!tokens.skip('(')) return (callee, _, ...leading) => callee(leading, NO_NAMES);
+    if (!this.skip('(')) return (callee, _, ...leading) => callee(leading, NO_NAMES);
     const parts = this.list(')', () => {
-      const isNamed = tokens.peek().kind === 'name' && tokens.peek(1).text === '=';
-      const name = isNamed || tokens.sees('*') || tokens.sees('**') ? tokens.next().text : undefined;
-      if (isNamed) tokens.next();
+      const isNamed = this.peek().kind === 'name' && this.peek(1).text === '=';
+      const name = isNamed || this.sees('*') || this.sees('**') ? this.next().text : undefined;
+      if (isNamed) this.next();
       return { name, value: this.expression() };
     });
     return (callee, scope, ...args) => {
@@ -102,15 +98,15 @@ export class Expressions {
 
   /** After a `|`. */
   filter(): Filter {
-    const [filter, invoke] = [builtin('filter', this.tokens.name()), this.invocation()];
-    const rest = this.tokens.skip('|') ? this.filter() : undefined;
+    const [filter, invoke] = [builtin('filter', this.name()), this.invocation()];
+    const rest = this.skip('|') ? this.filter() : undefined;
     return (value, scope) =>
       rest ? rest(invoke(filter, scope, value), scope) : invoke(filter, scope, value);
   }
 
   private logical(word: 'and' | 'or', parse: () => Expression): Expression {
     const left = parse();
-    if (!this.tokens.skip(word)) return left;
+    if (!this.skip(word)) return left;
     const right = this.logical(word, parse);
     return (scope) => {
       const value = left(scope);
@@ -119,13 +115,13 @@ export class Expressions {
   }
 
   private not(): Expression {
-    if (!this.tokens.skip('not')) return this.comparison();
+    if (!this.skip('not')) return this.comparison();
     const operand = this.not();
     return (scope) => !py.isTrue(operand(scope));
   }
 
   private operator(operators: Operators): Operators[string] | undefined {
-    return Object.entries(operators).find(([symbol]) => this.tokens.skip(...symbol.split(' ')))?.[1];
+    return Object.entries(operators).find(([symbol]) => this.skip(...symbol.split(' ')))?.[1];
   }
 
   /** `a < b < c` is `a < b and b < c`. */
@@ -148,17 +144,16 @@ export class Expressions {
   }
 
   private filtered(operand: Expression): Expression {
-    if (this.tokens.skip('is')) return this.filtered(this.test(operand));
-    if (!this.tokens.skip('|')) return operand;
+    if (this.skip('is')) return this.filtered(this.test(operand));
+    if (!this.skip('|')) return operand;
     const filter = this.filter();
     return this.filtered((scope) => filter(operand(scope), scope));
   }
 
   /** After `is`. One argument needs no brackets. */
   private test(operand: Expression): Expression {
-    const { tokens } = this;
-    const [isNegated, test] = [tokens.skip('not'), builtin('test', tokens.name())];
-    const { kind, text } = tokens.peek();
+    const [isNegated, test] = [this.skip('not'), builtin('test', this.name())];
+    const { kind, text } = this.peek();
     const isBare = kind === 'symbol' ? text === '[' || text === '{' : !['else', 'or', 'and'].includes(text);
     const argument = isBare ? this.postfix(this.primary()) : undefined;
     const invoke: Invocation = argument
@@ -168,79 +163,62 @@ export class Expressions {
   }
 
   private signed(): Expression {
-    const sign = this.tokens.skip('-') ? -1 : this.tokens.skip('+') ? 1 : 0;
+    const sign = this.skip('-') ? -1 : this.skip('+') ? 1 : 0;
     if (sign === 0) return this.postfix(this.primary());
     const operand = this.signed();
-    return (scope) => {
-      const value = operand(scope);
-      return py.isFloat(value) ? py.float(sign * py.asNumber(value)) : sign * py.asNumber(value) + 0;
-    };
+    return (scope) => product(sign, operand(scope));
   }
 
   private postfix(owner: Expression): Expression {
-    const { tokens } = this;
-    if (tokens.sees('(')) {
-      const [name, invoke] = [tokens.peek(-1).text, this.invocation()];
+    if (this.sees('(')) {
+      const [name, invoke] = [this.peek(-1).text, this.invocation()];
       return this.postfix((scope) => invoke(asCallable(owner(scope), name), scope));
     }
-    if (tokens.skip('[')) return this.postfix(this.subscript(owner));
-    if (!tokens.skip('.')) return owner;
-    const key = tokens.peek().kind === 'number' ? Number(tokens.next().text) : tokens.name();
+    if (this.skip('[')) return this.postfix(this.subscript(owner));
+    if (!this.skip('.')) return owner;
+    const key = this.peek().kind === 'number' ? Number(this.next().text) : this.name();
     return this.postfix((scope) =>
       typeof key === 'number' ? item(owner(scope), key) : attribute(owner(scope), key),
     );
   }
 
   private subscript(owner: Expression): Expression {
-    const { tokens } = this;
     const bounds: Expression[] = [];
-    do bounds.push(tokens.sees(':') || tokens.sees(']') ? () => null : this.expression());
-    while (bounds.length < 3 && tokens.skip(':'));
-    tokens.expect(']');
+    do bounds.push(this.sees(':') || this.sees(']') ? () => null : this.expression());
+    while (bounds.length < 3 && this.skip(':'));
+    this.expect(']');
     const [start, stop, step = () => null] = bounds;
     if (bounds.length === 1) return (scope) => item(owner(scope), start(scope));
     return (scope) => slice(owner(scope), start(scope), stop(scope), step(scope));
   }
 
   private primary(): Expression {
-    const { tokens } = this;
-    if (tokens.skip('(', ')')) return () => new Tuple();
-    if (tokens.skip('(')) {
-      const inner = this.sequence();
-      tokens.expect(')');
-      return inner;
-    }
-    if (tokens.skip('[')) {
+    if (this.skip('(', ')')) return () => new Tuple();
+    if (this.skip('(')) return this.closedBy(')', this.sequence());
+    if (this.skip('[')) {
       const items = this.list(']', () => this.expression());
       return (scope) => items.map((one) => one(scope));
     }
-    if (tokens.skip('{')) {
-      const entries = this.list('}', () => {
-        const key = this.expression();
-        tokens.expect(':');
-        return [key, this.expression()];
-      });
+    if (this.skip('{')) {
+      const entries = this.list('}', () => [this.closedBy(':', this.expression()), this.expression()]);
       return (scope) => new Map(entries.map(([key, value]) => [py.asKey(key(scope)), value(scope)]));
     }
-    const { kind, text } = tokens.peek();
-    if (kind === 'name' && !CONSTANTS.has(text)) {
-      tokens.next();
-      return (scope) => scope.get(text);
+    if (this.peek().kind === 'name') {
+      const name = this.name();
+      return CONSTANTS.has(name) ? () => CONSTANTS.get(name) : (scope) => scope.get(name);
     }
     const value = this.literal();
     return () => value;
   }
 
   private literal(): unknown {
-    const { tokens } = this;
-    if (tokens.peek().kind === 'name') return CONSTANTS.get(tokens.next().text);
-    if (tokens.peek().kind === 'number') {
-      const digits = tokens.next().text.replaceAll('_', '');
+    if (this.peek().kind === 'number') {
+      const digits = this.next().text.replaceAll('_', '');
       return /\D/.test(digits) ? py.float(Number(digits)) : Number(digits);
     }
-    if (tokens.peek().kind !== 'string') tokens.refuse('an expression');
+    if (this.peek().kind !== 'string') this.refuse('an expression');
     let text = '';
-    while (tokens.peek().kind === 'string') text += unquote(tokens.next().text);
+    while (this.peek().kind === 'string') text += unquote(this.next().text);
     return text;
   }
 }

@@ -79,6 +79,11 @@ function parseNumber(value: unknown): number {
   return /^[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?$/i.test(digits) ? Number(digits) : Number.NaN;
 }
 
+const conversion = (convert: (number: number) => unknown) =>
+  signature('value default', (value, fallback = convert(0)) =>
+    Number.isNaN(parseNumber(value)) ? fallback : convert(parseNumber(value)),
+  );
+
 function round(value: unknown, precision: unknown = 0, method: unknown = 'common'): unknown {
   const [number, scale] = [py.asNumber(value), 10 ** py.asInt(precision)];
   if (method === 'ceil' || method === 'floor') return py.float(Math[method](number * scale) / scale);
@@ -118,12 +123,8 @@ const FILTERS: Record<string, Callable> = {
   escape: unary(escapeHtml),
   e: unary(escapeHtml),
 
-  int: signature('value default', (value, fallback = 0) =>
-    Number.isNaN(parseNumber(value)) ? fallback : Math.trunc(parseNumber(value)) + 0,
-  ),
-  float: signature('value default', (value, fallback = py.float(0)) =>
-    Number.isNaN(parseNumber(value)) ? fallback : py.float(parseNumber(value)),
-  ),
+  int: conversion((number) => Math.trunc(number) + 0),
+  float: conversion(py.float),
   abs: unary((value) =>
     py.isFloat(value) ? py.float(Math.abs(py.asNumber(value))) : Math.abs(py.asNumber(value)),
   ),

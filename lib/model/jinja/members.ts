@@ -1,17 +1,7 @@
 // Attributes, subscripts and methods, as Jinja's immutable sandbox gives them.
 import { braceFormat } from './print.js';
 import * as py from './values.js';
-import {
-  Attributes,
-  type Callable,
-  DictView,
-  fail,
-  SPACES,
-  signature,
-  Tuple,
-  typeName,
-  wrongType,
-} from './values.js';
+import { type Callable, DictView, fail, SPACES, signature, Tuple } from './values.js';
 
 export function strip(text: string, given: unknown, sides: 'left' | 'right' | 'both'): string {
   const [set, items] = given == null ? [SPACES, text] : [py.asString(given), py.characters(text)];
@@ -134,15 +124,12 @@ const DICT: Record<string, Callable> = {
   copy: signature('self', (self) => self),
 };
 
+const positions = (list: unknown, value: unknown) =>
+  py.toList(list).flatMap((other, i) => (py.equals(other, value) ? i : []));
+
 const LIST: Record<string, Callable> = {
-  index: signature('self value', (self, value) => {
-    const index = py.toList(self).findIndex((other) => py.equals(other, value));
-    return index < 0 ? notFound() : index;
-  }),
-  count: signature(
-    'self value',
-    (self, value) => py.toList(self).filter((other) => py.equals(other, value)).length,
-  ),
+  index: signature('self value', (self, value) => positions(self, value)[0] ?? notFound()),
+  count: signature('self value', (self, value) => positions(self, value).length),
   copy: DICT.copy,
 };
 
@@ -152,7 +139,7 @@ const METHODS: Record<string, typeof STRING> = { str: STRING, dict: DICT, list: 
 const MUTATORS = new Set(['clear', 'pop', 'popitem', 'setdefault', 'update']);
 
 function method(owner: unknown, name: string): Callable | undefined {
-  const methods = METHODS[typeName(owner)];
+  const methods = METHODS[py.typeName(owner)];
   if (!methods || !Object.hasOwn(methods, name)) return undefined;
   return (args, named) => methods[name]([owner, ...args], named);
 }
@@ -170,7 +157,7 @@ export function item(owner: unknown, key: unknown): unknown {
   const index = py.bare(key);
   if (owner instanceof Map && owner.has(index)) return owner.get(index);
   if (typeof index === 'string')
-    return owner instanceof Attributes ? owner.attributes.get(index) : method(owner, index);
+    return owner instanceof py.Attributes ? owner.attributes.get(index) : method(owner, index);
   return typeof index === 'number' && !py.isFloat(key) ? asSequence(owner)?.at(index) : undefined;
 }
 
@@ -181,7 +168,7 @@ function asSequence(value: unknown): string | unknown[] | undefined {
 
 /** `owner[start:stop:step]`, with None for what is left out. */
 export function slice(owner: unknown, start: unknown, stop: unknown, step: unknown): unknown {
-  const items = asSequence(owner) ?? wrongType('a sequence', owner);
+  const items = asSequence(owner) ?? py.wrongType('a sequence', owner);
   const stride = step === null ? 1 : py.asInt(step) || fail('a slice cannot have a step of 0');
   const [first, last] = stride > 0 ? [0, items.length] : [-1, items.length - 1];
   const clamp = (index: number) => Math.min(Math.max(index < 0 ? index + items.length : index, first), last);

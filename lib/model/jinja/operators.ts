@@ -12,7 +12,7 @@ const arithmetic = (operation: (a: number, b: number) => number) => (a: unknown,
 
 const divisor = (value: number) => value || fail('division by zero');
 const sum = arithmetic((a, b) => a + b);
-const product = arithmetic((a, b) => a * b);
+export const product = arithmetic((a, b) => a * b);
 export const remainder = arithmetic((a, b) => (a % divisor(b)) + ((a % b) * b < 0 ? b : 0));
 
 export function add(a: unknown, b: unknown): unknown {

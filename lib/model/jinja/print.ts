@@ -10,35 +10,28 @@ export function str(value: unknown): string {
   return value === undefined ? '' : value instanceof Markup ? value.value : repr(value);
 }
 
-export function repr(value: unknown): string {
-  switch (typeName(value)) {
-    case 'None':
-      return 'None';
-    case 'bool':
-      return value ? 'True' : 'False';
-    case 'int':
-      return String(value);
-    case 'float':
-      return floatRepr(py.asNumber(value));
-    case 'str':
-      return stringRepr(py.asString(value));
-    case 'list':
-      return `[${py.toList(value).map(repr).join(', ')}]`;
-    case 'tuple':
-      return `(${py.toList(value).map(repr).join(', ')}${py.toList(value).length === 1 ? ',' : ''})`;
-    case 'dict':
-      return `{${Array.from(py.asDict(value), (entry) => entry.map(repr).join(': ')).join(', ')}}`;
-    default:
-      return value === undefined ? 'Undefined' : wrongType('data to print', value);
-  }
+function repr(value: unknown): string {
+  const write = REPRS[typeName(value)];
+  if (write) return write(value);
+  return value === undefined ? 'Undefined' : wrongType('data to print', value);
 }
+
+const listed = (items: unknown) => py.toList(items).map(repr).join(', ');
+
+const REPRS: Record<string, ((value: unknown) => string) | undefined> = {
+  None: () => 'None',
+  bool: (value) => (value ? 'True' : 'False'),
+  int: String,
+  float: (value) => floatRepr(py.asNumber(value)),
+  str: (value) => stringRepr(py.asString(value)),
+  list: (items) => `[${listed(items)}]`,
+  tuple: (items) => `(${listed(items)}${py.len(items) === 1 ? ',' : ''})`,
+  dict: (dict) => `{${Array.from(py.asDict(dict), (entry) => entry.map(repr).join(': ')).join(', ')}}`,
+};
 
 function floatRepr(value: number): string {
   const size = Math.abs(value);
-  if (!Number.isFinite(value))
-    return String(value)
-      .slice(0, value < 0 ? 4 : 3)
-      .toLowerCase();
+  if (!Number.isFinite(value)) return String(value).replace('Infinity', 'inf').toLowerCase();
   if (size >= 1e16 || (size > 0 && size < 1e-4)) return value.toExponential().replace(/(?<=e.)\d$/, '0$&');
   return Object.is(value, -0) ? '-0.0' : py.isInt(value) ? `${value}.0` : String(value);
 }
@@ -77,9 +70,9 @@ export function dumps(
     const inner = margin + (step ?? '');
     const entries = value instanceof Map ? Array.from(value) : null;
     if (py.isTrue(sortKeys)) entries?.sort(([a], [b]) => py.compare(a, b));
-    const keyOf = (key: unknown) => JSON.stringify(typeof key === 'string' ? key : write(key, ''));
+    const writeKey = (key: unknown) => JSON.stringify(typeof key === 'string' ? key : write(key, ''));
     const items =
-      entries?.map(([key, item]) => keyOf(key) + colon + write(item, inner)) ??
+      entries?.map(([key, item]) => writeKey(key) + colon + write(item, inner)) ??
       py.toList(value).map((item) => write(item, inner));
     const body = items.length > 0 ? inner + items.join(comma + inner) + margin : '';
     return entries ? `{${body}}` : `[${body}]`;

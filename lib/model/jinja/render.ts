@@ -5,7 +5,6 @@ import strftime from 'strftime';
 import { Scope } from './expressions.js';
 import { str } from './print.js';
 import { renderText, Statements } from './statements.js';
-import { Tokens } from './tokens.js';
 import * as py from './values.js';
 import { Attributes, type Callable, type Dict, fail, signature } from './values.js';
 
@@ -35,7 +34,7 @@ const GLOBALS: Record<string, Callable> = {
 };
 
 export function compile(source: string): Render {
-  const template = new Statements(new Tokens(source)).block();
+  const template = new Statements(source).block();
   return (variables, now) => {
     const strftimeNow = signature('format', (format) =>
       (now ? strftime.utc() : strftime)(py.asString(format), now ?? new Date()),

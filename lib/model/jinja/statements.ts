@@ -1,7 +1,6 @@
 // Parses Jinja's statements straight into functions that write text.
-import { asCallable, type Expression, Expressions, Scope } from './expressions.js';
+import { asCallable, type Expression, Expressions, type Filter, Scope } from './expressions.js';
 import { str } from './print.js';
-import type { Tokens } from './tokens.js';
 import { Attributes, type Callable, equals, fail, isTrue, iterate, toList, tuple } from './values.js';
 
 /** Returns the loop control that ended it, if one did. */
@@ -73,21 +72,15 @@ const LOOP_ATTRIBUTES: Record<string, (loop: Loop) => unknown> = {
   },
 };
 
-export class Statements {
-  private readonly expressions: Expressions;
+export class Statements extends Expressions {
   private loopDepth = 0;
-
-  constructor(private readonly tokens: Tokens) {
-    this.expressions = new Expressions(tokens);
-  }
 
   /** Up to the first of the tags `ends`, which is left unread. Without any, up to the end of the template. */
   block(...ends: string[]): Statement {
-    const { tokens } = this;
     const statements: Statement[] = [];
-    while (!ends.some((end) => tokens.sees('{%', end))) {
-      if (tokens.peek().kind !== 'end') statements.push(this.statement());
-      else if (ends.length > 0) tokens.refuse(ends.join(' or '));
+    while (!ends.some((end) => this.sees('{%', end))) {
+      if (this.peek().kind !== 'end') statements.push(this.statement());
+      else if (ends.length > 0) this.refuse(ends.join(' or '));
       else break;
     }
     return (scope, output) => {
@@ -99,41 +92,34 @@ export class Statements {
   }
 
   private statement(): Statement {
-    const { tokens, expressions } = this;
-    const { kind, text } = tokens.next();
+    const { kind, text } = this.next();
     if (kind === 'text') return printing(() => text);
-    const statement = text === '{{' ? printing(expressions.sequence()) : this.tag();
-    tokens.expect(text === '{{' ? '}}' : '%}');
-    return statement;
+    return text === '{{' ? this.closedBy('}}', printing(this.sequence())) : this.closedBy('%}', this.tag());
   }
 
   /** Reads all but the last `%}`. */
   private tag(): Statement {
-    const { tokens, expressions } = this;
-    if (tokens.skip('if')) return this.conditional();
-    if (tokens.skip('for')) return this.loop();
-    if (tokens.skip('set')) return this.assignment();
-    if (tokens.skip('macro')) {
-      const name = tokens.name();
+    if (this.skip('if')) return this.conditional();
+    if (this.skip('for')) return this.loop();
+    if (this.skip('set')) return this.assignment();
+    if (this.skip('macro')) {
+      const name = this.name();
       return assigning(variable(name), this.macro(name, this.parameters(), 'endmacro'));
     }
-    if (tokens.skip('call')) return this.callBlock();
+    if (this.skip('call')) return this.callBlock();
     // transformers marks the assistant's text with this tag.
-    if (tokens.skip('generation')) return printing(this.captured('endgeneration'));
-    if (tokens.skip('filter')) {
-      const [filter, body] = [expressions.filter(), this.captured('endfilter')];
-      return printing((scope) => filter(body(scope), scope));
-    }
-    if (tokens.skip('with')) return this.scoped();
+    if (this.skip('generation')) return printing(this.captured('endgeneration'));
+    if (this.skip('filter')) return printing(this.captured('endfilter', this.filter()));
+    if (this.skip('with')) return this.scoped();
     for (const control of ['break', 'continue'] as const)
-      if (this.loopDepth > 0 && tokens.skip(control)) return () => control;
-    return tokens.refuse('a supported tag');
+      if (this.loopDepth > 0 && this.skip(control)) return () => control;
+    return this.refuse('a supported tag');
   }
 
   private body(end: string): Statement {
-    this.tokens.expect('%}');
+    this.expect('%}');
     const body = this.block(end);
-    this.tokens.expect('{%', end);
+    this.expect('{%', end);
     return body;
   }
 
@@ -146,38 +132,35 @@ export class Statements {
     return body;
   }
 
-  private captured(end: string): Expression {
+  private captured(end: string, filter: Filter = (text) => text): Expression {
     const body = this.closedBody(end);
-    return (scope) => renderText(body, new Scope(scope));
+    return (scope) => filter(renderText(body, new Scope(scope)), scope);
   }
 
   private otherwise(end: string): Statement | undefined {
-    if (this.tokens.skip('{%', 'else')) return this.body(end);
-    this.tokens.expect('{%', end);
+    if (this.skip('{%', 'else')) return this.body(end);
+    this.expect('{%', end);
     return undefined;
   }
 
   private conditional(): Statement {
-    const { tokens, expressions } = this;
-    const test = expressions.sequence();
+    const test = this.sequence();
     this.endHead();
     const then = this.block('elif', 'else', 'endif');
-    const otherwise = tokens.skip('{%', 'elif') ? this.conditional() : this.otherwise('endif');
+    const otherwise = this.skip('{%', 'elif') ? this.conditional() : this.otherwise('endif');
     return (scope, output) => (isTrue(test(scope)) ? then : otherwise)?.(scope, output);
   }
 
   /** Jinja allows Python's colon. */
   private endHead(): void {
-    this.tokens.skip(':');
-    this.tokens.expect('%}');
+    this.skip(':');
+    this.expect('%}');
   }
 
   private loop(): Statement {
-    const { tokens, expressions } = this;
-    const target = this.target();
-    tokens.expect('in');
-    const items = expressions.sequence(() => expressions.or());
-    const test = tokens.skip('if') ? expressions.expression() : undefined;
+    const target = this.closedBy('in', this.target());
+    const items = this.sequence(() => this.or());
+    const test = this.skip('if') ? this.expression() : undefined;
     this.endHead();
     this.loopDepth++;
     const body = this.block('else', 'endfor');
@@ -209,7 +192,7 @@ export class Statements {
 
   private target(): Target {
     const targets = [this.singleTarget()];
-    while (this.tokens.skip(',')) targets.push(this.singleTarget());
+    while (this.skip(',')) targets.push(this.singleTarget());
     if (targets.length === 1) return targets[0];
     return (scope, value) => {
       const values = toList(value);
@@ -220,15 +203,10 @@ export class Statements {
   }
 
   private singleTarget(): Target {
-    const { tokens } = this;
-    if (tokens.skip('(')) {
-      const target = this.target();
-      tokens.expect(')');
-      return target;
-    }
-    const name = tokens.name();
-    if (!tokens.skip('.')) return variable(name);
-    const field = tokens.name();
+    if (this.skip('(')) return this.closedBy(')', this.target());
+    const name = this.name();
+    if (!this.skip('.')) return variable(name);
+    const field = this.name();
     return (scope, value) => {
       const owner = scope.get(name);
       if (owner instanceof Attributes && owner.attributes instanceof Map) owner.attributes.set(field, value);
@@ -237,20 +215,16 @@ export class Statements {
   }
 
   private assignment(): Statement {
-    const { tokens, expressions } = this;
     const target = this.target();
-    if (tokens.skip('=')) return assigning(target, expressions.sequence());
-    const [filter, body] = [tokens.skip('|') && expressions.filter(), this.captured('endset')];
-    return assigning(target, filter ? (scope) => filter(body(scope), scope) : body);
+    if (this.skip('=')) return assigning(target, this.sequence());
+    return assigning(target, this.captured('endset', this.skip('|') ? this.filter() : undefined));
   }
 
   private scoped(): Statement {
     const bindings: [Target, Expression][] = [];
-    while (!this.tokens.sees('%}')) {
-      const target = this.target();
-      this.tokens.expect('=');
-      bindings.push([target, this.expressions.expression()]);
-      this.tokens.skip(',');
+    while (!this.sees('%}')) {
+      bindings.push([this.closedBy('=', this.target()), this.expression()]);
+      this.skip(',');
     }
     const body = this.body('endwith');
     return (scope, output) => {
@@ -262,18 +236,14 @@ export class Statements {
 
   /** Names, with their defaults. */
   private parameters(): [string, Expression | undefined][] {
-    const { tokens, expressions } = this;
-    tokens.expect('(');
-    return expressions.list(')', () => [
-      tokens.name(),
-      tokens.skip('=') ? expressions.expression() : undefined,
-    ]);
+    this.expect('(');
+    return this.list(')', () => [this.name(), this.skip('=') ? this.expression() : undefined]);
   }
 
   private macro(name: string, parameters: [string, Expression | undefined][], end: string): Expression {
-    const start = this.tokens.peek();
+    const start = this.peek();
     const body = this.closedBody(end);
-    const [takesMore, takesNamed] = ['varargs', 'kwargs'].map((word) => this.tokens.hasRead(word, start));
+    const [takesMore, takesNamed] = ['varargs', 'kwargs'].map((word) => this.hasRead(word, start));
     return (scope): Callable =>
       (args, given) => {
         const [inner, named] = [new Scope(scope), new Map(given)];
@@ -293,8 +263,8 @@ export class Statements {
   }
 
   private callBlock(): Statement {
-    const parameters = this.tokens.sees('(') ? this.parameters() : [];
-    const [name, invoke] = [this.tokens.name(), this.expressions.invocation()];
+    const parameters = this.sees('(') ? this.parameters() : [];
+    const [name, invoke] = [this.name(), this.invocation()];
     const caller = this.macro('caller', parameters, 'endcall');
     return printing((scope) => {
       const macro = asCallable(scope.get(name), name);

@@ -73,6 +73,12 @@ export class Tokens {
     if (!this.skip(...texts)) this.refuse(`'${texts.join(' ')}'`);
   }
 
+  /** Gives what has been parsed, once the token after it is read. */
+  closedBy<T>(end: string, parsed: T): T {
+    this.expect(end);
+    return parsed;
+  }
+
   name(): string {
     return this.peek().kind === 'name' ? this.next().text : this.refuse('a name');
   }

@@ -5,7 +5,7 @@ export type Dict = Map<unknown, unknown>;
 export type Callable = (args: unknown[], named: Dict) => unknown;
 
 /** A float that a bare number would show as an int. */
-export class WholeFloat {
+class WholeFloat {
   constructor(readonly value: number) {}
 }
 

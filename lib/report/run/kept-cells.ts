@@ -1,7 +1,13 @@
 // The columns that a run kept from its input.
 import { badOptions, CoppiceError, describe } from '../../core/errors.js';
 import { type ColumnMap, findCell } from '../../data/columns.js';
-import { inputOf, itemType, type KeptColumn, type RunRow, STANDARD_COLUMNS } from '../../data/run/columns.js';
+import {
+  itemType,
+  type KeptColumn,
+  keptInput,
+  type RunRow,
+  STANDARD_COLUMNS,
+} from '../../data/run/columns.js';
 import type { Manifest } from '../../data/run/manifest.js';
 import { sameName } from '../../text/names.js';
 import type { Row } from '../../text/record.js';
@@ -15,7 +21,7 @@ export class KeptCells {
 
   /** Under their names in the input. */
   of(row: RunRow): Row {
-    return inputOf(this.kept, row);
+    return keptInput(this.kept, row);
   }
 
   /** Undefined when no column, or more than one, could hold it. */

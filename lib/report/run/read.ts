@@ -70,7 +70,7 @@ async function openRun(folder: string, options: RunReportOptions) {
   let [bytes, droppedTasks] = [0, 0];
   for (const part of await parts.list()) {
     startedShards.add(part.shard);
-    bytes += (await attempt('read', parts.pathOf(part), () => stat(parts.pathOf(part)))).size;
+    bytes += (await attempt('read', parts.path(part), () => stat(parts.path(part)))).size;
   }
   for (let shard = 0; shard < manifest.shards; shard++) {
     const dropped = new Set(await new DroppedTasks(folder, shard).read());
