@@ -133,9 +133,11 @@ const large = (like: TypedArray) => new (like.constructor as Float32ArrayConstru
 
 async function expectRefusal(what: string, call: () => unknown): Promise<void> {
   const before = process.memoryUsage().arrayBuffers;
+  const peakKiB = process.resourceUsage().maxRSS; // which counts the addon's memory too
   const outcome = await (async () => call())().catch((error) => error);
   expect(outcome, what).toMatchObject({ name: 'CoppiceError' });
   expect(process.memoryUsage().arrayBuffers - before, what).toBeLessThan(2 ** 25);
+  expect(process.resourceUsage().maxRSS - peakKiB, what).toBeLessThan(2 ** 20);
 }
 
 test.each(CALLS)('%s', async (_, inputs, call) => {

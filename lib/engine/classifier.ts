@@ -23,9 +23,15 @@ export async function loadClassifier(model: string, options: EngineOptions): Pro
     dispatcher.call(async () => {
       const last = ids.findLastIndex((id) => id !== padToken);
       const prompt = Int32Array.from(ids.slice(0, Math.max(last, 0) + 1));
-      const result = await dispatcher.submit(Promise.resolve({ kind: 'classify', prompt } as const), signal);
+      const request = Promise.resolve({ kind: 'classify', prompt } as const);
+      const result = await dispatcher.submit(request, signal).catch(nameOwnOption);
       if (result) return result;
       throw new CoppiceError('ABORTED', 'the classification was aborted');
     });
   return { labels, tokenizer, logits, close: () => dispatcher.close() };
+}
+
+/** In backquotes, a command would show it as the flag for the policy's cache. */
+function nameOwnOption({ code, message }: CoppiceError): never {
+  throw new CoppiceError(code, message.replace('`cacheBytes`', "the classifier's option cacheBytes"));
 }

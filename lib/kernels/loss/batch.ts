@@ -54,8 +54,8 @@ export interface LossProgram {
   objective: Objective;
   inputs: LossBatch;
   totals?: Totals;
-  /** The input that `gradLogprobs` is for. Default 'logprobs'. */
-  variable?: string;
+  /** The input that `gradLogprobs` is for. */
+  variable: string;
 }
 
 export interface ObjectiveDescription {
@@ -76,17 +76,16 @@ const totalsSchema = s.options({
   ),
 });
 
-export function lossProgram(objective: Objective, batch: LossBatch): LossProgram {
+export function lossProgram(objective: Objective, batch: LossBatch, variable = 'logprobs'): LossProgram {
   if (!s.isObject(batch)) throw invalid('batch', 'an object', batch);
   const { totals, ...inputs } = batch;
-  const { mask, logprobs } = inputs;
+  const { mask, [variable]: perToken } = inputs;
   const offsets = checkOffsets(inputs.offsets);
   const rows = offsets[offsets.length - 1];
   if (mask !== undefined) typedArray('mask', mask, Uint8Array, rows);
-  // Even unread, they tell that the offsets are wrong before anything is allocated for that many tokens.
-  if (isList(logprobs) && logprobs.length !== rows) {
-    throw invalid('logprobs', `one for each of ${rows} tokens`, logprobs);
-  }
+  // Even unread, it tells that the offsets are wrong before anything is allocated for that many tokens.
+  if (isList(perToken) && perToken.length !== rows)
+    throw invalid(variable, `one for each of ${rows} tokens`, perToken);
   // The addon would take a detached array for an empty one. It refuses null, if the objective reads it.
   const attached = Object.entries(inputs).map(([name, value]) => [
     name,
@@ -94,6 +93,7 @@ export function lossProgram(objective: Objective, batch: LossBatch): LossProgram
   ]);
   return {
     objective,
+    variable,
     inputs: { ...Object.fromEntries(attached), offsets },
     totals: totals === undefined ? undefined : s.parse('totals', totalsSchema, totals, { qualified: true }),
   };

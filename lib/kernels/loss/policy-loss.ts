@@ -90,7 +90,7 @@ export function valueLoss(batch: ValueBatch, options: s.Input<typeof valueOption
     terms: [{ ...aggregation, regularizers, offset: product(isClipped, clippedError) }],
     metrics: { clipFraction: isClipped },
   };
-  const program = { ...lossProgram(objective, batch as ValueBatch & LossBatch), variable: 'values' };
+  const program = lossProgram(objective, batch as ValueBatch & LossBatch, 'values');
   const { loss, gradLogprobs, metrics } = nativeLoss({ ...chooseCpu(threads), program });
   return { loss, gradValues: gradLogprobs, metrics: { clipFraction: metrics.clipFraction ?? 0 } };
 }

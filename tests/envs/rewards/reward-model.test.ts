@@ -114,3 +114,9 @@ test('it reads the prompt that reset made', async () => {
   });
   expect([reward, error]).toEqual([await (await rewardOf(options))('Why?', 'Because'), null]);
 });
+
+test("a text beyond its cache names its own option, and not the policy's", async () => {
+  const reward = await rewardOf({ model: classifierFolder(), label: 2, chat: false, cacheBytes: 30_000 });
+  const tooLong = Promise.resolve(reward('a', ' b'.repeat(100)));
+  await expectRefusal(tooLong, 'CONTEXT_LENGTH', "raise the classifier's option cacheBytes");
+});
