@@ -2,7 +2,12 @@
 import { invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { chooseCpu, chooseDevice, cpuInfo, DEVICE_OPTIONS, threadsSchema } from '../kernels/device.js';
-import { type Checkpoint, checkpointFields, openCheckpoint } from '../model/checkpoint.js';
+import {
+  type Checkpoint,
+  type CheckpointOptions,
+  checkpointFields,
+  openCheckpoint,
+} from '../model/checkpoint.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { Dispatcher, limitsSchema } from './dispatcher.js';
 import { type Hardware, PRECISIONS } from './native.js';
@@ -19,7 +24,7 @@ const optionsSchema = s.options({
   ...checkpointFields,
   limits: s.optional(limitsSchema, {}),
 });
-export type EngineOptions = s.Input<typeof optionsSchema>;
+export type EngineOptions = s.Input<typeof optionsSchema> & CheckpointOptions;
 
 export interface LoadedModel {
   checkpoint: Checkpoint;

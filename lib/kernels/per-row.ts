@@ -7,16 +7,19 @@ import { FLOAT32_MAX, seedBits } from './sampling-options.js';
 export type PerRow<T = number> = T | ArrayLike<T>;
 
 /** `perRow` checks it, once the number of rows is known. */
-export const perRowField = <T = number>() => s.optional(s.unknown() as s.Schema<PerRow<T>>);
+export const perRowField = s.optional(s.unknown() as s.Schema<PerRow>);
 
 export const randomFields = {
   /** A draw depends on (seed, rngStream, position) and the row's logits, and nothing else. Default: random. */
-  seed: perRowField<number | bigint>(),
+  seed: s.optional(s.unknown() as s.Schema<PerRow<number | bigint>>),
   /** Default: the row's index. */
-  rngStream: perRowField(),
+  rngStream: perRowField,
   /** Default 0. */
-  position: perRowField(),
+  position: perRowField,
 };
+
+/** Public types name it, since a spread of the fields leaves their comments out of the declarations. */
+export type RandomOptions = s.InputOf<typeof randomFields>;
 
 /** Plain bounds, since a schema is too slow for each of a million rows. */
 const RANGES = {

@@ -4,7 +4,7 @@ import { invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { isArrayOf, type Matrix, matrix, outputArray, outputsField } from './arrays.js';
 import { chooseCpu, threadsSchema } from './device.js';
-import { randomFields, randomKeys } from './per-row.js';
+import { type RandomOptions, randomFields, randomKeys } from './per-row.js';
 
 export interface SampledGaussian {
   /** [row, dimension] */
@@ -23,7 +23,7 @@ const optionsSchema = s.options({
   /** Arrays to fill instead of new ones. */
   out: outputsField<SampledGaussian>('actions', 'logprobs', 'entropy'),
 });
-export type GaussianOptions = s.Input<typeof optionsSchema>;
+export type GaussianOptions = s.Input<typeof optionsSchema> & RandomOptions;
 
 function logStdMatrix(logStds: Matrix | Float32Array, { rows, cols }: Matrix): Required<Matrix> {
   const expected = `one row of ${cols}, or ${rows} such rows`;

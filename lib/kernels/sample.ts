@@ -6,7 +6,7 @@ import type { TokenIds, TopLogprobs } from '../core/policy.js';
 import * as s from '../core/schema.js';
 import { type Matrix, matrix, outputArray, outputsField } from './arrays.js';
 import { chooseCpu, threadsSchema } from './device.js';
-import { perRow, perRowField, randomFields, randomKeys } from './per-row.js';
+import { perRow, perRowField, type RandomOptions, randomFields, randomKeys } from './per-row.js';
 import { samplingFields } from './sampling-options.js';
 
 interface SampledArrays {
@@ -39,13 +39,13 @@ const nativeMeanLogprobs = nativeFunction<object, Float32Array>('meanLogprobs');
 
 const sampleSchema = s.options({
   /** Default 1. 0 is greedy, and reports `logprobs` and `entropy` at temperature 1. */
-  temperature: perRowField(),
+  temperature: perRowField,
   /** Default 0, which keeps every token; so does -1. */
-  topK: perRowField(),
+  topK: perRowField,
   /** Keeps the smallest set whose renormalised mass is at least this. Default 1. */
-  topP: perRowField(),
+  topP: perRowField,
   /** Keeps tokens at least this likely relative to the best. Default 0. */
-  minP: perRowField(),
+  minP: perRowField,
   ...randomFields,
   /** Cools confident rows and heats uncertain ones. `logprobs` and `entropy` stay at `temperature`. */
   adaptiveTemperature: samplingFields.adaptiveTemperature,
@@ -58,11 +58,11 @@ const sampleSchema = s.options({
   topLogprobs: s.optional(s.integer(0), 0),
 });
 /** Filters apply in the order top-k, top-p, min-p. Ties go to the lower id; the best token always survives. */
-export type SampleOptions = s.Input<typeof sampleSchema>;
+export type SampleOptions = s.Input<typeof sampleSchema> & RandomOptions;
 
 const tokenLogprobsSchema = s.options({
   /** One number, or one for each row. Default 1. 0 counts as 1, as greedy sampling reports. */
-  temperature: perRowField(),
+  temperature: perRowField,
   threads: s.optional(threadsSchema),
   /** Also return each row's mean logprob over the vocabulary, which ROVER needs. */
   meanLogprobs: s.optional(s.boolean, false),
