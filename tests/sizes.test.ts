@@ -176,6 +176,7 @@ test('sizes that are given as numbers', async () => {
   const calls: (() => unknown)[] = [
     () => coppice.sample({ data, rows: 2 ** 31 - 1, cols: 2 ** 30 }),
     () => coppice.sample(square(data), { topLogprobs: 2 ** 31 - 1 }),
+    () => coppice.policyLoss({ offsets: ints(0, 2 ** 28) }, grpo),
     () => coppice.sample(square(data), { threads: 2 ** 31 - 1 }),
     () => coppice.policyLoss({ ...batch, logprobs }, { terms: [{ offset: cyclic as never }] }),
     () => advantages.blocks.finish(detached(data)),

@@ -1,8 +1,11 @@
 // Losses from arrays with a number for each token.
+
 import { nativeFunction } from '../../core/addon.js';
+import { isList } from '../../core/check.js';
+import { invalid } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
 import { type CpuChoice, chooseCpu, threadsSchema } from '../device.js';
-import { type LossBatch, type LossProgram, lossProgram, type Totals } from './batch.js';
+import { describeObjective, type LossBatch, type LossProgram, lossProgram, type Totals } from './batch.js';
 import { AGGREGATES, type Objective, product, type Signal } from './objective.js';
 
 /** Means over the tokens or pairs of this call. One that does not apply to the objective is absent. */
@@ -60,10 +63,18 @@ const valueOptionsSchema = s.options({
 });
 type LossOptions = s.Input<typeof optionsSchema>;
 
+function computeLoss(program: LossProgram, threads: number | undefined): Loss {
+  const { objective, inputs, variable } = program;
+  // The addon would first allocate the gradients, for as many tokens as the offsets claim.
+  if (!isList(inputs[variable]) && describeObjective(objective, Object.keys(inputs)).reads.includes(variable))
+    throw invalid(variable, 'a Float32Array or a Float64Array', inputs[variable]);
+  return nativeLoss({ ...chooseCpu(threads), program });
+}
+
 /** The loss, and its gradient with respect to `logprobs` and `entropy`. Log-densities are valid logprobs. */
 export function policyLoss(batch: LossBatch, objective: Objective, options: LossOptions = {}): Loss {
   const { threads } = s.parse('options', optionsSchema, options);
-  return nativeLoss({ ...chooseCpu(threads), program: lossProgram(objective, batch) });
+  return computeLoss(lossProgram(objective, batch), threads);
 }
 
 /** For objectives on pairs and groups, such as DPO. They are terms of the same kernel. */
@@ -91,6 +102,6 @@ export function valueLoss(batch: ValueBatch, options: s.Input<typeof valueOption
     metrics: { clipFraction: isClipped },
   };
   const program = lossProgram(objective, batch as ValueBatch & LossBatch, 'values');
-  const { loss, gradLogprobs, metrics } = nativeLoss({ ...chooseCpu(threads), program });
+  const { loss, gradLogprobs, metrics } = computeLoss(program, threads);
   return { loss, gradValues: gradLogprobs, metrics: { clipFraction: metrics.clipFraction ?? 0 } };
 }
