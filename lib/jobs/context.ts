@@ -1,10 +1,8 @@
 // How a job talks to whoever runs it, and what it must close when it ends.
 import type { DownloadProgress } from '../model/checkpoint.js';
+import type { QueueObserver } from '../queue/protocol.js';
 
-export interface Observer<Progress = never> {
-  onWarning(message: string): void;
-  /** Such as that the job is waiting for workers. */
-  onNotice(message: string): void;
+export interface Observer<Progress = never> extends QueueObserver {
   onDownload(progress: DownloadProgress): void;
   /** The work begins. Aborting the returned signal stores what is finished and ends the job. */
   onStart(progress: () => Progress): AbortSignal;

@@ -7,8 +7,7 @@ import * as s from '../core/schema.js';
 import type { RowChecks } from '../data/logs/scan.js';
 import type { Source } from '../data/run/manifest.js';
 import { type FoundEnvironment, findEnvironments } from '../envs/runtime/find.js';
-import type { EnvironmentInfo } from '../envs/runtime/load.js';
-import { builtInNames } from '../envs/runtime/load.js';
+import { builtInNames, type EnvironmentInfo } from '../envs/runtime/load.js';
 import { type OpenEnvironments, openEnvironments } from '../envs/runtime/open.js';
 import type { Context } from './context.js';
 
@@ -21,6 +20,9 @@ const weightedReward = s.annotated(s.options({ env: s.string, weight: s.optional
   },
 });
 
+/** For the options of something that another option names. */
+export const optionsField = (about: string) => s.option(s.jsonObject, about, { default: {}, shown: 'none' });
+
 export const environmentFields = {
   env: s.option(s.string, `${builtInNames().join(', ')}, or a .ts, .js or .py file (default: no rewards)`),
   envOptions: s.option(s.jsonObject, "a built-in's options"),
@@ -29,7 +31,7 @@ export const environmentFields = {
     default: [],
     shown: 'none',
   }),
-  rewardOptions: s.option(s.jsonObject, 'their options, by name', { default: {}, shown: 'none' }),
+  rewardOptions: optionsField('their options, by name'),
   toolTimeout: s.option(s.seconds, "for one reset or step (default: the module's, else 600)"),
   rewardTimeout: s.option(s.seconds, "for one call (default: the module's, else 60)"),
   rewardRetries: s.option(s.integer(0), "after a failed call (default: the module's, else 0)"),
@@ -38,7 +40,7 @@ export const environmentFields = {
   advantage: s.option(s.string, 'the estimator, such as drGrpo, rloo or passAtK', {
     default: DEFAULT_ADVANTAGE,
   }),
-  advantageOptions: s.option(s.jsonObject, 'its options, such as {"k":4}', { default: {}, shown: 'none' }),
+  advantageOptions: optionsField('its options, such as {"k":4}'),
 };
 
 export type EnvironmentOptions = s.OutputOf<typeof environmentFields>;
@@ -72,27 +74,23 @@ export async function openJobEnvironments(
     ...reward.map((each) => ({ ...each, options: rewardOptions[each.env] as object | undefined })),
   ]);
   const milliseconds = (seconds: number | undefined) => seconds && seconds * 1000;
-  const environments = await openEnvironments(
-    found,
-    {
-      timeoutMs: milliseconds(job.rewardTimeout),
-      toolTimeoutMs: milliseconds(job.toolTimeout),
-      retries: job.rewardRetries,
-      workers: job.rewardWorkers,
-      heapBytes: job.rewardMemory,
-    },
-    batches,
-  );
-  context.own(environments);
-  const needsPrompt = !environments.interactive?.info.has.reset;
-  return {
-    environments,
-    envSource: {
-      ...identify(found, environments.info),
-      ...(environments.interactive && { turnRules: TURN_RULES }),
-    },
-    rowChecks: { needsPrompt, ...combineChecks(found) },
+  const limits = {
+    timeoutMs: milliseconds(job.rewardTimeout),
+    toolTimeoutMs: milliseconds(job.toolTimeout),
+    retries: job.rewardRetries,
+    workers: job.rewardWorkers,
+    heapBytes: job.rewardMemory,
   };
+  const environments = context.own(await openEnvironments(found, limits, batches));
+  const { info, interactive } = environments;
+  const first = (problems: (string | undefined)[]) => problems.find((problem) => problem !== undefined);
+  const rowChecks: RowChecks = {
+    needsPrompt: !interactive?.info.has.reset,
+    checkAnswer: (answer) => first(found.map((each) => each.checkAnswer?.(answer))),
+    checkRow: (row, answer) => first(found.map((each) => each.checkRow?.(row, answer))),
+  };
+  const envSource = { ...identify(found, info), ...(interactive && { turnRules: TURN_RULES }) };
+  return { environments, envSource, rowChecks };
 }
 
 function identify(found: readonly FoundEnvironment[], info: readonly EnvironmentInfo[]): Source {
@@ -110,13 +108,5 @@ function identify(found: readonly FoundEnvironment[], info: readonly Environment
     name: found.map((each) => (each.weight === 1 ? each.label : `${each.weight} ${each.label}`)).join(' + '),
     fingerprint: hashOf(found.map((each, i) => [each.name, each.weight, fingerprints[i]])),
     dependencies: Object.fromEntries(dependencies),
-  };
-}
-
-function combineChecks(found: readonly FoundEnvironment[]): Omit<RowChecks, 'needsPrompt'> {
-  const first = (problems: (string | undefined)[]) => problems.find((problem) => problem !== undefined);
-  return {
-    checkAnswer: (answer) => first(found.map((each) => each.checkAnswer?.(answer))),
-    checkRow: (row, answer) => first(found.map((each) => each.checkRow?.(row, answer))),
   };
 }

@@ -58,9 +58,7 @@ export const lastTurnField = s.option(
 export const eosField = s.option(
   s.boolean,
   'do not end a completion that was logged as text with the EOS token',
-  {
-    default: true,
-  },
+  { default: true },
 );
 export const shardField = (unit: string) =>
   s.option(shardSchema, `take every nth ${unit}, from the ith; 'auto' or 'auto/n' asks Slurm or Kubernetes`, {
@@ -84,17 +82,13 @@ export interface InputRules {
 
 export async function openInput(options: InputOptions, context: Context, rules: InputRules): Promise<Input> {
   const { keepsRunPrompts = true, heldOutFrom } = rules;
-  const { onWarning, onDownload } = context;
-  const source = context.own(
-    await openSource(options, { onWarning, onDownload, purpose: heldOutFrom && 'evaluation' }),
-  );
+  const source = context.own(await openSource(options, { ...context, purpose: heldOutFrom && 'evaluation' }));
   if (heldOutFrom && !source.run) return { source, shape: heldOutFrom.shape };
   const shape = await openPromptShape(options);
   if (!source.run || !keepsRunPrompts) return { source, shape };
   if (shape.isPlain) return { source, shape: storedPromptShape(source.run) };
-  throw badOptions(
-    '`system`, `promptTemplate` and `fewShot` do not go with a run folder, whose prompts are fixed',
-  );
+  const shaping = '`system`, `promptTemplate` and `fewShot`';
+  throw badOptions(`${shaping} do not go with a run folder, whose prompts are fixed`);
 }
 
 type Inheriting = InputOptions & { eos: boolean; temperature?: number; seed?: number };

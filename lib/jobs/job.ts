@@ -6,20 +6,18 @@ import { type Context, createContext, type Observer } from './context.js';
 import { type EnvironmentOptions, type JobEnvironments, openJobEnvironments } from './environments.js';
 import { type Input, type InputOptions, type InputRules, openInput } from './input.js';
 import type { ModelOptions } from './model-options.js';
-import { identifyModels, type Models, openModels } from './models.js';
+import { type Models, openModels } from './models.js';
 import { checkResumable, type Request } from './resume.js';
 
-/** A job's options, under the headings of its help. */
-type OptionGroups = Record<string, s.Fields>;
-
-export function parseOptions<Groups extends OptionGroups>(
-  groups: Groups,
+/** `groups` has a job's options under the headings of its help. */
+export function parseOptions<G extends Record<string, s.Fields>>(
+  groups: G,
   given: unknown,
-): s.OutputOfGroups<Groups> {
+): s.OutputOfGroups<G> {
   return s.parse('options', s.options(Object.assign({}, ...Object.values(groups))), given) as never;
 }
 
-export type JobOptions = InputOptions & EnvironmentOptions & ModelOptions & { out: string; queue?: unknown };
+export type JobOptions = InputOptions & EnvironmentOptions & ModelOptions & { out: string };
 export type JobStatus = 'finished' | 'already-finished' | 'interrupted';
 
 export interface JobContext<Stored, Progress> extends Context<Progress>, JobEnvironments, Input {
@@ -27,48 +25,43 @@ export interface JobContext<Stored, Progress> extends Context<Progress>, JobEnvi
   stored: Stored | undefined;
 }
 
-/** What is particular to a job. */
-export interface Job<Stored extends Request, Progress, Result> extends InputRules {
+/** How a job opens its folder, its input and its environments. */
+export interface JobRules<Stored> extends InputRules {
   /** Locks the folder. The function that it gives unlocks it. */
   claim(): Promise<() => Promise<void>>;
   readRecord(folder: string): Promise<Stored | undefined>;
   /** Whether quick rewards go to their threads many at a time. */
   batchesRewards?: boolean;
-  /** Reads the input through. */
-  plan(context: JobContext<Stored, Progress>): Promise<JobPlan<Result>>;
 }
 
-export interface JobPlan<Result> {
-  /** All that is known without the models. */
-  request: Request;
-  /** Default: as the job's options say. */
-  modelOptions?: ModelOptions;
-  /** Undefined if the job samples nothing. */
-  sampling?: SamplingOptions;
-  /** Here the request has the models' sources too. */
-  run(models: Models, request: Request): Promise<Result>;
-}
-
-export async function runJob<Stored extends Request, Progress, Result>(
+export async function runJob<Stored, Progress, Result>(
   options: JobOptions,
   observer: Partial<Observer<Progress>>,
-  job: Job<Stored, Progress, Result>,
+  rules: JobRules<Stored>,
+  work: (context: JobContext<Stored, Progress>) => Promise<Result>,
 ): Promise<Result> {
   const context = createContext(observer);
   try {
-    const environments = await openJobEnvironments(options, context, job.batchesRewards);
-    context.own({ close: await job.claim() });
-    const stored = await job.readRecord(options.out);
-    const input = await openInput(options, context, job);
-    const plan = await job.plan({ ...context, ...environments, ...input, stored });
-    if (stored) checkResumable(options.out, stored, plan.request);
-
-    const open = options.queue ? identifyModels : openModels;
-    const models = await open(plan.modelOptions ?? options, plan.sampling, context);
-    const request = { ...plan.request, sources: { ...models.sources, ...plan.request.sources } };
-    if (stored) checkResumable(options.out, stored, request);
-    return await plan.run(models, request);
+    const environments = await openJobEnvironments(options, context, rules.batchesRewards);
+    context.own({ close: await rules.claim() });
+    const stored = await rules.readRecord(options.out);
+    const input = await openInput(options, context, rules);
+    return await work({ ...context, ...environments, ...input, stored });
   } finally {
     await context.close();
   }
+}
+
+/** Adds the models' sources to `request`, which must suit the folder both before they load and after. */
+export async function openCheckedModels(
+  request: Request,
+  options: JobOptions,
+  sampling: SamplingOptions | undefined,
+  context: JobContext<Request, never>,
+): Promise<Models> {
+  if (context.stored) checkResumable(options.out, context.stored, request);
+  const models = await openModels(options, sampling, context);
+  request.sources = { ...models.sources, ...request.sources };
+  if (context.stored) checkResumable(options.out, context.stored, request);
+  return models;
 }

@@ -4,14 +4,14 @@ import type { Scan } from '../data/logs/scan.js';
 import type { LogScan } from '../data/logs/scan-log.js';
 import type { TokenBytes } from '../model/token-bytes.js';
 import type { Tokenizer } from '../model/tokenizer.js';
+import { badInput } from '../text/record.js';
 import { type EnvironmentOptions, hasRewards } from './environments.js';
 import type { InputOptions } from './input.js';
 import type { ModelIdentity } from './model.js';
 import { isRemote, type ModelOptions } from './model-options.js';
 import { tokenizerAtHand } from './run-tokenizer.js';
 
-const refusal = ({ source }: Scan, problem: string) =>
-  new CoppiceError('INVALID_INPUT', `${source.name} holds ${problem}`);
+const refusal = ({ source }: Scan, problem: string) => badInput(`${source.name} holds ${problem}`);
 
 export async function checkChatTemplate(
   scan: Scan,
@@ -45,13 +45,8 @@ export async function checkLogFits(
   const { model: policy, refModel, behaviorModel } = source.run?.sources ?? {};
   const maker = policy ?? refModel ?? behaviorModel;
   if (maker?.fingerprint === model.sources.model.fingerprint) return;
-  if (maker)
-    checkSameVocabulary(
-      'model',
-      `${maker.name}, which made ${source.name}`,
-      await tokenizerAtHand(maker),
-      model,
-    );
+  const other = maker && (await tokenizerAtHand(maker));
+  checkSameVocabulary('model', `${maker?.name}, which made ${source.name}`, other, model);
   await checkSpelling(log, model.tokenizer);
 }
 
@@ -84,8 +79,6 @@ async function checkSpelling({ source, spellings }: LogScan, tokenizer: Tokenize
     .filter(([text, reading]) => !squeeze(reading).includes(squeeze(text)));
   if (2 * wrong.length <= spellings.length) return;
   const [text, reading] = wrong[0].map((each) => JSON.stringify(each.slice(0, 40)));
-  throw new CoppiceError(
-    'INVALID_MODEL',
-    `the model has another vocabulary than the ids in ${source.name}: it reads those of ${text} as ${reading}`,
-  );
+  const problem = `the model has another vocabulary than the ids in ${source.name}`;
+  throw new CoppiceError('INVALID_MODEL', `${problem}: it reads those of ${text} as ${reading}`);
 }

@@ -4,7 +4,7 @@ import { PRECISIONS } from '../engine/native.js';
 import { DEVICE_OPTIONS } from '../kernels/device.js';
 import { DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, LOGPROBS_MODES } from '../remote/options.js';
 
-const ID = { argument: 'id' };
+export const ID = { argument: 'id' };
 
 export const modelFields = {
   model: s.option(
@@ -47,7 +47,7 @@ export const otherModelFields = {
 
 export type ModelOptions = Partial<
   s.OutputOf<typeof modelFields & typeof endpointFields & typeof otherModelFields>
-> & { concurrency?: number };
+> & { concurrency?: number; queue?: string | true };
 
 export const OTHER_MODELS = [
   { name: 'refModel', revision: 'refRevision', column: 'ref_logprobs' },

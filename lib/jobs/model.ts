@@ -44,23 +44,12 @@ export interface Model extends ModelIdentity {
 export async function loadModel(options: ModelOptions, context: Context): Promise<Model> {
   const { model: name = '', revision, device, precision, threads, cacheSize: cacheBytes } = options;
   const adapter = await identifyAdapter(options);
-  const engine = context.own(
-    await Engine.load(name, {
-      revision,
-      device,
-      precision,
-      threads,
-      cacheBytes,
-      onProgress: context.onDownload,
-    }),
-  );
+  const how = { revision, device, precision, threads, cacheBytes, onProgress: context.onDownload };
+  const engine = context.own(await Engine.load(name, how));
   if (adapter) await engine.loadAdapter(ADAPTER_NAME, adapter.name);
   const model = { name, revision: engine.model.revision, fingerprint: await engineFingerprint(engine) };
-  const tokenizer = ownTokenizer(engine);
   return {
-    sources: { model, adapter },
-    tokenizer,
-    hasChatTemplate: async () => tokenizer?.hasChatTemplate ?? false,
+    ...localIdentity({ model, adapter }, ownTokenizer(engine)),
     policy: adapter ? engine.withAdapter(ADAPTER_NAME) : engine,
     engine,
     instructionSet: nameArithmetic(engine.device),
@@ -75,12 +64,12 @@ export async function identifyModel(options: ModelOptions, context: Context): Pr
   const adapter = await identifyAdapter(options);
   const checkpoint = await openCheckpoint(name, { revision, onProgress: context.onDownload });
   const fingerprint = fingerprintAt(precision, await checkpoint.fingerprint());
-  const tokenizer = (await checkpoint.tokenizer()) ?? undefined;
-  return {
-    sources: { model: { name, revision: checkpoint.revision, fingerprint }, adapter },
-    tokenizer,
-    hasChatTemplate: async () => tokenizer?.hasChatTemplate ?? false,
-  };
+  const model = { name, revision: checkpoint.revision, fingerprint };
+  return localIdentity({ model, adapter }, (await checkpoint.tokenizer()) ?? undefined);
+}
+
+function localIdentity(sources: Model['sources'], tokenizer: Tokenizer | undefined): ModelIdentity {
+  return { sources, tokenizer, hasChatTemplate: async () => tokenizer?.hasChatTemplate ?? false };
 }
 
 export async function identifyAdapter({ adapter }: ModelOptions): Promise<Source | null> {

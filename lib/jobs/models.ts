@@ -9,16 +9,10 @@ import { sumTokenCounts, type TokenCounts } from '../queue/protocol.js';
 import type { Context } from './context.js';
 import { connectModel, identifyModel, loadModel, type Model, type ModelIdentity } from './model.js';
 import { checkSameVocabulary } from './model-fit.js';
-import { hasModels, hasPolicy, isRemote, type ModelOptions, OTHER_MODELS } from './model-options.js';
+import { endpointFields, hasPolicy, isRemote, type ModelOptions, OTHER_MODELS } from './model-options.js';
 
-const LOCAL_ONLY = ['adapter', 'device', 'precision', 'threads', 'cacheSize'] as const;
-const REMOTE_ONLY = [
-  'apiKeyEnv',
-  'tokenizer',
-  'endpointLogprobs',
-  'endpointRetries',
-  'endpointTimeout',
-] as const;
+const LOCAL_ONLY = ['adapter', 'device', 'precision', 'threads', 'cacheSize'];
+const REMOTE_ONLY = Object.keys(endpointFields).filter((name) => name !== 'endpoint');
 
 /** In place of an instruction set. */
 const NO_MODEL = 'no model';
@@ -37,12 +31,12 @@ export interface Models {
 }
 
 export function checkModelOptions(options: ModelOptions, { needsPolicy = true } = {}): void {
-  const isGiven = (name: keyof ModelOptions) => options[name] !== undefined;
+  const isGiven = (name: string) => options[name as keyof ModelOptions] !== undefined;
   if (needsPolicy && !hasPolicy(options))
     throw badOptions('`model` is required, unless there is an `endpoint`');
   for (const { name, revision } of OTHER_MODELS)
     if (isGiven(revision) && !isGiven(name)) throw badOptions(`\`${revision}\` needs \`${name}\``);
-  const orphan = (['adapter', 'revision'] as const).find(isGiven);
+  const orphan = ['adapter', 'revision'].find(isGiven);
   if (orphan && !hasPolicy(options)) throw badOptions(`\`${orphan}\` needs \`model\``);
 
   const stray = (isRemote(options) ? LOCAL_ONLY : REMOTE_ONLY).find(isGiven);
@@ -52,20 +46,21 @@ export function checkModelOptions(options: ModelOptions, { needsPolicy = true } 
   throw badOptions(`\`${stray}\` does not go with \`endpoint\`: set it on the server${hint}`);
 }
 
-/** `sampling` is undefined if the job samples nothing. */
+/** `sampling` is undefined if the job samples nothing. A job with a `queue` loads no weights. */
 export async function openModels(
   options: ModelOptions,
   sampling: SamplingOptions | undefined,
   context: Context,
 ): Promise<Models> {
-  const { device, threads } = options;
+  const { device, threads, queue } = options;
   const cacheSize = cacheShare(options);
-  const opened: Model[] = [];
+  const open = queue ? identifyModel : loadModel;
+  const opened: (ModelIdentity & Partial<Model>)[] = [];
   const readers: Models['readers'] = new Map();
   if (isRemote(options)) opened.push(await connectModel(options, sampling, context));
-  else if (hasPolicy(options)) opened.push(await loadModel({ ...options, cacheSize }, context));
-  if (opened[0]) readers.set(opened[0].policy, ['logprobs']);
-  const sources: Models['sources'] = { ...opened[0]?.sources };
+  else if (hasPolicy(options)) opened.push(await open({ ...options, cacheSize }, context));
+  if (opened[0]?.policy) readers.set(opened[0].policy, ['logprobs']);
+  const sources: Models['sources'] = { ...(opened[0]?.sources ?? { model: null, adapter: null }) };
 
   for (const { name: option, column, revision: revisionOption } of OTHER_MODELS) {
     const [name, revision] = [options[option], options[revisionOption]];
@@ -74,55 +69,23 @@ export async function openModels(
     const fingerprint = await checkpoint.fingerprint();
     let model = opened.find((each) => each.engine && each.sources.model.fingerprint === fingerprint);
     if (!model) {
-      model = await loadModel({ model: name, revision, device, threads, cacheSize }, context);
+      model = await open({ model: name, revision, device, threads, cacheSize }, context);
       const [first] = opened;
       if (first) checkSameVocabulary(option, first.sources.model.name, first.tokenizer, model);
       opened.push(model);
     }
     // The engine itself is the model without its adapter.
-    const policy = model.engine as Policy;
-    readers.set(policy, [...(readers.get(policy) ?? []), column]);
+    if (model.engine) readers.set(model.engine, [...(readers.get(model.engine) ?? []), column]);
     sources[option] = { name, revision: checkpoint.revision, fingerprint };
   }
-  return {
-    sources: forRecord(sources, sampling),
-    first: opened[0],
-    loaded: opened[0],
-    readers,
-    instructionSet: opened[0]?.instructionSet ?? NO_MODEL,
-    tokenCounts: () => sumTokenCounts(opened.map((model) => model.tokenCounts())),
-  };
-}
+  // What ends a sample is no part of a model's identity for a job that samples nothing.
+  if (!sampling) for (const [name, each] of Object.entries(sources)) sources[name] = each && forScoring(each);
 
-/** The same, for a job whose workers run the models. Loads no weights. */
-export const identifyModels: typeof openModels = async (options, sampling, context) => {
-  let first: ModelIdentity | undefined;
-  if (isRemote(options)) first = await connectModel(options, sampling, context);
-  else if (hasPolicy(options)) first = await identifyModel(options, context);
-  const sources: Models['sources'] = { ...first?.sources };
-  for (const { name, revision } of OTHER_MODELS) {
-    if (options[name] === undefined) continue;
-    const other = await identifyModel({ model: options[name], revision: options[revision] }, context);
-    sources[name] = other.sources.model;
-    first ??= other;
-  }
-  return {
-    sources: forRecord(sources, sampling),
-    first,
-    loaded: undefined,
-    readers: new Map(),
-    instructionSet: hasModels(options) ? undefined : NO_MODEL,
-    tokenCounts: () => sumTokenCounts([]),
-  };
-};
-
-/** What ends a sample is no part of a model's identity for a job that samples nothing. */
-function forRecord(sources: Models['sources'], sampling: SamplingOptions | undefined): Models['sources'] {
-  const entries = Object.entries(sources).map(([name, each]) => [
-    name,
-    sampling ? each : each && forScoring(each),
-  ]);
-  return { model: null, adapter: null, ...Object.fromEntries(entries) };
+  const [first] = opened;
+  const loaded = queue ? undefined : (first as Model | undefined);
+  const instructionSet = first ? loaded?.instructionSet : NO_MODEL;
+  const tokenCounts = () => sumTokenCounts(opened.flatMap((model) => model.tokenCounts?.() ?? []));
+  return { sources, first, loaded, readers, instructionSet, tokenCounts };
 }
 
 /** Left to itself, each engine would let its cache grow to half the memory. */

@@ -81,17 +81,14 @@ function compareSources(option: string, was: Source | null | undefined, now: Sou
     ];
   }
 
-  const [oldName, name] = [was, now].map((each) =>
-    each?.revision ? `${each.name}@${each.revision}` : each?.name,
-  );
-  const [[oldHash, ...known], [hash, ...overrides]] = [was, now].map((each) =>
-    splitFingerprint(each?.fingerprint ?? ''),
-  );
+  const label = (source?: Source | null) =>
+    source?.revision ? `${source.name}@${source.revision}` : source?.name;
+  const [oldName, name] = [label(was), label(now)];
+  const [oldHash, ...known] = splitFingerprint(was?.fingerprint ?? '');
+  const [hash, ...overrides] = splitFingerprint(now?.fingerprint ?? '');
   const ignored = overrides.filter((override) => !known.includes(override)).join(' and ');
-  if (hash === oldHash && ignored)
-    return [
-      `${what} ${name} has the same files, but this version follows its ${ignored}, which the run's version ignored`,
-    ];
+  const override = `this version follows its ${ignored}, which the run's version ignored`;
+  if (hash === oldHash && ignored) return [`${what} ${name} has the same files, but ${override}`];
   return oldName === name ? [`${what} ${name} has changed`] : compare(what, oldName, name);
 }
 
@@ -115,10 +112,8 @@ export function settleBeginning(
   const [was, now] = [stored?.createdWith ?? createdWith, createdWith].map(
     (build) => `coppice ${build.coppice} on ${build.instructionSet}`,
   );
-  if (was !== now)
-    warn(
-      `${folder} was started by ${was}, and this is ${now}: the results may differ from those of an unbroken run`,
-    );
+  const risk = 'the results may differ from those of an unbroken run';
+  if (was !== now) warn(`${folder} was started by ${was}, and this is ${now}: ${risk}`);
   return {
     settings: stored?.settings ?? { ...settings, seed: settings.seed ?? randomSeed() },
     createdWith: stored?.createdWith ?? createdWith,

@@ -75,7 +75,7 @@ export async function runRollout(
   checkModelOptions(options);
   const rollout = await prepareRollout(options);
   const plan = (context: RunContext) => planRollout(options, rollout, context);
-  return runInFolder(options, observer, { keepsRunPrompts: false, plan });
+  return runInFolder(options, observer, { keepsRunPrompts: false }, plan);
 }
 
 async function planRollout(
@@ -95,14 +95,7 @@ async function planRollout(
   });
 
   const { advantage, advantageOptions, strategyOptions, precision = 'exact' } = options;
-  const settings = {
-    n,
-    ...samplingSettings(options),
-    strategyOptions,
-    advantage,
-    advantageOptions,
-    precision,
-  };
+  const settings = { n, strategyOptions, advantage, advantageOptions, precision };
   // Where no row ends in a reply, both readings give the same rows.
   const lastTurn = options.lastTurn ?? (stored && !scan.hasReferences ? undefined : 'reference');
 
@@ -117,7 +110,7 @@ async function planRollout(
     options,
     request: {
       job: 'rollout',
-      settings: { ...settings, ...input.settings, lastTurn },
+      settings: { ...settings, ...samplingSettings(options), ...input.settings, lastTurn },
       sources: { ...input.sources, env: context.envSource, ...rollout.sources },
       // Only a module sets temperatures of its own.
       columns: MODULE_PATH.test(options.strategy) ? [TEMPERATURES, ...scan.kept] : scan.kept,
@@ -130,8 +123,8 @@ async function planRollout(
       const chat = options.chat && (await model.hasChatTemplate());
       if (stored && chat && models.loaded) {
         setClock(models, stored.startedAt);
-        const tools = { ...context, model: models.loaded, seed: stored.settings.seed as number };
-        await checkStoredPrompts(options.out, stored, scan, await createPlan(options, tools));
+        const tools = { ...context, seed: stored.settings.seed as number };
+        await checkStoredPrompts(options.out, stored, scan, await createPlan(options, models.loaded, tools));
       }
       return chat;
     },
@@ -157,8 +150,8 @@ export async function prepareRollout(options: RolloutOptions): Promise<Rollout> 
     sources: { strategy: strategy.source },
     sampling: pickSampling(options),
     nameUnit: (tasks) => tasks.map(({ id }) => `task '${id}'`).join(' with '),
-    async start({ models, ...tools }) {
-      const plan = await createPlan(options, { ...tools, model: models.loaded as Model });
+    async start(models, tools) {
+      const plan = await createPlan(options, models.loaded as Model, tools);
       return {
         tokenCounts: models.tokenCounts,
         // Failures in a row are for the job to count, which knows the order of the input.

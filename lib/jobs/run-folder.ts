@@ -13,15 +13,22 @@ import {
 } from '../data/run/manifest.js';
 import { Parts } from '../data/run/parts.js';
 import { DroppedTasks, type Outcome, PartWriter, recoverShard } from '../data/run/writer.js';
-import type { OpenEnvironments } from '../envs/runtime/open.js';
 import { checkQueueOptions, type QueueOptions } from '../queue/options.js';
-import { type Executor, UNDECIDED } from '../queue/protocol.js';
+import { type Executor, sumTokenCounts } from '../queue/protocol.js';
 import { FailureStreak } from '../rollout/failure-streak.js';
 import type { Row } from '../text/record.js';
 import type { Observer } from './context.js';
-import { type Job, type JobContext, type JobOptions, type JobStatus, runJob } from './job.js';
+import {
+  type JobContext,
+  type JobOptions,
+  type JobRules,
+  type JobStatus,
+  openCheckedModels,
+  runJob,
+} from './job.js';
 import { type Models, setClock } from './models.js';
 import { type Beginning, checkResumable, type Request, settleBeginning } from './resume.js';
+import type { Tools } from './sampling.js';
 import { type Summary, Tally } from './summary.js';
 
 /** Rows that wait cost several times this, with the collector's slack and the encoding. */
@@ -75,19 +82,16 @@ export interface Computation<Unit> {
   /** For messages, such as "task '7'". */
   nameUnit(unit: Unit): string;
   /** A unit's result has the rows of each of its groups, without the kept columns. */
-  start(tools: {
-    models: Models;
-    environments: OpenEnvironments | undefined;
-    seed: number;
-    onWarning(message: string): void;
-  }): Promise<Executor<Unit, NewRow[][]>>;
+  start(models: Models, tools: Tools): Promise<Executor<Unit, NewRow[][]>>;
 }
 
-/** A unit, with what stays in the job's process: for each of its groups the task's id, and a sample's input row. */
-export interface WorkItem<Unit> {
-  unit: Unit;
-  groups: { id: string; inputRow(sample: number): Row }[];
+/** What stays in the job's process of each group of a unit. */
+interface PendingGroup {
+  id: string;
+  inputRow(sample: number): Row;
 }
+
+type WorkItem<Unit> = { unit: Unit; groups: PendingGroup[] };
 
 /** What is particular to a job that writes a run folder. */
 export interface RunPlan<Unit> extends Computation<Unit> {
@@ -107,34 +111,30 @@ export interface RunPlan<Unit> extends Computation<Unit> {
   amendSummary?(summary: Summary, work: Work): Summary;
 }
 
-type RunJob<Unit> = Pick<Job<Manifest, RunProgress, RunResult>, 'batchesRewards' | 'keepsRunPrompts'> & {
-  plan(context: RunContext): Promise<RunPlan<Unit>>;
-};
-
 export function runInFolder<Unit>(
   options: Options,
   observer: Partial<Observer<RunProgress>>,
-  job: RunJob<Unit>,
+  rules: Pick<JobRules<Manifest>, 'batchesRewards' | 'keepsRunPrompts'>,
+  makePlan: (context: RunContext) => Promise<RunPlan<Unit>>,
 ): Promise<RunResult> {
   const { out, format, shard, limit = null } = options;
   checkQueueOptions(options);
-  return runJob(options, observer, {
-    ...job,
-    claim: () => claimShard(out, shard.index),
-    readRecord: readManifest,
-    async plan(context) {
-      const plan = await job.plan(context);
-      const columns = [...STANDARD_COLUMNS, ...(plan.request.columns ?? [])];
-      return {
-        request: { format, shards: shard.count, limit, ...plan.request, columns },
-        sampling: plan.sampling,
-        async run(models, request) {
-          const chat = await plan.checkModels(models);
-          const manifest = await joinRun(out, { ...request, chat }, models, context.onWarning);
-          return fillShard(plan, manifest, models, context);
-        },
-      };
-    },
+  const claim = () => claimShard(out, shard.index);
+  return runJob(options, observer, { ...rules, claim, readRecord: readManifest }, async (context) => {
+    const plan = await makePlan(context);
+    const columns = [...STANDARD_COLUMNS, ...(plan.request.columns ?? [])];
+    const request = { format, shards: shard.count, limit, ...plan.request, columns };
+    const models = await openCheckedModels(request, options, plan.sampling, context);
+    const chat = await plan.checkModels(models);
+    // Another shard may have started the run since the manifest was first read.
+    const manifest = await updateManifest(out, (stored) => {
+      if (stored) checkResumable(out, stored, request);
+      const beginning = settleBeginning(out, stored, { ...request, ...models }, context.onWarning);
+      if (stored) return { ...stored, ...beginning, limit };
+      const work = { seconds: 0, ...sumTokenCounts([]) };
+      return { formatVersion: FORMAT_VERSION, ...request, chat, ...beginning, work };
+    });
+    return fillShard(plan, manifest as Manifest & Beginning, models, context);
   });
 }
 
@@ -162,9 +162,11 @@ async function fillShard<Unit>(
   if (status === 'already-finished' && !plan.finish) return { status, ...about, ...summarize(manifest.work) };
 
   setClock(models, manifest.startedAt);
-  const executor = options.queue
-    ? await dispatch(options, manifest, plan, context)
-    : await plan.start({ ...context, models, seed });
+  // Only here is any Redis code loaded.
+  const queue = options.queue && (await import('../queue/dispatcher.js'));
+  const executor = queue
+    ? queue.createDispatcher<Unit, NewRow[][]>(options, manifest, plan.nameUnit, context)
+    : await plan.start(models, { ...context, seed });
   const startedAt = performance.now();
   const work = (): Work => ({ seconds: (performance.now() - startedAt) / 1000, ...executor.tokenCounts() });
   const leaving = new AbortController();
@@ -188,22 +190,6 @@ async function fillShard<Unit>(
   }
   const total = status === 'already-finished' ? manifest.work : await addWork(out, manifest, work());
   return { status, ...about, ...summarize(total) };
-}
-
-/** Starts the run, or resumes it. Another shard may have started it since the manifest was first read. */
-function joinRun(
-  folder: string,
-  request: Request & Pick<Manifest, 'chat'>,
-  { instructionSet }: Models,
-  warn: (message: string) => void,
-): Promise<Manifest & Beginning> {
-  return updateManifest(folder, (stored) => {
-    if (stored) checkResumable(folder, stored, request);
-    const beginning = settleBeginning(folder, stored, { ...request, instructionSet }, warn);
-    if (stored) return { ...stored, ...beginning, limit: request.limit ?? null };
-    const work = { seconds: 0, generatedTokens: 0, prefilledTokens: 0, cachedTokens: 0 };
-    return { formatVersion: FORMAT_VERSION, ...request, ...beginning, work } as Manifest;
-  }) as Promise<Manifest & Beginning>;
 }
 
 /** Its groups, stored and new alike, are counted in the tally. */
@@ -234,10 +220,7 @@ async function openShard(
     bytes: COMMIT_BYTES,
   });
 
-  async function append(
-    { id, inputRow }: WorkItem<unknown>['groups'][number],
-    rows: NewRow[],
-  ): Promise<void> {
+  async function append({ id, inputRow }: PendingGroup, rows: NewRow[]): Promise<void> {
     if (storedIds.has(id)) return;
     for (const [i, row] of rows.entries()) {
       if (typeof row.error === 'string') row.error = reword(row.error);
@@ -248,24 +231,4 @@ async function openShard(
     await (rows.length > 0 ? writer.append(rows) : dropped.add(id));
   }
   return { storedIds, append, flush: () => writer.flush() };
-}
-
-/** Only here is any Redis code loaded. */
-async function dispatch<Unit>(
-  options: Options,
-  manifest: Manifest & Beginning,
-  { nameUnit }: Computation<Unit>,
-  context: RunContext,
-): Promise<Executor<Unit, NewRow[][]>> {
-  const { Dispatcher } = await import('../queue/dispatcher.js');
-  /** The run's first worker decides, for every shard and every resume. */
-  async function decideInstructionSet(instructionSet: string): Promise<string> {
-    const updated = await updateManifest(options.out, (stored = manifest) =>
-      stored.createdWith.instructionSet === UNDECIDED
-        ? { ...stored, createdWith: { ...stored.createdWith, instructionSet } }
-        : stored,
-    );
-    return updated.createdWith.instructionSet;
-  }
-  return new Dispatcher(options, manifest, { ...context, nameUnit, decideInstructionSet });
 }

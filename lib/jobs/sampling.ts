@@ -13,6 +13,7 @@ import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES, type Plan } from '../rollout
 import * as strategies from '../rollout/strategies/index.js';
 import { type BatchStrategy, type ChecksRows, checkStrategy, type Strategy } from '../rollout/strategy.js';
 import { sameName } from '../text/names.js';
+import { optionsField } from './environments.js';
 import type { InputOptions } from './input.js';
 import type { Model } from './model.js';
 
@@ -50,11 +51,8 @@ export const limitFields = {
 type Options = s.OutputOf<typeof samplingFields & typeof limitFields> & InputOptions;
 
 export function checkGroupSize(option: string, size: number, maxN: number): void {
-  if (size > maxN)
-    throw new CoppiceError(
-      'LIMIT_EXCEEDED',
-      `\`${option}\`: expected at most ${maxN} (\`maxN\`), got ${size}`,
-    );
+  const problem = `expected at most ${maxN} (\`maxN\`), got ${size}`;
+  if (size > maxN) throw new CoppiceError('LIMIT_EXCEEDED', `\`${option}\`: ${problem}`);
 }
 
 export function pickSampling(options: Options): s.OutputOf<typeof drawFields> {
@@ -67,8 +65,8 @@ export function samplingSettings(options: Options): Record<string, unknown> {
   return { ...pickSampling(options), adaptiveTemperature, seed, maxTurns, maxEpisodeTokens };
 }
 
-interface Tools {
-  model: Model;
+/** What the work of a job needs beside its options and its models. */
+export interface Tools {
   environments: OpenEnvironments | undefined;
   /** The folder's. */
   seed: number;
@@ -76,27 +74,15 @@ interface Tools {
 }
 
 /** Its episodes have no advantages. */
-export async function createPlan(
-  options: Options,
-  { model, environments, seed, onWarning }: Tools,
-): Promise<Plan> {
+export async function createPlan(options: Options, model: Model, tools: Tools): Promise<Plan> {
   const { policy, tokenizer } = model;
+  const { environments, seed, onWarning } = tools;
   const { templateArgs, maxTurns, maxEpisodeTokens, concurrency, maxFailures } = options;
+  const chat = options.chat && (await model.hasChatTemplate());
   let hasWarned = false;
   return {
-    policy,
-    environments,
-    maxTurns,
-    maxEpisodeTokens,
-    concurrency,
-    maxFailures,
-    step: 0,
-    signal: undefined,
-    dialogue: new Dialogue({
-      tokenizer,
-      chat: options.chat && (await model.hasChatTemplate()),
-      templateArgs,
-    }),
+    ...{ policy, environments, maxTurns, maxEpisodeTokens, concurrency, maxFailures, step: 0 },
+    dialogue: new Dialogue({ tokenizer, chat, templateArgs }),
     sampling: { ...pickSampling(options), seed },
     estimator: (episodes) => [...episodes],
     onOutOfRoom(taskId, length) {
@@ -118,10 +104,7 @@ export const strategyFields = {
   strategy: s.option(s.string, 'such as dapo, treePo or arpo, or the path of a module', {
     default: DEFAULT_STRATEGY,
   }),
-  strategyOptions: s.option(s.jsonObject, 'its options, such as {"rounds":2}', {
-    default: {},
-    shown: 'none',
-  }),
+  strategyOptions: optionsField('its options, such as {"rounds":2}'),
 };
 
 export interface JobStrategy {

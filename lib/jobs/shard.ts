@@ -11,7 +11,7 @@ export const shardSchema = s.annotated(
   { argument: 'i/n', fromText: parseShard },
 );
 
-export function parseShard(text: string): { index: number; count: number } {
+function parseShard(text: string): { index: number; count: number } {
   const auto = /^auto(?:\/(\d+))?$/.exec(text);
   const given = auto ? scheduledShard(auto[1], process.env) : text;
   const [index, count] = (/^(\d{1,5})\/(\d{1,5})$/.exec(given) ?? []).slice(1).map(Number);
@@ -23,11 +23,8 @@ export function parseShard(text: string): { index: number; count: number } {
 /** For `auto` and `auto/N`: gives "I/N". */
 export function scheduledShard(count: string | undefined, variables: Variables): string {
   const read = (name: string) => (/^\d+$/.test(variables[name] ?? '') ? Number(variables[name]) : undefined);
-  const [arrayId, stepTasks, podIndex] = [
-    'SLURM_ARRAY_TASK_ID',
-    'SLURM_STEP_NUM_TASKS',
-    'JOB_COMPLETION_INDEX',
-  ].map(read);
+  const [arrayId, stepTasks] = [read('SLURM_ARRAY_TASK_ID'), read('SLURM_STEP_NUM_TASKS')];
+  const podIndex = read('JOB_COMPLETION_INDEX');
 
   if (arrayId !== undefined) {
     if ((stepTasks ?? 1) > 1)
@@ -41,11 +38,10 @@ export function scheduledShard(count: string | undefined, variables: Variables):
     return `${arrayId % Number(count ?? size)}/${count ?? size}`;
   }
   if (stepTasks !== undefined) return `${read('SLURM_PROCID')}/${count ?? stepTasks}`;
-  if (podIndex === undefined) {
+  if (podIndex === undefined)
     throw new Error(
       'Expected to run in a Slurm array, under srun or in an indexed Kubernetes Job; elsewhere give I/N',
     );
-  }
   if (count === undefined)
     throw new Error("Expected auto/N, since Kubernetes does not tell a pod its Job's completions");
   return `${podIndex}/${count}`;

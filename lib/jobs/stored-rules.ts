@@ -1,9 +1,9 @@
 // Folders that were begun under other rules for reading their input. One folder never mixes two.
 import { isDeepStrictEqual } from 'node:util';
-import { CoppiceError } from '../core/errors.js';
 import type { Message } from '../core/policy.js';
 import { type ColumnMap, cellNamed, findCell, isFallback } from '../data/columns.js';
 import { readReasoning, withoutOpening } from '../data/logs/conversation.js';
+import { findInRows, unlessBad } from '../data/logs/layout.js';
 import { isPair } from '../data/logs/logged-row.js';
 import type { TaskScan } from '../data/logs/scan.js';
 import type { Manifest } from '../data/run/manifest.js';
@@ -47,13 +47,12 @@ export async function settleInputRules(reading: Reading, stored: (Origin & Parti
   if (source.run || stored.settings.rowRules !== undefined) return { rowRules };
 
   const tokenizesReplies = reading.kind === 'log' && (stored.job !== 'score' || stored.chat !== undefined);
-  for await (const record of source.records()) {
-    if (!('row' in record)) continue;
-    const change = findChange(record.row, reading) ?? (tokenizesReplies && findReasoning(record.row));
-    if (!change) continue;
-    const rules = `the rules for reading rows (rowRules) were version 1, now ${ROW_RULES}`;
-    refuseChanges(out, [`${rules}, and they differ in ${change} of ${record.where}`]);
-  }
+  const difference = await findInRows(source, (row, where) => {
+    const change = unlessBad(() => findChange(row, reading)) ?? (tokenizesReplies && findReasoning(row));
+    return change && `${change} of ${where}`;
+  });
+  const rules = `the rules for reading rows (rowRules) were version 1, now ${ROW_RULES}`;
+  if (difference) refuseChanges(out, [`${rules}, and they differ in ${difference}`]);
   return {};
 }
 
@@ -62,27 +61,23 @@ const holdsMessages = (value: unknown) => isMessage([value].flat()[0]);
 /** The part of the row that version 1 read otherwise. */
 function findChange(row: Row, { shape, map, kind }: Reading): string | undefined {
   const isLog = kind === 'log';
-  try {
-    if (toolsIn(row)) return 'the tools';
-    for (const role of ['prompt', 'answer', ...(isLog ? (['completion', 'reward'] as const) : [])] as const) {
-      const cell = findCell(row, role, map);
-      if (!cell || !isFallback(cell, role, map) || (role === 'prompt' && shape.makesPrompt)) continue;
-      if (role !== 'answer' || cell.path[0].toLowerCase() !== 'solution')
-        return `the column '${cell.path.join('.')}'`;
-    }
-    const { prompt } = findPrompt(row, { map, needsPrompt: false });
-    if (prompt && shape.addsTo(prompt, row)) return 'the prompt';
-    if (isLog && !prompt && isPair(row, map) && !Object.values(row).some(holdsMessages)) return 'the prompt';
-    if (isLog && cellNamed(row, 'finish_reasons')) return "the column 'finish_reasons'";
-    for (const [name, value] of Object.entries(row)) {
-      if (!holdsMessages(value)) continue;
-      const given = [value].flat();
-      const read = messagesIn({ path: [name], value: given }, row);
-      const isRewritten = (each: Message) => each.tool_calls || each.weight === 0 || readReasoning(each);
-      if (!isDeepStrictEqual(read, given) || (isLog && read.some(isRewritten))) return 'the messages';
-    }
-  } catch (error) {
-    if (!(error instanceof CoppiceError)) throw error; // the scan names a bad row
+  if (toolsIn(row)) return 'the tools';
+  for (const role of ['prompt', 'answer', ...(isLog ? (['completion', 'reward'] as const) : [])] as const) {
+    const cell = findCell(row, role, map);
+    if (!cell || !isFallback(cell, role, map) || (role === 'prompt' && shape.makesPrompt)) continue;
+    if (role !== 'answer' || cell.path[0].toLowerCase() !== 'solution')
+      return `the column '${cell.path.join('.')}'`;
+  }
+  const { prompt } = findPrompt(row, { map, needsPrompt: false });
+  if (prompt && shape.addsTo(prompt, row)) return 'the prompt';
+  if (isLog && !prompt && isPair(row, map) && !Object.values(row).some(holdsMessages)) return 'the prompt';
+  if (isLog && cellNamed(row, 'finish_reasons')) return "the column 'finish_reasons'";
+  for (const [name, value] of Object.entries(row)) {
+    if (!holdsMessages(value)) continue;
+    const given = [value].flat();
+    const read = messagesIn({ path: [name], value: given }, row);
+    const isRewritten = (each: Message) => each.tool_calls || each.weight === 0 || readReasoning(each);
+    if (!isDeepStrictEqual(read, given) || (isLog && read.some(isRewritten))) return 'the messages';
   }
   return undefined;
 }
@@ -114,10 +109,8 @@ export async function checkStoredPrompts(out: string, stored: Manifest, scan: Ta
   for await (const { task, episodes } of runBatches(toBatches<Row>(tasks(), open), plan)) {
     const [{ promptIds }] = episodes;
     if (!promptIds || isDeepStrictEqual(Array.from(promptIds), known.get(task.id))) continue;
-    const version = stored.createdWith.coppice;
-    refuseChanges(out, [
-      `the chat template gives task '${task.id}' another prompt than in coppice ${version}`,
-    ]);
+    const change = `the chat template gives task '${task.id}' another prompt`;
+    refuseChanges(out, [`${change} than in coppice ${stored.createdWith.coppice}`]);
   }
 }
 

@@ -14,13 +14,7 @@ import type { WorkerSummary } from '../queue/worker.js';
 import { createContext, type Observer } from './context.js';
 import { environmentFields, openJobEnvironments } from './environments.js';
 import { parseOptions } from './job.js';
-import {
-  endpointFields,
-  type ModelOptions,
-  modelFields,
-  OTHER_MODELS,
-  otherModelFields,
-} from './model-options.js';
+import { type ModelOptions, modelFields, OTHER_MODELS, otherModelFields } from './model-options.js';
 import { checkModelOptions, openModels, setClock } from './models.js';
 import { nameSource } from './resume.js';
 import { prepareRollout, type RolloutOptions } from './rollout.js';
@@ -37,9 +31,7 @@ const OWN_OPTIONS = {
     behaviorModel: otherModelFields.behaviorModel,
     endpoint: s.option(s.list(s.string), 'a server of the model; may be repeated', { argument: 'url' }),
     apiKeyEnv: s.option(s.string, 'the environment variable that holds its key'),
-    tokenizer: s.overridden(endpointFields.tokenizer, s.string, {
-      about: 'for the server: a hub id or a folder',
-    }),
+    tokenizer: s.option(s.string, 'for the server: a hub id or a folder', { argument: 'id' }),
     strategy: s.option(s.string, 'a module', { argument: 'file' }),
     env: s.option(s.string, 'a built-in, or a .ts, .js or .py file'),
     envOptions: environmentFields.envOptions,
@@ -79,10 +71,10 @@ export async function runWorker(
   interruption: AbortSignal,
 ): Promise<WorkerSummary> {
   const { queue, exitWhenIdle, drainTimeout, ...own } = parseOptions(WORKER_OPTIONS, given);
-  const { QueueWorker } = await import('../queue/worker.js');
+  const { serveQueue } = await import('../queue/worker.js');
   const open = (signed: SignedJob, onWarning: Observer['onWarning']) =>
     openJob(signed, own, { ...observer, onWarning });
-  return new QueueWorker({ queue, exitWhenIdle, drainTimeout, open }, observer).run(interruption);
+  return serveQueue({ queue, exitWhenIdle, drainTimeout, open }, observer, interruption);
 }
 
 export async function openJob(
@@ -110,7 +102,7 @@ export async function openJob(
     );
     if (differences.length > 0) throw new CoppiceError('RUN_MISMATCH', differences.join('; '));
     setClock(models, announcement.startedAt);
-    const executor = await computation.start({ ...context, models, environments, seed: options.seed });
+    const executor = await computation.start(models, { ...context, environments, seed: options.seed });
     return { ...executor, instructionSet: models.loaded?.instructionSet ?? ANY, close: context.close };
   } catch (error) {
     await context.close();
@@ -139,15 +131,14 @@ const INERT = [
   ...['grid-world', 'math', 'multiple-choice', 'token-f1'],
 ];
 
+const MODELS = [{ name: 'model', revision: 'revision' }, ...OTHER_MODELS] as const;
+
 /** The job's options, as far as it is trusted, under the worker's own. */
 export function mergeOptions(announcement: Announcement, own: OwnOptions, isTrusted: boolean): JobOptions {
   const theirs = announcement.options as unknown as JobOptions;
   const found = locateFiles(theirs, announcement.cwd);
   const options = { ...found, ...own };
-  for (const { name: model, revision } of [
-    { name: 'model', revision: 'revision' } as const,
-    ...OTHER_MODELS,
-  ]) {
+  for (const { name: model, revision } of MODELS) {
     // The job's commit, since a branch may have moved since it began.
     const commit = announcement.sources[model]?.revision ?? theirs[revision];
     options[revision] =

@@ -1,5 +1,6 @@
 // The options of a job that hands its work to a queue. The URL may hold a password, so no message quotes it.
 import { isIP } from 'node:net';
+import type { RedisOptions } from 'ioredis';
 import { badOptions } from '../core/errors.js';
 import * as s from '../core/schema.js';
 
@@ -37,14 +38,7 @@ export function checkQueueOptions(options: QueueOptions): void {
 export interface QueueAddress {
   /** The URL without its user and password. */
   name: string;
-  options: {
-    host: string;
-    port: number;
-    db: number;
-    username?: string;
-    password?: string;
-    tls?: { servername?: string };
-  };
+  options: Pick<RedisOptions, 'host' | 'port' | 'db' | 'username' | 'password' | 'tls'>;
 }
 
 /** Without a URL of its own, the option stands for COPPICE_QUEUE. */

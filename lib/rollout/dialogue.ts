@@ -6,8 +6,8 @@ import type { ChatOptions, Tokenizer } from '../model/tokenizer.js';
 import { isConversation, withCallsInContent } from '../text/messages.js';
 
 /** Stands for the policy's last turn. Whatever a template writes after it is what comes between two turns. */
-const MARK = 'coppice0turn0mark';
-const BEFORE_REPLY: readonly Message[] = [
+export const MARK = 'coppice0turn0mark';
+export const BEFORE_REPLY: readonly Message[] = [
   { role: 'user', content: '?' },
   { role: 'assistant', content: MARK },
 ];

@@ -43,70 +43,58 @@ export interface State {
   evaluatedStep: number | null;
 }
 
-export class Checkpoints {
-  constructor(private readonly folder: string) {}
+export const checkpointPath = (out: string, step: number): string => join(out, `checkpoint-${step}`);
 
-  pathOf(step: number): string {
-    return join(this.folder, `checkpoint-${step}`);
+/** Of the latest that is whole, else of the start. Later ones are set aside, and what a crash left behind is removed. */
+export async function recoverState(out: string, warn: (message: string) => void): Promise<State> {
+  for (const name of await listNames(out)) if (LEFTOVER.test(name)) await erase(join(out, name));
+  for (const step of await listSteps(out)) {
+    const path = checkpointPath(out, step);
+    const state = await readState(path, step);
+    if (typeof state !== 'string') return state;
+    const aside = join(out, `.damaged-checkpoint-${step}`);
+    warn(`${path} is damaged (${state}): it is set aside as ${aside}, and its steps are trained again`);
+    await erase(aside);
+    await attempt('rename', path, () => rename(path, aside));
   }
+  return {
+    ...{ step: 0, cursor: 0, tracker: blocks.tracker().toJSON(), seconds: 0 },
+    ...{ updates: 0, idleUpdates: 0, skippedUpdates: 0, errors: 0, firstError: null },
+    ...{ before: null, after: null, evaluatedStep: null },
+  };
+}
 
-  /** Of the latest that is whole, else of the start. Later ones are set aside, and what a crash left behind is removed. */
-  async recover(warn: (message: string) => void): Promise<State> {
-    for (const name of await this.#names()) if (LEFTOVER.test(name)) await erase(join(this.folder, name));
-    for (const step of await this.#steps()) {
-      const path = this.pathOf(step);
-      const state = await readState(path, step);
-      if (typeof state !== 'string') return state;
-      const aside = join(this.folder, `.damaged-checkpoint-${step}`);
-      warn(`${path} is damaged (${state}): it is set aside as ${aside}, and its steps are trained again`);
-      await erase(aside);
-      await attempt('rename', path, () => rename(path, aside));
-    }
-    return {
-      ...{ step: 0, cursor: 0, tracker: blocks.tracker().toJSON(), seconds: 0 },
-      ...{ updates: 0, idleUpdates: 0, skippedUpdates: 0, errors: 0, firstError: null },
-      ...{ before: null, after: null, evaluatedStep: null },
-    };
-  }
+/** Earlier ones go only once this one is whole. */
+export async function saveCheckpoint(out: string, learner: Learner, state: State, keep: number) {
+  const path = checkpointPath(out, state.step);
+  // Only an evaluation can have been added to one that is there.
+  if (await exists(path)) return writeState(path, state);
+  await writeFolderAtomically(path, (hidden) => learner.save(hidden).then(() => writeState(hidden, state)));
+  for (const step of (await listSteps(out)).slice(keep)) await removeFolder(checkpointPath(out, step));
+}
 
-  /** Earlier ones go only once this one is whole. */
-  async save(learner: Learner, state: State, keep: number): Promise<void> {
-    const path = this.pathOf(state.step);
-    // Only an evaluation can have been added to one that is there.
-    if (await exists(path)) return writeState(path, state);
-    await writeFolderAtomically(path, async (hidden) => {
-      await learner.save(hidden);
-      await writeState(hidden, state);
-    });
-    for (const step of (await this.#steps()).slice(keep)) await removeFolder(this.pathOf(step));
+export async function holdsAdapter(folder: string, checkpoint: string): Promise<boolean> {
+  for (const file of Object.values(ADAPTER_FILES)) {
+    const copy = await ifPresent(join(folder, file), fileFingerprint);
+    if (copy !== (await fileFingerprint(join(checkpoint, file)))) return false;
   }
+  return true;
+}
 
-  /** Whether `folder` holds the adapter of that checkpoint. */
-  async isCopy(folder: string, step: number): Promise<boolean> {
-    for (const file of Object.values(ADAPTER_FILES)) {
-      const copy = await ifPresent(join(folder, file), fileFingerprint);
-      if (copy !== (await fileFingerprint(join(this.pathOf(step), file)))) return false;
-    }
-    return true;
-  }
+export function copyAdapter(folder: string, checkpoint: string): Promise<void> {
+  const copy = async (hidden: string) => {
+    for (const file of Object.values(ADAPTER_FILES))
+      await writeAtomically(join(hidden, file), [await readFile(join(checkpoint, file))]);
+  };
+  return writeFolderAtomically(folder, copy, { replace: true });
+}
 
-  copyAdapter(folder: string, step: number): Promise<void> {
-    const copy = async (hidden: string) => {
-      for (const file of Object.values(ADAPTER_FILES))
-        await writeAtomically(join(hidden, file), [await readFile(join(this.pathOf(step), file))]);
-    };
-    return writeFolderAtomically(folder, copy, { replace: true });
-  }
+const listNames = (out: string) => attempt('list', out, () => readdir(out));
 
-  #names(): Promise<string[]> {
-    return attempt('list', this.folder, () => readdir(this.folder));
-  }
-
-  /** The latest first. */
-  async #steps(): Promise<number[]> {
-    const steps = (await this.#names()).flatMap((name) => CHECKPOINT.exec(name)?.[1] ?? []);
-    return steps.map(Number).sort((a, b) => b - a);
-  }
+/** The latest first. */
+async function listSteps(out: string): Promise<number[]> {
+  const steps = (await listNames(out)).flatMap((name) => CHECKPOINT.exec(name)?.[1] ?? []);
+  return steps.map(Number).sort((a, b) => b - a);
 }
 
 function erase(path: string): Promise<void> {
@@ -118,10 +106,8 @@ async function writeState(folder: string, state: State): Promise<void> {
   for (const name of [...Object.values(ADAPTER_FILES), OPTIMIZER_FILE])
     files[name] = await fileFingerprint(join(folder, name));
   const content = { formatVersion: TRAINING_VERSION, state, files };
-  await writeAtomically(
-    join(folder, STATE_NAME),
-    `${JSON.stringify({ ...content, checksum: hashOf(content) })}\n`,
-  );
+  const text = JSON.stringify({ ...content, checksum: hashOf(content) });
+  await writeAtomically(join(folder, STATE_NAME), `${text}\n`);
 }
 
 /** The state, or what is wrong. A disk that cannot be read says nothing about the checkpoint, and throws. */

@@ -78,16 +78,11 @@ export async function readLog(reading: Reading): Promise<Corpus> {
     const ids = checks.needsPrompt ? promptIds : undefined;
     // A run need not have kept the columns that its template read.
     const prompt = source.run && shape.makesPrompt ? (ids ?? given) : (given ?? ids);
-    return {
-      task: { id, group, rowNumber: rows.index, plainText: plain?.prompt, tools, answer, row, prompt },
-      samples,
-    };
+    const task = { id, group, rowNumber: rows.index, plainText: plain?.prompt, tools, answer, row, prompt };
+    return { task, samples };
   }
-  return {
-    scan: log,
-    log,
-    ...(await spool(reading, readGroups(log, log.isWithinLimit, options.out), toExample)),
-  };
+  const groups = readGroups(log, log.isWithinLimit, options.out);
+  return { scan: log, log, ...(await spool(reading, groups, toExample)) };
 }
 
 async function spool<Item>(

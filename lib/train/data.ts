@@ -1,18 +1,22 @@
 // Reads and checks the input of a training job, and settles what depends on it.
-import { badOptions, CoppiceError } from '../core/errors.js';
+import { badOptions } from '../core/errors.js';
 import { haveSignal, reaches } from '../core/passing.js';
 import { cellNamed } from '../data/columns.js';
 import { inferLayout } from '../data/logs/layout.js';
 import { isPair } from '../data/logs/logged-row.js';
 import type { RowChecks } from '../data/logs/scan.js';
+import type { Observer } from '../jobs/context.js';
 import { hasRewards } from '../jobs/environments.js';
 import { describeInput, openInput } from '../jobs/input.js';
 import type { JobContext } from '../jobs/job.js';
 import type { Origin } from '../jobs/resume.js';
 import { checkNeeds } from '../jobs/score/estimator.js';
+import { badInput } from '../text/record.js';
 import { type Corpus, type Reading, readLog, readTasks } from './corpus.js';
 import { chooseMethod, choosesAdvantage, GREEDY_REWARD, type Method, withDataDefaults } from './method.js';
+import { hasLoggedTemperature } from './offline.js';
 import type { TrainOptions } from './options.js';
+import type { Split } from './split.js';
 
 export interface TrainData extends Origin {
   method: Method;
@@ -34,11 +38,8 @@ export async function openData(given: TrainOptions, context: JobContext<Origin, 
     corpus = await (run ? readLog : readTasks)({ ...reading, checks: taskChecks(method, checks) });
   else {
     const meetsEnvironment = method.isJudged || options.holdout !== undefined;
-    corpus = await readLog({
-      ...reading,
-      ...logChecks(method),
-      checks: meetsEnvironment ? checks : { needsPrompt: true },
-    });
+    const logRowChecks = meetsEnvironment ? checks : { needsPrompt: true };
+    corpus = await readLog({ ...reading, ...logChecks(method), checks: logRowChecks });
     // A group of one has nothing to be compared with, so its baseline is the batch.
     const isGrpo = !choosesAdvantage(options) && (method.storedAdvantage ?? 'grpo') === 'grpo';
     if (isGrpo && corpus.log?.largestGroup === 1) {
@@ -53,16 +54,9 @@ export async function openData(given: TrainOptions, context: JobContext<Origin, 
   if (method.isOnline && !hasRewards(options) && (evalData || options.holdout !== undefined))
     throw badOptions('held-out prompts need rewards: give `env`');
   const heldOut = evalData?.scan.source;
-  return {
-    method,
-    corpus,
-    evalData,
-    settings: { ...settings, lastTurn: options.lastTurn ?? 'reference' },
-    sources: {
-      ...sources,
-      evalData: heldOut ? { name: heldOut.name, fingerprint: heldOut.fingerprint } : null,
-    },
-  };
+  settings.lastTurn = options.lastTurn ?? 'reference';
+  sources.evalData = heldOut ? { name: heldOut.name, fingerprint: heldOut.fingerprint } : null;
+  return { method, corpus, evalData, settings, sources };
 }
 
 /** What the strategy and the estimator ask of a task, beside the environment. */
@@ -78,12 +72,8 @@ function taskChecks({ strategy, estimator }: Method, checks: RowChecks): RowChec
   };
 }
 
-function logChecks({
-  options: { minReward, map },
-  objective,
-  estimator,
-  isJudged,
-}: Method): Partial<Reading> {
+function logChecks({ options, objective, estimator, isJudged }: Method): Partial<Reading> {
+  const { minReward, map } = options;
   return {
     numberColumns: estimator?.columns,
     // Leaving the others out beforehand keeps the batches full.
@@ -98,22 +88,20 @@ function logChecks({
 function checkLog({ scan, log, entries }: Corpus, method: Method): void {
   const { options, objective, estimator, needsRewards, isJudged } = method;
   const { minReward } = options;
-  const refusal = (problem: string) => new CoppiceError('INVALID_INPUT', `${scan.source.name} ${problem}`);
+  const refusal = (problem: string) => badInput(`${scan.source.name} ${problem}`);
   const named = `\`objective: ${objective.name}\``;
   if (needsRewards && !isJudged && !log?.has.reward) {
     const user = minReward === undefined ? named : '`minReward`';
-    throw refusal(
-      `has no rewards, which ${user} needs: give \`env\`, or name their column with \`map: reward=COLUMN\``,
-    );
+    const remedy = 'give `env`, or name their column with `map: reward=COLUMN`';
+    throw refusal(`has no rewards, which ${user} needs: ${remedy}`);
   }
-  if (estimator) checkNeeds(options.advantage, estimator, { logged_values: Boolean(log?.has.values) });
+  if (estimator) checkNeeds(estimator, { logged_values: Boolean(log?.has.values) });
   if (objective.hasPairs && log?.largestGroup === 1)
     throw refusal(`has one completion for each prompt, and ${named} compares two`);
   if (entries.some(({ isUseful }) => isUseful)) return;
   if (minReward === undefined) throw refusal(`has no group whose rewards differ, which ${named} needs`);
-  throw refusal(
-    `has no ${objective.hasPairs ? 'pair' : 'completion'} that reaches \`minReward: ${minReward}\``,
-  );
+  const unit = objective.hasPairs ? 'pair' : 'completion';
+  throw refusal(`has no ${unit} that reaches \`minReward: ${minReward}\``);
 }
 
 async function readEvalData(data: TrainOptions['data'], training: Reading, method: Method): Promise<Corpus> {
@@ -131,4 +119,34 @@ async function readEvalData(data: TrainOptions['data'], training: Reading, metho
   const corpus = await readLog({ ...reading, ...logChecks(method) });
   checkLog(corpus, method);
   return corpus;
+}
+
+/** Before the first step, since much of how a job trains follows from the data. */
+export function announceMethod({ method, corpus }: TrainData, split: Split, observer: Observer): void {
+  const { options, isOnline, objective, strategy, storedAdvantage, isJudged, needsRewards } = method;
+  const { training, heldOut, leaks } = split;
+  const { name, run } = corpus.scan.source;
+  const readsAdvantages = objective.reads('advantages');
+  const parts = [
+    strategy && `strategy ${options.strategy}`,
+    isJudged ? 'rewards from the environment' : needsRewards && 'logged rewards',
+    readsAdvantages && `advantage ${storedAdvantage ? `${storedAdvantage} (stored)` : options.advantage}`,
+    `objective ${objective.name}`,
+  ];
+  const what = `the ${isOnline ? 'prompts' : 'completions'} of ${name}`;
+  const counts = `tasks: ${training.indices.length}${heldOut ? `, held out: ${heldOut.indices.length}` : ''}`;
+  observer.onNotice(`training ${options.mode} on ${what} (${counts}): ${parts.filter(Boolean).join(', ')}`);
+
+  const { onWarning: warn } = observer;
+  const named = `\`objective: ${objective.name}\``;
+  if (leaks > 0) warn(`left out of training, since the prompt is also held out: ${leaks} of the tasks`);
+  if ((isOnline || (run && corpus.log?.has.reward)) && !objective.ranks && options.minReward === undefined)
+    warn(`${named} does not read rewards; \`minReward\` keeps only the good completions`);
+  if (options.given.has('advantage') && !readsAdvantages) warn(`${named} does not read \`advantage\``);
+  if (isOnline && options.temperature === 0)
+    warn('`temperature: 0` makes the samples of a group all the same');
+  if (!isOnline && objective.reads('oldLogprobs') && !hasLoggedTemperature(options, run))
+    warn("the run's logprobs are at another `temperature`, so the reference policy's take their place");
+  const surrogate = 'is a surrogate, which may rise as the policy improves; `env` measures the reward';
+  if (heldOut && !hasRewards(options) && readsAdvantages) warn(`the held-out loss of ${named} ${surrogate}`);
 }

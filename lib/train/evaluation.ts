@@ -1,12 +1,13 @@
 // How the policy does on the held-out tasks. It changes nothing, so training does not depend on how often it runs.
 import { blocks } from '../advantages/index.js';
+import { mean, sum } from '../advantages/math/vector.js';
 import { CoppiceError } from '../core/errors.js';
 import type { Learner } from '../learner/learner.js';
 import type { Plan } from '../rollout/run-tasks.js';
 import { group } from '../rollout/strategies/index.js';
 import type { Example } from './corpus.js';
 import type { Method } from './method.js';
-import { lossMetrics, type Metrics, mean, type Outcome, outcomeMetrics, sum, toOutcome } from './metrics.js';
+import { lossMetrics, type Metrics, type Outcome, outcomeMetrics, toOutcome } from './metrics.js';
 import type { LogReader } from './offline.js';
 import { sampleTasks } from './online.js';
 import { evaluationTemperature, type TrainOptions } from './options.js';
@@ -80,11 +81,11 @@ export function lossEvaluator(
 }
 
 function refuseAllFailed(outcomes: readonly Outcome[]): void {
-  if (outcomes.every(({ error }) => error !== null))
-    throw new CoppiceError(
-      'TOO_MANY_FAILURES',
-      `every held-out episode failed; the first: ${outcomes[0]?.error}`,
-    );
+  if (outcomes.some(({ error }) => error === null)) return;
+  throw new CoppiceError(
+    'TOO_MANY_FAILURES',
+    `every held-out episode failed; the first: ${outcomes[0]?.error}`,
+  );
 }
 
 function* inChunks({ corpus, indices }: Selection, size: number): Generator<Example[]> {

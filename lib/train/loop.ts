@@ -1,25 +1,17 @@
 // Steps, evaluations and checkpoints. The state moves on only with a whole step, so a checkpoint is always exact.
 
 import { blocks } from '../advantages/index.js';
+import { mean, sum } from '../advantages/math/vector.js';
 import { CoppiceError } from '../core/errors.js';
 import { haveSignal } from '../core/passing.js';
 import type { MetricsLog } from '../data/metrics/log.js';
 import type { Observer } from '../jobs/context.js';
 import type { Learner } from '../learner/learner.js';
 import { FailureStreak } from '../rollout/failure-streak.js';
-import type { Checkpoints, State } from './checkpoints.js';
+import { type State, saveCheckpoint } from './checkpoints.js';
 import type { Evaluator } from './evaluation.js';
 import type { Method } from './method.js';
-import {
-  finiteOnly,
-  lossMetrics,
-  type Metrics,
-  mean,
-  outcomeMetrics,
-  prefixed,
-  sum,
-  toOutcome,
-} from './metrics.js';
+import { finiteOnly, lossMetrics, type Metrics, outcomeMetrics, prefixed, toOutcome } from './metrics.js';
 import type { TrainOptions } from './options.js';
 import type { ShuffledSampler } from './split.js';
 import { type BatchSource, toExperiences, update } from './update.js';
@@ -30,8 +22,7 @@ interface LoopParts extends Pick<Observer, 'onWarning' | 'reword'> {
   learner: Learner;
   sampler: ShuffledSampler;
   nextBatch: BatchSource;
-  evaluate: Evaluator | undefined;
-  checkpoints: Checkpoints;
+  evaluator: Evaluator | undefined;
 }
 
 export interface TrainProgress {
@@ -55,99 +46,50 @@ function rateAt(step: number, steps: number, { learningRate, warmupSteps, schedu
   return learningRate * SCHEDULES[schedule]((step - 1 - warmupSteps) / (steps - warmupSteps));
 }
 
-export class Loop {
-  readonly progress: TrainProgress;
-  readonly #streak: FailureStreak;
+/** `state` is moved on in place. */
+export function createLoop(parts: LoopParts, state: State) {
+  const { method, steps, learner, sampler, nextBatch, evaluator, onWarning: warn, reword } = parts;
+  const { out, maxFailures, evalEvery, checkpointEvery, keepCheckpoints } = method.options;
+  const progress: TrainProgress = { state, steps, latest: {}, isEvaluating: false };
+  const streak = new FailureStreak(maxFailures);
   /** When training would have begun, had it never paused. */
-  readonly #origin: number;
-  readonly #firstStep: number;
+  const origin = performance.now() - state.seconds * 1000;
+  const firstStep = state.step;
   /** No episode of the latest step could be scored. */
-  #isFailing = false;
+  let isFailing = false;
 
-  constructor(
-    private readonly parts: LoopParts,
-    private readonly state: State,
-  ) {
-    this.progress = { state, steps: parts.steps, latest: {}, isEvaluating: false };
-    this.#streak = new FailureStreak(parts.method.options.maxFailures);
-    this.#origin = performance.now() - state.seconds * 1000;
-    this.#firstStep = state.step;
+  const isFinished = () => state.step === steps && !isEvaluationDue(state);
+
+  function isEvaluationDue({ step, evaluatedStep }: State): boolean {
+    if (!evaluator || evaluatedStep === step) return false;
+    return step === 0 || step === steps || step % evalEvery === 0;
   }
 
-  get isFinished(): boolean {
-    return this.state.step === this.parts.steps && !this.#isEvaluationDue;
-  }
-
-  /** Until the last step, or until `signal` aborts. Either way the latest step is in a checkpoint. */
-  async run(log: MetricsLog, signal: AbortSignal): Promise<void> {
-    const { state } = this;
-    const { method, steps, learner, checkpoints } = this.parts;
-    let saved = state.step;
-    const save = async () => {
-      await log.sync();
-      await checkpoints.save(learner, state, method.options.keepCheckpoints);
-      saved = state.step;
-    };
-    const record = async (metrics: Metrics) => {
-      state.seconds = Math.round(performance.now() - this.#origin) / 1000;
-      if (Object.keys(metrics).length > 0)
-        await log.append({ step: state.step, seconds: state.seconds, ...metrics });
-    };
-
-    try {
-      await record(await this.#evaluate(signal));
-      while (state.step < steps && !signal.aborted) {
-        const metrics = await this.#step(signal);
-        // If the evaluation fails, the step's own metrics are still recorded.
-        const evaluation = await this.#evaluate(signal).catch((error) =>
-          record(metrics).then(() => Promise.reject(error)),
-        );
-        await record({ ...metrics, ...evaluation });
-        // A resume should take up the tasks that an outage has cost.
-        if (state.step % method.options.checkpointEvery === 0 && !this.#isFailing && state.step < steps)
-          await save();
-      }
-    } catch (error) {
-      if (!(signal.aborted && error instanceof CoppiceError && error.code === 'ABORTED')) throw error;
-    }
-    if (state.step === steps && state.updates === 0) throw nothingTrained(state);
-    if (state.step > saved || (state.step > 0 && this.isFinished)) await save();
-    if (state.updates > 0 && state.idleUpdates === state.updates)
-      this.parts.onWarning(
-        'every gradient was 0, as when the rewards within each group are equal: nothing was learned',
-      );
-  }
-
-  get #isEvaluationDue(): boolean {
-    const { step, evaluatedStep } = this.state;
-    const { evaluate, steps, method } = this.parts;
-    if (!evaluate || evaluatedStep === step) return false;
-    return step === 0 || step === steps || step % method.options.evalEvery === 0;
-  }
-
-  async #evaluate(signal: AbortSignal): Promise<Metrics> {
-    if (!this.#isEvaluationDue) return {};
-    this.progress.isEvaluating = true;
-    const metrics = finiteOnly((await this.parts.evaluate?.(signal)) ?? {});
-    this.progress.isEvaluating = false;
-    const { state } = this;
+  async function evaluate(signal: AbortSignal): Promise<Metrics> {
+    if (!evaluator || !isEvaluationDue(state)) return {};
+    progress.isEvaluating = true;
+    const metrics = finiteOnly(await evaluator(signal));
+    progress.isEvaluating = false;
     Object.assign(state, { before: state.before ?? metrics, after: metrics, evaluatedStep: state.step });
     return prefixed('eval', metrics);
   }
 
-  async #step(signal: AbortSignal): Promise<Metrics> {
-    const { state } = this;
-    const { method, steps, learner, sampler, nextBatch, onWarning: warn, reword } = this.parts;
+  async function takeStep(signal: AbortSignal): Promise<Metrics> {
     const groups = await nextBatch(state.step, signal);
     const outcomes = groups.map(({ samples }) => samples.map(toOutcome));
-    this.#streak.record(state.step - this.#firstStep, outcomes);
+    streak.record(state.step - firstStep, outcomes);
     const errors = outcomes.flat().flatMap(({ error }) => error ?? []);
-    this.#isFailing = errors.length > 0 && errors.length === outcomes.flat().length;
+    isFailing = errors.length > 0 && errors.length === outcomes.flat().length;
 
     const tracker = blocks.tracker(state.tracker);
     const learningRate = rateAt(state.step + 1, steps, method.options);
-    const experiences = toExperiences(groups, method, tracker);
-    const results = await update(learner, experiences, method, learningRate, signal);
+    const results = await update(
+      learner,
+      toExperiences(groups, method, tracker),
+      method,
+      learningRate,
+      signal,
+    );
     const applied = results.filter(({ skipped }) => skipped === null);
     const skipped = results.flatMap((result) => result.skipped ?? []);
 
@@ -163,7 +105,7 @@ export class Loop {
     state.firstError ??= errors.length > 0 ? reword(errors[0]) : null;
 
     const isScored = outcomes.flat().some(({ reward }) => reward !== null);
-    this.progress.latest = {
+    progress.latest = {
       ...finiteOnly(lossMetrics(applied)),
       ...finiteOnly(outcomeMetrics(outcomes.flat())),
       first_ratio: results.length > 1 ? (results[0].metrics.ratio ?? NaN) : NaN,
@@ -176,8 +118,44 @@ export class Loop {
       skipped_updates: skipped.length,
       epoch: sampler.cursor / sampler.size,
     };
-    return prefixed('train', this.progress.latest);
+    return prefixed('train', progress.latest);
   }
+
+  /** Until the last step, or until `signal` aborts. Either way the latest step is in a checkpoint. */
+  async function run(log: MetricsLog, signal: AbortSignal): Promise<void> {
+    let saved = state.step;
+    const save = async () => {
+      await log.sync();
+      await saveCheckpoint(out, learner, state, keepCheckpoints);
+      saved = state.step;
+    };
+    const record = async (metrics: Metrics) => {
+      state.seconds = Math.round(performance.now() - origin) / 1000;
+      if (Object.keys(metrics).length > 0)
+        await log.append({ step: state.step, seconds: state.seconds, ...metrics });
+    };
+
+    try {
+      await record(await evaluate(signal));
+      while (state.step < steps && !signal.aborted) {
+        const metrics = await takeStep(signal);
+        // If the evaluation fails, the step's own metrics are still recorded.
+        await evaluate(signal)
+          .then((evaluation) => Object.assign(metrics, evaluation))
+          .finally(() => record(metrics));
+        // A resume should take up the tasks that an outage has cost.
+        if (state.step % checkpointEvery === 0 && !isFailing && state.step < steps) await save();
+      }
+    } catch (error) {
+      if (!(signal.aborted && error instanceof CoppiceError && error.code === 'ABORTED')) throw error;
+    }
+    if (state.step === steps && state.updates === 0) throw nothingTrained(state);
+    if (state.step > saved || (state.step > 0 && isFinished())) await save();
+    if (state.updates > 0 && state.idleUpdates === state.updates)
+      warn('every gradient was 0, as when the rewards within each group are equal: nothing was learned');
+  }
+
+  return { progress, isFinished, run };
 }
 
 function nothingTrained({ firstError, skippedUpdates }: State): CoppiceError {

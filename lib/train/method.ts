@@ -1,6 +1,6 @@
 // From the options and the layout of the data to how a job trains.
 
-import { createEstimator, type Estimator, findEntry } from '../advantages/estimator.js';
+import { createEstimator, type Estimator, findEntry, refusal } from '../advantages/estimator.js';
 import { badOptions, CoppiceError, invalid } from '../core/errors.js';
 import { hasGroups, type Layout } from '../data/logs/layout.js';
 import type { Manifest } from '../data/run/manifest.js';
@@ -72,11 +72,7 @@ export async function withDataDefaults(
   return options;
 }
 
-async function isForSampling(
-  options: TrainOptions,
-  { source, shape }: Input,
-  layout: Layout,
-): Promise<boolean> {
+async function isForSampling(options: TrainOptions, { source, shape }: Input, layout: Layout) {
   if (source.run) return false;
   if (!layout.completions || ONLINE_ONLY.some((name) => options.given.has(name))) return true;
   if (layout.rewards || !hasRewards(options)) return false;
@@ -94,10 +90,9 @@ export async function chooseMethod(
   const isOnline = options.mode === 'online';
   const stray = isOnline ? undefined : ONLINE_ONLY.find((name) => options.given.has(name));
   if (stray) throw badOptions(`\`${stray}\` is for sampling, and this training is offline; see \`mode\``);
+  const naming = 'name their column with `map: completion=COLUMN`';
   if (!isOnline && !layout.completions)
-    throw badOptions(
-      '`mode: offline` needs completions, and the input has none; name them with `map: completion=COLUMN`',
-    );
+    throw badOptions(`\`mode: offline\` needs completions, and the input has none; ${naming}`);
 
   const once = pickTokensOnce(options, isOnline ? undefined : run);
   const objective = findObjective(once);
@@ -107,7 +102,7 @@ export async function chooseMethod(
   const isStored = run && readsAdvantages && keepsRewards && !choosesAdvantage(options);
   const storedAdvantage = isStored ? String(run.settings.advantage ?? 'grpo') : undefined;
   const chosen = createTrainEstimator(options);
-  checkNeeds(options.advantage, chosen, { cuts: isOnline });
+  checkNeeds(chosen, { cuts: isOnline });
   const estimator = readsAdvantages && !isStored ? chosen : undefined;
   if (readsAdvantages) refuseOverlap(storedAdvantage ?? options.advantage, objective.objective);
 
@@ -116,16 +111,12 @@ export async function chooseMethod(
     objective.hasPairs ||
     objective.reads('rewards') ||
     (readsAdvantages && chosen.needs.includes('rewards'));
-  if (isOnline && !hasRewards(options) && (needsRewards || !objective.ranks)) {
+  if (isOnline && !hasRewards(options) && (needsRewards || !objective.ranks))
     throw badOptions(
-      'training on prompts needs rewards: give `env`. If the input holds completions, name their column with ' +
-        '`map: completion=COLUMN`',
+      `training on prompts needs rewards: give \`env\`. If the input holds completions, ${naming}`,
     );
-  }
   if (isOnline && estimator?.needs.includes('logged_values'))
-    throw badOptions(
-      `\`advantage\`: '${options.advantage}' needs a critic's values, which only a log can hold`,
-    );
+    throw refusal(options.advantage, "needs a critic's values, which only a log can hold");
   const keepsLabels = layout.pairs && objective.hasPairs;
   return {
     options,
@@ -204,17 +195,17 @@ const OWN_TEACHERS = ['refLogits', 'oldLogits'];
 
 /** Refuses an objective that reads an input that the job cannot make. */
 export function checkInputs({ name, objective }: JobObjective, isSampled: boolean): void {
-  const refusal = (input: string) => {
+  const lacking = (input: string) => {
     const reason = SAMPLED_INPUTS.includes(input)
       ? 'which only online training and the folder of a rollout have'
       : 'which coppice train cannot make; give it to Learner.step as one of its `inputs`';
     return badOptions(`\`objective\`: '${name}' needs ${input}, ${reason}`);
   };
   const { teacher } = objective;
-  if (teacher && !OWN_TEACHERS.includes(teacher.logits)) throw refusal(teacher.logits);
+  if (teacher && !OWN_TEACHERS.includes(teacher.logits)) throw lacking(teacher.logits);
 
   const made = [...MADE_INPUTS, ...(isSampled ? SAMPLED_INPUTS : [])];
   const { reads, pairLists } = describeObjective(objective, made);
   const missing = [...reads, ...pairLists].find((input) => !made.includes(input));
-  if (missing) throw refusal(missing);
+  if (missing) throw lacking(missing);
 }

@@ -1,13 +1,11 @@
 // The numbers of a line of metrics, without their prefix. One that does not apply is NaN.
 
+import { mean, sum } from '../advantages/math/vector.js';
 import type { LossMetrics } from '../kernels/loss/policy-loss.js';
 import type { Episode } from '../rollout/episode.js';
 import { snakeCase } from '../text/names.js';
 
 export type Metrics = Record<string, number>;
-
-export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
-export const mean = (values: readonly number[]): number => sum(values) / values.length;
 
 export function prefixed(prefix: 'train' | 'eval', metrics: Metrics): Metrics {
   return Object.fromEntries(Object.entries(metrics).map(([name, value]) => [`${prefix}/${name}`, value]));
@@ -19,7 +17,7 @@ export function finiteOnly(metrics: Metrics): Metrics {
 
 /** As little of an episode as the metrics need, since all the held-out ones are in memory together. */
 export function toOutcome({ reward, rewardParts, lossMask, entropy, finishReason, error }: Episode) {
-  const length = lossMask.reduce((count, bit) => count + bit, 0);
+  const length = sum(lossMask);
   const nats = entropy?.reduce((total, value, t) => (lossMask[t] ? total + value : total), 0) ?? NaN;
   return { reward, rewardParts, length, nats, isCut: finishReason === 'length', error };
 }

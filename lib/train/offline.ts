@@ -5,10 +5,10 @@ import { isPair } from '../data/logs/logged-row.js';
 import type { LoggedSample } from '../data/logs/sample.js';
 import type { Manifest } from '../data/run/manifest.js';
 import type { Engine } from '../engine/engine.js';
-import type { OpenEnvironments } from '../envs/runtime/open.js';
 import { failedReward } from '../envs/runtime/reward-result.js';
 import type { Model } from '../jobs/model.js';
 import type { Models } from '../jobs/models.js';
+import type { Tools } from '../jobs/sampling.js';
 import type { Scored } from '../jobs/score/estimator.js';
 import { openScorer } from '../jobs/score/scorer.js';
 import type { Learner } from '../learner/learner.js';
@@ -21,17 +21,10 @@ import type { Group } from './update.js';
 /** Rejects with ABORTED once `signal` has aborted. */
 export type LogReader = (examples: readonly Example[], step: number, signal: AbortSignal) => Promise<Group[]>;
 
-interface Tools {
-  model: Model;
-  learner: Learner;
-  environments: OpenEnvironments | undefined;
-  seed: number;
-}
-
 export async function openLogReader(
   method: Method,
   run: Manifest | undefined,
-  tools: Tools,
+  tools: Tools & { model: Model; learner: Learner },
 ): Promise<LogReader> {
   const { options, objective, estimator, storedAdvantage, isJudged } = method;
   const { model, learner, environments, seed } = tools;
@@ -47,13 +40,13 @@ export async function openLogReader(
   const keepsTemperatures = isTempered(objective) && hasLoggedTemperature(options, run);
 
   function complete(scored: Scored): Scored {
-    const { logged, extra, promptIds, completionIds } = scored;
+    const { logged, extra } = scored;
     extra.behavior_logprobs = readBehavior(logged) ?? (hasReference ? extra.ref_logprobs : undefined);
     if (storedAdvantage && logged.stored) {
       const { advantage, token_advantages: perToken } = logged.stored;
       Object.assign(scored, { advantage, tokenAdvantages: perToken && Float32Array.from(perToken) });
     }
-    const problem = scored.error === null && findMisfit(promptIds, completionIds, learner.engine);
+    const problem = scored.error === null && findMisfit(scored, learner.engine);
     return problem ? { ...scored, ...failedReward(problem) } : scored;
   }
 
@@ -100,11 +93,7 @@ export function behaviorReader(options: TrainOptions, run: Manifest | undefined)
   };
 }
 
-function findMisfit(
-  prompt: Int32Array | null,
-  completion: Int32Array,
-  { model }: Engine,
-): string | undefined {
+function findMisfit({ promptIds: prompt, completionIds: completion }: Scored, { model }: Engine) {
   if (!prompt?.length) return 'INVALID_PROMPT: the prompt has no tokens';
   const length = prompt.length + completion.length;
   if (length > model.contextLength)

@@ -1,8 +1,8 @@
 // The options of `train`. A learner is one process on the CPU, so there is no endpoint, shard or queue.
-import { badOptions } from '../core/errors.js';
+import { badOptions, invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { paths } from '../data/sources/options.js';
-import { environmentFields } from '../jobs/environments.js';
+import { environmentFields, optionsField } from '../jobs/environments.js';
 import { eosField, inputFields, lastTurnField } from '../jobs/input.js';
 import { parseOptions } from '../jobs/job.js';
 import { modelFields } from '../jobs/model-options.js';
@@ -42,7 +42,7 @@ export const TRAIN_OPTIONS = {
       default: 'grpo',
       shown: 'grpo; offline topr, dpo or sft, by the data',
     }),
-    objectiveOptions: s.option(s.jsonObject, 'such as {"clipHigh":0.28}', { default: {}, shown: 'none' }),
+    objectiveOptions: optionsField('such as {"clipHigh":0.28}'),
     minReward: s.option(s.number(), 'train only on completions that reach it', { argument: 'r' }),
     steps: s.option(s.count, `batches (default: ${DEFAULT_ONLINE_STEPS}; offline, one pass over the data)`),
     batchSize: s.option(s.count, 'tasks in a batch', { default: 8 }),
@@ -110,20 +110,14 @@ export function parseTrainOptions(input: object): TrainOptions {
   const shape = firstGiven('rank', 'alpha', 'targetModules');
   if (shape && given.has('adapter'))
     throw badOptions(`\`${shape}\` does not go with \`adapter\`, which has its own`);
-  if (updates > batchSize)
-    throw badOptions(
-      `\`updates\`: expected at most the ${batchSize} groups of a batch (\`batchSize\`), got ${updates}`,
-    );
+  const most = `at most the ${batchSize} groups of a batch (\`batchSize\`)`;
+  if (updates > batchSize) throw invalid('`updates`', most, updates);
   return withRecipe({ ...options, given });
 }
 
 /** Undefined where the adapter to start from decides. */
-export function adapterShape({
-  adapter,
-  rank = DEFAULT_RANK,
-  alpha = 2 * rank,
-  targetModules,
-}: TrainOptions) {
+export function adapterShape(options: TrainOptions) {
+  const { adapter, rank = DEFAULT_RANK, alpha = 2 * rank, targetModules } = options;
   if (adapter !== undefined) return undefined;
   return { rank, alpha, targetModules: targetModules && [...new Set(targetModules)] };
 }

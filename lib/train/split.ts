@@ -40,10 +40,8 @@ export async function splitData(
 /** A run holds its tasks in the order in which they finished, which must not decide the weights. */
 function selectAll(corpus: Corpus): Selection {
   const ids = corpus.entries.map(({ id }) => id);
-  return {
-    corpus,
-    indices: [...ids.keys()].sort((a, b) => Number(ids[a] > ids[b]) - Number(ids[a] < ids[b])),
-  };
+  const indices = [...ids.keys()].sort((a, b) => Number(ids[a] > ids[b]) - Number(ids[a] < ids[b]));
+  return { corpus, indices };
 }
 
 /** The examples whose prompts are not held out. Text is tokenized only if the other side has a prompt without any. */
@@ -71,12 +69,8 @@ function lowestHashes({ corpus: { entries, scan }, indices }: Selection, count: 
     const [hash] = entries[index].prompts;
     if (!firstOf.has(hash)) firstOf.set(hash, index);
   }
-  if (count >= firstOf.size)
-    throw invalid(
-      '`holdout`',
-      `fewer than the ${firstOf.size} different prompts of ${scan.source.name}`,
-      count,
-    );
+  const expected = `fewer than the ${firstOf.size} different prompts of ${scan.source.name}`;
+  if (count >= firstOf.size) throw invalid('`holdout`', expected, count);
   const lowest = [...firstOf.keys()].sort().slice(0, count);
   return lowest.map((hash) => firstOf.get(hash) as number);
 }

@@ -102,10 +102,9 @@ export async function gradientOptions(
       const [own, reference] = await Promise.all(
         [learner, learner.reference].map((policy) => scoreTokens(policy, request, temperatures)),
       );
-      return own.logprobs.reduce(
-        (sum, value, t) => (lossMask?.[t] ? sum + value - reference.logprobs[t] : sum),
-        0,
-      );
+      const add = (sum: number, value: number, t: number) =>
+        lossMask?.[t] ? sum + value - reference.logprobs[t] : sum;
+      return own.logprobs.reduce(add, 0);
     }),
   );
   return { ...options, inputs: { mismatchedScores: Float64Array.from(await Promise.all(scores)) } };

@@ -1,9 +1,8 @@
 // Checked values from the cells of a log. Each throws INVALID_INPUT naming the field.
 
 import { isList } from '../../core/check.js';
-import { CoppiceError } from '../../core/errors.js';
 import { INT32_MAX } from '../../core/schema.js';
-import { isRow, type Row } from '../../text/record.js';
+import { badInput, isRow, type Row } from '../../text/record.js';
 import { badCell, listIn, numberIn } from '../cells.js';
 import { type Cell, cellNamed, finder } from '../columns.js';
 
@@ -83,5 +82,5 @@ export function readNumbers({ task, item }: { task: Row; item?: number }, name: 
   const cell =
     item !== undefined && Array.isArray(whole?.value) ? itemIn(whole, item, whole.value.length) : whole;
   if (cell) return floatsIn(cell);
-  throw new CoppiceError('INVALID_INPUT', `\`advantage\` needs a value in the column '${name}'`);
+  throw badInput(`\`advantage\` needs a value in the column '${name}'`);
 }

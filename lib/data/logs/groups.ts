@@ -2,9 +2,8 @@
 
 import { readSync } from 'node:fs';
 import type { FileHandle } from 'node:fs/promises';
-import { CoppiceError } from '../../core/errors.js';
 import { attempt, openNameless } from '../../core/files.js';
-import type { Row } from '../../text/record.js';
+import { badInput, type Row } from '../../text/record.js';
 import type { GroupRows, LogScan } from './scan-log.js';
 
 /** The wanted groups in order, each with its rows in input order. Scattered rows go through a file in `folder`. */
@@ -14,7 +13,7 @@ export async function* readGroups(
   folder: string,
   signal?: AbortSignal,
 ): AsyncGenerator<GroupRows> {
-  const changed = () => new CoppiceError('INVALID_INPUT', `${source.name} changed while it was being read`);
+  const changed = () => badInput(`${source.name} changed while it was being read`);
   const last = groupOfRecord.findLastIndex((index) => index >= 0 && isWanted(index));
   async function* wanted(): AsyncGenerator<{ index: number; row: Row }[]> {
     let at = 0;

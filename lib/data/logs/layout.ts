@@ -21,8 +21,7 @@ export type Layout = Record<
 
 export async function inferLayout(source: DataSource, map: ColumnMap): Promise<Layout> {
   const rows: Row[] = [];
-  for await (const record of source.records())
-    if ('row' in record && rows.push(record.row) === ROWS_SEEN) break;
+  await findInRows(source, (row) => rows.push(row) === ROWS_SEEN);
   const some = (test: (row: Row) => unknown) => rows.some((row) => unlessBad(() => test(row)));
 
   if (source.run) {
@@ -39,7 +38,7 @@ export async function inferLayout(source: DataSource, map: ColumnMap): Promise<L
     pairs,
     completions,
     // A log whose rewards begin late would otherwise be imitated, its bad completions too.
-    rewards: pairs || some(hasReward) || (completions && (await anyRow(source, hasReward))),
+    rewards: pairs || some(hasReward) || (completions && Boolean(await findInRows(source, hasReward))),
     answers: some((row) => findCell(row, 'answer', map)),
     labelsAlone: some((row) => /^(label|kto_tag)$/i.test(findCell(row, 'reward', map)?.path[0] ?? '')),
     labels: some((row) => {
@@ -49,29 +48,29 @@ export async function inferLayout(source: DataSource, map: ColumnMap): Promise<L
   };
 }
 
-async function anyRow(source: DataSource, test: (row: Row) => unknown): Promise<boolean> {
-  for await (const records of source.batches())
-    if (records.some((record) => 'row' in record && unlessBad(() => test(record.row)))) return true;
-  return false;
-}
-
 /** Whether some prompt has two completions. */
 export async function hasGroups(source: DataSource, map: ColumnMap, shape: PromptShape): Promise<boolean> {
   const seen = new IdSet();
+  const joinsGroup = (row: Row) => {
+    const { samples, group } = readLoggedRow(splitTokenized(row), { map, shape, needsPrompt: true });
+    return samples.length > 1 || !seen.add(group);
+  };
+  return Boolean(await findInRows(source, joinsGroup));
+}
+
+/** The first truthy result. Bad rows are passed over. */
+export async function findInRows<T>(source: DataSource, read: (row: Row, where: string) => T) {
   for await (const records of source.batches()) {
     for (const record of records) {
-      if (!('row' in record)) continue;
-      const logged = unlessBad(() =>
-        readLoggedRow(splitTokenized(record.row), { map, shape, needsPrompt: true }),
-      );
-      if (logged && (logged.samples.length > 1 || !seen.add(logged.group))) return true;
+      const found = 'row' in record && unlessBad(() => read(record.row, record.where));
+      if (found) return found;
     }
   }
-  return false;
+  return undefined;
 }
 
 /** The full reading names a bad row. */
-function unlessBad<T>(read: () => T): T | undefined {
+export function unlessBad<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {

@@ -1,9 +1,8 @@
 // The shapes in which logs hold completions: one a row, a list, a preference pair, or a whole conversation.
 
-import { CoppiceError } from '../../core/errors.js';
 import { shortHashOf } from '../../core/hash.js';
 import { isConversation } from '../../text/messages.js';
-import { isRow, type Row } from '../../text/record.js';
+import { badInput, isRow, type Row } from '../../text/record.js';
 import { badCell, listIn } from '../cells.js';
 import { type Cell, type ColumnMap, findCell, finder, isFallback, missingCell } from '../columns.js';
 import type { PromptShape } from '../tasks/prompt-shape.js';
@@ -28,9 +27,7 @@ const COMPLETIONS = column('completions', 'responses', 'generations');
 const PROMPT_IDS = column('prompt_ids', 'prompt_token_ids');
 const COMPLETION_IDS = column('completion_ids', 'response_ids', 'completion_token_ids');
 const MASK = column('loss_mask', 'completion_mask', 'response_mask');
-const [INPUT_IDS, INPUT_MASK, LABELS] = ['input_ids', 'completion_mask', 'labels'].map((name) =>
-  column(name),
-);
+const [INPUT_IDS, INPUT_MASK, LABELS] = [column('input_ids'), column('completion_mask'), column('labels')];
 const FINISH_REASON = column('finish_reason', 'finish_reasons');
 const PAIR = ['chosen', 'rejected'].map((side) => ({
   reply: finder([side, `${side}_response`, `response_${side}`]),
@@ -73,10 +70,8 @@ export function readLoggedRow(task: Row, { map, shape, needsPrompt, hint }: LogR
   const { prompt: given, reference } = findPrompt(task, { map, needsPrompt: false, lastTurn });
   const shared = hasCompletion ? given : takeSharedPrompt(given, samples, shape.allowsChat);
   const prompts = samples.map((sample) => takeSamplePrompt(shared, sample));
-  if (samples.some(({ text, completionIds }) => text === undefined && !completionIds)) {
-    const { code, message } = missingCell(task, 'completion', map);
-    throw new CoppiceError(code, message + (hint?.(task) ?? ''));
-  }
+  if (samples.some(({ text, completionIds }) => text === undefined && !completionIds))
+    throw badInput(missingCell(task, 'completion', map).message + (hint?.(task) ?? ''));
   if (!prompts.every(Boolean) && !promptIds && !shape.makesPrompt && (needsPrompt || id === undefined))
     throw missingCell(task, 'prompt', map);
 
@@ -149,11 +144,9 @@ function listedIn(all: Logged, task: Row): Logged[] | undefined {
   const areReplies = isPlural && items.every((item) => isRow(item) && item.role === 'assistant');
   if (items.length === 0 || typeof items[0] === 'number' || (isRow(items[0]) && !areReplies))
     return undefined;
-  return items.map((_, i) =>
-    Object.fromEntries(
-      Object.entries(all).map(([name, each]) => [name, cells.itemIn(each, i, items.length)]),
-    ),
-  );
+  const cellsAt = (i: number) =>
+    Object.entries(all).map(([name, each]) => [name, cells.itemIn(each, i, items.length)]);
+  return items.map((_, i) => Object.fromEntries(cellsAt(i)));
 }
 
 function readSample(task: Row, logged: Logged): LoggedSample {
@@ -193,10 +186,6 @@ export function splitTokenized(row: Row): Row {
   const cut = mask.indexOf(1, 1); // nothing predicts the first token
   if (cut < 0) throw badCell(marks, 'a token to train on');
   const { [idsCell.path[0]]: _ids, [marks.path[0]]: _marks, ...rest } = row;
-  return {
-    ...rest,
-    prompt_ids: ids.slice(0, cut),
-    completion_ids: ids.slice(cut),
-    loss_mask: mask.slice(cut),
-  };
+  const completion = { completion_ids: ids.slice(cut), loss_mask: mask.slice(cut) };
+  return { ...rest, prompt_ids: ids.slice(0, cut), ...completion };
 }

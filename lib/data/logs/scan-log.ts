@@ -1,8 +1,8 @@
 // The first reading of a log or a run folder: every row is checked and given its group.
-import { CoppiceError, describe } from '../../core/errors.js';
+import { badOptions, CoppiceError, describe } from '../../core/errors.js';
 import { isConversation } from '../../text/messages.js';
 import { sameName } from '../../text/names.js';
-import type { Row } from '../../text/record.js';
+import { atPlace, badInput, type Row } from '../../text/record.js';
 import { badCell } from '../cells.js';
 import { findCell, missingCell, NO_COLUMN } from '../columns.js';
 import { ColumnSurvey, type KeptColumn } from '../run/columns.js';
@@ -54,8 +54,6 @@ export interface LogScanOptions extends ScanOptions {
   hint?: LogRules['hint'];
 }
 
-const refusal = (message: string) => new CoppiceError('INVALID_INPUT', message);
-
 export async function scanLog(source: DataSource, options: LogScanOptions): Promise<LogScan> {
   const { map, keep, limit = Infinity, prepare = (row) => row } = options;
   const rules = { ...options, needsPrompt: options.hasModel };
@@ -92,11 +90,10 @@ export async function scanLog(source: DataSource, options: LogScanOptions): Prom
   for await (const records of source.batches()) {
     for (const record of records) {
       try {
-        if ('problem' in record) throw refusal(record.problem);
-        groupOfRecord.push(admit(record.row));
+        groupOfRecord.push(atPlace(record, admit));
       } catch (error) {
         if (!(error instanceof CoppiceError)) throw error;
-        warnings.skip(`${record.where}: ${error.message}`);
+        warnings.skip(error.message);
         groupOfRecord.push(-1);
       }
     }
@@ -105,12 +102,12 @@ export async function scanLog(source: DataSource, options: LogScanOptions): Prom
   const { row, kept } = warnings.finish(first);
   for (const role of ['reward', 'logprobs', 'values'] as const) {
     if ((map[role] ?? NO_COLUMN) !== NO_COLUMN && !contents.has[role])
-      throw refusal(`\`map\`: no row of ${source.name} has a value in '${map[role]}'`);
+      throw badInput(`\`map\`: no row of ${source.name} has a value in '${map[role]}'`);
   }
   for (const index of byPrompt.values()) {
     if (!byId.has(ids[index])) continue;
     const problem = `a row without an id takes its number, ${describe(ids[index])}, which is another row's id`;
-    throw refusal(`${source.name}: ${problem}; give every row an id, or none`);
+    throw badInput(`${source.name}: ${problem}; give every row an id, or none`);
   }
   const usual = (['prompt', 'answer'] as const).flatMap((role) => findCell(kept, role, map)?.path[0] ?? []);
   const taken = source.run && limit < ids.length ? lowestIds(ids, limit) : undefined;
@@ -125,12 +122,8 @@ export async function scanLog(source: DataSource, options: LogScanOptions): Prom
     isWithinLimit: (index) => taken?.has(ids[index]) ?? index < limit,
     parse({ index, rows }) {
       const logged = rows.map(read);
-      const group = {
-        id: ids[index],
-        group: logged[0].group,
-        samples: logged.flatMap((each) => each.samples),
-      };
-      return { group, kept: logged.flatMap((each) => each.kept) };
+      const [samples, kept] = [logged.flatMap((each) => each.samples), logged.flatMap((each) => each.kept)];
+      return { group: { id: ids[index], group: logged[0].group, samples }, kept };
     },
   };
 }
@@ -142,13 +135,13 @@ function rowChecker({ run }: DataSource, { map, checkRow, checkAnswer, numberCol
   return (row: Row, samples: readonly LoggedSample[]): void => {
     const [{ task, answer }] = samples;
     const fault = checkRow?.(task, answer);
-    if (fault !== undefined) throw refusal(fault);
+    if (fault !== undefined) throw badInput(fault);
     const expected = answer === usableAnswer ? undefined : checkAnswer?.(answer);
     if (expected !== undefined) {
       const cell = findCell(task, 'answer', map);
       if (cell) throw badCell(cell, expected);
       const { message } = missingCell(task, 'answer', map);
-      throw refusal(run ? `${message}; a run has only the columns that it kept` : message);
+      throw badInput(run ? `${message}; a run has only the columns that it kept` : message);
     }
     usableAnswer = answer;
 
@@ -158,7 +151,7 @@ function rowChecker({ run }: DataSource, { map, checkRow, checkAnswer, numberCol
       const isReward = findCell(row, 'reward', map)?.path[0] === label;
       areLabelsRewards ??= isReward;
       if (isReward !== areLabelsRewards) {
-        throw refusal(
+        throw badInput(
           `field '${label}': only some rows have true or false, so it may not be the reward; ` +
             `say which is with \`map: reward=COLUMN\`, or \`map: reward=${NO_COLUMN}\``,
         );
@@ -191,10 +184,8 @@ function chooseColumns(all: KeptColumn[], keep: ScanOptions['keep'], usual: stri
   // Those that a standard column takes over may be named too.
   const present = [...new Set([...Object.keys(firstRow), ...all.map(({ source }) => source)])];
   const missing = wanted.find((name) => !present.some((source) => sameName(source, name)));
-  if (missing !== undefined) {
-    const problem = `no column '${missing}'; the input has ${present.join(', ')}`;
-    throw new CoppiceError('INVALID_ARGUMENT', `\`keep\`: ${problem}`);
-  }
+  if (missing !== undefined)
+    throw badOptions(`\`keep\`: no column '${missing}'; the input has ${present.join(', ')}`);
   const taken = new Set([...SCORE_COLUMNS, ...all].map(({ name }) => name.toLowerCase()));
   return all
     .filter(({ source }) => keep === 'all' || [...usual, ...wanted].some((name) => sameName(source, name)))

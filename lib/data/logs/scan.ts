@@ -1,9 +1,9 @@
 // The first reading of an input, which finds its faults before any work is done.
-import { CoppiceError, describe } from '../../core/errors.js';
+import { describe } from '../../core/errors.js';
 import { count } from '../../text/format.js';
 import { isConversation } from '../../text/messages.js';
 import { inNaturalOrder } from '../../text/names.js';
-import { isMissingMarker, type Row } from '../../text/record.js';
+import { badInput, isMissingMarker, type Row } from '../../text/record.js';
 import { type ColumnMap, findCell } from '../columns.js';
 import { ColumnSurvey, type KeptColumn } from '../run/columns.js';
 import type { DataSource } from '../sources/source.js';
@@ -49,7 +49,7 @@ export class ScanWarnings {
   ) {}
 
   skip(problem: string): void {
-    if (!this.options.skipBadRows) throw new CoppiceError('INVALID_INPUT', problem);
+    if (!this.options.skipBadRows) throw badInput(problem);
     if (++this.skippedRows <= WARNINGS_SHOWN) this.options.onWarning(`skipped ${problem}`);
   }
 
@@ -63,8 +63,7 @@ export class ScanWarnings {
   /** Returns the first usable row, without which the input is refused. */
   finish<First>(first: First | undefined): First {
     const { name } = this.source;
-    if (!first)
-      throw new CoppiceError('INVALID_INPUT', `${name} has no ${this.skippedRows > 0 ? 'usable ' : ''}rows`);
+    if (!first) throw badInput(`${name} has no ${this.skippedRows > 0 ? 'usable ' : ''}rows`);
     if (this.#firstDoubt === undefined) return first;
     this.options.onWarning(
       `in ${count(this.#doubtfulIds.size)} of the tasks of ${name}, the answer looks like a missing value ` +
@@ -96,7 +95,12 @@ interface TaskScanOptions extends ScanOptions {
 
 export async function scanTasks(source: DataSource, options: TaskScanOptions): Promise<TaskScan> {
   const { map, shape, keep, limit, lastTurn = 'reference', shard = { index: 0, count: 1 } } = options;
-  const taken = source.run && limit !== undefined ? lowestIds(await readTaskIds(source), limit) : undefined;
+  let taken: Set<unknown> | undefined;
+  if (source.run && limit !== undefined) {
+    const ids = new Set<string>();
+    for await (const record of source.records()) if ('row' in record) ids.add(record.row.task_id as string);
+    taken = lowestIds(ids, limit);
+  }
   const rules = { ...options, lastTurn, isWanted: taken && ((row: Row) => taken.has(row.task_id)) };
   const file = new TaskFile(source, rules);
   const isInShard = (task: Task) => task.rowNumber % shard.count === shard.index;
@@ -142,10 +146,4 @@ export async function scanTasks(source: DataSource, options: TaskScanOptions): P
         for (const task of tasks) if (isInShard(task)) yield task;
     },
   };
-}
-
-async function readTaskIds(run: DataSource): Promise<Set<string>> {
-  const ids = new Set<string>();
-  for await (const record of run.records()) if ('row' in record) ids.add(record.row.task_id as string);
-  return ids;
 }

@@ -1,8 +1,7 @@
 // A run folder as a log. Its ids and masks are the truth.
 
-import { CoppiceError } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
-import type { Row } from '../../text/record.js';
+import { badInput, type Row } from '../../text/record.js';
 import { findCell } from '../columns.js';
 import { hasColumn, type KeptColumn, type RunRow, STANDARD_COLUMNS, TEMPERATURES } from '../run/columns.js';
 import type { Manifest } from '../run/manifest.js';
@@ -70,8 +69,7 @@ export function storedRowReader(
     }
     if (!stored.prompt_ids && stored.finish_reason !== 'error') {
       // It was scored without a tokenizer.
-      if (!sample.prompt && needsPrompt)
-        throw new CoppiceError('INVALID_INPUT', 'the run has neither prompt_ids nor its prompts');
+      if (!sample.prompt && needsPrompt) throw badInput('the run has neither prompt_ids nor its prompts');
       if (needsPrompt) refuseMedia(sample.prompt, task, !shape.makesPrompt);
       const logged = task[LOGGED_MESSAGES] as Message[] | null | undefined;
       sample.messages = logged ?? (stored.turns ? toMessages(stored.turns.map(fromStoredTurn)) : undefined);

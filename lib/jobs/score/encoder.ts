@@ -6,10 +6,10 @@ import { isAssistant, withoutOpening } from '../../data/logs/conversation.js';
 import type { LoggedSample } from '../../data/logs/sample.js';
 import { REASONING_OPEN } from '../../envs/reasoning.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
-import { encodeChat } from '../../rollout/dialogue.js';
+import { BEFORE_REPLY, encodeChat, MARK } from '../../rollout/dialogue.js';
 import { isConversation } from '../../text/messages.js';
 import type { Model } from '../model.js';
-import { encodeTurns, MARK } from './turn-spans.js';
+import { encodeTurns, type Span } from './turn-spans.js';
 
 /** Enough to spell the tag that opens reasoning. */
 const CUE_TOKENS = 16;
@@ -29,7 +29,7 @@ export interface Encoded {
   /** Where it is not the sample's. */
   text?: string;
   /** Of the assistant's turns, in `completionIds`. */
-  spans?: [start: number, end: number][];
+  spans?: Span[];
 }
 
 export class Encoder {
@@ -39,11 +39,7 @@ export class Encoder {
   private constructor(
     private readonly tokenizer: Tokenizer,
     private readonly options: EncoderOptions,
-    private readonly ends: {
-      text: number | undefined;
-      turn: number | undefined;
-      all: Set<number | undefined>;
-    },
+    private readonly ends: { text?: number; turn?: number; all: Set<number | undefined> },
   ) {}
 
   /** Undefined without a tokenizer. */
@@ -58,14 +54,10 @@ export class Encoder {
   }
 
   async encode(sample: LoggedSample): Promise<Encoded> {
-    if (sample.plain && !this.tokenizer.hasChatTemplate) {
-      const encoded = await this.encode({
-        ...sample,
-        ...sample.plain,
-        plain: undefined,
-        messages: undefined,
-      });
-      return { ...encoded, text: sample.plain.text };
+    const { plain } = sample;
+    if (plain && !this.tokenizer.hasChatTemplate) {
+      const encoded = await this.encode({ ...sample, ...plain, plain: undefined, messages: undefined });
+      return { ...encoded, text: plain.text };
     }
     const { prompt = [], messages, text = '', completionIds, lossMask } = sample;
     const isChat = this.options.chat && this.tokenizer.hasChatTemplate && !sample.isRaw;
@@ -131,25 +123,16 @@ export class Encoder {
       promptIds: ids.slice(0, cut),
       completionIds: ids.slice(cut),
       lossMask: lossMask.slice(cut),
-      spans: spans.map(([start, end]): [number, number] => [start - cut, end - cut]),
+      spans: spans.map(([start, end]): Span => [start - cut, end - cut]),
     };
   }
 }
 
 /** The special token that the template writes after an assistant's turn. It need not be the tokenizer's EOS. */
-async function endOfTurn(
-  tokenizer: Tokenizer,
-  { templateArgs }: EncoderOptions,
-): Promise<number | undefined> {
-  const probe = [
-    { role: 'user', content: '?' },
-    { role: 'assistant', content: MARK },
-  ];
-  const text = await tokenizer
-    .renderInput(probe, { templateArgs, addGenerationPrompt: false })
-    .catch(() => '');
+async function endOfTurn(tokenizer: Tokenizer, { templateArgs }: EncoderOptions) {
+  const options = { templateArgs, addGenerationPrompt: false };
+  const text = await tokenizer.renderInput(BEFORE_REPLY, options).catch(() => '');
   const [id] = await tokenizer.encodeAppended((text.split(MARK)[1] ?? '').trim());
-  return id !== undefined && (await tokenizer.decode([id], { skipSpecialTokens: true })) === ''
-    ? id
-    : undefined;
+  const isSpecial = id !== undefined && (await tokenizer.decode([id], { skipSpecialTokens: true })) === '';
+  return isSpecial ? id : undefined;
 }

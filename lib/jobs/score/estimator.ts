@@ -18,23 +18,13 @@ import { normalize } from '../../envs/rewards/math/latex.js';
 import { plainText } from '../../envs/rewards/math/quantity.js';
 import type { Episode } from '../../rollout/episode.js';
 
-export interface AdvantageFlags {
-  advantage: string;
-  advantageOptions: AdvantageOptions;
-  /** From an environment or from the log. Default true. */
-  hasRewards?: boolean;
-}
-
 /** A sample on its way to a row. */
 export interface Scored extends Episode {
   logged: LoggedSample;
   extra: Record<ScoreColumn, unknown>;
 }
 
-export interface ScoreEstimator extends Estimator {
-  /** Fills in the advantages, unless they wait for the whole run. `seed` is the task's. */
-  ofGroup(samples: readonly Scored[], seed: () => number): readonly Scored[];
-}
+type Choice = { advantage: string; advantageOptions: AdvantageOptions };
 
 const REMEDIES: Partial<Record<Need, string>> = {
   rewards: 'give `env`, or a column named reward (`map: reward=COLUMN`)',
@@ -48,36 +38,17 @@ const REMEDIES: Partial<Record<Need, string>> = {
   tracker: 'coppice train applies it',
 };
 
-export function checkNeeds(
-  name: string,
-  { needs }: Pick<Estimator, 'needs'>,
-  has: Partial<Record<Need, boolean>>,
-): void {
-  checkEach({ name, needs }, (need) => (has[need] === false ? REMEDIES[need] : undefined));
+export function checkNeeds(estimator: Estimator, has: Partial<Record<Need, boolean>>): void {
+  checkEach(estimator, (need) => (has[need] === false ? REMEDIES[need] : undefined));
 }
 
-export function scoreEstimator({
-  advantage,
-  advantageOptions,
-  hasRewards = true,
-}: AdvantageFlags): ScoreEstimator {
+/** `isOptional`: the job goes without advantages if it has no rewards. */
+export function scoreEstimator({ advantage, advantageOptions }: Choice): Estimator & { isOptional: boolean } {
   const estimator = createEstimator(advantage, advantageOptions);
-  checkNeeds(advantage, estimator, { tracker: false, cuts: false });
+  checkNeeds(estimator, { tracker: false, cuts: false });
   if (estimator.scope === 'batch' && estimator.columns.length > 0)
     throw refusal(advantage, 'needs columns of the input over the whole run, which has only the stored rows');
-  // A scoring job may go without advantages.
-  const isOptional = isDefaultAdvantage(advantage, advantageOptions);
-  return {
-    ...estimator,
-    needs: isOptional ? [] : estimator.needs,
-    ofGroup(samples, seed) {
-      if (estimator.scope === 'batch' || (isOptional && !hasRewards)) return samples;
-      const [results] = estimator.estimate([
-        { samples: samples.map((each) => toSample(each, estimator)), seed: seed() },
-      ]);
-      return samples.map((sample, i) => ({ ...sample, ...results[i] }));
-    },
-  };
+  return { ...estimator, isOptional: isDefaultAdvantage(advantage, advantageOptions) };
 }
 
 type Source = Sample & {

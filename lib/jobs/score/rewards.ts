@@ -62,58 +62,45 @@ export async function replay(
   { seed, startsInReasoning }: { seed: number; startsInReasoning: readonly boolean[] },
   signal: AbortSignal | undefined,
 ): Promise<RewardResult & { turns?: Turn[] }> {
-  const host = environments.interactive as EnvironmentRunner;
+  const runner = environments.interactive as EnvironmentRunner;
   const { task, answer, prompt, text, tokens } = input;
-  const start = host.info.has.reset
-    ? await host.call('reset', { task, answer, prompt, seed }, signal)
+  const start = runner.info.has.reset
+    ? await runner.call('reset', { task, answer, prompt, seed }, signal)
     : undefined;
   if (start && 'error' in start) return failedReward(start.error);
   const { tools = [], state: initial, messages: opening } = start?.value ?? {};
   let state = initial;
 
   async function play(): Promise<RewardResult & { turns?: Turn[] }> {
-    if (!host.info.has.step)
+    if (!runner.info.has.step)
       return environments.score({ ...input, opening, state, turns: input.turns ?? [] }, signal);
-    const whole = {
-      start: 0,
-      end: tokens.length,
-      replyEnd: tokens.length,
-      text,
-      toolCalls: [],
-      messages: [],
-    };
+    const end = tokens.length;
+    const whole = { start: 0, end, replyEnd: end, text, toolCalls: [], messages: [] };
     const logged = input.turns?.length ? input.turns : [whole];
     const turns: Turn[] = [];
     for (const [turn, each] of logged.entries()) {
       const isLast = turn === logged.length - 1;
+      const opened = startsInReasoning[turn];
       const toolCalls =
-        each.toolCalls.length > 0
-          ? each.toolCalls
-          : parseToolCalls(each.text, tools, turn, startsInReasoning[turn]);
+        each.toolCalls.length > 0 ? each.toolCalls : parseToolCalls(each.text, tools, turn, opened);
       const written = { text: each.text, tokens: tokens.slice(each.start, each.end), toolCalls };
-      const finishReason = isLast ? input.finishReason : 'stop';
-      const outcome = await host.call(
-        'step',
-        { task, answer, state, turn, ...written, startsInReasoning: startsInReasoning[turn], finishReason },
-        signal,
-      );
+      const how = { startsInReasoning: opened, finishReason: isLast ? input.finishReason : 'stop' } as const;
+      const outcome = await runner.call('step', { task, answer, state, turn, ...written, ...how }, signal);
       if ('error' in outcome) return failedReward(outcome.error);
       const { reward, rewardParts, ending } = outcome.value;
       state = outcome.value.state;
-      if (ending && !isLast)
-        return failedReward(
-          `the environment ended the episode at turn ${turn + 1} of the ${logged.length} logged`,
-        );
+      const place = `turn ${turn + 1} of the ${logged.length} logged`;
+      if (ending && !isLast) return failedReward(`the environment ended the episode at ${place}`);
       turns.push({ durationMs: 0, ...each, toolCalls, reward, rewardParts });
     }
     return { ...(await environments.score({ ...input, opening, state, turns }, signal)), turns };
   }
 
-  const verdict = await play();
+  const result = await play();
   try {
-    await host.release?.({ task, state });
+    await runner.release?.({ task, state });
   } catch (error) {
-    if (verdict.error === null) return failedReward(`release threw ${messageOf(error)}`);
+    if (result.error === null) return failedReward(`release threw ${messageOf(error)}`);
   }
-  return verdict;
+  return result;
 }

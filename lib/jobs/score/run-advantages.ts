@@ -1,6 +1,7 @@
 // The second phase, for estimators that take statistics over the whole run. It keeps no state of its own: the
 // advantages follow from the stored rows, and a part is rewritten only if it holds others.
 import type { Estimator, Need, Sample } from '../../advantages/estimator.js';
+import { groupBy } from '../../core/lists.js';
 import type { NewRow, RunRow } from '../../data/run/columns.js';
 import type { Parts } from '../../data/run/parts.js';
 import { toSample } from './estimator.js';
@@ -24,27 +25,20 @@ export async function fillAdvantages(
 ): Promise<'unchanged' | 'written' | 'interrupted'> {
   const list = await parts.list();
   const columns = estimator.needs.flatMap((need) => COLUMNS[need] ?? need);
-  const tasks = new Map<string, Sample[]>();
   const rows: Sample[] = [];
   for (const part of list) {
     if (signal.aborted) return 'interrupted';
-    for await (const row of parts.read(part, ['task_id', 'sample', 'reward', 'finish_reason', ...columns])) {
-      const sample = readSample(row, estimator);
-      rows.push(sample);
-      if (!tasks.get(row.task_id)?.push(sample)) tasks.set(row.task_id, [sample]);
-    }
+    for await (const row of parts.read(part, ['task_id', 'sample', 'reward', 'finish_reason', ...columns]))
+      rows.push(readSample(row, estimator));
   }
 
   // Sums must not depend on the order in which groups happened to finish.
-  const groups = [...tasks].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, samples]) => ({ samples, seed: 0 }));
-  const results = new Map<Sample, number | Float32Array>();
-  let column: 'advantage' | 'token_advantages' = 'advantage';
-  for (const [g, ofGroup] of estimator.estimate(groups).entries()) {
-    for (const [i, { advantage, tokenAdvantages }] of ofGroup.entries()) {
-      results.set(groups[g].samples[i], tokenAdvantages ?? (advantage as number));
-      if (tokenAdvantages) column = 'token_advantages';
-    }
-  }
+  const tasks = [...groupBy(rows, ({ taskId = '' }) => taskId)].sort(([a], [b]) => (a < b ? -1 : 1));
+  const estimates = estimator.estimate(tasks.map(([, samples]) => ({ samples, seed: 0 }))).flat();
+  const column = estimates.some(({ tokenAdvantages }) => tokenAdvantages) ? 'token_advantages' : 'advantage';
+  const results = new Map<Sample, number | Float32Array | null>();
+  for (const [i, sample] of tasks.flatMap(([, samples]) => samples).entries())
+    results.set(sample, estimates[i].tokenAdvantages ?? estimates[i].advantage);
   const resultAt = (row: number) => results.get(rows[row]) as number | Float32Array;
 
   let outcome: 'unchanged' | 'written' = 'unchanged';

@@ -22,6 +22,7 @@ import {
   endpointFields,
   hasModels,
   hasPolicy,
+  ID,
   modelFields,
   OTHER_MODELS,
   otherModelFields,
@@ -41,7 +42,7 @@ import {
 } from '../run-folder.js';
 import { tokenizerAtHand } from '../run-tokenizer.js';
 import { limitFields } from '../sampling.js';
-import { checkNeeds, scoreEstimator } from './estimator.js';
+import { checkNeeds, type Scored, scoreEstimator, toSample } from './estimator.js';
 import { decodeStoredGroup } from './rewards.js';
 import { fillAdvantages } from './run-advantages.js';
 import { openScorer } from './scorer.js';
@@ -64,9 +65,7 @@ export const SCORE_OPTIONS = {
     rewardModel: s.option(
       s.string,
       'a sequence classifier: short for `reward: reward-model` with that model',
-      {
-        argument: 'id',
-      },
+      ID,
     ),
     seed: s.option(s.integer(0), "for an environment's reset (default: the run's, else 0)"),
   },
@@ -113,24 +112,17 @@ export async function runScore(
         'Score the shards without it, then score their folder with it',
     );
   }
-  return runInFolder(options, observer, {
-    batchesRewards: true,
-    plan: (context) => planScore(options, context),
-  });
+  return runInFolder(options, observer, { batchesRewards: true }, (context) => planScore(options, context));
 }
 
 function withRewardModel({ rewardModel: model, ...options }: s.OutputOfGroups<typeof SCORE_OPTIONS>) {
   if (model === undefined) return options;
   if (options.env === REWARD_MODEL)
     throw badOptions(`\`rewardModel\` does not go with \`env: ${REWARD_MODEL}\``);
-  const { reward, rewardOptions } = options;
-  return {
-    ...options,
-    reward: reward.some(({ env }) => env === REWARD_MODEL)
-      ? reward
-      : [...reward, { env: REWARD_MODEL, weight: 1 }],
-    rewardOptions: { ...rewardOptions, [REWARD_MODEL]: { ...Object(rewardOptions[REWARD_MODEL]), model } },
-  };
+  const { reward, rewardOptions: byName } = options;
+  const added = reward.some(({ env }) => env === REWARD_MODEL) ? [] : [{ env: REWARD_MODEL, weight: 1 }];
+  const rewardOptions = { ...byName, [REWARD_MODEL]: { ...Object(byName[REWARD_MODEL]), model } };
+  return { ...options, reward: [...reward, ...added], rewardOptions };
 }
 
 async function planScore(given: Options, context: RunContext): Promise<RunPlan<LoggedGroup>> {
@@ -161,10 +153,8 @@ async function planScore(given: Options, context: RunContext): Promise<RunPlan<L
     logprobs: hasPolicy(options),
     entropy: hasPolicy(options),
   };
-  checkNeeds(options.advantage, estimator, {
-    ...has,
-    behavior: has.behavior_logprobs || has.logged_logprobs,
-  });
+  if (!estimator.isOptional)
+    checkNeeds(estimator, { ...has, behavior: has.behavior_logprobs || has.logged_logprobs });
 
   const { temperature, seed, eos, advantage, advantageOptions, shard } = options;
   const input = await describeInput(context, options, 'log');
@@ -230,9 +220,19 @@ function settleTemperatures(temperature: number, run: Manifest | undefined) {
 
 export function prepareScore(options: ScoreOptions): Computation<LoggedGroup> {
   const estimator = scoreEstimator(options);
+  // Those of the whole run wait for its end.
+  const ratesGroups = estimator.scope !== 'batch' && (options.hasRewards || !estimator.isOptional);
+
+  function withAdvantages(scored: Scored[], id: string): Scored[] {
+    if (!ratesGroups) return scored;
+    const samples = scored.map((each) => toSample(each, estimator));
+    const [results] = estimator.estimate([{ samples, seed: taskSeed(options.seed, id, 0) }]);
+    return scored.map((each, i) => ({ ...each, ...results[i] }));
+  }
+
   return {
     nameUnit: ({ id }) => `group '${id}'`,
-    async start({ models, environments }) {
+    async start(models, { environments }) {
       const score = await openScorer(options, models.loaded, models.readers, environments);
       return {
         tokenCounts: models.tokenCounts,
@@ -244,7 +244,7 @@ export function prepareScore(options: ScoreOptions): Computation<LoggedGroup> {
             inFlight += samples.length;
             try {
               const scored = await score(item.unit, signal);
-              const rated = estimator.ofGroup(scored, () => taskSeed(options.seed, id, 0));
+              const rated = withAdvantages(scored, id);
               return { item, result: [rated.map((each, i) => Object.assign(toRow(each), scored[i].extra))] };
             } catch (error) {
               if (!signal.aborted) throw error;

@@ -23,6 +23,7 @@ export type Scorer = (group: LoggedGroup, signal?: AbortSignal) => Promise<Score
 const ROW_ERRORS = ['INVALID_ARGUMENT', 'INVALID_PROMPT', 'CONTEXT_LENGTH', 'NON_FINITE'];
 const NO_IDS = new Int32Array();
 const NO_MASK = new Uint8Array();
+const NO_SCORES = { logprobs: new Float32Array(), entropy: new Float32Array() };
 
 /** The caller owns the models and the environments. */
 export async function openScorer(
@@ -44,22 +45,14 @@ export async function openScorer(
   }
 
   /** One request for each sample: the engine finds their shared prompt, and a refusal spares the others. */
-  async function read(scored: Scored, signal: AbortSignal | undefined): Promise<void> {
-    const { promptIds, completionIds, lossMask } = scored;
-    const request = {
-      prompt: promptIds ?? NO_IDS,
-      completion: completionIds,
-      temperature: options.temperature,
-      signal,
-    };
+  async function read(scored: Scored, signal?: AbortSignal): Promise<void> {
+    const { promptIds, completionIds: completion, lossMask, temperatures } = scored;
+    const request = { prompt: promptIds ?? NO_IDS, completion, temperature: options.temperature, signal };
     const masked = (values: Float32Array | null) =>
       values?.map((value, t) => (lossMask[t] ? value : 0)) ?? null;
-    const empty = { logprobs: new Float32Array(), entropy: new Float32Array() };
     const all = [...readers];
     const scores = await Promise.all(
-      all.map(([policy]) =>
-        completionIds.length > 0 ? scoreTokens(policy, request, scored.temperatures) : empty,
-      ),
+      all.map(([policy]) => (completion.length > 0 ? scoreTokens(policy, request, temperatures) : NO_SCORES)),
     );
     for (const [i, { logprobs, entropy }] of scores.entries()) {
       for (const column of all[i][1]) {
@@ -69,12 +62,7 @@ export async function openScorer(
     }
   }
 
-  async function judge(
-    scored: Scored,
-    open: OpenEnvironments,
-    isOpened: boolean,
-    signal: AbortSignal | undefined,
-  ) {
+  async function judge(scored: Scored, open: OpenEnvironments, isOpened: boolean, signal?: AbortSignal) {
     const { task, answer, prompt, finishReason, decoded } = scored.logged;
     const { startsInReasoning, transcript } =
       decoded ?? (await decodeSample(scored.logged, scored, tokenizer, open));
@@ -88,16 +76,15 @@ export async function openScorer(
     return places(() => replay(open, input, { seed, startsInReasoning }, signal));
   }
 
-  async function finish(scored: Scored, isOpened: boolean, signal: AbortSignal | undefined): Promise<Scored> {
+  async function finish(scored: Scored, isOpened: boolean, signal?: AbortSignal): Promise<Scored> {
     if (scored.finishReason === 'error') return scored;
     try {
       if (encoder) await encode(encoder, scored);
       if (readers.size > 0) await read(scored, signal);
     } catch (error) {
       if (!(error instanceof CoppiceError && ROW_ERRORS.includes(error.code))) throw error;
-      return Object.assign(scored, failedReward(`${error.code}: ${error.message}`), {
-        finishReason: 'error',
-      });
+      scored.finishReason = 'error';
+      return Object.assign(scored, failedReward(`${error.code}: ${error.message}`));
     }
     return environments ? Object.assign(scored, await judge(scored, environments, isOpened, signal)) : scored;
   }
@@ -108,12 +95,12 @@ export async function openScorer(
       group.samples.map((_, i) => finish(asLogged(group, i), isOpened, signal)),
     );
     const members = scored.filter(({ groupMember }) => groupMember);
-    const verdicts = await environments?.scoreGroup?.(
+    const results = await environments?.scoreGroup?.(
       members.map(({ groupMember }) => groupMember as GroupMember),
       signal,
     );
-    for (const [i, verdict] of verdicts?.entries() ?? [])
-      Object.assign(members[i], verdict, { groupMember: undefined });
+    for (const [i, result] of results?.entries() ?? [])
+      Object.assign(members[i], result, { groupMember: undefined });
     if (signal?.aborted) throw new CoppiceError('ABORTED', 'scoring was aborted');
     return scored;
   };

@@ -12,13 +12,12 @@ import {
 } from '../../data/logs/conversation.js';
 import { REASONING_CLOSE, REASONING_OPEN } from '../../envs/reasoning.js';
 import type { ChatOptions, Tokenizer } from '../../model/tokenizer.js';
-import { keepingCalls, renderWithTools } from '../../rollout/dialogue.js';
+import { keepingCalls, MARK, renderWithTools } from '../../rollout/dialogue.js';
 
 export type Span = [start: number, end: number];
 type Render = (messages: readonly Message[], addGenerationPrompt?: boolean) => Promise<string>;
 
 /** Stands for an assistant's turn, to learn what a template writes around it. */
-export const MARK = 'coppice0turn0mark';
 const REPLY = { role: 'assistant', content: MARK };
 
 /** Marks the start or the end of a message, by its index. */
@@ -50,11 +49,8 @@ export async function encodeTurns(
   const seams = new Seams(render, messages);
   const withMarks = messages.map(withEdges);
   const whole = await render(withMarks);
-  if (whole.replace(EDGE, '') !== (await render(messages)))
-    throw new CoppiceError(
-      'INVALID_PROMPT',
-      'the chat template rewrites the messages, so that their turns cannot be found',
-    );
+  const problem = 'the chat template rewrites the messages, so that their turns cannot be found';
+  if (whole.replace(EDGE, '') !== (await render(messages))) throw new CoppiceError('INVALID_PROMPT', problem);
   const marked = await withLastReasoning(whole, render, withMarks, runs[runs.length - 1], seams);
   const edges = new Map<string, number>();
   let removed = 0;
