@@ -1,5 +1,6 @@
 // How a job is shown while it runs, and when it ends.
 
+import { sumBy } from '../core/lists.js';
 import type { Observer } from '../jobs/context.js';
 import type { JobStatus } from '../jobs/job.js';
 import type { RunProgress, RunResult } from '../jobs/run-folder.js';
@@ -14,9 +15,8 @@ import { type Status, StatusLine } from './status-line.js';
 export function downloadDisplay(line: StatusLine): (progress: DownloadProgress) => void {
   const files = new Map<string, DownloadProgress>();
   const status: Status = () => {
-    const sum = (key: 'receivedBytes' | 'totalBytes') =>
-      [...files.values()].reduce((all, file) => all + file[key], 0);
-    const [received, total] = [sum('receivedBytes'), sum('totalBytes')];
+    const received = sumBy([...files.values()], (file) => file.receivedBytes);
+    const total = sumBy([...files.values()], (file) => file.totalBytes);
     return {
       label: 'download',
       share: received / total || 0,
@@ -39,12 +39,7 @@ export interface JobDisplay<Progress, Result> {
   summary(result: Result): { done: number; total: number; rows: Parameters<typeof labelledText>[0] };
 }
 
-interface Pace {
-  done: number;
-  total: number;
-  timed: number;
-  seconds: number;
-}
+type Pace = Record<'done' | 'total' | 'timed' | 'seconds', number>;
 
 /** Progress goes to stderr, and the result to stdout. A signal ends the job once it has stored its work. */
 export async function showJob<Progress, Result extends { status: JobStatus; out: string }>(
@@ -66,10 +61,8 @@ export async function showJob<Progress, Result extends { status: JobStatus; out:
         const elapsed = (performance.now() - startedAt) / 1000;
         const { done, total, timed, seconds, details } = display.progress(progress(), elapsed);
         const left = timed > 0 && done < total && `${duration((seconds / timed) * (total - done))} left`;
-        const detail = [`${count(done)}/${count(total)} ${noun}s`, ...details, left]
-          .filter(Boolean)
-          .join(', ');
-        return { label, share: done / total, detail };
+        const parts = [`${count(done)}/${count(total)} ${noun}s`, ...details, left];
+        return { label, share: done / total, detail: parts.filter(Boolean).join(', ') };
       });
       return interruption;
     },
@@ -100,36 +93,26 @@ export const resumedAfter = ({ status }: { status: JobStatus }, stored: number):
 /** Of `rollout` and `score`. */
 export const RUN_DISPLAY: Omit<JobDisplay<RunProgress, RunResult>, 'label'> = {
   noun: 'task',
-  progress: (
-    { summary: { tasks, meanReward, tokensPerSecond, errors }, storedTasks, totalTasks },
-    seconds,
-  ) => ({
-    done: tasks,
-    total: totalTasks,
-    timed: tasks - storedTasks,
-    seconds,
-    details: [
+  progress({ summary, storedTasks, totalTasks }, seconds) {
+    const { tasks, meanReward, tokensPerSecond, errors } = summary;
+    const details = [
       tokensPerSecond && `${count(tokensPerSecond)} tokens/s`,
       meanReward !== null && `reward ${meanReward.toFixed(2)}`,
       errors > 0 && plural(errors, 'error'),
-    ],
-  }),
+    ];
+    return { done: tasks, total: totalTasks, timed: tasks - storedTasks, seconds, details };
+  },
   summary(result) {
     const { tasks, meanReward, meanTokens, truncated, tokensPerSecond, promptTokensSaved, errors } = result;
+    const [differing, cut] = [result.tasksWithSignal, plural(truncated, 'sample')];
     const rows: [string, string | false | undefined][] = [
       ['tasks', count(tasks) + resumedAfter(result, result.storedTasks)],
       ['dropped tasks', result.droppedTasks > 0 && count(result.droppedTasks)],
       ['samples', count(result.samples)],
       ['mean reward', meanReward?.toFixed(3)],
       ...Object.entries(result.passAtK).map(([k, share]): [string, string] => [`pass@${k}`, percent(share)]),
-      [
-        'rewards differ',
-        meanReward !== null && `in ${count(result.tasksWithSignal)} of ${plural(tasks, 'group')}`,
-      ],
-      [
-        'mean length',
-        meanTokens !== null && `${meanTokens.toFixed(1)} tokens (${plural(truncated, 'sample')} cut off)`,
-      ],
+      ['rewards differ', meanReward !== null && `in ${count(differing)} of ${plural(tasks, 'group')}`],
+      ['mean length', meanTokens !== null && `${meanTokens.toFixed(1)} tokens (${cut} cut off)`],
       ['speed', tokensPerSecond !== null && `${count(tokensPerSecond)} tokens/s`],
       ['prompt tokens saved', promptTokensSaved !== null && percent(promptTokensSaved)],
       ['unscored', result.unscored > 0 && count(result.unscored)],

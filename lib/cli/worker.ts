@@ -29,9 +29,6 @@ async function run({ json }: { json?: boolean }, command: Command): Promise<void
   const text = `Computed ${plural(units, 'unit')} for ${plural(jobs, 'job')}, and refused ${refusals.length}`;
   process.stdout.write(`${json ? JSON.stringify(summary) : text}\n`);
   const last = refusals.at(-1);
-  if (last && units === 0 && !interruption.aborted)
-    throw new CoppiceError(
-      'RUN_MISMATCH',
-      `this worker did nothing, and refused ${last.job}: ${last.reason}`,
-    );
+  if (!last || units > 0 || interruption.aborted) return;
+  throw new CoppiceError('RUN_MISMATCH', `this worker did nothing, and refused ${last.job}: ${last.reason}`);
 }

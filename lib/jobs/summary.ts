@@ -2,38 +2,20 @@ import { haveSignal, PASSING_REWARD, reaches } from '../core/passing.js';
 import type { Work } from '../data/run/manifest.js';
 import type { Outcome } from '../data/run/writer.js';
 
-/** A figure that has nothing to be computed from is null. */
-export interface Summary {
-  tasks: number;
-  samples: number;
-  /** Over the samples that have a reward. */
-  meanReward: number | null;
-  /** By k: the powers of two below the group size, and the group size. */
-  passAtK: Record<number, number>;
-  /** Tasks whose rewards differ. The others have zero advantages, and teach nothing. */
-  tasksWithSignal: number;
-  /** Tasks of which the strategy kept no sample. */
-  droppedTasks: number;
-  meanTokens: number | null;
-  /** Samples that were cut off by the token limit or the context. */
-  truncated: number;
-  /** Samples with neither a reward nor an error. */
-  unscored: number;
-  errors: number;
-  firstError: string | null;
-  tokensPerSecond: number | null;
-  /** The share of prompt tokens that came from the cache. */
-  promptTokensSaved: number | null;
-}
+export type Summary = ReturnType<Tally['summary']>;
 
 /** Sums up groups as they pass, in constant memory. */
 export class Tally {
   private readonly counts = {
     tasks: 0,
     samples: 0,
+    /** Tasks whose rewards differ. The others have zero advantages, and teach nothing. */
     tasksWithSignal: 0,
+    /** Tasks of which the strategy kept no sample. */
     droppedTasks: 0,
+    /** Samples that were cut off by the token limit or the context. */
     truncated: 0,
+    /** Samples with neither a reward nor an error. */
     unscored: 0,
     errors: 0,
   };
@@ -68,15 +50,18 @@ export class Tally {
     counts.tasks++;
   }
 
-  summary({ seconds, generatedTokens, prefilledTokens, cachedTokens }: Work): Summary {
+  /** A figure that has nothing to be computed from is null. */
+  summary({ seconds, generatedTokens, prefilledTokens, cachedTokens }: Work) {
     const known = [...this.passAtK].flatMap(([k, { value }]) => (value === null ? [] : [[k, value]]));
     return {
       ...this.counts,
       firstError: this.firstError,
       meanReward: this.reward.value,
-      passAtK: Object.fromEntries(known),
+      /** By k: the powers of two below the group size, and the group size. */
+      passAtK: Object.fromEntries(known) as Record<number, number>,
       meanTokens: this.tokens.value,
       tokensPerSecond: ratio(generatedTokens, seconds),
+      /** The share of prompt tokens that came from the cache. */
       promptTokensSaved: ratio(cachedTokens, prefilledTokens + cachedTokens),
     };
   }

@@ -164,14 +164,12 @@ function locateFiles(options: JobOptions, cwd: string): JobOptions {
     const folder = key && Object(given)[key];
     return key && typeof folder === 'string' ? { ...given, [key]: find(folder) } : given;
   };
-  const { model, refModel, behaviorModel, adapter, tokenizer, env, strategy, reward, endpoint } = options;
+  const { model, env, strategy, reward, endpoint } = options;
+  const folders = ['refModel', 'behaviorModel', 'adapter', 'tokenizer'] as const;
   return {
     ...options,
+    ...Object.fromEntries(folders.map((name) => [name, options[name] && find(options[name])])),
     model: model && endpoint.length === 0 ? find(model) : model,
-    refModel: refModel && find(refModel),
-    behaviorModel: behaviorModel && find(behaviorModel),
-    adapter: adapter && find(adapter),
-    tokenizer: tokenizer && find(tokenizer),
     env: env && findModule(env),
     envOptions: env === undefined ? options.envOptions : findFolder(env, options.envOptions),
     strategy: strategy && findModule(strategy),

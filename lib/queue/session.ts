@@ -67,9 +67,8 @@ export async function runSession(session: Session): Promise<void> {
     }
   } catch (error) {
     const code = error instanceof CoppiceError ? error.code : 'INTERNAL';
-    if (!OWN_FAULTS.includes(code)) {
+    if (!OWN_FAULTS.includes(code))
       await connection.persist(() => send({ type: 'failure', code, message: messageOf(error) }), ended);
-    }
     throw error;
   } finally {
     ending.abort();

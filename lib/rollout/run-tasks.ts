@@ -42,7 +42,7 @@ export interface Finished<Row extends object> extends Group<Task<Row>> {
 }
 
 export async function* toBatches<Row extends object>(
-  tasks: AsyncIterable<Task<Row>>,
+  tasks: AsyncIterable<Task<Row>> | Iterable<Task<Row>>,
   strategy: Strategy<Row> | BatchStrategy<Row>,
 ): AsyncGenerator<Batch<Row>> {
   const { batchSize, run } = asBatched(strategy);

@@ -8,7 +8,8 @@ import { type Manifest, readVersioned } from '../data/run/manifest.js';
 export const TRAINING_VERSION = 1;
 export const TRAINING_NAME = '_training.json';
 
-const objectOf = <Name extends keyof Manifest>() => s.object as s.Schema<unknown, Manifest[Name] & object>;
+const manifestField = <Name extends keyof Manifest>() =>
+  s.object as s.Schema<unknown, Manifest[Name] & object>;
 
 const training = s.shape({
   formatVersion: s.count,
@@ -18,8 +19,8 @@ const training = s.shape({
   /** The most that was asked for so far. */
   steps: s.count,
   settings: s.object,
-  sources: objectOf<'sources'>(),
-  createdWith: objectOf<'createdWith'>(),
+  sources: manifestField<'sources'>(),
+  createdWith: manifestField<'createdWith'>(),
   startedAt: s.custom<string>('a time', (value) => !Number.isNaN(Date.parse(String(value)))),
 });
 

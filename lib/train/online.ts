@@ -21,11 +21,8 @@ export async function sampleTasks(
   strategy: JobStrategy['run'],
   plan: Plan,
 ): Promise<Episode[][]> {
-  async function* stream() {
-    yield* tasks;
-  }
   const finished = new Map<string, Episode[]>();
-  for await (const { task, episodes } of runBatches(toBatches<Row>(stream(), strategy), plan))
+  for await (const { task, episodes } of runBatches(toBatches<Row>(tasks, strategy), plan))
     finished.set(task.id, episodes);
   if (plan.signal?.aborted) throw new CoppiceError('ABORTED', 'sampling was aborted');
   return tasks.map(({ id }) => finished.get(id)?.toSorted((a, b) => a.sample - b.sample) ?? []);

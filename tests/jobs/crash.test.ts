@@ -145,6 +145,8 @@ test.for(KILLED)(
       const goal = kind.progress(out) + more;
       const isInPhase = kill === 2 ? phase?.(out) : undefined;
       const { child, exit } = start(kind.command, { ...flags, threads: 1 + (kill % 2) });
+      // It speaks when its work begins. Polling through its start would only cost time.
+      await Promise.race([once(child.stderr as Readable, 'data'), exit]);
       await until(() => (isInPhase?.() ?? kind.progress(out) >= goal) || child.exitCode !== null);
       if (!isInPhase) await sleep(delayMs);
       child.kill('SIGKILL');

@@ -1,7 +1,8 @@
 // What may, and may not, decide which rows a job writes.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { Tokenizer } from '../../lib/model/tokenizer.js';
 import { job, manifestOf, rollout, rowsOf, tryRollout } from '../cli/coppice.js';
 import { jsonl, scratchFile } from '../data/scratch.js';
 import { open } from '../engine/support.js';
@@ -75,4 +76,11 @@ test('a stored task that is now skipped does not stand in for a missing one', as
 test('a rollout warns of an answer that looks like a missing value', async () => {
   const data = scratchFile('tasks.csv', 'question,answer\nWhere?,Paris\nWhen?,#N/A\n');
   expect((await rollout(job({ data, env: 'token-f1', n: 1 }))).stderr).toContain("task '1' has '#N/A'");
+});
+
+test('a prompt that the job renders itself is rendered once for its group', async () => {
+  const render = vi.spyOn(Tokenizer.prototype, 'renderInput');
+  onTestFinished(() => render.mockRestore());
+  const { tasks } = await rollout(job({ 'template-args': '{"enable_thinking":false}' }));
+  expect(render).toHaveBeenCalledTimes(tasks);
 });

@@ -1,16 +1,21 @@
-// Jobs and workers as real processes, around a real Redis.
+// Workers as real processes, around a real Redis. A job is one too where its process is the point.
 import { once } from 'node:events';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Redis } from 'ioredis';
 import { expect, onTestFinished, type TestContext, vi } from 'vitest';
+import { givenOptions } from '../../lib/cli/flags.js';
+import { addRolloutCommand } from '../../lib/cli/rollout.js';
+import { runRollout } from '../../lib/jobs/rollout.js';
 import {
   type Flags,
   type JobFlags,
   job,
   newFolder,
+  parseFlags,
   rollout,
   rowsOf,
+  runAs,
   start,
   taskFile,
 } from '../cli/coppice.js';
@@ -18,6 +23,9 @@ import { scratchFolder } from '../data/scratch.js';
 import { freePort, startRedisServer } from './redis-server.js';
 
 export const until = (condition: () => unknown) => vi.waitUntil(condition, { timeout: 40_000, interval: 10 });
+
+const waitForText = (read: () => string) => (text: string | RegExp) =>
+  vi.waitFor(() => expect(read()).toMatch(text), { timeout: 40_000, interval: 10 });
 
 export type Process = ReturnType<typeof start> & { says(text: string | RegExp): Promise<unknown> };
 
@@ -32,21 +40,41 @@ export async function cluster({ skip }: TestContext, settings: (port: number) =>
   onTestFinished(() => void server.kill('SIGKILL'));
   const url = `redis://127.0.0.1:${port}`;
 
-  function launch(command: string, flags: Flags, env: Record<string, string> = {}): Process {
-    const variables = { XDG_CONFIG_HOME: folder, COPPICE_QUEUE: '', COPPICE_QUEUE_KEY: '', ...env };
-    const started = start(command, { queue: url, json: true, ...flags }, { env: variables });
+  const variables = { XDG_CONFIG_HOME: folder, COPPICE_QUEUE: '', COPPICE_QUEUE_KEY: '' };
+  for (const [name, value] of Object.entries(variables)) vi.stubEnv(name, value);
+
+  /** A rollout in this process, which saves the start of one. */
+  function submit(flags: Flags) {
+    const [said, ending]: [string[], AbortController] = [[], new AbortController()];
+    const command = parseFlags(addRolloutCommand, { queue: url, ...flags });
+    const result = runAs(
+      command,
+      (observer) => runRollout(givenOptions(command), observer),
+      said,
+      ending.signal,
+    );
+    const ended = result.catch(() => {});
+    const interrupt = async () => {
+      ending.abort();
+      await ended;
+    };
+    onTestFinished(interrupt);
+    return { result, interrupt, says: waitForText(() => said.join('\n')) };
+  }
+
+  function launch(command: string, flags: Flags, env?: Record<string, string>): Process {
+    const started = start(command, { queue: url, json: true, ...flags }, { env });
     let stderr = '';
     started.child.stderr?.on('data', (text) => {
       stderr += text;
     });
-    const says = (text: string | RegExp) =>
-      vi.waitFor(() => expect(stderr).toMatch(text), { timeout: 40_000, interval: 10 });
-    return { ...started, says };
+    return { ...started, says: waitForText(() => stderr) };
   }
 
   return {
     port,
     url,
+    submit,
     launch,
     worker: (flags: Flags = {}, env?: Record<string, string>) => launch('worker', flags, env),
     async ask<T>(question: (redis: Redis) => Promise<T>): Promise<T> {

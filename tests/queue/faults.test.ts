@@ -3,27 +3,28 @@ import { Queue } from 'bullmq';
 import { expect, test } from 'vitest';
 import { job, partsOf, rowsOf, taskFile } from '../cli/coppice.js';
 import { scratchFile } from '../data/scratch.js';
+import { expectRefusal } from '../score/support.js';
 import { cluster, holdableJob, localRows, stop, summaryOf, until } from './cluster.js';
 
 test('a killed worker costs only the work in its hands', async (context) => {
-  const { launch, worker, ask } = await cluster(context);
+  const { submit, worker, ask } = await cluster(context);
   const { flags, holding, held } = holdableJob(12, 4, { 'worker-timeout': 1 });
-  const [run, doomed] = [launch('rollout', flags), worker({}, holding)];
+  const [run, doomed] = [submit(flags), worker({}, holding)];
   await held();
   doomed.child.kill('SIGKILL');
   await run.says(/worker \S+ is lost[\s\S]*waiting for workers/);
 
   const heir = worker();
-  expect(await summaryOf(run)).toMatchObject({ status: 'finished', tasks: 12 });
+  expect(await run.result).toMatchObject({ status: 'finished', tasks: 12 });
   expect(await stop(heir)).toMatchObject({ units: 8 });
   expect(await rowsOf(flags.out)).toEqual(await localRows(flags));
   expect(await ask((redis) => redis.keys('*'))).toEqual([]);
 });
 
 test('a unit that is delivered twice is stored once', async (context) => {
-  const { launch, worker, ask } = await cluster(context);
+  const { submit, worker, ask } = await cluster(context);
   const { flags, holding, held, release } = holdableJob(9, 4);
-  const [run, only] = [launch('rollout', flags), worker({}, holding)];
+  const [run, only] = [submit(flags), worker({}, holding)];
   await held();
   // Task 6 waits. It goes in again ahead of itself, once under its own name, and once as task 0, which is done.
   await ask(async (redis) => {
@@ -35,15 +36,15 @@ test('a unit that is delivered twice is stored once', async (context) => {
   });
   release();
 
-  expect(await summaryOf(run)).toMatchObject({ tasks: 9, samples: 27 });
+  expect(await run.result).toMatchObject({ tasks: 9, samples: 27 });
   expect((await stop(only)).units).toBeGreaterThan(9);
   expect(await rowsOf(flags.out)).toEqual(await localRows(flags));
 });
 
 test('a Redis that restarts empty is filled again, with a bounded window', async (context) => {
-  const { launch, worker, ask, killRedis, startRedis } = await cluster(context);
+  const { submit, worker, ask, killRedis, startRedis } = await cluster(context);
   const { flags, holding, held, release } = holdableJob(300, 4, { 'max-tokens': 1 });
-  const [run, only] = [launch('rollout', flags), worker({}, holding)];
+  const [run, only] = [submit(flags), worker({}, holding)];
   await held();
   const units = (await ask((redis) => redis.keys('*:unit-*[0-9]'))).length;
   expect(units).toBeGreaterThan(200);
@@ -53,19 +54,19 @@ test('a Redis that restarts empty is filled again, with a bounded window', async
   await Promise.all([run.says('waiting for Redis at'), only.says('waiting for Redis at')]);
   release();
   await startRedis();
-  expect(await summaryOf(run)).toMatchObject({ tasks: 300 });
+  expect(await run.result).toMatchObject({ tasks: 300 });
   expect(await stop(only)).toMatchObject({ jobs: 1 });
   expect(await rowsOf(flags.out)).toEqual(await localRows(flags));
   expect(await ask((redis) => redis.keys('*'))).toEqual([]);
 });
 
 test('a Redis that is full is waited for', async (context) => {
-  const { launch, worker, ask } = await cluster(context, () => ['--maxmemory', '1']);
+  const { submit, worker, ask } = await cluster(context, () => ['--maxmemory', '1']);
   const flags = job();
-  const [run] = [launch('rollout', flags), worker()];
+  const [run] = [submit(flags), worker()];
   await run.says(/waiting for Redis at \S+ .*OOM/);
   await ask((redis) => redis.config('SET', 'maxmemory', '0'));
-  expect(await summaryOf(run)).toMatchObject({ tasks: 6, samples: 18 });
+  expect(await run.result).toMatchObject({ tasks: 6, samples: 18 });
 });
 
 test('a job that is killed, and then interrupted, resumes with the same worker', async (context) => {
@@ -95,10 +96,10 @@ test('a job that is killed, and then interrupted, resumes with the same worker',
 });
 
 test('on SIGTERM a worker finishes what it holds, or hands it back', async (context) => {
-  const { launch, worker } = await cluster(context);
+  const { submit, worker } = await cluster(context);
   // No lock lapses within the test.
   const { flags, holding, held, release } = holdableJob(8, 0, { 'worker-timeout': 600 });
-  const [run, hasty] = [launch('rollout', flags), worker({ 'drain-timeout': 0.05 }, holding)];
+  const [run, hasty] = [submit(flags), worker({ 'drain-timeout': 0.05 }, holding)];
   await held(2);
   const patient = worker({}, holding);
   await held(4);
@@ -109,38 +110,31 @@ test('on SIGTERM a worker finishes what it holds, or hands it back', async (cont
   release();
   expect(await stopped).toMatchObject({ units: 2 });
   expect(await summaryOf(worker({ 'exit-when-idle': 1 }))).toMatchObject({ units: 6 });
-  await summaryOf(run);
+  await run.result;
   expect(await rowsOf(flags.out)).toEqual(await localRows(flags));
 });
 
 test('a task that kills every worker is given up, and none of its neighbours', async (context) => {
-  const { launch, worker } = await cluster(context);
+  const { submit, worker } = await cluster(context);
   const { flags } = holdableJob(5, 0, { 'worker-timeout': 0.5, concurrency: 15 });
-  const run = launch('rollout', flags);
+  const run = submit(flags);
+  const ended = Promise.allSettled([run.result]).then(() => false);
   let deaths = 0;
-  while (await Promise.race([run.exit.then(() => false), worker({}, { DIE_AT: '1' }).exit])) deaths++;
+  while (await Promise.race([ended, worker({}, { DIE_AT: '1' }).exit])) deaths++;
 
-  expect(await run.exit).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining("died that took task '1'."),
-  });
+  await expectRefusal(run.result, 'TOO_MANY_FAILURES', "died that took task '1'.");
   expect(deaths).toBeLessThanOrEqual(4);
   const expected = await localRows(flags);
   expect(await rowsOf(flags.out)).toEqual(expected.filter((row) => row.task_id !== '1'));
 });
 
 test('what would end a local job ends this one, and the worker goes on', async (context) => {
-  const { launch, worker } = await cluster(context);
+  const { submit, worker } = await cluster(context);
   const only = worker();
   const strategy = scratchFile('strategy.mjs', "export default () => { throw new Error('no such luck'); };");
-  expect(await launch('rollout', job({ strategy, n: undefined })).exit).toMatchObject({
-    code: 1,
-    stderr: expect.stringMatching(/error: no such luck \(on worker /),
-  });
+  await expectRefusal(submit(job({ strategy, n: undefined })).result, 'INTERNAL', 'no such luck (on worker ');
   const env = scratchFile('reward.mjs', 'export default { mainThread: true, reward: () => NaN };');
-  expect(await launch('rollout', job({ env, data: taskFile(9), 'max-failures': 3 })).exit).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining('stopped after 3 failed groups in a row'),
-  });
+  const { result } = submit(job({ env, data: taskFile(9), 'max-failures': 3 }));
+  await expectRefusal(result, 'TOO_MANY_FAILURES', 'stopped after 3 failed groups in a row');
   expect(await stop(only)).toMatchObject({ jobs: 2 });
 });

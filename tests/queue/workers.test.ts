@@ -9,10 +9,11 @@ import { runScore } from '../../lib/jobs/score/score.js';
 import { cpuInfo } from '../../lib/kernels/device.js';
 import { job, manifestOf, model, newFolder, parseFlags, rollout, rowsOf, taskFile } from '../cli/coppice.js';
 import { jsonl, scratchFile, scratchFolder } from '../data/scratch.js';
+import { expectRefusal } from '../score/support.js';
 import { cluster, holdableJob, localRows, stop, summaryOf } from './cluster.js';
 
 test('workers with no flags serve jobs in turn, whoever comes first, to the bit', async (context) => {
-  const { launch, worker, ask } = await cluster(context);
+  const { submit, worker, ask } = await cluster(context);
   // A strategy that takes several tasks at once, and a seed that only the manifest knows.
   const first = job({
     env: 'math',
@@ -21,10 +22,10 @@ test('workers with no flags serve jobs in turn, whoever comes first, to the bit'
     'strategy-options': '{"batchSize":4}',
     seed: undefined,
   });
-  const run = launch('rollout', first);
+  const run = submit(first);
   await run.says('waiting for workers');
   const workers = [worker(), worker()];
-  const { seed, tokensPerSecond } = await summaryOf(run);
+  const { seed, tokensPerSecond } = await run.result;
   expect(tokensPerSecond).toBeGreaterThan(0);
   expect(manifestOf(first.out).createdWith.instructionSet).toBe(cpuInfo().instructionSet);
   expect(await rowsOf(first.out)).toEqual(await localRows({ ...first, seed }));
@@ -32,14 +33,14 @@ test('workers with no flags serve jobs in turn, whoever comes first, to the bit'
   // Begun on one machine.
   const second = job({ model: model('qwen3'), temperature: 0.7, 'top-p': 0.9, format: 'jsonl' });
   await rollout({ ...second, limit: 2 });
-  expect(await summaryOf(launch('rollout', second))).toMatchObject({ storedTasks: 2, tasks: 6 });
+  expect(await submit(second).result).toMatchObject({ storedTasks: 2, tasks: 6 });
   expect(await rowsOf(second.out)).toEqual(await localRows(second));
   await Promise.all(workers.map(stop));
   expect(await ask((redis) => redis.keys('*'))).toEqual([]);
 });
 
 test("a worker's prompts have the row's tools and options, as a local job's do", async (context) => {
-  const { launch, worker } = await cluster(context);
+  const { submit, worker } = await cluster(context);
   const tools = [{ type: 'function', function: { name: 'weather', parameters: { type: 'object' } } }];
   const rows = [
     { prompt: [{ role: 'user', content: [{ type: 'text', text: 'go' }] }], tools },
@@ -47,7 +48,7 @@ test("a worker's prompts have the row's tools and options, as a local job's do",
   ];
   const flags = job({ data: scratchFile('tasks.jsonl', jsonl(rows)), n: 1 });
   const only = worker();
-  await summaryOf(launch('rollout', flags));
+  await submit(flags).result;
   expect(await rowsOf(flags.out)).toEqual(await localRows(flags));
   await stop(only);
 });
@@ -85,9 +86,9 @@ test('score gives the rows of a local job, with models and without', async (cont
 });
 
 test('a worker that differs or cannot trust the job refuses it, and others serve it', async (context) => {
-  const { launch, worker } = await cluster(context);
+  const { submit, worker } = await cluster(context);
   const { flags } = holdableJob(6, 0);
-  const run = launch('rollout', flags);
+  const run = submit(flags);
   await run.says('waiting for workers');
 
   const env = scratchFile('reward.mjs', 'export default { mainThread: true, reward: () => 1 };');
@@ -104,26 +105,25 @@ test('a worker that differs or cannot trust the job refuses it, and others serve
   cpSync(model('llama'), copy, { recursive: true });
   writeFileSync(env, readFileSync(String(flags.env)));
   worker({ model: copy, env, threads: 2, concurrency: 50 }, { COPPICE_QUEUE_KEY: 'another' });
-  await summaryOf(run);
+  await run.result;
   expect(await stop(stranger)).toMatchObject({ units: 0, refusals: [{ job: flags.out }] });
   expect(await rowsOf(flags.out)).toEqual(await localRows(flags));
 });
 
 test('a run keeps to one instruction set, unless told otherwise', async (context) => {
-  const { launch, worker } = await cluster(context);
+  const { submit, worker } = await cluster(context);
   const flags = job();
   await rollout({ ...flags, limit: 1 });
   const manifest = manifestOf(flags.out);
   manifest.createdWith.instructionSet = 'abacus';
   writeFileSync(join(flags.out, '_manifest.json'), JSON.stringify(manifest));
 
-  const [strict] = [launch('rollout', flags), worker()];
+  const [strict] = [submit(flags), worker()];
   await strict.says(
     `refuses the job: the run is computed on abacus and this worker on ${cpuInfo().instructionSet}`,
   );
-  strict.child.kill('SIGTERM');
-  await strict.exit;
-  expect(await summaryOf(launch('rollout', { ...flags, 'mix-instruction-sets': true }))).toMatchObject({
+  await strict.interrupt();
+  expect(await submit({ ...flags, 'mix-instruction-sets': true }).result).toMatchObject({
     tasks: 6,
   });
 });
@@ -157,16 +157,14 @@ test('TLS and a password from the environment, which is never shown', async (con
 });
 
 test('--queue-timeout ends the wait for workers, and for Redis', async (context) => {
-  const { launch, worker, killRedis } = await cluster(context);
+  const { submit, worker, killRedis } = await cluster(context);
   const flags = job({ 'queue-timeout': 0.1 });
-  const failure = (text: string) => ({
-    code: 1,
-    stderr: expect.stringContaining(`waited 0.1 s for ${text}`),
-  });
-  expect(await launch('rollout', flags).exit).toMatchObject(failure('workers'));
+  const expectFailure = (text: string) =>
+    expectRefusal(submit(flags).result, 'UNAVAILABLE', `waited 0.1 s for ${text}`);
+  await expectFailure('workers');
   await killRedis();
   const idle = worker({ 'exit-when-idle': 0.1 });
-  expect(await launch('rollout', flags).exit).toMatchObject(failure('Redis'));
+  await expectFailure('Redis');
   expect(await summaryOf(idle)).toMatchObject({ jobs: 0 });
 });
 
