@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers/promises';
 import type { Case, Opener, PlannedCase, Resources, Target, Trial } from './case.js';
 import { caseName, targetName } from './case.js';
 import { CEILINGS, type Ceiling, type CeilingOpeners, leastTime, type Rates, totalWork } from './ceilings.js';
-import { calibrate, interleave, summarize } from './harness.js';
+import { calibrate, summarize, takeTurns } from './harness.js';
 import { type Omission, OURS, type Result } from './results.js';
 import type { UserModule } from './user-kernel.js';
 import { inContext } from './verify.js';
@@ -26,41 +26,24 @@ export interface GroupOutcome {
   skipped: Omission[];
 }
 
-class TimedTrial {
-  calls = 1;
-  /** The seconds of one call, in each round. */
-  rounds: number[] = [];
+/** `rounds` has the seconds of one call. A workload's first call is warm-up enough. */
+type Timed = {
+  name: string;
+  target: Target;
+  trial: Trial;
+  isWorkload?: boolean;
+  calls: number;
+  rounds: number[];
+};
 
-  constructor(
-    readonly name: string,
-    readonly target: Target,
-    readonly trial: Trial,
-    /** A workload's first call is warm-up enough. */
-    readonly isWorkload = false,
-  ) {}
-
-  async time(calls: number, now: () => number): Promise<number> {
-    await setImmediate(); // for the progress line, and for finalizers
-    return onTarget(this.name, this.target, async () => {
-      const start = now();
-      await this.trial.run(calls);
-      return (now() - start) / 1000;
-    });
-  }
-
-  verify(): Promise<unknown> {
-    return onTarget(this.name, this.target, () => this.trial.verify());
-  }
-}
+/** One case on one target. */
+type Entry = { case: Case; ours: Timed; theirs?: Timed; lowerBound?: Timed };
 
 /** The library's functions take their instruction set from the environment, at each call. */
 function onTarget<T>(name: string, target: Target, action: () => T | Promise<T>): Promise<T> {
   if (target.device === 'cpu') process.env.COPPICE_ISA = target.instructionSet;
   return inContext(`${name} on ${targetName(target)}`, action);
 }
-
-/** One case on one target. */
-type Entry = { case: Case; ours: TimedTrial; theirs?: TimedTrial; lowerBound?: TimedTrial };
 
 export async function runGroup(planned: PlannedCase[], settings: GroupSettings): Promise<GroupOutcome> {
   const { rotationBytes, user } = settings;
@@ -90,8 +73,10 @@ async function openCase({ case: subject, targets }: PlannedCase, resources: Reso
   const openBound = subject.lowerBound?.prepare(resources).open;
   const entries: Entry[] = [];
   for (const target of targets) {
-    const timed = async (name: string, opener: Opener) =>
-      new TimedTrial(name, target, await onTarget(name, target, () => opener(target)), subject.isWorkload);
+    const timed = async (name: string, opener: Opener): Promise<Timed> => {
+      const trial = await onTarget(name, target, () => opener(target));
+      return { name, target, trial, isWorkload: subject.isWorkload, calls: 1, rounds: [] };
+    };
     entries.push({
       case: subject,
       ours: await timed(name, open),
@@ -108,17 +93,17 @@ async function measure(entries: readonly Entry[], settings: GroupSettings) {
   const cpus = [...new Set(entries.map(({ ours }) => ours.target))].filter(({ device }) => device === 'cpu');
   const peaks = cpus.flatMap((target) =>
     CEILINGS.filter(isNeeded).map((ceiling) => {
-      const { amount, ...trial } = settings.ceilings[ceiling](target);
-      return { ceiling, amount, timed: new TimedTrial(`the ceiling of ${ceiling}`, target, trial) };
+      const trial = settings.ceilings[ceiling](target);
+      return { name: `the ceiling of ${ceiling}`, target, trial, ceiling, calls: 1, rounds: [] as number[] };
     }),
   );
   const trials = entries.flatMap(({ ours, theirs, lowerBound }) => [ours, theirs, lowerBound]);
-  await timeTrials([...trials.filter((trial) => !!trial), ...peaks.map(({ timed }) => timed)], settings);
+  await timeTrials([...trials.filter((trial) => !!trial), ...peaks], settings);
 
   const rates = cpus.map((target) => {
-    const own = peaks.filter(({ timed }) => timed.target === target);
+    const own = peaks.filter((peak) => peak.target === target);
     const inRound = (_: unknown, round: number): Rates =>
-      Object.fromEntries(own.map(({ ceiling, amount, timed }) => [ceiling, amount / timed.rounds[round]]));
+      Object.fromEntries(own.map(({ ceiling, trial, rounds }) => [ceiling, trial.amount / rounds[round]]));
     return { target, rounds: Array.from({ length: settings.rounds }, inRound) };
   });
   const results = entries.flatMap((entry) =>
@@ -127,26 +112,30 @@ async function measure(entries: readonly Entry[], settings: GroupSettings) {
   return { results, rates };
 }
 
-async function timeTrials(trials: TimedTrial[], { rounds, sampleSeconds, now }: GroupSettings) {
-  const firstCalls: number[] = [];
-  for (const trial of trials) {
-    firstCalls.push((await trial.time(1, now)) || Infinity);
-    await trial.verify();
+/** Sets the `calls` and the `rounds` of each. */
+async function timeTrials(trials: Timed[], { rounds, sampleSeconds, now }: GroupSettings) {
+  const verify = ({ name, target, trial }: Timed) => onTarget(name, target, () => trial.verify());
+  const time = async ({ name, target, trial }: Timed, calls: number) => {
+    await setImmediate(); // for the progress line, and for finalizers
+    return onTarget(name, target, async () => {
+      const start = now();
+      await trial.run(calls);
+      return (now() - start) / 1000;
+    });
+  };
+
+  const firstCalls = new Map<Timed, number>();
+  for (const each of trials) {
+    firstCalls.set(each, (await time(each, 1)) || Infinity);
+    await verify(each);
   }
-  const candidates = trials.map((trial, i) => ({
-    name: trial.name,
-    async warmUp() {
-      if (!trial.isWorkload)
-        trial.calls = await calibrate((calls) => trial.time(calls, now), sampleSeconds, firstCalls[i]);
-    },
-    run: async () => ({ seconds: (await trial.time(trial.calls, now)) / trial.calls }),
-  }));
-  const measurements = await interleave(candidates, rounds);
+  for (const each of trials.filter(({ isWorkload }) => !isWorkload))
+    each.calls = await calibrate((calls) => time(each, calls), sampleSeconds, firstCalls.get(each));
+  for (const each of takeTurns(trials, rounds)) each.rounds.push((await time(each, each.calls)) / each.calls);
   // Again, for a kernel that is right only the first time.
-  for (const [i, trial] of trials.entries()) {
-    trial.rounds = measurements[i].runs.map(({ seconds }) => seconds);
-    if (!trial.isWorkload) await trial.time(1, now);
-    await trial.verify();
+  for (const each of trials) {
+    if (!each.isWorkload) await time(each, 1);
+    await verify(each);
   }
 }
 

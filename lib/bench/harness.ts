@@ -55,10 +55,13 @@ export async function calibrate(
   }
 }
 
-/**
- * Each round starts with the next candidate, so that none always follows the same neighbour. With `onFailure`,
- * one that throws drops out with all its runs, unless it is the first, to which the others are compared.
- */
+/** Each round starts with the next item, so that none always follows the same neighbour. */
+export function* takeTurns<T>(items: readonly T[], rounds: number): Generator<T> {
+  for (let round = 0; round < rounds; round++)
+    for (const turn of items.keys()) yield items[(round + turn) % items.length];
+}
+
+/** With `onFailure`, one that throws drops out with all its runs, unless it is the first, the base of ratios. */
 export async function interleave<Run extends Timing>(
   candidates: readonly Candidate<Run>[],
   rounds: number,
@@ -76,12 +79,8 @@ export async function interleave<Run extends Timing>(
     }
   };
   for (const candidate of candidates) await attempt(candidate, () => candidate.warmUp?.());
-  for (let round = 0; round < rounds; round++) {
-    for (let turn = 0; turn < candidates.length; turn++) {
-      const candidate = candidates[(round + turn) % candidates.length];
-      await attempt(candidate, async (runs) => runs.push(await candidate.run()));
-    }
-  }
+  for (const candidate of takeTurns(candidates, rounds))
+    await attempt(candidate, async (runs) => runs.push(await candidate.run()));
   return Array.from(running, ([{ name, settings }, runs]) => {
     return { name, settings, runs, seconds: summarize(runs.map(({ seconds }) => seconds)) };
   });

@@ -1,9 +1,10 @@
 // One estimator over groups and one over tokens. Both are TypeScript, on one thread.
+import { mean } from '../../advantages/math/vector.js';
 import { grpo } from '../../advantages/methods/baselines.js';
 import { gae } from '../../advantages/methods/returns.js';
 import type { Case, CaseSettings } from '../case.js';
 import { evenOffsets, noise } from '../inputs.js';
-import { verifyArray } from '../verify.js';
+import { near } from '../verify.js';
 import { fromProblem, type Problem } from './problem.js';
 
 const GROUPS = 4096;
@@ -18,15 +19,14 @@ function grpoProblem(count: number) {
   const expected = new Float64Array(count);
   for (let first = 0; first < count; first += GROUP_SIZE) {
     const group = Array.from(rewards.subarray(first, first + GROUP_SIZE));
-    const mean = group.reduce((sum, reward) => sum + reward) / GROUP_SIZE;
-    const deviation = Math.hypot(...group.map((reward) => reward - mean)) / Math.sqrt(GROUP_SIZE - 1);
-    for (const [i, reward] of group.entries())
-      expected[first + i] = (reward - mean) / (deviation + input.epsilon);
+    const centred = group.map((reward) => reward - mean(group));
+    const scale = Math.hypot(...centred) / Math.sqrt(GROUP_SIZE - 1) + input.epsilon;
+    for (const [i, value] of centred.entries()) expected[first + i] = value / scale;
   }
   return {
     input,
     rotating: ['rewards', 'groups'],
-    verify: ({ advantages }) => verifyArray('advantages', advantages, expected, TOLERANCE),
+    expect: () => ({ advantages: near(expected, TOLERANCE) }),
     ours: ({ epsilon, ...batch }) => ({ advantages: grpo(batch, { epsilon }) }),
   } satisfies Problem<typeof input>;
 }
@@ -39,14 +39,11 @@ function gaeProblem(count: number) {
     const isLast = t === count - 1 || (t + 1) % SEQUENCE_LENGTH === 0;
     expected[t] = rewards[t] - values[t] + (isLast ? 0 : gamma * (values[t + 1] + lambda * expected[t + 1]));
   }
-  const expectedReturns = expected.map((advantage, t) => advantage + values[t]);
+  const returns = expected.map((advantage, t) => advantage + values[t]);
   return {
     input,
     rotating: ['rewards', 'values'],
-    verify({ advantages, returns }) {
-      verifyArray('advantages', advantages, expected, TOLERANCE);
-      verifyArray('returns', returns, expectedReturns, TOLERANCE);
-    },
+    expect: () => ({ advantages: near(expected, TOLERANCE), returns: near(returns, TOLERANCE) }),
     ours: ({ gamma, lambda, ...batch }) => gae(batch, { gamma, lambda, whiten: false }),
   } satisfies Problem<typeof input>;
 }

@@ -2,7 +2,7 @@
 import type { Case, CaseSettings } from '../case.js';
 import { noise, toFloats, toMatrix } from '../inputs.js';
 import type { ModelShape } from '../shapes.js';
-import { verifyArray } from '../verify.js';
+import { near } from '../verify.js';
 import { fromProblem, type Problem } from './problem.js';
 import { addScaled, dot, softmax } from './reference.js';
 
@@ -81,11 +81,11 @@ function attentionCase(shape: ModelShape, step: Step, variant: 'shared' | 'unsha
     hasGpuKernel: true,
     prepare: fromProblem(() => {
       const input = attentionInput(shape, step);
-      const expected = reference(input);
+      const output = near(reference(input), { absolute: 2e-5 }, heads * headDim);
       return {
         input,
         rotating: ['keys', 'values'],
-        verify: ({ output }) => verifyArray('output', output, expected, { absolute: 2e-5 }, heads * headDim),
+        expect: () => ({ output }),
         probe: () => ({ kind: 'attention', bytes, arguments: { ...input, shared } }),
       } satisfies Problem<typeof input>;
     }),

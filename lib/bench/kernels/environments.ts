@@ -4,7 +4,7 @@ import type { Actions } from '../../vector/arrays.js';
 import { VectorEnv } from '../../vector/vector-env.js';
 import { type Case, repeat } from '../case.js';
 import { integers, noise, normals, toMatrix } from '../inputs.js';
-import { verifyArray, verifyRows } from '../verify.js';
+import { near, verifyOutput } from '../verify.js';
 import { policyProblem } from './losses.js';
 import { fromProblem } from './problem.js';
 import { logprobsProblem, sampleProblem } from './sampling.js';
@@ -64,12 +64,15 @@ async function verifyStep(env: VectorEnv, dynamics: Dynamics, actions: Actions):
   const states = Float64Array.from(noise(env.getStates().length, 0.1, 2));
   const width = states.length / actions.length;
   env.setStates(states);
-  const { observations, rewards } = await env.step(actions);
-  const expected = Array.from(actions, (action, i) => dynamics.step(states.subarray(i * width), action));
-  const shape = [actions.length, env.spec.observationSize] as const;
-  verifyRows('observations', observations, shape, (i) => expected[i].observation, { absolute: 1e-6 });
-  const expectedRewards = expected.map(({ reward }) => reward);
-  verifyArray('rewards', rewards, expectedRewards, { absolute: 1e-6 });
+  const steps = Array.from(actions, (action, i) => dynamics.step(states.subarray(i * width), action));
+  const [observations, rewards] = [
+    steps.flatMap((step) => step.observation),
+    steps.map((step) => step.reward),
+  ];
+  verifyOutput(await env.step(actions), () => ({
+    observations: near(observations, { absolute: 1e-6 }, env.spec.observationSize),
+    rewards: near(rewards, { absolute: 1e-6 }),
+  }));
 }
 
 export function environmentCases(): Case[] {

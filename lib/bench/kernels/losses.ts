@@ -7,7 +7,7 @@ import { grpo } from '../../objectives/standard.js';
 import { type Case, type CaseSettings, floatDtypes } from '../case.js';
 import type { Dtype } from '../inputs.js';
 import { BYTES_PER_VALUE, evenOffsets, integers, noise, normals, toFloats, toMatrix } from '../inputs.js';
-import { verifyArray, verifyNumber, verifyRows } from '../verify.js';
+import { type Check, near, nearRows, verifyNumber } from '../verify.js';
 import { fromProblem, type Problem } from './problem.js';
 import { addScaled, product, type Softmax, softmaxRows } from './reference.js';
 
@@ -19,7 +19,6 @@ const [FUSED_TOKENS, FUSED_SEQUENCE] = [1024, 64];
  */
 const PATTERNS = 5;
 const LOGIT_DEVIATION = 2;
-const LOSS_TOLERANCE = 1e-5;
 const GRADIENT_TOLERANCE = { relative: 1e-5, ofLargest: 1e-7 };
 /** Twice the rounding of a gradient's element. f16 also has a smallest step. */
 const ROUNDING = {
@@ -37,7 +36,11 @@ const OBJECTIVE = grpo({ clipLow: CLIP, clipHigh: CLIP, entropyCoefficient: ENTR
 /** The same, for a user's kernel. */
 const GRPO_SETTINGS = { clip: CLIP, entropyCoefficient: ENTROPY_COEFFICIENT };
 
-/** A batch around these logprobs, its loss, and each token's derivatives by its logprob and its entropy. */
+function nearLoss(loss: number): Check {
+  return (name, actual) => verifyNumber(name, actual, loss, 1e-5);
+}
+
+/** A batch around these logprobs, the check of its loss, and each token's derivatives by its logprob and its entropy. */
 function grpoBatch(logprobs: ArrayLike<number>, entropy: ArrayLike<number>, sequenceLength: number) {
   const count = logprobs.length;
   const offsets = evenOffsets(count, sequenceLength);
@@ -58,7 +61,7 @@ function grpoBatch(logprobs: ArrayLike<number>, entropy: ArrayLike<number>, sequ
       byEntropy[t] = -weight * ENTROPY_COEFFICIENT;
     }
   }
-  return { batch: { offsets, advantages, oldLogprobs }, loss, byLogprob, byEntropy };
+  return { batch: { offsets, advantages, oldLogprobs }, loss: nearLoss(loss), byLogprob, byEntropy };
 }
 
 export function policyProblem(tokens: number) {
@@ -70,11 +73,11 @@ export function policyProblem(tokens: number) {
   return {
     input,
     rotating: ['logprobs', 'entropy', 'advantages', 'oldLogprobs'],
-    verify(output) {
-      verifyNumber('loss', output.loss, loss, LOSS_TOLERANCE);
-      verifyArray('gradLogprobs', output.gradLogprobs, byLogprob, GRADIENT_TOLERANCE);
-      if (output.gradEntropy) verifyArray('gradEntropy', output.gradEntropy, byEntropy, GRADIENT_TOLERANCE);
-    },
+    expect: ({ gradEntropy }) => ({
+      loss,
+      gradLogprobs: near(byLogprob, GRADIENT_TOLERANCE),
+      ...(!!gradEntropy && { gradEntropy: near(byEntropy, GRADIENT_TOLERANCE) }),
+    }),
     ours: ({ offsets, advantages, oldLogprobs, logprobs, entropy }, threads) =>
       policyLoss({ offsets, advantages, oldLogprobs, logprobs, entropy }, OBJECTIVE, { threads }),
     // No copies rotate, since its inputs are on the host.
@@ -96,10 +99,7 @@ function valueProblem(tokens: number) {
   return {
     input,
     rotating: ['values', 'returns', 'oldValues'],
-    verify(output) {
-      verifyNumber('loss', output.loss, loss, LOSS_TOLERANCE);
-      verifyArray('gradValues', output.gradValues, gradient, GRADIENT_TOLERANCE);
-    },
+    expect: () => ({ loss: nearLoss(loss), gradValues: near(gradient, GRADIENT_TOLERANCE) }),
     ours: ({ clip, ...batch }, threads) => valueLoss(batch, { clip, threads }),
   } satisfies Problem<typeof input>;
 }
@@ -143,16 +143,14 @@ function logitsProblem(rows: number, vocab: number, dtype: Dtype) {
   // In a small vocabulary a row's terms may cancel, so the bound has a part that does not shrink with the row.
   const { relative, absolute: step } = ROUNDING[dtype];
   const absolute = step + (1e-6 * gradScale) / rows / Math.sqrt(vocab);
-  const tolerance = { relative, absolute, ofLargest: 1e-5 };
+  const expectedRow = (row: number) => addGradient(scratch.fill(0), row, gradScale);
+  const check = nearRows([rows, vocab], expectedRow, { relative, absolute, ofLargest: 1e-5 });
+  const gradLogits: Check = (name, data) =>
+    check(name, data instanceof Uint16Array && dtype !== 'f32' ? toFloats({ data, dtype }) : data);
   return {
     input,
     rotating: ['logits'],
-    verify({ loss: actual, gradLogits: data }) {
-      verifyNumber('loss', actual, loss, LOSS_TOLERANCE);
-      const values = data instanceof Uint16Array && dtype !== 'f32' ? toFloats({ data, dtype }) : data;
-      const expectedRow = (row: number) => addGradient(scratch.fill(0), row, gradScale);
-      verifyRows('gradLogits', values, [rows, vocab], expectedRow, tolerance);
-    },
+    expect: () => ({ loss, gradLogits }),
     // On the CPU too: most of a call of `logitsLoss` would go on the pages of a new gradient.
     probe: () => ({
       kind: 'loss',
@@ -194,14 +192,12 @@ function headProblem(rows: number, width: number, vocab: number, dtype: Dtype) {
   const input = { hidden: repeated(patterns, rows, dtype), weight, tokens, ...batch, ...GRPO_SETTINGS };
   // A row's terms may cancel, so the bound has a part that does not shrink with the row.
   const tolerance = { ofLargest: 1e-3, absolute: 1e-5 / rows / Math.sqrt(vocab) };
+  const gradHidden = nearRows([rows, width], hiddenRow, tolerance);
+  const gradWeight = nearRows([vocab, width], weightRow, tolerance);
   return {
     input,
     rotating: ['weight'],
-    verify(output) {
-      verifyNumber('loss', output.loss, loss, LOSS_TOLERANCE);
-      verifyRows('gradHidden', output.gradHidden, [rows, width], hiddenRow, tolerance);
-      verifyRows('gradWeight', output.gradWeight, [vocab, width], weightRow, tolerance);
-    },
+    expect: () => ({ loss, gradHidden, gradWeight }),
     ours: ({ hidden, weight }, threads) => headLoss(hidden, weight, tokens, batch, OBJECTIVE, { threads }),
   } satisfies Problem<typeof input>;
 }

@@ -1,7 +1,7 @@
 // The decoder's matrix product, on weights that were packed beforehand.
 import type { Case, CaseSettings, Variant } from '../case.js';
 import { BYTES_PER_VALUE, noise, normals, toFloats, toMatrix } from '../inputs.js';
-import { verifyArray } from '../verify.js';
+import { near } from '../verify.js';
 import { fromProblem, type Problem } from './problem.js';
 import { product } from './reference.js';
 
@@ -20,7 +20,7 @@ function matmulProblem(rows: number, inputs: number, outputs: number, variant: V
   return {
     input,
     rotating: ['weight'],
-    verify: ({ output }) => verifyArray('output', output, expected, { absolute }, outputs),
+    expect: () => ({ output: near(expected, { absolute }, outputs) }),
     probe: () => ({ kind: 'linear', bytes: outputs * inputs * BYTES_PER_VALUE[variant], arguments: input }),
   } satisfies Problem<typeof input>;
 }

@@ -7,19 +7,17 @@ import type { Matrix } from '../../kernels/arrays.js';
 import { chooseDevice, type Device } from '../../kernels/device.js';
 import type { Case, Opener, Resources, Target, Trial } from '../case.js';
 import type { UserKernel } from '../user-kernel.js';
-import { inContext, WrongResult } from '../verify.js';
+import { type Expectation, inContext, verifyOutput, WrongResult } from '../verify.js';
 
 /** Each copy is an object, and a user's kernel prepares each. */
 const MAX_COPIES = 4096;
 const SECOND_CALL = 'at its next call on the same inputs, with its earlier results overwritten';
 
-export type Output = Readonly<Record<string, unknown>>;
-
 export interface Problem<Input> {
   input: Input;
   /** The arrays and matrices that a real caller would not have in the cache. */
   rotating: readonly (keyof Input)[];
-  verify(output: Output): void;
+  expect: Expectation;
   /** The library's function, on the CPU. */
   ours?(input: Input, threads: number): object;
   /** For a GPU, and for what the library has no function for. `bytes` is the size of one copy. */
@@ -28,7 +26,7 @@ export interface Problem<Input> {
 
 interface NativeProbe {
   run(options: { calls: number; instructionSet: string; threads: number }): void;
-  take(): Output;
+  take(): unknown;
   close(): void;
 }
 
@@ -51,13 +49,13 @@ export function fromProblem<Input>(create: () => Problem<Input>): Case['prepare'
 }
 
 function ourOpener<Input>(problem: Problem<Input>, device: Device, resources: Resources): Opener {
-  const { input, rotating, ours, verify } = problem;
+  const { input, rotating, ours, expect } = problem;
   if (ours && device === 'cpu') {
     const copies = Array.from(copyInputs(input, rotating, resources.rotationBytes));
     const rotation = new Rotation(copies.map((copy) => (options) => ours(copy, options.threads)));
     return ({ threads }) => ({
       run: (calls) => rotation.run(calls, threads),
-      verify: () => verify(rotation.results()),
+      verify: () => verifyOutput(rotation.output, expect),
     });
   }
   const { kind, bytes, arguments: given } = (problem as Required<Problem<Input>>).probe();
@@ -67,7 +65,7 @@ function ourOpener<Input>(problem: Problem<Input>, device: Device, resources: Re
   resources.onClose(() => probe.close());
   return (target) => ({
     run: (calls) => probe.run({ ...target, calls }),
-    verify: () => verify(probe.take()),
+    verify: () => verifyOutput(probe.take(), expect),
   });
 }
 
@@ -86,10 +84,10 @@ async function userOpener<Input>(problem: Problem<Input>, kernel: UserKernel, ro
     run: (count) => rotation.run(count, threads).catch(asWrongResult),
     // A copy may get only one call in all the rounds, and arrays that are right already would stay so.
     async verify() {
-      verifyAndSpoil(rotation.results(), problem.verify);
+      verifyOutput(rotation.output, problem.expect).forEach(spoil);
       await inContext(SECOND_CALL, async () => {
         await rotation.repeatLatest(threads).catch(asWrongResult);
-        problem.verify(rotation.results());
+        verifyOutput(rotation.output, problem.expect);
       });
     },
   });
@@ -110,8 +108,9 @@ function* copyInputs<Input>(input: Input, rotating: readonly (keyof Input)[], ro
 
 /** Takes turns over calls, each on its own copy of the inputs. */
 class Rotation {
+  /** Of the latest call. */
+  output: unknown;
   private next = 0;
-  private output: unknown;
 
   constructor(private readonly copies: readonly Call[]) {}
 
@@ -127,20 +126,11 @@ class Rotation {
   async repeatLatest(threads: number): Promise<void> {
     this.output = await this.copies.at(this.next - 1)?.({ threads });
   }
-
-  results(): Output {
-    if (typeof this.output === 'object' && this.output !== null) return this.output as Output;
-    throw new WrongResult(`expected an object of results, got ${describe(this.output)}`);
-  }
 }
 
-/** Verifies results, then fills the arrays that the check read with NaN, in any dtype, or with no token. */
-function verifyAndSpoil(results: Output, verify: (output: Output) => void): void {
-  const read = new Set<string>();
-  verify(new Proxy({}, { get: (_, key: string) => read.add(key) && results[key] }));
-  for (const array of Array.from(read, (key) => results[key]))
-    if (ArrayBuffer.isView(array))
-      new Uint8Array(array.buffer, array.byteOffset, array.byteLength).fill(0xff);
+/** Fills an array with NaN, in any dtype, or with no token. */
+function spoil(array: unknown): void {
+  if (ArrayBuffer.isView(array)) new Uint8Array(array.buffer, array.byteOffset, array.byteLength).fill(0xff);
 }
 
 function asWrongResult(cause: unknown): never {

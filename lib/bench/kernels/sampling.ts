@@ -1,10 +1,11 @@
 // Top-p sampling, and its lower bound: the max-and-exp pass that gives a token's logprob.
+import { sumBy } from '../../core/lists.js';
 import type { Matrix } from '../../kernels/arrays.js';
 import { sample, tokenLogprobs } from '../../kernels/sample.js';
 import { type Case, type CaseSettings, floatDtypes } from '../case.js';
 import { BYTES_PER_VALUE, type Dtype, integers, normals, toFloats, toMatrix } from '../inputs.js';
-import { requireNumbers, verifyArray, verifyNumber, WrongResult } from '../verify.js';
-import { fromProblem, type Output, type Problem } from './problem.js';
+import { near, requireNumbers, verifyNumber, WrongResult } from '../verify.js';
+import { fromProblem, type Problem } from './problem.js';
 import { type Softmax, softmaxRows } from './reference.js';
 
 const TOP_P = 0.95;
@@ -21,7 +22,7 @@ export function sampleProblem(logits: Matrix) {
   return {
     input,
     rotating: ['logits'],
-    verify: (output) => verifyDraws(references, output),
+    expect: ({ tokens }) => expectDraws(references, requireNumbers('tokens', tokens, logits.rows)),
     ours: ({ logits, topP }, threads) => sample(logits, { topP, seed: 0, threads }),
     probe: () => ({ kind: 'sampling', bytes: logits.data.byteLength, arguments: input }),
   } satisfies Problem<typeof input>;
@@ -33,7 +34,7 @@ export function logprobsProblem(logits: Matrix) {
   return {
     input,
     rotating: ['logits'],
-    verify: (output) => verifyLogprobs(rows, input.tokens, output),
+    expect: () => expectLogprobs(rows, input.tokens),
     ours: ({ logits, tokens }, threads) => tokenLogprobs(logits, tokens, { threads }),
     probe: () => ({ kind: 'sampling', bytes: logits.data.byteLength, arguments: input }),
   } satisfies Problem<typeof input>;
@@ -67,13 +68,10 @@ export function samplingCases(settings: CaseSettings): Case[] {
   ];
 }
 
-/** With the entropy. Gives the expected logprobs. */
-function verifyLogprobs(rows: readonly Softmax[], tokens: ArrayLike<number>, output: Output): number[] {
+function expectLogprobs(rows: readonly Softmax[], tokens: ArrayLike<number>) {
   const logprobs = rows.map(({ logprob }, row) => logprob(tokens[row]));
   const entropy = rows.map((row) => row.entropy);
-  verifyArray('logprobs', output.logprobs, logprobs, LOGPROB_TOLERANCE);
-  verifyArray('entropy', output.entropy, entropy, LOGPROB_TOLERANCE);
-  return logprobs;
+  return { logprobs: near(logprobs, LOGPROB_TOLERANCE), entropy: near(entropy, LOGPROB_TOLERANCE) };
 }
 
 function topPReferences(logits: Matrix, topP: number) {
@@ -93,26 +91,27 @@ function topPReferences(logits: Matrix, topP: number) {
 }
 
 /** Any random numbers will do, so a draw need only be one that top-p could make. */
-function verifyDraws(rows: ReturnType<typeof topPReferences>, output: Output): void {
-  const tokens = requireNumbers('tokens', output.tokens, rows.length);
-  const samplingLogprobs = requireNumbers('samplingLogprobs', output.samplingLogprobs, rows.length);
-  for (const [row, { probabilities, least, kept }] of rows.entries()) {
-    if (!(probabilities[tokens[row]] >= least))
-      throw new WrongResult(
-        `tokens[${row}]: expected one of the ${kept} that top-p keeps, got ${tokens[row]}`,
-      );
-  }
-  const logprobs = verifyLogprobs(rows, tokens, output);
-  let [excess, variance] = [0, 0];
-  for (const [row, reference] of rows.entries()) {
-    const [high, low] = reference.masses.map((mass) => logprobs[row] - Math.log(mass));
-    const [middle, allowed] = [(high + low) / 2, (high - low) / 2 + LOGPROB_TOLERANCE.absolute];
-    verifyNumber(`samplingLogprobs[${row}]`, samplingLogprobs[row], middle, allowed);
-    excess += logprobs[row] - reference.mean;
-    variance += reference.variance;
-  }
-  // The 1 allows for a few rows that are nearly certain, whose sum is far from normal.
-  const deviations = excess / Math.sqrt(variance + 1);
-  const problem = `their logprobs are ${deviations.toFixed(1)} standard deviations from those of random draws`;
-  if (Math.abs(deviations) > MAX_DEVIATIONS) throw new WrongResult(`tokens: ${problem}`);
+function expectDraws(rows: ReturnType<typeof topPReferences>, tokens: ArrayLike<number>) {
+  return {
+    tokens(name: string) {
+      for (const [row, { probabilities, least, kept }] of rows.entries()) {
+        const problem = `expected one of the ${kept} that top-p keeps, got ${tokens[row]}`;
+        if (!(probabilities[tokens[row]] >= least)) throw new WrongResult(`${name}[${row}]: ${problem}`);
+      }
+      const excess = sumBy(rows, ({ logprob, mean }, row) => logprob(tokens[row]) - mean);
+      // The 1 allows for a few rows that are nearly certain, whose sum is far from normal.
+      const deviations = excess / Math.sqrt(sumBy(rows, ({ variance }) => variance) + 1);
+      const problem = `their logprobs are ${deviations.toFixed(1)} standard deviations from those of random draws`;
+      if (Math.abs(deviations) > MAX_DEVIATIONS) throw new WrongResult(`${name}: ${problem}`);
+    },
+    ...expectLogprobs(rows, tokens),
+    samplingLogprobs(name: string, actual: unknown) {
+      const values = requireNumbers(name, actual, rows.length);
+      for (const [row, { logprob, masses }] of rows.entries()) {
+        const [high, low] = masses.map((mass) => logprob(tokens[row]) - Math.log(mass));
+        const allowed = (high - low) / 2 + LOGPROB_TOLERANCE.absolute;
+        verifyNumber(`${name}[${row}]`, values[row], (high + low) / 2, allowed);
+      }
+    },
+  };
 }

@@ -9,7 +9,7 @@ import { floatDtypes, repeat, targetName } from '../case.js';
 import { BYTES_PER_VALUE, noise } from '../inputs.js';
 import { memoryBytes } from '../machine.js';
 import type { ModelShape } from '../shapes.js';
-import { verifyArray, verifyNumber, WrongResult } from '../verify.js';
+import { near, verifyNumber, WrongResult } from '../verify.js';
 import { learnerPhases, rolloutPhases, weightCounts } from './cost.js';
 import { withRandomModel } from './random-model.js';
 import type { Sizes, Workload, WorkloadName } from './workload.js';
@@ -70,7 +70,8 @@ function rolloutTrial(engine: Engine, workload: Workload): Trial {
       verifyNumber('the number of samples', groups.flat().length, prompts.length * n);
       for (const [i, { tokens, logprobs }] of groups.flat().entries()) {
         verifyNumber(`the length of sample ${i}`, tokens.length, newTokens);
-        verifyArray(`sample ${i}, against its rescoring: logprobs`, logprobs, rescored[i].logprobs);
+        const equalsRescored = near(rescored[i].logprobs);
+        equalsRescored(`sample ${i}, against its rescoring: logprobs`, logprobs);
       }
     },
   };
