@@ -110,6 +110,26 @@ test('tokens are whole characters, shaded by their numbers, and replies are not'
   expect(await page.textContent('output')).toMatch(/^"a" {2}token 0, /);
 });
 
+test('the pointer and the arrow keys pick a task, a branch and a token', async () => {
+  const rows = ['a', 'b', 'c'].flatMap((id) => [
+    tokenRow(id, 0, ['x y z']),
+    tokenRow(id, 1, ['x y w'], { parent: 0, fork_at: 2 }),
+  ]);
+  const page = await open([await writeRun(await Promise.all(rows), { sources: MODEL })]);
+  expect(await page.evaluate(() => scrollY)).toBe(0);
+  await page.click('.task >> nth=2');
+  await page.keyboard.press('ArrowUp');
+  expect(await page.textContent('.view h3')).toBe('Task b');
+  for (const key of ['/', 'Enter', 'ArrowDown', 'ArrowRight']) await page.keyboard.press(key);
+  expect(await page.textContent('.view h3')).toBe('Task c');
+  expect(await page.textContent('output')).toContain('token 0, ');
+
+  await page.click('.branch >> nth=1');
+  expect(await page.textContent('.sample:focus b')).toBe('#1');
+  for (const key of ['ArrowRight', 'ArrowRight', 'ArrowRight', 'ArrowLeft']) await page.keyboard.press(key);
+  expect(await page.textContent('output')).toContain('token 1, ');
+});
+
 test("another model's tokenizer gives plain text and a note, and --tokenizer overrides it", async () => {
   const other = JSON.parse(readFileSync(join(model('llama'), 'tokenizer.json'), 'utf8'));
   const { vocab } = other.model;

@@ -1,31 +1,22 @@
-// Elements are built, never parsed, so a string is always text.
+// Elements are built, never parsed, and all their text passes through `visible`.
 
 export type Child = Node | string | false | null | undefined | readonly Child[];
 
-const SVG_TAGS = ['svg', 'g', 'path', 'circle', 'line', 'text', 'tspan'];
+export const find = <T extends HTMLElement>(selector: string) => document.querySelector(selector) as T;
 
 /** `selector` is a tag with its classes, such as 'span.dot.pass'. */
-export function element<T extends Element = HTMLElement>(selector: string, ...children: Child[]): T {
+export function element(selector: string, ...children: Child[]): HTMLElement {
   const [tag, ...classes] = selector.split('.');
-  const namespace = `http://www.w3.org/${SVG_TAGS.includes(tag) ? '2000/svg' : '1999/xhtml'}`;
-  const created = document.createElementNS(namespace, tag);
+  const created = document.createElement(tag);
   created.classList.add(...classes);
-  fill(created, children);
-  return created as T;
+  return fill(created, children);
 }
 
-export function withAttributes<T extends Element>(target: T, attributes: Record<string, string | number>): T {
-  for (const [name, value] of Object.entries(attributes)) target.setAttribute(name, String(value));
-  return target;
-}
-
-export function fill(parent: Element, ...children: Child[]): void {
-  const append = (child: Child): void => {
-    if (Array.isArray(child)) child.forEach(append);
-    else if (child) parent.append(child as Node | string);
-  };
+export function fill(parent: HTMLElement, ...children: Child[]): HTMLElement {
   parent.replaceChildren();
-  append(children);
+  for (const child of (children as unknown[]).flat(Infinity))
+    if (child) parent.append(child instanceof Node ? child : visible(`${child}`));
+  return parent;
 }
 
 export const runKey = (index: number): HTMLElement => element(`span.key.series-${index}`, 'AB'[index]);

@@ -3,7 +3,7 @@ import { haveSignal } from '../../core/passing.js';
 import { decimal } from '../../text/format.js';
 import type { Sample, Side, Task } from '../run/samples.js';
 import { allSamples, outcome, runCount, sampledValues, tasks } from './data.js';
-import { element, runKey, visible, withAttributes } from './dom.js';
+import { element, runKey } from './dom.js';
 
 export type Filter = (sample: Sample, side: Side) => boolean;
 
@@ -58,15 +58,16 @@ export function searchFor(query: string, task: Task): Filter {
     [...prompt, ...turns, ...turns.flatMap(({ reply }) => reply)].some((each) => has(each.text));
 }
 
-export function taskItem(task: Task, index: number): HTMLElement {
-  const prompt = task.sides.find(Boolean)?.prompt.at(-1)?.text ?? '';
+/** It is covered by a radio button, which brings the focus, the arrow keys and scrolling. */
+export function taskItem(task: Task, onclick: () => void): HTMLElement {
+  const prompt = task.sides.find(Boolean)?.prompt.at(-1)?.text.slice(0, 200);
   const rows = task.sides.map((side, i) => {
     const reward = meanReward(side?.samples);
     const dots = side?.samples.map((sample) => element(`span.dot.${outcome(sample)}`));
     const average = element('small', Number.isNaN(reward) ? '–' : decimal(reward));
     return element('div.dots', runCount > 1 && runKey(i), dots, average);
   });
-  const heading = element('p', element('small.task-id', visible(task.id)), visible(prompt.slice(0, 200)));
-  const attributes = { role: 'option', id: `task-${index}`, 'aria-selected': 'false' };
-  return withAttributes(element('div.task', heading, rows), attributes);
+  const button = { type: 'radio', name: 'task', ariaLabel: `${task.id} ${prompt ?? ''}`, onclick };
+  const heading = element('p', element('small.task-id', task.id), ' ', prompt);
+  return element('div.task', Object.assign(element('input'), button), heading, rows);
 }

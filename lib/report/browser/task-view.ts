@@ -2,25 +2,22 @@
 import { count, decimal, plural, signed } from '../../text/format.js';
 import type { Message, Sample, Side, Task, Tokens } from '../run/samples.js';
 import { outcome, runCount, valueAt } from './data.js';
-import { type Child, element, runKey, visible, withAttributes } from './dom.js';
+import { type Child, element, fill, find, runKey, visible } from './dom.js';
 import type { Shading } from './shading.js';
 import type { Filter } from './task-list.js';
 import { drawTree } from './tree.js';
 
-/** The numbers behind each token's element. */
-export const tokenDetails = new WeakMap<EventTarget, () => string>();
+const details = find('output');
 
-/** `width` is that of the whole view, in pixels. */
-export function taskView(task: Task, admits: Filter, shading: Shading, width: number): Child {
-  const treeWidth = Math.min(900, Math.max(420, width / runCount - 32));
+export function taskView(task: Task, admits: Filter, shading: Shading): Child {
   return task.sides.map((side, i) => {
-    const heading = element('h3', runCount > 1 && [runKey(i), ' '], `Task ${visible(task.id)}`);
-    if (!side) return element('div', heading, element('p.empty', 'The page has no rows of this run for it.'));
+    const heading = element('h3', runCount > 1 && [runKey(i), ' '], `Task ${task.id}`);
+    if (!side) return element('div', heading, element('small', 'The page has no rows of this run for it.'));
     const { samples, sampleCount } = side;
     const shown = samples.filter((sample) => admits(sample, side));
     const cards = new Map(shown.map((sample) => [sample, sampleCard(sample, shading)]));
     const isTree = samples.some(({ parent }) => parent !== null);
-    const tree = isTree && drawTree(samples, treeWidth, outcome, (sample) => cards.get(sample)?.focus());
+    const tree = isTree && drawTree(samples, outcome, (sample) => cards.get(sample)?.focus());
     const rest =
       shown.length < sampleCount &&
       element('p.remark', `${count(shown.length)} of its ${plural(sampleCount, 'sample')}.`);
@@ -29,12 +26,12 @@ export function taskView(task: Task, admits: Filter, shading: Shading, width: nu
 }
 
 function messages(all: readonly Message[]): Child {
-  return all.map(({ role, text }) => element('div.message', role && element('small', role), visible(text)));
+  return all.map(({ role, text }) => element('div.message', role && [element('small', role), ' '], text));
 }
 
 function promptBox({ prompt, fullPrompt, answer }: Side): HTMLElement {
   const folded = (title: string, text: string) =>
-    element('details', element('summary', title), element('div.text', visible(text)));
+    element('details', element('summary', title), element('div.text', text));
   return element(
     'div.prompt',
     prompt.length > 0 ? messages(prompt) : element('small', 'The run did not keep the prompt.'),
@@ -58,21 +55,21 @@ function sampleCard(sample: Sample, shading: Shading): HTMLElement {
   ];
   const header = element(
     'header',
-    withAttributes(element(`span.dot.${outcome(sample)}`), { role: 'img', 'aria-label': outcome(sample) }),
+    Object.assign(element(`span.dot.${outcome(sample)}`), { role: 'img', ariaLabel: outcome(sample) }),
     element('b', `#${sample.sample}`),
     reward !== null && element('b', `reward ${decimal(reward)}`),
-    facts.map((fact) => fact && element('span', visible(fact))),
+    facts.map((fact) => fact && element('span', fact)),
   );
-  const failure = error !== null && element('p.failure', visible(error));
+  const failure = error !== null && element('p.failure', error);
   const card = element('article.sample', header, failure, completion(sample, shading));
-  return withAttributes(card, { tabindex: 0 });
+  return Object.assign(card, { tabIndex: 0 });
 }
 
 /** With the replies between its turns set apart. */
 function completion(sample: Sample, shading: Shading): Child {
   const { tokens, turns } = sample;
   const text = (start: number, end: number, plain = '') =>
-    element('div.text', tokens ? tokenSpans(sample, tokens, start, end, shading) : visible(plain));
+    element('div.text', tokens ? tokenSpans(sample, tokens, start, end, shading) : plain);
   const total = tokens?.ids.length ?? 0;
   if (turns.length === 0) return text(0, total, sample.text);
 
@@ -99,15 +96,17 @@ function tokenSpans(sample: Sample, tokens: Tokens, from: number, to: number, sh
     const piece = tokens.pieces[end - 1];
     if (piece === '' && end < last) continue;
     const places = Array.from({ length: end - start }, (_, i) => start + i);
-    const span = element('span.token', visible(piece));
+    const span = element('span.token', piece);
     span.classList.toggle('break', piece.startsWith('\n'));
     span.classList.toggle('inherited', end <= forkAt);
     span.classList.toggle('fork', places.includes(forkAt));
     if (tokens.sampled[start]) span.style.background = shading.colour(sample, places);
     else span.classList.add('given');
-    const numbers = () => places.map((at) => describeToken(sample, tokens, at)).join('  |  ');
-    tokenDetails.set(span, () => `${JSON.stringify(visible(piece))}  ${numbers()}`);
-    spans.push(span);
+    const describe = () => {
+      const numbers = places.map((at) => describeToken(sample, tokens, at)).join('  |  ');
+      fill(details, `${JSON.stringify(visible(piece))}  ${numbers}`);
+    };
+    spans.push(Object.assign(span, { tabIndex: -1, onfocus: describe, onpointerover: describe }));
     start = end;
   }
   return spans;

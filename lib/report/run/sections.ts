@@ -1,7 +1,7 @@
 // The report on one or two run folders.
 import { count, decimal, type Format, percent, plural } from '../../text/format.js';
-import { html } from '../../text/html.js';
 import type { Entry, Row } from '../../text/table.js';
+import { BROWSER_FRAME } from '../browser/frame.js';
 import { differenceCell, elapsed, intervalCell, namedRows } from '../cells.js';
 import type { Block, Optional, ReportDocument } from '../document.js';
 import { LETTERS, lines, metrics, subjectHeader, table } from '../document.js';
@@ -34,7 +34,6 @@ export function runDocument(report: RunReport, samples?: PageSamples): ReportDoc
   const eachRun = (build: (run: RunSummary, suffix: string) => Optional<Block>) =>
     runs.map((run, i) => build(run, isPair ? ` in ${LETTERS[i]}` : ''));
   const hasSamples = !!samples?.tasks.length;
-  const browser = html`<div id="browser"><noscript>The samples need JavaScript.</noscript></div>`;
   return {
     title: 'Coppice report',
     subjects: describeRuns(runs, ({ tasks, samples, errors }) => [
@@ -56,7 +55,7 @@ export function runDocument(report: RunReport, samples?: PageSamples): ReportDoc
         remark: describeSelection(report),
         blocks: [
           lines(samples?.warnings ?? [], { style: 'note' }),
-          hasSamples && { kind: 'markup', content: browser },
+          hasSamples && { kind: 'markup', content: BROWSER_FRAME },
         ],
       },
       {
