@@ -1,7 +1,8 @@
 // From a file's bytes, compressed or not, to its text.
-/// <reference lib="es2024.string" />
+
 import { pipeline } from 'node:stream';
 import { messageOf } from '../core/errors.js';
+import { hasCode } from '../core/files.js';
 import { type InputFile, readChunks, unreadable } from './file.js';
 
 type Chunks = AsyncIterable<Buffer>;
@@ -12,19 +13,7 @@ const MAX_BLANK_BYTES = 2 ** 26;
 const TOO_BLANK = `it holds more than ${MAX_BLANK_BYTES} bytes of white space in one stretch`;
 const SPACE = 0x20;
 
-/** How each encoding of all of Unicode writes a byte-order mark, and U+FFFD, in hex. */
-const UNICODE = [
-  { name: 'utf-8', mark: 'efbbbf', replacement: 'efbfbd' },
-  { name: 'utf-16le', mark: 'fffe', replacement: 'fdff' },
-  { name: 'utf-16be', mark: 'feff', replacement: 'fffd' },
-  { name: 'gb18030', replacement: '8431a437' },
-];
-
-/** Stands for invalid bytes: a lone surrogate, which no valid text holds. */
-const INVALID = '\udfff';
-export const INVALID_TEXT =
-  'the text is not valid in its encoding, which is UTF-8 by default; ' +
-  'save the file as UTF-8, or name its encoding, such as `encoding: windows-1252`';
+const BYTE_ORDER_MARKS: Record<string, string> = { efbb: 'utf-8', fffe: 'utf-16le', feff: 'utf-16be' };
 
 export function isCompressed(head: Buffer): boolean {
   return [GZIP, ZSTD].some((signature) => signature.test(head.toString('hex', 0, 4)));
@@ -62,40 +51,38 @@ async function* gunzip(chunks: Chunks): AsyncGenerator<Buffer> {
 
 /** A byte-order mark overrules the encoding that is `named`. */
 export function markedEncoding(head: Buffer, named = 'utf-8'): string {
-  return UNICODE.find(({ mark }) => mark && head.toString('hex', 0, 4).startsWith(mark))?.name ?? named;
+  return BYTE_ORDER_MARKS[head.toString('hex', 0, 2)] ?? named;
 }
 
-/** Whether this part of what `decodeText` gave had invalid bytes. */
-export function isInvalid(text: string): boolean {
-  return text.includes(INVALID) && !text.isWellFormed();
-}
-
-/** Goes on after invalid bytes, so that only their own row is lost. The caller asks `isInvalid` of all that it takes. */
-export async function* decodeText(chunks: Chunks, encoding?: string): AsyncGenerator<string> {
+/** Invalid bytes end the reading, since a replacement character would change a prompt without a word. */
+export async function* decodeText(name: string, chunks: Chunks, encoding?: string): AsyncGenerator<string> {
   let decoder: InstanceType<typeof TextDecoder> | undefined;
-  let bytes: Buffer = Buffer.alloc(0);
-  for await (const chunk of chunks) {
-    const name = decoder?.encoding ?? markedEncoding(chunk, encoding);
-    decoder ??= new TextDecoder(name);
-    // The decoder gives U+FFFD for invalid bytes. One that the file itself holds ends a piece, and is kept.
-    const own = Buffer.from(UNICODE.find((each) => each.name === name)?.replacement ?? '', 'hex');
-    const tail = bytes.subarray(-3); // it may start in the chunk before
-    bytes = own.some((byte) => byte === tail.at(-1)) ? Buffer.concat([tail, chunk]) : chunk;
-    let text = '';
-    for (let start = bytes.length - chunk.length, end = 0; start < bytes.length; start = end) {
-      const at = own.length > 0 ? bytes.indexOf(own, Math.max(0, start - own.length + 1)) : -1;
-      end = at < 0 ? bytes.length : at + own.length;
-      const piece = decoder.decode(bytes.subarray(start, end), { stream: true });
-      text += piece.replace(at < 0 ? /\ufffd/g : /\ufffd(?!$)/g, INVALID);
+  let [firstLine, lastLine] = [1, 1];
+  try {
+    for await (const chunk of chunks) {
+      [firstLine, lastLine] = [lastLine, lastLine + countLineFeeds(chunk)];
+      decoder ??= new TextDecoder(markedEncoding(chunk, encoding), { fatal: true });
+      yield decoder.decode(chunk, { stream: true });
     }
-    yield text;
+    decoder?.decode();
+  } catch (error) {
+    if (!hasCode(error, 'ERR_ENCODING_INVALID_ENCODED_DATA')) throw error;
+    const problem = `the text within lines ${firstLine} to ${lastLine} is not valid ${decoder?.encoding.toUpperCase()}`;
+    throw unreadable(
+      name,
+      `${problem}; save it as UTF-8, or name its encoding, such as \`encoding: windows-1252\``,
+    );
   }
-  if (decoder?.decode()) yield INVALID; // the last character is cut short
 }
 
-/** As `decodeText` gives it. */
+function countLineFeeds(chunk: Buffer): number {
+  let count = 0;
+  for (let at = chunk.indexOf(10); at >= 0; at = chunk.indexOf(10, at + 1)) count++;
+  return count;
+}
+
 export function readText(file: InputFile, encoding?: string): AsyncGenerator<string> {
-  return decodeText(limitBlanks(file), encoding);
+  return decodeText(file.name, limitBlanks(file), encoding);
 }
 
 export async function readWholeText(path: string, encoding?: string): Promise<string> {
@@ -103,7 +90,6 @@ export async function readWholeText(path: string, encoding?: string): Promise<st
   for await (const text of readText({ name: path }, encoding)) whole += text;
   if (/^.?\0/s.test(whole))
     throw unreadable(path, 'it holds binary data, or UTF-16 without a byte-order mark; save it as UTF-8');
-  if (isInvalid(whole)) throw unreadable(path, INVALID_TEXT);
   return whole;
 }
 

@@ -1,5 +1,5 @@
 import { describe, messageOf } from '../core/errors.js';
-import { INVALID_TEXT, isInvalid, readText } from './decode.js';
+import { readText } from './decode.js';
 import type { InputFile } from './file.js';
 import { lineBatches } from './lines.js';
 import { parseJson, TooDeep } from './literal.js';
@@ -25,7 +25,6 @@ export async function* readJsonl(
 }
 
 function parseLine(where: string, text: string): SourceRecord {
-  if (isInvalid(text)) return { where, problem: INVALID_TEXT };
   let reason = '';
   try {
     const row = parseJson(text);

@@ -5,9 +5,8 @@ import { describe, expect, test } from 'vitest';
 import { booleanIn, listIn, numberIn } from '../../lib/data/cells.js';
 import { JsonScanner } from '../../lib/data/formats/json-scanner.js';
 import type { SourceOptions } from '../../lib/data/sources/source.js';
-import { decodeText } from '../../lib/text/decode.js';
-import { collect, jsonl, scratchFile } from './scratch.js';
-import { outcomesIn, rowsOfText } from './sources.js';
+import { jsonl } from './scratch.js';
+import { rowsOfText } from './sources.js';
 
 const ROWS = [
   { id: '007', question: 'Café, 3 €; “two” "each" [}?', answer: '1.50' },
@@ -21,45 +20,20 @@ function refuses(content: string | Uint8Array, message: RegExp, options?: Partia
 }
 
 describe('invalid bytes', () => {
-  const own = '\xef\xbf\xbd'; // U+FFFD
-  const prompts = [`a${own}`, `caf\xe9${own}`, own];
-  const objects = prompts.map((prompt) => JSON.stringify({ prompt }));
+  const objects = ['a', 'caf\xe9'].map((prompt) => JSON.stringify({ prompt }));
 
   test.each([
-    ['JSON Lines', objects.join('\n')],
-    ['JSON on one line', `[${objects}]`],
-    ['JSON by column', JSON.stringify({ prompt: prompts })],
-    ['CSV', `prompt\n${prompts[0]}\n"${prompts[1]}\nmore"\n${prompts[2]}`],
-  ])('cost their own row alone in %s', async (_, content) => {
-    expect(await outcomesIn(scratchFile('data', Buffer.from(content, 'latin1')))).toEqual([
-      { prompt: 'a\ufffd' },
-      expect.stringMatching(/not valid in its encoding/),
-      { prompt: '\ufffd' },
-    ]);
-  });
-
-  test.each(['prompt,caf\xe9\na,b', '{"columns":["prompt","caf\xe9"],"data":[["a","b"]]}'])(
-    'stop the job in the header of %j',
-    async (content) => {
-      const outcomes = outcomesIn(scratchFile('data', Buffer.from(content, 'latin1')));
-      await expect(outcomes).rejects.toThrow(/not valid in its encoding/);
-    },
+    objects.join('\n'),
+    `[${objects}]`,
+    'prompt\na\ncaf\xe9\n',
+    'prompt,caf\xe9\na,b',
+    'prompt\na\xef\xbf',
+  ])('stop the reading of %j', (content) =>
+    refuses(Buffer.from(content, 'latin1'), /not valid UTF-8.*`encoding: windows-1252`/),
   );
 
-  test.each([
-    ['utf-8', 'efbfbd e9 efbfbd 61 efbf'],
-    ['utf-16le', 'fdff 00d8 fdff 6100 61'],
-    ['utf-16be', 'fffd d800 fffd 0061 00'],
-    ['gb18030', '8431a437 ff 8431a437 61 8431'],
-  ])('are told from U+FFFD in %s, wherever a chunk ends', async (encoding, hex) => {
-    const bytes = Buffer.from(`${encoding.includes('16') ? '2020' : '20'}${hex.replaceAll(' ', '')}`, 'hex');
-    for (let size = 1; size <= bytes.length; size++) {
-      async function* chunks() {
-        for (let at = 0; at < bytes.length; at += size) yield bytes.subarray(at, at + size);
-      }
-      const text = (await collect(decodeText(chunks(), encoding))).join('');
-      expect(text.slice(1)).toBe('\ufffd\udfff\ufffda\udfff');
-    }
+  test("are told from a file's own U+FFFD", async () => {
+    expect(await rowsOfText('prompt\na\ufffd\n')).toEqual([{ prompt: 'a\ufffd' }]);
   });
 });
 

@@ -159,11 +159,10 @@ describe('a malformed row', () => {
     expect(problems).toEqual([expect.stringMatching(message)]);
   });
 
-  test('with bytes of another encoding names the encoding, and can be skipped', async () => {
+  test('with bytes of another encoding stops the job, even when skipping', async () => {
     const content = between(Buffer.from('{"prompt":"café"}', 'latin1'));
-    expect(await read(content, { onBadRow() {} })).toHaveLength(2);
-    await expect(read(content)).rejects.toMatchObject(
-      refusal(/line 3: the text is not valid .*UTF-8.*`encoding: windows-1252`/),
+    await expect(read(content, { onBadRow() {} })).rejects.toMatchObject(
+      refusal(/within lines 1 to \d+ is not valid UTF-8.*`encoding: windows-1252`/),
     );
     expect((await read(content, { encoding: 'windows-1252' }))[1].prompt).toBe('café');
   });

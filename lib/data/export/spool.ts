@@ -63,7 +63,7 @@ export class Spool<T> {
 
   async *#merged(first: number, end: number): AsyncGenerator<Entry<T>> {
     if (end - first === 1) {
-      for await (const line of splitLines(decodeText(this.#readSegment(first))))
+      for await (const line of splitLines(decodeText('a spool', this.#readSegment(first))))
         yield JSON.parse(String(line));
       return;
     }

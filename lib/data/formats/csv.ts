@@ -1,7 +1,7 @@
 // CSV and TSV files, as programs and spreadsheets save them.
 import { parse } from 'csv-parse/sync';
 import { describe } from '../../core/errors.js';
-import { INVALID_TEXT, isInvalid, readText } from '../../text/decode.js';
+import { readText } from '../../text/decode.js';
 import type { InputFile } from '../../text/file.js';
 import { badInput, type Reader, type SourceRecord } from '../../text/record.js';
 import { inferRole } from '../columns.js';
@@ -42,11 +42,6 @@ export function openCsv(file: InputFile, head: string, options: ReaderOptions): 
         }
         const { raw, cells } = found;
         line += raw.match(/\r\n?|\n/g)?.length ?? 0;
-        if (row >= 0 && isInvalid(raw)) {
-          if (row === 0) throw badInput(`${where}: ${INVALID_TEXT}`);
-          records.push({ where, problem: INVALID_TEXT });
-          continue;
-        }
         if (row <= 0 || (row === 1 && cells.every((cell) => RULE.test(cell)))) continue;
         const isOpen = hasStrayQuote(cells, raw, dialect) || holdsWholeRows(raw, header);
         const record = isOpen ? { where, problem: OPEN_QUOTE } : toRecord(cells, where);

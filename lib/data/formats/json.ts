@@ -1,6 +1,6 @@
 // JSON files: an array of rows, objects one after another, a wrapper around the rows, or one of pandas' orients.
 import { describe, messageOf } from '../../core/errors.js';
-import { INVALID_TEXT, isInvalid, readText } from '../../text/decode.js';
+import { readText } from '../../text/decode.js';
 import type { InputFile } from '../../text/file.js';
 import { parseJson, parseLiteral, TooDeep } from '../../text/literal.js';
 import { isMessage } from '../../text/messages.js';
@@ -104,7 +104,6 @@ function inferLayout(name: string, members: Member[], options: ReaderOptions): L
   if (isRowItself) return { kind: 'values' };
 
   const [columns, data] = [named('columns')?.values.map(String), named('data')];
-  if (columns?.some(isInvalid)) throw badInput(`${name}: ${INVALID_TEXT}`);
   if (columns && Array.isArray(data?.values[0])) return { kind: 'wrapper', key: 'data', columns };
   const lists = members.filter(holdsRows).map(({ key }) => key);
   if (lists.includes('data') || (lists.length === 0 && data?.opener === '['))
@@ -131,7 +130,7 @@ async function* readRows(scanner: JsonScanner, layout: Layout, { maxRowBytes, ma
       const where = `${scanner.where} (row ${++count})`; // a whole file may be on one line
       const text = await scanner.value(maxRowBytes);
       if (text === null) records.push({ where, problem: tooLarge(maxRowBytes) });
-      else records.push(parseRow(where, [key, text], () => toRow(key, parseJson(text, columns))));
+      else records.push(parseRow(where, () => toRow(key, parseJson(text, columns))));
       size += text?.length ?? BATCH_CHARS;
       if (size < BATCH_CHARS) continue;
       size = 0;
@@ -162,9 +161,7 @@ async function* rowStarts(scanner: JsonScanner, layout: Layout): AsyncGenerator<
   }
 }
 
-/** `texts` are all that the row is made from. */
-function parseRow(where: string, texts: string[], parse: () => unknown): SourceRecord {
-  if (texts.some(isInvalid)) return { where, problem: INVALID_TEXT };
+function parseRow(where: string, parse: () => unknown): SourceRecord {
   try {
     const row = parse();
     if (isRow(row)) return { where, row };
@@ -200,7 +197,7 @@ async function readColumns(name: string, scanner: JsonScanner, { maxRowBytes }: 
       if (!record) throw badInput(mismatch);
       if ('problem' in record) continue;
       const withColumn = () => withCell(record.row, column, parseJson(cell, column));
-      records.set(key, parseRow(record.where, [column, cell], withColumn));
+      records.set(key, parseRow(record.where, withColumn));
     }
     if (count !== records.size) throw badInput(`${mismatch}, or repeat an index`);
   }

@@ -1,7 +1,7 @@
 // A corpus file as passages.
 import { describe } from '../../core/errors.js';
 import * as s from '../../core/schema.js';
-import { INVALID_TEXT, isInvalid, readText as readFileText } from '../../text/decode.js';
+import { readText as readFileText } from '../../text/decode.js';
 import { readJsonl } from '../../text/jsonl.js';
 import { splitLines } from '../../text/lines.js';
 import { badInput, type Row } from '../../text/record.js';
@@ -97,7 +97,6 @@ async function* linesOf(path: string): AsyncGenerator<string> {
     line++;
     if (text === null)
       throw refusal(`${path}, line ${line}`, `the line is longer than ${MAX_ROW_BYTES} bytes`);
-    if (isInvalid(text)) throw refusal(`${path}, line ${line}`, INVALID_TEXT);
     yield tidy(text);
   }
 }
