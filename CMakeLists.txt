@@ -31,6 +31,7 @@ include_directories(native)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${common_flags};-Wall;-Wextra>")
 if(COPPICE_SANITIZE)
   add_compile_options(-fsanitize=${COPPICE_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)  # false in std::regex under a sanitizer
   if(COPPICE_SANITIZE MATCHES address)
     # It sees what these lead to, and they are slow to compile.
     add_compile_options(-fno-sanitize=null,object-size,pointer-overflow)

@@ -20,11 +20,6 @@ export function addFlags(command: Command, heading: string, fields: s.Fields): C
   return command;
 }
 
-export function addFlagGroups(command: Command, groups: Record<string, s.Fields>): Command {
-  for (const [heading, fields] of Object.entries(groups)) addFlags(command, heading, fields);
-  return command;
-}
-
 /** The flags of a job under their headings, with --json under `jsonUnder`. */
 export function addJobFlags(
   command: Command,

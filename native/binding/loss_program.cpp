@@ -16,7 +16,7 @@ class JsonReader {
  public:
   explicit JsonReader(const char* name) : name_(name) {}
 
-  // NOLINTNEXTLINE(misc-no-recursion): kMaxDepth bounds it
+  // Recursive: kMaxDepth bounds it.
   JsonValue read(const Napi::Value& value, int depth = 0) {
     if (++count_ > kMaxValues) refuse(name_, "at most " + show(kMaxValues) + " values", "more");
     const napi_valuetype type = value.Type();

@@ -10,7 +10,7 @@ namespace {
 using HeldConfig = std::shared_ptr<const ModelConfig>;
 
 // From what JSON.parse gave. No field that is read lies as deep as the limit.
-// NOLINTNEXTLINE(misc-no-recursion): the depth is bounded
+// Recursive: the depth is bounded.
 JsonValue value_from(const Napi::Value& value, int depth = 0) {
   if (value.IsBoolean()) return as<Napi::Boolean>(value).Value();
   if (value.IsNumber()) return as<Napi::Number>(value).DoubleValue();
@@ -36,7 +36,7 @@ ConfigFields fields_at(const Napi::Object& object, const char* key) {
   return {value_from(file.Get("values")).entries, string_at(file, "path") + ": "};
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): the depth is bounded
+// Recursive: the depth is bounded.
 Napi::Value value_to_js(Napi::Env env, const JsonValue& value) {
   using Type = JsonValue::Type;
   if (value.is_null()) return env.Null();

@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kMaxPatternBytes = 1024;  // std::regex recurses over a pattern
 
-// NOLINTNEXTLINE(misc-no-recursion): the depth is bounded
+// Recursive: the depth is bounded.
 JsonValue convert_value(const std::string& name, const coppice_value& given, int depth) {
   if (given.type == COPPICE_NULL) return {};
   if (given.type == COPPICE_BOOL) return given.number != 0;

@@ -37,7 +37,7 @@ const JsonValue* JsonValue::find(std::string_view key) const {
   return found == entries.rend() ? nullptr : &found->value;
 }
 
-// NOLINTBEGIN(misc-no-recursion): front ends bound the depth
+// Recursive: front ends bound the depth.
 bool JsonValue::operator==(const JsonValue& other) const {
   bool same = type == other.type && number == other.number && text == other.text &&
               items.size() == other.items.size() && entries.size() == other.entries.size();
@@ -70,6 +70,5 @@ std::string JsonValue::show() const {
   if (size > kShownItems) shown += ", ...";
   return shown + (is_list ? "]" : "}");
 }
-// NOLINTEND(misc-no-recursion)
 
 }  // namespace coppice

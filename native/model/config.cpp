@@ -25,8 +25,11 @@ Family find_family(const ConfigFields& config) {
 
 void check_architecture(const ConfigFields& config, const Family& family, HeadKind head) {
   std::vector<JsonValue> allowed;
-  for (const char* name : head == HeadKind::kLabels ? std::vector{family.classifier} : family.architectures)
-    allowed.push_back(JsonValue::list({name}));
+  if (head == HeadKind::kLabels) {
+    allowed.push_back(JsonValue::list({family.classifier}));
+  } else {
+    for (const char* name : family.architectures) allowed.push_back(JsonValue::list({name}));
+  }
   if (head == HeadKind::kLabels && !config.has("architectures"))
     throw config.refusal("architectures", show_alternatives(allowed));
   config.allow_only("architectures", allowed);

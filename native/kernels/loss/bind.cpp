@@ -87,7 +87,7 @@ class SignalBinder {
         objective_(objective),
         nodes_(expressions.size(), -1) {}
 
-  // NOLINTBEGIN(misc-no-recursion): expressions have a bounded depth
+  // Recursive: expressions have a bounded depth.
   Signal bind(Signal signal) {
     if (nodes_[signal] < 0) nodes_[signal] = add_nodes(signal);
     return nodes_[signal];
@@ -110,7 +110,6 @@ class SignalBinder {
     if (op == Op::kMul && is_one(node.operands[1])) return node.operands[0];
     return add(node);
   }
-  // NOLINTEND(misc-no-recursion)
 
   Signal named(const std::string& name) {
     if (const auto* live = std::ranges::find(kLiveNames, name);

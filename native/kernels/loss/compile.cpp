@@ -366,7 +366,7 @@ class Compiler {
     return teacher;
   }
 
-  // NOLINTBEGIN(misc-no-recursion): a source has a bounded depth
+  // Recursive: a source has a bounded depth.
   Signal signal(const Field& source) {
     if (source.is(Type::kNumber)) return e_.number(source.number());
     if (source.is(Type::kString)) return e_.input(source.text());
@@ -388,7 +388,6 @@ class Compiler {
     return operation ? e_.apply(operation->op, operands[0], operands[1], operands[2])
                      : macro->expand(e_, operands);
   }
-  // NOLINTEND(misc-no-recursion)
 
   Signal signal_or(const Field& source, Signal fallback) { return source.value ? signal(source) : fallback; }
   Signal product(Signal a, Signal b) { return a == one_ ? b : b == one_ ? a : e_.apply(Op::kMul, a, b); }

@@ -107,7 +107,7 @@ bool Expressions::has_input(std::string_view name) const {
   return index_.contains({Op::kInput, {-1, -1, -1}, 0, std::string(name)});
 }
 
-// NOLINTBEGIN(misc-no-recursion): sources and texts have a bounded depth
+// Recursive: sources and texts have a bounded depth.
 std::string Expressions::text(Signal signal) const {
   const Expression& expression = all_[signal];
   if (expression.op == Op::kConstant) return exact_text(expression.value);
@@ -139,6 +139,5 @@ Signal Expressions::parse(std::string_view text, int depth) {
   for (size_t i = 0; i < operation->arity; ++i) operands[i] = parse(items[i + 1], depth + 1);
   return apply(operation->op, operands[0], operands[1], operands[2]);
 }
-// NOLINTEND(misc-no-recursion)
 
 }  // namespace coppice::loss
