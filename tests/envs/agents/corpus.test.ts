@@ -59,7 +59,7 @@ describe('reading', () => {
     ['c.jsonl', 'My corpus\n{"text":"a"}', /line 1: expected one JSON object/],
     ['c.json', '[{"text":"a"}]', /turns a JSON array into lines/],
     ['c.tsv', 'id\ttext\n1\ta', /got a table/],
-    ['c.txt', Buffer.from('a\né', 'latin1'), /line 2: .*UTF-8/],
+    ['c.txt', Buffer.from('a\né', 'latin1'), /lines 1 to 2 .*UTF-8/],
     ['c.jsonl', '{"text":" "}', /at least one passage/],
   ])('refuses %s: %j', async (name, content, message) => {
     await expect(read(name, content)).rejects.toMatchObject({
