@@ -101,7 +101,7 @@ describe('CSV', () => {
   });
 
   test.each<[string | Uint8Array, RegExp]>([
-    [windows, /line 2: .*`encoding: windows-1252`/],
+    [windows, /lines 1 to .*`encoding: windows-1252`/],
     [`${clean}3,a, b,4\n`, /line 5: expected 3 cells .* got 4.*double quotes/],
     [`${clean}Exported in May\n`, /line 5: expected 3 cells/],
     [`${clean}3,"open,4\n4,b,5\n`, /line 5: a quote .* not closed/],
