@@ -1,7 +1,6 @@
 // Coppice and huggingface_hub each use a cache that the other filled.
 
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { engineFingerprint } from '../../lib/engine/engine.js';
 import { openCheckpoint } from '../../lib/model/checkpoint.js';
 import { MockHub, REPO } from '../model/mock-hub.js';
 import { fixture, temporaryFolder } from '../model/support.js';
@@ -48,5 +47,5 @@ test("we read huggingface_hub's download offline", async (context) => {
   vi.stubEnv('HF_HUB_OFFLINE', '1');
   const [cached, plain] = [await openCheckpoint(REPO), await openCheckpoint(fixture('gpt2'))];
   expect(cached.revision).toBe(commit);
-  expect(await engineFingerprint(cached)).toBe(await engineFingerprint(plain));
+  expect(await cached.fingerprint()).toBe(await plain.fingerprint());
 });
