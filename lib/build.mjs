@@ -9,8 +9,8 @@ rmSync('dist', { recursive: true, force: true });
 /** @type {import('esbuild').BuildOptions} */
 const common = { bundle: true, format: 'esm', target: 'es2023', outbase: 'lib', outdir: 'dist' };
 
-/** A page's charts use a small part of the first two, which bring 60 packages. A reward cannot wait for the third. */
-const BUNDLED = ['@observablehq/plot', 'linkedom', 'fraction.js'];
+/** A page's charts use a small part of the first two, which bring 60 packages. `import 'coppice'` needs the rest. */
+const BUNDLED = ['@observablehq/plot', 'linkedom', 'fraction.js', 'p-limit', 'valibot'];
 
 /** @type {import('esbuild').Plugin} */
 const externalPackages = {
@@ -19,6 +19,22 @@ const externalPackages = {
     bundler.onResolve({ filter: /^[^./]/ }, ({ path, importer }) => {
       const isOurs = importer.startsWith(`${process.cwd()}/lib/`);
       return isOurs && !BUNDLED.includes(path) ? { path, external: true } : undefined;
+    });
+  },
+};
+
+/**
+ * esbuild makes a chunk for each set of entry points that reach a module. With all of them reaching index.ts, what
+ * that imports is one chunk and not a hundred. Its own `inject` would also wrap every module for the packages' sake.
+ * @type {import('esbuild').Plugin}
+ */
+const oneLibraryChunk = {
+  name: 'one-library-chunk',
+  setup(bundler) {
+    const library = `import ${JSON.stringify(`${process.cwd()}/lib/index.ts`)};`;
+    bundler.onLoad({ filter: /\.ts$/ }, ({ path }) => {
+      const contents = readFileSync(path, 'utf8').replace(/^(#!.*\n)?/, (shebang) => shebang + library);
+      return { contents, loader: 'ts' };
     });
   },
 };
@@ -34,11 +50,12 @@ const [{ metafile }] = await Promise.all([
       'lib/vector/pool/worker.ts',
     ],
     platform: 'node',
-    plugins: [externalPackages],
+    plugins: [externalPackages, oneLibraryChunk],
     metafile: true,
     splitting: true,
-    // With every entry point reaching all that index.ts does, that becomes one chunk and not a hundred.
-    inject: ['lib/index.ts'],
+    // Less to parse. Names and short lines stay, for stack traces.
+    minifyWhitespace: true,
+    lineLimit: 110,
     chunkNames: 'chunks/[name]-[hash]',
   }),
   build({ ...common, entryPoints: ['lib/report/browser/main.ts'] }),

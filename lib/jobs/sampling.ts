@@ -9,9 +9,16 @@ import { importModule, localImports, MODULE_PATH } from '../envs/runtime/modules
 import type { OpenEnvironments } from '../envs/runtime/open.js';
 import { samplingFields as all } from '../kernels/sampling-options.js';
 import { Dialogue } from '../rollout/dialogue.js';
-import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES, type Plan } from '../rollout/run-tasks.js';
+import type { Plan } from '../rollout/run-tasks.js';
 import * as strategies from '../rollout/strategies/index.js';
-import { type BatchStrategy, type ChecksRows, checkStrategy, type Strategy } from '../rollout/strategy.js';
+import {
+  type BatchStrategy,
+  type ChecksRows,
+  checkStrategy,
+  DEFAULT_CONCURRENCY,
+  DEFAULT_MAX_FAILURES,
+  type Strategy,
+} from '../rollout/strategy.js';
 import { sameName } from '../text/names.js';
 import { optionsField } from './environments.js';
 import type { InputOptions } from './input.js';

@@ -15,7 +15,7 @@ import { Prompts } from '../engine/prompts.js';
 import { checkScore } from '../engine/requests.js';
 import { decodeSample } from '../engine/results.js';
 import type { Tokenizer } from '../model/tokenizer.js';
-import { Endpoints } from './endpoints.js';
+import type { Endpoints } from './endpoints.js';
 import { isRefusal, Transient } from './http.js';
 import type { ServedModel } from './model-card.js';
 import { checkOptions, type RemotePolicyOptions, type Settings } from './options.js';
@@ -25,6 +25,7 @@ import { findTokenizer, type LocalTokenizer, ServerTokenizer } from './tokenizer
 export type { RemotePolicyOptions };
 
 interface Connected {
+  endpoints: Endpoints;
   model: ServedModel;
   local: LocalTokenizer | null;
   /** The local one if there is one, else the server's. */
@@ -35,15 +36,14 @@ interface Connected {
 /** A model on vLLM, SGLang or Coppice servers. It connects at its first call. */
 export class RemotePolicy implements Policy {
   readonly #settings: Settings;
-  readonly #endpoints: Endpoints;
   readonly #closing = new AbortController();
   readonly #calls = new Set<AbortController>();
+  #endpoints: Endpoints | undefined;
   #connecting: Promise<Connected> | undefined;
 
   constructor(options: RemotePolicyOptions) {
     this.#settings = checkOptions(options);
     setMaxListeners(0, this.#closing.signal);
-    this.#endpoints = new Endpoints(this.#settings, this.#closing.signal);
   }
 
   /** Asks the servers what they are and loads the tokenizer, unless that has been done. */
@@ -61,10 +61,10 @@ export class RemotePolicy implements Policy {
     const allParams = checkSamples(request);
     const prompt = copyPrompt(request.prompt);
     return this.#call(request.signal, async (signal, unlessAborted) => {
-      const { prompts, local } = await unlessAborted(this.#connect());
+      const { endpoints, prompts, local } = await unlessAborted(this.#connect());
       const ids = await unlessAborted(prompts.ids(prompt));
       const samples = allParams.map(async (params) => {
-        const sample = await unlessAborted(this.#sample(ids, params, signal)).catch((error) => {
+        const sample = await unlessAborted(this.#sample(endpoints, ids, params, signal)).catch((error) => {
           if (!signal.aborted) throw error;
           return emptySample(params, 'abort');
         });
@@ -80,14 +80,14 @@ export class RemotePolicy implements Policy {
     refuseAdapter(request);
     const prompt = copyPrompt(request.prompt);
     return this.#call(request.signal, async (signal, unlessAborted) => {
-      const { prompts, encoder } = await unlessAborted(this.#connect());
+      const { endpoints, prompts, encoder } = await unlessAborted(this.#connect());
       const ids = await unlessAborted(prompts.ids(prompt));
       const scores = completions.map(async (given) => {
         const tokens = Int32Array.from(
           typeof given === 'string' ? await encoder.encodeInput(given, { addSpecialTokens: false }) : given,
         );
         if (tokens.length > 0) await prompts.ids(tokens); // An id beyond the vocabulary can crash a server.
-        return this.#endpoints.run(undefined, signal, (server) => server.score(ids, tokens, scoring, signal));
+        return endpoints.run(undefined, signal, (server) => server.score(ids, tokens, scoring, signal));
       });
       return unlessAborted(Promise.all(scores));
     });
@@ -125,19 +125,22 @@ export class RemotePolicy implements Policy {
   async close(): Promise<void> {
     this.#closing.abort(new CoppiceError('CLOSED', 'the policy has been closed'));
     for (const call of this.#calls) call.abort();
-    await this.#endpoints.close();
+    await this.#endpoints?.close();
   }
 
   async #connect(): Promise<Connected> {
     const { signal } = this.#closing;
     signal.throwIfAborted();
     this.#connecting ??= (async () => {
-      const model = await this.#endpoints.connect();
-      const server = new ServerTokenizer(this.#endpoints, signal);
+      const { Endpoints } = await import('./endpoints.js');
+      this.#endpoints ??= new Endpoints(this.#settings, signal);
+      const endpoints = this.#endpoints;
+      const model = await endpoints.connect();
+      const server = new ServerTokenizer(endpoints, signal);
       const local = await findTokenizer(model, server, this.#settings);
       const encoder = local?.tokenizer ?? server;
       const vocabSize = local?.vocabSize ?? model.vocabSize ?? INT32_MAX;
-      return { model, local, encoder, prompts: new Prompts(() => encoder, vocabSize) };
+      return { endpoints, model, local, encoder, prompts: new Prompts(() => encoder, vocabSize) };
     })().catch((error) => {
       this.#connecting = undefined;
       signal.throwIfAborted();
@@ -146,8 +149,13 @@ export class RemotePolicy implements Policy {
     return this.#connecting;
   }
 
-  #sample(prompt: Int32Array, params: SampleParams, signal: AbortSignal): Promise<Sample> {
-    return this.#endpoints.run(params.seed, signal, async (server, { root }) => {
+  #sample(
+    endpoints: Endpoints,
+    prompt: Int32Array,
+    params: SampleParams,
+    signal: AbortSignal,
+  ): Promise<Sample> {
+    return endpoints.run(params.seed, signal, async (server, { root }) => {
       const sample = await server.sample(prompt, params, signal);
       if (sample.finishReason !== 'abort' || !this.#settings.retryAborted) return sample;
       throw new Transient(`${root} aborted a sample`, 'neither');

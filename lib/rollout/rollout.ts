@@ -5,20 +5,23 @@ import type { Policy, SamplingOptions } from '../core/policy.js';
 import { randomSeed } from '../core/random.js';
 import * as s from '../core/schema.js';
 import { type ColumnMap, ROLES } from '../data/columns.js';
-import { PromptShape } from '../data/tasks/prompt-shape.js';
 import { type TaskRules, toTask } from '../data/tasks/task.js';
 import { type EnvironmentSource, findEnvironments } from '../envs/runtime/find.js';
-import { openEnvironments } from '../envs/runtime/open.js';
 import type { RewardOptions } from '../envs/runtime/runner.js';
 import { samplingFields } from '../kernels/sampling-options.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { atPlace, badInput } from '../text/record.js';
-import { Dialogue, ownTokenizer } from './dialogue.js';
 import { checkEpisode, hasEnded } from './episode.js';
 import type { Batch, Group, Plan } from './run-tasks.js';
-import { DEFAULT_CONCURRENCY, DEFAULT_MAX_FAILURES, runBatches, toBatches } from './run-tasks.js';
 import { group } from './strategies/index.js';
-import { asBatched, type BatchStrategy, checkStrategy, type Strategy } from './strategy.js';
+import {
+  asBatched,
+  type BatchStrategy,
+  checkStrategy,
+  DEFAULT_CONCURRENCY,
+  DEFAULT_MAX_FAILURES,
+  type Strategy,
+} from './strategy.js';
 
 export interface RolloutOptions<Row extends object> {
   policy: Policy;
@@ -97,6 +100,12 @@ export async function* rollout<Row extends object>(options: RolloutOptions<Row>)
   const strategy = checkStrategy(options.strategy ?? group({ n: 1 }));
   // As given, since the policy has defaults of its own.
   const sampling = { ...options.sampling, seed: options.sampling?.seed ?? randomSeed() };
+
+  // Loaded here, so that a program which only samples or computes losses starts sooner.
+  const { PromptShape } = await import('../data/tasks/prompt-shape.js');
+  const { openEnvironments } = await import('../envs/runtime/open.js');
+  const { Dialogue, ownTokenizer } = await import('./dialogue.js');
+  const { runBatches, toBatches } = await import('./run-tasks.js');
 
   const remote = policy as Remote;
   const tokenizer =

@@ -12,10 +12,6 @@ import { FailureStreak } from './failure-streak.js';
 import { type Admission, mapConcurrent } from './map-concurrent.js';
 import { asBatched, type BatchStrategy, type Strategy } from './strategy.js';
 
-/** Enough to fill the engine's steps. More would only queue there, and be lost in a crash. */
-export const DEFAULT_CONCURRENCY = 256;
-export const DEFAULT_MAX_FAILURES = 100;
-
 /** The options of `rollout`, checked and with defaults filled in. The caller owns the environments. */
 export interface Plan extends EpisodeSettings {
   estimator: EpisodeEstimator;

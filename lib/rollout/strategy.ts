@@ -4,6 +4,10 @@ import * as s from '../core/schema.js';
 import type { Frame } from './dialogue.js';
 import type { Episode } from './episode.js';
 
+/** Enough to fill the engine's steps. More would only queue there, and be lost in a crash. */
+export const DEFAULT_CONCURRENCY = 256;
+export const DEFAULT_MAX_FAILURES = 100;
+
 /** Without any, an episode runs to its end. A paused one has `finishReason: null`, and can advance or fork. */
 export interface AdvanceOptions {
   /** Pause once this many more tokens have been sampled. */

@@ -9,7 +9,6 @@ import { type Actions, allocateResult, gather, type VectorResult } from './array
 import type { VectorSpec } from './define.js';
 import { ActionWriter, checkMask, InFlight, type Mask } from './inputs.js';
 import { NATIVE_TASKS, NativeStepper } from './native-stepper.js';
-import { PoolStepper } from './pool/pool-stepper.js';
 import {
   type Autoreset,
   EventLoopYielder,
@@ -204,5 +203,6 @@ async function openStepper(environment: string | URL, settings: VectorSettings):
   const path = resolve(name);
   if (!existsSync(path))
     throw new CoppiceError('INVALID_ENVIRONMENT', `environment: there is no file ${path}`);
+  const { PoolStepper } = await import('./pool/pool-stepper.js');
   return PoolStepper.create(path, settings);
 }

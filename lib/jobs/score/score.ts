@@ -11,7 +11,7 @@ import type { Manifest, Source } from '../../data/run/manifest.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { queueFields } from '../../queue/options.js';
 import { mapConcurrent } from '../../rollout/map-concurrent.js';
-import { DEFAULT_CONCURRENCY } from '../../rollout/run-tasks.js';
+import { DEFAULT_CONCURRENCY } from '../../rollout/strategy.js';
 import type { Observer } from '../context.js';
 import { environmentFields, hasRewards } from '../environments.js';
 import { toRow } from '../episode-row.js';
