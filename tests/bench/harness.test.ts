@@ -47,7 +47,7 @@ describe('a comparison with peers', () => {
     );
   });
 
-  it("keeps each peer's fastest settings in a trial, and all of a peer that was not tried", async () => {
+  it("keeps each peer's fastest saved settings, and all settings of a peer without any", async () => {
     const tried = [
       candidate('a', [3], 'slow'),
       candidate('a', [2], 'fast'),
