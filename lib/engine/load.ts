@@ -10,7 +10,7 @@ import {
 } from '../model/checkpoint.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { Dispatcher, limitsSchema } from './dispatcher.js';
-import { type Hardware, PRECISIONS } from './native.js';
+import { type Hardware, KV_DTYPES, PRECISIONS } from './native.js';
 
 const optionsSchema = s.options({
   /** Default: the cores that the process may use. Results do not depend on it. */
@@ -21,6 +21,8 @@ const optionsSchema = s.options({
   device: s.optional(s.oneOf(DEVICE_OPTIONS), 'auto'),
   /** Default 'exact'. 'int8' multiplies in integers, on the CPU: a faster model, close to the checkpoint's. */
   precision: s.optional(s.oneOf(PRECISIONS), 'exact'),
+  /** Of the cached keys and values. Default: 'f32' under 'exact', and 'bf16' otherwise. */
+  kvDtype: s.optional(s.oneOf(KV_DTYPES)),
   ...checkpointFields,
   limits: s.optional(limitsSchema, {}),
 });
@@ -45,6 +47,7 @@ export async function loadModel(
     ...chooseCpu(settings.threads),
     ...chooseDevice(precision === 'int8' ? 'cpu' : device),
     precision,
+    kvDtype: settings.kvDtype ?? 'f32',
   };
   cpuInfo(); // A missing addon or instruction set should fail before a long download.
 

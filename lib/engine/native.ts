@@ -32,9 +32,11 @@ export interface EngineStats {
 /** Weights or an adapter on the device. Submitting an update empties it. */
 export type Staged = { readonly opaque: unique symbol };
 export type InFlight = 'keep' | 'wait' | 'abort';
-export const PRECISIONS = ['exact', 'int8'] as const;
+export const PRECISIONS = ['exact', 'bf16', 'int8'] as const;
 export type Precision = (typeof PRECISIONS)[number];
-export type Hardware = CpuChoice & DeviceChoice & { precision: Precision };
+export const KV_DTYPES = ['f32', 'f16', 'bf16', 'int8'] as const;
+export type KvDtype = (typeof KV_DTYPES)[number];
+export type Hardware = CpuChoice & DeviceChoice & { precision: Precision; kvDtype: KvDtype };
 
 export type Staging = Hardware & { config: ModelConfig } & (
     | { modules: readonly LoraModule[] }

@@ -15,7 +15,7 @@ struct Placement {
   std::shared_ptr<const ModelConfig> config;
   // Each call below makes a backend of its own, since an engine's belongs to the engine's thread.
   std::function<std::unique_ptr<Backend>()> make_backend;
-  bool is_int8 = false;
+  Numerics numerics = {};
 };
 
 struct WeightUpdate {

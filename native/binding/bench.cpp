@@ -31,7 +31,8 @@ class LinearProbe final : public Probe {
     const size_t bytes = is_int8 ? backend().quantized_bytes(source.rows, source.cols)
                                  : backend().packed_bytes(source.dtype, source.rows, source.cols);
     const Buffer packed = backend().allocate(bytes);
-    weight_ = {packed.get(), source.dtype, source.rows, source.cols, is_int8};
+    weight_ = {packed.get(), source.dtype, source.rows, source.cols,
+               is_int8 ? Precision::kInt8 : Precision::kExact};
     if (is_int8) {
       backend().quantize(source, 0, weight_);
     } else {

@@ -157,8 +157,10 @@ std::shared_ptr<const ModelConfig> config_at(const Napi::Object& object, const c
 }
 
 api::Placement placement_from(const Napi::Object& arguments) {
-  return {config_at(arguments, "config"), backend_maker_for(arguments),
-          string_at(arguments, "precision") == "int8"};
+  return {config_at(arguments, "config"),
+          backend_maker_for(arguments),
+          {choice_at<Precision>(arguments, "precision", {"exact", "bf16", "int8"}),
+           choice_at<KvDType>(arguments, "kvDtype", {"f32", "f16", "bf16", "int8"})}};
 }
 
 StoredTensors tensors_from(const Napi::Object& arguments) {

@@ -11,8 +11,9 @@
 namespace coppice::binding {
 
 std::shared_ptr<const ModelConfig> config_at(const Napi::Object& object, const char* key);
-api::Placement placement_from(const Napi::Object& arguments);  // { config, precision } and the device
-StoredTensors tensors_from(const Napi::Object& arguments);     // { where, tensors }; borrows their data
+api::Placement placement_from(
+    const Napi::Object& arguments);                         // { config, precision, kvDtype } and the device
+StoredTensors tensors_from(const Napi::Object& arguments);  // { where, tensors }; borrows their data
 std::vector<PeftModule> modules_from(const Napi::Object& arguments);  // { modules }; borrows their data
 
 }  // namespace coppice::binding

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/error.h"
@@ -40,6 +41,14 @@ double number_at(const Napi::Object& object, const char* key);
 bool bool_at(const Napi::Object& object, const char* key);
 std::string string_at(const Napi::Object& object, const char* key);
 DType dtype_at(const Napi::Object& object, const char* key);
+
+// `names` are in the order of the enumeration.
+template <class Enum>
+Enum choice_at(const Napi::Object& object, const char* key, std::initializer_list<std::string_view> names) {
+  const auto found = std::ranges::find(names, string_at(object, key));
+  if (found == names.end()) throw Error("INVALID_ARGUMENT", std::string(key) + ": not a known choice");
+  return static_cast<Enum>(found - names.begin());
+}
 
 template <class T>
 T as(const Napi::Value& value) {

@@ -14,8 +14,9 @@ api::Placement checked_placement(const coppice_checkpoint& checkpoint,
   if (options.precision != COPPICE_EXACT &&
       (options.precision != COPPICE_INT8 || options.device != COPPICE_CPU))
     refuse("precision", "COPPICE_EXACT, or COPPICE_INT8 on the CPU", show(options.precision));
-  return {read_config(checkpoint), backend_maker(options.device, options.threads, {}),
-          options.precision == COPPICE_INT8};
+  return {read_config(checkpoint),
+          backend_maker(options.device, options.threads, {}),
+          {options.precision == COPPICE_INT8 ? Precision::kInt8 : Precision::kExact}};
 }
 
 EngineOptions checked_engine_options(const coppice_engine_options& given, int vocab_size) {

@@ -1,7 +1,7 @@
 // The paged KV cache, as the callers of a Backend see it.
 #pragma once
 
-#include "core/dtype.h"
+#include "kernels/precision.h"
 
 namespace coppice {
 
@@ -11,7 +11,7 @@ struct KvShape {
   int layer_count;
   int kv_head_count;
   int head_dim;
-  DType dtype = DType::kF32;  // of the stored keys and values
+  KvDType dtype = KvDType::kF32;
 };
 
 // Borrowed device memory: blocks of Backend::kv_block_bytes() each, in a layout that only the backend knows.

@@ -5,7 +5,7 @@
 namespace coppice {
 
 KvLayout float32_layout(const KvShape& shape) {
-  if (shape.dtype != DType::kF32) throw Error("UNAVAILABLE", "the KV cache can only be float32");
+  if (shape.dtype != KvDType::kF32) throw Error("UNAVAILABLE", "the KV cache can only be float32");
   return {shape.layer_count, shape.kv_head_count, shape.head_dim};
 }
 

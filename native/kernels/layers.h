@@ -5,6 +5,7 @@
 #include "core/dtype.h"
 #include "core/inline.h"
 #include "core/views.h"
+#include "kernels/precision.h"
 
 namespace coppice {
 
@@ -65,7 +66,7 @@ struct PackedWeight {
   DType dtype;
   int rows;
   int cols;
-  bool is_int8 = false;  // then it serves linear() alone, and `dtype` is that of its source
+  Precision precision = Precision::kExact;  // of its products; in int8, `dtype` is that of its source
 };
 
 }  // namespace coppice

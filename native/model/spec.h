@@ -81,13 +81,12 @@ struct ModelSpec {
   NormSpec norm;                                // of every norm in the model
   std::vector<LayerSpec> layers;
   std::vector<HeadSpec> heads;  // requests read the first
-  bool is_int8 = false;         // of the linear layers and the head for tokens
-  DType kv_dtype = DType::kF32;
+  Numerics numerics;
 
   int layer_count() const { return static_cast<int>(layers.size()); }
   KvShape kv_shape() const {
     return {layer_count(), layers.front().attention.kv_head_count, layers.front().attention.head_dim,
-            kv_dtype};
+            numerics.kv_dtype};
   }
 };
 

@@ -82,7 +82,8 @@ const float* WeightLoader::vector(const std::string& name, int size, float offse
   return data;
 }
 
-PackedWeight WeightLoader::matrix(const std::string& name, int rows, int cols, bool is_int8) {
+PackedWeight WeightLoader::matrix(const std::string& name, int rows, int cols, Precision precision) {
+  const bool is_int8 = precision == Precision::kInt8;
   const Parts& parts = find(name);
   const auto dtype_of = [&](const TensorSource& part) {
     return part.read ? options_.matrix_dtype.value_or(part.dtype) : current(name).dtype;
@@ -99,7 +100,7 @@ PackedWeight WeightLoader::matrix(const std::string& name, int rows, int cols, b
 
   const size_t bytes =
       is_int8 ? backend_.quantized_bytes(rows, cols) : backend_.packed_bytes(dtype, rows, cols);
-  const PackedWeight weight{reserve(bytes), dtype, rows, cols, is_int8};
+  const PackedWeight weight{reserve(bytes), dtype, rows, cols, precision};
   if (!weight.data) return weight;
   int first_row = 0;
   for (const TensorSource& part : parts) {

@@ -29,7 +29,7 @@ class WeightLoader {
   bool has(const std::string& name) const { return sources_.contains(name); }
   // As float32, with `offset` added to each value that is read.
   const float* vector(const std::string& name, int size, float offset);
-  PackedWeight matrix(const std::string& name, int rows, int cols, bool is_int8);
+  PackedWeight matrix(const std::string& name, int rows, int cols, Precision precision);
 
   size_t used_bytes() const { return used_bytes_; }
   TensorsByName take_tensors() { return std::move(by_name_); }

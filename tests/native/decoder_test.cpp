@@ -37,7 +37,7 @@ TEST_CASE("in int8 too, samples that fork and are preempted have the bits of the
   for (const int window : {1, 5, 21, 70}) {
     CAPTURE(window);
     ModelSpec spec = tiny_spec(window);
-    spec.is_int8 = true;
+    spec.numerics.precision = Precision::kInt8;
     const auto loop = tiny_loop(best_cpu(3).make(), 10, {13, 8}, spec);
     for (const Completion& sample : run_alone(*loop, generation(prompt, 4, 60))) {
       const auto judge = tiny_loop(best_cpu(1).make(), 10, {}, spec);

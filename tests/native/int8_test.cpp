@@ -38,7 +38,7 @@ struct Product {
   std::vector<float> run(cpu::InstructionSet set, int threads, int batch) const {
     const auto backend = cpu::make_backend(set, threads);
     const Buffer memory = backend->allocate(backend->quantized_bytes(outputs, depth));
-    const PackedWeight weight{memory.get(), DType::kF32, outputs, depth, true};
+    const PackedWeight weight{memory.get(), DType::kF32, outputs, depth, Precision::kInt8};
     const Matrix whole{weights.data(), DType::kF32, outputs, depth};
     const int split = outputs / 3;
     backend->quantize({whole.row(split), DType::kF32, outputs - split, depth}, split, weight);

@@ -70,7 +70,8 @@ class CpuBackend final : public Backend {
 
   void linear(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
               Write write) override {
-    (weight.is_int8 ? kernels_.linear_int8 : kernels_.linear)(in, weight, bias, out, write, threads_);
+    (weight.precision == Precision::kInt8 ? kernels_.linear_int8 : kernels_.linear)(in, weight, bias, out,
+                                                                                    write, threads_);
   }
 
   void rope(const Rows& heads, const Rows& rotations) override {

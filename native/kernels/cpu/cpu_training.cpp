@@ -42,7 +42,7 @@ class CpuTraining final : public TrainingOps {
 
   void linear_backward(const Rows& gradient, const PackedWeight& weight, const Rows& out,
                        Write write) override {
-    if (weight.is_int8) throw Error("UNAVAILABLE", "training needs `precision: exact`");
+    if (weight.precision == Precision::kInt8) throw Error("UNAVAILABLE", "training needs `precision: exact`");
     kernels_.matmul(operand_of(gradient), operand_of(weight), out, write, threads_);
   }
 

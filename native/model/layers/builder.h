@@ -17,8 +17,9 @@ struct LayerBuilder {
   MemoryPlan& memory;
   std::vector<LoraSlot>& lora_slots;
 
-  PackedWeight matrix(const std::string& name, int rows, int cols, bool is_int8 = false) const {
-    return loader ? loader->matrix(name, rows, cols, is_int8)
+  PackedWeight matrix(const std::string& name, int rows, int cols,
+                      Precision precision = Precision::kExact) const {
+    return loader ? loader->matrix(name, rows, cols, precision)
                   : PackedWeight{nullptr, DType::kF32, rows, cols};
   }
 

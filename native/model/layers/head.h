@@ -8,11 +8,13 @@ namespace coppice {
 class Head {
  public:
   Head(const LayerBuilder& builder, const HeadSpec& spec, const Embedding& embedding) : name_(spec.name) {
-    const bool is_int8 = builder.spec.is_int8 && spec.name == HeadSpec::kTokens;
+    const Precision precision =
+        spec.name == HeadSpec::kTokens ? builder.spec.numerics.precision : Precision::kExact;
     // An int8 matrix cannot serve as an embedding, so a tied head then has a copy of its own.
-    weight_ = spec.is_tied && !is_int8 ? embedding.table()
-                                       : builder.matrix(spec.is_tied ? "embedding" : spec.name, spec.size,
-                                                        builder.spec.hidden_size, is_int8);
+    weight_ = spec.is_tied && precision == Precision::kExact
+                  ? embedding.table()
+                  : builder.matrix(spec.is_tied ? "embedding" : spec.name, spec.size,
+                                   builder.spec.hidden_size, precision);
   }
 
   const std::string& name() const { return name_; }

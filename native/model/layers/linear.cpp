@@ -3,7 +3,7 @@
 namespace coppice {
 
 Linear::Linear(const LayerBuilder& builder, const std::string& name, int outputs, int inputs)
-    : weight_(builder.matrix(name + ".weight", outputs, inputs, builder.spec.is_int8)),
+    : weight_(builder.matrix(name + ".weight", outputs, inputs, builder.spec.numerics.precision)),
       bias_(builder.optional_vector(name + ".bias", outputs)),
       slot_(builder.lora_slots.size()),
       forward_inner_(builder.memory.forward.add("low rank", Adapter::kMaxRank)),
