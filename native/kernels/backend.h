@@ -23,6 +23,13 @@ struct StepLayout {
   std::span<const KvCopy> copies;  // in order: a target may be the source of a later copy
 };
 
+// How much work keeps a device busy. Results do not depend on any of it.
+struct DeviceLimits {
+  int step_rows;
+  int sequences;
+  int logit_rows;  // the fewest to hold at once, however wide they are
+};
+
 // A Backend's operations for training, on the same queue and under the same conventions. Each `*_backward`
 // goes from the input of its forward operation and the gradient of the output to the gradient of the input.
 // A sum over rows has one order, whatever the number of threads.
@@ -71,6 +78,7 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
+  virtual DeviceLimits limits() const = 0;
   virtual size_t available_bytes() const = 0;
   virtual size_t logits_bytes() const = 0;    // worth holding at once
   virtual Buffer allocate(size_t bytes) = 0;  // zeroed

@@ -12,7 +12,8 @@ DeviceRows dense_rows(Backend& backend, int rows, int cols) {
 
 // Logits are by far the widest activations, so they are made a few rows at a time.
 int count_logit_rows(const Backend& backend, int width, int max_rows) {
-  return std::min(max_rows, std::max(64, static_cast<int>(backend.logits_bytes() / sizeof(float) / width)));
+  const int affordable = static_cast<int>(backend.logits_bytes() / sizeof(float) / width);
+  return std::min(max_rows, std::max(backend.limits().logit_rows, affordable));
 }
 
 }  // namespace

@@ -27,6 +27,12 @@ class CpuBackend final : public Backend {
   CpuBackend(const KernelTable& kernels, int threads)
       : kernels_(kernels), threads_(threads), training_(make_training_ops(kernels, threads)) {}
 
+  // A thread samples whole rows, so each gets a few of those that are held at once.
+  DeviceLimits limits() const override {
+    const int sequences = std::clamp(32 * threads_, 256, 4096);
+    return {.step_rows = 2 * sequences, .sequences = sequences, .logit_rows = std::max(64, 4 * threads_)};
+  }
+
   size_t available_bytes() const override { return available_memory_bytes(); }
   size_t logits_bytes() const override { return size_t{32} << 20; }
   Buffer allocate(size_t bytes) override { return allocate_host(bytes); }

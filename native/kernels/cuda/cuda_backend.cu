@@ -9,18 +9,25 @@
 namespace coppice::cuda {
 namespace {
 
-// Taken at the start, so that a step needs no memory that a neighbour could have taken since. Both suffice
-// for the scheduler's 512 rows.
-constexpr size_t kStepBytes = size_t{16} << 20;
-constexpr size_t kProductBytes = size_t{64} << 20;
+// Taken at the start, so that a step needs no memory that a neighbour could have taken since. Both are
+// for each row of a step.
+constexpr size_t kStepBytes = size_t{32} << 10;
+constexpr size_t kProductBytes = size_t{128} << 10;
+
+DeviceLimits limits_of(const Queue& queue) {
+  const int sequences = lesser(greater(queue.multiprocessors() / 16, 1), 16) * 256;
+  return {2 * sequences, sequences, 64};
+}
 
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const Options& options)
       : tensor_cores_(options.tensor_cores),
-        step_arrays_(queue_, affordable(kStepBytes)),
-        scratch_(queue_, affordable(2 * options.attention_bytes + kProductBytes)),
+        step_arrays_(queue_, affordable(kStepBytes * limits_of(queue_).step_rows)),
+        scratch_(queue_, affordable(2 * options.attention_bytes + kProductBytes * limits_of(queue_).step_rows)),
         attention_bytes_(options.attention_bytes) {}
+
+  DeviceLimits limits() const override { return limits_of(queue_); }
 
   size_t available_bytes() const override {
     size_t free = 0;
