@@ -1,5 +1,6 @@
 // The options of `coppice bench`.
 import * as s from '../core/schema.js';
+import { threadsSchema } from '../kernels/device.js';
 import { NAMED_SHAPES } from './shapes.js';
 
 type Reader = (text: string) => unknown;
@@ -22,7 +23,7 @@ const weightShape = s.pipe(
   s.check((sides) => sides.length === 2, 'INPUTSxOUTPUTS, such as 576x3072'),
 );
 const weightShapes = commaList<readonly number[]>(weightShape, (text) => text.split('x').map(Number));
-const threadCounts = commaList(s.integer(1, 256), Number);
+const threadCounts = commaList(threadsSchema, Number);
 
 /** A bare number from 1 up could be meant either way. */
 function parseLimit(text: string): number {

@@ -3,7 +3,7 @@ import { nativeFunction } from '../core/addon.js';
 import { CoppiceError } from '../core/errors.js';
 import * as s from '../core/schema.js';
 
-export const threadsSchema = s.integer(1, 256);
+export const threadsSchema = s.integer(1, 1024);
 export const DEVICE_OPTIONS = ['auto', 'cpu', 'cuda'] as const;
 export type DeviceOption = (typeof DEVICE_OPTIONS)[number];
 export type Device = Exclude<DeviceOption, 'auto'>;

@@ -46,7 +46,7 @@ enum { COPPICE_CPU, COPPICE_CUDA /* the first visible GPU */ };
 /* Calls that share a context take turns. */
 typedef struct coppice_context coppice_context;
 
-/* `threads` is for the CPU, up to 256; 0 takes one for each core. Results do not depend on it. */
+/* `threads` is for the CPU, up to 1024; 0 takes one a physical core. Results do not depend on it. */
 coppice_status coppice_context_create(int32_t device, int32_t threads, coppice_context** context);
 void coppice_context_destroy(coppice_context* context); /* NULL is allowed */
 

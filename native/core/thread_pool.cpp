@@ -177,9 +177,14 @@ class ThreadPool {
   std::exception_ptr failure_;
 };
 
+std::atomic<TaskRunner> diverted_to{nullptr};
+
 }  // namespace
 
-void run_tasks(int task_count, int threads, TaskFunction function, const void* context) {
+void divert_tasks(TaskRunner runner) { diverted_to = runner; }
+
+void run_tasks(int task_count, int threads, TaskFunction function, const void* context, const char* caller) {
+  if (const TaskRunner runner = diverted_to) return runner(task_count, function, context, caller);
   // Never destroyed: other threads may still be using it while the process exits.
   static auto* const pool = new ThreadPool;
   threads = std::min({threads, task_count, kMaxThreads});

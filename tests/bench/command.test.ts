@@ -160,7 +160,7 @@ describe('refuses', () => {
     ['--shape 135M,kvHeads=2', 'divide the 9 heads'],
     ['--shape 135M --model m', 'cannot be used with'],
     ['--dtypes f32,fp8', "one of 'f32'"],
-    ['--threads 1,0', 'from 1 to 256'],
+    ['--threads 1,0', 'from 1 to 1024'],
     ['--matmul 576', 'INPUTSxOUTPUTS'],
     ['--matmul 100000x1000000 --rotate 1', 'smaller sizes'],
     ['--isa abacus', "--isa: expected 'all' or"],

@@ -17,7 +17,7 @@ def address(tensor: Tensor | None) -> c_void_p:
 
 def run(name: str, device: torch.device, *arguments: object) -> None:
     if device.type == "cpu":
-        return c.call(name, c.context(c.CPU, min(torch.get_num_threads(), 256)), *arguments)
+        return c.call(name, c.context(c.CPU, min(torch.get_num_threads(), 1024)), *arguments)
     if device != torch.device("cuda", 0):
         raise CoppiceError("UNAVAILABLE", f"expected tensors on the CPU or on cuda:0, got {device}")
     with torch.cuda.device(device):
