@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/inline.h"
 #include "kernels/kv_cache.h"
 
 namespace coppice::learner {
