@@ -30,6 +30,7 @@
       "native/kernels/cpu/logits_loss.cpp",
       "native/kernels/cpu/panels.cpp",
       "native/kernels/cpu/policy_loss.cpp",
+      "native/kernels/cpu/product.cpp",
       "native/kernels/kv_layout.cpp",
       "native/kernels/logits_problem.cpp",
       "native/kernels/loss/batch.cpp",

@@ -2,9 +2,11 @@
 // columns, and before_lines() for the cache lines of weights that it is about to read.
 #pragma once
 
-#include "kernels/cpu/simd/vec.h"
+#include <cstddef>
 
-namespace coppice::COPPICE_ISA {
+#include "core/inline.h"
+
+namespace coppice::cpu {
 
 constexpr size_t kCacheLineBytes = 64;
 
@@ -12,7 +14,7 @@ constexpr size_t kCacheLineBytes = 64;
 // next, at the pace at which it reads its own: a burst would fill the queue that its own loads go through.
 class StripPrefetcher {
  public:
-  StripPrefetcher(const char* strip, size_t strip_bytes, int tile, int tiles)
+  COPPICE_INLINE StripPrefetcher(const char* strip, size_t strip_bytes, int tile, int tiles)
       : next_(strip + strip_bytes * tile / tiles), step_(ceil_div<size_t>(kCacheLineBytes, tiles)) {}
 
   COPPICE_INLINE void before_chunk() {}
@@ -33,15 +35,17 @@ class StripPrefetcher {
 // Rectangles of other matrices, a few lines for each chunk of a tile.
 class RegionPrefetcher {
  public:
+  COPPICE_INLINE RegionPrefetcher() = default;
+
   // Up to three regions of `rows` stretches of `row_bytes`, `stride` bytes apart.
-  void add(const void* data, size_t row_bytes, int rows = 1, size_t stride = 0) {
+  COPPICE_INLINE void add(const void* data, size_t row_bytes, int rows = 1, size_t stride = 0) {
     if (rows <= 0) return;
     regions_[count_++] = {static_cast<const char*>(data), row_bytes, stride, rows};
     lines_ += ceil_div(row_bytes, kCacheLineBytes) * rows;
   }
 
   // Call once, after add().
-  void spread_over(size_t chunks) {
+  COPPICE_INLINE void spread_over(size_t chunks) {
     lines_ = ceil_div(lines_, chunks);
     start_stretch();
   }
@@ -84,4 +88,4 @@ class RegionPrefetcher {
   const char* stretch_end_ = nullptr;
 };
 
-}  // namespace coppice::COPPICE_ISA
+}  // namespace coppice::cpu

@@ -100,14 +100,20 @@ void quantize_row(const Matrix& source, int source_row, const PackedWeight& weig
 
 }  // namespace
 
-float quantize_activations(const float* row, int cols, float* work, uint8_t* out, size_t step) {
-  const float scale = rotate(row, cols, work) / (cpu::kActivationZero - 1);
-  const bool is_finite = scale < kInfinity;
-  const Vec factor = reciprocal(scale);
-  for (int col = 0; col < round_up(cols, kRotationCols); col += kLanes, out += step) {
-    store_rounded(out, is_finite ? load(work + col) * factor : zeros(), cpu::kActivationZero);
+void quantize_activations(const float* row, int cols, void* tile, int index, int height) {
+  const int padded_cols = round_up(cols, kRotationCols);
+  float* const work = thread_scratch(padded_cols).data;
+  const float largest = rotate(row, cols, work) / (cpu::kActivationZero - 1);
+  const bool is_finite = largest < kInfinity;
+  const Vec factor = reciprocal(largest);
+  uint8_t* out = static_cast<uint8_t*>(tile) + index * kRotationCols;
+  for (int first = 0; first < padded_cols; first += kRotationCols, out += height * kRotationCols) {
+    COPPICE_UNROLL for (int col = 0; col < kRotationCols; col += kLanes) {
+      store_rounded(out + col, is_finite ? load(work + first + col) * factor : zeros(), cpu::kActivationZero);
+    }
   }
-  return is_finite ? scale : __builtin_nanf("");
+  const float scale = is_finite ? largest : __builtin_nanf("");
+  std::memcpy(out, &scale, sizeof scale);
 }
 
 void quantize(const Matrix& source, int first_row, const PackedWeight& weight, int threads) {

@@ -5,8 +5,7 @@
 
 namespace coppice::COPPICE_ISA {
 
-// Writes a row of activations as bytes, a chunk of 16 every `step` bytes, and returns its scale: NaN unless
-// the row is finite. `work` has room for the row, padded to whole rotations.
-float quantize_activations(const float* row, int cols, float* work, uint8_t* out, size_t step);
+// A Product's `pack` for the tiles of int8_tile.h. The row's scale is NaN unless the row is finite.
+void quantize_activations(const float* row, int cols, void* tile, int index, int height);
 
 }  // namespace coppice::COPPICE_ISA

@@ -1,7 +1,6 @@
 #include "kernels/cpu/tile.h"
 
 #include "kernels/cpu/panels.h"
-#include "kernels/cpu/simd/specialize.h"
 
 namespace coppice::COPPICE_ISA {
 namespace {
@@ -39,17 +38,16 @@ void write_tile(const Tile& tile, const float* sums, int width) {
   }
 }
 
-template <DType Type, int Height, class Prefetcher>
+template <DType Type, int Height, int Panels, class Prefetcher>
 __attribute__((noinline)) void multiply_tile(const Tile& tile, Prefetcher prefetcher) {
-  constexpr int kPanels = linear_panels(Height);
-  static_assert(kPanels <= cpu::kMaxTilePanels);
+  static_assert(Panels <= cpu::kMaxTilePanels);
   constexpr size_t kPairBytes = size_of(Type) * 2 * kLanes;
-  constexpr int kPairLines = kPanels * kPairBytes / kCacheLineBytes;
-  Vec sums[Height][kPanels];
+  constexpr int kPairLines = Panels * kPairBytes / kCacheLineBytes;
+  Vec sums[Height][Panels];
   COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
-    COPPICE_UNROLL for (int p = 0; p < kPanels; ++p) sums[row][p] = zeros();
+    COPPICE_UNROLL for (int p = 0; p < Panels; ++p) sums[row][p] = zeros();
   }
-  const float* inputs = tile.inputs;
+  const auto* inputs = static_cast<const float*>(tile.inputs);
   const char* pair = tile.panels;
   for (int chunk = 0; chunk < tile.chunks; ++chunk, inputs += Height * kChunkCols) {
     prefetcher.before_chunk();
@@ -60,38 +58,37 @@ __attribute__((noinline)) void multiply_tile(const Tile& tile, Prefetcher prefet
       add_column<Type, 1>(sums, inputs + col, pair, tile.panel_bytes);
     }
   }
-  if (!tile.bias && tile.out.cols == kPanels * kLanes)
-      [[likely]] {  // write_tile, straight from the registers
+  if (!tile.bias && tile.out.cols == Panels * kLanes) [[likely]] {  // write_tile, straight from the registers
     const Rows out = tile.out;
     const bool adding = tile.write == Write::kAdd;
     COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
-      COPPICE_UNROLL for (int p = 0; p < kPanels; ++p) {
+      COPPICE_UNROLL for (int p = 0; p < Panels; ++p) {
         float* target = out.row(row) + p * kLanes;
         store(target, adding ? load(target) + sums[row][p] : sums[row][p]);
       }
     }
     return;
   }
-  alignas(64) float spilled[Height * kPanels * kLanes];
+  alignas(64) float spilled[Height * Panels * kLanes];
   COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
-    COPPICE_UNROLL for (int p = 0; p < kPanels; ++p)
-        store(spilled + (row * kPanels + p) * kLanes, sums[row][p]);
+    COPPICE_UNROLL for (int p = 0; p < Panels; ++p)
+        store(spilled + (row * Panels + p) * kLanes, sums[row][p]);
   }
-  write_tile(tile, spilled, kPanels * kLanes);
+  write_tile(tile, spilled, Panels * kLanes);
 }
 
 }  // namespace
 
 void multiply(const Tile& tile, StripPrefetcher prefetcher) {
   with_dtype(tile.dtype, [&]<DType Type>() {
-    with_count<kLinearRows>(tile.out.rows,
-                            [&]<int Height>() { multiply_tile<Type, Height>(tile, prefetcher); });
+    with_shape(tile,
+               [&]<int Height, int Panels>() { multiply_tile<Type, Height, Panels>(tile, prefetcher); });
   });
 }
 
 void multiply(const Tile& tile, RegionPrefetcher& prefetcher) {
   with_count<kLinearRows>(tile.out.rows, [&]<int Height>() {
-    multiply_tile<DType::kF32, Height, RegionPrefetcher&>(tile, prefetcher);
+    multiply_tile<DType::kF32, Height, linear_panels(Height), RegionPrefetcher&>(tile, prefetcher);
   });
 }
 

@@ -2,12 +2,16 @@
 // chain over k, from 0 upwards, so the tile's shape cannot change a bit of the result.
 #pragma once
 
-#include "core/views.h"
-#include "kernels/cpu/prefetch.h"
-#include "kernels/cpu/simd/vec.h"
-#include "kernels/layers.h"
+#include "kernels/cpu/product.h"
+#include "kernels/cpu/simd/specialize.h"
 
 namespace coppice::COPPICE_ISA {
+
+using cpu::kCacheLineBytes;
+using cpu::part_start;
+using cpu::RegionPrefetcher;
+using cpu::StripPrefetcher;
+using cpu::Tile;
 
 // Column `Odd` of the pair of a panel's columns at `pair`.
 template <DType Type, int Odd>
@@ -21,26 +25,21 @@ COPPICE_INLINE Vec load_weights(const char* pair) {
   return load_as_float<Type>(pair, size_t{Odd} * kLanes);
 }
 
-// Up to kLinearRows input rows times a strip of linear_panels(rows) adjacent panels.
-struct Tile {
-  const float* inputs;  // [chunk][row][kChunkCols], so that all rows are at constant offsets of one pointer
-  const char* panels;
-  DType dtype;
-  size_t panel_bytes;
-  int chunks;
-  const float* bias;
-  Rows out;
-  Write write;
-};
+// Rows in nearly equal tiles are at least half the full height, so a product's tiles are equally wide.
+static_assert(linear_panels((kLinearRows + 1) / 2) == linear_panels(kLinearRows));
 
+// Up to kLinearRows rows times linear_panels(rows) panels, or one. The inputs are floats,
+// [chunk][row][kChunkCols], so that all rows are at constant offsets of one pointer.
 void multiply(const Tile& tile, StripPrefetcher prefetcher);
 void multiply(const Tile& tile, RegionPrefetcher& prefetcher);  // of float32 panels
 
-// Part `index` of `total` things in `parts` nearly equal parts starts here. Rows divided into tiles this
-// way are at least half the full height, so all the tiles of a product are equally wide.
-COPPICE_INLINE int part_start(int total, int parts, int index) {
-  static_assert(linear_panels((kLinearRows + 1) / 2) == linear_panels(kLinearRows));
-  return static_cast<int>(int64_t{total} * index / parts);
+// Calls body<Height, Panels>() for the shape of a tile.
+template <class Body>
+COPPICE_INLINE void with_shape(const Tile& tile, const Body& body) {
+  with_count<kLinearRows>(tile.out.rows, [&]<int Height>() {
+    if (tile.out.cols <= kLanes) return body.template operator()<Height, 1>();
+    body.template operator()<Height, linear_panels(Height)>();
+  });
 }
 
 }  // namespace coppice::COPPICE_ISA
