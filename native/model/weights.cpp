@@ -30,8 +30,8 @@ LowRank load_low_rank(WeightLoader& loader, const WeightSources& sources, const 
     throw Error("INVALID_MODEL", slot.name + ": expected a rank from 1 to " +
                                      std::to_string(Adapter::kMaxRank) + ", got " + std::to_string(rank));
   }
-  return {loader.matrix(slot.name + ".down", rank, slot.inputs, false),
-          loader.matrix(slot.name + ".up", slot.outputs, rank, false)};
+  return {loader.matrix(slot.name + ".down", rank, slot.inputs, Precision::kExact),
+          loader.matrix(slot.name + ".up", slot.outputs, rank, Precision::kExact)};
 }
 
 }  // namespace
