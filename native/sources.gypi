@@ -78,6 +78,7 @@
       "native/kernels/cpu/attention_backward.cpp",
       "native/kernels/cpu/ceilings.cpp",
       "native/kernels/cpu/cutoff.cpp",
+      "native/kernels/cpu/dequantize.cpp",
       "native/kernels/cpu/kernels.cpp",
       "native/kernels/cpu/linear.cpp",
       "native/kernels/cpu/linear_int8.cpp",

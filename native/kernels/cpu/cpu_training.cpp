@@ -4,10 +4,12 @@
 #include <map>
 #include <utility>
 
+#include "core/memory.h"
 #include "core/thread_pool.h"
 #include "kernels/cpu/adamw.h"
 #include "kernels/cpu/attention_waves.h"
 #include "kernels/cpu/chunk_loss.h"
+#include "kernels/cpu/panels.h"
 
 namespace coppice::cpu {
 namespace {
@@ -42,7 +44,7 @@ class CpuTraining final : public TrainingOps {
 
   void linear_backward(const Rows& gradient, const PackedWeight& weight, const Rows& out,
                        Write write) override {
-    if (weight.precision == Precision::kInt8) throw Error("UNAVAILABLE", "training needs `precision: exact`");
+    if (weight.precision == Precision::kInt8) return int8_backward(gradient, weight, out, write);
     kernels_.matmul(operand_of(gradient), operand_of(weight), out, write, threads_);
   }
 
@@ -90,8 +92,28 @@ class CpuTraining final : public TrainingOps {
     bool is_current = false;  // built from spans_
   };
 
+  // Through the floats that the weights stand for, a slab of rows at a time, so that they stay in the cache.
+  void int8_backward(const Rows& gradient, const PackedWeight& weight, const Rows& out, Write write) {
+    constexpr int kSlabFloats = 1 << 19;
+    constexpr int kMinSlabRows = 256;  // Each slab reads and writes all of `out`.
+    const int slabs = ceil_div(weight.rows, std::max(kMinSlabRows, kSlabFloats / weight.cols));
+    const int slab_rows = round_up(ceil_div(weight.rows, slabs), kPanelRows);
+    if (const size_t bytes = packed_bytes(DType::kF32, slab_rows, weight.cols); bytes > slab_bytes_) {
+      slab_ = allocate_host(bytes);
+      slab_bytes_ = bytes;
+    }
+    for (int first = 0; first < weight.rows; first += slab_rows, write = Write::kAdd) {
+      const PackedWeight slab{slab_.get(), DType::kF32, std::min(slab_rows, weight.rows - first),
+                              weight.cols};
+      kernels_.dequantize(weight, first, slab, threads_);
+      kernels_.matmul(operand_of(gradient.columns(first, slab.rows)), operand_of(slab), out, write, threads_);
+    }
+  }
+
   const KernelTable& kernels_;
   int threads_;
+  Buffer slab_;
+  size_t slab_bytes_ = 0;
   std::span<const PathSpan> spans_;
   std::map<std::pair<int, int>, Plan> plans_;  // by window and query heads for each KV head
 };

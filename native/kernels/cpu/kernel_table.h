@@ -48,6 +48,10 @@ using LogitsRowKernel = bool(const LogitsRow& row, loss::RowValues& values);
 using MatmulKernel = void(const Operand& left, const Operand& right, const Rows& out, Write write,
                           int threads);
 
+// Fills float32 panels with as many rows of an int8 weight as they have. `first_row` starts a panel.
+using DequantizeKernel = void(const PackedWeight& weight, int first_row, const PackedWeight& floats,
+                              int threads);
+
 // TrainingOps documents these.
 using NormBackwardKernel = void(const Norm& norm, const Rows& in, const Rows& gradient, const Rows& out,
                                 Write write, int threads);
@@ -73,6 +77,7 @@ struct KernelTable {
   TopKernel* top_tokens;
   LogitsRowKernel* logits_row;
   MatmulKernel* matmul;
+  DequantizeKernel* dequantize;
   NormBackwardKernel* norm_backward;
   ActivationBackwardKernel* activation_backward;
   AttentionBackwardKernel* attention_backward;

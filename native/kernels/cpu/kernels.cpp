@@ -15,6 +15,7 @@ extern constexpr cpu::KernelTable kKernels = {
     .top_tokens = top_tokens,
     .logits_row = logits_row,
     .matmul = matmul,
+    .dequantize = dequantize,
     .norm_backward = norm_backward,
     .activation_backward = activation_backward,
     .attention_backward = attention_backward,

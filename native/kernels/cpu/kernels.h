@@ -18,6 +18,7 @@ cpu::LogprobKernel token_logprob;
 cpu::TopKernel top_tokens;
 cpu::LogitsRowKernel logits_row;
 cpu::MatmulKernel matmul;
+cpu::DequantizeKernel dequantize;
 cpu::NormBackwardKernel norm_backward;
 cpu::ActivationBackwardKernel activation_backward;
 cpu::AttentionBackwardKernel attention_backward;
