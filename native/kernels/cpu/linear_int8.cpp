@@ -44,7 +44,7 @@ struct ShortSums {
   COPPICE_INLINE static void add(RegInts (&totals)[Height][Width], const Tile& tile,
                                  StripPrefetcher& prefetcher) {
     for (int chunk = 0; chunk < 4 * tile.chunks; ++chunk) {
-      RegShorts sums[Height][Width];
+      RegShorts sums[Height][Width] = {};
       const auto add_product = [&](int col, int row, int r, RegBits input,
                                    RegBits weights) __attribute__((always_inline)) {
         const RegShorts products = reg_multiply_bytes(input, weights);
