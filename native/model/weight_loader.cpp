@@ -97,6 +97,7 @@ PackedWeight WeightLoader::matrix(const std::string& name, int rows, int cols, P
     if (dtype_of(part) != dtype) dtype = DType::kF32;
   }
   if (total_rows != rows || !right_cols) throw mismatch(parts, shape_text(rows, cols));
+  if (precision == Precision::kBf16) dtype = DType::kBf16;
 
   const size_t bytes =
       is_int8 ? backend_.quantized_bytes(rows, cols) : backend_.packed_bytes(dtype, rows, cols);
@@ -110,7 +111,8 @@ PackedWeight WeightLoader::matrix(const std::string& name, int rows, int cols, P
       const int count = std::min(slab_rows, part.rows - row);
       const Matrix slab =
           part.read ? read_rows(part, row, count) : read_back(current(name), first_row + row, count);
-      const Matrix rounded = convert(slab, dtype_of(part));
+      Matrix rounded = convert(slab, dtype_of(part));
+      if (precision == Precision::kBf16) rounded = convert(rounded, dtype);
       if (part.read) check_values(part, rounded);
       if (is_int8) {
         backend_.quantize(rounded, first_row + row, weight);
@@ -120,7 +122,9 @@ PackedWeight WeightLoader::matrix(const std::string& name, int rows, int cols, P
     }
     first_row += part.rows;
   }
-  return is_int8 ? weight : by_name_[name] = weight;
+  // A tied head's rounded copy comes second, and must not take the embedding's place.
+  if (!is_int8) by_name_.try_emplace(name, weight);
+  return weight;
 }
 
 const Parts& WeightLoader::find(const std::string& name) const {

@@ -30,7 +30,8 @@ ModelSpec tiny_spec(int window) {
           .rope_tables = {{1, 0.1F, 0.01F}, {0.7F, 0.2F, 0.05F}},
           .norm = {NormKind::kRms, 1e-5F, 1},
           .layers = {windowed, plain},
-          .heads = {{"head", kTinyVocabulary, true}}};
+          .heads = {{"head", kTinyVocabulary, true}},
+          .numerics = {}};
 }
 
 WeightSources tiny_weights(uint64_t seed) {

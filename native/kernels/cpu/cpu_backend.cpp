@@ -76,8 +76,10 @@ class CpuBackend final : public Backend {
 
   void linear(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
               Write write) override {
-    (weight.precision == Precision::kInt8 ? kernels_.linear_int8 : kernels_.linear)(in, weight, bias, out,
-                                                                                    write, threads_);
+    LinearKernel* kernel = kernels_.linear;
+    if (weight.precision == Precision::kBf16) kernel = kernels_.linear_bf16;
+    if (weight.precision == Precision::kInt8) kernel = kernels_.linear_int8;
+    kernel(in, weight, bias, out, write, threads_);
   }
 
   void rope(const Rows& heads, const Rows& rotations) override {

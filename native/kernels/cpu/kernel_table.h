@@ -66,6 +66,7 @@ using SumKernel = float(const float* data, size_t count);  // of a multiple of 6
 
 struct KernelTable {
   LinearKernel* linear;
+  LinearKernel* linear_bf16;
   LinearKernel* linear_int8;
   QuantizeKernel* quantize;
   AttentionKernel* attention;
@@ -82,6 +83,7 @@ struct KernelTable {
   ActivationBackwardKernel* activation_backward;
   AttentionBackwardKernel* attention_backward;
   PeakKernel* peak_floats;
+  PeakKernel* peak_bf16;
   PeakKernel* peak_bytes;
   SumKernel* sum_floats;
 };

@@ -4,6 +4,7 @@ namespace coppice::COPPICE_ISA {
 
 extern constexpr cpu::KernelTable kKernels = {
     .linear = linear,
+    .linear_bf16 = linear_bf16,
     .linear_int8 = linear_int8,
     .quantize = quantize,
     .attention = attention,
@@ -20,6 +21,7 @@ extern constexpr cpu::KernelTable kKernels = {
     .activation_backward = activation_backward,
     .attention_backward = attention_backward,
     .peak_floats = peak_floats,
+    .peak_bf16 = peak_floats,
     .peak_bytes = peak_bytes,
     .sum_floats = sum_floats,
 };

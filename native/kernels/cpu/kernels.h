@@ -7,6 +7,7 @@
 namespace coppice::COPPICE_ISA {
 
 cpu::LinearKernel linear;
+cpu::LinearKernel linear_bf16;
 cpu::LinearKernel linear_int8;
 cpu::QuantizeKernel quantize;
 cpu::AttentionKernel attention;

@@ -31,12 +31,15 @@ char* packing_room(size_t bytes) {
 void multiply_wave(const Product& product, const Rows& in, const PackedWeight& weight, const float* bias,
                    const Rows& out, Write write, int threads) {
   const Division division = divide(product, in.rows, out.cols, threads);
-  const auto first_row = [&](int tile) { return part_start(in.rows, division.tiles, tile); };
+  const int steps = ceil_div(in.rows, product.row_step);
+  const auto first_row = [&](int tile) {
+    return lesser(in.rows, product.row_step * part_start(steps, division.tiles, tile));
+  };
   const size_t tile_bytes = product.tile_rows * product.row_bytes;
   char* const packed = packing_room(division.tiles * tile_bytes);
 
   parallel_rows(in.rows, in.cols, threads, [&](int row) {
-    const int tile = static_cast<int>(((int64_t{row} + 1) * division.tiles - 1) / in.rows);
+    const int tile = static_cast<int>(((int64_t{row} / product.row_step + 1) * division.tiles - 1) / steps);
     const int first = first_row(tile);
     product.pack(in.row(row), in.cols, packed + tile * tile_bytes, row - first, first_row(tile + 1) - first);
   });
@@ -53,6 +56,7 @@ void multiply_wave(const Product& product, const Rows& in, const PackedWeight& w
     const char* panels = static_cast<const char*>(weight.data) + strip * strip_bytes;
     // The last strip prefetches itself, which saves the tile a branch.
     const char* next_strip = strip + 1 < division.strips ? panels + strip_bytes : panels;
+    if (product.before_task) product.before_task();
     for (int index = 0; index < tiles; ++index) {
       const int tile = first_tile + index;
       const int first = first_row(tile);
@@ -61,6 +65,7 @@ void multiply_wave(const Product& product, const Rows& in, const PackedWeight& w
            bias ? bias + first_col : nullptr, strip_out.slice(first, first_row(tile + 1) - first), write},
           StripPrefetcher(next_strip, strip_bytes, index, tiles));
     }
+    if (product.after_task) product.after_task();
   });
 }
 

@@ -33,6 +33,10 @@ struct Product {
   // Writes row `index` of a tile of `height` rows. Other threads may be writing the others.
   void (*pack)(const float* row, int cols, void* tile, int index, int height);
   void (*multiply)(const Tile& tile, StripPrefetcher prefetcher);
+  int row_step = 1;  // Tiles start at its multiples, and are then equal only to within that many rows.
+  // Around the tiles of each task, on its thread. Both or neither.
+  void (*before_task)() = nullptr;
+  void (*after_task)() = nullptr;
 };
 
 // Part `index` of `total` things in `parts` nearly equal parts starts here.

@@ -23,21 +23,6 @@ COPPICE_INLINE void add_column(Vec (&sums)[Height][Panels], const float* inputs,
   }
 }
 
-// sums: [rows][width]
-void write_tile(const Tile& tile, const float* sums, int width) {
-  const Rows out = tile.out;
-  for (int col = 0; col < out.cols; col += kLanes) {
-    const int count = out.cols - col;
-    const Vec bias =
-        tile.bias ? load_some(tile.bias + col, count) : splat(-0.0F);  // x + -0 is x, even for -0
-    for (int row = 0; row < out.rows; ++row) {
-      float* target = out.row(row) + col;
-      const Vec value = load(sums + row * width + col) + bias;
-      store_some(target, count, tile.write == Write::kAdd ? load_some(target, count) + value : value);
-    }
-  }
-}
-
 template <DType Type, int Height, int Panels, class Prefetcher>
 __attribute__((noinline)) void multiply_tile(const Tile& tile, Prefetcher prefetcher) {
   static_assert(Panels <= cpu::kMaxTilePanels);
@@ -78,6 +63,20 @@ __attribute__((noinline)) void multiply_tile(const Tile& tile, Prefetcher prefet
 }
 
 }  // namespace
+
+void write_tile(const Tile& tile, const float* sums, int width) {
+  const Rows out = tile.out;
+  for (int col = 0; col < out.cols; col += kLanes) {
+    const int count = out.cols - col;
+    const Vec bias =
+        tile.bias ? load_some(tile.bias + col, count) : splat(-0.0F);  // x + -0 is x, even for -0
+    for (int row = 0; row < out.rows; ++row) {
+      float* target = out.row(row) + col;
+      const Vec value = load(sums + row * width + col) + bias;
+      store_some(target, count, tile.write == Write::kAdd ? load_some(target, count) + value : value);
+    }
+  }
+}
 
 void multiply(const Tile& tile, StripPrefetcher prefetcher) {
   with_dtype(tile.dtype, [&]<DType Type>() {

@@ -33,6 +33,9 @@ static_assert(linear_panels((kLinearRows + 1) / 2) == linear_panels(kLinearRows)
 void multiply(const Tile& tile, StripPrefetcher prefetcher);
 void multiply(const Tile& tile, RegionPrefetcher& prefetcher);  // of float32 panels
 
+// Adds the bias to sums of [rows][width], and writes them out.
+void write_tile(const Tile& tile, const float* sums, int width);
+
 // Calls body<Height, Panels>() for the shape of a tile.
 template <class Body>
 COPPICE_INLINE void with_shape(const Tile& tile, const Body& body) {

@@ -24,7 +24,8 @@ class CudaBackend final : public Backend {
   explicit CudaBackend(const Options& options)
       : tensor_cores_(options.tensor_cores),
         step_arrays_(queue_, affordable(kStepBytes * limits_of(queue_).step_rows)),
-        scratch_(queue_, affordable(2 * options.attention_bytes + kProductBytes * limits_of(queue_).step_rows)),
+        scratch_(queue_,
+                 affordable(2 * options.attention_bytes + kProductBytes * limits_of(queue_).step_rows)),
         attention_bytes_(options.attention_bytes) {}
 
   DeviceLimits limits() const override { return limits_of(queue_); }
@@ -52,6 +53,8 @@ class CudaBackend final : public Backend {
   }
 
   void pack(const Matrix& source, int first_row, const PackedWeight& weight) override {
+    if (weight.precision != Precision::kExact)
+      throw Error("UNAVAILABLE", "`precision: bf16` runs on the CPU alone");
     cuda::pack(queue_.stream(), source, first_row, weight);
   }
 

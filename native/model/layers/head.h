@@ -10,11 +10,14 @@ class Head {
   Head(const LayerBuilder& builder, const HeadSpec& spec, const Embedding& embedding) : name_(spec.name) {
     const Precision precision =
         spec.name == HeadSpec::kTokens ? builder.spec.numerics.precision : Precision::kExact;
-    // An int8 matrix cannot serve as an embedding, so a tied head then has a copy of its own.
-    weight_ = spec.is_tied && precision == Precision::kExact
-                  ? embedding.table()
-                  : builder.matrix(spec.is_tied ? "embedding" : spec.name, spec.size,
-                                   builder.spec.hidden_size, precision);
+    // A tied head has a copy of its own only if it needs other values than the embedding holds.
+    const PackedWeight& table = embedding.table();
+    const bool table_serves =
+        precision == Precision::kExact || (precision == Precision::kBf16 && table.dtype == DType::kBf16);
+    weight_ = spec.is_tied && table_serves ? table
+                                           : builder.matrix(spec.is_tied ? "embedding" : spec.name, spec.size,
+                                                            builder.spec.hidden_size, precision);
+    weight_.precision = precision;
   }
 
   const std::string& name() const { return name_; }
