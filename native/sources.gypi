@@ -4,9 +4,11 @@
       "native/api/loading.cpp",
       "native/control/control.cpp",
       "native/core/check.cpp",
+      "native/core/job_slot.cpp",
       "native/core/json.cpp",
       "native/core/machine.cpp",
       "native/core/memory.cpp",
+      "native/core/pool_shares.cpp",
       "native/core/scratch.cpp",
       "native/core/thread_pool.cpp",
       "native/engine/block_pool.cpp",
@@ -109,6 +111,7 @@
       "native/binding/probe.cpp",
       "native/binding/sampling.cpp",
       "native/binding/staging.cpp",
+      "native/binding/task_trace.cpp",
       "native/binding/values.cpp"
     ],
     "common_flags": [

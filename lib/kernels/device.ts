@@ -13,8 +13,10 @@ export interface CpuInfo {
   instructionSet: string;
   /** Those that this machine runs, fastest first. */
   available: string[];
-  /** The default, from the process's affinity and cgroup limits. */
+  /** The kernels' default: the physical cores within the process's affinity and cgroup limits. */
   threads: number;
+  /** Within the same limits. */
+  logicalCpus: number;
 }
 
 /** '' and 0 leave the choice to the addon. */

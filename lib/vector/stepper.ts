@@ -22,8 +22,8 @@ export const VECTOR_FIELDS = {
   autoreset: s.optional(s.oneOf(AUTORESET_MODES), 'next-step'),
   /** Replaces the environment's time limit. Null removes it. */
   maxSteps: s.nullish(s.integer(1, s.INT32_MAX)),
-  /** The most threads that step environments. Results do not depend on it. Default: one a core. */
-  workers: s.optional(s.integer(1, MAX_WORKERS), () => Math.min(cpuInfo().threads, MAX_WORKERS)),
+  /** The most threads that step environments. Results do not depend on it. Default: one a logical CPU. */
+  workers: s.optional(s.integer(1, MAX_WORKERS), () => Math.min(cpuInfo().logicalCpus, MAX_WORKERS)),
   /** For one call of a module's `reset` or `step`. Default 60,000. */
   timeoutMs: s.optional(s.integer(1, s.INT32_MAX), 60_000),
   /** Any cloneable value, for a module's `reset` and `step`. */

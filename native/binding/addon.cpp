@@ -13,6 +13,7 @@ Napi::Object initialize(Napi::Env /*env*/, Napi::Object exports) {
   coppice::binding::export_control(exports);
   coppice::binding::export_bench(exports);
   coppice::binding::export_ceilings(exports);
+  coppice::binding::export_task_trace(exports);
   coppice::binding::export_lock(exports);
   return exports;
 }

@@ -7,9 +7,9 @@
 namespace coppice::binding {
 namespace {
 
-int default_threads() {
-  static const int cores = usable_cores();
-  return cores;
+const Processors& processors() {
+  static const Processors usable = usable_processors();
+  return usable;
 }
 
 Napi::Value cpu_info(const Napi::Object& arguments) {
@@ -21,7 +21,8 @@ Napi::Value cpu_info(const Napi::Object& arguments) {
   Napi::Object info = Napi::Object::New(env);
   info.Set("instructionSet", instruction_set_for(arguments).name);
   info.Set("available", available);
-  info.Set("threads", default_threads());
+  info.Set("threads", processors().cores);
+  info.Set("logicalCpus", processors().logical);
   return info;
 }
 
@@ -45,7 +46,7 @@ const cpu::KernelTable& kernels_for(const Napi::Object& arguments) {
 
 int threads_for(const Napi::Object& arguments) {
   const int threads = int_at(arguments, "threads");
-  return threads > 0 ? threads : default_threads();
+  return threads > 0 ? threads : processors().cores;
 }
 
 std::unique_ptr<Backend> backend_for(const Napi::Object& arguments) {

@@ -22,6 +22,7 @@ void export_lock(Napi::Object exports);
 void export_control(Napi::Object exports);
 void export_bench(Napi::Object exports);
 void export_ceilings(Napi::Object exports);
+void export_task_trace(Napi::Object exports);
 
 // From { instructionSet, threads }, where '' and 0 mean the machine's best.
 cpu::InstructionSet instruction_set_for(const Napi::Object& arguments);

@@ -14,9 +14,9 @@ std::function<std::unique_ptr<Backend>()> backend_maker(int device, int threads,
   if (device == COPPICE_CUDA) return [options] { return cuda::make_backend(options); };
   if (device != COPPICE_CPU) refuse("device", "COPPICE_CPU or COPPICE_CUDA", show(device));
   const char* name = std::getenv("COPPICE_ISA");  // NOLINT(concurrency-mt-unsafe): we never set any
-  return [set = cpu::find_instruction_set(name ? name : ""), count = threads > 0 ? threads : usable_cores()] {
-    return cpu::make_backend(set, count);
-  };
+  return
+      [set = cpu::find_instruction_set(name ? name : ""),
+       count = threads > 0 ? threads : usable_processors().cores] { return cpu::make_backend(set, count); };
 }
 
 }  // namespace coppice::capi

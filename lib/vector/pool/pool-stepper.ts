@@ -48,7 +48,7 @@ export class PoolStepper implements Stepper {
       onDeath: (cause) =>
         this.fail(this.error('INVALID_ENVIRONMENT', `a worker died: ${messageOf(cause)}`, cause)),
     });
-    this.waiter = new Waiter(workers < cpuInfo().threads);
+    this.waiter = new Waiter(workers < cpuInfo().logicalCpus);
     this.watchdog = this.watchForHangs();
   }
 
