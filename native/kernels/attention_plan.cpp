@@ -1,66 +1,68 @@
 #include "kernels/attention_plan.h"
 
 #include <algorithm>
-#include <climits>
-
-#include "kernels/layers.h"
 
 namespace coppice {
+namespace {
 
-void AttentionPlan::build(std::span<const SequenceSpan> spans, int rows_per_group, int window) {
-  // Sorting by block table walks the prefix tree depth first: at every level, those who share are neighbours.
-  sorted_spans_.assign(spans.begin(), spans.end());
-  std::ranges::sort(sorted_spans_, [](const SequenceSpan& a, const SequenceSpan& b) {
-    return std::ranges::lexicographical_compare(a.blocks, b.blocks);
-  });
-  rows_.clear();
-  row_blocks_.clear();
-  for (const SequenceSpan& span : sorted_spans_) {
-    for (int i = 0; i < span.row_count; ++i) {
-      const int position = span.first_position + i;
-      rows_.push_back({span.first_row + i, position});
-      row_blocks_.push_back(span.blocks.first(position / kBlockTokens + 1));
+// How many leading blocks two tables share, up to `limit`. Paths through a tree never meet again once they
+// have parted, so a bisection finds it.
+int count_shared_blocks(std::span<const int> a, std::span<const int> b, int limit) {
+  int high = std::min({limit, static_cast<int>(a.size()), static_cast<int>(b.size())});
+  if (high == 0 || a[high - 1] == b[high - 1]) return high;
+  int low = 0;
+  for (--high; low < high;) {
+    const int middle = low + (high - low) / 2;
+    if (a[middle] == b[middle]) {
+      low = middle + 1;
+    } else {
+      high = middle;
     }
   }
-  runs_.clear();
-  groups_.clear();
-  const int row_count = static_cast<int>(rows_.size());
-  for (int first = 0; first < row_count; first += rows_per_group) {
-    add_group(first, std::min(rows_per_group, row_count - first), window);
+  return low;
+}
+
+}  // namespace
+
+void AttentionPlan::build(std::span<const SequenceSpan> spans) {
+  spans_.clear();
+  for (const SequenceSpan& span : spans) spans_.push_back({&span, 0, 0});
+  unsorted_.clear();
+  if (spans_.size() > 1) unsorted_.emplace_back(spans_);
+  while (!unsorted_.empty()) {
+    const std::span<Span> subtree = unsorted_.back();
+    unsorted_.pop_back();
+    sort_subtree(subtree);
+  }
+  rows_.clear();
+  tables_.clear();
+  for (const Span& span : spans_) {
+    for (int i = 0; i < span.source->row_count; ++i) {
+      rows_.push_back({span.source->first_row + i, span.source->first_position + i});
+      tables_.push_back(span.source->blocks.data());
+    }
   }
 }
 
-void AttentionPlan::add_group(int first_row, int row_count, int window) {
-  const auto tables = std::span(row_blocks_).subspan(first_row, row_count);
-  const int first_run = static_cast<int>(runs_.size());
-  // The first block of the first segment that a row sees.
-  const auto start_block = [&](int row) -> size_t {
-    return window_start(rows_[first_row + row].position, window) / kSegmentTokens * kSegmentBlocks;
-  };
-  size_t earliest = INT_MAX;
-  size_t longest = 0;
-  for (int row = 0; row < row_count; ++row) {
-    earliest = std::min(earliest, start_block(row));
-    longest = std::max(longest, tables[row].size());
+// Sorts by the first block in which any of the spans differ, and leaves each branch for later.
+void AttentionPlan::sort_subtree(std::span<Span> subtree) {
+  constexpr int kEnded = -1;
+  const Span first = subtree.front();
+  int depth = INT_MAX;
+  for (const Span& span : subtree)
+    depth = count_shared_blocks(first.source->blocks, span.source->blocks, depth);
+  for (Span& span : subtree) {
+    span.shared_blocks = depth;
+    span.next_block = depth < std::ssize(span.source->blocks) ? span.source->blocks[depth] : kEnded;
   }
-
-  for (size_t first_block = earliest; first_block < longest; first_block += kSegmentBlocks) {
-    std::span<const int> previous;
-    for (int row = 0; row < row_count; ++row) {
-      const auto rest = tables[row].subspan(std::min(first_block, tables[row].size()));
-      const bool is_before_window = first_block < start_block(row);
-      const auto blocks = rest.first(is_before_window ? 0 : std::min<size_t>(rest.size(), kSegmentBlocks));
-      if (!blocks.empty() && std::ranges::equal(blocks, previous)) {
-        ++runs_.back().row_count;
-      } else if (!blocks.empty()) {
-        runs_.push_back(
-            {row, 1, static_cast<int>(first_block) * kBlockTokens, static_cast<int>(blocks.size()), {}});
-        std::ranges::copy(blocks, runs_.back().blocks);
-      }
-      previous = blocks;
-    }
+  std::ranges::sort(subtree, {}, &Span::next_block);
+  subtree.front().shared_blocks = first.shared_blocks;
+  for (size_t begin = 0, end = 0; begin < subtree.size(); begin = end) {
+    while (end < subtree.size() && subtree[end].next_block == subtree[begin].next_block) ++end;
+    // A branch of all the spans would mean tables that are no tree, and no progress.
+    if (end - begin > 1 && end - begin < subtree.size() && subtree[begin].next_block != kEnded)
+      unsorted_.push_back(subtree.subspan(begin, end - begin));
   }
-  groups_.push_back({first_row, row_count, first_run, static_cast<int>(runs_.size()) - first_run});
 }
 
 }  // namespace coppice

@@ -15,22 +15,29 @@ struct SequenceSpan {
   std::span<const int> blocks;  // from position 0 to at least the last row
 };
 
-// Finds which rows of a step share which segments. Built once a step, used by every layer with its window.
+// Orders a step's rows so that those who share blocks are neighbours, at every level of the prefix tree. Its
+// cost hardly depends on the sequences' lengths, and no result depends on the order.
 class AttentionPlan {
  public:
-  void build(std::span<const SequenceSpan> spans, int rows_per_group, int window);
-  AttentionWork work() const {
-    return {rows_.data(), runs_.data(), groups_.data(), static_cast<int>(groups_.size())};
-  }
+  struct Span {
+    const SequenceSpan* source;
+    int shared_blocks;  // with the span before it
+    int next_block;     // while it is sorted: where it parts from its neighbours
+  };
+
+  // Borrows the spans.
+  void build(std::span<const SequenceSpan> spans);
+  std::span<const Span> spans() const { return spans_; }
+  // Those of spans(), one after the other.
+  AttentionGroup rows() const { return {rows_.data(), tables_.data(), static_cast<int>(rows_.size())}; }
 
  private:
-  void add_group(int first_row, int row_count, int window);
+  void sort_subtree(std::span<Span> subtree);
 
-  std::vector<SequenceSpan> sorted_spans_;
+  std::vector<Span> spans_;
+  std::vector<std::span<Span>> unsorted_;
   std::vector<AttentionRow> rows_;
-  std::vector<std::span<const int>> row_blocks_;
-  std::vector<AttentionRun> runs_;
-  std::vector<AttentionGroup> groups_;
+  std::vector<const int*> tables_;
 };
 
 }  // namespace coppice

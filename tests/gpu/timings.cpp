@@ -4,8 +4,8 @@
 #include <numeric>
 #include <sstream>
 
+#include "kernels/cuda/kv_layout.h"
 #include "kernels/cuda/runtime.h"
-#include "kernels/kv_layout.h"
 #include "objectives.h"
 
 namespace coppice::test {

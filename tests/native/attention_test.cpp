@@ -1,26 +1,85 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
+#include "kernels/cpu/attention_schedule.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/kv_layout.h"
 #include "support.h"
 
 namespace coppice::test {
 namespace {
 
+constexpr KvDType kKvDTypes[] = {KvDType::kF32, KvDType::kF16, KvDType::kBf16, KvDType::kInt8};
+
+// With float32 on every backend, and the other types on every instruction set.
+void on_each_cache(const std::function<void(Backend&, KvDType)>& body) {
+  on_each_device([&](Backend& backend, const Device&) { body(backend, KvDType::kF32); });
+  for (const cpu::InstructionSet set : cpu::available_instruction_sets()) {
+    for (const KvDType dtype : std::span(kKvDTypes).subspan(1)) {
+      INFO("on ", set.name, ", KV type ", static_cast<int>(dtype));
+      body(*cpu::make_backend(set, 3), dtype);
+    }
+  }
+}
+
+// By the orthonormal Hadamard matrix of the largest size that divides the head, which is its own inverse.
+std::vector<double> rotated(const std::vector<double>& head) {
+  const size_t size = size_t{1} << std::countr_zero(head.size());
+  std::vector<double> result(head.size());
+  for (size_t i = 0; i < head.size(); ++i) {
+    for (size_t j = 0; j < size; ++j)
+      result[i] += (std::popcount(i & j) % 2 == 0 ? 1 : -1) * head[i / size * size + j] / std::sqrt(size);
+  }
+  return result;
+}
+
+// What the cache should hold of a head, worked out without the code under test. Nothing if it is so near a
+// tie that float32 might round the other way.
+std::vector<double> stored(std::span<const float> given, KvDType dtype, bool is_key) {
+  std::vector<double> head(given.begin(), given.end());
+  if (dtype == KvDType::kF16 || dtype == KvDType::kBf16) {
+    for (double& value : head) {
+      if (!std::isnormal(value)) continue;
+      const int unit = dtype == KvDType::kF16 ? std::max(std::ilogb(value) - 10, -24) : std::ilogb(value) - 7;
+      value = std::ldexp(std::nearbyint(std::ldexp(value, -unit)), unit);
+    }
+  }
+  if (dtype != KvDType::kInt8) return head;
+  head.resize(round_up<size_t>(head.size(), 16));
+  if (is_key) head = rotated(head);
+  const double unit = std::abs(std::ranges::max(head, {}, [](double x) { return std::abs(x); })) / 127;
+  for (double& value : head) {
+    if (std::abs(std::remainder(value / unit, 1)) > 0.4999) return {};
+    value = std::nearbyint(value / unit) * unit;
+  }
+  if (is_key) head = rotated(head);
+  head.resize(given.size());
+  return head;
+}
+
+struct Shape {
+  int kv_heads, heads_per_kv, head_dim, window;
+};
+
+// Replaces the last number of a sequence's keys or values, unless it is 0.
+struct Last {
+  float key = 0;
+  float value = 0;
+};
+
 // Sequences that fork from one another at any token, in a cache that starts out as NaN.
 class Forest {
  public:
-  Forest(Backend& backend, int kv_heads, int heads_per_kv, int head_dim, int window = 0)
+  Forest(Backend& backend, KvDType dtype, Shape shape)
       : backend_(backend),
-        shape_{2, kv_heads, head_dim},
-        params_{0.9F / std::sqrt(static_cast<float>(head_dim)), window},
-        heads_per_kv_(heads_per_kv),
-        cache_(backend, std::vector<float>(kBlocks * backend.kv_block_bytes(shape_) / sizeof(float), kNan)) {}
+        shape_{2, shape.kv_heads, shape.head_dim, dtype},
+        params_{0.9F / std::sqrt(static_cast<float>(shape.head_dim)), shape.window},
+        heads_per_kv_(shape.heads_per_kv),
+        cache_(backend, std::vector<uint8_t>(kBlocks * backend.kv_block_bytes(shape_), 0xff)) {}
 
   // A sequence of `length` tokens whose first `shared` are those of `parent`.
-  void add(int parent, int shared, int length, float last_value = 1) {
+  void add(int parent, int shared, int length, Last last = {}) {
     Branch branch = parent < 0 ? Branch{} : branches_[parent];
     std::vector<KvCopy> copies;
     const int source = shared % kBlockTokens == 0 ? -1 : branch.blocks[shared / kBlockTokens];
@@ -30,16 +89,11 @@ class Forest {
     if (source >= 0) copies.push_back({source, branch.blocks[shared / kBlockTokens], shared % kBlockTokens});
 
     const int fresh = length - shared;
-    const auto keys = normals(random_, static_cast<size_t>(fresh) * kv_size(), 2);
-    auto values = normals(random_, keys.size());
-    values.back() = last_value;
-    const auto extend = [&](std::vector<float>& all, const std::vector<float>& added, int width) {
-      all.resize(static_cast<size_t>(shared) * width);
-      all.insert(all.end(), added.begin(), added.end());
-    };
-    extend(branch.keys, keys, kv_size());
-    extend(branch.values, values, kv_size());
-    extend(branch.queries, normals(random_, static_cast<size_t>(fresh) * query_size()), query_size());
+    const auto keys = draw_heads(branch.keys, shared, length, true, last.key);
+    const auto values = draw_heads(branch.values, shared, length, false, last.value);
+    branch.queries.resize(static_cast<size_t>(shared) * query_size());
+    std::ranges::copy(normals(random_, static_cast<size_t>(fresh) * query_size()),
+                      std::back_inserter(branch.queries));
 
     std::vector<KvSlot> slots;
     for (int at = shared; at < length; ++at)
@@ -59,7 +113,10 @@ class Forest {
   };
 
   // All the ranges in one step.
-  std::vector<float> attend(const std::vector<Range>& ranges) {
+  std::vector<float> attend(const std::vector<Range>& ranges) { return attend(ranges, backend_); }
+
+  // On another backend for the same memory.
+  std::vector<float> attend(const std::vector<Range>& ranges, Backend& backend) {
     std::vector<SequenceSpan> spans;
     std::vector<float> queries;
     int rows = 0;
@@ -71,8 +128,8 @@ class Forest {
     }
     const std::vector<KvSlot> slots(rows, {-1, 0});
     const DeviceArray out(backend_, std::vector<float>(queries.size(), kNan));
-    backend_.prepare({spans, slots, {}}, shape_, {&params_.window, 1});
-    backend_.attention(cache(), kLayer, params_, DeviceArray(backend_, queries).rows(rows), out.rows(rows));
+    backend.prepare({spans, slots, {}}, shape_, {&params_.window, 1});
+    backend.attention(cache(), kLayer, params_, DeviceArray(backend_, queries).rows(rows), out.rows(rows));
     return out.download();
   }
 
@@ -86,7 +143,7 @@ class Forest {
         double sum = 0;
         for (int at = first_seen(position); at <= position; ++at)
           sum += weights[at] * branch.values[at * kv_size() + kv_start + dim];
-        check_close(out[head * dims + dim], sum, 1e-5);
+        check_close(out[head * dims + dim], sum, tolerance());
       }
     }
   }
@@ -136,8 +193,8 @@ class Forest {
         {queries.rows(static_cast<int>(branch.queries.size()) / query_size()).slice(first, count),
          outputs.rows(count), output_gradient.rows(count), actual_queries.rows(count),
          actual_kv.rows(first + count)});
-    const auto check_all = [](const std::vector<float>& actual, const std::vector<double>& expected) {
-      for (size_t i = 0; i < expected.size(); ++i) check_close(actual[i], expected[i], 3e-5);
+    const auto check_all = [&](const std::vector<float>& actual, const std::vector<double>& expected) {
+      for (size_t i = 0; i < expected.size(); ++i) check_close(actual[i], expected[i], 3 * tolerance());
     };
     check_all(actual_queries.download(), query_gradient);
     check_all(actual_kv.download(), kv_gradient);
@@ -146,18 +203,36 @@ class Forest {
   int query_size() const { return kv_size() * heads_per_kv_; }
 
  private:
-  static constexpr int kBlocks = 41;
+  static constexpr int kBlocks = 61;
   static constexpr int kLayer = 1;
 
   struct Branch {
     std::vector<int> blocks;
-    std::vector<float> keys;
-    std::vector<float> values;
+    std::vector<double> keys;  // these two as stored
+    std::vector<double> values;
     std::vector<float> queries;
   };
 
   int kv_size() const { return shape_.kv_head_count * shape_.head_dim; }
   KvCache cache() const { return {cache_.data(), shape_}; }
+  // Beside an int8 cache, queries and weights have 16 bits.
+  double tolerance() const { return shape_.dtype == KvDType::kInt8 ? 5e-4 : 1e-5; }
+
+  // Returns those of the positions from `shared` on, and puts what the cache should make of them into `all`.
+  std::vector<float> draw_heads(std::vector<double>& all, size_t shared, size_t length, bool are_keys,
+                                float last) {
+    std::vector<float> drawn;
+    all.resize(shared * kv_size());
+    while (all.size() < length * kv_size()) {
+      std::vector<float> head = normals(random_, shape_.head_dim, are_keys ? 2 : 1);
+      if (last != 0 && all.size() + head.size() == length * kv_size()) head.back() = last;
+      const std::vector<double> rounded = stored(head, shape_.dtype, are_keys);
+      if (rounded.empty()) continue;
+      std::ranges::copy(head, std::back_inserter(drawn));
+      std::ranges::copy(rounded, std::back_inserter(all));
+    }
+    return drawn;
+  }
 
   // In float64, of one query head over the positions up to its own. Those outside the window have none.
   std::vector<double> softmax_weights(const Branch& branch, int position, int head) const {
@@ -184,17 +259,14 @@ class Forest {
   KvShape shape_;
   AttentionParams params_;
   int heads_per_kv_;
-  DeviceArray<float> cache_;
+  DeviceArray<uint8_t> cache_;
   Random random_{7};
   std::vector<Branch> branches_;
   int used_blocks_ = 0;
 };
 
 TEST_CASE("attention matches float64 on a tree, and each row has the bits that it has alone") {
-  struct Shape {
-    int kv_heads, heads_per_kv, head_dim, window;
-  };
-  on_each_device([](Backend& backend, const Device&) {
+  on_each_cache([](Backend& backend, KvDType dtype) {
     for (const Shape shape : {Shape{3, 3, 64, 0},
                               {2, 1, 10, 0},
                               {1, 7, 24, 0},
@@ -202,11 +274,11 @@ TEST_CASE("attention matches float64 on a tree, and each row has the bits that i
                               {1, 3, 10, 1},
                               {2, 1, 18, 5},
                               {1, 4, 256, 16},
-                              {1, 1, 10, 23},
+                              {1, 1, 7, 23},
                               {1, 7, 24, 64},
                               {1, 2, 10, 131}}) {
       INFO("head_dim ", shape.head_dim, ", window ", shape.window);
-      Forest forest(backend, shape.kv_heads, shape.heads_per_kv, shape.head_dim, shape.window);
+      Forest forest(backend, dtype, shape);
       forest.add(-1, 0, 149);
       forest.add(0, 128, 201);
       forest.add(1, 195, 197);
@@ -228,70 +300,107 @@ TEST_CASE("attention matches float64 on a tree, and each row has the bits that i
   });
 }
 
-TEST_CASE("a NaN value does not reach the positions before it") {
-  on_each_backend([](Backend& backend) {
-    Forest forest(backend, 1, 1, 16);
-    forest.add(-1, 0, 5, kNan);
-    const std::vector<float> out = forest.attend({{0, 0, 5}});
-    for (int position = 0; position < 4; ++position) {
-      forest.check_against_float64(0, position, std::span(out).subspan(position * size_t{16}));
+TEST_CASE("attention has the same bits on any number of threads") {
+  for (const KvDType dtype : kKvDTypes) {
+    for (const Shape shape : {Shape{2, 6, 64, 0}, {1, 5, 77, 300}}) {
+      const auto alone = best_cpu(1).make();
+      Forest forest(*alone, dtype, shape);
+      forest.add(-1, 0, 600);
+      std::vector<Forest::Range> group = {{0, 3, 1}};
+      for (int branch = 1; branch <= 9; ++branch) {
+        forest.add(0, 520 + branch, 540);
+        group.push_back({branch, 539 - branch % 3, 1 + branch % 3});
+      }
+      for (const auto& ranges : {{{0, 599, 1}}, {{0, 570, 9}}, {{0, 340, 40}}, group}) {
+        const std::vector<float> expected = forest.attend(ranges);
+        forest.check_against_float64(0, ranges[0].first, expected);
+        for (const int threads : {2, 7, 64}) {
+          INFO("KV type ", static_cast<int>(dtype), ", head_dim ", shape.head_dim, ", threads ", threads);
+          REQUIRE(same_bits(forest.attend(ranges, *best_cpu(threads).make()), expected));
+        }
+      }
     }
-    CHECK(std::isnan(out.back()));
+  }
+}
+
+TEST_CASE("what the cache cannot hold reaches the positions that see it, as NaN, and no others") {
+  on_each_cache([](Backend& backend, KvDType dtype) {
+    std::vector<float> unfit = {kNan};
+    if (dtype != KvDType::kF32) unfit.insert(unfit.end(), {kInf, -kInf});
+    if (dtype == KvDType::kF16) unfit.insert(unfit.end(), {65520, -1e9F});
+    if (dtype == KvDType::kBf16) unfit.push_back(-std::numeric_limits<float>::max());
+    for (const float number : unfit) {
+      for (const Last last : {Last{.key = number}, Last{.value = number}}) {
+        INFO("key ", last.key, ", value ", last.value);
+        Forest forest(backend, dtype, {1, 1, 16, 3});
+        forest.add(-1, 0, 6, last);
+        forest.add(0, 6, 12);
+        const std::vector<float> out = forest.attend({{1, 0, 12}});
+        for (int position = 0; position < 12; ++position) {
+          const auto row = std::span(out).subspan(position * size_t{16}, 16);
+          if (position >= 5 && position < 8) {
+            CHECK(std::isnan(row.back()));
+          } else {
+            forest.check_against_float64(1, position, row);
+          }
+        }
+      }
+    }
   });
 }
 
-TEST_CASE("a NaN value does not reach the positions whose windows have passed it") {
-  on_each_backend([](Backend& backend) {
-    Forest forest(backend, 1, 1, 16, 3);
-    forest.add(-1, 0, 5, kNan);
-    forest.add(0, 5, 12);
-    const std::vector<float> out = forest.attend({{1, 0, 12}});
-    for (int position = 0; position < 12; ++position) {
-      const auto row = std::span(out).subspan(position * size_t{16}, 16);
-      if (position >= 4 && position < 7) {
-        CHECK(std::isnan(row.back()));
-      } else {
-        forest.check_against_float64(1, position, row);
-      }
-    }
+TEST_CASE("a cache holds the largest float16") {
+  on_each_cache([](Backend& backend, KvDType dtype) {
+    Forest forest(backend, dtype, {1, 1, 16, 0});
+    forest.add(-1, 0, 1, {.key = -65519, .value = 65519});
+    check_close(forest.attend({{0, 0, 1}}).back(), 65519, 17);
   });
 }
 
 TEST_CASE("the gradient of attention matches float64, with any window") {
   for (const cpu::InstructionSet set : cpu::available_instruction_sets()) {
     const auto backend = cpu::make_backend(set, 3);
-    for (const int window : {0, 1, 5, 16, 23, 70}) {
-      INFO("on ", set.name, ", window ", window);
-      Forest forest(*backend, 2, window % 2 == 0 ? 1 : 3, 18, window);
-      forest.add(-1, 0, 90);
-      forest.add(0, 67, 131);
-      forest.check_backward({0, 0, 37});
-      forest.check_backward({1, 67, 64});
+    for (const KvDType dtype : kKvDTypes) {
+      for (const int window : {0, 1, 5, 16, 23, 70}) {
+        INFO("on ", set.name, ", KV type ", static_cast<int>(dtype), ", window ", window);
+        Forest forest(*backend, dtype, {2, window % 2 == 0 ? 1 : 3, window == 16 ? 37 : 18, window});
+        forest.add(-1, 0, 90);
+        forest.add(0, 67, 131);
+        forest.check_backward({0, 0, 37});
+        forest.check_backward({1, 67, 64});
+      }
     }
   }
 }
 
 TEST_CASE("KV copies act in order, and leave the other positions of their targets alone") {
-  on_each_backend([](Backend& backend) {
-    const KvShape shape{1, 2, 10};
-    const KvLayout layout = float32_layout(shape);
+  on_each_cache([](Backend& backend, KvDType dtype) {
+    constexpr int kRows = 6 * kBlockTokens;
+    const KvShape shape{1, 2, 19, dtype};
     Random random(1);
-    std::vector<float> expected = normals(random, 6 * layout.block_floats());
-    const DeviceArray cache(backend, expected);
+    const DeviceArray tokens(backend, normals(random, size_t{kRows} * 4 * shape.head_dim));
+    // The cache, once slot i has been given token sources[i] and the copies are made.
+    const auto fill = [&](const std::vector<int>& sources, const std::vector<KvCopy>& copies) {
+      const DeviceArray cache(backend, std::vector<uint8_t>(6 * backend.kv_block_bytes(shape)));
+      const DeviceArray gathered(backend, tokens.download());
+      const Rows rows = gathered.rows(kRows);
+      backend.gather(tokens.rows(kRows), DeviceArray(backend, sources).data(), rows);
+      std::vector<KvSlot> slots(kRows);
+      for (int row = 0; row < kRows; ++row) slots[row] = {row / kBlockTokens, row % kBlockTokens};
+      backend.prepare({{}, slots, copies}, shape, {});
+      const int half = rows.cols / 2;
+      backend.write_kv({cache.data(), shape}, 0, rows.columns(0, half), rows.columns(half, half));
+      backend.copy_kv({cache.data(), shape}, 0);
+      return cache.download();
+    };
+    std::vector<int> sources(kRows);
+    std::iota(sources.begin(), sources.end(), 0);
     const std::vector<KvCopy> copies = {{0, 1, 7}, {0, 2, 15}, {1, 3, 9}, {4, 1, 2}, {5, 3, 1}};
-    backend.prepare({{}, {}, copies}, shape, {});
-    backend.copy_kv({cache.data(), shape}, 0);
-
-    const KvLayer host{expected.data(), layout, 0};
-    for (const auto [source, target, tokens] : copies) {
-      for (int head = 0; head < layout.kv_head_count; ++head) {
-        for (size_t i = 0; i < layout.key_floats(); i += kBlockTokens) {
-          std::copy_n(host.keys(source, head) + i, tokens, host.keys(target, head) + i);
-        }
-        std::copy_n(host.values(source, head), tokens * layout.value_dim(), host.values(target, head));
-      }
+    const std::vector<uint8_t> copied = fill(sources, copies);
+    for (const auto [source, target, count] : copies) {
+      for (int i = 0; i < count; ++i) sources[target * kBlockTokens + i] = sources[source * kBlockTokens + i];
     }
-    CHECK(same_bits(cache.download(), expected));
+    CHECK(same_bits(copied, fill(sources, {})));
   });
 }
 
@@ -304,25 +413,51 @@ TEST_CASE("the plan reads a shared segment once, at every level of the tree") {
   spans.reserve(tables.size());
   for (int row = 0; row < 4; ++row) spans.push_back({row, 1, 130, tables[row]});
   AttentionPlan plan;
-  plan.build(spans, 32, 0);
-  const AttentionWork work = plan.work();
-  REQUIRE(work.group_count == 1);
-  std::vector<int> readers;
-  readers.reserve(work.groups[0].run_count);
-  for (int run = 0; run < work.groups[0].run_count; ++run) readers.push_back(work.runs[run].row_count);
-  CHECK(readers == std::vector<int>{4, 2, 2, 1, 1, 1, 1});
-
+  plan.build(spans);
+  const auto count_readers = [&](int window) {
+    std::vector<int> readers;
+    RunFinder finder(plan.rows(), window, segments_of(plan.rows(), window));
+    for (AttentionRun run{}; finder.next(run);) readers.push_back(run.row_count);
+    return readers;
+  };
+  CHECK(count_readers(0) == std::vector<int>{4, 2, 2, 1, 1, 1, 1});
   // With a window of 67 the rows begin at position 64, and with one of 3 at 128.
-  for (const auto& [window, runs] : {std::pair{68, 7}, {67, 6}, {4, 6}, {3, 4}}) {
-    plan.build(spans, 32, window);
-    CHECK(plan.work().groups[0].run_count == runs);
-  }
+  for (const auto& [window, runs] : {std::pair{68, 7}, {67, 6}, {4, 6}, {3, 4}})
+    CHECK(std::ssize(count_readers(window)) == runs);
 }
 
-TEST_CASE("a cache of another dtype than float32 is refused") {
-  on_each_backend([](Backend& backend) {
-    CHECK_THROWS_WITH(backend.kv_block_bytes({1, 1, 16, DType::kF16}), doctest::Contains("float32"));
-  });
+TEST_CASE("many threads divide one sequence, and keep together the rows that share") {
+  const KvShape shape{1, 2, 128};
+  // Sequences of 4,096 positions, which differ in their last block.
+  const auto check = [&](int sequences, int rows, int threads, int least_tasks, int least_rows) {
+    std::vector<std::vector<int>> tables(sequences, std::vector<int>(256));
+    std::vector<SequenceSpan> spans(sequences);
+    for (int i = 0; i < sequences; ++i) {
+      std::iota(tables[i].begin(), tables[i].end(), 0);
+      tables[i].back() += i;
+      spans[i] = {i * rows, rows, 4096 - rows, tables[i]};
+    }
+    AttentionPlan plan;
+    plan.build(spans);
+    cpu::AttentionSchedule schedule;
+    schedule.build(plan, shape, 6, 0, threads);
+    for (const cpu::AttentionWork& work : {schedule.scores(), schedule.outputs()}) {
+      CHECK(work.task_count * shape.kv_head_count >= least_tasks);
+      for (const cpu::AttentionTask& task : std::span(work.tasks, work.task_count))
+        CHECK(task.group.row_count >= least_rows);
+    }
+  };
+  check(1, 1, 64, 64, 1);
+  check(1, 1, 128, 96, 1);
+  check(1, 16, 128, 128, 16);
+  check(16, 1, 128, 128, 2);
+}
+
+TEST_CASE("a GPU refuses a cache of another type than float32") {
+  for (const Device& device : cuda_devices()) {
+    for (const KvDType dtype : std::span(kKvDTypes).subspan(1))
+      CHECK_THROWS_WITH(device.make()->kv_block_bytes({1, 1, 16, dtype}), doctest::Contains("kvDtype: f32"));
+  }
 }
 
 }  // namespace

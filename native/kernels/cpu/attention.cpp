@@ -1,52 +1,23 @@
 // Causal attention over the paged cache. A task takes one KV head and one group of rows, and folds the
 // segments of each query from left to right into its running (maximum, sum, output). All the queries of a
 // run read its segment together, in two small matrix products.
+//
+// In int8 both products are of integers. Each query is rounded to 16 bits, and so are its weights for each
+// segment, after taking in the values' scales.
 #include "core/scratch.h"
 #include "core/thread_pool.h"
+#include "kernels/cpu/attention_product.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/kv_rounding.h"
 #include "kernels/cpu/simd/exp.h"
-#include "kernels/cpu/simd/specialize.h"
+#include "kernels/cpu/simd/pairs.h"
 
 namespace coppice::COPPICE_ISA {
 namespace {
 
+using cpu::AttentionPass;
+
 static_assert(kBlockTokens == kLanes);
-
-// Brings the next run's blocks into the cache, a few lines at a time, while this run is computed.
-struct Lookahead {
-  const float* blocks[kSegmentBlocks];
-  int block_count;
-  size_t done_floats;
-  size_t total_floats;
-  size_t floats_per_call;
-
-  COPPICE_INLINE void advance() {
-    const size_t end = lesser(done_floats + floats_per_call, total_floats);
-    for (int block = 0; block < block_count; ++block) {
-      for (size_t at = done_floats; at < end; at += kLanes) __builtin_prefetch(blocks[block] + at, 0, 2);
-    }
-    done_floats = end;
-  }
-};
-
-// sums[row][v] += sum over k < depth of left[row][k] * right[v][k], where right[v][k] is a vector.
-template <size_t LeftStride, int Height, int Width>
-COPPICE_INLINE void multiply_add(Vec (&sums)[Height][Width], const float* left,
-                                 const float* const (&right)[Width], size_t right_stride, int depth) {
-  const auto add_term = [&](int k) __attribute__((always_inline)) {
-    Vec columns[Width];
-    COPPICE_UNROLL for (int v = 0; v < Width; ++v) columns[v] = load(right[v] + k * right_stride);
-    COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
-      const Vec factor = splat(left[row * LeftStride + k]);
-      COPPICE_UNROLL for (int v = 0; v < Width; ++v) accumulate(sums[row][v], factor, columns[v]);
-    }
-  };
-  if (Height == kAttentionRows && depth == kLanes) {  // Lower tiles wait for memory.
-    COPPICE_UNROLL for (int k = 0; k < kLanes; ++k) add_term(k);
-  } else {
-    _Pragma("GCC unroll 1") for (int k = 0; k < depth; ++k) add_term(k);
-  }
-}
 
 // Positions [begin, end) of a segment.
 struct Visible {
@@ -54,166 +25,231 @@ struct Visible {
   int end;
 };
 
-// A "query" is one query head of one row: the heads of a row that share this KV head are neighbours.
+// Queries [first, end) of a group.
+struct QueryRange {
+  int first;
+  int end;
+};
+
 class HeadTask {
  public:
-  HeadTask(const KvLayer& cache, const AttentionParams& params, int kv_head, int heads_per_kv,
-           const AttentionRow* rows, int row_count)
+  // `workspace` is the KV head's share.
+  HeadTask(const cpu::KvBlocks& cache, const AttentionParams& params, const cpu::AttentionTask& task,
+           int kv_head, int heads_per_kv, float* workspace)
       : cache_(cache),
         params_(params),
+        task_(task),
         kv_head_(kv_head),
         heads_per_kv_(heads_per_kv),
-        head_dim_(cache.layout.head_dim),
-        stride_(cache.layout.value_dim()),
-        rows_(rows),
-        query_count_(row_count * heads_per_kv) {
-    const size_t count = query_count_;
-    queries_ = thread_scratch(count * (2 * stride_ + kSegmentTokens + kLanes + 1)).data;
-    outputs_ = queries_ + count * stride_;
-    weights_ = outputs_ + count * stride_;
-    sums_ = weights_ + count * kSegmentTokens;
-    maxima_ = sums_ + count * kLanes;
+        is_int8_(cache.dtype == KvDType::kInt8),
+        own_{task.first_query, task.first_query + task.query_count},
+        step_(static_cast<size_t>(task.group.row_count) * heads_per_kv * kLanes),
+        workspace_(workspace) {
+    const int vecs = cache.padded_dim / kLanes;
+    queries_ = thread_scratch(step_ * (2 * vecs + kSegmentBlocks + 2) + cache.padded_dim).data;
+    outputs_ = queries_ + vecs * step_;
+    weights_ = outputs_ + vecs * step_;
+    sums_ = weights_ + kSegmentBlocks * step_;
+    maxima_ = sums_ + step_;
+    query_units_ = maxima_ + step_ / kLanes;
+    weight_units_ = query_units_ + step_ / kLanes;
+    head_ = maxima_ + step_;
   }
 
-  void start(const Rows& queries) {
-    const Vec scale = splat(params_.scale);
-    for (int query = 0; query < query_count_; ++query) {
-      const float* source = head_in(queries, query);
-      for (int dim = 0; dim < head_dim_; dim += kLanes) {
-        store(query_at(query, dim), load_some(source + dim, head_dim_ - dim) * scale);
-        store(outputs_ + query * stride_ + dim, zeros());
+  void run(const Rows& queries, const Rows& out) {
+    RunFinder finder(task_.group, params_.window, task_.segments);
+    AttentionRun runs[2];
+    const auto find = [&](AttentionRun& run) {
+      while (finder.next(run)) {
+        if (const QueryRange range = queries_of(run); range.first < range.end) return true;
       }
-      store(sums_ + query * kLanes, zeros());
+      return false;
+    };
+    bool has_run = find(runs[0]);
+    look_ahead(has_run ? runs : nullptr, task_.query_count);
+    start(queries);
+    for (int current = 0; has_run; current ^= 1) {
+      has_run = find(runs[current ^ 1]);
+      fold(runs[current], has_run ? &runs[current ^ 1] : nullptr);
+    }
+    if (task_.pass != AttentionPass::kScores) finish(out);
+  }
+
+ private:
+  void start(const Rows& queries) {
+    for (int query = own_.first; query < own_.end; ++query) {
+      lookahead_.advance(1);
+      if (task_.pass != AttentionPass::kOutputs) read_query(head_in(queries, query), query);
+      for (int vec = 0; vec < task_.vec_count; ++vec) store(at(outputs_, vec, query), zeros());
+      store(at(sums_, 0, query), zeros());
       maxima_[query] = -kInfinity;
     }
   }
 
-  void fold(const AttentionRun& run, const AttentionRun* next) {
-    const int first = run.first_row * heads_per_kv_;
-    const int end = first + run.row_count * heads_per_kv_;
-    for (int block = 0; block < run.block_count; ++block)
-      keys_[block] = cache_.keys(run.blocks[block], kv_head_);
-    look_ahead(run, next);
+  void read_query(const float* source, int query) {
+    const Vec scale = splat(params_.scale);
+    for (int dim = 0; dim < cache_.head_dim; dim += kLanes) {
+      store(is_int8_ ? head_ + dim : at(queries_, dim / kLanes, query),
+            load_some(source + dim, cache_.head_dim - dim) * scale);
+    }
+    if (!is_int8_) return;
+    rotate_head(cache_, head_);
+    const int limit = lesser(INT16_MAX, INT32_MAX / 128 / cache_.padded_dim);  // so that no sum overflows
+    query_units_[query] =
+        quantize_head(head_, cache_.padded_dim, static_cast<float>(limit), at(queries_, 0, query), step_);
+  }
 
-    for (int query = first; query < end; query += kAttentionRows) {
-      for (int block = 0; block < run.block_count; block += kAttentionVecs) {
-        with_tile(end - query, run.block_count - block,
-                  [&]<int Height, int Width>() { score_tile<Height, Width>(query, block); });
+  void fold(const AttentionRun& run, const AttentionRun* next) {
+    const auto [first, end] = queries_of(run);
+    find_heads(run, heads_);
+    const bool has_scores = task_.pass != AttentionPass::kOutputs;
+    const bool has_outputs = task_.pass != AttentionPass::kScores;
+    const int panels = run.block_count * task_.vec_count * (has_scores + has_outputs);
+    look_ahead(next, panels * ceil_div(end - first, kAttentionRows) + has_outputs * (end - first));
+
+    // Lanes that a query does not see hold anything until weigh() masks them.
+    float* scores = weights_;
+    if (task_.pass != AttentionPass::kWhole) {
+      const int segment = run.first_position / kSegmentTokens - task_.segments.begin;
+      scores = workspace_ + task_.offset + segment * step_ * kSegmentBlocks;
+    }
+    if (has_scores) {
+      multiply_segment(
+          {cache_.dtype, false, heads_, 0, run.block_count, queries_, scores, step_, query_units_}, first,
+          end - first, 0, is_int8_ ? cache_.padded_dim : cache_.head_dim, lookahead_);
+    }
+    if (!has_outputs) return;
+
+    Visible any{kSegmentTokens, 0};
+    Visible all{0, kSegmentTokens};
+    for (int row = run.first_row; row < run.first_row + run.row_count; ++row) {
+      const Visible seen = visible(run, row);
+      any = {lesser(any.begin, seen.begin), greater(any.end, seen.end)};
+      all = {greater(all.begin, seen.begin), lesser(all.end, seen.end)};
+      for (int query = greater(first, row * heads_per_kv_); query < lesser(end, (row + 1) * heads_per_kv_);
+           ++query) {
+        lookahead_.advance(1);
+        is_int8_ ? weigh<true>(scores, query, seen) : weigh<false>(scores, query, seen);
       }
     }
-    for (int row = run.first_row; row < run.first_row + run.row_count; ++row) {
-      for (int head = 0; head < heads_per_kv_; ++head) weigh(row * heads_per_kv_ + head, visible(run, row));
-    }
-    for (int query = first; query < end; query += kAttentionRows) {
-      add_values(run, query, lesser(kAttentionRows, end - query));
-    }
+    // An integer times a weight of 0 is 0, whatever the slot held before.
+    if (is_int8_ || (any.begin == all.begin && any.end == all.end)) return add_positions({first, end}, any);
+    for (int query = first; query < end; query += kAttentionRows)
+      add_visible(run, {query, lesser(query + kAttentionRows, end)});
   }
 
   void finish(const Rows& out) const {
-    for (int query = 0; query < query_count_; ++query) {
-      const Vec scale = splat(1 / sum_lanes(load(sums_ + query * kLanes)));
+    for (int query = own_.first; query < own_.end; ++query) {
+      const Vec scale = splat(1 / sum_lanes(load(at(sums_, 0, query))));
       float* target = head_in(out, query);
-      for (int dim = 0; dim < head_dim_; dim += kLanes) {
-        store_some(target + dim, head_dim_ - dim, load(outputs_ + query * stride_ + dim) * scale);
+      for (int vec = 0; vec < task_.vec_count; ++vec) {
+        const int dim = (task_.first_vec + vec) * kLanes;
+        store_some(target + dim, cache_.head_dim - dim, load(at(outputs_, vec, query)) * scale);
       }
     }
   }
 
- private:
-  template <class Body>
-  COPPICE_INLINE static void with_tile(int queries_left, int vecs_left, const Body& body) {
-    with_count<kAttentionRows>(queries_left, [&]<int Height>() {
-      with_count<kAttentionVecs>(vecs_left, [&]<int Width>() { body.template operator()<Height, Width>(); });
-    });
-  }
-
-  float* query_at(int query, int dim) const {
-    return queries_ + static_cast<size_t>(dim) * query_count_ + query * kLanes;
-  }
+  float* at(float* vectors, int vec, int query) const { return vectors + vec * step_ + query * kLanes; }
 
   float* head_in(const Rows& activations, int query) const {
     const int head = kv_head_ * heads_per_kv_ + query % heads_per_kv_;
-    return activations.row(rows_[query / heads_per_kv_].row) + head * head_dim_;
+    return activations.row(task_.group.rows[query / heads_per_kv_].row) + head * cache_.head_dim;
   }
 
-  // Never empty, since the plan leaves a row out of the segments that it does not see.
+  QueryRange queries_of(const AttentionRun& run) const {
+    return {greater(own_.first, run.first_row * heads_per_kv_),
+            lesser(own_.end, (run.first_row + run.row_count) * heads_per_kv_)};
+  }
+
+  // Never empty, since a run has only rows that see some of it.
   Visible visible(const AttentionRun& run, int row) const {
-    const int position = rows_[row].position;
+    const int position = task_.group.rows[row].position;
     return {greater(0, window_start(position, params_.window) - run.first_position),
             lesser(kSegmentTokens, position + 1 - run.first_position)};
   }
 
-  void look_ahead(const AttentionRun& run, const AttentionRun* next) {
-    lookahead_.block_count = next ? next->block_count : 0;
-    for (int block = 0; block < lookahead_.block_count; ++block) {
-      lookahead_.blocks[block] = cache_.keys(next->blocks[block], kv_head_);
-    }
-    // Both products call advance() once for each 16 steps of a tile.
-    const int vecs = ceil_div(head_dim_, kLanes);
-    const int calls_per_tile =
-        ceil_div(run.block_count, kAttentionVecs) * vecs + ceil_div(vecs, kAttentionVecs) * run.block_count;
-    const size_t calls =
-        static_cast<size_t>(calls_per_tile) * ceil_div(run.row_count * heads_per_kv_, kAttentionRows);
-    lookahead_.done_floats = 0;
-    lookahead_.total_floats = cache_.layout.head_floats();
-    lookahead_.floats_per_call = round_up<size_t>(ceil_div(lookahead_.total_floats, calls), kLanes);
+  // The last block stands in for those that a run lacks.
+  template <class Pointer>
+  void find_heads(const AttentionRun& run, Pointer (&heads)[kSegmentBlocks]) const {
+    for (int block = 0; block < kSegmentBlocks; ++block)
+      heads[block] = cache_.head(run.blocks[lesser(block, run.block_count - 1)], kv_head_);
   }
 
-  // weights = queries * keys. Lanes that a query does not see hold anything until weigh() masks them.
-  template <int Height, int Width>
-  __attribute__((noinline)) void score_tile(int query, int block) {
-    Vec scores[Height][Width];
-    COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
-      COPPICE_UNROLL for (int v = 0; v < Width; ++v) scores[row][v] = zeros();
+  size_t values_offset(int vec) const {
+    return cache_.values_offset + (task_.first_vec + vec) * cpu::kv_panel_bytes(cache_.dtype);
+  }
+
+  // Spreads what the task reads of `next` over that many calls of advance(1).
+  void look_ahead(const AttentionRun* next, int calls) {
+    lookahead_.end = 0;
+    if (!next) return;
+    find_heads(*next, lookahead_.heads);
+    lookahead_.done = lookahead_.due = task_.pass == AttentionPass::kOutputs ? values_offset(0) : 0;
+    lookahead_.end =
+        task_.pass == AttentionPass::kScores ? cache_.scales_offset : values_offset(task_.vec_count);
+    lookahead_.pace = ceil_div<size_t>(lookahead_.end - lookahead_.done, calls);
+    if (task_.pass != AttentionPass::kOutputs || !is_int8_) return;
+    for (const char* head : lookahead_.heads) {
+      for (size_t at = cache_.scales_offset; at < cache_.values_offset; at += cpu::kCacheLineBytes)
+        __builtin_prefetch(head + at, 0, 2);
     }
-    for (int dim = 0; dim < head_dim_; dim += kLanes) {
-      lookahead_.advance();
-      const float* keys[Width];
-      COPPICE_UNROLL for (int v = 0; v < Width; ++v) keys[v] = keys_[block + v] + dim * kBlockTokens;
-      multiply_add<kLanes>(scores, query_at(query, dim), keys, kBlockTokens, lesser(kLanes, head_dim_ - dim));
-    }
-    float* target = weights_ + query * kSegmentTokens + block * kLanes;
-    COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
-      COPPICE_UNROLL for (int v = 0; v < Width; ++v)
-          store(target + row * kSegmentTokens + v * kLanes, scores[row][v]);
-    }
+  }
+
+  COPPICE_INLINE static Vec masked(Vec values, int block, Visible seen, float fill) {
+    if (seen.end < kSegmentTokens) values = keep_first(values, seen.end - block * kLanes, fill);
+    if (seen.begin > 0) values = drop_first(values, seen.begin - block * kLanes, fill);
+    return values;
   }
 
   // Turns a query's scores into exp(score - maximum), rescaling what it has gathered if the maximum grows.
-  void weigh(int query, Visible seen) {
-    float* weights = weights_ + query * kSegmentTokens;
+  template <bool IsInt8>
+  void weigh(float* source, int query, Visible seen) {
     Vec scores[kSegmentBlocks];
     Vec highest = splat(-kInfinity);
     COPPICE_UNROLL for (int v = 0; v < kSegmentBlocks; ++v) {
-      scores[v] = load(weights + v * kLanes);
-      if (seen.end < kSegmentTokens) scores[v] = keep_first(scores[v], seen.end - v * kLanes, -kInfinity);
-      if (seen.begin > 0) scores[v] = drop_first(scores[v], seen.begin - v * kLanes, -kInfinity);
+      scores[v] = load(at(source, v, query));
+      if constexpr (IsInt8) scores[v] = scores[v] * load(cache_.key_scales(heads_[v]));
+      scores[v] = masked(scores[v], v, seen, -kInfinity);
       highest = max(highest, scores[v]);
     }
-    Vec sum = load(sums_ + query * kLanes);
+    Vec sum = load(at(sums_, 0, query));
     Vec maximum = splat(maxima_[query]);
     if (greater_bits(highest, maximum) != 0) {
       const Vec raised = splat(max_lane(highest));
       const Vec shrink = exp_nonpositive(maximum - raised);
-      float* output = outputs_ + query * stride_;
-      for (int dim = 0; dim < head_dim_; dim += kLanes) store(output + dim, load(output + dim) * shrink);
+      for (int vec = 0; vec < task_.vec_count; ++vec)
+        store(at(outputs_, vec, query), load(at(outputs_, vec, query)) * shrink);
       sum = sum * shrink;
       maximum = raised;
       maxima_[query] = first_lane(raised);
     }
+    Vec weights[kSegmentBlocks];
+    Vec heaviest = zeros();
     COPPICE_UNROLL for (int v = 0; v < kSegmentBlocks; ++v) {
-      const Vec weight = exp_nonpositive(scores[v] - maximum);
-      store(weights + v * kLanes, weight);
-      sum = sum + weight;
+      weights[v] = exp_nonpositive(scores[v] - maximum);
+      sum = sum + weights[v];
+      if constexpr (IsInt8) {
+        weights[v] = masked(weights[v] * load(cache_.value_scales(heads_[v])), v, seen, 0);
+        heaviest = max(heaviest, weights[v]);
+      } else {
+        store(at(weights_, v, query), weights[v]);
+      }
     }
-    store(sums_ + query * kLanes, sum);
+    store(at(sums_, 0, query), sum);  // A NaN gets to the output this way, whatever the integers make of it.
+    if constexpr (IsInt8) {
+      const float largest = max_lane(heaviest);
+      const Vec factor = splat(factor_to(INT16_MAX, largest));
+      COPPICE_UNROLL for (int v = 0; v < kSegmentBlocks; ++v)
+          store_shorts(at(weights_, v, query), weights[v] * factor);
+      weight_units_[query] = largest * (1.0F / INT16_MAX);
+    }
   }
 
-  // A query never touches a value that it does not see, not even with weight 0: it could be NaN. So a tile
+  // A query never touches a float that it does not see, not even with weight 0: it could be NaN. So a tile
   // takes the positions that all its queries see, and each row takes those before and after them alone.
-  void add_values(const AttentionRun& run, int first, int count) {
-    const int first_row = first / heads_per_kv_;
-    const int last_row = (first + count - 1) / heads_per_kv_;
+  void add_visible(const AttentionRun& run, QueryRange tile) {
+    const int first_row = tile.first / heads_per_kv_;
+    const int last_row = (tile.end - 1) / heads_per_kv_;
     Visible common{0, kSegmentTokens};
     for (int row = first_row; row <= last_row; ++row) {
       const Visible own = visible(run, row);
@@ -222,84 +258,55 @@ class HeadTask {
     const auto add_each_row = [&](int begin, int end) {
       for (int row = first_row; begin < end && row <= last_row; ++row) {
         const Visible own = visible(run, row);
-        const int query = greater(first, row * heads_per_kv_);
-        add_positions(query, lesser(first + count, (row + 1) * heads_per_kv_) - query,
-                      greater(begin, own.begin), lesser(end, own.end));
+        add_positions({greater(tile.first, row * heads_per_kv_), lesser(tile.end, (row + 1) * heads_per_kv_)},
+                      {greater(begin, own.begin), lesser(end, own.end)});
       }
     };
     add_each_row(0, common.begin);
-    add_positions(first, count, common.begin, common.end);
+    add_positions(tile, common);
     add_each_row(greater(common.begin, common.end), kSegmentTokens);
   }
 
-  void add_positions(int query, int count, int begin, int end) {
-    if (begin >= end) return;
-    for (int dim = 0; dim < head_dim_; dim += kAttentionVecs * kLanes) {
-      with_tile(count, ceil_div(head_dim_ - dim, kLanes),
-                [&]<int Height, int Width>() { value_tile<Height, Width>(query, dim, begin, end); });
-    }
+  // outputs += weights * values
+  void add_positions(QueryRange queries, Visible positions) {
+    multiply_segment({cache_.dtype, true, heads_, values_offset(0), task_.vec_count, weights_, outputs_,
+                      step_, weight_units_},
+                     queries.first, queries.end - queries.first, positions.begin, positions.end, lookahead_);
   }
 
-  // outputs += weights * values, over the segment's positions [begin, end).
-  template <int Height, int Width>
-  __attribute__((noinline)) void value_tile(int query, int dim, int begin, int end) {
-    const size_t stride = stride_;
-    float* output = outputs_ + query * stride + dim;
-    Vec sums[Height][Width];
-    COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
-      COPPICE_UNROLL for (int v = 0; v < Width; ++v) sums[row][v] = load(output + row * stride + v * kLanes);
-    }
-    for (int position = begin; position < end;) {
-      lookahead_.advance();
-      const int offset = position % kBlockTokens;
-      const int depth = lesser(kBlockTokens - offset, end - position);
-      const float* first =
-          keys_[position / kBlockTokens] + cache_.layout.key_floats() + offset * stride + dim;
-      const float* values[Width];
-      COPPICE_UNROLL for (int v = 0; v < Width; ++v) values[v] = first + v * kLanes;
-      multiply_add<kSegmentTokens>(sums, weights_ + query * kSegmentTokens + position, values, stride, depth);
-      position += depth;
-    }
-    COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
-      COPPICE_UNROLL for (int v = 0; v < Width; ++v) store(output + row * stride + v * kLanes, sums[row][v]);
-    }
-  }
-
-  KvLayer cache_;
-  AttentionParams params_;
+  const cpu::KvBlocks cache_;
+  const AttentionParams params_;
+  const cpu::AttentionTask task_;
   int kv_head_;
   int heads_per_kv_;
-  int head_dim_;
-  size_t stride_;  // head_dim_ in whole vectors
-  const AttentionRow* rows_;
-  int query_count_;
+  bool is_int8_;
+  QueryRange own_;
+  size_t step_;  // a vector for each query of the group, in floats
+  float* workspace_;
 
-  float* queries_;  // [dim / kLanes][query][kLanes], scaled
-  float* outputs_;  // [query][stride_], not yet divided by the sum
-  float* weights_;  // [query][kSegmentTokens], of the current run
-  float* sums_;     // [query][kLanes]
-  float* maxima_;   // [query]
+  float* queries_;       // [dim / 16][query][16], scaled
+  float* outputs_;       // [dim / 16][query][16], of the task's dimensions, not yet divided by the sum
+  float* weights_;       // [block][query][16], of the current run
+  float* sums_;          // [query][16]
+  float* maxima_;        // [query]
+  float* query_units_;   // [query], in int8
+  float* weight_units_;  // [query], in int8
+  float* head_;          // [dim], for a query on its way to integers
 
-  const float* keys_[kSegmentBlocks] = {};  // of the current run
+  char* heads_[kSegmentBlocks] = {};  // of the current run
   Lookahead lookahead_ = {};
 };
 
 }  // namespace
 
-void attention(const KvLayer& cache, const AttentionParams& params, const AttentionWork& work,
+void attention(const cpu::KvBlocks& cache, const AttentionParams& params, const cpu::AttentionWork& work,
                const Rows& queries, const Rows& out, int threads) {
-  const int kv_heads = cache.layout.kv_head_count;
-  const int heads_per_kv = queries.cols / cache.layout.head_dim / kv_heads;
-  parallel_for(kv_heads * work.group_count, threads, [&](int index) {
-    const AttentionGroup& group = work.groups[index % work.group_count];
-    const AttentionRun* runs = work.runs + group.first_run;
-    HeadTask task(cache, params, index / work.group_count, heads_per_kv, work.rows + group.first_row,
-                  group.row_count);
-    task.start(queries);
-    for (int run = 0; run < group.run_count; ++run) {
-      task.fold(runs[run], run + 1 < group.run_count ? &runs[run + 1] : nullptr);
-    }
-    task.finish(out);
+  const int heads_per_kv = queries.cols / cache.head_dim / cache.kv_head_count;
+  parallel_for(cache.kv_head_count * work.task_count, threads, [&](int index) {
+    const int kv_head = index / work.task_count;
+    HeadTask(cache, params, work.tasks[index % work.task_count], kv_head, heads_per_kv,
+             work.workspace + kv_head * work.head_floats)
+        .run(queries, out);
   });
 }
 

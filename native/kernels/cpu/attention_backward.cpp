@@ -3,9 +3,12 @@
 // Queries lie in the vector lanes, so the softmax needs no sum across lanes and the cache no transposing.
 // A first pass, by tile, leaves P and dS in the workspace. A second, by position, adds up dK and dV: no two
 // tasks write one row, and each row's sum has one order whatever the threads.
+//
+// K and V are the stored ones, and the gradient passes straight through their rounding.
 #include "core/scratch.h"
 #include "core/thread_pool.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/kv_rounding.h"
 #include "kernels/cpu/simd/exp.h"
 #include "kernels/cpu/simd/specialize.h"
 #include "kernels/cpu/simd/transpose.h"
@@ -18,7 +21,8 @@ using cpu::TileWave;
 
 static_assert(cpu::kTileQueries == kLanes && kBlockTokens == kLanes);
 
-// out[row][col] = sum over k < depth of left[row * row_step + k * k_step] * right[k * right_step + col]
+// out[row][col] = sum over k < depth of left[row][k] * right[k * right_step + col], where left[row][k] is at
+// row * row_step + k % 16 * k_step + k / 16 * 256: in panels, like the cache.
 struct SmallProduct {
   const float* left;
   size_t row_step;
@@ -34,10 +38,14 @@ struct SmallProduct {
     for (int col = 0; col < cols; col += kLanes) {
       Vec sums[Height];
       COPPICE_UNROLL for (int row = 0; row < Height; ++row) sums[row] = zeros();
-      for (int k = 0; k < depth; ++k) {
-        const Vec factor = load(right + k * right_step + col);
-        COPPICE_UNROLL for (int row = 0; row < Height; ++row) sums[row] =
-            pinned(fma(splat(first[row * row_step + k * k_step]), factor, sums[row]));
+      for (int done = 0; done < depth; done += kLanes) {
+        const float* const panel = first + done * kLanes;
+        const int count = lesser(kLanes, depth - done);
+        _Pragma("GCC unroll 1") for (int k = 0; k < count; ++k) {
+          const Vec factor = load(right + (done + k) * right_step + col);
+          COPPICE_UNROLL for (int row = 0; row < Height; ++row)
+              accumulate(sums[row], splat(panel[row * row_step + k * k_step]), factor);
+        }
       }
       COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
         float* target = out[row] + col;
@@ -75,34 +83,40 @@ __attribute__((noinline)) void transpose_square(const float* source, size_t sour
 // One tile at one KV head. Lanes past its last query hold zeros, and so add nothing.
 class TileTask {
  public:
-  TileTask(const KvLayer& cache, const AttentionParams& params, const AttentionGradients& gradients,
+  TileTask(const cpu::KvBlocks& cache, const AttentionParams& params, const AttentionGradients& gradients,
            const TileWave& wave, int tile, int kv_head)
       : cache_(cache),
         params_(params),
         gradients_(gradients),
         tile_(wave.tiles[tile]),
         kv_head_(kv_head),
-        head_dim_(cache.layout.head_dim),
-        stride_(cache.layout.value_dim()),
-        heads_per_kv_(gradients.queries.cols / head_dim_ / cache.layout.kv_head_count),
+        head_dim_(cache.head_dim),
+        stride_(cache.padded_dim),
+        heads_per_kv_(gradients.queries.cols / head_dim_ / cache.kv_head_count),
         queries_(wave.workspace + kv_head * wave.head_floats + tile_.offset),
         output_gradient_(queries_ + kLanes * stride_),
         weights_(output_gradient_ + kLanes * stride_),
         score_gradient_(weights_ + offset(tile_.end)) {}
 
   void find_query_gradient() const {
-    float* const transposed_queries = thread_scratch(3 * kLanes * stride_).data;  // [dim][query]
+    float* const transposed_queries = thread_scratch(4 * kLanes * stride_).data;  // [dim][query]
     float* const transposed_gradient = transposed_queries + kLanes * stride_;
     float* const square = transposed_gradient + kLanes * stride_;
+    float* const room = square + kLanes * stride_;
+    const auto keys = [&](int first) { return float_keys(cache_, head_at(first), room); };
+    const auto values = [&](int first) { return float_values(cache_, head_at(first), room); };
+    const bool is_rotated = cache_.dtype == KvDType::kInt8;
+    const int key_dims = is_rotated ? cache_.padded_dim : head_dim_;
     const Vec baseline = gather();
     for (int dim = 0; dim < head_dim_; dim += kLanes) {
       transpose_square(queries_ + dim, stride_, transposed_queries + dim * kLanes, kLanes);
       transpose_square(output_gradient_ + dim, stride_, transposed_gradient + dim * kLanes, kLanes);
     }
+    if (is_rotated) rotate_heads(cache_, transposed_queries);
     for (int first = tile_.begin; first < tile_.end; first += kBlockTokens) {
-      SmallProduct{keys(first), 1, kBlockTokens, transposed_queries, kLanes, head_dim_, kLanes, Write::kStore}
+      SmallProduct{keys(first), 1, kBlockTokens, transposed_queries, kLanes, key_dims, kLanes, Write::kStore}
           .into_vectors(visible(first), weights_ + offset(first));
-      SmallProduct{values(first), stride_, 1, transposed_gradient, kLanes, head_dim_, kLanes, Write::kStore}
+      SmallProduct{values(first), kLanes, 1, transposed_gradient, kLanes, head_dim_, kLanes, Write::kStore}
           .into_vectors(visible(first), score_gradient_ + offset(first));
     }
     through_softmax(baseline);
@@ -111,8 +125,9 @@ class TileTask {
       const Write write = first == tile_.begin ? Write::kStore : Write::kAdd;
       SmallProduct{keys(first), kBlockTokens,   1,      score_gradient_ + offset(first),
                    kLanes,      visible(first), kLanes, write}
-          .into_vectors(head_dim_, transposed_queries);
+          .into_vectors(key_dims, transposed_queries);
     }
+    if (is_rotated) rotate_heads(cache_, transposed_queries);
     for (int dim = 0; dim < head_dim_; dim += kLanes) {
       transpose_square(transposed_queries + dim * kLanes, kLanes, square, kLanes);
       for (int query = 0; query < tile_.query_count; ++query) {
@@ -139,10 +154,7 @@ class TileTask {
   int visible(int first) const { return lesser(kBlockTokens, tile_.end - first); }
   // Of a position's vector, in weights_ and score_gradient_.
   size_t offset(int position) const { return static_cast<size_t>(position - tile_.begin) * kLanes; }
-  const float* keys(int first) const {
-    return cache_.keys(tile_.span->blocks[first / kBlockTokens], kv_head_);
-  }
-  const float* values(int first) const { return keys(first) + cache_.layout.key_floats(); }
+  char* head_at(int first) const { return cache_.head(tile_.span->blocks[first / kBlockTokens], kv_head_); }
   COPPICE_INLINE Vec scale() const { return splat(params_.scale); }
 
   float* head_in(const Rows& activations, int query) const {
@@ -213,7 +225,7 @@ class TileTask {
     }
   }
 
-  const KvLayer& cache_;
+  const cpu::KvBlocks& cache_;
   const AttentionParams& params_;
   const AttentionGradients& gradients_;
   const QueryTile& tile_;
@@ -229,9 +241,9 @@ class TileTask {
 
 }  // namespace
 
-void attention_backward(const KvLayer& cache, const AttentionParams& params,
+void attention_backward(const cpu::KvBlocks& cache, const AttentionParams& params,
                         const AttentionGradients& gradients, const TileWave& wave, int threads) {
-  const int kv_heads = cache.layout.kv_head_count;
+  const int kv_heads = cache.kv_head_count;
   parallel_for(kv_heads * wave.tile_count, threads, [&](int task) {
     TileTask(cache, params, gradients, wave, task % wave.tile_count, task / wave.tile_count)
         .find_query_gradient();

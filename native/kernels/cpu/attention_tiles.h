@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "kernels/kv_layout.h"
+#include "kernels/cpu/kv_blocks.h"
 #include "kernels/layers.h"
 
 namespace coppice::cpu {
@@ -30,9 +30,9 @@ struct TileWave {
   float* workspace;
 };
 
-// Queries and output gradients, [query][value_dim] each; weights and score gradients, [position][query] each.
-COPPICE_INLINE size_t tile_floats(const KvLayout& layout, int positions) {
-  return size_t{2} * kTileQueries * (layout.value_dim() + positions);
+// Queries and output gradients, [query][dim] each; weights and score gradients, [position][query] each.
+COPPICE_INLINE size_t tile_floats(const KvBlocks& cache, int positions) {
+  return size_t{2} * kTileQueries * (cache.padded_dim + positions);
 }
 
 }  // namespace coppice::cpu

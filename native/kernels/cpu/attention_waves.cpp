@@ -4,7 +4,7 @@
 
 namespace coppice::cpu {
 
-void AttentionWaves::build(std::span<const PathSpan> spans, const KvLayout& layout, int heads_per_kv,
+void AttentionWaves::build(std::span<const PathSpan> spans, const KvBlocks& cache, int heads_per_kv,
                            int window) {
   constexpr size_t kWaveFloats = size_t{1} << 19;
   constexpr int kMinWaveTiles = 8;  // so that a long context still has tasks for many threads
@@ -24,15 +24,15 @@ void AttentionWaves::build(std::span<const PathSpan> spans, const KvLayout& layo
   size_t most_floats = 0;
   for (QueryTile& tile : tiles_) {
     const bool is_full = !waves_.empty() && waves_.back().tile_count >= kMinWaveTiles &&
-                         waves_.back().head_floats * layout.kv_head_count >= kWaveFloats;
+                         waves_.back().head_floats * cache.kv_head_count >= kWaveFloats;
     if (waves_.empty() || is_full) waves_.push_back({&tile, 0, tile.begin, tile.end, 0, nullptr});
     TileWave& wave = waves_.back();
     tile.offset = wave.head_floats;
     ++wave.tile_count;
     wave.begin = std::min(wave.begin, tile.begin);
     wave.end = std::max(wave.end, tile.end);
-    wave.head_floats += tile_floats(layout, tile.end - tile.begin);
-    most_floats = std::max(most_floats, wave.head_floats * layout.kv_head_count);
+    wave.head_floats += tile_floats(cache, tile.end - tile.begin);
+    most_floats = std::max(most_floats, wave.head_floats * cache.kv_head_count);
   }
 
   if (most_floats > workspace_floats_) {

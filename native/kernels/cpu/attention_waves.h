@@ -13,7 +13,7 @@ namespace coppice::cpu {
 class AttentionWaves {
  public:
   // Borrows the spans.
-  void build(std::span<const PathSpan> spans, const KvLayout& layout, int heads_per_kv, int window);
+  void build(std::span<const PathSpan> spans, const KvBlocks& cache, int heads_per_kv, int window);
   std::span<const TileWave> waves() const { return waves_; }
 
  private:

@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
-#include <map>
-#include <numeric>
 
 #include "core/machine.h"
 #include "core/thread_pool.h"
+#include "kernels/cpu/cpu_attention.h"
 #include "kernels/cpu/cpu_training.h"
 #include "kernels/cpu/int8_panels.h"
-#include "kernels/cpu/kv_cache.h"
 #include "kernels/cpu/logits_loss.h"
 #include "kernels/cpu/panels.h"
 #include "kernels/cpu/policy_loss.h"
@@ -17,15 +15,13 @@
 namespace coppice::cpu {
 namespace {
 
-// A shared segment is read once for each group. Larger groups read less; more groups balance better.
-constexpr int kMaxGroupRows = 32;
-constexpr int kMinGroupRows = 8;  // unless a thread would go without
-constexpr int kAttentionTasksPerThread = 4;
-
 class CpuBackend final : public Backend {
  public:
   CpuBackend(const KernelTable& kernels, int threads)
-      : kernels_(kernels), threads_(threads), training_(make_training_ops(kernels, threads)) {}
+      : kernels_(kernels),
+        threads_(threads),
+        attention_(kernels, threads),
+        training_(make_training_ops(kernels, threads)) {}
 
   // A thread samples whole rows, so each gets a few of those that are held at once.
   DeviceLimits limits() const override {
@@ -90,35 +86,21 @@ class CpuBackend final : public Backend {
     kernels_.activation(kind, in, out, threads_);
   }
 
-  size_t kv_block_bytes(const KvShape& shape) const override {
-    return float32_layout(shape).block_floats() * sizeof(float);
-  }
+  size_t kv_block_bytes(const KvShape& shape) const override { return cpu::kv_block_bytes(shape); }
 
-  void prepare(const StepLayout& step, const KvShape& shape, std::span<const int> windows) override {
-    step_ = step;
-    const int rows = std::max(static_cast<int>(step.slots.size()), 1);
-    const int heads = shape.kv_head_count;
-    const int for_balance =
-        threads_ == 1 ? 1
-                      : std::min(ceil_div(threads_ * kAttentionTasksPerThread, heads), rows / kMinGroupRows);
-    // Each thread gets as many tasks as the others.
-    const int groups =
-        round_up(std::max(for_balance, ceil_div(rows, kMaxGroupRows)), threads_ / std::gcd(threads_, heads));
-    for (const int window : windows) plans_[window].build(step.spans, ceil_div(rows, groups), window);
+  void prepare(const StepLayout& step, const KvShape& /*shape*/, std::span<const int> /*windows*/) override {
+    attention_.prepare(step);
   }
 
   void write_kv(const KvCache& cache, int layer, const Rows& keys, const Rows& values) override {
-    cpu::write_kv(float32_layer(cache, layer), step_.slots, keys, values, threads_);
+    attention_.write_kv(cache, layer, keys, values);
   }
 
-  void copy_kv(const KvCache& cache, int layer) override {
-    cpu::copy_kv(float32_layer(cache, layer), step_.copies, threads_);
-  }
+  void copy_kv(const KvCache& cache, int layer) override { attention_.copy_kv(cache, layer); }
 
   void attention(const KvCache& cache, int layer, const AttentionParams& params, const Rows& queries,
                  const Rows& out) override {
-    kernels_.attention(float32_layer(cache, layer), params, plans_.at(params.window).work(), queries, out,
-                       threads_);
+    attention_.run(cache, layer, params, queries, out);
   }
 
   void sample(const Matrix& logits, std::span<const SampleQuery> queries,
@@ -154,8 +136,7 @@ class CpuBackend final : public Backend {
 
   const KernelTable& kernels_;
   int threads_;
-  StepLayout step_;
-  std::map<int, AttentionPlan> plans_;  // by window
+  ForwardAttention attention_;
   std::unique_ptr<TrainingOps> training_;
 };
 

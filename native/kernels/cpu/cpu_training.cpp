@@ -1,14 +1,12 @@
 #include "kernels/cpu/cpu_training.h"
 
 #include <algorithm>
-#include <map>
-#include <utility>
 
 #include "core/memory.h"
 #include "core/thread_pool.h"
 #include "kernels/cpu/adamw.h"
-#include "kernels/cpu/attention_waves.h"
 #include "kernels/cpu/chunk_loss.h"
+#include "kernels/cpu/cpu_attention.h"
 #include "kernels/cpu/panels.h"
 
 namespace coppice::cpu {
@@ -16,7 +14,8 @@ namespace {
 
 class CpuTraining final : public TrainingOps {
  public:
-  CpuTraining(const KernelTable& kernels, int threads) : kernels_(kernels), threads_(threads) {}
+  CpuTraining(const KernelTable& kernels, int threads)
+      : kernels_(kernels), threads_(threads), attention_(kernels, threads) {}
 
   void zero(const Rows& rows) override {
     parallel_rows(rows.rows, rows.cols, threads_,
@@ -62,20 +61,11 @@ class CpuTraining final : public TrainingOps {
     kernels_.activation_backward(kind, in, gradient, out, threads_);
   }
 
-  void prepare_backward(std::span<const PathSpan> spans) override {
-    spans_ = spans;
-    for (auto& [key, plan] : plans_) plan.is_current = false;
-  }
+  void prepare_backward(std::span<const PathSpan> spans) override { attention_.prepare(spans); }
 
   void attention_backward(const KvCache& cache, int layer, const AttentionParams& params,
                           const AttentionGradients& gradients) override {
-    const KvLayer own = float32_layer(cache, layer);
-    const int heads_per_kv = gradients.queries.cols / own.layout.head_dim / own.layout.kv_head_count;
-    Plan& plan = plans_[{params.window, heads_per_kv}];
-    if (!plan.is_current) plan.waves.build(spans_, own.layout, heads_per_kv, params.window);
-    plan.is_current = true;
-    for (const TileWave& wave : plan.waves.waves())
-      kernels_.attention_backward(own, params, gradients, wave, threads_);
+    attention_.run(cache, layer, params, gradients);
   }
 
   void chunk_loss(const LogitsChunk& chunk, std::span<loss::RowValues> values) override {
@@ -87,11 +77,6 @@ class CpuTraining final : public TrainingOps {
   }
 
  private:
-  struct Plan {
-    AttentionWaves waves;
-    bool is_current = false;  // built from spans_
-  };
-
   // Through the floats that the weights stand for, a slab of rows at a time, so that they stay in the cache.
   void int8_backward(const Rows& gradient, const PackedWeight& weight, const Rows& out, Write write) {
     constexpr int kSlabFloats = 1 << 19;
@@ -114,8 +99,7 @@ class CpuTraining final : public TrainingOps {
   int threads_;
   Buffer slab_;
   size_t slab_bytes_ = 0;
-  std::span<const PathSpan> spans_;
-  std::map<std::pair<int, int>, Plan> plans_;  // by window and query heads for each KV head
+  BackwardAttention attention_;
 };
 
 }  // namespace

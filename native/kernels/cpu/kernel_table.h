@@ -1,9 +1,9 @@
 #pragma once
 
 #include "core/views.h"
-#include "kernels/attention_runs.h"
+#include "kernels/cpu/attention_tasks.h"
 #include "kernels/cpu/attention_tiles.h"
-#include "kernels/kv_layout.h"
+#include "kernels/cpu/kv_blocks.h"
 #include "kernels/layers.h"
 #include "kernels/logits_row.h"
 #include "kernels/sampling.h"
@@ -33,7 +33,9 @@ COPPICE_INLINE Operand operand_of(const PackedWeight& weight) {
 using LinearKernel = void(const Rows& in, const PackedWeight& weight, const float* bias, const Rows& out,
                           Write write, int threads);
 using QuantizeKernel = void(const Matrix& source, int first_row, const PackedWeight& weight, int threads);
-using AttentionKernel = void(const KvLayer& cache, const AttentionParams& params, const AttentionWork& work,
+using WriteKvKernel = void(const KvBlocks& cache, const KvSlot* slots, const Rows& keys, const Rows& values,
+                           int threads);
+using AttentionKernel = void(const KvBlocks& cache, const AttentionParams& params, const AttentionWork& work,
                              const Rows& queries, const Rows& out, int threads);
 using NormKernel = void(const Norm& norm, const Rows& in, const int* rows, const Rows& out, Write write,
                         int threads);
@@ -57,7 +59,7 @@ using NormBackwardKernel = void(const Norm& norm, const Rows& in, const Rows& gr
                                 Write write, int threads);
 using ActivationBackwardKernel = void(ActivationKind kind, const Rows& in, const Rows& gradient,
                                       const Rows& out, int threads);
-using AttentionBackwardKernel = void(const KvLayer& cache, const AttentionParams& params,
+using AttentionBackwardKernel = void(const KvBlocks& cache, const AttentionParams& params,
                                      const AttentionGradients& gradients, const TileWave& wave, int threads);
 
 // Multiplies and adds in registers alone, and returns how many operations that was.
@@ -69,6 +71,7 @@ struct KernelTable {
   LinearKernel* linear_bf16;
   LinearKernel* linear_int8;
   QuantizeKernel* quantize;
+  WriteKvKernel* write_kv;
   AttentionKernel* attention;
   NormKernel* norm;
   RopeKernel* rope;

@@ -7,6 +7,7 @@ extern constexpr cpu::KernelTable kKernels = {
     .linear_bf16 = linear_bf16,
     .linear_int8 = linear_int8,
     .quantize = quantize,
+    .write_kv = write_kv,
     .attention = attention,
     .norm = norm,
     .rope = rope,

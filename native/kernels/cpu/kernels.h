@@ -10,6 +10,7 @@ cpu::LinearKernel linear;
 cpu::LinearKernel linear_bf16;
 cpu::LinearKernel linear_int8;
 cpu::QuantizeKernel quantize;
+cpu::WriteKvKernel write_kv;
 cpu::AttentionKernel attention;
 cpu::NormKernel norm;
 cpu::RopeKernel rope;

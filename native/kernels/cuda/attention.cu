@@ -286,17 +286,17 @@ void Attention::prepare(Arena& arena, std::span<const SequenceSpan> spans, const
     throw Error("UNAVAILABLE", "device: heads of " + std::to_string(layout.head_dim) +
                                    " do not fit this GPU's shared memory; use 'cpu'");
   }
-  plan_.build(spans, rows_per_group(spans, window, layout.kv_head_count, arena.queue().multiprocessors()),
-              window);
-  const AttentionWork work = plan_.work();
+  plan_.build(spans);
+  const AttentionGroup all = plan_.rows();
+  const int group_rows = rows_per_group(spans, window, layout.kv_head_count, arena.queue().multiprocessors());
   std::vector<AttentionRun> runs;
-  size_t row_count = 0;
-  for (const AttentionGroup& group : std::span(work.groups, work.group_count)) {
-    for (AttentionRun run : std::span(work.runs + group.first_run, group.run_count)) {
-      run.first_row += group.first_row;
+  for (int first = 0; first < all.row_count; first += group_rows) {
+    const AttentionGroup group = all.slice(first, std::min(group_rows, all.row_count - first));
+    RunFinder finder(group, window, segments_of(group, window));
+    for (AttentionRun run{}; finder.next(run);) {
+      run.first_row += first;
       runs.push_back(run);
     }
-    row_count += group.row_count;
   }
   std::sort(runs.begin(), runs.end(),
             [](const auto& a, const auto& b) { return a.first_position < b.first_position; });
@@ -307,7 +307,7 @@ void Attention::prepare(Arena& arena, std::span<const SequenceSpan> spans, const
     first_runs_.resize(runs[run].first_position / kSegmentTokens - first_segment_ + 1, run);
   }
   first_runs_.push_back(static_cast<int>(runs.size()));
-  rows_ = arena.put(std::span(work.rows, row_count));
+  rows_ = arena.put(std::span(all.rows, static_cast<size_t>(all.row_count)));
   runs_ = arena.put(runs);
 }
 

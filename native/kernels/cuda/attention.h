@@ -5,8 +5,8 @@
 
 #include "core/views.h"
 #include "kernels/attention_plan.h"
+#include "kernels/cuda/kv_layout.h"
 #include "kernels/cuda/queue.h"
-#include "kernels/kv_layout.h"
 #include "kernels/layers.h"
 
 namespace coppice::cuda {

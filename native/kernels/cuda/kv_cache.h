@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "core/views.h"
+#include "kernels/cuda/kv_layout.h"
 #include "kernels/cuda/queue.h"
-#include "kernels/kv_layout.h"
 
 namespace coppice::cuda {
 

@@ -1,8 +1,9 @@
-// How both backends store a float32 KvCache. Nothing outside a backend may depend on it.
+// How a GPU stores a KvCache, which is float32 there. Nothing outside the backend may depend on it.
 #pragma once
 
 #include <cstddef>
 
+#include "core/error.h"
 #include "core/inline.h"
 #include "kernels/kv_cache.h"
 
@@ -11,7 +12,6 @@ namespace coppice {
 // [block][layer][kv head], and for each head
 //   keys    [head_dim][kBlockTokens]   transposed, so that one vector holds a dimension of 16 positions
 //   values  [kBlockTokens][value_dim]  zero-padded to whole vectors
-// A block is contiguous, so memory is touched only as blocks come into use.
 struct KvLayout {
   int layer_count;
   int kv_head_count;
@@ -39,7 +39,14 @@ struct KvLayer {
 };
 
 // Both throw unless the dtype is float32.
-KvLayout float32_layout(const KvShape& shape);
-KvLayer float32_layer(const KvCache& cache, int layer);
+inline KvLayout float32_layout(const KvShape& shape) {
+  if (shape.dtype != KvDType::kF32)
+    throw Error("UNAVAILABLE", "a GPU's KV cache can only be float32: use `kvDtype: f32`, or the CPU");
+  return {shape.layer_count, shape.kv_head_count, shape.head_dim};
+}
+
+inline KvLayer float32_layer(const KvCache& cache, int layer) {
+  return {static_cast<float*>(cache.data), float32_layout(cache.shape), layer};
+}
 
 }  // namespace coppice
