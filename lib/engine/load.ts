@@ -17,6 +17,10 @@ const optionsSchema = s.options({
   threads: s.optional(threadsSchema),
   /** The most that the KV cache takes. Default: half the device's memory left after the weights. */
   cacheBytes: s.optional(s.number(1, Number.MAX_SAFE_INTEGER)),
+  /** The most that run at once; the others wait. Default: 256 to 4,096, by the device's size. */
+  maxSequences: s.optional(s.integer(1, 65_536)),
+  /** The most tokens in one forward pass. Default: twice `maxSequences` or its default, whichever is more. */
+  maxStepTokens: s.optional(s.integer(1, 131_072)),
   /** Default 'auto': a GPU if the addon was built with CUDA and finds one, else the CPU. */
   device: s.optional(s.oneOf(DEVICE_OPTIONS), 'auto'),
   /** Default 'exact'. 'int8' multiplies in integers, on the CPU: a faster model, close to the checkpoint's. */
@@ -41,7 +45,7 @@ export async function loadModel(
   head: 'tokens' | 'labels',
 ): Promise<LoadedModel> {
   const settings = s.parse('Engine.load', optionsSchema, options);
-  const { device, precision, cacheBytes, revision, onProgress } = settings;
+  const { device, precision, cacheBytes, maxSequences, maxStepTokens, revision, onProgress } = settings;
   if (precision === 'int8' && device === 'cuda') throw invalid('precision', "'exact' on a GPU", precision);
   const hardware = {
     ...chooseCpu(settings.threads),
@@ -56,7 +60,7 @@ export async function loadModel(
   const tokenizer = await checkpoint.tokenizer();
   const texts = head === 'tokens' ? tokenizer?.tokenBytes() : undefined; // for stop strings
   const vocabulary = { tokenBytes: texts?.bytes, tokenOffsets: texts?.offsets };
-  const native = { ...hardware, ...vocabulary, config, where, tensors, cacheBytes };
+  const native = { ...hardware, ...vocabulary, config, where, tensors, cacheBytes, maxSequences, maxStepTokens };
   const dispatcher = await Dispatcher.load(native, settings.limits);
   return { checkpoint, tokenizer, hardware, dispatcher };
 }

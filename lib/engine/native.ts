@@ -21,11 +21,14 @@ export interface EngineStats {
   steps: number;
   runningSequences: number;
   waitingSequences: number;
+  /** The limits in effect. */
+  maxSequences: number;
+  maxStepTokens: number;
   weightBytes: number;
   /** The cache's limit, and what it holds now. */
   cacheBytes: number;
   cacheBytesUsed: number;
-  /** Blocks of 16 tokens: held by running sequences, idle (cached until evicted), and free. */
+  /** Blocks of 16 tokens: held by unfinished sequences, idle (cached until evicted), and free. */
   blocks: { total: number; held: number; idle: number; free: number };
 }
 
@@ -84,6 +87,8 @@ export interface NativeEngine {
 export interface NativeModel extends Hardware, StoredTensors {
   config: ModelConfig;
   cacheBytes?: number;
+  maxSequences?: number;
+  maxStepTokens?: number;
   tokenBytes?: Uint8Array;
   tokenOffsets?: Int32Array;
 }

@@ -123,6 +123,10 @@ EngineOptions options_from(const Napi::Object& arguments) {
   if (arguments.Get("cacheBytes").IsNumber()) {
     options.cache_bytes = static_cast<size_t>(number_at(arguments, "cacheBytes"));
   }
+  const auto limit_at = [&](const char* key) {
+    return arguments.Get(key).IsNumber() ? static_cast<int>(number_at(arguments, key)) : 0;
+  };
+  options.limits = {limit_at("maxStepTokens"), limit_at("maxSequences")};
   const auto bytes = span_at<uint8_t>(arguments, "tokenBytes");
   options.texts = {{bytes.begin(), bytes.end()}, vector_at<int32_t>(arguments, "tokenOffsets")};
   return options;
@@ -171,6 +175,8 @@ Napi::Value to_js(Napi::Env env, const EngineStats& stats) {
   set("steps", stats.steps);
   set("runningSequences", stats.running_sequences);
   set("waitingSequences", stats.waiting_sequences);
+  set("maxSequences", stats.limits.running_sequences);
+  set("maxStepTokens", stats.limits.step_rows);
   set("weightBytes", stats.weight_bytes);
   set("cacheBytes", stats.block_bytes * stats.total_blocks);
   set("cacheBytesUsed", stats.block_bytes * (stats.held_blocks + stats.idle_blocks));

@@ -28,6 +28,7 @@ void PrefixTree::follow(Path& path, std::span<const int> tokens) {
   while (path.length < std::ssize(tokens)) {
     const int depth = path.length / kBlockTokens;
     const bool inside_block = path.length % kBlockTokens != 0;
+    if (inside_block && !diverges(path)) return;  // It has the whole node, so no sibling goes further.
     const Node wanted = make_node(-1, path, depth, tokens);
 
     const Node* best = nullptr;
@@ -71,7 +72,7 @@ int PrefixTree::blocks_to_grow(const Path& path, int length) const {
 }
 
 std::optional<KvCopy> PrefixTree::grow(Path& path, std::span<const int> tokens) {
-  const size_t first_depth = path.length / kBlockTokens;
+  size_t first_depth = path.length / kBlockTokens;
   const int offset = path.length % kBlockTokens;
   const bool diverging = diverges(path);
   while (path.blocks.size() * kBlockTokens < tokens.size()) path.blocks.push_back(take_block());
@@ -83,8 +84,13 @@ std::optional<KvCopy> PrefixTree::grow(Path& path, std::span<const int> tokens) 
     copy = KvCopy{path.blocks[first_depth], take_block(), offset};
     copy_sources_.push_back(copy->source);
     path.blocks[first_depth] = copy->target;
-  } else if (offset != 0) {
+  } else if (diverging) {
     index_.erase(&nodes_[path.blocks[first_depth]]);
+  } else if (offset != 0) {
+    // The node is a prefix of no sibling, so it keeps its place in the order as it grows.
+    Node& node = nodes_[path.blocks[first_depth++]];
+    for (size_t at = path.length; at < tokens.size() && node.size < kBlockTokens; ++at)
+      node.tokens[node.size++] = tokens[at];
   }
   for (size_t depth = first_depth; depth < path.blocks.size(); ++depth) {
     const int block = path.blocks[depth];
@@ -108,8 +114,13 @@ void PrefixTree::end_step() {
 }
 
 void PrefixTree::release(Path& path) {
-  for (; !path.blocks.empty(); path.blocks.pop_back()) pool_.release(path.blocks.back());
-  path.length = 0;
+  while (!path.blocks.empty()) release_last_block(path);
+}
+
+void PrefixTree::release_last_block(Path& path) {
+  pool_.release(path.blocks.back());
+  path.blocks.pop_back();
+  path.length = static_cast<int>(path.blocks.size()) * kBlockTokens;
 }
 
 void PrefixTree::evict_idle() {
@@ -137,6 +148,7 @@ void PrefixTree::verify(std::span<const Path* const> paths) const {
   for (const Node* node : index_) {
     require(node->parent < 0 || (in_tree[node->parent] && nodes_[node->parent].size == kBlockTokens),
             "a parent is missing or partial");
+    require(!previous || ByParentThenTokens()(previous, node), "the nodes are out of order");
     require(!previous || previous->parent != node->parent || previous->size > node->size ||
                 !std::ranges::equal(previous->content(), node->content().first(previous->size)),
             "a node is a prefix of its sibling");

@@ -43,6 +43,7 @@ class PrefixTree {
 
   void end_step();
   void release(Path& path);
+  void release_last_block(Path& path);
   void evict_idle();
 
   const BlockPool& pool() const { return pool_; }

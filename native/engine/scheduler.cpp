@@ -1,6 +1,9 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "core/inline.h"
 
 namespace coppice {
 namespace {
@@ -9,15 +12,33 @@ KvSlot slot_of(const Path& path, int position) {
   return {path.blocks[position / kBlockTokens], position % kBlockTokens};
 }
 
-int64_t key_of(KvSlot slot) { return int64_t{slot.block} * kBlockTokens + slot.offset; }
+int key_of(KvSlot slot) { return slot.block * kBlockTokens + slot.offset; }
 
 }  // namespace
 
+Scheduler::Scheduler(int capacity_blocks, int max_length, SchedulerLimits limits)
+    : limits_(limits),
+      tree_(capacity_blocks),
+      admission_(tree_.pool(), max_length),
+      waiting_(admission_.lengths(), limits.running_sequences) {}
+
+// A later turn takes hold of its prefix at once, lest it be evicted while the turn waits.
+void Scheduler::add(SequenceGroup& group) {
+  if (idle()) admission_.become_idle();
+  if (!admission_.arrive(group)) return waiting_.add(group, steps_);
+  Sequence& first = group.sequences.front();
+  start(first);
+  tree_.follow(first.path, first.inputs);
+  for (Sequence& sequence : group.sequences) waiting_.add_holder(sequence);
+}
+
 const Step& Scheduler::schedule() {
+  ++steps_;
   step_.clear();
-  row_at_slot_.clear();
+  key_of_row_.clear();
   output_of_row_.clear();
   const int64_t preemptions = counts_.preemptions;
+  for (const size_t kept = admission_.begin_step(running_); running_.size() > kept;) preempt_youngest();
   for (size_t index = 0;; ++index) {
     if (index == running_.size() && (counts_.preemptions > preemptions || !admit())) break;
     if (!advance(index)) break;
@@ -25,19 +46,24 @@ const Step& Scheduler::schedule() {
   return step_;
 }
 
-// Starts the oldest waiting sequence if its inputs fit beside a spare block for each that is running.
+// Starts the next waiting sequence, if it may.
 bool Scheduler::admit() {
-  if (waiting_.empty() || rows_left() == 0 || std::ssize(running_) >= limits_.running_sequences) return false;
-  Sequence& sequence = *waiting_.front();
+  const int places = limits_.running_sequences - static_cast<int>(running_.size());
+  if (waiting_.size() == 0 || rows_left() == 0 || places == 0 || !admission_.is_open(running_)) return false;
+  // A probe pays only if others have to wait for a place, and its prompt stays in the cache meanwhile.
+  const bool probes = std::cmp_greater(waiting_.size(), places) && !admission_.is_tight();
+  Sequence& sequence = waiting_.front(steps_, probes ? int64_t{pool().available()} * kBlockTokens / 4 : 0);
   if (sequence.inputs.empty()) start(sequence);
   tree_.follow(sequence.path, sequence.inputs);
-  const int needed = tree_.blocks_to_grow(sequence.path, static_cast<int>(sequence.inputs.size()));
-  if (needed + std::ssize(running_) > pool().available()) {
-    tree_.release(sequence.path);
+  const int blocks = tree_.blocks_to_grow(sequence.path, static_cast<int>(sequence.inputs.size()));
+  const Backlog behind{static_cast<int>(std::min<size_t>(places, waiting_.size())) - 1,
+                       waiting_.most_tokens() - sequence.most_to_draw()};
+  if (!admission_.admit(sequence, blocks, running_, behind)) {
+    if (!waiting_.is_front_a_holder()) tree_.release(sequence.path);
     return false;
   }
+  waiting_.pop();
   running_.push_back(&sequence);
-  waiting_.pop_front();
   return true;
 }
 
@@ -49,18 +75,15 @@ bool Scheduler::advance(size_t index) {
 
   // The cache holds no logits. Take them from an older sequence's rows if it has these very positions.
   while (sequence.next_output < path.length) {
-    const auto shared = row_at_slot_.find(key_of(slot_of(path, sequence.next_output)));
-    if (shared == row_at_slot_.end()) break;
-    request_logits(sequence, shared->second);
+    const int shared = find_row(slot_of(path, sequence.next_output));
+    if (shared < 0) break;
+    request_logits(sequence, shared);
   }
   const int cached = path.length;
   const int first = std::min(cached, sequence.next_output);
   const int end = std::min(static_cast<int>(sequence.inputs.size()), first + rows_left());
 
-  while (tree_.blocks_to_grow(path, end) > pool().available()) {
-    if (running_.size() == index + 1) return false;
-    preempt_youngest();
-  }
+  if (!make_room(index, end)) return false;
   if (end > cached) {
     if (const auto copy = tree_.grow(path, std::span(sequence.inputs).first(end)))
       step_.copies.push_back(*copy);
@@ -70,12 +93,39 @@ bool Scheduler::advance(size_t index) {
   return true;
 }
 
-// Its blocks turn idle, and it picks up whichever of them are still there when it runs again.
+bool Scheduler::make_room(size_t index, int length) {
+  while (tree_.blocks_to_grow(running_[index]->path, length) > pool().available()) {
+    if (take_from_waiting()) continue;
+    if (running_.size() == index + 1) return false;
+    preempt_youngest();
+  }
+  return true;
+}
+
+// Releases one block, the last of the sequence that will start last. False if none that waits has any.
+bool Scheduler::take_from_waiting() {
+  Sequence* holder = waiting_.last_holder();
+  if (!holder) return false;
+  const int available = pool().available();
+  if (!holder->path.blocks.empty()) tree_.release_last_block(holder->path);
+  if (pool().available() > available) admission_.lose_block();
+  if (holder->path.blocks.empty()) waiting_.demote_last_holder();
+  return true;
+}
+
+// It keeps its blocks, so they outlast all idle ones.
 void Scheduler::preempt_youngest() {
-  tree_.release(running_.back()->path);
-  waiting_.push_front(running_.back());
+  waiting_.add_holder(*running_.back());
   running_.pop_back();
   ++counts_.preemptions;
+}
+
+// The row of this step that computes the slot, or -1.
+int Scheduler::find_row(KvSlot slot) const {
+  const int key = key_of(slot);
+  if (key >= std::ssize(row_at_slot_)) return -1;
+  const int row = row_at_slot_[key];
+  return row < step_.row_count() && key_of_row_[row] == key ? row : -1;
 }
 
 void Scheduler::add_rows(Sequence& sequence, int first, int end, int first_uncached) {
@@ -93,7 +143,10 @@ void Scheduler::add_rows(Sequence& sequence, int first, int end, int first_uncac
     step_.tokens.push_back(sequence.inputs[position]);
     step_.positions.push_back(position);
     step_.slots.push_back(position < first_uncached ? KvSlot{-1, 0} : slot);
-    row_at_slot_[key_of(slot)] = row;
+    const int key = key_of(slot);
+    if (key >= std::ssize(row_at_slot_)) row_at_slot_.resize(round_up(key + 1, kBlockTokens));
+    row_at_slot_[key] = row;
+    key_of_row_.push_back(key);
     output_of_row_.push_back(-1);
     if (position == sequence.next_output) request_logits(sequence, row);
   }
@@ -119,19 +172,26 @@ void Scheduler::count(Sequence& sequence, int first, int end) {
 
 void Scheduler::retire(bool waiting_too, std::vector<Sequence*>& retired) {
   tree_.end_step();
-  const auto retire_if_finished = [&](Sequence* sequence) {
-    if (sequence->is_running()) return false;
+  const size_t earlier = retired.size();
+  std::erase_if(running_, [&](Sequence* sequence) {
+    if (!sequence->is_running()) retired.push_back(sequence);
+    return !sequence->is_running();
+  });
+  if (waiting_too) waiting_.remove_finished(retired);
+  for (Sequence* sequence : std::span(retired).subspan(earlier)) {
+    admission_.leave(*sequence);
     tree_.release(sequence->path);
     sequence->inputs = std::vector<int>();
-    retired.push_back(sequence);
-    return true;
-  };
-  std::erase_if(running_, retire_if_finished);
-  if (waiting_too) std::erase_if(waiting_, retire_if_finished);
+  }
 }
 
 void Scheduler::drop_cache() {
   for (Sequence* sequence : running_) tree_.release(sequence->path);
+  evict_idle();
+}
+
+void Scheduler::evict_idle() {
+  for (Sequence* sequence : waiting_.holders()) tree_.release(sequence->path);
   tree_.evict_idle();
 }
 
@@ -139,11 +199,13 @@ void Scheduler::reset() {
   running_.clear();
   waiting_.clear();
   tree_ = PrefixTree(pool().capacity());
+  admission_.lengths().forget_prompts();
 }
 
 void Scheduler::verify() const {
   std::vector<const Path*> paths;
-  paths.reserve(running_.size());
+  paths.reserve(running_.size() + waiting_.holders().size());
+  for (const Sequence* sequence : waiting_.holders()) paths.push_back(&sequence->path);
   for (const Sequence* sequence : running_) paths.push_back(&sequence->path);
   tree_.verify(paths);
 }

@@ -1,18 +1,19 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
-#include <unordered_map>
 #include <vector>
 
+#include "engine/admission.h"
 #include "engine/prefix_tree.h"
 #include "engine/step.h"
+#include "engine/waiting_queue.h"
 
 namespace coppice {
 
+// In EngineOptions, 0 leaves a limit to the device.
 struct SchedulerLimits {
-  int step_rows = 512;
-  int running_sequences = 256;
+  int step_rows = 0;
+  int running_sequences = 0;
 };
 
 struct SchedulerCounts {
@@ -23,15 +24,18 @@ struct SchedulerCounts {
 };
 
 // Continuous batching, oldest sequence first. Prefill and decode are the same thing here: a sequence gets
-// rows for whichever of its inputs the cache lacks. When blocks run out the youngest give theirs up, so
-// the oldest always advances.
+// rows for whichever of its inputs the cache lacks. When blocks run out the youngest stop, and give theirs up
+// one at a time, so the oldest always advances. Admission and WaitingQueue decide who starts.
 class Scheduler {
  public:
-  Scheduler(int capacity_blocks, SchedulerLimits limits) : limits_(limits), tree_(capacity_blocks) {}
+  // No sequence grows beyond `max_length` tokens, which must fit the cache.
+  Scheduler(int capacity_blocks, int max_length, SchedulerLimits limits);
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
 
-  // The sequence must fit the cache by itself, and outlive its retirement.
-  void add(Sequence* sequence) { waiting_.push_back(sequence); }
-  bool idle() const { return running_.empty() && waiting_.empty(); }
+  // The group must have an unfinished sequence, and outlive the retirement of them all.
+  void add(SequenceGroup& group);
+  bool idle() const { return running_.empty() && waiting_.size() == 0; }
 
   // Has at least one row unless idle(). The caller runs it, then calls retire().
   const Step& schedule();
@@ -45,7 +49,7 @@ class Scheduler {
 
   // Between steps. The running sequences compute theirs again.
   void drop_cache();
-  void evict_idle() { tree_.evict_idle(); }
+  void evict_idle();  // and what waiting sequences hold
   void verify() const;
 
   const BlockPool& pool() const { return tree_.pool(); }
@@ -57,19 +61,25 @@ class Scheduler {
   int rows_left() const { return limits_.step_rows - step_.row_count(); }
   bool admit();
   bool advance(size_t index);
+  bool make_room(size_t index, int length);
+  bool take_from_waiting();
   void preempt_youngest();
+  int find_row(KvSlot slot) const;
   void add_rows(Sequence& sequence, int first, int end, int first_uncached);
   void request_logits(Sequence& sequence, int row);
   void count(Sequence& sequence, int first, int end);
 
   SchedulerLimits limits_;
   PrefixTree tree_;
-  std::vector<Sequence*> running_;  // oldest first, and older than all that wait
-  std::deque<Sequence*> waiting_;
+  Admission admission_;
+  std::vector<Sequence*> running_;  // in the order in which they started
+  WaitingQueue waiting_;
+  int64_t steps_ = 0;
   SchedulerCounts counts_;
 
   Step step_;
-  std::unordered_map<int64_t, int> row_at_slot_;
+  std::vector<int> row_at_slot_;  // by key; an entry counts only if that row has the key
+  std::vector<int> key_of_row_;
   std::vector<int> output_of_row_;  // -1 until somebody reads the row
 };
 

@@ -6,14 +6,6 @@
 namespace coppice {
 namespace {
 
-// The SplitMix64 finaliser, chained. Changing it changes every seeded sample.
-uint64_t extend_hash(uint64_t hash, int token) {
-  hash += 0x9E3779B97F4A7C15 * (static_cast<uint64_t>(token) + 1);
-  hash = (hash ^ (hash >> 30)) * 0xBF58476D1CE4E5B9;
-  hash = (hash ^ (hash >> 27)) * 0x94D049BB133111EB;
-  return hash ^ (hash >> 31);
-}
-
 // Matches bytes, so a stop may start or end inside a token, or inside a character that spans tokens.
 bool completes_stop_string(Sequence& sequence, std::string_view added) {
   std::string& text = sequence.recent_text;
@@ -49,6 +41,7 @@ SequenceGroup::SequenceGroup(RequestId id, Work work, int max_length) : id(id), 
     generate->max_tokens =
         std::min(generate->max_tokens, max_length - static_cast<int>(input().prompt.size()));
     sequences.resize(generate->samples);
+    for (const int token : generate->prompt) prompt_hash = extend_hash(prompt_hash, token);
   } else if (auto* score = std::get_if<ScoreRequest>(&request)) {
     for (std::vector<int>& tokens : score->completions)
       sequences.emplace_back().output.tokens = std::move(tokens);
@@ -69,6 +62,12 @@ SequenceGroup::SequenceGroup(RequestId id, Work work, int max_length) : id(id), 
 
 const ModelInput& SequenceGroup::input(const Work& work) {
   return *std::visit([](const ModelInput& each) { return &each; }, work);
+}
+
+bool SequenceGroup::has_known_length() const {
+  const GenerateRequest* generate = generation();
+  return !generate || generate->edits.min_tokens >= generate->max_tokens ||
+         (generate->stop_tokens.empty() && generate->stop_strings.empty());
 }
 
 void SequenceGroup::cancel() {
@@ -112,6 +111,7 @@ Event SequenceGroup::take_result() {
 void start(Sequence& sequence) {
   const ModelInput& input = sequence.group->input();
   sequence.inputs = input.prompt;
+  sequence.inputs_hash = sequence.group->prompt_hash;
   if (input.adapter) sequence.path.root = -1 - input.adapter_version;
   sequence.next_output = static_cast<int>(input.prompt.size()) - 1;
   if (const ScoreRequest* request = sequence.group->scoring()) {
@@ -121,8 +121,6 @@ void start(Sequence& sequence) {
     output.entropy.resize(output.tokens.size());
     output.versions.resize(output.tokens.size());
     output.top_logprobs.resize(output.tokens.size() * request->top_logprobs);
-  } else {
-    for (const int token : input.prompt) sequence.inputs_hash = extend_hash(sequence.inputs_hash, token);
   }
 }
 

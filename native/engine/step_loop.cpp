@@ -7,6 +7,15 @@
 #include <utility>
 
 namespace coppice {
+namespace {
+
+// A step has room for a token of each sequence, and as many again for prompts.
+SchedulerLimits fill_in_limits(SchedulerLimits given, const DeviceLimits& device) {
+  const int sequences = given.running_sequences > 0 ? given.running_sequences : device.sequences;
+  return {given.step_rows > 0 ? given.step_rows : std::max(device.step_rows, 2 * sequences), sequences};
+}
+
+}  // namespace
 
 StepLoop::StepLoop(std::unique_ptr<Backend> backend, const ModelSpec& spec, const WeightSources& sources,
                    EngineOptions options)
@@ -14,27 +23,25 @@ StepLoop::StepLoop(std::unique_ptr<Backend> backend, const ModelSpec& spec, cons
       spec_(spec),
       block_bytes_(backend_->kv_block_bytes(spec.kv_shape())),
       weights_(std::make_shared<Weights>(load_weights(*backend_, spec, sources))),
-      decoder_(*backend_, spec, options.limits.step_rows),
-      scheduler_(count_blocks(options), options.limits),
-      cache_(backend_->allocate(block_bytes_ * scheduler_.pool().capacity())),
+      limits_(fill_in_limits(options.limits, backend_->limits())),
+      decoder_(*backend_, spec, limits_.step_rows),
+      cache_blocks_(count_blocks(options.cache_bytes)),
+      max_length_(std::min(spec.context_length, cache_blocks_ * kBlockTokens)),
+      scheduler_(cache_blocks_, max_length_, limits_),
+      cache_(backend_->allocate(block_bytes_ * cache_blocks_)),
       outputs_(*backend_, spec.vocab_size, std::move(options.texts)) {}
 
-int StepLoop::count_blocks(const EngineOptions& options) const {
+int StepLoop::count_blocks(std::optional<size_t> cache_bytes) const {
   // A GPU takes its cache at once, so a tiny model gets no more than four times what can be running.
-  const size_t ample = size_t{4} * options.limits.running_sequences *
-                       ceil_div(spec_.context_length, kBlockTokens) * block_bytes_;
-  const size_t bytes =
-      options.cache_bytes.value_or(std::clamp(backend_->available_bytes() / 2, block_bytes_, ample));
+  const size_t sequences = std::max(limits_.running_sequences, backend_->limits().sequences);
+  const size_t ample = 4 * sequences * ceil_div(spec_.context_length, kBlockTokens) * block_bytes_;
+  const size_t bytes = cache_bytes.value_or(std::clamp(backend_->available_bytes() / 2, block_bytes_, ample));
   if (bytes < block_bytes_) {
     throw Error("INVALID_ARGUMENT", "cacheBytes: expected at least " + std::to_string(block_bytes_) +
                                         ", which holds 16 tokens of this model, got " +
                                         std::to_string(bytes));
   }
   return static_cast<int>(std::min<size_t>(bytes / block_bytes_, INT_MAX / kBlockTokens));
-}
-
-int StepLoop::max_length() const {
-  return std::min(spec_.context_length, scheduler_.pool().capacity() * kBlockTokens);
 }
 
 void StepLoop::check(const SequenceGroup::Work& work) const {
@@ -74,10 +81,10 @@ void StepLoop::check(const SequenceGroup::Work& work) const {
 }
 
 void StepLoop::check_length(size_t length, const char* subject) const {
-  if (std::cmp_less_equal(length, max_length())) return;
+  if (std::cmp_less_equal(length, max_length_)) return;
   const std::string limit =
       std::cmp_less_equal(length, spec_.context_length)
-          ? "context length that the cache holds (" + std::to_string(max_length()) + "); raise `cacheBytes`"
+          ? "context length that the cache holds (" + std::to_string(max_length_) + "); raise `cacheBytes`"
           : "model's context length (" + std::to_string(spec_.context_length) + ")";
   throw Error("CONTEXT_LENGTH", subject + std::to_string(length) + " tokens, more than the " + limit);
 }
@@ -100,7 +107,7 @@ void StepLoop::submit(RequestId id, Request request) {
 void StepLoop::add_work(RequestId id, SequenceGroup::Work work) {
   try {
     check(work);
-    auto group = std::make_unique<SequenceGroup>(id, std::move(work), max_length());
+    auto group = std::make_unique<SequenceGroup>(id, std::move(work), max_length_);
     if (group->unfinished == 0) {
       finish(*group);
     } else {
@@ -144,9 +151,7 @@ bool StepLoop::try_apply(Control& control) {
 
 void StepLoop::start_held_work() {
   while (auto group = queue_.take_work()) {
-    for (Sequence& sequence : group->sequences) {
-      if (sequence.is_running()) scheduler_.add(&sequence);
-    }
+    scheduler_.add(*group);
     const RequestId id = group->id;
     started_[id] = std::move(group);
   }
@@ -173,7 +178,6 @@ void StepLoop::step() {
       run_step();
       if (StepRequest* request = queue_.next_steps()) --request->steps;
       retire();
-      for (auto& [id, group] : started_) report_progress(*group);
     }
   } catch (...) {
     // The tree lists tokens whose KV was never written, so nothing in it can be trusted.
@@ -196,6 +200,10 @@ void StepLoop::run_step() {
     first += count;
   }
   ++steps_;
+  for (const LogitsRequest& request : step.logits_requests) {
+    SequenceGroup& group = *request.sequence->group;
+    if (std::exchange(group.reported_step, steps_) != steps_) report_progress(group);
+  }
 }
 
 void StepLoop::retire() {
@@ -230,6 +238,7 @@ EngineStats StepLoop::stats() const {
       .steps = steps_,
       .running_sequences = scheduler_.running(),
       .waiting_sequences = scheduler_.waiting() + queue_.held_sequences(),
+      .limits = limits_,
       .weight_bytes = weights_->bytes,
       .block_bytes = block_bytes_,
       .total_blocks = pool.capacity(),

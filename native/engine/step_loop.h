@@ -26,6 +26,7 @@ struct EngineStats {
   int64_t steps;
   size_t running_sequences;
   size_t waiting_sequences;
+  SchedulerLimits limits;
   size_t weight_bytes;
   size_t block_bytes;
   int total_blocks;
@@ -52,8 +53,7 @@ class StepLoop {
   void verify() const { scheduler_.verify(); }
 
  private:
-  int count_blocks(const EngineOptions& options) const;
-  int max_length() const;
+  int count_blocks(std::optional<size_t> cache_bytes) const;
   void check(const SequenceGroup::Work& work) const;
   void check_length(size_t length, const char* subject) const;
   void add_work(RequestId id, SequenceGroup::Work work);
@@ -70,7 +70,10 @@ class StepLoop {
   size_t block_bytes_;
   std::shared_ptr<const Weights> weights_;
   int version_ = 0;
+  SchedulerLimits limits_;
   Decoder decoder_;
+  int cache_blocks_;
+  int max_length_;  // of a sequence
   Scheduler scheduler_;
   Buffer cache_;
   OutputProcessor outputs_;

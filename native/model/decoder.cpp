@@ -30,7 +30,7 @@ Decoder::Decoder(Backend& backend, const ModelSpec& spec, const Network& network
           dense_rows(backend, max_rows, network.blocks[network.last_mixing_block].sublayer().feature_size())),
       max_logit_rows_(count_logit_rows(backend, network.heads.front().size(), max_rows)),
       logits_(backend.allocate(sizeof(float) * max_logit_rows_ * network.heads.front().size())),
-      host_rotations_(static_cast<size_t>(max_rows) * spec.kv_shape().head_dim) {
+      rotations_(network.ropes.size()) {
   backend.prepare({}, spec.kv_shape(), network.windows);  // So that a model that cannot run fails to load.
 }
 
@@ -44,7 +44,8 @@ void Decoder::forward(const Weights& weights, const DecoderInput& input, const K
   tokens_.upload(input.tokens);
   output_rows_.upload(input.output_rows);
   if (weights.spec.has_learned_positions) positions_.upload(input.positions);
-  for (const Rope& rope : network.ropes) rope.set_positions(pass, input.positions, host_rotations_);
+  for (size_t table = 0; table < network.ropes.size(); ++table)
+    network.ropes[table].set_positions(pass, input.positions, rotations_.at(table));
 
   network.embedding.forward(backend_, tokens_.data(), positions_.data(), residual_.first(rows));
   const bool drops_rows = !input.wants_residual && outputs < rows;
@@ -72,13 +73,14 @@ Rows Decoder::keep_output_rows(ForwardPass& pass, std::span<const int> output_ro
   std::vector<AdapterRun>& runs = output_adapter_runs_;
   runs.clear();
   for (int output = 0; output < outputs; ++output) {
-    for (const auto& [adapter, first, count] : pass.adapter_runs) {
-      if (output_rows[output] < first || output_rows[output] >= first + count) continue;
-      const bool continues =
-          !runs.empty() && runs.back().adapter == adapter && runs.back().first + runs.back().count == output;
-      if (!continues) runs.push_back({adapter, output, 0});
-      ++runs.back().count;
-    }
+    const auto run = std::ranges::partition_point(pass.adapter_runs, [&](const AdapterRun& each) {
+      return each.first + each.count <= output_rows[output];
+    });
+    if (run == pass.adapter_runs.end() || output_rows[output] < run->first) continue;
+    const bool continues = !runs.empty() && runs.back().adapter == run->adapter &&
+                           runs.back().first + runs.back().count == output;
+    if (!continues) runs.push_back({run->adapter, output, 0});
+    ++runs.back().count;
   }
   pass.adapter_runs = runs;
   return output_features_.first(outputs);

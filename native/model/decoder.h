@@ -1,4 +1,4 @@
-// Runs the layers of a model in order, on any backend. All memory is allocated up front.
+// Runs the layers of a model in order, on any backend. Device memory is allocated up front.
 #pragma once
 
 #include <span>
@@ -14,7 +14,7 @@ struct DecoderInput {
   std::span<const int> positions;
   std::span<const int> output_rows;  // those whose logits are wanted
   StepLayout layout;
-  std::span<const AdapterRun> adapter_runs;
+  std::span<const AdapterRun> adapter_runs;  // in the order of their rows
   // Of every row. Otherwise, rows without logits stop at their last keys and values.
   bool wants_residual = false;
 };
@@ -52,7 +52,7 @@ class Decoder {
   DeviceRows output_features_;
   int max_logit_rows_;
   Buffer logits_;
-  std::vector<float> host_rotations_;
+  std::vector<RotationCache> rotations_;  // by table
   std::vector<AdapterRun> output_adapter_runs_;
 };
 

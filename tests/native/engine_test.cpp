@@ -91,6 +91,13 @@ class Traffic {
   std::vector<bool> scores_;
 };
 
+// Misleads the forecast, so that the cache overflows.
+void teach_short_samples(StepLoop& loop) {
+  GenerateRequest request = generation({1}, 16, 2);
+  for (int token = 0; token < kTinyVocabulary; ++token) request.stop_tokens.push_back(token);
+  run_alone(loop, request);
+}
+
 // Random requests and aborts, under random limits.
 SchedulerCounts check_schedule(uint64_t seed, int requests, int blocks, std::unique_ptr<Backend> backend,
                                std::unique_ptr<Backend> reference) {
@@ -98,6 +105,7 @@ SchedulerCounts check_schedule(uint64_t seed, int requests, int blocks, std::uni
   Random random(seed);
   const auto loop = tiny_loop(std::move(backend), blocks, {between(random, 1, 70), between(random, 1, 12)});
   Traffic traffic(seed, std::min(150, blocks * kBlockTokens), std::move(reference));
+  teach_short_samples(*loop);
   int submitted = 0;
   int finished = 0;
   while (submitted < requests || !loop->idle()) {

@@ -8,13 +8,27 @@
 
 namespace coppice {
 
+// A head's [cos | sin] at each position so far, in host memory. They are too slow to compute in every step.
+class RotationCache {
+ public:
+  // Those of `positions`, in their order. Valid until the next call.
+  std::span<const float> gather(const std::vector<float>& frequencies, std::span<const int> positions);
+
+ private:
+  void extend(int positions);
+
+  std::vector<float> frequencies_;
+  std::vector<float> by_position_;
+  std::vector<float> gathered_;
+};
+
 // One table of rotary position embeddings, shared by the attention layers that name it.
 class Rope {
  public:
   Rope(const LayerBuilder& builder, int table);
 
-  // Once a pass, before forward(). `host` is scratch for a head's floats at each position.
-  void set_positions(const ForwardPass& pass, std::span<const int> positions, std::span<float> host) const;
+  // Once a pass, before forward().
+  void set_positions(const ForwardPass& pass, std::span<const int> positions, RotationCache& cache) const;
 
   // Both are in place.
   void forward(const ForwardPass& pass, const Rows& heads) const;
