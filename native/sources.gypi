@@ -75,6 +75,7 @@
       "native/model/layers/rope.cpp",
       "native/model/network.cpp",
       "native/model/peft.cpp",
+      "native/model/slab.cpp",
       "native/model/tensor_source.cpp",
       "native/model/weight_loader.cpp",
       "native/model/weights.cpp"

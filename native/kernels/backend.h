@@ -28,6 +28,8 @@ struct DeviceLimits {
   int step_rows;
   int sequences;
   int logit_rows;  // the fewest to hold at once, however wide they are
+  // So many may call allocate(), upload(), download(), pack(), quantize() and embed() at once.
+  int loading_threads = 1;
 };
 
 // A Backend's operations for training, on the same queue and under the same conventions. Each `*_backward`

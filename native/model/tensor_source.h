@@ -11,7 +11,7 @@
 
 namespace coppice {
 
-// Fills `out` from byte `offset` of a tensor, or throws.
+// Fills `out` from byte `offset` of a tensor, or throws. Several threads may call it at once.
 using ByteReader = std::function<void(size_t offset, std::span<std::byte> out)>;
 
 // A [rows, cols] matrix that is read piece by piece, so that loading never holds a second copy of a model.

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
+#include <utility>
 
 #include "core/error.h"
+#include "core/thread_pool.h"
 
 namespace coppice {
 namespace {
@@ -15,19 +16,6 @@ constexpr size_t kAlignment = 256;
 using Parts = std::vector<TensorSource>;
 
 std::string shape_text(int rows, int cols) { return std::to_string(rows) + " x " + std::to_string(cols); }
-
-template <class Element>
-void transpose(const std::byte* source, size_t rows, size_t cols, std::byte* target) {
-  constexpr size_t kBand = 32;
-  for (size_t band = 0; band < rows; band += kBand) {
-    for (size_t col = 0; col < cols; ++col) {
-      for (size_t row = band; row < std::min(rows, band + kBand); ++row) {
-        std::memcpy(target + (col * rows + row) * sizeof(Element),
-                    source + (row * cols + col) * sizeof(Element), sizeof(Element));
-      }
-    }
-  }
-}
 
 // NaN and infinity have every bit of the exponent set. It has no early exit, so that it vectorizes.
 template <class Bits>
@@ -67,15 +55,18 @@ const float* WeightLoader::vector(const std::string& name, int size, float offse
   float* next = data;
   for (const TensorSource& part : parts) {
     const size_t count = static_cast<size_t>(part.rows) * part.cols;
+    std::vector<float> values(count);
     if (part.read) {
-      check_values(part, widen(read_rows(part, 0, part.rows)));
-      if (offset != 0) std::ranges::for_each(widened_, [&](float& value) { value += offset; });
+      Slab slab;
+      const Matrix wide = slab.convert(slab.read(part, 0, part.rows), DType::kF32);
+      check_values(part, wide);
+      std::copy_n(static_cast<const float*>(wide.data), count, values.begin());
+      if (offset != 0) std::ranges::for_each(values, [&](float& value) { value += offset; });
     } else {
-      widened_.resize(count);
       backend_.download(static_cast<const float*>(current(name).data) + (next - data),
-                        std::as_writable_bytes(std::span(widened_)));
+                        std::as_writable_bytes(std::span(values)));
     }
-    backend_.upload(std::as_bytes(std::span(widened_)), next);
+    backend_.upload(std::as_bytes(std::span(values)), next);
     next += count;
   }
   by_name_[name] = {data, DType::kF32, 1, size};
@@ -105,26 +96,50 @@ PackedWeight WeightLoader::matrix(const std::string& name, int rows, int cols, P
   if (!weight.data) return weight;
   int first_row = 0;
   for (const TensorSource& part : parts) {
-    const int slab_rows =
-        part.transposed ? part.rows : round_up(static_cast<int>(kSlabBytes / size_of(dtype) / cols) + 1, 64);
-    for (int row = 0; row < part.rows; row += slab_rows) {
-      const int count = std::min(slab_rows, part.rows - row);
-      const Matrix slab =
-          part.read ? read_rows(part, row, count) : read_back(current(name), first_row + row, count);
-      Matrix rounded = convert(slab, dtype_of(part));
-      if (precision == Precision::kBf16) rounded = convert(rounded, dtype);
-      if (part.read) check_values(part, rounded);
-      if (is_int8) {
-        backend_.quantize(rounded, first_row + row, weight);
-      } else {
-        backend_.pack(convert(rounded, dtype), first_row + row, weight);
-      }
-    }
+    load_rows(name, part, dtype_of(part), first_row, weight);
     first_row += part.rows;
   }
   // A tied head's rounded copy comes second, and must not take the embedding's place.
   if (!is_int8) by_name_.try_emplace(name, weight);
   return weight;
+}
+
+// Threads take whole slabs, since reading, checking and faulting in the pages cost more than packing.
+void WeightLoader::load_rows(const std::string& name, const TensorSource& part, DType rounded_to,
+                             int first_row, const PackedWeight& weight) {
+  const int slab_rows =
+      part.transposed ? std::max(part.rows, 1)
+                      : round_up(static_cast<int>(kSlabBytes / size_of(weight.dtype) / weight.cols) + 1, 64);
+  const auto load_slab = [&](int index) {
+    const int row = index * slab_rows;
+    const int count = std::min(slab_rows, part.rows - row);
+    Slab slab = take_slab();
+    Matrix rows = part.read ? slab.read(part, row, count)
+                            : slab.read_back(backend_, current(name), first_row + row, count);
+    rows = slab.convert(rows, rounded_to);
+    if (weight.precision == Precision::kBf16) rows = slab.convert(rows, weight.dtype);
+    if (part.read) check_values(part, rows);
+    if (weight.precision == Precision::kInt8) {
+      backend_.quantize(rows, first_row + row, weight);
+    } else {
+      backend_.pack(slab.convert(rows, weight.dtype), first_row + row, weight);
+    }
+    put_back(std::move(slab));
+  };
+  parallel_for(ceil_div(part.rows, slab_rows), backend_.limits().loading_threads, load_slab);
+}
+
+Slab WeightLoader::take_slab() {
+  const std::lock_guard lock(slabs_mutex_);
+  if (idle_slabs_.empty()) return {};
+  Slab slab = std::move(idle_slabs_.back());
+  idle_slabs_.pop_back();
+  return slab;
+}
+
+void WeightLoader::put_back(Slab slab) {
+  const std::lock_guard lock(slabs_mutex_);
+  idle_slabs_.push_back(std::move(slab));
 }
 
 const Parts& WeightLoader::find(const std::string& name) const {
@@ -145,53 +160,6 @@ void WeightLoader::check_values(const TensorSource& part, const Matrix& values) 
   const std::string dtype = values.dtype == DType::kBf16 ? "bf16" : "f16";
   throw Error("INVALID_MODEL", "tensor " + part.name + " holds NaN or infinity" +
                                    (is_rounded ? ", or a value too large for " + dtype : ""));
-}
-
-// A transposed tensor is read whole.
-Matrix WeightLoader::read_rows(const TensorSource& part, int first, int count) {
-  const size_t row_bytes = part.cols * size_of(part.dtype);
-  stored_.resize(count * row_bytes);
-  part.read(first * row_bytes, stored_);
-  if (!part.transposed) return {stored_.data(), part.dtype, count, part.cols};
-  transposed_.resize(stored_.size());
-  const auto kernel = part.dtype == DType::kF32 ? transpose<float> : transpose<uint16_t>;
-  kernel(stored_.data(), part.cols, part.rows, transposed_.data());
-  return {transposed_.data(), part.dtype, count, part.cols};
-}
-
-// Only the backend knows the packed layout, so the rows are looked up as in an embedding.
-Matrix WeightLoader::read_back(const PackedWeight& weight, int first, int count) {
-  std::vector<int> ids(count);
-  std::iota(ids.begin(), ids.end(), first);
-  widened_.resize(static_cast<size_t>(count) * weight.cols);
-  const Buffer device_ids = backend_.allocate(ids.size() * sizeof(int));
-  const Buffer rows = backend_.allocate(widened_.size() * sizeof(float));
-  backend_.upload(std::as_bytes(std::span(ids)), device_ids.get());
-  backend_.embed(weight, static_cast<const int*>(device_ids.get()), 1,
-                 {static_cast<float*>(rows.get()), count, weight.cols, static_cast<size_t>(weight.cols)},
-                 Write::kStore);
-  backend_.download(rows.get(), std::as_writable_bytes(std::span(widened_)));
-  return {widened_.data(), DType::kF32, count, weight.cols};
-}
-
-Matrix WeightLoader::convert(const Matrix& values, DType dtype) {
-  if (values.dtype == dtype) return values;
-  const Matrix wide = values.dtype == DType::kF32 ? values : widen(values);
-  if (dtype == DType::kF32) return wide;
-  const std::span floats(static_cast<const float*>(wide.data), static_cast<size_t>(wide.rows) * wide.cols);
-  narrowed_.resize(floats.size());
-  if (dtype == DType::kBf16) {
-    std::ranges::transform(floats, narrowed_.begin(), [](float value) { return float_to_bf16(value); });
-  } else {
-    std::ranges::transform(floats, narrowed_.begin(), [](float value) { return float_to_f16(value); });
-  }
-  return {narrowed_.data(), dtype, wide.rows, wide.cols};
-}
-
-Matrix WeightLoader::widen(const Matrix& values) {
-  widened_.resize(static_cast<size_t>(values.rows) * values.cols);
-  for (size_t i = 0; i < widened_.size(); ++i) widened_[i] = element_at(values.data, values.dtype, i);
-  return {widened_.data(), DType::kF32, values.rows, values.cols};
 }
 
 void* WeightLoader::reserve(size_t bytes) {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "kernels/backend.h"
+#include "model/slab.h"
 #include "model/tensor_source.h"
 
 namespace coppice {
@@ -38,10 +40,10 @@ class WeightLoader {
   const std::vector<TensorSource>& find(const std::string& name) const;
   const PackedWeight& current(const std::string& name) const;
   void check_values(const TensorSource& part, const Matrix& values) const;
-  Matrix read_rows(const TensorSource& part, int first, int count);
-  Matrix read_back(const PackedWeight& weight, int first, int count);
-  Matrix convert(const Matrix& values, DType dtype);
-  Matrix widen(const Matrix& values);
+  void load_rows(const std::string& name, const TensorSource& part, DType rounded_to, int first_row,
+                 const PackedWeight& weight);
+  Slab take_slab();
+  void put_back(Slab slab);
   void* reserve(size_t bytes);
 
   Backend& backend_;
@@ -50,11 +52,8 @@ class WeightLoader {
   std::byte* memory_;
   size_t used_bytes_ = 0;
   TensorsByName by_name_;
-  // Host memory for the rows being loaded.
-  std::vector<std::byte> stored_;
-  std::vector<std::byte> transposed_;
-  std::vector<float> widened_;
-  std::vector<uint16_t> narrowed_;
+  std::mutex slabs_mutex_;
+  std::vector<Slab> idle_slabs_;
 };
 
 }  // namespace coppice

@@ -1,7 +1,10 @@
 #include <atomic>
+#include <cmath>
+#include <numeric>
 #include <thread>
 
 #include "engine/engine.h"
+#include "model/weight_loader.h"
 #include "support.h"
 #include "tiny_model.h"
 
@@ -57,6 +60,37 @@ void check_update(const Device& device, int steps_before) {
 TEST_CASE("whenever an update comes, each token has the logprob of its version") {
   for (int steps = 0; steps < 7; ++steps) check_update(best_cpu(2), steps);
   if (!cuda_devices().empty()) check_update(cuda_devices()[0], 3);
+}
+
+TEST_CASE("threads load, keep and check a matrix of several slabs") {
+  constexpr int kCols = 201;
+  constexpr int kFirstRows = 7;  // so that slabs share panels
+  constexpr int kRows = 2800;
+  std::vector<float> values(size_t{kRows} * kCols);
+  std::iota(values.begin(), values.end(), 0.0F);
+  const auto part = [&](int first, int rows) {
+    const auto bytes = std::as_bytes(std::span(values).subspan(size_t{kCols} * first));
+    return TensorSource{"part", DType::kF32, rows, kCols, false, memory_reader(bytes)};
+  };
+  WeightSources sources{{"table", {part(0, kFirstRows), part(kFirstRows, kRows - kFirstRows)}}};
+  const auto backend = best_cpu(3).make();
+  std::vector<Buffer> memory;
+  const auto load = [&](const TensorsByName* current) {
+    memory.push_back(backend->allocate(backend->packed_bytes(DType::kF32, kRows, kCols)));
+    WeightLoader loader(*backend, sources, {{}, current, true}, memory.back().get());
+    return loader.matrix("table", kRows, kCols, Precision::kExact);
+  };
+  const TensorsByName loaded{{"table", load(nullptr)}};
+  values.back() = NAN;
+  CHECK_THROWS_WITH(load(nullptr), "tensor part holds NaN or infinity");
+  values.back() = static_cast<float>(values.size() - 1);
+
+  sources["table"][1].read = {};
+  std::vector<int> ids(kRows);
+  std::iota(ids.begin(), ids.end(), 0);
+  std::vector<float> found(values.size());
+  backend->embed(load(&loaded), ids.data(), 1, {found.data(), kRows, kCols, kCols}, Write::kStore);
+  CHECK(std::ranges::equal(found, values));
 }
 
 TEST_CASE("weights may be staged on one thread while the engine runs on its own") {

@@ -26,7 +26,10 @@ class CpuBackend final : public Backend {
   // A thread samples whole rows, so each gets a few of those that are held at once.
   DeviceLimits limits() const override {
     const int sequences = std::clamp(32 * threads_, 256, 4096);
-    return {.step_rows = 2 * sequences, .sequences = sequences, .logit_rows = std::max(64, 4 * threads_)};
+    return {.step_rows = 2 * sequences,
+            .sequences = sequences,
+            .logit_rows = std::max(64, 4 * threads_),
+            .loading_threads = threads_};
   }
 
   size_t available_bytes() const override { return available_memory_bytes(); }
