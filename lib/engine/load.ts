@@ -12,6 +12,11 @@ import type { Tokenizer } from '../model/tokenizer.js';
 import { Dispatcher, limitsSchema } from './dispatcher.js';
 import { type Hardware, KV_DTYPES, PRECISIONS } from './native.js';
 
+export const speculationSchema = s.custom<boolean | 'always'>(
+  "true, false or 'always'",
+  (value) => typeof value === 'boolean' || value === 'always',
+);
+
 const optionsSchema = s.options({
   /** Default: the cores that the process may use. Results do not depend on it. */
   threads: s.optional(threadsSchema),
@@ -27,6 +32,8 @@ const optionsSchema = s.options({
   precision: s.optional(s.oneOf(PRECISIONS), 'exact'),
   /** Of the cached keys and values. Default: 'f32' under 'exact', and 'bf16' otherwise. */
   kvDtype: s.optional(s.oneOf(KV_DTYPES)),
+  /** Default true: verify guessed tokens as extra rows, where that is faster. Results do not depend on it. */
+  speculation: s.optional(speculationSchema, true),
   ...checkpointFields,
   limits: s.optional(limitsSchema, {}),
 });
@@ -60,7 +67,18 @@ export async function loadModel(
   const tokenizer = await checkpoint.tokenizer();
   const texts = head === 'tokens' ? tokenizer?.tokenBytes() : undefined; // for stop strings
   const vocabulary = { tokenBytes: texts?.bytes, tokenOffsets: texts?.offsets };
-  const native = { ...hardware, ...vocabulary, config, where, tensors, cacheBytes, maxSequences, maxStepTokens };
+  const speculation = `${settings.speculation}` as const;
+  const native = {
+    speculation,
+    ...hardware,
+    ...vocabulary,
+    config,
+    where,
+    tensors,
+    cacheBytes,
+    maxSequences,
+    maxStepTokens,
+  };
   const dispatcher = await Dispatcher.load(native, settings.limits);
   return { checkpoint, tokenizer, hardware, dispatcher };
 }

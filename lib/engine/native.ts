@@ -17,6 +17,9 @@ export interface EngineStats {
   /** Tokens computed again after a preemption. */
   recomputedTokens: number;
   preemptions: number;
+  /** Guessed tokens that were given a row, and those that proved right and so saved their sequence a step. */
+  draftedTokens: number;
+  acceptedTokens: number;
   /** Forward passes. */
   steps: number;
   runningSequences: number;
@@ -87,6 +90,7 @@ export interface NativeEngine {
 export interface NativeModel extends Hardware, StoredTensors {
   config: ModelConfig;
   cacheBytes?: number;
+  speculation: `${boolean | 'always'}`;
   maxSequences?: number;
   maxStepTokens?: number;
   tokenBytes?: Uint8Array;

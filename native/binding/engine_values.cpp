@@ -129,6 +129,7 @@ EngineOptions options_from(const Napi::Object& arguments) {
   options.limits = {limit_at("maxStepTokens"), limit_at("maxSequences")};
   const auto bytes = span_at<uint8_t>(arguments, "tokenBytes");
   options.texts = {{bytes.begin(), bytes.end()}, vector_at<int32_t>(arguments, "tokenOffsets")};
+  options.speculation = choice_at<Speculation>(arguments, "speculation", {"false", "true", "always"});
   return options;
 }
 
@@ -172,6 +173,8 @@ Napi::Value to_js(Napi::Env env, const EngineStats& stats) {
   set("generatedTokens", stats.generated_tokens);
   set("recomputedTokens", stats.counts.recomputed_tokens);
   set("preemptions", stats.counts.preemptions);
+  set("draftedTokens", stats.counts.drafted_tokens);
+  set("acceptedTokens", stats.counts.accepted_tokens);
   set("steps", stats.steps);
   set("runningSequences", stats.running_sequences);
   set("waitingSequences", stats.waiting_sequences);

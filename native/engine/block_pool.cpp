@@ -28,6 +28,12 @@ void BlockPool::release(int block) {
   --held_;
 }
 
+void BlockPool::give_back(int block) {
+  blocks_[block].references = 0;
+  freed_.push_back(block);
+  --held_;
+}
+
 int BlockPool::free_oldest() {
   freed_.push_back(idle_.front());
   idle_.pop_front();

@@ -19,6 +19,8 @@ class BlockPool {
   Taken take();
   void hold(int block);
   void release(int block);
+  // Undoes take(): the block is free, since it holds nothing worth keeping.
+  void give_back(int block);
   // Frees the block that has been idle for longest, and returns it. Needs idle() > 0.
   int free_oldest();
 

@@ -29,10 +29,28 @@ bool OutputProcessor::process(const Step& step, int first_output, const Matrix& 
     }
   }
   all_finite_ = true;
-  sample(logits);
-  add_raw_and_top_logprobs(logits);
+  to_verify_.clear();
+  for (const LogitsRequest& wanted : step.draft_requests) {
+    if (wanted.output >= first_output && wanted.output < first_output + logits.rows)
+      to_verify_.push_back(wanted);
+  }
+  do {
+    sample(logits);
+    add_raw_and_top_logprobs(logits);
+  } while (take_confirmed_rows(step, first_output));
   score(logits);
   return all_finite_;
+}
+
+// Makes `to_sample_` the rows of drafts whose token has just been drawn. No other row of a draft is looked
+// at.
+bool OutputProcessor::take_confirmed_rows(const Step& step, int first_output) {
+  to_sample_.clear();
+  for (const LogitsRequest& wanted : to_verify_) {
+    if (step.is_confirmed(wanted))
+      to_sample_.push_back({wanted.sequence, wanted.position, wanted.output - first_output});
+  }
+  return !to_sample_.empty();
 }
 
 void OutputProcessor::classify(Sequence& sequence, const Matrix& logits, int row) {

@@ -27,6 +27,7 @@ class OutputProcessor {
   void classify(Sequence& sequence, const Matrix& logits, int row);
   void sample(const Matrix& logits);
   void add_raw_and_top_logprobs(const Matrix& logits);
+  bool take_confirmed_rows(const Step& step, int first_output);
   void score(const Matrix& logits);
   bool accept(const LogitsRequest& wanted, const TokenResult& result);
 
@@ -37,6 +38,7 @@ class OutputProcessor {
   int64_t generated_tokens_ = 0;
   bool all_finite_ = true;
 
+  std::vector<LogitsRequest> to_verify_;  // the drafts among the current logits
   // In these two, `output` is a row of the current logits.
   std::vector<LogitsRequest> to_sample_;
   std::vector<LogitsRequest> to_score_;

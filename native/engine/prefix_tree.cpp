@@ -72,8 +72,7 @@ int PrefixTree::blocks_to_grow(const Path& path, int length) const {
 }
 
 std::optional<KvCopy> PrefixTree::grow(Path& path, std::span<const int> tokens) {
-  size_t first_depth = path.length / kBlockTokens;
-  const int offset = path.length % kBlockTokens;
+  const size_t depth = path.length / kBlockTokens;
   const bool diverging = diverges(path);
   while (path.blocks.size() * kBlockTokens < tokens.size()) path.blocks.push_back(take_block());
 
@@ -81,24 +80,42 @@ std::optional<KvCopy> PrefixTree::grow(Path& path, std::span<const int> tokens) 
   // That is how a lone sequence can fill the whole cache.
   std::optional<KvCopy> copy;
   if (diverging && pool_.available() > 0) {
-    copy = KvCopy{path.blocks[first_depth], take_block(), offset};
+    copy = KvCopy{path.blocks[depth], take_block(), path.length % kBlockTokens};
     copy_sources_.push_back(copy->source);
-    path.blocks[first_depth] = copy->target;
+    path.blocks[depth] = copy->target;
   } else if (diverging) {
-    index_.erase(&nodes_[path.blocks[first_depth]]);
-  } else if (offset != 0) {
+    index_.erase(&nodes_[path.blocks[depth]]);
+  }
+  list_tokens(path, tokens, diverging);
+  return copy;
+}
+
+void PrefixTree::keep_draft(Path& path, std::span<const int> tokens, std::span<const int> borrowed) {
+  for (const int block : borrowed) {
+    if (path.blocks.size() * kBlockTokens < tokens.size()) {
+      path.blocks.push_back(block);
+    } else {
+      pool_.give_back(block);
+    }
+  }
+  list_tokens(path, tokens, false);
+}
+
+// The path has the blocks for `tokens`. If `rewrites_block`, the one in which it ends is not in the index.
+void PrefixTree::list_tokens(Path& path, std::span<const int> tokens, bool rewrites_block) {
+  size_t depth = path.length / kBlockTokens;
+  if (!rewrites_block && path.length % kBlockTokens != 0) {
     // The node is a prefix of no sibling, so it keeps its place in the order as it grows.
-    Node& node = nodes_[path.blocks[first_depth++]];
+    Node& node = nodes_[path.blocks[depth++]];
     for (size_t at = path.length; at < tokens.size() && node.size < kBlockTokens; ++at)
       node.tokens[node.size++] = tokens[at];
   }
-  for (size_t depth = first_depth; depth < path.blocks.size(); ++depth) {
+  for (; depth < path.blocks.size(); ++depth) {
     const int block = path.blocks[depth];
     nodes_[block] = make_node(block, path, depth, tokens);
     index_.insert(&nodes_[block]);
   }
   path.length = static_cast<int>(tokens.size());
-  return copy;
 }
 
 int PrefixTree::take_block() {

@@ -41,6 +41,13 @@ class PrefixTree {
   // the copy that may be returned, whose source is held until end_step().
   std::optional<KvCopy> grow(Path& path, std::span<const int> tokens);
 
+  // A draft's KV goes past the end of a path that has grown in this step and that nobody shares: into the
+  // rest of its last block, and into borrowed ones. The tree lists none of it, so nobody can read it.
+  bool is_private(const Path& path) const { return pool_.references(path.blocks.back()) == 1; }
+  int borrow_block() { return take_block(); }
+  // Grows the path to `tokens`, whose KV is in place, and frees the borrowed blocks that it does not need.
+  void keep_draft(Path& path, std::span<const int> tokens, std::span<const int> borrowed);
+
   void end_step();
   void release(Path& path);
   void release_last_block(Path& path);
@@ -68,6 +75,7 @@ class PrefixTree {
   static Node make_node(int block, const Path& path, size_t depth, std::span<const int> tokens);
   bool diverges(const Path& path) const;
   int take_block();
+  void list_tokens(Path& path, std::span<const int> tokens, bool rewrites_block);
 
   BlockPool pool_;
   std::deque<Node> nodes_;  // by block

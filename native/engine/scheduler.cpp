@@ -128,8 +128,9 @@ int Scheduler::find_row(KvSlot slot) const {
   return row < step_.row_count() && key_of_row_[row] == key ? row : -1;
 }
 
-void Scheduler::add_rows(Sequence& sequence, int first, int end, int first_uncached) {
-  step_.spans.push_back({step_.row_count(), end - first, first, sequence.path.blocks});
+// For the rows that are added next.
+void Scheduler::add_span(const Sequence& sequence, int first, int end, std::span<const int> blocks) {
+  step_.spans.push_back({step_.row_count(), end - first, first, blocks});
   if (const Adapter* adapter = sequence.group->input().adapter.get()) {
     auto& runs = step_.adapter_runs;
     const bool continues = !runs.empty() && runs.back().adapter == adapter &&
@@ -137,6 +138,10 @@ void Scheduler::add_rows(Sequence& sequence, int first, int end, int first_uncac
     if (!continues) runs.push_back({adapter, step_.row_count(), 0});
     runs.back().count += end - first;
   }
+}
+
+void Scheduler::add_rows(Sequence& sequence, int first, int end, int first_uncached) {
+  add_span(sequence, first, end, sequence.path.blocks);
   for (int position = first; position < end; ++position) {
     const int row = step_.row_count();
     const KvSlot slot = slot_of(sequence.path, position);
@@ -170,7 +175,49 @@ void Scheduler::count(Sequence& sequence, int first, int end) {
   sequence.reached = std::max(reached, end);
 }
 
+// A row that writes its KV is new to the tree, so nothing follows it there unless somebody holds its block.
+int Scheduler::draft_room(const LogitsRequest& wanted) const {
+  const Sequence& sequence = *wanted.sequence;
+  const bool is_new = step_.slots[step_.output_rows[wanted.output]].block >= 0;
+  if (!sequence.group->generation() || !is_new || !tree_.is_private(sequence.path)) return 0;
+  return sequence.most_to_draw() - 1;
+}
+
+void Scheduler::add_draft(Sequence& sequence, std::span<const int> tokens) {
+  const int first = sequence.path.length;
+  const int room = (static_cast<int>(sequence.path.blocks.size()) + pool().available()) * kBlockTokens;
+  const int end = std::min(first + static_cast<int>(tokens.size()), room);
+  if (end == first) return;
+  std::vector<int>& blocks = drafts_.emplace_back(Draft{&sequence, sequence.path.blocks}).blocks;
+  while (std::ssize(blocks) * kBlockTokens < end) blocks.push_back(tree_.borrow_block());
+
+  add_span(sequence, first, end, blocks);
+  for (int position = first; position < end; ++position) {
+    step_.draft_requests.push_back({&sequence, position, static_cast<int>(step_.output_rows.size())});
+    step_.output_rows.push_back(step_.row_count());
+    step_.tokens.push_back(tokens[position - first]);
+    step_.positions.push_back(position);
+    step_.slots.push_back({blocks[position / kBlockTokens], position % kBlockTokens});
+  }
+  counts_.drafted_tokens += end - first;
+}
+
+// Each token that a sequence has drawn, but the last, was one of its draft.
+void Scheduler::settle_drafts() {
+  for (const auto& [sequence, blocks] : drafts_) {
+    Path& path = sequence->path;
+    const int length = std::max(path.length, static_cast<int>(sequence->inputs.size()) - 1);
+    counts_.accepted_tokens += length - path.length;
+    tree_.keep_draft(path, std::span(sequence->inputs).first(length),
+                     std::span(blocks).subspan(path.blocks.size()));
+    sequence->next_output = length;
+    sequence->reached = std::max(sequence->reached, length);
+  }
+  drafts_.clear();
+}
+
 void Scheduler::retire(bool waiting_too, std::vector<Sequence*>& retired) {
+  settle_drafts();
   tree_.end_step();
   const size_t earlier = retired.size();
   std::erase_if(running_, [&](Sequence* sequence) {
@@ -196,6 +243,7 @@ void Scheduler::evict_idle() {
 }
 
 void Scheduler::reset() {
+  drafts_.clear();
   running_.clear();
   waiting_.clear();
   tree_ = PrefixTree(pool().capacity());

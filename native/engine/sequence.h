@@ -45,6 +45,10 @@ struct Sequence {
   int observed = 0;          // drawn tokens that they have counted
   int place_in_prompt = -1;  // among PromptLengths::samples
 
+  // For the drafts.
+  int shown = 0;          // drawn tokens that the drafter has seen
+  float hit_rate = 0.4F;  // of its recent guesses
+
   bool is_running() const { return output.finish == Finish::kRunning; }
   int drawn() const { return static_cast<int>(output.sampling_logprobs.size()); }
   int most_to_draw() const;  // from now on
@@ -84,6 +88,7 @@ struct SequenceGroup {
   Work request;
   uint64_t prompt_hash = 0;
   std::shared_ptr<PromptLengths> prompt_lengths;  // null if the length is known
+  int prompt_shown = 0;                           // tokens that the drafter has seen
   std::vector<Sequence> sequences;
   size_t unfinished = 0;
   int64_t reported_step = -1;

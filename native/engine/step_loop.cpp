@@ -1,6 +1,7 @@
 #include "engine/step_loop.h"
 
 #include <algorithm>
+#include <chrono>
 #include <climits>
 #include <string>
 #include <type_traits>
@@ -29,7 +30,9 @@ StepLoop::StepLoop(std::unique_ptr<Backend> backend, const ModelSpec& spec, cons
       max_length_(std::min(spec.context_length, cache_blocks_ * kBlockTokens)),
       scheduler_(cache_blocks_, max_length_, limits_),
       cache_(backend_->allocate(block_bytes_ * cache_blocks_)),
-      outputs_(*backend_, spec.vocab_size, std::move(options.texts)) {}
+      outputs_(*backend_, spec.vocab_size, std::move(options.texts)),
+      speculator_(options.speculation,
+                  static_cast<double>(block_bytes_) / kBlockTokens / static_cast<double>(weights_->bytes)) {}
 
 int StepLoop::count_blocks(std::optional<size_t> cache_bytes) const {
   // A GPU takes its cache at once, so a tiny model gets no more than four times what can be running.
@@ -95,6 +98,7 @@ void StepLoop::submit(RequestId id, Request request) {
       add_work(id, std::move(each));
     } else if constexpr (std::is_same_v<Kind, ClearCacheRequest>) {
       scheduler_.evict_idle();
+      speculator_.forget_texts();
       events_.push_back({id, Done{}});
     } else {
       queue_.add_control({id, std::move(each)});
@@ -191,6 +195,10 @@ void StepLoop::step() {
 void StepLoop::run_step() {
   const Step& step = scheduler_.schedule();
   if (step.row_count() == 0) throw Error("INTERNAL", "the scheduler could not advance any sequence");
+  // Whoever counts steps needs their reach not to depend on timings.
+  if (!queue_.next_steps() || speculator_.mode() == Speculation::kAlways)
+    speculator_.add_drafts(scheduler_, step);
+  const auto began = std::chrono::steady_clock::now();
   decoder_.forward(*weights_, step.input(), {cache_.get(), spec_.kv_shape()});
   const int outputs = static_cast<int>(step.output_rows.size());
   for (int first = 0; first < outputs;) {
@@ -199,6 +207,7 @@ void StepLoop::run_step() {
       cancelled_some_ = true;
     first += count;
   }
+  speculator_.learn(step, std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
   ++steps_;
   for (const LogitsRequest& request : step.logits_requests) {
     SequenceGroup& group = *request.sequence->group;

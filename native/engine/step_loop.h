@@ -9,6 +9,7 @@
 #include "engine/output_processor.h"
 #include "engine/request_queue.h"
 #include "engine/scheduler.h"
+#include "engine/speculator.h"
 #include "model/decoder.h"
 
 namespace coppice {
@@ -18,6 +19,7 @@ struct EngineOptions {
   std::optional<size_t> cache_bytes;
   SchedulerLimits limits;
   TokenTexts texts;
+  Speculation speculation = Speculation::kWhereItPays;
 };
 
 struct EngineStats {
@@ -77,6 +79,7 @@ class StepLoop {
   Scheduler scheduler_;
   Buffer cache_;
   OutputProcessor outputs_;
+  Speculator speculator_;
 
   RequestQueue queue_;
   std::unordered_map<RequestId, std::unique_ptr<SequenceGroup>> started_;

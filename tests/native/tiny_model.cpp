@@ -76,7 +76,7 @@ std::unique_ptr<StepLoop> tiny_loop(std::unique_ptr<Backend> backend, int blocks
                                     const ModelSpec& spec) {
   const size_t cache_bytes = backend->kv_block_bytes(spec.kv_shape()) * blocks;
   return std::make_unique<StepLoop>(std::move(backend), spec, tiny_weights(5),
-                                    EngineOptions{cache_bytes, limits, {}});
+                                    EngineOptions{cache_bytes, limits, {}, Speculation::kOff});
 }
 
 GenerateRequest generation(std::vector<int> prompt, int samples, int max_tokens) {
