@@ -10,8 +10,7 @@ import { commaList } from '../lib/bench/options.js';
 import * as s from '../lib/core/schema.js';
 import { choosePeers, createRecorder, PEER_FIELDS, RESULT_FIELDS } from './results.js';
 import { choices, count, parseFlags, path, refuse, runRollout, temporaryFolder } from './script.js';
-import { COPPICE, Coppice, type Sample } from './systems/coppice.js';
-import type { Precision } from './systems/coppice-child.js';
+import { Judge, type Sample, VARIANTS } from './systems/coppice.js';
 import { LLAMA_FIELDS, llamaServers } from './systems/llama.js';
 
 const [SHOTS, N, TEMPERATURE, TOP_P] = [4, 8, 1, 0.95];
@@ -39,7 +38,7 @@ if (lines.length < tasks + SHOTS) refuse(`--data needs ${tasks + SHOTS} rows`);
 const [out, examples] = ['run', 'examples.jsonl'].map((name) => join(temporaryFolder(), name));
 await writeFile(examples, lines.slice(-SHOTS).join('\n'));
 
-async function rollout(precision: Precision, n: number, limit: number, seed: number) {
+async function rollout(precision: 'exact' | 'int8', n: number, limit: number, seed: number) {
   const input = { model, threads, precision, data, limit: tasks, 'few-shot': examples };
   const sampling = { n, 'max-tokens': limit, temperature: TEMPERATURE, 'top-p': TOP_P, seed };
   const run = await runRollout(out, { ...input, ...sampling }, tasks * n);
@@ -57,7 +56,7 @@ const requests = {
   topP: TOP_P,
   ignoreEos: false,
 };
-const judge = new Coppice({ model, threads });
+const judge = new Judge({ model, threads });
 
 type Run = Awaited<ReturnType<typeof verify>>;
 
@@ -71,11 +70,11 @@ async function verify(seconds: number, busySeconds: number, samples: Sample[], t
 const ours = (['exact', ...options.also] as const).map((precision) => {
   let seed = 0;
   return {
-    name: COPPICE[precision].name,
+    name: VARIANTS[precision].name,
     async run() {
       const { run, rows } = await rollout(precision, N, maxTokens, seed++);
       const samples = rows.map((row) => ({ tokens: row.completion_ids, logprobs: row.logprobs ?? [] }));
-      return verify(run.seconds, run.busySeconds, samples, COPPICE[precision].tolerance);
+      return verify(run.seconds, run.busySeconds, samples, VARIANTS[precision].tolerance);
     },
   };
 });

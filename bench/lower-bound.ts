@@ -12,9 +12,9 @@ import { defaultRotationBytes } from '../lib/bench/machine.js';
 import type { ModelShape } from '../lib/bench/shapes.js';
 import { rolloutPhases } from '../lib/bench/workloads/cost.js';
 import type { Sizes } from '../lib/bench/workloads/workload.js';
+import type { Hardware } from '../lib/engine/native.js';
 import { cpuInfo } from '../lib/kernels/device.js';
 import type { Sample } from './systems/coppice.js';
-import type { Precision } from './systems/coppice-child.js';
 
 const SAMPLE_MS = 100;
 
@@ -51,16 +51,18 @@ export async function withCeilings<T>(
 export function lowerBound(
   shape: ModelShape,
   sizes: Sizes,
-  precision: Precision,
+  { precision, kvDtype }: Pick<Hardware, 'precision' | 'kvDtype'>,
   samples: Sample[],
   rates: Rates,
 ) {
-  const phases = rolloutPhases(shape, sizes, precision === 'int8' ? 'int8' : 'bf16');
+  const phases = rolloutPhases(shape, sizes, precision === 'int8' ? 'int8' : 'bf16', kvDtype);
+  // Each sample's row is named by the first sample that has the same prompt and tokens so far.
+  let rows = samples.map((_, i) => i - (i % sizes.n));
   const computed = phases.map((phase, step) => {
-    const rows = new Set(
-      samples.map(({ tokens }, i) => `${Math.floor(i / sizes.n)}:${tokens.slice(0, step)}`),
-    );
-    const share = step === 0 ? 1 : rows.size / samples.length;
+    if (step === 0) return phase;
+    const keys = rows.map((row, i) => `${row}:${samples[i].tokens[step - 1]}`);
+    rows = keys.map((key) => keys.indexOf(key));
+    const share = new Set(rows).size / samples.length;
     return { ...phase, flops: (phase.flops ?? 0) * share, int8Ops: (phase.int8Ops ?? 0) * share };
   });
   return {

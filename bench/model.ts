@@ -11,5 +11,5 @@ export async function openModel(name: string) {
     refuse('the model has no tokenizer');
   const workload = (name: WorkloadName, shrink: number) =>
     createWorkload(workloadSizes(name, shrink), tokenizer);
-  return { checkpoint, folder: checkpoint.folder, workload };
+  return { checkpoint, folder: checkpoint.folder, tokenizer, workload };
 }

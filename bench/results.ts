@@ -29,12 +29,12 @@ export const PEER_FIELDS = {
 };
 
 type Options = s.OutputOf<typeof RESULT_FIELDS>;
-type SavedRun = Timing & { generatedTokens?: number };
+/** Only Coppice's runs have an `engine`. */
+type SavedRun = Timing & { generatedTokens?: number; engine?: object };
 
 export interface SavedResults extends Pick<Options, 'model' | 'rounds' | 'threads'> {
   machine: string;
-  shrink?: number;
-  results: { name: string; generatedTokens?: number; measurements: Measurement<SavedRun>[] }[];
+  results: { name: string; about?: string; measurements: Measurement<SavedRun>[] }[];
 }
 
 export function readResults(path: string): SavedResults {
@@ -42,12 +42,13 @@ export function readResults(path: string): SavedResults {
   return Array.isArray(saved?.results) ? saved : refuse(`${path}: expected a file that --save wrote`);
 }
 
+/** Seconds a token: where samples stop by themselves, a run that drew fewer is no faster for that. */
+export const pace = (run: SavedRun) => run.seconds / (run.generatedTokens ?? 1);
+
 /** Leaves out the systems for which `trial` knows a faster one of the same name. */
 export function keepFastest<T extends Named>(systems: T[], trial: Measurement<SavedRun>[] = []): T[] {
-  // Where samples stop by themselves, a run that drew fewer tokens is no faster for that.
-  const pace = ({ runs }: Measurement<SavedRun>) =>
-    summarize(runs.map((run) => run.seconds / (run.generatedTokens ?? 1))).median;
-  const fastestFirst = trial.toSorted((a, b) => pace(a) - pace(b)).map(label);
+  const usualPace = ({ runs }: Measurement<SavedRun>) => summarize(runs.map(pace)).median;
+  const fastestFirst = trial.toSorted((a, b) => usualPace(a) - usualPace(b)).map(label);
   const rank = (system: T) => fastestFirst.indexOf(label(system)) + 1 || Infinity;
   return systems.filter(
     (system) => !systems.some((other) => other.name === system.name && rank(other) < rank(system)),

@@ -1,5 +1,6 @@
 // Systems in processes of their own, which answer each line of JSON with one, and end when their input does.
 import { spawn } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -12,6 +13,7 @@ export interface Child {
   readonly pid: number | undefined;
   /** One at a time. */
   ask<Reply>(request: object): Promise<Reply>;
+  /** A later request starts another process. */
   close(): Promise<void>;
 }
 
@@ -45,6 +47,7 @@ export function startChild(command: string, args: string[], env: NodeJS.ProcessE
     async close() {
       running?.child.stdin.end();
       await running?.ending;
+      running = undefined;
     },
   };
 }
@@ -61,6 +64,13 @@ export function startPython(python: string, script: string, args: (string | numb
     TRL_EXPERIMENTAL_SILENCE: '1',
     ...env,
   });
+}
+
+/** The most memory that a process has held, where Linux tells. `maxRSS` would start at that of its parent. */
+export function peakBytes(pid: number | undefined): number | undefined {
+  const path = `/proc/${pid}/status`;
+  if (!existsSync(path)) return undefined;
+  return 1024 * Number(/^VmHWM:\s+(\d+)/m.exec(readFileSync(path, 'utf8'))?.[1]);
 }
 
 /** The public API of a built checkout, this one or another. */

@@ -1,10 +1,11 @@
-// What a system that samples looks like, and Coppice as one, which also checks the others' logprobs.
+// What a system that samples looks like, Coppice as one, and the judge of everybody's logprobs.
 import type { Named, Timing } from '../../lib/bench/harness.js';
 import type { Workload } from '../../lib/bench/workloads/workload.js';
 import { packagePath } from '../../lib/core/package.js';
 import * as s from '../../lib/core/schema.js';
-import { type Child, startTypeScript } from './child.js';
-import type { CoppiceOutcome, Precision } from './coppice-child.js';
+import type { EngineOptions } from '../../lib/index.js';
+import { type Child, peakBytes, startTypeScript } from './child.js';
+import type { CoppiceOutcome } from './coppice-child.js';
 
 /** A logprob is over the whole vocabulary, and null where the system reports none. */
 export type Sample = { tokens: number[]; logprobs: (number | null)[] };
@@ -13,52 +14,73 @@ export type Sample = { tokens: number[]; logprobs: (number | null)[] };
 export interface Outcome extends Timing {
   /** Prompt by prompt. Null from a system that only runs the forward passes. */
   samples: Sample[] | null;
+  /** Of its process, since that started. */
+  peakBytes?: number;
 }
 
 export interface System extends Named {
-  /** How far its logprobs may lie from the exact ones on average, given its precision. */
+  /** How far its logprobs may lie from the exact ones on average. With 0, it must draw the default's very samples. */
   tolerance: number;
   /** Starts from an empty KV cache. */
   run(workload: Workload): Promise<Outcome>;
   close?(): Promise<void>;
 }
 
-export const COPPICE = {
-  exact: { name: 'Coppice', tolerance: 0 }, // what it samples and what it scores have the same bits
-  int8: { name: 'Coppice int8', tolerance: 0.5 },
-};
-export const ONE_THREAD = 'Coppice, one thread';
+type Variant = Pick<System, 'name' | 'tolerance'> & { options: EngineOptions };
+
+export const VARIANTS = {
+  exact: { name: 'Coppice', tolerance: 0, options: {} },
+  'f16-kv': { name: 'Coppice, f16 KV', tolerance: 0.005, options: { kvDtype: 'f16' } },
+  bf16: { name: 'Coppice bf16', tolerance: 0.1, options: { precision: 'bf16' } },
+  int8: { name: 'Coppice int8', tolerance: 0.5, options: { precision: 'int8' } },
+  'int8-kv': {
+    name: 'Coppice int8, int8 KV',
+    tolerance: 0.5,
+    options: { precision: 'int8', kvDtype: 'int8' },
+  },
+  'one-thread': { name: 'Coppice, one thread', tolerance: 0, options: { threads: 1 } },
+} satisfies Record<string, Variant>;
+
 export const THIS_CHECKOUT = packagePath('.');
 
 export const against = s.option(s.string, 'another built checkout, which must give the same bits', {
   argument: 'folder',
 });
 
-interface Settings {
+interface Setup {
   model: string;
   threads: number;
-  precision?: Precision;
-  name?: string;
   checkout?: string;
 }
 
-export class Coppice implements System {
-  readonly name: string;
-  readonly tolerance: number;
-  readonly threads: number;
-  readonly precision: Precision;
+function startEngine({ model, threads, checkout = THIS_CHECKOUT }: Setup, options: EngineOptions): Child {
+  return startTypeScript('coppice-child.ts', [checkout, model, JSON.stringify({ threads, ...options })]);
+}
+
+/** The `run` and `close` of a system that is a child. */
+export function runIn<Reply extends Outcome = Outcome>(child: Child) {
+  return {
+    run: async (request: object) => ({
+      ...(await child.ask<Reply>(request)),
+      peakBytes: peakBytes(child.pid),
+    }),
+    close: child.close,
+  };
+}
+
+export type Coppice = ReturnType<typeof coppice>;
+
+export function coppice(setup: Setup, { name, tolerance, options }: Variant) {
+  const threads = options.threads ?? setup.threads;
+  return { name, tolerance, options, threads, ...runIn<CoppiceOutcome>(startEngine(setup, options)) };
+}
+
+/** An engine that only scores, and so adds to nobody's peak memory. */
+export class Judge {
   private readonly child: Child;
 
-  constructor({ model, threads, precision = 'exact', name, checkout = THIS_CHECKOUT }: Settings) {
-    this.name = name ?? COPPICE[precision].name;
-    this.tolerance = COPPICE[precision].tolerance;
-    this.threads = threads;
-    this.precision = precision;
-    this.child = startTypeScript('coppice-child.ts', [checkout, model, `${threads}`, precision]);
-  }
-
-  run(workload: Workload): Promise<CoppiceOutcome> {
-    return this.child.ask(workload);
+  constructor(setup: Setup, options: EngineOptions = {}) {
+    this.child = startEngine(setup, options);
   }
 
   /** Rescores samples of `prompt`, and returns the mean distance of their logprobs from its own. */
@@ -71,8 +93,7 @@ export class Coppice implements System {
       logprobs.flatMap((logprob, t) => (logprob === null ? [] : [Math.abs(logprob - expected[i][t])])),
     );
     const gap = gaps.reduce((sum, each) => sum + each, 0) / gaps.length;
-    if (!(gap <= tolerance))
-      throw new Error(`logprobs differ from those of ${this.name} by ${gap} on average`);
+    if (!(gap <= tolerance)) throw new Error(`logprobs differ from their rescoring by ${gap} on average`);
     return gap;
   }
 

@@ -5,16 +5,14 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { request } from 'undici';
 import { timed } from '../../lib/bench/harness.js';
 import type { Workload } from '../../lib/bench/workloads/workload.js';
+import { peakBytes } from './child.js';
 import type { Sample } from './coppice.js';
-
-/** Here the prompts may differ in length, and `newTokens` is a limit unless `ignoreEos`. */
-export type Requests = Workload & { ignoreEos: boolean };
 
 /**
  * Sends all the requests at once, to a new server: its cache is certainly cold, and it takes no CPU from the other
  * systems. `seconds` run from the first request, and `startUpSeconds` from the start of the process to then.
  */
-export async function runServer(program: string, args: string[], requests: Requests) {
+export async function runServer(program: string, args: string[], requests: Workload) {
   const port = await freePort();
   const serving = ['--host', '127.0.0.1', '--port', `${port}`, '--cache-ram', '0'];
   const start = performance.now();
@@ -35,7 +33,7 @@ export async function runServer(program: string, args: string[], requests: Reque
     const { seconds, result } = await timed(() =>
       Promise.all(requests.prompts.map((prompt) => complete(url, prompt, requests))),
     );
-    return { seconds, startUpSeconds, samples: result.flat() };
+    return { seconds, startUpSeconds, samples: result.flat(), peakBytes: peakBytes(server.pid) };
   } finally {
     server.kill();
     await closed;
@@ -47,7 +45,7 @@ interface Completion {
   completion_probabilities?: { id: number; logprob: number }[];
 }
 
-async function complete(url: string, prompt: number[], requests: Requests): Promise<Sample[]> {
+async function complete(url: string, prompt: number[], requests: Workload): Promise<Sample[]> {
   const { statusCode, body } = await request(`${url}/completion`, {
     method: 'POST',
     headersTimeout: 0, // a request may wait for a slot for longer than `fetch` would

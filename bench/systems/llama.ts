@@ -2,11 +2,12 @@
 import { execFile } from 'node:child_process';
 import { basename, join } from 'node:path';
 import { promisify } from 'node:util';
-import type { Workload, WorkloadName } from '../../lib/bench/workloads/workload.js';
+import type { Workload } from '../../lib/bench/workloads/workload.js';
 import * as s from '../../lib/core/schema.js';
+import type { RolloutName } from '../rollouts.js';
 import { choices, refuse } from '../script.js';
 import type { Outcome, System } from './coppice.js';
-import { type Requests, runServer } from './llama-server.js';
+import { runServer } from './llama-server.js';
 
 /** Even in F16, activations and KV are rounded. */
 const TOLERANCES = { F16: 0.03, BF16: 0.1, Q8_0: 0.3, Q4_0: 1.5 };
@@ -59,26 +60,27 @@ function variants(program: string, options: LlamaOptions, pools: string[]) {
 export function llamaServers(options: LlamaOptions, pools: string[] = options.llamaPool) {
   return variants('llama-server', options, pools).map(({ identity, command }) => ({
     ...identity,
-    serve(requests: Requests, slots: number) {
+    serve(requests: Workload, slots: number) {
       const [program, args] = command(requests, slots);
       return runServer(program, ['-np', `${slots}`, ...args], requests);
     },
   }));
 }
 
-export function llama(workload: WorkloadName, options: LlamaOptions): System[] {
+export function llama(workload: RolloutName, options: LlamaOptions): System[] {
   // A copy of the long prefix for each sample would take gigabytes, and one sequence has nobody to share with.
-  const pools = workload === 'group' ? options.llamaPool : ['kvu'];
+  const pools = ['long-prefix', 'one-sequence', 'edit'].includes(workload) ? ['kvu'] : options.llamaPool;
   const slots = ({ prompts, n }: Workload) => prompts.length * n;
   const servers = llamaServers(options, pools).map(({ serve, ...identity }) => ({
     ...identity,
-    run: (sizes: Workload) => serve({ ...sizes, ignoreEos: true }, slots(sizes)),
+    run: (sizes: Workload) => serve(sizes, slots(sizes)),
   }));
   const benches = variants('llama-batched-bench', options, pools).map(({ identity, command }) => ({
     ...identity,
     run: (sizes: Workload) => runBatchedBench(...command(sizes, slots(sizes)), sizes),
   }));
-  return { group: servers, 'long-prefix': benches, 'one-sequence': [...servers, ...benches] }[workload];
+  if (workload === 'long-prefix') return benches;
+  return workload === 'one-sequence' ? [...servers, ...benches] : servers;
 }
 
 /** Forward passes alone, on one prompt of random ids: no sampling and no logprobs, which favours llama.cpp. */

@@ -16,12 +16,14 @@ export interface Named {
 
 /** Both functions verify what they compute, and throw if it is wrong. */
 export interface Candidate<Run extends Timing = Timing> extends Named {
+  /** Fewer than the others', for one that takes long. */
+  rounds?: number;
   warmUp?(): unknown;
   run(): Run | Promise<Run>;
 }
 
 export interface Measurement<Run extends Timing = Timing> extends Named {
-  /** One for each round. */
+  /** One for each round that it took part in, from the first. */
   runs: Run[];
   seconds: Summary;
 }
@@ -80,7 +82,9 @@ export async function interleave<Run extends Timing>(
   };
   for (const candidate of candidates) await attempt(candidate, () => candidate.warmUp?.());
   for (const candidate of takeTurns(candidates, rounds))
-    await attempt(candidate, async (runs) => runs.push(await candidate.run()));
+    await attempt(candidate, async (runs) => {
+      if (runs.length < (candidate.rounds ?? rounds)) runs.push(await candidate.run());
+    });
   return Array.from(running, ([{ name, settings }, runs]) => {
     return { name, settings, runs, seconds: summarize(runs.map(({ seconds }) => seconds)) };
   });
@@ -98,12 +102,21 @@ export function column<Run extends Timing>(metric: (run: Run, round: number) => 
   return ({ runs }) => rangeText(summarize(runs.map(metric)));
 }
 
-/** A metric, by default the time, over that of `baseline` in the same round. */
-export function ratioColumn<Run extends Timing>(
+/** A metric, by default the time, over that of `baseline`, in each round that both took part in. */
+export function ratio<Run extends Timing>(
+  { runs }: Measurement<Run>,
   baseline: Measurement<Run>,
   metric = (run: Run) => run.seconds,
+): Summary {
+  const shared = runs.slice(0, baseline.runs.length);
+  return summarize(shared.map((run, round) => metric(run) / metric(baseline.runs[round])));
+}
+
+export function ratioColumn<Run extends Timing>(
+  baseline: Measurement<Run>,
+  metric?: (run: Run) => number,
 ): Column<Run> {
-  return column((run, round) => metric(run) / metric(baseline.runs[round]));
+  return (measurement) => rangeText(ratio(measurement, baseline, metric));
 }
 
 /** Markdown, with a row for each measurement. */

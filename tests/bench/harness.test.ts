@@ -1,8 +1,9 @@
 import { describe, expect, it } from 'vitest';
 import { lowerBound } from '../../bench/lower-bound.js';
 import { keepFastest } from '../../bench/results.js';
-import { interleave, label, measurementTable, ratioColumn } from '../../lib/bench/harness.js';
+import { interleave, label, measurementTable, ratio, ratioColumn } from '../../lib/bench/harness.js';
 import { parseShape } from '../../lib/bench/shapes.js';
+import type { Hardware } from '../../lib/engine/native.js';
 
 /** Takes these seconds in turn, and fails when they run out. */
 function candidate(name: string, times: number[], settings?: string) {
@@ -41,6 +42,13 @@ describe('a comparison with peers', () => {
     ]);
   });
 
+  it('gives a slow peer its first rounds only, and forms ratios within those', async () => {
+    const slow = { ...candidate('slow', [6]), rounds: 1 };
+    const [ours, peer] = await interleave([candidate('ours', [2, 1, 1]), slow], 3);
+    expect(ratio(peer, ours)).toEqual({ median: 3, min: 3, max: 3 });
+    expect(ratio(ours, peer).max).toBe(1 / 3);
+  });
+
   it('ends when the system that the ratios are to fails', async () => {
     await expect(interleave([candidate('ours', [1]), candidate('peer', [1, 1])], 2, quiet)).rejects.toThrow(
       'broke',
@@ -73,7 +81,10 @@ it('counts one row in the lower bound for the samples of a prompt that have not 
   const sizes = { promptCount: 2, promptLength: 8, sharedLength: 0, n: 2, newTokens: 3 };
   const bound = (rows: number[][], n = 2) => {
     const samples = rows.map((tokens) => ({ tokens, logprobs: [] }));
-    return lowerBound(parseShape('135M'), { ...sizes, n }, 'exact', samples, { flops: 1e9, bytes: 1e15 });
+    return lowerBound(parseShape('135M'), { ...sizes, n }, { precision: 'exact', kvDtype: 'f32' }, samples, {
+      flops: 1e9,
+      bytes: 1e15,
+    });
   };
   const apart = bound([1, 2, 1, 2].map((first) => [first, 5, 5]));
   expect(apart.computedSeconds).toBe(apart.seconds);
@@ -87,4 +98,14 @@ it('counts one row in the lower bound for the samples of a prompt that have not 
     1,
   );
   expect(together.computedSeconds).toBeCloseTo(alone.seconds, 9);
+});
+
+it('charges the lower bound for keys and values in their own type', () => {
+  const sizes = { promptCount: 1, promptLength: 8, sharedLength: 0, n: 1, newTokens: 2 };
+  const samples = [{ tokens: [1, 2], logprobs: [] }];
+  const bytes = (kvDtype: Hardware['kvDtype']) =>
+    lowerBound(parseShape('135M'), sizes, { precision: 'exact', kvDtype }, samples, { flops: 1e30, bytes: 1 })
+      .seconds;
+  const values = 8 * 30 * 2 * 3 * 64; // one step reads the prompt
+  expect([bytes('f32') - bytes('f16'), bytes('bf16') - bytes('int8')]).toEqual([2 * values, values]);
 });

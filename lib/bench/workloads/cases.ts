@@ -13,7 +13,10 @@ import { near, verifyNumber, WrongResult } from '../verify.js';
 import { learnerPhases, rolloutPhases, weightCounts } from './cost.js';
 import { withRandomModel } from './random-model.js';
 import type { Sizes, Workload, WorkloadName } from './workload.js';
-import { createWorkload, generate, WORKLOADS, workloadSizes } from './workload.js';
+import { createWorkload, generate, workloadSizes } from './workload.js';
+
+/** Long generation is left to bench/workloads.ts: shrunk it is not long, and whole it takes minutes. */
+const ROLLOUTS: WorkloadName[] = ['group', 'long-prefix', 'one-sequence'];
 
 /** Each is loaded once for all the workloads. Without a checkpoint, the weights are random. */
 export class Engines {
@@ -133,9 +136,8 @@ export function workloadCases(settings: CaseSettings, engines: Engines): Case[] 
       }),
     };
   };
-  const rollouts = Object.keys(WORKLOADS) as WorkloadName[];
   return [
-    ...rollouts.flatMap((name) => engines.variants(dtypes).map((variant) => createCase(name, variant))),
+    ...ROLLOUTS.flatMap((name) => engines.variants(dtypes).map((variant) => createCase(name, variant))),
     ...engines.variants(floatDtypes(settings, ['bf16'])).map((variant) => createCase('learner', variant)),
   ];
 }

@@ -1,4 +1,5 @@
 // The least work in a workload: its matrix products and attention, with each shared position computed once.
+import type { Hardware } from '../../engine/native.js';
 import type { Phase, Variant } from '../case.js';
 import { totalWork } from '../ceilings.js';
 import { BYTES_PER_VALUE } from '../inputs.js';
@@ -12,15 +13,21 @@ export function weightCounts({ hidden, mlp, mlpIn, layers, heads, kvHeads, headD
   return { layer, keysAndValues, weights: layers * layer + vocab * hidden };
 }
 
-/** A prefill, then a decode step for each new token but the first. */
-export function rolloutPhases(shape: ModelShape, sizes: Sizes, variant: Variant): Phase[] {
+/** A prefill, then a decode step for each new token but the first. The scales of int8 are left out. */
+export function rolloutPhases(
+  shape: ModelShape,
+  sizes: Sizes,
+  variant: Variant,
+  kvDtype: Hardware['kvDtype'] = 'f32',
+): Phase[] {
   const { layers, heads, kvHeads, headDim } = shape;
   const { promptCount, promptLength, sharedLength, n, newTokens } = sizes;
   const { layer, keysAndValues, weights } = weightCounts(shape);
   /** Over all layers: `pairs` of a query and a key, and `cached` positions that are read. */
   const phase = (weightUses: number, pairs: number, cached: number): Phase => {
     const [products, attention] = [2 * weightUses, 4 * heads * headDim * pairs];
-    const bytes = weights * BYTES_PER_VALUE[variant] + 8 * kvHeads * headDim * cached;
+    const bytes =
+      weights * BYTES_PER_VALUE[variant] + 2 * kvHeads * headDim * cached * BYTES_PER_VALUE[kvDtype];
     return variant === 'int8'
       ? { int8Ops: products, flops: attention, bytes }
       : { flops: products + attention, bytes };

@@ -1,4 +1,4 @@
-// What is measured: n samples of each prompt, of exactly `newTokens` tokens, with logprobs, from a cold cache.
+// What is measured: n samples of each prompt, with logprobs, from a cold cache.
 import type { Engine, EngineCompletion } from '../../engine/engine.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { integers } from '../inputs.js';
@@ -6,6 +6,7 @@ import { integers } from '../inputs.js';
 export const WORKLOADS = {
   group: { promptCount: 4, promptLength: 256, sharedLength: 192, n: 16, newTokens: 64 },
   'long-prefix': { promptCount: 1, promptLength: 2048, sharedLength: 0, n: 64, newTokens: 32 },
+  'long-generation': { promptCount: 2, promptLength: 128, sharedLength: 0, n: 8, newTokens: 1536 },
   'one-sequence': { promptCount: 1, promptLength: 16, sharedLength: 0, n: 1, newTokens: 128 },
 };
 
@@ -13,10 +14,11 @@ export type Sizes = typeof WORKLOADS.group;
 export type WorkloadName = keyof typeof WORKLOADS;
 
 export interface Workload {
-  /** All of one length. */
   prompts: number[][];
   n: number;
   newTokens: number;
+  /** If so, every sample has exactly `newTokens` tokens. */
+  ignoreEos: boolean;
   temperature: number;
   topP: number;
 }
@@ -34,13 +36,14 @@ function wordProblems(first: number): string {
   }).join('');
 }
 
-/** Divides every size but the number of prompts. */
-export function workloadSizes(name: WorkloadName, shrink: number): Sizes {
-  const sizes = Object.entries(WORKLOADS[name]).map(([key, size]) => [key, Math.ceil(size / shrink)]);
-  return { ...Object.fromEntries(sizes), promptCount: WORKLOADS[name].promptCount };
+/** `shrink` divides every size but the number of prompts. `shorten` divides the lengths alone, and keeps the batch. */
+export function workloadSizes(name: WorkloadName, shrink: number, shorten = 1): Sizes {
+  const { promptCount, n, ...lengths } = WORKLOADS[name];
+  const divided = Object.entries(lengths).map(([key, size]) => [key, Math.ceil(size / (shrink * shorten))]);
+  return { ...Object.fromEntries(divided), promptCount, n: Math.ceil(n / shrink) };
 }
 
-/** For a model without a tokenizer, `source` is the size of its vocabulary. */
+/** The prompts are of one length. For a model without a tokenizer, `source` is the size of its vocabulary. */
 export async function createWorkload(sizes: Sizes, source: Tokenizer | number): Promise<Workload> {
   const { promptCount, promptLength, sharedLength, n, newTokens } = sizes;
   const text = async (first: number) =>
@@ -52,7 +55,7 @@ export async function createWorkload(sizes: Sizes, source: Tokenizer | number): 
   const endings = await Promise.all(Array.from({ length: promptCount }, (_, i) => text(i)));
   const prompts = endings.map((ending) => [...shared, ...ending].slice(0, promptLength));
   if (prompts.some((prompt) => prompt.length < promptLength)) throw new Error('the text is too short');
-  return { prompts, n, newTokens, temperature: 1, topP: 0.95 };
+  return { prompts, n, newTokens, ignoreEos: true, temperature: 1, topP: 0.95 };
 }
 
 /** Prompt by prompt. The caller clears the cache. */
@@ -60,6 +63,6 @@ export function generate(
   engine: Engine,
   { prompts, newTokens, ...sampling }: Workload,
 ): Promise<EngineCompletion[][]> {
-  const request = { ...sampling, maxTokens: newTokens, ignoreEos: true, seed: 0 };
+  const request = { ...sampling, maxTokens: newTokens, seed: 0 };
   return Promise.all(prompts.map((prompt) => engine.generate({ prompt, ...request })));
 }
