@@ -18,7 +18,8 @@ endif()
 # The lists of sources and flags are binding.gyp's.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS native/sources.gypi)
 file(READ native/sources.gypi lists)
-foreach(name library_sources simd_sources binding_sources common_flags avx2_flags avx512_flags)
+foreach(name library_sources simd_sources avx512_sources neon_sources binding_sources
+    common_flags avx2_flags avx512_flags)
   string(JSON count LENGTH "${lists}" variables ${name})
   math(EXPR last "${count} - 1")
   foreach(index RANGE ${last})
@@ -52,7 +53,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
 endif()
 foreach(set IN LISTS instruction_sets)
   string(TOUPPER ${set} upper_set)
-  add_library(coppice_${set} OBJECT ${simd_sources})
+  add_library(coppice_${set} OBJECT ${simd_sources} ${${set}_sources})
   target_compile_definitions(coppice_${set} PRIVATE COPPICE_ISA_${upper_set})
   # COPPICE_FLAGS_AVX2 and its like, in the environment, come last and so override the rest.
   separate_arguments(own_flags UNIX_COMMAND "$ENV{COPPICE_FLAGS_${upper_set}}")

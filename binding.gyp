@@ -46,7 +46,7 @@
         {
           "target_name": "avx512",
           "type": "static_library",
-          "sources": ["<@(simd_sources)"],
+          "sources": ["<@(simd_sources)", "<@(avx512_sources)"],
           "defines": ["COPPICE_ISA_AVX512"],
           "cflags_cc": ["<@(avx512_flags)"],
           "xcode_settings": {"OTHER_CPLUSPLUSFLAGS": ["<@(avx512_flags)"]},
@@ -58,7 +58,7 @@
         {
           "target_name": "neon",
           "type": "static_library",
-          "sources": ["<@(simd_sources)"],
+          "sources": ["<@(simd_sources)", "<@(neon_sources)"],
           "defines": ["COPPICE_ISA_NEON"],
         },
       ],

@@ -35,6 +35,7 @@
       "native/kernels/cpu/chunk_loss.cpp",
       "native/kernels/cpu/cpu_attention.cpp",
       "native/kernels/cpu/cpu_backend.cpp",
+      "native/kernels/cpu/cpu_features.cpp",
       "native/kernels/cpu/cpu_training.cpp",
       "native/kernels/cpu/gaussian.cpp",
       "native/kernels/cpu/instruction_set.cpp",
@@ -105,6 +106,13 @@
       "native/kernels/cpu/softmax.cpp",
       "native/kernels/cpu/tile.cpp",
       "native/kernels/cpu/token_logprobs.cpp"
+    ],
+    "avx512_sources": [
+      "native/kernels/cpu/amx.cpp",
+      "native/kernels/cpu/avx512_bf16.cpp"
+    ],
+    "neon_sources": [
+      "native/kernels/cpu/neon_products.cpp"
     ],
     "binding_sources": [
       "native/binding/addon.cpp",

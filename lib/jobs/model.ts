@@ -52,7 +52,7 @@ export async function loadModel(options: ModelOptions, context: Context): Promis
     ...localIdentity({ model, adapter }, ownTokenizer(engine)),
     policy: adapter ? engine.withAdapter(ADAPTER_NAME) : engine,
     engine,
-    instructionSet: nameArithmetic(engine.device),
+    instructionSet: nameArithmetic(engine.device, engine.precision),
     contextLength: engine.model.contextLength,
     tokenCounts: () => engine.stats(),
   };

@@ -11,6 +11,8 @@ export type Device = Exclude<DeviceOption, 'auto'>;
 export interface CpuInfo {
   /** The one in use: the fastest, unless COPPICE_ISA names another. */
   instructionSet: string;
+  /** The one that has its bits in every precision but bf16: `avx512` for `amx`. It may be the same. */
+  baseSet: string;
   /** Those that this machine runs, fastest first. */
   available: string[];
   /** The kernels' default: the physical cores within the process's affinity and cgroup limits. */
@@ -57,8 +59,8 @@ export function wantsTensorCores(): boolean {
 }
 
 /** Names the arithmetic: under another name, results may differ in their last bits. */
-export function nameArithmetic(device: Device): string {
-  if (device === 'cpu') return cpuInfo().instructionSet;
+export function nameArithmetic(device: Device, precision = 'exact'): string {
+  if (device === 'cpu') return cpuInfo()[precision === 'bf16' ? 'instructionSet' : 'baseSet'];
   return wantsTensorCores() ? 'cuda-tensor-cores' : 'cuda';
 }
 

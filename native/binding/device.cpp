@@ -20,6 +20,7 @@ Napi::Value cpu_info(const Napi::Object& arguments) {
   }
   Napi::Object info = Napi::Object::New(env);
   info.Set("instructionSet", instruction_set_for(arguments).name);
+  info.Set("baseSet", instruction_set_for(arguments).base);
   info.Set("available", available);
   info.Set("threads", processors().cores);
   info.Set("logicalCpus", processors().logical);

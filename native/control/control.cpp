@@ -31,7 +31,7 @@ const TaskTable& table_of([[maybe_unused]] std::string_view instruction_set) {
 }  // namespace
 
 const Task& find_task(std::string_view name, std::string_view instruction_set) {
-  for (const Task& task : table_of(cpu::find_instruction_set(instruction_set).name).tasks) {
+  for (const Task& task : table_of(cpu::find_instruction_set(instruction_set).base).tasks) {
     if (name == task.name) return task;
   }
   throw Error("INVALID_ENVIRONMENT", "no native environment is named '" + std::string(name) + "'");

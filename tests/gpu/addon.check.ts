@@ -41,7 +41,7 @@ describe('the CUDA addon, with no GPU to see', () => {
     expect((await tryRollout(job({ device: 'cuda' }), hidden)).stderr).toContain(addon.cuda.description);
     const flags = job();
     await rollout(flags, hidden);
-    expect(manifestOf(flags.out).createdWith.instructionSet).toBe(addon.instructionSet);
+    expect(manifestOf(flags.out).createdWith.instructionSet).toBe(addon.baseSet);
   });
 });
 

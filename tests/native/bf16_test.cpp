@@ -127,6 +127,14 @@ TEST_CASE("in bf16, a NaN of any bits spoils its own row or column alone") {
   }
 }
 
+TEST_CASE("no product's peak counts fewer operations a step than that of float32") {
+  for (const cpu::InstructionSet set : cpu::instruction_set_variants()) {
+    const double floats = set.kernels->peak_floats(3);
+    CHECK(set.kernels->peak_bf16(3) >= floats);
+    CHECK(set.kernels->peak_bytes(3) >= floats);
+  }
+}
+
 // The tiny model with its matrices in float32, moved off the bf16 values by less than it takes to round to
 // others.
 WeightSources with_float_matrices(WeightSources sources, bool moves_embedding) {

@@ -4,21 +4,8 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "support.h"
 
-namespace coppice::avx512 {
-extern const cpu::KernelTable kKernels;
-}
-
 namespace coppice::test {
 namespace {
-
-// With the products of an AVX-512 processor that lacks VNNI, even if this one has it.
-std::vector<cpu::InstructionSet> sets_with_and_without_vnni() {
-  std::vector<cpu::InstructionSet> sets = cpu::available_instruction_sets();
-#ifdef __x86_64__
-  if (std::string_view(sets.front().name) == "avx512") sets.push_back({"avx512", &avx512::kKernels});
-#endif
-  return sets;
-}
 
 struct Product {
   int rows;
@@ -78,13 +65,17 @@ struct Product {
 
 TEST_CASE("int8 products are close to float64, with the same bits in any batch and on any instruction set") {
   Random random(1);
-  const auto sets = sets_with_and_without_vnni();
-  for (const int rows : {1, 2, 3, 4, 5, 6, 7, 8, 17, 151}) {
+  const auto sets = cpu::instruction_set_variants();
+  for (const int rows : {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 17, 32, 49, 151}) {
     Product product(random, rows, between(random, 1, 70), rows > 100 ? 1601 : between(random, 1, 200));
     product.in[0] = 40;  // an outlier
     const std::vector<float> out = product.run(sets.front(), 3, rows);
     product.check(out);
-    for (const cpu::InstructionSet set : sets) CHECK(same_bits(product.run(set, 1, 1 + rows / 3), out));
+    for (const cpu::InstructionSet set : sets) {
+      INFO(rows, " rows on ", std::string(set.name), " by ", std::string(set.int8_products));
+      CHECK(same_bits(product.run(set, 1, 1 + rows / 3), out));
+      if (rows < 100) CHECK(same_bits(product.run(set, 1, rows), out));
+    }
   }
 }
 
@@ -97,7 +88,7 @@ TEST_CASE("int8 sums do not overflow when every value is at its limit") {
     (*values)[0] = 5;
     (*values)[64] = -5;
   }
-  for (const cpu::InstructionSet set : sets_with_and_without_vnni()) product.check(product.run(set, 1, 2));
+  for (const cpu::InstructionSet set : cpu::instruction_set_variants()) product.check(product.run(set, 1, 2));
 }
 
 TEST_CASE("an int8 row of zeros gives zeros, and one that is not finite spoils itself alone") {
@@ -107,7 +98,7 @@ TEST_CASE("an int8 row of zeros gives zeros, and one that is not finite spoils i
   product.in[131 + 130] = kNan;
   product.in[2 * 131 + 17] = kInf;
   product.weights[2 * 131 + 70] = kNan;
-  for (const cpu::InstructionSet set : sets_with_and_without_vnni()) {
+  for (const cpu::InstructionSet set : cpu::instruction_set_variants()) {
     const std::vector<float> out = product.run(set, 1, 4);
     CHECK(out[0] == 3);
     for (int i = 0; i < 12; ++i) CHECK(std::isnan(out[i]) == (i / 3 == 1 || i / 3 == 2 || i % 3 == 2));

@@ -27,7 +27,7 @@ test('workers with no flags serve jobs in turn, whoever comes first, to the bit'
   const workers = [worker(), worker()];
   const { seed, tokensPerSecond } = await run.result;
   expect(tokensPerSecond).toBeGreaterThan(0);
-  expect(manifestOf(first.out).createdWith.instructionSet).toBe(cpuInfo().instructionSet);
+  expect(manifestOf(first.out).createdWith.instructionSet).toBe(cpuInfo().baseSet);
   expect(await rowsOf(first.out)).toEqual(await localRows({ ...first, seed }));
 
   // Begun on one machine.
@@ -119,9 +119,7 @@ test('a run keeps to one instruction set, unless told otherwise', async (context
   writeFileSync(join(flags.out, '_manifest.json'), JSON.stringify(manifest));
 
   const [strict] = [submit(flags), worker()];
-  await strict.says(
-    `refuses the job: the run is computed on abacus and this worker on ${cpuInfo().instructionSet}`,
-  );
+  await strict.says(`refuses the job: the run is computed on abacus and this worker on ${cpuInfo().baseSet}`);
   await strict.interrupt();
   expect(await submit({ ...flags, 'mix-instruction-sets': true }).result).toMatchObject({
     tasks: 6,

@@ -27,13 +27,4 @@ extern constexpr cpu::KernelTable kKernels = {
     .sum_floats = sum_floats,
 };
 
-#ifdef COPPICE_ISA_AVX512
-extern constexpr cpu::KernelTable kVnniKernels = [] {
-  cpu::KernelTable table = kKernels;
-  table.linear_int8 = linear_vnni;
-  table.peak_bytes = peak_vnni;
-  return table;
-}();
-#endif
-
 }  // namespace coppice::COPPICE_ISA

@@ -1,6 +1,7 @@
 // The entry points of the instruction set that is being compiled.
 #pragma once
 
+#include "kernels/cpu/hardware_products.h"
 #include "kernels/cpu/kernel_table.h"
 #include "kernels/cpu/simd/vec.h"
 
@@ -27,10 +28,5 @@ cpu::AttentionBackwardKernel attention_backward;
 cpu::PeakKernel peak_floats;
 cpu::PeakKernel peak_bytes;
 cpu::SumKernel sum_floats;
-
-#ifdef COPPICE_ISA_AVX512
-cpu::LinearKernel linear_vnni;
-cpu::PeakKernel peak_vnni;
-#endif
 
 }  // namespace coppice::COPPICE_ISA

@@ -116,6 +116,14 @@ void quantize_activations(const float* row, int cols, void* tile, int index, int
   std::memcpy(out, &scale, sizeof scale);
 }
 
+const char* quantize_alone(const float* row, int cols) {
+  const int padded_cols = round_up(cols, kRotationCols);
+  // It lies past the floats that quantize_activations works in.
+  float* const tile = thread_scratch(padded_cols + padded_cols / sizeof(float) + 1).data + padded_cols;
+  quantize_activations(row, cols, tile, 0, 1);
+  return reinterpret_cast<const char*>(tile);
+}
+
 void quantize(const Matrix& source, int first_row, const PackedWeight& weight, int threads) {
   parallel_for(ceil_div(source.rows, cpu::kPanelRows), threads, [&](int task) {
     const int end = lesser((task + 1) * cpu::kPanelRows, source.rows);
