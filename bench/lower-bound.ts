@@ -4,6 +4,7 @@ import {
   CEILINGS,
   type CeilingOpeners,
   leastTime,
+  PEAKS,
   prepareCeilings,
   type Rates,
 } from '../lib/bench/ceilings.js';
@@ -17,6 +18,8 @@ import { cpuInfo } from '../lib/kernels/device.js';
 import type { Sample } from './systems/coppice.js';
 
 const SAMPLE_MS = 100;
+
+const VARIANT_OF = { exact: 'bf16', bf16: 'bf16-products', int8: 'int8' } as const;
 
 let ceilings: CeilingOpeners | undefined;
 
@@ -55,7 +58,7 @@ export function lowerBound(
   samples: Sample[],
   rates: Rates,
 ) {
-  const phases = rolloutPhases(shape, sizes, precision === 'int8' ? 'int8' : 'bf16', kvDtype);
+  const phases = rolloutPhases(shape, sizes, VARIANT_OF[precision], kvDtype);
   // Each sample's row is named by the first sample that has the same prompt and tokens so far.
   let rows = samples.map((_, i) => i - (i % sizes.n));
   const computed = phases.map((phase, step) => {
@@ -63,7 +66,7 @@ export function lowerBound(
     const keys = rows.map((row, i) => `${row}:${samples[i].tokens[step - 1]}`);
     rows = keys.map((key) => keys.indexOf(key));
     const share = new Set(rows).size / samples.length;
-    return { ...phase, flops: (phase.flops ?? 0) * share, int8Ops: (phase.int8Ops ?? 0) * share };
+    return { ...phase, ...Object.fromEntries(PEAKS.map((peak) => [peak, (phase[peak] ?? 0) * share])) };
   });
   return {
     rates,

@@ -16,6 +16,7 @@ export interface Target {
 /** Work that can overlap: it takes at least the longer of its arithmetic and its memory traffic. */
 export interface Phase {
   flops?: number;
+  bf16Ops?: number;
   int8Ops?: number;
   /** Those that have to come from memory, or go there. */
   bytes: number;
@@ -68,7 +69,17 @@ export interface PlannedCase {
   targets: Target[];
 }
 
-export type Variant = Dtype | 'int8';
+/** A dtype of weights that are multiplied exactly, or a lower precision of the products. */
+export const VARIANTS = ['f32', 'bf16', 'f16', 'bf16-products', 'int8'] as const;
+export type Variant = (typeof VARIANTS)[number];
+
+/** The engine's precision, the dtype of the weights that it is given, and the ceiling of its products. */
+export function variantParts(variant: Variant) {
+  if (variant === 'int8') return { precision: 'int8', dtype: 'bf16', ceiling: 'int8Ops' } as const;
+  if (variant === 'bf16-products') return { precision: 'bf16', dtype: 'bf16', ceiling: 'bf16Ops' } as const;
+  return { precision: 'exact', dtype: variant, ceiling: 'flops' } as const;
+}
+
 export type CaseSettings = Omit<BenchOptions, 'shape'> & { shape: ModelShape };
 
 export const caseName = ({ group, variant }: Case): string => (variant ? `${group}/${variant}` : group);
@@ -79,7 +90,7 @@ export function targetName({ device, instructionSet, threads }: Target): string 
 }
 
 export function floatDtypes({ dtypes }: CaseSettings, usual: readonly Dtype[]): Dtype[] {
-  return (dtypes ?? usual).filter((dtype) => dtype !== 'int8');
+  return (dtypes ?? usual).filter((dtype) => dtype !== 'int8' && dtype !== 'bf16-products');
 }
 
 /** Makes `run` from a function that is one call. */

@@ -143,7 +143,7 @@ function toResults({ case: subject, ours, theirs, lowerBound }: Entry, rates?: R
   const least = subject.phases.length > 0 ? rates?.map((each) => leastTime(subject.phases, each)) : undefined;
   const roofline = least?.map(({ seconds }) => seconds);
   const ceiling = least?.toSorted((a, b) => a.seconds - b.seconds)[least.length >> 1].bound;
-  const [flops, int8Ops, bytes] = CEILINGS.map((each) => totalWork(subject.phases, each));
+  const [flops, bf16Ops, int8Ops, bytes] = CEILINGS.map((each) => totalWork(subject.phases, each));
   return [ours, theirs ?? []].flat().map((trial): Result => {
     const { target, calls, rounds } = trial;
     const over = (others: number[]) => summarize(others.map((seconds, round) => seconds / rounds[round]));
@@ -157,7 +157,7 @@ function toResults({ case: subject, ours, theirs, lowerBound }: Entry, rates?: R
       // Not the lower bound, which is our own code and may have slowed down with the case.
       yardstick: roofline ?? rates?.map(({ flops = NaN }) => 1e9 / flops) ?? null,
       seconds: summarize(rounds),
-      work: { ...subject.amount, flops, int8Ops, bytes },
+      work: { ...subject.amount, flops, bf16Ops, int8Ops, bytes },
       share: lowerBound ? { ...over(lowerBound.rounds), of: 'floor' } : shareOfCeiling,
       speedup: trial === ours ? null : over(ours.rounds),
     };

@@ -31,7 +31,7 @@ export function evenOffsets(tokens: number, length: number): Int32Array {
   return new Int32Array(Math.ceil(tokens / length) + 1).map((_, i) => Math.min(i * length, tokens));
 }
 
-export const BYTES_PER_VALUE = { f32: 4, bf16: 2, f16: 2, int8: 1 };
+export const BYTES_PER_VALUE = { f32: 4, bf16: 2, f16: 2, 'bf16-products': 2, int8: 1 };
 
 /** Rounded to `dtype`. `values` fills its buffer. */
 export function toMatrix(values: Float32Array, cols: number, dtype: Dtype = 'f32'): Required<Matrix> {

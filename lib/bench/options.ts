@@ -1,6 +1,7 @@
 // The options of `coppice bench`.
 import * as s from '../core/schema.js';
 import { threadsSchema } from '../kernels/device.js';
+import { VARIANTS } from './case.js';
 import { NAMED_SHAPES } from './shapes.js';
 
 type Reader = (text: string) => unknown;
@@ -43,7 +44,7 @@ export const CASE_FIELDS = {
   shape: s.option(s.string, `of random weights: ${SHAPES}, or as in 135M,layers=4`, { default: '135M' }),
   model: s.option(s.string, 'a hub id or a folder, in place of random weights', { argument: 'id' }),
   revision: s.option(s.string, 'a branch, tag or commit on the hub'),
-  dtypes: s.option(commaList(s.oneOf(['f32', 'bf16', 'f16', 'int8'])), 'of f32, bf16, f16, int8', {
+  dtypes: s.option(commaList(s.oneOf(VARIANTS)), `of ${VARIANTS.join(', ')}`, {
     shown: "each case's usual ones",
   }),
   rows: s.option(sizes, 'of the matrix product', listed([1, 4, 16, 64, 256])),

@@ -93,10 +93,10 @@ function asOutOfMemory(group: string, cause: unknown): never {
 function summarizeCeilings(rates: GroupOutcome['rates']): Ceilings[] {
   return [...groupBy(rates, ({ target }) => target)].map(([target, groups]) => {
     const rounds = groups.flatMap((each) => each.rounds);
-    const [flops, int8Ops, bytes] = CEILINGS.map((ceiling) => {
+    const [flops, bf16Ops, int8Ops, bytes] = CEILINGS.map((ceiling) => {
       const values = rounds.flatMap((round) => round[ceiling] ?? []);
       return values.length > 0 ? summarize(values) : null;
     });
-    return { ...target, flops, int8Ops, bytes };
+    return { ...target, flops, bf16Ops, int8Ops, bytes };
   });
 }

@@ -27,12 +27,13 @@ class LinearProbe final : public Probe {
       : Probe(arguments), in_(upload_rows(matrix_at(arguments, "input"))) {
     const Matrix source = matrix_at(arguments, "weight");
     require_shapes(source.cols == in_.cols && source.rows > 0);
-    const bool is_int8 = bool_at(arguments, "int8");
+    const auto precision = choice_at<Precision>(arguments, "precision", {"exact", "bf16", "int8"});
+    require_shapes(precision != Precision::kBf16 || source.dtype == DType::kBf16);
+    const bool is_int8 = precision == Precision::kInt8;
     const size_t bytes = is_int8 ? backend().quantized_bytes(source.rows, source.cols)
                                  : backend().packed_bytes(source.dtype, source.rows, source.cols);
     const Buffer packed = backend().allocate(bytes);
-    weight_ = {packed.get(), source.dtype, source.rows, source.cols,
-               is_int8 ? Precision::kInt8 : Precision::kExact};
+    weight_ = {packed.get(), source.dtype, source.rows, source.cols, precision};
     if (is_int8) {
       backend().quantize(source, 0, weight_);
     } else {

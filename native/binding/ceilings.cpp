@@ -22,7 +22,8 @@ Napi::Value sum_of_tasks(const Napi::Object& arguments, size_t count, const Task
 // Returns how many operations it did.
 Napi::Value run_peak(const Napi::Object& arguments) {
   const cpu::KernelTable& kernels = kernels_for(arguments);
-  cpu::PeakKernel* peak = bool_at(arguments, "int8") ? kernels.peak_bytes : kernels.peak_floats;
+  cpu::PeakKernel* const peaks[] = {kernels.peak_floats, kernels.peak_bf16, kernels.peak_bytes};
+  cpu::PeakKernel* const peak = peaks[choice_at<size_t>(arguments, "precision", {"exact", "bf16", "int8"})];
   return sum_of_tasks(arguments, threads_for(arguments) * kPeakTasksPerThread,
                       [&](int) { return peak(kPeakSteps); });
 }

@@ -30,7 +30,7 @@ test('every case passes its check in every dtype and instruction set, and leaves
   vi.stubEnv('TMPDIR', folder);
   const { results, skipped } = await bench({
     isa: ['all'],
-    dtypes: ['f32', 'bf16', 'f16', 'int8'],
+    dtypes: ['f32', 'bf16', 'f16', 'bf16-products', 'int8'],
     shrink: 31,
   });
   for (const set of cpuInfo().available) {

@@ -39,6 +39,7 @@ function simulate(slowness: (log: string[]) => number = () => 1) {
   const ceiling = (name: string, amount: number) => () => ({ ...trial(name, 1), amount });
   const ceilings = {
     flops: ceiling('flops', 100),
+    bf16Ops: ceiling('bf16', 200),
     int8Ops: ceiling('int8', 400),
     bytes: ceiling('bytes', 10),
   };

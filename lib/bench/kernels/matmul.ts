@@ -1,17 +1,18 @@
 // The decoder's matrix product, on weights that were packed beforehand.
-import type { Case, CaseSettings, Variant } from '../case.js';
+import { type Case, type CaseSettings, VARIANTS, type Variant, variantParts } from '../case.js';
 import { BYTES_PER_VALUE, noise, normals, toFloats, toMatrix } from '../inputs.js';
 import { near } from '../verify.js';
 import { fromProblem, type Problem } from './problem.js';
 import { product } from './reference.js';
 
-const VARIANTS: Variant[] = ['f32', 'bf16', 'f16', 'int8'];
-
 function matmulProblem(rows: number, inputs: number, outputs: number, variant: Variant) {
-  const int8 = variant === 'int8';
+  const { precision, dtype } = variantParts(variant);
+  const int8 = precision === 'int8';
+  const values = normals(rows * inputs, 1, 1);
   const input = {
-    input: toMatrix(normals(rows * inputs, 1, 1), inputs),
-    weight: toMatrix(noise(outputs * inputs, inputs ** -0.5, 2), inputs, int8 ? 'bf16' : variant),
+    // Rounded already, so that the exact product is the answer, for a user's kernel too.
+    input: toMatrix(precision === 'bf16' ? toFloats(toMatrix(values, inputs, 'bf16')) : values, inputs),
+    weight: toMatrix(noise(outputs * inputs, inputs ** -0.5, 2), inputs, dtype),
     int8,
   };
   const expected = product(toFloats(input.input), toFloats(input.weight), inputs);
@@ -21,21 +22,25 @@ function matmulProblem(rows: number, inputs: number, outputs: number, variant: V
     input,
     rotating: ['weight'],
     expect: () => ({ output: near(expected, { absolute }, outputs) }),
-    probe: () => ({ kind: 'linear', bytes: outputs * inputs * BYTES_PER_VALUE[variant], arguments: input }),
+    probe: () => ({
+      kind: 'linear',
+      bytes: outputs * inputs * BYTES_PER_VALUE[variant],
+      arguments: { ...input, precision },
+    }),
   } satisfies Problem<typeof input>;
 }
 
 function matmulCase(rows: number, [inputs, outputs]: readonly number[], variant: Variant): Case {
   const count = 2 * rows * inputs * outputs;
-  const int8 = variant === 'int8';
+  const { precision, ceiling } = variantParts(variant);
   return {
     group: `matmul/${rows}x${inputs}x${outputs}`,
     variant,
     contract: 'matmul',
-    amount: { count, unit: int8 ? 'OP' : 'FLOP' },
-    phases: [{ [int8 ? 'int8Ops' : 'flops']: count, bytes: inputs * outputs * BYTES_PER_VALUE[variant] }],
+    amount: { count, unit: precision === 'int8' ? 'OP' : 'FLOP' },
+    phases: [{ [ceiling]: count, bytes: inputs * outputs * BYTES_PER_VALUE[variant] }],
     heldBytes: 4 * (inputs * outputs + rows * (inputs + outputs)),
-    hasGpuKernel: !int8,
+    hasGpuKernel: precision === 'exact',
     prepare: fromProblem(() => matmulProblem(rows, inputs, outputs, variant)),
   };
 }

@@ -5,6 +5,7 @@ import { chart, legend, seriesColour, seriesSymbol } from '../../report/document
 import { count, decimal, plural, preciseDuration } from '../../text/format.js';
 import { html } from '../../text/html.js';
 import { familyName, targetName } from '../case.js';
+import { PEAKS } from '../ceilings.js';
 import { type BenchReport, type Ceilings, OURS, type Result, resultId } from '../results.js';
 import { CEILING_NAMES, CEILING_UNITS, rateText, resultRate, shareText } from './format.js';
 
@@ -14,7 +15,7 @@ const RATE_LABEL = 'billion operations a second';
 
 type Point = { x: number; y: number; result: Result };
 
-const operations = ({ work }: Result) => work.flops + work.int8Ops;
+const operations = ({ work }: Result) => work.flops + work.bf16Ops + work.int8Ops;
 const billionsPerSecond = (result: Result) => operations(result) / result.seconds.median / 1e9;
 const ratePoint = (x: number, result: Result) => ({ x, y: billionsPerSecond(result), result });
 const speedPoint = (base: Result, result: Result) => {
@@ -25,7 +26,7 @@ const seriesName = ({ contender }: Result, name: string) =>
 
 /** The arithmetic peaks that were measured, in billions a second. */
 function listPeaks(ceilings?: Ceilings) {
-  return (['flops', 'int8Ops'] as const).flatMap((name) => {
+  return PEAKS.flatMap((name) => {
     const rate = ceilings?.[name]?.median;
     return rate ? { name, y: rate / 1e9, style: name === 'flops' ? {} : DASHED } : [];
   });
@@ -85,9 +86,13 @@ export function rooflineChart(ceilings: Ceilings, results: readonly Result[]): O
   marks.push(['text', [onSlope(left * 2.5)], { text: slopeLabel, textAnchor: 'end', dx: -6, dy: -8 }]);
   const series = groupBy(points, ({ result }) => {
     const name = /^(matmul|attention|headLoss)\//.exec(result.case)?.[1] ?? 'workloads';
-    return seriesName(result, result.work.int8Ops > 0 ? `${name}, int8` : name);
+    const lower = PEAKS.find((peak) => peak !== 'flops' && result.work[peak] > 0);
+    return seriesName(result, lower ? `${name}, ${CEILING_NAMES[lower]}` : name);
   });
-  const remark = ceilings.int8Ops ? 'the dashed roof is that of int8' : 'the line is the most that it can do';
+  const remark =
+    ceilings.int8Ops || ceilings.bf16Ops
+      ? 'a dashed roof is that of bf16 or int8'
+      : 'the line is the most that it can do';
   const x = logAxis('operations for each byte from memory', left, right);
   const y = logAxis(RATE_LABEL, Math.min(...ys) / 1.3, Math.max(...ys) * 1.5);
   return seriesChart({ title: targetName(ceilings), remark, series, x, y, marks, isScatter: true });

@@ -2,8 +2,14 @@
 import { padded } from '../../text/format.js';
 import type { Result } from '../results.js';
 
-export const CEILING_NAMES = { flops: 'FMA', int8Ops: 'int8', bytes: 'memory', floor: 'max+exp' };
-export const CEILING_UNITS = { flops: 'FLOP', int8Ops: 'OP', bytes: 'B' };
+export const CEILING_NAMES = {
+  flops: 'FMA',
+  bf16Ops: 'bf16',
+  int8Ops: 'int8',
+  bytes: 'memory',
+  floor: 'max+exp',
+};
+export const CEILING_UNITS = { flops: 'FLOP', bf16Ops: 'FLOP', int8Ops: 'OP', bytes: 'B' };
 
 export function rateText(perSecond: number, unit: string): string {
   if (Object.values(CEILING_UNITS).includes(unit)) return `${padded(perSecond / 1e9)} G${unit}/s`;

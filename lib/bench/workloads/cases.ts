@@ -5,7 +5,7 @@ import type { Checkpoint } from '../../model/checkpoint.js';
 import { grpo } from '../../objectives/standard.js';
 import { bytes } from '../../text/format.js';
 import type { Case, CaseSettings, Resources, Target, Trial, Variant } from '../case.js';
-import { floatDtypes, repeat, targetName } from '../case.js';
+import { floatDtypes, repeat, targetName, variantParts } from '../case.js';
 import { BYTES_PER_VALUE, noise } from '../inputs.js';
 import { memoryBytes } from '../machine.js';
 import type { ModelShape } from '../shapes.js';
@@ -31,13 +31,16 @@ export class Engines {
   variants(wanted: readonly Variant[]): Variant[] {
     const matrix = this.checkpoint?.tensors.findLast(({ shape }) => shape?.length === 2);
     const own = matrix?.dtype.toLowerCase() as Variant | undefined;
-    return [...new Set(wanted.map((variant) => (variant === 'int8' ? variant : (own ?? variant))))];
+    return [
+      ...new Set(
+        wanted.map((variant) => (variantParts(variant).precision === 'exact' ? (own ?? variant) : variant)),
+      ),
+    ];
   }
 
   async get(variant: Variant, target: Target): Promise<Engine> {
     const key = `${variant} ${targetName(target)}`;
-    const [precision, dtype] =
-      variant === 'int8' ? (['int8', 'bf16'] as const) : (['exact', variant] as const);
+    const { precision, dtype } = variantParts(variant);
     const load = (folder: string) =>
       Engine.load(folder, { device: target.device, threads: target.threads, precision });
     const engine =
@@ -125,7 +128,7 @@ export function workloadCases(settings: CaseSettings, engines: Engines): Case[] 
       phases: (isLearner ? learnerPhases : rolloutPhases)(shape, sizes, variant),
       isSlow: true,
       isWorkload: true,
-      hasGpuKernel: !isLearner && variant !== 'int8',
+      hasGpuKernel: !isLearner && variantParts(variant).precision === 'exact',
       skipReason: findSkipReason(shape, sizes, variant),
       prepare: (resources) => ({
         async open(target) {

@@ -1,6 +1,6 @@
 // The least work in a workload: its matrix products and attention, with each shared position computed once.
 import type { Hardware } from '../../engine/native.js';
-import type { Phase, Variant } from '../case.js';
+import { type Phase, type Variant, variantParts } from '../case.js';
 import { totalWork } from '../ceilings.js';
 import { BYTES_PER_VALUE } from '../inputs.js';
 import type { ModelShape } from '../shapes.js';
@@ -28,9 +28,10 @@ export function rolloutPhases(
     const [products, attention] = [2 * weightUses, 4 * heads * headDim * pairs];
     const bytes =
       weights * BYTES_PER_VALUE[variant] + 2 * kvHeads * headDim * cached * BYTES_PER_VALUE[kvDtype];
-    return variant === 'int8'
-      ? { int8Ops: products, flops: attention, bytes }
-      : { flops: products + attention, bytes };
+    const { ceiling } = variantParts(variant);
+    return ceiling === 'flops'
+      ? { flops: products + attention, bytes }
+      : { [ceiling]: products, flops: attention, bytes };
   };
   const overPrompts = (upTo: (length: number) => number) =>
     upTo(sharedLength) + promptCount * (upTo(promptLength) - upTo(sharedLength));
