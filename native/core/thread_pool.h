@@ -28,18 +28,19 @@ COPPICE_INLINE void parallel_for(int task_count, int threads, const Body& body,
   run_tasks(task_count, threads, call, &body, caller);
 }
 
-// Calls body(row) for each row, in tasks that are large enough to be worth handing over.
+// Calls body(row) for each row, in equal tasks that are large enough to be worth handing over. Each thread
+// starts with as many as the others, so it gets the same rows in one kernel as in the next.
 template <class Body>
 COPPICE_INLINE void parallel_rows(int rows, size_t elements_per_row, int threads, const Body& body,
                                   const char* caller = __builtin_FUNCTION()) {
-  constexpr size_t kElementsPerTask = 8192;
-  const int rows_per_task =
-      static_cast<int>(ceil_div(kElementsPerTask, greater<size_t>(elements_per_row, 1)));
-  const int task_count = static_cast<int>(ceil_div<size_t>(rows, rows_per_task));
-  const auto run_rows = [&](int task) {
-    const int first = task * rows_per_task;
-    const int count = lesser(rows_per_task, rows - first);
-    for (int row = first; row < first + count; ++row) body(row);
+  constexpr size_t kElementsPerTask = 4096;
+  const size_t count = rows;
+  const int most =
+      static_cast<int>(lesser(count, greater<size_t>(count * elements_per_row / kElementsPerTask, 1)));
+  const int task_count = most > threads ? most - most % greater(threads, 1) : most;
+  const auto run_rows = [count, task_count, body](int task) {
+    const int end = static_cast<int>(count * (task + 1) / task_count);
+    for (int row = static_cast<int>(count * task / task_count); row < end; ++row) body(row);
   };
   parallel_for(task_count, threads, run_rows, caller);
 }

@@ -14,10 +14,9 @@ BufferId BufferPlan::add(const std::string& name, int cols) {
   return {static_cast<int>(index), cols};
 }
 
-Workspace::Workspace(Backend& backend, const BufferPlan& plan, int max_rows, Stride stride)
-    : stride_(stride) {
+Workspace::Workspace(Backend& backend, const BufferPlan& plan, int max_rows) {
   for (const int cols : plan.widths())
-    buffers_.push_back(backend.allocate(sizeof(float) * max_rows * stride_for(cols)));
+    buffers_.push_back(backend.allocate(sizeof(float) * max_rows * padded_stride(cols)));
 }
 
 ActivationId MemoryPlan::save(int cols) {

@@ -13,16 +13,16 @@ namespace coppice {
 // Zeroed float32 rows on a device.
 class DeviceRows {
  public:
-  DeviceRows(Backend& backend, int rows, int cols, size_t stride)
-      : memory_(backend.allocate(sizeof(float) * rows * stride)), cols_(cols), stride_(stride) {}
-  DeviceRows(Backend& backend, int rows, int cols) : DeviceRows(backend, rows, cols, padded_stride(cols)) {}
+  DeviceRows(Backend& backend, int rows, int cols)
+      : memory_(backend.allocate(sizeof(float) * rows * padded_stride(cols))), cols_(cols) {}
 
-  Rows first(int rows) const { return {static_cast<float*>(memory_.get()), rows, cols_, stride_}; }
+  Rows first(int rows) const {
+    return {static_cast<float*>(memory_.get()), rows, cols_, padded_stride(cols_)};
+  }
 
  private:
   Buffer memory_;
   int cols_;
-  size_t stride_;
 };
 
 // Token ids, positions or row numbers on a device.
@@ -59,18 +59,13 @@ class BufferPlan {
 // The buffers of a BufferPlan.
 class Workspace {
  public:
-  enum class Stride : uint8_t { kDense, kPadded };
-
-  Workspace(Backend& backend, const BufferPlan& plan, int max_rows, Stride stride);
+  Workspace(Backend& backend, const BufferPlan& plan, int max_rows);
 
   Rows at(BufferId id, int rows) const {
-    return {static_cast<float*>(buffers_[id.index].get()), rows, id.cols, stride_for(id.cols)};
+    return {static_cast<float*>(buffers_[id.index].get()), rows, id.cols, padded_stride(id.cols)};
   }
 
  private:
-  size_t stride_for(int cols) const { return stride_ == Stride::kPadded ? padded_stride(cols) : cols; }
-
-  Stride stride_;
   std::vector<Buffer> buffers_;
 };
 

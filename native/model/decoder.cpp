@@ -6,10 +6,6 @@
 namespace coppice {
 namespace {
 
-DeviceRows dense_rows(Backend& backend, int rows, int cols) {
-  return {backend, rows, cols, static_cast<size_t>(cols)};
-}
-
 // Logits are by far the widest activations, so they are made a few rows at a time.
 int count_logit_rows(const Backend& backend, int width, int max_rows) {
   const int affordable = static_cast<int>(backend.logits_bytes() / sizeof(float) / width);
@@ -20,14 +16,14 @@ int count_logit_rows(const Backend& backend, int width, int max_rows) {
 
 Decoder::Decoder(Backend& backend, const ModelSpec& spec, const Network& network, int max_rows)
     : backend_(backend),
-      buffers_(backend, network.memory.forward, max_rows, Workspace::Stride::kDense),
+      buffers_(backend, network.memory.forward, max_rows),
       tokens_(backend, max_rows),
       positions_(backend, max_rows),
       output_rows_(backend, max_rows),
-      residual_(dense_rows(backend, max_rows, spec.hidden_size)),
-      normed_(dense_rows(backend, max_rows, spec.hidden_size)),
-      output_features_(
-          dense_rows(backend, max_rows, network.blocks[network.last_mixing_block].sublayer().feature_size())),
+      residual_(backend, max_rows, spec.hidden_size),
+      normed_(backend, max_rows, spec.hidden_size),
+      output_features_(backend, max_rows,
+                       network.blocks[network.last_mixing_block].sublayer().feature_size()),
       max_logit_rows_(count_logit_rows(backend, network.heads.front().size(), max_rows)),
       logits_(backend.allocate(sizeof(float) * max_logit_rows_ * network.heads.front().size())),
       rotations_(network.ropes.size()) {
@@ -99,7 +95,7 @@ BackwardDecoder::BackwardDecoder(Backend& backend, const Weights& weights, const
       weights_(weights),
       adapter_(adapter),
       gradients_(gradients),
-      buffers_(backend, weights.network.memory.backward, max_rows, Workspace::Stride::kPadded),
+      buffers_(backend, weights.network.memory.backward, max_rows),
       kv_rows_(kv_rows),
       kv_gradients_(backend, weights.spec.layer_count() * kv_rows,
                     2 * weights.spec.layers.front().attention.kv_size()) {}

@@ -36,12 +36,13 @@ COPPICE_INLINE void write_totals(const cpu::Tile& tile, int height, const RegInt
         tile.panels + (panel + 1) * tile.panel_bytes - sizeof(cpu::Int8Header));
     const Vec scales = load(header.scales);
     const Vec bias = tile.bias ? load_some(tile.bias + panel * kLanes, count) : zeros();
+    RegInts offsets[kRegs];
+    COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) offsets[r] =
+        __builtin_bit_cast(RegInts, reg_load(header.offsets + r * kRegLanes));
     for (int row = 0; row < height; ++row) {
       Vec value;
-      COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) {
-        const auto offsets = __builtin_bit_cast(RegInts, reg_load(header.offsets + r * kRegLanes));
-        value.regs[r] = __builtin_convertvector(totals[(row * Panels + panel) * kRegs + r] + offsets, Reg);
-      }
+      COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) value.regs[r] =
+          __builtin_convertvector(totals[(row * Panels + panel) * kRegs + r] + offsets[r], Reg);
       value = value * (scales * splat(row_scales[row * kLineFloats])) + bias;
       float* target = out.row(row) + panel * kLanes;
       store_some(target, count, adding ? load_some(target, count) + value : value);

@@ -10,12 +10,25 @@ namespace coppice::cpu {
 
 constexpr size_t kCacheLineBytes = 64;
 
+// Takes a line away from the cores that have read it. Compilers emit this for x86 only under a flag, although
+// the processors that lack it ignore it.
+COPPICE_INLINE void prefetch_to_write(const void* line) {
+#ifdef __x86_64__
+  __asm__ volatile("prefetchw (%0)" : : "r"(line));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 // The strip of weights after the one in use. Each of the tiles that share a strip fetches its part of the
 // next, at the pace at which it reads its own: a burst would fill the queue that its own loads go through.
 class StripPrefetcher {
  public:
-  COPPICE_INLINE StripPrefetcher(const char* strip, size_t strip_bytes, int tile, int tiles)
-      : next_(strip + strip_bytes * tile / tiles), step_(ceil_div<size_t>(kCacheLineBytes, tiles)) {}
+  COPPICE_INLINE StripPrefetcher(const char* strip, int tiles)
+      : next_(strip), step_(ceil_div<unsigned>(kCacheLineBytes, tiles)) {}
+
+  // For the next tile.
+  COPPICE_INLINE void skip(size_t bytes) { next_ += bytes; }
 
   COPPICE_INLINE void before_chunk() {}
 

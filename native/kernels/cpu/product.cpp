@@ -28,25 +28,48 @@ char* packing_room(size_t bytes) {
   return static_cast<char*>(room.get());
 }
 
+// The rows of a wave in their tiles. Tasks hold it by value, like all that they read: each reference to the
+// caller's stack would be another wait for another core.
+struct PackedRows {
+  char* data;
+  size_t tile_bytes;
+  int rows;
+  int row_step;
+  int steps;
+  int tiles;
+
+  char* tile(int index) const { return data + index * tile_bytes; }
+  int first_row(int tile) const { return lesser(rows, row_step * part_start(steps, tiles, tile)); }
+  int tile_of(int row) const { return static_cast<int>(((int64_t{row} / row_step + 1) * tiles - 1) / steps); }
+};
+
+PackedRows pack_rows(const Product& product, const Rows& in, int tiles, int threads) {
+  const size_t tile_bytes = product.tile_rows * product.row_bytes;
+  const PackedRows packed{packing_room(tiles * tile_bytes),    tile_bytes, in.rows, product.row_step,
+                          ceil_div(in.rows, product.row_step), tiles};
+  parallel_rows(in.rows, in.cols, threads, [packed, in, pack = product.pack](int row) {
+    const int tile = packed.tile_of(row);
+    const int first = packed.first_row(tile);
+    pack(in.row(row), in.cols, packed.tile(tile), row - first, packed.first_row(tile + 1) - first);
+  });
+  return packed;
+}
+
+// Stores leave in order, so one that waits for its line would hold up the next tile's.
+void prefetch_outputs(const Rows& out) {
+  for (int col = 0; col < out.cols; col += kCacheLineBytes / sizeof(float)) {
+    for (int row = 0; row < out.rows; ++row) prefetch_to_write(out.row(row) + col);
+  }
+}
+
 void multiply_wave(const Product& product, const Rows& in, const PackedWeight& weight, const float* bias,
                    const Rows& out, Write write, int threads) {
   const Division division = divide(product, in.rows, out.cols, threads);
-  const int steps = ceil_div(in.rows, product.row_step);
-  const auto first_row = [&](int tile) {
-    return lesser(in.rows, product.row_step * part_start(steps, division.tiles, tile));
-  };
-  const size_t tile_bytes = product.tile_rows * product.row_bytes;
-  char* const packed = packing_room(division.tiles * tile_bytes);
-
-  parallel_rows(in.rows, in.cols, threads, [&](int row) {
-    const int tile = static_cast<int>(((int64_t{row} / product.row_step + 1) * division.tiles - 1) / steps);
-    const int first = first_row(tile);
-    product.pack(in.row(row), in.cols, packed + tile * tile_bytes, row - first, first_row(tile + 1) - first);
-  });
-
+  const PackedRows packed = pack_rows(product, in, division.tiles, threads);
   const int strip_cols = division.strip_panels * kPanelRows;
   const size_t strip_bytes = division.strip_panels * product.panel_bytes;
-  parallel_for(division.blocks * division.strips, threads, [&](int task) {
+
+  parallel_for(division.blocks * division.strips, threads, [=](int task) {
     const int block = task / division.strips;
     const int strip = task % division.strips;
     const int first_tile = part_start(division.tiles, division.blocks, block);
@@ -54,16 +77,22 @@ void multiply_wave(const Product& product, const Rows& in, const PackedWeight& w
     const int first_col = strip * strip_cols;
     const Rows strip_out = out.columns(first_col, lesser(strip_cols, out.cols - first_col));
     const char* panels = static_cast<const char*>(weight.data) + strip * strip_bytes;
+    Tile tile{nullptr,        panels,
+              weight.dtype,   product.panel_bytes,
+              product.chunks, bias ? bias + first_col : nullptr,
+              strip_out,      write};
     // The last strip prefetches itself, which saves the tile a branch.
-    const char* next_strip = strip + 1 < division.strips ? panels + strip_bytes : panels;
+    StripPrefetcher prefetcher(strip + 1 < division.strips ? panels + strip_bytes : panels, tiles);
+    const size_t prefetched_bytes = strip_bytes / tiles;
+
     if (product.before_task) product.before_task();
-    for (int index = 0; index < tiles; ++index) {
-      const int tile = first_tile + index;
-      const int first = first_row(tile);
-      product.multiply(
-          {packed + tile * tile_bytes, panels, weight.dtype, product.panel_bytes, product.chunks,
-           bias ? bias + first_col : nullptr, strip_out.slice(first, first_row(tile + 1) - first), write},
-          StripPrefetcher(next_strip, strip_bytes, index, tiles));
+    for (int index = first_tile, row = packed.first_row(index); index < first_tile + tiles; ++index) {
+      tile.inputs = packed.tile(index);
+      tile.out = strip_out.slice(row, packed.first_row(index + 1) - row);
+      prefetch_outputs(tile.out);
+      product.multiply(tile, prefetcher);
+      prefetcher.skip(prefetched_bytes);
+      row += tile.out.rows;
     }
     if (product.after_task) product.after_task();
   });

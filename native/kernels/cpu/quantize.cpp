@@ -1,5 +1,7 @@
 #include "kernels/cpu/quantize.h"
 
+#include <utility>
+
 #include "core/scratch.h"
 #include "core/thread_pool.h"
 #include "kernels/cpu/kernels.h"
@@ -9,6 +11,14 @@ namespace coppice::COPPICE_ISA {
 namespace {
 
 using cpu::kRotationCols;
+
+// Each pair of lanes `Apart` apart becomes its sum and its difference; then those half as far apart.
+template <int Apart, int... Lane>
+COPPICE_INLINE Reg mix_lanes(Reg values, std::integer_sequence<int, Lane...> lanes) {
+  const Reg mixed = reg_fma(values, Reg{(Lane & Apart ? -1.0F : 1.0F)...}, Reg{values[Lane ^ Apart]...});
+  if constexpr (Apart > 1) return mix_lanes<Apart / 2>(mixed, lanes);
+  return mixed;
+}
 
 // Rotates `cols` floats into `out`, which is padded and may be `row`. Each rotation grows a norm eightfold.
 // Returns the largest magnitude, or NaN unless all is finite.
@@ -24,15 +34,17 @@ float rotate(const float* row, int cols, float* out) {
       const Vec values = load_some(row + col, cols - col);
       COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) regs[v * kRegs + r] = values.regs[r];
     }
-    // Every round is the same: x[i] + x[i + 32] goes to 2i, and x[i] - x[i + 32] to 2i + 1.
-    COPPICE_UNROLL for (int round = 1; round < kRotationCols; round *= 2) {
-      Reg mixed[2 * kHalf];
-      COPPICE_UNROLL for (int i = 0; i < kHalf; ++i) {
-        mixed[2 * i] = reg_interleave<0>(regs[i] + regs[i + kHalf], regs[i] - regs[i + kHalf]);
-        mixed[2 * i + 1] = reg_interleave<1>(regs[i] + regs[i + kHalf], regs[i] - regs[i + kHalf]);
+    // Columns 32 apart are mixed first, and neighbours last.
+    COPPICE_UNROLL for (int apart = kHalf; apart > 0; apart /= 2) {
+      COPPICE_UNROLL for (int i = 0; i < 2 * kHalf; ++i) {
+        if (i & apart) continue;
+        const Reg sum = regs[i] + regs[i + apart];
+        regs[i + apart] = regs[i] - regs[i + apart];
+        regs[i] = sum;
       }
-      COPPICE_UNROLL for (int i = 0; i < 2 * kHalf; ++i) regs[i] = mixed[i];
     }
+    COPPICE_UNROLL for (Reg& reg : regs) reg =
+        mix_lanes<kRegLanes / 2>(reg, std::make_integer_sequence<int, kRegLanes>());
     COPPICE_UNROLL for (int v = 0; v < kVecs; ++v) {
       Vec values;
       COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) values.regs[r] = regs[v * kRegs + r];

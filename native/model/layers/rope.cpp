@@ -7,7 +7,7 @@
 namespace coppice {
 
 std::span<const float> RotationCache::gather(const std::vector<float>& frequencies,
-                                             std::span<const int> positions) {
+                                             std::span<const int> positions, size_t stride) {
   if (frequencies != frequencies_) {
     frequencies_ = frequencies;
     by_position_.clear();
@@ -18,6 +18,7 @@ std::span<const float> RotationCache::gather(const std::vector<float>& frequenci
     if (position * width >= by_position_.size()) extend(position + 1);
     const float* row = &by_position_[position * width];
     gathered_.insert(gathered_.end(), row, row + width);
+    gathered_.resize(gathered_.size() + stride - width);
   }
   return gathered_;
 }
@@ -47,7 +48,7 @@ Rope::Rope(const LayerBuilder& builder, int table) : frequencies_(builder.spec.r
 void Rope::set_positions(const ForwardPass& pass, std::span<const int> positions,
                          RotationCache& cache) const {
   const Rows rotations = pass.buffers.at(rotations_, static_cast<int>(positions.size()));
-  pass.backend.upload(std::as_bytes(cache.gather(frequencies_, positions)), rotations.data);
+  pass.backend.upload(std::as_bytes(cache.gather(frequencies_, positions, rotations.stride)), rotations.data);
   pass.save(saved_rotations_, rotations);
 }
 

@@ -11,8 +11,9 @@ namespace coppice {
 // A head's [cos | sin] at each position so far, in host memory. They are too slow to compute in every step.
 class RotationCache {
  public:
-  // Those of `positions`, in their order. Valid until the next call.
-  std::span<const float> gather(const std::vector<float>& frequencies, std::span<const int> positions);
+  // Those of `positions`, in their order and `stride` floats apart. Valid until the next call.
+  std::span<const float> gather(const std::vector<float>& frequencies, std::span<const int> positions,
+                                size_t stride);
 
  private:
   void extend(int positions);
