@@ -62,6 +62,12 @@ void prefetch_outputs(const Rows& out) {
   }
 }
 
+// Whether a thread starts at this task, if each has an equal range. It is only a guess about the pool.
+bool starts_range(int task, int tasks, int threads) {
+  return part_start(tasks, threads, static_cast<int>(ceil_div<int64_t>(int64_t{task} * threads, tasks))) ==
+         task;
+}
+
 void multiply_wave(const Product& product, const Rows& in, const PackedWeight& weight, const float* bias,
                    const Rows& out, Write write, int threads) {
   const Division division = divide(product, in.rows, out.cols, threads);
@@ -69,11 +75,11 @@ void multiply_wave(const Product& product, const Rows& in, const PackedWeight& w
   const int strip_cols = division.strip_panels * kPanelRows;
   const size_t strip_bytes = division.strip_panels * product.panel_bytes;
 
-  parallel_for(division.blocks * division.strips, threads, [=](int task) {
-    const int block = task / division.strips;
-    const int strip = task % division.strips;
-    const int first_tile = part_start(division.tiles, division.blocks, block);
-    const int tiles = part_start(division.tiles, division.blocks, block + 1) - first_tile;
+  parallel_for(division.tasks(), threads, [=](int task) {
+    const int strip = task / division.parts % division.strips;
+    const int part = task / division.parts / division.strips * division.parts + task % division.parts;
+    const int first_tile = part_start(division.tiles, division.blocks * division.parts, part);
+    const int tiles = part_start(division.tiles, division.blocks * division.parts, part + 1) - first_tile;
     const int first_col = strip * strip_cols;
     const Rows strip_out = out.columns(first_col, lesser(strip_cols, out.cols - first_col));
     const char* panels = static_cast<const char*>(weight.data) + strip * strip_bytes;
@@ -81,8 +87,10 @@ void multiply_wave(const Product& product, const Rows& in, const PackedWeight& w
               weight.dtype,   product.panel_bytes,
               product.chunks, bias ? bias + first_col : nullptr,
               strip_out,      write};
-    // The last strip prefetches itself, which saves the tile a branch.
-    StripPrefetcher prefetcher(strip + 1 < division.strips ? panels + strip_bytes : panels, tiles);
+    // Otherwise the strip prefetches itself, which saves the tile a branch.
+    const bool next_is_ours = strip + 1 < division.strips && task % division.parts == division.parts - 1 &&
+                              !starts_range(task + 1, division.tasks(), threads);
+    StripPrefetcher prefetcher(next_is_ours ? panels + strip_bytes : panels, tiles);
     const size_t prefetched_bytes = strip_bytes / tiles;
 
     if (product.before_task) product.before_task();
@@ -100,16 +108,17 @@ void multiply_wave(const Product& product, const Rows& in, const PackedWeight& w
 
 }  // namespace
 
-// For more tasks, strips get narrow before blocks get short, since each block reads all the weights.
+// For more tasks, blocks get short before strips get narrow, which makes a tile less efficient.
 Division divide(const Product& product, int rows, int outputs, int threads) {
   const int wanted = threads == 1 ? 1 : threads * kProductTasksPerThread;
   const int tiles = ceil_div(rows, product.tile_rows);
+  const int blocks = ceil_div(tiles, tiles_per_block(product));
+  const int most_parts = tiles / blocks;
   const int panels = ceil_div(outputs, kPanelRows);
-  const int fewest_blocks = ceil_div(tiles, tiles_per_block(product));
-  const bool is_wide = fewest_blocks * ceil_div(panels, product.wide_panels) >= wanted;
+  const bool is_wide = int64_t{blocks} * most_parts * ceil_div(panels, product.wide_panels) >= wanted;
   const int strip_panels = is_wide ? product.wide_panels : product.narrow_panels;
   const int strips = ceil_div(panels, strip_panels);
-  return {tiles, greater(fewest_blocks, lesser(tiles, ceil_div(wanted, strips))), strip_panels, strips};
+  return {tiles, blocks, lesser(most_parts, ceil_div(wanted, blocks * strips)), strip_panels, strips};
 }
 
 // A wave has a block for each thread, which then tends to multiply the rows that it packed.

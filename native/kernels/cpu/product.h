@@ -44,12 +44,16 @@ COPPICE_INLINE int part_start(int total, int parts, int index) {
   return static_cast<int>(int64_t{total} * index / parts);
 }
 
-// A task is one block of tiles times one strip.
+// A task is one part of a block of tiles, times one strip. They are in the order [block][strip][part], so
+// that those who read the same weights are on one thread, or on its neighbours.
 struct Division {
   int tiles;
   int blocks;
+  int parts;  // of each block: 1 unless a thread would go without
   int strip_panels;
   int strips;
+
+  COPPICE_INLINE int tasks() const { return blocks * strips * parts; }
 };
 
 Division divide(const Product& product, int rows, int outputs, int threads);
