@@ -5,6 +5,7 @@
 #include "core/scratch.h"
 #include "core/thread_pool.h"
 #include "kernels/cpu/kernels.h"
+#include "kernels/cpu/prefetch.h"
 #include "kernels/cpu/simd/specialize.h"
 
 namespace coppice::COPPICE_ISA {
@@ -13,11 +14,15 @@ namespace {
 using cpu::kRotationCols;
 
 // Each pair of lanes `Apart` apart becomes its sum and its difference; then those half as far apart.
-template <int Apart, int... Lane>
-COPPICE_INLINE Reg mix_lanes(Reg values, std::integer_sequence<int, Lane...> lanes) {
-  const Reg mixed = reg_fma(values, Reg{(Lane & Apart ? -1.0F : 1.0F)...}, Reg{values[Lane ^ Apart]...});
-  if constexpr (Apart > 1) return mix_lanes<Apart / 2>(mixed, lanes);
-  return mixed;
+// The registers go in lockstep, since each round waits for the last.
+template <int Apart, int Count, int... Lane>
+COPPICE_INLINE void mix_lanes(Reg (&regs)[Count], std::integer_sequence<int, Lane...> lanes) {
+  COPPICE_UNROLL for (Reg& reg : regs) {
+    Reg mixed = reg_fma(reg, Reg{(Lane & Apart ? -1.0F : 1.0F)...}, Reg{reg[Lane ^ Apart]...});
+    reg_pin(mixed);
+    reg = mixed;
+  }
+  if constexpr (Apart > 1) mix_lanes<Apart / 2>(regs, lanes);
 }
 
 // Rotates `cols` floats into `out`, which is padded and may be `row`. Each rotation grows a norm eightfold.
@@ -43,8 +48,7 @@ float rotate(const float* row, int cols, float* out) {
         regs[i] = sum;
       }
     }
-    COPPICE_UNROLL for (Reg& reg : regs) reg =
-        mix_lanes<kRegLanes / 2>(reg, std::make_integer_sequence<int, kRegLanes>());
+    mix_lanes<kRegLanes / 2>(regs, std::make_integer_sequence<int, kRegLanes>());
     COPPICE_UNROLL for (int v = 0; v < kVecs; ++v) {
       Vec values;
       COPPICE_UNROLL for (int r = 0; r < kRegs; ++r) values.regs[r] = regs[v * kRegs + r];
@@ -115,10 +119,11 @@ void quantize_row(const Matrix& source, int source_row, const PackedWeight& weig
 void quantize_activations(const float* row, int cols, void* tile, int index, int height) {
   const int padded_cols = round_up(cols, kRotationCols);
   float* const work = thread_scratch(padded_cols).data;
+  uint8_t* out = static_cast<uint8_t*>(tile) + index * kRotationCols;
+  for (int col = 0; col <= padded_cols; col += kRotationCols) cpu::prefetch_to_write(out + col * height);
   const float largest = rotate(row, cols, work) / (cpu::kActivationZero - 1);
   const bool is_finite = largest < kInfinity;
   const Vec factor = reciprocal(largest);
-  uint8_t* out = static_cast<uint8_t*>(tile) + index * kRotationCols;
   for (int first = 0; first < padded_cols; first += kRotationCols, out += height * kRotationCols) {
     COPPICE_UNROLL for (int col = 0; col < kRotationCols; col += kLanes) {
       store_rounded(out + col, is_finite ? load(work + first + col) * factor : zeros(), cpu::kActivationZero);
