@@ -22,6 +22,7 @@ export { readRun } from './data/run/parts.js';
 export type { EngineCompletion, EngineOptions, EngineScore } from './engine/engine.js';
 export { Engine } from './engine/engine.js';
 export type { EngineStats } from './engine/native.js';
+export type { KvDtype, Precision } from './engine/numerics.js';
 export type { UpdateOptions, WeightsSource } from './engine/versions.js';
 export {
   defineEnvironment,

@@ -4,7 +4,7 @@ import { finished } from 'node:stream';
 import type { Command } from 'commander';
 import * as s from '../core/schema.js';
 import { Engine } from '../engine/engine.js';
-import { modelFields } from '../jobs/model-options.js';
+import { engineOptions, modelFields } from '../jobs/model-options.js';
 import { accessFields, checkAccessOptions, limitFields } from '../server/options.js';
 import { addFlags, withFlagNames } from './flags.js';
 import { catchInterruption } from './interruption.js';
@@ -48,7 +48,6 @@ function stopWithStdin(): void {
 }
 
 async function run(flags: Flags): Promise<void> {
-  const { model, revision, device, precision, threads, cacheSize: cacheBytes } = flags;
   const apiKey = flags.apiKey ?? (process.env.COPPICE_API_KEY || undefined);
   const settings = { ...flags, apiKey, formatMessage: withFlagNames };
   await checkAccessOptions(settings);
@@ -57,10 +56,10 @@ async function run(flags: Flags): Promise<void> {
   const line = new StatusLine();
   // The server enforces its own limits, a whole request at a time.
   const limits = { n: s.INT32_MAX, sequencesPerRequest: s.INT32_MAX, queuedSequences: s.INT32_MAX };
-  const options = { revision, device, precision, threads, cacheBytes, limits };
+  const options = { ...engineOptions(flags), limits };
   const [{ serve }, engine] = await Promise.all([
     import('../server/server.js'),
-    Engine.load(model, { ...options, onProgress: downloadDisplay(line) }).finally(() => line.end()),
+    Engine.load(flags.model, { ...options, onProgress: downloadDisplay(line) }).finally(() => line.end()),
   ]);
   try {
     const server = await serve(engine, settings);

@@ -31,7 +31,7 @@ export async function loadClassifier(model: string, options: EngineOptions): Pro
   return { labels, tokenizer, logits, close: () => dispatcher.close() };
 }
 
-/** In backquotes, a command would show it as the flag for the policy's cache. */
+/** In backquotes, a command would show it as the policy's flag. */
 function nameOwnOption({ code, message }: CoppiceError): never {
-  throw new CoppiceError(code, message.replace('`cacheBytes`', "the classifier's option cacheBytes"));
+  throw new CoppiceError(code, message.replace(/`(cacheBytes|kvDtype[^`]*)`/g, "the classifier's option $1"));
 }

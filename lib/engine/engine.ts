@@ -1,15 +1,14 @@
-import { createHash } from 'node:crypto';
 import { CoppiceError } from '../core/errors.js';
 import { sumBy } from '../core/lists.js';
 import type { Completion, GenerateRequest, Policy, Score, ScoreRequest } from '../core/policy.js';
 import * as s from '../core/schema.js';
 import type { Device } from '../kernels/device.js';
-import { splitFingerprint } from '../model/fingerprint.js';
 import { countValues } from '../model/safetensors.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import type { Dispatcher } from './dispatcher.js';
 import { type EngineOptions, type LoadedModel, loadModel } from './load.js';
-import type { EngineStats, InFlight, NativeSequence, Precision } from './native.js';
+import type { EngineStats, InFlight, NativeSequence } from './native.js';
+import { fingerprintAt, type KvDtype, type Precision } from './numerics.js';
 import { Prompts } from './prompts.js';
 import { checkGenerate, checkScore, type Generation } from './requests.js';
 import { decodeSample, finishReason, forwardTokens, neverStarted } from './results.js';
@@ -45,16 +44,9 @@ export function engineParts(engine: Engine): EngineParts {
   return parts.get(engine) as EngineParts;
 }
 
-/** A hash of the weights as loaded, the config, the tokenizer and the precision. */
+/** A hash of the weights as loaded, the config, the tokenizer, the precision and the KV type. */
 export async function engineFingerprint(engine: Engine): Promise<string> {
-  return fingerprintAt(engine.precision, await engineParts(engine).checkpoint.fingerprint());
-}
-
-/** In another precision, a checkpoint is another model. */
-export function fingerprintAt(precision: Precision, ofCheckpoint: string): string {
-  if (precision === 'exact') return ofCheckpoint;
-  const [hash, ...overrides] = splitFingerprint(ofCheckpoint);
-  return [createHash('sha256').update(`${precision}${hash}`).digest('hex'), ...overrides].join('+');
+  return fingerprintAt(engine, await engineParts(engine).checkpoint.fingerprint());
 }
 
 /**
@@ -66,6 +58,7 @@ export class Engine implements Policy {
   /** Where the model runs. */
   readonly device: Device;
   readonly precision: Precision;
+  readonly kvDtype: KvDtype;
   readonly #tokenizer: Tokenizer | null;
   readonly #eosTokens: number[];
   readonly #prompts: Prompts;
@@ -83,6 +76,7 @@ export class Engine implements Policy {
     this.model = { family, revision, vocabSize, contextLength, eosTokens, parameterCount };
     this.device = hardware.device;
     this.precision = hardware.precision;
+    this.kvDtype = hardware.kvDtype;
     this.#tokenizer = tokenizer;
     this.#eosTokens = [...eosTokens];
     this.#prompts = new Prompts(() => this.tokenizer, vocabSize);

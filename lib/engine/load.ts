@@ -10,9 +10,13 @@ import {
 } from '../model/checkpoint.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { Dispatcher, limitsSchema } from './dispatcher.js';
-import { type Hardware, KV_DTYPES, PRECISIONS } from './native.js';
+import type { Hardware } from './native.js';
+import { differingNumerics, EXACT, numericsFields, numericsOf } from './numerics.js';
 
-export const speculationSchema = s.custom<boolean | 'always'>(
+export const maxSequencesSchema = s.integer(1, 65_536);
+export const maxStepTokensSchema = s.integer(1, 131_072);
+
+const speculationSchema = s.custom<boolean | 'always'>(
   "true, false or 'always'",
   (value) => typeof value === 'boolean' || value === 'always',
 );
@@ -23,15 +27,12 @@ const optionsSchema = s.options({
   /** The most that the KV cache takes. Default: half the device's memory left after the weights. */
   cacheBytes: s.optional(s.number(1, Number.MAX_SAFE_INTEGER)),
   /** The most that run at once; the others wait. Default: 256 to 4,096, by the device's size. */
-  maxSequences: s.optional(s.integer(1, 65_536)),
+  maxSequences: s.optional(maxSequencesSchema),
   /** The most tokens in one forward pass. Default: twice `maxSequences` or its default, whichever is more. */
-  maxStepTokens: s.optional(s.integer(1, 131_072)),
+  maxStepTokens: s.optional(maxStepTokensSchema),
   /** Default 'auto': a GPU if the addon was built with CUDA and finds one, else the CPU. */
   device: s.optional(s.oneOf(DEVICE_OPTIONS), 'auto'),
-  /** Default 'exact'. 'int8' multiplies in integers, on the CPU: a faster model, close to the checkpoint's. */
-  precision: s.optional(s.oneOf(PRECISIONS), 'exact'),
-  /** Of the cached keys and values. Default: 'f32' under 'exact', and 'bf16' otherwise. */
-  kvDtype: s.optional(s.oneOf(KV_DTYPES)),
+  ...numericsFields,
   /** Default true: verify guessed tokens as extra rows, where that is faster. Results do not depend on it. */
   speculation: s.optional(speculationSchema, true),
   ...checkpointFields,
@@ -52,14 +53,12 @@ export async function loadModel(
   head: 'tokens' | 'labels',
 ): Promise<LoadedModel> {
   const settings = s.parse('Engine.load', optionsSchema, options);
-  const { device, precision, cacheBytes, maxSequences, maxStepTokens, revision, onProgress } = settings;
-  if (precision === 'int8' && device === 'cuda') throw invalid('precision', "'exact' on a GPU", precision);
-  const hardware = {
-    ...chooseCpu(settings.threads),
-    ...chooseDevice(precision === 'int8' ? 'cpu' : device),
-    precision,
-    kvDtype: settings.kvDtype ?? 'f32',
-  };
+  const { device, cacheBytes, maxSequences, maxStepTokens, revision, onProgress } = settings;
+  const numerics = numericsOf(settings);
+  const [rounded] = differingNumerics(numerics, EXACT);
+  if (rounded && device === 'cuda')
+    throw invalid(`\`${rounded}\``, `'${EXACT[rounded]}' on a GPU`, numerics[rounded]);
+  const hardware = { ...chooseCpu(settings.threads), ...chooseDevice(rounded ? 'cpu' : device), ...numerics };
   cpuInfo(); // A missing addon or instruction set should fail before a long download.
 
   const checkpoint = await openCheckpoint(model, { revision, onProgress }, head);

@@ -6,6 +6,7 @@ import type { LoraModule } from '../model/adapter.js';
 import type { ModelConfig } from '../model/config.js';
 import type { StoredTensors } from '../model/safetensors.js';
 import type { Update } from '../model/update.js';
+import type { Numerics } from './numerics.js';
 import type { Generation } from './requests.js';
 
 export interface EngineStats {
@@ -38,11 +39,7 @@ export interface EngineStats {
 /** Weights or an adapter on the device. Submitting an update empties it. */
 export type Staged = { readonly opaque: unique symbol };
 export type InFlight = 'keep' | 'wait' | 'abort';
-export const PRECISIONS = ['exact', 'bf16', 'int8'] as const;
-export type Precision = (typeof PRECISIONS)[number];
-export const KV_DTYPES = ['f32', 'f16', 'bf16', 'int8'] as const;
-export type KvDtype = (typeof KV_DTYPES)[number];
-export type Hardware = CpuChoice & DeviceChoice & { precision: Precision; kvDtype: KvDtype };
+export type Hardware = CpuChoice & DeviceChoice & Numerics;
 
 export type Staging = Hardware & { config: ModelConfig } & (
     | { modules: readonly LoraModule[] }

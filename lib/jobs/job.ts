@@ -2,6 +2,7 @@
 // Whatever is cheap to check is checked before a model loads.
 import type { SamplingOptions } from '../core/policy.js';
 import * as s from '../core/schema.js';
+import { NUMERICS } from '../engine/numerics.js';
 import { type Context, createContext, type Observer } from './context.js';
 import { type EnvironmentOptions, type JobEnvironments, openJobEnvironments } from './environments.js';
 import { type Input, type InputOptions, type InputRules, openInput } from './input.js';
@@ -63,5 +64,7 @@ export async function openCheckedModels(
   const models = await openModels(options, sampling, context);
   request.sources = { ...models.sources, ...request.sources };
   if (context.stored) checkResumable(options.out, context.stored, request);
+  // A server's are recorded too. From then on its fingerprint stands for them.
+  else for (const name of NUMERICS) request.settings[name] ??= models.sources.model?.[name];
   return models;
 }

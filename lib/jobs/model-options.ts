@@ -1,10 +1,30 @@
 // The options that name a job's model, and say where it runs.
 import * as s from '../core/schema.js';
-import { PRECISIONS } from '../engine/native.js';
+import { type EngineOptions, maxSequencesSchema, maxStepTokensSchema } from '../engine/load.js';
+import { KV_DTYPES, type Numerics, numericsOf, PRECISIONS } from '../engine/numerics.js';
 import { DEVICE_OPTIONS } from '../kernels/device.js';
 import { DEFAULT_RETRIES, DEFAULT_TIMEOUT_MS, LOGPROBS_MODES } from '../remote/options.js';
 
 export const ID = { argument: 'id' };
+
+/** How an engine runs. They change no result, so a resume or a worker may have others. */
+export const resourceFields = {
+  threads: s.option(s.count, 'threads for the model (default: one a core)'),
+  cacheSize: s.option(s.size, 'the most memory for the KV cache, such as 2G'),
+  maxRunning: s.option(maxSequencesSchema, 'sequences at once; the others wait (default: by the device)'),
+  maxStepTokens: s.option(maxStepTokensSchema, 'in one forward pass (default: by the device)'),
+  speculation: s.option(s.boolean, 'never verify guessed tokens, which changes only the speed', {
+    default: true,
+  }),
+};
+
+export const numericsFlags = {
+  precision: s.option(
+    s.oneOf(PRECISIONS),
+    'of the products; each is another model, close to the exact one (default: exact)',
+  ),
+  kvDtype: s.option(s.oneOf(KV_DTYPES), 'of cached keys and values (default: f32 if exact, else bf16)'),
+};
 
 export const modelFields = {
   model: s.option(
@@ -15,9 +35,8 @@ export const modelFields = {
   adapter: s.option(s.string, 'a PEFT LoRA adapter for the model', { argument: 'folder' }),
   revision: s.option(s.string, 'a branch, tag or commit on the hub'),
   device: s.option(s.oneOf(DEVICE_OPTIONS), 'where the model runs'),
-  threads: s.option(s.count, 'threads for the model (default: one a core)'),
-  cacheSize: s.option(s.size, 'the most memory for the KV cache, such as 2G'),
-  precision: s.option(s.oneOf(PRECISIONS), 'int8 is a faster model, close to the exact one (default: exact)'),
+  ...numericsFlags,
+  ...resourceFields,
 };
 
 export const endpointFields = {
@@ -58,3 +77,22 @@ export const isRemote = ({ endpoint = [] }: ModelOptions): boolean => endpoint.l
 export const hasPolicy = (options: ModelOptions): boolean => options.model !== undefined || isRemote(options);
 export const hasModels = (options: ModelOptions): boolean =>
   hasPolicy(options) || OTHER_MODELS.some(({ name }) => options[name] !== undefined);
+
+export function engineOptions(options: Omit<ModelOptions, 'adapter'>): EngineOptions {
+  const { revision, device, precision, kvDtype, threads, maxStepTokens, speculation } = options;
+  const renamed = { cacheBytes: options.cacheSize, maxSequences: options.maxRunning };
+  return { revision, device, precision, kvDtype, threads, maxStepTokens, speculation, ...renamed };
+}
+
+/**
+ * Those of a job's own models: none if it has none, or a server decides. A folder that records no KV type has float32
+ * at every precision, and goes on with it.
+ */
+export function settleNumerics(
+  options: ModelOptions,
+  stored: { settings: Record<string, unknown> } | undefined,
+): Partial<Numerics> {
+  if (isRemote(options) || !hasModels(options)) return {};
+  const implied = stored && stored.settings.kvDtype === undefined ? 'f32' : undefined;
+  return numericsOf({ precision: options.precision, kvDtype: options.kvDtype ?? implied });
+}

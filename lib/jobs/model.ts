@@ -6,7 +6,8 @@ import { ifPresent } from '../core/files.js';
 import { fileFingerprint, hashOf } from '../core/hash.js';
 import type { Policy, SamplingOptions } from '../core/policy.js';
 import type { Source } from '../data/run/manifest.js';
-import { Engine, engineFingerprint, fingerprintAt } from '../engine/engine.js';
+import { Engine, engineFingerprint } from '../engine/engine.js';
+import { fingerprintAt, numericsOf } from '../engine/numerics.js';
 import { nameArithmetic } from '../kernels/device.js';
 import { ADAPTER_FILES } from '../model/adapter.js';
 import { openCheckpoint } from '../model/checkpoint.js';
@@ -19,7 +20,7 @@ import { RemotePolicy } from '../remote/remote-policy.js';
 import { SGLANG_MARGIN } from '../remote/sglang.js';
 import { ownTokenizer } from '../rollout/dialogue.js';
 import type { Context } from './context.js';
-import type { ModelOptions } from './model-options.js';
+import { engineOptions, type ModelOptions } from './model-options.js';
 
 const ADAPTER_NAME = 'adapter';
 
@@ -42,12 +43,13 @@ export interface Model extends ModelIdentity {
 }
 
 export async function loadModel(options: ModelOptions, context: Context): Promise<Model> {
-  const { model: name = '', revision, device, precision, threads, cacheSize: cacheBytes } = options;
+  const { model: name = '' } = options;
   const adapter = await identifyAdapter(options);
-  const how = { revision, device, precision, threads, cacheBytes, onProgress: context.onDownload };
+  const how = { ...engineOptions(options), onProgress: context.onDownload };
   const engine = context.own(await Engine.load(name, how));
   if (adapter) await engine.loadAdapter(ADAPTER_NAME, adapter.name);
-  const model = { name, revision: engine.model.revision, fingerprint: await engineFingerprint(engine) };
+  const fingerprint = await engineFingerprint(engine);
+  const model = { name, revision: engine.model.revision, fingerprint, ...numericsOf(engine) };
   return {
     ...localIdentity({ model, adapter }, ownTokenizer(engine)),
     policy: adapter ? engine.withAdapter(ADAPTER_NAME) : engine,
@@ -60,11 +62,12 @@ export async function loadModel(options: ModelOptions, context: Context): Promis
 
 /** Loads no weights. */
 export async function identifyModel(options: ModelOptions, context: Context): Promise<ModelIdentity> {
-  const { model: name = '', revision, precision = 'exact' } = options;
+  const { model: name = '', revision } = options;
+  const numerics = numericsOf(options);
   const adapter = await identifyAdapter(options);
   const checkpoint = await openCheckpoint(name, { revision, onProgress: context.onDownload });
-  const fingerprint = fingerprintAt(precision, await checkpoint.fingerprint());
-  const model = { name, revision: checkpoint.revision, fingerprint };
+  const fingerprint = fingerprintAt(numerics, await checkpoint.fingerprint());
+  const model = { name, revision: checkpoint.revision, fingerprint, ...numerics };
   return localIdentity({ model, adapter }, (await checkpoint.tokenizer()) ?? undefined);
 }
 
@@ -142,7 +145,7 @@ function identifyServed(served: ServedModel): Model['sources'] {
   const byName = (...names: (string | null)[]) =>
     hashOf(['served', ...names.filter((name) => name !== null)]);
   return {
-    model: { name: root, fingerprint: ours ?? byName(root, label) },
+    model: { name: root, fingerprint: ours ?? byName(root, label), ...served.numerics },
     adapter: adapter === null ? null : { name: adapter, fingerprint: adapterFingerprint ?? byName(adapter) },
   };
 }

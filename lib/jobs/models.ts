@@ -1,17 +1,27 @@
 // The models of a job: its policy, and for scoring a reference and a behaviour model. Equal weights are loaded once.
+// Local ones share a precision and a KV type, so that a ratio of their logprobs holds no difference in rounding.
 import { totalmem } from 'node:os';
 import { badOptions } from '../core/errors.js';
 import type { Policy, SamplingOptions } from '../core/policy.js';
 import type { Manifest } from '../data/run/manifest.js';
+import { fingerprintAt, NUMERICS, numericsOf } from '../engine/numerics.js';
 import { openCheckpoint } from '../model/checkpoint.js';
 import { forScoring } from '../model/fingerprint.js';
 import { sumTokenCounts, type TokenCounts } from '../queue/protocol.js';
 import type { Context } from './context.js';
 import { connectModel, identifyModel, loadModel, type Model, type ModelIdentity } from './model.js';
 import { checkSameVocabulary } from './model-fit.js';
-import { endpointFields, hasPolicy, isRemote, type ModelOptions, OTHER_MODELS } from './model-options.js';
+import {
+  endpointFields,
+  hasModels,
+  hasPolicy,
+  isRemote,
+  type ModelOptions,
+  OTHER_MODELS,
+  resourceFields,
+} from './model-options.js';
 
-const LOCAL_ONLY = ['adapter', 'device', 'precision', 'threads', 'cacheSize'];
+const LOCAL_ONLY = ['adapter', 'device', ...NUMERICS, ...Object.keys(resourceFields)];
 const REMOTE_ONLY = Object.keys(endpointFields).filter((name) => name !== 'endpoint');
 
 /** In place of an instruction set. */
@@ -31,13 +41,16 @@ export interface Models {
 }
 
 export function checkModelOptions(options: ModelOptions, { needsPolicy = true } = {}): void {
-  const isGiven = (name: string) => options[name as keyof ModelOptions] !== undefined;
+  // A switch that is on by default is given only when it is turned off.
+  const isGiven = (name: string) => (options[name as keyof ModelOptions] ?? true) !== true;
   if (needsPolicy && !hasPolicy(options))
     throw badOptions('`model` is required, unless there is an `endpoint`');
   for (const { name, revision } of OTHER_MODELS)
     if (isGiven(revision) && !isGiven(name)) throw badOptions(`\`${revision}\` needs \`${name}\``);
   const orphan = ['adapter', 'revision'].find(isGiven);
   if (orphan && !hasPolicy(options)) throw badOptions(`\`${orphan}\` needs \`model\``);
+  const idle = NUMERICS.find(isGiven);
+  if (idle && !hasModels(options)) throw badOptions(`\`${idle}\` needs \`model\``);
 
   const stray = (isRemote(options) ? LOCAL_ONLY : REMOTE_ONLY).find(isGiven);
   if (!stray) return;
@@ -52,7 +65,8 @@ export async function openModels(
   sampling: SamplingOptions | undefined,
   context: Context,
 ): Promise<Models> {
-  const { device, threads, queue } = options;
+  const { queue } = options;
+  const numerics = numericsOf(options);
   const cacheSize = cacheShare(options);
   const open = queue ? identifyModel : loadModel;
   const opened: (ModelIdentity & Partial<Model>)[] = [];
@@ -66,17 +80,17 @@ export async function openModels(
     const [name, revision] = [options[option], options[revisionOption]];
     if (name === undefined) continue;
     const checkpoint = await openCheckpoint(name, { revision, onProgress: context.onDownload });
-    const fingerprint = await checkpoint.fingerprint();
+    const fingerprint = fingerprintAt(numerics, await checkpoint.fingerprint());
     let model = opened.find((each) => each.engine && each.sources.model.fingerprint === fingerprint);
     if (!model) {
-      model = await open({ model: name, revision, device, threads, cacheSize }, context);
+      model = await open({ ...options, model: name, revision, adapter: undefined, cacheSize }, context);
       const [first] = opened;
       if (first) checkSameVocabulary(option, first.sources.model.name, first.tokenizer, model);
       opened.push(model);
     }
     // The engine itself is the model without its adapter.
     if (model.engine) readers.set(model.engine, [...(readers.get(model.engine) ?? []), column]);
-    sources[option] = { name, revision: checkpoint.revision, fingerprint };
+    sources[option] = { name, revision: checkpoint.revision, fingerprint, ...numerics };
   }
   // What ends a sample is no part of a model's identity for a job that samples nothing.
   if (!sampling) for (const [name, each] of Object.entries(sources)) sources[name] = each && forScoring(each);

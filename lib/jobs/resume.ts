@@ -4,6 +4,7 @@ import { CoppiceError } from '../core/errors.js';
 import { VERSION } from '../core/package.js';
 import { randomSeed } from '../core/random.js';
 import { type Manifest, type Source, settingsInForce } from '../data/run/manifest.js';
+import { differingNumerics } from '../engine/numerics.js';
 import { changedDependencies } from '../envs/runtime/modules.js';
 import { splitFingerprint } from '../model/fingerprint.js';
 import { UNDECIDED } from '../queue/protocol.js';
@@ -89,6 +90,11 @@ function compareSources(option: string, was: Source | null | undefined, now: Sou
   const ignored = overrides.filter((override) => !known.includes(override)).join(' and ');
   const override = `this version follows its ${ignored}, which the run's version ignored`;
   if (hash === oldHash && ignored) return [`${what} ${name} has the same files, but ${override}`];
+  // A record without a KV type has float32.
+  const before = { kvDtype: 'f32', ...was };
+  const rounding = was && now ? differingNumerics(before, now) : [];
+  if (rounding.length > 0)
+    return rounding.flatMap((each) => compare(`\`${each}\` of ${what}`, before[each], now?.[each]));
   return oldName === name ? [`${what} ${name} has changed`] : compare(what, oldName, name);
 }
 

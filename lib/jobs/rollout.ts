@@ -20,7 +20,7 @@ import { describeInput, inputFields, lastTurnField, shardField } from './input.j
 import { parseOptions } from './job.js';
 import type { Model, ModelIdentity } from './model.js';
 import { checkChatTemplate } from './model-fit.js';
-import { endpointFields, modelFields } from './model-options.js';
+import { endpointFields, modelFields, settleNumerics } from './model-options.js';
 import { checkModelOptions, setClock } from './models.js';
 import {
   type Computation,
@@ -94,8 +94,9 @@ async function planRollout(
     keepsParts: input.settings.rowRules !== undefined,
   });
 
-  const { advantage, advantageOptions, strategyOptions, precision = 'exact' } = options;
-  const settings = { n, strategyOptions, advantage, advantageOptions, precision };
+  const { advantage, advantageOptions, strategyOptions } = options;
+  const numerics = settleNumerics(options, stored);
+  const settings = { n, strategyOptions, advantage, advantageOptions, ...numerics };
   // Where no row ends in a reply, both readings give the same rows.
   const lastTurn = options.lastTurn ?? (stored && !scan.hasReferences ? undefined : 'reference');
 
@@ -107,7 +108,7 @@ async function planRollout(
 
   return {
     ...rollout,
-    options,
+    options: { ...options, ...numerics },
     request: {
       job: 'rollout',
       settings: { ...settings, ...samplingSettings(options), ...input.settings, lastTurn },

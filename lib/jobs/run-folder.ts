@@ -124,7 +124,7 @@ export function runInFolder<Unit>(
     const plan = await makePlan(context);
     const columns = [...STANDARD_COLUMNS, ...(plan.request.columns ?? [])];
     const request = { format, shards: shard.count, limit, ...plan.request, columns };
-    const models = await openCheckedModels(request, options, plan.sampling, context);
+    const models = await openCheckedModels(request, plan.options, plan.sampling, context);
     const chat = await plan.checkModels(models);
     // Another shard may have started the run since the manifest was first read.
     const manifest = await updateManifest(out, (stored) => {

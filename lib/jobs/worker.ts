@@ -5,6 +5,7 @@ import { CoppiceError, describe, invalid } from '../core/errors.js';
 import { VERSION } from '../core/package.js';
 import * as s from '../core/schema.js';
 import type { Source } from '../data/run/manifest.js';
+import { differingNumerics, KV_DTYPES, NUMERICS, PRECISIONS } from '../engine/numerics.js';
 import { builtInNamed } from '../envs/runtime/load.js';
 import { changedDependencies, MODULE_PATH } from '../envs/runtime/modules.js';
 import { queueSchema } from '../queue/options.js';
@@ -14,7 +15,15 @@ import type { WorkerSummary } from '../queue/worker.js';
 import { createContext, type Observer } from './context.js';
 import { environmentFields, openJobEnvironments } from './environments.js';
 import { parseOptions } from './job.js';
-import { type ModelOptions, modelFields, OTHER_MODELS, otherModelFields } from './model-options.js';
+import {
+  hasModels,
+  isRemote,
+  type ModelOptions,
+  modelFields,
+  OTHER_MODELS,
+  otherModelFields,
+  resourceFields,
+} from './model-options.js';
 import { checkModelOptions, openModels, setClock } from './models.js';
 import { nameSource } from './resume.js';
 import { prepareRollout, type RolloutOptions } from './rollout.js';
@@ -27,6 +36,8 @@ const OWN_OPTIONS = {
     model: s.option(s.string, 'a Hugging Face hub id or a folder', { argument: 'id' }),
     revision: modelFields.revision,
     adapter: modelFields.adapter,
+    precision: s.option(s.oneOf(PRECISIONS), "refuse jobs at any other (default: the job's)"),
+    kvDtype: s.option(s.oneOf(KV_DTYPES), 'likewise'),
     refModel: otherModelFields.refModel,
     behaviorModel: otherModelFields.behaviorModel,
     endpoint: s.option(s.list(s.string), 'a server of the model; may be repeated', { argument: 'url' }),
@@ -42,8 +53,8 @@ const OWN_OPTIONS = {
   },
   "Resources (default: the job's flags)": {
     device: modelFields.device,
+    ...resourceFields,
     threads: s.option(s.count, 'threads for the model'),
-    cacheSize: modelFields.cacheSize,
     concurrency: s.option(s.count, 'samples in flight'),
     rewardWorkers: s.option(s.count, 'threads for each environment'),
     rewardMemory: s.option(s.size, 'the heap of each'),
@@ -60,7 +71,7 @@ export const WORKER_OPTIONS = {
   ...OWN_OPTIONS,
 };
 
-export type OwnOptions = s.OutputOfGroups<typeof OWN_OPTIONS> & Omit<ModelOptions, 'endpoint'>;
+export type OwnOptions = Partial<s.OutputOfGroups<typeof OWN_OPTIONS>> & Omit<ModelOptions, 'endpoint'>;
 /** Those of either command. */
 type JobOptions = RolloutOptions & ScoreOptions;
 
@@ -117,6 +128,11 @@ function compareCopy(name: string, theirs: Source | null | undefined, ours: Sour
   }
   // Without a tokenizer of its own, the job's model had one, which the model's fingerprint covers.
   if (!theirs && (!ours || name === 'tokenizer')) return [];
+  const rounding = differingNumerics(theirs ?? {}, ours ?? {}).map(
+    (each) =>
+      `\`${each}\` of ${nameSource(name)} differs: the job has ${theirs?.[each]}, this worker ${ours?.[each]}`,
+  );
+  if (rounding.length > 0) return rounding;
   const show = (source?: Source | null) => {
     if (!source) return 'none';
     const fingerprint = source.fingerprint.replace(/([0-9a-f]{8})[0-9a-f]{24,}/, '$1');
@@ -138,6 +154,7 @@ export function mergeOptions(announcement: Announcement, own: OwnOptions, isTrus
   const theirs = announcement.options as unknown as JobOptions;
   const found = locateFiles(theirs, announcement.cwd);
   const options = { ...found, ...own };
+  options.speculation &&= found.speculation;
   for (const { name: model, revision } of MODELS) {
     // The job's commit, since a branch may have moved since it began.
     const commit = announcement.sources[model]?.revision ?? theirs[revision];
@@ -146,6 +163,9 @@ export function mergeOptions(announcement: Announcement, own: OwnOptions, isTrus
     // A worker's model is no reason to refuse a job that needs none.
     if (!announcement.sources[model]) options[model] = options[revision] = undefined;
   }
+  // A server has its own, which its fingerprint shows.
+  for (const name of NUMERICS)
+    if (!hasModels(options) || (isRemote(options) && !own[name])) options[name] = undefined;
   // Options go by a reward's name, which is another for another copy.
   if (!own.rewardOptions) {
     const byName = options.reward.map(({ env }, i) => [env, found.rewardOptions[theirs.reward[i]?.env]]);

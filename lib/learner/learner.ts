@@ -2,6 +2,7 @@ import { CoppiceError, invalid } from '../core/errors.js';
 import type { GenerateRequest, Policy, ScoreRequest } from '../core/policy.js';
 import * as s from '../core/schema.js';
 import { Engine, type EngineCompletion, type EngineScore, engineParts } from '../engine/engine.js';
+import type { KvDtype, Precision } from '../engine/numerics.js';
 import type { Objective } from '../kernels/loss/objective.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { checkEpisodes, type Trainable } from './experience.js';
@@ -75,9 +76,8 @@ export class Learner implements Policy {
     if (settings.adapter !== undefined) refuseGiven(['rank', 'alpha', 'targetModules'], 'the adapter');
     if (model instanceof Engine) {
       refuseGiven(ENGINE_OPTIONS, 'the engine');
-      if (model.device === 'cpu' && model.precision === 'exact') return Learner.#open(model, false, settings);
-      const needed = "device: 'cpu' and precision: 'exact'";
-      throw new CoppiceError('UNAVAILABLE', `a learner needs an engine with ${needed}`);
+      if (model.device === 'cpu') return Learner.#open(model, false, settings);
+      throw new CoppiceError('UNAVAILABLE', "a learner needs an engine with device: 'cpu'");
     }
     const engineOptions = Object.fromEntries(ENGINE_OPTIONS.map((name) => [name, options[name]]));
     const engine = await Engine.load(model, { ...engineOptions, device: 'cpu' });
@@ -92,7 +92,7 @@ export class Learner implements Policy {
     const parameters = await Parameters.create(checkpoint, settings, versions.hardware);
     const learner = new Learner(engine, isOwn, settings, parameters);
     if (adapter !== undefined) {
-      const resumed = resume && (await restoreTraining(adapter, parameters));
+      const resumed = resume && (await restoreTraining(adapter, parameters, engine));
       learner.#reference = resumed ? resumed.reference : parameters.read('values');
     }
     const addToEngine = (newName: string, values?: Tensors) =>
@@ -109,6 +109,15 @@ export class Learner implements Policy {
       });
     });
     return learner;
+  }
+
+  /** Both are the engine's. Gradients are float32, and pass straight through the roundings. */
+  get precision(): Precision {
+    return this.engine.precision;
+  }
+
+  get kvDtype(): KvDtype {
+    return this.engine.kvDtype;
   }
 
   get tokenizer(): Tokenizer | undefined {
@@ -183,7 +192,7 @@ export class Learner implements Policy {
   async save(folder: string, options: { optimizer?: boolean } = {}): Promise<void> {
     const { optimizer } = s.parse('save', saveSchema, options);
     s.parse('folder', s.string, folder);
-    return this.#inTurn(() => saveLearner(folder, this.#parameters, optimizer, this.#reference));
+    return this.#inTurn(() => saveLearner(folder, this.#parameters, this.engine, optimizer, this.#reference));
   }
 
   /** Abandons a step that is under way. */

@@ -1,11 +1,22 @@
 import type { AdvantageName, AdvantageOptions } from '../advantages/estimator.js';
 import * as s from '../core/schema.js';
 import type { EngineOptions } from '../engine/engine.js';
+import { NUMERICS } from '../engine/numerics.js';
 import type { LossBatch } from '../kernels/loss/batch.js';
 import { temperatureSchema } from '../kernels/sampling-options.js';
 import { MAX_RANK } from '../model/adapter.js';
 
-export const ENGINE_OPTIONS = ['threads', 'cacheBytes', 'revision', 'onProgress', 'limits'] as const;
+export const ENGINE_OPTIONS = [
+  ...NUMERICS,
+  'threads',
+  'cacheBytes',
+  'maxSequences',
+  'maxStepTokens',
+  'speculation',
+  'revision',
+  'onProgress',
+  'limits',
+] as const;
 
 const betas = s.custom<readonly [number, number]>(
   'two numbers of at least 0 and below 1',

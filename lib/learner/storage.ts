@@ -3,6 +3,7 @@ import { createHash } from 'node:crypto';
 import { mkdir, readdir, rename, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { attempt, exists, writeAtomically } from '../core/files.js';
+import { differingNumerics, EXACT, type Numerics } from '../engine/numerics.js';
 import { ADAPTER_FILES } from '../model/adapter.js';
 import { invalidModel } from '../model/files.js';
 import {
@@ -24,6 +25,7 @@ type TrainingState = { exp_avg: Tensors; exp_avg_sq: Tensors; reference?: Tensor
 export async function saveLearner(
   folder: string,
   parameters: Parameters,
+  numerics: Numerics,
   optimizer: boolean,
   reference?: Tensors,
 ): Promise<void> {
@@ -37,8 +39,9 @@ export async function saveLearner(
       parameters.byModule(each).map(([name, tensor]) => [`${name}.${suffix}`, tensor] as const),
     );
     const steps = String(parameters.steps);
-    const checksum = hash([values, ...Object.values(state)], steps);
-    const metadata = { format_version: String(FORMAT_VERSION), steps, checksum };
+    const own = numericsMetadata(numerics);
+    const checksum = hash([values, ...Object.values(state)], [steps, ...Object.values(own)].join());
+    const metadata = { format_version: String(FORMAT_VERSION), steps, ...own, checksum };
     await writeAtomically(pending, encodeSafetensors(tensors, metadata));
   }
   await writeAtomically(join(folder, ADAPTER_FILES.weights), encodeSafetensors(parameters.byModule(values)));
@@ -53,7 +56,11 @@ export async function saveLearner(
 }
 
 /** Gives `parameters`, which hold the folder's adapter, the optimizer's state. Null if the folder has none. */
-export async function restoreTraining(folder: string, parameters: Parameters): Promise<TrainingState | null> {
+export async function restoreTraining(
+  folder: string,
+  parameters: Parameters,
+  numerics: Numerics,
+): Promise<TrainingState | null> {
   const values = parameters.read('values');
   const pending = pendingFileName(values);
   const file = (await exists(join(folder, pending))) ? pending : OPTIMIZER_FILE;
@@ -65,6 +72,14 @@ export async function restoreTraining(folder: string, parameters: Parameters): P
   const metadata = await readMetadata(path);
   if (Number(metadata.format_version) > FORMAT_VERSION)
     throw refusal(`format version ${metadata.format_version} needs a newer coppice`);
+  const saved = {
+    precision: String(metadata.precision ?? EXACT.precision),
+    kvDtype: String(metadata.kv_dtype ?? EXACT.kvDtype),
+  };
+  const changes = differingNumerics(saved, numerics).map(
+    (name) => `\`${name}\` was ${saved[name]}, now ${numerics[name]}`,
+  );
+  if (changes.length > 0) throw refusal(changes.join('; '));
 
   const read = async (suffix: keyof TrainingState, kind?: 'means' | 'squares') => {
     const tensors: Tensors = {};
@@ -84,9 +99,15 @@ export async function restoreTraining(folder: string, parameters: Parameters): P
   if ([...stored.keys()].some((name) => name.endsWith('.reference')))
     state.reference = await read('reference');
   parameters.steps = Number(metadata.steps);
-  if (metadata.checksum !== hash([values, ...Object.values(state)], String(parameters.steps)))
+  const suffix = [parameters.steps, ...Object.values(numericsMetadata(numerics))].join();
+  if (metadata.checksum !== hash([values, ...Object.values(state)], suffix))
     throw refusal('it or the adapter beside it is damaged, or they were not saved together');
   return state;
+}
+
+/** None for the exact model. The checksum covers them, so a release that does not know them refuses to resume. */
+function numericsMetadata({ precision, kvDtype }: Numerics): Record<string, string> {
+  return differingNumerics({ precision, kvDtype }, EXACT).length > 0 ? { precision, kv_dtype: kvDtype } : {};
 }
 
 /** Holds the optimizer's state while its adapter is written, so that after a crash either adapter finds its own. */

@@ -16,6 +16,7 @@ export interface ServedModel {
   label: string | null;
   /** Only a Coppice server tells the rest. `version` is that of its weights when it was asked. */
   fingerprint: string | null;
+  numerics: { precision: string; kvDtype: string } | null;
   version: number | null;
   /** When it started. Its versions count from there. */
   startedAt: number | null;
@@ -33,6 +34,8 @@ const baseCard = s.shape({
 });
 const ourCard = s.shape({
   fingerprint: s.string,
+  precision: text,
+  kv_dtype: text,
   version: s.integer(0),
   created: s.integer(0),
   vocab_size: s.integer(0),
@@ -65,6 +68,7 @@ export function findModel(reply: Reply, url: string, wanted: string | undefined)
     contextLength,
     label: null,
     fingerprint: ours?.fingerprint ?? null,
+    numerics: ours?.precision && ours.kv_dtype ? { precision: ours.precision, kvDtype: ours.kv_dtype } : null,
     version: ours?.version ?? null,
     startedAt: ours?.created ?? null,
     vocabSize: ours?.vocab_size ?? null,
@@ -84,7 +88,14 @@ export function isSameModel(a: ServedModel, b: ServedModel): boolean {
   return isSame('fingerprint', 'root') && isSame('adapterFingerprint', 'adapter');
 }
 
-export function describeModel({ root, adapter, fingerprint, adapterFingerprint }: ServedModel): string {
+export function describeModel({
+  root,
+  adapter,
+  fingerprint,
+  adapterFingerprint,
+  numerics,
+}: ServedModel): string {
   const short = (hash: string | null) => (hash ? ` (${hash.slice(0, 8)})` : '');
-  return `${root}${short(fingerprint)}${adapter ? ` with ${adapter}${short(adapterFingerprint)}` : ''}`;
+  const rounding = numerics ? ` at --precision ${numerics.precision} --kv-dtype ${numerics.kvDtype}` : '';
+  return `${root}${short(fingerprint)}${rounding}${adapter ? ` with ${adapter}${short(adapterFingerprint)}` : ''}`;
 }

@@ -5,7 +5,7 @@ import { paths } from '../data/sources/options.js';
 import { environmentFields, optionsField } from '../jobs/environments.js';
 import { eosField, inputFields, lastTurnField } from '../jobs/input.js';
 import { parseOptions } from '../jobs/job.js';
-import { modelFields } from '../jobs/model-options.js';
+import { modelFields, numericsFlags, resourceFields } from '../jobs/model-options.js';
 import { checkGroupSize, DEFAULT_N, limitFields, samplingFields, strategyFields } from '../jobs/sampling.js';
 import { MAX_RANK } from '../model/adapter.js';
 import { RECIPES, withRecipe } from './recipes.js';
@@ -18,8 +18,8 @@ export const TRAIN_OPTIONS = {
     model: s.described(s.string, 'a Hugging Face hub id or a folder', { argument: 'id' }),
     adapter: s.option(s.string, 'a PEFT LoRA adapter to start from', { argument: 'folder' }),
     revision: modelFields.revision,
-    threads: modelFields.threads,
-    cacheSize: modelFields.cacheSize,
+    ...numericsFlags,
+    ...resourceFields,
   },
   Input: {
     ...inputFields,

@@ -10,6 +10,7 @@ import type { Observer } from '../jobs/context.js';
 import { type JobContext, type JobStatus, openCheckedModels, runJob } from '../jobs/job.js';
 import { identifyAdapter, type Model } from '../jobs/model.js';
 import { checkChatTemplate, checkLogFits } from '../jobs/model-fit.js';
+import { settleNumerics } from '../jobs/model-options.js';
 import { setClock } from '../jobs/models.js';
 import { type Request, settleBeginning } from '../jobs/resume.js';
 import { createPlan, pickSampling, type Tools } from '../jobs/sampling.js';
@@ -49,7 +50,11 @@ export async function runTrain(
   return runJob(options, observer, { claim, readRecord: readTraining }, async (context) => {
     const data = await openData(options, context);
     const strategy = data.method.strategy?.source ?? null;
-    const settings = { ...methodSettings(data.method), ...data.settings };
+    const settings = {
+      ...methodSettings(data.method),
+      ...data.settings,
+      ...settleNumerics(options, context.stored),
+    };
     const sources = { ...data.sources, env: context.envSource, strategy, adapter };
     return train(data, { job: 'train', settings, sources }, context);
   });
@@ -61,7 +66,8 @@ async function train(data: TrainData, request: Request, context: TrainContext) {
   const { out, mode } = options;
   const { stored, environments, onWarning } = context;
   const sampling = method.isOnline || environments ? pickSampling(options) : undefined;
-  const base = { ...options, adapter: undefined, device: 'cpu' } as const; // the learner loads the adapter
+  const numerics = settleNumerics(options, stored);
+  const base = { ...options, ...numerics, adapter: undefined, device: 'cpu' } as const; // the learner loads the adapter
   const models = await openCheckedModels(request, base, sampling, context);
   const model = models.loaded as Model;
   const beginning = settleBeginning(out, stored, { ...request, ...models }, onWarning);

@@ -246,7 +246,16 @@ typedef struct coppice_checkpoint {
  * change each other's results. */
 typedef struct coppice_engine coppice_engine;
 
-enum { COPPICE_EXACT, COPPICE_INT8 /* on the CPU only */ };
+/* A precision is one of these, or COPPICE_BF16. All but COPPICE_EXACT with float32 KV need the CPU. */
+enum { COPPICE_EXACT, COPPICE_INT8 = 5 };
+/* The default is float32 under COPPICE_EXACT, and bfloat16 otherwise. */
+enum {
+  COPPICE_KV_DEFAULT,
+  COPPICE_KV_BF16 = COPPICE_BF16,
+  COPPICE_KV_F16 = COPPICE_F16,
+  COPPICE_KV_INT8 = COPPICE_INT8,
+  COPPICE_KV_F32
+};
 
 /* Start from {0}. */
 typedef struct coppice_engine_options {
@@ -258,6 +267,11 @@ typedef struct coppice_engine_options {
   const char* token_bytes;
   const int32_t* token_offsets; /* [token_count + 1], from 0 */
   int64_t token_count;          /* the size of the vocabulary, or 0 */
+  int32_t kv_dtype;
+  /* These change the speed, and no result. */
+  int32_t max_sequences;   /* that run at once, up to 65,536; 0 for what suits the device */
+  int32_t max_step_tokens; /* in one forward pass, up to 131,072; 0 likewise */
+  int32_t no_speculation;  /* never verify guessed tokens as extra rows */
 } coppice_engine_options;
 
 /* `options` may be NULL. */

@@ -9,20 +9,43 @@
 namespace coppice::capi {
 namespace {
 
+Precision checked_precision(int32_t precision) {
+  if (precision == COPPICE_BF16) return Precision::kBf16;
+  if (precision == COPPICE_INT8) return Precision::kInt8;
+  if (precision != COPPICE_EXACT)
+    refuse("precision", "COPPICE_EXACT, COPPICE_BF16 or COPPICE_INT8", show(precision));
+  return Precision::kExact;
+}
+
+KvDType checked_kv_dtype(int32_t kv_dtype, Precision precision) {
+  if (kv_dtype == COPPICE_KV_F32) return KvDType::kF32;
+  if (kv_dtype == COPPICE_KV_F16) return KvDType::kF16;
+  if (kv_dtype == COPPICE_KV_BF16) return KvDType::kBf16;
+  if (kv_dtype == COPPICE_KV_INT8) return KvDType::kInt8;
+  if (kv_dtype != COPPICE_KV_DEFAULT) refuse("kv_dtype", "one of COPPICE_KV_*", show(kv_dtype));
+  return precision == Precision::kExact ? KvDType::kF32 : KvDType::kBf16;
+}
+
 api::Placement checked_placement(const coppice_checkpoint& checkpoint,
                                  const coppice_engine_options& options) {
-  if (options.precision != COPPICE_EXACT &&
-      (options.precision != COPPICE_INT8 || options.device != COPPICE_CPU))
-    refuse("precision", "COPPICE_EXACT, or COPPICE_INT8 on the CPU", show(options.precision));
-  return {read_config(checkpoint),
-          backend_maker(options.device, options.threads, {}),
-          {options.precision == COPPICE_INT8 ? Precision::kInt8 : Precision::kExact}};
+  const Precision precision = checked_precision(options.precision);
+  const KvDType kv_dtype = checked_kv_dtype(options.kv_dtype, precision);
+  if (options.device == COPPICE_CUDA) {
+    if (precision != Precision::kExact)
+      refuse("precision", "COPPICE_EXACT on a GPU", show(options.precision));
+    if (kv_dtype != KvDType::kF32) refuse("kv_dtype", "COPPICE_KV_F32 on a GPU", show(options.kv_dtype));
+  }
+  return {read_config(checkpoint), backend_maker(options.device, options.threads, {}), {precision, kv_dtype}};
 }
 
 EngineOptions checked_engine_options(const coppice_engine_options& given, int vocab_size) {
   EngineOptions options;
   require_within("cache_bytes", static_cast<double>(given.cache_bytes), 0);
   if (given.cache_bytes > 0) options.cache_bytes = given.cache_bytes;
+  require_within("max_sequences", given.max_sequences, 0, 1 << 16);
+  require_within("max_step_tokens", given.max_step_tokens, 0, 1 << 17);
+  options.limits = {.step_rows = given.max_step_tokens, .running_sequences = given.max_sequences};
+  if (given.no_speculation) options.speculation = Speculation::kOff;
   if (given.token_count == 0) return options;
 
   if (given.token_count != vocab_size)

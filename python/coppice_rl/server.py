@@ -7,6 +7,7 @@ import tempfile
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal
 
 from .client import Client
 from .errors import CoppiceError, invalid
@@ -37,6 +38,8 @@ def serve(
     *flags: _Argument,
     command: Sequence[_Argument] = ("coppice",),
     weights_root: _Argument | None = None,
+    precision: Literal["exact", "bf16", "int8"] | None = None,
+    kv_dtype: Literal["f32", "f16", "bf16", "int8"] | None = None,
 ) -> Iterator[Client]:
     """Runs `coppice serve` on a free loopback port, with a key that only the yielded client has.
 
@@ -47,6 +50,8 @@ def serve(
     for flag in map(str, flags):
         if flag.partition("=")[0] in _OWN_FLAGS:
             raise invalid("flags", f"none of {', '.join(_OWN_FLAGS)}, which serve() sets", flag)
+    numerics = {"--precision": precision, "--kv-dtype": kv_dtype}
+    flags += tuple(f"{flag}={value}" for flag, value in numerics.items() if value is not None)
     key = secrets.token_hex()
     with tempfile.TemporaryDirectory(prefix="coppice-") as temporary:
         root = weights_root or temporary

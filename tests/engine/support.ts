@@ -1,7 +1,13 @@
 import { expect, onTestFinished } from 'vitest';
+import { KV_DTYPES, PRECISIONS } from '../../lib/engine/numerics.js';
 import { Engine, type EngineOptions } from '../../lib/index.js';
 import { expectClose } from '../expect.js';
 import { fixture, readJson } from '../model/support.js';
+
+/** The default comes first. */
+export const ALL_NUMERICS = PRECISIONS.flatMap((precision) =>
+  KV_DTYPES.map((kvDtype) => ({ precision, kvDtype })),
+);
 
 /** Closed when the test ends. */
 export async function open(folder: string, options?: EngineOptions): Promise<Engine> {

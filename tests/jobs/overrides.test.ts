@@ -27,7 +27,7 @@ function record(out: string, fingerprint: string): void {
 test.each(['exact', 'int8'] as const)(
   'a rollout at %s opens, and its resume is refused by name',
   async (precision) => {
-    const flags = job({ model: modelFolder(), precision, limit: 1 });
+    const flags = job({ model: modelFolder(), precision, 'kv-dtype': 'f32', limit: 1 });
     await rollout(flags);
     record(flags.out, RECORDED[precision]);
     expect(await tryRollout({ ...flags, limit: 2 })).toMatchObject({

@@ -20,27 +20,30 @@ async function filesOf(learner: Learner): Promise<Buffer[]> {
   return ['adapter_model', 'optimizer'].map((name) => readFileSync(join(folder, `${name}.safetensors`)));
 }
 
-test('GRPO teaches a tiny model to prefer low ids', async () => {
-  const learner = await openLearner(fixture('qwen2'), { learningRate: 0.01, seed: 0 });
-  const env = { reward: ({ tokens }: { tokens: Int32Array }) => tokens.filter((id) => id < 60).length / 5 };
-  const rewards = [];
-  for (let step = 0; step < 30; step++) {
-    const sampling = { maxTokens: 5, seed: 0, ignoreEos: true };
-    for await (const { episodes } of rollout({
-      policy: learner,
-      tasks: [{ prompt: [7] }],
-      env,
-      sampling,
-      step,
-      strategy: strategies.group({ n: 32 }),
-    })) {
-      rewards.push(episodes.reduce((sum, { reward }) => sum + (reward ?? NaN), 0) / 32);
-      await learner.step(episodes, objectives.grpo());
+test.for(['exact', 'int8'] as const)(
+  'GRPO at %s teaches a tiny model to prefer low ids',
+  async (precision) => {
+    const learner = await openLearner(fixture('qwen2'), { learningRate: 0.01, seed: 0, precision });
+    const env = { reward: ({ tokens }: { tokens: Int32Array }) => tokens.filter((id) => id < 60).length / 5 };
+    const rewards = [];
+    for (let step = 0; step < 30; step++) {
+      const sampling = { maxTokens: 5, seed: 0, ignoreEos: true };
+      for await (const { episodes } of rollout({
+        policy: learner,
+        tasks: [{ prompt: [7] }],
+        env,
+        sampling,
+        step,
+        strategy: strategies.group({ n: 32 }),
+      })) {
+        rewards.push(episodes.reduce((sum, { reward }) => sum + (reward ?? NaN), 0) / 32);
+        await learner.step(episodes, objectives.grpo());
+      }
     }
-  }
-  expect(rewards[0]).toBeLessThan(0.35);
-  expect(rewards.at(-1)).toBeGreaterThan(0.8);
-});
+    expect(rewards[0]).toBeLessThan(0.35);
+    expect(rewards.at(-1)).toBeGreaterThan(0.8);
+  },
+);
 
 test('it shares an engine, which stays the reference policy', async () => {
   const engine = await open(fixture('llama'));

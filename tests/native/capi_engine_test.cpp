@@ -329,15 +329,52 @@ TEST_CASE("C engine: a bad checkpoint is refused by name") {
   refuses(COPPICE_INVALID_ARGUMENT, "tensors[1].dimensions", [](auto& m) { m.tensors[1].dimensions = 9; });
 
   coppice_engine* engine = nullptr;
-  const std::pair<const char*, coppice_engine_options> bad_options[] = {
-      {"device", {7, 0, 0, 0, nullptr, nullptr, 0}},
-      {"precision", {COPPICE_CUDA, 0, COPPICE_INT8, 0, nullptr, nullptr, 0}},
-      {"cache_bytes", {0, 0, 0, -1, nullptr, nullptr, 0}},
-      {"token_count", {0, 0, 0, 0, nullptr, nullptr, 5}},
-      {"token_offsets", {0, 0, 0, 0, nullptr, nullptr, LlamaOfC::kVocabulary}}};
-  for (const auto& [name, options] : bad_options)
-    check_refusal(coppice_engine_load(LlamaOfC().get(), &options, &engine), COPPICE_INVALID_ARGUMENT, name);
+  const auto refuses_option = [&](const char* text, void (*spoil)(coppice_engine_options&)) {
+    coppice_engine_options options{};
+    spoil(options);
+    check_refusal(coppice_engine_load(LlamaOfC().get(), &options, &engine), COPPICE_INVALID_ARGUMENT, text);
+  };
+  refuses_option("device", [](auto& o) { o.device = 7; });
+  refuses_option("precision", [](auto& o) { o.precision = COPPICE_F16; });
+  refuses_option("kv_dtype", [](auto& o) { o.kv_dtype = COPPICE_F64; });
+  refuses_option("COPPICE_EXACT on a GPU",
+                 [](auto& o) { o.device = COPPICE_CUDA, o.precision = COPPICE_INT8; });
+  refuses_option("COPPICE_KV_F32 on a GPU",
+                 [](auto& o) { o.device = COPPICE_CUDA, o.kv_dtype = COPPICE_KV_F16; });
+  refuses_option("cache_bytes", [](auto& o) { o.cache_bytes = -1; });
+  refuses_option("max_sequences", [](auto& o) { o.max_sequences = -1; });
+  refuses_option("max_step_tokens", [](auto& o) { o.max_step_tokens = INT32_MAX; });
+  refuses_option("token_count", [](auto& o) { o.token_count = 5; });
+  refuses_option("token_offsets", [](auto& o) { o.token_count = LlamaOfC::kVocabulary; });
   check_refusal(coppice_engine_load(nullptr, nullptr, &engine), COPPICE_INVALID_ARGUMENT, "checkpoint");
+}
+
+TEST_CASE(
+    "C engine: each precision and KV type is a model of its own, and the default KV follows the precision") {
+  const auto generate = [](int32_t precision, int32_t kv_dtype) {
+    coppice_engine_options options{};
+    options.precision = precision;
+    options.kv_dtype = kv_dtype;
+    return EngineOfC(LlamaOfC(), options).generate();
+  };
+  std::vector<std::vector<SampleOfC>> seen;
+  for (const int32_t precision : std::initializer_list<int32_t>{COPPICE_EXACT, COPPICE_BF16, COPPICE_INT8}) {
+    for (const int32_t kv_dtype : {COPPICE_KV_F32, COPPICE_KV_F16, COPPICE_KV_BF16, COPPICE_KV_INT8}) {
+      const std::vector<SampleOfC> samples = generate(precision, kv_dtype);
+      for (const auto& other : seen) CHECK(samples != other);
+      seen.push_back(samples);
+      if (kv_dtype == (precision == COPPICE_EXACT ? COPPICE_KV_F32 : COPPICE_KV_BF16))
+        CHECK(samples == generate(precision, COPPICE_KV_DEFAULT));
+    }
+  }
+}
+
+TEST_CASE("C engine: the limits of a step and speculation change no result") {
+  coppice_engine_options options{};
+  options.max_sequences = 1;
+  options.max_step_tokens = 2;
+  options.no_speculation = 1;
+  CHECK(EngineOfC(LlamaOfC(), options).generate() == EngineOfC().generate());
 }
 
 TEST_CASE("C engine: a bad request is refused by name") {

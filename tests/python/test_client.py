@@ -129,6 +129,17 @@ with coppice_rl.serve({str(MODELS / "qwen2")!r}, "--threads", "1", command={list
             self.assertTrue(select.select([python.stderr], [], [], 60)[0])
             self.assertEqual(python.stderr.read(), "")
 
+    def test_a_server_at_another_precision(self):
+        def logprobs(client):
+            return client.generate([5, 6, 7], max_tokens=8, seed=0)[0].logprobs
+
+        model = MODELS / "qwen2"
+        with (
+            serve(model, precision="int8", kv_dtype="f16", command=COMMAND) as named,
+            serve(model, "--precision", "int8", "--kv-dtype", "f16", command=COMMAND) as flagged,
+        ):
+            self.assertEqual(logprobs(named), logprobs(flagged))
+
     def test_a_server_that_cannot_start(self):
         with self.refused("UNAVAILABLE", "cannot run"), serve("m", command=[scratch() / "absent"]):
             pass

@@ -110,6 +110,18 @@ test('a worker that differs or cannot trust the job refuses it, and others serve
   expect(await rowsOf(flags.out)).toEqual(await localRows(flags));
 });
 
+test("a worker takes the job's precision and KV type, or refuses those that it was not told", async (context) => {
+  const { submit, worker } = await cluster(context);
+  const flags = job({ precision: 'int8' });
+  const run = submit(flags);
+  const strict = worker({ 'kv-dtype': 'f32' });
+  await run.says('--kv-dtype of the model (--model) differs: the job has bf16, this worker f32');
+  const plain = worker();
+  await run.result;
+  expect(await rowsOf(flags.out)).toEqual(await localRows(flags));
+  expect(await Promise.all([strict, plain].map(stop))).toMatchObject([{ units: 0 }, { units: 6 }]);
+});
+
 test('a run keeps to one instruction set, unless told otherwise', async (context) => {
   const { submit, worker } = await cluster(context);
   const flags = job();

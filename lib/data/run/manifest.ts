@@ -20,6 +20,9 @@ export interface Source {
   name: string;
   fingerprint: string;
   revision?: string | null;
+  /** Of a model that Coppice runs. The fingerprint covers them: they only say why two differ. */
+  precision?: string;
+  kvDtype?: string;
   /** Of an environment or a strategy: the files that it imports and the models that it loads. */
   dependencies?: Record<string, Omit<Source, 'name' | 'dependencies'>>;
   /** Of an environment with `reset` or `step`: the version of the rules for its calls and messages. Absent, 1. */
@@ -89,6 +92,7 @@ const IMPLIED_SETTINGS = {
   presencePenalty: 0,
   frequencyPenalty: 0,
   precision: 'exact',
+  kvDtype: 'f32',
   system: null,
   promptTemplate: null,
   shots: null,

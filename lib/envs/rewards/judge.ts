@@ -4,6 +4,7 @@ import { badOptions, CoppiceError, invalid } from '../../core/errors.js';
 import type { GenerateRequest, Message, Policy, Prompt } from '../../core/policy.js';
 import * as s from '../../core/schema.js';
 import { Engine } from '../../engine/engine.js';
+import { NUMERICS, numericsFields, numericsOf } from '../../engine/numerics.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { defineBuiltIn, type Factory } from '../built-in.js';
 import type { RewardInput } from '../define.js';
@@ -34,6 +35,7 @@ const JUDGE = {
   model: s.optional(someText),
   /** Of `model`: a branch, tag or commit. */
   revision: s.optional(someText),
+  ...numericsFields,
   /** What to decide. Default: whether the response is correct. */
   rubric: s.optional(someText),
   /** The whole question, with {{completion}} and any of {{prompt}}, {{reasoning}}, {{answer}}, {{rubric}} and {{task.COLUMN}}. */
@@ -68,7 +70,9 @@ export const judge: Factory<JudgeOptions> = defineBuiltIn({
     checkJudge(options);
     const { model: name, revision, method, scale, maxTokens = 512, temperature = 0, seed = 0 } = options;
     const local = name
-      ? shareModel('the judge', { name, revision, head: 'tokens' }, (folder) => Engine.load(folder))
+      ? shareModel('the judge', { name, revision, head: 'tokens' }, (folder) =>
+          Engine.load(folder, numericsOf(options)),
+        )
       : undefined;
     return {
       mainThread: true,
@@ -110,13 +114,14 @@ function listPlaceholders(template = ''): string[] {
 }
 
 function checkJudge(options: JudgeSettings): void {
-  const { policy, model, revision, rubric, template, method } = options;
+  const { policy, model, rubric, template, method } = options;
   if (!policy === !model)
     throw badOptions(`judge: expected a policy or a model, got ${model ? 'both' : 'neither'}`);
   const needed = method === 'generate' ? 'generate' : 'score';
   if (policy && typeof policy[needed] !== 'function')
     throw invalid('policy', `a Policy with a ${needed} method`, policy);
-  if (revision && !model) throw invalid('revision', 'none without a model', revision);
+  const orphan = (['revision', ...NUMERICS] as const).find((name) => options[name]);
+  if (orphan && !model) throw invalid(orphan, 'none without a model', options[orphan]);
   const unused = (['scale', 'maxTokens', 'temperature', 'seed'] as const).find(
     (name) => options[name] !== undefined,
   );

@@ -4,6 +4,7 @@ import { invalid } from '../../core/errors.js';
 import type { Message, Prompt } from '../../core/policy.js';
 import * as s from '../../core/schema.js';
 import { type Classifier, loadClassifier } from '../../engine/classifier.js';
+import { numericsFields } from '../../engine/numerics.js';
 import type { DeviceOption } from '../../kernels/device.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { defineBuiltIn, type Factory } from '../built-in.js';
@@ -28,6 +29,7 @@ const REWARD_MODEL = {
   /** As for `Engine.load`. */
   device: s.optional(s.custom<DeviceOption>("a device, such as 'cpu'", (name) => typeof name === 'string')),
   cacheBytes: s.optional(s.number(1, Number.MAX_SAFE_INTEGER)),
+  ...numericsFields,
   /** Default 600,000, since calls wait for the model together. */
   timeoutMs: s.optional(TIMEOUT_MS, 600_000),
 };
@@ -68,7 +70,8 @@ export const rewardModel: Factory<RewardModelOptions> = defineBuiltIn({
 });
 
 async function load(folder: string, options: RewardModelOptions): Promise<Classifier> {
-  const loaded = await loadClassifier(folder, { device: options.device, cacheBytes: options.cacheBytes });
+  const { device, cacheBytes, precision, kvDtype } = options;
+  const loaded = await loadClassifier(folder, { device, cacheBytes, precision, kvDtype });
   const { labels, tokenizer } = loaded;
   try {
     findLabel(options.label, labels);

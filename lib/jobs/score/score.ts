@@ -26,6 +26,7 @@ import {
   modelFields,
   OTHER_MODELS,
   otherModelFields,
+  settleNumerics,
 } from '../model-options.js';
 import { checkModelOptions } from '../models.js';
 import { inferDraw } from '../offline/policies.js';
@@ -51,8 +52,6 @@ import { openScorer } from './scorer.js';
 const CONCURRENCY_WITHOUT_MODEL = 1024;
 const REWARD_MODEL = 'reward-model';
 
-const { precision: _, ...exactModelFields } = modelFields;
-
 export const SCORE_OPTIONS = {
   Input: {
     ...inputFields,
@@ -69,7 +68,7 @@ export const SCORE_OPTIONS = {
     ),
     seed: s.option(s.integer(0), "for an environment's reset (default: the run's, else 0)"),
   },
-  Model: exactModelFields,
+  Model: modelFields,
   'A model on a server': endpointFields,
   Logprobs: {
     ...otherModelFields,
@@ -141,7 +140,8 @@ async function planScore(given: Options, context: RunContext): Promise<RunPlan<L
     hint: controlLogHint,
   });
 
-  const options = { ...inherited, hasRewards: hasRewards(given) || Boolean(log.has.reward) };
+  const numerics = settleNumerics(given, context.stored);
+  const options = { ...inherited, ...numerics, hasRewards: hasRewards(given) || Boolean(log.has.reward) };
   const has = {
     ref_logprobs: options.refModel !== undefined || hasColumn(run, 'ref_logprobs'),
     behavior_logprobs: options.behaviorModel !== undefined || hasColumn(run, 'behavior_logprobs'),
@@ -169,7 +169,16 @@ async function planScore(given: Options, context: RunContext): Promise<RunPlan<L
     options,
     request: {
       job: 'score',
-      settings: { temperature, seed, noEos: !eos, advantage, advantageOptions, ...input.settings, lastTurn },
+      settings: {
+        temperature,
+        seed,
+        noEos: !eos,
+        advantage,
+        advantageOptions,
+        ...numerics,
+        ...input.settings,
+        lastTurn,
+      },
       sources: {
         ...Object.fromEntries(absent.map(({ name }) => [name, null])),
         ...input.sources,

@@ -98,10 +98,12 @@ export function addInfoRoutes(app: App, service: Service): void {
     root,
     max_model_len: service.contextLength,
   });
+  const numerics = { precision: engine.precision, kv_dtype: engine.kvDtype };
   const cards = () => [
     {
       ...card(name, settings.model),
       fingerprint: service.fingerprint,
+      ...numerics,
       version: engine.version,
       vocab_size: engine.model.vocabSize,
       eos_token_ids: engine.model.eosTokens,
@@ -127,7 +129,8 @@ export function addInfoRoutes(app: App, service: Service): void {
       served_model_name: name,
       context_length: service.contextLength,
       device: engine.device,
-      vllm_config: { model_config: { dtype: 'float32' } }, // of the arithmetic, whatever the weights have
+      ...numerics,
+      vllm_config: { model_config: { dtype: 'float32' } }, // of the activations, at every precision
       tp_size: 1,
       pp_size: 1,
       dp_size: 1,

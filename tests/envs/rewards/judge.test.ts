@@ -144,3 +144,20 @@ test('the judge grades the reply, and is not asked about reasoning that never en
   expect(await rewardOf(judge({ policy, template }), '<think>Lyon?</think>Paris')).toBe(1);
   expect(asked()).toMatch(/^Reply: Paris Thought: Lyon\?\n/);
 });
+
+test('a judge that it loads has a precision and a KV type of its own', async () => {
+  const rewards = [];
+  for (const numerics of [{}, { precision: 'int8' }, { kvDtype: 'int8' }] as const) {
+    const env = judge({
+      model: fixture('llama'),
+      method: 'probability',
+      template: '{{completion}}',
+      ...numerics,
+    });
+    await env.setUp?.();
+    rewards.push(await rewardOf(env, 'four'));
+    await env.tearDown?.();
+  }
+  expect(new Set(rewards).size).toBe(3);
+  expect(() => judge({ policy: replying('Yes').policy, precision: 'int8' })).toThrow('none without a model');
+});

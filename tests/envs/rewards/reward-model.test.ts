@@ -120,3 +120,12 @@ test("a text beyond its cache names its own option, and not the policy's", async
   const tooLong = Promise.resolve(reward('a', ' b'.repeat(100)));
   await expectRefusal(tooLong, 'CONTEXT_LENGTH', "raise the classifier's option cacheBytes");
 });
+
+test('it has a precision and a KV type of its own', async () => {
+  const model = classifierFolder();
+  const rewards = [];
+  for (const numerics of [{}, { precision: 'bf16' }, { kvDtype: 'int8' }] as const)
+    rewards.push(await (await rewardOf({ model, label: 'good', ...numerics }))('One?', 'Yes'));
+  expect(new Set(rewards).size).toBe(3);
+  expectClose(rewards, Array(3).fill(rewards[0]), 0.1);
+});
