@@ -1,9 +1,10 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Engine } from '../../lib/index.js';
-import { FAMILIES, fixture } from '../model/support.js';
+import { Engine, type EngineOptions, Learner, type Objective, objectives } from '../../lib/index.js';
+import { warmLearner } from '../learner/support.js';
+import { FAMILIES, fixture, temporaryFolder } from '../model/support.js';
 import { seeded } from '../random.js';
-import { bytesForBlocks, open } from './support.js';
+import { ALL_NUMERICS, bytesForBlocks, open } from './support.js';
 
 const stem = seeded(1).ids(140, 280);
 
@@ -20,6 +21,7 @@ const requests = fc
     topP: fc.constantFrom(1, 0.9),
     minP: fc.constantFrom(0, 0.05),
     seed: fc.nat(2),
+    adapter: fc.constantFrom(undefined, 'learner'),
   })
   .map(({ shared, own, ...knobs }) => ({ prompt: [...stem.slice(0, shared), ...own], ...knobs }));
 
@@ -33,10 +35,10 @@ async function oneAtATime(engine: Engine, request) {
 }
 
 async function expectResumesAndScores(engine: Engine, request, sample, rngStream: number) {
-  const { prompt, temperature, maxTokens } = request;
+  const { prompt, temperature, maxTokens, adapter } = request;
   const cut = sample.tokens.length >> 1;
   const [[score], [rest]] = await Promise.all([
-    engine.score({ prompt, completions: [sample.tokens], temperature }),
+    engine.score({ prompt, completions: [sample.tokens], temperature, adapter }),
     engine.generate({
       ...request,
       prompt: [...prompt, ...sample.tokens.subarray(0, cut)],
@@ -51,41 +53,86 @@ async function expectResumesAndScores(engine: Engine, request, sample, rngStream
   }
 }
 
-test.each([
-  ...FAMILIES.map((family) => [family, 'exact'] as const),
-  ['qwen3', 'int8'] as const,
-  ['gemma3_text', 'int8'] as const,
-])(
-  '%s, %s: no bit depends on batch, threads, cache hits, preemption, resuming or scoring',
-  async (family, precision) => {
-    const reference = await open(fixture(family), { threads: 1, precision });
-    let preemptions = 0;
-    const property = fc.asyncProperty(
-      fc.array(requests, { minLength: 3, maxLength: 7 }),
-      fc.integer({ min: 1, max: 4 }),
-      fc.constantFrom(12, 13, 19, 500),
-      async (batch, threads, blocks) => {
-        const expected = [];
-        for (const request of batch) expected.push(await oneAtATime(reference, request));
+/** After samples that stop at once, the engine admits more than its cache can hold. */
+function misleadForecast(engine: Engine) {
+  const stopTokens = Array.from({ length: engine.model.vocabSize }, (_, id) => id);
+  return engine.generate({ prompt: [1], n: 16, maxTokens: 2, stopTokens, seed: 0 });
+}
 
-        const cacheBytes = bytesForBlocks(reference, blocks);
-        const engine = await Engine.load(fixture(family), { threads, cacheBytes, precision });
-        for (const _cache of ['cold', 'warm']) {
-          expect(await Promise.all(batch.map((request) => engine.generate(request)))).toEqual(expected);
-        }
-        await Promise.all(
-          batch.flatMap((request, i) =>
-            expected[i].map((sample, stream) => expectResumesAndScores(engine, request, sample, stream)),
-          ),
-        );
-        const stats = engine.stats();
-        expect([stats.blocks.held, stats.blocks.idle + stats.blocks.free]).toEqual([0, blocks]);
-        preemptions += stats.preemptions;
-        await engine.close();
-      },
-    );
-    await fc.assert(property, { seed: 11, numRuns: 10 });
-    expect(preemptions).toBeGreaterThan(0);
+const GAP = {
+  ...objectives.sft(),
+  metrics: { gap: ['abs', ['sub', 'logprobs', 'oldLogprobs']] },
+} as Objective;
+
+/** The samples of its adapter, without their versions, so that it must compute every token. */
+async function expectLearnerAgrees(learner: Learner, batch, samples) {
+  const episodes = batch.flatMap(({ prompt, temperature, adapter }, i) =>
+    samples[i]
+      .filter(() => adapter)
+      .map(({ tokens, logprobs }) => ({ promptIds: prompt, completionIds: tokens, logprobs, temperature })),
+  );
+  if (episodes.length > 0) expect((await learner.gradients(episodes, GAP)).metrics.gap).toBe(0);
+  return episodes.length;
+}
+
+/** Each model meets all of these. Where `threads` is left out, it is drawn. */
+const ENGINES: (EngineOptions & { blocks: number })[] = [
+  { blocks: 12, speculation: 'always', threads: 1 },
+  { blocks: 13, speculation: false, threads: 3 },
+  { blocks: 19, maxSequences: 5, maxStepTokens: 23, speculation: true },
+  { blocks: 500, speculation: 'always', threads: 64 },
+];
+
+/** Every family at the default, and every other precision and KV type on the families in turn. */
+const MODELS = [
+  ...FAMILIES.map((family) => ({ family, ...ALL_NUMERICS[0] })),
+  ...ALL_NUMERICS.slice(1).map((numerics, i) => ({ family: FAMILIES[i % FAMILIES.length], ...numerics })),
+].map((model, seed) => ({ ...model, seed: seed + 100 * Number(process.env.FUZZ_SEED ?? 0) }));
+const RUNS = Number(process.env.FUZZ_SCALE ?? 1);
+
+test.each(MODELS)(
+  '$family at $precision with $kvDtype KV: no bit depends on batch, threads, cache, preemption, speculation, resuming, scoring or training',
+  async ({ family, seed, ...numerics }) => {
+    const adapter = temporaryFolder();
+    await (await warmLearner(family)).save(adapter, { optimizer: false });
+    const reference = await open(fixture(family), { ...numerics, threads: 1, speculation: false });
+    await reference.loadAdapter('learner', adapter);
+    const seen = { preemptions: 0, acceptedTokens: 0, trained: 0 };
+
+    async function check(batch, { blocks, ...options }: (typeof ENGINES)[number]) {
+      const expected = [];
+      for (const request of batch) expected.push(await oneAtATime(reference, request));
+
+      const cacheBytes = bytesForBlocks(reference, blocks);
+      const engine = await Engine.load(fixture(family), { ...numerics, ...options, cacheBytes });
+      const learner = await Learner.load(engine, { adapter });
+      await misleadForecast(engine);
+      for (const _cache of ['cold', 'warm']) {
+        expect(await Promise.all(batch.map((request) => engine.generate(request)))).toEqual(expected);
+      }
+      await Promise.all(
+        batch.flatMap((request, i) =>
+          expected[i].map((sample, stream) => expectResumesAndScores(engine, request, sample, stream)),
+        ),
+      );
+      seen.trained += await expectLearnerAgrees(learner, batch, expected);
+      const stats = engine.stats();
+      expect([stats.blocks.held, stats.blocks.idle + stats.blocks.free]).toEqual([0, blocks]);
+      seen.preemptions += stats.preemptions;
+      seen.acceptedTokens += stats.acceptedTokens;
+      await learner.close();
+      await engine.close();
+    }
+
+    for (const [i, engine] of ENGINES.entries()) {
+      const property = fc.asyncProperty(
+        fc.array(requests, { minLength: 4, maxLength: 7 }),
+        fc.integer({ min: 2, max: 63 }),
+        (batch, threads) => check(batch, { threads, ...engine }),
+      );
+      await fc.assert(property, { seed: seed * ENGINES.length + i, numRuns: RUNS, unbiased: true });
+    }
+    for (const [name, count] of Object.entries(seen)) expect(count, name).toBeGreaterThan(0);
   },
 );
 
