@@ -2,7 +2,7 @@
 
 import { nativeFunction } from '../core/addon.js';
 import { sumBy } from '../core/lists.js';
-import type { Precision } from '../engine/native.js';
+import type { Precision } from '../engine/numerics.js';
 import type { CpuChoice } from '../kernels/device.js';
 import { type Phase, repeat, type Target, type Trial } from './case.js';
 import { verifyNumber } from './verify.js';
