@@ -45,7 +45,7 @@ function matmulCase(rows: number, [inputs, outputs]: readonly number[], variant:
   };
 }
 
-export function matmulCases({ shape, dtypes = VARIANTS, matmul, rows }: CaseSettings): Case[] {
+export function matmulCases({ shape, dtypes = [...VARIANTS], matmul, rows }: CaseSettings): Case[] {
   return (matmul ?? [[shape.hidden, shape.mlpIn]]).flatMap((weight) =>
     rows.flatMap((count) => dtypes.map((variant) => matmulCase(count, weight, variant))),
   );
