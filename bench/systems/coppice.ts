@@ -38,6 +38,7 @@ export const VARIANTS = {
     tolerance: 0.5,
     options: { precision: 'int8', kvDtype: 'int8' },
   },
+  'no-speculation': { name: 'Coppice, no speculation', tolerance: 0, options: { speculation: false } },
   'one-thread': { name: 'Coppice, one thread', tolerance: 0, options: { threads: 1 } },
 } satisfies Record<string, Variant>;
 
