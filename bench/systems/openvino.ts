@@ -63,7 +63,7 @@ async function run(workload: Workload, settings: Settings, options: Options): Pr
     // The same batch, on prompts that leave nothing of use in the cache.
     await Promise.all(
       replicas.map(({ part, run }) =>
-        run({ ...part, prompts: part.prompts.map(() => [0, 0]), newTokens: 2 }),
+        run({ ...part, prompts: part.prompts.map(() => Array(16).fill(0)), newTokens: 2 }),
       ),
     );
     const outcomes = await Promise.all(replicas.map(({ part, run }) => run(part)));
