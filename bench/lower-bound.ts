@@ -13,7 +13,7 @@ import { defaultRotationBytes } from '../lib/bench/machine.js';
 import type { ModelShape } from '../lib/bench/shapes.js';
 import { rolloutPhases } from '../lib/bench/workloads/cost.js';
 import type { Sizes } from '../lib/bench/workloads/workload.js';
-import type { Hardware } from '../lib/engine/native.js';
+import type { Numerics } from '../lib/engine/numerics.js';
 import { cpuInfo } from '../lib/kernels/device.js';
 import type { Sample } from './systems/coppice.js';
 
@@ -54,7 +54,7 @@ export async function withCeilings<T>(
 export function lowerBound(
   shape: ModelShape,
   sizes: Sizes,
-  { precision, kvDtype }: Pick<Hardware, 'precision' | 'kvDtype'>,
+  { precision, kvDtype }: Numerics,
   samples: Sample[],
   rates: Rates,
 ) {

@@ -3,7 +3,7 @@ import { lowerBound } from '../../bench/lower-bound.js';
 import { keepFastest } from '../../bench/results.js';
 import { interleave, label, measurementTable, ratio, ratioColumn } from '../../lib/bench/harness.js';
 import { parseShape } from '../../lib/bench/shapes.js';
-import type { Hardware } from '../../lib/engine/native.js';
+import type { KvDtype } from '../../lib/engine/numerics.js';
 
 /** Takes these seconds in turn, and fails when they run out. */
 function candidate(name: string, times: number[], settings?: string) {
@@ -103,7 +103,7 @@ it('counts one row in the lower bound for the samples of a prompt that have not 
 it('charges the lower bound for keys and values in their own type', () => {
   const sizes = { promptCount: 1, promptLength: 8, sharedLength: 0, n: 1, newTokens: 2 };
   const samples = [{ tokens: [1, 2], logprobs: [] }];
-  const bytes = (kvDtype: Hardware['kvDtype']) =>
+  const bytes = (kvDtype: KvDtype) =>
     lowerBound(parseShape('135M'), sizes, { precision: 'exact', kvDtype }, samples, { flops: 1e30, bytes: 1 })
       .seconds;
   const values = 8 * 30 * 2 * 3 * 64; // one step reads the prompt

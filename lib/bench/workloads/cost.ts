@@ -1,5 +1,5 @@
 // The least work in a workload: its matrix products and attention, with each shared position computed once.
-import type { Hardware } from '../../engine/native.js';
+import type { KvDtype } from '../../engine/numerics.js';
 import { type Phase, type Variant, variantParts } from '../case.js';
 import { totalWork } from '../ceilings.js';
 import { BYTES_PER_VALUE } from '../inputs.js';
@@ -18,7 +18,7 @@ export function rolloutPhases(
   shape: ModelShape,
   sizes: Sizes,
   variant: Variant,
-  kvDtype: Hardware['kvDtype'] = 'f32',
+  kvDtype: KvDtype = 'f32',
 ): Phase[] {
   const { layers, heads, kvHeads, headDim } = shape;
   const { promptCount, promptLength, sharedLength, n, newTokens } = sizes;
