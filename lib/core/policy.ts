@@ -139,6 +139,8 @@ export interface Score {
 export interface Policy {
   generate(request: GenerateRequest): Promise<Completion[]>;
   score(request: ScoreRequest): Promise<Score[]>;
+  /** How many samples it runs at once. A rollout keeps at least so many in flight by default. */
+  readonly maxSequences?: number;
   /** @internal Of a policy whose tokenizer is on its server. */
   decode?(ids: TokenIds): Promise<string>;
 }

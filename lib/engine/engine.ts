@@ -59,6 +59,8 @@ export class Engine implements Policy {
   readonly device: Device;
   readonly precision: Precision;
   readonly kvDtype: KvDtype;
+  /** The most that run at once. */
+  readonly maxSequences: number;
   readonly #tokenizer: Tokenizer | null;
   readonly #eosTokens: number[];
   readonly #prompts: Prompts;
@@ -77,6 +79,7 @@ export class Engine implements Policy {
     this.device = hardware.device;
     this.precision = hardware.precision;
     this.kvDtype = hardware.kvDtype;
+    this.maxSequences = dispatcher.stats().maxSequences;
     this.#tokenizer = tokenizer;
     this.#eosTokens = [...eosTokens];
     this.#prompts = new Prompts(() => this.tokenizer, vocabSize);
@@ -187,11 +190,14 @@ export class Engine implements Policy {
   }
 
   /** A policy whose calls use whichever adapter has this name when they are made. */
-  withAdapter(name: string): Pick<Engine, 'generate' | 'score'> & { tokenizer: Tokenizer | undefined } {
+  withAdapter(
+    name: string,
+  ): Pick<Engine, 'generate' | 'score' | 'maxSequences'> & { tokenizer: Tokenizer | undefined } {
     this.#versions.adapter(name);
     return {
       generate: (request) => this.generate({ ...request, adapter: name }),
       score: (request) => this.score({ ...request, adapter: name }),
+      maxSequences: this.maxSequences,
       tokenizer: this.#tokenizer ?? undefined,
     };
   }

@@ -17,6 +17,7 @@ import {
   checkStrategy,
   DEFAULT_CONCURRENCY,
   DEFAULT_MAX_FAILURES,
+  defaultConcurrency,
   type Strategy,
 } from '../rollout/strategy.js';
 import { sameName } from '../text/names.js';
@@ -46,7 +47,9 @@ export const samplingFields = {
 };
 
 export const limitFields = {
-  concurrency: s.option(s.count, 'samples in flight', { default: DEFAULT_CONCURRENCY }),
+  concurrency: s.option(s.count, 'samples in flight', {
+    shown: `${DEFAULT_CONCURRENCY}, or as many as the engine runs`,
+  }),
   maxFailures: s.option(s.count, 'stop after this many failed groups in a row', {
     default: DEFAULT_MAX_FAILURES,
   }),
@@ -84,7 +87,8 @@ export interface Tools {
 export async function createPlan(options: Options, model: Model, tools: Tools): Promise<Plan> {
   const { policy, tokenizer } = model;
   const { environments, seed, onWarning } = tools;
-  const { templateArgs, maxTurns, maxEpisodeTokens, concurrency, maxFailures } = options;
+  const { templateArgs, maxTurns, maxEpisodeTokens, maxFailures } = options;
+  const { concurrency = defaultConcurrency(policy) } = options;
   const chat = options.chat && (await model.hasChatTemplate());
   let hasWarned = false;
   return {

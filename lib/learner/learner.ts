@@ -120,6 +120,10 @@ export class Learner implements Policy {
     return this.engine.kvDtype;
   }
 
+  get maxSequences(): number {
+    return this.engine.maxSequences;
+  }
+
   get tokenizer(): Tokenizer | undefined {
     return this.engine.hasTokenizer ? this.engine.tokenizer : undefined;
   }

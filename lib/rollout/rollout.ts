@@ -18,8 +18,8 @@ import {
   asBatched,
   type BatchStrategy,
   checkStrategy,
-  DEFAULT_CONCURRENCY,
   DEFAULT_MAX_FAILURES,
+  defaultConcurrency,
   type Strategy,
 } from './strategy.js';
 
@@ -52,7 +52,7 @@ export interface RolloutOptions<Row extends object> {
   maxEpisodeTokens?: number;
   /** Columns to use in place of the usual ones. */
   map?: ColumnMap;
-  /** Episodes being generated or scored at once. Default 256. */
+  /** Episodes being generated or scored at once. Default: the policy's `maxSequences`, or 256 if more. */
   concurrency?: number;
   /** This many groups in a row without one good episode throw TOO_MANY_FAILURES. Default 100. */
   maxFailures?: number;
@@ -79,7 +79,7 @@ const FIELDS = {
   maxTurns: s.optional(s.count),
   maxEpisodeTokens: s.optional(s.count),
   map: s.optional(s.options(Object.fromEntries(ROLES.map((role) => [role, s.optional(s.string)])))),
-  concurrency: s.nullish(s.count, DEFAULT_CONCURRENCY),
+  concurrency: s.nullish(s.count),
   maxFailures: s.nullish(s.count, DEFAULT_MAX_FAILURES),
   signal: s.optional(s.abortSignal),
   ...s.unchecked('env', 'strategy', 'advantage', 'advantageOptions', 'templateArgs', 'rewards'),
@@ -114,7 +114,8 @@ export async function* rollout<Row extends object>(options: RolloutOptions<Row>)
   const environments =
     env === undefined ? undefined : await openEnvironments(await findEnvironments(env), options.rewards);
   const dialogue = new Dialogue({ tokenizer, chat, templateArgs });
-  const plan: Plan = { ...checked, policy, dialogue, environments, estimator, sampling };
+  const concurrency = checked.concurrency ?? defaultConcurrency(policy);
+  const plan: Plan = { ...checked, concurrency, policy, dialogue, environments, estimator, sampling };
   const needsPrompt = !environments?.interactive?.info.has.reset;
   const rules = { map, shape: new PromptShape({ map, chat: options.chat }), needsPrompt };
   async function* batches(): AsyncGenerator<Batch<Row>> {

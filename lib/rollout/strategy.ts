@@ -1,12 +1,15 @@
 import { invalid } from '../core/errors.js';
-import type { Prompt, SamplingOptions, TokenIds } from '../core/policy.js';
+import type { Policy, Prompt, SamplingOptions, TokenIds } from '../core/policy.js';
 import * as s from '../core/schema.js';
 import type { Frame } from './dialogue.js';
 import type { Episode } from './episode.js';
 
-/** Enough to fill the engine's steps. More would only queue there, and be lost in a crash. */
 export const DEFAULT_CONCURRENCY = 256;
 export const DEFAULT_MAX_FAILURES = 100;
+
+/** Enough to fill the engine's steps. More would only queue there, and be lost in a crash. */
+export const defaultConcurrency = ({ maxSequences = 0 }: Policy): number =>
+  Math.max(DEFAULT_CONCURRENCY, maxSequences);
 
 /** Without any, an episode runs to its end. A paused one has `finishReason: null`, and can advance or fork. */
 export interface AdvanceOptions {

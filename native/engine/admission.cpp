@@ -9,15 +9,22 @@
 namespace coppice {
 namespace {
 
-constexpr int kReviewSteps = 8;         // between looks at the running sequences, and at one that was refused
-constexpr float kTolerableLoss = 0.1F;  // of what the last to start computes; the others lose far less
+constexpr int kReviewSteps = 8;  // between looks at the running sequences, and at one that was refused
+
+// The share of its work that the last sequence to start may expect to lose. The others lose far less.
+constexpr float kTolerableLoss = 0.1F;
+// Whatever the forecast gets wrong, losses stay near this share of the generated tokens: the tolerance falls
+// by a factor of e for each kDebtScale of the cache that has been lost beyond it.
 constexpr float kLossBudget = 0.03F;
 constexpr float kDebtScale = 0.15F;
-constexpr float kPaceMargin = 1.03F;
-constexpr float kCrowded = 1.1F;
 constexpr float kDoomedChance = 0.6F;
 constexpr float kGuessingShare = 0.25F;  // of the cache
-constexpr float kPacedSpread = 0.25F;    // the mean deviation of a length, as a share of it
+
+// Starts are spaced out if the work comes to kCrowded caches, and a length's mean deviation is within
+// kPacedSpread of it. Lengths that vary more drift apart by themselves.
+constexpr float kCrowded = 1.1F;
+constexpr float kPacedSpread = 0.25F;
+constexpr float kPaceMargin = 1.03F;
 
 // The most blocks that it may yet take, with one for a copy of a partial block that it shares.
 int most_new_blocks(const Sequence& sequence, const BlockPool& pool) {
@@ -39,7 +46,9 @@ bool is_narrow(const PerScenario<int>& growth) {
 Admission::Admission(const BlockPool& pool, int max_length)
     : pool_(pool), lengths_(max_length), turns_(max_length), cache_(pool.capacity(), max_length) {}
 
-bool Admission::arrive(SequenceGroup& group) {
+bool Admission::arrive(SequenceGroup& group, size_t running, size_t waiting) {
+  if (waiting == 0) pace_debt_ = 0;
+  if (running + waiting == 0) is_tight_ = false;
   lengths_.add(group);
   return turns_.arrive(group, step_);
 }
@@ -60,6 +69,7 @@ size_t Admission::begin_step(Running running) {
   pace_debt_ = running.empty() ? 0 : std::max(pace_debt_, 0.0F) - capacity();
   loss_debt_ =
       std::clamp(loss_debt_ - kLossBudget * static_cast<float>(running.size()), 0.0F, capacity() / 2);
+  turns_.stop_expecting(step_);
   if (++step_ % kReviewSteps != 0 && !running.empty()) return running.size();
 
   lengths_.observe(running);

@@ -29,7 +29,7 @@ class Admission {
   Admission(const BlockPool& pool, int max_length);
 
   // Returns whether the group is a later turn of a sample that finished.
-  bool arrive(SequenceGroup& group);
+  bool arrive(SequenceGroup& group, size_t running, size_t waiting);
   // With its path, once it has finished. It may never have run.
   void leave(Sequence& sequence);
 
@@ -40,8 +40,8 @@ class Admission {
   // For a sequence that has followed the tree, and lacks `blocks` for its inputs. If true, it must run next.
   bool admit(Sequence& sequence, int blocks, Running running, Backlog backlog);
 
+  // A waiting sequence had to give one up.
   void lose_block() { loss_debt_ += kBlockTokens; }
-  void become_idle() { is_tight_ = false; }
 
   LengthForecast& lengths() { return lengths_; }
   // Whether the cache has held somebody back since the engine was last idle.

@@ -14,7 +14,7 @@ constexpr size_t kPromptsPerGeneration = 1 << 15;
 
 // A bin's prior, worth kPriorExposure samples, is the hazard before it, moved towards kLateHazard by a share
 // of the way in logarithms. A share of 0.09 traces a log-normal with a deviation of 0.8.
-constexpr float kPriorExposure = 4;
+constexpr float kPriorExposure = 12;
 constexpr float kEarlyHazard = 0.001F;
 constexpr float kLateHazard = 0.5F;
 constexpr float kSlowestRise = 0.03F;

@@ -24,8 +24,7 @@ Scheduler::Scheduler(int capacity_blocks, int max_length, SchedulerLimits limits
 
 // A later turn takes hold of its prefix at once, lest it be evicted while the turn waits.
 void Scheduler::add(SequenceGroup& group) {
-  if (idle()) admission_.become_idle();
-  if (!admission_.arrive(group)) return waiting_.add(group, steps_);
+  if (!admission_.arrive(group, running_.size(), waiting_.size())) return waiting_.add(group, steps_);
   Sequence& first = group.sequences.front();
   start(first);
   tree_.follow(first.path, first.inputs);

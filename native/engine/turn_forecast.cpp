@@ -7,7 +7,7 @@ namespace coppice {
 namespace {
 
 constexpr float kDepartureMemory = 128;
-constexpr float kMostLikelyReturn = 0.9F;
+constexpr float kMostLikelyReturn = 0.9F;  // Until the first episodes end, every turn has come back.
 
 }  // namespace
 
@@ -18,14 +18,16 @@ void TurnForecast::leave(const Sequence& sequence, int own_tokens, int64_t step)
                                            sequence.drawn(),     own_tokens};
   for (float* sum : {&departures_, &returns_, &turn_tokens_, &steps_away_}) *sum -= *sum / kDepartureMemory;
   ++departures_;
-  if (!expects_returns()) {
-    recent_.clear();
-    return;
-  }
+  if (!expects_returns()) return;
   recent_.push_back({sequence.inputs_hash, step});
-  const auto patience = static_cast<int64_t>(2 * steps_away_ / returns_);
-  while (step - recent_.front().step > patience || recent_.size() > kPlaces) recent_.pop_front();
   update_quantiles();
+}
+
+void TurnForecast::stop_expecting(int64_t step) {
+  if (!expects_returns()) return recent_.clear();
+  const auto patience = static_cast<int64_t>(2 * steps_away_ / returns_);
+  while (!recent_.empty() && (step - recent_.front().step > patience || recent_.size() > kPlaces))
+    recent_.pop_front();
 }
 
 bool TurnForecast::arrive(SequenceGroup& group, int64_t step) {

@@ -28,11 +28,14 @@ class TurnForecast {
   // Whether the group continues a sample that left. Its sequences then get that one's seniority.
   bool arrive(SequenceGroup& group, int64_t step);
 
+  // For those that have been away twice as long as a return takes.
+  void stop_expecting(int64_t step);
+
   bool expects_returns() const { return returns_ > kRare * departures_; }
   // Adds the tokens of later turns, for a sequence that has `length` before `growth`.
   void add_later_turns(uint64_t key, int length, PerScenario<int>& growth) const;
 
-  // Calls visit(away) for those that left about as long ago as a return takes, and are not back.
+  // Calls visit(away) for those that are still expected.
   template <class Visit>
   void for_each_expected(const Visit& visit) const {
     for (const Departure& departure : recent_) {

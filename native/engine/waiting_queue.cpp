@@ -9,6 +9,11 @@ namespace {
 constexpr int kBurstSteps = 16;  // requests that arrive within so many steps are one burst
 constexpr int kRankSteps = 16;
 
+// A group may come as one request for each sample.
+bool are_siblings(const SequenceGroup& a, const SequenceGroup& b) {
+  return a.generation() && b.generation() && a.prompt_hash == b.prompt_hash;
+}
+
 void insert_by_seniority(std::deque<Sequence*>& queue, Sequence* sequence) {
   queue.insert(std::ranges::upper_bound(queue, sequence->seniority, {}, &Sequence::seniority), sequence);
 }
@@ -35,9 +40,10 @@ void WaitingQueue::add(SequenceGroup& group, int64_t step) {
     bursts_.push_back({{}, step});
   }
   Burst& burst = bursts_.back();
+  if (burst.entries.empty() || !are_siblings(*burst.entries.back().group, group))
+    burst.prompt_tokens += std::ssize(group.input().prompt);
   burst.entries.emplace_back(Entry{&group}).skip_finished();
   burst.sequences += group.unfinished;
-  burst.prompt_tokens += std::ssize(group.input().prompt);
   burst.ranked_step = -1;
   for (const Sequence& sequence : group.sequences) {
     if (sequence.is_running()) count(sequence, 1);
@@ -100,7 +106,9 @@ void WaitingQueue::pop() {
   count(entry.group->sequences[entry.next++], -1);
   entry.is_starting = !is_probe_;
   if (entry.skip_finished()) return;
-  burst.entries.erase(burst.entries.begin() + static_cast<ptrdiff_t>(entry_));
+  const SequenceGroup& group = *entry.group;
+  const auto next = burst.entries.erase(burst.entries.begin() + static_cast<ptrdiff_t>(entry_));
+  if (!is_probe_ && next != burst.entries.end()) next->is_starting = are_siblings(group, *next->group);
   if (burst.probed > entry_) --burst.probed;
   if (burst.entries.empty()) bursts_.pop_front();
 }

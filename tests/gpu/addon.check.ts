@@ -82,11 +82,15 @@ describe('on the emulator', () => {
   test('a group that is preempted has the bits that scoring gives', async () => {
     const judge = await open(fixture('qwen3'));
     const engine = await open(fixture('qwen3'), { cacheBytes: bytesForBlocks(judge, 4) });
-    const prompt = Array.from({ length: 27 }, (_, i) => i + 3);
+    // Samples that stop at once mislead the forecast, so that the cache overflows.
+    const stopTokens = [...Array(engine.model.vocabSize).keys()];
+    await engine.generate({ prompt: [1], n: 16, maxTokens: 2, stopTokens });
+    const prompt = Array.from({ length: 19 }, (_, i) => i + 3);
     const samples = await engine.generate({
       prompt,
       n: 3,
-      maxTokens: 9,
+      maxTokens: 17,
+      stopTokens: [0],
       topP: 0.9,
       seed: 1,
       ignoreEos: true,

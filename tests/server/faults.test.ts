@@ -183,7 +183,7 @@ test('logits that are not finite are an error, and a later error is the last eve
 test('of 256 clients a fifth disconnect: the others get exact replies, and no block leaks', async () => {
   const logged = vi.spyOn(console, 'error');
   onTestFinished(() => logged.mockRestore());
-  // The cache is small enough to force preemptions.
+  // The cache is too small for all to run at once.
   const { engine, begin, get } = await serveHere(undefined, {}, 4e6);
   const promptOf = (client: number) => [...Array(21).fill(client % 3), client];
   const leaves = (client: number) => client % 5 === 0;
