@@ -149,10 +149,10 @@ void Admission::forecast(Running running) {
   if (forecast_count_ == 0) {
     cache_.clear();
     turns_.for_each_expected([&](const TurnForecast::Away& away) {
-      static const Path kNoBlocks;
+      static const Path no_blocks;
       PerScenario<int> growth{};
       turns_.add_later_turns(away.hash, away.length, growth);
-      cache_.add(kNoBlocks, away.own_tokens, growth);
+      cache_.add(no_blocks, away.own_tokens, growth);
     });
   }
   for (; forecast_count_ < running.size(); ++forecast_count_) {
