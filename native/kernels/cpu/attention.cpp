@@ -19,6 +19,10 @@ using cpu::AttentionPass;
 
 static_assert(kBlockTokens == kLanes);
 
+constexpr int kWeighBatch = greater(2, kExpBatch);  // vectors
+// Of the lookahead, for each query.
+constexpr int kWeighSteps = 1 + kSegmentBlocks / kWeighBatch;
+
 // Positions [begin, end) of a segment.
 struct Visible {
   int begin;
@@ -66,10 +70,12 @@ class HeadTask {
       return false;
     };
     bool has_run = find(runs[0]);
-    look_ahead(has_run ? runs : nullptr, task_.query_count);
+    if (!has_run) return;  // Windows leave gaps between the scores of a group.
+    look_ahead(runs, task_.query_count);
     start(queries);
     for (int current = 0; has_run; current ^= 1) {
       has_run = find(runs[current ^ 1]);
+      lookahead_.finish();
       fold(runs[current], has_run ? &runs[current ^ 1] : nullptr);
     }
     if (task_.pass != AttentionPass::kScores) finish(out);
@@ -78,7 +84,7 @@ class HeadTask {
  private:
   void start(const Rows& queries) {
     for (int query = own_.first; query < own_.end; ++query) {
-      lookahead_.advance(1);
+      lookahead_.step();
       if (task_.pass != AttentionPass::kOutputs) read_query(head_in(queries, query), query);
       for (int vec = 0; vec < task_.vec_count; ++vec) store(at(outputs_, vec, query), zeros());
       store(at(sums_, 0, query), zeros());
@@ -104,8 +110,10 @@ class HeadTask {
     find_heads(run, heads_);
     const bool has_scores = task_.pass != AttentionPass::kOutputs;
     const bool has_outputs = task_.pass != AttentionPass::kScores;
-    const int panels = run.block_count * task_.vec_count * (has_scores + has_outputs);
-    look_ahead(next, panels * ceil_div(end - first, kAttentionRows) + has_outputs * (end - first));
+    const int tile_steps = run.block_count * task_.vec_count * (has_scores + has_outputs) *
+                           static_cast<int>(cpu::kv_panel_bytes(cache_.dtype) / Lookahead::kStepBytes);
+    look_ahead(
+        next, tile_steps * ceil_div(end - first, kAttentionRows) + has_outputs * (end - first) * kWeighSteps);
 
     // Lanes that a query does not see hold anything until weigh() masks them.
     float* scores = weights_;
@@ -120,22 +128,32 @@ class HeadTask {
     }
     if (!has_outputs) return;
 
+    if (sees_all(run)) {
+      constexpr Visible kAll{0, kSegmentTokens};
+      is_int8_ ? weigh<true, true>(scores, {first, end}, kAll)
+               : weigh<false, true>(scores, {first, end}, kAll);
+      return add_positions({first, end}, kAll);
+    }
     Visible any{kSegmentTokens, 0};
     Visible all{0, kSegmentTokens};
     for (int row = run.first_row; row < run.first_row + run.row_count; ++row) {
       const Visible seen = visible(run, row);
       any = {lesser(any.begin, seen.begin), greater(any.end, seen.end)};
       all = {greater(all.begin, seen.begin), lesser(all.end, seen.end)};
-      for (int query = greater(first, row * heads_per_kv_); query < lesser(end, (row + 1) * heads_per_kv_);
-           ++query) {
-        lookahead_.advance(1);
-        is_int8_ ? weigh<true>(scores, query, seen) : weigh<false>(scores, query, seen);
-      }
+      const QueryRange own{greater(first, row * heads_per_kv_), lesser(end, (row + 1) * heads_per_kv_)};
+      is_int8_ ? weigh<true, false>(scores, own, seen) : weigh<false, false>(scores, own, seen);
     }
     // An integer times a weight of 0 is 0, whatever the slot held before.
     if (is_int8_ || (any.begin == all.begin && any.end == all.end)) return add_positions({first, end}, any);
     for (int query = first; query < end; query += kAttentionRows)
       add_visible(run, {query, lesser(query + kAttentionRows, end)});
+  }
+
+  bool sees_all(const AttentionRun& run) const {
+    for (int row = run.first_row; row < run.first_row + run.row_count; ++row) {
+      if (const Visible seen = visible(run, row); seen.end - seen.begin < kSegmentTokens) return false;
+    }
+    return true;
   }
 
   void finish(const Rows& out) const {
@@ -169,8 +187,7 @@ class HeadTask {
   }
 
   // The last block stands in for those that a run lacks.
-  template <class Pointer>
-  void find_heads(const AttentionRun& run, Pointer (&heads)[kSegmentBlocks]) const {
+  void find_heads(const AttentionRun& run, char* (&heads)[kSegmentBlocks]) const {
     for (int block = 0; block < kSegmentBlocks; ++block)
       heads[block] = cache_.head(run.blocks[lesser(block, run.block_count - 1)], kv_head_);
   }
@@ -179,69 +196,95 @@ class HeadTask {
     return cache_.values_offset + (task_.first_vec + vec) * cpu::kv_panel_bytes(cache_.dtype);
   }
 
-  // Spreads what the task reads of `next` over that many calls of advance(1).
-  void look_ahead(const AttentionRun* next, int calls) {
-    lookahead_.end = 0;
-    if (!next) return;
-    find_heads(*next, lookahead_.heads);
-    lookahead_.done = lookahead_.due = task_.pass == AttentionPass::kOutputs ? values_offset(0) : 0;
-    lookahead_.end =
-        task_.pass == AttentionPass::kScores ? cache_.scales_offset : values_offset(task_.vec_count);
-    lookahead_.pace = ceil_div<size_t>(lookahead_.end - lookahead_.done, calls);
-    if (task_.pass != AttentionPass::kOutputs || !is_int8_) return;
-    for (const char* head : lookahead_.heads) {
-      for (size_t at = cache_.scales_offset; at < cache_.values_offset; at += cpu::kCacheLineBytes)
-        __builtin_prefetch(head + at, 0, 2);
-    }
+  // At what the task will read of `next`.
+  void look_ahead(const AttentionRun* next, int steps) {
+    if (!next) return lookahead_.start(heads_, 0, 0, steps);
+    char* heads[kSegmentBlocks];
+    find_heads(*next, heads);
+    if (task_.pass == AttentionPass::kScores) return lookahead_.start(heads, 0, cache_.scales_offset, steps);
+    if (task_.pass == AttentionPass::kWhole) return lookahead_.start(heads, 0, cache_.head_bytes, steps);
+    lookahead_.start(heads, cache_.scales_offset, cache_.values_offset, 1);
+    lookahead_.finish();
+    lookahead_.start(heads, values_offset(0), values_offset(task_.vec_count), steps);
   }
 
-  COPPICE_INLINE static Vec masked(Vec values, int block, Visible seen, float fill) {
-    if (seen.end < kSegmentTokens) values = keep_first(values, seen.end - block * kLanes, fill);
-    if (seen.begin > 0) values = drop_first(values, seen.begin - block * kLanes, fill);
-    return values;
-  }
+  // Turns each query's scores into exp(score - maximum), rescaling what it has gathered if the maximum grows.
+  // A loop over the queries for each stage lets their chains of dependent steps overlap.
+  template <bool IsInt8, bool SeesAll>
+  __attribute__((noinline)) void weigh(const float* scores, QueryRange queries, Visible seen) {
+    const size_t step = step_;
+    float* const weights = weights_;
+    float* const sums = sums_;
+    float* const maxima = maxima_;
+    const auto masked = [seen](Vec values, int block, float fill) __attribute__((always_inline)) {
+      if constexpr (SeesAll) return values;
+      return drop_first(keep_first(values, seen.end - block * kLanes, fill), seen.begin - block * kLanes,
+                        fill);
+    };
+    const float* scales[kSegmentBlocks];  // of the keys, and then of the values
+    COPPICE_UNROLL for (int v = 0; v < kSegmentBlocks; ++v) scales[v] = cache_.key_scales(heads_[v]);
 
-  // Turns a query's scores into exp(score - maximum), rescaling what it has gathered if the maximum grows.
-  template <bool IsInt8>
-  void weigh(float* source, int query, Visible seen) {
-    Vec scores[kSegmentBlocks];
-    Vec highest = splat(-kInfinity);
-    COPPICE_UNROLL for (int v = 0; v < kSegmentBlocks; ++v) {
-      scores[v] = load(at(source, v, query));
-      if constexpr (IsInt8) scores[v] = scores[v] * load(cache_.key_scales(heads_[v]));
-      scores[v] = masked(scores[v], v, seen, -kInfinity);
-      highest = max(highest, scores[v]);
-    }
-    Vec sum = load(at(sums_, 0, query));
-    Vec maximum = splat(maxima_[query]);
-    if (greater_bits(highest, maximum) != 0) {
-      const Vec raised = splat(max_lane(highest));
-      const Vec shrink = exp_nonpositive(maximum - raised);
-      for (int vec = 0; vec < task_.vec_count; ++vec)
-        store(at(outputs_, vec, query), load(at(outputs_, vec, query)) * shrink);
-      sum = sum * shrink;
-      maximum = raised;
-      maxima_[query] = first_lane(raised);
-    }
-    Vec weights[kSegmentBlocks];
-    Vec heaviest = zeros();
-    COPPICE_UNROLL for (int v = 0; v < kSegmentBlocks; ++v) {
-      weights[v] = exp_nonpositive(scores[v] - maximum);
-      sum = sum + weights[v];
-      if constexpr (IsInt8) {
-        weights[v] = masked(weights[v] * load(cache_.value_scales(heads_[v])), v, seen, 0);
-        heaviest = max(heaviest, weights[v]);
-      } else {
-        store(at(weights_, v, query), weights[v]);
+    constexpr bool kChangesScores = IsInt8 || !SeesAll;
+    for (int query = queries.first; query < queries.end; ++query) {
+      lookahead_.step();
+      Vec highest = splat(-kInfinity);
+      COPPICE_UNROLL for (int v = 0; v < kSegmentBlocks; ++v) {
+        Vec score = load(scores + v * step + query * kLanes);
+        if constexpr (IsInt8) score = score * load(scales[v]);
+        score = masked(score, v, -kInfinity);
+        if constexpr (kChangesScores) store(weights + v * step + query * kLanes, score);
+        highest = max(highest, score);
       }
+      if (greater_bits(highest, splat(maxima[query])) != 0) raise_maximum(query, max_lane(highest));
     }
-    store(at(sums_, 0, query), sum);  // A NaN gets to the output this way, whatever the integers make of it.
-    if constexpr (IsInt8) {
-      const float largest = max_lane(heaviest);
+    if constexpr (kChangesScores) scores = weights;
+
+    for (int query = queries.first; query < queries.end; ++query) {
+      const Vec maximum = splat(maxima[query]);
+      Vec sum = load(sums + query * kLanes);
+      COPPICE_UNROLL for (int first = 0; first < kSegmentBlocks; first += kWeighBatch) {
+        const size_t at = first * step + query * kLanes;
+        if (!SeesAll && !IsInt8 && first * kLanes >= seen.end) break;
+        lookahead_.step();
+        Vec exponents[kWeighBatch];
+        Vec powers[kWeighBatch];
+        COPPICE_UNROLL for (int v = 0; v < kWeighBatch; ++v) exponents[v] =
+            clamp_exponent(load(scores + at + v * step) - maximum);
+        exp_clamped(exponents, powers);
+        COPPICE_UNROLL for (int v = 0; v < kWeighBatch; ++v) {
+          sum = sum + powers[v];
+          if constexpr (IsInt8)
+            powers[v] = masked(powers[v] * load(scales[first + v] + kLanes), first + v, 0);
+          store(weights + at + v * step, powers[v]);
+        }
+      }
+      store(sums + query * kLanes, sum);  // A NaN gets to the output this way, whatever integers make of it.
+    }
+    if constexpr (IsInt8) round_weights(queries);
+  }
+
+  void raise_maximum(int query, float maximum) {
+    const float before = maxima_[query];
+    maxima_[query] = maximum;
+    if (before == -kInfinity) return;  // It has gathered nothing, or NaN.
+    const Vec shrink = exp_nonpositive(splat(before - maximum));
+    for (int vec = 0; vec < task_.vec_count; ++vec)
+      store(at(outputs_, vec, query), load(at(outputs_, vec, query)) * shrink);
+    store(at(sums_, 0, query), load(at(sums_, 0, query)) * shrink);
+  }
+
+  void round_weights(QueryRange queries) {
+    const size_t step = step_;
+    float* const units = weight_units_;
+    float* weights = at(weights_, 0, queries.first);
+    for (int query = queries.first; query < queries.end; ++query, weights += kLanes) {
+      Vec own[kSegmentBlocks];
+      COPPICE_UNROLL for (int v = 0; v < kSegmentBlocks; ++v) own[v] = load(weights + v * step);
+      const float largest = max_lane(max(max(own[0], own[1]), max(own[2], own[3])));
       const Vec factor = splat(factor_to(INT16_MAX, largest));
       COPPICE_UNROLL for (int v = 0; v < kSegmentBlocks; ++v)
-          store_shorts(at(weights_, v, query), weights[v] * factor);
-      weight_units_[query] = largest * (1.0F / INT16_MAX);
+          store_shorts(weights + v * step, own[v] * factor);
+      units[query] = largest * (1.0F / INT16_MAX);
     }
   }
 

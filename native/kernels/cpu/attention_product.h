@@ -9,22 +9,40 @@
 
 namespace coppice::COPPICE_ISA {
 
-// Brings the next run's blocks into the cache, a few lines at a time, while this run is computed.
-struct Lookahead {
-  const char* heads[kSegmentBlocks];
-  size_t done;  // these three are offsets into each head
-  size_t due;
-  size_t end;
-  size_t pace;  // bytes of each head, for each panel that a tile reads
+// Brings the next run's blocks into the cache while this run is computed, a line of each at a step. Memory is
+// fastest when the steps come evenly: a burst stalls the core, and then leaves memory idle.
+class Lookahead {
+ public:
+  // A tile takes a step for each this many bytes that it reads.
+  static constexpr size_t kStepBytes = kSegmentBlocks * cpu::kCacheLineBytes;
 
-  COPPICE_INLINE void advance(size_t panels) {
-    due += panels * pace;
-    size_t at = done;
-    for (const size_t stop = lesser(due, end); at < stop; at += cpu::kCacheLineBytes) {
-      COPPICE_UNROLL for (const char* head : heads) __builtin_prefetch(head + at, 0, 2);
-    }
-    done = at;
+  // Spreads bytes [begin, end) of each head over that many steps.
+  COPPICE_INLINE void start(char* const (&heads)[kSegmentBlocks], size_t begin, size_t end, size_t steps) {
+    COPPICE_UNROLL for (int block = 0; block < kSegmentBlocks; ++block) heads_[block] = heads[block];
+    at_ = begin * kParts;
+    end_ = end * kParts;
+    pace_ = lesser((end_ - at_) / steps, kLineParts);
   }
+
+  COPPICE_INLINE void step() {
+    COPPICE_UNROLL for (const char* head : heads_) __builtin_prefetch(head + at_ / kParts, 0, 2);
+    at_ += pace_;
+  }
+
+  // Fetches what the steps have left.
+  COPPICE_INLINE void finish() {
+    at_ -= at_ % kLineParts;
+    for (pace_ = kLineParts; at_ < end_;) step();
+  }
+
+ private:
+  static constexpr size_t kParts = 256;  // of a byte, in which the offsets count
+  static constexpr size_t kLineParts = cpu::kCacheLineBytes * kParts;
+
+  const char* heads_[kSegmentBlocks];
+  size_t at_;
+  size_t end_;
+  size_t pace_;
 };
 
 // out[query][column] = sum over k in [begin, end) of left[query][k] * right[k][column], where `right` is
