@@ -7,6 +7,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "model/kv_range.h"
+
 namespace coppice {
 namespace {
 
@@ -234,6 +236,7 @@ void StepLoop::report_progress(SequenceGroup& group) {
 
 void StepLoop::finish(SequenceGroup& group) {
   report_progress(group);
+  if (group.error) group.error = with_kv_range_hint(*group.error, spec_.numerics.kv_dtype);
   events_.push_back(group.take_result());
 }
 

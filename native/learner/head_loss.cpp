@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "model/kv_range.h"
+
 namespace coppice::learner {
 namespace {
 
@@ -24,6 +26,7 @@ HeadLoss::HeadLoss(Backend& backend, const Weights& weights, const HeadOptions& 
     : backend_(backend),
       norm_(weights.network.final_norm),
       head_(weights.network.head(HeadSpec::kTokens)),
+      kv_dtype_(weights.spec.numerics.kv_dtype),
       options_(options),
       values_(values),
       chunk_rows_(count_chunk_rows(head_.size(), max_rows)),
@@ -44,14 +47,18 @@ void HeadLoss::run(const Rows& residual, std::span<const Prediction> predictions
   for (int first = 0, count = 0; first < total; first += count) {
     count = ceil_div(total - first, ceil_div(total - first, chunk_rows_));
     compute_logits(residual, first, count);
-    training.chunk_loss(
-        {.logits = logits_.first(count),
-         .teacher_logits = teacher && teacher->is_hidden ? teacher_logits_.first(count) : Rows{},
-         .rows = std::span(loss_rows_).subspan(first, count),
-         .divergence = teacher ? teacher->divergence : Divergence{},
-         .wants_mean = options_.wants_mean,
-         .gradients = gradients},
-        values_);
+    try {
+      training.chunk_loss(
+          {.logits = logits_.first(count),
+           .teacher_logits = teacher && teacher->is_hidden ? teacher_logits_.first(count) : Rows{},
+           .rows = std::span(loss_rows_).subspan(first, count),
+           .divergence = teacher ? teacher->divergence : Divergence{},
+           .wants_mean = options_.wants_mean,
+           .gradients = gradients},
+          values_);
+    } catch (const Error& error) {
+      throw with_kv_range_hint(error, kv_dtype_);
+    }
     if (!gradients) continue;
     head_.backward(training, logits_.first(count), hidden_.first(count));
     training.scatter_add(hidden_.first(count), chunk_sources_.data(), residual_gradient);

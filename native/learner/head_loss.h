@@ -49,6 +49,7 @@ class HeadLoss {
   Backend& backend_;
   const NormLayer& norm_;
   const Head& head_;
+  KvDType kv_dtype_;
   HeadOptions options_;
   std::span<loss::RowValues> values_;
   int chunk_rows_;
