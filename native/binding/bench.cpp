@@ -67,7 +67,9 @@ class AttentionProbe final : public Probe {
       : Probe(arguments),
         queries_(upload_rows(matrix_at(arguments, "queries"))),
         out_(allocate_rows(queries_.rows, queries_.cols)),
-        cache_{nullptr, {copy_count(), int_at(arguments, "kvHeads"), int_at(arguments, "headDim")}},
+        cache_{nullptr,
+               {copy_count(), int_at(arguments, "kvHeads"), int_at(arguments, "headDim"),
+                choice_at<KvDType>(arguments, "kvDtype", {"f32", "f16", "bf16", "int8"})}},
         params_{AttentionSpec::default_scale(cache_.shape.head_dim), 0},
         tables_(vector_at<int32_t>(arguments, "blockTables")),
         slots_(queries_.rows, {-1, 0}) {

@@ -1,6 +1,6 @@
 // One layer's causal attention over a paged cache: a decode step, with and without sharing, and a prefill.
-import type { Case, CaseSettings } from '../case.js';
-import { noise, toFloats, toMatrix } from '../inputs.js';
+import type { Case, CaseSettings, Variant } from '../case.js';
+import { BYTES_PER_VALUE, noise, toFloats, toMatrix } from '../inputs.js';
 import type { ModelShape } from '../shapes.js';
 import { near } from '../verify.js';
 import { fromProblem, type Problem } from './problem.js';
@@ -10,6 +10,10 @@ const BLOCK_TOKENS = 16;
 /** At least this many of a sequence's last positions are its own. */
 const OWN_TOKENS = 32;
 const PREFILL_ROWS = 256;
+const SCALE_BYTES = 4;
+
+type CacheType = Exclude<Variant, 'bf16-products'>;
+type Kind = 'shared' | 'unshared' | 'prefill';
 
 interface Step {
   sequences: number;
@@ -24,16 +28,19 @@ function countBlocks({ sequences, context }: Step) {
   return { width, shared, distinct: shared + sequences * (width - shared) };
 }
 
-function attentionInput({ heads, kvHeads, headDim }: ModelShape, step: Step) {
+/** Keys and values are float32, with values that a 16-bit cache holds exactly. */
+function attentionInput({ heads, kvHeads, headDim }: ModelShape, step: Step, kvDtype: CacheType) {
   const { sequences, context, rows } = step;
   const { width, shared, distinct } = countBlocks(step);
-  const random = (count: number, cols: number, deviation: number, seed: number) =>
-    toMatrix(noise(count * cols, deviation, seed), cols);
+  const [positions, cols] = [distinct * BLOCK_TOKENS, kvHeads * headDim];
+  const dtype = kvDtype === 'int8' ? 'f32' : kvDtype;
+  const cached = (seed: number) =>
+    toMatrix(toFloats(toMatrix(noise(positions * cols, 1, seed), cols, dtype)), cols);
   return {
     ...{ sequences, context, heads, kvHeads, headDim },
-    queries: random(sequences * rows, heads * headDim, 2, 1),
-    keys: random(distinct * BLOCK_TOKENS, kvHeads * headDim, 1, 2),
-    values: random(distinct * BLOCK_TOKENS, kvHeads * headDim, 1, 3),
+    queries: toMatrix(noise(sequences * rows * heads * headDim, 2, 1), heads * headDim),
+    keys: cached(2),
+    values: cached(3),
     blockTables: new Int32Array(sequences * width).map((_, i) =>
       i % width < shared ? i % width : (i % width) + Math.floor(i / width) * (width - shared),
     ),
@@ -63,40 +70,44 @@ function reference(input: ReturnType<typeof attentionInput>): Float64Array {
   return out;
 }
 
-function attentionCase(shape: ModelShape, step: Step, variant: 'shared' | 'unshared' | 'prefill'): Case {
+function attentionCase(shape: ModelShape, step: Step, kind: Kind, kvDtype: CacheType): Case {
   const { heads, kvHeads, headDim } = shape;
   const { sequences, context, rows } = step;
   const { width, distinct } = countBlocks(step);
-  const shared = variant !== 'unshared';
+  const shared = kind !== 'unshared';
+  const [isFloat32, isInt8] = [kvDtype === 'f32', kvDtype === 'int8'];
+  const headBytes = headDim * BYTES_PER_VALUE[kvDtype] + (isInt8 ? SCALE_BYTES : 0);
   const held = (shared ? distinct : sequences * width) * BLOCK_TOKENS;
   const unused = sequences * (width * BLOCK_TOKENS - context);
-  const [bytes, readBytes] = [held, held - unused].map((positions) => positions * kvHeads * headDim * 8);
+  const [bytes, readBytes] = [held, held - unused].map((positions) => positions * kvHeads * 2 * headBytes);
   const flops = 4 * heads * headDim * sequences * rows * (context - (rows - 1) / 2);
   return {
     group: `attention/${sequences}x${rows}x${context}/${heads}q${kvHeads}kv${headDim}`,
-    variant,
-    contract: shared ? 'attention' : undefined,
-    amount: { count: flops, unit: 'FLOP' },
-    phases: [{ flops, bytes: readBytes }],
-    hasGpuKernel: true,
+    variant: isFloat32 ? kind : `${kind}/${kvDtype}`,
+    contract: shared && isFloat32 ? 'attention' : undefined,
+    amount: { count: flops, unit: isInt8 ? 'OP' : 'FLOP' },
+    phases: [{ [isInt8 ? 'int8Ops' : 'flops']: flops, bytes: readBytes }],
+    hasGpuKernel: isFloat32,
     prepare: fromProblem(() => {
-      const input = attentionInput(shape, step);
-      const output = near(reference(input), { absolute: 2e-5 }, heads * headDim);
+      const input = attentionInput(shape, step, kvDtype);
+      // Rounding keys to 8 bits moves a score by about 0.012.
+      const tolerance = isInt8 ? { absolute: 0.01, ofLargest: 0.08 } : { absolute: 2e-5 };
+      const output = near(reference(input), tolerance, heads * headDim);
       return {
         input,
         rotating: ['keys', 'values'],
         expect: () => ({ output }),
-        probe: () => ({ kind: 'attention', bytes, arguments: { ...input, shared } }),
+        probe: () => ({ kind: 'attention', bytes, arguments: { ...input, shared, kvDtype } }),
       } satisfies Problem<typeof input>;
     }),
   };
 }
 
-export function attentionCases({ shape, batch, context: contexts }: CaseSettings): Case[] {
+export function attentionCases({ shape, batch, context: contexts, dtypes = ['f32'] }: CaseSettings): Case[] {
+  const types = dtypes.filter((dtype) => dtype !== 'bf16-products');
+  const cases = (step: Step, kind: Kind) => types.map((kvDtype) => attentionCase(shape, step, kind, kvDtype));
   const decode = (context: number) =>
-    (['shared', 'unshared'] as const).map((kind) =>
-      attentionCase(shape, { sequences: batch, context, rows: 1 }, kind),
-    );
+    (['shared', 'unshared'] as const).flatMap((kind) => cases({ sequences: batch, context, rows: 1 }, kind));
   const prefill = { sequences: 1, context: contexts[0], rows: Math.min(contexts[0], PREFILL_ROWS) };
-  return [...contexts.flatMap(decode), attentionCase(shape, prefill, 'prefill')];
+  return [...contexts.flatMap(decode), ...cases(prefill, 'prefill')];
 }
