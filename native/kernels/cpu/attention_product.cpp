@@ -66,7 +66,9 @@ COPPICE_INLINE void add_term(Reg (&sums)[Height][Width * kRegs], const float* le
     Reg columns[kHeld];
     COPPICE_UNROLL for (int r = 0; r < kHeld; ++r) columns[r] =
         T::column(panels[(first + r) / kRegs] + (term * kRegs + r % kRegs) * T::kRegBytes);
-    if (first > 0) __asm__("" : "+r"(left));  // Or the compiler would keep them, and spill sums.
+    if (first > 0) {
+      __asm__("" : "+r"(left));  // Or the compiler would keep them, and spill sums.
+    }
     COPPICE_UNROLL for (int row = 0; row < Height; ++row) {
       const Reg factor = T::factor(left + row * kLanes + term);
       COPPICE_UNROLL for (int r = 0; r < kHeld; ++r) sums[row][first + r] =
