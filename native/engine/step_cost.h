@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 
 namespace coppice {
 
@@ -31,7 +32,7 @@ class StepCost {
   void learn(const StepSize& size, double seconds);
 
  private:
-  enum Rate { kWeights, kRow, kOutput, kRead, kAttend, kRates };
+  enum Rate : uint8_t { kWeights, kRow, kOutput, kRead, kAttend, kRates };
   using Vector = std::array<double, kRates>;
 
   Vector shares(const StepSize& size) const;

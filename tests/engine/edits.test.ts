@@ -104,7 +104,7 @@ test('streamed tokens add up to the results, and each sample ends once', async (
       ...result.topLogprobs.tokens,
     ]);
     expect(own.map(({ finishReason }) => finishReason)).toEqual([
-      ...Array(result.tokens.length - 1).fill(null),
+      ...Array(own.length - 1).fill(null),
       result.finishReason,
     ]);
   }
