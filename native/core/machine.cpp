@@ -97,15 +97,15 @@ std::set<int> parse_ranges(const std::string& text) {
   return members;
 }
 
-// The nodes that the memory policy names. A line is "address policy ...", where the policy is such as
-// "default", "bind=static:0-1" or "prefer (many):2".
-std::set<int> policy_nodes(const std::string& root) {
+// The nodes of a memory policy such as "bind:0" or "bind=static:0-1". The other policies spill over to any
+// node, so they limit nothing.
+std::set<int> bound_nodes(const std::string& root) {
   std::ifstream file(root + "/proc/self/numa_maps");
-  std::string line;
-  std::getline(file, line);
-  const size_t colon = line.find(':');
-  if (colon == std::string::npos || colon > line.find(" file=")) return {};
-  return parse_ranges(line.substr(colon + 1));
+  std::string address;
+  std::string policy;
+  file >> address >> policy;
+  if (!policy.starts_with("bind")) return {};
+  return parse_ranges(policy.substr(policy.find(':') + 1));
 }
 
 // Nothing unless a cpuset or a memory policy keeps the process from some of the machine's NUMA nodes.
@@ -115,7 +115,7 @@ std::optional<double> node_headroom(const std::string& root) {
   if (nodes.size() < 2) return std::nullopt;
   size_t excluded = 0;
   for (const std::set<int>& allowed :
-       {parse_ranges(read_word(root + "/proc/self/status", "Mems_allowed_list:")), policy_nodes(root)}) {
+       {parse_ranges(read_word(root + "/proc/self/status", "Mems_allowed_list:")), bound_nodes(root)}) {
     if (!allowed.empty()) excluded += std::erase_if(nodes, [&](int node) { return !allowed.contains(node); });
   }
   if (excluded == 0) return std::nullopt;

@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -106,14 +107,43 @@ TEST_CASE("the first task's exception reaches the caller, and the pool still has
 
 // Sanitizers and QEMU do not support threads in the child of a process that has some.
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
-TEST_CASE("a forked child has workers of its own") {
-  REQUIRE(threads_meet(3));
+bool holds_in_child(bool (*condition)()) {
   const pid_t child = fork();
-  if (child == 0) _exit(threads_meet(3) ? 0 : 1);
+  if (child == 0) _exit(condition() ? 0 : 1);
   int status = -1;
   waitpid(child, &status, 0);
-  CHECK(status == 0);
+  return status == 0;
 }
+
+TEST_CASE("a forked child has workers of its own") {
+  REQUIRE(threads_meet(3));
+  CHECK(holds_in_child([] { return threads_meet(3); }));
+}
+
+#ifdef __GLIBC__
+void set_default_stack_bytes(size_t bytes) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, bytes);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+}
+
+TEST_CASE("while the system refuses threads, jobs run on those that there are") {
+  CHECK(holds_in_child([] {
+    if (!threads_meet(2)) return false;
+    set_default_stack_bytes(size_t{1} << 60);
+    std::vector<std::thread::id> runners(12);
+    parallel_for(12, 12, [&](int task) {
+      runners[task] = std::this_thread::get_id();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    });
+    const std::set distinct(runners.begin(), runners.end());
+    set_default_stack_bytes(size_t{1} << 20);
+    return distinct.size() <= 2 && !distinct.contains(std::thread::id()) && threads_meet(12);
+  }));
+}
+#endif
 #endif
 
 TEST_CASE("any one seat finishes a job, its own range first, and a late worker finds nothing") {
@@ -287,10 +317,11 @@ TEST_CASE("a process that is bound to NUMA nodes counts only their memory") {
     return available_memory_bytes(files.root) / 1024;
   };
   CHECK(kib("0-3", "default") == 10000);
-  CHECK(kib("0-3", "interleave:0-3") == 10000);
+  CHECK(kib("0-3", "interleave:0-1") == 10000);
   CHECK(kib("0-3", "bind:1") == 2123);
-  CHECK(kib("0-3", "prefer:0") == 1123);
-  CHECK(kib("0-3", "prefer (many):0-1") == 1123 + 2123);
+  CHECK(kib("0-3", "bind:0-1") == 1123 + 2123);
+  CHECK(kib("0-3", "prefer:0") == 10000);
+  CHECK(kib("0-3", "prefer (many):0-1") == 10000);
   CHECK(kib("1,3", "default") == 2123 + 4123);
   CHECK(kib("0,2-3", "bind=static:1-2") == 3123);
 }
