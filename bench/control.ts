@@ -112,7 +112,8 @@ async function verify(system: System): Promise<void> {
   assert(checked.steps && checked.resets, `${label(system)}: too little to check`);
 }
 
-const threadCounts = [...new Set([1, Math.max(cpuInfo().threads - 1, 1), cpuInfo().threads])];
+const { logicalCpus } = cpuInfo();
+const threadCounts = [...new Set([1, Math.max(logicalCpus - 1, 1), logicalCpus])];
 const peerSystems = {
   gymnasium: [peer('Gymnasium numpy', 'numpy'), peer('Gymnasium sync', 'sync')],
   envpool: threadCounts.flatMap((threads) =>

@@ -29,7 +29,7 @@ export const count = (about: string, usual: number) => s.option(s.count, about, 
 export const path = (about: string) => s.described(s.string, about, { argument: 'path' });
 export const rounds = (usual: number) => count('timed runs of each', usual);
 export const model = s.option(s.string, 'hub id or folder', { default: DEFAULT_MODEL, argument: 'id' });
-export const threads = count('for every system', availableParallelism());
+export const threads = count('for every system', cpuInfo().threads);
 export const shrink = count('divide the sizes, for a quick trial', 1);
 export const python = s.option(s.string, 'with the peers installed', {
   default: process.env.COPPICE_PYTHON ?? 'python3',

@@ -9,7 +9,7 @@ export const ID = { argument: 'id' };
 
 /** How an engine runs. They change no result, so a resume or a worker may have others. */
 export const resourceFields = {
-  threads: s.option(s.count, 'threads for the model (default: one a core)'),
+  threads: s.option(s.count, 'threads for the model (default: one a physical core)'),
   cacheSize: s.option(s.size, 'the most memory for the KV cache, such as 2G'),
   maxRunning: s.option(maxSequencesSchema, 'sequences at once; the others wait (default: by the device)'),
   maxStepTokens: s.option(maxStepTokensSchema, 'in one forward pass (default: by the device)'),
