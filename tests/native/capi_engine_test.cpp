@@ -175,7 +175,11 @@ TEST_CASE("C engine: EOS ids and stop strings end a sample") {
   const std::string letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJK";
   std::vector<int32_t> offsets(letters.size() + 1);
   for (size_t i = 0; i < offsets.size(); ++i) offsets[i] = static_cast<int32_t>(i);
-  EngineOfC call(LlamaOfC(), {0, 0, 0, 0, letters.data(), offsets.data(), LlamaOfC::kVocabulary});
+  coppice_engine_options options{};
+  options.token_bytes = letters.data();
+  options.token_offsets = offsets.data();
+  options.token_count = LlamaOfC::kVocabulary;
+  EngineOfC call(LlamaOfC(), options);
   const int32_t eos = 2;
   const float bias = 1000;
   call.generation.bias_ids = {&eos, 1};

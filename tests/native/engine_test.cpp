@@ -17,8 +17,9 @@ std::unique_ptr<Backend> best_backend(int threads) { return best_cpu(threads).ma
 // one sequence at a time.
 class Traffic {
  public:
-  Traffic(uint64_t seed, int max_length, std::unique_ptr<Backend> backend)
-      : random_(seed), max_length_(max_length), reference_(tiny_loop(std::move(backend), 32)) {}
+  Traffic(uint64_t seed, int max_length, std::unique_ptr<Backend> backend,
+          const ModelSpec& spec = tiny_spec())
+      : random_(seed), max_length_(max_length), reference_(tiny_loop(std::move(backend), 32, {}, spec)) {}
 
   // Its id is the number of earlier ones.
   Request next() {
@@ -100,11 +101,18 @@ void teach_short_samples(StepLoop& loop) {
 
 // Random requests and aborts, under random limits.
 SchedulerCounts check_schedule(uint64_t seed, int requests, int blocks, std::unique_ptr<Backend> backend,
-                               std::unique_ptr<Backend> reference) {
+                               std::unique_ptr<Backend> reference, Numerics numerics = {},
+                               Speculation speculation = Speculation::kOff) {
   INFO("seed ", seed);
   Random random(seed);
-  const auto loop = tiny_loop(std::move(backend), blocks, {between(random, 1, 70), between(random, 1, 12)});
-  Traffic traffic(seed, std::min(150, blocks * kBlockTokens), std::move(reference));
+  ModelSpec spec = tiny_spec();
+  spec.numerics = numerics;
+  const EngineOptions options{backend->kv_block_bytes(spec.kv_shape()) * blocks,
+                              {between(random, 1, 70), between(random, 1, 12)},
+                              {},
+                              speculation};
+  const auto loop = std::make_unique<StepLoop>(std::move(backend), spec, tiny_weights(5), options);
+  Traffic traffic(seed, std::min(150, blocks * kBlockTokens), std::move(reference), spec);
   teach_short_samples(*loop);
   int submitted = 0;
   int finished = 0;
@@ -125,18 +133,26 @@ SchedulerCounts check_schedule(uint64_t seed, int requests, int blocks, std::uni
   return stats.counts;
 }
 
-TEST_CASE("no schedule changes a bit, and the books balance after every step") {
+TEST_CASE("no schedule changes a bit at any precision or KV type, and the books balance after every step") {
+  constexpr Precision kPrecisions[] = {Precision::kExact, Precision::kBf16, Precision::kInt8};
+  constexpr KvDType kKvDTypes[] = {KvDType::kF32, KvDType::kF16, KvDType::kBf16, KvDType::kInt8};
+  constexpr Speculation kSpeculations[] = {Speculation::kAlways, Speculation::kOff,
+                                           Speculation::kWhereItPays};
+  constexpr int kThreads[] = {1, 2, 3, 1, 2, 7, 3, 1, 2, 3, 64};
   int64_t preemptions = 0;
   int64_t recomputed = 0;
-  for (uint64_t seed = 0; seed < 50; ++seed) {
-    const SchedulerCounts counts =
-        check_schedule(seed, 12, static_cast<int>(seed % 14) + 1,
-                       best_backend(static_cast<int>(seed % 3) + 1), best_backend(1));
+  int64_t accepted = 0;
+  for (int seed = 0; seed < 48; ++seed) {
+    const SchedulerCounts counts = check_schedule(
+        seed, 12, seed % 14 + 1, best_backend(kThreads[seed % std::size(kThreads)]), best_backend(1),
+        {kPrecisions[seed % 3], kKvDTypes[seed % 4]}, kSpeculations[seed / 12 % 3]);
     preemptions += counts.preemptions;
     recomputed += counts.recomputed_tokens;
+    accepted += counts.accepted_tokens;
   }
   CHECK(preemptions > 10);
   CHECK(recomputed > 10);
+  CHECK(accepted > 10);
 }
 
 TEST_CASE("no schedule changes a bit on a GPU either" * doctest::skip(cuda_devices().empty())) {
