@@ -1,7 +1,7 @@
 // Where runs came from, and how two differ: a report's heading, and its section of settings.
 import { basename, resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import type { Manifest } from '../data/run/manifest.js';
+import { type Manifest, settingsInForce } from '../data/run/manifest.js';
 import { clipped, valueText } from '../text/format.js';
 import { type Entry, type Row, toCell } from '../text/table.js';
 import { namedRows } from './cells.js';
@@ -27,7 +27,7 @@ export function findDifferences(a: Provenance, b: Provenance): Differences {
       (name) => !isDeepStrictEqual(key(x[name]) ?? null, key(y[name]) ?? null),
     );
   return {
-    differingSettings: differing(a.settings, b.settings),
+    differingSettings: differing(settingsInForce(a.settings), settingsInForce(b.settings)),
     differingSources: differing(a.sources, b.sources, (source) => source?.fingerprint),
   };
 }

@@ -280,7 +280,7 @@ describe('two runs', () => {
       [1, 0],
       [1, 0],
     ]);
-    const b = await writeRun(rows.toReversed(), { settings: { n: 2, seed: 2, stop: ['x'] } });
+    const b = await writeRun(rows.toReversed(), { settings: { n: 2, seed: 2, stop: ['x'], kvDtype: 'f32' } });
     const gaps = [1, 0.5, -0.5, 0];
     const reach = 3.182446 * Math.sqrt(gaps.reduce((sum, gap) => sum + (gap - 0.25) ** 2, 0) / 3 / 4);
     expect((await reportOn([a, b])).comparison).toMatchObject({
@@ -289,7 +289,7 @@ describe('two runs', () => {
         meanReward: { value: 0.25, interval: near([0.25 - reach, 0.25 + reach]) },
         passAtK: { 2: { value: 0.25 } },
       },
-      differingSettings: ['seed', 'stop'],
+      differingSettings: ['seed', 'stop'], // a run that records no KV type has f32
     });
   });
 
