@@ -74,11 +74,13 @@ test("score reads with all its models at its own precision, whatever the run's",
   const numerics = { precision: 'bf16', kvDtype: 'int8' } as const;
   const logprobs = sampled.map((row) => row.logprobs);
   const both = { model: model('llama'), refModel: model('llama'), out: newFolder() };
-  const { rows } = await score(flags.out, { ...both, ...numerics });
+  const { rows, warnings } = await score(flags.out, { ...both, ...numerics });
+  expect(warnings).toEqual([]);
   expect(rows).toMatchObject(logprobs.map((each) => ({ logprobs: each, ref_logprobs: each })));
   const alone = await score(flags.out, { refModel: model('llama'), ...numerics });
   expect(alone.rows).toMatchObject(logprobs.map((each) => ({ ref_logprobs: each })));
-  const exact = await score(flags.out, { model: model('llama') });
+  const exact = await score(both.out, { model: model('llama') });
+  expect(exact.warnings.join()).toContain('--precision is exact for logprobs and bf16 for ref_logprobs');
   expect(exact.rows.map((row) => row.logprobs)).not.toEqual(logprobs);
 
   await expectRefusal(

@@ -8,6 +8,7 @@ import { type LoggedGroup, SCORE_COLUMNS } from '../../data/logs/sample.js';
 import { scanLog } from '../../data/logs/scan-log.js';
 import { hasColumn, TEMPERATURES } from '../../data/run/columns.js';
 import type { Manifest, Source } from '../../data/run/manifest.js';
+import { differingNumerics, EXACT } from '../../engine/numerics.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { queueFields } from '../../queue/options.js';
 import { mapConcurrent } from '../../rollout/map-concurrent.js';
@@ -190,8 +191,9 @@ async function planScore(given: Options, context: RunContext): Promise<RunPlan<L
     },
     groupSize: log.largestGroup,
     skippedRows: log.skippedRows,
-    async checkModels({ first }) {
+    async checkModels({ first, sources }) {
       await checkLogFits(log, first, options);
+      warnOfRounding(sources.model, sources.refModel ?? run?.sources.refModel, context.onWarning);
       // Without its model, a run's tokenizer is used in this process, since a queue's workers may lack it.
       const maker = run?.sources.tokenizer ?? run?.sources.model;
       if (environments && maker && !first?.tokenizer) decoder = await tokenizerAtHand(maker);
@@ -213,6 +215,20 @@ async function planScore(given: Options, context: RunContext): Promise<RunPlan<L
       meanTokens: has.tokens ? summary.meanTokens : null,
     }),
   };
+}
+
+/** A reference may be the input run's, and a policy a server's, so the job's flags need not have set both. */
+function warnOfRounding(
+  policy: Source | null,
+  reference: Source | null | undefined,
+  warn: (message: string) => void,
+): void {
+  if (!policy || !reference) return;
+  const theirs = { ...EXACT, ...reference };
+  const changes = differingNumerics(policy, theirs).map(
+    (name) => `\`${name}\` is ${policy[name]} for logprobs and ${theirs[name]} for ref_logprobs`,
+  );
+  if (changes.length > 0) warn(`${changes.join('; ')}, so a KL between the two includes their rounding`);
 }
 
 /** Another `temperature` replaces a run's own, but its logged logprobs stay at those. */
