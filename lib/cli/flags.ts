@@ -102,7 +102,7 @@ export function withFlagNames(message: string): string {
 /** An episode's error may be the user's own text, so only the phrases in which we name an option are touched. */
 export function wordEpisodeError(error: string): string {
   return error.replace(
-    /\(timeoutMs, `\w+`\)|out of memory \(`rewardMemory`\)|raise `cacheBytes`/g,
+    /\(timeoutMs, `\w+`\)|out of memory \(`rewardMemory`\)|raise `cacheBytes`|float16, `kvDtype: bf16`/g,
     nameFlags,
   );
 }

@@ -1,7 +1,7 @@
 import { CoppiceError } from '../core/errors.js';
 import { FILES, invalidModel } from '../model/files.js';
 import type { Tokenizer } from '../model/tokenizer.js';
-import { type EngineOptions, loadModel } from './load.js';
+import { type EngineOptions, loadModel, nameOptionsOf } from './load.js';
 
 /** A sequence classifier on an engine of its own, so that calls share steps and prefixes. */
 export interface Classifier {
@@ -24,14 +24,9 @@ export async function loadClassifier(model: string, options: EngineOptions): Pro
       const last = ids.findLastIndex((id) => id !== padToken);
       const prompt = Int32Array.from(ids.slice(0, Math.max(last, 0) + 1));
       const request = Promise.resolve({ kind: 'classify', prompt } as const);
-      const result = await dispatcher.submit(request, signal).catch(nameOwnOption);
+      const result = await dispatcher.submit(request, signal).catch(nameOptionsOf('the classifier'));
       if (result) return result;
       throw new CoppiceError('ABORTED', 'the classification was aborted');
     });
   return { labels, tokenizer, logits, close: () => dispatcher.close() };
-}
-
-/** In backquotes, a command would show it as the policy's flag. */
-function nameOwnOption({ code, message }: CoppiceError): never {
-  throw new CoppiceError(code, message.replace(/`(cacheBytes|kvDtype[^`]*)`/g, "the classifier's option $1"));
 }

@@ -1,5 +1,5 @@
 // From a model's name and the options of `Engine.load` to a running native engine.
-import { invalid } from '../core/errors.js';
+import { CoppiceError, invalid } from '../core/errors.js';
 import * as s from '../core/schema.js';
 import { chooseCpu, chooseDevice, cpuInfo, DEVICE_OPTIONS, threadsSchema } from '../kernels/device.js';
 import {
@@ -80,4 +80,13 @@ export async function loadModel(
   };
   const dispatcher = await Dispatcher.load(native, settings.limits);
   return { checkpoint, tokenizer, hardware, dispatcher };
+}
+
+/** Rethrows the error of an engine that is not the policy. In backquotes, a command would show the policy's flag. */
+export function nameOptionsOf(owner: string): (error: unknown) => never {
+  return (error) => {
+    if (!(error instanceof CoppiceError)) throw error;
+    const message = error.message.replace(/`(cacheBytes|kvDtype[^`]*)`/g, `${owner}'s option $1`);
+    throw message === error.message ? error : new CoppiceError(error.code, message);
+  };
 }

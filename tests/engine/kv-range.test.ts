@@ -1,6 +1,7 @@
 // A key or value that float16 cannot hold is never silent.
 
 import { expect, test } from 'vitest';
+import { type Flags, job, rowsOf, tryRollout } from '../cli/coppice.js';
 import { copyOf, editTensors, expectRefusal } from '../model/support.js';
 import { seeded } from '../random.js';
 import { open } from './support.js';
@@ -48,4 +49,19 @@ test.for([
 
   const [wider] = await (await open(folder, { precision, kvDtype: 'bf16' })).score(upTo(POSITION + 3));
   expect(wider.logprobs.every(Number.isFinite)).toBe(true);
+});
+
+test("a job's rows name the option of the model that overflowed", async () => {
+  const folder = outgrowing(WIDTH);
+  const errorsOf = async (flags: Flags) => {
+    const all = job({ limit: 1, n: 1, 'no-chat': true, ...flags });
+    await tryRollout(all);
+    return (await rowsOf(all.out)).map(({ error }) => error).join();
+  };
+  const policy = { model: folder, 'kv-dtype': 'f16', 'max-tokens': 2 * POSITION };
+  expect(await errorsOf(policy)).toContain('--kv-dtype bf16 has the range');
+  const template = `${'Is it so? '.repeat(3)}{{completion}}`;
+  const options = JSON.stringify({ model: folder, kvDtype: 'f16', template });
+  const judged = await errorsOf({ env: 'judge', 'env-options': options });
+  expect(judged).toContain("the judge's option kvDtype: bf16");
 });

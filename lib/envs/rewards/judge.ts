@@ -4,6 +4,7 @@ import { badOptions, CoppiceError, invalid } from '../../core/errors.js';
 import type { GenerateRequest, Message, Policy, Prompt } from '../../core/policy.js';
 import * as s from '../../core/schema.js';
 import { Engine } from '../../engine/engine.js';
+import { nameOptionsOf } from '../../engine/load.js';
 import { NUMERICS, numericsFields, numericsOf } from '../../engine/numerics.js';
 import type { Tokenizer } from '../../model/tokenizer.js';
 import { defineBuiltIn, type Factory } from '../built-in.js';
@@ -88,9 +89,11 @@ export const judge: Factory<JudgeOptions> = defineBuiltIn({
         const chat = options.chat ?? engine?.tokenizer.hasChatTemplate ?? true;
         const prompt = chat ? [{ role: 'user', content }] : `${content}\n\nReply:`;
         const { signal } = input;
-        if (method === 'probability')
-          return probabilityOfYes(policy, await withoutReasoning(policy, prompt), signal);
-        return generateVerdict(policy, { prompt, maxTokens, temperature, seed, signal }, scale);
+        const grade =
+          method === 'probability'
+            ? withoutReasoning(policy, prompt).then((asked) => probabilityOfYes(policy, asked, signal))
+            : generateVerdict(policy, { prompt, maxTokens, temperature, seed, signal }, scale);
+        return grade.catch(nameOptionsOf('the judge'));
       },
     };
   },
