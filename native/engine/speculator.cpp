@@ -116,7 +116,8 @@ void Speculator::learn(const Step& step, double seconds) {
     tokens += static_cast<double>(sequence.inputs.size()) - (wanted.position + 1);
     observe(sequence);
   }
-  cost_.learn(size, seconds);
+  // Forced drafts follow no clock, so that a test repeats from its seed.
+  if (mode_ != Speculation::kAlways) cost_.learn(size, seconds);
   if (sequences > 0) pace_ += (std::max(1.0, tokens / sequences) - pace_) / 10;
 }
 

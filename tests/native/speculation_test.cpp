@@ -10,6 +10,8 @@
 namespace coppice::test {
 namespace {
 
+constexpr KvDType kDraftKvTypes[] = {KvDType::kF32, KvDType::kF16, KvDType::kBf16, KvDType::kInt8};
+
 // The tiny model, in which token i is the letter 'a' + i.
 std::unique_ptr<StepLoop> lettered_loop(const Device& device, Speculation speculation, int blocks,
                                         SchedulerLimits limits = {}, const ModelSpec& spec = tiny_spec(),
@@ -79,12 +81,15 @@ void require_same_sample(const Completion& actual, const Completion& expected) {
 
 // Streams requests that repeat and fork each other through a loop that always drafts, with aborts and
 // pauses, and compares each with plain sampling in a cold cache.
-SchedulerCounts check_drafted_traffic(uint64_t seed, int requests, int blocks, const Device& device) {
+SchedulerCounts check_drafted_traffic(uint64_t seed, int requests, int blocks, const Device& device,
+                                      KvDType kv_dtype = KvDType::kF32) {
   INFO("seed ", seed, " on ", device.name);
   Random random(seed);
-  const auto loop =
-      lettered_loop(device, Speculation::kAlways, blocks, {between(random, 2, 150), between(random, 1, 8)});
-  const auto plain = lettered_loop(device, Speculation::kOff, 32);
+  ModelSpec spec = tiny_spec();
+  spec.numerics.kv_dtype = kv_dtype;
+  const SchedulerLimits limits{between(random, 2, 150), between(random, 1, 8)};
+  const auto loop = lettered_loop(device, Speculation::kAlways, blocks, limits, spec);
+  const auto plain = lettered_loop(device, Speculation::kOff, 32, {}, spec);
   const auto adapter = std::make_shared<Adapter>(load_adapter(*device.make(), tiny_spec(), tiny_adapter(2)));
   const int max_length = std::min(150, blocks * kBlockTokens);
   std::vector<std::vector<int>> texts = {{1, 2, 3}};
@@ -141,7 +146,8 @@ TEST_CASE("drafts change no bit of a sample, whatever its options and its neighb
   int64_t accepted = 0;
   int64_t preemptions = 0;
   for (int seed = 0; seed < 40; ++seed) {
-    const SchedulerCounts counts = check_drafted_traffic(seed, 10, 1 + seed % 20, best_cpu(1 + seed % 2));
+    const SchedulerCounts counts =
+        check_drafted_traffic(seed, 10, 1 + seed % 20, best_cpu(1 + seed % 2), kDraftKvTypes[seed / 2 % 4]);
     drafted += counts.drafted_tokens;
     accepted += counts.accepted_tokens;
     preemptions += counts.preemptions;
@@ -155,6 +161,19 @@ TEST_CASE("drafts change no bit on a GPU either" * doctest::skip(cuda_devices().
   const SchedulerCounts counts = check_drafted_traffic(3, 2, 3, cuda_devices()[0]);
   CHECK(counts.accepted_tokens > 0);
   CHECK(counts.drafted_tokens > counts.accepted_tokens);
+}
+
+TEST_CASE("forced drafts depend on no timing") {
+  const auto counts = [](int threads) {
+    const auto loop = lettered_loop(best_cpu(threads), Speculation::kAlways, 64, {12, 8});  // too few rows
+    GenerateRequest request = generation({4, 5, 6, 4, 5}, 11, 70);
+    request.sampling.temperature = 0.6F;
+    run_alone(*loop, request);
+    return std::pair(loop->stats().counts.drafted_tokens, loop->stats().counts.accepted_tokens);
+  };
+  const auto alone = counts(1);
+  CHECK(alone.second > 0);
+  CHECK(counts(3) == alone);
 }
 
 TEST_CASE("a rejected draft leaves no trace in the cache or the counts") {
@@ -205,9 +224,13 @@ TEST_CASE("an earlier sample of the prompt is a draft, until the cache is cleare
   CHECK(steps_taken(3) == cold);
 }
 
-TEST_CASE("a stale draft whose row is not finite fails nobody, unless it is drawn") {
+// A token's keys and values become NaN, as they do when float16 overflows, while the drafter still favours
+// it.
+void check_spoiled_draft(KvDType kv_dtype, bool has_other_drafts) {
+  INFO("KV type ", static_cast<int>(kv_dtype), ", other drafts ", has_other_drafts);
   constexpr int kSpoiled = 7;
   ModelSpec spec = tiny_spec();
+  spec.numerics.kv_dtype = kv_dtype;
   spec.heads[0].is_tied = false;
   WeightSources good = tiny_weights(5);
   good["head"] = good["embedding"];
@@ -228,15 +251,26 @@ TEST_CASE("a stale draft whose row is not finite fails nobody, unless it is draw
   REQUIRE(run_alone(*loop, biased(100))[0].tokens[0] == kSpoiled);
   GenerateRequest mixed = biased(2);
   mixed.samples = 8;
-  run_alone(*loop, mixed);
+  if (has_other_drafts) run_alone(*loop, mixed);
   run_alone(*loop, new_weights(best_cpu(1), spec, bad));
 
   const auto plain = lettered_loop(best_cpu(1), Speculation::kOff, 32, {}, spec, good);
   run_alone(*plain, new_weights(best_cpu(1), spec, bad));
-  require_same_sample(run_alone(*loop, biased(-kInf))[0], run_alone(*plain, biased(-kInf))[0]);
+  const int64_t drafted = loop->stats().counts.drafted_tokens;
+  loop->submit(1, biased(-kInf));
+  loop->step();
+  REQUIRE(loop->stats().counts.drafted_tokens > drafted);
+  while (!loop->idle()) loop->step();
+  require_same_sample(completions_in(loop->take_events().at(0))[0], run_alone(*plain, biased(-kInf))[0]);
   CHECK_THROWS_WITH(run_alone(*loop, biased(100)), doctest::Contains("after 4 tokens"));
   loop->verify();
   CHECK(loop->stats().held_blocks == 0);
+}
+
+TEST_CASE("a stale draft whose row is not finite fails nobody, unless it is drawn") {
+  for (const KvDType kv_dtype : kDraftKvTypes) {
+    for (const bool has_other_drafts : {false, true}) check_spoiled_draft(kv_dtype, has_other_drafts);
+  }
 }
 
 TEST_CASE("each token of a drafted sample has the logprob of its version") {
