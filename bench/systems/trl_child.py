@@ -42,7 +42,9 @@ class Driver(WarmOptimizer):
 
     def select(self, sampler: str) -> None:
         trainer = self.trainer
-        # A new function always syncs, which also leaves the server's cache cold.
+        # Samples of earlier rounds would serve as drafts, even after a sync.
+        self.client._post("/reset_prefix_cache", {})
+        # A new function always syncs.
         trainer.rollout_func = rollout_func(self.client) if sampler == "coppice" else None
         trainer.use_sampler(sampler)
 

@@ -41,8 +41,9 @@ export class Engines {
   async get(variant: Variant, target: Target): Promise<Engine> {
     const key = `${variant} ${targetName(target)}`;
     const { precision, dtype } = variantParts(variant);
+    // The ceilings count a step for each token, and drafts would save some by chance.
     const load = (folder: string) =>
-      Engine.load(folder, { device: target.device, threads: target.threads, precision });
+      Engine.load(folder, { device: target.device, threads: target.threads, precision, speculation: false });
     const engine =
       this.loaded.get(key) ??
       (await (this.checkpoint ? load(this.checkpoint.folder) : withRandomModel(this.shape, dtype, load)));
