@@ -4,7 +4,7 @@ import { Engine, type EngineOptions, Learner, type Objective, objectives } from 
 import { warmLearner } from '../learner/support.js';
 import { FAMILIES, fixture, temporaryFolder } from '../model/support.js';
 import { seeded } from '../random.js';
-import { ALL_NUMERICS, bytesForBlocks, open } from './support.js';
+import { ALL_NUMERICS, bytesForBlocks, misleadForecast, open } from './support.js';
 
 const stem = seeded(1).ids(140, 280);
 
@@ -51,12 +51,6 @@ async function expectResumesAndScores(engine: Engine, request, sample, rngStream
   for (const key of ['tokens', 'logprobs', 'samplingLogprobs', 'entropy']) {
     expect(rest[key]).toEqual(sample[key].subarray(cut));
   }
-}
-
-/** After samples that stop at once, the engine admits more than its cache can hold. */
-function misleadForecast(engine: Engine) {
-  const stopTokens = Array.from({ length: engine.model.vocabSize }, (_, id) => id);
-  return engine.generate({ prompt: [1], n: 16, maxTokens: 2, stopTokens, seed: 0 });
 }
 
 const GAP = {

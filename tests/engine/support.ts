@@ -21,6 +21,12 @@ export function bytesForBlocks(engine: Engine, blocks: number): number {
   return (stats.cacheBytes / stats.blocks.total) * blocks;
 }
 
+/** After samples that stop at once, the engine admits more than its cache can hold. */
+export function misleadForecast(engine: Engine) {
+  const stopTokens = Array.from({ length: engine.model.vocabSize }, (_, id) => id);
+  return engine.generate({ prompt: [1], n: 16, maxTokens: 2, stopTokens, seed: 0 });
+}
+
 /** For an engine on one of the fixtures. */
 export async function expectLikeTransformers(
   engine: Engine,

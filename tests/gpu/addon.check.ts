@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { bench } from '../bench/support.js';
 import { job, manifestOf, newFolder, ROOT, rollout, rowsOf, start, tryRollout } from '../cli/coppice.js';
-import { bytesForBlocks, expectLikeTransformers, open } from '../engine/support.js';
+import { bytesForBlocks, expectLikeTransformers, misleadForecast, open } from '../engine/support.js';
 import { expectClose } from '../expect.js';
 import { expectRefusal, FAMILIES, fixture } from '../model/support.js';
 import { requirePython } from '../reference/python.js';
@@ -81,10 +81,8 @@ describe('on the emulator', () => {
 
   test('a group that is preempted has the bits that scoring gives', async () => {
     const judge = await open(fixture('qwen3'));
-    const engine = await open(fixture('qwen3'), { cacheBytes: bytesForBlocks(judge, 4) });
-    // Samples that stop at once mislead the forecast, so that the cache overflows.
-    const stopTokens = [...Array(engine.model.vocabSize).keys()];
-    await engine.generate({ prompt: [1], n: 16, maxTokens: 2, stopTokens });
+    const engine = await open(fixture('qwen3'), { cacheBytes: bytesForBlocks(judge, 4), speculation: false });
+    await misleadForecast(engine);
     const prompt = Array.from({ length: 19 }, (_, i) => i + 3);
     const samples = await engine.generate({
       prompt,

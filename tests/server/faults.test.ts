@@ -4,6 +4,7 @@ import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { CoppiceError } from '../../lib/index.js';
 import { checkAccessOptions } from '../../lib/server/options.js';
+import { misleadForecast } from '../engine/support.js';
 import { copyOf, editTensors } from '../model/support.js';
 import { ENDLESS, GENERATORS, type Json, PROMPT, replyTo, serveHere, until } from './harness.js';
 
@@ -184,15 +185,18 @@ test('of 256 clients a fifth disconnect: the others get exact replies, and no bl
   const logged = vi.spyOn(console, 'error');
   onTestFinished(() => logged.mockRestore());
   // The cache is too small for all to run at once.
-  const { engine, begin, get } = await serveHere(undefined, {}, 4e6);
+  const { engine, begin, get } = await serveHere(undefined, {}, { cacheBytes: 4e6 });
   const promptOf = (client: number) => [...Array(21).fill(client % 3), client];
   const leaves = (client: number) => client % 5 === 0;
 
+  await misleadForecast(engine);
+  const { generatedTokens } = engine.stats();
   await engine.pause();
   const clients = Array.from({ length: 256 }, (_, client) => {
     const knobs = {
       seed: client,
       ignore_eos: true,
+      stop: 'never drawn', // Known lengths would be admitted without a preemption.
       max_tokens: leaves(client) ? 480 : 37,
       return_token_ids: true,
     };
@@ -204,7 +208,7 @@ test('of 256 clients a fifth disconnect: the others get exact replies, and no bl
     if (leaves(client)) {
       // While it waits, after its first token, or once others run.
       if (client % 2 === 0) await once(outgoing, 'response');
-      else if (client % 3 > 0) await until(() => engine.stats().generatedTokens > 0);
+      else if (client % 3 > 0) await until(() => engine.stats().generatedTokens > generatedTokens);
       return void outgoing.destroy();
     }
     const { status, text } = await replyTo(outgoing);

@@ -7,7 +7,7 @@ import { Command } from 'commander';
 import { expect, onTestFinished, vi } from 'vitest';
 import { speakOf, withFlagNames } from '../../lib/cli/flags.js';
 import { addServeCommand } from '../../lib/cli/serve.js';
-import type { Engine } from '../../lib/index.js';
+import type { Engine, EngineOptions } from '../../lib/index.js';
 import type { Settings } from '../../lib/server/options.js';
 import { serve } from '../../lib/server/server.js';
 import { open } from '../engine/support.js';
@@ -97,9 +97,9 @@ export async function replyTo(outgoing: ClientRequest) {
 export async function serveHere(
   folder = fixture('qwen3'),
   settings: Partial<Settings> = {},
-  cacheBytes?: number,
+  engineOptions: EngineOptions = {},
 ) {
-  const engine = await open(folder, { threads: 1, cacheBytes });
+  const engine = await open(folder, { threads: 1, ...engineOptions });
   const program = new Command();
   addServeCommand(program);
   speakOf(program.commands[0]);

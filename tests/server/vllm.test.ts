@@ -118,7 +118,7 @@ test('the offsets of an echoed text count its special tokens, but not those that
 });
 
 test('the context length is no more than the cache holds', async () => {
-  const { engine, post, get, refusal } = await serveHere(undefined, {}, 3e5);
+  const { engine, post, get, refusal } = await serveHere(undefined, {}, { cacheBytes: 3e5 });
   const length = 16 * engine.stats().blocks.total;
   expect(length).toBeLessThan(512);
   expect((await get('/v1/models')).data[0].max_model_len).toBe(length);
@@ -299,7 +299,8 @@ test("verifiers' requests get an id and a logprob for every token", async () => 
 });
 
 test('streams add up to the whole reply, with stops and broken characters', async () => {
-  const { post, events } = await serveHere();
+  // The whole reply serves as a draft, so that steps bring several tokens.
+  const { engine, post, events } = await serveHere(undefined, {}, { speculation: 'always' });
   const body = {
     ...AS_IDS,
     prompt: [PROMPT, [4]],
@@ -321,7 +322,11 @@ test('streams add up to the whole reply, with stops and broken characters', asyn
       expect(own.map((piece) => piece.text).join('')).toBe(text);
       expect(own.flatMap((piece) => piece.token_ids)).toEqual(token_ids);
       expect(own.flatMap((piece) => piece.logprobs.text_offset)).toEqual(logprobs.text_offset);
+      for (const key of ['tokens', 'token_logprobs', 'top_logprobs'])
+        expect(own.flatMap((piece) => piece.logprobs[key])).toEqual(logprobs[key]);
+      for (const piece of own) expect(piece.logprobs.token_logprobs).toHaveLength(piece.token_ids.length);
       expect(own.filter((piece) => piece.finish_reason)).toMatchObject([{ finish_reason, stop_reason }]);
     }
   }
+  expect(engine.stats().acceptedTokens).toBeGreaterThan(0);
 });
