@@ -50,7 +50,7 @@ class HeadTask {
         step_(static_cast<size_t>(task.group.row_count) * heads_per_kv * kLanes),
         workspace_(workspace) {
     const int vecs = cache.padded_dim / kLanes;
-    queries_ = thread_scratch(step_ * (2 * vecs + kSegmentBlocks + 2) + cache.padded_dim).data;
+    queries_ = thread_scratch(step_ * (2 * vecs + kSegmentBlocks + 2) + cache.padded_dim);
     outputs_ = queries_ + vecs * step_;
     weights_ = outputs_ + vecs * step_;
     sums_ = weights_ + kSegmentBlocks * step_;

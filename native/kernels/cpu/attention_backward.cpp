@@ -99,7 +99,7 @@ class TileTask {
         score_gradient_(weights_ + offset(tile_.end)) {}
 
   void find_query_gradient() const {
-    float* const transposed_queries = thread_scratch(4 * kLanes * stride_).data;  // [dim][query]
+    float* const transposed_queries = thread_scratch(4 * kLanes * stride_);  // [dim][query]
     float* const transposed_gradient = transposed_queries + kLanes * stride_;
     float* const square = transposed_gradient + kLanes * stride_;
     float* const room = square + kLanes * stride_;

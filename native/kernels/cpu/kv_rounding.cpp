@@ -68,7 +68,7 @@ void write_floats(const KvBlocks& cache, const TokenHead& token) {
 
 void write_bytes(const KvBlocks& cache, const TokenHead& token) {
   const int dims = cache.padded_dim;
-  float* const work = thread_scratch(dims).data;
+  float* const work = thread_scratch(dims);
   const auto quantize_into_work = [&](const float* source, bool rotates) {
     for (int dim = 0; dim < dims; dim += kLanes)
       store(work + dim, load_some(source + dim, cache.head_dim - dim));

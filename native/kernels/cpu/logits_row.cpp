@@ -29,7 +29,7 @@ class RowPass {
   explicit RowPass(const LogitsRow& row) : row_(row), count_(row.logits.cols) {
     const size_t padded = round_up<size_t>(count_, kLanes);
     const int arrays = row.teacher.data ? 4 : 1;
-    float* scratch = thread_scratch(arrays * padded + ceil_div<size_t>(padded, kStretchTokens)).data;
+    float* scratch = thread_scratch(arrays * padded + ceil_div<size_t>(padded, kStretchTokens));
     const auto weights_at = [&](int index) {
       return Weights{scratch + index * padded, scratch + arrays * padded, static_cast<int>(padded)};
     };

@@ -99,7 +99,7 @@ class BlockProduct {
         first_col_(first_col),
         tiles_(ceil_div(out.rows, kLinearRows)),
         strip_cols_(linear_panels(lesser(out.rows, kLinearRows)) * kLanes) {
-    inputs_ = thread_scratch(size_t{kBlockDepth} * (kBlockRows + strip_cols_)).data;
+    inputs_ = thread_scratch(size_t{kBlockDepth} * (kBlockRows + strip_cols_));
     panels_ = inputs_ + size_t{kBlockDepth} * kBlockRows;
   }
 

@@ -86,7 +86,7 @@ float largest_one_sided_sum(const float* row, int padded_cols) {
 
 void quantize_row(const Matrix& source, int source_row, const PackedWeight& weight, int row) {
   const int padded_cols = round_up(weight.cols, kRotationCols);
-  float* const work = thread_scratch(padded_cols).data;
+  float* const work = thread_scratch(padded_cols);
   const void* const values = source.row(source_row);
   with_dtype(source.dtype, [&]<DType Type>() {
     int col = 0;
@@ -118,7 +118,7 @@ void quantize_row(const Matrix& source, int source_row, const PackedWeight& weig
 
 void quantize_activations(const float* row, int cols, void* tile, int index, int height) {
   const int padded_cols = round_up(cols, kRotationCols);
-  float* const work = thread_scratch(padded_cols).data;
+  float* const work = thread_scratch(padded_cols);
   uint8_t* out = static_cast<uint8_t*>(tile) + index * kRotationCols;
   for (int col = 0; col <= padded_cols; col += kRotationCols) cpu::prefetch_to_write(out + col * height);
   const float largest = rotate(row, cols, work) / (cpu::kActivationZero - 1);
@@ -136,7 +136,7 @@ void quantize_activations(const float* row, int cols, void* tile, int index, int
 const char* quantize_alone(const float* row, int cols) {
   const int padded_cols = round_up(cols, kRotationCols);
   // It lies past the floats that quantize_activations works in.
-  float* const tile = thread_scratch(padded_cols + padded_cols / sizeof(float) + 1).data + padded_cols;
+  float* const tile = thread_scratch(padded_cols + padded_cols / sizeof(float) + 1) + padded_cols;
   quantize_activations(row, cols, tile, 0, 1);
   return reinterpret_cast<const char*>(tile);
 }

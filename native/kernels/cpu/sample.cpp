@@ -186,7 +186,7 @@ TokenResult sample_row(const Matrix& logits, const SampleQuery& query, float* sc
 // Draws from an edited copy of the row, which other queries may be reading.
 TokenResult sample_edited(const Matrix& logits, const SampleQuery& query) {
   const size_t padded = round_up<size_t>(logits.cols, kLanes);
-  float* const copy = thread_scratch(padded + RowSampler::scratch_floats(logits.cols)).data;
+  float* const copy = thread_scratch(padded + RowSampler::scratch_floats(logits.cols));
   with_dtype(logits.dtype, [&]<DType Type>() {
     for_each_vector<Type>(logits.row(query.row), 0, logits.cols,
                           [copy](int first, Vec logit) { store(copy + first, logit); });
@@ -205,7 +205,7 @@ TokenResult sample_edited(const Matrix& logits, const SampleQuery& query) {
 
 TokenResult sample(const Matrix& logits, const SampleQuery& query) {
   if (query.edits.any()) return sample_edited(logits, query);
-  return sample_row(logits, query, thread_scratch(RowSampler::scratch_floats(logits.cols)).data);
+  return sample_row(logits, query, thread_scratch(RowSampler::scratch_floats(logits.cols)));
 }
 
 }  // namespace coppice::COPPICE_ISA
