@@ -20,6 +20,26 @@ constexpr int kWeightTmm = 6;
 // Up to here VNNI keeps up with memory, and has no registers to set up.
 constexpr int kMostVnniRows = 4;
 
+// The instructions are written as bytes, since GCC 11 may come with an assembler that lacks them (binutils
+// 2.35). Each is VEX.128.0F38.W0, with this prefix and opcode.
+enum Prefix : uint8_t { kNoPrefix, k66, kF3, kF2 };
+
+template <Prefix Pp, int Opcode, int First = 0, int Second = 0, int Third = 0>
+COPPICE_INLINE void on_registers() {
+  __asm__ volatile(".byte 0xc4, 0xe2, %c0, %c1, %c2"
+                   :
+                   : "i"((15 - Third) << 3 | Pp), "i"(Opcode), "i"(0xc0 | First << 3 | Second));
+}
+
+// The operand is (%rax,%rdx,1).
+template <Prefix Pp, int Opcode, int Tmm = 0>
+COPPICE_INLINE void on_memory(const void* lines, size_t stride) {
+  __asm__ volatile(".byte 0xc4, 0xe2, %c0, %c1, %c2, 0x10"
+                   :
+                   : "i"(15 << 3 | Pp), "i"(Opcode), "i"(Tmm << 3 | 4), "a"(lines), "d"(stride)
+                   : "memory");
+}
+
 // The shapes are the thread's state, which other libraries set too. So each task sets and clears them.
 void configure_tiles() {
   struct alignas(64) Config {
@@ -29,46 +49,41 @@ void configure_tiles() {
     uint8_t rows[16];
   };
   static constexpr Config kConfig{1, {}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
-  __asm__ volatile("ldtilecfg %0" : : "m"(kConfig));
+  on_memory<kNoPrefix, 0x49>(&kConfig, 0);  // LDTILECFG
 }
 
-void release_tiles() { __asm__ volatile("tilerelease"); }
+void release_tiles() {
+  on_registers<kNoPrefix, 0x49>();  // TILERELEASE
+}
 
 template <int Tmm>
 COPPICE_INLINE void tmm_zero() {
-  __asm__ volatile("tilezero %%tmm%c0" : : "i"(Tmm));
+  on_registers<kF2, 0x49, Tmm>();  // TILEZERO
 }
 
 template <int Tmm>
 COPPICE_INLINE void tmm_load(const char* lines) {
-  __asm__ volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(lines), "r"(kCacheLineBytes), "i"(Tmm) : "memory");
+  on_memory<kF2, 0x4b, Tmm>(lines, kCacheLineBytes);  // TILELOADD
 }
 
 // For the inputs, so that they do not push the strip of weights out of L1.
 template <int Tmm>
 COPPICE_INLINE void tmm_stream(const char* lines) {
-  __asm__ volatile("tileloaddt1 (%0,%1,1), %%tmm%c2"
-                   :
-                   : "r"(lines), "r"(kCacheLineBytes), "i"(Tmm)
-                   : "memory");
+  on_memory<k66, 0x4b, Tmm>(lines, kCacheLineBytes);  // TILELOADDT1
 }
 
 template <int Tmm>
 COPPICE_INLINE void tmm_store(void* out, size_t stride) {
-  __asm__ volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(out), "r"(stride), "i"(Tmm) : "memory");
+  on_memory<kF3, 0x4b, Tmm>(out, stride);  // TILESTORED
 }
 
 template <Precision Kind, int Half, int Panel>
 COPPICE_INLINE void tmm_multiply() {
   constexpr int kSums = 2 * Half + Panel;
   if constexpr (Kind == Precision::kBf16) {
-    __asm__ volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0"
-                     :
-                     : "i"(kSums), "i"(kInputTmm + Half), "i"(kWeightTmm + Panel));
+    on_registers<kF3, 0x5c, kSums, kInputTmm + Half, kWeightTmm + Panel>();  // TDPBF16PS
   } else {
-    __asm__ volatile("tdpbssd %%tmm%c2, %%tmm%c1, %%tmm%c0"
-                     :
-                     : "i"(kSums), "i"(kInputTmm + Half), "i"(kWeightTmm + Panel));
+    on_registers<kF2, 0x5e, kSums, kInputTmm + Half, kWeightTmm + Panel>();  // TDPBSSD
   }
 }
 
