@@ -357,6 +357,19 @@ TEST_CASE("a cache holds the largest float16") {
   });
 }
 
+TEST_CASE("a key and a value too small for a scale count as zeros") {
+  on_each_cache([](Backend& backend, KvDType dtype) {
+    for (const float tiny : {std::numeric_limits<float>::denorm_min(), 1e-37F, 1e-30F}) {
+      INFO("of ", tiny);
+      Forest forest(backend, dtype, {1, 1, 1, 0});
+      forest.add(-1, 0, 1, {.key = tiny, .value = tiny});
+      forest.add(0, 1, 3);
+      for (int position = 0; position < 3; ++position)
+        forest.check_against_float64(1, position, forest.attend({{1, position, 1}}));
+    }
+  });
+}
+
 TEST_CASE("the gradient of attention matches float64, with any window") {
   for (const cpu::InstructionSet set : cpu::available_instruction_sets()) {
     const auto backend = cpu::make_backend(set, 3);
