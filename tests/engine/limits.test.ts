@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { Engine, rollout } from '../../lib/index.js';
 import { fixture } from '../model/support.js';
-import { open } from './support.js';
+import { bytesForBlocks, open } from './support.js';
 
 test('the limits follow the threads, unless they are given', async () => {
   const limitsOf = async (options: Parameters<typeof open>[1]) => {
@@ -34,4 +34,24 @@ test('a rollout keeps as many episodes in flight as the engine runs', async () =
   await engine.resume();
   await first;
   await groups.return(undefined);
+});
+
+test('a sample that needs the whole cache gets it from those that wait', async () => {
+  const ample = await open(fixture('qwen3'));
+  const engine = await open(fixture('qwen3'), { cacheBytes: bytesForBlocks(ample, 4) });
+  // Samples that stop at once mislead the forecast, so that the cache overflows.
+  const stopTokens = [...Array(engine.model.vocabSize).keys()];
+  await engine.generate({ prompt: [1], n: 64, maxTokens: 2, stopTokens });
+  const whole = {
+    seed: 1,
+    ignoreEos: true,
+    prompt: [3, 4, 5],
+    n: 3,
+    maxTokens: 61,
+    stopTokens: [0],
+    logitBias: { 0: -100 },
+  };
+  expect(await engine.generate(whole)).toEqual(await ample.generate(whole));
+  expect(engine.stats().recomputedTokens).toBeGreaterThan(0);
+  expect(engine.stats().blocks.held).toBe(0);
 });

@@ -299,3 +299,42 @@ test('truncated, mismatched and abandoned updates under load leave the old versi
   await load;
   expect([engine.version, await bits(engine)]).toEqual([0, expected]);
 });
+
+describe('a later turn that holds its prefix while it waits', () => {
+  const turn = { ...request, n: 1 };
+
+  /** It waits behind a call of one block. */
+  async function waitingTurn(signal?: AbortSignal) {
+    const engine = await open(fixture('qwen3'), { maxSequences: 1, speculation: false });
+    const [{ tokens }] = await engine.generate(turn);
+    const later = { ...turn, prompt: [...turn.prompt, ...tokens, 1] };
+    const ahead = await heldInFlight(engine, () => engine.generate({ ...turn, prompt: [1] }));
+    const { running } = await heldInFlight(engine, () => engine.generate({ ...later, signal }));
+    expect(engine.stats()).toMatchObject({ waitingSequences: 1, blocks: { held: 14 } });
+    const finish = async () => (await Promise.all([running, ahead.running, engine.resume()]))[0][0];
+    return { engine, later, running, finish };
+  }
+
+  test('reads none of it after an update', async () => {
+    const [folder, { engine, later, finish }] = [trained('qwen3'), await waitingTurn()];
+    await engine.updateWeights(folder);
+    const [{ tokens, logprobs }] = await (await open(folder)).generate(later);
+    expect(await finish()).toMatchObject({ tokens, logprobs });
+  });
+
+  test('gives it up to clearCache', async () => {
+    const { engine, later, finish } = await waitingTurn();
+    await engine.clearCache();
+    expect(engine.stats().blocks).toMatchObject({ held: 1, idle: 0 });
+    expect([await finish()]).toEqual(await (await open(fixture('qwen3'))).generate(later));
+  });
+
+  test('gives it up when it is aborted', async () => {
+    const stop = new AbortController();
+    const { engine, running, finish } = await waitingTurn(stop.signal);
+    stop.abort();
+    expect(await running).toMatchObject([{ finishReason: 'abort' }]);
+    expect(engine.stats()).toMatchObject({ waitingSequences: 0, blocks: { held: 1 } });
+    await finish();
+  });
+});
