@@ -19,6 +19,8 @@ constexpr float kLossBudget = 0.03F;
 constexpr float kDebtScale = 0.15F;
 constexpr float kDoomedChance = 0.6F;
 constexpr float kGuessingShare = 0.25F;  // of the cache
+// A cache that has held nobody back may fill this far before anybody stops. The first ends often come sooner.
+constexpr float kStoppingShare = 0.6F;
 
 // Starts are spaced out if the work comes to kCrowded caches, and a length's mean deviation is within
 // kPacedSpread of it. Lengths that vary more drift apart by themselves.
@@ -74,7 +76,10 @@ size_t Admission::begin_step(Running running) {
 
   lengths_.observe(running);
   size_t kept = running.size();
-  if (kept > 1 && !needs_no_forecast(*running.back(), 0, running.first(kept - 1)) && is_doomed(running)) {
+  const bool may_stop =
+      is_tight_ || static_cast<float>(pool_.held() * kBlockTokens) >= kStoppingShare * capacity();
+  if (may_stop && kept > 1 && !needs_no_forecast(*running.back(), 0, running.first(kept - 1)) &&
+      is_doomed(running)) {
     is_tight_ = true;
     size_t doomed = std::exchange(kept, 1);
     while (kept + 1 < doomed) {

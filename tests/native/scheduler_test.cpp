@@ -184,6 +184,8 @@ TEST_CASE("an ample cache holds nothing back") {
   expect_all_at_once(varied, 2 * working_blocks(varied));
   const std::vector<PlannedGroup> unannounced = varied_groups(16, 60, 0, 0);
   expect_all_at_once(unannounced, 4 * working_blocks(unannounced));
+  const std::vector<PlannedGroup> narrow = varied_groups(16, 120, 0, 0.2);
+  expect_all_at_once(narrow, working_blocks(narrow) * 5 / 4);
 }
 
 TEST_CASE("4,096 sequences run at once") {
