@@ -15,7 +15,7 @@ const options = parseFlags({
   parts: choices('to run', ['cache', 'host'], ['cache', 'host']),
   percent: count('of the working set that the cache holds', 5),
   groups: count('of 8 samples', 32),
-  stepCost: count('in tokens: what a step costs beside its tokens, for the modelled time', 16),
+  stepCost: count('in tokens: the least that a step costs. The default is that of two AVX2 cores', 7),
   rounds: rounds(3),
   against,
 });
@@ -117,20 +117,24 @@ async function tightCache(model: string): Promise<string> {
       const { generatedTokens, recomputedTokens, prefilledTokens, steps } = engine.stats();
       await engine.close();
       for (const [i, { tokens }] of results.entries()) assert.deepEqual(tokens, samples[i]);
-      const time = generatedTokens + recomputedTokens + prefilledTokens + options.stepCost * steps;
+      const computed = generatedTokens + recomputedTokens + prefilledTokens;
+      // A step costs its tokens or stepCost, whichever is more. The totals give only bounds on the sum.
+      const times = [Math.max(computed, options.stepCost * steps), computed + (options.stepCost - 1) * steps];
       rows.push([
         lengthsName,
         name,
         (recomputedTokens / generatedTokens).toFixed(3),
         `${steps}`,
         (generatedTokens / steps).toFixed(1),
-        (time / generatedTokens).toFixed(2),
+        times.map((time) => (time / generatedTokens).toFixed(2)).join(' to '),
       ]);
     }
   }
   await ample.close();
-  const header = ['Lengths', 'Build', 'Recomputed', 'Steps', 'Generated a step', 'Modelled time'];
-  const title = `A cold engine with ${options.percent}% of the working set. Recomputed tokens and time are for each generated token.`;
+  const header = ['Lengths', 'Build', 'Recomputed', 'Steps', 'Generated a step', 'Modelled CPU time'];
+  const title =
+    `A cold engine with ${options.percent}% of the working set. Recomputed tokens and time are for each generated token. ` +
+    `A step is taken to cost at least ${options.stepCost} tokens. On a GPU, time follows the steps.`;
   return `${title}\n\n${tableMarkdown({ header, rows })}`;
 }
 
