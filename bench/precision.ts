@@ -11,8 +11,8 @@ const VARIANTS: (Required<Pick<EngineOptions, 'precision' | 'kvDtype'>> & { limi
   { precision: 'exact', kvDtype: 'f16', limit: 1e-5 },
   { precision: 'exact', kvDtype: 'bf16', limit: 1e-3 },
   { precision: 'exact', kvDtype: 'int8', limit: 0.02 },
-  { precision: 'bf16', kvDtype: 'bf16', limit: 1e-3 },
-  { precision: 'int8', kvDtype: 'bf16', limit: 0.02 },
+  { precision: 'bf16', kvDtype: 'f16', limit: 1e-3 },
+  { precision: 'int8', kvDtype: 'f16', limit: 0.02 },
   { precision: 'int8', kvDtype: 'int8', limit: 0.02 },
 ];
 

@@ -14,15 +14,15 @@ export const NUMERICS = ['precision', 'kvDtype'] as const;
 export const numericsFields = {
   /** Of the matrix products. Default 'exact'. The others run on the CPU, and are close to the checkpoint. */
   precision: s.optional(s.oneOf(PRECISIONS)),
-  /** Of the cached keys and values. Default: 'f32' under 'exact', and 'bf16' otherwise. */
+  /** Of the cached keys and values. Default: 'f32' under 'exact', and 'f16' otherwise. */
   kvDtype: s.optional(s.oneOf(KV_DTYPES)),
 };
 
 export const EXACT: Numerics = { precision: 'exact', kvDtype: 'f32' };
 
-/** With the defaults. That of a lower precision is bf16, since it has no range to overflow. */
+/** With the defaults. That of a lower precision is f16: eight times nearer than bf16, and its overflow is an error. */
 export function numericsOf({ precision = 'exact', kvDtype }: Partial<Numerics>): Numerics {
-  return { precision, kvDtype: kvDtype ?? (precision === 'exact' ? 'f32' : 'bf16') };
+  return { precision, kvDtype: kvDtype ?? (precision === 'exact' ? 'f32' : 'f16') };
 }
 
 /** The options in which the two differ. What either leaves out is not compared. */

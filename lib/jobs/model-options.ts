@@ -23,7 +23,7 @@ export const numericsFlags = {
     s.oneOf(PRECISIONS),
     'of the products; each is another model, close to the exact one (default: exact)',
   ),
-  kvDtype: s.option(s.oneOf(KV_DTYPES), 'of cached keys and values (default: f32 if exact, else bf16)'),
+  kvDtype: s.option(s.oneOf(KV_DTYPES), 'of cached keys and values (default: f32 if exact, else f16)'),
 };
 
 export const modelFields = {

@@ -248,7 +248,7 @@ typedef struct coppice_engine coppice_engine;
 
 /* A precision is one of these, or COPPICE_BF16. All but COPPICE_EXACT with float32 KV need the CPU. */
 enum { COPPICE_EXACT, COPPICE_INT8 = 5 };
-/* The default is float32 under COPPICE_EXACT, and bfloat16 otherwise. */
+/* The default is float32 under COPPICE_EXACT, and float16 otherwise. */
 enum {
   COPPICE_KV_DEFAULT,
   COPPICE_KV_BF16 = COPPICE_BF16,

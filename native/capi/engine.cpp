@@ -23,7 +23,7 @@ KvDType checked_kv_dtype(int32_t kv_dtype, Precision precision) {
   if (kv_dtype == COPPICE_KV_BF16) return KvDType::kBf16;
   if (kv_dtype == COPPICE_KV_INT8) return KvDType::kInt8;
   if (kv_dtype != COPPICE_KV_DEFAULT) refuse("kv_dtype", "one of COPPICE_KV_*", show(kv_dtype));
-  return precision == Precision::kExact ? KvDType::kF32 : KvDType::kBf16;
+  return precision == Precision::kExact ? KvDType::kF32 : KvDType::kF16;
 }
 
 api::Placement checked_placement(const coppice_checkpoint& checkpoint,

@@ -38,7 +38,7 @@ test('the KV type follows the precision, and each pair has a fingerprint of its 
   expect(await load()).toMatchObject({ precision: 'exact', kvDtype: 'f32' });
   expect(await load({ kvDtype: 'f16' })).toMatchObject({ precision: 'exact', kvDtype: 'f16', device: 'cpu' });
   for (const precision of ['bf16', 'int8'])
-    expect(await load({ precision })).toMatchObject({ precision, kvDtype: 'bf16', device: 'cpu' });
+    expect(await load({ precision })).toMatchObject({ precision, kvDtype: 'f16', device: 'cpu' });
   const fingerprints = await Promise.all(ALL_NUMERICS.map((each) => load(each).then(engineFingerprint)));
   expect(new Set(fingerprints).size).toBe(ALL_NUMERICS.length);
 });

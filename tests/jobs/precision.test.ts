@@ -29,18 +29,18 @@ async function wholeRun(flags: Flags) {
 test('a rollout has the bits of that engine, and is resumed in no other', async () => {
   const flags = job({ precision: 'int8' });
   await rollout({ ...flags, limit: 2 });
-  expect(manifestOf(flags.out).settings).toMatchObject({ precision: 'int8', kvDtype: 'bf16' });
+  expect(manifestOf(flags.out).settings).toMatchObject({ precision: 'int8', kvDtype: 'f16' });
   const [row] = await rowsOf(flags.out);
   const engine = await open(model('llama'), { precision: 'int8' });
   const [scored] = await engine.score({ prompt: row.prompt_ids ?? [], completions: [row.completion_ids] });
   expect([...scored.logprobs]).toEqual(row.logprobs);
 
   await expectRefused({ ...flags, precision: undefined }, '--precision was int8, now exact');
-  await expectRefused({ ...flags, 'kv-dtype': 'f16' }, '--kv-dtype was bf16, now f16');
+  await expectRefused({ ...flags, 'kv-dtype': 'bf16' }, '--kv-dtype was f16, now bf16');
   await expectRefused({ ...flags, device: 'cuda' }, "--precision: expected 'exact' on a GPU");
   await rollout({
     ...flags,
-    'kv-dtype': 'bf16',
+    'kv-dtype': 'f16',
     'max-running': 2,
     'max-step-tokens': 5,
     'no-speculation': true,
@@ -105,7 +105,7 @@ test('training has a first ratio of exactly 1, and resumes to the same adapter',
   await expectRefusal(
     train({ ...flags, 'kv-dtype': undefined }),
     'RUN_MISMATCH',
-    '--kv-dtype was int8, now bf16',
+    '--kv-dtype was int8, now f16',
   );
   await expectRefusal(
     train({ ...flags, precision: 'bf16' }),
@@ -121,14 +121,14 @@ test('training has a first ratio of exactly 1, and resumes to the same adapter',
 
 test('a server tells its own, and a run moves only between equal models', async () => {
   const [half, other] = await Promise.all([
-    startServer({ precision: 'int8', 'kv-dtype': 'f16' }),
+    startServer({ precision: 'int8', 'kv-dtype': 'bf16' }),
     startServer({ precision: 'int8' }),
   ]);
-  const told = { precision: 'int8', kv_dtype: 'f16' };
+  const told = { precision: 'int8', kv_dtype: 'bf16' };
   expect((await clientOf(half.url).get('/v1/models')).data).toMatchObject([told]);
   expect(await clientOf(half.url).get('/server_info')).toMatchObject(told);
 
-  const local = job({ precision: 'int8', 'kv-dtype': 'f16' });
+  const local = job({ precision: 'int8', 'kv-dtype': 'bf16' });
   const remote = {
     ...local,
     model: undefined,
@@ -139,7 +139,7 @@ test('a server tells its own, and a run moves only between equal models', async 
   await rollout({ ...remote, endpoint: half.url, limit: 2 });
   await expectRefused(
     { ...remote, endpoint: other.url },
-    '--kv-dtype of the model (--model) was f16, now bf16',
+    '--kv-dtype of the model (--model) was bf16, now f16',
   );
   await expectRefused(
     { ...remote, endpoint: half.url, 'kv-dtype': 'f16' },

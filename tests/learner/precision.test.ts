@@ -34,7 +34,7 @@ test("a learner has its engine's precision and KV type, and so has its reference
   const engine = await open(fixture('llama'), { precision: 'int8' });
   await expectRefusal(Learner.load(engine, { kvDtype: 'f32' }), 'INVALID_ARGUMENT', 'kvDtype');
   const learner = await openLearner(engine);
-  expect(learner).toMatchObject({ precision: 'int8', kvDtype: 'bf16' });
+  expect(learner).toMatchObject({ precision: 'int8', kvDtype: 'f16' });
   const objective = {
     ...objectives.sft(),
     metrics: { gap: ['abs', ['sub', 'logprobs', 'refLogprobs']] },
@@ -44,7 +44,7 @@ test("a learner has its engine's precision and KV type, and so has its reference
 });
 
 test('a saved learner goes on exactly at its own precision and KV type, and at no other', async () => {
-  const numerics = { precision: 'int8', kvDtype: 'f16' } as const;
+  const numerics = { precision: 'int8', kvDtype: 'bf16' } as const;
   const unbroken = await warmLearner('qwen3', numerics);
   const adapter = join(temporaryFolder(), 'saved');
   await unbroken.save(adapter);
@@ -56,9 +56,9 @@ test('a saved learner goes on exactly at its own precision and KV type, and at n
 
   const refuses = (options: object, text: string) =>
     expectRefusal(Learner.load(fixture('qwen3'), { adapter, ...options }), 'INVALID_MODEL', text);
-  await refuses({ kvDtype: 'f16' }, '`precision` was int8, now exact');
-  await refuses({ precision: 'int8' }, '`kvDtype` was f16, now bf16');
+  await refuses({ kvDtype: 'bf16' }, '`precision` was int8, now exact');
+  await refuses({ precision: 'int8' }, '`kvDtype` was bf16, now f16');
   expect((await openLearner(fixture('qwen3'), { adapter, resume: false })).steps).toBe(0);
   await (await warmLearner('qwen3')).save(adapter);
-  await refuses(numerics, '`precision` was exact, now int8; `kvDtype` was f32, now f16');
+  await refuses(numerics, '`precision` was exact, now int8; `kvDtype` was f32, now bf16');
 });

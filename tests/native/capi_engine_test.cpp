@@ -367,7 +367,7 @@ TEST_CASE(
       const std::vector<SampleOfC> samples = generate(precision, kv_dtype);
       for (const auto& other : seen) CHECK(samples != other);
       seen.push_back(samples);
-      if (kv_dtype == (precision == COPPICE_EXACT ? COPPICE_KV_F32 : COPPICE_KV_BF16))
+      if (kv_dtype == (precision == COPPICE_EXACT ? COPPICE_KV_F32 : COPPICE_KV_F16))
         CHECK(samples == generate(precision, COPPICE_KV_DEFAULT));
     }
   }

@@ -115,7 +115,7 @@ test("a worker takes the job's precision and KV type, or refuses those that it w
   const flags = job({ precision: 'int8' });
   const run = submit(flags);
   const strict = worker({ 'kv-dtype': 'f32' });
-  await run.says('--kv-dtype of the model (--model) differs: the job has bf16, this worker f32');
+  await run.says('--kv-dtype of the model (--model) differs: the job has f16, this worker f32');
   const plain = worker();
   await run.result;
   expect(await rowsOf(flags.out)).toEqual(await localRows(flags));
