@@ -1,7 +1,7 @@
 // What `coppice bench` times, and where.
 import type { Device } from '../kernels/device.js';
 import type { Dtype } from './inputs.js';
-import type { BenchOptions } from './options.js';
+import type { BenchOptions, VARIANTS } from './options.js';
 import type { ModelShape } from './shapes.js';
 import type { UserKernel } from './user-kernel.js';
 
@@ -69,8 +69,6 @@ export interface PlannedCase {
   targets: Target[];
 }
 
-/** A dtype of weights that are multiplied exactly, or a lower precision of the products. */
-export const VARIANTS = ['f32', 'bf16', 'f16', 'bf16-products', 'int8'] as const;
 export type Variant = (typeof VARIANTS)[number];
 
 /** The engine's precision, the dtype of the weights that it is given, and the ceiling of its products. */

@@ -1,8 +1,10 @@
 // The options of `coppice bench`.
 import * as s from '../core/schema.js';
 import { threadsSchema } from '../kernels/device.js';
-import { VARIANTS } from './case.js';
 import { NAMED_SHAPES } from './shapes.js';
+
+/** A dtype of weights that are multiplied exactly, or a lower precision of the products. */
+export const VARIANTS = ['f32', 'bf16', 'f16', 'bf16-products', 'int8'] as const;
 
 type Reader = (text: string) => unknown;
 
