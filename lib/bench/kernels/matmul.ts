@@ -1,6 +1,7 @@
 // The decoder's matrix product, on weights that were packed beforehand.
-import { type Case, type CaseSettings, VARIANTS, type Variant, variantParts } from '../case.js';
+import { type Case, type CaseSettings, type Variant, variantParts } from '../case.js';
 import { BYTES_PER_VALUE, noise, normals, toFloats, toMatrix } from '../inputs.js';
+import { VARIANTS } from '../options.js';
 import { near } from '../verify.js';
 import { fromProblem, type Problem } from './problem.js';
 import { product } from './reference.js';
