@@ -154,13 +154,13 @@ TEST_CASE("any one seat finishes a job, its own range first, and a late worker f
     (*static_cast<std::vector<int>* const*>(context))->push_back(task);
   };
   Random random(1);
-  Job earlier = slot->post({record, &log, 1, 1, 0, 0});
+  Job earlier = slot->post({record, static_cast<const void*>(&log), 1, 1, 0, 0});
   slot->work(earlier, 0);
   for (const int threads : {2, 8, 9, 1024, 3, 64, 65, 513, 100, 512, 1, 1024}) {
     const int per_seat = between(random, 1, 3);
     const int seat = between(random, 0, threads - 1);
     order.clear();
-    const Job job = slot->post({record, &log, threads * per_seat, threads, 0, 0});
+    const Job job = slot->post({record, static_cast<const void*>(&log), threads * per_seat, threads, 0, 0});
     slot->work(earlier, earlier.threads - 1);
     CHECK(order.empty());
     CHECK(!slot->has_unclaimed_tasks(earlier));

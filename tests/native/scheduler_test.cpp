@@ -64,7 +64,7 @@ class Simulation {
     std::vector<Sequence*> retired;
     scheduler_.retire(false, retired);
     for (const Sequence* sequence : retired) {
-      if (--sequence->group->unfinished == 0) groups_.erase(RequestId{sequence->group->id});
+      if (--sequence->group->unfinished == 0) groups_.erase(groups_.find(sequence->group->id));
     }
     for (auto& [plan, prompt] : next_turns) {
       prompt.resize(prompt.size() + kReplyTokens, 1);
