@@ -1,5 +1,6 @@
 // The options of `coppice bench`.
 import * as s from '../core/schema.js';
+import { KV_DTYPES } from '../engine/numerics.js';
 import { threadsSchema } from '../kernels/device.js';
 import { NAMED_SHAPES } from './shapes.js';
 
@@ -49,6 +50,7 @@ export const CASE_FIELDS = {
   dtypes: s.option(commaList(s.oneOf(VARIANTS)), `of ${VARIANTS.join(', ')}`, {
     shown: "each case's usual ones",
   }),
+  kvDtypes: s.option(commaList(s.oneOf(KV_DTYPES)), "of attention's cache", listed(['f32'] as const)),
   rows: s.option(sizes, 'of the matrix product', listed([1, 4, 16, 64, 256])),
   matmul: s.option(weightShapes, 'its weights, as INPUTSxOUTPUTS', { shown: "the MLP's first" }),
   batch: s.option(s.integer(1, 4096), 'sequences in attention, and rows in sampling', { default: 64 }),

@@ -92,7 +92,7 @@ test('attention is charged for the positions that it reads, not for whole blocks
 });
 
 test('attention passes with each type of cache, and is charged for its bytes', async () => {
-  const options: Partial<typeof TINY> = { filter: ['attention'], dtypes: ['f16', 'bf16', 'int8'] };
+  const options: Partial<typeof TINY> = { filter: ['attention'], kvDtypes: ['f16', 'bf16', 'int8'] };
   expect((await bench(options)).results).toHaveLength(9);
   const { groups } = await planBench({ ...TINY, ...options });
   expect(groups.at(-1).map((each) => each.case.phases[0].bytes / 53)).toEqual([80, 80, 56]);

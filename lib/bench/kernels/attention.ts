@@ -1,5 +1,6 @@
 // One layer's causal attention over a paged cache: a decode step, with and without sharing, and a prefill.
-import type { Case, CaseSettings, Variant } from '../case.js';
+import type { KvDtype } from '../../engine/numerics.js';
+import type { Case, CaseSettings } from '../case.js';
 import { BYTES_PER_VALUE, noise, toFloats, toMatrix } from '../inputs.js';
 import type { ModelShape } from '../shapes.js';
 import { near } from '../verify.js';
@@ -12,7 +13,6 @@ const OWN_TOKENS = 32;
 const PREFILL_ROWS = 256;
 const SCALE_BYTES = 4;
 
-type CacheType = Exclude<Variant, 'bf16-products'>;
 type Kind = 'shared' | 'unshared' | 'prefill';
 
 interface Step {
@@ -29,7 +29,7 @@ function countBlocks({ sequences, context }: Step) {
 }
 
 /** Keys and values are float32, with values that a 16-bit cache holds exactly. */
-function attentionInput({ heads, kvHeads, headDim }: ModelShape, step: Step, kvDtype: CacheType) {
+function attentionInput({ heads, kvHeads, headDim }: ModelShape, step: Step, kvDtype: KvDtype) {
   const { sequences, context, rows } = step;
   const { width, shared, distinct } = countBlocks(step);
   const [positions, cols] = [distinct * BLOCK_TOKENS, kvHeads * headDim];
@@ -70,7 +70,7 @@ function reference(input: ReturnType<typeof attentionInput>): Float64Array {
   return out;
 }
 
-function attentionCase(shape: ModelShape, step: Step, kind: Kind, kvDtype: CacheType): Case {
+function attentionCase(shape: ModelShape, step: Step, kind: Kind, kvDtype: KvDtype): Case {
   const { heads, kvHeads, headDim } = shape;
   const { sequences, context, rows } = step;
   const { width, distinct } = countBlocks(step);
@@ -103,9 +103,9 @@ function attentionCase(shape: ModelShape, step: Step, kind: Kind, kvDtype: Cache
   };
 }
 
-export function attentionCases({ shape, batch, context: contexts, dtypes = ['f32'] }: CaseSettings): Case[] {
-  const types = dtypes.filter((dtype) => dtype !== 'bf16-products');
-  const cases = (step: Step, kind: Kind) => types.map((kvDtype) => attentionCase(shape, step, kind, kvDtype));
+export function attentionCases({ shape, batch, context: contexts, kvDtypes }: CaseSettings): Case[] {
+  const cases = (step: Step, kind: Kind) =>
+    kvDtypes.map((kvDtype) => attentionCase(shape, step, kind, kvDtype));
   const decode = (context: number) =>
     (['shared', 'unshared'] as const).flatMap((kind) => cases({ sequences: batch, context, rows: 1 }, kind));
   const prefill = { sequences: 1, context: contexts[0], rows: Math.min(contexts[0], PREFILL_ROWS) };
